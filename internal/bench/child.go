@@ -14,9 +14,12 @@ import (
 )
 
 // jobVariable holds the job of a child process, which is this program again.
-// The child writes reports to its standard output. A line on its standard input
-// asks for one, and the end of that input tells it to stop.
+// The child writes reports to its standard output. An empty line on its standard
+// input asks for one, and the end of that input tells it to stop.
 const jobVariable = "RILLOG_BENCH_JOB"
+
+// lineEndProfiles has a child write its profiles, and then an empty report.
+const lineEndProfiles = "end profiles"
 
 const (
 	taskOpen  = "open"
@@ -53,20 +56,33 @@ func runIfChild() {
 	os.Exit(0)
 }
 
-func work(text string) error {
+func work(text string) (err error) {
 	var j job
 	if err := json.Unmarshal([]byte(text), &j); err != nil {
 		return err
 	}
+	process := j.Task
+	if j.Task == taskNode {
+		process += fmt.Sprint(j.Seat.ID)
+	}
+	endProfiles, err := j.Spec.Profiles.start(map[string]string{"side": j.Spec.Kind, "process": process})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, endProfiles()) }()
+	tell := func(r report) error { return json.NewEncoder(os.Stdout).Encode(r) }
 	ctx, cancel := context.WithCancel(context.Background())
 	asked := make(chan struct{}, 1)
 	go func() {
 		defer cancel()
 		for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
-			asked <- struct{}{}
+			if lines.Text() != lineEndProfiles {
+				asked <- struct{}{}
+			} else if endProfiles() != nil || tell(report{}) != nil {
+				return
+			}
 		}
 	}()
-	tell := func(r report) error { return json.NewEncoder(os.Stdout).Encode(r) }
 	switch j.Task {
 	case taskOpen:
 		return openAndProbe(ctx, j, tell)
@@ -134,6 +150,15 @@ func (c *child) ask() (report, error) {
 		return report{}, err
 	}
 	return c.next()
+}
+
+// discard kills a child that has done its work, and keeps its profiles.
+func (c *child) discard() error {
+	_, err := io.WriteString(c.input, lineEndProfiles+"\n")
+	if err == nil {
+		_, err = c.next()
+	}
+	return errors.Join(err, c.kill())
 }
 
 func (c *child) finish() error { return errors.Join(c.input.Close(), c.cmd.Wait()) }

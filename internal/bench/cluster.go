@@ -160,7 +160,7 @@ func (c *clusterStore) close(ctx context.Context) (err error) {
 		err = c.store.close(ctx)
 	}
 	for _, n := range c.nodes {
-		err = errors.Join(err, n.kill())
+		err = errors.Join(err, n.discard())
 	}
 	return err
 }

@@ -12,7 +12,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"runtime/pprof"
 	"slices"
 	"strconv"
 	"strings"
@@ -32,6 +31,7 @@ type bench struct {
 	idle       int
 	jobs       uint64
 	alone      bool
+	profiles   profiles
 	// dir holds every store, and is removed at the end.
 	dir string
 	// progress hears of each run as it ends.
@@ -93,7 +93,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 	flags.BoolVar(&b.alone, "alone", false, "run Rillog without its peers")
 	all := flags.Bool("all", false, "also run the rows that have no floor")
 	parent := flags.String("dir", os.TempDir(), "directory on the disk to measure")
-	profile := flags.String("cpuprofile", "", "write a CPU profile to this `file`, with samples tagged by side")
+	b.profiles.addFlags(flags)
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
@@ -103,22 +103,16 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 	if b.chosen, err = choose(flags.Args(), *all); err != nil {
 		return err
 	}
-	if *profile != "" {
-		f, createErr := os.Create(*profile)
-		if createErr != nil {
-			return createErr
-		}
-		defer func() { err = errors.Join(err, f.Close()) }()
-		if err := pprof.StartCPUProfile(f); err != nil {
-			return err
-		}
-		defer pprof.StopCPUProfile()
-	}
 	if b.dir, err = os.MkdirTemp(*parent, "rillog-bench-"); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(b.dir)) }()
-	return b.runGroups(ctx, stdout)
+	b.profiles.Dir = b.dir
+	stop, err := b.profiles.start(map[string]string{"process": "main"})
+	if err != nil {
+		return err
+	}
+	return errors.Join(b.runGroups(ctx, stdout), stop(), b.profiles.merge())
 }
 
 // runGroups prints the table last, so that progress does not break it up. A

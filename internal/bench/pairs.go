@@ -73,5 +73,6 @@ func (b *bench) inNewDir(s spec, f func(spec) error) (err error) {
 	if s.Dir, err = os.MkdirTemp(b.dir, s.Kind); err != nil {
 		return err
 	}
+	s.Profiles = b.profiles
 	return errors.Join(f(s), os.RemoveAll(s.Dir))
 }

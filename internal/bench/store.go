@@ -56,6 +56,8 @@ type spec struct {
 	Cluster bool
 	// OnController has Rillog's controller lead the first partition.
 	OnController bool
+	// Profiles is what child processes record.
+	Profiles profiles
 }
 
 func (s spec) String() string {
