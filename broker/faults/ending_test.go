@@ -20,7 +20,7 @@ import (
 // patience bounds each step of the recovery. It covers the clients' longest timeouts.
 const patience = 2 * time.Minute
 
-func (t *trial) await(what string, check func() error) {
+func (t *inquiry) await(what string, check func() error) {
 	t.t.Helper()
 	began := time.Now()
 	for pause := 50 * time.Millisecond; ; pause = min(2*pause, 2*time.Second) {
@@ -31,7 +31,7 @@ func (t *trial) await(what string, check func() error) {
 		}
 		if time.Since(began) > patience {
 			for _, at := range t.plan.places() {
-				for _, g := range glimpses(t.cluster, at) {
+				for _, g := range t.subject.glimpses(at) {
 					t.log.printf("%v", g)
 				}
 			}
@@ -42,7 +42,7 @@ func (t *trial) await(what string, check func() error) {
 }
 
 // report ends the test if it is given any violation, or the monitor has found one.
-func (t *trial) report(v verdict) {
+func (t *inquiry) report(v verdict) {
 	t.t.Helper()
 	t.mu.Lock()
 	v, t.verdict = slices.Concat(t.verdict, v), nil
@@ -55,7 +55,7 @@ func (t *trial) report(v verdict) {
 	}
 }
 
-func (t *trial) finished(all bool) error {
+func (t *inquiry) finished(all bool) error {
 	if busy := t.work.running(all); len(busy) > 0 {
 		return fmt.Errorf("%v go on", busy)
 	}
@@ -63,7 +63,7 @@ func (t *trial) finished(all bool) error {
 }
 
 // recover waits for the progress that is promised once the faults stop.
-func (t *trial) recover() {
+func (t *inquiry) recover() {
 	ctx, h := t.t.Context(), t.work.h
 	t.await("each writer's next success", func() error { return t.finished(false) })
 	t.await("moves to end", func() error {
@@ -96,9 +96,9 @@ func (t *trial) recover() {
 }
 
 // level wants every replica in sync, and all that it holds committed and stable.
-func (t *trial) level() error {
+func (t *inquiry) level() error {
 	for _, at := range t.plan.places() {
-		replicas := glimpses(t.cluster, at)
+		replicas := t.subject.glimpses(at)
 		i := slices.IndexFunc(replicas, glimpse.leads)
 		if i < 0 {
 			return fmt.Errorf("%v has no leader", at)
@@ -117,17 +117,17 @@ func (t *trial) level() error {
 	return nil
 }
 
-func (t *trial) readFinal(topic admin.Topic) {
+func (t *inquiry) readFinal(topic admin.Topic) {
 	for at, c := range t.contents(topic) {
 		t.work.h.final[at] = c
 	}
 }
 
-func (t *trial) contents(topic admin.Topic) map[place]content {
+func (t *inquiry) contents(topic admin.Topic) map[place]content {
 	ctx, cancel := context.WithTimeout(t.t.Context(), patience)
 	defer cancel()
 	read := func(uncommitted bool) map[int32][]entry {
-		c := must(consumer.New(t.cluster.Conn(), consumer.Config{Topics: []string{topic.Name}, ReadUncommitted: uncommitted, OutOfRange: consumer.ResetEarliest}))
+		c := must(consumer.New(t.work.outside.conn, consumer.Config{Topics: []string{topic.Name}, ReadUncommitted: uncommitted, OutOfRange: consumer.ResetEarliest}))
 		defer func() { _ = c.Close(context.WithoutCancel(ctx)) }() // it has nothing to commit
 		entries := map[int32][]entry{}
 		for rec, err := range c.CatchUp(ctx) {
@@ -149,7 +149,7 @@ func (t *trial) contents(topic admin.Topic) map[place]content {
 }
 
 // caughtUp wants both kinds of tail to have read the last record of every partition.
-func (t *trial) caughtUp() (err error) {
+func (t *inquiry) caughtUp() (err error) {
 	h := t.work.h
 	h.record(func(tick) {
 		for at, c := range h.final {
@@ -171,7 +171,7 @@ func (t *trial) caughtUp() (err error) {
 }
 
 // drained wants a stable group whose offsets are past the topic's last records.
-func (t *trial) drained(group, topic string) error {
+func (t *inquiry) drained(group, topic string) error {
 	info, err := t.admin.DescribeGroup(t.t.Context(), group)
 	if err != nil {
 		return err
@@ -188,8 +188,8 @@ func (t *trial) drained(group, topic string) error {
 }
 
 // worked wants no job left. The counts are not of one instant, so it also waits for the jobs that it knows of.
-func (t *trial) worked() (err error) {
-	ctx, h, q := t.t.Context(), t.work.h, queue.NewAdmin(t.cluster.Conn(), queueName)
+func (t *inquiry) worked() (err error) {
+	ctx, h, q := t.t.Context(), t.work.h, queue.NewAdmin(t.work.outside.conn, queueName)
 	stats, err := q.Stats(ctx)
 	if err != nil || stats.Waiting+stats.Running+stats.Delayed > 0 {
 		return errors.Join(err, fmt.Errorf("%+v", stats))
@@ -209,8 +209,8 @@ func (t *trial) worked() (err error) {
 }
 
 // audit checks the history, then that other replicas and a restart give the same state, then the replicas' files.
-func (t *trial) audit() {
-	c, h := t.cluster, t.work.h
+func (t *inquiry) audit() {
+	h := t.work.h
 	var ids []string
 	t.await("the last transactions to end", func() error {
 		txns, err := t.admin.ListTransactions(t.t.Context(), 0)
@@ -231,7 +231,7 @@ func (t *trial) audit() {
 	t.report(check(h))
 
 	before := t.state(ids)
-	for _, change := range []func(){t.rotateLeaders, func() { t.rotateLeaders(); c.Kill(c.IDs()...); c.Restart(c.IDs()...) }} {
+	for _, change := range []func(){t.rotateLeaders, func() { t.rotateLeaders(); t.subject.crashAll() }} {
 		change()
 		t.await("new leaders", t.level)
 		if after := t.state(ids); !slices.Equal(before, after) {
@@ -246,15 +246,15 @@ func (t *trial) audit() {
 		t.report(check(h))
 	}
 
-	t.inspectDisks()
+	t.subject.inspectDisks()
 }
 
 // rotateLeaders gives each partition to its next replica, whose state has so far been nobody's answer.
-func (t *trial) rotateLeaders() {
+func (t *inquiry) rotateLeaders() {
 	t.log.printf("-- Rotate the leaders")
 	var plan []admin.Assignment
 	for _, at := range t.plan.places() {
-		for _, g := range glimpses(t.cluster, at) {
+		for _, g := range t.subject.glimpses(at) {
 			if next := slices.Index(g.role.Replicas, g.broker) + 1; g.leads() && !slices.ContainsFunc(plan, func(a admin.Assignment) bool { return at == place{a.Topic, a.Partition} }) {
 				plan = append(plan, admin.Assignment{Topic: at.topic, Partition: at.partition, Replicas: slices.Concat(g.role.Replicas[next:], g.role.Replicas[:next])})
 			}
@@ -266,7 +266,7 @@ func (t *trial) rotateLeaders() {
 }
 
 // state lists what the brokers derive from their logs: producers, groups' offsets and transactions.
-func (t *trial) state(ids []string) (lines []string) {
+func (t *inquiry) state(ids []string) (lines []string) {
 	ctx := t.t.Context()
 	for _, at := range placesOf(t.plan.topics...) {
 		producers, err := t.admin.DescribeProducers(ctx, admin.TopicPartition{Topic: at.topic, Partition: at.partition})

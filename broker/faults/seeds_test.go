@@ -15,7 +15,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog/broker/brokertest"
-	"github.com/rillog/rillog/controller/admin"
 	"github.com/rillog/rillog/internal/exhaustive"
 )
 
@@ -46,15 +45,10 @@ func TestSeeds(t *testing.T) {
 	}
 }
 
-// trial is one run of one seed.
+// trial is one run of one seed on a simulated cluster.
 type trial struct {
-	t       *testing.T
-	plan    plan
-	log     *timeline
+	*inquiry
 	cluster *brokertest.Cluster
-	admin   *admin.Client
-	work    *workload
-	*monitor
 	// flipped says that the victim's files may hold damage.
 	flipped bool
 }
@@ -69,31 +63,15 @@ func try(t *testing.T, p plan) {
 	c := brokertest.New(t, brokertest.Config{
 		Brokers: p.brokers, Backend: p.backend, SessionTimeout: p.session, Seed: p.seed, Latency: p.latency, Log: log, Configure: p.configure,
 	})
-	life, stopClients := context.WithCancel(t.Context())
-	storm, endStorm := context.WithCancel(life)
-	defer endStorm()
-	tr := &trial{t: t, plan: p, log: log, cluster: c, admin: admin.New(c.Conn()), monitor: newMonitor(log)}
-	tr.work = &workload{plan: p, h: newHistory(), log: log, outside: site{c.Conn(), func() bool { return true }}, inside: tr.inside, storm: storm, life: life}
-	for _, topic := range p.topics {
-		require.NoError(t, tr.admin.CreateTopic(life, topic))
-		tr.work.h.promises[topic.Name] = &promise{compacted: topic.Name == keyedTopic, retained: topic.Settings["retention.bytes"] != ""}
-	}
-	// Clients must have gone before the bubble ends, also after a failure.
-	defer func() {
-		stopClients()
-		tr.await("the clients to close", func() error { return tr.finished(true) })
-	}()
+	tr := &trial{inquiry: &inquiry{t: t, plan: p, log: log, monitor: newMonitor(log)}, cluster: c}
+	tr.conduct(tr, c.Conn())
+}
 
-	tr.work.start()
-	go tr.watch(life)
-	go tr.compactInternalTopics(storm)
-	tr.rage()
-	log.printf("-- The faults are over")
-	endStorm()
-	tr.recover()
-	stopClients()
-	tr.await("the clients to close", func() error { return tr.finished(true) })
-	tr.audit()
+func (t *trial) glimpses(at place) []glimpse { return glimpses(t.cluster, at) }
+
+func (t *trial) crashAll() {
+	t.cluster.Kill(t.cluster.IDs()...)
+	t.cluster.Restart(t.cluster.IDs()...)
 }
 
 // inside finds a site in a broker's process, or else the one outside.
@@ -109,16 +87,6 @@ func (t *trial) watch(ctx context.Context) {
 	for places := t.plan.places(); sleep(ctx, 197*time.Millisecond); {
 		for _, at := range places {
 			t.observe(glimpses(t.cluster, at))
-		}
-	}
-}
-
-// compactInternalTopics gives them small segments once they exist, so that coordinators load compacted logs.
-func (t *trial) compactInternalTopics(ctx context.Context) {
-	settings := map[string]string{"segment.bytes": t.plan.segmentBytes, "min.cleanable.dirty.ratio": "0.01", "delete.retention.ms": "2000"}
-	for _, topic := range t.plan.internal() {
-		for strings.HasPrefix(topic.Name, "__") && sleep(ctx, 500*time.Millisecond) && t.admin.ReconfigureTopic(ctx, topic.Name, settings) != nil {
-			continue
 		}
 	}
 }
