@@ -53,6 +53,7 @@ var confined = map[string][]string{
 	"github.com/prometheus/":           {"broker/metrics", "cmd"},
 	module + "/internal/exhaustive":    {},
 	module + "/internal/conntest":      {},
+	module + "/internal/zkserver":      {},
 	"github.com/magiconair/properties": {"cmd"},
 	"github.com/klauspost/compress/":   {"internal"},
 	"github.com/go-zookeeper/":         {"coordinator/zookeeper"},

@@ -67,12 +67,16 @@ func (t *trial) verify(id int32) {
 			v.add(damaged, "broker %d: %+v", id, d)
 		}
 	}
+	t.report(append(v, t.loggedDamage(id)...))
+}
+
+func (t *inquiry) loggedDamage(id int32) (v verdict) {
 	for line := range strings.Lines(t.log.String()) {
 		if strings.Contains(line, fmt.Sprintf("[%d] level", id)) && (strings.Contains(line, "damage found") || strings.Contains(line, "it is damaged")) {
 			v.add(damaged, "%s", line)
 		}
 	}
-	t.report(v)
+	return v
 }
 
 // stored is a record, or a marker, in a replica's files.
@@ -90,25 +94,32 @@ func readReplica(c *brokertest.Cluster, id int32, at place) (map[int64]stored, e
 		if path.Dir(name) != "/data/"+at.String() || !strings.HasSuffix(name, ".log") {
 			continue
 		}
-		for rest := c.ReadFile(id, name); len(rest) > 0; {
-			b, after, err := batch.Next(rest)
-			if err == nil {
-				err = b.Verify()
-			}
-			var cursor batch.Cursor
-			if err == nil {
-				cursor, err = b.Records(new(batch.Coder), batch.MaxSize)
-			}
-			if err != nil {
-				return nil, fmt.Errorf("%s: %w", name, err)
-			}
-			for r := new(batch.Record); cursor.Next(r); {
-				records[r.Offset] = stored{b.LeaderEpoch(), string(r.Key), string(r.Value), r.Value == nil, b.Control()}
-			}
-			rest = after
+		if err := readSegment(c.ReadFile(id, name), records); err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
 		}
 	}
 	return records, nil
+}
+
+func readSegment(rest []byte, into map[int64]stored) error {
+	for len(rest) > 0 {
+		b, after, err := batch.Next(rest)
+		if err == nil {
+			err = b.Verify()
+		}
+		var cursor batch.Cursor
+		if err == nil {
+			cursor, err = b.Records(new(batch.Coder), batch.MaxSize)
+		}
+		if err != nil {
+			return err
+		}
+		for r := new(batch.Record); cursor.Next(r); {
+			into[r.Offset] = stored{b.LeaderEpoch(), string(r.Key), string(r.Value), r.Value == nil, b.Control()}
+		}
+		rest = after
+	}
+	return nil
 }
 
 // compareReplicas wants the same record at each offset from start on. On a compacted topic either may lack one.

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rillog/rillog/internal/interop/zkserver"
+	"github.com/rillog/rillog/internal/zkserver"
 )
 
 const patience = 40 * time.Second
