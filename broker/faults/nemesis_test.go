@@ -1,7 +1,9 @@
 package faults
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"path"
 	"slices"
@@ -34,11 +36,13 @@ var allFaults = []fault{
 	{"broken-start", (*nemesis).crashWhileStarting},
 	{"power", (*nemesis).powerOff},
 	{"power-all", (*nemesis).powerOffAll},
+	{"power-mid-sync", (*nemesis).powerOffMidSync},
 	{"isolate", func(n *nemesis, id int32) { n.Isolate(id) }},
 	{"one-way", func(n *nemesis, id int32) { pick(n.Rand, n.Mute, n.Deafen)(id) }},
 	{"cut", func(n *nemesis, id int32) { pick(n.Rand, n.Cut, n.CutOneWay)(n.pair(id)) }},
 	{"cut-followers", (*nemesis).cutFollowers},
 	{"depose", (*nemesis).depose},
+	{"usurp", (*nemesis).usurp},
 	{"cut-coordinator", func(n *nemesis, id int32) { n.CutCoordinator(id) }},
 	{"delay", func(n *nemesis, id int32) { a, b := n.pair(id); n.Delay(a, b, between(n.Rand, 0, 4*time.Second)) }},
 	{"lose-replies", func(n *nemesis, id int32) { n.LoseReplies(n.pair(id)) }},
@@ -289,6 +293,34 @@ func (n *nemesis) powerOffAll(id int32) {
 	n.PowerOff(n.IDs()...)
 }
 
+// powerOffMidSync slows the syncs of some brokers, and cuts the power once the others have had time to acknowledge.
+func (n *nemesis) powerOffMidSync(int32) {
+	const slowness = 500 * time.Millisecond
+	doomed := []int32{n.plan.victim}
+	if n.plan.has(blackouts) {
+		doomed = n.IDs()
+	}
+	slowed := slices.DeleteFunc(slices.Clone(doomed), func(id int32) bool { return n.disks[id] != sound || n.IntN(3) == 0 })
+	n.log.printf("-- Syncs on %v will take %v", slowed, slowness)
+	for _, id := range slowed {
+		n.InterceptDisk(id, func(op, _ string) error {
+			if op == "sync" {
+				time.Sleep(slowness)
+			}
+			return nil
+		})
+	}
+	n.work.hurry()
+	time.Sleep(between(n.Rand, slowness/5, slowness))
+	for _, id := range doomed {
+		n.harm(id, false)
+	}
+	n.PowerOff(doomed...)
+	for _, id := range slowed {
+		n.InterceptDisk(id, nil)
+	}
+}
+
 // cutFollowers leaves a broker its clients and the coordinator, but no other broker.
 func (n *nemesis) cutFollowers(id int32) {
 	for _, other := range n.Others(id) {
@@ -314,6 +346,21 @@ func (n *nemesis) depose(id int32) {
 	if n.IntN(2) == 0 {
 		n.Heal()
 	}
+}
+
+// usurp replaces the controller while one of its orders is on a slow way to a broker, which then hears the successor first.
+func (n *nemesis) usurp(id int32) {
+	ctx, cancel := context.WithTimeout(n.t.Context(), 300*time.Millisecond)
+	defer cancel()
+	told := metadataOf(ctx, n.Broker(id))
+	if told == nil || !slices.Contains(n.up(), told.ControllerID) || n.paused[told.ControllerID] {
+		return
+	}
+	old := told.ControllerID
+	n.Delay(old, pick(n.Rand, n.Others(old)...), between(n.Rand, time.Second, 3*time.Second))
+	// Any change will do. If it fails, this is a delay and an expiry like any other.
+	_ = n.Broker(old).Controller().ReconfigureTopic(ctx, pick(n.Rand, plainTopic, ledgerTopic), map[string]string{"max.message.bytes": fmt.Sprint(1<<20 + n.IntN(1<<20))})
+	n.expire(old)
 }
 
 // flakyDisk fails one call in so many, of one kind or of all.

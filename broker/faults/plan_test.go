@@ -36,6 +36,8 @@ const (
 	blackouts feature = "blackouts"
 )
 
+var allFeatures = []feature{groups, transactions, twins, streams, jobs, moves, trims, retention, churn, blackouts, treeOffsets, unclean, static, scrubs}
+
 const (
 	offsetsTopic = "__consumer_offsets"
 	txnTopic     = "__transaction_state"
@@ -75,7 +77,7 @@ func newPlan(seed uint64) plan {
 	}
 	p.pace = pick(r, 3, 8, 20)
 	p.victim = 1 + r.Int32N(int32(p.brokers))
-	for _, f := range []feature{groups, transactions, twins, streams, jobs, moves, trims, retention, churn, blackouts, treeOffsets, unclean, static, scrubs} {
+	for _, f := range allFeatures {
 		if r.IntN(2) == 0 {
 			p.features = append(p.features, f)
 		}
@@ -117,6 +119,11 @@ func (p plan) String() string {
 }
 
 func (p plan) has(f feature) bool { return slices.Contains(p.features, f) }
+
+// includes reports whether the plan has a feature or a fault of this name.
+func (p plan) includes(name string) bool {
+	return p.has(feature(name)) || slices.ContainsFunc(p.faults, func(f fault) bool { return f.name == name })
+}
 
 func (p plan) configure(_ int32, cfg *broker.Config) {
 	cfg.DisableAutoCreate, cfg.ReplicationFactor = true, 3

@@ -27,6 +27,10 @@ func TestSeeds(t *testing.T) {
 	if seeds == "" {
 		seeds = defaultSeeds
 	}
+	needs := strings.FieldsFunc(os.Getenv("RILLOG_FAULT_NEEDS"), func(r rune) bool { return r == ',' })
+	for _, name := range needs {
+		require.True(t, plan{features: allFeatures, faults: allFaults}.includes(name), "RILLOG_FAULT_NEEDS has %q, which is none of %v and %v", name, allFeatures, allFaults)
+	}
 	for span := range strings.SplitSeq(seeds, ",") {
 		from, to, ranged := strings.Cut(span, "-")
 		if !ranged {
@@ -38,8 +42,14 @@ func TestSeeds(t *testing.T) {
 		require.NoError(t, err, "RILLOG_FAULT_SEEDS is a list such as 7,100-199")
 		for seed := first; seed <= last; seed += exhaustive.Step[uint64](3) {
 			t.Run(fmt.Sprint(seed), func(t *testing.T) {
+				p := newPlan(seed)
+				for _, name := range needs {
+					if !p.includes(name) {
+						t.Skip("it lacks", name)
+					}
+				}
 				t.Parallel()
-				synctest.Test(t, func(t *testing.T) { try(t, newPlan(seed)) })
+				synctest.Test(t, func(t *testing.T) { try(t, p) })
 			})
 		}
 	}
@@ -84,7 +94,8 @@ func (t *trial) inside(r *rand.Rand) site {
 }
 
 func (t *trial) watch(ctx context.Context) {
-	for places := t.plan.places(); sleep(ctx, 197*time.Millisecond); {
+	for places, views := t.plan.places(), map[int32]*view{}; sleep(ctx, 197*time.Millisecond); {
+		t.watchViews(ctx, views)
 		for _, at := range places {
 			t.observe(glimpses(t.cluster, at))
 		}
