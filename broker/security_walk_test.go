@@ -150,7 +150,7 @@ func TestWithoutRightsEveryRequestThatNeedsOneIsRefused(t *testing.T) {
 	assert.Equal(t, []string{"x"}, topics)
 }
 
-func TestOnlyBrokersControlReplicateAndCommitMarkers(t *testing.T) {
+func TestOnlyBrokersControlReplicateAndWriteMarkers(t *testing.T) {
 	for name, acls := range map[string]bool{"with ACLs": true, "without": false} {
 		t.Run(name, func(t *testing.T) {
 			s := withACLs()
@@ -160,16 +160,15 @@ func TestOnlyBrokersControlReplicateAndCommitMarkers(t *testing.T) {
 			b := openSecured(t, s)
 			root, peer := connectAs(t, b, "root"), connectAs(t, b, "broker")
 			commit := sample(kmsg.WriteTxnMarkers.Int16(), 1, [16]byte{}).(*kmsg.WriteTxnMarkersRequest)
-			commit.Markers[0].Committed = true
+			abort := sample(kmsg.WriteTxnMarkers.Int16(), 1, [16]byte{}).(*kmsg.WriteTxnMarkersRequest)
+			commit.Markers[0].Committed, abort.Markers[0].Committed = true, false
 			refused := base.ErrClusterAuthorizationFailed.Code()
 			for _, req := range []kmsg.Request{
-				requestFor(base.KeyCommand), requestFor(base.KeyPetition), requestFor(base.KeyReplicate), commit, sample(kmsg.AddPartitionsToTxn.Int16(), 4, [16]byte{}),
+				requestFor(base.KeyCommand), requestFor(base.KeyPetition), requestFor(base.KeyReplicate), commit, abort, sample(kmsg.AddPartitionsToTxn.Int16(), 4, [16]byte{}),
 			} {
 				assert.Equal(t, []int16{refused}, codesIn(answerTo[kmsg.Response](t, root, req)), req.Key())
 				assert.NotContains(t, codesIn(answerTo[kmsg.Response](t, peer, req)), refused, req.Key())
 			}
-			commit.Markers[0].Committed = false
-			assert.NotContains(t, codesIn(answerTo[kmsg.Response](t, root, commit)), refused, "an operator may abort")
 		})
 	}
 }
@@ -192,7 +191,7 @@ func TestEachRequestNeedsJustTheRightsThatKafkaAsks(t *testing.T) {
 		kmsg.OffsetDelete: {group(remove), topic(read)}, kmsg.DescribeGroups: {group(describe)}, kmsg.DeleteGroups: {group(remove)},
 		kmsg.InitProducerID: {txn(write)}, kmsg.AddPartitionsToTxn: {txn(write), topic(write)}, kmsg.AddOffsetsToTxn: {txn(write), group(read)},
 		kmsg.EndTxn: {txn(write)}, kmsg.TxnOffsetCommit: {txn(write), group(read), topic(read)}, kmsg.DescribeTransactions: {txn(describe)},
-		kmsg.WriteTxnMarkers: {cluster(alter)}, kmsg.AlterConfigs: {cluster(admin.OpAlterConfigs)}, kmsg.IncrementalAlterConfigs: {cluster(admin.OpAlterConfigs)},
+		kmsg.AlterConfigs: {cluster(admin.OpAlterConfigs)}, kmsg.IncrementalAlterConfigs: {cluster(admin.OpAlterConfigs)},
 		kmsg.DescribeLogDirs: {cluster(describe)}, kmsg.ElectLeaders: {cluster(alter)}, kmsg.AlterPartitionAssignments: {cluster(alter)},
 		kmsg.ListPartitionReassignments: {cluster(describe)}, kmsg.DescribeACLs: {cluster(describe)}, kmsg.CreateACLs: {cluster(alter)},
 		kmsg.DeleteACLs: {cluster(alter)}, kmsg.DescribeUserSCRAMCredentials: {cluster(describe)}, kmsg.AlterUserSCRAMCredentials: {cluster(alter)},
@@ -221,7 +220,7 @@ func TestEachRequestNeedsJustTheRightsThatKafkaAsks(t *testing.T) {
 		for _, denial := range needs[key] {
 			// Kafka lets a right on the cluster stand in for these.
 			others := everything
-			if denial.Permission = admin.Deny; key == kmsg.CreateTopics || key == kmsg.OffsetForLeaderEpoch || key == kmsg.WriteTxnMarkers {
+			if denial.Permission = admin.Deny; key == kmsg.CreateTopics || key == kmsg.OffsetForLeaderEpoch {
 				others = everything[:3]
 			}
 			assert.True(t, refusedWith(k.ApiKey, version, append(slices.Clone(others), denial)...), "%s without %v", key.Name(), denial)

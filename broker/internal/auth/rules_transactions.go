@@ -70,15 +70,9 @@ func txnOffsetCommit(c *call, req *kmsg.TxnOffsetCommitRequest) base.Reply {
 		})
 }
 
-// writeTxnMarkers lets an operator abort. Only a broker commits.
+// writeTxnMarkers refuses aborts too: one behind the coordinator's back makes a commit take effect in part.
 func writeTxnMarkers(c *call, req *kmsg.WriteTxnMarkersRequest) base.Reply {
-	var err error
-	if slices.ContainsFunc(req.Markers, func(m kmsg.WriteTxnMarkersRequestMarker) bool { return m.Committed }) {
-		err = c.needPeer()
-	} else if !c.mayOnCluster(clusterAction) {
-		err = c.needOnCluster(alter)
-	}
-	return c.unless(err, func(code int16) kmsg.Response {
+	return c.unless(c.needPeer(), func(code int16) kmsg.Response {
 		return &kmsg.WriteTxnMarkersResponse{Markers: each(req.Markers, func(m kmsg.WriteTxnMarkersRequestMarker) kmsg.WriteTxnMarkersResponseMarker {
 			return kmsg.WriteTxnMarkersResponseMarker{ProducerID: m.ProducerID,
 				Topics: each(m.Topics, func(t kmsg.WriteTxnMarkersRequestMarkerTopic) kmsg.WriteTxnMarkersResponseMarkerTopic {
