@@ -140,7 +140,7 @@ func (s *Security) takeRights(settings secure.Settings) error {
 	s.SuperUsers, s.Brokers = secure.Principals(settings.Take("super.users")), secure.Principals(settings.Take("broker.principals"))
 	var badOpen, badOptIn error
 	s.AllowIfNoACL, badOpen = settings.TakeSwitch("allow.everyone.if.no.acl.found")
-	s.AllowUnauthenticated, badOptIn = settings.TakeSwitch("allow.unauthenticated")
+	s.AllowUnauthenticated, badOptIn = secure.OptsIn(settings.Take(secure.OptInKey), secure.KafkaListener)
 	return cmp.Or(badOpen, badOptIn)
 }
 
@@ -169,5 +169,7 @@ func (s Security) describe(settings map[string]string) {
 	add("super.users", strings.Join(s.SuperUsers, ";"), "")
 	add("broker.principals", strings.Join(s.Brokers, ";"), "")
 	add("allow.everyone.if.no.acl.found", strconv.FormatBool(s.AllowIfNoACL), "false")
-	add("allow.unauthenticated", strconv.FormatBool(s.AllowUnauthenticated), "false")
+	if s.AllowUnauthenticated {
+		settings[secure.OptInKey] = secure.KafkaListener
+	}
 }

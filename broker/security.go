@@ -51,7 +51,7 @@ type Security struct {
 	AllowIfNoACL bool
 
 	// AllowUnauthenticated accepts a Listener beyond loopback even though clients
-	// need not say who they are (allow.unauthenticated).
+	// need not say who they are (allow.unauthenticated=kafka).
 	AllowUnauthenticated bool
 }
 
@@ -131,7 +131,7 @@ func (s Security) CheckListener(addr net.Addr) error {
 		return nil
 	}
 	return fmt.Errorf("%w: the listener on %s is beyond loopback and has no authentication; turn on SASL or ssl.client.auth=required, "+
-		"or accept that with allow.unauthenticated=true (Security.AllowUnauthenticated)", base.ErrInvalidConfig, addr)
+		"or accept that with allow.unauthenticated=kafka (Security.AllowUnauthenticated)", base.ErrInvalidConfig, addr)
 }
 
 // protection is a broker's Security, ready for use.

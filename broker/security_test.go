@@ -230,13 +230,13 @@ func TestAListenerBeyondLoopbackNeedsAuthenticationOrAnOptIn(t *testing.T) {
 				require.NoError(t, err)
 			} else {
 				require.ErrorIs(t, err, rillog.ErrInvalidConfig)
-				require.ErrorContains(t, err, "allow.unauthenticated=true")
+				require.ErrorContains(t, err, "allow.unauthenticated=kafka")
 			}
 		}
 	}
 	cfg := raft.Config{Dir: t.TempDir(), Listener: securetest.Claiming(listen(t), net.IPv4zero), Address: "127.0.0.1:9093"}
 	_, err := raft.Open(t.Context(), cfg)
-	require.ErrorContains(t, err, "allow.unauthenticated=true")
+	require.ErrorContains(t, err, "allow.unauthenticated=raft")
 	cfg.Listener, cfg.AllowUnauthenticated = securetest.Claiming(listen(t), net.IPv4zero), true
 	node, err := raft.Open(t.Context(), cfg)
 	require.NoError(t, err)

@@ -95,7 +95,7 @@ func takeRaftSecurity(cfg *raft.Config, settings map[string]string, listeners []
 	}
 	files, badFiles := view.TakeFiles()
 	var badOptIn error
-	cfg.AllowUnauthenticated, badOptIn = view.TakeSwitch("allow.unauthenticated")
+	cfg.AllowUnauthenticated, badOptIn = secure.OptsIn(view.Take(secure.OptInKey), secure.RaftListener)
 	if err := cmp.Or(badFiles, badOptIn); err != nil {
 		return fmt.Errorf("%w: %w", rillog.ErrInvalidConfig, err)
 	}

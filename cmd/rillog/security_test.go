@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -70,10 +71,20 @@ func TestServeChecksAnAddressBeforeItBindsIt(t *testing.T) {
 	for _, check := range []func(net.Addr) error{s.Security.CheckListener, s.backend.raft.CheckListener} {
 		require.ErrorIs(t, check(wildcard), rillog.ErrInvalidConfig)
 	}
-	s, err = serverFrom(t, "--coordinator", "raft", "--allow-unauthenticated")
-	require.NoError(t, err)
-	require.NoError(t, s.Security.CheckListener(wildcard))
-	require.NoError(t, s.backend.raft.CheckListener(wildcard))
+	for line, want := range map[string][3]bool{
+		"--allow-unauthenticated kafka":                                       {true, false, false},
+		"--allow-unauthenticated raft":                                        {false, true, false},
+		"--allow-unauthenticated http":                                        {false, false, true},
+		"--allow-unauthenticated kafka --allow-unauthenticated http":          {true, false, true},
+		"--override allow.unauthenticated=Raft,kafka":                         {true, true, false},
+		"--override allow.unauthenticated=kafka --allow-unauthenticated raft": {false, true, false},
+	} {
+		s, err = serverFrom(t, strings.Fields("--coordinator raft "+line)...)
+		require.NoError(t, err, line)
+		assert.Equal(t, want, [3]bool{s.Security.CheckListener(wildcard) == nil, s.backend.raft.CheckListener(wildcard) == nil, s.openHTTP}, line)
+	}
+	_, err = serverFrom(t, "--override", "allow.unauthenticated=true")
+	require.ErrorContains(t, err, "kafka, raft or http")
 
 	_, err = listenIf(t.Context(), "127.0.0.1:0", func(net.Addr) error { return context.Canceled })
 	require.ErrorIs(t, err, context.Canceled)

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rillog/rillog/broker"
+	"github.com/rillog/rillog/internal/secure"
 )
 
 // defaultListen is loopback, because without security whoever can connect can do anything.
@@ -21,6 +22,7 @@ type serveFlags struct {
 	dataDir, listen, config string
 	id                      int32
 	overrides               []string
+	unauthenticated         []string
 	coordinatorFlags
 }
 
@@ -41,7 +43,8 @@ func (f *serveFlags) command() *cobra.Command {
 	flags.Int32Var(&f.id, "id", 0, "the broker's id, `N` (node.id; default: the directory's, or 1 for a new one)")
 	flags.StringVar(&f.config, "config", "", "read settings from the properties `FILE`")
 	flags.StringArrayVar(&f.overrides, "override", nil, "a setting, `KEY=VALUE`, that overrides the file")
-	flags.Bool("allow-unauthenticated", false, "let anyone who can reach a listener beyond loopback do anything (allow.unauthenticated)")
+	flags.StringSliceVar(&f.unauthenticated, "allow-unauthenticated", nil,
+		"open these `LISTENERS`, of kafka, raft and http, to anyone who can reach them beyond loopback (allow.unauthenticated)")
 	f.add(cmd)
 	addHTTPFlag(cmd)
 	return cmd
@@ -53,6 +56,8 @@ type server struct {
 	listen  string
 	backend backendSettings
 	web     *web
+	// openHTTP lets --http be beyond loopback.
+	openHTTP bool
 }
 
 func (f *serveFlags) run(cmd *cobra.Command) error {
@@ -143,7 +148,10 @@ func (f *serveFlags) settings(cmd *cobra.Command) (s server, err error) {
 		override(settings, map[string]string{"node.id": strconv.Itoa(int(f.id))})
 	}
 	if has(cmd, "allow-unauthenticated") {
-		settings["allow.unauthenticated"] = "true"
+		settings[secure.OptInKey] = strings.Join(f.unauthenticated, ",")
+	}
+	if s.openHTTP, err = secure.OptsIn(settings[secure.OptInKey], secure.HTTPListener); err != nil {
+		return s, usagef("%v", err)
 	}
 	if f.dataDir != "" {
 		delete(settings, "log.dirs")

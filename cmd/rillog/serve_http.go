@@ -55,15 +55,15 @@ func (s *server) listenHTTP(cmd *cobra.Command) (*web, error) {
 	if err != nil {
 		return nil, usagef("--http: %v", err)
 	}
-	if secure.Exposed(at) && !s.Security.AllowUnauthenticated {
+	if secure.Exposed(at) && !s.openHTTP {
 		return nil, usagef("--http %s is beyond loopback, and the console shows every record to anyone: "+
-			"use 127.0.0.1 behind a proxy that authenticates, or give --allow-unauthenticated", addr)
+			"use 127.0.0.1 behind a proxy that authenticates, or give --allow-unauthenticated http", addr)
 	}
 	listener, err := net.ListenTCP("tcp", at)
 	if err != nil {
 		return nil, fmt.Errorf("--http: %w", err)
 	}
-	return &web{listener: listener, anyHost: s.Security.AllowUnauthenticated}, nil
+	return &web{listener: listener, anyHost: s.openHTTP}, nil
 }
 
 // serve does not need the broker to be ready, so that probes are answered while it joins.
@@ -120,7 +120,7 @@ func (w *web) checkHost(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
 		host := (&url.URL{Host: r.Host}).Hostname()
 		if _, err := netip.ParseAddr(host); err != nil && !strings.EqualFold(host, "localhost") && !w.anyHost {
-			http.Error(out, "the Host header must be localhost or an IP address, unless --allow-unauthenticated is given", http.StatusMisdirectedRequest)
+			http.Error(out, "the Host header must be localhost or an IP address, unless --allow-unauthenticated http is given", http.StatusMisdirectedRequest)
 			return
 		}
 		next.ServeHTTP(out, r)

@@ -44,7 +44,7 @@ func TestServeAnswersOverHTTPUntilItStops(t *testing.T) {
 	_, err := get("/healthz", "")
 	require.Error(t, err)
 
-	server = start(t, nil, "serve", "--data-dir", t.TempDir(), "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0", "--allow-unauthenticated")
+	server = start(t, nil, "serve", "--data-dir", t.TempDir(), "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0", "--allow-unauthenticated", "http")
 	site = server.stderr.await(t, `console at (\S+)/\n`)
 	got, err := get("/healthz", "shop.example")
 	require.NoError(t, err)
@@ -56,7 +56,7 @@ func TestServeRefusesAnHTTPAddressBeforeItCreatesAnything(t *testing.T) {
 	t.Parallel()
 	dir := filepath.Join(t.TempDir(), "data")
 	for addr, cause := range map[string]string{":0": "beyond loopback", "0.0.0.0:0": "beyond loopback", "8080": "missing port", "": "is empty"} {
-		shell{t, []string{"--data-dir", dir}}.feedFails("", "serve --listen 127.0.0.1:0 --http="+addr, exitUsage, cause)
+		shell{t, []string{"--data-dir", dir}}.feedFails("", "serve --listen 127.0.0.1:0 --allow-unauthenticated kafka,raft --http="+addr, exitUsage, cause)
 	}
 	assert.NoDirExists(t, dir)
 }

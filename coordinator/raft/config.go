@@ -34,7 +34,7 @@ type Config struct {
 	// User:CN=node-2: the other nodes, and operators. Each can read and change all
 	// the metadata. The subject of this node's own certificate is included.
 	Principals []string
-	// AllowUnauthenticated (allow.unauthenticated) accepts a Listener beyond
+	// AllowUnauthenticated (allow.unauthenticated=raft) accepts a Listener beyond
 	// loopback without TLS.
 	AllowUnauthenticated bool
 	// Address is the HOST:PORT at which the others reach Listener. Empty means

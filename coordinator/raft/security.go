@@ -24,7 +24,7 @@ func (cfg *Config) CheckListener(addr net.Addr) error {
 		return nil
 	}
 	return fmt.Errorf("%w: the raft listener on %s is beyond loopback and has no authentication; turn on TLS, "+
-		"or accept that with allow.unauthenticated=true (AllowUnauthenticated)", base.ErrInvalidConfig, addr)
+		"or accept that with allow.unauthenticated=raft (AllowUnauthenticated)", base.ErrInvalidConfig, addr)
 }
 
 // door is mutual TLS between nodes. Nil lets anyone through.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -113,6 +114,27 @@ func (s Settings) TakeSwitch(key string) (bool, error) {
 		return false, fmt.Errorf("%s must be true or false", key)
 	}
 	return value == "true", nil
+}
+
+// The listeners that allow.unauthenticated can name.
+const (
+	KafkaListener = "kafka"
+	RaftListener  = "raft"
+	HTTPListener  = "http"
+)
+
+// OptInKey lists the listeners that may be beyond loopback without authentication.
+const OptInKey = "allow.unauthenticated"
+
+// OptsIn reports whether a value of OptInKey names the listener.
+func OptsIn(list, listener string) (bool, error) {
+	names := strings.Fields(strings.ReplaceAll(strings.ToLower(list), ",", " "))
+	for _, name := range names {
+		if name != KafkaListener && name != RaftListener && name != HTTPListener {
+			return false, fmt.Errorf("%s must name the listeners that it opens, with commas between: %s, %s or %s", OptInKey, KafkaListener, RaftListener, HTTPListener)
+		}
+	}
+	return slices.Contains(names, listener), nil
 }
 
 // Principals splits a list at its semicolons, since a subject has commas.
