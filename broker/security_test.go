@@ -24,10 +24,13 @@ import (
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/broker/remote"
 	"github.com/rillog/rillog/controller/admin"
+	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/raft"
+	"github.com/rillog/rillog/coordinator/watch"
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/secure/securetest"
 	"github.com/rillog/rillog/internal/simnet"
+	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
 
@@ -265,4 +268,25 @@ func TestDataIsPrivateToItsOwner(t *testing.T) {
 		return err
 	}))
 	assert.Greater(t, seen, 15)
+}
+
+// registry notes how a broker describes itself to its coordinator.
+type registry struct {
+	coordinator.Coordinator
+	joined chan coordinator.Member
+}
+
+func (r registry) Join(ctx context.Context, m coordinator.Member) (coordinator.Session, error) {
+	r.joined <- m
+	return r.Coordinator.Join(ctx, m)
+}
+
+func TestABrokerRegistersTheProtocolOfItsListener(t *testing.T) {
+	for want, s := range map[string]broker.Security{"": {}, "SASL_PLAINTEXT": withACLs()} {
+		tree, err := watch.Open(vfs.With(t.Context(), simdisk.New(1)), watch.Config{Dir: "/tree"})
+		require.NoError(t, err)
+		r := registry{tree, make(chan coordinator.Member, 1)}
+		open(t, simdisk.New(1), broker.Config{Listener: listen(t), Security: s, Coordinator: r})
+		assert.Equal(t, want, (<-r.joined).Protocol)
+	}
 }

@@ -113,7 +113,7 @@ func (b *Broker) join(ctx context.Context, cfg *Config, store *log.Store, id ide
 	}
 	b.explain = func(err error) error { return id.explain(err, backendName(traits)) }
 	b.member = peer.New(ctx, peer.Config{
-		Self: self, ClusterID: id.clusterID, View: b.view, Dialer: local, Switchboard: traits.Switchboard, Logger: cfg.Logger,
+		Self: self, Protocol: cfg.Security.protocol(), ClusterID: id.clusterID, View: b.view, Dialer: local, Switchboard: traits.Switchboard, Logger: cfg.Logger,
 		Enrol: func(clusterID string) error { return id.enrol(fsys, clusterID, backendName(traits)) },
 	})
 	b.controller = controller.For(b, b.member.Authority())

@@ -74,7 +74,9 @@ type Member struct {
 	// Host and Port are the advertised address, or zero without a listener.
 	Host string
 	Port int32
-	Rack string
+	// Protocol is the listener's: SSL, SASL_PLAINTEXT or SASL_SSL, or empty for plain text.
+	Protocol string
+	Rack     string
 	// Directory is the id of the broker's data directory.
 	Directory string
 	// Epoch is that of the member's session. Join ignores it.

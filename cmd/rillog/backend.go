@@ -132,7 +132,8 @@ func zookeeperConfig(ensemble string) (cfg zookeeper.Config, err error) {
 		cfg.Chroot = "/" + chroot
 	}
 	if auth := os.Getenv(zookeeperAuthVariable); auth != "" {
-		if cfg.User, cfg.Password, _ = strings.Cut(auth, ":"); cfg.User == "" || cfg.Password == "" {
+		user, password, _ := strings.Cut(auth, ":")
+		if cfg.User, cfg.Password = user, rillog.Secret(password); user == "" || password == "" {
 			return cfg, usagef("%s is not USER:PASSWORD", zookeeperAuthVariable)
 		}
 	}

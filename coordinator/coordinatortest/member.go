@@ -54,6 +54,7 @@ func describe(id int32) coordinator.Member {
 	m := coordinator.Member{ID: id, Directory: fmt.Sprint("directory-", id)}
 	if id != Brokers { // the last has no listener
 		m.Host, m.Port, m.Rack = fmt.Sprintf("broker-%d.invalid", id), 9090+id, fmt.Sprint("rack-", id)
+		m.Protocol = "SASL_SSL"
 	}
 	return m
 }

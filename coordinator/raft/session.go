@@ -22,7 +22,7 @@ func checkMember(m coordinator.Member) error {
 	if m.ID < 0 {
 		return fmt.Errorf("broker id %d is negative", m.ID)
 	}
-	if len(m.Host)+len(m.Rack)+len(m.Directory) > maxMemberText {
+	if len(m.Host)+len(m.Protocol)+len(m.Rack)+len(m.Directory) > maxMemberText {
 		return fmt.Errorf("the host, rack and directory of broker %d take over %d bytes", m.ID, maxMemberText)
 	}
 	return nil

@@ -34,7 +34,7 @@ func (s *session) login(ctx context.Context) error {
 		return nil
 	}
 	_, err := repeat(ctx, s, s.outside(znode.Root), func() (struct{}, error) {
-		return struct{}{}, s.client.AddAuth("digest", []byte(s.User+":"+s.Password))
+		return struct{}{}, s.client.AddAuth("digest", []byte(s.User+":"+string(s.Password)))
 	})
 	return err
 }

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/internal/watcher"
 	"github.com/rillog/rillog/coordinator/internal/znode"
@@ -43,7 +44,8 @@ type Config struct {
 	Chroot string
 	// User and Password are for digest authentication. With them, the nodes that
 	// are created are closed to all other users. Without, they are open to all.
-	User, Password string
+	User     string
+	Password rillog.Secret
 	// SessionTimeout is how long a broker may be out of touch before it is taken
 	// for dead. The ensemble may grant more or less. Zero means 18 seconds.
 	SessionTimeout time.Duration

@@ -3,6 +3,8 @@ package zookeeper_test
 import (
 	"context"
 	"encoding/binary"
+	"encoding/json"
+	"fmt"
 	"io"
 	"net"
 	"sync"
@@ -82,4 +84,13 @@ func TestOpenEndsWithItsContext(t *testing.T) {
 	cancel()
 	_, err := zookeeper.Open(ctx, zookeeper.Config{Servers: impostor(t, nil)})
 	assert.ErrorIs(t, err, context.Canceled)
+}
+
+func TestAPrintedConfigHidesItsPassword(t *testing.T) {
+	cfg := zookeeper.Config{User: "me", Password: "hunter2"}
+	encoded, err := json.Marshal(cfg)
+	require.NoError(t, err)
+	printed := fmt.Sprintf("%v %+v %#v %s", cfg, cfg, cfg, encoded)
+	require.Contains(t, printed, "me")
+	require.NotContains(t, printed, "hunter2")
 }

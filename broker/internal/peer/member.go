@@ -9,6 +9,7 @@ import (
 
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/secure"
 	"github.com/rillog/rillog/internal/wire"
 )
 
@@ -17,6 +18,8 @@ type none = struct{}
 // Config describes the broker.
 type Config struct {
 	Self metadata.Broker
+	// Protocol is that of the listener.
+	Protocol secure.Protocol
 	// ClusterID is that of the data directory, or empty for a new one.
 	ClusterID string
 	// Enrol durably ties the directory to a cluster. It succeeds before the first order is obeyed.

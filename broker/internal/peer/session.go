@@ -37,6 +37,9 @@ func (j joiner) Join(ctx context.Context, self coordinator.Member) (coordinator.
 	if m.life.Err() != nil {
 		return nil, m.departure()
 	}
+	if protocol := m.cfg.Protocol; self.Host != "" && (protocol.TLS || protocol.SASL) {
+		self.Protocol = protocol.String()
+	}
 	inner, err := j.Coordinator.Join(ctx, self)
 	if err != nil {
 		return nil, err

@@ -28,6 +28,8 @@ func TestNodesHoldKafkasJSON(t *testing.T) {
 		assert.JSONEq(t, `{"version":5,"host":null,"port":-1,"jmx_port":-1,"endpoints":[],
 			"listener_security_protocol_map":{},"features":{},"timestamp":"1234","directory_id":"dir-8"}`,
 			c.read("/brokers/ids/8"))
+		c.join(coordinator.Member{ID: 9, Host: "h", Port: 1, Protocol: "SASL_SSL"})
+		assert.Contains(t, c.read("/brokers/ids/9"), `"endpoints":["SASL_SSL://h:1"],"listener_security_protocol_map":{"SASL_SSL":"SASL_SSL"}`)
 	})
 }
 

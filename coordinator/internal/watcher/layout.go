@@ -42,8 +42,9 @@ func encodeMember(m coordinator.Member, now int64) []byte {
 	}
 	if m.Host != "" {
 		r.Host = &m.Host
-		r.Endpoints = []string{plaintext + "://" + net.JoinHostPort(m.Host, strconv.Itoa(int(m.Port)))}
-		r.Protocols[plaintext] = plaintext
+		protocol := cmp.Or(m.Protocol, plaintext)
+		r.Endpoints = []string{protocol + "://" + net.JoinHostPort(m.Host, strconv.Itoa(int(m.Port)))}
+		r.Protocols[protocol] = protocol
 	}
 	data, _ := json.Marshal(r) // strings and numbers always encode
 	return data
@@ -58,6 +59,11 @@ func decodeMember(data []byte) (coordinator.Member, error) {
 	m := coordinator.Member{Port: max(r.Port, 0), Rack: r.Rack, Directory: r.Directory}
 	if r.Host != nil {
 		m.Host = *r.Host
+	}
+	if len(r.Endpoints) > 0 {
+		if listener, _, _ := strings.Cut(r.Endpoints[0], "://"); r.Protocols[listener] != plaintext {
+			m.Protocol = r.Protocols[listener]
+		}
 	}
 	return m, nil
 }

@@ -217,7 +217,7 @@ func TestWrongPasswordIsAnErrorAtStart(t *testing.T) {
 	r.lead(r.open())
 	_, _, err := r.operator.Get(r.cfg.Chroot + "/controller")
 	require.ErrorIs(t, err, zk.ErrNoAuth)
-	for user, password := range map[string]string{"rillog": "mistyped", "": ""} {
+	for user, password := range map[string]rillog.Secret{"rillog": "mistyped", "": ""} {
 		r.cfg.User, r.cfg.Password = user, password
 		_, err := zookeeper.Open(r.ctx, r.cfg)
 		require.ErrorIs(t, err, zookeeper.ErrNotAuthorized)
