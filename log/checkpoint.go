@@ -50,7 +50,7 @@ func (s *Store) requestCheckpoint() *task {
 func (s *Store) noteAppended(n int) {
 	s.stale = true
 	s.appended += int64(n)
-	if s.appended >= s.tuning.appendBytes || s.journal.Used() >= s.tuning.journalBytes {
+	if s.appended >= s.tuning.appendBytes || s.journal.Used() >= s.tuning.journalFor(len(s.logs)) {
 		s.requestCheckpoint()
 	}
 }
@@ -137,7 +137,7 @@ func (s *Store) checkpoint() error {
 	defer s.mu.Unlock()
 	s.journal.Release(r.switched)
 	// Entries that preceded this checkpoint may still lie in the current file.
-	s.stale = s.stale || s.journal.Used() >= s.tuning.journalBytes
+	s.stale = s.stale || s.journal.Used() >= s.tuning.journalFor(len(s.logs))
 	return nil
 }
 

@@ -67,8 +67,15 @@ func (c Config) optedOut() bool { return c.FlushMessages > 1 }
 type tuning struct {
 	direct       int   // an append of this size skips the journal
 	tail         int   // journalled bytes that a log holds back from its file
-	journalBytes int64 // in the journal, before a checkpoint
+	journalBytes int64 // the most in the journal before a checkpoint
 	appendBytes  int64 // appended by any path, before a checkpoint; bounds what recovery scans
+}
+
+// journalFor is how much of the journal is used before a checkpoint. A short one
+// is soon written over, which is cheaper than growing it, and soon replayed. But
+// a checkpoint costs more with each log.
+func (t tuning) journalFor(logs int) int64 {
+	return min(t.journalBytes, 4<<20+int64(logs)*(512<<10))
 }
 
 func defaultTuning() tuning {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
+	"github.com/rillog/rillog/internal/pool"
 	"github.com/rillog/rillog/internal/vfs"
 )
 
@@ -26,13 +27,34 @@ type Range struct {
 // belongs to the caller. It returns none at the log's end, and may return
 // records that are not yet durable.
 func (l *Log) Read(ctx context.Context, r Range) ([]byte, error) {
+	batches, err := l.read(ctx, r, func(size int64) []byte { return make([]byte, size) })
+	if len(batches) < cap(batches)/2 {
+		// Most of what was read did not fit, and callers bound their memory by what they are given.
+		batches = slices.Clone(batches)
+	}
+	return batches, err
+}
+
+// lend is Read into borrowed memory.
+func (l *Log) lend(ctx context.Context, r Range) (batches []byte, memory *pool.Buffer, err error) {
+	batches, err = l.read(ctx, r, func(size int64) []byte {
+		if size < pool.Least { // one reply may hold thousands of these
+			return make([]byte, size)
+		}
+		memory = pool.Get(size)
+		return memory.Bytes
+	})
+	return batches, memory, err
+}
+
+func (l *Log) read(ctx context.Context, r Range, allocate func(size int64) []byte) ([]byte, error) {
 	v, place, pinned := l.pin(r.From)
 	if pinned {
 		defer l.unpin()
 		if l.store.closing.Load() {
 			return nil, rillog.ErrClosed
 		}
-		return l.readFrom(&v, place, r)
+		return l.readFrom(&v, place, r, allocate)
 	}
 	// The index belongs to the holder of the token.
 	if err := l.lock(ctx); err != nil {
@@ -52,7 +74,7 @@ func (l *Log) Read(ctx context.Context, r Range) ([]byte, error) {
 	} else {
 		l.unlock()
 	}
-	return l.readFrom(&v, place, r)
+	return l.readFrom(&v, place, r, allocate)
 }
 
 // pin registers a reader, if the place of offset is known without the index.
@@ -150,17 +172,18 @@ func (l *Log) walkTo(v *view, at place, offset int64) (place, error) {
 	}
 }
 
-func (l *Log) readFrom(v *view, at place, r Range) ([]byte, error) {
+func (l *Log) readFrom(v *view, at place, r Range, allocate func(size int64) []byte) ([]byte, error) {
 	if v.file == "" || r.From >= r.To {
 		return nil, nil
 	}
-	batches, next, err := l.fetch(v, span{at.position, at.offset, r.To, int64(r.MaxBytes), r.Strict}, nil)
-	if err != nil {
+	s := span{at.position, at.offset, r.To, int64(r.MaxBytes), r.Strict}
+	size, err := l.extent(v, s)
+	if size == 0 {
 		return nil, vfs.Classify(err)
 	}
-	if len(batches) < cap(batches)/2 {
-		// Most of what was read did not fit, and callers bound their memory by what they are given.
-		batches = slices.Clone(batches)
+	batches, next, err := l.fill(v, s, allocate(size))
+	if err != nil {
+		return nil, vfs.Classify(err)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/pool"
 	"github.com/rillog/rillog/internal/replication"
 )
 
@@ -19,6 +20,10 @@ import (
 func (l *Log) Replication() replication.Log { return replicated{l} }
 
 type replicated struct{ *Log }
+
+func (l replicated) Lend(ctx context.Context, from, to int64, maxBytes int) ([]byte, *pool.Buffer, error) {
+	return l.lend(ctx, Range{From: from, To: to, MaxBytes: maxBytes})
+}
 
 func (l replicated) Watermark() int64 { return l.watermark.Load() }
 

@@ -121,7 +121,11 @@ func (l *Log) fetch(v *view, s span, buf []byte) (batches []byte, next int64, er
 	if int64(cap(buf)) < size {
 		buf = make([]byte, size)
 	}
-	buf = buf[:size]
+	return l.fill(v, s, buf[:size])
+}
+
+// fill is fetch, once the extent is known.
+func (l *Log) fill(v *view, s span, buf []byte) (batches []byte, next int64, err error) {
 	if err := l.readAt(v, buf, s.position); err != nil {
 		return nil, s.offset, err
 	}

@@ -158,7 +158,7 @@ func (f *fetcher) exchange(ctx context.Context, link base.Link, req *replication
 		body = req.AppendTo(body[:0])
 		reply, err := call(ctx, link, body)
 		if waiting(false); err == nil {
-			supplies, err = replication.DecodeReply(supplies[:0], reply)
+			supplies, err = replication.DecodeReply(supplies[:0], reply.Body)
 		}
 		if err != nil {
 			return req.Sequence, errors.Join(err, context.Cause(ctx))
@@ -170,6 +170,7 @@ func (f *fetcher) exchange(ctx context.Context, link base.Link, req *replication
 			f.copies.apply(s)
 		}
 		clear(supplies)
+		reply.Memory.Release()
 	}
 	return req.Sequence, base.ErrStorage
 }
@@ -208,7 +209,7 @@ func (f *fetcher) accompany(ctx context.Context, leader metadata.Broker, req rep
 	}
 }
 
-func call(ctx context.Context, link base.Link, body []byte) ([]byte, error) {
+func call(ctx context.Context, link base.Link, body []byte) (*base.PrivateReply, error) {
 	wait, err := link.Send(ctx, &base.Private{Kind: base.KeyReplicate, Body: body})
 	if err != nil {
 		return nil, err
@@ -221,5 +222,5 @@ func call(ctx context.Context, link base.Link, body []byte) ([]byte, error) {
 	if !ok {
 		return nil, fmt.Errorf("%w: %T answers a replica's fetch", base.ErrInvalidRequest, resp)
 	}
-	return reply.Body, reply.Err
+	return reply, reply.Err
 }

@@ -8,8 +8,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/pool"
 	"github.com/rillog/rillog/internal/replication"
 )
 
@@ -41,7 +44,7 @@ type session struct {
 }
 
 // Replicate takes a follower's request. What may wait is left to the returned function, which must be called once.
-func (m *Manager) Replicate(body []byte) func(context.Context) ([]byte, error) {
+func (m *Manager) Replicate(body []byte) base.Reply {
 	req, err := replication.DecodeRequest(body)
 	var s *session
 	if err == nil {
@@ -51,13 +54,21 @@ func (m *Manager) Replicate(body []byte) func(context.Context) ([]byte, error) {
 		err = s.begin(req.Sequence)
 	}
 	if err != nil || req.Sequence == replication.Nudge {
-		return func(context.Context) ([]byte, error) { return nil, err }
+		return func(context.Context) (kmsg.Response, error) { return answer(nil, err), nil }
 	}
-	return func(ctx context.Context) ([]byte, error) {
+	return func(ctx context.Context) (kmsg.Response, error) {
 		defer s.finish()
 		m.takeReports(s, req.Reports)
-		return m.supply(ctx, s, &req)
+		return answer(m.supply(ctx, s, &req)), nil
 	}
+}
+
+func answer(body *pool.Buffer, err error) *base.PrivateReply {
+	reply := &base.PrivateReply{Kind: base.KeyReplicate, Err: err, Memory: body}
+	if body != nil {
+		reply.Body = body.Bytes
+	}
+	return reply
 }
 
 func (m *Manager) sessionFor(req *replication.Request) (*session, error) {
@@ -202,8 +213,11 @@ func (m *Manager) takeReports(s *session, reports []replication.Report) {
 }
 
 // supply parks until there is something that the follower must act on.
-func (m *Manager) supply(ctx context.Context, s *session, req *replication.Request) ([]byte, error) {
+func (m *Manager) supply(ctx context.Context, s *session, req *replication.Request) (*pool.Buffer, error) {
 	defer func() {
+		for i := range s.supplies {
+			s.supplies[i].Memory.Release()
+		}
 		clear(s.supplies)
 		s.supplies = s.supplies[:0]
 	}()

@@ -68,9 +68,9 @@ func (p *pair) Send(_ context.Context, req kmsg.Request) (base.Reply, error) {
 	wait := p.leader.Replicate(body)
 	return func(ctx context.Context) (kmsg.Response, error) {
 		reply, err := wait(ctx)
-		p.bytes.Add(int64(len(body) + len(reply)))
+		p.bytes.Add(int64(len(body) + len(reply.(*base.PrivateReply).Body)))
 		p.calls.Add(1)
-		return &base.PrivateReply{Body: reply, Err: err}, nil
+		return reply, err
 	}, nil
 }
 
@@ -204,8 +204,9 @@ func TestRequestsOutsideTheCurrentSessionAreRefused(t *testing.T) {
 			base.ErrInvalidFetchSessionEpoch: {From: metadata.Life{ID: 2}, Session: 1},
 			base.ErrInvalidRequest:           {Allowance: -2},
 		} {
-			_, err := p.leader.Replicate(req.AppendTo(nil))(t.Context())
-			require.ErrorIs(t, err, want)
+			reply, err := p.leader.Replicate(req.AppendTo(nil))(t.Context())
+			require.NoError(t, err)
+			require.ErrorIs(t, reply.(*base.PrivateReply).Err, want)
 		}
 		p.produce(t, 10, p.roles...)
 		require.EqualValues(t, 1, p.committed(p.roles[0]))

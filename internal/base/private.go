@@ -5,6 +5,8 @@ import (
 	"errors"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/rillog/rillog/internal/pool"
 )
 
 // The keys of Rillog's own requests, far above Kafka's.
@@ -47,6 +49,8 @@ type PrivateReply struct {
 	Kind, Version int16
 	Err           error
 	Body          []byte
+	// Memory, if set, holds Body. Whoever is last to need that may release it.
+	Memory *pool.Buffer
 }
 
 // Key implements kmsg.Response, as do the methods below.
@@ -59,14 +63,17 @@ func (p *PrivateReply) RequestKind() kmsg.Request {
 	return &Private{Kind: p.Kind, Version: p.Version}
 }
 
-func (p *PrivateReply) AppendTo(dst []byte) []byte {
+func (p *PrivateReply) AppendTo(dst []byte) []byte { return append(p.AppendHead(dst), p.Body...) }
+
+// AppendHead appends all that comes before the body.
+func (p *PrivateReply) AppendHead(dst []byte) []byte {
 	code, message := Encode(p.Err)
 	if message == nil {
 		message = new("")
 	}
 	dst = binary.BigEndian.AppendUint16(dst, uint16(code))
 	dst = binary.BigEndian.AppendUint16(dst, uint16(len(*message)))
-	return append(append(dst, *message...), p.Body...)
+	return append(dst, *message...)
 }
 
 func (p *PrivateReply) ReadFrom(src []byte) error {

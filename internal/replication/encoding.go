@@ -7,6 +7,7 @@ import (
 
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/pool"
 )
 
 // Both messages are sequences of varints, in which bytes follow their length. A
@@ -147,16 +148,22 @@ func DecodeRequest(body []byte) (r Request, err error) {
 }
 
 // EncodeReply copies the supplies into one body.
-func EncodeReply(supplies []Supply) []byte {
+func EncodeReply(supplies []Supply) *pool.Buffer {
 	size := 0
 	for i := range supplies {
-		size += len(supplies[i].Data) + 32
+		size += len(supplies[i].Data) + 64
 	}
-	c := codec{buf: make([]byte, 0, size)}
+	body := pool.Get(int64(size))
+	c := codec{buf: body.Bytes[:0]}
 	for i := range supplies {
 		c.supply(&supplies[i])
 	}
-	return c.buf
+	if len(c.buf) > cap(body.Bytes) { // long errors outgrew it
+		body = pool.Get(int64(len(c.buf)))
+		copy(body.Bytes, c.buf)
+	}
+	body.Bytes = body.Bytes[:len(c.buf)]
+	return body
 }
 
 // DecodeReply appends to supplies, whose Data points into body.

@@ -29,7 +29,7 @@ func TestMessagesSurviveEncoding(t *testing.T) {
 	gotReq, err := DecodeRequest(req.AppendTo(nil))
 	require.NoError(t, err)
 	require.Equal(t, req, gotReq)
-	got, err := DecodeReply(nil, EncodeReply(supplies))
+	got, err := DecodeReply(nil, EncodeReply(supplies).Bytes)
 	require.NoError(t, err)
 	require.Equal(t, supplies[:3], got[:3])
 	require.ErrorIs(t, got[3].Err, base.ErrNotLeader)
@@ -37,7 +37,7 @@ func TestMessagesSurviveEncoding(t *testing.T) {
 
 func FuzzWhatDecodesIsWithinBounds(f *testing.F) {
 	req, supplies := samples()
-	for _, whole := range [][]byte{req.AppendTo(nil), EncodeReply(supplies)} {
+	for _, whole := range [][]byte{req.AppendTo(nil), EncodeReply(supplies).Bytes} {
 		for n := range whole {
 			f.Add(whole[:n])
 		}

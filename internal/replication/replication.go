@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/pool"
 )
 
 // Store is a directory of logs, as a broker sees it.
@@ -27,6 +28,8 @@ type Store interface {
 type Log interface {
 	// End says where the log ends, and in which epochs it came there.
 	End() metadata.LogEnd
+	// Lend reads batches into borrowed memory.
+	Lend(ctx context.Context, from, to int64, maxBytes int) ([]byte, *pool.Buffer, error)
 	// Watermark is the stored high watermark.
 	Watermark() int64
 	// SetWatermark is stored with the next write or checkpoint.

@@ -5,6 +5,8 @@ import (
 	"net"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/rillog/rillog/internal/base"
 )
 
 const (
@@ -38,6 +40,9 @@ func (e *encoder) frame(id int32, resp kmsg.Response) (pieces net.Buffers, size 
 	}
 	if fetch, ok := resp.(*kmsg.FetchResponse); ok && spliceable(fetch) {
 		e.fetch(fetch)
+	} else if private, ok := resp.(*base.PrivateReply); ok {
+		e.buf = private.AppendHead(e.buf)
+		e.data(private.Body)
 	} else {
 		e.buf = resp.AppendTo(e.buf)
 	}
@@ -134,12 +139,16 @@ func (e *encoder) fetchPartition(p *kmsg.FetchResponseTopicPartition, version in
 		e.int32(p.PreferredReadReplica)
 	}
 	e.length(len(p.RecordBatches))
-	if len(p.RecordBatches) < minSpliced {
-		e.buf = append(e.buf, p.RecordBatches...)
-	} else {
-		e.splices = append(e.splices, splice{len(e.buf), p.RecordBatches})
-	}
+	e.data(p.RecordBatches)
 	e.noTags()
+}
+
+func (e *encoder) data(data []byte) {
+	if len(data) < minSpliced {
+		e.buf = append(e.buf, data...)
+	} else {
+		e.splices = append(e.splices, splice{len(e.buf), data})
+	}
 }
 
 func (e *encoder) int16(v int16) { e.buf = binary.BigEndian.AppendUint16(e.buf, uint16(v)) }

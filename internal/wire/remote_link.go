@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/pool"
 )
 
 const (
@@ -47,6 +48,9 @@ type remoteLink struct {
 type call struct {
 	id   int32
 	body chan []byte // has room for the one response
+	// lend asks for the response in borrowed memory, which is set before body is sent.
+	lend   bool
+	memory *pool.Buffer
 }
 
 func newRemoteLink(owner *Remote, conn net.Conn, addr, clientID string) *remoteLink {
@@ -84,7 +88,7 @@ func (l *remoteLink) send(ctx context.Context, req kmsg.Request) (base.Reply, er
 	l.lastID++
 	reply := noResponse
 	if produce, ok := req.(*kmsg.ProduceRequest); !ok || produce.Acks != 0 {
-		c, resp := &call{id: l.lastID, body: make(chan []byte, 1)}, req.ResponseKind()
+		c, resp := &call{id: l.lastID, body: make(chan []byte, 1), lend: req.Key() == base.KeyReplicate}, req.ResponseKind()
 		select {
 		case l.awaited <- c:
 		case <-l.life.Done():
@@ -146,6 +150,9 @@ func (l *remoteLink) await(ctx context.Context, c *call, resp kmsg.Response) (km
 		l.fail(l.broken(err))
 		return nil, l.interrupted(ctx)
 	}
+	if private, ok := resp.(*base.PrivateReply); ok {
+		private.Memory = c.memory
+	}
 	return resp, nil
 }
 
@@ -169,7 +176,13 @@ func (l *remoteLink) readResponses() error {
 			return fmt.Errorf("%w: response %d is out of turn", errMalformed, id)
 		}
 		// The response will point into body, and belongs to the caller.
-		body := make([]byte, size-4)
+		var body []byte
+		if c.lend {
+			c.memory = pool.Get(int64(size - 4))
+			body = c.memory.Bytes
+		} else {
+			body = make([]byte, size-4)
+		}
 		if _, err := io.ReadFull(r, body); err != nil {
 			return err
 		}

@@ -100,7 +100,6 @@ type Server struct {
 	budget, controlBudget *budget
 
 	decoder decoder
-	frames  framePool
 	slots   chan struct{} // one for each connection
 	spares  chan struct{} // one for each connection past the limit
 

@@ -17,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/pool"
 )
 
 var (
@@ -61,9 +62,9 @@ type handled struct {
 	key   int16
 	id    int32
 	reply base.Reply
-	query bool    // it holds a place in queries
-	held  int64   // of the connection's account
-	frame *[]byte // to reuse after the Reply, or nil
+	query bool         // it holds a place in queries
+	held  int64        // of the connection's account
+	frame *pool.Buffer // to reuse after the Reply, or nil
 }
 
 func (s *Server) serve(conn net.Conn, spare bool) {
@@ -225,7 +226,7 @@ func (c *serverConn) readBody(h *handled, req kmsg.Request, size int64) error {
 	reuse := h.key == kmsg.Produce.Int16()
 	frameCost, decodedCost := size, decodedLimit(h.key, size)
 	if reuse {
-		frameCost = pooledSize(size)
+		frameCost = pool.Capacity(size)
 	}
 	if err := c.payer(h.key).reserve(c.life, frameCost+decodedCost); err != nil {
 		return err
@@ -233,8 +234,8 @@ func (c *serverConn) readBody(h *handled, req kmsg.Request, size int64) error {
 	h.held = frameCost + decodedCost
 	var frame []byte
 	if reuse {
-		h.frame = c.server.frames.get(size)
-		frame = (*h.frame)[:size:size]
+		h.frame = pool.Get(size)
+		frame = h.frame.Bytes[:size:size]
 	} else {
 		frame = make([]byte, size)
 	}
@@ -305,6 +306,9 @@ func (c *serverConn) respond(h handled) (err error) {
 		return err
 	}
 	defer c.encoder.reset()
+	if private, ok := resp.(*base.PrivateReply); ok {
+		defer private.Memory.Release()
+	}
 	var size int64
 	if c.pieces, size = c.encoder.frame(h.id, resp); size > math.MaxInt32 {
 		return fmt.Errorf("a %s response of %d bytes does not fit a frame", kmsg.NameForKey(h.key), size)
@@ -322,6 +326,6 @@ func (c *serverConn) release(h handled, answered bool) {
 	if h.query {
 		<-c.queries
 	}
-	c.server.frames.put(h.frame)
+	h.frame.Release()
 	c.payer(h.key).release(h.held, answered)
 }

@@ -42,11 +42,7 @@ func (d Data) replicate(_ context.Context, _ base.Caller, req kmsg.Request) base
 	if !ok {
 		return refuse(fmt.Errorf("%w: %T for key %d", base.ErrInvalidRequest, req, req.Key()))
 	}
-	wait := d.Replicas.Replicate(private.Body)
-	return func(ctx context.Context) (kmsg.Response, error) {
-		body, err := wait(ctx)
-		return &base.PrivateReply{Kind: base.KeyReplicate, Err: err, Body: body}, nil
-	}
+	return d.Replicas.Replicate(private.Body)
 }
 
 func (d Data) partition(topic string, id int32) (*partition.Partition, error) {

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"sync/atomic"
 
+	"github.com/rillog/rillog/internal/pool"
 	"github.com/rillog/rillog/internal/vfs"
 )
 
@@ -176,7 +177,10 @@ func (g *Growth) Run() error {
 	if size >= g.need {
 		return nil
 	}
-	n, err := f.WriteAt(make([]byte, max(g.need-size, min(size, maxGrowth))), size)
+	zeros := pool.Get(max(g.need-size, min(size, maxGrowth)))
+	defer zeros.Release()
+	clear(zeros.Bytes)
+	n, err := f.WriteAt(zeros.Bytes, size)
 	if f.size.Add(int64(n)) < g.need {
 		return fmt.Errorf("grow the journal: %w", err)
 	}

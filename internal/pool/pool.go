@@ -1,0 +1,48 @@
+// Package pool reuses the large, short-lived buffers that carry records. Left to
+// the collector, they would make a small heap collect every few requests.
+package pool
+
+import (
+	"math/bits"
+	"sync"
+)
+
+// Buffers from 4 KiB to 4 MiB are reused, in sizes that double.
+const minShift, maxShift = 12, 22
+
+// Least is the capacity of the smallest Buffer.
+const Least = 1 << minShift
+
+var pools [maxShift - minShift + 1]sync.Pool
+
+// Buffer is borrowed memory. It holds whatever its last user left in it.
+type Buffer struct{ Bytes []byte }
+
+// Capacity is how much memory a Buffer of that size takes.
+func Capacity(size int64) int64 {
+	if size > 1<<maxShift {
+		return size
+	}
+	return 1 << shift(size)
+}
+
+func shift(size int64) int { return max(minShift, bits.Len64(uint64(max(size, 1)-1))) }
+
+// Get returns a Buffer of the given length.
+func Get(size int64) *Buffer {
+	if size <= 1<<maxShift {
+		if b, ok := pools[shift(size)-minShift].Get().(*Buffer); ok {
+			b.Bytes = b.Bytes[:size]
+			return b
+		}
+	}
+	return &Buffer{make([]byte, size, Capacity(size))}
+}
+
+// Release gives the memory back, so nothing may point into it any more. It is
+// optional, may be called once, and does nothing on nil.
+func (b *Buffer) Release() {
+	if b != nil && cap(b.Bytes) <= 1<<maxShift {
+		pools[shift(int64(cap(b.Bytes)))-minShift].Put(b)
+	}
+}
