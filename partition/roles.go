@@ -23,6 +23,13 @@ func (p *Partition) SetRole(ctx context.Context, role metadata.Role) error {
 		return fmt.Errorf("%w: %v is at epoch %d, not %d", base.ErrFencedLeaderEpoch, p.name, old.LeaderEpoch, role.LeaderEpoch)
 	case old.Leader == p.brokerID && role.Leader != p.brokerID:
 		p.fence() // the append that is waited for below may be stuck on the disk
+	case role.Leader != p.brokerID && role.Leader == old.Leader && role.LeaderEpoch == old.LeaderEpoch && *role.Config == *old.Config:
+		// Nothing changes that a follower's writes go by, so a long cut need not be waited for.
+		p.mu.Lock()
+		p.adopt(role)
+		p.mu.Unlock()
+		p.wake()
+		return nil
 	}
 	// With appends held off, each sees the log and the role agree on durability and epoch.
 	if err := p.lockAppends(ctx); err != nil {
@@ -41,7 +48,7 @@ func (p *Partition) SetRole(ctx context.Context, role metadata.Role) error {
 	return nil
 }
 
-// adopt needs mu, and appends held off.
+// adopt needs mu, and appends held off unless a follower keeps its leader, epoch and settings.
 func (p *Partition) adopt(role metadata.Role) {
 	offsets, old := p.offsets(), p.role // what the old role committed stays committed
 	p.role, p.fenced = role, false

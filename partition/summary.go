@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
 
+	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/log"
 )
@@ -110,10 +112,23 @@ func (p *Partition) loadProducers(ctx context.Context) error {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.producers = ps; err != nil {
+	if p.producers, p.unwritable = ps, nil; err != nil {
 		p.unwritable = fmt.Errorf("%v cannot tell retries from new records: %w", p.name, err)
 	}
 	return p.unwritable
+}
+
+// retryProducers repeats a replay that failed for another cause than damage, since that may have passed.
+func (p *Partition) retryProducers(ctx context.Context) error {
+	if flaw := p.Replication().Flaw(); flaw == nil || errors.Is(flaw, base.ErrCorrupt) {
+		return nil
+	}
+	if err := p.lockAppends(ctx); err != nil {
+		return err
+	}
+	defer p.unlockAppends()
+	defer p.wake()
+	return p.inspect(p.loadProducers(ctx))
 }
 
 // before is what is still known of the producers at the log's start. It has no transaction

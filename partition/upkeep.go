@@ -2,6 +2,7 @@ package partition
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"sync"
@@ -44,7 +45,9 @@ func (p *Partition) Delete(ctx context.Context, req metadata.Trim) (int64, error
 }
 
 // Expire applies retention, never past the last stable offset, and forgets idle producers.
+// It first learns them again if a read error kept it from that.
 func (p *Partition) Expire(ctx context.Context, pass metadata.Upkeep) error {
+	unread := p.retryProducers(ctx)
 	p.mu.Lock()
 	p.producers.expire(pass.Now)
 	cfg, offsets := p.role.Config, p.offsets()
@@ -52,7 +55,7 @@ func (p *Partition) Expire(ctx context.Context, pass metadata.Upkeep) error {
 	stable := p.producers.stable(offsets)
 	p.mu.Unlock()
 	if !cfg.Delete {
-		return nil
+		return unread
 	}
 	r := log.Retention{Bytes: max(0, cfg.RetentionBytes)}
 	switch {
@@ -65,7 +68,7 @@ func (p *Partition) Expire(ctx context.Context, pass metadata.Upkeep) error {
 	if p.log.Offsets().Start > offsets.Start {
 		p.flushFeeds(true)
 	}
-	return err
+	return errors.Join(unread, err)
 }
 
 // Compact keeps only each key's last record, if the topic asks for that and it is due.

@@ -22,6 +22,8 @@ type copies struct {
 	due     []*copying
 	left    []replication.Report
 	resting map[*copying]time.Time
+	// cutting holds a token for each log that is being cut.
+	cutting chan struct{}
 }
 
 // copying is one partition, in one leader epoch.
@@ -33,13 +35,17 @@ type copying struct {
 	// slot is 0 while the leader does not have the partition in its session.
 	slot     int32
 	due      bool
-	start    int64 // as last reported
+	reported replication.Position
 	permit   int64
 	failures int
+	cut      *cut
 }
 
 func newCopies(m *Manager) copies {
-	return copies{m: m, byName: map[metadata.TopicPartition]*copying{}, bySlot: map[int32]*copying{}, resting: map[*copying]time.Time{}}
+	return copies{
+		m: m, byName: map[metadata.TopicPartition]*copying{}, bySlot: map[int32]*copying{},
+		resting: map[*copying]time.Time{}, cutting: make(chan struct{}, maxCuts),
+	}
 }
 
 func (cs *copies) update(changes map[metadata.TopicPartition]*partition.Partition) {
@@ -115,7 +121,7 @@ func (cs *copies) reports(into []replication.Report) (_ []replication.Report, un
 	}
 	into, cs.left = append(into, cs.left...), nil
 	for _, c := range cs.due {
-		if !c.due {
+		if !c.due || cs.awaitsCut(c) {
 			continue
 		}
 		at, err := c.replica.Position(cs.m.life)
@@ -126,7 +132,7 @@ func (cs *copies) reports(into []replication.Report) (_ []replication.Report, un
 			cs.rest(c, err, true)
 			continue
 		}
-		c.start, at.Permit = at.Start, c.permit
+		c.reported, at.Permit = at, c.permit
 		r := replication.Report{Verb: replication.Advance, Position: at}
 		if c.slot == 0 {
 			cs.lastSlot = cs.lastSlot%math.MaxInt32 + 1
@@ -146,11 +152,16 @@ func (cs *copies) reports(into []replication.Report) (_ []replication.Report, un
 
 func (cs *copies) apply(s replication.Supply) {
 	c := cs.bySlot[s.Slot]
-	if c == nil {
+	switch {
+	case c == nil:
 		return
-	}
-	if s.Step == replication.Refuse {
+	case s.Step == replication.Refuse:
 		cs.rest(c, s.Err, false)
+		return
+	case c.cut != nil: // the leader still goes by the report from before the cut
+		return
+	case s.Step == replication.Truncate:
+		cs.beginCut(c, s)
 		return
 	}
 	// Only Close interrupts this, so that no change to a log is left half known.
@@ -158,15 +169,10 @@ func (cs *copies) apply(s replication.Supply) {
 		cs.rest(c, err, true)
 		return
 	}
-	switch s.Step {
-	case replication.Truncate:
-		cs.m.host.Logger.Info("cut records that the leader lacks", "partition", c.ref.String(), "end", c.partition.Offsets().End)
-	case replication.Restart:
+	if s.Step == replication.Restart {
 		c.permit = s.Permit
-	default:
-		if c.failures = 0; len(s.Data) == 0 && s.Start <= c.start {
-			return
-		}
+	} else if c.failures = 0; len(s.Data) == 0 && s.Start <= c.reported.Start {
+		return
 	}
 	cs.report(c)
 }

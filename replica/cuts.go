@@ -1,0 +1,65 @@
+package replica
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/replication"
+)
+
+const (
+	// maxCuts bounds the logs that one fetcher cuts at a time.
+	maxCuts = 4
+	// maxCutPause is the longest between two looks at a cut.
+	maxCutPause = 100 * time.Millisecond
+)
+
+// cut runs beside the fetch loop, since it may read a segment to find its place,
+// and after an unclean election the whole log to learn its producers again.
+type cut struct {
+	done  chan error
+	looks int
+}
+
+// beginCut keeps the partition out of the reports until awaitsCut has seen the cut end.
+func (cs *copies) beginCut(c *copying, s replication.Supply) {
+	done, judged := make(chan error, 1), c.reported
+	c.cut = &cut{done: done}
+	cs.report(c)
+	cs.m.work.Go(func() {
+		cs.cutting <- struct{}{}
+		defer func() { <-cs.cutting }()
+		// Only Close interrupts this, so that no change to a log is left half known.
+		at, err := c.replica.Position(cs.m.life)
+		switch {
+		case err != nil:
+		case at.End != judged.End || at.LastEpoch != judged.LastEpoch:
+			err = fmt.Errorf("%w: %v changed while its cut waited", base.ErrFencedLeaderEpoch, c.ref)
+		default:
+			err = c.replica.Apply(cs.m.life, c.epoch, s)
+		}
+		if err == nil {
+			cs.m.host.Logger.Info("cut records that the leader lacks", "partition", c.ref.String(), "end", c.partition.Offsets().End)
+		}
+		done <- err
+	})
+}
+
+// awaitsCut reports whether the partition's cut goes on or has failed. It then rests.
+func (cs *copies) awaitsCut(c *copying) bool {
+	if c.cut == nil {
+		return false
+	}
+	select {
+	case err := <-c.cut.done:
+		if c.cut = nil; err != nil {
+			cs.rest(c, err, true)
+		}
+		return err != nil
+	default:
+		c.due, cs.resting[c] = false, time.Now().Add(min(backoff(c.cut.looks), maxCutPause))
+		c.cut.looks++
+		return true
+	}
+}
