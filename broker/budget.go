@@ -85,7 +85,7 @@ func (b *budget) admit(name string, batches []byte) error {
 	var err error
 	switch {
 	case size > inBudget:
-		err = fmt.Errorf("%w: the partitions take %d bytes, and disk.budget.bytes is %d", base.ErrDiskFull, g.used, g.limit)
+		err = fmt.Errorf("%w: the broker's files take %d bytes, and disk.budget.bytes is %d", base.ErrDiskFull, g.used, g.limit)
 	case size > onDisk:
 		err = fmt.Errorf("%w: %d bytes are free, and disk.min.free.bytes is %d", base.ErrDiskFull, g.free, g.floor)
 	default:

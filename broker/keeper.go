@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"maps"
+	"path"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -14,6 +15,7 @@ import (
 	"github.com/rillog/rillog/broker/internal/api"
 	"github.com/rillog/rillog/coordinator/watch"
 	"github.com/rillog/rillog/internal/archive"
+	"github.com/rillog/rillog/internal/backend"
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/rescue"
@@ -33,7 +35,12 @@ type keeper struct {
 	store    rescue.Store
 	replicas *replica.Manager
 	// tree is nil unless the coordinator is the embedded one.
-	tree   rescue.Tree
+	tree rescue.Tree
+	// metadata is nil unless the coordinator has files, which are reported as in metadataDir.
+	metadata    rescue.Coordinator
+	metadataDir string
+	// logs names all that the store holds.
+	logs   func() []string
 	budget *budget
 
 	passes, scrubbed atomic.Int64
@@ -45,14 +52,18 @@ type keeper struct {
 func (a *assembly) startKeeper(ctx context.Context) {
 	k := &keeper{
 		cfg: a.cfg.Storage.withDefaults(), fsys: vfs.From(ctx), dir: a.cfg.Dir, logger: a.cfg.Logger,
-		store: a.store.Rescue(), replicas: a.replicas, damaged: map[string]bool{},
+		store: a.store.Rescue(), logs: a.store.Names, replicas: a.replicas, damaged: map[string]bool{},
 	}
 	if embedded, ok := a.cfg.Coordinator.(*watch.Coordinator); ok {
 		k.tree = embedded.Rescue()
+		k.metadata, k.metadataDir = k.tree, coordinatorDir
+	} else {
+		traits := backend.Of(a.cfg.Coordinator)
+		k.metadata, k.metadataDir = traits.Files, traits.Name
 	}
-	k.budget = &budget{limit: k.cfg.BudgetBytes, minFree: k.cfg.MinFreeBytes, logger: k.logger, used: k.store.Used,
+	k.budget = &budget{limit: k.cfg.BudgetBytes, minFree: k.cfg.MinFreeBytes, logger: k.logger, used: k.used,
 		space: func() (int64, int64, bool) { return vfs.Space(k.fsys, k.dir) }}
-	k.store.Guard(k.budget.admit)
+	k.store.Guard(k.budget.admit, k.cfg.BudgetBytes)
 	a.broker.keeper = k
 
 	backups := archive.NewServer(ctx, a.broker.Backup)
@@ -72,6 +83,14 @@ func (a *assembly) startKeeper(ctx context.Context) {
 		work.Wait()
 		return nil
 	})
+}
+
+// used is what counts against the budget.
+func (k *keeper) used() int64 {
+	if k.metadata == nil {
+		return k.store.Used()
+	}
+	return k.store.Used() + k.metadata.Used()
 }
 
 func sleep(ctx context.Context, d time.Duration) error {
@@ -110,20 +129,31 @@ func (k *keeper) scrub(ctx context.Context) {
 			}
 		}
 	}
+	noteAll := func(dir string, findings []rescue.Finding) {
+		for _, f := range findings {
+			if what := path.Join(dir, f.Name); f.Mended {
+				k.logger.Warn("the scrub found damage, and wrote the file again", "in", what, "error", f.Err)
+			} else {
+				note(what, f.Err)
+			}
+		}
+	}
+	held := map[string]bool{}
 	for _, tp := range k.replicas.Held() {
+		held[tp.String()] = true
 		note(tp.String(), k.scrubPartition(ctx, tp))
 	}
-	if k.tree != nil {
-		damage, err := k.tree.Scrub(ctx)
-		if damage != nil && err == nil {
-			k.logger.Warn("the scrub found damage to the coordinator's files, and wrote them again", "error", damage)
-		} else {
-			note(coordinatorDir, errors.Join(damage, err))
+	for _, name := range k.logs() {
+		if !held[name] {
+			note(name, k.store.Scrub(ctx, name, k.pace))
 		}
+	}
+	if k.metadata != nil {
+		noteAll(k.metadataDir, k.metadata.Scrub(ctx, k.pace))
 	}
 	_, _, err := readIdentity(k.fsys, k.dir)
 	note(identityFile, err)
-	note("checkpoint", k.store.Renew(ctx))
+	noteAll("", k.store.Audit(ctx))
 	if ctx.Err() == nil {
 		k.mu.Lock()
 		defer k.mu.Unlock()
@@ -159,7 +189,7 @@ func (k *keeper) stats() storageStats {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return storageStats{
-		UsedBytes: k.store.Used(), BudgetBytes: k.cfg.BudgetBytes, FreeBytes: g.free, Full: k.budget.full(g),
+		UsedBytes: k.used(), BudgetBytes: k.cfg.BudgetBytes, FreeBytes: g.free, Full: k.budget.full(g),
 		ScrubPasses: k.passes.Load(), ScrubbedBytes: k.scrubbed.Load(), Damaged: slices.Sorted(maps.Keys(k.damaged)),
 	}
 }

@@ -15,8 +15,6 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
-	"github.com/rillog/rillog/coordinator/raft"
-	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
 
@@ -26,9 +24,7 @@ func troubledLife(t *testing.T, logger *slog.Logger) {
 		synctest.Test(t, func(t *testing.T) {
 			disk, cfg := simdisk.New(1), broker.Config{Logger: logger, Storage: broker.Storage{ScrubInterval: time.Second}}
 			if onRaft {
-				node, err := raft.Open(vfs.With(t.Context(), disk), raft.Config{Dir: dir + "/raft", ID: 1, Logger: logger})
-				require.NoError(t, err)
-				cfg.Coordinator = node
+				cfg.Coordinator = openRaft(t, disk, logger)
 			}
 			b := open(t, disk, cfg)
 			p := newProducer(t, b)

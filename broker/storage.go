@@ -8,8 +8,9 @@ import (
 
 // Storage bounds the broker's use of its disk, and governs the checking of what it holds.
 type Storage struct {
-	// BudgetBytes (disk.budget.bytes) is the most that all partitions may take
-	// together. Writes beyond it get rillog.ErrDiskFull. Zero means no limit.
+	// BudgetBytes (disk.budget.bytes) is the most that the partitions, the journal and
+	// the coordinator's files may take together. Writes beyond it get
+	// rillog.ErrDiskFull. Zero means no limit.
 	BudgetBytes int64
 	// MinFreeBytes (disk.min.free.bytes) is what writes must leave free on the
 	// file system. Zero means 512 MiB, or a twentieth of it if that is less.

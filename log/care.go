@@ -8,6 +8,8 @@ type care struct {
 	gate atomic.Pointer[func(name string, batches []byte) error]
 	// keep is set while a snapshot needs the segments' files.
 	keep atomic.Pointer[func(path string)]
+	// checkpointBytes is the size of the checkpoint's file.
+	checkpointBytes atomic.Int64
 }
 
 // admit must be called without the token or a mutex.

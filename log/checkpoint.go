@@ -77,28 +77,35 @@ func (s *Store) runCheckpoint() error {
 	if s.checkpointing == nil {
 		s.checkpointing = newTask()
 	}
-	t, stale := s.checkpointing, s.outdated.Swap(false) || s.stale
+	t, a, stale := s.checkpointing, s.audit, s.outdated.Swap(false) || s.stale || s.audit != nil
+	s.audit = nil
 	s.mu.Unlock()
 	err := s.failed()
 	if stale && err == nil {
-		err = vfs.Classify(s.checkpoint())
+		err = vfs.Classify(s.checkpoint(a))
 	}
 	s.mu.Lock()
 	s.checkpointing = nil
 	s.stale = s.stale || err != nil
 	s.mu.Unlock()
 	t.finish(err)
+	if a != nil {
+		a.end(err)
+	}
 	return err
 }
 
 // checkpoint makes the segments hold all that the older journal file does, and frees that file.
-func (s *Store) checkpoint() error {
+func (s *Store) checkpoint(a *audit) error {
 	s.mu.Lock()
 	r := s.open
 	r.switchFiles, s.appended, s.stale = true, 0, false
 	s.mu.Unlock()
 	if err := s.await(r); err != nil {
 		return err
+	}
+	if a != nil {
+		a.run(s)
 	}
 
 	p := &checkpoint{id: s.id, salt: s.salt, sequence: int64(r.switched.Sequence), frame: int64(r.switched.Frame)}
@@ -130,6 +137,7 @@ func (s *Store) checkpoint() error {
 		}
 		return err
 	}
+	s.care.checkpointBytes.Store(p.size)
 	for i, l := range logs {
 		l.markStable(&p.logs[i])
 	}

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/log/internal/journal"
 )
@@ -57,6 +58,10 @@ func checkFormat(fsys vfs.FS, dir string) (bool, error) {
 	digits, ours := strings.CutPrefix(strings.TrimSpace(string(data)), formatPrefix)
 	version, err := strconv.Atoi(digits)
 	switch {
+	case string(data) == rescue.Restoring:
+		return false, fmt.Errorf("%w: %s says that a restore did not finish; remove the directory, and restore again", rillog.ErrCorrupt, path)
+	case string(data) == rescue.Repairing:
+		return false, fmt.Errorf("%w: %s says that a repair did not finish; run 'rillog repair' again", rillog.ErrCorrupt, path)
 	case !ours || err != nil || version < 1:
 		return false, fmt.Errorf("%w: %s does not name a Rillog format", rillog.ErrCorrupt, path)
 	case version > formatVersion:
@@ -72,6 +77,8 @@ type checkpoint struct {
 	sequence, frame int64 // a journal.Position
 	nextID          int64
 	logs            []manifest
+	// size is that of the file, once it has been read or written.
+	size int64
 }
 
 func (p *checkpoint) code(c *codec) {
@@ -85,6 +92,7 @@ func writeCheckpoint(fsys vfs.FS, dir string, p *checkpoint) error {
 	var c codec
 	p.code(&c)
 	one := binary.BigEndian.AppendUint32(c.buf, crc32.Checksum(c.buf, castagnoli))
+	p.size = 2 * int64(len(one))
 	return vfs.WriteFile(fsys, filepath.Join(dir, checkpointFile), append(one, one...))
 }
 
@@ -94,7 +102,7 @@ func decodeCheckpoint(data []byte) (*checkpoint, bool) {
 		if body < 0 || crc32.Checksum(one[:body], castagnoli) != binary.BigEndian.Uint32(one[body:]) {
 			continue
 		}
-		p, c := new(checkpoint), codec{buf: one[:body], reading: true}
+		p, c := &checkpoint{size: int64(len(data))}, codec{buf: one[:body], reading: true}
 		if p.code(&c); !c.bad && len(c.buf) == 0 {
 			return p, true
 		}

@@ -48,21 +48,9 @@ func (l *Log) checkFiles() (activeSize int64, err error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return 0, err
 	}
-	sizes := map[int64]int64{}
-	var leftovers []vfs.Entry
-	for _, e := range entries {
-		base, suffix, ours := parseFileName(e.Name)
-		_, listed := l.m.find(base)
-		switch {
-		case !ours:
-		case listed && suffix == logSuffix:
-			sizes[base] = e.Size
-		case suffix == logSuffix && e.Size > 0 && base >= l.m.start:
-			// A segment is listed before it is written, so the list is what is wrong.
-			return 0, fmt.Errorf("%w: %s holds data but is not among the log's segments", rillog.ErrCorrupt, l.path(base, suffix))
-		case !listed || suffix == compactedSuffix:
-			leftovers = append(leftovers, e)
-		}
+	sizes, leftovers, err := l.sortFiles(entries)
+	if err != nil {
+		return 0, err
 	}
 	for i, s := range l.m.segments {
 		size, found := sizes[s.base]
@@ -75,6 +63,26 @@ func (l *Log) checkFiles() (activeSize int64, err error) {
 		activeSize = size
 	}
 	return activeSize, l.removeFiles(leftovers)
+}
+
+// sortFiles gives the sizes of the listed segments, by base, and the files that are not needed.
+func (l *Log) sortFiles(entries []vfs.Entry) (sizes map[int64]int64, leftovers []vfs.Entry, err error) {
+	sizes = map[int64]int64{}
+	for _, e := range entries {
+		base, suffix, ours := parseFileName(e.Name)
+		_, listed := l.m.find(base)
+		switch {
+		case !ours:
+		case listed && suffix == logSuffix:
+			sizes[base] = e.Size
+		case suffix == logSuffix && e.Size > 0 && base >= l.m.start:
+			// A segment is listed before it is written, so the list is what is wrong.
+			return nil, nil, fmt.Errorf("%w: %s holds data but is not among the log's segments", rillog.ErrCorrupt, l.path(base, suffix))
+		case !listed || suffix == compactedSuffix:
+			leftovers = append(leftovers, e)
+		}
+	}
+	return sizes, leftovers, nil
 }
 
 // loadActive scans what the last segment gained since it was last stable.

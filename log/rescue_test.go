@@ -358,10 +358,10 @@ func TestASnapshotOutlastsRetentionCompactionAndRemoval(t *testing.T) {
 func TestAScrubRebuildsIndexesAndASnapshotRefusesDamage(t *testing.T) {
 	good, _ := sample(t, false)
 	disk := good.flipped(good.ending(offsetSuffix)[1], 2).flipped("/data/checkpoint", 5).disk(t, 1)
-	unpaced := func(context.Context, int) error { return nil }
 	s := openStore(t, disk, small)
 	openLog(t, s, "a", Config{IndexBytes: 100})
-	require.NoError(t, errors.Join(s.Rescue().Scrub(t.Context(), "a", unpaced), s.Rescue().Renew(t.Context())))
+	require.NoError(t, s.Rescue().Scrub(t.Context(), "a", unpaced))
+	require.Len(t, s.Rescue().Audit(t.Context()), 1)
 	require.Empty(t, damageIn(t, filesOf(t, disk).disk(t, 1)))
 
 	segment := good.ending(logSuffix)[1]

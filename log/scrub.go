@@ -1,13 +1,18 @@
 package log
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
 	"strings"
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/rescue"
+	"github.com/rillog/rillog/log/internal/journal"
 )
 
 // scrubBytes is how much a scrub reads between two pauses.
@@ -18,11 +23,21 @@ func (s *Store) Rescue() rescue.Store { return tended{s} }
 
 type tended struct{ *Store }
 
-func (s tended) Guard(gate rescue.Gate) { s.care.gate.Store((*func(string, []byte) error)(&gate)) }
+func (s tended) Guard(gate rescue.Gate, budget int64) {
+	s.care.gate.Store((*func(string, []byte) error)(&gate))
+	if budget > 0 {
+		// The journal never shrinks while it is open, so it could take the whole budget
+		// for good. Each of its two files may reach twice this.
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.tuning.journalBytes = min(s.tuning.journalBytes, max(budget/16, journal.Reserve/2))
+	}
+}
 
-func (s tended) Used() (total int64) {
+func (s tended) Used() int64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	total := s.journal.Size() + s.care.checkpointBytes.Load()
 	for _, l := range s.logs {
 		l.mu.Lock()
 		for i := range l.m.segments {
@@ -32,18 +47,6 @@ func (s tended) Used() (total int64) {
 		l.mu.Unlock()
 	}
 	return total
-}
-
-func (s tended) Renew(ctx context.Context) error {
-	s.mu.Lock()
-	if err := s.Err(); err != nil {
-		s.mu.Unlock()
-		return err
-	}
-	s.stale = true
-	t := s.requestCheckpoint()
-	s.mu.Unlock()
-	return t.wait(ctx)
 }
 
 func (s tended) Scrub(ctx context.Context, name string, pace rescue.Pace) error {
@@ -60,6 +63,78 @@ func (s tended) Scrub(ctx context.Context, name string, pace rescue.Pace) error 
 }
 
 func (l *Log) scrub(ctx context.Context, pace rescue.Pace) error {
+	if err := l.lock(ctx); err != nil {
+		return err
+	}
+	if !l.loaded {
+		return l.scrubUnopened(ctx, pace)
+	}
+	err := l.recheckFiles()
+	if l.unlock(); err != nil {
+		return err
+	}
+	return l.scrubBatches(ctx, pace)
+}
+
+// recheckFiles finds what would keep the log from opening again, and no read would meet. It needs the token.
+func (l *Log) recheckFiles() error {
+	// After a failed commit, the journal may list files that the manifest here does not.
+	if l.m.chore != choreNone || l.store.failed() != nil {
+		return nil
+	}
+	entries, err := l.store.fs.List(l.dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	sizes, _, err := l.sortFiles(entries)
+	if err != nil {
+		return err
+	}
+	for i, s := range l.m.segments {
+		path := l.path(s.base, logSuffix)
+		size, found := sizes[s.base]
+		if !found { // it may still be open, and readable
+			return fmt.Errorf("%w: %s is missing", rillog.ErrCorrupt, path)
+		}
+		// A listing can lag behind a file's size, so the file has the last word.
+		if size > s.size && i < len(l.m.segments)-1 && l.store.files.ReadAt(path, make([]byte, 1), s.size) == nil {
+			return fmt.Errorf("%w: %s has %d bytes, and %d were synced", rillog.ErrCorrupt, path, size, s.size)
+		}
+	}
+	return nil
+}
+
+// scrubUnopened reads a log as Examine would. It is given the token, and lets go of it
+// meanwhile, since checkpoints need it. If the log is put to use, the result is void.
+func (l *Log) scrubUnopened(ctx context.Context, pace rescue.Pace) error {
+	seen := &surveyed{m: l.m.clone(), dir: l.dir}
+	if len(l.tail) > 0 {
+		seen.writes = []dataEntry{{generation: l.m.generation, position: l.tailAt, data: slices.Clone(l.tail)}}
+	}
+	l.unlock()
+	if seen.m.chore != choreNone || seen.m.revision == 0 {
+		return nil // whoever opens it will move its files first
+	}
+	var paced int64
+	meter := rescue.NewMeter(rescue.WithProgress(ctx, func(done, _ int64) {
+		if done-paced >= scrubBytes {
+			_ = pace(ctx, int(done-paced)) // the survey looks at ctx itself
+			paced = done
+		}
+	}), 0)
+	look := &survey{fs: l.store.fs, commits: 1} // as after a crash, the last index may be unsynced
+	found := look.examineLog(ctx, seen, meter)
+	if err := l.lock(ctx); err != nil {
+		return err
+	}
+	defer l.unlock()
+	if l.loaded || l.m.revision != seen.m.revision {
+		return nil
+	}
+	return cmp.Or(look.firstDamage(), found)
+}
+
+func (l *Log) scrubBatches(ctx context.Context, pace rescue.Pace) error {
 	for from, end := int64(0), l.Offsets().End; ; {
 		now := l.Offsets()
 		if from, end = max(from, now.Start), min(end, now.End); from >= end {

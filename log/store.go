@@ -53,9 +53,10 @@ type Store struct {
 	journal *journal.Journal
 	// open collects the next commit; syncing is the one under way, or nil.
 	open, syncing *round
-	appended      int64 // bytes since the last checkpoint began
-	stale         bool  // something has changed since then
-	checkpointing *task // the checkpoint that is asked for or under way, or nil
+	appended      int64  // bytes since the last checkpoint began
+	stale         bool   // something has changed since then
+	checkpointing *task  // the checkpoint that is asked for or under way, or nil
+	audit         *audit // for the next checkpoint, or nil
 
 	commitWanted, checkpointWanted chan struct{}
 	stop                           chan struct{} // closed to end the maintainer

@@ -34,7 +34,7 @@ type tether struct {
 
 func newTether(c *Cluster, inner coordinator.Coordinator, dead chan struct{}, usurping bool) *tether {
 	// Open must not wait, as the test may have more brokers to start, or a fault to heal.
-	seal := backend.NewSeal(backend.Traits{Name: backend.Of(inner).Name, AwaitsPeers: true})
+	seal := backend.NewSeal(backend.Traits{Name: backend.Of(inner).Name, AwaitsPeers: true, Files: backend.Of(inner).Files})
 	return &tether{backendSeal: seal, c: c, inner: inner, dead: dead, usurping: usurping}
 }
 

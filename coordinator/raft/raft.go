@@ -72,13 +72,13 @@ func Open(ctx context.Context, cfg Config) (*Coordinator, error) {
 		return nil, errors.Join(fmt.Errorf("%w: raft coordinator: %w", base.ErrInvalidConfig, err), cfg.closeListener())
 	}
 	c := &Coordinator{cfg: cfg, door: door, run: rand.Text(), stopped: make(chan struct{}), gate: newSemaphore()}
-	c.backendSeal = backend.NewSeal(backend.Traits{Name: "raft", AwaitsPeers: !cfg.alone()})
 	c.life, c.halt = context.WithCancelCause(context.WithoutCancel(ctx))
 	c.open, c.shut = context.WithCancelCause(c.life)
 	c.view = newView(c.life, peer{}, 0)
 	c.pool = newPool(door.dial(wire.DialFrom(ctx)), cfg.SessionTimeout)
 	c.machine = newMachine(c.run, c.fail)
 	c.disk = &storage{cfg: &c.cfg, life: c.life, fail: c.fail, machine: c.machine}
+	c.backendSeal = backend.NewSeal(backend.Traits{Name: "raft", AwaitsPeers: !cfg.alone(), Files: c.disk})
 
 	// Until Open returns, ctx ends every wait for the disk.
 	detach := context.AfterFunc(ctx, func() { c.halt(ctx.Err()) })

@@ -2,7 +2,10 @@
 // Coordinator interface does not, without adding to their APIs.
 package backend
 
-import "github.com/rillog/rillog/internal/wire"
+import (
+	"github.com/rillog/rillog/internal/rescue"
+	"github.com/rillog/rillog/internal/wire"
+)
 
 // Traits describes one coordinator. The zero value is that of a user's own.
 type Traits struct {
@@ -13,6 +16,8 @@ type Traits struct {
 	AwaitsPeers bool
 	// Switchboard joins the brokers in this process that share the backend. It may be nil.
 	Switchboard *wire.Switchboard
+	// Files is set by a coordinator that is not a rescue.Tree, and has files of its own.
+	Files rescue.Coordinator
 }
 
 // Seal gives its traits to the coordinator that embeds it. Embed it through an

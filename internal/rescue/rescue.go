@@ -62,14 +62,33 @@ func (a Amended) Damage() []Damage { return a.Found }
 type Store interface {
 	// Snapshot holds every log as it is at one instant. Writes wait only while it is taken.
 	Snapshot(ctx context.Context) (Snapshot, error)
-	// Scrub reads all of a log, and rebuilds its damaged indexes. It stops at damage to its batches.
+	// Scrub reads all of a log, and stops at damage. It rebuilds the damaged
+	// indexes of a log that has been opened, and changes nothing in any other.
 	Scrub(ctx context.Context, name string, pace Pace) error
-	// Renew writes the checkpoint afresh, after which nothing depends on the older journal.
-	Renew(ctx context.Context) error
-	// Used is the size of all segments and indexes.
+	// Audit checks the store's own files, and looks for records that are no log's.
+	// It ends with a new checkpoint, after which nothing depends on the older journal.
+	Audit(ctx context.Context) []Finding
+	// Used is the size of all segments and indexes, the journal and the checkpoint. It does not ask the disk.
 	Used() int64
-	// Guard puts a gate before every write.
-	Guard(Gate)
+	// Guard puts a gate before every write. With a budget, the journal keeps to a share of it.
+	Guard(gate Gate, budget int64)
+}
+
+// Finding is damage to a file that is in use, or the reason why it could not be checked.
+type Finding struct {
+	// Name is that of the file or directory, in its store's directory.
+	Name string
+	Err  error
+	// Mended says that it has been written again from memory.
+	Mended bool
+}
+
+// Coordinator is an open coordinator that has files of its own.
+type Coordinator interface {
+	// Scrub checks them all.
+	Scrub(ctx context.Context, pace Pace) []Finding
+	// Used is their size. It does not ask the disk.
+	Used() int64
 }
 
 // Pace is told of the bytes just read, and returns when more may be.
@@ -105,13 +124,12 @@ func Put(to Files, path string, data []byte) error {
 
 // Tree is the open embedded coordinator.
 type Tree interface {
+	Coordinator
 	// Freeze holds off changes while during runs, and returns the one file from
 	// which a coordinator opens in that state. It refuses if the tree is shared.
 	Freeze(ctx context.Context, during func() error) (name string, data []byte, err error)
 	// Anchor is for a tree that was just opened from Freeze's file. It makes the loss of that file show.
 	Anchor(ctx context.Context) error
-	// Scrub checks the tree's files. It returns the damage that it found, and has replaced from memory unless err is set.
-	Scrub(ctx context.Context) (damage, err error)
 }
 
 // Progress hears how many bytes of a long task are done. The total may be an estimate.

@@ -107,31 +107,47 @@ func (h *Handle) Anchor(ctx context.Context) error {
 	return s.saveSnapshot(ctx, t.encode(s.next))
 }
 
-// Scrub implements rescue.Tree.
-func (h *Handle) Scrub(ctx context.Context) (damage, err error) {
-	t := h.tree
+// Used implements rescue.Tree.
+func (h *Handle) Used() int64 {
+	s := h.tree.storage
+	return s.store.Rescue().Used() + s.stored.Load()
+}
+
+// Scrub implements rescue.Tree. It keeps no pace, since changes wait for it.
+func (h *Handle) Scrub(ctx context.Context, _ rescue.Pace) (found []rescue.Finding) {
+	if f := h.tree.scrub(ctx); f.Err != nil {
+		found = append(found, f)
+	}
+	return append(found, h.tree.storage.store.Rescue().Audit(ctx)...)
+}
+
+func (t *Tree) scrub(ctx context.Context) rescue.Finding {
 	if _, err := t.holdWriter(ctx); err != nil {
-		return nil, err
+		return rescue.Finding{Name: logName, Err: err}
 	}
 	defer func() { <-t.writer }()
 	s := t.storage
 	if s.failed != nil {
-		return nil, s.failed
+		return rescue.Finding{Name: logName, Err: s.failed}
 	}
-	next, err := snapshotEnd(s.fsys, s.snapshot)
-	switch {
+	scrubLog := func() error {
+		return s.store.Rescue().Scrub(ctx, logName, func(context.Context, int) error { return nil })
+	}
+	f := rescue.Finding{Name: snapshotName}
+	switch next, err := snapshotEnd(s.fsys, s.snapshot); {
 	case err != nil:
-		err = fmt.Errorf("%s: %w", s.snapshot, err)
+		f.Err = fmt.Errorf("%s: %w", s.snapshot, err)
 	case next < s.log.Offsets().Start:
-		err = fmt.Errorf("%w: %s is missing or too old", base.ErrCorrupt, s.snapshot)
+		f.Err = fmt.Errorf("%w: %s is missing or too old", base.ErrCorrupt, s.snapshot)
 	default:
-		err = s.store.Rescue().Scrub(ctx, logName, func(context.Context, int) error { return nil })
+		f.Name, f.Err = logName, scrubLog()
 	}
-	if errors.Is(err, base.ErrCorrupt) {
-		damage, err = err, s.saveSnapshot(ctx, t.encode(s.next))
+	if errors.Is(f.Err, base.ErrCorrupt) {
+		err := s.saveSnapshot(ctx, t.encode(s.next))
+		if err == nil {
+			err = scrubLog() // a snapshot does not remove a stray segment
+		}
+		f.Err, f.Mended = errors.Join(f.Err, err), err == nil
 	}
-	if err != nil {
-		return damage, err
-	}
-	return damage, s.store.Rescue().Renew(ctx)
+	return f
 }

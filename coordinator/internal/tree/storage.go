@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"sync/atomic"
 
 	"github.com/rillog/rillog/coordinator/internal/znode"
 	"github.com/rillog/rillog/internal/base"
@@ -33,6 +34,8 @@ type storage struct {
 	// minBytes and the size of the last one. So snapshots at most double the
 	// bytes written, and opening replays no more than it loads.
 	logged, minBytes, snapshotBytes int
+	// stored is the size of the snapshot's file, for any goroutine to read.
+	stored atomic.Int64
 	// failed is permanent: the log may hold a transaction that the tree lacks.
 	failed error
 }
@@ -55,6 +58,7 @@ func (s *storage) load(ctx context.Context) (*nodes, error) {
 	data, err := vfs.ReadFile(s.fsys, s.snapshot)
 	if err == nil {
 		s.snapshotBytes = len(data)
+		s.stored.Store(int64(len(data)))
 		ns, s.next, err = decodeSnapshot(data)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -122,5 +126,6 @@ func (s *storage) saveSnapshot(ctx context.Context, data []byte) error {
 	if err := vfs.WriteFile(s.fsys, s.snapshot, data); err != nil {
 		return vfs.Classify(err)
 	}
+	s.stored.Store(int64(len(data)))
 	return s.log.DeleteBefore(ctx, s.next)
 }

@@ -1,0 +1,67 @@
+package broker_test
+
+import (
+	"log/slog"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/rillog/rillog/broker"
+	"github.com/rillog/rillog/coordinator/raft"
+	"github.com/rillog/rillog/internal/vfs"
+	"github.com/rillog/rillog/internal/vfs/simdisk"
+	"github.com/rillog/rillog/log"
+)
+
+func openRaft(t *testing.T, disk *simdisk.Disk, logger *slog.Logger) *raft.Coordinator {
+	t.Helper()
+	node, err := raft.Open(vfs.With(t.Context(), disk), raft.Config{Dir: dir + "/raft", ID: 1, Logger: logger})
+	require.NoError(t, err)
+	return node
+}
+
+func TestTheScrubCoversRaftTheStoresOwnFilesAndLogsThatAreNotAssigned(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := simdisk.New(1)
+		store, err := log.Open(vfs.With(t.Context(), disk), dir, log.Options{})
+		require.NoError(t, err)
+		stray, err := store.Log(t.Context(), "stray-0", log.Config{})
+		require.NoError(t, err)
+		_, err = stray.Append(t.Context(), log.Entry{Value: value(0, 100)})
+		require.NoError(t, err)
+		require.NoError(t, store.Close(t.Context()))
+
+		var logged transcript
+		b := open(t, disk, broker.Config{ID: 1, Coordinator: openRaft(t, disk, nil), Logger: slog.New(slog.NewTextHandler(&logged, nil)),
+			Storage: broker.Storage{ScrubInterval: 2 * time.Second}})
+		send(t, newProducer(t, b), "orders", 1, 1)
+		time.Sleep(3 * time.Second)
+		require.EqualValues(t, 1, b.Stats().Disk.ScrubPasses)
+		require.NotContains(t, logged.String(), "the scrub")
+
+		for _, name := range []string{"/stray-0" + firstSegment, "/raft/vote.db", "/format"} {
+			require.NoError(t, disk.FlipBit(dir+name, 40))
+		}
+		require.NoError(t, disk.Remove(dir+"/journal.1"))
+		time.Sleep(2 * time.Second)
+		require.Equal(t, []string{"journal.1", "raft/vote.db", "stray-0"}, b.Stats().Disk.Damaged)
+		require.Contains(t, logged.String(), `wrote the file again" in=format`)
+	})
+}
+
+func TestTheBudgetCountsTheJournalAndTheCoordinator(t *testing.T) {
+	for _, onRaft := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			disk, cfg, slack := simdisk.New(1), broker.Config{}, 1<<10
+			if onRaft {
+				cfg.Coordinator, slack = openRaft(t, disk, nil), 65<<10 // the simulated vote is not in bbolt
+			}
+			b := open(t, disk, cfg)
+			send(t, newProducer(t, b), "orders", 20, 50<<10)
+			time.Sleep(time.Minute) // for a checkpoint
+			require.InDelta(t, disk.Used(), b.Stats().Disk.UsedBytes, float64(slack))
+		})
+	}
+}

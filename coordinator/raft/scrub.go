@@ -1,0 +1,86 @@
+package raft
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+
+	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/rescue"
+	"github.com/rillog/rillog/internal/vfs"
+)
+
+// ballotBytes allows for bbolt's few pages.
+const ballotBytes = 64 << 10
+
+// Used implements rescue.Coordinator.
+func (s *storage) Used() int64 {
+	return s.store.Rescue().Used() + s.snapshots.latest().Size + ballotBytes
+}
+
+// Scrub implements rescue.Coordinator. Only the store's own files are mended: a
+// node gets its state back from the others.
+func (s *storage) Scrub(ctx context.Context, pace rescue.Pace) (found []rescue.Finding) {
+	if s.life.Err() != nil {
+		return []rescue.Finding{{Name: logName, Err: context.Cause(s.life)}}
+	}
+	note := func(name string, err error) {
+		if err != nil {
+			found = append(found, rescue.Finding{Name: name, Err: fmt.Errorf("%s: %w", filepath.Join(s.cfg.Dir, name), err)})
+		}
+	}
+	note(logName, s.store.Rescue().Scrub(ctx, logName, pace))
+	note(snapshotName, s.snapshots.scrub())
+	note(ballotName, s.stable.scrub(ctx))
+	return append(found, s.store.Rescue().Audit(ctx)...)
+}
+
+// scrub takes no lock: the file is replaced whole, and before latest says so.
+func (s *snapshots) scrub() error {
+	want := s.latest().Index
+	index, err := snapshotIndex(s.fsys, s.path)
+	if err == nil && index < want {
+		return fmt.Errorf("%w: the snapshot is missing, or ends before entry %d", base.ErrCorrupt, want)
+	}
+	return err
+}
+
+func (s *stable) scrub(ctx context.Context) error {
+	fsys, path := vfs.From(s.disk.life), filepath.Join(s.disk.cfg.Dir, ballotName)
+	if err := s.writing.acquire(ctx); err != nil {
+		return err
+	}
+	want := seal(s.current.Load())
+	data, err := vfs.ReadFile(fsys, path)
+	s.writing.release()
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%w: the vote is missing", base.ErrCorrupt)
+	}
+	if _, real := fsys.(vfs.OS); real && err == nil {
+		data, err = readBoltCopy(fsys, path+vfs.TempSuffix, data)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	// This also sees bbolt fall back on an earlier vote, as it does if the latest is damaged.
+	b, err := unseal[ballot](data)
+	if err == nil && !bytes.Equal(seal(b), want) {
+		return fmt.Errorf("%w: it is not the vote that was last stored", base.ErrCorrupt)
+	}
+	return err
+}
+
+// readBoltCopy spares the open file, which a panic at a damaged page would leave locked.
+func readBoltCopy(fsys vfs.FS, temp string, file []byte) (data []byte, err error) {
+	if len(file) == 0 { // bbolt would set it up
+		return nil, nil
+	}
+	if err := vfs.WriteFile(fsys, temp, file); err != nil {
+		return nil, err
+	}
+	defer func() { _ = fsys.Remove(temp) }() // the next scrub replaces it
+	return readBolt(temp)
+}
