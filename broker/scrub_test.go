@@ -8,8 +8,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/coordinator/raft"
+	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/log"
@@ -64,4 +66,29 @@ func TestTheBudgetCountsTheJournalAndTheCoordinator(t *testing.T) {
 			require.InDelta(t, disk.Used(), b.Stats().Disk.UsedBytes, float64(slack))
 		})
 	}
+}
+
+func TestFinishingARepairShowsTheDamageThatItHidBeforeMendingIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk, segment := simdisk.New(1), dir+"/orders-0"+firstSegment
+		ctx := vfs.With(t.Context(), disk)
+		b := open(t, disk, broker.Config{})
+		send(t, newProducer(t, b), "orders", 5, 100)
+		require.NoError(t, b.Close(ctx))
+		require.NoError(t, vfs.WriteFile(disk, dir+"/format", []byte(rescue.Repairing)))
+		require.NoError(t, disk.FlipBit(segment, 8*450))
+		_, err := tryOpen(t, disk, broker.Config{})
+		require.ErrorContains(t, err, "a repair did not finish")
+
+		found, aside, err := broker.Repair(ctx, dir)
+		require.ErrorIs(t, err, rillog.ErrCorrupt)
+		require.Empty(t, aside)
+		require.Len(t, found, 1)
+		require.Equal(t, segment, found[0].File)
+		mended, aside, err := broker.Repair(ctx, dir)
+		require.NoError(t, err)
+		require.Equal(t, found, mended)
+		require.Contains(t, aside, segment+".1.aside")
+		requireSound(t, disk)
+	})
 }

@@ -28,29 +28,20 @@ func Verify(ctx context.Context, dir string) ([]Damage, error) {
 	if err != nil {
 		return nil, fmt.Errorf("verify %q: %w", dir, err)
 	}
-	return e.damage, e.close()
+	return e.damage, e.Close()
 }
 
 // Repair carries out the remedies that [Verify] names, which may give up records
 // for good. It returns the damage, and the paths under which it has kept the files
 // that it replaced. If any damage has no remedy it changes nothing, and fails with
-// rillog.ErrCorrupt. If it is interrupted, call it again.
+// rillog.ErrCorrupt. If it is interrupted, call it again. That call may uncover damage
+// that Verify could not see: it then returns only that, unmended, with rillog.ErrCorrupt.
 func Repair(ctx context.Context, dir string) (found []Damage, aside []string, err error) {
-	for {
-		e, err := examine(ctx, dir)
-		if err != nil {
-			return found, aside, fmt.Errorf("repair %q: %w", dir, err)
-		}
-		moved, err := e.repair(ctx)
-		found, aside = append(found, e.damage...), append(aside, moved...)
-		if err = errors.Join(err, e.close()); err != nil {
-			return found, aside, fmt.Errorf("repair %q: %w", dir, err)
-		}
-		// Nothing else can be seen until an earlier repair is finished.
-		if len(e.damage) == 0 || !slices.ContainsFunc(e.stores, func(s rescue.Survey) bool { return s.ID() == "" }) {
-			return found, aside, nil
-		}
+	found, aside, err = rescue.Repair(ctx, func() (rescue.Case, error) { return examine(ctx, dir) })
+	if err != nil {
+		err = fmt.Errorf("repair %q: %w", dir, err)
 	}
+	return found, aside, err
 }
 
 // examination holds a data directory's locks.
@@ -66,7 +57,7 @@ type examination struct {
 func examine(ctx context.Context, dir string) (*examination, error) {
 	e := &examination{fsys: vfs.From(ctx)}
 	if err := e.run(ctx, dir); err != nil {
-		return nil, errors.Join(err, e.close())
+		return nil, errors.Join(err, e.Close())
 	}
 	return e, nil
 }
@@ -79,7 +70,7 @@ func (e *examination) run(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
-	if e.add(logs); logs.ID() == "" && slices.ContainsFunc(e.damage, func(d Damage) bool { return filepath.Base(d.File) == formatFile && !d.Harmless }) {
+	if e.add(logs); logs.Partial() && slices.ContainsFunc(e.damage, func(d Damage) bool { return filepath.Base(d.File) == formatFile && !d.Harmless }) {
 		return nil // a restore's other files may be anywhere
 	}
 	id, _, err := readIdentity(e.fsys, dir)
@@ -123,7 +114,11 @@ func (e *examination) add(s rescue.Survey) {
 	e.stores, e.damage = append(e.stores, s), append(e.damage, s.Damage()...)
 }
 
-func (e *examination) repair(ctx context.Context) (aside []string, err error) {
+func (e *examination) Damage() []Damage { return e.damage }
+
+func (e *examination) Partial() bool { return slices.ContainsFunc(e.stores, rescue.Survey.Partial) }
+
+func (e *examination) Repair(ctx context.Context) (aside []string, err error) {
 	if i := slices.IndexFunc(e.damage, func(d Damage) bool { return d.Remedy == "" }); i >= 0 {
 		way := "restore a backup"
 		if !e.lone {
@@ -149,7 +144,7 @@ func (e *examination) repair(ctx context.Context) (aside []string, err error) {
 	return append(aside, moved), nil
 }
 
-func (e *examination) close() (err error) {
+func (e *examination) Close() (err error) {
 	for _, s := range e.stores {
 		err = errors.Join(err, s.Close())
 	}

@@ -51,6 +51,8 @@ func Examine(ctx context.Context, dir string) (rescue.Survey, error) {
 
 func (s *survey) Damage() []rescue.Damage { return slices.Clone(s.damage) }
 
+func (s *survey) Partial() bool { return s.checkpoint == nil }
+
 func (s *survey) ID() string {
 	if s.checkpoint == nil {
 		return ""

@@ -72,7 +72,7 @@ func verify(cmd *cobra.Command, dir string) (found []broker.Damage, err error) {
 		if found, err = broker.Verify(ctx, dir); err != nil {
 			return err
 		}
-		if _, err := os.Stat(filepath.Join(dir, raftDir)); errors.Is(err, fs.ErrNotExist) {
+		if !hasRaft(dir) {
 			return nil
 		}
 		more, err := raft.Verify(ctx, filepath.Join(dir, raftDir))
@@ -83,6 +83,11 @@ func verify(cmd *cobra.Command, dir string) (found []broker.Damage, err error) {
 		err = fmt.Errorf("%w; stop the broker first", err)
 	}
 	return found, err
+}
+
+func hasRaft(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, raftDir))
+	return !errors.Is(err, fs.ErrNotExist)
 }
 
 func printDamage(cmd *cobra.Command, found []broker.Damage, remedies bool) error {
@@ -132,7 +137,11 @@ func repair(cmd *cobra.Command, dir string) error {
 	var aside []string
 	if has(cmd, "execute") && len(found) > 0 && !hopeless {
 		err = withProgress(cmd, "repairing", func(ctx context.Context) (err error) {
-			found, aside, err = broker.Repair(ctx, dir)
+			if found, aside, err = broker.Repair(ctx, dir); err != nil || !hasRaft(dir) {
+				return err
+			}
+			more, moved, err := raft.Repair(ctx, filepath.Join(dir, raftDir))
+			found, aside = append(found, more...), append(aside, moved...)
 			return err
 		})
 	}

@@ -81,6 +81,14 @@ func TestVerifyChecksARaftNode(t *testing.T) {
 	sh.run("verify")
 
 	node := filepath.Join(sh.target[1], raftDir)
+	for _, name := range []string{"format", "checkpoint"} {
+		flipByte(t, filepath.Join(node, name), 1)
+		flipByte(t, filepath.Join(sh.target[1], name), 1)
+	}
+	require.Equal(t, 4, strings.Count(sh.run("repair --execute"), "loses nothing"))
+	sh.run("verify")
+	require.Equal(t, "one\n", sh.all("orders"))
+
 	segments, err := filepath.Glob(filepath.Join(node, "raft-0", "*.log"))
 	require.NoError(t, err)
 	flipByte(t, segments[0], 62)

@@ -14,6 +14,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/backend"
 	"github.com/rillog/rillog/internal/rescue"
+	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
 
@@ -102,4 +103,18 @@ func TestAScrubReadsTheVoteInBolt(t *testing.T) {
 		require.ErrorContains(t, found[0].Err, path)
 	}
 	require.NoFileExists(t, path+".tmp")
+}
+
+func TestARepairChangesNothingWhileAnyDamageLacksARemedy(t *testing.T) {
+	simulate(t, 1, func(c *cluster) {
+		require.Equal(c, 4, c.live())
+		require.NoError(c, c.nodes[1].Close(c.ctx))
+		require.NoError(c, c.disk(1).FlipBit("/raft/checkpoint", 40))
+		require.NoError(c, c.disk(1).FlipBit("/raft/"+ballotName, 40))
+		files := c.disk(1).Files()
+		found, _, err := Repair(vfs.With(c.ctx, c.disk(1)), "/raft")
+		require.ErrorIs(c, err, rillog.ErrCorrupt)
+		require.Len(c, found, 2)
+		require.Equal(c, files, c.disk(1).Files())
+	})
 }

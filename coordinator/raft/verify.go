@@ -18,17 +18,31 @@ import (
 )
 
 // Verify checks the log, snapshot and vote in the directory of a node that is
-// closed, and changes nothing. It returns what broker.Verify does. No damage has
-// a remedy here: a node gets its state back from the others.
-func Verify(ctx context.Context, dir string) (found []rescue.Damage, err error) {
+// closed, and changes nothing. It returns what broker.Verify does. Only harmless
+// damage has a remedy here: a node gets its state back from the others.
+func Verify(ctx context.Context, dir string) ([]rescue.Damage, error) {
+	c, err := examine(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	return c.Damage(), c.Close()
+}
+
+// Repair carries out the remedies that [Verify] names, as broker.Repair does.
+func Repair(ctx context.Context, dir string) (found []rescue.Damage, aside []string, err error) {
+	return rescue.Repair(ctx, func() (rescue.Case, error) { return examine(ctx, dir) })
+}
+
+func examine(ctx context.Context, dir string) (rescue.Case, error) {
 	survey, err := log.Examine(ctx, dir)
 	if err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, survey.Close()) }()
-	found = survey.Damage()
+	found := survey.Damage()
 	for i := range found {
-		found[i].Remedy = ""
+		if !found[i].Harmless {
+			found[i].Remedy = ""
+		}
 	}
 	fsys, snapshot, vote := vfs.From(ctx), filepath.Join(dir, snapshotName), filepath.Join(dir, ballotName)
 	start, end := survey.Bounds(logName)
@@ -41,10 +55,10 @@ func Verify(ctx context.Context, dir string) (found []rescue.Damage, err error) 
 		if errors.Is(err, base.ErrCorrupt) {
 			found = append(found, rescue.Damage{File: []string{snapshot, vote}[i], Problem: err.Error()})
 		} else if err != nil {
-			return nil, vfs.Classify(err)
+			return nil, errors.Join(vfs.Classify(err), survey.Close())
 		}
 	}
-	return found, nil
+	return rescue.Amended{Survey: survey, Found: found}, nil
 }
 
 // snapshotIndex is 0 if there is no snapshot.

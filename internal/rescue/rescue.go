@@ -6,7 +6,10 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
+
+	"github.com/rillog/rillog/internal/base"
 )
 
 // Damage is one fault in a file.
@@ -39,11 +42,18 @@ func (d Damage) String() string {
 
 // Survey is what was found in a closed store, which stays locked until Close.
 type Survey interface {
-	Damage() []Damage
+	Case
 	// ID is the store's. It is empty if the damage hides what the store holds.
 	ID() string
 	// Bounds gives a log's start and end, or zeros if it was never written.
 	Bounds(name string) (start, end int64)
+}
+
+// Case is the damage in a directory, which stays locked until Close.
+type Case interface {
+	Damage() []Damage
+	// Partial says that some damage hides what else there may be.
+	Partial() bool
 	// Repair carries out the remedies, and names the files that it set aside. It may be called once.
 	Repair(ctx context.Context) (aside []string, err error)
 	Close() error
@@ -57,6 +67,14 @@ type Amended struct {
 
 // Damage implements Survey.
 func (a Amended) Damage() []Damage { return a.Found }
+
+// Repair implements Survey. It changes nothing if any damage lacks a remedy.
+func (a Amended) Repair(ctx context.Context) (aside []string, err error) {
+	if i := slices.IndexFunc(a.Found, func(d Damage) bool { return d.Remedy == "" }); i >= 0 {
+		return nil, fmt.Errorf("%w: there is no remedy here for %v", base.ErrCorrupt, a.Found[i])
+	}
+	return a.Survey.Repair(ctx)
+}
 
 // Store is an open store.
 type Store interface {
