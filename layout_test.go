@@ -53,6 +53,7 @@ var confined = map[string][]string{
 	"github.com/prometheus/":           {"broker/metrics", "cmd"},
 	module + "/internal/exhaustive":    {},
 	module + "/internal/conntest":      {},
+	module + "/internal/fuzzing":       {},
 	module + "/internal/zkserver":      {},
 	"github.com/magiconair/properties": {"cmd"},
 	"github.com/klauspost/compress/":   {"internal"},
