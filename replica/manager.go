@@ -51,6 +51,7 @@ type Manager struct {
 	mu        sync.RWMutex
 	replicas  map[metadata.TopicPartition]held
 	topics    map[metadata.TopicID]*heldTopic
+	named     map[string][]*heldTopic // several while a deleted topic's replicas remain
 	observers map[string]func(metadata.Leadership)
 	sessions  map[int32]*session // by follower
 }
@@ -80,7 +81,7 @@ func New(ctx context.Context, host metadata.Host, store *log.Store) *Manager {
 		followerThrottle: throttle{setting: "follower.replication.throttled.rate", broker: host.BrokerID},
 		host:             host, store: store, coder: batch.NewBoundedCoder(runtime.GOMAXPROCS(0)), wall: clock.From(ctx),
 		stopped: make(chan struct{}), ordering: make(chan struct{}, 1),
-		replicas: map[metadata.TopicPartition]held{}, topics: map[metadata.TopicID]*heldTopic{},
+		replicas: map[metadata.TopicPartition]held{}, topics: map[metadata.TopicID]*heldTopic{}, named: map[string][]*heldTopic{},
 		observers: map[string]func(metadata.Leadership){}, leaving: map[metadata.TopicPartition]*partition.Partition{},
 	}
 	m.life, m.end = context.WithCancelCause(context.WithoutCancel(ctx))

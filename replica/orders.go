@@ -109,6 +109,7 @@ func (m *Manager) hold(tp metadata.TopicPartition, h held) {
 	m.replicas[tp] = h
 	if m.topics[h.topicID] == nil {
 		m.topics[h.topicID] = &heldTopic{name: tp.Topic, partitions: map[int32]bool{}}
+		m.named[tp.Topic] = append(m.named[tp.Topic], m.topics[h.topicID])
 	}
 	m.topics[h.topicID].partitions[tp.Partition] = true
 }
@@ -121,6 +122,10 @@ func (m *Manager) release(tp metadata.TopicPartition) {
 		t := m.topics[h.topicID]
 		if delete(t.partitions, tp.Partition); len(t.partitions) == 0 {
 			delete(m.topics, h.topicID)
+			m.named[t.name] = slices.DeleteFunc(m.named[t.name], func(other *heldTopic) bool { return other == t })
+			if len(m.named[t.name]) == 0 {
+				delete(m.named, t.name)
+			}
 		}
 	}
 }
@@ -213,10 +218,7 @@ func (m *Manager) Configure(topic string, cfg *metadata.TopicConfig) {
 func (m *Manager) partitionsOf(topic string) (found []metadata.TopicPartition) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	for _, t := range m.topics {
-		if t.name != topic {
-			continue
-		}
+	for _, t := range m.named[topic] {
 		for id := range t.partitions {
 			found = append(found, metadata.TopicPartition{Topic: topic, Partition: id})
 		}

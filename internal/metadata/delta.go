@@ -2,7 +2,6 @@ package metadata
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 )
 
@@ -24,35 +23,34 @@ type Delta struct {
 }
 
 func (im *Image) with(controller int32, d Delta) *Image {
-	next := &Image{ClusterID: d.ClusterID, ControllerID: controller, Brokers: d.Brokers, Shared: cmp.Or(d.Shared, im.Shared),
-		byName: im.byName, byID: im.byID}
-	if d.Full || im.byName == nil {
-		next.byName, next.byID = make(map[string]*Topic, len(d.Pending)), make(map[TopicID]*Topic, len(d.Pending))
-		for _, name := range d.Pending {
-			next.put(name, im.byName[name])
+	kept := im
+	if d.Full {
+		kept = new(Image)
+	}
+	byName, byID := draftOf(kept.byName), draftOf(kept.byID)
+	put := func(name string, t *Topic) {
+		if old := byName.get(name); old != nil {
+			byID.set(string(old.ID[:]), nil)
 		}
-	} else if len(d.Topics)+len(d.Partitions) > 0 {
-		next.byName, next.byID = maps.Clone(im.byName), maps.Clone(im.byID)
+		if byName.set(name, t); t != nil {
+			byID.set(string(t.ID[:]), t)
+		}
+	}
+	if d.Full {
+		for _, name := range d.Pending {
+			put(name, im.Topic(name))
+		}
 	}
 	for name, t := range d.Topics {
-		next.put(name, t)
+		put(name, t)
 	}
 	for name, changed := range d.Partitions {
-		if t := next.byName[name]; t != nil {
-			next.put(name, t.with(changed))
+		if t := byName.get(name); t != nil {
+			put(name, t.with(changed))
 		}
 	}
-	return next
-}
-
-func (im *Image) put(name string, t *Topic) {
-	if old := im.byName[name]; old != nil {
-		delete(im.byID, old.ID)
-		delete(im.byName, name)
-	}
-	if t != nil {
-		im.byName[name], im.byID[t.ID] = t, t
-	}
+	return &Image{ClusterID: d.ClusterID, ControllerID: controller, Brokers: d.Brokers, Shared: cmp.Or(d.Shared, im.Shared),
+		byName: byName.topicIndex, byID: byID.topicIndex}
 }
 
 func (t Topic) with(changed map[int32]Partition) *Topic {

@@ -1,7 +1,6 @@
 package metadata
 
 import (
-	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -58,24 +57,24 @@ type Image struct {
 	Brokers      []Broker // sorted by id
 	// Shared is nil until the controller has sent it.
 	Shared *Shared
-	byName map[string]*Topic
-	byID   map[TopicID]*Topic
+	byName *topicIndex
+	byID   *topicIndex
 }
 
 // Topic returns nil if there is no such topic, or it is being deleted.
-func (im *Image) Topic(name string) *Topic { return im.byName[name] }
+func (im *Image) Topic(name string) *Topic { return im.byName.get(name) }
 
 // TopicByID is Topic, by id.
-func (im *Image) TopicByID(id TopicID) *Topic { return im.byID[id] }
+func (im *Image) TopicByID(id TopicID) *Topic { return im.byID.get(string(id[:])) }
 
 // Topics lists all topics by name.
 func (im *Image) Topics() []*Topic {
-	return slices.SortedFunc(maps.Values(im.byName), func(a, b *Topic) int { return strings.Compare(a.Name, b.Name) })
+	return slices.SortedFunc(im.byName.all(), func(a, b *Topic) int { return strings.Compare(a.Name, b.Name) })
 }
 
 // Partition reports false if there is no such topic or partition.
 func (im *Image) Partition(tp TopicPartition) (Partition, bool) {
-	t := im.byName[tp.Topic]
+	t := im.Topic(tp.Topic)
 	if t == nil || tp.Partition < 0 || int(tp.Partition) >= len(t.Partitions) {
 		return Partition{}, false
 	}

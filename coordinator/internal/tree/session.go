@@ -33,6 +33,8 @@ type Session struct {
 	events   []znode.Event
 	// created holds the paths where the session may own an ephemeral node.
 	created map[string]struct{}
+	// newcomers holds, for each large parent that NewChildren has listed, the children since.
+	newcomers map[string]map[string]struct{}
 }
 
 // Connect implements znode.Backend.
@@ -56,6 +58,8 @@ func (t *Tree) connect(h *Handle) *Session {
 		over:     make(chan struct{}),
 		watching: map[string]watches{},
 		created:  map[string]struct{}{},
+
+		newcomers: map[string]map[string]struct{}{},
 	}
 	t.sessions[s.id] = s
 	return s
@@ -81,7 +85,7 @@ func (t *Tree) endSession(id int64, reason error) {
 // end needs mu.
 func (t *Tree) end(s *Session, reason error) {
 	delete(t.sessions, s.id)
-	s.reason, s.watching, s.events = reason, nil, nil
+	s.reason, s.watching, s.events, s.newcomers = reason, nil, nil, nil
 	close(s.over)
 	s.wake()
 	t.ended = append(t.ended, s)
@@ -116,6 +120,7 @@ func (t *Tree) fire(event znode.Event) {
 		spent = childWatch
 	}
 	for _, s := range t.sessions {
+		s.noteNewcomer(event)
 		set := s.watching[event.Path]
 		if set&spent == 0 {
 			continue

@@ -58,7 +58,24 @@ func (v *view) handle(ctx context.Context, events []znode.Event) error {
 			nodes = append(nodes, event.Path)
 		}
 	}
-	return v.follow(ctx, nodes, parents)
+	unseen, err := v.readChildren(ctx, parents, v.newChildren)
+	if err != nil {
+		return err
+	}
+	return v.follow(ctx, append(nodes, unseen...), nil)
+}
+
+func (v *view) allChildren(ctx context.Context, parent string) ([]string, error) {
+	return v.conn.Children(ctx, parent, true)
+}
+
+// newChildren is for a parent that was listed before. It keeps the cost of a new
+// topic from growing with their number, except on ZooKeeper, which has no such call.
+func (v *view) newChildren(ctx context.Context, parent string) ([]string, error) {
+	if conn, ok := v.conn.(znode.Incremental); ok {
+		return conn.NewChildren(ctx, parent)
+	}
+	return v.allChildren(ctx, parent)
 }
 
 // follow reads nodes and the children of parents, and then all that is new below them.
@@ -68,9 +85,7 @@ func (v *view) follow(ctx context.Context, nodes, parents []string) error {
 		if err != nil {
 			return err
 		}
-		parents = append(parents, created...)
-		slices.Sort(parents)
-		if nodes, err = v.readChildren(ctx, slices.Compact(parents)); err != nil {
+		if nodes, err = v.readChildren(ctx, append(parents, created...), v.allChildren); err != nil {
 			return err
 		}
 		parents = nil
@@ -79,9 +94,11 @@ func (v *view) follow(ctx context.Context, nodes, parents []string) error {
 }
 
 // readChildren finds new nodes. One that has gone says so through its own watch.
-func (v *view) readChildren(ctx context.Context, parents []string) (unseen []string, err error) {
+func (v *view) readChildren(ctx context.Context, parents []string, list func(context.Context, string) ([]string, error)) (unseen []string, err error) {
+	slices.Sort(parents)
+	parents = slices.Compact(parents)
 	lists, err := readAll(v.conn, parents, func(parent string) ([]string, error) {
-		names, err := v.conn.Children(ctx, parent, true)
+		names, err := list(ctx, parent)
 		return names, unlessMissing(err)
 	})
 	for i, names := range lists {

@@ -46,6 +46,13 @@ type Distant interface {
 	Window() int
 }
 
+// Incremental is a Session that can spare its caller a long list of known children.
+type Incremental interface {
+	// NewChildren is Children with a watch, but may leave out those that have
+	// existed ever since its last call for the path.
+	NewChildren(ctx context.Context, path string) ([]string, error)
+}
+
 // Stat is what ZooKeeper keeps about a node. A zxid numbers a transaction.
 type Stat struct {
 	// Czxid created the node, Mzxid last wrote it, and Pzxid last changed its children.
