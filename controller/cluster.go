@@ -63,8 +63,9 @@ type topic struct {
 	config   *metadata.TopicConfig
 	deleting bool
 
-	// unreviewed counts its partitions in the reign's backlog.
-	unreviewed int
+	// unreviewed counts its partitions in the reign's backlog. Those from seen up
+	// to inherited are there without a mark of their own.
+	unreviewed, seen, inherited int
 	// behind says that it is due once they are reviewed.
 	behind bool
 }
@@ -79,6 +80,7 @@ type partition struct {
 	replicas []replica
 
 	// The rest, with the phases of the replicas, means something only in a reign.
+	// Between reigns it is as in a new partition.
 	phase      partitionPhase
 	unreviewed bool
 	// wish is the election that somebody has asked for.
@@ -109,6 +111,18 @@ func (c *cluster) asTold() *cluster {
 	next.applyAll(next.keys.hear(slices.Collect(maps.Values(c.keys.told))))
 	next.setMembers(c.members)
 	return next
+}
+
+// rest clears what a reign has left in the partitions, so that winning the next need not visit them.
+func (c *cluster) rest() {
+	for _, t := range c.topics {
+		for _, p := range t.partitions {
+			p.phase, p.unreviewed, p.wish, p.ends = partitionNew, false, noWish, nil
+			for i := range p.replicas {
+				p.replicas[i].phase = replicaNonexistent
+			}
+		}
+	}
 }
 
 // fold maps names that clash to one: by case, since they would share a

@@ -160,6 +160,7 @@ func (e *engine) stepDown(cause error) {
 	e.rebalance.Stop()
 	if e.life.Err() == nil {
 		e.cluster = e.cluster.asTold()
+		e.cluster.rest()
 	}
 }
 

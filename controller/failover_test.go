@@ -1,9 +1,13 @@
 package controller_test
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net"
+	"runtime"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"testing"
@@ -15,65 +19,73 @@ import (
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/raft"
 	"github.com/rillog/rillog/coordinator/watch"
+	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
-// BenchmarkFailover ends the controller of three brokers that each hold every
-// partition, on real disks and with Raft on loopback. From the moment that the
+// BenchmarkFailover has three brokers that each hold every partition and no logs,
+// on real disks and with Raft on loopback. It times the creation of the
+// partitions (ms-create), and then ends the controller. From the moment that the
 // successor's coordinator reports the election, it times a CreateTopic
 // (ms-to-serve), and the storing and sending of every partition's new state
 // (ms-to-settle). A watch backend reads the tree before it reports the election,
 // so ms-from-death also counts from the old controller's leaving to the reply.
+// Last it stops everything, and times the opening of the coordinators until a
+// CreateTopic (ms-restart). MiB is the live heap of all three before the failover.
 // Run it with -benchtime 1x.
 func BenchmarkFailover(b *testing.B) {
+	defer debug.SetGCPercent(debug.SetGCPercent(100))
 	for _, backend := range []struct {
 		name string
-		open func(*testing.B) []coordinator.Coordinator
+		on   func(*testing.B) opener
 	}{{"watch", sharedTree}, {"raft", raftNodes}} {
-		for _, partitions := range []int{1000, 100_000} {
+		for _, partitions := range []int{1000, 10_000, 100_000, 1_000_000} {
 			b.Run(fmt.Sprint(backend.name, "/", partitions), func(b *testing.B) {
-				var sum failoverTimes
-				for range b.N {
-					times := failOver(b, backend.open(b), partitions)
-					sum = failoverTimes{sum.serve + times.serve, sum.settle + times.settle, sum.fromDeath + times.fromDeath}
-				}
 				b.ReportMetric(0, "ns/op")
-				for unit, d := range map[string]time.Duration{"ms-to-serve": sum.serve, "ms-to-settle": sum.settle, "ms-from-death": sum.fromDeath} {
-					b.ReportMetric(d.Seconds()*1000/float64(b.N), unit)
-				}
+				open := backend.on(b)
+				failOver(b, open(), partitions)
+				runtime.GC()
+				restart(b, open, partitions+1)
 			})
 		}
 	}
 }
 
-type failoverTimes struct{ serve, settle, fromDeath time.Duration }
+// opener opens the same three coordinators each time.
+type opener func() []coordinator.Coordinator
 
-func sharedTree(b *testing.B) []coordinator.Coordinator {
-	first, err := watch.Open(b.Context(), watch.Config{Dir: b.TempDir()})
-	require.NoError(b, err)
-	handles := []coordinator.Coordinator{first}
-	for range 2 {
-		handle, err := first.Share()
+func sharedTree(b *testing.B) opener {
+	dir := b.TempDir()
+	return func() []coordinator.Coordinator {
+		first, err := watch.Open(b.Context(), watch.Config{Dir: dir})
 		require.NoError(b, err)
-		handles = append(handles, handle)
+		handles := []coordinator.Coordinator{first}
+		for range 2 {
+			handle, err := first.Share()
+			require.NoError(b, err)
+			handles = append(handles, handle)
+		}
+		return handles
 	}
-	return handles
 }
 
-func raftNodes(b *testing.B) (nodes []coordinator.Coordinator) {
-	peers, listeners := map[int32]string{}, make([]net.Listener, 3)
-	for i := range listeners {
-		var err error
-		listeners[i], err = new(net.ListenConfig).Listen(b.Context(), "tcp", "127.0.0.1:0")
-		require.NoError(b, err)
-		peers[int32(i)] = listeners[i].Addr().String()
+func raftNodes(b *testing.B) opener {
+	dirs, peers := []string{b.TempDir(), b.TempDir(), b.TempDir()}, map[int32]string{}
+	return func() (nodes []coordinator.Coordinator) {
+		listeners := make([]net.Listener, len(dirs))
+		for i := range listeners {
+			var err error
+			listeners[i], err = new(net.ListenConfig).Listen(b.Context(), "tcp", cmp.Or(peers[int32(i)], "127.0.0.1:0"))
+			require.NoError(b, err)
+			peers[int32(i)] = listeners[i].Addr().String()
+		}
+		for i, listener := range listeners {
+			node, err := raft.Open(b.Context(), raft.Config{Dir: dirs[i], ID: int32(i), Peers: peers, Listener: listener})
+			require.NoError(b, err)
+			nodes = append(nodes, node)
+		}
+		return nodes
 	}
-	for i, listener := range listeners {
-		node, err := raft.Open(b.Context(), raft.Config{Dir: b.TempDir(), ID: int32(i), Peers: peers, Listener: listener})
-		require.NoError(b, err)
-		nodes = append(nodes, node)
-	}
-	return nodes
 }
 
 // viewer is a broker that keeps an image and no replicas.
@@ -94,70 +106,117 @@ func (v *viewer) UpdateMetadata(_ context.Context, s metadata.Stamp, d metadata.
 	return nil
 }
 
-func failOver(b *testing.B, handles []coordinator.Coordinator, partitions int) failoverTimes {
-	ctx := b.Context()
+// Survey answers the controller's greeting, which asks about no replica.
+func (v *viewer) Survey(_ context.Context, _ metadata.Stamp, replicas []metadata.ReplicaRef) ([]metadata.LogEnd, error) {
+	return make([]metadata.LogEnd, len(replicas)), nil
+}
+
+// trio is a viewer and a candidate for controller on each coordinator.
+type trio struct {
+	*testing.B
+	handles []coordinator.Coordinator
+	nodes   []*node // those that run
+}
+
+func startTrio(b *testing.B, handles []coordinator.Coordinator) *trio {
+	c := &trio{B: b, handles: handles}
 	viewers := []*viewer{{view: metadata.NewView()}, {view: metadata.NewView()}, {view: metadata.NewView()}}
-	var nodes []*node
 	for i, handle := range handles {
 		n := &node{coord: &tapped{Coordinator: handle}, host: metadata.Candidate{Self: metadata.Broker{ID: int32(i)}, Directory: fmt.Sprint(i),
 			View: viewers[i].view, Reach: func(to metadata.Broker) (metadata.Peer, error) { return viewers[to.ID], nil }}}
 		var err error
-		n.Authority, err = controller.Start(ctx, n.coord, n.host)
+		n.Authority, err = controller.Start(b.Context(), n.coord, n.host)
 		require.NoError(b, err)
-		nodes = append(nodes, n)
+		c.nodes = append(c.nodes, n)
 	}
-	defer func(all []*node) {
-		for _, n := range all {
-			n.halt()
-		}
-		for _, handle := range handles {
-			require.NoError(b, handle.Close(ctx))
-		}
-	}(slices.Clone(nodes))
-
-	await := func(holds func(*node) bool) *node {
-		for deadline := time.Now().Add(2 * time.Minute); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
-			if i := slices.IndexFunc(nodes, holds); i >= 0 {
-				return nodes[i]
-			}
-		}
-		b.Fatal("no controller got there")
-		return nil
-	}
-	settled := func(n *node) bool {
-		var lives []metadata.Life
-		for _, other := range nodes {
-			lives = append(lives, metadata.Life{ID: other.host.Self.ID, Epoch: other.host.View.BrokerEpoch()})
-		}
-		return controller.Settled(ctx, n.Authority, lives)
-	}
-	old := await(settled)
-	for i := range partitions / 1000 {
-		_, err := old.CreateTopic(ctx, spec(fmt.Sprint("topic-", i), 1000))
-		require.NoError(b, err)
-	}
-	require.Same(b, old, await(settled))
-	time.Sleep(time.Second) // for the standbys to hear the last of the setting up
-
-	nodes = slices.DeleteFunc(nodes, func(n *node) bool { return n == old })
-	died := time.Now()
-	old.halt()
-	successor := await(func(n *node) bool { won := n.coord.won.Load(); return won != nil && won.After(died) })
-	await(func(n *node) bool {
-		_, err := successor.CreateTopic(ctx, spec("probe", 1))
-		return err == nil
-	})
-	won := *successor.coord.won.Load()
-	times := failoverTimes{serve: time.Since(won), fromDeath: time.Since(died)}
-	await(settled)
-	times.settle = time.Since(won)
-	stats, err := successor.Stats(ctx)
-	require.NoError(b, err)
-	require.Equal(b, [2]int{partitions + 1, 0}, [2]int{stats.Partitions, stats.OfflinePartitions})
-	return times
+	return c
 }
 
-// Survey answers the controller's greeting, which asks about no replica.
-func (v *viewer) Survey(_ context.Context, _ metadata.Stamp, replicas []metadata.ReplicaRef) ([]metadata.LogEnd, error) {
-	return make([]metadata.LogEnd, len(replicas)), nil
+func (c *trio) stop() {
+	// The controller goes last, or another would take over.
+	for _, elected := range []bool{false, true} {
+		for _, n := range c.nodes {
+			if elected == (n.coord.won.Load() != nil) {
+				n.halt()
+			}
+		}
+	}
+	for _, handle := range c.handles {
+		require.NoError(c, handle.Close(c.Context()))
+	}
+}
+
+func (c *trio) await(holds func(*node) bool) *node {
+	for deadline := time.Now().Add(10 * time.Minute); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+		if i := slices.IndexFunc(c.nodes, holds); i >= 0 {
+			return c.nodes[i]
+		}
+	}
+	c.Fatal("no controller got there")
+	return nil
+}
+
+func (c *trio) settled(n *node) bool {
+	var lives []metadata.Life
+	for _, other := range c.nodes {
+		lives = append(lives, metadata.Life{ID: other.host.Self.ID, Epoch: other.host.View.BrokerEpoch()})
+	}
+	return controller.Settled(c.Context(), n.Authority, lives)
+}
+
+// create returns the controller that has the topic.
+func (c *trio) create(topic string, partitions int32) *node {
+	return c.await(func(n *node) bool {
+		if n.coord.won.Load() == nil {
+			return false
+		}
+		_, err := n.CreateTopic(c.Context(), spec(topic, partitions))
+		return err == nil || errors.Is(err, base.ErrTopicExists)
+	})
+}
+
+func (c *trio) report(unit string, since time.Time) {
+	c.ReportMetric(time.Since(since).Seconds()*1000, unit)
+}
+
+func failOver(b *testing.B, handles []coordinator.Coordinator, partitions int) {
+	c := startTrio(b, handles)
+	defer c.stop()
+	c.await(c.settled)
+	began := time.Now()
+	for i := range partitions / 1000 {
+		c.create(fmt.Sprint("topic-", i), 1000)
+	}
+	old := c.await(c.settled)
+	c.report("ms-create", began)
+	time.Sleep(time.Second) // for the standbys to hear the last of the setting up
+	runtime.GC()
+	var memory runtime.MemStats
+	runtime.ReadMemStats(&memory)
+	b.ReportMetric(float64(memory.HeapAlloc)/(1<<20), "MiB")
+
+	c.nodes = slices.DeleteFunc(c.nodes, func(n *node) bool { return n == old })
+	died := time.Now()
+	old.halt()
+	successor := c.create("probe", 1)
+	won := *successor.coord.won.Load()
+	c.report("ms-to-serve", won)
+	c.report("ms-from-death", died)
+	c.await(c.settled)
+	c.report("ms-to-settle", won)
+	stats, err := successor.Stats(b.Context())
+	require.NoError(b, err)
+	require.Equal(b, [3]int{partitions + 1, 0, 2}, [3]int{stats.Partitions, stats.OfflinePartitions, int(stats.Epoch)},
+		"partitions, those offline, and controllers so far")
+}
+
+func restart(b *testing.B, open opener, partitions int) {
+	began := time.Now()
+	c := startTrio(b, open())
+	defer c.stop()
+	n := c.create("second-probe", 1)
+	c.report("ms-restart", began)
+	stats, err := n.Stats(b.Context())
+	require.NoError(b, err)
+	require.Equal(b, partitions+1, stats.Partitions)
 }

@@ -32,8 +32,11 @@ type reign struct {
 	roster  roster
 	waiters []waiter
 
-	// leaderless and backlog hold the partitions to review, the former first.
-	leaderless, backlog []*partition
+	// These hold the partitions to review, in this order. unseen has whole topics,
+	// so that taking over costs nothing for each partition.
+	leaderless []*partition
+	unseen     []*topic
+	backlog    []*partition
 	// due holds the topics whose deletion or assignment may have a step to take.
 	due       map[*topic]none
 	deletions map[*topic]*deletion
@@ -115,13 +118,9 @@ func (r *reign) takeUp(t *topic) {
 		_, err := metadata.ParseTopicConfig(r.cluster.defaults, t.settings)
 		r.host.Logger.Error("topic is offline until its settings are corrected", "topic", t.name, "error", err)
 	}
-	t.unreviewed = len(t.partitions)
-	r.backlog = append(r.backlog, t.partitions...)
-	for _, p := range t.partitions {
-		p.phase, p.unreviewed, p.wish, p.ends = partitionNew, true, noWish, nil
-		for i := range p.replicas {
-			p.replicas[i].phase = replicaNonexistent
-		}
+	t.unreviewed, t.seen, t.inherited = len(t.partitions), 0, len(t.partitions)
+	if t.inherited > 0 {
+		r.unseen = append(r.unseen, t)
 	}
 }
 

@@ -25,7 +25,7 @@ type decision struct {
 
 // reconsider puts a partition in the backlog.
 func (r *reign) reconsider(p *partition) {
-	if p.unreviewed {
+	if i := int(p.index); p.unreviewed || p.topic.seen <= i && i < p.topic.inherited {
 		return
 	}
 	p.unreviewed = true
@@ -37,10 +37,19 @@ func (r *reign) reconsider(p *partition) {
 	}
 }
 
-func (r *reign) hasBacklog() bool { return len(r.leaderless)+len(r.backlog)+len(r.due) > 0 }
+func (r *reign) hasBacklog() bool {
+	return len(r.leaderless)+len(r.unseen)+len(r.backlog)+len(r.due) > 0
+}
 
 // nextInBacklog returns nil at the end.
 func (r *reign) nextInBacklog() *partition {
+	if len(r.leaderless) == 0 && len(r.unseen) > 0 {
+		t := r.unseen[0]
+		if t.seen, t.unreviewed = t.seen+1, t.unreviewed-1; t.seen == t.inherited {
+			r.unseen[0], r.unseen = nil, r.unseen[1:]
+		}
+		return t.partitions[t.seen-1]
+	}
 	queue := &r.leaderless
 	if len(*queue) == 0 {
 		queue = &r.backlog
