@@ -256,7 +256,7 @@ func TestBadInputIsRefusedByName(t *testing.T) {
 
 		_, err = f.Enqueue(ctx, "job", queue.ID(strings.Repeat("i", 256)))
 		want(err, rillog.ErrInvalidRecord, "id")
-		_, err = f.EnqueueMany(ctx, []queue.Item[string]{item("fine"), item(strings.Repeat("x", 1_000_000))})
+		_, err = f.EnqueueMany(ctx, []queue.Item[string]{item("fine"), item(strings.Repeat("x", 1_000_000-1))})
 		want(err, rillog.ErrRecordTooLarge, "item 1")
 		floats, err := queue.Open[float64](ctx, f.conn, f.name, queue.Config{})
 		require.NoError(t, err)

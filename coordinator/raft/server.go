@@ -106,9 +106,16 @@ func (c *Coordinator) status() *status {
 	}
 }
 
-func (c *Coordinator) readSnapshot(conn net.Conn, size int64, keep bool) (data []byte, err error) {
+func checkSnapshotSize(size int64) error {
 	if size > maxSnapshot {
-		return nil, fmt.Errorf("%w: a snapshot of %d bytes, and the limit is %d", base.ErrInvalidRequest, size, maxSnapshot)
+		return fmt.Errorf("%w: a snapshot of %d bytes, and the limit is %d", base.ErrInvalidRequest, size, maxSnapshot)
+	}
+	return nil
+}
+
+func (c *Coordinator) readSnapshot(conn net.Conn, size int64, keep bool) (data []byte, err error) {
+	if err := checkSnapshotSize(size); err != nil {
+		return nil, err
 	}
 	for size > 0 {
 		if err := allow(conn, c.cfg.SessionTimeout); err != nil {

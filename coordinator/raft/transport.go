@@ -80,6 +80,10 @@ func (t *transport) RequestPreVote(_ hraft.ServerID, to hraft.ServerAddress, req
 }
 
 func (t *transport) InstallSnapshot(_ hraft.ServerID, to hraft.ServerAddress, req *hraft.InstallSnapshotRequest, resp *hraft.InstallSnapshotResponse, r io.Reader) error {
+	// The other node would only hang up, which tells nobody why.
+	if err := checkSnapshotSize(req.Size); err != nil {
+		return err
+	}
 	data, err := io.ReadAll(r)
 	if err != nil {
 		return err

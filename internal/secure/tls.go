@@ -94,8 +94,12 @@ func readPEM(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close() //nolint:errcheck // only read
-	data, err := io.ReadAll(io.LimitReader(file, maxPEMBytes))
-	if err == nil && !bytes.Contains(data, []byte("-----BEGIN ")) {
+	data, err := io.ReadAll(io.LimitReader(file, maxPEMBytes+1))
+	switch {
+	case err != nil:
+	case len(data) > maxPEMBytes:
+		err = fmt.Errorf("%s is larger than %d bytes", path, maxPEMBytes)
+	case !bytes.Contains(data, []byte("-----BEGIN ")):
 		err = fmt.Errorf("%s is not in PEM format; a JKS or PKCS12 store must be converted", path)
 	}
 	return data, err

@@ -104,8 +104,10 @@ func (a Admin) checkEdits(name string, edits []userEdit) error {
 			return fmt.Errorf("%w: the password of %q is in the broker's configuration", base.ErrUnacceptableCredential, name)
 		case e.to.Iterations < secure.MinIterations || e.to.Iterations > secure.MaxIterations:
 			return fmt.Errorf("%w: iterations must be from %d to %d", base.ErrUnacceptableCredential, secure.MinIterations, secure.MaxIterations)
-		case len(e.to.Salt) == 0 || len(e.to.Salt) > maxSaltBytes || len(e.to.SaltedPassword) != s.Hash().Size():
-			return fmt.Errorf("%w: the salt or the salted password has the wrong size", base.ErrUnacceptableCredential)
+		case len(e.to.Salt) == 0 || len(e.to.Salt) > maxSaltBytes:
+			return fmt.Errorf("%w: a salt has from 1 to %d bytes, not %d", base.ErrUnacceptableCredential, maxSaltBytes, len(e.to.Salt))
+		case len(e.to.SaltedPassword) != s.Hash().Size():
+			return fmt.Errorf("%w: a salted password of %s has %d bytes, not %d", base.ErrUnacceptableCredential, s.Name, s.Hash().Size(), len(e.to.SaltedPassword))
 		}
 		seen[e.mechanism] = true
 	}

@@ -43,7 +43,7 @@ func (m *machine) checkJoin(req Join) error {
 	case len(req.Protocols) > maxProtocols:
 		return fmt.Errorf("%w: more than %d protocols", base.ErrInvalidRequest, maxProtocols)
 	case len(req.ProtocolType) > maxName || slices.ContainsFunc(req.Protocols, longName) || req.InstanceID != nil && len(*req.InstanceID) > maxName:
-		return fmt.Errorf("%w: an instance id or protocol name is over %d bytes", base.ErrInvalidRequest, maxName)
+		return fmt.Errorf("%w: an instance id, protocol type or protocol name is over %d bytes", base.ErrInvalidRequest, maxName)
 	}
 	return nil
 }

@@ -1,0 +1,40 @@
+package raft
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	hraft "github.com/hashicorp/raft"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rillog/rillog/coordinator"
+	"github.com/rillog/rillog/internal/base"
+)
+
+func TestSizesAreTakenAtTheirLimitsAndRefusedJustPast(t *testing.T) {
+	for limit, try := range map[int]func(n int) error{
+		4 << 10: func(n int) error {
+			return checkMember(coordinator.Member{Host: "h", Directory: "d", Rack: strings.Repeat("r", n-2)})
+		},
+		1 << 30: func(n int) error { return checkSnapshotSize(int64(n)) },
+		16 << 20: func(n int) error {
+			_, err := readFrame[request](bytes.NewReader(binary.BigEndian.AppendUint32(nil, uint32(n))))
+			if errors.Is(err, base.ErrCorrupt) {
+				return nil // it went on to read what is not there
+			}
+			return err
+		},
+	} {
+		require.NoError(t, try(limit))
+		require.ErrorContains(t, try(limit+1), fmt.Sprint(limit))
+	}
+}
+
+func TestALeaderSaysWhyASnapshotCannotBeSent(t *testing.T) {
+	err := new(transport).InstallSnapshot("", "", &hraft.InstallSnapshotRequest{Size: 1<<30 + 1}, nil, strings.NewReader(""))
+	require.ErrorContains(t, err, "the limit is 1073741824")
+}
