@@ -20,13 +20,17 @@ func TestMain(m *testing.M) {
 func TestEveryRowRunsAndLeavesNothingBehind(t *testing.T) {
 	for name, lines := range map[string]int{
 		"one": 1, "senders": 2, "crowd": 1, "tail": 1, "bulk": 1, "nosync": 1, "read": 2, "open": 2, "idle": 1, "heap": 1,
-		"stream": 1, "replicas": 1, "failover": 2,
+		"stream": 1, "replicas": 1, "failover": 2, "elections": 3, "tcp-senders": 1, "tcp-bulk": 5, "tcp-launch": 1,
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
-			args := strings.Fields("-time 30ms -pairs 1 -size 100 -partitions 3 -stored 1 -unread 2 -idle 5 -dir")
+			args := strings.Fields("-time 30ms -soak 100ms -pairs 1 -size 100 -partitions 3 -stored 1 -unread 2 -idle 5 -dir")
+			args = append(args, dir)
+			if strings.HasPrefix(name, "tcp-") && os.Getenv(classpathVariable) == "" {
+				args = append(args, "-alone")
+			}
 			var out strings.Builder
-			require.NoError(t, run(t.Context(), append(args, dir, name), &out, io.Discard))
+			require.NoError(t, run(t.Context(), append(args, name), &out, io.Discard))
 			assert.Equal(t, lines, strings.Count(out.String(), "| 100 B |"), out.String())
 			left, err := os.ReadDir(dir)
 			require.NoError(t, err)
@@ -36,7 +40,11 @@ func TestEveryRowRunsAndLeavesNothingBehind(t *testing.T) {
 }
 
 func TestBadArgumentsAreNamed(t *testing.T) {
-	for args, want := range map[string]string{"nonesuch": `"nonesuch"`, "-size 7": "at least 8", "-pairs 0": "-pairs"} {
+	for args, want := range map[string]string{
+		"nonesuch": `"nonesuch"`, "-size 7": "at least 8", "-pairs 0": "-pairs", "-draw": "needs -results", "-draw one": "runs no rows",
+		"-alone -chart c.svg": "no ratios", "-page go.mod one": "has no table", "-chart absent/c.svg one": "no such file",
+		"-results go.mod one": "go.mod, line 1", "-results absent.jsonl -draw": "no results",
+	} {
 		assert.ErrorContains(t, run(t.Context(), strings.Fields(args), io.Discard, io.Discard), want)
 	}
 }

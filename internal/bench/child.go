@@ -22,11 +22,13 @@ const jobVariable = "RILLOG_BENCH_JOB"
 const lineEndProfiles = "end profiles"
 
 const (
-	taskOpen  = "open"
-	taskWrite = "write"
-	taskIdle  = "idle"
-	taskServe = "serve"
-	taskNode  = "node"
+	taskOpen   = "open"
+	taskWrite  = "write"
+	taskIdle   = "idle"
+	taskServe  = "serve"
+	taskNode   = "node"
+	taskListen = "listen"
+	taskSpin   = "spin"
 )
 
 type job struct {
@@ -40,7 +42,11 @@ type report struct {
 	Figure  float64
 	Records uint64
 	Addr    string
-	Leads   bool
+	// Leads marks Rillog's controller, or the leader of JetStream's first stream.
+	Leads bool
+	// These are as one of Rillog's nodes sees them.
+	RaftLeader, Controller    int32
+	RaftTerm, ControllerEpoch int64
 }
 
 // runIfChild does not return in a child process.
@@ -94,6 +100,10 @@ func work(text string) (err error) {
 		return serve(ctx, j, asked, tell)
 	case taskNode:
 		return runNode(ctx, j, asked, tell)
+	case taskListen:
+		return listen(ctx, j)
+	case taskSpin:
+		return spin(ctx)
 	default:
 		return fmt.Errorf("unknown task %q", j.Task)
 	}

@@ -26,11 +26,10 @@ type seat struct {
 
 func loopback(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port)) }
 
-// node is a running member of a cluster. Its leads says whether it is Rillog's
-// controller, or the leader of JetStream's first stream.
+// node is a running member of a cluster.
 type node struct {
-	leads func() (bool, error)
-	close func() error
+	status func() (report, error)
+	close  func() error
 }
 
 // runNode reports once the node is ready, and then whenever it is asked.
@@ -47,7 +46,7 @@ func runNode(ctx context.Context, j job, asked <-chan struct{}, tell func(report
 		select {
 		case <-asked:
 			var r report
-			if r.Leads, err = n.leads(); err == nil {
+			if r, err = n.status(); err == nil {
 				err = tell(r)
 			}
 		case <-ctx.Done():
@@ -68,16 +67,22 @@ func startRillogNode(ctx context.Context, dir string, s seat) (n node, err error
 	if cfg.Listener, err = net.Listen("tcp", loopback(s.Clients[s.ID-1])); err != nil {
 		return n, err
 	}
-	if cfg.Coordinator, err = raft.Open(ctx, raftConfig); err != nil {
+	quorum, err := raft.Open(ctx, raftConfig)
+	if err != nil {
 		return n, err
 	}
+	cfg.Coordinator = quorum
 	b, err := broker.Open(ctx, cfg)
 	if err != nil {
 		return n, err
 	}
-	n.leads = func() (bool, error) {
+	n.status = func() (report, error) {
 		stats, err := b.Controller().Stats(ctx)
-		return stats.ActiveController == s.ID, err
+		leader, term := quorum.Leader()
+		return report{
+			Leads:      stats.ActiveController == s.ID,
+			RaftLeader: leader, RaftTerm: int64(term), Controller: stats.ActiveController, ControllerEpoch: int64(stats.Epoch),
+		}, err
 	}
 	n.close = func() error { return b.Close(context.WithoutCancel(ctx)) }
 	return n, b.Ready(ctx)
@@ -98,8 +103,8 @@ func startJetStreamNode(ctx context.Context, dir string, s seat) (node, error) {
 	}
 	srv.Start()
 	n := node{
-		leads: func() (bool, error) {
-			return srv.JetStreamIsStreamLeader(server.DEFAULT_GLOBAL_ACCOUNT, streamName(0)), nil
+		status: func() (report, error) {
+			return report{Leads: srv.JetStreamIsStreamLeader(server.DEFAULT_GLOBAL_ACCOUNT, streamName(0))}, nil
 		},
 		close: func() error { srv.Shutdown(); srv.WaitForShutdown(); return nil },
 	}

@@ -1,5 +1,6 @@
-// Bench measures Rillog beside its peers, and prints a Markdown
-// table. See docs/performance.md for the method. It runs on Linux.
+// Bench measures Rillog beside its peers, and prints a Markdown table. It can
+// keep the figures, and draw a chart of them.
+// See docs/performance.md for the method. It runs on Linux.
 //
 //	go -C internal/bench run . [flags] [row]...
 package main
@@ -12,6 +13,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -30,7 +32,10 @@ type bench struct {
 	unreadMB   int64
 	idle       int
 	jobs       uint64
+	soak       time.Duration
+	outputs    outputs
 	alone      bool
+	tuning     kafkaTuning
 	profiles   profiles
 	// dir holds every store, and is removed at the end.
 	dir string
@@ -42,10 +47,12 @@ type bench struct {
 // group is one or more rows that share their runs or their stores.
 type group struct {
 	names []string
-	// optional groups have no floor, and run only when asked for.
+	// optional groups have no floor or take long, and run only when asked for.
 	optional bool
 	run      func(*bench, context.Context) ([]row, error)
 }
+
+func (g group) String() string { return strings.Join(g.names, ", ") }
 
 func groups() []group {
 	return []group{
@@ -60,9 +67,11 @@ func groups() []group {
 		{names: []string{"heap"}, run: (*bench).unreadHeap},
 		{names: []string{"replicas"}, run: (*bench).replicated},
 		{names: []string{"failover"}, run: (*bench).failover},
+		{names: []string{"elections"}, run: (*bench).elections, optional: true},
 		{names: []string{"queue"}, run: (*bench).queueRate},
 		{names: []string{"backlog"}, run: (*bench).queueHeap},
 		{names: []string{"stream"}, run: (*bench).exactlyOnce},
+		{names: []string{"tcp-senders", "tcp-bulk", "tcp-launch"}, run: (*bench).overTCP, optional: true},
 	}
 }
 
@@ -84,24 +93,40 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 	flags.DurationVar(&b.duration, "time", 3*time.Second, "length of each run")
 	flags.IntVar(&b.pairs, "pairs", 5, "runs of each side")
 	flags.Func("size", "value sizes in bytes, with commas (default 100,1024)", numbers(&b.sizes, stampBytes))
-	flags.Func("partitions", "partition counts for senders, crowd, tail and bulk, with commas (default: the row's own)", numbers(&b.partitions, 1))
+	flags.Func("partitions", "partition counts for the rows that take them, with commas (default: the row's own)", numbers(&b.partitions, 1))
 	flags.IntVar(&b.streams, "streams", 1, "JetStream streams for senders")
 	flags.Int64Var(&b.storedMB, "stored", 1000, "MB of values for read and open")
 	flags.Int64Var(&b.unreadMB, "unread", 10000, "MB of values for heap")
 	flags.IntVar(&b.idle, "idle", 1000, "partitions for idle")
 	flags.Uint64Var(&b.jobs, "jobs", 1_000_000, "jobs for backlog")
+	flags.DurationVar(&b.soak, "soak", 10*time.Minute, "length of elections")
 	flags.BoolVar(&b.alone, "alone", false, "run Rillog without its peers")
-	all := flags.Bool("all", false, "also run the rows that have no floor")
+	all := flags.Bool("all", false, "also run elections, and the rows that have no floor")
+	draw := flags.Bool("draw", false, "run nothing, and draw from -results")
+	b.outputs.addFlags(flags)
+	b.tuning.addFlags(flags)
 	parent := flags.String("dir", os.TempDir(), "directory on the disk to measure")
 	b.profiles.addFlags(flags)
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
-	if b.duration <= 0 || min(b.pairs, b.streams, b.idle) < 1 || min(b.storedMB, b.unreadMB) < 1 || b.jobs == 0 {
-		return errors.New("-time, -pairs, -streams, -stored, -unread, -idle and -jobs must be positive")
+	if min(b.duration, b.soak) <= 0 || min(b.pairs, b.streams, b.idle) < 1 || min(b.storedMB, b.unreadMB) < 1 || b.jobs == 0 {
+		return errors.New("-time, -soak, -pairs, -streams, -stored, -unread, -idle and -jobs must be positive")
 	}
 	if b.chosen, err = choose(flags.Args(), *all); err != nil {
 		return err
+	}
+	switch {
+	case b.alone && b.outputs != outputs{}:
+		return errors.New("-alone gives no ratios for -results, -chart or -page")
+	case *draw && (*all || flags.NArg() > 0):
+		return errors.New("-draw runs no rows")
+	}
+	if err := b.outputs.check(); err != nil {
+		return err
+	}
+	if *draw {
+		return b.outputs.redraw(stdout)
 	}
 	if b.dir, err = os.MkdirTemp(*parent, "rillog-bench-"); err != nil {
 		return err
@@ -116,20 +141,30 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 }
 
 // runGroups prints the table last, so that progress does not break it up. A
-// group that fails costs only its own rows.
+// group that fails or is interrupted costs only its own rows.
 func (b *bench) runGroups(ctx context.Context, out io.Writer) (failed error) {
+	setup := fmt.Sprintf("%s on %s/%s with %d CPUs, %s of %v",
+		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0), plural(b.pairs, "pair"), b.duration)
 	var table []row
 	for _, g := range groups() {
-		if ctx.Err() == nil && slices.ContainsFunc(g.names, b.wants) {
-			rows, err := g.run(b, ctx)
-			if err != nil {
-				failed = errors.Join(failed, fmt.Errorf("%s: %w", strings.Join(g.names, ", "), err))
-			}
-			table = append(table, rows...)
+		if ctx.Err() != nil || !slices.ContainsFunc(g.names, b.wants) {
+			continue
 		}
+		start := time.Now()
+		rows, err := g.run(b, ctx)
+		for i := range rows {
+			r := &rows[i]
+			r.group, r.setup = g.String(), strings.TrimSuffix(setup+", "+r.setup, ", ")
+			r.ours, r.theirs = rounded(r.ours), rounded(r.theirs)
+		}
+		if err = errors.Join(err, b.outputs.keep(rows)); err != nil {
+			failed = errors.Join(failed, fmt.Errorf("%v: %w", g, err))
+		}
+		table = append(table, rows...)
+		_, _ = fmt.Fprintf(b.progress, "%v took %v\n", g, time.Since(start).Round(time.Second))
 	}
-	_, err := io.WriteString(out, b.heading()+render(table))
-	return errors.Join(failed, err)
+	_, err := io.WriteString(out, heading(table)+render(table))
+	return errors.Join(failed, err, b.outputs.draw(table))
 }
 
 func (b *bench) wants(name string) bool { return slices.Contains(b.chosen, name) }

@@ -31,12 +31,14 @@ func (b *bench) failover(ctx context.Context) (rows []row, err error) {
 		return b.fresh(spec{Kind: kind, Size: size, Partitions: 1, Cluster: true, OnController: onController}, b.outage)
 	}
 	leader, controller, theirs := enter(kindRillog, false), enter(kindRillog, true), enter(kindJetStream, false)
-	err = b.interleave(ctx, "failover", leader, controller, theirs)
+	if err := b.interleave(ctx, "failover", leader, controller, theirs); err != nil {
+		return nil, err
+	}
 	r := row{peer: "JetStream, three replicas", unit: "ms", size: size, theirs: theirs.figures, floor: atMost(1), goal: atMost(0.4)}
 	rows = []row{r, r}
 	rows[0].title, rows[0].ours = "SIGKILL of the leader to the next acknowledgement", leader.figures
 	rows[1].title, rows[1].ours = "The same, when it was also the controller", controller.figures
-	return rows, err
+	return rows, nil
 }
 
 // outage warms the cluster, kills its leader, and times one send from the kill.

@@ -37,6 +37,7 @@ const (
 	kindRillog    = "rillog"
 	kindJetStream = "jetstream"
 	kindPebble    = "pebble"
+	kindKafka     = "kafka"
 	kindFile      = "file"
 )
 

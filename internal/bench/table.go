@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"math"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,38 +15,59 @@ type row struct {
 	ours, theirs      []float64
 	// The bars apply to the ratio, or to our figure in a row without a peer.
 	floor, goal bar
+	// group took the figures, and setup says on what.
+	group, setup string
 }
 
 // bar is a limit for small values and one for values of 1 KiB and more. Its
 // zero value means that there is none.
 type bar struct {
-	small, large float64
-	ceiling      bool
+	Small   float64 `json:"small"`
+	Large   float64 `json:"large"`
+	Ceiling bool    `json:"ceiling,omitzero"`
 }
 
-func atLeast(small, large float64) bar { return bar{small: small, large: large} }
-func atMost(limit float64) bar         { return bar{small: limit, large: limit, ceiling: true} }
+func atLeast(small, large float64) bar { return bar{Small: small, Large: large} }
+func atMost(limit float64) bar         { return bar{Small: limit, Large: limit, Ceiling: true} }
+
+func (b bar) limit(size int) float64 {
+	if size >= 1024 {
+		return b.Large
+	}
+	return b.Small
+}
+
+func (b bar) met(figure float64, size int) bool {
+	if b.Ceiling {
+		return figure <= b.limit(size)
+	}
+	return figure >= b.limit(size)
+}
 
 func (b bar) judge(figure float64, size int) string {
 	if b == (bar{}) {
 		return ""
 	}
-	limit := b.small
-	if size >= 1024 {
-		limit = b.large
-	}
-	sign, met := "≥", figure >= limit
-	if b.ceiling {
-		sign, met = "≤", figure <= limit
+	text := fmt.Sprint("≥ ", b.limit(size))
+	if b.Ceiling {
+		text = fmt.Sprint("≤ ", b.limit(size))
 	}
 	switch {
 	case math.IsNaN(figure):
-		return fmt.Sprintf("%s %v", sign, limit)
-	case met:
-		return fmt.Sprintf("%s %v met", sign, limit)
+		return text
+	case b.met(figure, size):
+		return text + " met"
 	default:
-		return fmt.Sprintf("%s %v **missed**", sign, limit)
+		return text + " **missed**"
 	}
+}
+
+func (r row) ratios() []float64 {
+	ratios := make([]float64, len(r.theirs))
+	for i := range ratios {
+		ratios[i] = r.ours[i] / r.theirs[i]
+	}
+	return ratios
 }
 
 // quantile is by nearest rank, and NaN if there are no figures.
@@ -78,21 +98,31 @@ func show(figure float64, unit string) string {
 	return strings.TrimSpace(strconv.FormatFloat(figure, 'f', decimals, 64) + " " + unit)
 }
 
-func (b *bench) heading() string {
-	return fmt.Sprintf("%s on %s/%s with %d CPUs. Medians of %d pairs, %v a side.\n\n",
-		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0), b.pairs, b.duration)
+// heading names each setup, and the groups that it served.
+func heading(rows []row) string {
+	var setups []string
+	served := map[string][]string{}
+	for _, r := range rows {
+		if served[r.setup] == nil {
+			setups = append(setups, r.setup)
+		}
+		if !slices.Contains(served[r.setup], r.group) {
+			served[r.setup] = append(served[r.setup], r.group)
+		}
+	}
+	var text string
+	for _, setup := range setups {
+		text += fmt.Sprintf("%s: %s.\n\n", setup, strings.Join(served[setup], ", "))
+	}
+	return text
 }
 
+const tableHeader = "| Row | Value | Rillog | Against | Peer | Ratio | Range | Floor | Goal |"
+
 func render(rows []row) string {
-	lines := []string{
-		"| Row | Value | Rillog | Against | Peer | Ratio | Range | Floor | Goal |",
-		"|---|--:|--:|---|--:|--:|--:|---|---|",
-	}
+	lines := []string{tableHeader, "|---|--:|--:|---|--:|--:|--:|---|---|"}
 	for _, r := range rows {
-		ratios := make([]float64, len(r.theirs))
-		for i := range ratios {
-			ratios[i] = r.ours[i] / r.theirs[i]
-		}
+		ratios := r.ratios()
 		judged, spread := median(ratios), ""
 		if r.peer == "" {
 			judged = median(r.ours)
