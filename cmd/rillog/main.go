@@ -44,7 +44,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	}
 	root.AddCommand(reassignCommand(), electCommand(), transactionsCommand(), migrateCommand(), quorumCommand())
 	root.AddCommand(serveCommand(), topicsCommand(), produceCommand(), consumeCommand(), groupsCommand(), configsCommand(), dumpCommand())
-	root.AddCommand(queueCommand(), aclsCommand())
+	root.AddCommand(queueCommand(), aclsCommand(), perfCommand())
 	root.AddCommand(rescueCommands()...)
 	root.SetGlobalNormalizationFunc(otherSpellings)
 	root.SetArgs(append([]string{}, args...)) // cobra reads os.Args in place of nil
