@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 )
 
@@ -160,6 +161,7 @@ func (c *checker) checkSurvival(p place) {
 	for _, e := range final.committed {
 		present[e.id] = true
 	}
+	keys := c.keysOf(p, offsets)
 	for _, w := range c.writes {
 		offset, placed := offsets[w.id]
 		switch {
@@ -168,7 +170,7 @@ func (c *checker) checkSurvival(p place) {
 			c.add(torn, "%v is not in %v, though its transaction committed", w, p)
 		case !placed || offset < final.start:
 		case promise.compacted:
-			c.checkCompacted(w, offset, offsets)
+			c.checkCompacted(w, offset, keys)
 		case w.txn != nil:
 			c.add(torn, "%v is not at %v@%d, though its transaction committed", w, p, offset)
 		default:
@@ -177,21 +179,36 @@ func (c *checker) checkSurvival(p place) {
 	}
 }
 
-// checkCompacted is for a record that is gone: a later one of its key must have replaced it.
-func (c *checker) checkCompacted(w *write, offset int64, offsets map[int]int64) {
-	for _, e := range slices.Backward(c.final[w.place].committed) {
-		if kept := c.writes[e.id]; kept.key == w.key {
-			if e.offset < offset {
-				c.add(resurrected, "%v at %v@%d is its key's last, but %v was at @%d", kept, w.place, e.offset, w, offset)
-			}
-			return
+// keys is what became of each key of a partition.
+type keys struct {
+	// last is its last record in the end, and deletedBelow an offset past every tombstone that it may have had.
+	last         map[string]entry
+	deletedBelow map[string]int64
+}
+
+func (c *checker) keysOf(p place, offsets map[int]int64) keys {
+	k := keys{map[string]entry{}, map[string]int64{}}
+	for _, e := range c.final[p].committed {
+		k.last[c.writes[e.id].key] = e
+	}
+	for _, w := range c.writes {
+		switch offset, placed := offsets[w.id]; {
+		case w.place != p || !w.tombstone || !c.committed(w):
+		case placed:
+			k.deletedBelow[w.key] = max(k.deletedBelow[w.key], offset+1)
+		case w.outcome == unknown:
+			k.deletedBelow[w.key] = math.MaxInt64
 		}
 	}
-	deletes := func(t *write) bool {
-		at, placed := offsets[t.id]
-		return t.place == w.place && t.key == w.key && t.tombstone && c.committed(t) && (placed && at >= offset || !placed && t.outcome == unknown)
-	}
-	if !slices.ContainsFunc(c.writes, deletes) {
+	return k
+}
+
+// checkCompacted is for a record that is gone: a later one of its key must have replaced it.
+func (c *checker) checkCompacted(w *write, offset int64, k keys) {
+	switch e, kept := k.last[w.key]; {
+	case kept && e.offset < offset:
+		c.add(resurrected, "%v at %v@%d is its key's last, but %v was at @%d", c.writes[e.id], w.place, e.offset, w, offset)
+	case !kept && offset >= k.deletedBelow[w.key]:
 		c.add(lost, "%v is no longer at %v@%d, and nothing replaced it", w, w.place, offset)
 	}
 }
@@ -221,15 +238,17 @@ func (c *checker) checkReading(r *reading) {
 // checkCopy wants the stream's output to be its input, exactly.
 func (c *checker) checkCopy(p place) {
 	from, to := c.final[place{ledgerTopic, p.partition}].committed, c.final[p].committed
+	copied := map[int]bool{}
 	for i := range max(len(from), len(to)) {
 		switch {
-		case i < len(to) && slices.ContainsFunc(to[:i], func(e entry) bool { return e.id == to[i].id }):
+		case i < len(to) && copied[to[i].id]:
 			c.add(duplicated, "the stream copied record #%d again, to %v@%d", to[i].id, p, to[i].offset)
 		case i >= len(from):
 			c.add(phantom, "the stream wrote record #%d to %v@%d, which its input lacks", to[i].id, p, to[i].offset)
 		case i >= len(to) || from[i].id != to[i].id:
 			c.add(skipped, "the stream did not copy record #%d, from offset %d, to its place in %v", from[i].id, from[i].offset, p)
 		default:
+			copied[to[i].id] = true
 			continue
 		}
 		return
@@ -252,9 +271,18 @@ func (c *checker) checkGroup() {
 			}
 		}
 	}
-	for _, later := range c.commits {
-		for _, first := range c.commits {
-			if first.place == later.place && first.outcome == done && later.outcome == done &&
+	// Only a commit below an earlier one of its partition needs a search.
+	highest := map[place]int64{}
+	for i, later := range c.commits {
+		if later.outcome != done {
+			continue
+		}
+		if later.offset >= highest[later.place] {
+			highest[later.place] = later.offset
+			continue
+		}
+		for _, first := range c.commits[:i] {
+			if first.place == later.place && first.outcome == done &&
 				first.before(later.call) && later.offset < first.offset && !c.overtaken(first, later.offset) {
 				c.add(forgotten, "%s committed %v@%d, and then %s @%d", first.member, first.place, first.offset, later.member, later.offset)
 				return

@@ -86,6 +86,7 @@ func (a *actor) churn() (finished bool) {
 		sure = err == nil
 		for made := false; !made && a.life.Err() == nil; sleep(a.life, time.Second) {
 			if !sure {
+				a.restore(client, began)
 				<-a.storm.Done()
 				sleep(a.life, callTime)
 			}
@@ -104,4 +105,17 @@ func (a *actor) churn() (finished bool) {
 		a.log.printf("-- Made %s again", churnTopic)
 	}
 	return true
+}
+
+// restore makes the churned topic after a deletion that may have happened, or writers would wait for it through the rest of the faults.
+func (a *actor) restore(client *admin.Client, deletion tick) {
+	for ; !a.calm(); sleep(a.storm, time.Second) {
+		switch err := client.CreateTopic(a.storm, a.plan.topic(churnTopic)); {
+		case err == nil:
+			a.h.record(func(tick) { a.h.promises[churnTopic].deleted = deletion })
+			return
+		case errors.Is(err, rillog.ErrTopicExists):
+			return
+		}
+	}
 }

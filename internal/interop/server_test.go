@@ -2,12 +2,9 @@ package interop
 
 import (
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -17,6 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/rillog/rillog/internal/zkserver"
 )
 
 // brokerID is the id of either kind of broker.
@@ -47,7 +46,7 @@ var buildRillog = buildOnce(func() *exec.Cmd {
 
 func startRillog(t *testing.T) *server {
 	t.Helper()
-	return serve(t, t.TempDir(), ownLoopback()+":0")
+	return serve(t, t.TempDir(), zkserver.OwnLoopback()+":0")
 }
 
 func serve(t *testing.T, dir, listen string) *server {
@@ -91,24 +90,10 @@ func startKafka(t *testing.T) *server {
 	return s
 }
 
-// ownLoopback returns an address on which no other test takes the ports of a server that is down.
-func ownLoopback() string {
-	if runtime.GOOS != "linux" {
-		return "127.0.0.1"
-	}
-	return net.IPv4(127, 1+rand.N[byte](250), rand.N[byte](250), 1+rand.N[byte](250)).String()
-}
-
-// freeAddresses holds each port until all are chosen, so that they differ.
 func freeAddresses(t *testing.T, n int) []string {
 	t.Helper()
-	host, addrs := ownLoopback(), make([]string, n)
-	for i := range addrs {
-		l, err := net.Listen("tcp", host+":0")
-		require.NoError(t, err)
-		defer func() { require.NoError(t, l.Close()) }()
-		addrs[i] = l.Addr().String()
-	}
+	addrs, err := zkserver.FreeAddresses(n)
+	require.NoError(t, err)
 	return addrs
 }
 

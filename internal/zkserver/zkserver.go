@@ -38,26 +38,34 @@ func java(ctx context.Context, args ...string) *exec.Cmd {
 	return cmd
 }
 
+// server writes the settings to dir, and returns the command that reads them.
+func server(ctx context.Context, class, dir, addr, more string) (*exec.Cmd, error) {
+	host, port, err := net.SplitHostPort(addr)
+	if err != nil {
+		return nil, err
+	}
+	// Without syncs a busy disk expires no session, and a killed server still loses nothing.
+	config, settings := filepath.Join(dir, "zoo.cfg"), fmt.Appendf(nil, "clientPortAddress=%s\nclientPort=%s\ndataDir=%s\ntickTime=200\nmaxSessionTimeout=30000\n"+
+		"admin.enableServer=false\nmaxClientCnxns=0\nforceSync=no\npreAllocSize=1024\n"+
+		"metricsProvider.className=org.apache.zookeeper.metrics.impl.NullMetricsProvider\n%s", host, port, dir, more)
+	// With no hand-over to workers, no cache of replies, no digest and no metrics, a request costs half as much.
+	return java(ctx, "-Xms256m", "-Dzookeeper.nio.numWorkerThreads=0", "-Dzookeeper.digest.enabled=false",
+		"-Dzookeeper.maxResponseCacheSize=0", "-Dzookeeper.maxGetChildrenResponseCacheSize=0", class, config), os.WriteFile(config, settings, 0o600)
+}
+
 // Start returns once the server answers. Each start takes a new port.
 func (s *Server) Start() error {
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return err
 	}
-	addr, config := free.Addr().(*net.TCPAddr), filepath.Join(s.Dir, "zoo.cfg")
-	// Without syncs a busy disk expires no session, and a killed server still loses nothing.
-	settings := fmt.Appendf(nil, "clientPortAddress=127.0.0.1\nclientPort=%d\ndataDir=%s\ntickTime=200\nmaxSessionTimeout=30000\n"+
-		"admin.enableServer=false\nmaxClientCnxns=0\nforceSync=no\npreAllocSize=1024\n"+
-		"metricsProvider.className=org.apache.zookeeper.metrics.impl.NullMetricsProvider\n", addr.Port, s.Dir)
-	if err := errors.Join(free.Close(), os.WriteFile(config, settings, 0o600)); err != nil {
-		return err
-	}
+	addr := free.Addr().(*net.TCPAddr)
 	ctx, cancel := context.WithCancel(context.Background())
 	defer time.AfterFunc(patience, cancel).Stop()
-	// With no hand-over to workers, no cache of replies, no digest and no metrics, a request costs half as much.
-	cmd := java(ctx, "-Xms256m", "-Dzookeeper.nio.numWorkerThreads=0", "-Dzookeeper.digest.enabled=false",
-		"-Dzookeeper.maxResponseCacheSize=0", "-Dzookeeper.maxGetChildrenResponseCacheSize=0",
-		"org.apache.zookeeper.server.ZooKeeperServerMain", config)
+	cmd, err := server(ctx, "org.apache.zookeeper.server.ZooKeeperServerMain", s.Dir, addr.String(), "")
+	if err := errors.Join(free.Close(), err); err != nil {
+		return err
+	}
 	log, err := cmd.StderrPipe()
 	if err == nil {
 		err = cmd.Start()
