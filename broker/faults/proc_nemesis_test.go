@@ -4,6 +4,7 @@ package faults
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"syscall"
@@ -71,7 +72,7 @@ func (f *farm) deck(r *rand.Rand) (cards []card) {
 	return cards
 }
 
-// rage plays one deck after another. The seed alone picks the blows, their victims and the waits.
+// rage plays one deck after another. The seed alone picks the blows, their victims and their lengths.
 func (r *realTrial) rage() {
 	rnd := rand.New(rand.NewPCG(r.plan.seed, 1))
 	var cards []card
@@ -96,11 +97,18 @@ func (r *realTrial) rage() {
 		r.log.printf("-- %s: %v", c.name, victims)
 		r.struck++
 		time.Sleep(c.strike(rnd, victims, r.plan.session))
-		// One blow in four stays, and the next comes on top of it.
-		if rnd.IntN(4) > 0 {
+		// The next blow comes on top of this one, or during the recovery, or most often once that is over.
+		switch rnd.IntN(5) {
+		case 0:
+			continue
+		case 1:
 			r.mend()
-			r.lull(rnd)
+		default:
+			r.mend()
+			r.raise()
+			r.awaitWrite()
 		}
+		r.lull(rnd)
 	}
 	r.mend()
 	r.raise()
@@ -112,9 +120,24 @@ func (f *farm) mend() {
 	f.all().start()
 }
 
-// lull lets the cluster recover, or only begin to, under a steady load.
+// awaitWrite wants progress between the faults too: a record that is sent from now on must be acknowledged.
+func (r *realTrial) awaitWrite() {
+	h, from := r.work.h, 0
+	h.record(func(tick) { from = len(h.writes) })
+	r.await("a write to succeed", func() (err error) {
+		r.work.hurry()
+		h.record(func(tick) {
+			if !slices.ContainsFunc(h.writes[from:], func(w *write) bool { return w.outcome == done && w.topic != riskyTopic }) {
+				err = fmt.Errorf("none of %d has", len(h.writes)-from)
+			}
+		})
+		return err
+	})
+}
+
+// lull keeps up a steady load.
 func (r *realTrial) lull(rnd *rand.Rand) {
-	for range 1 + rnd.IntN(24) {
+	for range 1 + rnd.IntN(12) {
 		r.work.hurry()
 		time.Sleep(200 * time.Millisecond)
 		r.all().start() // some were still stopping
