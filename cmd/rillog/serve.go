@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"maps"
 	"net"
@@ -77,11 +78,13 @@ func (f *serveFlags) run(cmd *cobra.Command) error {
 	} else {
 		running, err = s.openBroker(cmd)
 	}
-	if err != nil {
-		return err
+	if err == nil {
+		<-cmd.Context().Done()
+		err = shut(cmd.Context(), running)
+	} else if errors.Is(err, context.Canceled) && cmd.Context().Err() != nil {
+		err = nil // a signal ended the start, which has undone itself
 	}
-	<-cmd.Context().Done()
-	if err := shut(cmd.Context(), running); err != nil {
+	if err != nil {
 		return err
 	}
 	notef(cmd, "stopped")

@@ -4,9 +4,12 @@ package main
 
 import (
 	"bufio"
+	"context"
+	"net"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -34,6 +37,30 @@ func TestServeStopsCleanlyAtASignal(t *testing.T) {
 		assert.Regexp(t, `^rillog: listening on \S+\nrillog: stopped\n$`, stderr.String())
 	}
 	assert.Equal(t, "terminated\ninterrupt\n", directory.all("t"))
+}
+
+func TestASignalDuringTheStartIsACleanStopToo(t *testing.T) {
+	t.Parallel()
+	for _, flags := range []string{"", "--coordinator raft", "--coordinator raft --override process.roles=controller"} {
+		signalled, cancel := context.WithCancel(t.Context())
+		cancel()
+		var stdout, stderr text
+		args := append([]string{"serve", "--listen", "127.0.0.1:0", "--data-dir", t.TempDir()}, strings.Fields(flags)...)
+		assert.Zero(t, run(signalled, args, nil, &stdout, &stderr), flags)
+		assert.Regexp(t, `rillog: stopped\n$`, stderr.String(), flags)
+	}
+
+	silent, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer func() { assert.NoError(t, silent.Close()) }()
+	server := start(t, nil, "serve", "--listen", "127.0.0.1:0", "--data-dir", t.TempDir(), "--zookeeper", silent.Addr().String())
+	require.NoError(t, silent.(*net.TCPListener).SetDeadline(time.Now().Add(patience)))
+	waiting, err := silent.Accept()
+	require.NoError(t, err)
+	server.interrupt()
+	assert.NoError(t, waiting.Close())
+	assert.Zero(t, server.wait())
+	assert.Regexp(t, `rillog: stopped\n$`, server.stderr.String())
 }
 
 func TestAClosedPipeEndsAConsumerQuietlyAndOutOfItsGroup(t *testing.T) {
