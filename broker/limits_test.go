@@ -2,14 +2,20 @@ package broker_test
 
 import (
 	"bytes"
+	"context"
+	"fmt"
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
+	"github.com/rillog/rillog/consumer"
+	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/secure"
 	"github.com/rillog/rillog/internal/secure/securetest"
@@ -43,4 +49,33 @@ func TestAStrangerGetsEightRequests(t *testing.T) {
 	}
 	_, err := c.ask(kmsg.NewPtrApiVersionsRequest())
 	require.Error(t, err)
+}
+
+func TestAConsumerReadsMorePartitionsThanFitOneRequest(t *testing.T) {
+	if os.Getenv("RILLOG_TEST_WIDE") == "" {
+		t.Skip("it takes several seconds; set RILLOG_TEST_WIDE=1")
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	b := open(t, simdisk.New(1), broker.Config{Listener: listen(t)})
+	var topics []string
+	for i := range 4 {
+		topics = append(topics, fmt.Sprint("t", i))
+		require.NoError(t, b.Controller().CreateTopic(ctx, controller.Topic{Name: topics[i], Partitions: 8500}))
+	}
+	p, c := newProducer(t, b), newConsumer(t, dial(t, b), consumer.Config{Topics: topics})
+	for _, topic := range []string{"t3", "t0", "t2", "t1"} {
+		_, err := p.Send(ctx, rillog.Record{Topic: topic, Route: rillog.ToPartition(8499)})
+		require.NoError(t, err)
+		records, err := c.Poll(ctx)
+		require.NoError(t, err)
+		require.Len(t, records, 1)
+		require.Equal(t, topic, records[0].Topic)
+	}
+	got := 0
+	for _, err := range newConsumer(t, dial(t, b), consumer.Config{Topics: topics}).CatchUp(ctx) {
+		require.NoError(t, err)
+		got++
+	}
+	require.Equal(t, 4, got)
 }

@@ -6,9 +6,17 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/client"
+)
+
+const (
+	// widestRequest keeps the partitions of a request within the size that a broker takes by default.
+	widestRequest = 16_000
+	// turnWait is the longest that a fetch parks while other partitions await their turn.
+	turnWait = 500 * time.Millisecond
 )
 
 // source fetches from one broker, one request at a time.
@@ -25,6 +33,9 @@ type source struct {
 	// served is the last partition to get records. A broker fills its reply in
 	// the order of the request, so the next one begins after it.
 	served Key
+	// leftOut counts the partitions that the planned fetch has no room for, and
+	// dry those that fetches have asked for since the last record came.
+	leftOut, dry int
 }
 
 // ask is one partition's part of a request, and then its outcome.
@@ -129,7 +140,9 @@ func (s *source) plan(e errand) bool {
 		if e == confirming {
 			a.at, a.epoch = c.fetchAt, c.history.last()
 		}
-		s.asks = append(s.asks, a)
+		if s.asks = append(s.asks, a); len(s.asks) == widestRequest {
+			break
+		}
 	}
 	return len(s.asks) > 0
 }
@@ -159,6 +172,10 @@ func (s *source) planFetch() bool {
 		slices.Reverse(s.asks[i:])
 		slices.Reverse(s.asks)
 	}
+	if s.leftOut = max(len(s.asks)-widestRequest, 0); s.leftOut > 0 {
+		s.asks = slices.Delete(s.asks, widestRequest, len(s.asks))
+		s.served = s.asks[widestRequest-1].key // unless one gets records
+	}
 	return len(s.asks) > 0
 }
 
@@ -172,7 +189,12 @@ func (s *source) fetchPlanned() {
 			cfg.MaxWait = 0
 		}
 	}
-	if cfg.MaxWait > 0 {
+	if s.leftOut > 0 {
+		// Only a whole round without records shows that there is time to wait.
+		if cfg.MaxWait = min(cfg.MaxWait, turnWait); s.dry < len(s.asks)+s.leftOut {
+			cfg.MaxWait, s.dry = 0, s.dry+len(s.asks)
+		}
+	} else if cfg.MaxWait > 0 {
 		s.abandon, s.minBytes = s.prepare(), cfg.MinBytes
 	}
 	s.perform(fetching, func() error { return s.fetch(&cfg, s.asks) })
@@ -221,7 +243,7 @@ func (s *source) land(a *ask, e errand) {
 	default:
 		c.setbacks, c.verified = 0, true
 		if len(a.data) > 0 {
-			c.fetchAt, s.served = a.next, c.key
+			c.fetchAt, s.served, s.dry = a.next, c.key, 0
 			c.history.read(a.data)
 			f.enqueue(chunk{cursor: c, data: a.data, next: a.next, aborted: a.aborted})
 		}
