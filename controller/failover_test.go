@@ -32,7 +32,7 @@ import (
 // so ms-from-death also counts from the old controller's leaving to the reply.
 // Last it stops everything, and times the opening of the coordinators until a
 // CreateTopic (ms-restart). MiB is the live heap of all three before the failover.
-// Run it with -benchtime 1x.
+// More than 2 controllers means that load cost an election. Run it with -benchtime 1x.
 func BenchmarkFailover(b *testing.B) {
 	defer debug.SetGCPercent(debug.SetGCPercent(100))
 	for _, backend := range []struct {
@@ -179,6 +179,17 @@ func (c *trio) report(unit string, since time.Time) {
 	c.ReportMetric(time.Since(since).Seconds()*1000, unit)
 }
 
+// awaitQuiet lets the standbys hear the last of the setting up, and snapshots end.
+// It takes a second with next to no allocation for a sign of that.
+func awaitQuiet() {
+	var before, after runtime.MemStats
+	for quiet := false; !quiet; quiet = after.TotalAlloc-before.TotalAlloc < 4<<20 {
+		runtime.ReadMemStats(&before)
+		time.Sleep(time.Second)
+		runtime.ReadMemStats(&after)
+	}
+}
+
 func failOver(b *testing.B, handles []coordinator.Coordinator, partitions int) {
 	c := startTrio(b, handles)
 	defer c.stop()
@@ -189,7 +200,7 @@ func failOver(b *testing.B, handles []coordinator.Coordinator, partitions int) {
 	}
 	old := c.await(c.settled)
 	c.report("ms-create", began)
-	time.Sleep(time.Second) // for the standbys to hear the last of the setting up
+	awaitQuiet()
 	runtime.GC()
 	var memory runtime.MemStats
 	runtime.ReadMemStats(&memory)
@@ -206,8 +217,8 @@ func failOver(b *testing.B, handles []coordinator.Coordinator, partitions int) {
 	c.report("ms-to-settle", won)
 	stats, err := successor.Stats(b.Context())
 	require.NoError(b, err)
-	require.Equal(b, [3]int{partitions + 1, 0, 2}, [3]int{stats.Partitions, stats.OfflinePartitions, int(stats.Epoch)},
-		"partitions, those offline, and controllers so far")
+	require.Equal(b, [2]int{partitions + 1, 0}, [2]int{stats.Partitions, stats.OfflinePartitions})
+	b.ReportMetric(float64(stats.Epoch), "controllers")
 }
 
 func restart(b *testing.B, open opener, partitions int) {

@@ -31,3 +31,11 @@ func TestASnapshotKeepsOnlySoManyRemovedSegments(t *testing.T) {
 		snap.Close()
 	}
 }
+
+func TestOneWriteIsBounded(t *testing.T) {
+	zeros := make([]byte, 1<<30+1) // never touched past the first header, so it takes no memory
+	_, err := checkBatches(zeros[1:])
+	require.NotErrorIs(t, err, rillog.ErrRecordTooLarge)
+	_, err = checkBatches(zeros)
+	require.ErrorIs(t, err, rillog.ErrRecordTooLarge)
+}

@@ -5,8 +5,10 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"net"
 	"strings"
 	"testing"
+	"time"
 
 	hraft "github.com/hashicorp/raft"
 	"github.com/stretchr/testify/require"
@@ -37,4 +39,26 @@ func TestSizesAreTakenAtTheirLimitsAndRefusedJustPast(t *testing.T) {
 func TestALeaderSaysWhyASnapshotCannotBeSent(t *testing.T) {
 	err := new(transport).InstallSnapshot("", "", &hraft.InstallSnapshotRequest{Size: 1<<30 + 1}, nil, strings.NewReader(""))
 	require.ErrorContains(t, err, "the limit is 1073741824")
+}
+
+func TestConnectionsPastTheLimitWaitForOneToEnd(t *testing.T) {
+	simulate(t, 1, func(c *cluster) {
+		c.start(1)
+		began := time.Now()
+		var conns []net.Conn
+		for i := range 1025 {
+			if i == 1024 {
+				require.Zero(c, time.Since(began))
+				first := conns[0]
+				time.AfterFunc(time.Second, func() { _ = first.Close() })
+			}
+			conn, err := c.dial(c.ctx, "client", address(1)) // which returns once it is accepted
+			require.NoError(c, err)
+			conns = append(conns, conn)
+		}
+		require.Equal(c, time.Second, time.Since(began))
+		for _, conn := range conns[1:] {
+			require.NoError(c, conn.Close())
+		}
+	})
 }
