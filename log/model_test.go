@@ -1,10 +1,12 @@
 package log
 
 import (
+	"cmp"
 	"context"
 	"flag"
 	"fmt"
 	"math"
+	"os"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -20,8 +22,8 @@ import (
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
 
-// A history takes milliseconds, so fewer run unless -rapid.checks asks for more.
-func init() { _ = flag.Set("rapid.checks", "20") }
+// A history takes milliseconds, so fewer run unless RAPID_CHECKS asks for more.
+func init() { _ = flag.Set("rapid.checks", cmp.Or(os.Getenv("RAPID_CHECKS"), "20")) }
 
 // modelRecord has an empty key for none, and an empty value for a tombstone.
 type modelRecord struct {

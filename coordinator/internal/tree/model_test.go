@@ -1,11 +1,13 @@
 package tree
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
 	"fmt"
 	"maps"
+	"os"
 	"path"
 	"slices"
 	"strconv"
@@ -20,8 +22,8 @@ import (
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
 
-// A history takes milliseconds, so fewer run unless -rapid.checks asks for more.
-func init() { _ = flag.Set("rapid.checks", "30") }
+// A history takes milliseconds, so fewer run unless RAPID_CHECKS asks for more.
+func init() { _ = flag.Set("rapid.checks", cmp.Or(os.Getenv("RAPID_CHECKS"), "30")) }
 
 // client is a session of the tree or of a real ZooKeeper. Both are held against one model.
 type client interface {

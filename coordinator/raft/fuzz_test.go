@@ -1,0 +1,119 @@
+package raft
+
+import (
+	"bytes"
+	"encoding/binary"
+	"hash/crc32"
+	"testing"
+
+	hraft "github.com/hashicorp/raft"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rillog/rillog/coordinator"
+	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/fuzzing"
+)
+
+// perByte is what decoding may allocate: one byte can stand for an empty struct in a growing list.
+const perByte = 1000
+
+// resealed gives a body its format and a good checksum.
+func resealed(body []byte) []byte {
+	rest := append([]byte{format}, body...)
+	return append(binary.BigEndian.AppendUint32(nil, crc32.Checksum(rest, castagnoli)), rest...)
+}
+
+func sampleHistory() *history {
+	h := newHistory()
+	h.do(command{Op: opLead, Ticket: token{Run: "run"}})
+	h.do(joining(1, 1))
+	h.do(committing(1, 2, coordinator.Change{Key: "/k", Value: []byte("v")}))
+	h.do(command{Op: opResign, Epoch: 1})
+	h.do(command{Op: opEnd, Sessions: []int64{9}})
+	return h
+}
+
+func sampleNodes() []byte {
+	return hraft.EncodeConfiguration(hraft.Configuration{Servers: []hraft.Server{{ID: "1/a", Address: "1/a@host:1"}}})
+}
+
+// A node that starts from a snapshot must end where one that did not does.
+func FuzzSnapshotsAndEntries(f *testing.F) {
+	h := sampleHistory()
+	for _, entry := range h.commands {
+		f.Add(h.encode()[sealSize:], entry[sealSize:], false)
+	}
+	f.Add(h.encode()[sealSize:], sampleNodes(), true)
+	f.Fuzz(func(t *testing.T, snapshot, data []byte, configuration bool) {
+		m, restarted := newMachine("run", nil), newMachine("run", nil)
+		var err error
+		if fuzzing.Bounded(t, len(snapshot), perByte, func() { err = m.load(resealed(snapshot)) }); err != nil {
+			require.ErrorIs(t, err, base.ErrCorrupt)
+			return
+		}
+		before := m.state.encode()
+		require.NoError(t, restarted.load(before))
+		entry := &hraft.Log{Index: m.index() + 1, Data: resealed(data)}
+		if configuration {
+			entry.Type, entry.Data = hraft.LogConfiguration, data
+		}
+		fuzzing.Bounded(t, len(snapshot)+len(data), perByte, func() { err = m.apply(entry) })
+		if err != nil {
+			require.Equal(t, before, m.state.encode(), "a refused entry changes nothing")
+			return
+		}
+		require.NoError(t, restarted.apply(entry))
+		require.Equal(t, m.state.encode(), restarted.state.encode())
+	})
+}
+
+// unsealed requires that a body is refused as damage, or gives a value that survives being stored.
+func unsealed[T any](t *testing.T, body []byte) *T {
+	var (
+		v   *T
+		err error
+	)
+	if fuzzing.Bounded(t, len(body), perByte, func() { v, err = unseal[T](resealed(body)) }); err != nil {
+		require.ErrorIs(t, err, base.ErrCorrupt)
+		return nil
+	}
+	var frame bytes.Buffer
+	require.NoError(t, writeFrame(&frame, v))
+	again, err := readFrame[T](&frame)
+	require.NoError(t, err)
+	require.Equal(t, seal(v), seal(again))
+	return v
+}
+
+func FuzzFramesAndFiles(f *testing.F) {
+	for _, sealed := range [][]byte{
+		seal(&request{Append: &hraft.AppendEntriesRequest{LeaderCommitIndex: 9, Entries: []*hraft.Log{{Index: 1, Type: hraft.LogConfiguration, Data: sampleNodes()}}}}),
+		seal(&request{Snapshot: &hraft.InstallSnapshotRequest{SnapshotVersion: hraft.SnapshotVersionMax, Configuration: sampleNodes()}}),
+		seal(&request{Command: new(joining(1, 1)), Errand: &errand{&nodeChange{}}}),
+		seal(&reply{Outcome: failure(base.ErrTimeout), Nodes: []Node{{ID: 1}}, Status: &status{}}),
+		seal(&ballot{Name: "1/a", VoteFor: []byte("2/b")}),
+		seal(&snapshotFile{State: []byte("state")}),
+	} {
+		f.Add(sealed[sealSize:])
+	}
+	f.Add([]byte("\x00\xff\xff\xff")) // a frame that never comes
+	f.Add([]byte("\x81\xa5Nodes\xdd\x7f\xff\xff\xff"))
+	f.Add([]byte("\x81\xa5State\xc6\x7f\xff\xff\xff"))
+	f.Add(append([]byte("\x81\xa1?"), bytes.Repeat([]byte{0x91}, 2000)...)) // lists within lists
+	f.Fuzz(func(t *testing.T, body []byte) {
+		fuzzing.Bounded(t, len(body), perByte, func() { _, _ = readFrame[request](bytes.NewReader(body)) })
+		unsealed[reply](t, body)
+		unsealed[ballot](t, body)
+		unsealed[snapshotFile](t, body)
+		req := unsealed[request](t, body)
+		if req == nil || vet(req) != nil || req.Append == nil {
+			return
+		}
+		require.LessOrEqual(t, req.Append.LeaderCommitIndex, req.Append.PrevLogEntry+uint64(len(req.Append.Entries)))
+		for _, entry := range req.Append.Entries {
+			if entry.Type == hraft.LogConfiguration {
+				require.NotPanics(t, func() { hraft.DecodeConfiguration(entry.Data) })
+			}
+		}
+	})
+}
