@@ -1,6 +1,10 @@
 package rillog
 
-import "github.com/rillog/rillog/internal/base"
+import (
+	"fmt"
+
+	"github.com/rillog/rillog/internal/base"
+)
 
 // Error is a kind of failure. Test for a kind with errors.Is. With errors.As,
 // its Code method gives Kafka's error code (-1 where Kafka has none) and its
@@ -13,6 +17,13 @@ var (
 	ErrClosed error = base.ErrClosed
 	// ErrInvalidConfig reports an unknown setting or an invalid value.
 	ErrInvalidConfig error = base.ErrInvalidConfig
+	// ErrInvalidRequest reports a call whose arguments make no sense, or that is made where it may not be.
+	ErrInvalidRequest error = base.ErrInvalidRequest
+	// ErrUnsupportedVersion reports a call that the broker does not offer.
+	ErrUnsupportedVersion error = base.ErrUnsupportedVersion
+	// ErrPolicyViolation refuses a valid request that the broker's setup rules out,
+	// such as a backup in a cluster, or deleting records of a compacted topic.
+	ErrPolicyViolation error = base.ErrPolicyViolation
 	// ErrTimeout reports that a time limit from the configuration ran out.
 	ErrTimeout error = base.ErrTimeout
 	// ErrNetwork reports that a broker could not be reached.
@@ -35,6 +46,9 @@ var (
 	ErrLocked error = base.ErrLocked
 	// ErrNewerFormat reports a directory that this version cannot read.
 	ErrNewerFormat error = base.ErrNewerFormat
+	// ErrInconsistentClusterID reports a directory or a node that belongs to another
+	// cluster than its coordinator's. Nothing has been deleted.
+	ErrInconsistentClusterID error = base.ErrInconsistentClusterID
 )
 
 // Errors of topics.
@@ -51,6 +65,10 @@ var (
 	ErrInvalidReplicationFactor error = base.ErrInvalidReplicationFactor
 	// ErrNotLeader reports that another broker leads the partition.
 	ErrNotLeader error = base.ErrNotLeader
+	// ErrLeaderNotAvailable reports that no broker leads the partition.
+	ErrLeaderNotAvailable error = base.ErrLeaderNotAvailable
+	// ErrTopicDeletionDisabled refuses a deletion on a broker with delete.topic.enable=false.
+	ErrTopicDeletionDisabled error = base.ErrTopicDeletionDisabled
 )
 
 // Errors of records.
@@ -80,4 +98,46 @@ var (
 	ErrRebalanced error = base.ErrIllegalGeneration
 	// ErrFencedInstanceID ends a static member whose instance id another has taken.
 	ErrFencedInstanceID error = base.ErrFencedInstanceID
+	// ErrInconsistentGroupProtocol refuses a member that shares no assignor with its group.
+	ErrInconsistentGroupProtocol error = base.ErrInconsistentGroupProtocol
 )
+
+// Errors of transactions.
+var (
+	// ErrTransactionAborted reports a transaction that will never commit. It wraps the cause, if there is one.
+	ErrTransactionAborted error = base.ErrTxnAborted
+	// ErrInvalidTransactionState refuses a call that is out of turn, such as a send outside a transaction.
+	ErrInvalidTransactionState error = base.ErrInvalidTxnState
+	// ErrInvalidTransactionTimeout reports a timeout over the broker's transaction.max.timeout.ms.
+	ErrInvalidTransactionTimeout error = base.ErrInvalidTxnTimeout
+	// ErrProducerFenced ends a producer whose transactional id another has taken.
+	ErrProducerFenced error = base.ErrProducerFenced
+)
+
+// Errors of administration.
+var (
+	// ErrInvalidReplicaAssignment reports a list of replicas that is empty, or
+	// names a broker twice or one that the cluster does not have.
+	ErrInvalidReplicaAssignment error = base.ErrInvalidReplicaAssignment
+	// ErrPreferredLeaderNotAvailable reports that a partition's first replica is not alive and in sync.
+	ErrPreferredLeaderNotAvailable error = base.ErrPreferredLeaderNotAvailable
+	// ErrEligibleLeadersNotAvailable reports that an unclean election found no live replica.
+	ErrEligibleLeadersNotAvailable error = base.ErrEligibleLeadersNotAvailable
+	// ErrTransactionNotFound reports that there is no such transactional id or open transaction.
+	ErrTransactionNotFound error = base.ErrTxnIDNotFound
+)
+
+// TruncationError reports that a partition has lost records before a consumer's
+// position, as an unclean election can cause. It matches ErrOffsetOutOfRange.
+type TruncationError struct {
+	Topic     string
+	Partition int32
+	// Offset is the first at which the log differs from what was read.
+	Offset int64
+}
+
+func (e *TruncationError) Error() string {
+	return fmt.Sprintf("a new leader has cut the log back to offset %d", e.Offset)
+}
+
+func (e *TruncationError) Unwrap() error { return ErrOffsetOutOfRange }

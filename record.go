@@ -1,6 +1,9 @@
 package rillog
 
-import "time"
+import (
+	"strconv"
+	"time"
+)
 
 // Record is what a producer sends. A nil Key or Value stays nil and an empty
 // one stays empty; a nil Value is a tombstone in a compacted topic.
@@ -39,3 +42,12 @@ func ToPartition(partition int32) Route { return Route{partition: partition, cho
 
 // Partition returns the chosen partition, and whether one was chosen.
 func (r Route) Partition() (int32, bool) { return r.partition, r.chosen }
+
+// TopicPartition names a partition.
+type TopicPartition struct {
+	Topic     string
+	Partition int32
+}
+
+// String spells it as Kafka does: orders-0.
+func (tp TopicPartition) String() string { return tp.Topic + "-" + strconv.Itoa(int(tp.Partition)) }

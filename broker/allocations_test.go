@@ -95,7 +95,7 @@ func TestAllocationsOfTheClientsAndTheBroker(t *testing.T) {
 
 func TestAllocationsOfTheLog(t *testing.T) {
 	ctx := t.Context()
-	store, err := log.Open(ctx, t.TempDir(), log.Options{})
+	store, err := log.Open(ctx, t.TempDir(), log.StoreConfig{})
 	require.NoError(t, err)
 	closeAtEnd(t, store)
 	l, err := store.Log(ctx, "l", log.Config{})

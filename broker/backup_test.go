@@ -98,7 +98,7 @@ func TestABackupUnderTransactionalLoadIsWholeAndConsistent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk, cfg := simdisk.New(1), broker.Config{Groups: broker.Groups{OffsetsPartitions: 1}, Transactions: broker.Transactions{StatePartitions: 1}}
 		busy := cfg
-		busy.RetentionCheck, busy.CompactionCheck = 10*time.Millisecond, 10*time.Millisecond
+		busy.RetentionCheckInterval, busy.CompactionCheckInterval = 10*time.Millisecond, 10*time.Millisecond
 		b := open(t, disk, busy)
 		// Records of 40 KiB make the archive long enough to be written in parts.
 		createTopic(t, b, "expiring", map[string]string{"segment.bytes": "50000", "retention.bytes": "300000"})

@@ -129,7 +129,8 @@ func (b *Broker) Addr() string { return b.self.Addr }
 // Controller manages the cluster's topics, settings and groups.
 func (b *Broker) Controller() *controller.Controller { return b.controller }
 
-// Partition returns this broker's replica of a partition.
+// Partition returns this broker's replica of a partition. It fails with
+// rillog.ErrUnknownTopicOrPartition, or rillog.ErrNotLeader if only other brokers hold it.
 func (b *Broker) Partition(topic string, index int32) (*partition.Partition, error) {
 	select {
 	case <-base.DialerOf(b).Done():
@@ -143,7 +144,11 @@ func (b *Broker) Partition(topic string, index int32) (*partition.Partition, err
 	if !b.view.Exists(tp) {
 		return nil, fmt.Errorf("%w: %s", base.ErrUnknownTopicOrPartition, tp)
 	}
-	return b.replicas.Partition(tp)
+	r, err := b.replicas.Partition(tp)
+	if err != nil {
+		return nil, err
+	}
+	return partition.For(r), nil
 }
 
 // Close stops the broker, syncs what is written and unlocks the directory. In a
@@ -153,7 +158,11 @@ func (b *Broker) Partition(topic string, index int32) (*partition.Partition, err
 //
 // If ctx ends first, as on a stalled disk, Close returns its error and the work
 // goes on. Close may be called again, or concurrently, to wait for the result.
+//
+// A ctx that was cancelled before the call gives it 5 seconds. A deadline still holds.
 func (b *Broker) Close(ctx context.Context) error {
+	ctx, cancel := base.Closing(ctx)
+	defer cancel()
 	b.closing.Do(func() {
 		handOver := b.handsOver && ctx.Err() == nil && b.member.HasSuccessors()
 		if !handOver {

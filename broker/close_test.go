@@ -15,6 +15,7 @@ import (
 	"github.com/rillog/rillog/consumer"
 	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
+	"github.com/rillog/rillog/producer"
 )
 
 // blocked starts a call, and checks that it waits.
@@ -159,6 +160,46 @@ func TestCloseUnderLoadLosesNothingAcknowledged(t *testing.T) {
 			for _, mine := range acked {
 				require.Subset(t, got, mine)
 			}
+		})
+	}
+}
+
+func TestCloseWithTheContextThatStoppedTheProgramFlushesCommitsAndUnlocks(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := simdisk.New(1)
+		b := open(t, disk, broker.Config{})
+		p, err := producer.New(b, producer.Config{Linger: time.Hour})
+		require.NoError(t, err)
+		send(t, newProducer(t, b), "orders", 3, 10)
+		c := newConsumer(t, b, consumer.Config{Topics: []string{"orders"}, Group: "billing"})
+		ctx, stop := context.WithCancel(t.Context())
+		for _, err := range c.CatchUp(ctx) {
+			require.NoError(t, err)
+		}
+		require.NoError(t, p.SendAsync(ctx, rillog.Record{Topic: "orders", Value: []byte("last")}, nil))
+
+		stop()
+		require.NoError(t, c.Close(ctx))
+		require.NoError(t, p.Close(ctx))
+		require.NoError(t, b.Close(ctx))
+		assert.Equal(t, []string{"last"}, read(t, open(t, disk, broker.Config{}), "orders", "billing"))
+	})
+}
+
+func TestCloseWithACancelledContextWaitsFiveSecondsAtMost(t *testing.T) {
+	for deadline, want := range map[time.Duration]time.Duration{0: 0, time.Second: time.Second, time.Hour: 5 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			disk := simdisk.New(1)
+			b := open(t, disk, broker.Config{})
+			send(t, newProducer(t, b), "orders", 3, 10)
+			defer stall(disk, simdisk.Sync)()
+			parent, stop := context.WithCancel(t.Context())
+			stop()
+			ctx, cancel := context.WithTimeout(parent, deadline)
+			defer cancel()
+			began := time.Now()
+			require.ErrorIs(t, b.Close(ctx), context.DeadlineExceeded)
+			assert.Equal(t, want, time.Since(began))
 		})
 	}
 }

@@ -33,9 +33,9 @@ type Config struct {
 	// DisableHandOver makes Close leave without first moving this broker's
 	// leaderships to others (controlled.shutdown.enable=false).
 	DisableHandOver bool
-	// LeaderRebalance is the time between elections of preferred leaders
+	// LeaderRebalanceInterval is the time between elections of preferred leaders
 	// (leader.imbalance.check.interval.seconds). Zero means 5 minutes.
-	LeaderRebalance time.Duration
+	LeaderRebalanceInterval time.Duration
 	// DisableLeaderRebalance leaves those elections to an operator
 	// (auto.leader.rebalance.enable=false).
 	DisableLeaderRebalance bool
@@ -65,12 +65,12 @@ type Config struct {
 	// TopicDefaults holds settings for topics that do not set them, under their
 	// topic names, such as "retention.ms" (log.retention.ms).
 	TopicDefaults map[string]string
-	// RetentionCheck is the time between looks for data to delete
+	// RetentionCheckInterval is the time between looks for data to delete
 	// (log.retention.check.interval.ms). Zero means 30 seconds.
-	RetentionCheck time.Duration
-	// CompactionCheck is the time between looks for logs to compact
+	RetentionCheckInterval time.Duration
+	// CompactionCheckInterval is the time between looks for logs to compact
 	// (log.cleaner.backoff.ms). Zero means 15 seconds.
-	CompactionCheck time.Duration
+	CompactionCheckInterval time.Duration
 
 	// Groups governs consumer groups and their offsets.
 	Groups Groups
@@ -98,9 +98,9 @@ type Limits struct {
 	MemoryBytes int64
 	// Connections is how many may be open (max.connections). Zero means 4096.
 	Connections int
-	// Idle is how long a connection may go without a request or a response
+	// IdleTimeout is how long a connection may go without a request or a response
 	// (connections.max.idle.ms). Zero means 10 minutes.
-	Idle time.Duration
+	IdleTimeout time.Duration
 }
 
 // Groups governs consumer groups and their offsets.
@@ -123,9 +123,9 @@ type Groups struct {
 	// OffsetsRetention is how long an empty group's offsets are kept
 	// (offsets.retention.minutes). Zero means 7 days.
 	OffsetsRetention time.Duration
-	// OffsetsRetentionCheck is the time between looks for expired offsets
+	// OffsetsRetentionCheckInterval is the time between looks for expired offsets
 	// (offsets.retention.check.interval.ms). Zero means 10 minutes.
-	OffsetsRetentionCheck time.Duration
+	OffsetsRetentionCheckInterval time.Duration
 	// OffsetsInCoordinator keeps offsets in the coordinator, under
 	// /consumers/GROUP/offsets/TOPIC/PARTITION (offsets.storage=coordinator).
 	OffsetsInCoordinator bool
@@ -133,19 +133,19 @@ type Groups struct {
 
 func (g Groups) config() group.Config {
 	return group.Config{
-		MinSessionTimeout:      g.MinSessionTimeout,
-		MaxSessionTimeout:      g.MaxSessionTimeout,
-		InitialRebalanceDelay:  g.InitialRebalanceDelay,
-		MaxSize:                g.MaxSize,
-		OffsetMetadataMaxBytes: g.OffsetMetadataBytes,
-		OffsetsRetention:       g.OffsetsRetention,
-		OffsetsRetentionCheck:  g.OffsetsRetentionCheck,
-		OffsetsInCoordinator:   g.OffsetsInCoordinator,
+		MinSessionTimeout:             g.MinSessionTimeout,
+		MaxSessionTimeout:             g.MaxSessionTimeout,
+		InitialRebalanceDelay:         g.InitialRebalanceDelay,
+		MaxSize:                       g.MaxSize,
+		OffsetMetadataMaxBytes:        g.OffsetMetadataBytes,
+		OffsetsRetention:              g.OffsetsRetention,
+		OffsetsRetentionCheckInterval: g.OffsetsRetentionCheckInterval,
+		OffsetsInCoordinator:          g.OffsetsInCoordinator,
 	}
 }
 
 func (l Limits) config() wire.Limits {
-	return wire.Limits{RequestBytes: int64(l.RequestBytes), MemoryBytes: l.MemoryBytes, Connections: l.Connections, Idle: l.Idle}
+	return wire.Limits{RequestBytes: int64(l.RequestBytes), MemoryBytes: l.MemoryBytes, Connections: l.Connections, Idle: l.IdleTimeout}
 }
 
 func (c *Config) check() error {
@@ -163,13 +163,13 @@ func (c *Config) checkSettings() error {
 		partitionCount("num.partitions", c.Partitions),
 		partitionCount("offsets.topic.num.partitions", c.Groups.OffsetsPartitions),
 		replicaCount("default.replication.factor", c.ReplicationFactor),
-		notNegative("leader.imbalance.check.interval.seconds", c.LeaderRebalance),
-		notNegative("log.retention.check.interval.ms", c.RetentionCheck),
-		notNegative("log.cleaner.backoff.ms", c.CompactionCheck),
+		notNegative("leader.imbalance.check.interval.seconds", c.LeaderRebalanceInterval),
+		notNegative("log.retention.check.interval.ms", c.RetentionCheckInterval),
+		notNegative("log.cleaner.backoff.ms", c.CompactionCheckInterval),
 		notNegative("socket.request.max.bytes", c.Limits.RequestBytes),
 		notNegative("queued.max.request.bytes", c.Limits.MemoryBytes),
 		notNegative("max.connections", c.Limits.Connections),
-		notNegative("connections.max.idle.ms", c.Limits.Idle),
+		notNegative("connections.max.idle.ms", c.Limits.IdleTimeout),
 		c.Groups.config().Validate(),
 		c.Replication.check(),
 		c.Storage.check(),

@@ -34,22 +34,22 @@ func (c *Config) describe(self base.Node) map[string]string {
 func describeDefaults() map[string]string {
 	g := group.Config{}.WithDefaults()
 	defaults := Config{
-		Partitions:        metadata.DefaultPartitions,
-		ReplicationFactor: 3,
-		LeaderRebalance:   5 * time.Minute,
-		RetentionCheck:    metadata.DefaultRetentionCheck,
-		CompactionCheck:   metadata.DefaultCompactionCheck,
-		Replication:       Replication{}.withDefaults(),
-		Transactions:      Transactions{}.withDefaults(),
-		Storage:           Storage{}.withDefaults(),
+		Partitions:              metadata.DefaultPartitions,
+		ReplicationFactor:       3,
+		LeaderRebalanceInterval: 5 * time.Minute,
+		RetentionCheckInterval:  metadata.DefaultRetentionCheck,
+		CompactionCheckInterval: metadata.DefaultCompactionCheck,
+		Replication:             Replication{}.withDefaults(),
+		Transactions:            Transactions{}.withDefaults(),
+		Storage:                 Storage{}.withDefaults(),
 		Limits: Limits{
 			RequestBytes: wire.DefaultRequestBytes, MemoryBytes: wire.DefaultMemoryBytes,
-			Connections: wire.DefaultConnections, Idle: wire.DefaultIdle,
+			Connections: wire.DefaultConnections, IdleTimeout: wire.DefaultIdle,
 		},
 		Groups: Groups{
 			MinSessionTimeout: g.MinSessionTimeout, MaxSessionTimeout: g.MaxSessionTimeout, MaxSize: g.MaxSize,
 			OffsetMetadataBytes: g.OffsetMetadataMaxBytes, OffsetsPartitions: metadata.DefaultOffsetsPartitions,
-			OffsetsRetention: g.OffsetsRetention, OffsetsRetentionCheck: g.OffsetsRetentionCheck,
+			OffsetsRetention: g.OffsetsRetention, OffsetsRetentionCheckInterval: g.OffsetsRetentionCheckInterval,
 		},
 	}
 	return defaults.values()

@@ -100,7 +100,7 @@ func fill(t *testing.T, p *producer.Producer, topic string) stored {
 }
 
 func TestAFullDiskStillReadsAndFreesSpaceAndThenWritesResume(t *testing.T) {
-	cfg := broker.Config{RetentionCheck: time.Minute}
+	cfg := broker.Config{RetentionCheckInterval: time.Minute}
 	for remedy, makeRoom := range map[string]func(*testing.T, *broker.Broker, *simdisk.Disk){
 		"larger disk": func(_ *testing.T, _ *broker.Broker, disk *simdisk.Disk) { disk.SetCapacity(1 << 30) },
 		"retention":   func(*testing.T, *broker.Broker, *simdisk.Disk) { time.Sleep(15 * time.Minute) },

@@ -17,6 +17,7 @@ import (
 	"github.com/rillog/rillog/internal/archive"
 	"github.com/rillog/rillog/internal/backend"
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/vfs"
@@ -52,10 +53,10 @@ type keeper struct {
 func (a *assembly) startKeeper(ctx context.Context) {
 	k := &keeper{
 		cfg: a.cfg.Storage.withDefaults(), fsys: vfs.From(ctx), dir: a.cfg.Dir, logger: a.cfg.Logger,
-		store: a.store.Rescue(), logs: a.store.Names, replicas: a.replicas, damaged: map[string]bool{},
+		store: hatch.Open(a.store), logs: a.store.Names, replicas: a.replicas, damaged: map[string]bool{},
 	}
 	if embedded, ok := a.cfg.Coordinator.(*watch.Coordinator); ok {
-		k.tree = embedded.Rescue()
+		k.tree = hatch.Open(embedded)
 		k.metadata, k.metadataDir = k.tree, coordinatorDir
 	} else {
 		traits := backend.Of(a.cfg.Coordinator)

@@ -74,11 +74,11 @@ func TestEveryPropertyReachesItsField(t *testing.T) {
 	const ms = time.Millisecond
 	assert.Equal(t, broker.Properties{Config: broker.Config{
 		Dir: "data", Rack: "r1", DisableAutoCreate: true, DisableTopicDeletion: true,
-		Partitions: 2, RetentionCheck: 3 * ms, CompactionCheck: 4 * ms, TopicDefaults: map[string]string{"max.message.bytes": "5"},
-		Limits: broker.Limits{RequestBytes: 6, MemoryBytes: 7, Connections: 8, Idle: 9 * ms},
+		Partitions: 2, RetentionCheckInterval: 3 * ms, CompactionCheckInterval: 4 * ms, TopicDefaults: map[string]string{"max.message.bytes": "5"},
+		Limits: broker.Limits{RequestBytes: 6, MemoryBytes: 7, Connections: 8, IdleTimeout: 9 * ms},
 		Groups: broker.Groups{
 			MinSessionTimeout: 10 * ms, MaxSessionTimeout: 11 * ms, InitialRebalanceDelay: 12 * ms, MaxSize: 13, OffsetMetadataBytes: 14,
-			OffsetsPartitions: 15, OffsetsRetention: 16 * time.Minute, OffsetsRetentionCheck: 17 * ms, OffsetsInCoordinator: true,
+			OffsetsPartitions: 15, OffsetsRetention: 16 * time.Minute, OffsetsRetentionCheckInterval: 17 * ms, OffsetsInCoordinator: true,
 		},
 	}}, p)
 }
@@ -108,7 +108,7 @@ func TestKafkasWaysOfSayingNoneAreUnderstood(t *testing.T) {
 		ssl.client.auth=none connections.max.reauth.ms=0 authorizer.class.name= security.inter.broker.protocol=PLAINTEXT`)
 	assert.Zero(t, p.Config.ID)
 	assert.Zero(t, p.Config.Limits.MemoryBytes)
-	assert.Greater(t, min(p.Config.Limits.Idle, p.Config.CompactionCheck), 50*365*24*time.Hour)
+	assert.Greater(t, min(p.Config.Limits.IdleTimeout, p.Config.CompactionCheckInterval), 50*365*24*time.Hour)
 	assert.Len(t, p.Warnings, 2)
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/rillog/rillog/coordinator/watch"
 	"github.com/rillog/rillog/internal/archive"
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/vfs"
 )
@@ -129,7 +130,7 @@ func (u *unpacker) unpack(in *archive.Reader) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(tree.Rescue().Anchor(u.ctx), tree.Close(context.WithoutCancel(u.ctx))); err != nil {
+	if err := errors.Join(hatch.Open(tree).Anchor(u.ctx), tree.Close(context.WithoutCancel(u.ctx))); err != nil {
 		return err
 	}
 	return vfs.Classify(vfs.WriteFile(u.fsys, filepath.Join(u.dir, formatFile), u.format))

@@ -27,7 +27,7 @@ func openRaft(t *testing.T, disk *simdisk.Disk, logger *slog.Logger) *raft.Coord
 func TestTheScrubCoversRaftTheStoresOwnFilesAndLogsThatAreNotAssigned(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := simdisk.New(1)
-		store, err := log.Open(vfs.With(t.Context(), disk), dir, log.Options{})
+		store, err := log.Open(vfs.With(t.Context(), disk), dir, log.StoreConfig{})
 		require.NoError(t, err)
 		stray, err := store.Log(t.Context(), "stray-0", log.Config{})
 		require.NoError(t, err)

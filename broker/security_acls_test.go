@@ -118,10 +118,10 @@ func TestACLsAreManagedOverTCPOnlyWhereTheyApply(t *testing.T) {
 	b := open(t, simdisk.New(1), broker.Config{Listener: listen(t)})
 	conn, err := tryDial(t, b, remote.Config{})
 	require.NoError(t, err)
-	_, err = admin.New(conn).ACLs(t.Context(), admin.ACL{})
+	_, err = admin.New(conn).ListACLs(t.Context(), admin.ACL{})
 	require.ErrorIs(t, err, rillog.ErrSecurityDisabled)
 	grant(t, b, admin.OnTopic, "t", admin.OpRead, admin.OpRead)
-	acls, err := admin.New(b).ACLs(t.Context(), admin.ACL{})
+	acls, err := admin.New(b).ListACLs(t.Context(), admin.ACL{})
 	require.NoError(t, err)
 	assert.Equal(t, []admin.ACL{{Principal: "User:alice", Host: "*", Permission: admin.Allow, Operation: admin.OpRead, Resource: admin.OnTopic, Name: "t", Pattern: admin.Literal}}, acls)
 }
@@ -183,11 +183,11 @@ func runSecuredCluster(t *testing.T, sasl bool) {
 	sent := send(t, p, "a-t", 9, 10)
 	require.NoError(t, p.Commit(ctx))
 
-	_, err = raft.Remote{Addresses: []string{voters[2]}, TLS: client.TLS}.Nodes(ctx)
+	_, err = raft.Remote{Addrs: []string{voters[2]}, TLS: client.TLS}.Nodes(ctx)
 	require.Error(t, err, "a client's certificate is from the same authority")
-	_, err = raft.Remote{Addresses: []string{voters[2]}}.Nodes(ctx)
+	_, err = raft.Remote{Addrs: []string{voters[2]}}.Nodes(ctx)
 	require.Error(t, err)
-	nodes, err := raft.Remote{Addresses: []string{voters[2]}, TLS: issue(ca, "n1")}.Nodes(ctx)
+	nodes, err := raft.Remote{Addrs: []string{voters[2]}, TLS: issue(ca, "n1")}.Nodes(ctx)
 	require.NoError(t, err)
 	assert.Len(t, nodes, 3)
 

@@ -93,7 +93,7 @@ func TestUsersLogInByEveryMechanismAndNoSecretIsShown(t *testing.T) {
 	cfg.Listener = listen(t)
 	b = open(t, disk, cfg)
 	root = admin.New(dialAs(t, b, "root"))
-	listed, err := root.Credentials(t.Context())
+	listed, err := root.ListCredentials(t.Context())
 	require.NoError(t, err)
 	assert.Equal(t, stored, listed)
 
@@ -237,7 +237,7 @@ func TestAListenerBeyondLoopbackNeedsAuthenticationOrAnOptIn(t *testing.T) {
 			}
 		}
 	}
-	cfg := raft.Config{Dir: t.TempDir(), Listener: securetest.Claiming(listen(t), net.IPv4zero), Address: "127.0.0.1:9093"}
+	cfg := raft.Config{Dir: t.TempDir(), Listener: securetest.Claiming(listen(t), net.IPv4zero), AdvertisedAddr: "127.0.0.1:9093"}
 	_, err := raft.Open(t.Context(), cfg)
 	require.ErrorContains(t, err, "allow.unauthenticated=raft")
 	cfg.Listener, cfg.AllowUnauthenticated = securetest.Claiming(listen(t), net.IPv4zero), true

@@ -12,7 +12,7 @@ import (
 func (a *assembly) startReplicas(ctx context.Context) {
 	a.replicas = replica.New(ctx, metadata.Host{
 		BrokerID: a.self.ID, Dir: a.cfg.Dir, Logger: a.cfg.Logger,
-		RetentionCheck: a.cfg.RetentionCheck, CompactionCheck: a.cfg.CompactionCheck,
+		RetentionCheckInterval: a.cfg.RetentionCheckInterval, CompactionCheckInterval: a.cfg.CompactionCheckInterval,
 		View: a.view, Dialer: a.dialer, Reports: a.authority,
 		MaxLag: a.cfg.Replication.MaxLag, MaxBehind: a.cfg.Replication.MaxLagRecords,
 		FetchWait: a.cfg.Replication.FetchWait, DiskTimeout: a.cfg.Replication.DiskTimeout,

@@ -17,16 +17,16 @@ type Transactions struct {
 	// IDExpiry (transactional.id.expiration.ms) is how long an idle transactional
 	// id keeps its producer id: 7 days.
 	IDExpiry time.Duration
-	// IDExpiryCheck (transaction.remove.expired.transaction.cleanup.interval.ms)
+	// IDExpiryCheckInterval (transaction.remove.expired.transaction.cleanup.interval.ms)
 	// is the time between looks for such ids: an hour.
-	IDExpiryCheck time.Duration
+	IDExpiryCheckInterval time.Duration
 	// StatePartitions (transaction.state.log.num.partitions) counts only when
 	// the topic __transaction_state is created: 16.
 	StatePartitions int
 }
 
 func (t Transactions) config() txn.Config {
-	return txn.Config{MaxTimeout: t.MaxTimeout, IDExpiry: t.IDExpiry, IDExpiryCheck: t.IDExpiryCheck}
+	return txn.Config{MaxTimeout: t.MaxTimeout, IDExpiry: t.IDExpiry, IDExpiryCheckInterval: t.IDExpiryCheckInterval}
 }
 
 func (t Transactions) check() error {
@@ -35,7 +35,7 @@ func (t Transactions) check() error {
 
 func (t Transactions) withDefaults() Transactions {
 	c := t.config().WithDefaults()
-	return Transactions{c.MaxTimeout, c.IDExpiry, c.IDExpiryCheck, cmp.Or(t.StatePartitions, metadata.DefaultOffsetsPartitions)}
+	return Transactions{c.MaxTimeout, c.IDExpiry, c.IDExpiryCheckInterval, cmp.Or(t.StatePartitions, metadata.DefaultOffsetsPartitions)}
 }
 
 func transactionProperties() []property {
@@ -43,7 +43,7 @@ func transactionProperties() []property {
 	return []property{
 		{"transaction.max.timeout.ms", duration(ms, 1, func(c *Config) *time.Duration { return &c.Transactions.MaxTimeout })},
 		{"transactional.id.expiration.ms", duration(ms, 1, func(c *Config) *time.Duration { return &c.Transactions.IDExpiry })},
-		{"transaction.remove.expired.transaction.cleanup.interval.ms", duration(ms, 1, func(c *Config) *time.Duration { return &c.Transactions.IDExpiryCheck })},
+		{"transaction.remove.expired.transaction.cleanup.interval.ms", duration(ms, 1, func(c *Config) *time.Duration { return &c.Transactions.IDExpiryCheckInterval })},
 		{"transaction.state.log.num.partitions", count(func(c *Config) *int { return &c.Transactions.StatePartitions })},
 	}
 }

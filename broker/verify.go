@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator/watch"
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/rescue"
@@ -15,20 +16,15 @@ import (
 	"github.com/rillog/rillog/log"
 )
 
-// Damage is one fault in a data directory: its File, the Position and Size of the
-// bytes, the offsets from First up to Next that are lost, and the Problem. Remedy
-// is what [Repair] does, or empty if it cannot; Harmless says that this loses nothing.
-type Damage = rescue.Damage
-
 // Verify checks every batch, index, journal and snapshot in a data directory that
 // is not in use, and changes nothing. The error is for a check that could not be
 // made. A Raft coordinator's directory is for raft.Verify.
-func Verify(ctx context.Context, dir string) ([]Damage, error) {
+func Verify(ctx context.Context, dir string) ([]rillog.Damage, error) {
 	e, err := examine(ctx, dir)
 	if err != nil {
 		return nil, fmt.Errorf("verify %q: %w", dir, err)
 	}
-	return e.damage, e.Close()
+	return publish(e.damage), e.Close()
 }
 
 // Repair carries out the remedies that [Verify] names, which may give up records
@@ -36,18 +32,25 @@ func Verify(ctx context.Context, dir string) ([]Damage, error) {
 // that it replaced. If any damage has no remedy it changes nothing, and fails with
 // rillog.ErrCorrupt. If it is interrupted, call it again. That call may uncover damage
 // that Verify could not see: it then returns only that, unmended, with rillog.ErrCorrupt.
-func Repair(ctx context.Context, dir string) (found []Damage, aside []string, err error) {
-	found, aside, err = rescue.Repair(ctx, func() (rescue.Case, error) { return examine(ctx, dir) })
+func Repair(ctx context.Context, dir string) (found []rillog.Damage, aside []string, err error) {
+	damage, aside, err := rescue.Repair(ctx, func() (rescue.Case, error) { return examine(ctx, dir) })
 	if err != nil {
 		err = fmt.Errorf("repair %q: %w", dir, err)
 	}
-	return found, aside, err
+	return publish(damage), aside, err
+}
+
+func publish(found []rescue.Damage) (public []rillog.Damage) {
+	for _, d := range found {
+		public = append(public, rillog.Damage(d))
+	}
+	return public
 }
 
 // examination holds a data directory's locks.
 type examination struct {
 	fsys   vfs.FS
-	damage []Damage
+	damage []rescue.Damage
 	stores []rescue.Survey
 	// badIdentity is the path of an identity file that must go.
 	badIdentity string
@@ -70,14 +73,14 @@ func (e *examination) run(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
-	if e.add(logs); logs.Partial() && slices.ContainsFunc(e.damage, func(d Damage) bool { return filepath.Base(d.File) == formatFile && !d.Harmless }) {
+	if e.add(logs); logs.Partial() && slices.ContainsFunc(e.damage, func(d rescue.Damage) bool { return filepath.Base(d.File) == formatFile && !d.Harmless }) {
 		return nil // a restore's other files may be anywhere
 	}
 	id, _, err := readIdentity(e.fsys, dir)
 	switch {
 	case errors.Is(err, base.ErrCorrupt):
 		e.badIdentity = id.path
-		e.damage = append(e.damage, Damage{File: id.path, Problem: "the file is missing or fails its checksum", Harmless: true,
+		e.damage = append(e.damage, rescue.Damage{File: id.path, Problem: "the file is missing or fails its checksum", Harmless: true,
 			Remedy: "set it aside; start the broker once with its node.id to have it written again"})
 	case err != nil:
 		return err
@@ -91,7 +94,7 @@ func (e *examination) run(ctx context.Context, dir string) error {
 	if err == nil {
 		tree, err := watch.Examine(rescue.WithProgress(ctx, nil), treeDir)
 		if errors.Is(err, base.ErrInvalidConfig) {
-			e.damage = append(e.damage, Damage{File: treeDir, Problem: "the coordinator's files are missing"})
+			e.damage = append(e.damage, rescue.Damage{File: treeDir, Problem: "the coordinator's files are missing"})
 		} else if err != nil {
 			return err
 		} else {
@@ -114,12 +117,12 @@ func (e *examination) add(s rescue.Survey) {
 	e.stores, e.damage = append(e.stores, s), append(e.damage, s.Damage()...)
 }
 
-func (e *examination) Damage() []Damage { return e.damage }
+func (e *examination) Damage() []rescue.Damage { return e.damage }
 
 func (e *examination) Partial() bool { return slices.ContainsFunc(e.stores, rescue.Survey.Partial) }
 
 func (e *examination) Repair(ctx context.Context) (aside []string, err error) {
-	if i := slices.IndexFunc(e.damage, func(d Damage) bool { return d.Remedy == "" }); i >= 0 {
+	if i := slices.IndexFunc(e.damage, func(d rescue.Damage) bool { return d.Remedy == "" }); i >= 0 {
 		way := "restore a backup"
 		if !e.lone {
 			way = "a broker in a cluster copies its data back from the others"

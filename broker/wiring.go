@@ -56,7 +56,7 @@ func (b *Broker) start(ctx context.Context, cfg *Config) error {
 	}
 
 	// The store comes first: its lock and format version speak for the whole directory.
-	store, err := log.Open(b.startMeter(ctx, cfg, b.view), cfg.Dir, log.Options{Logger: cfg.Logger})
+	store, err := log.Open(b.startMeter(ctx, cfg, b.view), cfg.Dir, log.StoreConfig{Logger: cfg.Logger})
 	if err != nil {
 		return err
 	}
@@ -134,7 +134,7 @@ func (b *Broker) join(ctx context.Context, cfg *Config, store *log.Store, id ide
 		Self: self, Directory: self.Directory, ClusterID: id.clusterID, View: b.view, Reach: b.member.Reach, Logger: cfg.Logger,
 		TopicDefaults: cfg.TopicDefaults, Partitions: int32(cfg.Partitions), ReplicationFactor: int32(cfg.ReplicationFactor),
 		OffsetsPartitions: int32(cfg.Groups.OffsetsPartitions), TransactionPartitions: int32(cfg.Transactions.StatePartitions),
-		LeaderRebalance: cfg.LeaderRebalance, DisableLeaderRebalance: cfg.DisableLeaderRebalance,
+		LeaderRebalanceInterval: cfg.LeaderRebalanceInterval, DisableLeaderRebalance: cfg.DisableLeaderRebalance,
 		DisableTopicDeletion: cfg.DisableTopicDeletion,
 	})
 	if err != nil {

@@ -50,7 +50,7 @@ func (c *Consumer) CommitOffsets(ctx context.Context, offsets map[TopicPartition
 	}
 	byKey := make(map[fetch.Key]int64, len(offsets))
 	for tp, offset := range offsets {
-		if err := errors.Join(tp.check(), AtOffset(offset).check()); err != nil {
+		if err := errors.Join(checkPartition(tp), AtOffset(offset).check()); err != nil {
 			return err
 		}
 		byKey[fetch.Key(tp)] = offset

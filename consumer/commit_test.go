@@ -243,7 +243,7 @@ func TestACommitThatIsRetriedLeavesOutRecordsHandedOverSince(t *testing.T) {
 }
 
 func TestAnIdleReaderOfChosenPartitionsKeepsItsOffsetsFromExpiring(t *testing.T) {
-	groups := broker.Groups{OffsetsPartitions: 1, OffsetsRetention: 10 * time.Minute, OffsetsRetentionCheck: time.Minute}
+	groups := broker.Groups{OffsetsPartitions: 1, OffsetsRetention: 10 * time.Minute, OffsetsRetentionCheckInterval: time.Minute}
 	simulatedWith(t, groups, func(t *testing.T, w *world) {
 		member, tp := w.grouped(consumer.CommitAuto)
 		c := w.consumer(consumer.Config{Partitions: []partition{tp}, Group: member.Group})

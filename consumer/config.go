@@ -205,7 +205,7 @@ func (c Config) checkSubscription() error {
 		}
 	}
 	for _, tp := range c.Partitions {
-		if err := tp.check(); err != nil {
+		if err := checkPartition(tp); err != nil {
 			return err
 		}
 	}

@@ -155,7 +155,11 @@ func (c *Consumer) start(ctx context.Context) error {
 // Config.Commit says, runs OnRevoke and leaves. It does not wait for a loop
 // body. If ctx ends first, the rest is abandoned. Every call returns the
 // outcome of the first.
+//
+// A ctx that was cancelled before the call gives it 5 seconds. A deadline still holds.
 func (c *Consumer) Close(ctx context.Context) error {
+	ctx, cancel := base.Closing(ctx)
+	defer cancel()
 	if c.inCallback(ctx) {
 		return fmt.Errorf("%w: a callback cannot close its consumer", base.ErrInvalidRequest)
 	}

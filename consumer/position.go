@@ -11,7 +11,7 @@ import (
 // a blocked read goes on from the new one. An offset outside the log is found
 // by the next read. In a group, Seek first waits for an assignment.
 func (c *Consumer) Seek(ctx context.Context, partition TopicPartition, to Start) error {
-	if err := partition.check(); err != nil {
+	if err := checkPartition(partition); err != nil {
 		return err
 	}
 	if err := to.check(); err != nil {
@@ -32,7 +32,7 @@ func (c *Consumer) Resume(partitions ...TopicPartition) error { return c.setPaus
 
 func (c *Consumer) setPaused(partitions []TopicPartition, paused bool) error {
 	for _, tp := range partitions {
-		if err := tp.check(); err != nil {
+		if err := checkPartition(tp); err != nil {
 			return err
 		}
 	}

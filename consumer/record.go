@@ -19,12 +19,9 @@ type Record struct {
 }
 
 // TopicPartition names a partition.
-type TopicPartition struct {
-	Topic     string
-	Partition int32
-}
+type TopicPartition = rillog.TopicPartition
 
-func (tp TopicPartition) check() error {
+func checkPartition(tp TopicPartition) error {
 	if tp.Partition < 0 {
 		return fmt.Errorf("%w: topic %q cannot have a partition %d", base.ErrUnknownTopicOrPartition, tp.Topic, tp.Partition)
 	}

@@ -23,7 +23,7 @@ func Start(ctx context.Context, coord coordinator.Coordinator, host metadata.Can
 			return nil, fmt.Errorf("%w: %w", base.ErrInvalidConfig, err)
 		}
 	}
-	if host.ReplicationFactor < 0 || host.LeaderRebalance < 0 {
+	if host.ReplicationFactor < 0 || host.LeaderRebalanceInterval < 0 {
 		return nil, fmt.Errorf("%w: the default replication factor and the time between leader rebalances cannot be negative", base.ErrInvalidConfig)
 	}
 	if host.Logger == nil {

@@ -218,7 +218,7 @@ func TestThePreferredLeaderReturnsOnATimerUnlessThatIsOff(t *testing.T) {
 	for _, off := range []bool{false, true} {
 		onEachBackend(t, func(t *testing.T, b backend) {
 			r := newRig(t, b, 1)
-			r.host.LeaderRebalance, r.host.DisableLeaderRebalance = 50*time.Millisecond, off
+			r.host.LeaderRebalanceInterval, r.host.DisableLeaderRebalance = 50*time.Millisecond, off
 			r.up(1, 2)
 			r.assign(2, 1)
 			r.down(2)

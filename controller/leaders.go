@@ -92,7 +92,7 @@ func topicsOf(partitions []*partition) []*topic {
 
 func (r *reign) scheduleRebalance() {
 	if !r.host.DisableLeaderRebalance {
-		r.rebalance.Reset(cmp.Or(r.host.LeaderRebalance, metadata.DefaultLeaderRebalance))
+		r.rebalance.Reset(cmp.Or(r.host.LeaderRebalanceInterval, metadata.DefaultLeaderRebalance))
 	}
 }
 

@@ -31,7 +31,7 @@ type Compaction struct {
 	// MaxKeys bounds the keys that one pass holds, at about 50 bytes each. More
 	// take further passes. Zero means a million.
 	MaxKeys int
-	// Ledger is for the broker, whose logs hold transactions. Without it markers stay.
+	// Ledger is wiring for package broker, whose logs hold transactions. Without it markers stay.
 	Ledger batch.Ledger
 }
 

@@ -10,8 +10,8 @@ import (
 	"github.com/rillog/rillog"
 )
 
-// Options configures a Store.
-type Options struct {
+// StoreConfig configures a Store.
+type StoreConfig struct {
 	// Logger hears of recoveries and of failures in the background. Nil is silent.
 	Logger *slog.Logger
 	// MaxOpenFiles bounds the segment and index files held open. Zero means 512.

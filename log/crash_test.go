@@ -218,7 +218,7 @@ func TestConcurrentAppendsSurvivePowerLoss(t *testing.T) {
 	for seed := range uint64(60 * *crashSeeds) {
 		disk := simdisk.New(seed)
 		ctx := withDisk(t, disk)
-		s, err := open(ctx, "/data", Options{MaxOpenFiles: 2}, small)
+		s, err := open(ctx, "/data", StoreConfig{MaxOpenFiles: 2}, small)
 		require.NoError(t, err)
 		var (
 			calls atomic.Int64

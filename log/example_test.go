@@ -25,7 +25,7 @@ func writeAhead(ctx context.Context) (err error) {
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 
-	store, err := log.Open(ctx, dir, log.Options{})
+	store, err := log.Open(ctx, dir, log.StoreConfig{})
 	if err != nil {
 		return err
 	}

@@ -32,7 +32,7 @@ var small = tuning{direct: 900, tail: 500, journalBytes: 3000, appendBytes: 8000
 var smallSegments = Config{SegmentBytes: 2500, IndexBytes: 200}
 
 func tryOpen(disk *simdisk.Disk, t tuning) (*Store, error) {
-	return open(vfs.With(context.Background(), disk), "/data", Options{}, t)
+	return open(vfs.With(context.Background(), disk), "/data", StoreConfig{}, t)
 }
 
 func openStore(t *testing.T, disk *simdisk.Disk, tune tuning) *Store {

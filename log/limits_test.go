@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
 
@@ -24,7 +25,7 @@ func TestASnapshotKeepsOnlySoManyRemovedSegments(t *testing.T) {
 		s := openStore(t, simdisk.New(1), defaultTuning())
 		l := openLog(t, s, "a", Config{SegmentBytes: 1024})
 		fill(t, l, segments+1, 600)
-		snap, err := s.Rescue().Snapshot(t.Context())
+		snap, err := hatch.Open(s).Snapshot(t.Context())
 		require.NoError(t, err)
 		require.NoError(t, l.DeleteBefore(t.Context(), int64(segments)))
 		require.ErrorIs(t, snap.Save(t.Context(), &saved{files: files{}}), want)

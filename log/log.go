@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/replication"
 	"github.com/rillog/rillog/internal/vfs"
 )
 
@@ -15,6 +16,7 @@ var errRemoved = fmt.Errorf("%w: the log was removed", rillog.ErrClosed)
 
 // Log is one sequence of records, numbered by offset. It is safe for concurrent use.
 type Log struct {
+	logHatch
 	store     *Store
 	id        int64
 	name, dir string
@@ -41,7 +43,7 @@ type Log struct {
 	tail       []byte
 	tailAt     int64
 	activePath string
-	hooks      Hooks
+	hooks      replication.Hooks
 	// stable is the prefix of the last segment that is synced in its own file.
 	// The checkpoint sets it without the token.
 	stable segment
@@ -124,26 +126,13 @@ func (l *Log) EpochEnd(epoch int32) (found int32, end int64) {
 	return found, l.m.end()
 }
 
-// Hooks connect a log to state that is derived from it. They must be quick,
-// and may call only the methods of the Log that take no context.
-type Hooks struct {
-	// Synced is called after each commit that the log took part in, good or bad.
-	Synced func()
-	// Summarize returns a digest of the records below end. The log stores it
-	// now and then, and always before it deletes or compacts records.
-	Summarize func() (summary []byte, end int64)
-}
-
-// SetHooks replaces the log's hooks.
-func (l *Log) SetHooks(h Hooks) {
+func (l replicated) SetHooks(h replication.Hooks) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.hooks = h
 }
 
-// Summary returns the last digest from [Hooks], so that only the records from
-// end on need replaying. It is nil if there is none, or none that a truncation has left whole.
-func (l *Log) Summary() (summary []byte, end int64) {
+func (l replicated) Summary() (summary []byte, end int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.m.summary, l.m.summaryEnd

@@ -17,6 +17,8 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
+	"github.com/rillog/rillog/internal/hatch"
+	"github.com/rillog/rillog/internal/replication"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
 
@@ -29,9 +31,9 @@ func TestEntriesComeBackAsTheyWereAppendedOnARealDisk(t *testing.T) {
 		{Offset: 2, Timestamp: at, Value: make([]byte, 300<<10)},
 	}
 	for round := range 2 {
-		s, err := Open(t.Context(), dir, Options{})
+		s, err := Open(t.Context(), dir, StoreConfig{})
 		require.NoError(t, err)
-		_, err = Open(t.Context(), dir, Options{})
+		_, err = Open(t.Context(), dir, StoreConfig{})
 		require.ErrorIs(t, err, rillog.ErrLocked)
 		l := openLog(t, s, "wal", Config{})
 		if round == 0 {
@@ -294,16 +296,16 @@ func TestOptingBackInCoversEarlierWrites(t *testing.T) {
 func TestTheSummaryIsStoredBeforeRecordsGoAndDroppedByACut(t *testing.T) {
 	disk := simdisk.New(1)
 	l := openLog(t, openStore(t, disk, defaultTuning()), "a", Config{})
-	l.SetHooks(Hooks{Summarize: func() ([]byte, int64) { return []byte("digest"), l.Offsets().End }})
+	hatch.Open(l).SetHooks(replication.Hooks{Summarize: func() ([]byte, int64) { return []byte("digest"), l.Offsets().End }})
 	fill(t, l, 4, 10)
 	require.NoError(t, l.DeleteBefore(t.Context(), 2))
 
 	l = openLog(t, openStore(t, disk.PowerOff(), small), "a", Config{})
-	summary, end := l.Summary()
+	summary, end := hatch.Open(l).Summary()
 	require.Equal(t, "digest", string(summary))
 	require.EqualValues(t, 4, end)
 	require.NoError(t, l.Truncate(t.Context(), 3))
-	summary, _ = l.Summary()
+	summary, _ = hatch.Open(l).Summary()
 	require.Nil(t, summary)
 }
 

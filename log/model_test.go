@@ -79,7 +79,7 @@ func newModelled(t *rapid.T) *modelled {
 }
 
 func (m *modelled) open(t *rapid.T) {
-	s, err := open(clock.With(vfs.With(context.Background(), m.disk), m.now.Load), "/data", Options{}, m.tune)
+	s, err := open(clock.With(vfs.With(context.Background(), m.disk), m.now.Load), "/data", StoreConfig{}, m.tune)
 	require.NoError(t, err)
 	l, err := s.Log(t.Context(), "a", m.cfg)
 	if err != nil {

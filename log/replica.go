@@ -11,13 +11,17 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/pool"
 	"github.com/rillog/rillog/internal/replication"
 )
 
-// Replication is for the broker, which keeps copies of logs.
-func (l *Log) Replication() replication.Log { return replicated{l} }
+// A broker, which keeps copies of logs, reaches their other methods through these.
+type (
+	logHatch   = hatch.To[replication.Log]
+	storeHatch = hatch.To[replication.Store]
+)
 
 type replicated struct{ *Log }
 
@@ -86,10 +90,7 @@ func (l replicated) Restart(ctx context.Context, start, purged int64, summary []
 	})
 }
 
-// Replication is for the broker, which keeps copies of logs.
-func (s *Store) Replication() replication.Store { return replicatedStore{s} }
-
-type replicatedStore struct{ *Store }
+type replicatedStore struct{ tended }
 
 func (s replicatedStore) Pulse(now time.Time) (time.Duration, int64) { return s.monitor.Pulse(now) }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
 
@@ -18,23 +19,23 @@ func TestALogThatOptedOutIsUnsureUntilClosedOrVouchedFor(t *testing.T) {
 		}
 		disk = disk.PowerOff()
 		s = openStore(t, disk, defaultTuning())
-		require.False(t, openLog(t, s, "durable", Config{}).Replication().Unsure())
+		require.False(t, hatch.Open(openLog(t, s, "durable", Config{})).Unsure())
 		return openLog(t, s, "a", lazy)
 	}
 	fill(t, openLog(t, s, "durable", Config{}), 1, 10)
 	fill(t, openLog(t, s, "a", lazy), 1, 10)
 	require.NoError(t, s.runCheckpoint())
-	require.False(t, reopen(true).Replication().Unsure())
+	require.False(t, hatch.Open(reopen(true)).Unsure())
 	l := reopen(false)
-	require.False(t, l.Replication().Unsure(), "it was not written")
+	require.False(t, hatch.Open(l).Unsure(), "it was not written")
 
 	fill(t, l, 1, 10)
 	require.NoError(t, s.runCheckpoint())
-	require.True(t, reopen(false).Replication().Unsure())
+	require.True(t, hatch.Open(reopen(false)).Unsure())
 	l = reopen(true)
-	require.True(t, l.Replication().Unsure(), "a clean close does not bring back what was lost")
-	l.Replication().Vouch()
-	require.False(t, reopen(true).Replication().Unsure())
+	require.True(t, hatch.Open(l).Unsure(), "a clean close does not bring back what was lost")
+	hatch.Open(l).Vouch()
+	require.False(t, hatch.Open(reopen(true)).Unsure())
 }
 
 func TestTheWatermarkTravelsWithWritesAndFallsWithACut(t *testing.T) {
@@ -45,13 +46,13 @@ func TestTheWatermarkTravelsWithWritesAndFallsWithACut(t *testing.T) {
 	}
 	l := reopen()
 	fill(t, l, 3, 10)
-	l.Replication().SetWatermark(3)
+	hatch.Open(l).SetWatermark(3)
 	fill(t, l, 1, 10)
 	l = reopen()
-	require.EqualValues(t, 3, l.Replication().Watermark())
+	require.EqualValues(t, 3, hatch.Open(l).Watermark())
 	require.NoError(t, l.Truncate(t.Context(), 1))
 	fill(t, l, 3, 10)
-	require.EqualValues(t, 1, reopen().Replication().Watermark())
+	require.EqualValues(t, 1, hatch.Open(reopen()).Watermark())
 }
 
 func TestALogThatIsSetAsideKeepsItsBytesWhereverThePowerFails(t *testing.T) {
@@ -60,7 +61,7 @@ func TestALogThatIsSetAsideKeepsItsBytesWhereverThePowerFails(t *testing.T) {
 		s := openStore(t, disk, defaultTuning())
 		l := openLog(t, s, "a", Config{})
 		fill(t, l, 2, 10)
-		require.NoError(t, l.Replication().Condemn(t.Context()))
+		require.NoError(t, hatch.Open(l).Condemn(t.Context()))
 		left := calls
 		disk.Intercept(func(simdisk.Op) error {
 			if left--; left < 0 {
@@ -68,18 +69,18 @@ func TestALogThatIsSetAsideKeepsItsBytesWhereverThePowerFails(t *testing.T) {
 			}
 			return nil
 		})
-		_, err := s.Replication().SetAside(t.Context(), "a")
+		_, err := hatch.Open(s).SetAside(t.Context(), "a")
 		finished = err == nil
 
 		disk = disk.PowerOff()
 		s = openStore(t, disk, defaultTuning())
 		if l, err := s.Log(t.Context(), "a", Config{}); err == nil && l.Offsets().End > 0 {
-			require.True(t, l.Replication().Condemned())
+			require.True(t, hatch.Open(l).Condemned())
 		}
-		_, err = s.Replication().SetAside(t.Context(), "a")
+		_, err = hatch.Open(s).SetAside(t.Context(), "a")
 		require.NoError(t, err)
 		l = openLog(t, s, "a", Config{})
-		require.False(t, l.Replication().Condemned())
+		require.False(t, hatch.Open(l).Condemned())
 		require.Len(t, fill(t, l, 1, 10), len(readAll(t, l)))
 		require.Contains(t, strings.Join(disk.Files(), " "), "a.1.aside/00000000000000000000.log")
 	}

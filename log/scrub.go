@@ -18,9 +18,7 @@ import (
 // scrubBytes is how much a scrub reads between two pauses.
 const scrubBytes = 256 << 10
 
-// Rescue is for the broker, which checks and saves its store, and bounds its size.
-func (s *Store) Rescue() rescue.Store { return tended{s} }
-
+// tended is a store as its broker checks it, saves it and bounds its size.
 type tended struct{ *Store }
 
 func (s tended) Guard(gate rescue.Gate, budget int64) {

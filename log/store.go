@@ -18,6 +18,8 @@ import (
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/clock"
+	"github.com/rillog/rillog/internal/hatch"
+	"github.com/rillog/rillog/internal/replication"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/log/internal/filecache"
 	"github.com/rillog/rillog/log/internal/journal"
@@ -26,6 +28,7 @@ import (
 
 // Store is a directory of logs. It is safe for concurrent use.
 type Store struct {
+	storeHatch
 	fs      vfs.FS
 	monitor *monitor.FS // the same
 	dir     string
@@ -90,11 +93,11 @@ func (t *task) wait(ctx context.Context) error {
 // Open opens or creates a store, and recovers it after a crash. It fails with
 // [rillog.ErrLocked] while the directory is open elsewhere. Other files in the
 // directory are left alone.
-func Open(ctx context.Context, dir string, opts Options) (*Store, error) {
+func Open(ctx context.Context, dir string, opts StoreConfig) (*Store, error) {
 	return open(ctx, dir, opts, defaultTuning())
 }
 
-func open(ctx context.Context, dir string, opts Options, t tuning) (*Store, error) {
+func open(ctx context.Context, dir string, opts StoreConfig, t tuning) (*Store, error) {
 	if dir == "" || opts.MaxOpenFiles < 0 {
 		return nil, fmt.Errorf("%w: a store needs a directory, and MaxOpenFiles cannot be negative", rillog.ErrInvalidConfig)
 	}
@@ -108,6 +111,7 @@ func open(ctx context.Context, dir string, opts Options, t tuning) (*Store, erro
 		commitWanted: make(chan struct{}, 1), checkpointWanted: make(chan struct{}, 1),
 		stop: make(chan struct{}), stopCommits: make(chan struct{}),
 	}
+	s.storeHatch = hatch.New[replication.Store](replicatedStore{tended{s}})
 	if _, real := s.fs.(vfs.OS); real {
 		// Files are opened long after now, when the host may have changed directory.
 		abs, err := filepath.Abs(dir)
@@ -285,7 +289,11 @@ func (s *Store) Remove(ctx context.Context, name string) error {
 
 // Close makes everything durable and releases the directory. If ctx ends first,
 // closing goes on in the background. It may be called more than once.
+//
+// A ctx that was cancelled before the call gives it 5 seconds. A deadline still holds.
 func (s *Store) Close(ctx context.Context) error {
+	ctx, cancel := base.Closing(ctx)
+	defer cancel()
 	s.mu.Lock()
 	first := s.closing.CompareAndSwap(false, true)
 	s.mu.Unlock()

@@ -37,7 +37,7 @@ type survey struct {
 	strays []string
 }
 
-// Examine is for the broker, which checks and repairs stores that are closed. It changes nothing.
+// Examine is wiring for package broker, which checks and repairs stores that are closed. It changes nothing.
 func Examine(ctx context.Context, dir string) (rescue.Survey, error) {
 	s := &survey{fs: vfs.From(ctx), dir: dir}
 	if err := s.examine(ctx); err != nil {

@@ -13,7 +13,7 @@ import (
 // Append checks a batch and writes it, without waiting for the disk. A batch
 // that was written before gets the same answer again. Either way the answer
 // holds only once Await has returned.
-func (p *Partition) Append(ctx context.Context, req metadata.Append) (metadata.Appended, error) {
+func (p replicated) Append(ctx context.Context, req metadata.Append) (metadata.Appended, error) {
 	_, cfg, _, err := p.asLeader(req.LeaderEpoch)
 	if err != nil {
 		return notAppended(), err
@@ -41,7 +41,7 @@ func notAppended() metadata.Appended {
 
 // write is the leader's one way into the log. With mu held, check refuses the
 // batch or says where it was written before.
-func (p *Partition) write(ctx context.Context, b batch.Batch, wantEpoch int32, leaderOnly bool, now int64, check func(leaderEpoch int32) (*sent, error)) (metadata.Appended, error) {
+func (p replicated) write(ctx context.Context, b batch.Batch, wantEpoch int32, leaderOnly bool, now int64, check func(leaderEpoch int32) (*sent, error)) (metadata.Appended, error) {
 	none := notAppended()
 	if err := p.lockAppends(ctx); err != nil {
 		return none, err
@@ -111,7 +111,7 @@ func (p *Partition) unlockAppends() { <-p.appending }
 // Await waits until an append is committed, or with LeaderOnly synced here, in
 // the epoch in which it was made. Every error is an ErrOutcomeUnknown, since the
 // records are in the log.
-func (p *Partition) Await(ctx context.Context, a metadata.Appended) error {
+func (p replicated) Await(ctx context.Context, a metadata.Appended) error {
 	err := p.await(ctx, a.LeaderEpoch, func() (bool, error) {
 		if p.offsets().HighWatermark >= a.Next || a.LeaderOnly && (!p.role.Config.Durable() || p.log.Offsets().Durable >= a.Next) {
 			return true, nil
@@ -128,7 +128,7 @@ func (p *Partition) Await(ctx context.Context, a metadata.Appended) error {
 }
 
 // await waits for a condition, which is checked with mu held, for as long as this broker leads in the epoch.
-func (p *Partition) await(ctx context.Context, epoch int32, condition func() (bool, error)) error {
+func (p replicated) await(ctx context.Context, epoch int32, condition func() (bool, error)) error {
 	check := func() (bool, error) {
 		p.mu.Lock()
 		defer p.mu.Unlock()

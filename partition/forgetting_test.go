@@ -11,8 +11,8 @@ import (
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/replication"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
-	"github.com/rillog/rillog/log"
 )
 
 func TestASummaryThatCannotBeReadIsRebuiltFromTheLog(t *testing.T) {
@@ -26,9 +26,9 @@ func TestASummaryThatCannotBeReadIsRebuiltFromTheLog(t *testing.T) {
 			f.writer(8).put("aborted").end(false)
 			f.writer(9).put("open")
 			summary, end := f.summarize()
-			f.log.SetHooks(log.Hooks{Summarize: func() ([]byte, int64) { return spoil(summary), end }})
+			f.stored.SetHooks(replication.Hooks{Summarize: func() ([]byte, int64) { return spoil(summary), end }})
 			f.restart(true)
-			stored, _ := f.log.Summary()
+			stored, _ := f.stored.Summary()
 			require.Equal(t, spoil(summary), stored)
 			f.wantAt(0, 7, 0, 0)
 			f.wantCommitted("a@0", "b@1")
@@ -40,7 +40,7 @@ func TestASummaryThatCannotBeReadIsRebuiltFromTheLog(t *testing.T) {
 func TestProducersAreReplayedAgainOnceAReadErrorHasPassed(t *testing.T) {
 	f := newFixture(t, nil)
 	f.wantAt(0, 7, 0, 0)
-	f.log.SetHooks(log.Hooks{})
+	f.stored.SetHooks(replication.Hooks{})
 	f.restart(true)
 	f.disk.Intercept(func(op simdisk.Op) error {
 		if op.Kind == simdisk.Read {

@@ -13,7 +13,7 @@ import (
 )
 
 // Guard says whether a transactional append needs its coordinator's word first.
-func (p *Partition) Guard(from batch.Producer) (metadata.Guard, error) {
+func (p replicated) Guard(from batch.Producer) (metadata.Guard, error) {
 	_, _, epoch, err := p.asLeader(metadata.AnyEpoch)
 	if err != nil {
 		return metadata.Guard{}, err
@@ -57,7 +57,7 @@ func (ps *producers) checkTransaction(b batch.Batch, req metadata.Append, leader
 }
 
 // End writes a transaction's marker, which holds once AwaitEnd has returned. Repeating it is harmless.
-func (p *Partition) End(ctx context.Context, req metadata.Ending) (metadata.Appended, error) {
+func (p replicated) End(ctx context.Context, req metadata.Ending) (metadata.Appended, error) {
 	if req.ProducerID < 0 || req.ProducerEpoch < 0 {
 		return notAppended(), fmt.Errorf("%w: a marker needs a producer id and epoch", base.ErrInvalidRequest)
 	}
@@ -67,7 +67,7 @@ func (p *Partition) End(ctx context.Context, req metadata.Ending) (metadata.Appe
 
 // AwaitEnd is Await for a marker. That is synced even if the topic opted out,
 // since losing it would leave the transaction open for good.
-func (p *Partition) AwaitEnd(ctx context.Context, a metadata.Appended) error {
+func (p replicated) AwaitEnd(ctx context.Context, a metadata.Appended) error {
 	if !p.Role().Config.Durable() {
 		if err := p.log.Sync(ctx); err != nil {
 			return fmt.Errorf("%w: %w", base.ErrOutcomeUnknown, err)
@@ -134,7 +134,7 @@ func (v stableView) vet(batches []byte) ([]byte, error) {
 }
 
 // Producers lists the producers that the leader remembers, by id.
-func (p *Partition) Producers() ([]metadata.ProducerState, error) {
+func (p replicated) Producers() ([]metadata.ProducerState, error) {
 	if _, _, _, err := p.asLeader(metadata.AnyEpoch); err != nil {
 		return nil, err
 	}

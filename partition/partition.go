@@ -1,8 +1,9 @@
 // Package partition is one replica of a partition: a log, with its role, its
 // high watermark and the state that makes producers idempotent.
 //
-// An application gets a [Partition] from its broker, to read it and see its
-// state. The functions that take internal types are for the broker.
+// A program gets a [Partition] from its broker, to read it and see its state.
+// It shows this broker's copy alone. To write use package producer, and to read
+// from whichever broker leads, package consumer.
 package partition
 
 import (
@@ -16,14 +17,18 @@ import (
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/clock"
+	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/replication"
 	"github.com/rillog/rillog/log"
 	"github.com/rillog/rillog/partition/internal/isr"
 )
 
+type replicaHatch = hatch.To[replication.Replica]
+
 // Partition is this broker's replica of a partition. It is safe for concurrent use.
 type Partition struct {
+	replicaHatch
 	name     metadata.TopicPartition
 	topicID  metadata.TopicID
 	brokerID int32
@@ -63,16 +68,23 @@ type Partition struct {
 	attended, fenced bool
 }
 
-// Open loads a replica from the store, in the given role.
-func Open(ctx context.Context, store *log.Store, brokerID int32, role metadata.Role, coder *batch.Coder) (*Partition, error) {
+// replicated has the methods by which a broker writes to a partition and copies it.
+type replicated struct{ *Partition }
+
+// For is wiring for package broker. It returns what a program may see of a replica.
+func For(r replication.Replica) *Partition { return r.(replicated).Partition }
+
+// Open is wiring for package broker. It loads a replica from the store, in the given role.
+func Open(ctx context.Context, store *log.Store, brokerID int32, role metadata.Role, coder *batch.Coder) (replication.Replica, error) {
 	l, err := store.Log(ctx, role.String(), logConfig(role))
 	if err != nil {
 		return nil, err
 	}
 	p := &Partition{
 		name: role.TopicPartition, topicID: role.TopicID, brokerID: brokerID, store: store, log: l,
-		coder: coder, wall: clock.From(ctx), appending: make(chan struct{}, 1), role: role, stored: l.Replication(), ledEpoch: -1,
+		coder: coder, wall: clock.From(ctx), appending: make(chan struct{}, 1), role: role, stored: hatch.Open(l), ledEpoch: -1,
 	}
+	p.replicaHatch = hatch.New[replication.Replica](replicated{p})
 	if err := p.loadProducers(ctx); err != nil && ctx.Err() != nil {
 		return nil, err
 	}
@@ -80,8 +92,8 @@ func Open(ctx context.Context, store *log.Store, brokerID int32, role metadata.R
 	p.watermark = min(p.stored.Watermark(), l.Offsets().End)
 	p.adopt(role)
 	p.mu.Unlock()
-	l.SetHooks(log.Hooks{Synced: p.wake, Summarize: p.summarize})
-	return p, nil
+	p.stored.SetHooks(replication.Hooks{Synced: p.wake, Summarize: p.summarize})
+	return replicated{p}, nil
 }
 
 func logConfig(role metadata.Role) log.Config {
@@ -185,14 +197,14 @@ func (p *Partition) checkWatermark(o Offsets) error {
 }
 
 // Watch signals w at each change of the high watermark or the role, until Unwatch.
-func (p *Partition) Watch(w metadata.Waker) {
+func (p replicated) Watch(w metadata.Waker) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.wakers = append(p.wakers, w)
 }
 
 // Unwatch undoes one Watch.
-func (p *Partition) Unwatch(w metadata.Waker) {
+func (p replicated) Unwatch(w metadata.Waker) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if i := slices.Index(p.wakers, w); i >= 0 {

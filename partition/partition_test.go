@@ -21,7 +21,7 @@ import (
 
 // fixture is a leading partition on a simulated disk.
 type fixture struct {
-	*Partition
+	replicated
 	t    *testing.T
 	disk *simdisk.Disk
 }
@@ -35,12 +35,13 @@ func newFixture(t *testing.T, settings map[string]string) *fixture {
 }
 
 func (f *fixture) open(disk *simdisk.Disk, role metadata.Role) {
-	store, err := log.Open(vfs.With(f.t.Context(), disk), "/data", log.Options{})
+	store, err := log.Open(vfs.With(f.t.Context(), disk), "/data", log.StoreConfig{})
 	require.NoError(f.t, err)
 	f.t.Cleanup(func() { _ = store.Close(context.Background()) }) // its disk may be dead
 	f.disk = disk
-	f.Partition, err = Open(f.t.Context(), store, 1, role, new(batch.Coder))
+	opened, err := Open(f.t.Context(), store, 1, role, new(batch.Coder))
 	require.NoError(f.t, err)
+	f.replicated = opened.(replicated)
 }
 
 func (f *fixture) restart(clean bool) {

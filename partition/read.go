@@ -67,7 +67,7 @@ func (p *Partition) read(ctx context.Context, from int64, visit func(log.Entry) 
 }
 
 // Fetch returns whole batches, and does not wait for any.
-func (p *Partition) Fetch(ctx context.Context, req metadata.Fetch) (metadata.Fetched, error) {
+func (p replicated) Fetch(ctx context.Context, req metadata.Fetch) (metadata.Fetched, error) {
 	if _, _, _, err := p.asLeader(req.LeaderEpoch); err != nil {
 		return metadata.Fetched{LogStart: -1, HighWatermark: -1, LastStable: -1}, err
 	}
@@ -99,7 +99,7 @@ func (p *Partition) Fetch(ctx context.Context, req metadata.Fetch) (metadata.Fet
 }
 
 // Lookup finds an offset by time, among the committed records.
-func (p *Partition) Lookup(ctx context.Context, req metadata.Lookup) (metadata.Found, error) {
+func (p replicated) Lookup(ctx context.Context, req metadata.Lookup) (metadata.Found, error) {
 	none := metadata.Found{Offset: -1, Timestamp: -1, LeaderEpoch: -1}
 	if req.AnyReplica && req.Timestamp == metadata.LookupEnd {
 		return metadata.Found{Offset: p.Offsets().End, Timestamp: -1, LeaderEpoch: p.LeaderEpoch()}, nil
@@ -140,7 +140,7 @@ func (p *Partition) Lookup(ctx context.Context, req metadata.Lookup) (metadata.F
 
 // EpochEnd finds the newest epoch not above the one asked for, and where it
 // ends, so that a reader can tell whether its log has diverged.
-func (p *Partition) EpochEnd(req metadata.EpochQuery) (metadata.Found, error) {
+func (p replicated) EpochEnd(req metadata.EpochQuery) (metadata.Found, error) {
 	offsets, _, current, err := p.asLeader(req.LeaderEpoch)
 	switch {
 	case err != nil || req.Epoch < 0 || req.Epoch > current:

@@ -48,12 +48,13 @@ func withTrio(t *testing.T, settings map[string]string, test func(*testing.T, *t
 }
 
 func (n *node) boot(disk *simdisk.Disk, role metadata.Role) {
-	store, err := log.Open(vfs.With(n.t.Context(), disk), "/data", log.Options{})
+	store, err := log.Open(vfs.With(n.t.Context(), disk), "/data", log.StoreConfig{})
 	require.NoError(n.t, err)
 	n.t.Cleanup(func() { _ = store.Close(context.Background()) }) // its disk may be dead
 	role.Leader, n.disk, n.feed = metadata.NoBroker, disk, nil
-	n.Partition, err = Open(n.t.Context(), store, n.id, role, new(batch.Coder))
+	opened, err := Open(n.t.Context(), store, n.id, role, new(batch.Coder))
 	require.NoError(n.t, err)
+	n.replicated = opened.(replicated)
 }
 
 func (n *node) powerCycle() { n.boot(n.disk.PowerOff(), n.Role()) }
@@ -92,12 +93,12 @@ func (n *node) ask(leader *node, bytes int) (replication.Supply, bool) {
 	if n.feed == nil {
 		n.feed = &replication.Feed{Follower: metadata.Life{ID: n.id}, Queue: replication.NewQueue()}
 	}
-	at, err := n.Replication().Position(n.t.Context())
+	at, err := n.Position(n.t.Context())
 	require.NoError(n.t, err)
 	at.Permit = n.permit
 	n.feed.Position = at
-	leader.Replication().Acknowledge(n.feed, time.Now())
-	s, yield := leader.Replication().Supply(n.t.Context(), n.feed, replication.Quota{Bytes: bytes, Leader: replication.Unlimited, Follower: replication.Unlimited})
+	leader.Acknowledge(n.feed, time.Now())
+	s, yield := leader.Supply(n.t.Context(), n.feed, replication.Quota{Bytes: bytes, Leader: replication.Unlimited, Follower: replication.Unlimited})
 	return s, yield == replication.Supplied
 }
 
@@ -106,7 +107,7 @@ func (n *node) fetch(leader *node, bytes int) bool {
 	n.t.Helper()
 	s, supplied := n.ask(leader, bytes)
 	if supplied {
-		require.NoError(n.t, n.Replication().Apply(n.t.Context(), n.LeaderEpoch(), s))
+		require.NoError(n.t, n.Apply(n.t.Context(), n.LeaderEpoch(), s))
 		if s.Step == replication.Restart {
 			n.permit = s.Permit
 		}

@@ -60,13 +60,13 @@ func TestMessagesOfAnotherEpochAreRefused(t *testing.T) {
 		late, _ := r.b.ask(r.a, 1)
 		oldFeed := r.b.feed
 		r.elect(r.a, r.b)
-		require.ErrorIs(t, r.b.Replication().Apply(t.Context(), 1, late), base.ErrFencedLeaderEpoch)
+		require.ErrorIs(t, r.b.Apply(t.Context(), 1, late), base.ErrFencedLeaderEpoch)
 		require.Empty(t, r.b.keys())
 
 		for epoch, want := range map[int32]error{1: base.ErrFencedLeaderEpoch, 3: base.ErrUnknownLeaderEpoch} {
 			oldFeed.Position = replication.Position{LeaderEpoch: epoch, LastEpoch: 1, Synced: 1, End: 1}
-			r.a.Replication().Acknowledge(oldFeed, time.Now())
-			s, _ := r.a.Replication().Supply(t.Context(), oldFeed, replication.Quota{})
+			r.a.Acknowledge(oldFeed, time.Now())
+			s, _ := r.a.Supply(t.Context(), oldFeed, replication.Quota{})
 			require.ErrorIs(t, s.Err, want)
 			require.Zero(t, r.a.Offsets().HighWatermark)
 		}
@@ -164,7 +164,7 @@ func TestAFollowerChecksIntegrityButNotPolicy(t *testing.T) {
 			bad := s
 			bad.Data = slices.Clone(s.Data)
 			bad.Data[at] ^= 1
-			require.Error(t, r.b.Replication().Apply(t.Context(), r.b.LeaderEpoch(), bad))
+			require.Error(t, r.b.Apply(t.Context(), r.b.LeaderEpoch(), bad))
 		}
 		r.b.catchUp(r.a)
 		require.Equal(t, r.a.keys(), r.b.keys())
@@ -187,7 +187,7 @@ func TestRetriesAreKnownAfterAFailoverAndForgottenWithACut(t *testing.T) {
 		r.b.write("other")
 
 		r.a.catchUp(r.b)
-		_, summarized := r.a.log.Summary()
+		_, summarized := r.a.stored.Summary()
 		require.EqualValues(t, 2, summarized, "the cut needed no replay of the whole log")
 		r.elect(r.a)
 		r.a.wantAt(0, 7, 0, 0)
@@ -339,7 +339,7 @@ func (*reviews) Damaged(metadata.ReplicaRef, error)     {}
 
 func TestAFollowerThatCatchesUpWhileItIsBarredJoinsThoughNothingMoreIsWritten(t *testing.T) {
 	withTrio(t, nil, func(t *testing.T, r *trio) {
-		supervisor, leader := new(reviews), r.a.Replication()
+		supervisor, leader := new(reviews), r.a.replicated
 		leader.Supervise(supervisor)
 		review := func() (proposal *metadata.Proposal) {
 			if now := time.Now(); supervisor.wanted {

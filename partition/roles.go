@@ -14,7 +14,7 @@ import (
 )
 
 // SetRole applies a new role or new settings. Calls must not overlap.
-func (p *Partition) SetRole(ctx context.Context, role metadata.Role) error {
+func (p replicated) SetRole(ctx context.Context, role metadata.Role) error {
 	old := p.Role()
 	switch {
 	case role.TopicID != p.topicID:
@@ -102,14 +102,14 @@ func (p *Partition) configureLog(ctx context.Context, role metadata.Role) error 
 }
 
 // Role returns the last role that was applied.
-func (p *Partition) Role() metadata.Role {
+func (p replicated) Role() metadata.Role {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.role
 }
 
 // Retire fails every later call and releases those who wait.
-func (p *Partition) Retire(r metadata.Retirement) {
+func (p replicated) Retire(r metadata.Retirement) {
 	p.mu.Lock()
 	p.retired = r.Reason
 	p.dropFeeds()
@@ -118,7 +118,7 @@ func (p *Partition) Retire(r metadata.Retirement) {
 }
 
 // Drain is Retire, and also waits for an append that is under way.
-func (p *Partition) Drain(ctx context.Context, r metadata.Retirement) error {
+func (p replicated) Drain(ctx context.Context, r metadata.Retirement) error {
 	p.Retire(r)
 	if err := p.lockAppends(ctx); err != nil {
 		return err
@@ -127,10 +127,7 @@ func (p *Partition) Drain(ctx context.Context, r metadata.Retirement) error {
 	return nil
 }
 
-// Replication is for the broker, which copies partitions.
-func (p *Partition) Replication() replication.Replica { return replicated{p} }
-
-type replicated struct{ *Partition }
+func (p replicated) Start() int64 { return p.Offsets().Start }
 
 func (p replicated) Supervise(s replication.Supervisor) {
 	p.mu.Lock()
@@ -182,20 +179,20 @@ func (p *Partition) inspect(err error) error {
 }
 
 // Leader is the id of the broker that leads the partition, or -1.
-func (p *Partition) Leader() int32 { return p.Role().Leader }
+func (p *Partition) Leader() int32 { return replicated{p}.Role().Leader }
 
 // LeaderEpoch rises with each change of leader, and each restart of one.
-func (p *Partition) LeaderEpoch() int32 { return p.Role().LeaderEpoch }
+func (p *Partition) LeaderEpoch() int32 { return replicated{p}.Role().LeaderEpoch }
 
 // Replicas lists the brokers that the partition is assigned to.
-func (p *Partition) Replicas() []int32 { return slices.Clone(p.Role().Replicas) }
+func (p *Partition) Replicas() []int32 { return slices.Clone(replicated{p}.Role().Replicas) }
 
 // ISR lists the replicas that are in sync.
-func (p *Partition) ISR() []int32 { return slices.Clone(p.Role().ISR) }
+func (p *Partition) ISR() []int32 { return slices.Clone(replicated{p}.Role().ISR) }
 
 // OutOfSync lists the replicas that are assigned, but not in sync.
 func (p *Partition) OutOfSync() []int32 {
-	role := p.Role()
+	role := replicated{p}.Role()
 	return slices.DeleteFunc(slices.Clone(role.Replicas), func(id int32) bool { return slices.Contains(role.ISR, id) })
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/batch"
+	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/log"
 )
 
@@ -93,7 +94,7 @@ func decodeProducers(summary []byte, end int64) (producers, bool) {
 // and replays the rest. It needs appends held off.
 func (p *Partition) loadProducers(ctx context.Context) error {
 	offsets, now := p.log.Offsets(), p.wall()
-	ps, _ := decodeProducers(p.log.Summary())
+	ps, _ := decodeProducers(p.stored.Summary())
 	if ps.end < offsets.Start {
 		p.mu.Lock()
 		if p.producers.end >= offsets.Start {
@@ -120,7 +121,7 @@ func (p *Partition) loadProducers(ctx context.Context) error {
 
 // retryProducers repeats a replay that failed for another cause than damage, since that may have passed.
 func (p *Partition) retryProducers(ctx context.Context) error {
-	if flaw := p.Replication().Flaw(); flaw == nil || errors.Is(flaw, base.ErrCorrupt) {
+	if flaw := hatch.Open(p).Flaw(); flaw == nil || errors.Is(flaw, base.ErrCorrupt) {
 		return nil
 	}
 	if err := p.lockAppends(ctx); err != nil {

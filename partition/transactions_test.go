@@ -13,6 +13,7 @@ import (
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/replication"
 	"github.com/rillog/rillog/log"
 )
 
@@ -242,7 +243,7 @@ func TestASummaryFromBeforeTheStartLeavesNoTransactionOpen(t *testing.T) {
 		f := newFixture(t, nil)
 		ended, open := f.writer(1).put("deleted"), f.writer(2).put("deleted")
 		f.restart(true)
-		f.log.SetHooks(log.Hooks{Synced: f.wake})
+		f.stored.SetHooks(replication.Hooks{Synced: f.wake})
 		ended.end(true)
 		open.put("aborted")
 		f.putPlain("plain")

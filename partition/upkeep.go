@@ -14,7 +14,7 @@ import (
 )
 
 // Delete removes records from the start, and returns the new start once every replica in sync has it.
-func (p *Partition) Delete(ctx context.Context, req metadata.Trim) (int64, error) {
+func (p replicated) Delete(ctx context.Context, req metadata.Trim) (int64, error) {
 	offsets, cfg, epoch, err := p.asLeader(metadata.AnyEpoch)
 	if err == nil && (req.Before == -1 || req.Before > offsets.HighWatermark) {
 		err = p.checkWatermark(offsets)
@@ -46,7 +46,7 @@ func (p *Partition) Delete(ctx context.Context, req metadata.Trim) (int64, error
 
 // Expire applies retention, never past the last stable offset, and forgets idle producers.
 // It first learns them again if a read error kept it from that.
-func (p *Partition) Expire(ctx context.Context, pass metadata.Upkeep) error {
+func (p replicated) Expire(ctx context.Context, pass metadata.Upkeep) error {
 	unread := p.retryProducers(ctx)
 	p.mu.Lock()
 	p.producers.expire(pass.Now)
@@ -72,7 +72,7 @@ func (p *Partition) Expire(ctx context.Context, pass metadata.Upkeep) error {
 }
 
 // Compact keeps only each key's last record, if the topic asks for that and it is due.
-func (p *Partition) Compact(ctx context.Context, pass metadata.Upkeep) error {
+func (p replicated) Compact(ctx context.Context, pass metadata.Upkeep) error {
 	cfg := p.Role().Config
 	if !cfg.Compact {
 		return nil
@@ -88,6 +88,6 @@ func (p *Partition) Compact(ctx context.Context, pass metadata.Upkeep) error {
 		MinAge:        millis(cfg.MinCompactionLagMs),
 		MaxAge:        millis(cfg.MaxCompactionLagMs),
 		MinDirtyShare: cfg.MinCleanableDirtyRatio,
-		Ledger:        ledger{p, sync.OnceValue(func() abortIndex { return view.aborted.within(view.Start, view.stable) })},
+		Ledger:        ledger{p.Partition, sync.OnceValue(func() abortIndex { return view.aborted.within(view.Start, view.stable) })},
 	}, view.stable))
 }

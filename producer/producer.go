@@ -213,7 +213,11 @@ const closeGrace = 100 * time.Millisecond
 // producer. If ctx ends first, the records still held fail with
 // [rillog.ErrClosed], and Close returns the context's error. It may be called
 // more than once, concurrently, and from a callback. It aborts an open transaction.
+//
+// A ctx that was cancelled before the call gives it 5 seconds. A deadline still holds.
 func (p *Producer) Close(ctx context.Context) error {
+	ctx, cancel := base.Closing(ctx)
+	defer cancel()
 	p.mu.Lock()
 	p.refuse(errProducerClosed)
 	unheard := p.unheard

@@ -8,7 +8,6 @@ import (
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/replication"
-	"github.com/rillog/rillog/partition"
 )
 
 // copies is a fetcher's partitions. A round touches only those that the last
@@ -28,7 +27,7 @@ type copies struct {
 
 // copying is one partition, in one leader epoch.
 type copying struct {
-	partition *partition.Partition
+	partition replication.Replica
 	replica   replication.Follower
 	ref       metadata.ReplicaRef
 	epoch     int32
@@ -48,10 +47,10 @@ func newCopies(m *Manager) copies {
 	}
 }
 
-func (cs *copies) update(changes map[metadata.TopicPartition]*partition.Partition) {
+func (cs *copies) update(changes map[metadata.TopicPartition]replication.Replica) {
 	for tp, p := range changes {
 		c := cs.byName[tp]
-		if c != nil && (p != c.partition || p.LeaderEpoch() != c.epoch) {
+		if c != nil && (p != c.partition || p.Role().LeaderEpoch != c.epoch) {
 			cs.leave(c, replication.Leave)
 			delete(cs.byName, tp)
 			delete(cs.resting, c)
@@ -62,7 +61,7 @@ func (cs *copies) update(changes map[metadata.TopicPartition]*partition.Partitio
 		}
 		if c == nil {
 			role := p.Role()
-			c = &copying{partition: p, replica: p.Replication(), ref: metadata.ReplicaRef{TopicPartition: tp, TopicID: role.TopicID}, epoch: role.LeaderEpoch}
+			c = &copying{partition: p, replica: p, ref: metadata.ReplicaRef{TopicPartition: tp, TopicID: role.TopicID}, epoch: role.LeaderEpoch}
 			cs.byName[tp] = c
 		}
 		if _, resting := cs.resting[c]; !resting {

@@ -40,7 +40,7 @@ func (cs *copies) beginCut(c *copying, s replication.Supply) {
 			err = c.replica.Apply(cs.m.life, c.epoch, s)
 		}
 		if err == nil {
-			cs.m.host.Logger.Info("cut records that the leader lacks", "partition", c.ref.String(), "end", c.partition.Offsets().End)
+			cs.m.host.Logger.Info("cut records that the leader lacks", "partition", c.ref.String(), "end", c.partition.LogEnd().End)
 		}
 		done <- err
 	})

@@ -71,7 +71,7 @@ func TestSlowCutsHoldUpNeitherOtherPartitionsNorAChangeOfISR(t *testing.T) {
 			require.EqualValues(t, 2, p.committed(r))
 			leader, _ := p.leader.lookUp(r.TopicPartition)
 			follower, _ := p.follower.lookUp(r.TopicPartition)
-			require.Equal(t, leader.Replication().LogEnd(), follower.Replication().LogEnd())
+			require.Equal(t, leader.LogEnd(), follower.LogEnd())
 		}
 	})
 }

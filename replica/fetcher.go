@@ -12,7 +12,6 @@ import (
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/replication"
-	"github.com/rillog/rillog/partition"
 )
 
 // fetcher copies every partition that one other broker leads, over one link.
@@ -25,14 +24,14 @@ type fetcher struct {
 
 	mu sync.Mutex
 	// changes holds the partitions that are new or have a new role, and nil for those that are gone.
-	changes map[metadata.TopicPartition]*partition.Partition
+	changes map[metadata.TopicPartition]replication.Replica
 	changed chan struct{}
 
 	copies copies // belongs to run
 }
 
 // follow moves a partition from one leader's fetcher to another's. It needs ordering.
-func (m *Manager) follow(tp metadata.TopicPartition, p *partition.Partition, from, to int32) {
+func (m *Manager) follow(tp metadata.TopicPartition, p replication.Replica, from, to int32) {
 	if f := m.fetchers[from]; f != nil && from != to {
 		f.change(tp, nil)
 		if f.followed--; f.followed == 0 {
@@ -55,11 +54,11 @@ func (m *Manager) follow(tp metadata.TopicPartition, p *partition.Partition, fro
 	}
 }
 
-func (f *fetcher) change(tp metadata.TopicPartition, p *partition.Partition) {
+func (f *fetcher) change(tp metadata.TopicPartition, p replication.Replica) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.changes == nil {
-		f.changes = map[metadata.TopicPartition]*partition.Partition{}
+		f.changes = map[metadata.TopicPartition]replication.Replica{}
 	}
 	f.changes[tp] = p
 	nudge(f.changed)

@@ -19,8 +19,8 @@ import (
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/clock"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/replication"
 	"github.com/rillog/rillog/log"
-	"github.com/rillog/rillog/partition"
 )
 
 // Manager is safe for concurrent use.
@@ -44,7 +44,7 @@ type Manager struct {
 	// ordering is held while an order is carried out, so that observers hear of changes in order.
 	ordering chan struct{}
 	// It guards these three. leaving has the stopped replicas that may still be appending.
-	leaving  map[metadata.TopicPartition]*partition.Partition
+	leaving  map[metadata.TopicPartition]replication.Replica
 	troubled map[metadata.TopicPartition]*trouble
 	fetchers map[int32]*fetcher // by leader
 
@@ -58,7 +58,7 @@ type Manager struct {
 
 // held is a replica, or the reason why it could not be opened.
 type held struct {
-	*partition.Partition
+	replication.Replica
 	topicID metadata.TopicID
 	err     error
 }
@@ -82,7 +82,7 @@ func New(ctx context.Context, host metadata.Host, store *log.Store) *Manager {
 		host:             host, store: store, coder: batch.NewBoundedCoder(runtime.GOMAXPROCS(0)), wall: clock.From(ctx),
 		stopped: make(chan struct{}), ordering: make(chan struct{}, 1),
 		replicas: map[metadata.TopicPartition]held{}, topics: map[metadata.TopicID]*heldTopic{}, named: map[string][]*heldTopic{},
-		observers: map[string]func(metadata.Leadership){}, leaving: map[metadata.TopicPartition]*partition.Partition{},
+		observers: map[string]func(metadata.Leadership){}, leaving: map[metadata.TopicPartition]replication.Replica{},
 	}
 	m.life, m.end = context.WithCancelCause(context.WithoutCancel(ctx))
 	m.watchdog.set(false, false)
@@ -110,7 +110,7 @@ func (m *Manager) Stats() metadata.ReplicaStats {
 	m.mu.RUnlock()
 	stats.Replicas = len(all)
 	for _, h := range all {
-		if h.Partition == nil {
+		if h.Replica == nil {
 			stats.Offline++
 		} else if role := h.Role(); role.Leader == m.host.BrokerID {
 			stats.Leaders++
@@ -137,7 +137,7 @@ func (m *Manager) Observe(topic string, fn func(metadata.Leadership)) {
 }
 
 // Partition returns this broker's replica. Without one it fails with ErrNotLeader.
-func (m *Manager) Partition(tp metadata.TopicPartition) (*partition.Partition, error) {
+func (m *Manager) Partition(tp metadata.TopicPartition) (replication.Replica, error) {
 	h, ok := m.lookUp(tp)
 	switch {
 	case m.life.Err() != nil:
@@ -145,7 +145,7 @@ func (m *Manager) Partition(tp metadata.TopicPartition) (*partition.Partition, e
 	case !ok:
 		return nil, fmt.Errorf("%v: %w", tp, base.ErrNotLeader)
 	}
-	return h.Partition, h.err
+	return h.Replica, h.err
 }
 
 func (m *Manager) lookUp(tp metadata.TopicPartition) (held, bool) {
@@ -189,7 +189,7 @@ func (m *Manager) Close(ctx context.Context) error {
 	m.end(base.ErrClosed)
 	m.mu.RLock()
 	for _, h := range m.replicas {
-		if h.Partition != nil {
+		if h.Replica != nil {
 			h.Retire(metadata.Retirement{Reason: errClosing})
 		}
 	}

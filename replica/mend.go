@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/partition"
 )
@@ -34,12 +35,12 @@ func (m *Manager) reconcile(ctx context.Context, t *trouble) error {
 func (m *Manager) pursue(ctx context.Context, t *trouble) error {
 	role := t.role
 	h, _ := m.lookUp(role.TopicPartition)
-	if h.Partition == nil {
+	if h.Replica == nil {
 		var err error
 		if h, err = m.open(ctx, t); err != nil {
 			return err
 		}
-	} else if len(role.Replicas) > 1 && h.Replication().Flaw() != nil {
+	} else if len(role.Replicas) > 1 && h.Flaw() != nil {
 		t.damaged = true
 	}
 	switch t.remedy(m.host.BrokerID) {
@@ -52,15 +53,15 @@ func (m *Manager) pursue(ctx context.Context, t *trouble) error {
 	case forfeit, wait:
 		role.Leader = metadata.NoBroker
 	case serve:
-		if t.unsure && h.Partition != nil {
-			h.Replication().Log().Vouch()
+		if t.unsure && h.Replica != nil {
+			h.Log().Vouch()
 		}
 		t.unsure, t.forfeited = false, false
 	}
-	if h.Partition == nil {
+	if h.Replica == nil {
 		return h.err
 	}
-	return m.apply(ctx, h.Partition, role)
+	return m.apply(ctx, h.Replica, role)
 }
 
 // open loads a replica without a leader, and notes what is wrong with it. Its error is only that of an interruption.
@@ -84,7 +85,7 @@ func (m *Manager) open(ctx context.Context, t *trouble) (held, error) {
 		m.host.Logger.Error("partition is offline", "partition", role.String(), "error", err)
 	}
 	if t.offline, t.damaged = err != nil, errors.Is(err, base.ErrCorrupt); p != nil {
-		replica := p.Replication()
+		replica := p
 		replica.Supervise(m.supervisor)
 		t.unsure, t.damaged = replica.Log().Unsure(), replica.Log().Condemned() || replica.Flaw() != nil
 	} else if len(role.Replicas) > 1 {
@@ -101,7 +102,7 @@ func (m *Manager) setAside(ctx context.Context, tp metadata.TopicPartition, reas
 	if err := m.drain(ctx, tp); err != nil {
 		return err
 	}
-	path, err := m.store.Replication().SetAside(ctx, tp.String())
+	path, err := hatch.Open(m.store).SetAside(ctx, tp.String())
 	if path != "" {
 		m.host.Logger.Warn("set a log aside", "partition", tp.String(), "because", reason, "path", path)
 	}
@@ -155,13 +156,13 @@ func (m *Manager) noteDamage(ctx context.Context) {
 	m.supervisor.mu.Unlock()
 	for ref, cause := range found {
 		h, _ := m.lookUp(ref.TopicPartition)
-		if h.Partition == nil || h.topicID != ref.TopicID {
+		if h.Replica == nil || h.topicID != ref.TopicID {
 			continue
 		}
 		t := m.troubleOf(h.Role())
 		if !t.damaged {
 			m.host.Logger.Error("damage found", "partition", ref.String(), "error", cause)
-			if err := h.Replication().Log().Condemn(ctx); err != nil {
+			if err := h.Log().Condemn(ctx); err != nil {
 				m.host.Logger.Warn("the damage will not be remembered after a restart", "partition", ref.String(), "error", err)
 			}
 		}

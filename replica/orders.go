@@ -9,9 +9,10 @@ import (
 
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/clock"
+	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/replication"
 	"github.com/rillog/rillog/log"
-	"github.com/rillog/rillog/partition"
 )
 
 // carryOut runs n orders in turn. One that fails does not stop the others, and none waits on a stalled disk.
@@ -69,14 +70,14 @@ func (m *Manager) ordered(tp metadata.TopicPartition) (metadata.Role, bool) {
 	if t := m.troubled[tp]; t != nil {
 		return t.role, true
 	}
-	if h, _ := m.lookUp(tp); h.Partition != nil {
+	if h, _ := m.lookUp(tp); h.Replica != nil {
 		return h.Role(), true
 	}
 	return metadata.Role{}, false
 }
 
 // apply sets a role, and tells those who depend on it.
-func (m *Manager) apply(ctx context.Context, p *partition.Partition, role metadata.Role) error {
+func (m *Manager) apply(ctx context.Context, p replication.Replica, role metadata.Role) error {
 	old := p.Role()
 	if err := p.SetRole(ctx, role); err != nil {
 		return err
@@ -147,11 +148,11 @@ func (m *Manager) Stop(ctx context.Context, stops []metadata.Stop) []error {
 // letGo ends a replica's service, and leaves its log to drain. It needs ordering.
 func (m *Manager) letGo(tp metadata.TopicPartition) {
 	h, _ := m.lookUp(tp)
-	if m.release(tp); h.Partition == nil {
+	if m.release(tp); h.Replica == nil {
 		return
 	}
 	h.Retire(metadata.Retirement{Reason: base.ErrNotLeader})
-	m.leaving[tp] = h.Partition
+	m.leaving[tp] = h.Replica
 	role := h.Role()
 	m.follow(tp, nil, role.Leader, metadata.NoBroker)
 	if role.Leader == m.host.BrokerID {
@@ -169,13 +170,13 @@ func (m *Manager) stop(ctx context.Context, order metadata.Stop) error {
 		if m.letGo(order.TopicPartition); last.TopicID == order.TopicID {
 			delete(m.troubled, order.TopicPartition)
 		}
-	case h.Partition != nil:
+	case h.Replica != nil:
 		return nil // the order is for an earlier topic of this name, whose data is gone
 	}
 	if err := m.drain(ctx, order.TopicPartition); err != nil || !order.Delete {
 		return err
 	}
-	if h.Partition == nil {
+	if h.Replica == nil {
 		// The owner is checked before anything that damage could make fail.
 		_, err := m.store.Log(ctx, order.String(), log.Config{Owner: order.TopicID.String()})
 		if errors.Is(err, base.ErrInconsistentTopicID) {
@@ -242,16 +243,16 @@ func (m *Manager) logEnd(ref metadata.ReplicaRef) metadata.LogEnd {
 	h, _ := m.lookUp(ref.TopicPartition)
 	t := m.troubleOf(metadata.Role{TopicPartition: ref.TopicPartition})
 	switch {
-	case t.unapplied, h.topicID == ref.TopicID && h.Partition == nil && !t.damaged:
+	case t.unapplied, h.topicID == ref.TopicID && h.Replica == nil && !t.damaged:
 		return metadata.LogEnd{LastEpoch: -1, Closed: true}
 	case h.topicID != ref.TopicID:
 		return metadata.LogEnd{LastEpoch: -1, Closed: slices.Contains(m.store.Names(), ref.String())}
-	case h.Partition == nil:
-		end := m.store.Replication().Reached(ref.String())
+	case h.Replica == nil:
+		end := hatch.Open(m.store).Reached(ref.String())
 		end.Damaged, end.Closed = true, true
 		return end
 	}
-	end := h.Replication().LogEnd()
+	end := h.LogEnd()
 	end.Damaged = end.Damaged || t.damaged
 	return end
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
+	"github.com/rillog/rillog/partition"
 )
 
 func TestAReplicaThatIsStoppedAndAssignedAgainKnowsEveryBatch(t *testing.T) {
@@ -69,11 +70,11 @@ func TestAnEarlierTopicsDataIsSetAsideForItsSuccessor(t *testing.T) {
 		assign(t, m, later)
 		p, err := m.Partition(later.TopicPartition)
 		require.NoError(t, err)
-		require.Zero(t, p.Offsets().End)
+		require.Zero(t, partition.For(p).Offsets().End)
 		send(t, m, later)
 
 		require.NoError(t, m.Stop(t.Context(), []metadata.Stop{{TopicPartition: earlier.TopicPartition, TopicID: earlier.TopicID, Delete: true}})[0])
-		require.EqualValues(t, 1, p.Offsets().End)
+		require.EqualValues(t, 1, partition.For(p).Offsets().End)
 		kept, err := vfs.ReadFile(disk.PowerOff(), "/data/t-0.1.aside/00000000000000000000.log")
 		require.NoError(t, err)
 		require.NoError(t, batch.Batch(kept).Verify())
@@ -97,7 +98,7 @@ func TestALogThatIsNotAssignedIsNamedOnceAndKept(t *testing.T) {
 		assign(t, m, r)
 		p, err := m.Partition(r.TopicPartition)
 		require.NoError(t, err)
-		require.EqualValues(t, 1, p.Offsets().End)
+		require.EqualValues(t, 1, partition.For(p).Offsets().End)
 	})
 }
 

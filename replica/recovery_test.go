@@ -173,7 +173,7 @@ func TestAnEmptyReplicaCopiesALogThatStartsInsideABatchTooLargeForTheTopic(t *te
 }
 
 func TestAKeyDeletedWhileAReplicaWasAwayDoesNotReturnWithIt(t *testing.T) {
-	cfg := brokertest.Config{Configure: func(_ int32, cfg *broker.Config) { cfg.CompactionCheck = time.Second }}
+	cfg := brokertest.Config{Configure: func(_ int32, cfg *broker.Config) { cfg.CompactionCheckInterval = time.Second }}
 	settings := map[string]string{"cleanup.policy": "compact", "delete.retention.ms": "100", "segment.ms": "100", "min.cleanable.dirty.ratio": "0"}
 	withOrders(t, cfg, settings, func(t *testing.T, o *orders) {
 		put := func(key string, value []byte) {

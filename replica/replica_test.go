@@ -15,6 +15,7 @@ import (
 	"github.com/rillog/rillog/internal/clock"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
+	"github.com/rillog/rillog/partition"
 )
 
 func start(ctx context.Context, t *testing.T, disk *simdisk.Disk) *Manager {
@@ -47,7 +48,7 @@ func startOffset(t *testing.T, m *Manager, r metadata.Role) int64 {
 	synctest.Wait()
 	p, err := m.Partition(r.TopicPartition)
 	require.NoError(t, err)
-	return p.Offsets().Start
+	return partition.For(p).Offsets().Start
 }
 
 func fetchSet(minBytes, maxBytes int, roles ...metadata.Role) metadata.FetchSet {

@@ -111,10 +111,10 @@ func (m *Manager) circumstances(awake time.Time) replication.Review {
 func (m *Manager) review(partitions map[metadata.TopicPartition]bool, r replication.Review) (proposals []metadata.Proposal) {
 	for tp := range partitions {
 		h, _ := m.lookUp(tp)
-		if h.Partition == nil {
+		if h.Replica == nil {
 			continue
 		}
-		proposal, again := h.Replication().Review(r)
+		proposal, again := h.Review(r)
 		if proposal != nil {
 			proposals = append(proposals, *proposal)
 		}
@@ -141,8 +141,8 @@ func (m *Manager) propose(proposals []metadata.Proposal, awake time.Time) {
 		}
 		r := m.circumstances(awake)
 		for i, proposal := range some {
-			if h, _ := m.lookUp(proposal.TopicPartition); h.Partition != nil {
-				h.Replication().Answered(proposal, verdicts[i], r)
+			if h, _ := m.lookUp(proposal.TopicPartition); h.Replica != nil {
+				h.Answered(proposal, verdicts[i], r)
 			}
 		}
 	}

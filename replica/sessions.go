@@ -203,7 +203,7 @@ func (m *Manager) takeReports(s *session, reports []replication.Report) {
 				s.supplies = append(s.supplies, replication.Supply{Slot: r.Slot, Step: replication.Refuse, Err: err})
 				continue
 			}
-			s.feeds[r.Slot] = &replication.Feed{Follower: s.from, Slot: r.Slot, Queue: s.queue, Leader: p.Replication()}
+			s.feeds[r.Slot] = &replication.Feed{Follower: s.from, Slot: r.Slot, Queue: s.queue, Leader: p}
 		}
 		if f := s.feeds[r.Slot]; f != nil {
 			f.Position = r.Position

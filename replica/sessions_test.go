@@ -18,6 +18,7 @@ import (
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/log"
+	"github.com/rillog/rillog/partition"
 )
 
 // pair is broker 1 leading and broker 2 following, with itself as the network and the controller.
@@ -50,7 +51,7 @@ func newPair(t *testing.T, partitions int32) *pair {
 }
 
 func startAs(ctx context.Context, t *testing.T, disk *simdisk.Disk, host metadata.Host) *Manager {
-	store, err := log.Open(vfs.With(ctx, disk), "/data", log.Options{})
+	store, err := log.Open(vfs.With(ctx, disk), "/data", log.StoreConfig{})
 	require.NoError(t, err)
 	m := New(ctx, host, store)
 	t.Cleanup(func() {
@@ -102,7 +103,7 @@ func (p *pair) produce(t *testing.T, size int, roles ...metadata.Role) {
 
 func (p *pair) committed(r metadata.Role) int64 {
 	h, _ := p.leader.lookUp(r.TopicPartition)
-	return h.Offsets().HighWatermark
+	return partition.For(h.Replica).Offsets().HighWatermark
 }
 
 func TestIdlePartitionsCostNoBytesAndStayInSync(t *testing.T) {

@@ -10,10 +10,10 @@ import (
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/clock"
 	"github.com/rillog/rillog/internal/metadata"
-	"github.com/rillog/rillog/partition"
+	"github.com/rillog/rillog/internal/replication"
 )
 
-type chore func(*partition.Partition, context.Context, metadata.Upkeep) error
+type chore func(replication.Replica, context.Context, metadata.Upkeep) error
 
 // startUpkeep runs retention and compaction apart, so that a long compaction cannot delay the freeing of space.
 func (m *Manager) startUpkeep() {
@@ -21,8 +21,8 @@ func (m *Manager) startUpkeep() {
 		now := clock.NewCautious(m.wall)
 		m.work.Go(func() { m.repeat(name, every, now, run, after) })
 	}
-	start("retention", cmp.Or(max(0, m.host.RetentionCheck), metadata.DefaultRetentionCheck), (*partition.Partition).Expire, m.strayReporter())
-	start("compaction", cmp.Or(max(0, m.host.CompactionCheck), metadata.DefaultCompactionCheck), (*partition.Partition).Compact, m.endSilentSessions)
+	start("retention", cmp.Or(max(0, m.host.RetentionCheckInterval), metadata.DefaultRetentionCheck), replication.Replica.Expire, m.strayReporter())
+	start("compaction", cmp.Or(max(0, m.host.CompactionCheckInterval), metadata.DefaultCompactionCheck), replication.Replica.Compact, m.endSilentSessions)
 }
 
 func (m *Manager) repeat(name string, every time.Duration, now *clock.Cautious, run chore, after func()) {

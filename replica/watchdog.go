@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -99,7 +100,7 @@ func (m *Manager) watchDisk() {
 		}
 		// Time in which this process did not run is not held against the disk.
 		now, last = now.Add(min(time.Since(last), m.host.DiskTimeout/2)), time.Now()
-		stalled, failures := m.store.Replication().Pulse(now)
+		stalled, failures := hatch.Open(m.store).Pulse(now)
 		err := health.poll(now, stalled, failures, m.store.Err())
 		standing := metadata.Active
 		if err != nil {

@@ -126,9 +126,7 @@ func (t *tether) Close(ctx context.Context) error {
 		return t.inner.Close(ctx)
 	case t.c.usesRaft():
 		// Its machine is gone, so it must not wait to say goodbye.
-		ended, cancel := context.WithCancel(ctx)
-		cancel()
-		_ = t.inner.Close(ended)
+		_ = t.inner.Close(base.Expired(ctx))
 		return t.inner.Close(ctx)
 	}
 	t.c.background.Go(func() {

@@ -1,7 +1,7 @@
 // Package console shows a broker and its cluster in a browser.
 //
 //	c := console.New(b, console.Config{})
-//	defer c.Close()
+//	defer c.Close(ctx)
 //	mux.Handle("/admin/rillog", requireAdmin(c))
 //
 // The console only reads, but it reads everything, records too, whatever the
@@ -75,9 +75,16 @@ func New(b *broker.Broker, cfg Config) *Console {
 }
 
 // Close ends the sampling. It may be called twice.
-func (c *Console) Close() {
+func (c *Console) Close(ctx context.Context) error {
+	ctx, cancel := base.Closing(ctx)
+	defer cancel()
 	c.stop()
-	<-c.stopped
+	select {
+	case <-c.stopped:
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("close console: %w", ctx.Err())
+	}
 }
 
 // ServeHTTP answers GET and HEAD.

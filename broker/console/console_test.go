@@ -38,7 +38,7 @@ type site struct {
 func onCluster(t *testing.T, brokers int, test func(s site)) {
 	brokertest.Run(t, brokertest.Config{Brokers: brokers}, func(t *testing.T, cluster *brokertest.Cluster) {
 		c := New(cluster.Broker(1), Config{})
-		defer c.Close()
+		defer func() { require.NoError(t, c.Close(t.Context())) }()
 		test(site{t, c, cluster})
 	})
 }
@@ -230,7 +230,7 @@ func TestAClusterInTroubleIsStillShown(t *testing.T) {
 
 func TestPagesStayBoundedWithAHundredThousandPartitions(t *testing.T) {
 	onCluster(t, 1, func(s site) {
-		s.Close()
+		require.NoError(s, s.Close(s.Context()))
 		topics := map[string]*metadata.Topic{}
 		for i := range 100 {
 			topic := &metadata.Topic{Name: fmt.Sprint(strings.Repeat("t", 240), i), ID: metadata.TopicID{byte(i)}}
@@ -259,7 +259,7 @@ func TestOtherBrokersAreReadWithThisBrokersRights(t *testing.T) {
 	}}
 	brokertest.Run(t, guarded, func(t *testing.T, cluster *brokertest.Cluster) {
 		s := site{t, New(cluster.Broker(1), Config{}), cluster}
-		defer s.Close()
+		defer func() { require.NoError(t, s.Close(t.Context())) }()
 		require.NoError(s, admin.New(s.b).CreateTopic(s.Context(), admin.Topic{Name: "orders", Assignment: [][]int32{{2}}}))
 		p, err := producer.New(s.b, producer.Config{})
 		require.NoError(s, err)

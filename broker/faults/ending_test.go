@@ -67,7 +67,7 @@ func (t *inquiry) recover() {
 	ctx, h := t.t.Context(), t.work.h
 	t.await("each writer's next success", func() error { return t.finished(false) })
 	t.await("moves to end", func() error {
-		moving, err := t.admin.Reassignments(ctx)
+		moving, err := t.admin.ListReassignments(ctx)
 		if len(moving) > 0 {
 			return fmt.Errorf("%+v", moving)
 		}

@@ -31,7 +31,7 @@ func (a *actor) reassign() (finished bool) {
 			_, err := client.ElectAllLeaders(ctx, admin.Preferred)
 			return err
 		case 1:
-			moving, err := client.Reassignments(ctx)
+			moving, err := client.ListReassignments(ctx)
 			if len(moving) == 0 {
 				return err
 			}

@@ -128,7 +128,7 @@ func (p plan) includes(name string) bool {
 func (p plan) configure(_ int32, cfg *broker.Config) {
 	cfg.DisableAutoCreate, cfg.ReplicationFactor = true, 3
 	cfg.TopicDefaults = map[string]string{"segment.bytes": p.segmentBytes, "index.interval.bytes": "256"}
-	cfg.RetentionCheck, cfg.CompactionCheck, cfg.LeaderRebalance = 2*time.Second, 2*time.Second, 15*time.Second
+	cfg.RetentionCheckInterval, cfg.CompactionCheckInterval, cfg.LeaderRebalanceInterval = 2*time.Second, 2*time.Second, 15*time.Second
 	cfg.Groups.OffsetsPartitions, cfg.Transactions.StatePartitions = internalPartitions, internalPartitions
 	cfg.Groups.OffsetsInCoordinator = p.has(treeOffsets)
 	if p.has(scrubs) {

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/rillog/rillog/broker/brokertest"
+	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/partition"
 )
@@ -42,12 +43,12 @@ func glimpses(c *brokertest.Cluster, at place) []glimpse {
 		if err != nil {
 			continue
 		}
-		g := glimpse{place: at, broker: id, role: p.Role(), Offsets: p.Offsets(), stable: p.LastStableOffset(), announced: -1}
+		g := glimpse{place: at, broker: id, role: hatch.Open(p).Role(), Offsets: p.Offsets(), stable: p.LastStableOffset(), announced: -1}
 		if g.leads() {
-			found, _ := p.Lookup(context.Background(), metadata.Lookup{Timestamp: metadata.LookupEnd, LeaderEpoch: g.role.LeaderEpoch})
+			found, _ := hatch.Open(p).Lookup(context.Background(), metadata.Lookup{Timestamp: metadata.LookupEnd, LeaderEpoch: g.role.LeaderEpoch})
 			g.announced = found.Offset
 		}
-		if p.Offsets() == g.Offsets && p.Role().PartitionEpoch == g.role.PartitionEpoch && c.Broker(id) == b {
+		if p.Offsets() == g.Offsets && hatch.Open(p).Role().PartitionEpoch == g.role.PartitionEpoch && c.Broker(id) == b {
 			all = append(all, g)
 		}
 	}

@@ -65,7 +65,13 @@ func Dial(ctx context.Context, cfg Config) (*Conn, error) {
 
 // Close ends every connection. Calls of the clients that use c then fail with
 // rillog.ErrClosed, so close those first. It may be called more than once.
-func (c *Conn) Close(ctx context.Context) error { return c.dialer.Close(ctx) }
+//
+// A ctx that was cancelled before the call gives it 5 seconds. A deadline still holds.
+func (c *Conn) Close(ctx context.Context) error {
+	ctx, cancel := base.Closing(ctx)
+	defer cancel()
+	return c.dialer.Close(ctx)
+}
 
 func (c Config) seeds() ([]string, error) {
 	if len(c.Brokers) == 0 {

@@ -187,7 +187,7 @@ func (f *aclsFlags) list(ctx context.Context, client *admin.Client, filters []ad
 	var acls []admin.ACL
 	for _, filter := range filters {
 		for _, filter.Principal = range orElse(f.principals, "") {
-			found, err := client.ACLs(ctx, filter)
+			found, err := client.ListACLs(ctx, filter)
 			if err != nil {
 				return err
 			}

@@ -148,7 +148,7 @@ func parseRaftNode(text string) (raft.Node, error) {
 	if _, _, err := net.SplitHostPort(address); err != nil || badID != nil {
 		return raft.Node{}, usagef("the raft node %q is not ID=HOST:PORT", text)
 	}
-	return raft.Node{ID: int32(id), Address: address, Voter: true}, nil
+	return raft.Node{ID: int32(id), Addr: address, Voter: true}, nil
 }
 
 func commaList(value string) (items []string) {

@@ -95,7 +95,7 @@ func (f *coordinatorFlags) takeRaft(b *backendSettings, settings map[string]stri
 		if b.raft.Peers[n.ID] != "" {
 			return usagef("the raft peers list node %d twice", n.ID)
 		}
-		b.raft.Peers[n.ID] = n.Address
+		b.raft.Peers[n.ID] = n.Addr
 	}
 	if b.raft.ElectionTimeout, err = takeMillis(settings, "controller.quorum.election.timeout.ms"); err != nil {
 		return err
@@ -113,7 +113,7 @@ func (f *coordinatorFlags) takeRaft(b *backendSettings, settings map[string]stri
 	b.raftListen = cmp.Or(f.raftListen, takeListener(settings, "listeners", names))
 	// A flag that moves the node overrides what the file advertises.
 	if advertised := takeListener(settings, "advertised.listeners", names); f.raftListen == "" && f.raftPeers == "" {
-		b.raft.Address = advertised
+		b.raft.AdvertisedAddr = advertised
 	}
 	return nil
 }

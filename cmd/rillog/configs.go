@@ -202,7 +202,7 @@ func (f *configsFlags) entities(ctx context.Context, client *admin.Client) ([]st
 	case f.kind == entityTopics:
 		return client.ListTopics(ctx)
 	}
-	brokers, err := client.Brokers(ctx)
+	brokers, err := client.ListBrokers(ctx)
 	var ids []string
 	for _, b := range brokers {
 		ids = append(ids, number(b.ID))

@@ -113,7 +113,7 @@ func (f *produceFlags) fitToTopic(ctx context.Context, client *admin.Client, cfg
 	settings, err := client.TopicSettings(ctx, f.topic)
 	if errors.Is(err, rillog.ErrUnknownTopicOrPartition) {
 		var brokers []admin.Broker
-		if brokers, err = client.Brokers(ctx); len(brokers) > 0 {
+		if brokers, err = client.ListBrokers(ctx); len(brokers) > 0 {
 			name = "message.max.bytes"
 			settings, err = client.BrokerSettings(ctx, brokers[0].ID)
 		}

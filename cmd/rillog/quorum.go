@@ -26,7 +26,7 @@ func quorumCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
 	}
 	flags := cmd.Flags()
-	flags.StringSliceVar(&f.remote.Addresses, "bootstrap-controller", nil, "connect to the raft node at `HOST:PORT`,...")
+	flags.StringSliceVar(&f.remote.Addrs, "bootstrap-controller", nil, "connect to the raft node at `HOST:PORT`,...")
 	flags.Bool("list", false, "list the nodes")
 	flags.StringVar(&f.add, "add", "", "add the running node `ID=HOST:PORT`, or change its address or vote")
 	flags.BoolVar(&f.nonVoter, "non-voter", false, "with --add, give the node no vote")
@@ -37,9 +37,9 @@ func quorumCommand() *cobra.Command {
 }
 
 type quorumRow struct {
-	ID      int32  `json:"id"`
-	Address string `json:"address"`
-	Voter   bool   `json:"voter"`
+	ID    int32  `json:"id"`
+	Addr  string `json:"address"`
+	Voter bool   `json:"voter"`
 }
 
 func (f *quorumFlags) run(cmd *cobra.Command) error {
@@ -75,6 +75,6 @@ func (f *quorumFlags) run(cmd *cobra.Command) error {
 		rows[i] = quorumRow(n)
 	}
 	return printRows(cmd, "ID ADDRESS VOTER", rows, func(r quorumRow) []string {
-		return []string{number(r.ID), r.Address, strconv.FormatBool(r.Voter)}
+		return []string{number(r.ID), r.Addr, strconv.FormatBool(r.Voter)}
 	})
 }

@@ -117,7 +117,7 @@ func isMoving(r admin.Reassignment) bool { return len(r.Adding)+len(r.Removing) 
 
 // locate lists the moves first, so that one that ends meanwhile is not taken for a partition at rest.
 func locate(ctx context.Context, client *admin.Client, topics []string) (placements, error) {
-	moving, err := client.Reassignments(ctx)
+	moving, err := client.ListReassignments(ctx)
 	if err != nil {
 		return placements{}, err
 	}
@@ -148,7 +148,7 @@ func (f *reassignFlags) execute(ctx context.Context, client *admin.Client, plan 
 	if len(now.moving) > 0 && !has(f.cmd, "additional") {
 		return fmt.Errorf("a reassignment of %s is under way; wait for it, or use --additional", count(int64(len(now.moving)), "partition"))
 	}
-	brokers, err := client.Brokers(ctx)
+	brokers, err := client.ListBrokers(ctx)
 	if err != nil {
 		return err
 	}
@@ -185,7 +185,7 @@ func (f *reassignFlags) execute(ctx context.Context, client *admin.Client, plan 
 }
 
 func (f *reassignFlags) cancel(ctx context.Context, client *admin.Client, plan []admin.Assignment) error {
-	moving, err := client.Reassignments(ctx)
+	moving, err := client.ListReassignments(ctx)
 	if err != nil {
 		return err
 	}

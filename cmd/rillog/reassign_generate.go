@@ -79,7 +79,7 @@ func (f *reassignFlags) topicsToMove(ctx context.Context, client *admin.Client, 
 
 // destinations looks up the racks of the brokers, or lists all without ids.
 func (f *reassignFlags) destinations(ctx context.Context, client *admin.Client, ids []int32) ([]admin.Broker, error) {
-	brokers, err := client.Brokers(ctx)
+	brokers, err := client.ListBrokers(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -39,7 +39,7 @@ func viewOfMove(r admin.Reassignment, target []int32) moveView {
 }
 
 func (f *reassignFlags) list(ctx context.Context, client *admin.Client) error {
-	moving, err := client.Reassignments(ctx)
+	moving, err := client.ListReassignments(ctx)
 	if err != nil {
 		return err
 	}

@@ -61,7 +61,7 @@ func verifyCommand() *cobra.Command {
 	return cmd
 }
 
-func verify(cmd *cobra.Command, dir string) (found []broker.Damage, err error) {
+func verify(cmd *cobra.Command, dir string) (found []rillog.Damage, err error) {
 	if err := required(cmd, "data-dir"); err != nil {
 		return nil, err
 	}
@@ -90,7 +90,7 @@ func hasRaft(dir string) bool {
 	return !errors.Is(err, fs.ErrNotExist)
 }
 
-func printDamage(cmd *cobra.Command, found []broker.Damage, remedies bool) error {
+func printDamage(cmd *cobra.Command, found []rillog.Damage, remedies bool) error {
 	if has(cmd, "json") {
 		return printJSON(cmd, found)
 	}
@@ -133,7 +133,7 @@ func repair(cmd *cobra.Command, dir string) error {
 	if err != nil {
 		return err
 	}
-	hopeless := slices.ContainsFunc(found, func(d broker.Damage) bool { return d.Remedy == "" })
+	hopeless := slices.ContainsFunc(found, func(d rillog.Damage) bool { return d.Remedy == "" })
 	var aside []string
 	if has(cmd, "execute") && len(found) > 0 && !hopeless {
 		err = withProgress(cmd, "repairing", func(ctx context.Context) (err error) {

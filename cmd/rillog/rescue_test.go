@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/broker"
+	"github.com/rillog/rillog"
 )
 
 func flipByte(t *testing.T, path string, at int) {
@@ -54,7 +54,7 @@ func TestDamageIsShownAndRepairedOnlyOnRequest(t *testing.T) {
 	}
 	require.Equal(t, segment+", bytes 71 to 141, offsets 1 to 1: batch at offset 1 fails its checksum\n", failing("verify"))
 	require.Contains(t, failing("repair"), "LOSES up to 1 record")
-	require.Len(t, decode[[]broker.Damage](t, failing("verify --json")), 1)
+	require.Len(t, decode[[]rillog.Damage](t, failing("verify --json")), 1)
 
 	earlier := writeFile(t, "an earlier backup")
 	sh.fails("backup --output "+earlier, "at byte 71")
@@ -99,7 +99,7 @@ func TestVerifyChecksARaftNode(t *testing.T) {
 	j := sh.start(nil, "repair --execute --json")
 	require.Equal(t, exitFailure, j.wait())
 	var named []string
-	for _, d := range decode[[]broker.Damage](t, j.stdout.String()) {
+	for _, d := range decode[[]rillog.Damage](t, j.stdout.String()) {
 		named = append(named, d.File)
 	}
 	require.Equal(t, damaged, named)

@@ -99,7 +99,7 @@ func (w *web) serve(cmd *cobra.Command, b *broker.Broker, logger *slog.Logger) {
 	w.stop = func() {
 		_ = server.Close() // the process is about to end
 		<-stopped
-		pages.Close()
+		_ = pages.Close(cmd.Context()) // it only takes samples
 	}
 	notef(cmd, "console at http://%s/", w.listener.Addr())
 }

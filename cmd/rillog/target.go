@@ -150,7 +150,7 @@ func visitorConfig(dir string, logger *slog.Logger) broker.Config {
 	const never = 100 * 365 * 24 * time.Hour
 	return broker.Config{
 		Dir: dir, Logger: logger,
-		RetentionCheck: never, CompactionCheck: never,
+		RetentionCheckInterval: never, CompactionCheckInterval: never,
 		Groups: broker.Groups{OffsetsRetention: never},
 	}
 }

@@ -54,7 +54,7 @@ var partitionFilters = map[string]func(partitionView) bool{
 }
 
 func (f *topicsFlags) describe(ctx context.Context, client *admin.Client, topics []string) error {
-	moves, err := client.Reassignments(ctx)
+	moves, err := client.ListReassignments(ctx)
 	if err != nil {
 		return err
 	}

@@ -19,7 +19,7 @@ type credentialRow struct {
 }
 
 func (f *configsFlags) describeUsers(ctx context.Context, client *admin.Client) error {
-	found, err := client.Credentials(ctx, slices.DeleteFunc([]string{f.name}, func(name string) bool { return name == "" })...)
+	found, err := client.ListCredentials(ctx, slices.DeleteFunc([]string{f.name}, func(name string) bool { return name == "" })...)
 	if err != nil {
 		return err
 	}

@@ -80,7 +80,11 @@ func Open[T any](ctx context.Context, conn rillog.Conn, name string, cfg Config)
 
 // Close stops every Work as the end of its context would, waits for them, and
 // then refuses new jobs. Close the queue before its Conn.
+//
+// A ctx that was cancelled before the call gives it 5 seconds. A deadline still holds.
 func (q *Queue[T]) Close(ctx context.Context) error {
+	ctx, cancel := base.Closing(ctx)
+	defer cancel()
 	q.mu.Lock()
 	if q.life.Err() == nil && q.working == 0 {
 		close(q.rested)

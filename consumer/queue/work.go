@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/rillog/rillog/consumer"
+	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/clock"
 	"github.com/rillog/rillog/producer"
 )
@@ -152,7 +153,7 @@ func (w *worker) work() (err error) {
 	background.Wait()
 
 	// What the producer still holds was given up, and a member that cannot leave is timed out.
-	_ = w.producer.Close(life)
+	_ = w.producer.Close(base.Expired(life))
 	leaving, cancel := context.WithTimeout(context.WithoutCancel(life), min(w.cfg.SessionTimeout, flushTimeout))
 	defer cancel()
 	if err := w.member.Close(leaving); err != nil {

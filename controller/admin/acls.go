@@ -127,8 +127,8 @@ func (a ACL) filter() kmsg.DeleteACLsRequestFilter {
 	}
 }
 
-// ACLs lists those that match the filter, sorted by resource.
-func (c *Client) ACLs(ctx context.Context, filter ACL) ([]ACL, error) {
+// ListACLs lists those that match the filter, sorted by resource.
+func (c *Client) ListACLs(ctx context.Context, filter ACL) ([]ACL, error) {
 	f := filter.filter()
 	req := &kmsg.DescribeACLsRequest{ResourceType: f.ResourceType, ResourceName: f.ResourceName, ResourcePatternType: f.ResourcePatternType,
 		Principal: f.Principal, Host: f.Host, Operation: f.Operation, PermissionType: f.PermissionType}

@@ -19,7 +19,7 @@ type Broker struct {
 	ID int32
 	// Addr is the advertised HOST:PORT, or empty for a broker without a listener.
 	Addr string
-	// Rack is broker.rack. Only [Client.Brokers] fills it in.
+	// Rack is broker.rack. Only [Client.ListBrokers] fills it in.
 	Rack string
 }
 
@@ -40,13 +40,13 @@ type ReplicaSize struct {
 	Bytes     int64
 }
 
-// Brokers lists the live brokers, sorted by ID.
-func (c *Client) Brokers(ctx context.Context) ([]Broker, error) {
+// ListBrokers lists the live brokers, sorted by ID.
+func (c *Client) ListBrokers(ctx context.Context) ([]Broker, error) {
 	return get(ctx, c, "list brokers", func(ctx context.Context, s *session) ([]Broker, error) { return s.brokers(ctx) })
 }
 
-// LogDirs lists the data directories of all live brokers.
-func (c *Client) LogDirs(ctx context.Context) ([]LogDir, error) {
+// ListLogDirs lists the data directories of all live brokers.
+func (c *Client) ListLogDirs(ctx context.Context) ([]LogDir, error) {
 	return get(ctx, c, "describe data directories", func(ctx context.Context, s *session) ([]LogDir, error) {
 		answers, err := askAll(ctx, s, kmsg.NewPtrDescribeLogDirsRequest(), func(resp *kmsg.DescribeLogDirsResponse) int16 { return resp.ErrorCode })
 		var dirs []LogDir

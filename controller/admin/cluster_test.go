@@ -117,7 +117,7 @@ func TestAThrottledMoveShowsProgressAndIsCancelledOrFinished(t *testing.T) {
 		plan, err := admin.Plan([]admin.Assignment{{Topic: "t", Replicas: []int32{1, 2}}}, []admin.Broker{{ID: 2}, {ID: 3}}, 0)
 		require.NoError(t, err)
 		moving := func() []admin.Reassignment {
-			moves, err := client.Reassignments(ctx)
+			moves, err := client.ListReassignments(ctx)
 			require.NoError(t, err)
 			return moves
 		}

@@ -60,7 +60,7 @@ func (c *Client) elect(ctx context.Context, kind Election, topics []kmsg.ElectLe
 			again := base.Decode(resp.ErrorCode, nil)
 			for _, t := range resp.Topics {
 				for _, p := range t.Partitions {
-					tp, err := TopicPartition{t.Topic, p.Partition}, base.Decode(p.ErrorCode, p.ErrorMessage)
+					tp, err := TopicPartition{Topic: t.Topic, Partition: p.Partition}, base.Decode(p.ErrorCode, p.ErrorMessage)
 					switch {
 					case unanswered(err):
 						again = err
@@ -75,7 +75,7 @@ func (c *Client) elect(ctx context.Context, kind Election, topics []kmsg.ElectLe
 			return again
 		})
 		var results []ElectionResult
-		for _, tp := range slices.SortedFunc(maps.Keys(outcomes), TopicPartition.compare) {
+		for _, tp := range slices.SortedFunc(maps.Keys(outcomes), comparePartitions) {
 			results = append(results, outcomes[tp])
 		}
 		return results, err

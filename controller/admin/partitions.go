@@ -12,21 +12,16 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/client"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
 // TopicPartition names a partition.
-type TopicPartition struct {
-	Topic     string
-	Partition int32
-}
+type TopicPartition = rillog.TopicPartition
 
-// String spells it as Kafka does: orders-0.
-func (tp TopicPartition) String() string { return metadata.TopicPartition(tp).String() }
-
-func (tp TopicPartition) compare(other TopicPartition) int {
+func comparePartitions(tp, other TopicPartition) int {
 	return cmp.Or(cmp.Compare(tp.Topic, other.Topic), cmp.Compare(tp.Partition, other.Partition))
 }
 
@@ -144,7 +139,7 @@ func (c *Client) ReplicaProgress(ctx context.Context, topics ...string) ([]Progr
 				return nil, err
 			}
 			for _, p := range info.Partitions {
-				tp := TopicPartition{topic, p.ID}
+				tp := TopicPartition{Topic: topic, Partition: p.ID}
 				all, led[p.Leader] = append(all, tp), append(led[p.Leader], tp)
 				for _, id := range without(p.Replicas, p.Offline) {
 					held[id] = append(held[id], tp)
@@ -208,7 +203,7 @@ func (s *session) probe(ctx context.Context, broker, as int32, partitions []Topi
 	for _, t := range resp.Topics {
 		for _, p := range t.Partitions {
 			if p.ErrorCode == 0 && p.Offset >= 0 {
-				offsets[TopicPartition{t.Topic, p.Partition}] = p.Offset
+				offsets[TopicPartition{Topic: t.Topic, Partition: p.Partition}] = p.Offset
 			}
 		}
 	}

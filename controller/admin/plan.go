@@ -85,7 +85,7 @@ func newPlanner(current []Assignment, brokers []Broker, factor int) (*planner, e
 		}
 		p.parts = append(p.parts, part)
 	}
-	slices.SortFunc(p.parts, func(a, b *placement) int { return a.partition().compare(b.partition()) })
+	slices.SortFunc(p.parts, func(a, b *placement) int { return comparePartitions(a.partition(), b.partition()) })
 	return p, nil
 }
 

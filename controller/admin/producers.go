@@ -30,7 +30,9 @@ type ProducerInfo struct {
 	TransactionStart int64
 }
 
-func (p ProducerInfo) partition() TopicPartition { return TopicPartition{p.Topic, p.Partition} }
+func (p ProducerInfo) partition() TopicPartition {
+	return TopicPartition{Topic: p.Topic, Partition: p.Partition}
+}
 
 // DescribeProducers lists the idempotent and transactional producers of the
 // partitions, sorted by partition and id.
@@ -63,7 +65,7 @@ func (s *session) producers(ctx context.Context, partitions []TopicPartition) ([
 		return nil
 	})
 	slices.SortFunc(producers, func(a, b ProducerInfo) int {
-		return cmp.Or(a.partition().compare(b.partition()), cmp.Compare(a.ID, b.ID))
+		return cmp.Or(comparePartitions(a.partition(), b.partition()), cmp.Compare(a.ID, b.ID))
 	})
 	return producers, err
 }
@@ -78,7 +80,7 @@ func (s *session) askProducers(ctx context.Context, leader int32, partitions []T
 		for _, t := range resp.Topics {
 			for _, p := range t.Partitions {
 				if err := leaderError(p.ErrorCode); err != nil {
-					return fmt.Errorf("%s: %w", TopicPartition{t.Topic, p.Partition}, err)
+					return fmt.Errorf("%s: %w", TopicPartition{Topic: t.Topic, Partition: p.Partition}, err)
 				}
 				for _, a := range p.ActiveProducers {
 					producers = append(producers, ProducerInfo{t.Topic, p.Partition, a.ProducerID, int16(a.ProducerEpoch),
@@ -194,7 +196,7 @@ func (s *session) openAt(ctx context.Context, tp TopicPartition, start int64) (P
 // One that hangs gets an abort marker in that partition. One that its coordinator
 // still runs is ended as by [Client.AbortTransaction], so that it stays atomic.
 func (c *Client) AbortTransactionAt(ctx context.Context, topic string, partition int32, start int64) error {
-	tp := TopicPartition{topic, partition}
+	tp := TopicPartition{Topic: topic, Partition: partition}
 	return c.do(ctx, fmt.Sprintf("abort the transaction at offset %d of %s", start, tp), func(ctx context.Context, s *session) error {
 		notOpen := fmt.Errorf("%w: no open transaction begins there", base.ErrTxnIDNotFound)
 		p, open, err := s.openAt(ctx, tp, start)

@@ -21,7 +21,9 @@ type Assignment struct {
 	Replicas  []int32
 }
 
-func (a Assignment) partition() TopicPartition { return TopicPartition{a.Topic, a.Partition} }
+func (a Assignment) partition() TopicPartition {
+	return TopicPartition{Topic: a.Topic, Partition: a.Partition}
+}
 
 func checkAssignments(assignments []Assignment) error {
 	seen := map[TopicPartition]bool{}
@@ -60,7 +62,7 @@ func (r Reassignment) Origin() []int32 { return without(r.Replicas, r.Adding) }
 func (r Reassignment) Target() []int32 { return without(r.Replicas, r.Removing) }
 
 // Reassign starts to move partitions, or redirects those that are moving, and
-// returns without waiting for the copying: see [Client.Reassignments]. A list of
+// returns without waiting for the copying: see [Client.ListReassignments]. A list of
 // another length changes the replication factor. Each partition is judged alone,
 // and the error names those that were refused.
 func (c *Client) Reassign(ctx context.Context, plan []Assignment) error {
@@ -98,7 +100,7 @@ func (s *session) reassign(ctx context.Context, pending map[TopicPartition][]int
 	req.Topics = byTopic(slices.Collect(maps.Keys(pending)), func(topic string, ids []int32) kmsg.AlterPartitionAssignmentsRequestTopic {
 		t := kmsg.AlterPartitionAssignmentsRequestTopic{Topic: topic}
 		for _, id := range ids {
-			t.Partitions = append(t.Partitions, kmsg.AlterPartitionAssignmentsRequestTopicPartition{Partition: id, Replicas: pending[TopicPartition{topic, id}]})
+			t.Partitions = append(t.Partitions, kmsg.AlterPartitionAssignmentsRequestTopicPartition{Partition: id, Replicas: pending[TopicPartition{Topic: topic, Partition: id}]})
 		}
 		return t
 	})
@@ -107,7 +109,7 @@ func (s *session) reassign(ctx context.Context, pending map[TopicPartition][]int
 		again := base.Decode(resp.ErrorCode, resp.ErrorMessage)
 		for _, t := range resp.Topics {
 			for _, p := range t.Partitions {
-				tp, err := TopicPartition{t.Topic, p.Partition}, base.Decode(p.ErrorCode, p.ErrorMessage)
+				tp, err := TopicPartition{Topic: t.Topic, Partition: p.Partition}, base.Decode(p.ErrorCode, p.ErrorMessage)
 				switch _, open := pending[tp]; {
 				case !open:
 					continue
@@ -131,9 +133,9 @@ func (s *session) reassign(ctx context.Context, pending map[TopicPartition][]int
 	return errors.Join(append(refusals, err)...)
 }
 
-// Reassignments lists the partitions that are moving, sorted.
+// ListReassignments lists the partitions that are moving, sorted.
 // [Client.ReplicaProgress] tells how far the new replicas have come.
-func (c *Client) Reassignments(ctx context.Context) ([]Reassignment, error) {
+func (c *Client) ListReassignments(ctx context.Context) ([]Reassignment, error) {
 	return get(ctx, c, "list reassignments", func(ctx context.Context, s *session) ([]Reassignment, error) { return s.reassignments(ctx) })
 }
 
@@ -151,7 +153,7 @@ func (s *session) reassignments(ctx context.Context) ([]Reassignment, error) {
 		return base.Decode(resp.ErrorCode, resp.ErrorMessage)
 	})
 	slices.SortFunc(moves, func(a, b Reassignment) int {
-		return TopicPartition{a.Topic, a.Partition}.compare(TopicPartition{b.Topic, b.Partition})
+		return comparePartitions(TopicPartition{Topic: a.Topic, Partition: a.Partition}, TopicPartition{Topic: b.Topic, Partition: b.Partition})
 	})
 	return moves, err
 }

@@ -17,7 +17,7 @@ import (
 )
 
 func onlyBroker(t *testing.T, client *admin.Client) int32 {
-	brokers, err := client.Brokers(t.Context())
+	brokers, err := client.ListBrokers(t.Context())
 	require.NoError(t, err)
 	require.Len(t, brokers, 1)
 	return brokers[0].ID
@@ -78,7 +78,7 @@ func TestBehaviourEachElectionAndMoveIsJudgedAlone(t *testing.T) {
 		assert.NotContains(t, err.Error(), first.String())
 		require.ErrorContains(t, client.Reassign(ctx, []admin.Assignment{{Topic: name}}), "has no replicas")
 		require.NoError(t, client.CancelReassignments(ctx, first))
-		moving, err := client.Reassignments(ctx)
+		moving, err := client.ListReassignments(ctx)
 		require.NoError(t, err)
 		assert.Empty(t, moving)
 	})

@@ -34,7 +34,7 @@ func (c *Client) Throttle(ctx context.Context, plan []Assignment, bytesPerSecond
 			return err
 		}
 		senders, takers := map[string][]string{}, map[string][]string{}
-		for _, tp := range slices.SortedFunc(maps.Keys(moves), TopicPartition.compare) {
+		for _, tp := range slices.SortedFunc(maps.Keys(moves), comparePartitions) {
 			for _, id := range moves[tp].from {
 				senders[tp.Topic] = append(senders[tp.Topic], fmt.Sprintf("%d:%d", tp.Partition, id))
 			}
@@ -66,7 +66,7 @@ func (s *session) movesWith(ctx context.Context, plan []Assignment) (map[TopicPa
 	}
 	moves, topics := map[TopicPartition]move{}, map[string][]PartitionInfo{}
 	for _, r := range running {
-		moves[TopicPartition{r.Topic, r.Partition}] = move{r.Origin(), r.Target()}
+		moves[TopicPartition{Topic: r.Topic, Partition: r.Partition}] = move{r.Origin(), r.Target()}
 	}
 	for _, a := range plan {
 		if topics[a.Topic] == nil {

@@ -41,7 +41,7 @@ func offsets(topic string, numbers ...int64) []admin.Offset {
 func TestBehaviourAChangeToATopicShowsInTheNextCall(t *testing.T) {
 	each(t, func(t *testing.T, _ rillog.Conn, client *admin.Client) {
 		ctx, name := t.Context(), conntest.Name()
-		brokers, err := client.Brokers(ctx)
+		brokers, err := client.ListBrokers(ctx)
 		require.NoError(t, err)
 		require.Len(t, brokers, 1)
 		id := brokers[0].ID
@@ -146,7 +146,7 @@ func TestBehaviourABrokerShowsItsSettingsAndDirectories(t *testing.T) {
 	each(t, func(t *testing.T, conn rillog.Conn, client *admin.Client) {
 		ctx, topic := t.Context(), conntest.Topic(t, conn, 2, nil)
 		send(t, conn, topic, time.Now())
-		dirs, err := client.LogDirs(ctx)
+		dirs, err := client.ListLogDirs(ctx)
 		require.NoError(t, err)
 		require.Len(t, dirs, 1)
 		require.NoError(t, dirs[0].Err)

@@ -89,10 +89,10 @@ func (s *session) describeTransaction(ctx context.Context, id string) (Transacti
 	}
 	for _, topic := range t.Topics {
 		for _, p := range topic.Partitions {
-			info.Partitions = append(info.Partitions, TopicPartition{topic.Topic, p})
+			info.Partitions = append(info.Partitions, TopicPartition{Topic: topic.Topic, Partition: p})
 		}
 	}
-	slices.SortFunc(info.Partitions, TopicPartition.compare)
+	slices.SortFunc(info.Partitions, comparePartitions)
 	return info, err
 }
 

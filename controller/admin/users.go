@@ -76,8 +76,8 @@ func userAltered(resp *kmsg.AlterUserSCRAMCredentialsResponse) error {
 	})
 }
 
-// Credentials lists those of the users, or with none of all the stored users, sorted.
-func (c *Client) Credentials(ctx context.Context, users ...string) ([]Credential, error) {
+// ListCredentials lists those of the users, or with none of all the stored users, sorted.
+func (c *Client) ListCredentials(ctx context.Context, users ...string) ([]Credential, error) {
 	req := kmsg.NewPtrDescribeUserSCRAMCredentialsRequest()
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(users))) {
 		req.Users = append(req.Users, kmsg.DescribeUserSCRAMCredentialsRequestUser{Name: name})

@@ -158,7 +158,7 @@ func (c *cluster) wantNodes(through int32, want ...Node) {
 	require.Equal(c, want, got)
 }
 
-func voter(id int32) Node { return Node{ID: id, Address: address(id), Voter: true} }
+func voter(id int32) Node { return Node{ID: id, Addr: address(id), Voter: true} }
 
 // member is a session and all that it has been told.
 type member struct {

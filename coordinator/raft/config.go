@@ -37,9 +37,9 @@ type Config struct {
 	// AllowUnauthenticated (allow.unauthenticated=raft) accepts a Listener beyond
 	// loopback without TLS.
 	AllowUnauthenticated bool
-	// Address is the HOST:PORT at which the others reach Listener. Empty means
+	// AdvertisedAddr is the HOST:PORT at which the others reach Listener. Empty means
 	// Peers[ID], or else the listener's own address.
-	Address string
+	AdvertisedAddr string
 	// ElectionTimeout (controller.quorum.election.timeout.ms) is the silence
 	// after which voters look for a new leader. It must cover a slow sync. Zero
 	// means 1 s.
@@ -85,11 +85,11 @@ func (cfg *Config) complete() error {
 		taken[address] = true
 	}
 	if cfg.Listener == nil {
-		cfg.Address = ""
+		cfg.AdvertisedAddr = ""
 		return nil
 	}
-	cfg.Address = cmp.Or(cfg.Address, cfg.Peers[cfg.ID], cfg.Listener.Addr().String())
-	return checkNode(cfg.ID, cfg.Address)
+	cfg.AdvertisedAddr = cmp.Or(cfg.AdvertisedAddr, cfg.Peers[cfg.ID], cfg.Listener.Addr().String())
+	return checkNode(cfg.ID, cfg.AdvertisedAddr)
 }
 
 // founder is the one node that may form the cluster.

@@ -12,12 +12,12 @@ func (o *office) admitPeers() {
 	c := o.node
 	for begun := map[int32]bool{}; len(c.cfg.Peers) > 1; {
 		for _, id := range slices.Sorted(maps.Keys(c.cfg.Peers)) {
-			n := Node{ID: id, Address: c.cfg.Peers[id], Voter: true}
+			n := Node{ID: id, Addr: c.cfg.Peers[id], Voter: true}
 			if !begun[id] {
 				if slices.ContainsFunc(c.machine.nodes(), func(p peer) bool { return p.Name.id() == id }) {
 					continue
 				}
-				if got, err := c.probe(o.ctx, id, n.Address); err != nil || got.Cluster != "" {
+				if got, err := c.probe(o.ctx, id, n.Addr); err != nil || got.Cluster != "" {
 					continue
 				}
 			}
@@ -45,8 +45,8 @@ func (o *office) replaceStrangers(strangers <-chan peer) {
 		case <-o.ctx.Done():
 			return
 		}
-		n := Node{ID: old.Name.id(), Address: old.Address}
-		if got, err := c.probe(o.ctx, n.ID, n.Address); err != nil || got.Cluster != "" && got.Cluster != c.disk.stable.cluster() {
+		n := Node{ID: old.Name.id(), Addr: old.Address}
+		if got, err := c.probe(o.ctx, n.ID, n.Addr); err != nil || got.Cluster != "" && got.Cluster != c.disk.stable.cluster() {
 			if err = cmp.Or(err, errOtherCluster); err.Error() != reported {
 				reported = err.Error()
 				c.cfg.Logger.Warn("another has taken the address of a raft node", "node", n.ID, "error", err)

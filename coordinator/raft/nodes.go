@@ -14,8 +14,8 @@ import (
 // Node is one of the nodes that hold the log.
 type Node struct {
 	ID int32
-	// Address is a HOST:PORT, or empty for a node without a listener.
-	Address string
+	// Addr is a HOST:PORT, or empty for a node without a listener.
+	Addr string
 	// Voter says that the node counts towards the quorum, and may lead.
 	Voter bool
 }
@@ -29,7 +29,7 @@ func (c *Coordinator) Nodes(ctx context.Context) ([]Node, error) {
 	// A node that is being replaced is there twice, and the later one counts.
 	for _, p := range slices.Backward(c.machine.nodes()) {
 		if !slices.ContainsFunc(nodes, func(n Node) bool { return n.ID == p.Name.id() }) {
-			nodes = append(nodes, Node{ID: p.Name.id(), Address: p.Address, Voter: p.Voter})
+			nodes = append(nodes, Node{ID: p.Name.id(), Addr: p.Address, Voter: p.Voter})
 		}
 	}
 	slices.SortFunc(nodes, func(a, b Node) int { return cmp.Compare(a.ID, b.ID) })
@@ -40,7 +40,7 @@ func (c *Coordinator) Nodes(ctx context.Context) ([]Node, error) {
 // The node must be running, and gets a vote only once it has caught up. After
 // rillog.ErrOutcomeUnknown the change may be half made: call again.
 func (c *Coordinator) AddNode(ctx context.Context, n Node) error {
-	if err := checkNode(n.ID, n.Address); err != nil {
+	if err := checkNode(n.ID, n.Addr); err != nil {
 		return fmt.Errorf("%w: %w", base.ErrInvalidConfig, err)
 	}
 	return c.changeNodes(ctx, nodeChange{Node: n})
@@ -104,7 +104,7 @@ func (o *office) admit(ctx context.Context, n Node) error {
 	if c.self.Address == "" {
 		return fmt.Errorf("%w: node %d has no Listener, so it must stay alone", base.ErrInvalidConfig, c.cfg.ID)
 	}
-	got, err := c.probe(ctx, n.ID, n.Address)
+	got, err := c.probe(ctx, n.ID, n.Addr)
 	switch {
 	case err != nil:
 		return err
@@ -117,7 +117,7 @@ func (o *office) admit(ctx context.Context, n Node) error {
 			return err
 		}
 	}
-	p := peer{Name: got.Name, Address: n.Address}
+	p := peer{Name: got.Name, Address: n.Addr}
 	p.Voter = n.Voter && slices.ContainsFunc(c.machine.nodes(), func(q peer) bool { return q.Name == p.Name && q.Voter })
 	if err := o.set(ctx, p); err != nil {
 		return err
@@ -127,7 +127,7 @@ func (o *office) admit(ctx context.Context, n Node) error {
 			if !pause(ctx, c.cfg.retryPause()) {
 				return context.Cause(ctx)
 			}
-			if got, err = c.probe(ctx, n.ID, n.Address); err != nil {
+			if got, err = c.probe(ctx, n.ID, n.Addr); err != nil {
 				return err
 			}
 			if got.Name != p.Name {

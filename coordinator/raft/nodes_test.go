@@ -147,8 +147,8 @@ func TestALoneVoterGrowsAndShrinksWhileRunning(t *testing.T) {
 		term := controller.elected()
 		require.ErrorIs(c, first.AddNode(c.ctx, voter(2)), base.ErrBrokerNotAvailable)
 		c.start(2, 3, 4)
-		require.ErrorIs(c, first.AddNode(c.ctx, Node{ID: 2, Address: address(3)}), rillog.ErrInvalidConfig)
-		observer := Node{ID: 4, Address: address(4)}
+		require.ErrorIs(c, first.AddNode(c.ctx, Node{ID: 2, Addr: address(3)}), rillog.ErrInvalidConfig)
+		observer := Node{ID: 4, Addr: address(4)}
 		for i, n := range []Node{voter(2), voter(3), observer, observer} {
 			require.NoError(c, first.AddNode(c.ctx, n))
 			c.fill(term, fmt.Sprint("/grown", i), 1)
@@ -165,9 +165,9 @@ func TestALoneVoterGrowsAndShrinksWhileRunning(t *testing.T) {
 		c.crash(1)
 
 		require.NoError(c, c.nodes[3].AddNode(c.ctx, voter(4)))
-		require.NoError(c, c.nodes[3].AddNode(c.ctx, Node{ID: 2, Address: address(2)}))
+		require.NoError(c, c.nodes[3].AddNode(c.ctx, Node{ID: 2, Addr: address(2)}))
 		require.NoError(c, c.nodes[3].RemoveNode(c.ctx, 9))
-		c.wantNodes(3, Node{ID: 2, Address: address(2)}, voter(3), voter(4))
+		c.wantNodes(3, Node{ID: 2, Addr: address(2)}, voter(3), voter(4))
 
 		c.crash(3)
 		_, err = c.openWith(c.ctx, 3, Config{ID: 3})
@@ -192,8 +192,8 @@ func TestANodeMovesToAnotherAddress(t *testing.T) {
 		c.start(1, 2, 3)
 		c.converge()
 		c.crash(3)
-		moved := Node{ID: 3, Address: "elsewhere:1", Voter: true}
-		_, err := c.openWith(c.ctx, 3, Config{ID: 3, Listener: c.listen(moved.Address)})
+		moved := Node{ID: 3, Addr: "elsewhere:1", Voter: true}
+		_, err := c.openWith(c.ctx, 3, Config{ID: 3, Listener: c.listen(moved.Addr)})
 		require.NoError(c, err)
 		require.NoError(c, c.nodes[1].AddNode(c.ctx, moved))
 		c.wantNodes(3, voter(1), voter(2), moved)
@@ -240,10 +240,10 @@ func TestAnOperatorChangesTheNodesThroughAnyOfThem(t *testing.T) {
 		c.start(1, 2, 3, 4)
 		follower := c.others(c.leader())[0]
 		// Nobody is at the first address, and the second node is in no cluster yet.
-		remote := Remote{Addresses: []string{address(9), address(4), address(follower)}}
+		remote := Remote{Addrs: []string{address(9), address(4), address(follower)}}
 		require.NoError(c, c.nodes[follower].Ready(ctx))
 		require.NoError(c, remote.AddNode(ctx, voter(4)))
-		require.ErrorIs(c, remote.AddNode(ctx, Node{ID: 5, Address: "nowhere"}), rillog.ErrInvalidConfig)
+		require.ErrorIs(c, remote.AddNode(ctx, Node{ID: 5, Addr: "nowhere"}), rillog.ErrInvalidConfig)
 		require.NoError(c, remote.RemoveNode(ctx, 3))
 		nodes, err := remote.Nodes(ctx)
 		require.NoError(c, err)

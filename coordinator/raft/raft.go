@@ -98,7 +98,7 @@ func (c *Coordinator) begin() error {
 	if err := c.disk.open(); err != nil {
 		return err
 	}
-	c.self = peer{Name: c.disk.stable.name(), Address: c.cfg.Address}
+	c.self = peer{Name: c.disk.stable.name(), Address: c.cfg.AdvertisedAddr}
 	var err error
 	switch {
 	case c.disk.stable.cluster() != "" || c.cfg.founder() != c.cfg.ID:
@@ -170,7 +170,11 @@ func (c *Coordinator) Members(ctx context.Context) (members []coordinator.Member
 
 // Close ends the node's sessions and releases the directory. The node remains
 // one of the cluster's. If ctx ends first, closing goes on in the background.
+//
+// A ctx that was cancelled before the call gives it 5 seconds. A deadline still holds.
 func (c *Coordinator) Close(ctx context.Context) error {
+	ctx, cancel := base.Closing(ctx)
+	defer cancel()
 	c.shut(base.ErrClosed)
 	select {
 	case <-c.stopped:

@@ -18,9 +18,9 @@ const remotePatience = 30 * time.Second
 // Remote manages a cluster's nodes from a process that is not one of them. Each
 // call makes a connection of its own.
 type Remote struct {
-	// Addresses lists the HOST:PORT of some nodes' listeners. They are tried in
+	// Addrs lists the HOST:PORT of some nodes' listeners. They are tried in
 	// turn, until one has reached the leader.
-	Addresses []string
+	Addrs []string
 	// TLS is for nodes that use it. Its certificate must be among their Principals.
 	TLS *rillog.TLS
 }
@@ -41,7 +41,7 @@ func (r Remote) RemoveNode(ctx context.Context, id int32) error {
 }
 
 func (r Remote) send(ctx context.Context, e *errand) ([]Node, error) {
-	if len(r.Addresses) == 0 {
+	if len(r.Addrs) == 0 {
 		return nil, fmt.Errorf("%w: no address of a raft node is given", base.ErrInvalidConfig)
 	}
 	var d *door
@@ -55,7 +55,7 @@ func (r Remote) send(ctx context.Context, e *errand) ([]Node, error) {
 	p := newPool(d.dial(wire.DialFrom(ctx)), remotePatience)
 	defer p.close()
 	var failures error
-	for _, address := range r.Addresses {
+	for _, address := range r.Addrs {
 		nodes, err := e.sendTo(ctx, p, address)
 		if err == nil {
 			return nodes, nil

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/vfs"
 )
@@ -18,7 +19,7 @@ const ballotBytes = 64 << 10
 
 // Used implements rescue.Coordinator.
 func (s *storage) Used() int64 {
-	return s.store.Rescue().Used() + s.snapshots.latest().Size + ballotBytes
+	return hatch.Open(s.store).Used() + s.snapshots.latest().Size + ballotBytes
 }
 
 // Scrub implements rescue.Coordinator. Only the store's own files are mended: a
@@ -32,10 +33,10 @@ func (s *storage) Scrub(ctx context.Context, pace rescue.Pace) (found []rescue.F
 			found = append(found, rescue.Finding{Name: name, Err: fmt.Errorf("%s: %w", filepath.Join(s.cfg.Dir, name), err)})
 		}
 	}
-	note(logName, s.store.Rescue().Scrub(ctx, logName, pace))
+	note(logName, hatch.Open(s.store).Scrub(ctx, logName, pace))
 	note(snapshotName, s.snapshots.scrub())
 	note(ballotName, s.stable.scrub(ctx))
-	return append(found, s.store.Rescue().Audit(ctx)...)
+	return append(found, hatch.Open(s.store).Audit(ctx)...)
 }
 
 // scrub takes no lock: the file is replaced whole, and before latest says so.

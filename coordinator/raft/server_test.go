@@ -84,7 +84,7 @@ func TestABadConfigIsRefusedAndItsListenerClosed(t *testing.T) {
 			"negative":        {ID: -1},
 			"ElectionTimeout": {ElectionTimeout: time.Millisecond},
 			"SessionTimeout":  {SessionTimeout: time.Second},
-			"others can":      {Address: "0.0.0.0:9093"},
+			"others can":      {AdvertisedAddr: "0.0.0.0:9093"},
 			"HOST:PORT":       {Peers: map[int32]string{1: "node1"}},
 			"two peers":       {Peers: map[int32]string{1: "a:1", 2: "a:1"}},
 		} {

@@ -11,6 +11,7 @@ import (
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/vfs"
@@ -20,17 +21,25 @@ import (
 // Verify checks the log, snapshot and vote in the directory of a node that is
 // closed, and changes nothing. It returns what broker.Verify does. Only harmless
 // damage has a remedy here: a node gets its state back from the others.
-func Verify(ctx context.Context, dir string) ([]rescue.Damage, error) {
+func Verify(ctx context.Context, dir string) ([]rillog.Damage, error) {
 	c, err := examine(ctx, dir)
 	if err != nil {
 		return nil, err
 	}
-	return c.Damage(), c.Close()
+	return publish(c.Damage()), c.Close()
 }
 
 // Repair carries out the remedies that [Verify] names, as broker.Repair does.
-func Repair(ctx context.Context, dir string) (found []rescue.Damage, aside []string, err error) {
-	return rescue.Repair(ctx, func() (rescue.Case, error) { return examine(ctx, dir) })
+func Repair(ctx context.Context, dir string) (found []rillog.Damage, aside []string, err error) {
+	damage, aside, err := rescue.Repair(ctx, func() (rescue.Case, error) { return examine(ctx, dir) })
+	return publish(damage), aside, err
+}
+
+func publish(found []rescue.Damage) (public []rillog.Damage) {
+	for _, d := range found {
+		public = append(public, rillog.Damage(d))
+	}
+	return public
 }
 
 func examine(ctx context.Context, dir string) (rescue.Case, error) {

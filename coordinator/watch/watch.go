@@ -14,6 +14,8 @@ import (
 	"github.com/rillog/rillog/internal/backend"
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/clock"
+	"github.com/rillog/rillog/internal/hatch"
+	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/wire"
 )
 
@@ -32,6 +34,7 @@ type seal = backend.Seal
 // safe for concurrent use.
 type Coordinator struct {
 	seal
+	treeHatch
 	handle *tree.Handle
 	wall   clock.Wall
 	logic  *watcher.Coordinator
@@ -53,7 +56,7 @@ func Open(ctx context.Context, cfg Config) (*Coordinator, error) {
 }
 
 func newCoordinator(h *tree.Handle, wall clock.Wall, s seal) *Coordinator {
-	return &Coordinator{seal: s, handle: h, wall: wall, logic: watcher.New(h, wall)}
+	return &Coordinator{seal: s, treeHatch: hatch.New[rescue.Tree](h), handle: h, wall: wall, logic: watcher.New(h, wall)}
 }
 
 // Share returns another handle on the same tree, with sessions and a Close of its own.
@@ -76,4 +79,10 @@ func (c *Coordinator) Join(ctx context.Context, m coordinator.Member) (coordinat
 }
 
 // Close ends this handle's sessions. Closing the last handle releases the directory.
-func (c *Coordinator) Close(ctx context.Context) error { return c.logic.Close(ctx) }
+//
+// A ctx that was cancelled before the call gives it 5 seconds. A deadline still holds.
+func (c *Coordinator) Close(ctx context.Context) error {
+	ctx, cancel := base.Closing(ctx)
+	defer cancel()
+	return c.logic.Close(ctx)
+}

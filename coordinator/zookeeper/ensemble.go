@@ -20,7 +20,7 @@ type ensemble struct {
 	// life is the parent of every session's, and ends with base.ErrClosed.
 	life context.Context
 	stop context.CancelCauseFunc
-	// refused says that a session has met ErrNotAuthorized since the last pause.
+	// refused says that a session has had its credentials refused since the last pause.
 	refused atomic.Bool
 
 	// mu orders the start of a session against Close.

@@ -29,10 +29,6 @@ const (
 	maxSessionTimeout     = 24 * time.Hour
 )
 
-// ErrNotAuthorized reports that ZooKeeper refused the credentials, or their
-// absence, for one of the cluster's nodes.
-var ErrNotAuthorized = errors.New("not authorized by ZooKeeper")
-
 // Config says how to reach the ensemble. Only Servers is required.
 type Config struct {
 	// Servers lists the ensemble's HOST:PORT addresses. A name is looked up at
@@ -85,7 +81,8 @@ type Coordinator struct {
 
 // Open tries a session on the ensemble, so that a wrong address or password
 // shows at once. It fails with rillog.ErrNetwork if no server answers within the
-// session timeout, and with [ErrNotAuthorized]. After Open, Join retries both.
+// session timeout, and with rillog.ErrAuthenticationFailed if it refuses the
+// credentials or their absence. After Open, Join retries both.
 func Open(ctx context.Context, cfg Config) (*Coordinator, error) {
 	e, err := visit(ctx, cfg, (*session).survey)
 	if err != nil {
@@ -141,4 +138,10 @@ func (c *Coordinator) Join(ctx context.Context, m coordinator.Member) (coordinat
 }
 
 // Close ends all sessions. One that is out of touch is left to expire.
-func (c *Coordinator) Close(ctx context.Context) error { return c.logic.Close(ctx) }
+//
+// A ctx that was cancelled before the call gives it 5 seconds. A deadline still holds.
+func (c *Coordinator) Close(ctx context.Context) error {
+	ctx, cancel := base.Closing(ctx)
+	defer cancel()
+	return c.logic.Close(ctx)
+}

@@ -84,7 +84,7 @@ func show(ctx context.Context, conn rillog.Conn, count int, out io.Writer) (err 
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, c.Close(context.WithoutCancel(ctx))) }()
+	defer func() { err = errors.Join(err, c.Close(ctx)) }()
 	for rec, err := range c.Records(ctx) {
 		if err != nil {
 			return err

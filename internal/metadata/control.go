@@ -61,8 +61,8 @@ type Candidate struct {
 	// ReplicationFactor is default.replication.factor. With zero, topics have as
 	// many replicas as brokers have ever joined, up to 3, as internal ones always do.
 	ReplicationFactor int32
-	// LeaderRebalance is leader.imbalance.check.interval.seconds. Zero takes 5 minutes.
-	LeaderRebalance time.Duration
+	// LeaderRebalanceInterval is leader.imbalance.check.interval.seconds. Zero takes 5 minutes.
+	LeaderRebalanceInterval time.Duration
 	// DisableLeaderRebalance is auto.leader.rebalance.enable=false.
 	DisableLeaderRebalance bool
 	// DisableTopicDeletion is delete.topic.enable=false.

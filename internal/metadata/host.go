@@ -12,8 +12,8 @@ type Host struct {
 	BrokerID int32
 	Dir      string
 	Logger   *slog.Logger
-	// RetentionCheck and CompactionCheck are the times between passes. Zero takes the default.
-	RetentionCheck, CompactionCheck time.Duration
+	// RetentionCheckInterval and CompactionCheckInterval are the times between passes. Zero takes the default.
+	RetentionCheckInterval, CompactionCheckInterval time.Duration
 
 	// The rest is needed only for partitions with several replicas.
 	View    *View

@@ -10,10 +10,13 @@ import (
 
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/pool"
+	"github.com/rillog/rillog/internal/rescue"
 )
 
 // Store is a directory of logs, as a broker sees it.
 type Store interface {
+	rescue.Store
+
 	// SetAside renames a log's directory and forgets the log, so that its name
 	// is free. It returns the new path, or "" if the log had no files.
 	SetAside(ctx context.Context, name string) (string, error)
@@ -26,6 +29,12 @@ type Store interface {
 
 // Log is one log, as a replica sees it.
 type Log interface {
+	// SetHooks replaces the log's hooks.
+	SetHooks(Hooks)
+	// Summary returns the last digest from [Hooks], so that only the records from
+	// end on need replaying. It is nil if there is none, or none that a truncation has left whole.
+	Summary() (summary []byte, end int64)
+
 	// End says where the log ends, and in which epochs it came there.
 	End() metadata.LogEnd
 	// Lend reads batches into borrowed memory.
@@ -51,6 +60,16 @@ type Log interface {
 	Restart(ctx context.Context, start, purged int64, summary []byte) error
 }
 
+// Hooks connect a log to state that is derived from it. They must be quick,
+// and may call only the methods of the Log that take no context.
+type Hooks struct {
+	// Synced is called after each commit that the log took part in, good or bad.
+	Synced func()
+	// Summarize returns a digest of the records below end. The log stores it
+	// now and then, and always before it deletes or compacts records.
+	Summarize func() (summary []byte, end int64)
+}
+
 // Compacted is what compaction has done to a log.
 type Compacted struct {
 	// Below ends the offsets that have lost records to later ones.
@@ -62,8 +81,11 @@ type Compacted struct {
 	Purges int64
 }
 
-// Replica is a partition, as its broker's replication drives it.
+// Replica is a partition, as its broker drives it.
 type Replica interface {
+	Served
+	Kept
+
 	// Supervise is called once, before the first role that has a leader.
 	Supervise(Supervisor)
 	// Log is the partition's log.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
-	"github.com/rillog/rillog/partition"
+	"github.com/rillog/rillog/internal/replication"
 	"github.com/rillog/rillog/replica"
 )
 
@@ -45,7 +45,7 @@ func (d Data) replicate(_ context.Context, _ base.Caller, req kmsg.Request) base
 	return d.Replicas.Replicate(private.Body)
 }
 
-func (d Data) partition(topic string, id int32) (*partition.Partition, error) {
+func (d Data) partition(topic string, id int32) (replication.Replica, error) {
 	tp := metadata.TopicPartition{Topic: topic, Partition: id}
 	p, err := d.Replicas.Partition(tp)
 	return p, d.explain(tp, err)

@@ -29,7 +29,7 @@ func (d Data) describeLogDirs(_ context.Context, _ base.Caller, req *kmsg.Descri
 		}
 		topic := &dir.Topics[len(dir.Topics)-1]
 		topic.Partitions = append(topic.Partitions, kmsg.DescribeLogDirsResponseDirTopicPartition{
-			Partition: tp.Partition, Size: p.Size(), OffsetLag: p.Replication().Lag(),
+			Partition: tp.Partition, Size: p.Size(), OffsetLag: p.Lag(),
 		})
 	}
 	resp := kmsg.NewPtrDescribeLogDirsResponse()

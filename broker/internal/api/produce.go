@@ -12,7 +12,7 @@ import (
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/metadata"
-	"github.com/rillog/rillog/partition"
+	"github.com/rillog/rillog/internal/replication"
 )
 
 const (
@@ -23,7 +23,7 @@ const (
 
 // written is an append whose result is not yet committed.
 type written struct {
-	partition *partition.Partition
+	partition replication.Replica
 	name      metadata.TopicPartition
 	appended  metadata.Appended
 	admission admission

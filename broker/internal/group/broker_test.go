@@ -199,7 +199,7 @@ func TestGroupsAreTheSameAfterCompaction(t *testing.T) {
 
 func TestOffsetsExpireOnlyAfterTheGroupHasBeenEmpty(t *testing.T) {
 	bothStores(t, func(t *testing.T, cfg broker.Config) {
-		cfg.Groups.OffsetsRetention, cfg.Groups.OffsetsRetentionCheck = 5*time.Minute, 10*time.Second
+		cfg.Groups.OffsetsRetention, cfg.Groups.OffsetsRetentionCheckInterval = 5*time.Minute, 10*time.Second
 		n := start(t, cfg, simdisk.New(1)).find()
 		require.NoError(t, n.commitAs(n.enter(), 1))
 		time.Sleep(14 * time.Minute) // the session ends after ten

@@ -23,8 +23,8 @@ type Config struct {
 	OffsetMetadataMaxBytes int
 	// OffsetsRetention is offsets.retention.minutes: 7 days.
 	OffsetsRetention time.Duration
-	// OffsetsRetentionCheck is offsets.retention.check.interval.ms: 10 minutes.
-	OffsetsRetentionCheck time.Duration
+	// OffsetsRetentionCheckInterval is offsets.retention.check.interval.ms: 10 minutes.
+	OffsetsRetentionCheckInterval time.Duration
 	// OffsetsInCoordinator is offsets.storage=coordinator: committed offsets are
 	// kept under /consumers instead of in the offsets topic.
 	OffsetsInCoordinator bool
@@ -58,7 +58,7 @@ func (c Config) Validate() error {
 		{c.MaxSize > 0, "group.max.size is negative"},
 		{c.OffsetMetadataMaxBytes > 0 && c.OffsetMetadataMaxBytes <= math.MaxInt16, "offset.metadata.max.bytes must be from 1 to 32767"},
 		{c.OffsetsRetention > 0, "offsets.retention.minutes is negative"},
-		{c.OffsetsRetentionCheck > 0, "offsets.retention.check.interval.ms is negative"},
+		{c.OffsetsRetentionCheckInterval > 0, "offsets.retention.check.interval.ms is negative"},
 	} {
 		if !rule.ok {
 			return fmt.Errorf("%w: %s", base.ErrInvalidConfig, rule.text)
@@ -74,6 +74,6 @@ func (c Config) WithDefaults() Config {
 	c.MaxSize = cmp.Or(c.MaxSize, 1000)
 	c.OffsetMetadataMaxBytes = cmp.Or(c.OffsetMetadataMaxBytes, 4096)
 	c.OffsetsRetention = cmp.Or(c.OffsetsRetention, 7*24*time.Hour)
-	c.OffsetsRetentionCheck = cmp.Or(c.OffsetsRetentionCheck, 10*time.Minute)
+	c.OffsetsRetentionCheckInterval = cmp.Or(c.OffsetsRetentionCheckInterval, 10*time.Minute)
 	return c
 }

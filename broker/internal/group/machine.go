@@ -65,7 +65,7 @@ func (m *machine) ensure(id string) *group {
 // Start gives every stored member a full session in which to find the coordinator.
 func (m *machine) Start(now statelog.Time) {
 	m.now, m.started = now, now
-	m.nextSweep = now.Mono.Add(m.OffsetsRetentionCheck)
+	m.nextSweep = now.Mono.Add(m.OffsetsRetentionCheckInterval)
 	for _, id := range slices.Sorted(maps.Keys(m.groups)) {
 		g := m.groups[id]
 		g.restore(now.Mono)
@@ -92,7 +92,7 @@ func (m *machine) Advance(now statelog.Time) {
 		}
 	}
 	if m.due(m.nextSweep) {
-		m.nextSweep = now.Mono.Add(m.OffsetsRetentionCheck)
+		m.nextSweep = now.Mono.Add(m.OffsetsRetentionCheckInterval)
 		m.sweep()
 	}
 }

@@ -12,7 +12,7 @@ import (
 )
 
 // hourly keeps offsets for an hour, and looks every minute.
-var hourly = Config{OffsetsRetention: time.Hour, OffsetsRetentionCheck: time.Minute}
+var hourly = Config{OffsetsRetention: time.Hour, OffsetsRetentionCheckInterval: time.Minute}
 
 func TestAZombieCannotCommitOverItsSuccessor(t *testing.T) {
 	s := newScript(t, Config{})

@@ -75,7 +75,7 @@ func TestMemoryMatchesTheLog(t *testing.T) {
 	for seed := uint64(0); seed < 100; seed += exhaustive.Step[uint64](11) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			rng := rand.New(rand.NewPCG(seed, 0))
-			s := newScript(t, Config{MaxSize: 4, OffsetsRetention: time.Minute, OffsetsRetentionCheck: 20 * time.Second,
+			s := newScript(t, Config{MaxSize: 4, OffsetsRetention: time.Minute, OffsetsRetentionCheckInterval: 20 * time.Second,
 				InitialRebalanceDelay: time.Duration(seed%2) * time.Second})
 			var answered []*bool
 			for range 200 {

@@ -15,5 +15,5 @@ func (m managed) Log(tp metadata.TopicPartition, leaderEpoch int32) (Log, error)
 	if err != nil {
 		return nil, err
 	}
-	return OnPartition(p, p.Offsets().Start, leaderEpoch), nil
+	return OnPartition(p, p.Start(), leaderEpoch), nil
 }

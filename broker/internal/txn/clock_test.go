@@ -33,6 +33,6 @@ func TestAJumpOfTheClockExpiresNoID(t *testing.T) {
 	s.now.Wall -= year.Milliseconds()
 	p := s.init(Nobody()).ok()
 	s.now.Wall += 2 * year.Milliseconds()
-	s.pass(2 * s.m.IDExpiryCheck)
+	s.pass(2 * s.m.IDExpiryCheckInterval)
 	s.add(p, orders).ok()
 }

@@ -14,8 +14,8 @@ type Config struct {
 	MaxTimeout time.Duration
 	// IDExpiry is transactional.id.expiration.ms: 7 days.
 	IDExpiry time.Duration
-	// IDExpiryCheck is transaction.remove.expired.transaction.cleanup.interval.ms: an hour.
-	IDExpiryCheck time.Duration
+	// IDExpiryCheckInterval is transaction.remove.expired.transaction.cleanup.interval.ms: an hour.
+	IDExpiryCheckInterval time.Duration
 }
 
 // Validate reports a setting that is out of range, as an ErrInvalidConfig.
@@ -26,7 +26,7 @@ func (c Config) Validate() error {
 		name = "transaction.max.timeout.ms"
 	case c.IDExpiry < 0:
 		name = "transactional.id.expiration.ms"
-	case c.IDExpiryCheck < 0:
+	case c.IDExpiryCheckInterval < 0:
 		name = "transaction.remove.expired.transaction.cleanup.interval.ms"
 	default:
 		return nil
@@ -38,6 +38,6 @@ func (c Config) Validate() error {
 func (c Config) WithDefaults() Config {
 	c.MaxTimeout = cmp.Or(c.MaxTimeout, 15*time.Minute)
 	c.IDExpiry = cmp.Or(c.IDExpiry, 7*24*time.Hour)
-	c.IDExpiryCheck = cmp.Or(c.IDExpiryCheck, time.Hour)
+	c.IDExpiryCheckInterval = cmp.Or(c.IDExpiryCheckInterval, time.Hour)
 	return c
 }

@@ -107,7 +107,7 @@ func (m *machine) Apply(r statelog.Record) error {
 
 // Start takes up the transactions that the last coordinator left open or half ended.
 func (m *machine) Start(now statelog.Time) {
-	m.now, m.started, m.nextSweep = now, now, now.Mono.Add(m.IDExpiryCheck)
+	m.now, m.started, m.nextSweep = now, now, now.Mono.Add(m.IDExpiryCheckInterval)
 	for _, id := range slices.Sorted(maps.Keys(m.ids)) {
 		t := m.ids[id]
 		switch e := t.stored; {
@@ -141,7 +141,7 @@ func (m *machine) Advance(now statelog.Time) {
 		}
 	}
 	if now.Due(m.nextSweep) {
-		m.nextSweep = now.Mono.Add(m.IDExpiryCheck)
+		m.nextSweep = now.Mono.Add(m.IDExpiryCheckInterval)
 		m.sweep()
 	}
 }

@@ -206,7 +206,7 @@ func TestATransactionTimesOutFromItsBeginning(t *testing.T) {
 
 func TestOnlyAnIdleIDExpires(t *testing.T) {
 	s := newScript(t)
-	s.m.IDExpiry, s.m.IDExpiryCheck, s.m.nextSweep = time.Second, time.Second, s.now.Mono
+	s.m.IDExpiry, s.m.IDExpiryCheckInterval, s.m.nextSweep = time.Second, time.Second, s.now.Mono
 	p := s.begin()
 	s.pass(timeout / 2)
 	s.down[audit] = true

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/log"
@@ -110,7 +111,7 @@ func (h *Handle) Anchor(ctx context.Context) error {
 // Used implements rescue.Tree.
 func (h *Handle) Used() int64 {
 	s := h.tree.storage
-	return s.store.Rescue().Used() + s.stored.Load()
+	return hatch.Open(s.store).Used() + s.stored.Load()
 }
 
 // Scrub implements rescue.Tree. It keeps no pace, since changes wait for it.
@@ -118,7 +119,7 @@ func (h *Handle) Scrub(ctx context.Context, _ rescue.Pace) (found []rescue.Findi
 	if f := h.tree.scrub(ctx); f.Err != nil {
 		found = append(found, f)
 	}
-	return append(found, h.tree.storage.store.Rescue().Audit(ctx)...)
+	return append(found, hatch.Open(h.tree.storage.store).Audit(ctx)...)
 }
 
 func (t *Tree) scrub(ctx context.Context) rescue.Finding {
@@ -131,7 +132,7 @@ func (t *Tree) scrub(ctx context.Context) rescue.Finding {
 		return rescue.Finding{Name: logName, Err: s.failed}
 	}
 	scrubLog := func() error {
-		return s.store.Rescue().Scrub(ctx, logName, func(context.Context, int) error { return nil })
+		return hatch.Open(s.store).Scrub(ctx, logName, func(context.Context, int) error { return nil })
 	}
 	f := rescue.Finding{Name: snapshotName}
 	switch next, err := snapshotEnd(s.fsys, s.snapshot); {

@@ -41,7 +41,7 @@ type storage struct {
 }
 
 func openStorage(ctx context.Context, cfg Config) (*storage, *nodes, error) {
-	store, err := log.Open(ctx, cfg.Dir, log.Options{Logger: cfg.Logger})
+	store, err := log.Open(ctx, cfg.Dir, log.StoreConfig{Logger: cfg.Logger})
 	if err != nil {
 		return nil, nil, err
 	}

@@ -104,7 +104,7 @@ func payment(i int) rillog.Record {
 func TestAnOperatorFindsTheirWayAroundInChromium(t *testing.T) {
 	c := shop(t)
 	pages := console.New(c.Broker(1), console.Config{Interval: 250 * time.Millisecond})
-	t.Cleanup(pages.Close)
+	t.Cleanup(func() { require.NoError(t, pages.Close(t.Context())) })
 	mux := http.NewServeMux()
 	mux.Handle("/ops/rillog", pages)
 	server := httptest.NewServer(mux)

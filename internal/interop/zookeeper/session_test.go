@@ -220,7 +220,7 @@ func TestWrongPasswordIsAnErrorAtStart(t *testing.T) {
 	for user, password := range map[string]rillog.Secret{"rillog": "mistyped", "": ""} {
 		r.cfg.User, r.cfg.Password = user, password
 		_, err := zookeeper.Open(r.ctx, r.cfg)
-		require.ErrorIs(t, err, zookeeper.ErrNotAuthorized)
+		require.ErrorIs(t, err, rillog.ErrAuthenticationFailed)
 		assert.NotContains(t, err.Error(), "mistyped")
 	}
 	// The credentials go with the session to its next connection.
@@ -245,7 +245,7 @@ func TestARootThatIsSharedWithClosedNodesIsAnErrorAtStart(t *testing.T) {
 	require.NoError(t, first.Close(r.ctx))
 	r.open()
 	_, err = zookeeper.Open(r.ctx, open)
-	require.ErrorIs(t, err, zookeeper.ErrNotAuthorized)
+	require.ErrorIs(t, err, rillog.ErrAuthenticationFailed)
 	assert.ErrorContains(t, err, "chroot of its own")
 }
 
