@@ -132,7 +132,7 @@ func (s *Store) checkpoint(a *audit) error {
 	p.nextID = s.nextID
 	s.mu.Unlock()
 	if err := writeCheckpoint(s.fs, s.dir, p); err != nil {
-		if !vfs.IsFull(err) {
+		if !vfs.IsFull(err) && !vfs.IsOutOfFiles(err) {
 			return s.fail(err)
 		}
 		return err

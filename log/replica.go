@@ -168,7 +168,7 @@ func (l *Log) moveAside() (string, error) {
 	defer l.drainReaders()()
 	files, err := s.fs.List(l.dir)
 	if errors.Is(err, fs.ErrNotExist) {
-		return "", nil
+		return "", s.syncDir(s.dir) // an earlier call may have moved it, and failed to sync
 	}
 	siblings, listErr := s.fs.List(s.dir)
 	if err = errors.Join(err, listErr); err != nil {

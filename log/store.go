@@ -169,10 +169,11 @@ func (s *Store) syncFile(path string) error {
 }
 
 func (s *Store) syncDir(dir string) error {
-	if err := s.fs.SyncDir(dir); err != nil {
+	err := s.fs.SyncDir(dir)
+	if err != nil && !vfs.IsOutOfFiles(err) { // then no sync was tried, so a later one counts
 		return s.fail(err)
 	}
-	return nil
+	return err
 }
 
 func (s *Store) allLogs() []*Log {

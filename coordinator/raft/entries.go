@@ -32,7 +32,11 @@ func (s *storage) append(entries []*hraft.Log) error {
 }
 
 func (s *storage) read(index uint64, into *hraft.Log) error {
-	record, err := s.log.Entry(s.life, int64(min(index, math.MaxInt64)))
+	var record log.Entry
+	err := s.patiently(func() (err error) {
+		record, err = s.log.Entry(s.life, int64(min(index, math.MaxInt64)))
+		return err
+	})
 	switch {
 	case errors.Is(err, base.ErrOffsetOutOfRange):
 		return hraft.ErrLogNotFound
@@ -113,7 +117,7 @@ func (l logStore) StoreLogs(entries []*hraft.Log) error {
 		return nil
 	}
 	defer l.disk.busy()()
-	err := l.disk.append(entries)
+	err := l.disk.patiently(func() error { return l.disk.append(entries) })
 	if refusedAsFull(err) {
 		l.disk.machine.refuse(entries, err)
 		return err
@@ -128,7 +132,7 @@ func (l logStore) DeleteRange(first, last uint64) error {
 	s.must(s.reshaping.acquire(s.life))
 	defer s.reshaping.release()
 	if o := s.log.Offsets(); last <= s.snapshots.latest().Index {
-		s.must(s.log.DeleteBefore(s.life, min(int64(last)+1, o.End)))
+		s.must(s.patiently(func() error { return s.log.DeleteBefore(s.life, min(int64(last)+1, o.End)) }))
 	} else {
 		s.must(s.insist(func() error { return s.log.Truncate(s.life, max(int64(first), o.Start)) }))
 	}

@@ -71,7 +71,11 @@ func (s *snapshots) List() ([]*hraft.SnapshotMeta, error) {
 }
 
 func (s *snapshots) Open(string) (*hraft.SnapshotMeta, io.ReadCloser, error) {
-	file, err := s.read()
+	var file *snapshotFile
+	err := s.disk.patiently(func() (err error) {
+		file, err = s.read()
+		return err
+	})
 	if err != nil {
 		s.disk.fail(err)
 		return nil, nil, err

@@ -78,7 +78,7 @@ func (s *storage) align() error {
 	if ok, err := s.holds(snapshot.Index, snapshot.Term); ok || err != nil {
 		return err
 	}
-	return s.log.Reset(s.life, int64(snapshot.Index+1))
+	return s.patiently(func() error { return s.log.Reset(s.life, int64(snapshot.Index+1)) })
 }
 
 func (s *storage) holds(index, term uint64) (bool, error) {
@@ -105,7 +105,7 @@ func (s *storage) must(err error) {
 func (s *storage) insist(write func() error) error {
 	defer s.busy()()
 	for first := true; ; first = false {
-		err := vfs.Classify(write())
+		err := vfs.Classify(s.patiently(write))
 		if !refusedAsFull(err) {
 			return err
 		}
@@ -113,6 +113,23 @@ func (s *storage) insist(write func() error) error {
 			s.cfg.Logger.Warn("raft node waits for room on its disk", "node", s.cfg.ID, "error", err)
 		}
 		if !pause(s.life, s.cfg.ElectionTimeout) {
+			return err
+		}
+	}
+}
+
+// patiently repeats a call for as long as the process is out of file descriptors.
+// An append that fails so has written nothing, and the other calls can be repeated.
+func (s *storage) patiently(call func() error) error {
+	for first := true; ; first = false {
+		err := call()
+		if !vfs.IsOutOfFiles(err) {
+			return err
+		}
+		if first {
+			s.cfg.Logger.Warn("raft node waits for a file descriptor", "node", s.cfg.ID, "error", err)
+		}
+		if !pause(s.life, s.cfg.retryPause()) {
 			return err
 		}
 	}

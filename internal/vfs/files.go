@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"github.com/rillog/rillog/internal/base"
 )
@@ -107,4 +108,10 @@ func Classify(err error) error {
 		return fmt.Errorf("%w: %w", base.ErrDiskFull, err)
 	}
 	return fmt.Errorf("%w: %w", base.ErrStorage, err)
+}
+
+// IsOutOfFiles reports whether a call failed for want of a file descriptor. It
+// did not reach the disk, and may succeed later.
+func IsOutOfFiles(err error) bool {
+	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
 }

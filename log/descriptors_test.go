@@ -1,0 +1,61 @@
+package log
+
+import (
+	"slices"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/vfs"
+	"github.com/rillog/rillog/internal/vfs/simdisk"
+)
+
+func TestRunningOutOfDescriptorsAtAnyCallPasses(t *testing.T) {
+	for n, struck := int64(1), true; struck; n++ {
+		synctest.Test(t, func(t *testing.T) {
+			disk, ctx := simdisk.New(uint64(n)), t.Context()
+			s := openStore(t, disk, small)
+			l := openLog(t, s, "a", smallSegments)
+			var calls atomic.Int64
+			var over atomic.Bool
+			disk.Intercept(func(op simdisk.Op) error {
+				needsOne := slices.Contains([]simdisk.Kind{simdisk.Open, simdisk.Create, simdisk.List, simdisk.SyncDir}, op.Kind)
+				if needsOne && !over.Load() && calls.Add(1) >= n {
+					return syscall.EMFILE
+				}
+				return nil
+			})
+			// The shortage lasts until a call has been refused.
+			twice := func(call func() error) (refusal error) {
+				if refusal = call(); refusal != nil {
+					require.True(t, vfs.IsOutOfFiles(refusal), "call %d: %v", n, refusal)
+					over.Store(true)
+					require.NoError(t, call(), "call %d", n)
+				}
+				return refusal
+			}
+			var values []string
+			for i := range 8 {
+				v := value(string(rune('a'+i)), 400+i%2*400)
+				require.NotErrorIs(t, twice(func() error {
+					_, err := l.Append(ctx, Entry{Value: []byte(v)})
+					return err
+				}), rillog.ErrOutcomeUnknown)
+				if values = append(values, v); i == 2 {
+					time.Sleep(3 * tidyInterval) // idle files are closed
+				}
+			}
+			_ = twice(func() error { return l.Truncate(ctx, 7) })
+			_ = twice(func() error { return l.DeleteBefore(ctx, 4) })
+			struck = calls.Load() >= n
+			over.Store(true)
+			values = append(values[4:7], fill(t, l, 1, 20)...)
+			require.Equal(t, values, readAll(t, openLog(t, openStore(t, disk.PowerOff(), small), "a", smallSegments)), "call %d", n)
+		})
+	}
+}
