@@ -86,6 +86,9 @@ func (c *Client) ListGroups(ctx context.Context) ([]GroupSummary, error) {
 // [rillog.ErrGroupNotFound] if the group has neither members nor offsets.
 func (c *Client) DescribeGroup(ctx context.Context, group string) (GroupInfo, error) {
 	return get(ctx, c, fmt.Sprintf("describe group %q", group), func(ctx context.Context, s *session) (GroupInfo, error) {
+		if s.lacks(ctx, metadata.OffsetsTopic) {
+			return GroupInfo{}, base.ErrGroupNotFound
+		}
 		described, err := s.describeGroup(ctx, group)
 		if err != nil {
 			return GroupInfo{}, err
@@ -106,6 +109,13 @@ func (c *Client) DescribeGroup(ctx context.Context, group string) (GroupInfo, er
 		info.Partitions = groupPartitions(committed, owners(described))
 		return info, s.addLag(ctx, info.Partitions)
 	})
+}
+
+// lacks reports that an internal topic is known not to exist. A read must not
+// then look for a coordinator, which would create it.
+func (s *session) lacks(ctx context.Context, topic string) bool {
+	m, err := s.Refresh(ctx, []string{topic}, false)
+	return err == nil && errors.Is(m.Topics[topic].Err, base.ErrUnknownTopicOrPartition)
 }
 
 func (s *session) describeGroup(ctx context.Context, group string) (kmsg.DescribeGroupsResponseGroup, error) {

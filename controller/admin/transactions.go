@@ -12,6 +12,7 @@ import (
 
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/metadata"
 )
 
 // TransactionSummary is a transactional id as [Client.ListTransactions] shows it.
@@ -62,6 +63,9 @@ func (s *session) listTransactions(ctx context.Context, req *kmsg.ListTransactio
 // has used the transactional id, or it has expired.
 func (c *Client) DescribeTransaction(ctx context.Context, id string) (TransactionInfo, error) {
 	return get(ctx, c, fmt.Sprintf("describe transaction %q", id), func(ctx context.Context, s *session) (TransactionInfo, error) {
+		if id != "" && s.lacks(ctx, metadata.TransactionTopic) {
+			return TransactionInfo{}, base.ErrTxnIDNotFound
+		}
 		return s.describeTransaction(ctx, id)
 	})
 }
