@@ -170,3 +170,24 @@ func TestAStalledDiskDelaysNoReader(t *testing.T) {
 		require.NoError(t, <-sending)
 	})
 }
+
+func TestALoneBrokerOnRaftOpensOnAFullDiskAndMakesRoom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := simdisk.New(1)
+		b := open(t, disk, broker.Config{Coordinator: openRaft(t, disk, nil)})
+		bulk := send(t, newProducer(t, b), "bulk", 3, 200<<10)
+		for range 2 {
+			require.NoError(t, b.Close(t.Context()))
+			disk.SetCapacity(disk.Used())
+			ctx, cancel := context.WithTimeout(vfs.With(t.Context(), disk), time.Minute)
+			defer cancel()
+			var err error
+			b, err = broker.Open(ctx, broker.Config{Dir: dir, Coordinator: openRaft(t, disk, nil)})
+			require.NoError(t, err)
+			closeAtEnd(t, b)
+			require.True(t, maps.Equal(bulk, read(t, b, "bulk", "")))
+		}
+		require.NoError(t, b.Controller().DeleteTopic(t.Context(), "bulk"))
+		send(t, newProducer(t, b), "other", 1, 200<<10)
+	})
+}

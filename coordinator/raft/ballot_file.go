@@ -52,9 +52,20 @@ type plainFile struct {
 	path string
 }
 
-func (f plainFile) load() ([]byte, error)  { return vfs.ReadFile(f.fsys, f.path) }
-func (f plainFile) save(data []byte) error { return vfs.WriteFile(f.fsys, f.path, data) }
-func (plainFile) Close() error             { return nil }
+func (f plainFile) load() ([]byte, error) { return vfs.ReadFile(f.fsys, f.path) }
+func (plainFile) Close() error            { return nil }
+
+// save keeps room for the next one. bbolt reuses its pages, so a node can vote on a full disk.
+func (f plainFile) save(data []byte) error {
+	if err := vfs.WriteFile(f.fsys, f.path, data); err != nil {
+		return err
+	}
+	if spare, err := f.fsys.Create(f.path + vfs.TempSuffix); err == nil {
+		_, _ = spare.WriteAt(make([]byte, 2*len(data)), 0) // the vote is stored either way
+		_ = spare.Close()
+	}
+	return nil
+}
 
 type boltFile struct{ store *raftboltdb.BoltStore }
 
