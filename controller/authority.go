@@ -122,7 +122,11 @@ func (e *engine) ReadConsumerKeys(ctx context.Context, prefix string) (map[strin
 	return ask(ctx, e, readConsumerKeys{prefix})
 }
 
-func (e *engine) WriteGroupKeys(ctx context.Context, by metadata.Tenure, values map[string][]byte) error {
+func (e *engine) ClaimGroupKeys(ctx context.Context, by metadata.Tenure) (metadata.Ticket, error) {
+	return ask(ctx, e, claimGroupKeys{by})
+}
+
+func (e *engine) WriteGroupKeys(ctx context.Context, by metadata.Ticket, values map[string][]byte) error {
 	_, err := ask(ctx, e, writeGroupKeys{by, values})
 	return err
 }

@@ -26,15 +26,43 @@ func (e readConsumerKeys) run(r *reign) (map[string][]byte, condition, error) {
 	return values, nil, nil
 }
 
+func (c *cluster) checkTenure(by metadata.Tenure) error {
+	p, err := c.findPartition(metadata.TopicPartition{Topic: metadata.OffsetsTopic, Partition: by.Partition})
+	if err != nil || p.state.LeaderEpoch != by.LeaderEpoch {
+		return fmt.Errorf("%w: %s-%d is not in leader epoch %d", base.ErrNotCoordinator, metadata.OffsetsTopic, by.Partition, by.LeaderEpoch)
+	}
+	return nil
+}
+
+type claimGroupKeys struct{ by metadata.Tenure }
+
+// run stores nothing, so offsets can be loaded on a full disk. A ticket ends with its reign instead.
+func (e claimGroupKeys) run(r *reign) (metadata.Ticket, condition, error) {
+	if _, _, err := (confirmTerm{}).run(r); err != nil {
+		return metadata.Ticket{}, nil, err
+	}
+	if err := r.cluster.checkTenure(e.by); err != nil {
+		return metadata.Ticket{}, nil, err
+	}
+	if r.tickets == nil {
+		r.tickets = map[int32]metadata.Ticket{}
+	}
+	ticket := metadata.Ticket{Tenure: e.by, ControllerEpoch: r.term.Epoch(), Serial: r.tickets[e.by.Partition].Serial + 1}
+	r.tickets[e.by.Partition] = ticket
+	return ticket, nil, nil
+}
+
 type writeGroupKeys struct {
-	by     metadata.Tenure
+	by     metadata.Ticket
 	values map[string][]byte
 }
 
 func (e writeGroupKeys) run(r *reign) (none, condition, error) {
-	p, err := r.cluster.findPartition(metadata.TopicPartition{Topic: metadata.OffsetsTopic, Partition: e.by.Partition})
-	if err != nil || p.state.LeaderEpoch != e.by.LeaderEpoch {
-		return none{}, nil, fmt.Errorf("%w: %s-%d is not in leader epoch %d", base.ErrNotCoordinator, metadata.OffsetsTopic, e.by.Partition, e.by.LeaderEpoch)
+	if err := r.cluster.checkTenure(e.by.Tenure); err != nil {
+		return none{}, nil, err
+	}
+	if last, issued := r.tickets[e.by.Partition]; !issued || last != e.by {
+		return none{}, nil, fmt.Errorf("%w: the ticket for %s-%d is void", base.ErrInvalidUpdateVersion, metadata.OffsetsTopic, e.by.Partition)
 	}
 	var changes []coordinator.Change
 	for _, key := range slices.Sorted(maps.Keys(e.values)) {

@@ -252,17 +252,3 @@ func TestSharedKeysChangeAtomicallyAndReachEveryBroker(t *testing.T) {
 		assert.Equal(t, map[string][]byte{bob.Key: bob.New}, r.nodes[3].host.View.Image().Shared.Values)
 	})
 }
-
-func TestADeposedGroupCoordinatorCannotWriteItsKeys(t *testing.T) {
-	withBrokers(t, 2, func(t *testing.T, r *rig) {
-		offsets, err := r.EnsureInternalTopic(t.Context(), metadata.OffsetsTopic)
-		require.NoError(t, err)
-		require.EqualValues(t, 2, offsets.Partitions[1].Leader)
-		tenure, values := metadata.Tenure{Partition: 1}, map[string][]byte{"/consumers/g/ids/a": []byte("1")}
-		require.NoError(t, r.WriteGroupKeys(t.Context(), tenure, values))
-		r.down(2)
-		require.ErrorIs(t, r.WriteGroupKeys(t.Context(), tenure, values), base.ErrNotCoordinator)
-		tenure.LeaderEpoch++
-		require.NoError(t, r.WriteGroupKeys(t.Context(), tenure, values))
-	})
-}

@@ -49,6 +49,9 @@ type reign struct {
 	// warned keeps a kind of step that goes on failing from being logged at every try.
 	warned map[string]bool
 
+	// tickets holds the last one issued for each partition of the offsets topic.
+	tickets map[int32]metadata.Ticket
+
 	// counts holds the running totals of the reign.
 	counts metadata.Stats
 	// over is set by a commit after which cluster may differ from what is stored.

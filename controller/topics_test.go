@@ -199,7 +199,7 @@ func TestOneOfManyConcurrentCreatorsWins(t *testing.T) {
 	})
 }
 
-func TestTheOffsetsTopicIsCompactedAndFixed(t *testing.T) {
+func TestTheOffsetsTopicStaysCompactedAndSyncedAndKeepsItsPartitions(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		topic, err := r.EnsureInternalTopic(t.Context(), metadata.OffsetsTopic)
 		require.NoError(t, err)
@@ -268,5 +268,7 @@ func TestConsumerKeysAreDurableAndStayUnderTheirPrefix(t *testing.T) {
 func (r *rig) writeGroupKeys(values map[string][]byte) error {
 	offsets, err := r.EnsureInternalTopic(r.t.Context(), metadata.OffsetsTopic)
 	require.NoError(r.t, err)
-	return r.WriteGroupKeys(r.t.Context(), metadata.Tenure{LeaderEpoch: offsets.Partitions[0].LeaderEpoch}, values)
+	ticket, err := r.ClaimGroupKeys(r.t.Context(), metadata.Tenure{LeaderEpoch: offsets.Partitions[0].LeaderEpoch})
+	require.NoError(r.t, err)
+	return r.WriteGroupKeys(r.t.Context(), ticket, values)
 }

@@ -141,6 +141,13 @@ type Tenure struct {
 	Partition, LeaderEpoch int32
 }
 
+// Ticket lets a Tenure write, until the controller issues the next or is replaced.
+type Ticket struct {
+	Tenure
+	ControllerEpoch int32
+	Serial          int64
+}
+
 // Authority is the controller as brokers call it. An error means that nothing
 // was changed, unless it is an ErrOutcomeUnknown. While another broker is the
 // controller, or none, calls other than Ready and Close fail with
@@ -183,9 +190,13 @@ type Authority interface {
 	// ReadConsumerKeys returns the keys under ConsumersPrefix that begin with prefix.
 	// It includes a Confirm. The values are shared: do not change them.
 	ReadConsumerKeys(ctx context.Context, prefix string) (map[string][]byte, error)
+	// ClaimGroupKeys voids the partition's earlier tickets, so that no write that
+	// was given up on can land after a read that follows. It includes a Confirm.
+	ClaimGroupKeys(ctx context.Context, by Tenure) (Ticket, error)
 	// WriteGroupKeys durably sets keys under ConsumersPrefix, and keeps the
 	// values. An empty value removes its key. It is atomic within the bounds of
-	// one commit, and fails with ErrNotCoordinator once the tenure is over.
+	// one commit. It fails with ErrNotCoordinator once the tenure is over, and
+	// with ErrInvalidUpdateVersion if only the ticket is void.
 	// Deleting topic T removes every /consumers/G/offsets/T/P.
-	WriteGroupKeys(ctx context.Context, by Tenure, values map[string][]byte) error
+	WriteGroupKeys(ctx context.Context, by Ticket, values map[string][]byte) error
 }

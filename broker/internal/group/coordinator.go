@@ -30,7 +30,8 @@ type Controller interface {
 	statelog.Creator
 	statelog.Informer
 	ReadConsumerKeys(ctx context.Context, prefix string) (map[string][]byte, error)
-	WriteGroupKeys(ctx context.Context, by metadata.Tenure, values map[string][]byte) error
+	ClaimGroupKeys(ctx context.Context, by metadata.Tenure) (metadata.Ticket, error)
+	WriteGroupKeys(ctx context.Context, by metadata.Ticket, values map[string][]byte) error
 }
 
 // Coordinator serves the groups whose partition of the offsets topic this broker
@@ -63,7 +64,7 @@ func New(ctx context.Context, cfg Config, host Host) (*Coordinator, error) {
 		Open: func(partition, leaderEpoch int32) (statelog.Log, error) {
 			log, err := host.Replicas.Log(metadata.TopicPartition{Topic: metadata.OffsetsTopic, Partition: partition}, leaderEpoch)
 			if cfg.OffsetsInCoordinator {
-				log = keyedLog{host: host, groups: log, tenure: metadata.Tenure{Partition: partition, LeaderEpoch: leaderEpoch}}
+				log = &keyedLog{host: host, groups: log, tenure: metadata.Tenure{Partition: partition, LeaderEpoch: leaderEpoch}}
 			}
 			return log, err
 		},

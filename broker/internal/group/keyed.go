@@ -29,6 +29,8 @@ type keyedLog struct {
 	host   Host
 	groups statelog.Log
 	tenure metadata.Tenure
+	// ticket is of this load. A write with an unknown outcome ends the load, and the next voids it.
+	ticket metadata.Ticket
 }
 
 const (
@@ -74,7 +76,7 @@ func escapeID(id string) string {
 func isKeyed(r statelog.Record) bool { return isOffset(r) && r.Within == nil }
 
 // Replay takes the keys first. Their order tells which pending offsets they have overtaken.
-func (l keyedLog) Replay(ctx context.Context, apply func(statelog.Record) error) error {
+func (l *keyedLog) Replay(ctx context.Context, apply func(statelog.Record) error) error {
 	if err := l.replayKeys(ctx, apply); err != nil {
 		return err
 	}
@@ -86,10 +88,13 @@ func (l keyedLog) Replay(ctx context.Context, apply func(statelog.Record) error)
 	})
 }
 
-func (l keyedLog) replayKeys(ctx context.Context, apply func(statelog.Record) error) error {
+func (l *keyedLog) replayKeys(ctx context.Context, apply func(statelog.Record) error) error {
 	partitions, err := l.awaitPartitionCount(ctx)
 	if err != nil {
 		return err
+	}
+	if err := l.claim(ctx); err != nil {
+		return fmt.Errorf("claim the offsets in the coordinator: %w", err)
 	}
 	values, err := l.host.Controller.ReadConsumerKeys(ctx, metadata.ConsumersPrefix)
 	if err != nil {
@@ -112,8 +117,17 @@ func (l keyedLog) replayKeys(ctx context.Context, apply func(statelog.Record) er
 	return nil
 }
 
+// claim keeps the old ticket if it fails: an empty one would name another tenure.
+func (l *keyedLog) claim(ctx context.Context) error {
+	ticket, err := l.host.Controller.ClaimGroupKeys(ctx, l.tenure)
+	if err == nil {
+		l.ticket = ticket
+	}
+	return err
+}
+
 // awaitPartitionCount is needed because a broker gets its roles before its image.
-func (l keyedLog) awaitPartitionCount(ctx context.Context) (int, error) {
+func (l *keyedLog) awaitPartitionCount(ctx context.Context) (int, error) {
 	for {
 		image, replaced := l.host.View.Watch()
 		if topic := image.Topic(metadata.OffsetsTopic); topic != nil {
@@ -148,7 +162,7 @@ func (n offsetName) record(values map[string][]byte, now int64) (statelog.Record
 }
 
 // Commit relies on the machine never mixing offsets and groups in one write.
-func (l keyedLog) Commit(ctx context.Context, writes [][]statelog.Record) ([]error, error) {
+func (l *keyedLog) Commit(ctx context.Context, writes [][]statelog.Record) ([]error, error) {
 	groups, offsets := slices.Clone(writes), make([]map[string][]byte, len(writes))
 	all := map[string][]byte{}
 	for i, records := range writes {
@@ -181,8 +195,13 @@ func (l keyedLog) Commit(ctx context.Context, writes [][]statelog.Record) ([]err
 }
 
 // write tells a refusal from an unknown outcome.
-func (l keyedLog) write(ctx context.Context, values map[string][]byte) (refusal, unknown error) {
-	err := l.host.Controller.WriteGroupKeys(ctx, l.tenure, values)
+func (l *keyedLog) write(ctx context.Context, values map[string][]byte) (refusal, unknown error) {
+	err := l.host.Controller.WriteGroupKeys(ctx, l.ticket, values)
+	if errors.Is(err, base.ErrInvalidUpdateVersion) { // as under a new controller
+		if err = l.claim(ctx); err == nil {
+			err = l.host.Controller.WriteGroupKeys(ctx, l.ticket, values)
+		}
+	}
 	if errors.Is(err, base.ErrOutcomeUnknown) || ctx.Err() != nil {
 		return nil, cmp.Or(err, ctx.Err())
 	}

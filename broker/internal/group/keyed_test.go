@@ -19,7 +19,7 @@ type keySpace struct {
 	faults map[string]error
 }
 
-func (k keySpace) WriteGroupKeys(_ context.Context, _ metadata.Tenure, values map[string][]byte) error {
+func (k keySpace) WriteGroupKeys(_ context.Context, _ metadata.Ticket, values map[string][]byte) error {
 	for key := range values {
 		if err := k.faults[key]; err != nil {
 			return err
@@ -44,7 +44,7 @@ func TestAFailureInTheCoordinatorReachesJustTheWritesThatItConcerns(t *testing.T
 	}
 	commit := func(fault error) (written string, refused []error, err error) {
 		keys := keySpace{values: map[string][]byte{}, faults: map[string]error{"/consumers/g/offsets/audit/0": fault}}
-		refused, err = keyedLog{host: Host{Controller: keys}, groups: willingLog{}}.Commit(t.Context(), writes)
+		refused, err = (&keyedLog{host: Host{Controller: keys}, groups: willingLog{}}).Commit(t.Context(), writes)
 		return string(keys.values["/consumers/g/offsets/orders/0"]), refused, err
 	}
 

@@ -83,7 +83,11 @@ func (f *forwarder) ReadConsumerKeys(ctx context.Context, prefix string) (map[st
 	return forward(ctx, f, readKeys, prefix)
 }
 
-func (f *forwarder) WriteGroupKeys(ctx context.Context, by metadata.Tenure, values map[string][]byte) error {
+func (f *forwarder) ClaimGroupKeys(ctx context.Context, by metadata.Tenure) (metadata.Ticket, error) {
+	return forward(ctx, f, claimKeys, by)
+}
+
+func (f *forwarder) WriteGroupKeys(ctx context.Context, by metadata.Ticket, values map[string][]byte) error {
 	return errorOf(forward(ctx, f, writeKeys, groupKeys{by, values}))
 }
 

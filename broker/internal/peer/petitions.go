@@ -35,7 +35,7 @@ type report[B any] struct {
 }
 
 type groupKeys struct {
-	By     metadata.Tenure
+	By     metadata.Ticket
 	Values map[string][]byte
 }
 
@@ -55,6 +55,7 @@ var (
 	stats         = petition[none, metadata.Stats]{"Stats", repeatable | harmless, noArgs(authority.Stats)}
 	producerIDs   = petition[none, metadata.ProducerIDBlock]{"ProducerIDs", repeatable | harmless, noArgs(authority.ProducerIDs)}
 	readKeys      = petition[string, map[string][]byte]{"ReadConsumerKeys", repeatable | harmless, authority.ReadConsumerKeys}
+	claimKeys     = petition[metadata.Tenure, metadata.Ticket]{"ClaimGroupKeys", repeatable | harmless, authority.ClaimGroupKeys}
 	writeKeys     = petition[groupKeys, none]{"WriteGroupKeys", 0, func(a authority, ctx context.Context, k groupKeys) (none, error) {
 		return none{}, a.WriteGroupKeys(ctx, k.By, k.Values)
 	}}
@@ -73,7 +74,7 @@ var petitions = []interface {
 	grant(ctx context.Context, m *Member, h header, payload []byte) ([]byte, error)
 }{
 	createTopic, deleteTopic, addPartitions, alterSettings, electLeaders, reassign, writeShared, ensureTopic,
-	told, confirm, stats, producerIDs, readKeys, writeKeys, alterISR, forfeit, setStanding, ping,
+	told, confirm, stats, producerIDs, readKeys, claimKeys, writeKeys, alterISR, forfeit, setStanding, ping,
 }
 
 func noResult[A any](run func(authority, context.Context, A) error) func(authority, context.Context, A) (none, error) {
@@ -126,17 +127,15 @@ func (p petition[A, R]) grant(ctx context.Context, m *Member, h header, payload 
 // lane is a series of petitions of which the last must win. A copy that its
 // sender gave up on can arrive after the next.
 type lane struct {
-	from, partition int32
-	op              string
+	from int32
+	op   string
 }
 
 // maxLanes bounds what is remembered. Forgetting is safe but for a copy in flight just then.
 const maxLanes = 1 << 14
 
 func laneOf[A any](h header, args A) (lane, bool) {
-	switch args := any(args).(type) {
-	case groupKeys:
-		return lane{h.From, args.By.Partition, h.Op}, true
+	switch any(args).(type) {
 	case report[metadata.Standing], report[[]metadata.ReplicaRef]:
 		return lane{from: h.From, op: h.Op}, true
 	}
