@@ -267,7 +267,7 @@ func TestAnImpairedBrokerGivesUpItsPartitionsUntilItRecovers(t *testing.T) {
 	})
 }
 
-func TestExpiryClearsTheQueue(t *testing.T) {
+func TestAControllerWhoseSessionExpiresHandlesNoQueuedRequest(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		held, resume := r.holdCommits()
 		results := make(chan error)

@@ -153,7 +153,7 @@ func TestALostOrStraySegmentIsReportedAndNothingIsDeleted(t *testing.T) {
 	}
 }
 
-func TestDamageToTheStoresOwnFiles(t *testing.T) {
+func TestDamageToTheStoresOwnFilesIsSurvivedOrReported(t *testing.T) {
 	closed, want := stored(t, defaultTuning(), true)
 	killed, _ := stored(t, defaultTuning(), false)
 

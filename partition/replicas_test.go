@@ -132,7 +132,7 @@ func TestAFollowerCopiesWhileTheLeaderSyncsAndBothSyncsCount(t *testing.T) {
 	})
 }
 
-func TestTheWatermarkIsStored(t *testing.T) {
+func TestTheWatermarkOutlastsPowerLossAndStandsStillBelowTheMinimum(t *testing.T) {
 	withTrio(t, nil, func(t *testing.T, r *trio) {
 		r.role.MinISR = 2
 		r.elect(r.a, r.b)

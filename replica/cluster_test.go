@@ -3,6 +3,7 @@ package replica_test
 import (
 	"context"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -43,6 +44,7 @@ func TestAcknowledgedRecordsOutliveEachBrokerInTurnAndAllAtOnce(t *testing.T) {
 func TestACommitTakesOneRoundTrip(t *testing.T) {
 	withOrders(t, brokertest.Config{}, nil, func(t *testing.T, o *orders) {
 		o.send(1)
+		synctest.Wait() // for the followers' next requests to be parked
 		const delay = 10 * time.Millisecond
 		for _, follower := range o.Others(o.a) {
 			o.Delay(o.a, follower, delay)

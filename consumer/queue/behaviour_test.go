@@ -59,7 +59,7 @@ func TestBehaviourMoreWorkersThanPartitionsRunEachJobOnceAndFreeIt(t *testing.T)
 }
 
 func TestBehaviourEveryKindOfFailureRetriesAndThenBuries(t *testing.T) {
-	onEachConn(t, 1, func(t *testing.T, f *fixture) {
+	punctually(t, 1, func(t *testing.T, f *fixture) {
 		ids := map[string]string{}
 		for _, args := range []string{"error", "panic", "exit", "timeout", "later", "permanent", "recovers"} {
 			ids[f.add(args)] = args
@@ -217,7 +217,7 @@ func TestBehaviourAnyProducerCanEnqueueAndWhatCannotBeDecodedIsBuried(t *testing
 }
 
 func TestBehaviourACleanStopCostsNoAttemptAndRepeatsNoFinishedJob(t *testing.T) {
-	onEachConn(t, 1, func(t *testing.T, f *fixture) {
+	punctually(t, 1, func(t *testing.T, f *fixture) {
 		for _, args := range []string{"outlasts the grace", "quick", "finishes while stopping", "not begun"} {
 			f.add(args)
 		}
@@ -276,11 +276,8 @@ func TestBehaviourProcessesShareTheJobsAndHandOverWithoutRepeats(t *testing.T) {
 }
 
 func TestBehaviourACrashRepeatsOnlyTheUnfinishedJob(t *testing.T) {
-	onEachConn(t, 1, func(t *testing.T, f *fixture) {
-		cfg := queue.WorkConfig{SessionTimeout: time.Second}
-		if strings.HasSuffix(t.Name(), "kafka") {
-			cfg.SessionTimeout = 6 * time.Second
-		}
+	punctually(t, 1, func(t *testing.T, f *fixture) {
+		cfg := queue.WorkConfig{SessionTimeout: 6 * time.Second}
 		f.add("first")
 		f.add("second")
 		w := f.work(cfg, func(ctx context.Context, j job) error {

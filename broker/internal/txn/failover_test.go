@@ -96,9 +96,11 @@ func TestANewLeaderTakesNoSecondBatchBeforeTheFirst(t *testing.T) {
 func TestTheNextCoordinatorFinishesADecidedTransaction(t *testing.T) {
 	brokertest.Each(t, cluster(3, false), func(t *testing.T, c *brokertest.Cluster) {
 		r := newRig(t, c)
+		// A controller that is cut off from a leader would replace it, and so let the markers through.
+		coordinator := r.Others(r.Controller())[0]
+		r.lead(coordinator, metadata.TransactionTopic)
 		p := r.start(true)
 		require.NoError(t, p.write("decided", 1))
-		coordinator := r.Leader(metadata.TransactionTopic, 0)
 		r.Cut(coordinator, r.Others(coordinator, r.Controller())[0])
 		require.NoError(t, p.end(true), "the decision is stored once the ISR has shrunk")
 		described, err := call(r, client.Transaction("id"), &kmsg.DescribeTransactionsRequest{TransactionalIDs: []string{"id"}},

@@ -112,7 +112,7 @@ func TestALateEndCannotEndTheNextTransaction(t *testing.T) {
 	s.wantState(Ongoing, orders)
 }
 
-func TestEndingWithoutAnOpenTransaction(t *testing.T) {
+func TestWithoutAnOpenTransactionOnlyABumpingAbortIsTaken(t *testing.T) {
 	s := newScript(t)
 	s.commit(Producer{}).fails(base.ErrInvalidProducerIDMapping)
 	require.Empty(t, s.m.ids)

@@ -25,7 +25,7 @@ func member(id, topics, owned string, generation int32) Member {
 	return Member{ID: id, Topics: strings.Split(topics, ""), Owned: parts(owned), Generation: generation}
 }
 
-func TestPlans(t *testing.T) {
+func TestEachAssignorGivesTheExpectedPlan(t *testing.T) {
 	counts := map[string]int{"a": 3, "b": 3, "c": 1}
 	pair := []Member{member("y", "ab", "", -1), member("x", "ab", "", -1)}
 	for name, tc := range map[string]struct {
