@@ -2,6 +2,7 @@ package log
 
 import (
 	"context"
+	"errors"
 	"math"
 	"sync/atomic"
 	"syscall"
@@ -81,7 +82,8 @@ func TestAReadUnderWayKeepsItsSegmentThroughACompaction(t *testing.T) {
 		putKeys(t, l, "k", "old", "k", "new", "other", "x")
 		first := Range{To: 1, MaxBytes: 1000}
 		want, err := l.Read(t.Context(), first)
-		require.NoError(t, err)
+		require.NoError(t, errors.Join(err, l.store.Close(t.Context())))
+		l = openLog(t, openStore(t, disk, small), "a", Config{SegmentBytes: 1}) // so that the read must open its file
 
 		gate := make(chan struct{})
 		disk.Intercept(func(simdisk.Op) error {
