@@ -92,6 +92,8 @@ type Cluster struct {
 	conn    *conn
 	tree    *watch.Coordinator
 	journal *journal
+	// founded is closed once broker 1 is the first controller. The others wait to join until then.
+	founded chan struct{}
 	// background holds dying brokers, lingering sessions and loopback connections.
 	background sync.WaitGroup
 	// cuts holds the paths between brokers that Cut and its kin have broken.
@@ -115,6 +117,7 @@ func New(t testing.TB, cfg Config) *Cluster {
 	}
 	cfg.SessionTimeout = cmp.Or(cfg.SessionTimeout, 6*time.Second)
 	c := &Cluster{t: t, cfg: cfg, net: simnet.New(), journal: newJournal(cfg.Log), cuts: map[[2]int32]bool{}}
+	c.founded = make(chan struct{})
 	c.net.SetLatency(c.latency)
 	c.ctx, c.cancel = context.WithCancel(context.WithoutCancel(t.Context()))
 	c.clients = c.net.Boot(hostName(Clients))
@@ -133,8 +136,18 @@ func New(t testing.TB, cfg Config) *Cluster {
 	for _, m := range c.machines {
 		c.start(m)
 	}
+	c.found()
 	c.Settle()
 	return c
+}
+
+// found keeps the first election from being a race, which a test would see lost only now and then.
+func (c *Cluster) found() {
+	c.t.Helper()
+	defer close(c.founded)
+	ctx, cancel := context.WithTimeout(c.ctx, c.patience())
+	defer cancel()
+	c.must(c.Broker(1).Ready(ctx), "wait for the first controller")
 }
 
 // Run calls test with a new cluster, in a bubble of testing/synctest. With

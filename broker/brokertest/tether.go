@@ -97,6 +97,13 @@ func (t *tether) expire() *session {
 }
 
 func (t *tether) Join(ctx context.Context, m coordinator.Member) (coordinator.Session, error) {
+	if m.ID != 1 {
+		select {
+		case <-t.c.founded:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
 	for {
 		if err := t.pass(ctx, nil); err != nil {
 			return nil, err
