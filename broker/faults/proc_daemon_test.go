@@ -102,7 +102,7 @@ func (d *daemon) reap() {
 	<-l.exited
 	state := l.cmd.ProcessState
 	d.now, d.cpu = nil, d.cpu+state.UserTime()+state.SystemTime()
-	if !(l.killed && l.diedOf(syscall.SIGKILL)) && !d.excused(l) {
+	if killed := l.killed && l.diedOf(syscall.SIGKILL); !killed && !d.excused(l) {
 		d.log.printf("!! %s ended: %v", d, state)
 		d.t.Errorf("seed %d: %s ended (%v; after SIGTERM: %v) with: %s", d.plan.seed, d, state, l.termed, l.lastLine)
 	}

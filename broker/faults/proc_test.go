@@ -91,7 +91,9 @@ func (r *realTrial) hangUp(conn *remote.Conn) {
 func (r *realTrial) tell() {
 	r.all().kill()
 	p, story := r.plan, r.log.String()
-	assert.NoError(r.t, os.WriteFile(filepath.Join(r.dir, "timeline"), []byte(story), 0o600))
+	if err := os.WriteFile(filepath.Join(r.dir, "timeline"), []byte(story), 0o600); err != nil {
+		r.t.Error(err)
+	}
 	r.t.Logf("seed %d: %d brokers, session %v, lag %v, %s, %v", p.seed, p.brokers, p.session, p.maxLag, p.assignor, p.features)
 	if r.work != nil {
 		r.t.Logf("%d faults in %v; %s; processor time: brokers %v, ZooKeeper %v", r.struck, r.length, r.work.h.summary(), r.brokers.cpu(), r.zookeepers.cpu())
