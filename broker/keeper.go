@@ -35,6 +35,7 @@ type keeper struct {
 	logger   *slog.Logger
 	store    rescue.Store
 	replicas *replica.Manager
+	view     *metadata.View
 	// tree is nil unless the coordinator is the embedded one.
 	tree rescue.Tree
 	// metadata is nil unless the coordinator has files, which are reported as in metadataDir.
@@ -53,7 +54,7 @@ type keeper struct {
 func (a *assembly) startKeeper(ctx context.Context) {
 	k := &keeper{
 		cfg: a.cfg.Storage.withDefaults(), fsys: vfs.From(ctx), dir: a.cfg.Dir, logger: a.cfg.Logger,
-		store: hatch.Open(a.store), logs: a.store.Names, replicas: a.replicas, damaged: map[string]bool{},
+		store: hatch.Open(a.store), logs: a.store.Names, replicas: a.replicas, view: a.view, damaged: map[string]bool{},
 	}
 	if embedded, ok := a.cfg.Coordinator.(*watch.Coordinator); ok {
 		k.tree = hatch.Open(embedded)
@@ -152,8 +153,11 @@ func (k *keeper) scrub(ctx context.Context) {
 	if k.metadata != nil {
 		noteAll(k.metadataDir, k.metadata.Scrub(ctx, k.pace))
 	}
-	_, _, err := readIdentity(k.fsys, k.dir)
-	note(identityFile, err)
+	// A new directory has no identity until it joins its cluster.
+	joined := k.view.Image().ClusterID != ""
+	if _, data, err := readIdentity(k.fsys, k.dir); joined || data != nil || !errors.Is(err, base.ErrCorrupt) {
+		note(identityFile, err)
+	}
 	noteAll("", k.store.Audit(ctx))
 	if ctx.Err() == nil {
 		k.mu.Lock()

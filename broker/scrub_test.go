@@ -1,6 +1,7 @@
 package broker_test
 
 import (
+	"context"
 	"log/slog"
 	"testing"
 	"testing/synctest"
@@ -10,7 +11,9 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
+	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/raft"
+	"github.com/rillog/rillog/internal/backend"
 	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
@@ -92,3 +95,24 @@ func TestFinishingARepairShowsTheDamageThatItHidBeforeMendingIt(t *testing.T) {
 		requireSound(t, disk)
 	})
 }
+
+func TestABrokerThatHasYetToJoinItsClusterIsNotCalledDamaged(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := simdisk.New(1)
+		b := open(t, disk, broker.Config{Coordinator: unreachable{backend.NewSeal(backend.Traits{AwaitsPeers: true})}, Storage: broker.Storage{ScrubInterval: time.Second}})
+		time.Sleep(1500 * time.Millisecond)
+		require.NotContains(t, disk.Files(), dir+"/broker.properties")
+		require.EqualValues(t, 1, b.Stats().Disk.ScrubPasses)
+		require.Empty(t, b.Stats().Disk.Damaged)
+	})
+}
+
+// unreachable is a coordinator whose quorum never comes.
+type unreachable struct{ backend.Seal }
+
+func (unreachable) Join(ctx context.Context, _ coordinator.Member) (coordinator.Session, error) {
+	<-ctx.Done()
+	return nil, ctx.Err()
+}
+
+func (unreachable) Close(context.Context) error { return nil }

@@ -120,8 +120,12 @@ func (l *Log) scrubUnopened(ctx context.Context, pace rescue.Pace) error {
 			paced = done
 		}
 	}), 0)
-	look := &survey{fs: l.store.fs, commits: 1} // as after a crash, the last index may be unsynced
+	look := &survey{fs: l.store.fs}
 	found := look.examineLog(ctx, seen, meter)
+	// A power cut can leave an index unsynced, and its first use builds it again.
+	look.damage = slices.DeleteFunc(look.damage, func(d rescue.Damage) bool {
+		return strings.HasSuffix(d.File, offsetSuffix) || strings.HasSuffix(d.File, timeSuffix)
+	})
 	if err := l.lock(ctx); err != nil {
 		return err
 	}

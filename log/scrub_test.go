@@ -183,3 +183,9 @@ func TestOpenSaysWhatToDoAfterAnUnfinishedRestoreOrRepair(t *testing.T) {
 		require.ErrorContains(t, err, advice)
 	}
 }
+
+func TestAnUnsyncedIndexOfALogThatIsNotOpenIsNoDamage(t *testing.T) {
+	good, _ := sample(t, false)
+	s := openStore(t, good.with(good.ending(offsetSuffix)[0], "").disk(t, 1), small)
+	require.NoError(t, hatch.Open(s).Scrub(t.Context(), "a", unpaced))
+}
