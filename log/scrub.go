@@ -77,7 +77,7 @@ func (l *Log) scrub(ctx context.Context, pace rescue.Pace) error {
 // recheckFiles finds what would keep the log from opening again, and no read would meet. It needs the token.
 func (l *Log) recheckFiles() error {
 	// After a failed commit, the journal may list files that the manifest here does not.
-	if l.m.chore != choreNone || l.store.failed() != nil {
+	if l.m.chore != choreNone || l.store.failure.Load() != nil {
 		return nil
 	}
 	entries, err := l.store.fs.List(l.dir)

@@ -156,7 +156,7 @@ func TestFilesThatAreBeingWrittenAreNotCalledDamaged(t *testing.T) {
 		go func() { writers.Wait(); done() }()
 		passes := 0
 		for ; writing.Err() == nil; passes++ {
-			assert.NoError(t, errors.Join(hatch.Open(s).Scrub(ctx, "a", unpaced), hatch.Open(s).Scrub(ctx, "bb", unpaced)))
+			require.NoError(t, errors.Join(hatch.Open(s).Scrub(ctx, "a", unpaced), hatch.Open(s).Scrub(ctx, "bb", unpaced)))
 			assert.Empty(t, hatch.Open(s).Audit(ctx))
 		}
 		require.Greater(t, passes, 10)
