@@ -182,7 +182,7 @@ func TestCloseWithTheContextThatStoppedTheProgramFlushesCommitsAndUnlocks(t *tes
 		require.NoError(t, c.Close(ctx))
 		require.NoError(t, p.Close(ctx))
 		require.NoError(t, b.Close(ctx))
-		assert.Equal(t, []string{"last"}, read(t, open(t, disk, broker.Config{}), "orders", "billing"))
+		assert.Equal(t, stored{{Offset: 3}: "last"}, read(t, open(t, disk, broker.Config{}), "orders", "billing"))
 	})
 }
 
