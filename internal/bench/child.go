@@ -103,7 +103,8 @@ func work(text string) (err error) {
 	case taskListen:
 		return listen(ctx, j)
 	case taskSpin:
-		return spin(ctx)
+		spin(ctx)
+		return nil
 	default:
 		return fmt.Errorf("unknown task %q", j.Task)
 	}

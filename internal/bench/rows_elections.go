@@ -82,7 +82,7 @@ func (c *clusterStore) terms(ctx context.Context) (t terms, err error) {
 }
 
 // spin keeps two threads for each core runnable.
-func spin(ctx context.Context) error {
+func spin(ctx context.Context) {
 	threads := 2 * runtime.NumCPU()
 	runtime.GOMAXPROCS(threads + 1)
 	var over atomic.Bool
@@ -95,5 +95,4 @@ func spin(ctx context.Context) error {
 	}
 	<-ctx.Done()
 	over.Store(true)
-	return nil
 }

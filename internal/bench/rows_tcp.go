@@ -85,15 +85,23 @@ func (d *duel) loads(ctx context.Context) (rows []row, err error) {
 	return rows, nil
 }
 
-// warmUp starts without syncs, which gives the compiler many more requests to see.
+// warmUp starts with small requests without syncs, and a consumer at their
+// heels. The loads themselves make too few requests for the compiler to notice.
 func (d *duel) warmUp(ctx context.Context, t *tcpBroker) error {
 	s := spec{Kind: kindKafka, Size: slices.Min(d.sizes), Partitions: tcpPartitions, NoSync: true}
 	err := t.withTopic(ctx, s, 0, func(st *franzStore, sent *ledger) error {
-		_, err := waitingSenders(64)(ctx, st, sent, jitRuns*d.duration)
+		stop, err := st.follow(ctx)
+		if err != nil {
+			return err
+		}
+		defer stop()
+		_, err = waitingSenders(64)(ctx, st, sent, jitRuns*d.duration)
 		return err
 	})
-	if err == nil && d.wants("tcp-bulk") {
-		_, err = d.bulkRun(ctx, t, s)
+	for _, size := range d.sizes {
+		if s.Size = size; err == nil && d.wants("tcp-bulk") {
+			_, err = d.bulkRun(ctx, t, s)
+		}
 	}
 	if err == nil && d.wants("tcp-senders") {
 		_, err = d.durableRun(ctx, t, s)

@@ -122,6 +122,21 @@ func (f *franzStore) read(ctx context.Context, visit func([]byte) bool) error {
 	return nil
 }
 
+// follow fetches records as they arrive and drops them, until stop is called.
+func (f *franzStore) follow(ctx context.Context) (stop func(), err error) {
+	reader, err := franzClient(f.addr, kgo.ConsumeTopics(f.topic), kgo.FetchMaxWait(retryPause))
+	if err != nil {
+		return nil, err
+	}
+	var polling sync.WaitGroup
+	polling.Go(func() {
+		for ctx.Err() == nil && !reader.PollFetches(ctx).IsClientClosed() {
+			continue
+		}
+	})
+	return func() { reader.Close(); polling.Wait() }, nil
+}
+
 // close deletes the topic.
 func (f *franzStore) close(ctx context.Context) error {
 	defer f.client.Close()
