@@ -179,7 +179,7 @@ func (f *perfFlags) withTopic(ctx context.Context, client *admin.Client, work fu
 	err := regardless(func(ctx context.Context) error { return client.CreateTopic(ctx, f.topic) })
 	switch {
 	case errors.Is(err, rillog.ErrTopicExists):
-		return fmt.Errorf("%w; perf writes only to a topic of its own", err)
+		return fmt.Errorf("perf writes only to a topic of its own: %w", err)
 	case err != nil:
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -52,6 +53,16 @@ func TestOurClientsBehaveTheSameOnApacheKafka(t *testing.T) {
 			assert.NotEmpty(t, passed)
 		})
 	}
+	t.Run("rillog perf", func(t *testing.T) {
+		buildRillog(t)
+		perf := exec.Command(filepath.Join(built, "rillog"), "perf", "--bootstrap-server", s.addr, "--topic", "perf", "--num-records", "20", "--duration", "1m")
+		p := start(t, "rillog perf", perf)
+		assert.Regexp(t, `(?m)^consume +84 `, p.succeed(t))
+		p.awaitLog(t, "acknowledged before syncing")
+		topics, err := s.admin(t).ListTopics(t.Context())
+		require.NoError(t, err)
+		assert.False(t, topics.Has("perf"))
+	})
 }
 
 // goTest runs the tests of another package that a -run or -skip flag selects, and
