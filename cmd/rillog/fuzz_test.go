@@ -122,7 +122,7 @@ func FuzzFlagValues(f *testing.F) {
 		settings, _ := parseSettingList(text)
 		require.NotContains(t, settings, "")
 		if node, err := parseRaftNode(text); err == nil {
-			again, err := parseRaftNode(fmt.Sprint(node.ID, "@", node.Address))
+			again, err := parseRaftNode(fmt.Sprint(node.ID, "@", node.Addr))
 			require.NoError(t, err)
 			require.Equal(t, node, again)
 		}
