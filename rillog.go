@@ -1,10 +1,35 @@
 // Package rillog holds the words that all of Rillog shares: records, positions,
 // connections and errors.
 //
-// Rillog is a Kafka-style log that runs inside a Go program. Open a broker with
-// package broker, write to it with package producer and read from it with
-// package consumer. Package log is the storage alone, for use as a write-ahead
-// log.
+// Rillog is a Kafka-style log that runs inside a Go program. Its packages are:
+//
+//   - broker opens a data directory, and broker/remote dials a cluster. Both give a [Conn].
+//   - producer writes and consumer reads. On them stand consumer/queue, a job
+//     queue, and consumer/stream, which processes each record exactly once.
+//   - controller/admin manages topics, groups and users. A broker's Controller has its methods.
+//   - partition shows one replica on a broker in this process.
+//   - coordinator/watch, coordinator/raft and coordinator/zookeeper join brokers into a cluster.
+//   - broker/brokertest breaks clusters in tests; broker/metrics and broker/console watch them.
+//   - log is the storage alone, for use as a write-ahead log.
+//
+// # Conventions
+//
+// A zero field of a Config takes its default, which is the safe choice. A New takes
+// no context and does no I/O; an Open's context limits only the opening.
+//
+// Close clients before their Conn. A Close may be given the context whose cancelling
+// stopped the program: it then has 5 seconds to flush, commit and unlock. For another
+// limit, give it a context of its own. With a deadline that has passed it waits for nothing.
+//
+// Test errors with errors.Is. A write that fails was not done, unless its error
+// matches [ErrOutcomeUnknown].
+//
+// # Compatibility
+//
+// Later releases keep every exported name, and may add fields, methods and kinds of
+// error, so name the fields in a struct literal. The interfaces of package coordinator
+// never grow. Outside this promise are the texts of errors, package replica, and the few
+// functions and fields whose types come from an internal package, which are wiring.
 package rillog
 
 import "github.com/rillog/rillog/internal/base"

@@ -77,6 +77,38 @@ func Example_group() {
 }
 
 // An application that stores offsets with its results seeks to them in OnAssign.
+// A change log is replayed into a cache, which Records would then keep current.
+func ExampleConsumer_CatchUp() {
+	ctx := context.Background()
+	b, stop := openOrders(ctx)
+	defer stop()
+	p, err := producer.New(b, producer.Config{})
+	must(err)
+	for _, change := range []rillog.Record{
+		{Topic: "prices", Key: []byte("tea"), Value: []byte("3")},
+		{Topic: "prices", Key: []byte("milk"), Value: []byte("2")},
+		{Topic: "prices", Key: []byte("tea")}, // a tombstone
+	} {
+		must(p.SendAsync(ctx, change, nil))
+	}
+	must(p.Close(ctx))
+
+	c, err := consumer.New(b, consumer.Config{Topics: []string{"prices"}}) // without a Group, each start reads all
+	must(err)
+	cache := map[string]string{}
+	for rec, err := range c.CatchUp(ctx) {
+		must(err)
+		if rec.Value == nil {
+			delete(cache, string(rec.Key))
+		} else {
+			cache[string(rec.Key)] = string(rec.Value)
+		}
+	}
+	must(c.Close(ctx))
+	fmt.Println(cache)
+	// Output: map[milk:2]
+}
+
 func ExampleConsumer_Seek() {
 	ctx := context.Background()
 	b, stop := openOrders(ctx, "tea", "milk", "jam")

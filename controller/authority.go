@@ -12,7 +12,7 @@ import (
 	"github.com/rillog/rillog/internal/metadata"
 )
 
-// Start is for package broker. It makes a broker a member of the cluster and a
+// Start is wiring for package broker. It makes a broker a member of the cluster and a
 // candidate for controller, and does not wait for either.
 func Start(ctx context.Context, coord coordinator.Coordinator, host metadata.Candidate) (metadata.Authority, error) {
 	if _, err := metadata.ParseTopicConfig(host.TopicDefaults); err != nil {

@@ -26,7 +26,7 @@ type Controller struct {
 	authority metadata.Authority
 }
 
-// For is for package broker. Programs call the broker's Controller method.
+// For is wiring for package broker. Programs call the broker's Controller method.
 func For(conn base.Conn, authority metadata.Authority) *Controller {
 	return &Controller{admin.New(conn), authority}
 }

@@ -4,6 +4,11 @@
 // A program gets a [Partition] from its broker, to read it and see its state.
 // It shows this broker's copy alone. To write use package producer, and to read
 // from whichever broker leads, package consumer.
+//
+//	part, err := b.Partition("orders", 0)
+//	for entry, err := range part.Read(ctx, part.Offsets().Start) {
+//		...
+//	}
 package partition
 
 import (

@@ -1,5 +1,11 @@
 // Package coordinatortest is the suite that defines [coordinator.Coordinator].
 // A backend that passes it can be given to a broker.
+//
+//	func TestMyBackend(t *testing.T) {
+//		coordinatortest.Run(t, coordinatortest.Backend{New: func(t *testing.T) coordinatortest.Cluster {
+//			return coordinatortest.Cluster{Open: newEmptyBackend(t).Open}
+//		}})
+//	}
 package coordinatortest
 
 import (

@@ -1,6 +1,10 @@
 // Package raft is a coordinator that needs no other service: its nodes keep the
 // metadata in a log that they replicate with Raft. Every node holds all of it
 // and tells its members of every change, so a new controller reloads nothing.
+//
+//	coord, err := raft.Open(ctx, raft.Config{Dir: "metadata", ID: 1, Listener: nodes, Peers: peers})
+//	b, err := broker.Open(ctx, broker.Config{Dir: "data", ID: 1, Listener: clients, Coordinator: coord})
+//	err = b.Ready(ctx) // neither Open waits for the peers
 package raft
 
 import (

@@ -1,6 +1,9 @@
 // Package watch is the embedded coordinator, and a broker's default. It keeps a
 // tree of znodes, as ZooKeeper does, in a directory of this process, and opens
 // no socket. Its sessions have no timeout, so a suspended process loses nothing.
+//
+// A lone broker opens its own. To form a cluster in one process, open a tree and
+// give each broker a handle from [Coordinator.Share].
 package watch
 
 import (

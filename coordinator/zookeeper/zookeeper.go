@@ -1,5 +1,8 @@
 // Package zookeeper is the coordinator that keeps its tree in Apache ZooKeeper,
 // under the paths that Kafka used. It runs the same logic as package watch.
+//
+//	coord, err := zookeeper.Open(ctx, zookeeper.Config{Servers: servers, Chroot: "/rillog/prod"})
+//	b, err := broker.Open(ctx, broker.Config{Dir: "data", ID: 1, Listener: listener, Coordinator: coord})
 package zookeeper
 
 import (

@@ -1,0 +1,38 @@
+package controller_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/rillog/rillog/broker"
+	"github.com/rillog/rillog/controller"
+)
+
+func Example() {
+	ctx := context.Background()
+	b, stop := embedded(ctx)
+	defer stop()
+
+	must(b.Controller().CreateTopic(ctx, controller.Topic{Name: "orders", Partitions: 3}))
+	stats, err := b.Controller().Stats(ctx)
+	must(err)
+	fmt.Println("controller", stats.ActiveController, "offline", stats.OfflinePartitions)
+	// Output: controller 1 offline 0
+}
+
+// embedded opens a broker in a directory that stop removes.
+func embedded(ctx context.Context) (b *broker.Broker, stop func()) {
+	dir, err := os.MkdirTemp("", "rillog-example")
+	must(err)
+	b, err = broker.Open(ctx, broker.Config{Dir: dir})
+	must(err)
+	return b, func() { must(errors.Join(b.Close(ctx), os.RemoveAll(dir))) }
+}
+
+func must(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
