@@ -1,9 +1,7 @@
 package faults
 
 import (
-	"context"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"path"
 	"slices"
@@ -43,6 +41,8 @@ var allFaults = []fault{
 	{"cut-followers", (*nemesis).cutFollowers},
 	{"depose", (*nemesis).depose},
 	{"usurp", (*nemesis).usurp},
+	{"straggler", (*nemesis).straggle},
+	{"maroon", (*nemesis).maroon},
 	{"cut-coordinator", func(n *nemesis, id int32) { n.CutCoordinator(id) }},
 	{"delay", func(n *nemesis, id int32) { a, b := n.pair(id); n.Delay(a, b, between(n.Rand, 0, 4*time.Second)) }},
 	{"lose-replies", func(n *nemesis, id int32) { n.LoseReplies(n.pair(id)) }},
@@ -98,6 +98,10 @@ func (t *trial) rage() {
 		}
 		time.Sleep(between(n.Rand, 0, 6*time.Second/time.Duration(n.plan.pace)))
 	}
+	n.mendAll()
+}
+
+func (n *nemesis) mendAll() {
 	for _, mend := range mends {
 		mend(n)
 	}
@@ -293,74 +297,11 @@ func (n *nemesis) powerOffAll(id int32) {
 	n.PowerOff(n.IDs()...)
 }
 
-// powerOffMidSync slows the syncs of some brokers, and cuts the power once the others have had time to acknowledge.
-func (n *nemesis) powerOffMidSync(int32) {
-	const slowness = 500 * time.Millisecond
-	doomed := []int32{n.plan.victim}
-	if n.plan.has(blackouts) {
-		doomed = n.IDs()
-	}
-	slowed := slices.DeleteFunc(slices.Clone(doomed), func(id int32) bool { return n.disks[id] != sound || n.IntN(3) == 0 })
-	n.log.printf("-- Syncs on %v will take %v", slowed, slowness)
-	for _, id := range slowed {
-		n.InterceptDisk(id, func(op, _ string) error {
-			if op == "sync" {
-				time.Sleep(slowness)
-			}
-			return nil
-		})
-	}
-	n.work.hurry()
-	time.Sleep(between(n.Rand, slowness/5, slowness))
-	for _, id := range doomed {
-		n.harm(id, false)
-	}
-	n.PowerOff(doomed...)
-	for _, id := range slowed {
-		n.InterceptDisk(id, nil)
-	}
-}
-
 // cutFollowers leaves a broker its clients and the coordinator, but no other broker.
 func (n *nemesis) cutFollowers(id int32) {
 	for _, other := range n.Others(id) {
 		n.Cut(id, other)
 	}
-}
-
-// depose replaces a leader at once, while it holds records that some followers lack.
-func (n *nemesis) depose(id int32) {
-	for _, other := range n.Others(id) {
-		if n.IntN(3) > 0 {
-			pick(n.Rand, n.Cut, n.CutOneWay)(id, other)
-		}
-	}
-	n.work.hurry()
-	time.Sleep(between(n.Rand, 0, 20*n.plan.latency+time.Millisecond))
-	if n.IntN(2) == 0 {
-		n.expire(id)
-	} else {
-		n.Kill(id)
-		n.revive(id)
-	}
-	if n.IntN(2) == 0 {
-		n.Heal()
-	}
-}
-
-// usurp replaces the controller while one of its orders is on a slow way to a broker, which then hears the successor first.
-func (n *nemesis) usurp(id int32) {
-	ctx, cancel := context.WithTimeout(n.t.Context(), 300*time.Millisecond)
-	defer cancel()
-	told := metadataOf(ctx, n.Broker(id))
-	if told == nil || !slices.Contains(n.up(), told.ControllerID) || n.paused[told.ControllerID] {
-		return
-	}
-	old := told.ControllerID
-	n.Delay(old, pick(n.Rand, n.Others(old)...), between(n.Rand, time.Second, 3*time.Second))
-	// Any change will do. If it fails, this is a delay and an expiry like any other.
-	_ = n.Broker(old).Controller().ReconfigureTopic(ctx, pick(n.Rand, plainTopic, ledgerTopic), map[string]string{"max.message.bytes": fmt.Sprint(1<<20 + n.IntN(1<<20))})
-	n.expire(old)
 }
 
 // flakyDisk fails one call in so many, of one kind or of all.
