@@ -108,7 +108,7 @@ var guards = []guard{
 	// Groups
 	{
 		name: "stable-offsets", rule: "A partition's next owner waits for the offsets in an open transaction.",
-		needs: "streams,maroon", seeds: []int{10},
+		needs: "streams,maroon", seeds: []int{253, 225, 10},
 		edits: []edit{{"broker/internal/group/offsets.go", "stable && len(g.pending[tp]) > 0", "false"}},
 	},
 
