@@ -3,7 +3,6 @@ package log
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
@@ -27,34 +26,17 @@ type Range struct {
 // belongs to the caller. It returns none at the log's end, and may return
 // records that are not yet durable.
 func (l *Log) Read(ctx context.Context, r Range) ([]byte, error) {
-	batches, err := l.read(ctx, r, func(size int64) []byte { return make([]byte, size) })
-	if len(batches) < cap(batches)/2 {
-		// Most of what was read did not fit, and callers bound their memory by what they are given.
-		batches = slices.Clone(batches)
-	}
-	return batches, err
+	return l.read(ctx, r, nil)
 }
 
-// lend is Read into borrowed memory.
-func (l *Log) lend(ctx context.Context, r Range) (batches []byte, memory *pool.Buffer, err error) {
-	batches, err = l.read(ctx, r, func(size int64) []byte {
-		if size < pool.Least { // one reply may hold thousands of these
-			return make([]byte, size)
-		}
-		memory = pool.Get(size)
-		return memory.Bytes
-	})
-	return batches, memory, err
-}
-
-func (l *Log) read(ctx context.Context, r Range, allocate func(size int64) []byte) ([]byte, error) {
+func (l *Log) read(ctx context.Context, r Range, loans *pool.Loans) ([]byte, error) {
 	v, place, pinned := l.pin(r.From)
 	if pinned {
 		defer l.unpin()
 		if l.store.closing.Load() {
 			return nil, rillog.ErrClosed
 		}
-		return l.readFrom(&v, place, r, allocate)
+		return l.readFrom(&v, place, r, loans)
 	}
 	// The index belongs to the holder of the token.
 	if err := l.lock(ctx); err != nil {
@@ -74,7 +56,7 @@ func (l *Log) read(ctx context.Context, r Range, allocate func(size int64) []byt
 	} else {
 		l.unlock()
 	}
-	return l.readFrom(&v, place, r, allocate)
+	return l.readFrom(&v, place, r, loans)
 }
 
 // pin registers a reader, if the place of offset is known without the index.
@@ -172,7 +154,7 @@ func (l *Log) walkTo(v *view, at place, offset int64) (place, error) {
 	}
 }
 
-func (l *Log) readFrom(v *view, at place, r Range, allocate func(size int64) []byte) ([]byte, error) {
+func (l *Log) readFrom(v *view, at place, r Range, loans *pool.Loans) ([]byte, error) {
 	if v.file == "" || r.From >= r.To {
 		return nil, nil
 	}
@@ -181,8 +163,9 @@ func (l *Log) readFrom(v *view, at place, r Range, allocate func(size int64) []b
 	if size == 0 {
 		return nil, vfs.Classify(err)
 	}
-	batches, next, err := l.fill(v, s, allocate(size))
-	if err != nil {
+	buf := loans.Get(size)
+	batches, next, err := l.fill(v, s, buf)
+	if batches = loans.Trim(buf[:len(batches)]); err != nil {
 		return nil, vfs.Classify(err)
 	}
 	l.mu.Lock()

@@ -25,8 +25,8 @@ type (
 
 type replicated struct{ *Log }
 
-func (l replicated) Lend(ctx context.Context, from, to int64, maxBytes int) ([]byte, *pool.Buffer, error) {
-	return l.lend(ctx, Range{From: from, To: to, MaxBytes: maxBytes})
+func (l replicated) Lend(ctx context.Context, from, to int64, maxBytes int, strict bool, loans *pool.Loans) ([]byte, error) {
+	return l.read(ctx, Range{From: from, To: to, MaxBytes: maxBytes, Strict: strict}, loans)
 }
 
 func (l replicated) Watermark() int64 { return l.watermark.Load() }

@@ -152,7 +152,7 @@ func (p replicated) Supply(ctx context.Context, f *replication.Feed, q replicati
 		if q.Bytes = allow(q.Bytes, q.Follower, s.FollowerThrottled); q.Bytes == 0 {
 			return s, replication.Throttled
 		}
-		s.Data, s.Memory, err = p.stored.Lend(ctx, max(at.End, o.Start), o.End, q.Bytes)
+		s.Data, err = p.stored.Lend(ctx, max(at.End, o.Start), o.End, q.Bytes, false, q.Loans)
 		// The role may have changed during the read, or a tombstone have gone.
 		if now, _, roleErr := p.plan(f); roleErr != nil || now.Step != replication.Append {
 			s, err = now, roleErr

@@ -84,7 +84,7 @@ func (p replicated) Fetch(ctx context.Context, req metadata.Fetch) (metadata.Fet
 		return got, nil
 	}
 	var err error
-	if got.Batches, err = p.log.Read(ctx, r); err != nil {
+	if got.Batches, err = p.stored.Lend(ctx, r.From, r.To, r.MaxBytes, r.Strict, req.Loans); err != nil {
 		// Retention or a change of role may have overtaken the read.
 		offsets, _, _, roleErr := p.asLeader(req.LeaderEpoch)
 		if got.LogStart, got.HighWatermark = offsets.Start, offsets.HighWatermark; roleErr != nil {

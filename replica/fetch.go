@@ -33,6 +33,7 @@ func (m *Manager) Fetch(ctx context.Context, req metadata.FetchSet) error {
 		for i := range req.Parts {
 			req.Parts[i].Batches = nil
 		}
+		req.Loans.Release()
 		select {
 		case <-w.C:
 		case <-timer.C:
@@ -52,7 +53,7 @@ func (m *Manager) fetchOnce(ctx context.Context, req metadata.FetchSet) (enough 
 	total, room := 0, req.MaxBytes
 	for i := range req.Parts {
 		part := &req.Parts[i]
-		m.fetchPart(ctx, part, metadata.Fetch{MaxBytes: min(part.MaxBytes, room), Strict: total > 0, Stable: req.Stable})
+		m.fetchPart(ctx, part, metadata.Fetch{MaxBytes: min(part.MaxBytes, room), Strict: total > 0, Stable: req.Stable, Loans: req.Loans})
 		next, end := part.Offset, part.HighWatermark
 		if req.Stable {
 			end = part.LastStable

@@ -176,12 +176,12 @@ func (m *Manager) Held() []metadata.TopicPartition {
 
 // StartSync begins one commit for all that was appended, to any partition, and sends it to the followers meanwhile.
 func (m *Manager) StartSync() {
-	m.store.StartSync()
 	m.mu.RLock()
-	defer m.mu.RUnlock()
 	for _, s := range m.sessions {
 		s.queue.Flush()
 	}
+	m.mu.RUnlock()
+	m.store.StartSync() // last, or the followers' replies would queue behind a thread that is syncing
 }
 
 // Close releases everyone who waits on a replica, and ends the background work.

@@ -31,6 +31,7 @@ type session struct {
 	throttled map[*replication.Feed]bool
 	taken     []*replication.Feed
 	supplies  []replication.Supply
+	loans     pool.Loans
 	// toldAt is when the follower was last sent the high watermarks that moved.
 	toldAt time.Time
 
@@ -215,9 +216,7 @@ func (m *Manager) takeReports(s *session, reports []replication.Report) {
 // supply parks until there is something that the follower must act on.
 func (m *Manager) supply(ctx context.Context, s *session, req *replication.Request) (*pool.Buffer, error) {
 	defer func() {
-		for i := range s.supplies {
-			s.supplies[i].Memory.Release()
-		}
+		s.loans.Release()
 		clear(s.supplies)
 		s.supplies = s.supplies[:0]
 	}()
@@ -232,7 +231,7 @@ func (m *Manager) supply(ctx context.Context, s *session, req *replication.Reque
 		if stale {
 			s.toldAt = now
 		}
-		m.gather(ctx, s, replication.Quota{Leader: allowance, Follower: req.Allowance}, stale)
+		m.gather(ctx, s, replication.Quota{Leader: allowance, Follower: req.Allowance, Loans: &s.loans}, stale)
 		s.present(time.Now(), m.slowRead())
 		if s.reading(time.Time{}); last || len(s.supplies) > 0 {
 			return replication.EncodeReply(s.supplies), nil

@@ -4,6 +4,8 @@ import (
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/rillog/rillog/internal/pool"
 )
 
 // Node names a broker. A seed's ID is -1 when it is not known. Addr is empty
@@ -57,6 +59,9 @@ type Caller struct {
 	Principal string
 	// Peer says that the principal is a broker's.
 	Peer bool
+	// Loans is memory for a Reply to use, which is taken back once its response
+	// is written. It is nil in this process, where the caller keeps the response.
+	Loans *pool.Loans
 }
 
 // Handler is the broker's end of a Link.
@@ -65,7 +70,7 @@ type Handler interface {
 	Versions(key int16) (lowest, highest int16, ok bool)
 	// Handle does the part of a request whose order matters, such as an append,
 	// and leaves all waiting to the Reply. An error from the Reply ends a TCP
-	// connection.
+	// connection. The batches of a Produce are valid only until Handle returns.
 	Handle(ctx context.Context, from Caller, req kmsg.Request) Reply
 }
 

@@ -56,7 +56,9 @@ func (b Batch) Records(coder *Coder, limit int) (Cursor, error) {
 }
 
 // Next decodes the next record into r. Once it returns false, check Err.
-func (c *Cursor) Next(r *Record) bool {
+func (c *Cursor) Next(r *Record) bool { return c.skim(r) || c.decode(r) }
+
+func (c *Cursor) decode(r *Record) bool {
 	if c.left <= 0 {
 		if len(c.rest) > 0 && c.batch.Count() != 0 {
 			return c.fail("has bytes after its last record")
@@ -93,6 +95,49 @@ func (c *Cursor) Next(r *Record) bool {
 	c.rest = outer.buf
 	c.left--
 	return true
+}
+
+// skim is Next for the common record: a valid one without headers, whose
+// varints take at most three bytes. For any other record
+// it returns false and has done nothing.
+func (c *Cursor) skim(r *Record) bool {
+	if c.left <= 0 || c.batch.LogAppendTime() {
+		return false
+	}
+	buf := c.rest
+	size, at := shortVarint(buf, 0)
+	end := at + size
+	elapsed, at := shortVarint(buf, at+1)
+	delta, payloadAt := shortVarint(buf, at)
+	key, keyAt := shortVarint(buf, payloadAt)
+	value, valueAt := shortVarint(buf, keyAt+max(key, 0))
+	at = valueAt + max(value, 0)
+	if at+1 != end || end > len(buf) || buf[at] != 0 || key < -1 || value < -1 || delta < 0 || delta > int(c.batch.lastDelta()) {
+		return false
+	}
+	r.Offset, r.Timestamp = c.batch.BaseOffset()+int64(delta), c.batch.baseTimestamp()+int64(elapsed)
+	r.Key, r.Value, r.HeaderCount, r.headers, r.payload = nil, nil, 0, nil, buf[payloadAt:end:end]
+	if key >= 0 {
+		r.Key = buf[keyAt : keyAt+key : keyAt+key]
+	}
+	if value >= 0 {
+		r.Value = buf[valueAt:at:at]
+	}
+	c.rest = buf[end:]
+	c.left--
+	return true
+}
+
+// shortVarint reads up to three bytes at buf[at:]. If it cannot, next is past the end of buf.
+func shortVarint(buf []byte, at int) (v, next int) {
+	for shift := 0; shift < 21 && at < len(buf); shift += 7 {
+		b := int(buf[at])
+		at++
+		if v |= b & 0x7f << shift; b < 0x80 {
+			return v>>1 ^ -(v & 1), at
+		}
+	}
+	return 0, len(buf) + 1
 }
 
 // Err is what ended the walk early, if anything did.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/pool"
 )
 
 // Host is what the replicas need to know of the broker that holds them.
@@ -91,6 +92,8 @@ type Fetch struct {
 	Uncommitted bool
 	// Stable reads only up to the last stable offset, and lists what was aborted.
 	Stable bool
+	// Loans, if set, holds the batches.
+	Loans *pool.Loans
 }
 
 // Fetched holds whole batches, and the offsets that held when they were read.
@@ -160,6 +163,8 @@ type FetchSet struct {
 	MaxWait            time.Duration
 	// Stable is Kafka's isolation level read_committed.
 	Stable bool
+	// Loans, if set, holds the batches and nothing else.
+	Loans *pool.Loans
 }
 
 // FetchPart is what is asked of one partition, and then its answer.

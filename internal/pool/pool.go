@@ -7,11 +7,8 @@ import (
 	"sync"
 )
 
-// Buffers from 4 KiB to 4 MiB are reused, in sizes that double.
-const minShift, maxShift = 12, 22
-
-// Least is the capacity of the smallest Buffer.
-const Least = 1 << minShift
+// Buffers from 4 KiB to 16 MiB are reused, in sizes that double.
+const minShift, maxShift = 12, 24
 
 var pools [maxShift - minShift + 1]sync.Pool
 

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/rillog/rillog/internal/metadata"
-	"github.com/rillog/rillog/internal/pool"
 )
 
 // Request is a follower's fetch. It names only the partitions that have changed
@@ -77,8 +76,6 @@ type Supply struct {
 	Purged, Permit int64
 	// Data holds the batches of an Append, or for a Restart the state of the producers at Offset.
 	Data []byte
-	// Memory, if set, holds Data on the leader.
-	Memory *pool.Buffer
 	// LeaderThrottled and FollowerThrottled say whose allowance Data uses up.
 	LeaderThrottled, FollowerThrottled bool
 }

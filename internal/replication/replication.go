@@ -37,8 +37,8 @@ type Log interface {
 
 	// End says where the log ends, and in which epochs it came there.
 	End() metadata.LogEnd
-	// Lend reads batches into borrowed memory.
-	Lend(ctx context.Context, from, to int64, maxBytes int) ([]byte, *pool.Buffer, error)
+	// Lend is the log's Read, into borrowed memory.
+	Lend(ctx context.Context, from, to int64, maxBytes int, strict bool, loans *pool.Loans) ([]byte, error)
 	// Watermark is the stored high watermark.
 	Watermark() int64
 	// SetWatermark is stored with the next write or checkpoint.
@@ -156,6 +156,8 @@ type Quota struct {
 	Bytes int
 	// Leader and Follower are what each side's throttle allows, or Unlimited.
 	Leader, Follower int
+	// Loans holds the Data of the supplies.
+	Loans *pool.Loans
 }
 
 // Unlimited is the allowance of a side without a throttle.

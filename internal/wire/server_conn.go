@@ -55,6 +55,7 @@ type serverConn struct {
 	// The writer's own.
 	encoder encoder
 	pieces  net.Buffers
+	loans   pool.Loans
 }
 
 // handled is a request that awaits its answer.
@@ -64,7 +65,7 @@ type handled struct {
 	reply base.Reply
 	query bool         // it holds a place in queries
 	held  int64        // of the connection's account
-	frame *pool.Buffer // to reuse after the Reply, or nil
+	frame *pool.Buffer // to reuse once it is handled, or nil
 }
 
 func (s *Server) serve(conn net.Conn, spare bool) {
@@ -77,6 +78,7 @@ func (s *Server) serve(conn net.Conn, spare bool) {
 		reader:  bufio.NewReaderSize(conn, readBufferSize),
 		from:    base.Caller{Host: hostOf(conn.RemoteAddr())},
 	}
+	c.from.Loans = &c.loans
 	c.life, c.end = context.WithCancelCause(s.life)
 	c.account = &account{budget: s.budget, evict: c.end}
 	c.control = &account{budget: s.controlBudget, evict: c.end}
@@ -201,6 +203,8 @@ func (c *serverConn) readRequest(h *handled) (err error) {
 		c.queries <- struct{}{} // the writer frees a place, whatever happens
 	}
 	h.reply = s.handler.Handle(c.life, c.from, req)
+	h.frame.Release() // the batches are in the log
+	h.frame = nil
 	return nil
 }
 
@@ -296,6 +300,7 @@ func (c *serverConn) writeResponses() {
 // respond calls the Reply even if the connection has ended, so that it can clean up.
 func (c *serverConn) respond(h handled) (err error) {
 	defer contain(&err)
+	defer c.loans.Release()
 	if h.key == kmsg.Fetch.Int16() {
 		// No more is read from disk while unread responses overdraw the budget.
 		// This fails only when the connection ends, which the Reply sees too.

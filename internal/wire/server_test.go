@@ -7,6 +7,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -19,6 +20,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/pool"
 )
 
 func TestPipelinedRequestsShareAWaitAndAreAnsweredInOrder(t *testing.T) {
@@ -26,13 +28,13 @@ func TestPipelinedRequestsShareAWaitAndAreAnsweredInOrder(t *testing.T) {
 		synced := make(chan struct{})
 		var seen []byte
 		r := newRig(t, newScript(func(_ context.Context, from base.Caller, req kmsg.Request) base.Reply {
-			assert.Equal(t, base.Caller{ClientID: "raw", Host: "pipe"}, from)
-			records := req.(*kmsg.ProduceRequest).Topics[0].Partitions[0].Records
-			want := records[0]
-			seen = append(seen, want)
+			assert.Equal(t, base.Caller{ClientID: "raw", Host: "pipe", Loans: from.Loans}, from)
+			topic := &req.(*kmsg.ProduceRequest).Topics[0]
+			name := strings.Clone(topic.Topic)
+			seen = append(seen, topic.Partitions[0].Records[0])
 			return func(context.Context) (kmsg.Response, error) {
 				<-synced
-				assert.Equal(t, want, records[0], "the frame was reused too soon")
+				assert.Equal(t, name, topic.Topic, "only the batches may point into a reused frame")
 				return req.ResponseKind(), nil
 			}
 		}), Limits{})
@@ -48,6 +50,27 @@ func TestPipelinedRequestsShareAWaitAndAreAnsweredInOrder(t *testing.T) {
 			require.EqualValues(t, i, id)
 		}
 		assert.IsIncreasing(t, seen)
+	})
+}
+
+func TestLentMemoryIsNotReusedUntilItsResponseIsWritten(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		want := bytes.Repeat([]byte{7}, 64<<10)
+		r := newRig(t, newScript(func(_ context.Context, from base.Caller, req kmsg.Request) base.Reply {
+			return func(context.Context) (kmsg.Response, error) {
+				part := kmsg.NewFetchResponseTopicPartition()
+				part.RecordBatches = append(from.Loans.Get(int64(len(want)))[:0], want...)
+				resp := req.ResponseKind().(*kmsg.FetchResponse)
+				resp.Topics = []kmsg.FetchResponseTopic{{Partitions: []kmsg.FetchResponseTopicPartition{part}}}
+				return resp, nil
+			}
+		}), Limits{})
+		conn := r.raw(frameOf(kmsg.NewPtrFetchRequest(), 11, 1))
+		for range 100 {
+			clear(pool.Get(int64(len(want))).Bytes)
+		}
+		_, body := readFrame(t, conn)
+		assert.True(t, bytes.HasSuffix(body, want))
 	})
 }
 

@@ -18,7 +18,7 @@ const (
 )
 
 // fetch reads only when its Reply is called, so queued fetches hold no data.
-func (d Data) fetch(_ context.Context, _ base.Caller, req *kmsg.FetchRequest) base.Reply {
+func (d Data) fetch(_ context.Context, from base.Caller, req *kmsg.FetchRequest) base.Reply {
 	resp := kmsg.NewPtrFetchResponse()
 	resp.Version = req.Version
 	if req.SessionEpoch > 0 {
@@ -28,6 +28,7 @@ func (d Data) fetch(_ context.Context, _ base.Caller, req *kmsg.FetchRequest) ba
 	}
 	return func(ctx context.Context) (kmsg.Response, error) {
 		set := d.fetchSet(req)
+		set.Loans = from.Loans
 		if err := d.Replicas.Fetch(ctx, set); err != nil {
 			return nil, err
 		}

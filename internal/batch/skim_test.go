@@ -1,0 +1,30 @@
+package batch
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func FuzzSkimAgreesWithDecode(f *testing.F) {
+	for _, r := range []struct{ key, value []byte }{{nil, nil}, {[]byte{}, []byte{}}, {[]byte("k"), make([]byte, 300)}} {
+		var b Builder
+		b.Reset(nil)
+		Add(&b, 7, r.key, r.value, []Pair(nil))
+		f.Add([]byte(b.buf[HeaderSize:]))
+	}
+	f.Fuzz(func(t *testing.T, records []byte) {
+		quick := Cursor{batch: Empty(5, 100, 0), rest: records, left: 1}
+		slow := quick
+		got, want := Record{Key: []byte("stale"), Value: []byte("stale"), HeaderCount: 1}, Record{}
+		if !quick.skim(&got) {
+			require.Equal(t, slow, quick)
+			return
+		}
+		require.True(t, slow.decode(&want))
+		want.headers = nil // empty
+		require.Equal(t, want, got)
+		require.Equal(t, slow, quick)
+		require.Equal(t, []int{cap(want.Key), cap(want.Value)}, []int{cap(got.Key), cap(got.Value)})
+	})
+}
