@@ -41,7 +41,7 @@ func TestRunningOutOfDescriptorsAtAnyCallPasses(t *testing.T) {
 			}
 			var values []string
 			for i := range 8 {
-				v := value(string(rune('a'+i)), 400+i%2*400)
+				v := value(string(rune('a'+i)), 200+i%2*900)
 				require.NotErrorIs(t, twice(func() error {
 					_, err := l.Append(ctx, Entry{Value: []byte(v)})
 					return err

@@ -166,7 +166,7 @@ func (l *Log) write(batches []byte, epoch int32, now int64) error {
 		err = l.submitData(position, batches, grown.next, len(batches), publish)
 	}
 	if err != nil {
-		if direct {
+		if direct && !vfs.IsOutOfFiles(err) { // a file that could not be opened was not written
 			return l.undo(position, err)
 		}
 		return err
