@@ -109,7 +109,11 @@ func (w *workload) check(t *testing.T, disk *simdisk.Disk, when string) *Store {
 
 // atEachCall runs trial once for each I/O call that it makes, with fault in place of that call.
 func atEachCall(seed uint64, fault func(*simdisk.Disk, simdisk.Op) error, trial func(disk *simdisk.Disk, when string)) {
-	for at := int64(1); ; at += exhaustive.Step[int64](7) {
+	atCalls(exhaustive.Step[int64](7), seed, fault, trial)
+}
+
+func atCalls(step int64, seed uint64, fault func(*simdisk.Disk, simdisk.Op) error, trial func(disk *simdisk.Disk, when string)) {
+	for at := int64(1); ; at += step {
 		var calls atomic.Int64
 		disk := simdisk.New(seed<<32 + uint64(at))
 		disk.Intercept(func(op simdisk.Op) error {

@@ -41,7 +41,8 @@ func TestALogThatOptedOutNeverLosesARecordWithoutSayingSo(t *testing.T) {
 		v.after((*simdisk.Disk).PowerOff),
 		func(*simdisk.Disk, simdisk.Op) error { return syscall.EIO },
 	} {
-		atEachCall(1, fault, func(disk *simdisk.Disk, when string) {
+		// Never a sample, since few of the calls lead to a loss.
+		atCalls(1, 1, fault, func(disk *simdisk.Disk, when string) {
 			var acked int64
 			for range 2 {
 				s, err := tryOpen(disk, small)
