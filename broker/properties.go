@@ -82,7 +82,7 @@ func (p *Properties) parse(given map[string]string) error {
 // suggest also catches a topic's name for a setting in the place of the broker's.
 func suggest(key string, names []string) string {
 	for _, s := range metadata.TopicSettings {
-		if s.Name == key {
+		if s.Name == key && s.BrokerName != "" {
 			return fmt.Sprintf("; did you mean %q?", s.BrokerName)
 		}
 	}
@@ -146,7 +146,9 @@ func knownProperties() []property {
 	}
 	known = slices.Concat(known, replicationProperties(), storageProperties(), transactionProperties())
 	for _, s := range metadata.TopicSettings {
-		known = append(known, property{s.BrokerName, topicDefault(s.Name)})
+		if s.BrokerName != "" {
+			known = append(known, property{s.BrokerName, topicDefault(s.Name)})
+		}
 	}
 	return known
 }

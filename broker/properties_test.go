@@ -127,6 +127,7 @@ func TestBadPropertiesAreRefusedByName(t *testing.T) {
 		"num.io.thread=1":                     `did you mean "num.io.threads"?`,
 		"retention.ms=1":                      `did you mean "log.retention.ms"?`,
 		"colour=blue":                         `unknown broker setting "colour"`,
+		"=*":                                  `unknown broker setting ""`,
 		"num.partitions=0":                    "num.partitions=0: must be a whole number from 1",
 		"num.partitions=10001":                "the limit is 10000",
 		"log.retention.hours=1w":              "log.retention.hours=1w",
