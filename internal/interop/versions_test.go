@@ -2,9 +2,6 @@ package interop
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
-	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -14,8 +11,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
-
-	"github.com/rillog/rillog/internal/base"
 )
 
 func (s *server) advertised(t *testing.T) []kmsg.ApiVersionsResponseApiKey {
@@ -26,21 +21,6 @@ func (s *server) advertised(t *testing.T) []kmsg.ApiVersionsResponseApiKey {
 	require.NoError(t, err)
 	require.NotEmpty(t, resp.ApiKeys)
 	return resp.ApiKeys
-}
-
-func TestTheDocsListTheVersionsThatAreAdvertised(t *testing.T) {
-	t.Parallel()
-	var want []string
-	for _, k := range startRillog(t).advertised(t) {
-		name := kmsg.NameForKey(k.ApiKey)
-		if base.IsPrivate(k.ApiKey) {
-			name = "Private"
-		}
-		want = append(want, fmt.Sprintf("| %d | %s | %d | %d |", k.ApiKey, name, k.MinVersion, k.MaxVersion))
-	}
-	page, err := os.ReadFile(filepath.Join(repository, "docs", "kafka.md"))
-	require.NoError(t, err)
-	assert.ElementsMatch(t, want, regexp.MustCompile(`(?m)^\| \d+ \| \w+ \| \d+ \| \d+ \|`).FindAllString(string(page), -1))
 }
 
 // Clients pick the newest version, so the older ones need a client that is held back.

@@ -11,7 +11,7 @@ import (
 )
 
 func TestTheDocumentedSettingsAreTheRealOnes(t *testing.T) {
-	page, err := os.ReadFile("../../docs/topics.md")
+	page, err := os.ReadFile("../../docs/settings.md")
 	require.NoError(t, err)
 	row := regexp.MustCompile("(?m)^\\| `([a-z.]+)` \\| `?([^|`]*)`? \\| ([^|]+) \\| (?:`([a-z.]+)`|none) \\|")
 	rows := row.FindAllStringSubmatch(string(page), -1)
