@@ -54,6 +54,7 @@ var confined = map[string][]string{
 	module + "/internal/exhaustive":    {},
 	module + "/internal/conntest":      {},
 	module + "/internal/fuzzing":       {},
+	module + "/internal/manual":        {},
 	module + "/internal/zkserver":      {},
 	"github.com/magiconair/properties": {"cmd"},
 	"github.com/klauspost/compress/":   {"internal"},

@@ -2,7 +2,6 @@ package broker
 
 import (
 	"strconv"
-	"time"
 
 	"github.com/rillog/rillog/broker/internal/group"
 	"github.com/rillog/rillog/internal/base"
@@ -36,7 +35,7 @@ func describeDefaults() map[string]string {
 	defaults := Config{
 		Partitions:              metadata.DefaultPartitions,
 		ReplicationFactor:       3,
-		LeaderRebalanceInterval: 5 * time.Minute,
+		LeaderRebalanceInterval: metadata.DefaultLeaderRebalance,
 		RetentionCheckInterval:  metadata.DefaultRetentionCheck,
 		CompactionCheckInterval: metadata.DefaultCompactionCheck,
 		Replication:             Replication{}.withDefaults(),

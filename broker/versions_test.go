@@ -2,6 +2,7 @@ package broker_test
 
 import (
 	"encoding/binary"
+	"fmt"
 	"io"
 	"net"
 	"testing"
@@ -14,6 +15,7 @@ import (
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/batch"
+	"github.com/rillog/rillog/internal/manual"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
 
@@ -35,6 +37,23 @@ func askAt[R kmsg.Response](t *testing.T, b *broker.Broker, version int16, req k
 	resp := req.ResponseKind()
 	require.NoError(t, resp.ReadFrom(body))
 	return resp.(R)
+}
+
+func TestTheDocumentedRequestsAreTheAdvertisedOnes(t *testing.T) {
+	b := open(t, simdisk.New(1), broker.Config{Listener: listen(t)})
+	var advertised, documented []string
+	for _, k := range askAt[*kmsg.ApiVersionsResponse](t, b, 0, kmsg.NewPtrApiVersionsRequest()).ApiKeys {
+		name := kmsg.NameForKey(k.ApiKey)
+		if base.IsPrivate(k.ApiKey) {
+			name = "Private"
+		}
+		advertised = append(advertised, fmt.Sprintln(k.ApiKey, name, k.MinVersion, k.MaxVersion))
+	}
+	for _, row := range manual.Read(t, "docs/kafka.md").Rows("Key") {
+		documented = append(documented, fmt.Sprintln(row["Key"], row["Request"], row["Oldest"], row["Newest"]))
+	}
+	require.NotEmpty(t, advertised)
+	assert.ElementsMatch(t, advertised, documented)
 }
 
 func TestZstdIsKeptFromVersionsThatPredateIt(t *testing.T) {

@@ -12,6 +12,12 @@ import (
 	"github.com/rillog/rillog/internal/base"
 )
 
+// Defaults of Options that show in the clients' settings.
+const (
+	DefaultClientID = "rillog"
+	DefaultBackoff  = 10 * time.Millisecond
+)
+
 // Options configure a Client. A zero field takes its default.
 type Options struct {
 	// ClientID is client.id. Default "rillog".
@@ -49,10 +55,10 @@ type Client struct {
 
 // New does no I/O.
 func New(dialer base.Dialer, opts Options) *Client {
-	opts.ClientID = cmp.Or(opts.ClientID, "rillog")
+	opts.ClientID = cmp.Or(opts.ClientID, DefaultClientID)
 	opts.RequestTimeout = cmp.Or(opts.RequestTimeout, 30*time.Second)
 	opts.RetryTimeout = cmp.Or(opts.RetryTimeout, time.Minute)
-	opts.Backoff = cmp.Or(opts.Backoff, 10*time.Millisecond)
+	opts.Backoff = cmp.Or(opts.Backoff, DefaultBackoff)
 	opts.MetadataMaxAge = cmp.Or(opts.MetadataMaxAge, 5*time.Minute)
 	c := &Client{dialer: dialer, opts: opts, cache: newCache(dialer.Seeds()), slots: map[base.Node]*slot{}, dedicated: map[*Client]struct{}{}}
 	c.root = c

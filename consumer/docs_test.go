@@ -1,0 +1,21 @@
+package consumer
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rillog/rillog/internal/manual"
+)
+
+// Kafka's names for these are tested in cmd/rillog, which parses them.
+func TestTheDocumentedSettingsAreTheRealOnes(t *testing.T) {
+	defaults, err := Config{Topics: []string{"required"}}.settled()
+	require.NoError(t, err)
+	defaults.Topics = nil
+	assert.Empty(t, manual.CheckDefaults(manual.Read(t, "docs/settings.md"), defaults, map[string]any{
+		"`Earliest()`": Earliest(), "`ResetNever`": ResetNever, "`CommitAuto`": CommitAuto,
+		"`Range`, `CooperativeSticky`": []Assignor{Range, CooperativeSticky},
+	}))
+}

@@ -1,0 +1,13 @@
+package zookeeper
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/rillog/rillog/internal/manual"
+)
+
+func TestTheDocumentedSettingsAreTheRealOnes(t *testing.T) {
+	assert.Empty(t, manual.CheckDefaults(manual.Read(t, "docs/zookeeper.md"), Config{SessionTimeout: defaultSessionTimeout}, nil))
+}
