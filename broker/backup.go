@@ -10,6 +10,7 @@ import (
 
 	"github.com/rillog/rillog/internal/archive"
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/rescue"
 )
 
@@ -69,10 +70,8 @@ func (b *Broker) backup(ctx context.Context, w io.Writer) error {
 }
 
 func (b *Broker) checkAlone() error {
-	select {
-	case <-base.DialerOf(b).Done():
+	if chans.Closed(base.DialerOf(b).Done()) {
 		return base.ErrClosed
-	default:
 	}
 	if b.keeper.tree == nil {
 		return fmt.Errorf("%w: only a lone broker on the embedded coordinator makes backups, and this one is in a cluster", base.ErrPolicyViolation)

@@ -23,6 +23,7 @@ import (
 	"github.com/rillog/rillog/broker/internal/peer"
 	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/partition"
 	"github.com/rillog/rillog/replica"
@@ -112,12 +113,17 @@ func Open(ctx context.Context, cfg Config) (*Broker, error) {
 // roles. It fails if the cluster refuses the broker, as for another cluster's
 // directory or an id that is in use. Such a broker takes no orders: close it.
 func (b *Broker) Ready(ctx context.Context) error {
-	select {
-	case <-base.DialerOf(b).Done():
-		return fmt.Errorf("broker: %w", base.ErrClosed)
-	default:
-		return b.explain(b.member.Ready(ctx))
+	if err := b.checkOpen(); err != nil {
+		return err
 	}
+	return b.explain(b.member.Ready(ctx))
+}
+
+func (b *Broker) checkOpen() error {
+	if chans.Closed(base.DialerOf(b).Done()) {
+		return fmt.Errorf("broker: %w", base.ErrClosed)
+	}
+	return nil
 }
 
 // ID is the broker's id in its cluster.
@@ -132,10 +138,8 @@ func (b *Broker) Controller() *controller.Controller { return b.controller }
 // Partition returns this broker's replica of a partition. It fails with
 // rillog.ErrUnknownTopicOrPartition, or rillog.ErrNotLeader if only other brokers hold it.
 func (b *Broker) Partition(topic string, index int32) (*partition.Partition, error) {
-	select {
-	case <-base.DialerOf(b).Done():
-		return nil, fmt.Errorf("broker: %w", base.ErrClosed)
-	default:
+	if err := b.checkOpen(); err != nil {
+		return nil, err
 	}
 	if err := metadata.CheckTopicName(topic); err != nil {
 		return nil, err
@@ -176,16 +180,10 @@ func (b *Broker) Close(ctx context.Context) error {
 			b.stop(context.WithoutCancel(ctx))
 		}()
 	})
-	select {
-	case <-b.closed:
-	case <-ctx.Done():
+	if err := chans.Await(ctx, b.closed); err != nil {
+		return fmt.Errorf("close broker: %w", err)
 	}
-	select {
-	case <-b.closed:
-		return b.closeErr
-	default:
-		return fmt.Errorf("close broker: %w", ctx.Err())
-	}
+	return b.closeErr
 }
 
 func (b *Broker) handOver(ctx context.Context) {

@@ -32,12 +32,3 @@ func (b *Broker) Health() error {
 	}
 	return nil
 }
-
-func (b *Broker) checkOpen() error {
-	select {
-	case <-base.DialerOf(b).Done():
-		return fmt.Errorf("broker: %w", base.ErrClosed)
-	default:
-		return nil
-	}
-}

@@ -17,6 +17,7 @@ import (
 	"github.com/rillog/rillog/internal/archive"
 	"github.com/rillog/rillog/internal/backend"
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/rescue"
@@ -74,7 +75,7 @@ func (a *assembly) startKeeper(ctx context.Context) {
 	var work sync.WaitGroup
 	if !k.cfg.DisableScrub {
 		work.Go(func() {
-			for pause := min(firstScrub, k.cfg.ScrubInterval); sleep(life, pause) == nil; pause = k.cfg.ScrubInterval {
+			for pause := min(firstScrub, k.cfg.ScrubInterval); chans.Sleep(life, pause); pause = k.cfg.ScrubInterval {
 				k.scrub(life)
 			}
 		})
@@ -95,20 +96,10 @@ func (k *keeper) used() int64 {
 	return k.store.Used() + k.metadata.Used()
 }
 
-func sleep(ctx context.Context, d time.Duration) error {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
 func (k *keeper) pace(ctx context.Context, bytes int) error {
 	k.scrubbed.Add(int64(bytes))
-	return sleep(ctx, time.Duration(bytes)*time.Second/time.Duration(k.cfg.ScrubRate))
+	chans.Sleep(ctx, time.Duration(bytes)*time.Second/time.Duration(k.cfg.ScrubRate))
+	return ctx.Err()
 }
 
 // scrub reads everything once.

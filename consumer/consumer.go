@@ -23,6 +23,7 @@ import (
 	"github.com/rillog/rillog/consumer/internal/fetch"
 	"github.com/rillog/rillog/consumer/internal/member"
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/client"
 )
 
@@ -174,16 +175,10 @@ func (c *Consumer) Close(ctx context.Context) error {
 		}
 	}
 	c.mu.Unlock()
-	select {
-	case <-c.closed:
-	case <-ctx.Done():
+	if err := chans.Await(ctx, c.closed); err != nil {
+		return fmt.Errorf("close consumer: %w", err)
 	}
-	select {
-	case <-c.closed:
-		return c.closeErr
-	default:
-		return fmt.Errorf("close consumer: %w", ctx.Err())
-	}
+	return c.closeErr
 }
 
 // shutDown has a goroutine of its own, so that a stuck callback cannot make Close miss its deadline.

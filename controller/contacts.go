@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rillog/rillog/coordinator"
+	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -73,7 +74,7 @@ func (e *engine) keepGreeting(ctx context.Context, c *contact, stamp metadata.St
 				e.enqueue(ctx, contactChanged{contact: c})
 			}
 			failures, answered, reported = 0, true, 0
-			sleep(ctx, greetingInterval)
+			chans.Sleep(ctx, greetingInterval)
 			continue
 		}
 		for _, limit := range [...]time.Duration{silenceLimit, isolationLimit} {

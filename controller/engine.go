@@ -11,6 +11,7 @@ import (
 
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -127,7 +128,7 @@ func (e *engine) takeOver(term coordinator.Term) {
 	if !overtaken(e.reign.over) {
 		e.fail(fmt.Errorf("take over as controller: %w", err))
 		// A lone broker is elected again at once, and would spin on the same failure.
-		sleep(e.life, retryInterval)
+		chans.Sleep(e.life, retryInterval)
 	}
 	e.resign(err)
 }
@@ -203,16 +204,5 @@ func (e *engine) interruption(ctx context.Context) error {
 
 // pause waits longer for each try, and reports false if ctx ended first.
 func pause(ctx context.Context, try int) bool {
-	return sleep(ctx, min(firstPause<<min(try, 10), retryInterval))
-}
-
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-ctx.Done():
-		return false
-	}
+	return chans.Sleep(ctx, min(firstPause<<min(try, 10), retryInterval))
 }

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/chans"
 )
 
 // operation is a request for the active controller. It may return a condition
@@ -60,10 +61,8 @@ func (q *request[T]) handle(e *engine) {
 
 func (r *reign) wakeWaiters() {
 	r.waiters = slices.DeleteFunc(r.waiters, func(w waiter) bool {
-		select {
-		case <-w.gone:
+		if chans.Closed(w.gone) {
 			return true
-		default:
 		}
 		holds, err := w.until()
 		if holds || err != nil {

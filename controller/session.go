@@ -8,6 +8,7 @@ import (
 
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/chans"
 )
 
 // keepJoined holds one session after another, until the engine or the coordinator closes.
@@ -26,7 +27,7 @@ func (e *engine) keepJoined(coord coordinator.Coordinator) {
 		if errors.Is(err, coordinator.ErrSessionExpired) && !errors.Is(err, base.ErrDiskFull) && !errors.Is(err, base.ErrStorage) {
 			e.host.Logger.Warn("coordinator session expired; joining again", "cause", err)
 			if failures = 0; errors.Is(err, errCutOff) {
-				sleep(e.life, retryInterval) // so that another wins
+				chans.Sleep(e.life, retryInterval) // so that another wins
 			}
 			continue
 		}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/vfs"
 )
@@ -26,7 +27,7 @@ func (s tended) Audit(ctx context.Context) []rescue.Finding {
 	err := s.Err()
 	if err == nil && s.audit == nil {
 		s.audit = &audit{task: newTask()}
-		nudge(s.checkpointWanted)
+		chans.Nudge(s.checkpointWanted)
 	}
 	a := s.audit
 	s.mu.Unlock()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/vfs"
 )
 
@@ -42,7 +43,7 @@ func (s *Store) maintain() {
 func (s *Store) requestCheckpoint() *task {
 	if s.checkpointing == nil {
 		s.checkpointing = newTask()
-		nudge(s.checkpointWanted)
+		chans.Nudge(s.checkpointWanted)
 	}
 	return s.checkpointing
 }

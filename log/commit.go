@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 
+	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/log/internal/journal"
 )
@@ -81,14 +82,7 @@ func (s *Store) submit(l *Log, sub submission, publish func()) (*round, error) {
 }
 
 // StartSync begins a commit of all that [Log.Write] has queued, on any log, and does not wait.
-func (s *Store) StartSync() { nudge(s.commitWanted) }
-
-func nudge(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
+func (s *Store) StartSync() { chans.Nudge(s.commitWanted) }
 
 // await waits for a round that the caller took part in. It cannot hang on
 // Close, since the committer outlives every holder of a log's writer token.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
+	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/pool"
 	"github.com/rillog/rillog/internal/vfs"
 )
@@ -83,7 +84,7 @@ func (l *Log) unpin() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.readers--; l.readers == 0 && l.draining != nil {
-		nudge(l.draining)
+		chans.Nudge(l.draining)
 	}
 }
 

@@ -21,6 +21,7 @@ import (
 
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/batch"
+	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/clock"
 	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/internal/metadata"
@@ -229,9 +230,6 @@ func (p *Partition) signal() {
 		p.offsets() // followers and the log hear of a new watermark though nobody waits for it
 	}
 	for _, w := range p.wakers {
-		select {
-		case w.C <- struct{}{}:
-		default:
-		}
+		chans.Nudge(w.C)
 	}
 }

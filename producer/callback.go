@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/chans"
 )
 
 // callback is owed to the record with this index in its batch. Done is nil if only interceptors listen.
@@ -72,7 +73,7 @@ func (p *Producer) awaitCallbacks(ctx context.Context) error {
 	}
 	p.callbacks.drained = append(p.callbacks.drained, f)
 	p.mu.Unlock()
-	return await(ctx, f.done)
+	return chans.Await(ctx, f.done)
 }
 
 // inCallback reports whether the caller is a callback, which must not wait for

@@ -17,6 +17,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/batch"
+	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/client"
 )
 
@@ -166,7 +167,7 @@ func (p *Producer) flush(ctx context.Context) error {
 	p.offerAll()
 	p.unlock()
 
-	err := await(ctx, f.done)
+	err := chans.Await(ctx, f.done)
 
 	p.mu.Lock()
 	p.flushing--
@@ -188,21 +189,6 @@ func (p *Producer) read(r *report) error {
 		p.unheard = new(report)
 	}
 	return r.err
-}
-
-// await prefers done to a context that has ended too.
-func await(ctx context.Context, done <-chan struct{}) error {
-	select {
-	case <-done:
-		return nil
-	default:
-	}
-	select {
-	case <-done:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }
 
 // closeGrace is how long a Close that is out of time waits for the callbacks
@@ -231,10 +217,10 @@ func (p *Producer) Close(ctx context.Context) error {
 	p.mu.Lock()
 	p.stop(errProducerClosed)
 	p.unlock()
-	if !p.inCallback() && await(ctx, p.exited) != nil {
+	if !p.inCallback() && chans.Await(ctx, p.exited) != nil {
 		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeGrace)
 		defer cancel()
-		if await(grace, p.exited) != nil {
+		if chans.Await(grace, p.exited) != nil {
 			err = ctx.Err()
 		}
 	}

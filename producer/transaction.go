@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/client"
 )
 
@@ -157,10 +158,8 @@ func (p *Producer) awaitCoordinator(ctx context.Context, done <-chan struct{}) (
 		err = fmt.Errorf("%w: no answer from the coordinator within delivery.timeout.ms (%v)", base.ErrTimeout, p.cfg.DeliveryTimeout)
 	}
 	p.mu.Lock()
-	select {
-	case <-done:
+	if chans.Closed(done) {
 		return nil
-	default:
 	}
 	if last := p.session.setback; last != nil {
 		return fmt.Errorf("%w, after: %w", err, last)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/replication"
 )
@@ -61,14 +62,7 @@ func (f *fetcher) change(tp metadata.TopicPartition, p replication.Replica) {
 		f.changes = map[metadata.TopicPartition]replication.Replica{}
 	}
 	f.changes[tp] = p
-	nudge(f.changed)
-}
-
-func nudge(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
+	chans.Nudge(f.changed)
 }
 
 // backoff starts short, since the usual cause is an order that the other broker is about to get.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/partition"
@@ -25,7 +26,7 @@ func (m *Manager) reconcile(ctx context.Context, t *trouble) error {
 		delete(m.troubled, tp) // with nobody to turn to, the next order is soon enough
 		return err
 	}
-	nudge(m.supervisor.mendWanted)
+	chans.Nudge(m.supervisor.mendWanted)
 	if errors.Is(err, errStalled) || t.offline && ctx.Err() == nil {
 		return nil // the controller need not repeat what will be done when it can be
 	}

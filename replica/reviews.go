@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/replication"
 )
@@ -39,7 +40,7 @@ func (s *supervisor) Attend(tp metadata.TopicPartition, urgent bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if urgent || len(s.soon) == 0 {
-		nudge(s.reviewWanted)
+		chans.Nudge(s.reviewWanted)
 	}
 	if urgent {
 		s.urgent[tp] = true
@@ -53,7 +54,7 @@ func (s *supervisor) Damaged(ref metadata.ReplicaRef, cause error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.damaged[ref] = cause
-	nudge(s.mendWanted)
+	chans.Nudge(s.mendWanted)
 }
 
 // take returns the partitions to review now, and whether others are left.

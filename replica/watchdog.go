@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/internal/metadata"
 )
@@ -108,7 +109,7 @@ func (m *Manager) watchDisk() {
 		}
 		if m.watchdog.set(err != nil, stalled >= health.timeout) {
 			m.host.Logger.Warn("the disk's health has changed", "impaired", err != nil, "error", err)
-			nudge(m.supervisor.mendWanted)
+			chans.Nudge(m.supervisor.mendWanted)
 		}
 		if self := m.self(); self != toldIn {
 			told, toldIn, sure = metadata.Active, self, true

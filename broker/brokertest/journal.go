@@ -7,6 +7,8 @@ import (
 	"log/slog"
 	"sync"
 	"time"
+
+	"github.com/rillog/rillog/internal/chans"
 )
 
 // journalLines is how much of the end of the log a failed test prints.
@@ -63,9 +65,7 @@ type brokerLog struct {
 }
 
 func (l brokerLog) Write(line []byte) (int, error) {
-	select {
-	case <-l.ended:
-	default:
+	if !chans.Closed(l.ended) {
 		_, _ = fmt.Fprintf(l.journal, "[%d] %s", l.id, line) // a log that fails is the test's own
 	}
 	return len(line), nil

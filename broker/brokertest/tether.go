@@ -10,6 +10,7 @@ import (
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/internal/backend"
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/chans"
 )
 
 type backendSeal = backend.Seal
@@ -58,7 +59,7 @@ func (t *tether) die() {
 	t.hold(false, false)
 }
 
-func (t *tether) isDead() bool { return isClosed(t.dead) }
+func (t *tether) isDead() bool { return chans.Closed(t.dead) }
 
 // pass waits while the line is held, or until giveUp is closed.
 func (t *tether) pass(ctx context.Context, giveUp <-chan struct{}) error {
@@ -109,7 +110,7 @@ func (t *tether) Join(ctx context.Context, m coordinator.Member) (coordinator.Se
 			return nil, err
 		}
 		inner, err := t.inner.Join(ctx, m)
-		if t.usurping && errors.Is(err, coordinator.ErrDuplicateMember) && sleep(ctx, t.c.cfg.SessionTimeout/10) {
+		if t.usurping && errors.Is(err, coordinator.ErrDuplicateMember) && chans.Sleep(ctx, t.c.cfg.SessionTimeout/10) {
 			continue
 		}
 		if err != nil {
@@ -137,7 +138,7 @@ func (t *tether) Close(ctx context.Context) error {
 		return t.inner.Close(ctx)
 	}
 	t.c.background.Go(func() {
-		sleep(t.c.ctx, t.c.cfg.SessionTimeout)
+		chans.Sleep(t.c.ctx, t.c.cfg.SessionTimeout)
 		_ = t.inner.Close(context.WithoutCancel(ctx)) // nobody is left to tell
 	})
 	return nil
@@ -151,13 +152,13 @@ type session struct {
 	ending        sync.Once
 }
 
-func (s *session) noticed() bool { return isClosed(s.over) }
+func (s *session) noticed() bool { return chans.Closed(s.over) }
 
 func (s *session) Updates(ctx context.Context) iter.Seq2[coordinator.Update, error] {
 	return func(yield func(coordinator.Update, error) bool) {
 		defer s.ending.Do(func() { close(s.over) })
 		for u, err := range s.Session.Updates(ctx) {
-			if err != nil && isClosed(s.expired) {
+			if err != nil && chans.Closed(s.expired) {
 				err = coordinator.ErrSessionExpired
 			}
 			// A broker that is cut off knows by its own clock when its session is over.
@@ -203,29 +204,10 @@ func (t term) call(ctx context.Context, call func() error) error {
 		err = call()
 	}
 	switch {
-	case !isClosed(t.s.expired) || !errors.Is(err, base.ErrClosed) && !errors.Is(err, coordinator.ErrSessionExpired):
+	case !chans.Closed(t.s.expired) || !errors.Is(err, base.ErrClosed) && !errors.Is(err, coordinator.ErrSessionExpired):
 		return err
 	case errors.Is(err, base.ErrOutcomeUnknown):
 		return errors.Join(base.ErrOutcomeUnknown, coordinator.ErrSessionExpired)
 	}
 	return coordinator.ErrFenced
-}
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
-}
-
-// sleep reports false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer"
+	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/producer"
 )
 
@@ -133,10 +134,7 @@ func (l *lap) begin(ctx context.Context, n int64) time.Time {
 		if wait <= 0 {
 			return due
 		}
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
-		}
+		chans.Sleep(ctx, wait)
 	}
 	return time.Now()
 }

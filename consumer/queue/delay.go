@@ -7,6 +7,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer"
+	"github.com/rillog/rillog/internal/chans"
 )
 
 // Each partition of the delayed topic is a tier that holds every job for the
@@ -95,7 +96,7 @@ func (m *mover) waitFor(ctx context.Context, rec *consumer.Record) error {
 		case left <= 0:
 			return nil
 		case rec.Offset < m.seenEnd:
-			_ = sleep(ctx, min(left, clockCheck)) // the loop ends with ctx
+			chans.Sleep(ctx, min(left, clockCheck)) // the loop ends with ctx
 		default:
 			if err := persist(ctx, m.owner.logger, "read delayed jobs", func() (err error) {
 				m.seenEnd, err = m.offset(ctx, m.records, atEnd)

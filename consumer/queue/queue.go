@@ -25,6 +25,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/clock"
 	"github.com/rillog/rillog/producer"
 )
@@ -95,7 +96,7 @@ func (q *Queue[T]) Close(ctx context.Context) error {
 
 	var err error
 	if busy {
-		err = await(ctx, q.rested)
+		err = chans.Await(ctx, q.rested)
 	}
 	if err = errors.Join(err, q.producer.Close(ctx)); err != nil {
 		return fmt.Errorf("close queue %q: %w", q.name, err)

@@ -15,6 +15,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer"
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/client"
 	"github.com/rillog/rillog/producer"
 )
@@ -144,7 +145,7 @@ func sendAll(ctx context.Context, p *producer.Producer, records []rillog.Record)
 			settle(i, refusal)
 		}
 	}
-	if len(records) == 0 || await(ctx, done) == nil {
+	if len(records) == 0 || chans.Await(ctx, done) == nil {
 		return outcomes
 	}
 	mu.Lock()
@@ -173,7 +174,7 @@ func persist(ctx context.Context, logger *slog.Logger, what string, try func() e
 			return fmt.Errorf("%s: %w", what, err)
 		}
 		logger.Warn("queue will try again to "+what, "error", err)
-		if pause(ctx, failures) != nil {
+		if !pause(ctx, failures) {
 			return fmt.Errorf("%s: %w", what, err)
 		}
 	}
@@ -189,29 +190,7 @@ func isAny(err error, kinds ...error) bool {
 	return slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) })
 }
 
-func pause(ctx context.Context, failures int) error {
-	return sleep(ctx, min(5*time.Millisecond<<min(failures, 10), time.Second))
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-// await prefers done to a context that has ended too.
-func await(ctx context.Context, done <-chan struct{}) error {
-	select {
-	case <-done:
-	case <-ctx.Done():
-	}
-	select {
-	case <-done:
-		return nil
-	default:
-		return ctx.Err()
-	}
+// pause waits longer after each failure, and reports false if ctx has ended.
+func pause(ctx context.Context, failures int) bool {
+	return chans.Sleep(ctx, min(5*time.Millisecond<<min(failures, 10), time.Second))
 }

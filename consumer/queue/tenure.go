@@ -10,6 +10,7 @@ import (
 
 	"github.com/rillog/rillog/consumer"
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/chans"
 )
 
 var errLost = errors.New("the partition may have gone to another process")
@@ -102,7 +103,7 @@ func (t *tenure) serve() {
 
 	late := fmt.Errorf("%w: the last outcomes in partition %d were not recorded, so those jobs will run again", base.ErrTimeout, t.partition.Partition)
 	defer time.AfterFunc(flushTimeout, func() { t.abort(late) }).Stop()
-	_ = await(t.writing, t.settled) // the cause is looked at below
+	_ = chans.Await(t.writing, t.settled) // the cause is looked at below
 
 	// Once the desk is gone, nothing spawns another writer.
 	gone := make(chan struct{})

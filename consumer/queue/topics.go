@@ -85,7 +85,7 @@ func ensureTopic(ctx context.Context, topics *admin.Client, topic admin.Topic, r
 		}
 		// Another process has just created it, and not every broker knows yet.
 		racing := isAny(err, base.ErrTopicExists, base.ErrOutcomeUnknown, base.ErrUnknownTopicOrPartition)
-		if !racing || time.Since(began) > missingTopicPatience || pause(ctx, failures) != nil {
+		if !racing || time.Since(began) > missingTopicPatience || !pause(ctx, failures) {
 			return 0, err
 		}
 	}

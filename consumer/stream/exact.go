@@ -10,6 +10,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer"
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/client"
 	"github.com/rillog/rillog/producer"
 )
@@ -78,10 +79,7 @@ func (e *exact) run(ctx, work context.Context) error {
 		if failures++; cause == nil {
 			failures = 0
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(client.Poll(failures)):
-		}
+		chans.Sleep(ctx, client.Poll(failures))
 	}
 	return nil
 }

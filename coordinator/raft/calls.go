@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/chans"
 )
 
 // Errors between nodes. Each has a code of its own, which is what survives the trip.
@@ -33,7 +34,7 @@ func (c *Coordinator) call(ctx context.Context, req *request) (got outcome, doub
 			return got, doubt, err
 		}
 		wait, cancel := within(v.ctx, ctx)
-		pause(wait, c.cfg.retryPause())
+		chans.Sleep(wait, c.cfg.retryPause())
 		cancel()
 	}
 	return outcome{}, doubt, context.Cause(ctx)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
+	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/exhaustive"
 )
 
@@ -39,7 +40,7 @@ func (l *ledger) serve(ctx context.Context, t *testing.T, node *Coordinator) {
 			assert.NotContains(t, l.winners, u.Elected.Epoch(), "two controllers share an epoch")
 			l.winners[u.Elected.Epoch()] = session.Epoch()
 			l.mu.Unlock()
-			for i, err := 0, error(nil); err == nil && pause(ctx, 300*time.Millisecond); i++ {
+			for i, err := 0, error(nil); err == nil && chans.Sleep(ctx, 300*time.Millisecond); i++ {
 				key := fmt.Sprintf("/%d/%d", u.Elected.Epoch(), i)
 				err = u.Elected.Commit(ctx, []coordinator.Change{{Key: key, Value: []byte(key), Version: coordinator.AnyVersion}})
 				l.mu.Lock()

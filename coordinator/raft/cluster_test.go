@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog/coordinator"
+	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/internal/wire"
@@ -105,7 +106,7 @@ func (c *cluster) wipe(id int32) {
 func (c *cluster) until(what string, holds func() bool) {
 	c.Helper()
 	for !holds() {
-		require.True(c, pause(c.ctx, 50*time.Millisecond), "gave up waiting until %s", what)
+		require.True(c, chans.Sleep(c.ctx, 50*time.Millisecond), "gave up waiting until %s", what)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	hraft "github.com/hashicorp/raft"
 
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/vfs"
 )
 
@@ -40,7 +41,7 @@ func (c *Coordinator) gather() {
 			reported = err.Error()
 			c.cfg.Logger.Warn("raft cluster cannot form yet", "node", c.cfg.ID, "error", err)
 		}
-		if !pause(c.life, c.cfg.retryPause()) {
+		if !chans.Sleep(c.life, c.cfg.retryPause()) {
 			return
 		}
 	}

@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/rillog/rillog/internal/chans"
 )
 
 // network joins nodes with pipes. What it cuts vanishes without a sign.
@@ -78,7 +80,7 @@ func (n *network) listen(address string) *listener {
 
 func (n *network) dial(ctx context.Context, from, to string) (net.Conn, error) {
 	for n.cut(from, to) {
-		if !pause(ctx, time.Second) {
+		if !chans.Sleep(ctx, time.Second) {
 			return nil, ctx.Err()
 		}
 	}

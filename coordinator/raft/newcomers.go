@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+
+	"github.com/rillog/rillog/internal/chans"
 )
 
 // admitPeers gives a vote to each of the leader's Peers that is running and has
@@ -28,7 +30,7 @@ func (o *office) admitPeers() {
 				c.cfg.Logger.Warn("raft peer was not added", "node", id, "error", err)
 			}
 		}
-		if !pause(o.ctx, c.cfg.ElectionTimeout/2) {
+		if !chans.Sleep(o.ctx, c.cfg.ElectionTimeout/2) {
 			return
 		}
 	}
@@ -64,7 +66,7 @@ func (o *office) replaceStrangers(strangers <-chan peer) {
 		})
 		if err != nil && o.ctx.Err() == nil {
 			c.cfg.Logger.Warn("raft node was not replaced", "node", n.ID, "error", err)
-			pause(o.ctx, c.cfg.ElectionTimeout)
+			chans.Sleep(o.ctx, c.cfg.ElectionTimeout)
 		}
 	}
 }

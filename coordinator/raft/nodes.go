@@ -9,6 +9,7 @@ import (
 	hraft "github.com/hashicorp/raft"
 
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/chans"
 )
 
 // Node is one of the nodes that hold the log.
@@ -124,7 +125,7 @@ func (o *office) admit(ctx context.Context, n Node) error {
 	}
 	if n.Voter && !p.Voter {
 		for target := c.machine.index(); got.Applied < target; {
-			if !pause(ctx, c.cfg.retryPause()) {
+			if !chans.Sleep(ctx, c.cfg.retryPause()) {
 				return context.Cause(ctx)
 			}
 			if got, err = c.probe(ctx, n.ID, n.Addr); err != nil {

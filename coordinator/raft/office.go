@@ -12,6 +12,7 @@ import (
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/internal/znode"
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/chans"
 )
 
 // office is one spell of this node as Raft's leader.
@@ -63,7 +64,7 @@ func takeOffice(ctx context.Context, c *Coordinator, in *instance) *office {
 		in.tasks.Go(func() { o.replaceStrangers(in.transport.strangers) })
 		in.tasks.Go(o.admitPeers)
 		in.tasks.Go(o.buryTheDead)
-		for pause(ctx, c.cfg.SessionTimeout/10) {
+		for chans.Sleep(ctx, c.cfg.SessionTimeout/10) {
 			if silent := o.silent(); len(silent) > 0 {
 				o.propose(ctx, command{Op: opEnd, Sessions: silent})
 			}

@@ -12,6 +12,7 @@ import (
 	hraft "github.com/hashicorp/raft"
 
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/chans"
 )
 
 // maxConnections bounds those served at once. More wait in the listener.
@@ -26,7 +27,7 @@ func (c *Coordinator) accept() {
 			if errors.Is(err, net.ErrClosed) {
 				c.fail(fmt.Errorf("%w: its listener: %w", base.ErrClosed, err))
 			}
-			pause(c.life, c.cfg.retryPause())
+			chans.Sleep(c.life, c.cfg.retryPause())
 			continue
 		}
 		c.tasks.Go(func() {
@@ -88,7 +89,7 @@ func (c *Coordinator) screen(req *request) (*reply, error) {
 	switch cluster := c.disk.stable.cluster(); {
 	case req.Probe != nil:
 		if req.Probe.Hold == c.run {
-			pause(c.life, c.cfg.SessionTimeout/2)
+			chans.Sleep(c.life, c.cfg.SessionTimeout/2)
 		}
 		return &reply{Status: c.status()}, nil
 	case req.To != c.self.Name:

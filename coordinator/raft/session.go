@@ -11,6 +11,7 @@ import (
 
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/chans"
 )
 
 var _ coordinator.Coordinator = (*Coordinator)(nil)
@@ -122,7 +123,7 @@ func (s *session) keep() {
 // member that is cut off stand down. Safety comes from the fence, not from it.
 func (s *session) renew() error {
 	c := s.node
-	for deadline := time.Now().Add(c.cfg.SessionTimeout); pause(s.life, c.cfg.SessionTimeout/10); {
+	for deadline := time.Now().Add(c.cfg.SessionTimeout); chans.Sleep(s.life, c.cfg.SessionTimeout/10); {
 		ctx, cancel := context.WithDeadline(s.life, deadline)
 		// A try is short, since a connection may be dead without a sign.
 		try, cancelTry := context.WithTimeout(ctx, c.cfg.ElectionTimeout)

@@ -11,6 +11,7 @@ import (
 	hraft "github.com/hashicorp/raft"
 
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/log"
 )
@@ -112,7 +113,7 @@ func (s *storage) insist(write func() error) error {
 		if first {
 			s.cfg.Logger.Warn("raft node waits for room on its disk", "node", s.cfg.ID, "error", err)
 		}
-		if !pause(s.life, s.cfg.ElectionTimeout) {
+		if !chans.Sleep(s.life, s.cfg.ElectionTimeout) {
 			return err
 		}
 	}
@@ -129,7 +130,7 @@ func (s *storage) patiently(call func() error) error {
 		if first {
 			s.cfg.Logger.Warn("raft node waits for a file descriptor", "node", s.cfg.ID, "error", err)
 		}
-		if !pause(s.life, s.cfg.retryPause()) {
+		if !chans.Sleep(s.life, s.cfg.retryPause()) {
 			return err
 		}
 	}

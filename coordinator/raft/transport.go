@@ -10,6 +10,7 @@ import (
 	hraft "github.com/hashicorp/raft"
 
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/chans"
 )
 
 // transport sends the library's calls. The library's own would take frames of
@@ -58,7 +59,7 @@ func (t *transport) AppendEntries(_ hraft.ServerID, to hraft.ServerAddress, req 
 		err := send(t, to, &request{Append: req}, resp, func(r *reply) *hraft.AppendEntriesResponse { return r.Append })
 		// Told of each failure, the library would back off for up to ten
 		// seconds, and a node that has come back would wait as long to rejoin.
-		if isHeartbeat || !errors.Is(err, base.ErrNetwork) || !pause(t.ctx, t.node.cfg.retryPause()) || !t.leads(to, req.Term) {
+		if isHeartbeat || !errors.Is(err, base.ErrNetwork) || !chans.Sleep(t.ctx, t.node.cfg.retryPause()) || !t.leads(to, req.Term) {
 			return err
 		}
 	}

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	hraft "github.com/hashicorp/raft"
+
+	"github.com/rillog/rillog/internal/chans"
 )
 
 // Timeouts must be long enough for a busy machine. A process that has ended
@@ -27,7 +29,7 @@ func (c *Coordinator) outlive(ctx context.Context, address string, run *string) 
 			return true
 		case err != nil || got.Status == nil || got.Status.Run == "":
 			// A dying process may still accept a connection or two.
-			pause(ctx, wait)
+			chans.Sleep(ctx, wait)
 			wait = min(2*wait+time.Millisecond, c.cfg.ElectionTimeout)
 		case *run != "" && got.Status.Run != *run:
 			return true
@@ -87,7 +89,7 @@ func (o *office) keepVigil(ctx context.Context, address, run string) {
 		if len(epochs) > 0 {
 			o.propose(ctx, command{Op: opEnd, Sessions: epochs})
 		}
-		if !pause(ctx, c.cfg.retryPause()) {
+		if !chans.Sleep(ctx, c.cfg.retryPause()) {
 			return
 		}
 	}
@@ -99,7 +101,7 @@ func (o *office) keepVigil(ctx context.Context, address, run string) {
 func (c *Coordinator) succeed(v *view, in *instance) {
 	for run := ""; c.outlive(v.ctx, v.leader.Address, &run); {
 		c.bereft.Store(v.term)
-		for wait := time.Millisecond; wait < c.cfg.ElectionTimeout/2 && pause(v.ctx, wait); wait *= 2 {
+		for wait := time.Millisecond; wait < c.cfg.ElectionTimeout/2 && chans.Sleep(v.ctx, wait); wait *= 2 {
 			if c.isHeir(v, in) {
 				campaign(v, in)
 				return

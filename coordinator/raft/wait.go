@@ -1,9 +1,6 @@
 package raft
 
-import (
-	"context"
-	"time"
-)
+import "context"
 
 // semaphore is a lock that may be held across a wait.
 type semaphore chan struct{}
@@ -35,15 +32,5 @@ func within(ctx, outer context.Context) (context.Context, context.CancelFunc) {
 	return both, func() {
 		detach()
 		cancel(nil)
-	}
-}
-
-// pause reports whether d passed before ctx ended.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/chans"
 )
 
 // A backup is a series of base.KeyBackup requests:
@@ -100,12 +101,8 @@ func (s *Server) begin() ([]byte, error) {
 	if s.life.Err() != nil {
 		return nil, base.ErrClosed
 	}
-	if s.current != nil {
-		select {
-		case <-s.current.done:
-		default:
-			return nil, fmt.Errorf("%w: another backup is under way", base.ErrPolicyViolation)
-		}
+	if s.current != nil && !chans.Closed(s.current.done) {
+		return nil, fmt.Errorf("%w: another backup is under way", base.ErrPolicyViolation)
 	}
 	t := &transfer{token: []byte(rand.Text()[:tokenSize]), pieces: make(chan []byte), done: make(chan struct{})}
 	t.ctx, t.cancel = context.WithCancelCause(s.life)

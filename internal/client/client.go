@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/chans"
 )
 
 // Defaults of Options that show in the clients' settings.
@@ -117,17 +118,13 @@ func (c *Client) ConnDone() <-chan struct{} { return c.dialer.Done() }
 
 // Err is an ErrClosed once the client or the Conn under it has closed, and else nil.
 func (c *Client) Err() error {
-	select {
-	case <-c.life.Done():
+	switch {
+	case chans.Closed(c.life.Done()):
 		return base.ErrClosed
-	default:
-	}
-	select {
-	case <-c.dialer.Done():
+	case chans.Closed(c.dialer.Done()):
 		return fmt.Errorf("connection: %w", base.ErrClosed)
-	default:
-		return nil
 	}
+	return nil
 }
 
 // acquire takes a semaphore of capacity one.

@@ -3,6 +3,7 @@ package replication
 import (
 	"sync"
 
+	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -63,10 +64,7 @@ func (q *Queue) Flush() {
 
 // Wake wakes the session.
 func (q *Queue) Wake() {
-	select {
-	case q.wake <- struct{}{}:
-	default:
-	}
+	chans.Nudge(q.wake)
 }
 
 // Woken has a value after a Wake.

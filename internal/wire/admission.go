@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/chans"
 )
 
 // What a connection gets before it has said who it is.
@@ -152,10 +153,7 @@ func (c *serverConn) step(login Login, heard []byte) ([]byte, string, error) {
 }
 
 func (c *serverConn) delayRefusal() {
-	select {
-	case <-time.After(refusalDelay):
-	case <-c.life.Done():
-	}
+	chans.Sleep(c.life, refusalDelay)
 }
 
 func (c *serverConn) readSmallFrame() ([]byte, error) {

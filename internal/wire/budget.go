@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/rillog/rillog/internal/chans"
 )
 
 const (
@@ -107,7 +109,7 @@ func (b *budget) hoarders(w *waiter) (picked []*account) {
 		return nil
 	}
 	// The last to be let through may have parked, and so released nothing.
-	if b.grant(); isClosed(w.granted) {
+	if b.grant(); chans.Closed(w.granted) {
 		return nil
 	}
 	short := b.used + min(w.size, b.limit) - b.limit

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/chans"
 )
 
 var (
@@ -117,7 +118,7 @@ func (d *Local) Close(ctx context.Context) error {
 	if err := d.peers.Close(ctx); err != nil {
 		return err
 	}
-	return await(ctx, d.drained)
+	return chans.Await(ctx, d.drained)
 }
 
 type localLink struct {
@@ -233,7 +234,7 @@ func (l *localLink) Close() error {
 
 func (l *localLink) failure() error {
 	switch {
-	case isClosed(l.dialer.done):
+	case chans.Closed(l.dialer.done):
 		return errBrokerClosed
 	case l.owner.closed:
 		// Only the end of a caller's own broker is final.
@@ -250,26 +251,5 @@ func (l *localLink) fail(err error) {
 	delete(l.owner.links, l)
 	if l.unhook != nil {
 		l.unhook()
-	}
-}
-
-// await waits for done, which wins if ctx has ended too.
-func await(ctx context.Context, done <-chan struct{}) error {
-	select {
-	case <-done:
-	case <-ctx.Done():
-	}
-	if isClosed(done) {
-		return nil
-	}
-	return ctx.Err()
-}
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/secure"
 )
 
@@ -187,5 +188,5 @@ func (d *Remote) Close(ctx context.Context) error {
 	for _, l := range links {
 		l.fail(errConnClosed)
 	}
-	return await(ctx, d.drained)
+	return chans.Await(ctx, d.drained)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/chans"
 )
 
 // Limits bounds what clients can take from a server. A zero takes the default.
@@ -143,7 +144,7 @@ func Serve(ctx context.Context, listener net.Listener, handler base.Handler, lim
 func (s *Server) Close(ctx context.Context) error {
 	s.end(errServerDown)
 	_ = s.listener.Close() // fails only if it is closed already
-	return await(ctx, s.done)
+	return chans.Await(ctx, s.done)
 }
 
 func (s *Server) run() {
@@ -191,9 +192,7 @@ func (s *Server) accept() net.Conn {
 		if errors.Is(err, net.ErrClosed) {
 			return nil
 		}
-		select {
-		case <-time.After(pause):
-		case <-s.life.Done():
+		if !chans.Sleep(s.life, pause) {
 			return nil
 		}
 	}

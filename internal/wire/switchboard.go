@@ -1,6 +1,10 @@
 package wire
 
-import "sync"
+import (
+	"sync"
+
+	"github.com/rillog/rillog/internal/chans"
+)
 
 // Switchboard lets the brokers of one cluster in one process reach each other
 // without listeners. The zero value is ready, and nil joins nobody.
@@ -15,7 +19,7 @@ func (s *Switchboard) find(id int32) *Local {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if d := s.brokers[id]; d != nil && !isClosed(d.done) {
+	if d := s.brokers[id]; d != nil && !chans.Closed(d.done) {
 		return d
 	}
 	delete(s.brokers, id)
@@ -30,7 +34,7 @@ func (s *Switchboard) Connect(d *Local) bool {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if old := s.brokers[d.self.ID]; old != nil && !isClosed(old.done) {
+	if old := s.brokers[d.self.ID]; old != nil && !chans.Closed(old.done) {
 		return false
 	}
 	if s.brokers == nil {

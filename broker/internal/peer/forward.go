@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -147,8 +148,5 @@ func (f *forwarder) awaitSuccessor(ctx context.Context, controller metadata.Brok
 			return
 		}
 	}
-	select {
-	case <-time.After(farewell):
-	case <-ctx.Done():
-	}
+	chans.Sleep(ctx, farewell)
 }

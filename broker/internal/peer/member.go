@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/secure"
 	"github.com/rillog/rillog/internal/wire"
@@ -135,10 +136,8 @@ func describe(b metadata.Broker) string {
 
 // Close stops the engine, and so leaves the cluster.
 func (m *Member) Close(ctx context.Context) (err error) {
-	select {
-	case <-m.started:
+	if chans.Closed(m.started) {
 		err = m.forwarder.engine.Close(ctx)
-	default:
 	}
 	m.end(fmt.Errorf("broker: %w", base.ErrClosed))
 	m.running.Wait()

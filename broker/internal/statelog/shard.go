@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -102,10 +103,7 @@ func (s *shard[M]) awaitLoad() (m M, log Log, ok bool) {
 				return
 			}
 			s.logger.Error("cannot load the partition", "error", err, "retry_in", pause)
-			select {
-			case <-time.After(pause):
-			case <-s.ctx.Done():
-			}
+			chans.Sleep(s.ctx, pause)
 		}
 	}()
 	var calls chan *call[M]

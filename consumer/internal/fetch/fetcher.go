@@ -214,14 +214,6 @@ func (f *Fetcher) demand(ctx context.Context, done func() bool) error {
 	return f.await(ctx, done)
 }
 
-// Signal leaves a token in a channel of capacity one, if there is none yet.
-func Signal(ch chan<- struct{}) {
-	select {
-	case ch <- struct{}{}:
-	default:
-	}
-}
-
 func about(key Key, err error) error {
 	return fmt.Errorf("topic %q, partition %d: %w", key.Topic, key.Partition, err)
 }

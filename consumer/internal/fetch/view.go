@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/client"
 )
 
@@ -104,7 +105,7 @@ func (f *Fetcher) apply(topics map[string]*client.Topic) {
 	sameShape := func(a, b *client.Topic) bool { return a.ID == b.ID && len(a.Partitions) == len(b.Partitions) }
 	if old.Topics == nil || !maps.EqualFunc(old.Topics, topics, sameShape) {
 		f.view.Shape++
-		Signal(f.reshaped)
+		chans.Nudge(f.reshaped)
 		for name, was := range old.Topics {
 			if now := topics[name]; now == nil || now.ID != was.ID {
 				f.forgetTopic(name)
@@ -196,7 +197,7 @@ func (f *Fetcher) route(c *cursor) {
 func (f *Fetcher) setBack(c *cursor) {
 	c.source, c.asked = nil, unset
 	c.setbacks++
-	Signal(f.stranded)
+	chans.Nudge(f.stranded)
 }
 
 // watch refreshes the view whenever it is due.

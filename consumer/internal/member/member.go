@@ -15,6 +15,7 @@ import (
 
 	"github.com/rillog/rillog/consumer/internal/fetch"
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/client"
 )
 
@@ -116,7 +117,7 @@ func (m *Member) heed(then standing, err error) {
 	case then.joining != nil || m.joining != nil || then.generation != m.generation:
 	case errors.Is(err, base.ErrRebalanceInProgress):
 		m.rebalancing = true
-		fetch.Signal(m.wake)
+		chans.Nudge(m.wake)
 	case errors.Is(err, base.ErrUnknownMemberID), errors.Is(err, base.ErrIllegalGeneration):
 		m.lose(err)
 	}
@@ -138,7 +139,7 @@ func (m *Member) lose(cause error) {
 	if m.abandonJoin != nil {
 		m.abandonJoin()
 	}
-	fetch.Signal(m.wake)
+	chans.Nudge(m.wake)
 }
 
 // rest gives up the member's place until the application reads again.

@@ -8,6 +8,7 @@ import (
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/internal/znode"
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/chans"
 )
 
 // watches is the set of one-shot watches that a session has on a node.
@@ -134,10 +135,7 @@ func (t *Tree) fire(event znode.Event) {
 }
 
 func (s *Session) wake() {
-	select {
-	case s.ready <- struct{}{}:
-	default:
-	}
+	chans.Nudge(s.ready)
 }
 
 // ID implements znode.Session.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/rillog/rillog/coordinator/internal/znode"
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/clock"
 )
 
@@ -154,10 +155,8 @@ func (s *Session) Transact(ctx context.Context, ops []znode.Op) ([]znode.Op, err
 func (t *Tree) write(s *Session, ops []znode.Op) error {
 	t.freeze()
 	defer t.thaw()
-	select {
-	case <-s.over:
+	if chans.Closed(s.over) {
 		return s.reason
-	default:
 	}
 	stored, err := t.nodes.check(ops)
 	if err != nil {
