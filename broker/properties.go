@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/conf"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -86,7 +87,7 @@ func suggest(key string, names []string) string {
 			return fmt.Sprintf("; did you mean %q?", s.BrokerName)
 		}
 	}
-	return metadata.Suggest(key, names)
+	return conf.Suggest(key, names)
 }
 
 func (p *Properties) warn(format string, args ...any) {

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/rillog/rillog/internal/conf"
 	"github.com/rillog/rillog/internal/secure"
 )
 
@@ -25,14 +26,14 @@ type endpoint struct {
 // parseListeners picks the first listener that is meant for clients.
 func (p *Properties) parseListeners(given map[string]string) (used endpoint, err error) {
 	protocols := map[string]string{}
-	for _, pair := range list(strings.ToUpper(given["listener.security.protocol.map"])) {
+	for _, pair := range conf.CommaList(strings.ToUpper(given["listener.security.protocol.map"])) {
 		name, protocol, ok := strings.Cut(pair, ":")
 		if !ok {
 			return used, fmt.Errorf("listener.security.protocol.map has %q, which is not NAME:PROTOCOL", pair)
 		}
 		protocols[strings.TrimSpace(name)] = strings.TrimSpace(protocol)
 	}
-	controllers := list(strings.ToUpper(given["controller.listener.names"]))
+	controllers := conf.CommaList(strings.ToUpper(given["controller.listener.names"]))
 	if len(controllers) > 0 {
 		p.warn("controller.listener.names is ignored, and so are its listeners: the controller needs no port")
 	}
@@ -68,7 +69,7 @@ func (p *Properties) parseListeners(given map[string]string) (used endpoint, err
 }
 
 func clientEndpoints(key, value string, protocols map[string]string, controllers []string) (found []endpoint, err error) {
-	for _, item := range list(value) {
+	for _, item := range conf.CommaList(value) {
 		name, addr, _ := strings.Cut(item, "://")
 		if _, _, err := splitAddr(addr); err != nil {
 			return nil, fmt.Errorf("%s has %q, which is not NAME://HOST:PORT", key, item)
@@ -92,14 +93,4 @@ func splitAddr(addr string) (host string, port int32, err error) {
 		return "", 0, fmt.Errorf("%q is not HOST:PORT", addr)
 	}
 	return host, int32(n), nil
-}
-
-// list splits a value at its commas.
-func list(value string) (items []string) {
-	for item := range strings.SplitSeq(value, ",") {
-		if item = strings.TrimSpace(item); item != "" {
-			items = append(items, item)
-		}
-	}
-	return items
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/conf"
 	"github.com/rillog/rillog/internal/secure"
 )
 
@@ -98,7 +99,7 @@ func (s *Security) takeTLS(settings secure.Settings) error {
 }
 
 func (s *Security) takeSASL(settings secure.Settings) error {
-	enabled := list(strings.ToUpper(settings.Take("sasl.enabled.mechanisms")))
+	enabled := conf.CommaList(strings.ToUpper(settings.Take("sasl.enabled.mechanisms")))
 	if len(enabled) == 0 {
 		return errors.New("a SASL listener needs sasl.enabled.mechanisms")
 	}

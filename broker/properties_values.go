@@ -9,25 +9,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rillog/rillog/internal/conf"
 	"github.com/rillog/rillog/internal/metadata"
 )
-
-func wholeNumber(value string, lowest, highest int64) (int64, error) {
-	n, err := strconv.ParseInt(value, 10, 64)
-	switch {
-	case err == nil && n >= lowest && n <= highest:
-		return n, nil
-	case highest == math.MaxInt64:
-		return 0, fmt.Errorf("must be a whole number, %d or more", lowest)
-	default:
-		return 0, fmt.Errorf("must be a whole number from %d to %d", lowest, highest)
-	}
-}
 
 func number[N int | int64](lowest, highest int64, field func(*Config) *N) accessor {
 	return accessor{
 		set: func(c *Config, value string) error {
-			n, err := wholeNumber(value, lowest, highest)
+			n, err := conf.WholeNumber(value, lowest, highest)
 			*field(c) = N(n)
 			return err
 		},
@@ -42,7 +31,7 @@ func duration(unit time.Duration, lowest int64, field func(*Config) *time.Durati
 	const century = 100 * 365 * 24 * time.Hour
 	return accessor{
 		set: func(c *Config, value string) error {
-			n, err := wholeNumber(value, lowest, math.MaxInt64)
+			n, err := conf.WholeNumber(value, lowest, math.MaxInt64)
 			*field(c) = time.Duration(min(n, int64(century/unit))) * unit
 			return err
 		},
@@ -101,7 +90,7 @@ func flag(field func(*Config) *bool, choices ...string) accessor {
 
 // setID takes -1 as Kafka does, to mean that none is given.
 func setID(c *Config, value string) error {
-	id, err := wholeNumber(value, -1, math.MaxInt32)
+	id, err := conf.WholeNumber(value, -1, math.MaxInt32)
 	switch {
 	case err != nil || id == -1:
 		return err
@@ -113,7 +102,7 @@ func setID(c *Config, value string) error {
 }
 
 func setDir(c *Config, value string) error {
-	dirs := list(value)
+	dirs := conf.CommaList(value)
 	if len(dirs) != 1 {
 		return errors.New("must name one directory")
 	}
@@ -137,7 +126,7 @@ func topicDefault(name string) accessor {
 // topicDefaultIn converts to milliseconds, but for -1, which means no limit in any unit.
 func topicDefaultIn(unit time.Duration, name string) accessor {
 	return accessor{set: func(c *Config, value string) error {
-		n, err := wholeNumber(value, -1, math.MaxInt32)
+		n, err := conf.WholeNumber(value, -1, math.MaxInt32)
 		if err != nil {
 			return err
 		}

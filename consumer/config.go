@@ -165,7 +165,7 @@ func (c Config) settled() (Config, error) {
 	}
 	c.Topics = slices.Compact(slices.Sorted(slices.Values(c.Topics)))
 	c.Partitions = slices.Compact(slices.SortedFunc(slices.Values(c.Partitions), func(a, b TopicPartition) int {
-		return fetch.Compare(fetch.Key(a), fetch.Key(b))
+		return metadata.ComparePartitions(fetch.Key(a), fetch.Key(b))
 	}))
 	c.Interceptors = slices.Clone(c.Interceptors)
 	if c.Assignors = slices.Clone(c.Assignors); len(c.Assignors) == 0 {

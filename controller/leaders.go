@@ -31,7 +31,7 @@ func (e electLeaders) run(r *reign) ([]metadata.Outcome, condition, error) {
 		if err == nil && e.satisfied(c, p) {
 			err = base.ErrElectionNotNeeded
 		}
-		if outcomes[i] = outcomeOf(tp, err); err != nil {
+		if outcomes[i] = metadata.OutcomeOf(tp, err); err != nil {
 			continue
 		}
 		if named[i] = p; !wished[p] {
@@ -53,7 +53,7 @@ func (e electLeaders) run(r *reign) ([]metadata.Outcome, condition, error) {
 			}
 			for i, p := range named {
 				if p != nil && !e.satisfied(c, p) {
-					outcomes[i] = outcomeOf(p.name(), e.failure())
+					outcomes[i] = metadata.OutcomeOf(p.name(), e.failure())
 				}
 			}
 			told = r.told(topicsOf(partitions)...)
@@ -71,14 +71,6 @@ func (e electLeaders) failure() error {
 		return fmt.Errorf("%w: no replica is alive with a log that it can serve", base.ErrEligibleLeadersNotAvailable)
 	}
 	return fmt.Errorf("%w: the first replica is not alive, in sync and within the controller's reach", base.ErrPreferredLeaderNotAvailable)
-}
-
-func outcomeOf(tp metadata.TopicPartition, err error) metadata.Outcome {
-	code, message := base.Encode(err)
-	if message == nil {
-		return metadata.Outcome{TopicPartition: tp}
-	}
-	return metadata.Outcome{TopicPartition: tp, Code: code, Message: *message}
 }
 
 // topicsOf may name a topic more than once.

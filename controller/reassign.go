@@ -19,7 +19,7 @@ func (e reassign) run(r *reign) ([]metadata.Outcome, condition, error) {
 		if seen[move.TopicPartition] {
 			err = fmt.Errorf("%w: %s is named twice", base.ErrInvalidRequest, move.TopicPartition)
 		}
-		if outcomes[i], seen[move.TopicPartition] = outcomeOf(move.TopicPartition, err), true; err != nil {
+		if outcomes[i], seen[move.TopicPartition] = metadata.OutcomeOf(move.TopicPartition, err), true; err != nil {
 			continue
 		}
 		if partitions = append(partitions, d.partition); !sameState(d.next, d.state) {

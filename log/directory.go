@@ -87,13 +87,18 @@ func (p *checkpoint) code(c *codec) {
 	codeList(c, &p.logs, (*manifest).code)
 }
 
-// writeCheckpoint stores two copies, each ending in a checksum, since every log depends on this one file.
-func writeCheckpoint(fsys vfs.FS, dir string, p *checkpoint) error {
+// encode gives two copies, each ending in a checksum, since every log depends on this one file.
+func (p *checkpoint) encode() []byte {
 	var c codec
 	p.code(&c)
 	one := binary.BigEndian.AppendUint32(c.buf, crc32.Checksum(c.buf, castagnoli))
-	p.size = 2 * int64(len(one))
-	return vfs.WriteFile(fsys, filepath.Join(dir, checkpointFile), append(one, one...))
+	return append(one, one...)
+}
+
+func writeCheckpoint(fsys vfs.FS, dir string, p *checkpoint) error {
+	data := p.encode()
+	p.size = int64(len(data))
+	return vfs.WriteFile(fsys, filepath.Join(dir, checkpointFile), data)
 }
 
 func decodeCheckpoint(data []byte) (*checkpoint, bool) {

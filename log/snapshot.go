@@ -4,10 +4,8 @@ import (
 	"bufio"
 	"context"
 	"crypto/rand"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"io"
 	"io/fs"
 	"path"
@@ -241,12 +239,4 @@ func (s *snapshot) saveSegment(ctx context.Context, f *frozen, i int, to rescue.
 		return err
 	}
 	return rescue.Put(to, name(timeSuffix), entries.times)
-}
-
-// encode gives the checkpoint file's contents.
-func (p *checkpoint) encode() []byte {
-	var c codec
-	p.code(&c)
-	one := binary.BigEndian.AppendUint32(c.buf, crc32.Checksum(c.buf, castagnoli))
-	return append(one, one...)
 }

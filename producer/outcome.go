@@ -28,21 +28,12 @@ func answered(offset int64, code int16, message *string) attempt {
 		return attempt{err: err, doubt: unanswered}
 	case errors.Is(err, base.ErrDiskFull):
 		return attempt{err: err}
-	case isAny(err, base.ErrTimeout, base.ErrNotEnoughReplicasAfterAppend, base.ErrStorage, base.ErrNetwork, base.ErrUnknownServer):
+	case base.IsAny(err, base.ErrTimeout, base.ErrNotEnoughReplicasAfterAppend, base.ErrStorage, base.ErrNetwork, base.ErrUnknownServer):
 		return attempt{err: err, doubt: unanswered}
 	case errors.Is(err, base.ErrNotLeader):
 		return attempt{err: err, doubt: deposed}
 	}
 	return attempt{err: err}
-}
-
-func isAny(err error, kinds ...error) bool {
-	for _, kind := range kinds {
-		if errors.Is(err, kind) {
-			return true
-		}
-	}
-	return false
 }
 
 // settle takes a batch back from a request. Requests settle in the order they were sent.
@@ -88,7 +79,7 @@ func (part *partition) settleBehind(b *pending, a attempt) {
 func (p *Producer) settleFailure(part *partition, b *pending, err error) {
 	t := part.topic
 	switch {
-	case p.session == nil && b.run != 0 && isAny(err, base.ErrOutOfOrderSequence, base.ErrUnknownProducerID, base.ErrInvalidProducerEpoch):
+	case p.session == nil && b.run != 0 && base.IsAny(err, base.ErrOutOfOrderSequence, base.ErrUnknownProducerID, base.ErrInvalidProducerEpoch):
 		// The broker cannot place the number: a batch before it failed, the
 		// producer has been forgotten, or the topic is a new one. Under a new
 		// number a batch that was written would be written again.
@@ -103,13 +94,13 @@ func (p *Producer) settleFailure(part *partition, b *pending, err error) {
 		b.run = 0
 		return
 
-	case b.count > 1 && isAny(err, base.ErrRecordTooLarge, base.ErrRecordListTooLarge):
+	case b.count > 1 && base.IsAny(err, base.ErrRecordTooLarge, base.ErrRecordListTooLarge):
 		t.shrinkBatches(b.size / 2)
 		if err = p.split(part, t.batchSize); err == nil {
 			return
 		}
 
-	case b.count > 1 && isAny(err, base.ErrInvalidRecord, base.ErrInvalidTimestamp):
+	case b.count > 1 && base.IsAny(err, base.ErrInvalidRecord, base.ErrInvalidTimestamp):
 		// Halving finds the records at fault, and spares those that only share their batch.
 		if err = p.split(part, b.size/2); err == nil {
 			return

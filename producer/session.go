@@ -82,7 +82,7 @@ func (p *Producer) renew() *renewal {
 		defer p.mu.Unlock()
 		if s.renewal = nil; r.err == nil {
 			p.identity, s.v2, s.stale = now, v2, false
-		} else if isAny(r.err, base.ErrProducerFenced, base.ErrInvalidProducerEpoch, base.ErrInvalidProducerIDMapping) {
+		} else if base.IsAny(r.err, base.ErrProducerFenced, base.ErrInvalidProducerEpoch, base.ErrInvalidProducerIDMapping) {
 			r.err = p.fence()
 		}
 	})
@@ -191,7 +191,7 @@ func (p *Producer) settleTransaction(t *transaction) (outcome error) {
 	if errors.Is(err, base.ErrProducerFenced) {
 		return aborted(p.fence())
 	}
-	if isAny(t.failure, base.ErrInvalidProducerEpoch, base.ErrInvalidTxnState, base.ErrProducerFenced) {
+	if base.IsAny(t.failure, base.ErrInvalidProducerEpoch, base.ErrInvalidTxnState, base.ErrProducerFenced) {
 		// The abort met no fence, so no other producer has taken over.
 		return aborted(fmt.Errorf("%w: the coordinator had ended it, as it does after TransactionTimeout (%v)", base.ErrTimeout, p.cfg.TransactionTimeout))
 	}
@@ -215,7 +215,7 @@ func (p *Producer) tellEnd(commit bool) (unsure bool, err error) {
 			return base.Decode(resp.ErrorCode, nil)
 		})
 		// A coordinator that says it has moved may have logged the decision first.
-		refused := resp != nil && isAny(err, base.ErrConcurrentTransactions, base.ErrCoordinatorLoading, base.ErrProducerFenced, base.ErrInvalidProducerEpoch,
+		refused := resp != nil && base.IsAny(err, base.ErrConcurrentTransactions, base.ErrCoordinatorLoading, base.ErrProducerFenced, base.ErrInvalidProducerEpoch,
 			base.ErrInvalidTxnState, base.ErrInvalidProducerIDMapping, base.ErrTxnAbortable, base.ErrTxnIDAuthorizationFailed)
 		unsure = unsure || err != nil && !refused
 		return err

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/conf"
 )
 
 // Set changes a field by its Kafka name, with the value spelled as in a
@@ -16,7 +16,7 @@ func (c *Config) Set(name, value string) error {
 	setters := c.setters()
 	set, ok := setters[name]
 	if !ok {
-		return invalid("unknown producer setting %q%s", name, metadata.Suggest(name, slices.Sorted(maps.Keys(setters))))
+		return invalid("unknown producer setting %q%s", name, conf.Suggest(name, slices.Sorted(maps.Keys(setters))))
 	}
 	if want := set(strings.TrimSpace(value)); want != "" {
 		return invalid("%s is %q; want %s", name, value, want)

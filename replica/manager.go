@@ -169,9 +169,7 @@ func (m *Manager) TopicName(id metadata.TopicID) (string, bool) {
 func (m *Manager) Held() []metadata.TopicPartition {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	return slices.SortedFunc(maps.Keys(m.replicas), func(a, b metadata.TopicPartition) int {
-		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
-	})
+	return slices.SortedFunc(maps.Keys(m.replicas), metadata.ComparePartitions)
 }
 
 // StartSync begins one commit for all that was appended, to any partition, and sends it to the followers meanwhile.

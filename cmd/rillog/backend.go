@@ -17,6 +17,7 @@ import (
 	"github.com/rillog/rillog/coordinator/raft"
 	"github.com/rillog/rillog/coordinator/watch"
 	"github.com/rillog/rillog/coordinator/zookeeper"
+	"github.com/rillog/rillog/internal/conf"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -125,7 +126,7 @@ func brokerIDIn(dataDir string) (int32, error) {
 // zookeeperConfig reads HOST:PORT,...[/CHROOT], as Kafka does.
 func zookeeperConfig(ensemble string) (cfg zookeeper.Config, err error) {
 	servers, chroot, rooted := strings.Cut(strings.TrimSpace(ensemble), "/")
-	if cfg.Servers = commaList(servers); len(cfg.Servers) == 0 {
+	if cfg.Servers = conf.CommaList(servers); len(cfg.Servers) == 0 {
 		return cfg, usagef("the ZooKeeper address %q is not HOST:PORT,...[/CHROOT]", ensemble)
 	}
 	if rooted && chroot != "" {
@@ -149,13 +150,4 @@ func parseRaftNode(text string) (raft.Node, error) {
 		return raft.Node{}, usagef("the raft node %q is not ID=HOST:PORT", text)
 	}
 	return raft.Node{ID: int32(id), Addr: address, Voter: true}, nil
-}
-
-func commaList(value string) (items []string) {
-	for item := range strings.SplitSeq(value, ",") {
-		if item = strings.TrimSpace(item); item != "" {
-			items = append(items, item)
-		}
-	}
-	return items
 }

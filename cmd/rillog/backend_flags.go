@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/conf"
 )
 
 // coordinatorFlags are those of serve's flags that choose the coordinator.
@@ -33,7 +34,7 @@ func (f *coordinatorFlags) take(settings map[string]string) (b backendSettings, 
 	if b.name, err = f.choose(settings); err != nil {
 		return b, err
 	}
-	roles := commaList(settings["process.roles"])
+	roles := conf.CommaList(settings["process.roles"])
 	if slices.ContainsFunc(roles, func(role string) bool { return role != "broker" && role != "controller" }) {
 		return b, fmt.Errorf("%w: process.roles may list only broker and controller", rillog.ErrInvalidConfig)
 	}
@@ -87,7 +88,7 @@ func (f *coordinatorFlags) choose(settings map[string]string) (string, error) {
 func (f *coordinatorFlags) takeRaft(b *backendSettings, settings map[string]string) (err error) {
 	delete(settings, "process.roles")
 	b.raft.Dir, b.raft.Peers = takeSetting(settings, "metadata.log.dir"), map[int32]string{}
-	for _, item := range commaList(cmp.Or(f.raftPeers, takeSetting(settings, "controller.quorum.voters"))) {
+	for _, item := range conf.CommaList(cmp.Or(f.raftPeers, takeSetting(settings, "controller.quorum.voters"))) {
 		n, err := parseRaftNode(item)
 		if err != nil {
 			return err
@@ -103,7 +104,7 @@ func (f *coordinatorFlags) takeRaft(b *backendSettings, settings map[string]stri
 	if b.raft.SessionTimeout, err = takeMillis(settings, "broker.session.timeout.ms"); err != nil {
 		return err
 	}
-	names := commaList(strings.ToUpper(takeSetting(settings, "controller.listener.names")))
+	names := conf.CommaList(strings.ToUpper(takeSetting(settings, "controller.listener.names")))
 	if err := takeRaftSecurity(&b.raft, settings, names); err != nil {
 		return err
 	}
@@ -138,7 +139,7 @@ func takeMillis(settings map[string]string, key string) (time.Duration, error) {
 // takeListener removes the named listeners from a list of NAME://HOST:PORT, and returns the address of the first.
 func takeListener(settings map[string]string, key string, names []string) (address string) {
 	var rest []string
-	for _, item := range commaList(takeSetting(settings, key)) {
+	for _, item := range conf.CommaList(takeSetting(settings, key)) {
 		if name, hostPort, _ := strings.Cut(item, "://"); slices.Contains(names, strings.ToUpper(name)) {
 			address = cmp.Or(address, hostPort)
 		} else {

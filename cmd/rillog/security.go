@@ -16,6 +16,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/remote"
 	"github.com/rillog/rillog/coordinator/raft"
+	"github.com/rillog/rillog/internal/conf"
 	"github.com/rillog/rillog/internal/secure"
 )
 
@@ -82,7 +83,7 @@ func connectionConfig(settings secure.Settings) (cfg remote.Config, err error) {
 // are removed; the general ones are left for the broker.
 func takeRaftSecurity(cfg *raft.Config, settings map[string]string, listeners []string) error {
 	listener, protocol := orElse(listeners, "CONTROLLER")[0], ""
-	for _, pair := range commaList(strings.ToUpper(settings["listener.security.protocol.map"])) {
+	for _, pair := range conf.CommaList(strings.ToUpper(settings["listener.security.protocol.map"])) {
 		if name, mapped, _ := strings.Cut(strings.ReplaceAll(pair, " ", ""), ":"); name == listener {
 			protocol = mapped
 		}
@@ -121,7 +122,7 @@ func commandRaftSecurity(cmd *cobra.Command, cfg *raft.Config) error {
 	if err != nil {
 		return err
 	}
-	return takeRaftSecurity(cfg, settings, commaList(strings.ToUpper(settings["controller.listener.names"])))
+	return takeRaftSecurity(cfg, settings, conf.CommaList(strings.ToUpper(settings["controller.listener.names"])))
 }
 
 // listenIf binds an address only if check accepts it.

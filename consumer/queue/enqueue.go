@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"time"
@@ -75,7 +76,7 @@ func (q *Queue[T]) EnqueueMany(ctx context.Context, items []Item[T]) ([]string, 
 	var failed error
 	someAdded := false
 	for i, err := range sendAll(ctx, q.producer, records) {
-		someAdded = someAdded || err == nil || isAny(err, base.ErrOutcomeUnknown)
+		someAdded = someAdded || err == nil || errors.Is(err, base.ErrOutcomeUnknown)
 		if err != nil {
 			ids[i], failed = "", cmp.Or(failed, err)
 		}

@@ -181,13 +181,9 @@ func persist(ctx context.Context, logger *slog.Logger, what string, try func() e
 }
 
 func mayPass(err error) bool {
-	return !errors.Is(err, base.ErrClosed) && (base.Retriable(err) || isAny(err,
+	return !errors.Is(err, base.ErrClosed) && (base.Retriable(err) || base.IsAny(err,
 		base.ErrOutcomeUnknown, base.ErrTimeout, base.ErrBufferFull, base.ErrDiskFull, base.ErrStorage, base.ErrCorrupt,
 		base.ErrOffsetOutOfRange, base.ErrUnknownServer, rillog.ErrRebalanced))
-}
-
-func isAny(err error, kinds ...error) bool {
-	return slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) })
 }
 
 // pause waits longer after each failure, and reports false if ctx has ended.

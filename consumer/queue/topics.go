@@ -84,7 +84,7 @@ func ensureTopic(ctx context.Context, topics *admin.Client, topic admin.Topic, r
 			}
 		}
 		// Another process has just created it, and not every broker knows yet.
-		racing := isAny(err, base.ErrTopicExists, base.ErrOutcomeUnknown, base.ErrUnknownTopicOrPartition)
+		racing := base.IsAny(err, base.ErrTopicExists, base.ErrOutcomeUnknown, base.ErrUnknownTopicOrPartition)
 		if !racing || time.Since(began) > missingTopicPatience || !pause(ctx, failures) {
 			return 0, err
 		}

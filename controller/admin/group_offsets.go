@@ -57,7 +57,7 @@ func (c *Client) ResetOffsets(ctx context.Context, group string, offsets []Offse
 			return nil
 		})
 		// A group with members takes commits from them alone.
-		if errors.Is(err, base.ErrUnknownMemberID) || errors.Is(err, base.ErrIllegalGeneration) || errors.Is(err, base.ErrRebalanceInProgress) {
+		if base.IsAny(err, base.ErrUnknownMemberID, base.ErrIllegalGeneration, base.ErrRebalanceInProgress) {
 			return fmt.Errorf("%w: stop them first", base.ErrGroupNotEmpty)
 		}
 		return err

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -28,6 +29,11 @@ func (e *Error) Retriable() bool { return e.retriable }
 func Retriable(err error) bool {
 	kind, ok := errors.AsType[*Error](err)
 	return ok && kind.retriable
+}
+
+// IsAny reports whether err is of one of the kinds.
+func IsAny(err error, kinds ...error) bool {
+	return slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) })
 }
 
 // Code is the protocol's code for err: 0 for nil, else that of the first kind

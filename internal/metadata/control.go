@@ -4,6 +4,8 @@ import (
 	"context"
 	"log/slog"
 	"time"
+
+	"github.com/rillog/rillog/internal/base"
 )
 
 // Stamp is on every message from the controller, so that a broker can refuse
@@ -134,6 +136,15 @@ type Outcome struct {
 	// Code is Kafka's error code, and Message the whole text of the error.
 	Code    int16
 	Message string
+}
+
+// OutcomeOf encodes a partition's error, which may be nil.
+func OutcomeOf(tp TopicPartition, err error) Outcome {
+	code, message := base.Encode(err)
+	if message == nil {
+		return Outcome{TopicPartition: tp}
+	}
+	return Outcome{TopicPartition: tp, Code: code, Message: *message}
 }
 
 // Tenure is a group coordinator's leadership of one partition of OffsetsTopic.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/batch"
+	"github.com/rillog/rillog/internal/conf"
 )
 
 // Never is the value of a count or a time in milliseconds that is not reached.
@@ -132,21 +133,16 @@ func unknownTopicSetting(name string) error {
 	for i, s := range TopicSettings {
 		names[i] = s.Name
 	}
-	return fmt.Errorf("%w: unknown topic setting %q%s", base.ErrInvalidConfig, name, Suggest(name, names))
+	return fmt.Errorf("%w: unknown topic setting %q%s", base.ErrInvalidConfig, name, conf.Suggest(name, names))
 }
 
 func number(lowest, highest int64, field func(*TopicConfig) *int64) func(*TopicConfig, string) error {
 	return func(c *TopicConfig, value string) error {
-		n, err := strconv.ParseInt(value, 10, 64)
-		switch {
-		case err == nil && n >= lowest && n <= highest:
+		n, err := conf.WholeNumber(value, lowest, highest)
+		if err == nil {
 			*field(c) = n
-			return nil
-		case highest == Never:
-			return fmt.Errorf("must be a whole number, %d or more", lowest)
-		default:
-			return fmt.Errorf("must be a whole number from %d to %d", lowest, highest)
 		}
+		return err
 	}
 }
 

@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/rillog/rillog/internal/conf"
 )
 
 // Protocol is one of Kafka's four security protocols.
@@ -138,11 +140,4 @@ func OptsIn(list, listener string) (bool, error) {
 }
 
 // Principals splits a list at its semicolons, since a subject has commas.
-func Principals(list string) (principals []string) {
-	for p := range strings.SplitSeq(list, ";") {
-		if p = strings.TrimSpace(p); p != "" {
-			principals = append(principals, p)
-		}
-	}
-	return principals
-}
+func Principals(list string) []string { return conf.List(list, ";") }

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/conf"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -122,7 +123,7 @@ func (a Admin) checkDynamic(name string, cluster bool) error {
 	case static:
 		return fmt.Errorf("%w: %s is fixed while a broker runs; change its configuration and restart it", base.ErrInvalidRequest, name)
 	default:
-		return fmt.Errorf("%w: unknown broker setting %q%s", base.ErrInvalidConfig, name, metadata.Suggest(name, slices.Concat(dynamicDefaults, dynamicRates)))
+		return fmt.Errorf("%w: unknown broker setting %q%s", base.ErrInvalidConfig, name, conf.Suggest(name, slices.Concat(dynamicDefaults, dynamicRates)))
 	}
 }
 

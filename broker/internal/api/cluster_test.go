@@ -41,7 +41,7 @@ func (c *scriptedController) CreateTopic(ctx context.Context, _ metadata.NewTopi
 func (c *scriptedController) ElectLeaders(ctx context.Context, e metadata.Election) (outcomes []metadata.Outcome, err error) {
 	c.elections = append(c.elections, e)
 	for _, tp := range e.Partitions {
-		outcomes = append(outcomes, failure(tp, base.ErrElectionNotNeeded))
+		outcomes = append(outcomes, metadata.OutcomeOf(tp, base.ErrElectionNotNeeded))
 	}
 	return outcomes, c.await(ctx)
 }

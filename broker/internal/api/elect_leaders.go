@@ -38,7 +38,7 @@ func (a Admin) electLeaders(ctx context.Context, _ base.Caller, req *kmsg.ElectL
 	if err != nil { // version 0 has no error of its own
 		outcomes = nil
 		for _, tp := range election.Partitions {
-			outcomes = append(outcomes, failure(tp, err))
+			outcomes = append(outcomes, metadata.OutcomeOf(tp, err))
 		}
 	}
 
@@ -52,11 +52,6 @@ func (a Admin) electLeaders(ctx context.Context, _ base.Caller, req *kmsg.ElectL
 		resp.Topics = append(resp.Topics, out)
 	}
 	return resp
-}
-
-func failure(tp metadata.TopicPartition, err error) metadata.Outcome {
-	code, message := base.Encode(err)
-	return metadata.Outcome{TopicPartition: tp, Code: code, Message: *message}
 }
 
 func messageOf(o metadata.Outcome) *string {

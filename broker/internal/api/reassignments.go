@@ -30,7 +30,7 @@ func (a Admin) alterReassignments(ctx context.Context, _ base.Caller, req *kmsg.
 			err = checkMove(a.View.Image(), move, resp.AllowReplicationFactorChange)
 		}
 		if err != nil {
-			refused = append(refused, failure(move.TopicPartition, err))
+			refused = append(refused, metadata.OutcomeOf(move.TopicPartition, err))
 		} else {
 			moves = append(moves, move)
 		}

@@ -98,7 +98,3 @@ func fromFaults(faults []*fault, err error) ([]error, error) {
 	}
 	return errs, nil
 }
-
-func isAny(err error, kinds ...error) bool {
-	return slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) })
-}

@@ -35,7 +35,7 @@ func forward[A, R any](ctx context.Context, f *forwarder, p petition[A, R], args
 		if err := f.Told(ctx, f.m.cfg.Self.ID); err != nil {
 			return result, fmt.Errorf("%w: the change is stored, but this broker has not heard of it: %w", base.ErrOutcomeUnknown, err)
 		}
-	case isAny(err, base.ErrTopicExists, base.ErrInvalidUpdateVersion):
+	case base.IsAny(err, base.ErrTopicExists, base.ErrInvalidUpdateVersion):
 		_ = f.Told(ctx, f.m.cfg.Self.ID) // the caller may look for what it lost to
 	}
 	return result, err
@@ -84,12 +84,12 @@ func persist[A, R any](ctx context.Context, f *forwarder, p petition[A, R], args
 func (f *forwarder) mayPass(err error, traits trait) bool {
 	st, _ := f.m.look()
 	switch {
-	case errors.Is(err, base.ErrClosed), !st.company && isAny(err, base.ErrStorage, base.ErrDiskFull):
+	case errors.Is(err, base.ErrClosed), !st.company && base.IsAny(err, base.ErrStorage, base.ErrDiskFull):
 		return false // no other controller can do better
 	case errors.Is(err, base.ErrOutcomeUnknown):
 		return traits&repeatable != 0
 	}
-	return isAny(err, base.ErrNotController, base.ErrStaleControllerEpoch, base.ErrNetwork)
+	return base.IsAny(err, base.ErrNotController, base.ErrStaleControllerEpoch, base.ErrNetwork)
 }
 
 // pause waits for news, or longer with each try.

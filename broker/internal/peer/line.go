@@ -90,7 +90,7 @@ func call[R, A any](ctx context.Context, l *line, e errand, args A) (result R, e
 
 func linkFailure(ctx context.Context, err error) error {
 	switch {
-	case isAny(err, base.ErrClosed, base.ErrNetwork):
+	case base.IsAny(err, base.ErrClosed, base.ErrNetwork):
 		return err
 	case errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil:
 		return fmt.Errorf("%w: %w", base.ErrNetwork, base.ErrTimeout)

@@ -101,7 +101,7 @@ func (m *Member) Start(engine metadata.Authority, control metadata.Peer) {
 	close(m.started)
 	m.running.Go(func() {
 		err := engine.Ready(m.life)
-		if isAny(err, base.ErrInconsistentClusterID, base.ErrDuplicateBrokerID) {
+		if base.IsAny(err, base.ErrInconsistentClusterID, base.ErrDuplicateBrokerID) {
 			// To keep trying would take the id from its owner at the owner's next restart.
 			_ = m.refuse(err)
 		}

@@ -122,7 +122,7 @@ func CoordinatorError(err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, base.ErrNotLeader), errors.Is(err, base.ErrFencedLeaderEpoch), errors.Is(err, base.ErrNotCoordinator), errors.Is(err, base.ErrClosed):
+	case base.IsAny(err, base.ErrNotLeader, base.ErrFencedLeaderEpoch, base.ErrNotCoordinator, base.ErrClosed):
 		return fmt.Errorf("%w: %w", base.ErrNotCoordinator, err)
 	}
 	return fmt.Errorf("%w: %w", base.ErrCoordinatorNotAvailable, err)

@@ -2,7 +2,6 @@ package txn
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -18,7 +17,7 @@ type idRange struct{ next, end int64 }
 // NewProducerID returns an id that nobody has had. Its errors are fit for a client.
 func (c *Coordinator) NewProducerID(ctx context.Context) (int64, error) {
 	id, err := c.takeID(ctx)
-	if err == nil || errors.Is(err, base.ErrDiskFull) || errors.Is(err, base.ErrStorage) || errors.Is(err, base.ErrUnknownServer) {
+	if err == nil || base.IsAny(err, base.ErrDiskFull, base.ErrStorage, base.ErrUnknownServer) {
 		return id, err
 	}
 	return id, fmt.Errorf("%w: reserve producer ids: %w", base.ErrCoordinatorLoading, err)

@@ -7,8 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/consumer/internal/fetch"
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/metadata"
 )
 
 // ProtocolType is what consumers call themselves when they join a group.
@@ -45,7 +45,7 @@ func ReadMember(joined kmsg.JoinGroupResponseMember) (Member, error) {
 		m.Generation = int32(binary.BigEndian.Uint32(s.UserData))
 	}
 	for _, t := range s.OwnedPartitions {
-		m.Owned = appendTopic(m.Owned, t.Topic, t.Partitions)
+		m.Owned = metadata.AppendPartitions(m.Owned, t.Topic, t.Partitions)
 	}
 	return m, nil
 }
@@ -67,27 +67,16 @@ func DecodeShare(encoded []byte) ([]partition, error) {
 	}
 	var share []partition
 	for _, t := range a.Topics {
-		share = appendTopic(share, t.Topic, t.Partitions)
+		share = metadata.AppendPartitions(share, t.Topic, t.Partitions)
 	}
-	slices.SortFunc(share, fetch.Compare)
+	slices.SortFunc(share, metadata.ComparePartitions)
 	return slices.Compact(share), nil
-}
-
-func appendTopic(to []partition, topic string, numbers []int32) []partition {
-	for _, p := range numbers {
-		to = append(to, partition{Topic: topic, Partition: p})
-	}
-	return to
 }
 
 func byTopic(sorted []partition) []kmsg.ConsumerMemberAssignmentTopic {
 	var topics []kmsg.ConsumerMemberAssignmentTopic
-	for _, tp := range sorted {
-		if len(topics) == 0 || topics[len(topics)-1].Topic != tp.Topic {
-			topics = append(topics, kmsg.ConsumerMemberAssignmentTopic{Topic: tp.Topic})
-		}
-		last := &topics[len(topics)-1]
-		last.Partitions = append(last.Partitions, tp.Partition)
+	for topic, numbers := range metadata.ByTopic(sorted) {
+		topics = append(topics, kmsg.ConsumerMemberAssignmentTopic{Topic: topic, Partitions: numbers})
 	}
 	return topics
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"maps"
 	"slices"
+
+	"github.com/rillog/rillog/internal/metadata"
 )
 
 // Assign adds partitions, at their committed offsets where they have one. The
@@ -54,7 +56,7 @@ func (f *Fetcher) Unassign(keys []Key) {
 func (f *Fetcher) Assignment() []Key {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return slices.SortedFunc(maps.Keys(f.cursors), Compare)
+	return slices.SortedFunc(maps.Keys(f.cursors), metadata.ComparePartitions)
 }
 
 // Settle says which Shape of the view the assignment is complete for, or -1 for none.

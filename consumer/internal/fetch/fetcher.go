@@ -5,7 +5,6 @@
 package fetch
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -20,11 +19,6 @@ import (
 
 // Key names a partition.
 type Key = metadata.TopicPartition
-
-// Compare orders partitions by topic and number.
-func Compare(a, b Key) int {
-	return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
-}
 
 // Start is a place in a partition.
 type Start struct {

@@ -11,6 +11,7 @@ import (
 	"github.com/rillog/rillog/consumer/internal/fetch"
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/metadata"
 )
 
 // ErrRebalanced is the kind of every refusal of a commit by a group that has moved on.
@@ -36,7 +37,7 @@ func (m *Member) Stored(ctx context.Context, keys []fetch.Key) (map[fetch.Key]fe
 	}
 	req := kmsg.NewPtrOffsetFetchRequest()
 	req.Group, req.RequireStable = m.cfg.Group, true
-	for _, key := range slices.SortedFunc(slices.Values(keys), fetch.Compare) {
+	for _, key := range slices.SortedFunc(slices.Values(keys), metadata.ComparePartitions) {
 		if n := len(req.Topics); n == 0 || req.Topics[n-1].Topic != key.Topic {
 			req.Topics = append(req.Topics, kmsg.OffsetFetchRequestTopic{Topic: key.Topic})
 		}
@@ -141,7 +142,7 @@ func (m *Member) current(ctx context.Context, marks []fetch.Mark) ([]fetch.Mark,
 	if len(marks) == 0 {
 		return nil, nil
 	}
-	slices.SortFunc(marks, func(a, b fetch.Mark) int { return fetch.Compare(a.Key, b.Key) })
+	slices.SortFunc(marks, func(a, b fetch.Mark) int { return metadata.ComparePartitions(a.Key, b.Key) })
 	topics := make([]string, len(marks))
 	for i, mark := range marks {
 		topics[i] = mark.Key.Topic

@@ -12,6 +12,7 @@ import (
 	"github.com/rillog/rillog/consumer/internal/fetch"
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/metadata"
 )
 
 // Run joins the group, and joins again whenever it must, until ctx ends.
@@ -55,7 +56,7 @@ func transient(err error) bool {
 
 // outdated reports an answer which says that the group has moved on.
 func outdated(err error) bool {
-	return errors.Is(err, base.ErrRebalanceInProgress) || errors.Is(err, base.ErrIllegalGeneration) || errors.Is(err, base.ErrUnknownMemberID)
+	return base.IsAny(err, base.ErrRebalanceInProgress, base.ErrIllegalGeneration, base.ErrUnknownMemberID)
 }
 
 // turn takes the member through one generation.
@@ -94,7 +95,7 @@ func (m *Member) turn(ctx context.Context) error {
 
 func without(keys, sorted []fetch.Key) []fetch.Key {
 	return slices.DeleteFunc(slices.Clone(keys), func(key fetch.Key) bool {
-		_, found := slices.BinarySearchFunc(sorted, key, fetch.Compare)
+		_, found := slices.BinarySearchFunc(sorted, key, metadata.ComparePartitions)
 		return found
 	})
 }
@@ -135,7 +136,7 @@ func (m *Member) takeUp(ctx context.Context, keys []fetch.Key) error {
 		m.fetcher.Unassign(keys)
 		return hookError{err}
 	}
-	m.owned = slices.SortedFunc(slices.Values(slices.Concat(m.owned, keys)), fetch.Compare)
+	m.owned = slices.SortedFunc(slices.Values(slices.Concat(m.owned, keys)), metadata.ComparePartitions)
 	return nil
 }
 

@@ -1,0 +1,35 @@
+// Package conf reads the text of settings, for brokers, topics and clients alike.
+package conf
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+)
+
+// List splits a value at sep, trims the items and leaves out the empty ones.
+func List(value, sep string) (items []string) {
+	for item := range strings.SplitSeq(value, sep) {
+		if item = strings.TrimSpace(item); item != "" {
+			items = append(items, item)
+		}
+	}
+	return items
+}
+
+// CommaList is List for the usual separator.
+func CommaList(value string) []string { return List(value, ",") }
+
+// WholeNumber parses a number within bounds. Its error continues a sentence that names the setting.
+func WholeNumber(value string, lowest, highest int64) (int64, error) {
+	n, err := strconv.ParseInt(value, 10, 64)
+	switch {
+	case err == nil && n >= lowest && n <= highest:
+		return n, nil
+	case highest == math.MaxInt64:
+		return 0, fmt.Errorf("must be a whole number, %d or more", lowest)
+	default:
+		return 0, fmt.Errorf("must be a whole number from %d to %d", lowest, highest)
+	}
+}
