@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/internal/base"
@@ -146,59 +145,4 @@ func (r *reign) checkLife(from metadata.Life) error {
 		return fmt.Errorf("%w: life %d of broker %d is over", base.ErrStaleBrokerEpoch, from.Epoch, from.ID)
 	}
 	return fmt.Errorf("%w: life %d of broker %d is over, or the controller has yet to see it", base.ErrBrokerNotAvailable, from.Epoch, from.ID)
-}
-
-// handoverPatience is how long a broker that steps back waits for the others to hear of it.
-const handoverPatience = retryInterval
-
-type setStanding struct {
-	from     metadata.Life
-	standing metadata.Standing
-}
-
-func (e setStanding) run(r *reign) (none, condition, error) {
-	c := r.cluster
-	if e.standing < metadata.Active || e.standing > metadata.Impaired {
-		return none{}, nil, fmt.Errorf("%w: unknown standing %d", base.ErrInvalidRequest, e.standing)
-	}
-	if err := r.checkLife(e.from); err != nil {
-		return none{}, nil, err
-	}
-	// A lone broker has nobody to hand over to, and its disk may be full.
-	if e.standing == metadata.Stopping && len(c.known) == 1 {
-		return none{}, nil, nil
-	}
-	if now := c.roster[e.from.ID].standing; now != e.standing && now != metadata.Stopping {
-		b, _ := c.member(e.from.ID)
-		if err := r.put(metadata.RegistrationKey(b.ID), metadata.Encode(metadata.NewRegistration(b, e.standing, c.known[b.ID].ReplacedIn))); err != nil {
-			return none{}, nil, err
-		}
-		r.brokersChanged()
-	}
-	var since time.Time
-	return none{}, func() (bool, error) {
-		if since.IsZero() {
-			if r.hasBacklog() || r.stalledWith(e.from.ID) {
-				return false, nil
-			}
-			since = time.Now()
-		}
-		for _, o := range r.outboxes {
-			if !o.idle() && time.Since(since) < handoverPatience {
-				r.startRetryTimer() // so that this is asked again
-				return false, nil
-			}
-		}
-		return true, nil
-	}, nil
-}
-
-// stalledWith reports whether a partition that the broker leads awaits a commit that failed.
-func (r *reign) stalledWith(broker int32) bool {
-	for p := range r.stalled {
-		if _, changed := r.decide(p); changed && p.state.Leader == broker {
-			return true
-		}
-	}
-	return false
 }

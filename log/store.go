@@ -7,10 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"maps"
 	"path/filepath"
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -66,28 +63,6 @@ type Store struct {
 	stopCommits                    chan struct{}
 	committer, maintainer          sync.WaitGroup
 	closed                         *task
-}
-
-// task is work that others wait for. err is set before done is closed.
-type task struct {
-	done chan struct{}
-	err  error
-}
-
-func newTask() *task { return &task{done: make(chan struct{})} }
-
-func (t *task) finish(err error) {
-	t.err = err
-	close(t.done)
-}
-
-func (t *task) wait(ctx context.Context) error {
-	select {
-	case <-t.done:
-		return t.err
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
 }
 
 // Open opens or creates a store, and recovers it after a crash. It fails with
@@ -174,118 +149,6 @@ func (s *Store) syncDir(dir string) error {
 		return s.fail(err)
 	}
 	return err
-}
-
-func (s *Store) allLogs() []*Log {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.SortedFunc(maps.Values(s.logs), func(a, b *Log) int { return cmp.Compare(a.id, b.id) })
-}
-
-// Names lists the logs that have been written, in order of name.
-func (s *Store) Names() []string {
-	var names []string
-	for _, l := range s.allLogs() {
-		l.mu.Lock()
-		if l.m.revision > 0 && l.m.chore < choreDrop {
-			names = append(names, l.name)
-		}
-		l.mu.Unlock()
-	}
-	slices.Sort(names)
-	return names
-}
-
-// Log opens the named log, which takes no space until it is first written.
-// Opening it again gives the same Log, with the new Config. Names that differ
-// only by case are refused, since some file systems would give them one directory.
-func (s *Store) Log(ctx context.Context, name string, cfg Config) (*Log, error) {
-	cfg, err := cfg.withDefaults()
-	if err = errors.Join(err, checkName(name)); err != nil {
-		return nil, err
-	}
-	for {
-		l, err := s.lookUp(name, cfg)
-		if err != nil {
-			return nil, err
-		}
-		err = l.exclusively(ctx, func() error { return l.attach(name, cfg) })
-		if err == nil {
-			return l, nil
-		}
-		if !errors.Is(err, errRemoved) {
-			return nil, err
-		}
-	}
-}
-
-func (s *Store) lookUp(name string, cfg Config) (*Log, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.closing.Load() {
-		return nil, rillog.ErrClosed
-	}
-	l := s.logs[strings.ToLower(name)]
-	if l == nil {
-		l = s.adopt(manifest{id: s.nextID, name: name, owner: cfg.Owner})
-	}
-	return l, nil
-}
-
-// attach readies a log for the caller of Store.Log.
-func (l *Log) attach(name string, cfg Config) error {
-	if l.m.chore == choreDrop {
-		return cmp.Or(l.settle(), errRemoved)
-	}
-	if name != l.name {
-		return fmt.Errorf("%w: log name %q differs only by case from %q", rillog.ErrInvalidConfig, name, l.name)
-	}
-	if cfg.Owner != l.m.owner {
-		return fmt.Errorf("%w: %s belongs to %q, not %q", base.ErrInconsistentTopicID, l.dir, l.m.owner, cfg.Owner)
-	}
-	if cfg.optedOut() && !l.cfg.optedOut() {
-		// From now on every write counts as safe from a crash of the process, so none may be only in memory.
-		if err := l.awaitRound(); err != nil {
-			return err
-		}
-	}
-	l.mu.Lock()
-	l.cfg = cfg
-	l.mu.Unlock()
-	if err := l.load(); err != nil {
-		return err
-	}
-	// Reading needs neither, and the next change tries again.
-	if err := cmp.Or(l.settle(), l.applyFlushPolicy()); !vfs.IsFull(err) {
-		return err
-	}
-	return nil
-}
-
-// awaitRound waits for the last commit that the log has a part in. It needs the token.
-func (l *Log) awaitRound() error {
-	l.store.mu.Lock()
-	r := l.round
-	l.store.mu.Unlock()
-	if r == nil {
-		return nil
-	}
-	return l.store.await(r)
-}
-
-// Remove deletes a log and its files, even if it is damaged. Removing a log
-// that does not exist is no error. Its Log fails with [rillog.ErrClosed] afterwards.
-func (s *Store) Remove(ctx context.Context, name string) error {
-	s.mu.Lock()
-	l := s.logs[strings.ToLower(name)]
-	s.mu.Unlock()
-	if l == nil || l.name != name {
-		return s.Err()
-	}
-	if err := l.change(ctx, l.drop); !errors.Is(err, errRemoved) {
-		return err
-	}
-	return nil
 }
 
 // Close makes everything durable and releases the directory. If ctx ends first,

@@ -2,66 +2,13 @@ package queue
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
-
-	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/base"
 )
 
-const (
-	// patrolInterval is how often the scheduler looks for what is overdue, while anything can be.
-	patrolInterval = time.Second
-	// oversizeRest is the wait of a job that no topic will take a copy of.
-	oversizeRest = time.Hour
-)
-
-// desk is what the scheduler keeps for a tenure. Only its goroutine touches it.
-type desk struct {
-	*tenure
-	book *book // nil until the state is loaded
-
-	// A started job is first in claimed, while its attempt is being recorded,
-	// then in cleared, until a worker is free, and then in runs.
-	claimed, cleared []*entry
-	runs             map[*entry]time.Time // when to give the handler up
-	copying          int
-
-	// writeBegan is zero unless a snapshot is being written.
-	writeBegan time.Time
-	// stalled says that the write is so slow that other partitions may have its workers.
-	stalled bool
-	// wakeAt has the times at which jobs that retry in place are due, in order.
-	wakeAt             []int64
-	wantsRoom          bool
-	isQuiet, isSettled bool
-}
-
-func (d *desk) admit(entries []*entry) {
-	for _, e := range entries {
-		if d.book.admit(e); e.retryAt > 0 {
-			d.wake(e.retryAt)
-		}
-	}
-	d.wantsRoom = true
-}
-
-func (d *desk) wake(at int64) {
-	i, _ := slices.BinarySearch(d.wakeAt, at)
-	d.wakeAt = slices.Insert(d.wakeAt, i, at)
-}
-
-func (d *desk) busy() bool { return !d.writeBegan.IsZero() }
-
-// taking reports whether the desk can start jobs now.
-func (d *desk) taking() bool { return d.book != nil && !d.busy() && d.reading.Err() == nil }
-
-// recordedAll reports whether all that has happened is durable.
-func (d *desk) recordedAll() bool {
-	return d.book == nil || !d.book.dirty && !d.busy() && d.copying == 0
-}
+// patrolInterval is how often the scheduler looks for what is overdue, while anything can be.
+const patrolInterval = time.Second
 
 // scheduler shares the workers among the partitions. It is one goroutine, which
 // never waits for I/O. Each partition has one snapshot being written at a time,
@@ -167,115 +114,6 @@ func (s *scheduler) patrol(now time.Time) {
 	}
 }
 
-// launch runs the handlers of the jobs whose attempts are durable.
-func (s *scheduler) launch(d *desk, now time.Time) {
-	launched := 0
-	for _, e := range d.cleared {
-		if d.reading.Err() != nil {
-			d.book.refund(e)
-		} else if s.running < s.w.cfg.Workers {
-			s.running++
-			d.runs[e] = now.Add(s.w.cfg.Timeout + linger)
-			go s.w.run.call(d.handling, s.w.cfg.Timeout, &e.job, e.attempt(), s.reporter(d, e))
-		} else {
-			break
-		}
-		launched++
-	}
-	d.cleared = slices.Delete(d.cleared, 0, launched)
-}
-
-// reporter returns what the handler's goroutine calls with its outcome.
-func (s *scheduler) reporter(d *desk, e *entry) func(*failure) {
-	deadline := d.runs[e] // tells this run from a later one of the same job
-	return func(f *failure) {
-		interrupted := f != nil && d.handling.Err() != nil
-		s.post(func() {
-			if s.running--; d.runs[e].Equal(deadline) {
-				s.conclude(d, e, f, interrupted)
-			} else {
-				s.stuck--
-			}
-		})
-	}
-}
-
-// abandon fails a job whose handler does not return. That keeps its worker, so goroutines stay bounded.
-func (s *scheduler) abandon(d *desk, e *entry) {
-	s.stuck++
-	s.w.logger.Error("queue gave up a handler that ignores its context", "job", e.job.id, "stuck", s.stuck, "workers", s.w.cfg.Workers)
-	s.conclude(d, e, &failure{text: fmt.Sprintf("timed out after %v, and the handler did not return", s.w.cfg.Timeout)}, d.handling.Err() != nil)
-}
-
-func (s *scheduler) abandonAll(d *desk) {
-	for e := range d.runs {
-		s.abandon(d, e)
-	}
-}
-
-func (s *scheduler) conclude(d *desk, e *entry, f *failure, interrupted bool) {
-	delete(d.runs, e)
-	switch {
-	case f == nil:
-		d.book.end(e)
-	case interrupted || d.writing.Err() != nil:
-		d.book.refund(e)
-	case f.permanent || e.attempt() >= s.w.cfg.MaxAttempts:
-		s.bury(d, e, f.text)
-	default:
-		s.retry(d, e, f)
-	}
-}
-
-func (s *scheduler) retry(d *desk, e *entry, f *failure) {
-	delay, now := f.delay, s.w.wall()
-	if !f.directed {
-		delay = s.w.cfg.backoff(e.attempt())
-	}
-	s.w.logger.Warn("job failed, and will be retried", "job", e.job.id, "attempt", e.attempt(), "after", delay, "error", f.text)
-	job := e.job
-	job.attempts, job.due = e.attempt(), dueAfter(now, delay)
-	// A job that another client made too large might not fit back into the jobs topic.
-	if len(job.key) > 0 || job.size() > maxJobSize {
-		d.book.rest(e, job.due)
-		d.wake(job.due)
-		return
-	}
-	s.copyOut(d, e, job.onward(s.w.names, now))
-}
-
-func (s *scheduler) bury(d *desk, e *entry, cause string) {
-	s.w.logger.Error("job failed, and goes to the dead letters", "job", e.job.id, "attempts", e.attempt(), "error", cause)
-	job := e.job
-	job.attempts = e.attempt()
-	s.copyOut(d, e, job.buried(s.w.names, s.w.wall(), cause))
-}
-
-// copyOut ends a job once its copy is durable. A crash in between leaves both.
-func (s *scheduler) copyOut(d *desk, e *entry, rec rillog.Record) {
-	d.book.move(e, leaving)
-	d.copying++
-	d.spawn(func() error {
-		err := persist(d.writing, d.logger, "move a failed job", func() error {
-			_, err := d.producer.Send(d.writing, rec)
-			return err
-		})
-		if err != nil && !errors.Is(err, base.ErrRecordTooLarge) {
-			return err
-		}
-		s.post(func() {
-			if d.copying--; err == nil {
-				d.book.end(e)
-				return
-			}
-			s.w.logger.Error("failed job is too large to move, and stays where it is", "job", e.job.id, "error", err)
-			d.book.rest(e, dueAfter(s.w.wall(), oversizeRest))
-			d.wake(e.retryAt)
-		})
-		return nil
-	})
-}
-
 // isolate reports whether a suspect is ready, in which case no other job may
 // start. It starts the suspect once the others have finished.
 func (s *scheduler) isolate(wall int64) bool {
@@ -299,14 +137,6 @@ func (s *scheduler) isolate(wall int64) bool {
 		}
 	}
 	return false
-}
-
-// promised reports whether the desk has started jobs whose handlers are yet to run.
-func (d *desk) promised() bool { return len(d.claimed)+len(d.cleared) > 0 }
-
-func (d *desk) claim(e *entry) {
-	d.book.start(e)
-	d.claimed = append(d.claimed, e)
 }
 
 // share gives the free workers to the desks in turn.

@@ -5,10 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"log/slog"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -24,8 +22,6 @@ const (
 	clientID = "rillog-queue"
 	// fetchBytes bounds what is read ahead in each partition.
 	fetchBytes = 256 << 10
-	// missingTopicPatience is how long a topic may be unknown before it counts as deleted.
-	missingTopicPatience = 15 * time.Second
 )
 
 // site reaches the topics of one queue. It asks about one partition at a time,
@@ -157,36 +153,4 @@ func sendAll(ctx context.Context, p *producer.Producer, records []rillog.Record)
 		}
 	}
 	return known
-}
-
-// persist calls try until it succeeds, ctx ends, or it fails in a way that time will not mend.
-func persist(ctx context.Context, logger *slog.Logger, what string, try func() error) error {
-	var missingSince time.Time
-	for failures := 1; ; failures++ {
-		err := try()
-		if err == nil {
-			return nil
-		}
-		if !errors.Is(err, base.ErrUnknownTopicOrPartition) || missingSince.IsZero() {
-			missingSince = time.Now()
-		}
-		if ctx.Err() != nil || !mayPass(err) || time.Since(missingSince) > missingTopicPatience {
-			return fmt.Errorf("%s: %w", what, err)
-		}
-		logger.Warn("queue will try again to "+what, "error", err)
-		if !pause(ctx, failures) {
-			return fmt.Errorf("%s: %w", what, err)
-		}
-	}
-}
-
-func mayPass(err error) bool {
-	return !errors.Is(err, base.ErrClosed) && (base.Retriable(err) || base.IsAny(err,
-		base.ErrOutcomeUnknown, base.ErrTimeout, base.ErrBufferFull, base.ErrDiskFull, base.ErrStorage, base.ErrCorrupt,
-		base.ErrOffsetOutOfRange, base.ErrUnknownServer, rillog.ErrRebalanced))
-}
-
-// pause waits longer after each failure, and reports false if ctx has ended.
-func pause(ctx context.Context, failures int) bool {
-	return chans.Sleep(ctx, min(5*time.Millisecond<<min(failures, 10), time.Second))
 }

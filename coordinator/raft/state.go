@@ -10,40 +10,6 @@ import (
 	"github.com/rillog/rillog/internal/base"
 )
 
-type op uint8
-
-const (
-	// opBarrier changes nothing. That it commits proves a quorum.
-	opBarrier op = iota + 1
-	// opLead is a new leader's first command.
-	opLead
-	opJoin
-	// opEnd ends sessions that closed or fell silent.
-	opEnd
-	opCommit
-	opResign
-)
-
-// token names one call of one run of a node, however often it is sent.
-type token struct {
-	Run    string
-	Serial uint64
-}
-
-// command is an entry of the log.
-type command struct {
-	Op op
-	// Ticket is the leader's, to find who waits for this entry. Token is the caller's.
-	Ticket token
-	Token  token
-
-	Node     nodeName             `codec:",omitempty"` // opJoin
-	Member   coordinator.Member   `codec:",omitempty"` // opJoin
-	Sessions []int64              `codec:",omitempty"` // opEnd, by epoch
-	Epoch    int32                `codec:",omitempty"` // opCommit and opResign
-	Changes  []coordinator.Change `codec:",omitempty"` // opCommit
-}
-
 // state is what the nodes agree on. Its methods read no clock, and nothing in
 // them depends on the order of a map.
 type state struct {

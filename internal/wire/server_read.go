@@ -1,0 +1,150 @@
+package wire
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/pool"
+)
+
+func (c *serverConn) readRequests() {
+	defer close(c.pending)
+	for c.life.Err() == nil {
+		var h handled
+		if err := c.readRequest(&h); err != nil {
+			c.release(h, false)
+			c.end(err)
+			return
+		}
+		c.pending <- h // the writer drains it, whatever happens
+	}
+}
+
+// readRequest reads and handles one request. If it fails, h still says what to release.
+func (c *serverConn) readRequest(h *handled) (err error) {
+	defer contain(&err)
+	s := c.server
+	size, err := c.readHead()
+	if err != nil {
+		return err
+	}
+	version := int16(binary.BigEndian.Uint16(c.head[6:]))
+	h.key, h.id = int16(binary.BigEndian.Uint16(c.head[4:])), int32(binary.BigEndian.Uint32(c.head[8:]))
+	if limit := s.limits.frameBytes(h.key, c.peer); size > limit {
+		return fmt.Errorf("%w: a %s of %d bytes is over the limit of %d (socket.request.max.bytes, queued.max.request.bytes)",
+			errMalformed, kmsg.NameForKey(h.key), size, limit)
+	}
+	size -= fixedHeader
+	if c.probation != nil && h.key != kmsg.ApiVersions.Int16() {
+		if !isFromBroker(h.key) {
+			return errTooMany
+		}
+		c.probation.Stop()
+	}
+
+	req := kmsg.RequestForKey(h.key)
+	if base.IsPrivate(h.key) {
+		req = &base.Private{Kind: h.key}
+	}
+	lowest, highest, served := s.versions.Versions(h.key)
+	if served && h.key == kmsg.ApiVersions.Int16() && version > highest {
+		h.reply = offerVersions(s.versions[h.key])
+		if _, err := c.reader.Discard(int(size)); err != nil {
+			return fmt.Errorf("%w: %w", errHungUp, err)
+		}
+		return nil
+	}
+	if req == nil || !served || version < lowest || version > highest {
+		return fmt.Errorf("%w: %s (key %d) version %d", base.ErrUnsupportedVersion, kmsg.NameForKey(h.key), h.key, version)
+	}
+	req.SetVersion(version)
+	if err := c.readBody(h, req, size); err != nil {
+		return err
+	}
+	c.idle.Reset(s.limits.Idle)
+	if h.query = isQuery(h.key); h.query {
+		c.queries <- struct{}{} // the writer frees a place, whatever happens
+	}
+	h.reply = s.handler.Handle(c.life, c.from, req)
+	h.frame.Release() // the batches are in the log
+	h.frame = nil
+	return nil
+}
+
+// readHead judges the size alone, so that a client of another protocol is not kept waiting.
+func (c *serverConn) readHead() (size int64, err error) {
+	if err := c.read(c.head[:4]); err != nil {
+		return 0, err
+	}
+	size = int64(int32(binary.BigEndian.Uint32(c.head[:])))
+	if limit := c.server.limits.RequestBytes; size < fixedHeader || size > limit {
+		refusal := fmt.Errorf("%w: its size is %d, and socket.request.max.bytes is %d", errMalformed, size, limit)
+		if size < fixedHeader || size > ControlBytes || !c.peer {
+			return 0, refusal
+		}
+		// It may be a command, but only if its key follows at once.
+		defer time.AfterFunc(probation, func() { c.end(refusal) }).Stop()
+	}
+	return size, c.read(c.head[4:])
+}
+
+func (c *serverConn) readBody(h *handled, req kmsg.Request, size int64) error {
+	// Handlers may keep the bytes of other requests, such as a member's metadata.
+	reuse := h.key == kmsg.Produce.Int16()
+	frameCost, decodedCost := size, decodedLimit(h.key, size)
+	if reuse {
+		frameCost = pool.Capacity(size)
+	}
+	if err := c.payer(h.key).reserve(c.life, frameCost+decodedCost); err != nil {
+		return err
+	}
+	h.held = frameCost + decodedCost
+	var frame []byte
+	if reuse {
+		h.frame = pool.Get(size)
+		frame = h.frame.Bytes[:size:size]
+	} else {
+		frame = make([]byte, size)
+	}
+	if err := c.read(frame); err != nil {
+		return err
+	}
+	clientID, body, err := splitRequest(frame, req.IsFlexible())
+	if err != nil {
+		return err
+	}
+	if c.from.ClientID != string(clientID) {
+		c.from.ClientID = string(clientID)
+	}
+	cost, err := c.server.decoder.decode(c.life, req, body)
+	if err != nil {
+		return err
+	}
+	c.payer(h.key).release(decodedCost-cost, false)
+	h.held = frameCost + cost
+	return nil
+}
+
+func (c *serverConn) read(p []byte) error {
+	if _, err := io.ReadFull(c.reader, p); err != nil {
+		return fmt.Errorf("%w: %w", errHungUp, err)
+	}
+	return nil
+}
+
+// offerVersions answers an ApiVersions that is too new to read, in the one
+// form that every client knows: version 0.
+func offerVersions(ours kmsg.ApiVersionsResponseApiKey) base.Reply {
+	return func(context.Context) (kmsg.Response, error) {
+		resp := kmsg.NewPtrApiVersionsResponse()
+		resp.ErrorCode = base.ErrUnsupportedVersion.Code()
+		resp.ApiKeys = append(resp.ApiKeys, ours)
+		return resp, nil
+	}
+}

@@ -1,0 +1,74 @@
+package partition
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/batch"
+	"github.com/rillog/rillog/internal/metadata"
+)
+
+// admit applies the leader's rules to a batch, and settles its timestamps.
+func admit(req metadata.Append, cfg *metadata.TopicConfig, now int64, coder *batch.Coder) (batch.Batch, error) {
+	if batch.Legacy(req.Batches) {
+		return nil, fmt.Errorf("%w: only version 2 record batches are accepted", base.ErrInvalidRecord)
+	}
+	if size := int64(len(req.Batches)); size > cfg.MaxMessageBytes {
+		return nil, fmt.Errorf("%w: the batch has %d bytes, and max.message.bytes is %d", base.ErrRecordTooLarge, size, cfg.MaxMessageBytes)
+	}
+	b, rest, err := batch.Next(req.Batches)
+	if errors.Is(err, batch.ErrShort) || err == nil && len(rest) > 0 {
+		return nil, fmt.Errorf("%w: a partition takes exactly one whole batch in a request", base.ErrInvalidRecord)
+	}
+	if err == nil {
+		err = b.Verify()
+	}
+	if err != nil {
+		return nil, err
+	}
+	_, hasHorizon := b.DeleteHorizon()
+	switch producer := b.Producer(); {
+	case b.Control() || hasHorizon:
+		return nil, fmt.Errorf("%w: the batch has a flag that only brokers set", base.ErrInvalidRecord)
+	case b.Transactional() && producer.ID < 0:
+		return nil, fmt.Errorf("%w: a transactional batch needs a producer id", base.ErrInvalidTxnState)
+	case producer.ID >= 0 && (producer.Sequence < 0 && !req.Internal || producer.Epoch < 0):
+		return nil, fmt.Errorf("%w: producer %d gave a negative sequence number or epoch", base.ErrInvalidRecord, producer.ID)
+	}
+	if b.LogAppendTime() {
+		b.SetMaxTimestamp(b.MaxTimestamp(), false) // or it would hide the records' own timestamps
+	}
+	contents, err := coder.Inspect(b)
+	if err != nil {
+		return nil, err
+	}
+	if cfg.Compact && contents.Keyless {
+		return nil, fmt.Errorf("%w: every record in a compacted topic needs a key", base.ErrInvalidRecord)
+	}
+	if cfg.LogAppendTime {
+		b.SetMaxTimestamp(now, true)
+		return b, nil
+	}
+	if contents.Latest != b.MaxTimestamp() {
+		b.SetMaxTimestamp(contents.Latest, false)
+	}
+	if req.Internal {
+		return b, nil
+	}
+	return b, checkTimestamps(contents, cfg, now)
+}
+
+func checkTimestamps(c batch.Contents, cfg *metadata.TopicConfig, now int64) error {
+	switch {
+	case c.Earliest < -1:
+		return fmt.Errorf("%w: a record is dated before 1970", base.ErrInvalidTimestamp)
+	case c.Latest-now > cfg.TimestampAfterMaxMs:
+		return fmt.Errorf("%w: a record is dated %d ms ahead, and message.timestamp.after.max.ms is %d",
+			base.ErrInvalidTimestamp, c.Latest-now, cfg.TimestampAfterMaxMs)
+	case c.Earliest >= 0 && now-c.Earliest > cfg.TimestampBeforeMaxMs:
+		return fmt.Errorf("%w: a record is dated %d ms back, and message.timestamp.before.max.ms is %d",
+			base.ErrInvalidTimestamp, now-c.Earliest, cfg.TimestampBeforeMaxMs)
+	}
+	return nil
+}

@@ -1,0 +1,82 @@
+package producer
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/rillog/rillog/internal/chans"
+)
+
+// flush counts the batches that one Flush still waits for.
+type flush struct {
+	left int
+	done chan struct{}
+}
+
+// countDown reports whether that was the last batch.
+func (f *flush) countDown() bool {
+	if f.left--; f.left == 0 {
+		close(f.done)
+	}
+	return f.left == 0
+}
+
+// Flush sends what is lingering, and waits until every record accepted before
+// the call has its outcome and its callback has returned. Called from a
+// callback, it waits for the outcomes only.
+//
+// Failures go to callbacks. Flush returns the first failure of a record that
+// was sent without one, unless another Flush had returned it before this call.
+func (p *Producer) Flush(ctx context.Context) error {
+	p.mu.Lock()
+	err, unheard := p.refusal, p.unheard
+	p.mu.Unlock()
+	if err == nil {
+		err = p.flush(ctx)
+	}
+	if err == nil {
+		err = p.read(unheard)
+	}
+	if err != nil {
+		return fmt.Errorf("flush: %w", err)
+	}
+	return nil
+}
+
+func (p *Producer) flush(ctx context.Context) error {
+	p.mu.Lock()
+	f := &flush{left: len(p.active), done: make(chan struct{})}
+	if f.left == 0 {
+		close(f.done)
+	}
+	for _, part := range p.active {
+		last := part.queue[len(part.queue)-1]
+		last.flushes = append(last.flushes, f)
+	}
+	p.flushing++
+	p.offerAll()
+	p.unlock()
+
+	err := chans.Await(ctx, f.done)
+
+	p.mu.Lock()
+	p.flushing--
+	p.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	return p.awaitCallbacks(ctx)
+}
+
+// report holds the first failure that no callback or Send was there to hear.
+// Every Flush and Close that began before it was read shares it.
+type report struct{ err error }
+
+func (p *Producer) read(r *report) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if r.err != nil && r == p.unheard {
+		p.unheard = new(report)
+	}
+	return r.err
+}
