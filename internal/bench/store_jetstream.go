@@ -160,17 +160,23 @@ func (j *jetStreamStore) read(ctx context.Context, visit func([]byte) bool) erro
 }
 
 func (j *jetStreamStore) readStream(ctx context.Context, name string, visit func([]byte) bool) (more bool, err error) {
-	stream, err := j.js.Stream(ctx, name)
-	if err != nil {
-		return false, err
-	}
-	left := stream.CachedInfo().State.Msgs
-	if left == 0 {
-		return true, nil
-	}
-	ordered, err := stream.OrderedConsumer(ctx, jetstream.OrderedConsumerConfig{})
-	if err != nil {
-		return false, err
+	var (
+		ordered jetstream.Consumer
+		left    uint64
+	)
+	// Soon after a kill, JetStream may leave these requests unanswered.
+	err = persist(ctx, func(ctx context.Context) error {
+		stream, err := j.js.Stream(ctx, name)
+		if err != nil {
+			return err
+		}
+		if left = stream.CachedInfo().State.Msgs; left > 0 {
+			ordered, err = stream.OrderedConsumer(ctx, jetstream.OrderedConsumerConfig{})
+		}
+		return err
+	})
+	if err != nil || left == 0 {
+		return err == nil, err
 	}
 	ended, over := make(chan bool, 1), false
 	consuming, err := ordered.Consume(func(msg jetstream.Msg) {
