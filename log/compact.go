@@ -47,7 +47,7 @@ func (l *Log) Compact(ctx context.Context, c Compaction, keep int64) error {
 		return nil
 	}
 	defer l.compacting.Store(false)
-	p := &pass{Compaction: c, log: l, now: l.store.wall(), latest: map[keyHash]int64{}, unended: map[int64]bool{}}
+	p := &pass{Compaction: c, log: l, now: l.store.wall(), latest: map[keyHash]int64{}, last: map[series]int64{}, unended: map[int64]bool{}}
 	p.held = l.tombstonesHeld.Load()
 	if !c.Now.IsZero() {
 		p.now = c.Now.UnixMilli()
@@ -70,6 +70,14 @@ func hashKey(key []byte) keyHash {
 	return keyHash(sum[:len(keyHash{})])
 }
 
+// series is a producer's markers, or its batches of records.
+type series struct {
+	producer int64
+	markers  bool
+}
+
+func seriesOf(b batch.Batch) series { return series{b.Producer().ID, b.Control()} }
+
 // pass is one compaction.
 type pass struct {
 	Compaction
@@ -82,8 +90,9 @@ type pass struct {
 	start, dirty int64
 	cfg          Config
 
-	// latest gives each key's last offset from dirty up to mapped.
+	// latest gives each key's last offset from dirty up to mapped, and last that of each series.
 	latest map[keyHash]int64
+	last   map[series]int64
 	mapped int64
 	// unended holds the producers with a batch kept since their last marker, across segments.
 	unended map[int64]bool
@@ -172,6 +181,7 @@ func (p *pass) mapKeys(ctx context.Context) error {
 		if len(p.latest) >= cmp.Or(p.MaxKeys, 1_000_000) {
 			return errMapFull
 		}
+		p.last[seriesOf(b)] = b.BaseOffset()
 		if p.mapped = b.NextOffset(); b.Control() || p.aborted(b) {
 			return nil
 		}
@@ -216,6 +226,10 @@ func (p *pass) batches(ctx context.Context, from, to int64, visit func(batch.Bat
 
 func (p *pass) aborted(b batch.Batch) bool { return p.Ledger != nil && p.Ledger.Aborted(b) }
 
+func (p *pass) producersLatest(b batch.Batch) bool {
+	return p.Ledger != nil && p.Ledger.Latest(b, p.last[seriesOf(b)] > b.BaseOffset())
+}
+
 // expired reports whether the batch's tombstones, or its marker, may go.
 func (p *pass) expired(b batch.Batch) bool {
 	horizon, set := b.DeleteHorizon()
@@ -230,7 +244,7 @@ func (p *pass) filter(b batch.Batch) (kept batch.Batch, err error) {
 	expired, horizon, id := p.expired(b), p.now+p.TombstoneAge.Milliseconds(), b.Producer().ID
 	if b.Control() {
 		// A marker outlives its transaction's records by as long as a tombstone lives.
-		needed := p.Ledger == nil || p.unended[id] || p.Ledger.Latest(b)
+		needed := p.Ledger == nil || p.unended[id] || p.producersLatest(b)
 		if delete(p.unended, id); needed {
 			return b, nil
 		}
@@ -249,7 +263,7 @@ func (p *pass) filter(b batch.Batch) (kept batch.Batch, err error) {
 			return r.Offset >= p.latest[hashKey(r.Key)] && (r.Value != nil || !expired)
 		})
 	}
-	if kept == nil && err == nil && p.Ledger != nil && p.Ledger.Latest(b) {
+	if kept == nil && err == nil && p.producersLatest(b) {
 		kept = b.Emptied() // a replica that copies this log learns the producer's sequence from it
 	}
 	if kept != nil && b.Transactional() {

@@ -132,33 +132,6 @@ func (l replicated) SetHooks(h replication.Hooks) {
 	l.hooks = h
 }
 
-func (l replicated) Summary() (summary []byte, end int64) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.m.summary, l.m.summaryEnd
-}
-
-func (l *Log) summarize() {
-	l.mu.Lock()
-	hook, current := l.hooks.Summarize, l.m.summaryEnd == l.m.end()
-	l.mu.Unlock()
-	if hook == nil || current {
-		return
-	}
-	summary, end := hook()
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	switch watermark := l.watermark.Load(); {
-	case end > l.m.end():
-		return
-	case end <= watermark:
-		l.m.fallback, l.m.fallbackEnd = nil, 0
-	case l.m.summaryEnd <= watermark:
-		l.m.fallback, l.m.fallbackEnd = l.m.summary, l.m.summaryEnd
-	}
-	l.m.summary, l.m.summaryEnd = summary, end
-}
-
 func (l *Log) advance(durable int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -32,12 +32,7 @@ func (l *Log) Truncate(ctx context.Context, end int64) error {
 		}
 		m.epochs = m.epochs[:epochIndex(m.epochs, end-1)+1]
 		m.compacted = min(m.compacted, end)
-		if m.fallbackEnd > end {
-			m.fallback, m.fallbackEnd = nil, 0
-		}
-		if m.summaryEnd > end {
-			m.summary, m.summaryEnd, m.fallback, m.fallbackEnd = m.fallback, m.fallbackEnd, nil, 0
-		}
+		l.cutSummary(&m, end)
 		l.watermark.Store(min(l.watermark.Load(), end))
 		return l.cut(m)
 	})

@@ -36,6 +36,22 @@ func (p replicated) Apply(ctx context.Context, leaderEpoch int32, s replication.
 		return err
 	}
 	defer p.unlockAppends()
+	return p.apply(ctx, leaderEpoch, s)
+}
+
+func (p replicated) Cut(ctx context.Context, judged replication.Position, s replication.Supply) error {
+	if err := p.lockAppends(ctx); err != nil {
+		return err
+	}
+	defer p.unlockAppends()
+	if end := p.log.Offsets().End; end != judged.End || p.log.EpochAt(end-1) != judged.LastEpoch {
+		return fmt.Errorf("%w: %v changed while its cut waited", base.ErrFencedLeaderEpoch, p.name)
+	}
+	return p.apply(ctx, judged.LeaderEpoch, s)
+}
+
+// apply needs appends held off.
+func (p replicated) apply(ctx context.Context, leaderEpoch int32, s replication.Supply) error {
 	p.mu.Lock()
 	role, err := p.role, errors.Join(p.retired, p.unwritable)
 	p.mu.Unlock()

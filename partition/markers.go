@@ -162,11 +162,24 @@ func (l ledger) Aborted(b batch.Batch) bool {
 	return aborted
 }
 
-func (l ledger) Latest(b batch.Batch) bool {
+// Latest counts only what is committed, since a cut may take the rest.
+func (l ledger) Latest(b batch.Batch, followed bool) bool {
 	l.p.mu.Lock()
 	defer l.p.mu.Unlock()
 	known := l.p.producers.byID[b.Producer().ID]
-	return known != nil && (known.marker == b.BaseOffset() || len(known.recent) > 0 && known.recent[len(known.recent)-1].first == b.BaseOffset())
+	if known == nil {
+		return false
+	}
+	marked := known.marker < l.p.watermark
+	if b.Control() {
+		return known.marker == b.BaseOffset() || !marked && !followed
+	}
+	for _, s := range slices.Backward(known.recent) {
+		if s.first < l.p.watermark {
+			return s.first == b.BaseOffset()
+		}
+	}
+	return !followed && b.Producer().Sequence >= 0 && (len(known.recent) > 0 || !marked)
 }
 
 func (l ledger) Cleaned(below int64) {

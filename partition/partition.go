@@ -98,7 +98,7 @@ func Open(ctx context.Context, store *log.Store, brokerID int32, role metadata.R
 	p.watermark = min(p.stored.Watermark(), l.Offsets().End)
 	p.adopt(role)
 	p.mu.Unlock()
-	p.stored.SetHooks(replication.Hooks{Synced: p.wake, Summarize: p.summarize})
+	p.stored.SetHooks(replication.Hooks{Synced: p.wake, Summarize: p.summarize, Recall: p.recall})
 	return replicated{p}, nil
 }
 

@@ -30,6 +30,16 @@ func (p *Partition) summarize() ([]byte, int64) {
 	return p.producers.encode(), p.producers.end
 }
 
+func (p *Partition) recall(start int64) []byte {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.producers.end < start {
+		return nil
+	}
+	earlier := p.producers.before(start)
+	return earlier.encode()
+}
+
 func (ps *producers) encode() (buf []byte) {
 	put := func(values ...int64) {
 		for _, v := range values {
@@ -93,8 +103,25 @@ func decodeProducers(summary []byte, end int64) (producers, bool) {
 // loadProducers starts from the summary, or without one from the log's start,
 // and replays the rest. It needs appends held off.
 func (p *Partition) loadProducers(ctx context.Context) error {
-	offsets, now := p.log.Offsets(), p.wall()
-	ps, _ := decodeProducers(p.stored.Summary())
+	for {
+		offsets := p.log.Offsets()
+		ps, err := p.replay(ctx, offsets)
+		if errors.Is(err, base.ErrOffsetOutOfRange) && p.log.Offsets().Start > offsets.Start {
+			continue // retention has overtaken the replay
+		}
+		if err != nil {
+			err = fmt.Errorf("%v cannot tell retries from new records: %w", p.name, err)
+		}
+		p.mu.Lock()
+		p.producers, p.unwritable = ps, err
+		p.mu.Unlock()
+		return err
+	}
+}
+
+func (p *Partition) replay(ctx context.Context, offsets log.Offsets) (ps producers, err error) {
+	now := p.wall()
+	ps, _ = decodeProducers(p.stored.Summary())
 	if ps.end < offsets.Start {
 		p.mu.Lock()
 		if p.producers.end >= offsets.Start {
@@ -103,7 +130,6 @@ func (p *Partition) loadProducers(ctx context.Context) error {
 		ps = ps.before(offsets.Start)
 		p.mu.Unlock()
 	}
-	var err error
 	for err == nil && ps.end < offsets.End {
 		var batches []byte
 		batches, err = p.log.Read(ctx, log.Range{From: ps.end, To: offsets.End, MaxBytes: 1 << 20})
@@ -111,12 +137,7 @@ func (p *Partition) loadProducers(ctx context.Context) error {
 			ps.record(b, now)
 		}
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.producers, p.unwritable = ps, nil; err != nil {
-		p.unwritable = fmt.Errorf("%v cannot tell retries from new records: %w", p.name, err)
-	}
-	return p.unwritable
+	return ps, err
 }
 
 // retryProducers repeats a replay that failed for another cause than damage, since that may have passed.

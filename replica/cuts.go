@@ -1,10 +1,8 @@
 package replica
 
 import (
-	"fmt"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/replication"
 )
 
@@ -25,20 +23,13 @@ type cut struct {
 // beginCut keeps the partition out of the reports until awaitsCut has seen the cut end.
 func (cs *copies) beginCut(c *copying, s replication.Supply) {
 	done, judged := make(chan error, 1), c.reported
-	c.cut = &cut{done: done}
+	c.cut, judged.LeaderEpoch = &cut{done: done}, c.epoch
 	cs.report(c)
 	cs.m.work.Go(func() {
 		cs.cutting <- struct{}{}
 		defer func() { <-cs.cutting }()
 		// Only Close interrupts this, so that no change to a log is left half known.
-		at, err := c.replica.Position(cs.m.life)
-		switch {
-		case err != nil:
-		case at.End != judged.End || at.LastEpoch != judged.LastEpoch:
-			err = fmt.Errorf("%w: %v changed while its cut waited", base.ErrFencedLeaderEpoch, c.ref)
-		default:
-			err = c.replica.Apply(cs.m.life, c.epoch, s)
-		}
+		err := c.replica.Cut(cs.m.life, judged, s)
 		if err == nil {
 			cs.m.host.Logger.Info("cut records that the leader lacks", "partition", c.ref.String(), "end", c.partition.LogEnd().End)
 		}

@@ -46,7 +46,7 @@ func (m *Manager) pursue(ctx context.Context, t *trouble) error {
 	}
 	switch t.remedy(m.host.BrokerID) {
 	case replace:
-		if err := m.setAside(ctx, role.TopicPartition, "it is damaged"); err != nil {
+		if err := m.setAside(ctx, role.TopicPartition, whyReplaced(h)); err != nil {
 			return err
 		}
 		*t = trouble{role: role}
@@ -63,6 +63,16 @@ func (m *Manager) pursue(ctx context.Context, t *trouble) error {
 		return h.err
 	}
 	return m.apply(ctx, h.Replica, role)
+}
+
+// whyReplaced tells a read that failed from one that gave wrong bytes, since only that speaks of the files.
+func whyReplaced(h held) string {
+	if h.Replica != nil && !h.Log().Condemned() {
+		if flaw := h.Flaw(); flaw != nil && !errors.Is(flaw, base.ErrCorrupt) {
+			return "it cannot be read: " + flaw.Error()
+		}
+	}
+	return "it is damaged"
 }
 
 // open loads a replica without a leader, and notes what is wrong with it. Its error is only that of an interruption.

@@ -2,12 +2,15 @@ package replica
 
 import (
 	"errors"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/replication"
 )
 
 func TestAReplicaThatMayHaveLostRecordsForfeitsBeforeItServes(t *testing.T) {
@@ -56,4 +59,27 @@ func TestADiskIsImpairedByAStallOrRepeatedFailuresButNotByOne(t *testing.T) {
 	}
 	require.False(t, impaired(0, 8))
 	require.Error(t, d.poll(now, 0, 8, errors.New("a sync failed")))
+}
+
+type flawed struct {
+	replication.Replica
+	flaw      error
+	condemned bool
+}
+
+func (f flawed) Flaw() error          { return f.flaw }
+func (f flawed) Log() replication.Log { return judged{condemned: f.condemned} }
+
+type judged struct {
+	replication.Log
+	condemned bool
+}
+
+func (j judged) Condemned() bool { return j.condemned }
+
+func TestALogIsSaidToBeDamagedOnlyIfItsBytesWereWrong(t *testing.T) {
+	require.Equal(t, "it cannot be read: "+syscall.EIO.Error(), whyReplaced(held{Replica: flawed{flaw: syscall.EIO}}))
+	for _, r := range []replication.Replica{nil, flawed{flaw: base.ErrCorrupt}, flawed{flaw: syscall.EIO, condemned: true}} {
+		require.Equal(t, "it is damaged", whyReplaced(held{Replica: r}))
+	}
 }

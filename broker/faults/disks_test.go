@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -72,7 +73,9 @@ func (t *trial) verify(id int32) {
 
 func (t *inquiry) loggedDamage(id int32) (v verdict) {
 	for line := range strings.Lines(t.log.String()) {
-		if strings.Contains(line, fmt.Sprintf("[%d] level", id)) && (strings.Contains(line, "damage found") || strings.Contains(line, "it is damaged")) {
+		// Only an error that the disk itself gave excuses a log that cannot be read.
+		unread := strings.Contains(line, "it cannot be read") && !strings.Contains(line, syscall.EIO.Error())
+		if strings.Contains(line, fmt.Sprintf("[%d] level", id)) && (unread || strings.Contains(line, "damage found") || strings.Contains(line, "it is damaged")) {
 			v.add(damaged, "%s", line)
 		}
 	}

@@ -65,8 +65,9 @@ func (b Batch) Emptied() Batch {
 type Ledger interface {
 	// Aborted reports whether b holds records of an aborted transaction.
 	Aborted(b Batch) bool
-	// Latest reports whether b is a live producer's last batch of records, or its last marker.
-	Latest(b Batch) bool
+	// Latest reports whether b may be the last committed batch of records, or marker, of a live
+	// producer. Followed says that the pass has met a later one.
+	Latest(b Batch, followed bool) bool
 	// Cleaned is told that no aborted record is left below the offset.
 	Cleaned(below int64)
 }

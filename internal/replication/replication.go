@@ -68,6 +68,9 @@ type Hooks struct {
 	// Summarize returns a digest of the records below end. The log stores it
 	// now and then, and always before it deletes or compacts records.
 	Summarize func() (summary []byte, end int64)
+	// Recall returns what is still known of the records below the log's start, or nil.
+	// A cut stores it in place of a summary that is lost with the records cut.
+	Recall func(start int64) []byte
 }
 
 // Compacted is what compaction has done to a log.
@@ -119,6 +122,8 @@ type Leader interface {
 type Follower interface {
 	// Apply carries out what the leader of an epoch sent, without waiting for a sync.
 	Apply(ctx context.Context, leaderEpoch int32, s Supply) error
+	// Cut is Apply for a Truncate that had to wait. It is refused unless the log stands where the leader judged it.
+	Cut(ctx context.Context, judged Position, s Supply) error
 	// Position waits until what was applied is safe, and says where the log stands.
 	Position(ctx context.Context) (Position, error)
 }
