@@ -2,6 +2,7 @@ package partition
 
 import (
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -9,6 +10,7 @@ import (
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/replication"
 )
 
 func TestEveryQueryOfAnotherEpochIsRefusedWithoutAnOffset(t *testing.T) {
@@ -84,5 +86,32 @@ func TestARetryAtANewLeaderIsAnsweredOnlyOnceItsFirstCopyIsCommitted(t *testing.
 		r.c.catchUp(r.b)
 		require.NoError(t, <-result)
 		require.Equal(t, []string{"0:x"}, r.c.keys())
+	})
+}
+
+func TestAChangeOfISRDuringACutStoresNoWatermarkFromBeforeIt(t *testing.T) {
+	withTrio(t, nil, func(t *testing.T, r *trio) {
+		r.elect(r.a)
+		r.a.write("both")
+		r.b.catchUp(r.a)
+		r.a.write("given up")
+		require.EqualValues(t, 2, r.a.Offsets().HighWatermark)
+		r.elect(r.b, r.c) // unclean
+		r.b.write("uncommitted")
+
+		cut, _ := r.a.ask(r.b, 1)
+		require.Equal(t, replication.Truncate, cut.Step)
+		release, result := r.a.stallSyncs(), make(chan error, 1)
+		go func() { result <- r.a.Apply(t.Context(), r.role.LeaderEpoch, cut) }()
+		synctest.Wait()
+		r.role.PartitionEpoch++
+		require.NoError(t, r.a.SetRole(t.Context(), r.role))
+		release()
+		require.NoError(t, <-result)
+
+		r.a.fetch(r.b, 1)
+		require.NoError(t, r.a.log.Sync(t.Context()))
+		r.a.powerCycle()
+		require.Equal(t, Offsets{0, 1, 2}, r.a.Offsets())
 	})
 }

@@ -23,10 +23,12 @@ func (p replicated) SetRole(ctx context.Context, role metadata.Role) error {
 		return fmt.Errorf("%w: %v is at epoch %d, not %d", base.ErrFencedLeaderEpoch, p.name, old.LeaderEpoch, role.LeaderEpoch)
 	case old.Leader == p.brokerID && role.Leader != p.brokerID:
 		p.fence() // the append that is waited for below may be stuck on the disk
-	case role.Leader != p.brokerID && role.Leader == old.Leader && role.LeaderEpoch == old.LeaderEpoch && *role.Config == *old.Config:
-		// Nothing changes that a follower's writes go by, so a long cut need not be waited for.
+	case role.Leader != p.brokerID && role.Leader != metadata.NoBroker &&
+		role.Leader == old.Leader && role.LeaderEpoch == old.LeaderEpoch && *role.Config == *old.Config:
+		// Nothing changes that a follower's writes go by, so a long cut need not be waited
+		// for. Not adopt: that stores the watermark, which the cut may just have lowered.
 		p.mu.Lock()
-		p.adopt(role)
+		p.role = role
 		p.mu.Unlock()
 		p.wake()
 		return nil
@@ -48,7 +50,7 @@ func (p replicated) SetRole(ctx context.Context, role metadata.Role) error {
 	return nil
 }
 
-// adopt needs mu, and appends held off unless a follower keeps its leader, epoch and settings.
+// adopt needs mu, and appends held off.
 func (p *Partition) adopt(role metadata.Role) {
 	offsets, old := p.offsets(), p.role // what the old role committed stays committed
 	p.role, p.fenced = role, false
