@@ -1,6 +1,7 @@
 package log
 
 import (
+	"path/filepath"
 	"slices"
 	"sync/atomic"
 	"syscall"
@@ -11,9 +12,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
+
+func needsDescriptor(op simdisk.Op) bool {
+	return slices.Contains([]simdisk.Kind{simdisk.Open, simdisk.Create, simdisk.List, simdisk.SyncDir}, op.Kind)
+}
 
 func TestRunningOutOfDescriptorsAtAnyCallPasses(t *testing.T) {
 	for n, struck := int64(1), true; struck; n++ {
@@ -24,8 +30,7 @@ func TestRunningOutOfDescriptorsAtAnyCallPasses(t *testing.T) {
 			var calls atomic.Int64
 			var over atomic.Bool
 			disk.Intercept(func(op simdisk.Op) error {
-				needsOne := slices.Contains([]simdisk.Kind{simdisk.Open, simdisk.Create, simdisk.List, simdisk.SyncDir}, op.Kind)
-				if needsOne && !over.Load() && calls.Add(1) >= n {
+				if needsDescriptor(op) && !over.Load() && calls.Add(1) >= n {
 					return syscall.EMFILE
 				}
 				return nil
@@ -57,5 +62,32 @@ func TestRunningOutOfDescriptorsAtAnyCallPasses(t *testing.T) {
 			values = append(values[4:7], fill(t, l, 1, 20)...)
 			require.Equal(t, values, readAll(t, openLog(t, openStore(t, disk.PowerOff(), small), "a", smallSegments)), "call %d", n)
 		})
+	}
+}
+
+func TestALogThatIsHalfSetAsideDoesNotPassForSound(t *testing.T) {
+	for n, finished := int64(1), false; !finished; n++ {
+		disk := simdisk.New(uint64(n))
+		s := openStore(t, disk, small)
+		values := fill(t, openLog(t, s, "a", smallSegments), 3, 400)
+		require.NoError(t, s.runCheckpoint())
+		var calls atomic.Int64
+		disk.Intercept(func(op simdisk.Op) error {
+			if needsDescriptor(op) && calls.Add(1) >= n {
+				return syscall.EMFILE
+			}
+			return nil
+		})
+		_, err := hatch.Open(s).SetAside(t.Context(), "a")
+		finished = err == nil
+		disk.Intercept(nil)
+
+		if l := openLog(t, s, "a", smallSegments); l.Offsets().End > 0 && !hatch.Open(l).Condemned() {
+			require.Equal(t, values, readAll(t, l), "call %d", n)
+		}
+		_, err = hatch.Open(s).SetAside(t.Context(), "a")
+		require.NoError(t, err)
+		require.False(t, hatch.Open(openLog(t, s, "a", smallSegments)).Condemned())
+		require.Contains(t, disk.Files(), filepath.ToSlash(s.dir)+"/a.1.aside/00000000000000000000.log")
 	}
 }

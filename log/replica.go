@@ -190,5 +190,9 @@ func (l *Log) moveAside() (string, error) {
 	if err := s.fs.Rename(l.dir, path); err != nil {
 		return "", err
 	}
+	// If the drop is not reached, opening the log again would not miss its files.
+	l.mu.Lock()
+	l.m.doubts |= doubtDamaged
+	l.mu.Unlock()
 	return path, s.syncDir(s.dir)
 }
