@@ -187,7 +187,11 @@ func (b *Broker) Close(ctx context.Context) error {
 }
 
 func (b *Broker) handOver(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, handOverLimit)
+	limit := handOverLimit
+	if deadline, ok := ctx.Deadline(); ok {
+		limit = min(limit, time.Until(deadline)/2) // the rest is for syncing and unlocking
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	if err := b.member.HandOver(ctx); err != nil {
 		b.logger.Warn("broker closes without handing over its partitions", "error", err)

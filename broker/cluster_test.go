@@ -233,6 +233,27 @@ func TestCloseDoesNotWaitForAControllerThatIsSilent(t *testing.T) {
 	})
 }
 
+func TestAHandOverThatHangsLeavesCloseTimeToFinish(t *testing.T) {
+	brokertest.Run(t, brokertest.Config{}, func(t *testing.T, c *brokertest.Cluster) {
+		c.CreateTopic(admin.Topic{Name: "orders", Partitions: 3})
+		active := c.Controller()
+		id := c.Others(active)[0]
+		c.CutCoordinator(active) // it answers, but can store nothing
+		c.InterceptDisk(id, func(op, _ string) error {
+			if op == "sync" {
+				time.Sleep(time.Millisecond) // closing takes some time
+			}
+			return nil
+		})
+		ended, stop := context.WithCancel(t.Context())
+		stop()
+		began := time.Now()
+		require.NoError(t, c.Broker(id).Close(ended))
+		assert.Greater(t, time.Since(began), time.Second, "the hand-over did not hang")
+		c.Stop(id)
+	})
+}
+
 func TestCloseDoesNotWaitForBrokersThatAreGone(t *testing.T) {
 	eachCluster(t, func(t *testing.T, c *brokertest.Cluster) {
 		c.CreateTopic(admin.Topic{Name: "orders", Partitions: 3})
