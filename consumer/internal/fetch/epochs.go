@@ -93,6 +93,10 @@ func (c *cursor) confirm(epoch int32, end int64) error {
 // findEpochEnds asks where each ask's epoch ends in the leader's log.
 func findEpochEnds(ctx context.Context, c *client.Client, broker client.Target, asks []ask) error {
 	slices.SortFunc(asks, compareAsks)
+	return inParts(asks, func(some []ask) error { return askEpochEnds(ctx, c, broker, some) })
+}
+
+func askEpochEnds(ctx context.Context, c *client.Client, broker client.Target, asks []ask) error {
 	req := kmsg.NewPtrOffsetForLeaderEpochRequest()
 	req.ReplicaID = -1
 	for _, a := range asks {

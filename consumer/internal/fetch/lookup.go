@@ -21,17 +21,18 @@ type end struct {
 // record gives the end, which is asked for first so that no record falls between.
 func (f *Fetcher) lookUp(ctx context.Context, c *client.Client, broker client.Target, asks []ask) error {
 	slices.SortFunc(asks, compareAsks)
+	list := func(some []ask) error { return f.listOffsets(ctx, c, broker, some) }
 	var ends []ask
 	if slices.ContainsFunc(asks, func(a ask) bool { return a.at >= 0 }) {
 		ends = slices.Clone(asks)
 		for i := range ends {
 			ends[i].at = Latest
 		}
-		if err := f.listOffsets(ctx, c, broker, ends); err != nil {
+		if err := inParts(ends, list); err != nil {
 			return err
 		}
 	}
-	if err := f.listOffsets(ctx, c, broker, asks); err != nil {
+	if err := inParts(asks, list); err != nil {
 		return err
 	}
 	for i := range asks {
@@ -42,6 +43,25 @@ func (f *Fetcher) lookUp(ctx context.Context, c *client.Client, broker client.Ta
 		if a.err == nil && a.next < 0 {
 			a.err = base.ErrOffsetNotAvailable
 		}
+	}
+	return nil
+}
+
+// inParts makes as many requests as the asks need, which are in order, to keep each
+// within the size that a broker takes by default. These requests name their topics.
+func inParts(asks []ask, request func([]ask) error) error {
+	const mostBytes, topicBytes, partitionBytes = 512 << 10, 8, 20
+	for len(asks) > 0 {
+		n := 0
+		for size := 0; n < len(asks) && size < mostBytes; n++ {
+			if size += partitionBytes; n == 0 || asks[n].key.Topic != asks[n-1].key.Topic {
+				size += topicBytes + len(asks[n].key.Topic)
+			}
+		}
+		if err := request(asks[:n]); err != nil {
+			return err
+		}
+		asks = asks[n:]
 	}
 	return nil
 }

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// widestRequest keeps the partitions of a request within the size that a broker takes by default.
+	// widestRequest keeps the partitions of a fetch within the size that a broker takes by default.
 	widestRequest = 16_000
 	// turnWait is the longest that a fetch parks while other partitions await their turn.
 	turnWait = 500 * time.Millisecond
@@ -141,9 +141,7 @@ func (s *source) plan(e errand) bool {
 		if e == confirming {
 			a.at, a.epoch = c.fetchAt, c.history.last()
 		}
-		if s.asks = append(s.asks, a); len(s.asks) == widestRequest {
-			break
-		}
+		s.asks = append(s.asks, a)
 	}
 	return len(s.asks) > 0
 }
