@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog/internal/manual"
 	"github.com/rillog/rillog/internal/metadata"
@@ -18,7 +19,7 @@ func TestTheDocumentedDefaultsAreTheRealOnes(t *testing.T) {
 	described := describeDefaults()
 	for _, k := range knownProperties() {
 		if value, ok := described[k.name]; ok {
-			assert.NoError(t, k.set(&defaults, value), k.name)
+			require.NoError(t, k.set(&defaults, value), k.name)
 		}
 	}
 	assert.Empty(t, manual.CheckDefaults(manual.Read(t, "docs/settings.md"), defaults, nil))
