@@ -23,7 +23,8 @@ func FuzzGreeting(f *testing.F) {
 		passed, _ := io.ReadAll(&socket{Conn: conn, link: l, in: bufio.NewReader(bytes.NewReader(data)), patience: time.Hour})
 		require.Positive(t, l.timeout)
 		if len(passed) > 0 {
-			require.Equal(t, data, passed)
+			require.True(t, bytes.HasPrefix(data, passed))
+			require.GreaterOrEqual(t, len(passed), 4+int(binary.BigEndian.Uint32(data)))
 			require.LessOrEqual(t, int64(binary.BigEndian.Uint32(data)), int64(min(256, len(data)-4)))
 		}
 	})

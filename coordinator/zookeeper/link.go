@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"net"
 	"sync"
@@ -19,6 +20,12 @@ const (
 	opPing       = 11
 	opSetWatches = 101
 )
+
+// dialKey holds a dialFunc in the context of a test that runs on fake time. It is not
+// wire's, as a simulated cluster may still use a real ZooKeeper.
+type dialKey struct{}
+
+type dialFunc = func(ctx context.Context, network, address string) (net.Conn, error)
 
 // link is the client's way to the servers: its zk.HostProvider and its dialer.
 // It dials nothing once life has ended, which is what keeps the client from
@@ -38,7 +45,7 @@ type link struct {
 	heard time.Time
 	// timeout is the session's: as asked for, and then as granted.
 	timeout time.Duration
-	// trouble is why the last attempt to connect failed.
+	// trouble is why the last attempt to connect failed, or a reply was refused.
 	trouble error
 	// granted receives when timeout has changed.
 	granted chan struct{}
@@ -70,7 +77,11 @@ func (l *link) dial(network, address string, _ time.Duration) (net.Conn, error) 
 	// A silent server must leave time to try the others.
 	_, timeout, _ := l.status()
 	patience := timeout / time.Duration(max(3, len(l.servers)))
-	conn, err := (&net.Dialer{Timeout: patience}).DialContext(l.life, network, address)
+	dial, replaced := l.life.Value(dialKey{}).(dialFunc)
+	if !replaced {
+		dial = (&net.Dialer{Timeout: patience}).DialContext
+	}
+	conn, err := dial(l.life, network, address)
 	if err != nil {
 		return nil, l.failed(err)
 	}
@@ -115,7 +126,9 @@ type socket struct {
 	link     *link
 	in       *bufio.Reader
 	patience time.Duration
-	// greeted belongs to the reader, and the other two to the writer.
+	// unread is what is left of the current frame.
+	unread int
+	// unread and greeted belong to the reader, and the other two to the writer.
 	greeted, wrote, restored bool
 }
 
@@ -126,13 +139,33 @@ func (s *socket) Read(p []byte) (int, error) {
 		}
 		s.greeted = true
 	}
-	n, err := s.in.Read(p)
-	if n > 0 {
+	if s.unread == 0 {
+		if err := s.beginFrame(); err != nil {
+			return 0, err
+		}
+	}
+	n, err := s.in.Read(p[:min(len(p), s.unread)])
+	if s.unread -= n; n > 0 {
 		s.link.mu.Lock()
 		s.link.heard = time.Now()
 		s.link.mu.Unlock()
 	}
 	return n, err
+}
+
+// beginFrame checks a reply's length. The client panics at one that has no room for a header.
+func (s *socket) beginFrame() error {
+	const header = 16
+	b, err := s.in.Peek(4)
+	if err != nil {
+		return err
+	}
+	size := binary.BigEndian.Uint32(b)
+	if size < header || size > maxReplyBytes {
+		return s.link.failed(fmt.Errorf("the server at %s sent a reply of %d bytes, and the limits are %d and %d", s.RemoteAddr(), size, header, maxReplyBytes))
+	}
+	s.unread = 4 + int(size)
+	return nil
 }
 
 // readGreeting checks the reply to the handshake, which the client would trust

@@ -151,7 +151,11 @@ func (s *session) changeState(state zk.State) {
 	}
 	s.mu.Unlock()
 	if lost && s.life.Err() == nil {
-		s.Logger.Warn("lost the connection to ZooKeeper; reconnecting")
+		logger := s.Logger
+		if _, _, trouble := s.link.status(); trouble != nil {
+			logger = logger.With("error", trouble)
+		}
+		logger.Warn("lost the connection to ZooKeeper; reconnecting")
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"net"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -22,8 +23,8 @@ import (
 // The tests that need a real server are in internal/interop/zookeeper.
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// impostor listens on loopback, and gives every connection the same reply.
-func impostor(t *testing.T, reply []byte) []string {
+// silent listens on loopback, and says nothing.
+func silent(t *testing.T) []string {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	var serving sync.WaitGroup
@@ -31,7 +32,6 @@ func impostor(t *testing.T, reply []byte) []string {
 	serving.Go(func() {
 		for conn, err := l.Accept(); err == nil; conn, err = l.Accept() {
 			serving.Go(func() {
-				_, _ = conn.Write(reply)
 				_, _ = io.Copy(io.Discard, conn)
 				_ = conn.Close()
 			})
@@ -41,7 +41,7 @@ func impostor(t *testing.T, reply []byte) []string {
 }
 
 func TestBadConfigIsRefusedByName(t *testing.T) {
-	servers := impostor(t, nil)
+	servers := silent(t)
 	for want, cfg := range map[string]zookeeper.Config{
 		"no ZooKeeper server":  {},
 		`"" is not HOST:PORT`:  {Servers: []string{""}},
@@ -71,10 +71,18 @@ func TestOpenNamesAServerThatIsNotZooKeeper(t *testing.T) {
 		"no timeout": {noTimeout, "does not speak ZooKeeper's protocol"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			_, err := zookeeper.Open(t.Context(), zookeeper.Config{Servers: impostor(t, c.reply), SessionTimeout: 600 * time.Millisecond})
-			require.ErrorIs(t, err, rillog.ErrNetwork)
-			assert.ErrorContains(t, err, c.want)
+			synctest.Test(t, func(t *testing.T) {
+				ctx := zookeeper.WithServer(t.Context(), func(conn net.Conn) {
+					_, _ = conn.Read(make([]byte, 256))
+					if c.reply != nil {
+						_, _ = conn.Write(c.reply)
+					}
+					_, _ = io.Copy(io.Discard, conn)
+				})
+				_, err := zookeeper.Open(ctx, zookeeper.Config{Servers: []string{"127.0.0.1:1"}})
+				require.ErrorIs(t, err, rillog.ErrNetwork)
+				assert.ErrorContains(t, err, c.want)
+			})
 		})
 	}
 }
@@ -82,7 +90,7 @@ func TestOpenNamesAServerThatIsNotZooKeeper(t *testing.T) {
 func TestOpenEndsWithItsContext(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	_, err := zookeeper.Open(ctx, zookeeper.Config{Servers: impostor(t, nil)})
+	_, err := zookeeper.Open(ctx, zookeeper.Config{Servers: silent(t)})
 	assert.ErrorIs(t, err, context.Canceled)
 }
 

@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"os"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -26,5 +27,24 @@ func TestEveryCodecUnpacksUpToTheLimitButNoMore(t *testing.T) {
 		require.NoError(t, err, codec)
 		_, err = decode(b, size-1)
 		require.ErrorIs(t, err, base.ErrRecordTooLarge, codec)
+	}
+}
+
+func TestABatchMayUnpackToTheLargestSizeButNoMore(t *testing.T) {
+	if os.Getenv("RILLOG_TEST_WIDE") == "" {
+		t.Skip("it takes hundreds of megabytes; set RILLOG_TEST_WIDE=1")
+	}
+	value, coder := make([]byte, 64<<20), new(Coder)
+	fits := 2*len(value) - (SizeAlone[Pair](nil, value, nil) - HeaderSize)
+	for codec := None + 1; codec <= Zstd; codec++ {
+		for over, want := range []error{nil, base.ErrRecordTooLarge} {
+			var b Builder
+			Add[Pair](&b, 1, nil, value[:fits+over], nil)
+			require.Equal(t, 64<<20+over, b.Size()-HeaderSize)
+			packed, err := b.Finish(NoProducer(), codec, coder)
+			require.NoError(t, err)
+			_, err = coder.Inspect(packed)
+			require.ErrorIs(t, err, want, codec)
+		}
 	}
 }

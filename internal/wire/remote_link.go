@@ -164,15 +164,18 @@ func (l *remoteLink) readResponses() error {
 			return err
 		}
 		size, id := binary.BigEndian.Uint32(head[:]), int32(binary.BigEndian.Uint32(head[4:]))
-		if size < 4 || size > maxResponse {
-			return fmt.Errorf("%w: the response begins %q; is this a plaintext Kafka listener?", errMalformed, head)
-		}
 		var c *call
 		select {
 		case c = <-l.awaited:
 		default:
 		}
-		if c == nil || c.id != id {
+		// Only a broker would give the id that is due.
+		switch due := c != nil && c.id == id; {
+		case due && size > maxResponse:
+			return fmt.Errorf("a response of %d bytes is over the client's limit of %d; ask for less at once", size, maxResponse)
+		case size < 4 || size > maxResponse:
+			return fmt.Errorf("%w: the response begins %q; is this a plaintext Kafka listener?", errMalformed, head)
+		case !due:
 			return fmt.Errorf("%w: response %d is out of turn", errMalformed, id)
 		}
 		// The response will point into body, and belongs to the caller.

@@ -114,6 +114,12 @@ func (m *Member) HandleCommand(ctx context.Context, body []byte) ([]byte, error)
 		})
 	case opUpdateMetadata:
 		return obey(h, payload, func(c command[metadata.Delta]) (none, error) {
+			for name, t := range c.Body.Topics {
+				// Keys are placed by dividing by their number.
+				if t != nil && len(t.Partitions) == 0 {
+					return none{}, fmt.Errorf("%w: topic %.50q has no partitions", base.ErrInvalidRequest, name)
+				}
+			}
 			return none{}, o.UpdateMetadata(ctx, c.Stamp, c.Body)
 		})
 	}

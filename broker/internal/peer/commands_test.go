@@ -148,6 +148,8 @@ func TestMalformedMessagesAreRefused(t *testing.T) {
 			_, err := r.peer(brokerAt(2)).LeaderAndIsr(t.Context(), stamp(1), bad)
 			require.ErrorIs(t, err, base.ErrInvalidRequest)
 		}
+		empty := metadata.Delta{Topics: map[string]*metadata.Topic{"t": {Name: "t"}}}
+		require.ErrorContains(t, r.peer(brokerAt(2)).UpdateMetadata(t.Context(), stamp(1), empty), `topic "t" has no partitions`)
 		assert.Empty(t, r.nodes[2].heard())
 	})
 }

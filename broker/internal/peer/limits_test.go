@@ -1,10 +1,16 @@
 package peer
 
 import (
+	"context"
+	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/rillog/rillog/internal/metadata"
 )
 
 func TestAMessageMayFillItsLimitButNotPassIt(t *testing.T) {
@@ -17,4 +23,44 @@ func TestAMessageMayFillItsLimitButNotPassIt(t *testing.T) {
 	}
 	require.NoError(t, finish("a"))
 	require.ErrorContains(t, finish("ab"), "268435456")
+}
+
+// slowEngine answers a call for each token that it is given.
+type slowEngine struct {
+	*node
+	tokens chan none
+}
+
+func (e slowEngine) Told(ctx context.Context, id int32) error {
+	defer func() { <-e.tokens }()
+	return e.node.Told(ctx, id)
+}
+
+func (e slowEngine) SetStanding(ctx context.Context, from metadata.Life, s metadata.Standing) error {
+	defer func() { <-e.tokens }()
+	return e.node.SetStanding(ctx, from, s)
+}
+
+func TestABrokerMakesSoManyCallsOfEachKindAndTheNextWaits(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.elect(1)
+		synctest.Wait()
+		controller, caller, tokens := r.nodes[1], r.nodes[3].forwarder, make(chan none)
+		controller.forwarder.engine = slowEngine{controller, tokens}
+		var calls sync.WaitGroup
+		for kind, call := range []func() error{
+			func() error { return caller.Told(t.Context(), 2) },
+			func() error { return caller.SetStanding(t.Context(), metadata.Life{}, metadata.Active) },
+		} {
+			for made := 1; made <= 33; made++ {
+				calls.Go(func() { assert.NoError(t, call()) })
+				assert.Len(t, controller.heard(), 32*kind+min(made, 32))
+			}
+		}
+		tokens <- none{}
+		assert.Len(t, controller.heard(), 65)
+		close(tokens)
+		calls.Wait()
+		assert.Len(t, controller.heard(), 66)
+	})
 }

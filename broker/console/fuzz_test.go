@@ -1,0 +1,52 @@
+package console
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/consumer/queue"
+	"github.com/rillog/rillog/controller/admin"
+	"github.com/rillog/rillog/producer"
+)
+
+// On a healthy cluster a query is shown, or refused as the asker's mistake.
+func FuzzQueries(f *testing.F) {
+	for _, query := range []string{
+		"view=topics&q=o&from=2147483647&live=1",
+		"view=topic&name=orders&from=1",
+		"view=records&topic=orders&partition=1&offset=9223372036854775807&one=1",
+		"view=records&topic=orders&time=-2562047h47m16.854775808s",
+		"view=records&topic=__consumer_offsets&time=9999-12-31T23:59:59Z",
+		"view=groups&q=%ff&from=-1",
+		"view=group&name=billing&from=7",
+		"view=group&name=",
+		"view=queues&from=x",
+		"view=queue&name=mail&from=3",
+		"view=queue&name=..",
+		"asset=../console.go;view=%zz",
+	} {
+		f.Add(query)
+	}
+	f.Fuzz(func(t *testing.T, query string) {
+		onCluster(t, 1, func(s site) {
+			s.cluster.CreateTopic(admin.Topic{Name: "orders", Partitions: 2})
+			s.send(s.producer(producer.Config{}), rillog.Record{Value: []byte(markup)})
+			require.NoError(s, admin.New(s.b).ResetOffsets(s.Context(), "billing", []admin.Offset{{Topic: "orders"}}))
+			q, err := queue.Open[string](s.Context(), s.b, "mail", queue.Config{Partitions: 1})
+			require.NoError(s, err)
+			require.NoError(s, q.Close(s.Context()))
+			topics := s.view.Image().Topics()
+
+			w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil)
+			r.URL.RawQuery = query
+			s.ServeHTTP(w, r)
+			require.Contains(s, []int{http.StatusOK, http.StatusBadRequest, http.StatusNotFound}, w.Code, "%.3000s", w.Body)
+			require.NotContains(s, w.Body.String(), "<script")
+			require.Equal(s, topics, s.view.Image().Topics())
+		})
+	})
+}

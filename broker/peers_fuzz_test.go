@@ -1,0 +1,194 @@
+package broker_test
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/broker"
+	metering "github.com/rillog/rillog/broker/internal/meter"
+	"github.com/rillog/rillog/controller/admin"
+	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/vfs/simdisk"
+)
+
+// peerMessage is a command or a petition, with the JSON that follows its header.
+type peerMessage struct {
+	key      int16
+	op, body string
+}
+
+func spell[V any](t *testing.T, value V) string {
+	text, err := json.Marshal(value)
+	require.NoError(t, err)
+	return string(text)
+}
+
+func soundCommands(t *testing.T, image *metadata.Image) []peerMessage {
+	stamp := metadata.Stamp{ClusterID: image.ClusterID, ControllerID: 1, ControllerEpoch: 1, BrokerEpoch: image.Brokers[0].Epoch, Sequence: 1 << 40}
+	command := func(op, body string) peerMessage {
+		return peerMessage{base.KeyCommand, op, fmt.Sprintf(`{"Stamp":%s,"Body":%s}`, spell(t, stamp), body)}
+	}
+	var all []peerMessage
+	for _, topic := range []*metadata.Topic{image.Topic("t"), image.Topic(metadata.OffsetsTopic)} {
+		tp, p := metadata.TopicPartition{Topic: topic.Name}, topic.Partitions[0]
+		role := metadata.Role{
+			TopicPartition: tp, TopicID: topic.ID, Leader: 1, LeaderEpoch: p.LeaderEpoch + 1, PartitionEpoch: p.PartitionEpoch + 1,
+			Replicas: []int32{1, 2, 3}, ISR: []int32{1}, MinISR: 1, ELR: []int32{2}, Adding: []int32{3}, Removing: []int32{2}, Config: topic.Config,
+		}
+		all = append(all,
+			command("LeaderAndIsr", spell(t, metadata.Roles{role})),
+			command("StopReplica", spell(t, []metadata.Stop{{TopicPartition: tp, TopicID: topic.ID, PartitionEpoch: p.PartitionEpoch}})),
+			command("Survey", spell(t, []metadata.ReplicaRef{{TopicPartition: tp, TopicID: topic.ID}})),
+			command("UpdateMetadata", spell(t, metadata.Delta{
+				ClusterID: image.ClusterID, Brokers: image.Brokers, Pending: []string{"t"}, Topics: map[string]*metadata.Topic{topic.Name: topic},
+				Partitions: map[string]map[int32]metadata.Partition{topic.Name: {0: p}},
+				Shared:     &metadata.Shared{Values: map[string][]byte{metadata.ClusterSettingsKey: []byte(`{"version":1,"config":{}}`)}},
+			})))
+	}
+	return all
+}
+
+func soundPetitions(t *testing.T, image *metadata.Image) []peerMessage {
+	topic, life := image.Topic("t"), metadata.Life{ID: 1, Epoch: image.Brokers[0].Epoch}
+	p, ref := topic.Partitions[0], metadata.ReplicaRef{TopicPartition: metadata.TopicPartition{Topic: "t"}, TopicID: topic.ID}
+	report := func(body string) string { return fmt.Sprintf(`{"From":%s,"Body":%s}`, spell(t, life), body) }
+	bodies := map[string]string{
+		"CreateTopic":         spell(t, metadata.NewTopic{Name: "u", Partitions: 1, ReplicationFactor: 1, Settings: map[string]string{"retention.ms": "1"}}),
+		"DeleteTopic":         spell(t, metadata.TopicRef{Name: "t", ID: topic.ID}),
+		"AddPartitions":       spell(t, metadata.Growth{Topic: "t", Total: 2, Assignment: [][]int32{{1}}}),
+		"AlterSettings":       spell(t, metadata.Alteration{Topic: "t", Edits: []metadata.Edit{{Name: "retention.ms", Value: "1"}}}),
+		"ElectLeaders":        spell(t, metadata.Election{Partitions: []metadata.TopicPartition{ref.TopicPartition}}),
+		"Reassign":            spell(t, []metadata.Move{{TopicPartition: ref.TopicPartition, Replicas: []int32{1}}}),
+		"WriteShared":         spell(t, []metadata.SharedWrite{{Key: metadata.ClusterSettingsKey, New: []byte(`{"version":1,"config":{}}`)}}),
+		"EnsureInternalTopic": spell(t, metadata.TransactionTopic),
+		"Told":                "1",
+		"ReadConsumerKeys":    spell(t, metadata.ConsumersPrefix),
+		"ClaimGroupKeys":      spell(t, metadata.Tenure{}),
+		"AlterISR":            report(spell(t, []metadata.Proposal{{ReplicaRef: ref, LeaderEpoch: p.LeaderEpoch, PartitionEpoch: p.PartitionEpoch, ISR: []metadata.Life{life}}})),
+		"Forfeit":             report(spell(t, []metadata.ReplicaRef{ref})),
+		"SetStanding":         report(spell(t, metadata.Active)),
+	}
+	var all []peerMessage
+	for _, op := range slices.Sorted(maps.Keys(bodies)) {
+		all = append(all, peerMessage{base.KeyPetition, op, bodies[op]})
+	}
+	return all
+}
+
+// garble makes an edit for each two bytes, of which one picks a place and the other
+// what to put there. It keeps to JSON's types, as few changes of a byte would.
+func garble(body string, edits []byte) string {
+	places := regexp.MustCompile(`"[^"]*":?|\[[-\d,]*\]|-?[\d.]+|true|false`)
+	for ; len(edits) >= 2; edits = edits[2:] {
+		all := places.FindAllStringIndex(body, -1)
+		if len(all) == 0 {
+			break
+		}
+		at := all[int(edits[0])%len(all)]
+		choices := []string{"0", "-1", "1", "2", "7", "2147483647", "-2147483648", "9223372036854775807", "-9223372036854775808"}
+		switch old := body[at[0]:at[1]]; {
+		case old[len(old)-1] == ':': // an unknown name leaves a field out
+			choices = []string{`"unknown":`, `"t":`, `"__consumer_offsets":`, `"__transaction_state":`, `"-1":`, `"7":`}
+		case old[0] == '"':
+			choices = []string{`""`, `"t"`, `"__consumer_offsets"`, `"__transaction_state"`, `"unknown"`, `"*"`, `"../t"`, `"/"`}
+		case old[0] == '[':
+			choices = []string{"[]", "[1]", "[2]", "[1,1]", "[1,2]", "[-1]"}
+		case old == "true" || old == "false":
+			choices = []string{"true", "false"}
+		}
+		body = body[:at[0]] + choices[int(edits[1])%len(choices)] + body[at[1]:]
+	}
+	return body
+}
+
+// hearGarbled sends a message in process, where nothing recovers a panic, and then uses
+// what it may have touched. Those uses may fail, but the broker must close, and serve when opened again.
+func hearGarbled(t *testing.T, sound func(*testing.T, *metadata.Image) []peerMessage, which uint8, edits []byte) {
+	disk, cfg := simdisk.New(1), broker.Config{Groups: broker.Groups{OffsetsPartitions: 1}}
+	b := open(t, disk, cfg)
+	p := newProducer(t, b)
+	send(t, p, "t", 2, 10)
+	read(t, b, "t", "g")
+	try := func(use func(ctx context.Context) error) error {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		return use(ctx)
+	}
+
+	image, dialer := metering.Of(b).View.Image(), base.DialerOf(b)
+	all := sound(t, image)
+	m := all[int(which)%len(all)]
+	body := fmt.Sprintf(`{"Op":%q,"Cluster":%q,"To":1,"Directory":%q}`+"\n%s", m.op, image.ClusterID, image.Brokers[0].Directory, garble(m.body, edits))
+	t.Log(body)
+	link, err := dialer.Dial(t.Context(), dialer.Seeds()[0], "fuzz")
+	require.NoError(t, err)
+	err = try(func(ctx context.Context) error {
+		reply, err := link.Send(ctx, &base.Private{Kind: m.key, Body: []byte(body)})
+		require.NoError(t, err)
+		resp, err := reply(ctx)
+		if err != nil {
+			return err
+		}
+		answer := resp.(*base.PrivateReply)
+		if bytes.Contains(answer.Body, []byte(`"Fault"`)) {
+			return errors.New(string(answer.Body))
+		}
+		return answer.Err
+	})
+	if len(edits) == 0 {
+		require.NoError(t, err, "the message was meant to be sound")
+	}
+
+	a := admin.New(b)
+	for _, use := range []func(ctx context.Context) error{
+		func(ctx context.Context) error { return errorOf(p.Send(ctx, rillog.Record{Topic: "t"})) },
+		func(ctx context.Context) error { return errorOf(a.OffsetsAt(ctx, "t", time.Now())) },
+		func(ctx context.Context) error { return errorOf(a.TopicSettings(ctx, "t")) },
+		func(ctx context.Context) error { return errorOf(a.ListLogDirs(ctx)) },
+		func(ctx context.Context) error { return errorOf(a.DescribeGroup(ctx, "g")) },
+		func(ctx context.Context) error { return a.ResetOffsets(ctx, "g", []admin.Offset{{Topic: "t"}}) },
+		func(ctx context.Context) error { return errorOf(a.DescribeTransaction(ctx, "x")) },
+	} {
+		_ = try(use)
+	}
+	time.Sleep(time.Minute) // for retention, compaction and the review of followers
+	b.Stats()
+	_ = try(p.Close)
+	require.NoError(t, b.Close(t.Context()))
+
+	send(t, newProducer(t, open(t, disk, cfg)), "still-serving", 1, 10)
+}
+
+func errorOf[R any](_ R, err error) error { return err }
+
+func FuzzCommandsThatMakeNoSense(f *testing.F) {
+	for which := range uint8(8) {
+		f.Add(which, []byte{})
+	}
+	f.Add(uint8(7), []byte{41, 0}) // the topic of offsets has no partitions
+	f.Fuzz(func(t *testing.T, which uint8, edits []byte) {
+		synctest.Test(t, func(t *testing.T) { hearGarbled(t, soundCommands, which, edits) })
+	})
+}
+
+func FuzzPetitionsThatMakeNoSense(f *testing.F) {
+	for which := range uint8(14) {
+		f.Add(which, []byte{})
+	}
+	f.Fuzz(func(t *testing.T, which uint8, edits []byte) {
+		synctest.Test(t, func(t *testing.T) { hearGarbled(t, soundPetitions, which, edits) })
+	})
+}
