@@ -9,7 +9,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/rillog/rillog/broker/internal/api"
@@ -18,6 +17,7 @@ import (
 	"github.com/rillog/rillog/internal/backend"
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/chans"
+	"github.com/rillog/rillog/internal/errno"
 	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/rescue"
@@ -107,7 +107,7 @@ func (k *keeper) scrub(ctx context.Context) {
 	found := map[string]bool{}
 	note := func(what string, err error) {
 		switch {
-		case errors.Is(err, base.ErrCorrupt), errors.Is(err, syscall.EIO): // a bad sector gives the latter
+		case errors.Is(err, base.ErrCorrupt), errno.BadSector(err):
 			k.logger.Error("the scrub found damage", "in", what, "error", err)
 			found[what] = true
 			k.mu.Lock()

@@ -143,7 +143,7 @@ func (u *unpacker) Begin(path string) (err error) {
 	key := strings.ToLower(path)
 	top, _, nested := strings.Cut(path, "/")
 	if u.seen[key] || ignorable(vfs.Entry{Name: strings.ToLower(top)}) || strings.EqualFold(top, formatFile) && path != formatFile ||
-		!filepath.IsLocal(filepath.FromSlash(path)) {
+		!fs.ValidPath(path) {
 		return fmt.Errorf("%w: the backup has %s twice, or where it cannot be", base.ErrCorrupt, path)
 	}
 	if u.seen[key] = true; path == formatFile {

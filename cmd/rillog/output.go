@@ -8,12 +8,13 @@ import (
 	"io"
 	"strconv"
 	"strings"
-	"syscall"
 	"text/tabwriter"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
+
+	"github.com/rillog/rillog/internal/errno"
 )
 
 // errReaderGone ends a command quietly, as in `rillog consume ... | head`.
@@ -27,7 +28,7 @@ func stdout(cmd *cobra.Command) io.Writer { return output{cmd.OutOrStdout()} }
 func (o output) Write(p []byte) (int, error) {
 	n, err := o.Writer.Write(p)
 	switch {
-	case errors.Is(err, syscall.EPIPE):
+	case errno.BrokenPipe(err):
 		return n, errReaderGone
 	case err != nil:
 		return n, fmt.Errorf("write standard output: %w", err)

@@ -3,15 +3,14 @@ package raft
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"sync"
-	"syscall"
 	"time"
 
 	hraft "github.com/hashicorp/raft"
 
 	"github.com/rillog/rillog/internal/chans"
+	"github.com/rillog/rillog/internal/errno"
 )
 
 // Timeouts must be long enough for a busy machine. A process that has ended
@@ -25,7 +24,7 @@ func (c *Coordinator) outlive(ctx context.Context, address string, run *string) 
 	for wait := time.Duration(0); ctx.Err() == nil; {
 		got, err := c.pool.exchange(ctx, address, &request{Probe: &probe{Hold: *run}})
 		switch {
-		case errors.Is(err, syscall.ECONNREFUSED):
+		case errno.Refused(err):
 			return true
 		case err != nil || got.Status == nil || got.Status.Run == "":
 			// A dying process may still accept a connection or two.

@@ -7,9 +7,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"syscall"
 
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/errno"
 )
 
 // TempSuffix ends the name of a file that WriteFile has not finished.
@@ -110,8 +110,9 @@ func Classify(err error) error {
 	return fmt.Errorf("%w: %w", base.ErrStorage, err)
 }
 
+// IsFull reports whether err means that there is no space or quota left.
+func IsFull(err error) bool { return errno.Full(err) }
+
 // IsOutOfFiles reports whether a call failed for want of a file descriptor. It
 // did not reach the disk, and may succeed later.
-func IsOutOfFiles(err error) bool {
-	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
-}
+func IsOutOfFiles(err error) bool { return errno.OutOfFiles(err) }

@@ -16,21 +16,31 @@ import (
 // OS is the real file system.
 type OS struct{}
 
-func (OS) Open(path string) (File, error)       { return openFile(path, os.O_RDWR) }
-func (OS) Create(path string) (File, error)     { return openFile(path, os.O_RDWR|os.O_CREATE) }
-func (OS) Remove(path string) error             { return os.Remove(path) }
-func (OS) Rename(oldPath, newPath string) error { return os.Rename(oldPath, newPath) }
-func (OS) Mkdir(path string) error              { return os.Mkdir(path, 0o700) }
-func (OS) SyncDir(dir string) error             { return syncDir(dir) }
+func (OS) Open(path string) (File, error)   { return openFile(path, os.O_RDWR) }
+func (OS) Create(path string) (File, error) { return openFile(path, os.O_RDWR|os.O_CREATE) }
+func (OS) Mkdir(path string) error          { return os.Mkdir(native(path), 0o700) }
+func (OS) SyncDir(dir string) error         { return syncDir(dir) }
+
+func (OS) Remove(path string) error {
+	return whileInUse(func() error { return os.Remove(native(path)) })
+}
+
+func (OS) Rename(oldPath, newPath string) error {
+	return whileInUse(func() error { return os.Rename(native(oldPath), native(newPath)) })
+}
 
 func (OS) List(dir string) ([]Entry, error) {
-	found, err := os.ReadDir(dir)
+	found, err := os.ReadDir(native(dir))
 	if err != nil {
 		return nil, err
 	}
 	entries := make([]Entry, 0, len(found))
 	for _, e := range found {
-		info, err := os.Stat(filepath.Join(dir, e.Name())) // follows links, as Open does
+		var info fs.FileInfo
+		err := whileInUse(func() (err error) {
+			info, err = os.Stat(native(filepath.Join(dir, e.Name()))) // follows links, as Open does
+			return err
+		})
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
@@ -42,6 +52,7 @@ func (OS) List(dir string) ([]Entry, error) {
 	return entries, nil
 }
 
+// Lock is flock, or LockFileEx on Windows. Either keeps out a second opening in this process too.
 func (OS) Lock(path string) (io.Closer, error) {
 	lock := flock.New(path, flock.SetPermissions(0o600))
 	held, err := lock.TryLock()
@@ -57,7 +68,11 @@ func (OS) Lock(path string) (io.Closer, error) {
 type osFile struct{ *os.File }
 
 func openFile(path string, flag int) (File, error) {
-	f, err := os.OpenFile(path, flag, 0o600)
+	var f *os.File
+	err := whileInUse(func() (err error) {
+		f, err = os.OpenFile(native(path), flag, 0o600)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}

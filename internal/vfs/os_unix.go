@@ -5,9 +5,9 @@ package vfs
 import (
 	"errors"
 	"os"
-	"syscall"
 )
 
+// syncDir is fsync, or F_FULLFSYNC on macOS.
 func syncDir(dir string) error {
 	f, err := os.Open(dir)
 	if err != nil {
@@ -16,7 +16,8 @@ func syncDir(dir string) error {
 	return errors.Join(f.Sync(), f.Close())
 }
 
-// IsFull reports whether err means that there is no space or quota left.
-func IsFull(err error) bool {
-	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
-}
+// native has nothing to do where no name is reserved.
+func native(path string) string { return path }
+
+// whileInUse has nothing to wait for where an open file can be renamed and removed.
+func whileInUse(call func() error) error { return call() }

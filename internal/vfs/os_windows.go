@@ -2,23 +2,78 @@ package vfs
 
 import (
 	"errors"
-	"os"
-	"syscall"
+	"io/fs"
+	"path/filepath"
+	"strings"
+	"time"
 
 	"golang.org/x/sys/windows"
 )
 
-// syncDir needs backup semantics to get a writable handle to a directory.
+// inUseLimit bounds the wait for another handle to be closed.
+const inUseLimit = 2 * time.Second
+
+// whileInUse repeats a call that another handle to the file keeps from starting.
+// The scrub holds one for a moment, and so do virus scanners and indexers. A
+// rename onto an open file, and a name that is being deleted, give "access denied".
+func whileInUse(call func() error) error {
+	deadline := time.Now().Add(inUseLimit)
+	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
+		err := call()
+		inUse := errors.Is(err, windows.ERROR_SHARING_VIOLATION) || errors.Is(err, windows.ERROR_ACCESS_DENIED)
+		if !inUse || time.Now().After(deadline) {
+			return err
+		}
+		time.Sleep(pause)
+	}
+}
+
+// native keeps a name such as aux.events-0, a partition's, from meaning a device.
+func native(path string) string {
+	if filepath.IsLocal(filepath.Base(path)) {
+		return path
+	}
+	return verbatim(path)
+}
+
+// verbatim spells a path so that Windows neither interprets it nor limits its length.
+func verbatim(path string) string {
+	// Only a path's last element can be taken for a device.
+	below, err := filepath.Abs(filepath.Join(path, "x"))
+	if path == "" || err != nil {
+		return path // the call that it is for fails too
+	}
+	switch path = filepath.Dir(below); {
+	case strings.HasPrefix(path, `\\?\`), strings.HasPrefix(path, `\\.\`):
+		return path
+	case strings.HasPrefix(path, `\\`):
+		return `\\?\UNC` + path[1:]
+	}
+	return `\\?\` + path
+}
+
 func syncDir(dir string) error {
-	f, err := os.OpenFile(dir, os.O_RDWR|windows.O_FILE_FLAG_BACKUP_SEMANTICS, 0)
+	err := flushDir(dir, windows.GENERIC_WRITE)
+	if errors.Is(err, windows.ERROR_ACCESS_DENIED) {
+		// In a drive's root a user may only add directories, which is this right, and is enough to flush.
+		err = flushDir(dir, windows.FILE_APPEND_DATA)
+	}
+	if err != nil {
+		return &fs.PathError{Op: "sync", Path: dir, Err: err}
+	}
+	return nil
+}
+
+// flushDir needs backup semantics to get a writable handle to a directory.
+func flushDir(dir string, access uint32) error {
+	name, err := windows.UTF16PtrFromString(verbatim(dir))
 	if err != nil {
 		return err
 	}
-	return errors.Join(f.Sync(), f.Close())
-}
-
-// IsFull reports whether err means that there is no space or quota left.
-func IsFull(err error) bool {
-	return errors.Is(err, windows.ERROR_DISK_FULL) || errors.Is(err, windows.ERROR_HANDLE_DISK_FULL) ||
-		errors.Is(err, windows.ERROR_DISK_QUOTA_EXCEEDED) || errors.Is(err, syscall.ENOSPC)
+	const shareAll = windows.FILE_SHARE_READ | windows.FILE_SHARE_WRITE | windows.FILE_SHARE_DELETE
+	handle, err := windows.CreateFile(name, access, shareAll, nil, windows.OPEN_EXISTING, windows.FILE_FLAG_BACKUP_SEMANTICS, 0)
+	if err != nil {
+		return err
+	}
+	return errors.Join(windows.FlushFileBuffers(handle), windows.CloseHandle(handle))
 }

@@ -10,7 +10,7 @@ func (OS) Space(dir string) (free, total int64, ok bool) {
 	if syscall.Statfs(dir, &s) != nil || s.Blocks == 0 {
 		return 0, 0, false
 	}
-	block := wide(s.Bsize)
+	block := blockSize(&s)
 	return max(0, wide(s.Bavail)) * block, wide(s.Blocks) * block, true
 }
 

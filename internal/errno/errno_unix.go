@@ -1,0 +1,7 @@
+//go:build !windows
+
+package errno
+
+import "syscall"
+
+func isNative(error, syscall.Errno) bool { return false }
