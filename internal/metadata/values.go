@@ -1,10 +1,12 @@
 package metadata
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
 
 	"github.com/rillog/rillog/internal/base"
 )
@@ -46,9 +48,23 @@ func Decode[V Value](data []byte) (V, error) {
 		err = v.check()
 	}
 	if err != nil && !errors.Is(err, base.ErrNewerFormat) {
-		err = fmt.Errorf("%w: %w", base.ErrCorrupt, err)
+		// A newer version may have any shape, and must not be taken for damage.
+		err = cmp.Or(checkNewer[V](data), fmt.Errorf("%w: %w", base.ErrCorrupt, err))
 	}
 	return v, err
+}
+
+// checkNewer reads only the version, which is a number or the string of one.
+func checkNewer[V Value](data []byte) error {
+	var head struct {
+		Version json.Number `json:"version"`
+	}
+	_ = json.Unmarshal(data, &head) // what names no version is not newer
+	version, _ := strconv.Atoi(head.Version.String())
+	if _, is := any(new(V)).(*Assignment); is {
+		return checkVersion(version, assignmentVersion)
+	}
+	return checkVersion(version, valueVersion)
 }
 
 // The versions that are written, and the highest that are read.

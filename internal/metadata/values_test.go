@@ -55,3 +55,22 @@ func TestAssignmentsAreCheckedWhenRead(t *testing.T) {
 		require.ErrorIs(t, err, kind, value)
 	}
 }
+
+func TestANewerValueOfAnotherShapeIsNotTakenForDamage(t *testing.T) {
+	newer := []byte(`{"version":4,"id":[],"config":[],"partitions":7,"broker":"","topic_id":1,"directory":1,"isr":{}}`)
+	for _, err := range []error{
+		failure[ClusterID](newer), failure[ClusterID]([]byte(`{"version":"2"}`)), failure[ProducerIDBlock](newer),
+		failure[Assignment](newer), failure[Settings](newer), failure[Deletion](newer), failure[PartitionState](newer),
+		failure[Reelection](newer), failure[Registration](newer), failure[ReassignmentRequest](newer), failure[ElectionRequest](newer),
+	} {
+		require.ErrorIs(t, err, base.ErrNewerFormat)
+		require.NotErrorIs(t, err, base.ErrCorrupt)
+	}
+	require.ErrorIs(t, failure[Assignment]([]byte(`{"version":3,"partitions":7}`)), base.ErrCorrupt)
+	require.ErrorIs(t, failure[Settings]([]byte(`{"version":1,"config":[]}`)), base.ErrCorrupt)
+}
+
+func failure[V Value](data []byte) error {
+	_, err := Decode[V](data)
+	return err
+}
