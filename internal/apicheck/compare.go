@@ -1,0 +1,111 @@
+package main
+
+import (
+	"go/types"
+	"regexp"
+	"slices"
+	"strings"
+
+	"golang.org/x/exp/apidiff"
+)
+
+// comparePackages is apidiff, with two amendments: it follows aliases into other
+// packages, where apidiff compares only the name, and it lets wiring change.
+func comparePackages(recorded, present []*types.Package) (changes []change) {
+	promised := aliased(recorded)
+	for _, old := range recorded {
+		i := slices.IndexFunc(present, func(p *types.Package) bool { return p.Path() == old.Path() })
+		if i < 0 {
+			changes = append(changes, change{old.Path() + ": removed", true})
+			continue
+		}
+		changes = append(changes, diff(old, present[i], old.Path(), promised, func(string) bool { return true })...)
+		for _, name := range old.Scope().Names() {
+			was, is := definition(old.Scope().Lookup(name)), definition(present[i].Scope().Lookup(name))
+			if was == nil || is == nil || was.Pkg() == old && is.Pkg() == present[i] {
+				continue
+			}
+			changes = append(changes, diff(was.Pkg(), is.Pkg(), old.Path()+"."+name, promised, func(top string) bool { return top == was.Name() })...)
+		}
+	}
+	return changes
+}
+
+// subject picks the names out of "F: ...", "T.F: ..." and "(*T[E]).M: ...".
+var subject = regexp.MustCompile(`^(?:\(\*)?(\w+)(?:\[[^\]]*\])?\)?(?:\.(\w+))?[:,]`)
+
+func diff(old, present *types.Package, where string, promised typeSet, wanted func(top string) bool) (changes []change) {
+	for _, c := range apidiff.Changes(old, present).Changes {
+		// A message that names its subject in another way is of a promoted method, and is kept.
+		if names := subject.FindStringSubmatch(c.Message); names != nil {
+			if !wanted(names[1]) || promised.isWiring(lookup(old, names[1], names[2])) {
+				continue
+			}
+		}
+		changes = append(changes, change{where + ": " + c.Message, !c.Compatible})
+	}
+	slices.SortFunc(changes, func(a, b change) int { return strings.Compare(a.text, b.text) })
+	return changes
+}
+
+// lookup finds a package's object, or with a member that type's field or method. It may return nil.
+func lookup(p *types.Package, name, member string) types.Object {
+	obj := p.Scope().Lookup(name)
+	if obj != nil && member != "" {
+		obj, _, _ = types.LookupFieldOrMethod(obj.Type(), true, p, member)
+	}
+	return obj
+}
+
+// definition is the named type that an exported type name stands for, or nil.
+func definition(obj types.Object) *types.TypeName {
+	if name, ok := obj.(*types.TypeName); ok && name.Exported() {
+		if named, ok := types.Unalias(name.Type()).(*types.Named); ok && named.Obj().Pkg() != nil {
+			return named.Obj()
+		}
+	}
+	return nil
+}
+
+// typeSet holds the types that users can name, wherever they are defined.
+type typeSet map[*types.TypeName]bool
+
+func aliased(public []*types.Package) typeSet {
+	set := typeSet{}
+	for _, p := range public {
+		for _, name := range p.Scope().Names() {
+			if def := definition(p.Scope().Lookup(name)); def != nil {
+				set[def] = true
+			}
+		}
+	}
+	return set
+}
+
+// isWiring reports a function or field whose type comes from an internal package.
+func (s typeSet) isWiring(obj types.Object) bool {
+	switch obj := obj.(type) {
+	case *types.Func:
+		return s.hides(obj.Type())
+	case *types.Var:
+		return obj.IsField() && s.hides(obj.Type())
+	}
+	return false
+}
+
+// hides reports whether t is spelled with a type that users cannot name.
+func (s typeSet) hides(t types.Type) bool {
+	switch t := types.Unalias(t).(type) {
+	case *types.Named:
+		return isInternal(t.Obj().Pkg()) && !s[t.Obj()] || slices.ContainsFunc(slices.Collect(t.TypeArgs().Types()), s.hides)
+	case *types.Signature:
+		return s.hides(t.Params()) || s.hides(t.Results())
+	case *types.Tuple:
+		return slices.ContainsFunc(slices.Collect(t.Variables()), func(v *types.Var) bool { return s.hides(v.Type()) })
+	case *types.Map:
+		return s.hides(t.Key()) || s.hides(t.Elem())
+	case interface{ Elem() types.Type }:
+		return s.hides(t.Elem())
+	}
+	return false
+}

@@ -1,0 +1,202 @@
+package compat_test
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/broker/remote"
+	"github.com/rillog/rillog/consumer"
+	"github.com/rillog/rillog/consumer/queue"
+	"github.com/rillog/rillog/controller/admin"
+	"github.com/rillog/rillog/internal/wire"
+	"github.com/rillog/rillog/producer"
+)
+
+// check changes nothing.
+func (s *site) check(want *contents) {
+	s.checkTopics()
+	s.checkRecords(want)
+	s.checkOffsets(want)
+	s.checkTransactions(want)
+	s.checkQueue(want)
+	s.checkSecurity()
+}
+
+func topicNames() (names []string) {
+	for _, topic := range topics {
+		names = append(names, topic.Name)
+	}
+	return names
+}
+
+func (s *site) checkTopics() {
+	ctx := s.Context()
+	listed, err := s.admin.ListTopics(ctx)
+	require.NoError(s, err)
+	require.Equal(s, topicNames(), slices.DeleteFunc(listed, func(name string) bool {
+		return strings.HasPrefix(name, "queue.") || strings.HasPrefix(name, "__")
+	}))
+	for _, topic := range topics {
+		info, err := s.admin.DescribeTopic(ctx, topic.Name)
+		require.NoError(s, err)
+		require.Len(s, info.Partitions, topic.Partitions)
+		if topic.Name == "events" {
+			require.Equal(s, s.facts.EventsID, info.ID)
+		}
+		settings, err := s.admin.TopicSettings(ctx, topic.Name)
+		require.NoError(s, err)
+		s.requireSettings(topic.Settings, settings, admin.SourceTopic)
+	}
+	settings, err := s.admin.ClusterSettings(ctx)
+	require.NoError(s, err)
+	s.requireSettings(clusterSettings, settings, admin.SourceCluster)
+}
+
+func (s *site) requireSettings(want map[string]string, settings []admin.Setting, source admin.Source) {
+	given := map[string]string{}
+	for _, setting := range settings {
+		if setting.Source == source {
+			given[setting.Name] = setting.Value
+		}
+	}
+	require.True(s, maps.Equal(want, given), "want %v, got %v", want, given)
+}
+
+func (s *site) checkRecords(want *contents) {
+	s.requireRecords(want.records, consumer.Config{Topics: topicNames()})
+	s.requireRecords(slices.Concat(want.records, want.hidden), consumer.Config{Topics: topicNames(), ReadUncommitted: true})
+
+	const offset = 13
+	found, err := s.admin.OffsetsAt(s.Context(), "events", event(2*offset).Timestamp)
+	require.NoError(s, err)
+	require.Equal(s, []admin.Offset{{Topic: "events", Offset: offset}, {Topic: "events", Partition: 1, Offset: offset}}, found)
+}
+
+func (s *site) requireRecords(want []consumer.Record, cfg consumer.Config) {
+	got, err := s.read(s.conn, cfg)
+	require.NoError(s, err)
+	byPartition := func(a, b consumer.Record) int {
+		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
+	}
+	slices.SortStableFunc(got, byPartition)
+	require.Equal(s, slices.SortedFunc(slices.Values(want), func(a, b consumer.Record) int {
+		return cmp.Or(byPartition(a, b), cmp.Compare(a.Offset, b.Offset))
+	}), got)
+}
+
+func (s *site) checkOffsets(want *contents) {
+	for group, offsets := range want.offsets {
+		info, err := s.admin.DescribeGroup(s.Context(), group)
+		require.NoError(s, err)
+		got := map[int32]int64{}
+		for _, p := range info.Partitions {
+			require.Equal(s, "events", p.Topic)
+			got[p.Partition] = p.Committed
+		}
+		require.Equal(s, offsets, got, group)
+	}
+}
+
+// checkTransactions allows a coordinator that has just loaded the time to send its last markers again.
+func (s *site) checkTransactions(want *contents) {
+	require.EventuallyWithT(s, func(c *assert.CollectT) {
+		for id, state := range want.transactions {
+			info, err := s.admin.DescribeTransaction(s.Context(), id)
+			require.NoError(c, err)
+			require.Equal(c, state, info.State, id)
+		}
+	}, time.Second, 10*time.Millisecond)
+}
+
+func (s *site) checkQueue(want *contents) {
+	q := queue.NewAdmin(s.conn, "emails")
+	stats, err := q.Stats(s.Context())
+	require.NoError(s, err)
+	stats.OldestAge = 0
+	require.Equal(s, want.jobs, stats)
+	var dead []queue.DeadLetter
+	for d, err := range q.DeadLetters(s.Context()) {
+		require.NoError(s, err)
+		require.WithinRange(s, d.EnqueuedAt, epoch, d.FailedAt)
+		require.WithinRange(s, d.FailedAt, epoch, reopenAt)
+		d.EnqueuedAt, d.FailedAt = time.Time{}, time.Time{}
+		dead = append(dead, d)
+	}
+	require.Equal(s, []queue.DeadLetter{{ID: "dead", Args: []byte(`"dead"`), Error: "refused", Attempts: 1}}, dead)
+}
+
+func (s *site) checkSecurity() {
+	listed, err := s.admin.ListACLs(s.Context(), admin.ACL{})
+	require.NoError(s, err)
+	require.ElementsMatch(s, acls, listed)
+	users, err := s.admin.ListCredentials(s.Context())
+	require.NoError(s, err)
+	require.Equal(s, credentials, users)
+
+	ctx := wire.WithDial(s.Context(), s.net.Boot("client").Dial)
+	for _, c := range credentials {
+		conn, err := remote.Dial(ctx, remote.Config{
+			Brokers: []string{s.brokers[0].Addr()}, Login: rillog.Login{Mechanism: c.Mechanism, User: c.User, Password: password},
+		})
+		require.NoError(s, err)
+		_, allowed := admin.New(conn).DescribeTopic(ctx, "events")
+		_, denied := admin.New(conn).DescribeTopic(ctx, "empty")
+		require.NoError(s, conn.Close(ctx))
+		require.NoError(s, allowed)
+		require.ErrorIs(s, denied, rillog.ErrTopicAuthorizationFailed)
+	}
+}
+
+// checkUnfinished looks for the member and the transaction that were left.
+func (s *site) checkUnfinished() {
+	group, err := s.admin.DescribeGroup(s.Context(), "live")
+	require.NoError(s, err)
+	require.Equal(s, "Stable", group.State)
+	require.Len(s, group.Members, 1)
+	require.Equal(s, "instance", group.Members[0].InstanceID)
+	require.Equal(s, []admin.GroupPartition{{Topic: "large", Committed: -1, End: 1, Lag: -1, Member: group.Members[0].ID}}, group.Partitions)
+
+	open, err := s.admin.DescribeTransaction(s.Context(), "pending")
+	require.NoError(s, err)
+	require.Equal(s, s.facts.Pending, identity{open.ProducerID, open.ProducerEpoch})
+	require.Equal(s, 15*time.Minute, open.Timeout)
+	require.Contains(s, open.Partitions, admin.TopicPartition{Topic: "ledger"})
+}
+
+// carryOn writes on top of each kind of state, and adds that to want.
+func (s *site) carryOn(want *contents) {
+	// The producer retries the five batches that it may have had in flight, from both lives, and sends one more.
+	for sequence := int32(paymentCount - 5); sequence <= paymentCount; sequence++ {
+		s.pay(sequence)
+	}
+	want.records = append(want.records, note("payments", 0, paymentCount))
+	fresh := s.newIdentity()
+	require.NotContains(s, []int64{s.facts.Idempotent.ID, s.facts.Pending.ID}, fresh.ID)
+
+	s.commitPending()
+	want.records, want.hidden = append(want.records, want.hidden[:2]...), want.hidden[2:]
+	want.transactions["pending"], want.offsets["relay"][1] = "CompleteCommit", pendingOffset
+
+	overwrite := version(latestKeys*latestRounds + 1)
+	more := []consumer.Record{event(eventCount), event(eventCount + 1), overwrite, note("empty", 0, 0), note("unsynced", 0, 2)}
+	s.send(producer.Config{}, more...)
+	want.records = append(slices.DeleteFunc(want.records, func(rec consumer.Record) bool {
+		return rec.Topic == overwrite.Topic && string(rec.Key) == string(overwrite.Key)
+	}), more...)
+
+	billing := want.offsets["billing"]
+	s.requireRecords(slices.DeleteFunc(slices.Clone(want.records), func(rec consumer.Record) bool {
+		return rec.Topic != "events" || rec.Offset < billing[rec.Partition]
+	}), consumer.Config{Topics: []string{"events"}, Group: "billing"})
+	billing[0], billing[1] = eventCount/2+1, eventCount/2+1
+
+	s.work(run{"waiting", 1})
+	want.jobs.Waiting = 0
+}

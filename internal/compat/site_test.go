@@ -1,0 +1,206 @@
+package compat_test
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/broker"
+	"github.com/rillog/rillog/controller/admin"
+	"github.com/rillog/rillog/coordinator/raft"
+	"github.com/rillog/rillog/coordinator/watch"
+	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/simnet"
+	"github.com/rillog/rillog/internal/wire"
+)
+
+// The ways in which a site's files were left.
+const (
+	backedUp = "backup"
+	killed   = "killed"
+	closed   = "closed"
+)
+
+type backend int
+
+const (
+	embedded backend = iota
+	sharedWatch
+	onRaft
+)
+
+// layout is a way to run Rillog.
+type layout struct {
+	name    string
+	backend backend
+	size    int32
+	// endings come about in this order.
+	endings []string
+	// aged has commits enough for a Raft snapshot, and keeps its offsets in the coordinator.
+	aged bool
+}
+
+var (
+	lone       = layout{name: "lone", backend: embedded, size: 1, endings: []string{backedUp, killed, closed}}
+	loneOnRaft = layout{name: "aged-raft", backend: onRaft, size: 1, endings: []string{closed}, aged: true}
+	layouts    = []layout{
+		lone, loneOnRaft,
+		{name: "watch", backend: sharedWatch, size: 3, endings: []string{killed, closed}},
+		{name: "raft", backend: onRaft, size: 3, endings: []string{killed, closed}},
+	}
+)
+
+// facts are what the writer did not choose, kept beside the directories.
+type facts struct {
+	EventsID string
+	// Idempotent wrote to the topic payments, and Pending has a transaction open.
+	Idempotent, Pending identity
+}
+
+type identity struct {
+	ID    int64
+	Epoch int16
+}
+
+const factsFile = "facts.json"
+
+// site runs a layout's brokers on real files and a simulated network.
+type site struct {
+	*testing.T
+	layout
+	root  string
+	facts facts
+
+	// The rest is set while the site is open.
+	net     *simnet.Network
+	brokers []*broker.Broker
+	tree    *watch.Coordinator
+	conn    rillog.Conn
+	admin   *admin.Client
+	// stranded clients are closed after the brokers, so that they finish nothing.
+	stranded []closer
+}
+
+type closer interface{ Close(context.Context) error }
+
+func (s *site) dir(kind string, id int32) string { return filepath.Join(s.root, name(kind, id)) }
+
+func name(kind string, id int32) string { return fmt.Sprint(kind, "-", id) }
+
+func (s *site) saveFacts(dir string) {
+	data, err := json.Marshal(s.facts)
+	require.NoError(s, err)
+	require.NoError(s, os.WriteFile(filepath.Join(dir, factsFile), data, 0o600))
+}
+
+func (s *site) loadFacts() {
+	data, err := os.ReadFile(filepath.Join(s.root, factsFile))
+	require.NoError(s, err)
+	require.NoError(s, json.Unmarshal(data, &s.facts))
+}
+
+func (s *site) open() {
+	s.Cleanup(s.close)
+	s.net = simnet.New()
+	if s.backend == sharedWatch {
+		var err error
+		s.tree, err = watch.Open(s.Context(), watch.Config{Dir: s.dir("watch", 1)})
+		require.NoError(s, err)
+	}
+	for id := int32(1); id <= s.size; id++ {
+		s.brokers = append(s.brokers, s.openBroker(id))
+	}
+	ctx, cancel := context.WithTimeout(s.Context(), time.Minute)
+	defer cancel()
+	for _, b := range s.brokers {
+		require.NoError(s, b.Ready(ctx))
+	}
+	s.conn, s.admin = s.brokers[0], admin.New(s.brokers[0])
+	s.awaitReplicas()
+}
+
+func (s *site) openBroker(id int32) *broker.Broker {
+	host := s.net.Boot(name("broker", id))
+	ctx := wire.WithDial(s.Context(), host.Dial)
+	cfg := broker.Config{
+		Dir: s.dir("broker", id), ID: id, CompactionCheckInterval: time.Second,
+		Groups:       broker.Groups{OffsetsPartitions: 2, OffsetsInCoordinator: s.aged},
+		Transactions: broker.Transactions{StatePartitions: 2},
+		Security: broker.Security{
+			Mechanisms: []rillog.Mechanism{rillog.Plain, rillog.ScramSHA256, rillog.ScramSHA512}, ACLs: true,
+			Login: rillog.Login{Mechanism: rillog.Plain, User: "broker", Password: "example"},
+		},
+	}
+	var err error
+	switch s.backend {
+	case sharedWatch:
+		cfg.Coordinator, err = s.tree.Share()
+	case onRaft:
+		node := raft.Config{Dir: s.dir("raft", id), ID: id, Peers: map[int32]string{}}
+		for peer := int32(1); peer <= s.size; peer++ {
+			node.Peers[peer] = name("broker", peer) + ":9093"
+		}
+		node.Listener, err = host.Listen(node.Peers[id])
+		require.NoError(s, err)
+		cfg.Coordinator, err = raft.Open(ctx, node)
+	}
+	require.NoError(s, err)
+	cfg.Listener, err = host.Listen(name("broker", id) + ":9092")
+	require.NoError(s, err)
+	b, err := broker.Open(ctx, cfg)
+	require.NoError(s, err)
+	return b
+}
+
+// awaitReplicas waits until every partition has a leader, and a replica in sync on each broker.
+func (s *site) awaitReplicas() {
+	require.EventuallyWithT(s, func(c *assert.CollectT) {
+		topics, err := s.admin.ListTopics(s.Context())
+		require.NoError(c, err)
+		for _, topic := range topics {
+			info, err := s.admin.DescribeTopic(s.Context(), topic)
+			require.NoError(c, err)
+			for _, p := range info.Partitions {
+				require.Positive(c, p.Leader, topic)
+				require.Len(c, p.ISR, int(s.size), topic)
+			}
+		}
+	}, time.Minute, 200*time.Millisecond)
+}
+
+func (s *site) close() {
+	ctx := context.WithoutCancel(s.Context())
+	for _, b := range slices.Backward(s.brokers) {
+		assert.NoError(s, b.Close(ctx))
+	}
+	if s.tree != nil {
+		assert.NoError(s, s.tree.Close(ctx))
+	}
+	for _, client := range s.stranded {
+		_ = client.Close(base.Expired(ctx)) // its broker is gone
+	}
+	s.brokers, s.tree, s.stranded = nil, nil, nil
+}
+
+// verify looks for damage in every file, also those that opening and reading would not touch.
+func (s *site) verify() {
+	for id := int32(1); id <= s.size; id++ {
+		damage, err := broker.Verify(s.Context(), s.dir("broker", id))
+		require.NoError(s, err)
+		require.Empty(s, damage)
+		if s.backend == onRaft {
+			damage, err = raft.Verify(s.Context(), s.dir("raft", id))
+			require.NoError(s, err)
+			require.Empty(s, damage)
+		}
+	}
+}
