@@ -75,14 +75,14 @@ func place(pkg string) (entry string, row int) {
 	return entry, row
 }
 
-// eachImport visits the imports of the module's code, without its tests and nested modules.
+// eachImport visits the imports of the module's code, without its tests, their data and nested modules.
 func eachImport(t *testing.T, visit func(pkg, imported string)) {
 	require.NoError(t, filepath.WalkDir(".", func(name string, d fs.DirEntry, err error) error {
 		if err != nil {
 			return err
 		}
 		if d.IsDir() {
-			if nested, _ := filepath.Glob(filepath.Join(name, "go.mod")); name != "." && len(nested) > 0 {
+			if nested, _ := filepath.Glob(filepath.Join(name, "go.mod")); name != "." && len(nested) > 0 || d.Name() == "testdata" {
 				return filepath.SkipDir
 			}
 		}
