@@ -3,6 +3,7 @@ package log
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -149,6 +150,65 @@ func TestALostOrStraySegmentIsReportedAndNothingIsDeleted(t *testing.T) {
 			fill(t, openLog(t, s, "other", Config{}), 1, 1)
 			require.NoError(t, s.Remove(t.Context(), "a"), "a damaged log can still be removed")
 			require.Empty(t, readAll(t, openLog(t, s, "a", Config{})))
+		})
+	}
+}
+
+// fileLosses are the ways in which a segment loses bytes that were synced.
+var fileLosses = map[string]func(d *simdisk.Disk, path string) error{
+	"removed":   func(d *simdisk.Disk, path string) error { return d.Remove(path) },
+	"set aside": func(d *simdisk.Disk, path string) error { return d.Rename(filepath.Dir(path), "/data/a.1.aside") },
+	"emptied":   func(d *simdisk.Disk, path string) error { return vfs.WriteFile(d, path, nil) },
+	"shortened": func(d *simdisk.Disk, path string) error {
+		data, err := vfs.ReadFile(d, path)
+		return errors.Join(err, vfs.WriteFile(d, path, data[:100]))
+	},
+}
+
+func TestAReplayOfTheJournalDoesNotHideTheLossOfEarlierBytes(t *testing.T) {
+	for name, lose := range fileLosses {
+		t.Run(name, func(t *testing.T) {
+			disk := simdisk.New(1)
+			s := openStore(t, disk, defaultTuning())
+			l := openLog(t, s, "a", Config{})
+			fill(t, l, 3, 10)
+			require.NoError(t, s.runCheckpoint())
+			fill(t, l, 2, 10)
+			disk = disk.Kill()
+			require.NoError(t, lose(disk, l.activePath))
+
+			for _, clean := range []bool{false, true, false} {
+				s = openStore(t, disk, defaultTuning())
+				_, err := s.Log(t.Context(), "a", Config{})
+				require.ErrorIs(t, err, rillog.ErrCorrupt)
+				if clean {
+					require.NoError(t, s.Close(t.Context()))
+				}
+				disk = disk.Kill()
+			}
+		})
+	}
+}
+
+func TestAnInterruptedCutDoesNotHideTheLossOfEarlierBytes(t *testing.T) {
+	for name, lose := range fileLosses {
+		t.Run(name, func(t *testing.T) {
+			disk := simdisk.New(1)
+			l := openLog(t, openStore(t, disk, defaultTuning()), "a", Config{})
+			fill(t, l, 5, 10)
+			path := l.activePath
+			disk.Intercept(func(op simdisk.Op) error {
+				if op.Kind == simdisk.Truncate && op.Path == path {
+					return syscall.EIO
+				}
+				return nil
+			})
+			require.ErrorIs(t, l.Truncate(t.Context(), 3), rillog.ErrOutcomeUnknown)
+			disk = disk.Kill()
+			require.NoError(t, lose(disk, path))
+
+			_, err := openStore(t, disk, defaultTuning()).Log(t.Context(), "a", Config{})
+			require.ErrorIs(t, err, rillog.ErrCorrupt)
 		})
 	}
 }

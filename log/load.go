@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"math"
+	"slices"
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
@@ -55,14 +56,25 @@ func (l *Log) checkFiles() (activeSize int64, err error) {
 	for i, s := range l.m.segments {
 		size, found := sizes[s.base]
 		if !found {
-			return 0, fmt.Errorf("%w: %s is missing", rillog.ErrCorrupt, l.path(s.base, logSuffix))
+			return 0, errMissing(l.path(s.base, logSuffix))
 		}
 		if size < s.size || size > s.size && i < len(l.m.segments)-1 {
-			return 0, fmt.Errorf("%w: %s has %d bytes, and %d were synced", rillog.ErrCorrupt, l.path(s.base, logSuffix), size, s.size)
+			return 0, errSize(l.path(s.base, logSuffix), size, s.size)
+		}
+		if slices.ContainsFunc(leftovers, func(e vfs.Entry) bool { return e.Name == segmentFile(s.base, holedSuffix) }) {
+			if err := l.scan(l.viewOf(s), 0, s.base, s.next, func(batch.Batch) error { return nil }); err != nil {
+				return 0, err
+			}
 		}
 		activeSize = size
 	}
 	return activeSize, l.removeFiles(leftovers)
+}
+
+func errMissing(path string) error { return fmt.Errorf("%w: %s is missing", rillog.ErrCorrupt, path) }
+
+func errSize(path string, size, synced int64) error {
+	return fmt.Errorf("%w: %s has %d bytes, and %d were synced", rillog.ErrCorrupt, path, size, synced)
 }
 
 // sortFiles gives the sizes of the listed segments, by base, and the files that are not needed.
@@ -78,7 +90,7 @@ func (l *Log) sortFiles(entries []vfs.Entry) (sizes map[int64]int64, leftovers [
 		case suffix == logSuffix && e.Size > 0 && base >= l.m.start:
 			// A segment is listed before it is written, so the list is what is wrong.
 			return nil, nil, fmt.Errorf("%w: %s holds data but is not among the log's segments", rillog.ErrCorrupt, l.path(base, suffix))
-		case !listed || suffix == compactedSuffix:
+		case !listed || suffix == compactedSuffix || suffix == holedSuffix:
 			leftovers = append(leftovers, e)
 		}
 	}
@@ -104,7 +116,7 @@ func (l *Log) loadActive(fileSize int64) error {
 	case err != nil && (found.size < l.m.promised || !errors.Is(err, rillog.ErrCorrupt)):
 		return err
 	case found.size < l.m.promised:
-		return fmt.Errorf("%w: %s has %d bytes, and %d were synced", rillog.ErrCorrupt, l.activePath, found.size, l.m.promised)
+		return errSize(l.activePath, found.size, l.m.promised)
 	}
 	if fileSize > l.m.promised {
 		if err := l.secureTail(found.size, fileSize); err != nil {

@@ -108,13 +108,21 @@ func (l *Log) redo(e dataEntry) error {
 	return nil
 }
 
-// restoreTail is flushTail for a log whose last segment may have been removed by hand.
+// restoreTail is flushTail for a log whose last segment may have been removed or shortened.
+// The tail is kept even so, for a repair to find.
 func (l *Log) restoreTail() error {
-	err := l.flushTail()
+	active := l.m.active()
+	size, err := l.store.files.Size(l.activePath)
 	if errors.Is(err, fs.ErrNotExist) {
-		if err = l.createSegment(l.m.active().base); err == nil {
-			err = l.flushTail()
+		err = l.createSegment(active.base)
+	}
+	if err == nil && size < min(l.tailAt, active.size) {
+		if err = l.touch(l.path(active.base, holedSuffix)); err == nil {
+			err = l.store.syncDir(l.dir)
 		}
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return l.flushTail()
 }

@@ -268,13 +268,9 @@ func (l *Log) doChore() error {
 		}
 	}
 	if active := l.m.active(); active != nil && l.m.chore == choreCut {
-		if err := l.store.files.Truncate(l.activePath, active.size); err != nil {
+		if err := l.cutFile(active); err != nil {
 			return err
 		}
-		if err := l.store.syncFile(l.activePath); err != nil {
-			return err
-		}
-		l.trimIndex(active)
 	}
 	err := l.removeUnlisted()
 	if err == nil {
@@ -293,6 +289,26 @@ func (l *Log) doChore() error {
 		}
 	}
 	return l.store.syncDir(l.store.dir)
+}
+
+// cutFile shortens the last segment's files. It never pads one, which would hide damage.
+func (l *Log) cutFile(active *segment) error {
+	switch size, err := l.store.files.Size(l.activePath); {
+	case errors.Is(err, fs.ErrNotExist):
+		return errMissing(l.activePath)
+	case err != nil:
+		return err
+	case size < active.size:
+		return errSize(l.activePath, size, active.size)
+	}
+	if err := l.store.files.Truncate(l.activePath, active.size); err != nil {
+		return err
+	}
+	if err := l.store.syncFile(l.activePath); err != nil {
+		return err
+	}
+	l.trimIndex(active)
+	return nil
 }
 
 // removeUnlisted removes the segment files that the manifest does not list.

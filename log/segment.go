@@ -12,6 +12,7 @@ const (
 	offsetSuffix    = ".index"
 	timeSuffix      = ".timeindex"
 	compactedSuffix = ".compacted" // a segment that is yet to replace others
+	holedSuffix     = ".holed"     // empty: its segment was written past its end, so its size proves nothing
 )
 
 // segment describes a segment's files, or a prefix of them. Its batches cover
@@ -52,7 +53,7 @@ func parseFileName(name string) (base int64, suffix string, ok bool) {
 		return 0, "", false
 	}
 	switch suffix = name[len(digits):]; suffix {
-	case logSuffix, offsetSuffix, timeSuffix, compactedSuffix:
+	case logSuffix, offsetSuffix, timeSuffix, compactedSuffix, holedSuffix:
 		return int64(n), suffix, true
 	}
 	return 0, "", false

@@ -61,6 +61,16 @@ func (c *Cache) ReadAt(path string, p []byte, at int64) error {
 	return err
 }
 
+// Size returns a file's length.
+func (c *Cache) Size(path string) (int64, error) {
+	f, err := c.acquire(path)
+	if err != nil {
+		return 0, err
+	}
+	defer c.release(f)
+	return f.Size()
+}
+
 // WriteAt writes p, and may leave a part of it written on error.
 func (c *Cache) WriteAt(path string, p []byte, at int64) error {
 	return c.change(path, func(f vfs.File) error {
