@@ -84,6 +84,25 @@ func TestAProducerWhoseRecordsWereDeletedOutlivesACutAndAPowerCut(t *testing.T) 
 	})
 }
 
+func TestAProducerWhoseRecordsWereDeletedGoesOnAfterAllItsBatchesInFlightAreCut(t *testing.T) {
+	withTrio(t, nil, func(t *testing.T, r *trio) {
+		r.elect(r.a, r.b, r.c)
+		r.a.writeAs(0, 0, "deleted")
+		r.a.write("kept")
+		r.level()
+		for i := range int32(rememberedBatches) {
+			r.a.writeAs(0, 1+i, "lost")
+		}
+		require.NoError(t, r.a.log.DeleteBefore(t.Context(), 1))
+		require.NoError(t, r.b.log.DeleteBefore(t.Context(), 1))
+
+		r.cutLeader()
+		r.a.powerCycle()
+		r.elect(r.a)
+		require.EqualValues(t, 2, r.a.writeAs(0, 1, "sent again"))
+	})
+}
+
 func TestRetentionMayOvertakeTheReplayOfProducers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t, nil)

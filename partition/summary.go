@@ -159,6 +159,10 @@ func (ps *producers) before(offset int64) producers {
 	earlier := producers{end: offset, forgottenBelow: ps.forgottenBelow}
 	for id, p := range ps.byID {
 		recent := slices.DeleteFunc(slices.Clone(p.recent), func(s sent) bool { return s.next > offset })
+		if len(recent) == 0 && len(p.recent) > 0 && p.recent[0].firstSequence > 0 && offset > 0 {
+			// The batches in flight have pushed out the earlier ones. No retry matches this one, but the next sequence follows it.
+			recent = []sent{{-1, p.recent[0].firstSequence - 1, offset - 1, offset, -1}}
+		}
 		marked := p.marker >= 0 && p.marker < offset
 		if len(recent) == 0 && (!marked || len(p.recent) > 0) {
 			continue
