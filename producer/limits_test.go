@@ -55,17 +55,22 @@ func TestARecordMayFillARequestOrTheBufferButNoMore(t *testing.T) {
 }
 
 func TestBatchesMayFillARequestAndOneMoreByteTakesAnother(t *testing.T) {
-	simulate(t, func(t *testing.T, r *rig) {
-		r.create("wide", 2, nil)
-		p := r.producer(producer.Config{MaxRequestSize: 1000, Linger: time.Hour})
-		for over := range 2 {
-			var got outcomes
-			got.send(t, p, takingAlone(t, "wide", 500))
-			got.send(t, p, takingAlone(t, "wide", 500+over))
-			got.flush(t, p)
-			require.Len(t, r.produced(), 1+over)
-		}
-	})
+	const batches = 8
+	for maxRequestSize, filled := range map[int]int{4000: 4000, 0: 4032 << 10} {
+		simulate(t, func(t *testing.T, r *rig) {
+			r.create("wide", batches, nil)
+			p := r.producer(producer.Config{MaxRequestSize: maxRequestSize, Linger: time.Hour})
+			for over := range 2 {
+				var got outcomes
+				for range batches - 1 {
+					got.send(t, p, takingAlone(t, "wide", filled/batches))
+				}
+				got.send(t, p, takingAlone(t, "wide", filled/batches+over))
+				got.flush(t, p)
+				require.Len(t, r.produced(), 1+over)
+			}
+		})
+	}
 }
 
 func TestRecordsMayFillTheBufferAndOneMoreByteWaits(t *testing.T) {

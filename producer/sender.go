@@ -22,6 +22,9 @@ const (
 	// pipelineBytes must be waiting before a request joins another in flight.
 	// Less is better kept for the next request, to share one sync.
 	pipelineBytes = 256 << 10
+	// fillBytes is where a request takes no further batch. A broker holds each request whole, in
+	// a buffer whose size is a power of two, and a larger request would be no faster.
+	fillBytes = 4<<20 - 64<<10
 )
 
 // sender carries batches to one broker. Each request in flight has a worker
@@ -148,7 +151,7 @@ func (s *sender) gather(r *request) bool {
 	for _, part := range offered {
 		part.offeredTo = nil
 		b := p.sendable(part)
-		if b == nil || part.leader != s || size > 0 && size+b.size > p.cfg.MaxRequestSize {
+		if b == nil || part.leader != s || size > 0 && size+b.size > min(p.cfg.MaxRequestSize, fillBytes) {
 			p.offer(part) // ahead of those that had their turn
 			continue
 		}
