@@ -95,7 +95,7 @@ func (s *Store) commitLoop() {
 	for {
 		select {
 		case <-s.commitWanted:
-			s.commit(newRound())
+			s.drainTails(s.commit(newRound()))
 		case <-s.stopCommits:
 			last := newRound()
 			s.commit(last)
@@ -105,7 +105,18 @@ func (s *Store) commitLoop() {
 	}
 }
 
-func (s *Store) commit(next *round) {
+// drainTails uses the pause after a commit for the flushes that the next writes would wait for.
+func (s *Store) drainTails(committed []reach) {
+	for _, x := range committed {
+		if len(s.commitWanted) > 0 || s.Err() != nil {
+			return
+		}
+		x.log.drainTail()
+	}
+}
+
+// commit runs the open round, and returns the logs that took part.
+func (s *Store) commit(next *round) []reach {
 	s.mu.Lock()
 	r := s.open
 	s.open, s.syncing = next, r
@@ -132,8 +143,10 @@ func (s *Store) commit(next *round) {
 	for _, x := range r.reaches {
 		x.log.notify()
 	}
+	reaches := r.reaches
 	r.reaches = nil // each log keeps its last round
 	r.finish(err)
+	return reaches
 }
 
 // syncFiles overlaps syncs, which lets the file system and the disk merge their work.

@@ -221,6 +221,21 @@ func (l *Log) undo(position int64, cause error) error {
 	return cause
 }
 
+// drainTail flushes a tail that is over half full. It never waits for the
+// token, whose holder may be waiting for the committer.
+func (l *Log) drainTail() {
+	select {
+	case l.writer <- struct{}{}:
+		defer l.unlock()
+	default:
+		return
+	}
+	// A tail from recovery, or one with a cut to come, is not simply the file's next bytes.
+	if l.loaded && !l.inherited && l.m.chore == choreNone && len(l.tail) > l.store.tuning.tail/2 {
+		_ = l.flushTail() // the tail stays, and the write that fills it reports the error
+	}
+}
+
 func (l *Log) flushTail() error {
 	if len(l.tail) == 0 {
 		return nil
