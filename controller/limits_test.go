@@ -15,6 +15,7 @@ func TestEventsMayFillTheQueueAndTheNextSenderWaits(t *testing.T) {
 	b.run(t, func(t *testing.T) {
 		r := startRig(t, b, 1)
 		r.settle()
+		synctest.Wait() // the coordinator may still be echoing the start's commits into the queue
 		held, resume := r.holdCommits()
 		results := make(chan error)
 		go func() { _, err := r.ProducerIDs(t.Context()); results <- err }()
