@@ -58,7 +58,7 @@ func TestASignalDuringTheStartIsACleanStopToo(t *testing.T) {
 	waiting, err := silent.Accept()
 	require.NoError(t, err)
 	server.interrupt()
-	assert.NoError(t, waiting.Close())
+	require.NoError(t, waiting.Close())
 	assert.Zero(t, server.wait())
 	assert.Regexp(t, `rillog: stopped\n$`, server.stderr.String())
 }

@@ -11,7 +11,7 @@ func FuzzSkimAgreesWithDecode(f *testing.F) {
 		var b Builder
 		b.Reset(nil)
 		Add(&b, 7, r.key, r.value, []Pair(nil))
-		f.Add([]byte(b.buf[HeaderSize:]))
+		f.Add(b.buf[HeaderSize:])
 	}
 	f.Fuzz(func(t *testing.T, records []byte) {
 		quick := Cursor{batch: Empty(5, 100, 0), rest: records, left: 1}

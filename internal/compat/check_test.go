@@ -165,7 +165,8 @@ func (s *site) checkUnfinished() {
 
 	open, err := s.admin.DescribeTransaction(s.Context(), "pending")
 	require.NoError(s, err)
-	require.Equal(s, s.facts.Pending, identity{open.ProducerID, open.ProducerEpoch})
+	found := identity{open.ProducerID, open.ProducerEpoch}
+	require.Equal(s, s.facts.Pending, found)
 	require.Equal(s, 15*time.Minute, open.Timeout)
 	require.Contains(s, open.Partitions, admin.TopicPartition{Topic: "ledger"})
 }

@@ -180,10 +180,10 @@ func (s *site) awaitReplicas() {
 func (s *site) close() {
 	ctx := context.WithoutCancel(s.Context())
 	for _, b := range slices.Backward(s.brokers) {
-		assert.NoError(s, b.Close(ctx))
+		assert.NoError(s, b.Close(ctx)) //nolint:testifylint // the rest must be closed too
 	}
 	if s.tree != nil {
-		assert.NoError(s, s.tree.Close(ctx))
+		assert.NoError(s, s.tree.Close(ctx)) //nolint:testifylint // likewise
 	}
 	for _, client := range s.stranded {
 		_ = client.Close(base.Expired(ctx)) // its broker is gone

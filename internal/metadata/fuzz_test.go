@@ -3,7 +3,6 @@ package metadata
 import (
 	"encoding/json"
 	"errors"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -87,7 +86,7 @@ func FuzzTopicSettings(f *testing.F) {
 		c, err := ParseTopicConfig(map[string]string{name: value})
 		if err != nil {
 			require.ErrorIs(t, err, base.ErrInvalidConfig)
-			require.True(t, strings.Contains(err.Error(), name), err)
+			require.ErrorContains(t, err, name)
 			return
 		}
 		message, err := json.Marshal(Roles{{Config: c}})
