@@ -76,7 +76,7 @@ func (m *machine) admit(g *group, req Join, reply func(Joined, error)) error {
 
 	switch {
 	case current != nil && req.MemberID == "":
-		m.replace(g, current, applicant, req, reply)
+		m.claimInstance(g, applicant, reply, func() { m.succeed(g, current, applicant, req, reply) })
 	case current != nil:
 		m.rejoin(g, current, applicant, reply)
 	case req.MemberID == "" && req.InstanceID == nil && req.RequireMemberID:
@@ -87,15 +87,19 @@ func (m *machine) admit(g *group, req Join, reply func(Joined, error)) error {
 		reply(Joined{MemberID: applicant.MemberID}, base.ErrMemberIDRequired)
 	default:
 		delete(g.invited, req.MemberID)
-		applicant.newcomer, applicant.expires, applicant.joining = true, m.after(newcomerTimeout), reply
-		g.protocolType = req.ProtocolType
-		g.add(applicant)
-		if !g.gathering.IsZero() {
-			g.deadline = statelog.Earlier(m.after(m.InitialRebalanceDelay), g.gathering)
-		}
-		m.rebalance(g, "a member joined")
+		m.claimInstance(g, applicant, reply, func() { m.enrol(g, applicant, req, reply) })
 	}
 	return nil
+}
+
+func (m *machine) enrol(g *group, applicant *member, req Join, reply func(Joined, error)) {
+	applicant.newcomer, applicant.expires, applicant.joining = true, m.after(newcomerTimeout), reply
+	g.protocolType = req.ProtocolType
+	g.add(applicant)
+	if !g.gathering.IsZero() {
+		g.deadline = statelog.Earlier(m.after(m.InitialRebalanceDelay), g.gathering)
+	}
+	m.rebalance(g, "a member joined")
 }
 
 // applicant is the member as the request describes it.
@@ -161,13 +165,13 @@ func (mb *member) update(from *member) {
 	mb.sessionTimeout, mb.rebalanceTimeout = from.sessionTimeout, from.rebalanceTimeout
 }
 
-// replace gives a static member's place to its next incarnation. The new id is
-// stored first, whatever the state. Otherwise the next coordinator would accept
-// the old incarnation and fence the new one.
-func (m *machine) replace(g *group, mb, applicant *member, req Join, reply func(Joined, error)) {
+// claimInstance stores a static member's new id over any stored one before it goes on, whatever the
+// state, and even if the old incarnation has been removed from memory. Otherwise the next coordinator
+// would accept the old incarnation and fence the new one.
+func (m *machine) claimInstance(g *group, applicant *member, reply func(Joined, error), then func()) {
 	record, ok := g.storedWith(applicant)
 	if !ok {
-		m.succeed(g, mb, applicant, req, reply)
+		then()
 		return
 	}
 	m.store(g, record, func(err error) {
@@ -175,13 +179,13 @@ func (m *machine) replace(g *group, mb, applicant *member, req Join, reply func(
 			fail(reply, err)
 			return
 		}
-		m.succeed(g, mb, applicant, req, reply)
+		then()
 	})
 }
 
 // storedWith is the stored group with a static member under its new id, if it has that member.
 func (g *group) storedWith(successor *member) (kmsg.GroupMetadataValue, bool) {
-	if g.stored == nil {
+	if g.stored == nil || successor.InstanceID == nil {
 		return kmsg.GroupMetadataValue{}, false
 	}
 	record := *g.stored
@@ -203,6 +207,7 @@ func (g *group) storedWith(successor *member) (kmsg.GroupMetadataValue, bool) {
 	return record, true
 }
 
+// succeed gives a static member's place to its next incarnation.
 func (m *machine) succeed(g *group, mb, applicant *member, req Join, reply func(Joined, error)) {
 	oldID := mb.MemberID
 	oldTopics, _ := mb.topics()

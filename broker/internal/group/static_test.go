@@ -64,6 +64,20 @@ func TestAReplacedStaticMemberStaysFencedAfterAFailover(t *testing.T) {
 	}
 }
 
+func TestAStaticMemberThatWasRemovedAndCameBackIsNotFencedByAFailover(t *testing.T) {
+	s := newScript(t, Config{})
+	old := s.alone(instance("a"))
+	s.join("", instance("b")) // so the group never empties, and no generation is stored without the old member
+	require.Equal(t, []error{nil}, s.leave(Identity{InstanceID: new("a")}).ok())
+	joining := s.join("", instance("a"))
+	s.join("", instance("b"))
+	back := joining.ok()
+
+	s.reload()
+	require.ErrorIs(t, s.m.heartbeat(staticClaim(old, "a")), base.ErrFencedInstanceID)
+	require.Equal(t, back.MemberID, s.join(back.MemberID, instance("a")).ok().MemberID)
+}
+
 func TestAReplacementThatCannotBeStoredChangesNothing(t *testing.T) {
 	s := newScript(t, Config{})
 	old := s.alone(instance("a"))
