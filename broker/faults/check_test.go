@@ -227,8 +227,17 @@ func (c *checker) checkReading(r *reading) {
 		}
 		got[e.offset], last = true, e.offset
 	}
+	// Each replica compacts and expires at its own pace, so the one that was read may have been ahead of the last.
+	var newest map[string]entry
+	if promise.compacted {
+		newest = c.keysOf(r.place, nil).last
+	}
+	expendable := func(e entry) bool {
+		w := c.writes[e.id]
+		return promise.retained || promise.compacted && (w.tombstone || newest[w.key].offset > e.offset)
+	}
 	for _, e := range c.final[r.place].committed {
-		if e.offset < last && !got[e.offset] {
+		if e.offset < last && !got[e.offset] && !expendable(e) {
 			c.add(skipped, "%s read up to %v@%d, but not @%d", r.reader, r.place, last, e.offset)
 			return
 		}

@@ -112,6 +112,16 @@ func TestTheCheckerFindsEachBrokenPromise(t *testing.T) {
 	}
 }
 
+func TestAReaderMayPassOverOnlyWhatCompactionMayTake(t *testing.T) {
+	h := soundHistory()
+	h.holds(keyed0, entry{0, 9}, entry{1, 10}, entry{2, 11}, entry{3, 12})
+	r := &reading{place: keyed0, committed: true, entries: []entry{{1, 10}, {3, 12}}}
+	h.readings = append(h.readings, r)
+	assert.Empty(t, check(h))
+	r.entries = []entry{{0, 9}, {3, 12}}
+	assert.Equal(t, []rule{skipped}, rules(check(h)))
+}
+
 func TestTheMonitorFindsEachBrokenPromise(t *testing.T) {
 	replica := func(broker, leader, epoch int32, watermark, end int64) glimpse {
 		g := glimpse{place: plain0, broker: broker, Offsets: partition.Offsets{HighWatermark: watermark, End: end}, announced: -1}
