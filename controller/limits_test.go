@@ -14,8 +14,6 @@ func TestEventsMayFillTheQueueAndTheNextSenderWaits(t *testing.T) {
 	b := backends()[0]
 	b.run(t, func(t *testing.T) {
 		r := startRig(t, b, 1)
-		r.settle()
-		synctest.Wait() // the coordinator may still be echoing the start's commits into the queue
 		held, resume := r.holdCommits()
 		results := make(chan error)
 		go func() { _, err := r.ProducerIDs(t.Context()); results <- err }()

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -173,7 +174,12 @@ func (r *rig) life(id int32) metadata.Life {
 }
 
 // holdCommits stalls the controller in its next commit, until resume is closed.
+// It first lets earlier work end, so that the held commit and the queued events are the test's own.
 func (r *rig) holdCommits() (held *atomic.Bool, resume chan struct{}) {
+	r.echoed()
+	if !r.backend.external {
+		synctest.Wait()
+	}
 	held, resume = new(atomic.Bool), make(chan struct{})
 	r.coord.intercept(func(commit func() error) error {
 		held.Store(true)
