@@ -91,10 +91,12 @@ func (m *Manager) sessionFor(req *replication.Request) (*session, error) {
 		m.mu.Unlock()
 		return nil, base.ErrInvalidFetchSessionEpoch
 	}
+	if old != nil { // before a review can see the new session
+		s.presence.Excused = old.present(time.Now(), m.slowRead()).Excused
+	}
 	m.sessions[req.From.ID] = s
 	m.mu.Unlock()
 	if old != nil {
-		s.presence.Excused = old.present(time.Now(), m.slowRead()).Excused
 		old.end()
 	}
 	return s, nil
