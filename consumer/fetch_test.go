@@ -135,11 +135,11 @@ func TestARecreatedTopicIsReportedAndThenReadFromItsStart(t *testing.T) {
 			simulated(t, func(t *testing.T, w *world) {
 				w.create("t", 1)
 				w.send("t", 0, "old", "old")
-				cfg.MetadataMaxAge = time.Hour
+				cfg.MetadataMaxAge, cfg.FetchMaxWait = time.Hour, time.Second
 				c := w.consumer(cfg)
 				require.Len(t, w.catchUp(c), 2)
 
-				// Paused, the consumer has no fetch in flight to tell it of the deletion.
+				// Paused for longer than FetchMaxWait, the consumer has no fetch in flight to tell it of the deletion.
 				require.NoError(t, c.Pause(partition{Topic: "t"}))
 				time.Sleep(4999 * time.Millisecond)
 				require.NoError(t, w.admin.DeleteTopic(w.ctx, "t"))

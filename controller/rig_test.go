@@ -102,8 +102,14 @@ func (n *node) halt() {
 	}
 }
 
-// stop ends the whole cluster, the controller first.
+// stop ends the whole cluster as one: a broker that is elected meanwhile records no deaths.
 func (r *rig) stop() {
+	refuse := func(func() error) error { return base.ErrNotController }
+	for _, n := range r.nodes {
+		if n != r.node {
+			defer n.coord.onCommit.Store(n.coord.onCommit.Swap(&refuse))
+		}
+	}
 	r.halt()
 	for _, n := range r.nodes {
 		n.halt()

@@ -73,7 +73,9 @@ func TestTheSessionsOfAnEarlierRunEndEvenIfNobodyRejoins(t *testing.T) {
 			c.crash(id)
 		}
 		for id := range c.peers {
-			c.isolate(address(id), false)
+			c.isolate(address(id), false) // all first, or an early leader's probe is lost and waits for its timeout
+		}
+		for id := range c.peers {
 			c.start(id)
 		}
 		leader := c.leader()
