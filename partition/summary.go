@@ -137,6 +137,7 @@ func (p *Partition) replay(ctx context.Context, offsets log.Offsets) (ps produce
 			ps.record(b, now)
 		}
 	}
+	ps.expire(now) // a summary is renewed only when the log grows, not when a producer expires
 	return ps, err
 }
 

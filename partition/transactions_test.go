@@ -210,6 +210,20 @@ func TestLateMarkersAndWritesAreFenced(t *testing.T) {
 	})
 }
 
+func TestARestartDoesNotBringBackAnExpiredProducer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, nil)
+		f.writer(1).put("last").end(true)
+		f.restart(true) // stores a summary that has the producer
+		time.Sleep(48 * time.Hour)
+		f.tend()
+		f.restart(true)
+		states, err := f.Producers()
+		require.NoError(t, err)
+		require.Empty(t, states)
+	})
+}
+
 func TestAnOpenTransactionOutlastsRetentionAndExpiry(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t, map[string]string{"retention.ms": "1000", "segment.ms": "1000"})
