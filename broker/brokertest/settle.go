@@ -11,6 +11,7 @@ import (
 
 	"github.com/rillog/rillog/controller/admin"
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/hatch"
 )
 
 // Await waits until done reports true. If that takes over a minute and four
@@ -82,8 +83,9 @@ func (c *Cluster) Leader(topic string, partition int32) (id int32) {
 
 // Settle waits until the healthy brokers agree on the controller, the members
 // and every partition, the dead are out of the cluster, and each partition has
-// a healthy leader whose healthy followers are in sync and level with it. A
-// partition may stay without a leader while any of its replicas is unhealthy.
+// a healthy leader whose healthy followers are in sync and level with it, and
+// which serves reads if they are enough. A partition may stay without a leader
+// while any of its replicas is unhealthy.
 // Heal cuts between healthy brokers first, or it may never be so.
 func (c *Cluster) Settle() {
 	c.t.Helper()
@@ -249,6 +251,14 @@ func (c *Cluster) partitionSettled(views []view, goals goals, topic string, p km
 			return fmt.Errorf("replica %d is in leader epoch %d, not %d", id, replica.LeaderEpoch(), p.LeaderEpoch)
 		case replica.Offsets().HighWatermark < committed:
 			return fmt.Errorf("replica %d has the high watermark %d, not %d", id, replica.Offsets().HighWatermark, committed)
+		}
+	}
+	// Below the minimum the high watermark stands still, so a new leader may wait for good.
+	if len(p.ISR) >= int(hatch.Open(leader).Role().MinISR) {
+		for _, err := range leader.Read(base.Expired(c.ctx), committed) { // expired, so that it reads no disk
+			if errors.Is(err, base.ErrOffsetNotAvailable) {
+				return err
+			}
 		}
 	}
 	return nil
