@@ -47,8 +47,8 @@ func check() error {
 	var errs []error
 	for p := range packages.Postorder(loaded) {
 		for _, e := range p.Errors {
-			// A dependency without its bodies has type errors, such as unused imports.
-			if e.Kind != packages.TypeError || slices.Contains(loaded, p) {
+			// Without their bodies, a dependency and a test's generated main have type errors, such as unused imports.
+			if e.Kind != packages.TypeError || slices.Contains(loaded, p) && !strings.HasSuffix(p.ID, ".test") {
 				errs = append(errs, e)
 			}
 		}
