@@ -51,8 +51,7 @@ func (a *actor) send(p *producer.Producer, to place, txn *call) *write {
 		rec.Value = payload(w.id)
 	}
 	site := a.site
-	answer := func(pos rillog.Position, err error) {
-		o := site.outcome(err)
+	answer := func(o outcome, pos rillog.Position, err error) {
 		a.h.record(func(now tick) { w.ended, w.outcome, w.offset = now, o, pos.Offset })
 		if err != nil {
 			a.log.printf("%s: send #%d to %v: %v", w.producer, w.id, to, err)
@@ -60,8 +59,8 @@ func (a *actor) send(p *producer.Producer, to place, txn *call) *write {
 			a.log.detailf("%s: #%d is at %v@%d", w.producer, w.id, to, pos.Offset)
 		}
 	}
-	if err := p.SendAsync(a.life, rec, answer); err != nil {
-		answer(rillog.Position{Offset: -1}, err)
+	if err := p.SendAsync(a.life, rec, func(pos rillog.Position, err error) { answer(site.outcome(err), pos, err) }); err != nil {
+		answer(notDone, rillog.Position{Offset: -1}, err) // it never left the client, even if that has died since
 	}
 	return w
 }
