@@ -33,6 +33,7 @@ func TestAnExpiredSessionIsReplaced(t *testing.T) {
 		r.create("orders", 1)
 		before := r.peer.lastStamp()
 		r.coord.expire(t)
+		r.until("the broker has joined again", func() bool { return r.life(1).Epoch > before.BrokerEpoch }) // the old reign is settled too
 		r.settle()
 		after := r.peer.lastStamp()
 		assert.Greater(t, after.BrokerEpoch, before.BrokerEpoch)
