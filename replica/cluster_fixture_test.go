@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -161,6 +162,7 @@ func (o *orders) throttle() (lift func()) {
 	}
 	o.set("leader.replication.throttled.replicas", "*")
 	rate("1")
+	synctest.Wait() // the call returns once the rate is stored, and the brokers hear of it afterwards
 	return func() { rate("1000000") }
 }
 
