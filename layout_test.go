@@ -21,8 +21,9 @@ const module = "github.com/rillog/rillog"
 // its longest prefix, and imports only from its own entry and the rows below.
 var rows = [][]string{
 	{"cmd", "examples", "internal/conntest"},
-	{"broker/brokertest", "broker/metrics", "broker/console"},
-	{"broker"},
+	{"broker/brokertest", "broker/metrics", "broker/console", "broker/properties"},
+	{"broker", "broker/security"},
+	{"broker/internal/door"},
 	{"broker/internal/auth"},
 	{"broker/internal/api"},
 	{"broker/internal/group", "broker/internal/txn", "broker/internal/peer"},
@@ -117,6 +118,28 @@ func TestPackagesImportOnlyFromTheRowsBelow(t *testing.T) {
 		}
 	})
 	require.Greater(t, seen, 100)
+}
+
+func TestABrokerAndItsClientsImportNeitherTLSNorSCRAM(t *testing.T) {
+	imports := map[string][]string{}
+	eachImport(t, func(pkg, imported string) {
+		imports[path.Join(module, pkg)] = append(imports[path.Join(module, pkg)], imported)
+	})
+	reach := func(from string) map[string]bool {
+		seen := map[string]bool{}
+		for next := []string{path.Join(module, from)}; len(next) > 0; next = next[1:] {
+			if !seen[next[0]] {
+				seen[next[0]], next = true, append(next, imports[next[0]]...)
+			}
+		}
+		return seen
+	}
+	for _, heavy := range []string{"crypto/tls", "crypto/x509", "github.com/xdg-go/scram"} {
+		require.True(t, reach("broker/security")[heavy], heavy)
+		for _, pkg := range []string{"broker", "producer", "consumer/queue", "consumer/stream"} {
+			assert.False(t, reach(pkg)[heavy], "%s comes with %s", heavy, pkg)
+		}
+	}
 }
 
 func TestTheModuleCanBeImportedAsItIs(t *testing.T) {

@@ -20,6 +20,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rillog/rillog/broker/internal/auth"
 	"github.com/rillog/rillog/broker/internal/peer"
 	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/internal/base"
@@ -42,7 +43,7 @@ type Broker struct {
 	keeper     *keeper
 	controller *controller.Controller
 	logger     *slog.Logger
-	protection protection
+	protection auth.Protection
 	// member is nil until the broker is put together.
 	member *peer.Member
 	// explain adds to an error of member what the directory knows.

@@ -12,18 +12,20 @@ import (
 
 	"github.com/rillog/rillog/broker/internal/group"
 	"github.com/rillog/rillog/coordinator"
+	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/conf"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/wire"
 )
 
 // Config describes a broker. Only Dir is required. Names in parentheses are
-// Kafka's, by which ParseProperties sets the same fields.
+// Kafka's, by which properties.Parse sets the same fields.
 type Config struct {
 	// Dir is the data directory, created if it is missing (log.dirs).
 	Dir string
 	// ID names the broker in its cluster (node.id). A directory keeps the id
 	// that it was created with, and refuses any other. Zero means the
-	// directory's id, or 1 for a new one; only ParseProperties can ask for 0.
+	// directory's id, or 1 for a new one; only properties.Parse can ask for 0.
 	ID int32
 	// Rack is reported to clients (broker.rack).
 	Rack string
@@ -80,7 +82,8 @@ type Config struct {
 	Storage Storage
 	// Transactions governs transactional producers.
 	Transactions Transactions
-	// Security says who may connect, and what they may do.
+	// Security says who may connect, and what they may do: a security.Config.
+	// Nil lets anyone in, and so takes only a Listener that other machines cannot reach.
 	Security Security
 
 	// idGiven tells an ID of 0 from none.
@@ -155,7 +158,7 @@ func (c *Config) check() error {
 	return c.checkSettings()
 }
 
-// checkSettings leaves out what a caller of ParseProperties may still add.
+// checkSettings leaves out what a caller of properties.Parse may still add.
 func (c *Config) checkSettings() error {
 	err := cmp.Or(
 		notNegative("node.id", c.ID),
@@ -174,7 +177,7 @@ func (c *Config) checkSettings() error {
 		c.Replication.check(),
 		c.Storage.check(),
 		c.Transactions.check(),
-		c.Security.check(),
+		c.securityPlan().Err,
 	)
 	if err != nil {
 		return err
@@ -216,9 +219,9 @@ func (c *Config) advertised() (host string, port int32, err error) {
 	if c.Listener == nil {
 		return "", 0, nil
 	}
-	boundHost, boundPort, boundErr := splitAddr(c.Listener.Addr().String())
+	boundHost, boundPort, boundErr := conf.SplitAddr(c.Listener.Addr().String())
 	if c.AdvertisedAddr != "" {
-		if host, port, err = splitAddr(c.AdvertisedAddr); err != nil {
+		if host, port, err = conf.SplitAddr(c.AdvertisedAddr); err != nil {
 			return "", 0, fmt.Errorf("advertised.listeners: %w", err)
 		}
 		if net.ParseIP(host).IsUnspecified() {
@@ -235,4 +238,11 @@ func (c *Config) advertised() (host string, port int32, err error) {
 		}
 	}
 	return host, port, nil
+}
+
+func invalidConfig(err error) error {
+	if errors.Is(err, base.ErrInvalidConfig) {
+		return err
+	}
+	return fmt.Errorf("%w: %w", base.ErrInvalidConfig, err)
 }

@@ -14,12 +14,15 @@ import (
 func (c *Config) describe(self base.Node) map[string]string {
 	id := strconv.Itoa(int(self.ID))
 	settings := map[string]string{"node.id": id, "broker.id": id, "log.dirs": c.Dir}
+	security := c.securityPlan()
 	if c.Listener != nil {
-		scheme := c.Security.protocol().String() + "://"
+		scheme := security.Protocol.String() + "://"
 		settings["listeners"] = scheme + c.Listener.Addr().String()
 		settings["advertised.listeners"] = scheme + self.Addr
 	}
-	c.Security.describe(settings)
+	if security.Describe != nil {
+		security.Describe(settings)
+	}
 	zero := new(Config).values()
 	for name, value := range c.values() {
 		if value != zero[name] {

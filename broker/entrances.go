@@ -16,7 +16,7 @@ func (b *Broker) serve(ctx context.Context, cfg *Config, local *wire.Local, hand
 		return nil
 	}
 	limits := cfg.Limits.config()
-	limits.Guard = b.protection.guard
+	limits.Guard = b.protection.Guard
 	server, err := wire.Serve(ctx, cfg.Listener, handler, limits, cfg.Logger)
 	if err != nil {
 		return err

@@ -16,6 +16,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/broker/remote"
+	"github.com/rillog/rillog/broker/security"
 	"github.com/rillog/rillog/consumer"
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
@@ -71,7 +72,7 @@ func TestTheAdvertisedAddressDefaultsToTheListeners(t *testing.T) {
 		{&net.UnixAddr{Name: "socket"}, "broker.invalid:1", "broker.invalid:1"},
 	} {
 		b := open(t, simdisk.New(1), broker.Config{Listener: addressed{listen(t), c.bound}, AdvertisedAddr: c.given,
-			Security: broker.Security{AllowUnauthenticated: true}})
+			Security: security.Config{AllowUnauthenticated: true}})
 		assert.Equal(t, c.want, b.Addr())
 		settings, err := b.Controller().BrokerSettings(t.Context(), b.ID())
 		require.NoError(t, err)

@@ -18,6 +18,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
+	"github.com/rillog/rillog/broker/properties"
 	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/watch"
@@ -154,7 +155,7 @@ func TestNewerOrDamagedFilesAreRefusedAndLoseNothing(t *testing.T) {
 
 func TestADirectoryKeepsItsBrokerID(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		zero, err := broker.ParseProperties(map[string]string{"broker.id": "0"})
+		zero, err := properties.Parse(map[string]string{"broker.id": "0"})
 		require.NoError(t, err)
 		assert.EqualValues(t, 1, open(t, simdisk.New(1), broker.Config{}).ID())
 		assert.EqualValues(t, 0, open(t, simdisk.New(1), zero.Config).ID())

@@ -15,6 +15,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/broker/remote"
+	"github.com/rillog/rillog/broker/security"
 	"github.com/rillog/rillog/consumer"
 	"github.com/rillog/rillog/controller/admin"
 	"github.com/rillog/rillog/coordinator/raft"
@@ -143,9 +144,9 @@ func runSecuredCluster(t *testing.T, sasl bool) {
 		forNodes, err := host.Listen(voters[id])
 		require.NoError(t, err)
 		cfg := broker.Config{Dir: dir, ID: id, Groups: broker.Groups{OffsetsPartitions: 3}, Transactions: broker.Transactions{StatePartitions: 3},
-			Security: broker.Security{TLS: files, ClientCerts: broker.RequireClientCerts, Brokers: principals, ACLs: true}}
+			Security: security.Config{TLS: files, ClientCerts: security.RequireClientCerts, Brokers: principals, ACLs: true}}
 		if sasl {
-			cfg.Security = broker.Security{TLS: files, ACLs: true, Mechanisms: []rillog.Mechanism{rillog.ScramSHA256},
+			cfg.Security = security.Config{TLS: files, ACLs: true, Mechanisms: []rillog.Mechanism{rillog.ScramSHA256},
 				Login: rillog.Login{Mechanism: rillog.ScramSHA256, User: "broker", Password: "b"}}
 		}
 		cfg.Coordinator, err = raft.Open(ctx, raft.Config{Dir: "/raft", ID: id, Peers: voters, Listener: forNodes, TLS: files, Principals: principals})

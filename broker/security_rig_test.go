@@ -15,6 +15,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/broker/remote"
+	"github.com/rillog/rillog/broker/security"
 	"github.com/rillog/rillog/controller/admin"
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
@@ -27,15 +28,15 @@ func loginOf(user string) rillog.Login {
 }
 
 // withACLs has the users root, who is a super user, and alice.
-func withACLs() broker.Security {
-	return broker.Security{
+func withACLs() security.Config {
+	return security.Config{
 		Mechanisms: []rillog.Mechanism{rillog.Plain}, Login: loginOf("broker"),
 		Users: map[string]rillog.Secret{"root": passwordOf("root"), "alice": passwordOf("alice")},
 		ACLs:  true, SuperUsers: []string{"User:root"},
 	}
 }
 
-func openSecured(t *testing.T, s broker.Security) *broker.Broker {
+func openSecured(t *testing.T, s security.Config) *broker.Broker {
 	return open(t, simdisk.New(1), broker.Config{Listener: listen(t), Security: s,
 		Groups: broker.Groups{OffsetsPartitions: 1}, Transactions: broker.Transactions{StatePartitions: 1}})
 }

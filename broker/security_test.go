@@ -23,6 +23,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/broker/remote"
+	"github.com/rillog/rillog/broker/security"
 	"github.com/rillog/rillog/controller/admin"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/raft"
@@ -40,7 +41,7 @@ func issue(ca *securetest.Authority, name string, hosts ...string) *rillog.TLS {
 
 func TestMutualTLSAdmitsOnlyTrustedCertificatesAndNamesThem(t *testing.T) {
 	ca, other := securetest.NewAuthority(t), securetest.NewAuthority(t)
-	b := openSecured(t, broker.Security{TLS: issue(ca, "broker"), ClientCerts: broker.RequireClientCerts, ACLs: true, SuperUsers: []string{"User:CN=root"}})
+	b := openSecured(t, security.Config{TLS: issue(ca, "broker"), ClientCerts: security.RequireClientCerts, ACLs: true, SuperUsers: []string{"User:CN=root"}})
 	for name, files := range map[string]*rillog.TLS{
 		"no certificate":       {CAFile: ca.File},
 		"a stranger's":         {CAFile: ca.File, CertFile: other.Issue("root").CertFile},
@@ -65,7 +66,7 @@ func TestMutualTLSAdmitsOnlyTrustedCertificatesAndNamesThem(t *testing.T) {
 func TestCertificatesAreReloadedAndABadFileChangesNothing(t *testing.T) {
 	old, fresh := securetest.NewAuthority(t), securetest.NewAuthority(t)
 	files, next, oldClient := issue(old, "broker"), issue(fresh, "broker"), &rillog.TLS{CAFile: old.File}
-	b := openSecured(t, broker.Security{TLS: files})
+	b := openSecured(t, security.Config{TLS: files})
 	require.NoError(t, os.WriteFile(files.CertFile, []byte("-----BEGIN CERT"), 0o600))
 	_, err := tryDial(t, b, remote.Config{TLS: oldClient})
 	require.NoError(t, err)
@@ -221,14 +222,14 @@ func TestWhatIsKeptForBrokersGoesOnlyToProvenOnes(t *testing.T) {
 func TestAListenerBeyondLoopbackNeedsAuthenticationOrAnOptIn(t *testing.T) {
 	ca := securetest.NewAuthority(t)
 	for _, c := range []struct {
-		broker.Security
+		security.Config
 		opens bool
 	}{
-		{}, {Security: broker.Security{TLS: issue(ca, "b")}}, {Security: broker.Security{TLS: issue(ca, "b"), ClientCerts: broker.RequestClientCerts}},
-		{broker.Security{TLS: issue(ca, "b"), ClientCerts: broker.RequireClientCerts}, true}, {withACLs(), true}, {broker.Security{AllowUnauthenticated: true}, true},
+		{}, {Config: security.Config{TLS: issue(ca, "b")}}, {Config: security.Config{TLS: issue(ca, "b"), ClientCerts: security.RequestClientCerts}},
+		{security.Config{TLS: issue(ca, "b"), ClientCerts: security.RequireClientCerts}, true}, {withACLs(), true}, {security.Config{AllowUnauthenticated: true}, true},
 	} {
 		for _, ip := range []net.IP{net.IPv6unspecified, net.IPv4(192, 0, 2, 1)} {
-			_, err := tryOpen(t, simdisk.New(1), broker.Config{Listener: securetest.Claiming(listen(t), ip), AdvertisedAddr: "127.0.0.1:9092", Security: c.Security})
+			_, err := tryOpen(t, simdisk.New(1), broker.Config{Listener: securetest.Claiming(listen(t), ip), AdvertisedAddr: "127.0.0.1:9092", Security: c.Config})
 			if c.opens {
 				require.NoError(t, err)
 			} else {
@@ -282,7 +283,7 @@ func (r registry) Join(ctx context.Context, m coordinator.Member) (coordinator.S
 }
 
 func TestABrokerRegistersTheProtocolOfItsListener(t *testing.T) {
-	for want, s := range map[string]broker.Security{"": {}, "SASL_PLAINTEXT": withACLs()} {
+	for want, s := range map[string]security.Config{"": {}, "SASL_PLAINTEXT": withACLs()} {
 		tree, err := watch.Open(vfs.With(t.Context(), simdisk.New(1)), watch.Config{Dir: "/tree"})
 		require.NoError(t, err)
 		r := registry{tree, make(chan coordinator.Member, 1)}

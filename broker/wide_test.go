@@ -36,7 +36,7 @@ func TestAConsumerLooksUpMorePartitionsThanFitOneRequest(t *testing.T) {
 		require.NoError(t, err)
 	}
 	var got []string
-	for r, err := range newConsumer(t, dial(t, b), consumer.Config{Pattern: regexp.MustCompile(`^\d+$`)}).CatchUp(ctx) {
+	for r, err := range newConsumer(t, dial(t, b), consumer.Config{Match: consumer.Pattern(regexp.MustCompile(`^\d+$`))}).CatchUp(ctx) {
 		require.NoError(t, err)
 		got = append(got, r.Topic)
 	}

@@ -106,14 +106,14 @@ func (b *Broker) openEmbedded(ctx context.Context, cfg *Config, id identity) err
 func (b *Broker) join(ctx context.Context, cfg *Config, store *log.Store, id identity, self metadata.Broker) error {
 	traits, fsys := backend.Of(cfg.Coordinator), vfs.From(ctx)
 	local := wire.NewLocal(ctx, b.self)
-	local.Present(b.protection.credentials)
+	local.Present(b.protection.Credentials)
 	b.seal, b.entrances = base.NewSeal(local), append(b.entrances, local.Close)
 	if !traits.Switchboard.Connect(local) {
 		return fmt.Errorf("%w: another broker in this process is broker %d", base.ErrDuplicateBrokerID, self.ID)
 	}
 	b.explain = func(err error) error { return id.explain(err, backendName(traits)) }
 	b.member = peer.New(ctx, peer.Config{
-		Self: self, Protocol: cfg.Security.protocol(), ClusterID: id.clusterID, View: b.view, Dialer: local, Switchboard: traits.Switchboard, Logger: cfg.Logger,
+		Self: self, Protocol: cfg.securityPlan().Protocol, ClusterID: id.clusterID, View: b.view, Dialer: local, Switchboard: traits.Switchboard, Logger: cfg.Logger,
 		Enrol: func(clusterID string) error { return id.enrol(fsys, clusterID, backendName(traits)) },
 	})
 	b.controller = controller.For(b, b.member.Authority())

@@ -170,6 +170,46 @@ func TestRecordsLostToAnUncleanElectionAreReported(t *testing.T) {
 	})
 }
 
+func TestAPositionThatOnlyADeadLeaderHadDeletedIsNotReset(t *testing.T) {
+	t.Parallel()
+	brokertest.Run(t, smallCluster, func(t *testing.T, c *brokertest.Cluster) {
+		c.CreateTopic(admin.Topic{Name: "t"})
+		leader := c.Leader("t", 0)
+		w := newWorld(t, c.Conn(), time.Hour)
+		w.send("t", 0, "a", "b")
+		readers := []*consumer.Consumer{
+			w.consumer(consumer.Config{Topics: []string{"t"}, OutOfRange: consumer.ResetEarliest}),
+			w.consumer(consumer.Config{Topics: []string{"t"}, OutOfRange: consumer.ResetLatest}),
+		}
+		for _, reader := range readers {
+			require.Equal(t, []string{"a", "b"}, w.take(reader, 2))
+			require.NoError(t, reader.Pause(partition{Topic: "t"}))
+		}
+		w.send("t", 0, "c", "d")
+
+		for _, follower := range c.Others(leader) {
+			c.StallDisk(follower)
+		}
+		ctx, cancel := context.WithTimeout(w.ctx, time.Second)
+		defer cancel()
+		_, err := w.admin.DeleteRecords(ctx, "t", 0, 4)
+		require.Error(t, err, "the followers cannot store the new start")
+		for _, reader := range readers {
+			require.NoError(t, reader.Resume(partition{Topic: "t"}))
+		}
+		time.Sleep(100 * time.Millisecond) // the leader refuses their next fetches
+		c.PowerOff(c.IDs()...)
+		for _, follower := range c.Others(leader) {
+			c.HealDisk(follower)
+		}
+		c.Restart(c.Others(leader)...)
+		require.NotEqual(t, leader, c.Leader("t", 0))
+		for _, reader := range readers {
+			assert.Equal(t, []string{"c", "d"}, w.take(reader, 2))
+		}
+	})
+}
+
 func TestASendToTooFewReplicasWaitsForThemAndOtherwiseIsNotDone(t *testing.T) {
 	t.Parallel()
 	brokertest.Run(t, smallCluster, func(t *testing.T, c *brokertest.Cluster) {

@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"maps"
 	"math"
-	"regexp"
 	"slices"
 	"time"
 
@@ -17,15 +16,16 @@ import (
 	"github.com/rillog/rillog/internal/metadata"
 )
 
-// Config says what to read and how. Set Topics, Pattern or both, or else
+// Config says what to read and how. Set Topics, Match or both, or else
 // Partitions. Every other field may be left zero.
 type Config struct {
 	// Topics are read whole, including partitions added later. A topic that
 	// does not exist is awaited, never created.
 	Topics []string
-	// Pattern adds every topic whose whole name it matches, now or later,
-	// except the broker's internal ones.
-	Pattern *regexp.Regexp
+	// Match adds every topic that it accepts, now or later, except the broker's
+	// internal ones; [Pattern] makes one from a regular expression. It runs on any
+	// goroutine, must not call the consumer, and must not change its mind.
+	Match func(topic string) bool
 	// Partitions are read in place of whole topics. With a Group, offsets are
 	// committed under its name, but the consumer does not join it.
 	Partitions []TopicPartition
@@ -190,12 +190,12 @@ func (c Config) settled() (Config, error) {
 }
 
 func (c Config) checkSubscription() error {
-	whole := len(c.Topics) > 0 || c.Pattern != nil
+	whole := len(c.Topics) > 0 || c.Match != nil
 	switch {
 	case !whole && len(c.Partitions) == 0:
-		return invalid("nothing to read: set Topics, Pattern or Partitions")
+		return invalid("nothing to read: set Topics, Match or Partitions")
 	case whole && len(c.Partitions) > 0:
-		return invalid("Partitions cannot be combined with Topics or Pattern")
+		return invalid("Partitions cannot be combined with Topics or Match")
 	case c.OutOfRange < ResetNever || c.OutOfRange > ResetLatest:
 		return invalid("unknown OutOfRange policy %d", c.OutOfRange)
 	}
@@ -225,7 +225,7 @@ func (c Config) checkGroup() error {
 	case c.Flush != nil && c.Group == "":
 		return invalid("Flush needs a Group")
 	case forMembers && !c.joins():
-		return invalid("InstanceID, Assignors, OnAssign, OnRevoke and OnLost need a Group, with Topics or Pattern")
+		return invalid("InstanceID, Assignors, OnAssign, OnRevoke and OnLost need a Group, with Topics or Match")
 	case max(len(c.Group), len(c.InstanceID), len(c.ClientID)) > math.MaxInt16:
 		return invalid("Group, InstanceID and ClientID may have at most %d bytes", math.MaxInt16)
 	}

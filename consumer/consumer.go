@@ -14,7 +14,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -101,12 +100,7 @@ func (c Config) fetching() (fetch.Config, error) {
 	case ResetLatest:
 		cfg.Reset = new(Latest().place())
 	}
-	if c.Pattern != nil {
-		var err error
-		if cfg.Pattern, err = regexp.Compile(`^(?:` + c.Pattern.String() + `)$`); err != nil {
-			return cfg, invalid("Pattern: %v", err)
-		}
-	}
+	cfg.Match = c.Match
 	return cfg, nil
 }
 

@@ -68,7 +68,7 @@ func TestClosingTheBrokerReleasesItsReaders(t *testing.T) {
 		followers := []*follower{
 			w.follow(w.consumer(consumer.Config{Topics: topics})),
 			w.follow(w.consumer(consumer.Config{Topics: topics, Group: "g"})),
-			w.follow(w.consumer(consumer.Config{Pattern: regexp.MustCompile("nothing")})),
+			w.follow(w.consumer(consumer.Config{Match: consumer.Pattern(regexp.MustCompile("nothing"))})),
 		}
 		time.Sleep(6 * time.Second)
 		require.NoError(t, w.producer.Close(w.ctx))
@@ -129,7 +129,7 @@ func TestARecreatedTopicIsReportedAndThenReadFromItsStart(t *testing.T) {
 		"chosen":      {Partitions: []partition{{Topic: "t"}}},
 		"range":       {Topics: []string{"t"}, Group: "g"},
 		"cooperative": {Topics: []string{"t"}, Group: "g", Assignors: []consumer.Assignor{consumer.CooperativeSticky}},
-		"pattern":     {Pattern: regexp.MustCompile("t")},
+		"pattern":     {Match: consumer.Pattern(regexp.MustCompile("t"))},
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulated(t, func(t *testing.T, w *world) {
@@ -152,7 +152,7 @@ func TestARecreatedTopicIsReportedAndThenReadFromItsStart(t *testing.T) {
 				}
 
 				require.NoError(t, c.Resume(partition{Topic: "t"}))
-				if cfg.Pattern == nil {
+				if cfg.Match == nil {
 					_, err := c.Poll(w.ctx)
 					require.ErrorIs(t, err, rillog.ErrUnknownTopicOrPartition)
 					require.ErrorContains(t, err, "deleted")

@@ -82,7 +82,7 @@ func TestBehaviourGroupFollowsNewTopicsAndPartitions(t *testing.T) {
 			everywhere(t, func(t *testing.T, w *world) {
 				prefix := conntest.Name()
 				cfg := brisk(assignor)
-				cfg.Pattern, cfg.Start = regexp.MustCompile(prefix+".*"), consumer.Latest()
+				cfg.Match, cfg.Start = consumer.Pattern(regexp.MustCompile(prefix+".*")), consumer.Latest()
 				a, b := w.follow(w.consumer(cfg)), w.follow(w.consumer(cfg))
 				w.positions(a.Consumer)
 				w.positions(b.Consumer)

@@ -222,7 +222,7 @@ func TestBehaviourLaterTopicsAndPartitionsAreReadFromTheirStart(t *testing.T) {
 		first, named, prefix := w.topic(1), conntest.Name(), conntest.Name()
 		w.send(first, 0, "old")
 		c := w.consumer(consumer.Config{
-			Topics: []string{first, named}, Pattern: regexp.MustCompile(prefix + `-\d`),
+			Topics: []string{first, named}, Match: consumer.Pattern(regexp.MustCompile(prefix + `-\d`)),
 			Start: consumer.Latest(), MetadataMaxAge: 50 * time.Millisecond,
 		})
 		w.positions(c)

@@ -290,6 +290,6 @@ func TestAPatternLeavesOutInternalTopics(t *testing.T) {
 	simulated(t, func(t *testing.T, w *world) {
 		cfg, tp := w.grouped(consumer.CommitAuto)
 		w.positions(w.consumer(cfg))
-		assert.Equal(t, offsets{tp: 0}, w.positions(w.consumer(consumer.Config{Pattern: regexp.MustCompile(".*")})))
+		assert.Equal(t, offsets{tp: 0}, w.positions(w.consumer(consumer.Config{Match: consumer.Pattern(regexp.MustCompile(".*"))})))
 	})
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/order"
 )
 
 // transactions is derived from the log by producers.record alone.
@@ -139,6 +140,6 @@ func (as aborts) among(batches []byte) (found []metadata.Aborted) {
 			found = append(found, metadata.Aborted{ProducerID: s.producer, First: s.first})
 		}
 	}
-	slices.SortFunc(found, func(a, b metadata.Aborted) int { return cmp.Compare(a.First, b.First) })
+	order.Sort(found, func(a, b metadata.Aborted) int { return cmp.Compare(a.First, b.First) })
 	return found
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/broker/brokertest"
+	"github.com/rillog/rillog/broker/security"
 	"github.com/rillog/rillog/consumer/queue"
 	"github.com/rillog/rillog/controller/admin"
 	"github.com/rillog/rillog/internal/metadata"
@@ -252,7 +253,7 @@ func TestPagesStayBoundedWithAHundredThousandPartitions(t *testing.T) {
 
 func TestOtherBrokersAreReadWithThisBrokersRights(t *testing.T) {
 	guarded := brokertest.Config{Brokers: 2, Configure: func(_ int32, cfg *broker.Config) {
-		cfg.Security = broker.Security{
+		cfg.Security = security.Config{
 			Mechanisms: []rillog.Mechanism{rillog.Plain}, ACLs: true,
 			Login: rillog.Login{Mechanism: rillog.Plain, User: "broker", Password: "only for this test"},
 		}

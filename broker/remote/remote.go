@@ -14,6 +14,8 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/secure"
+	"github.com/rillog/rillog/internal/secure/proof"
+	"github.com/rillog/rillog/internal/secure/tlsfiles"
 	"github.com/rillog/rillog/internal/wire"
 )
 
@@ -97,12 +99,13 @@ func (c Config) seeds() ([]string, error) {
 	return seeds, nil
 }
 
-func (c Config) credentials() (given wire.Credentials, err error) {
-	given.Login = secure.Login{Mechanism: string(c.Login.Mechanism), User: c.Login.User, Password: string(c.Login.Password)}
+func (c Config) credentials() (_ wire.Credentials, err error) {
+	login := secure.Login{Mechanism: string(c.Login.Mechanism), User: c.Login.User, Password: string(c.Login.Password)}
+	var files *tlsfiles.TLS
 	if c.TLS != nil {
-		given.TLS, err = secure.Load(secure.Files(*c.TLS), nil)
+		files, err = tlsfiles.Load(secure.Files(*c.TLS), nil)
 	}
-	return given, errors.Join(err, given.Login.Check())
+	return proof.Credentials(files, login), errors.Join(err, login.Check())
 }
 
 // probe tries all seeds at once, so that a silent one delays nothing.

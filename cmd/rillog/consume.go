@@ -137,14 +137,19 @@ func (f *consumeFlags) config() (consumer.Config, error) {
 	cfg.Group = cmp.Or(f.group, cfg.Group)
 	switch {
 	case source == "include":
-		cfg.Pattern, err = topicPattern(f.include)
+		pattern, err := topicPattern(f.include)
+		if err != nil {
+			return cfg, err
+		}
+		cfg.Match = pattern.MatchString
 	case has(f.cmd, "partition"):
 		// A group's committed offset would win over --offset.
 		cfg.Partitions, cfg.Group = []consumer.TopicPartition{{Topic: f.topic, Partition: f.partition}}, ""
 	default:
 		cfg.Topics = []string{f.topic}
 	}
-	return cfg, cmp.Or(err, f.chooseStart(&cfg))
+	err = f.chooseStart(&cfg)
+	return cfg, err
 }
 
 func (f *consumeFlags) chooseStart(cfg *consumer.Config) error {

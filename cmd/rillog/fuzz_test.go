@@ -18,6 +18,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
+	"github.com/rillog/rillog/broker/properties"
 	"github.com/rillog/rillog/consumer"
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/secure"
@@ -53,7 +54,7 @@ func FuzzSettingsFiles(f *testing.F) {
 			require.NoError(t, err)
 			require.Equal(t, settings, same)
 		}
-		if _, err := broker.ParseProperties(settings); err != nil {
+		if _, err := properties.Parse(settings); err != nil {
 			require.ErrorIs(t, err, rillog.ErrInvalidConfig)
 		}
 		for key, value := range settings {

@@ -68,7 +68,7 @@ func TestServeChecksAnAddressBeforeItBindsIt(t *testing.T) {
 	wildcard := &net.TCPAddr{Port: 9092}
 	s, err := serverFrom(t, "--coordinator", "raft")
 	require.NoError(t, err)
-	for _, check := range []func(net.Addr) error{s.Security.CheckListener, s.backend.raft.CheckListener} {
+	for _, check := range []func(net.Addr) error{s.CheckListener, s.backend.raft.CheckListener} {
 		require.ErrorIs(t, check(wildcard), rillog.ErrInvalidConfig)
 	}
 	for line, want := range map[string][3]bool{
@@ -81,7 +81,7 @@ func TestServeChecksAnAddressBeforeItBindsIt(t *testing.T) {
 	} {
 		s, err = serverFrom(t, strings.Fields("--coordinator raft "+line)...)
 		require.NoError(t, err, line)
-		assert.Equal(t, want, [3]bool{s.Security.CheckListener(wildcard) == nil, s.backend.raft.CheckListener(wildcard) == nil, s.openHTTP}, line)
+		assert.Equal(t, want, [3]bool{s.CheckListener(wildcard) == nil, s.backend.raft.CheckListener(wildcard) == nil, s.openHTTP}, line)
 	}
 	_, err = serverFrom(t, "--override", "allow.unauthenticated=true")
 	require.ErrorContains(t, err, "kafka, raft or http")

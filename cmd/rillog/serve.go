@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rillog/rillog/broker"
+	"github.com/rillog/rillog/broker/properties"
 	"github.com/rillog/rillog/internal/secure"
 )
 
@@ -104,7 +105,7 @@ func (s *server) openNode(cmd *cobra.Command) (closer, error) {
 func (s *server) openBroker(cmd *cobra.Command) (closer, error) {
 	ctx := cmd.Context()
 	var err error
-	if s.Listener, err = listenIf(ctx, s.listen, s.Security.CheckListener); err != nil {
+	if s.Listener, err = listenIf(ctx, s.listen, s.CheckListener); err != nil {
 		return nil, err
 	}
 	if s.Coordinator, err = s.backend.open(ctx, s.Dir); err != nil {
@@ -163,7 +164,7 @@ func (f *serveFlags) settings(cmd *cobra.Command) (s server, err error) {
 	if s.backend, err = f.take(settings); err != nil {
 		return s, err
 	}
-	parsed, err := broker.ParseProperties(settings)
+	parsed, err := properties.Parse(settings)
 	if err != nil {
 		return s, err
 	}

@@ -27,7 +27,7 @@ const (
 type Config struct {
 	// Group names the stream (application.id). Its instances share the input partitions.
 	Group string
-	// Topics are the input. They may be left out in favour of Consumer.Pattern.
+	// Topics are the input. They may be left out in favour of Consumer.Match.
 	Topics []string
 	// Guarantee is processing.guarantee. The default is ExactlyOnce.
 	Guarantee Guarantee

@@ -11,6 +11,7 @@ import (
 
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/secure"
+	"github.com/rillog/rillog/internal/secure/tlsfiles"
 	"github.com/rillog/rillog/internal/wire"
 )
 
@@ -29,7 +30,7 @@ func (cfg *Config) CheckListener(addr net.Addr) error {
 
 // door is mutual TLS between nodes. Nil lets anyone through.
 type door struct {
-	tls        *secure.TLS
+	tls        *tlsfiles.TLS
 	principals []string
 }
 
@@ -42,7 +43,7 @@ func (cfg *Config) door() (*door, error) {
 	case cfg.TLS.CertFile == "" || cfg.TLS.CAFile == "":
 		return nil, errors.New("its TLS is mutual, and needs a certificate and authorities (ssl.keystore.location, ssl.truststore.location)")
 	}
-	files, err := secure.Load(secure.Files(*cfg.TLS), cfg.Logger)
+	files, err := tlsfiles.Load(secure.Files(*cfg.TLS), cfg.Logger)
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +54,7 @@ func (cfg *Config) door() (*door, error) {
 }
 
 // check is needed as the same authority may sign the certificates of clients.
-func (d *door) check(conn *secure.Conn) error {
+func (d *door) check(conn *tlsfiles.Conn) error {
 	if !slices.Contains(d.principals, conn.Principal) {
 		return fmt.Errorf("%w: %q is not among broker.principals", base.ErrAuthenticationFailed, conn.Principal)
 	}

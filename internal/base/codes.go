@@ -5,6 +5,9 @@ const noCode = -1
 // byCode is filled while the package initializes and only read afterwards.
 var byCode = map[int16]*Error{}
 
+// kafka is not inlined, which for so many calls would cost 25 KB of program.
+//
+//go:noinline
 func kafka(code int16, retriable bool, text string) *Error {
 	byCode[code] = &Error{code: code, retriable: retriable, text: text}
 	return byCode[code]

@@ -2,6 +2,7 @@ package batch
 
 import (
 	"bytes"
+	"compress/gzip"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -9,7 +10,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/snappy"
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
@@ -48,20 +48,37 @@ type Coder struct {
 // at a time, which bounds the memory that clients can make a broker use.
 func NewBoundedCoder(n int) *Coder { return &Coder{inspecting: make(chan struct{}, n)} }
 
-type compressor interface {
-	io.WriteCloser
-	Reset(io.Writer)
-}
+// compressor may use the memory of dst. As a function it links only those
+// methods of a library's writer that it calls, which an interface would not.
+type compressor func(dst, src []byte) ([]byte, error)
 
 func newCompressor(codec Codec) (compressor, error) {
 	switch codec {
 	case Gzip:
-		return gzip.NewWriter(nil), nil
+		// The standard one: klauspost's is faster, but adds over 100 KB to every program.
+		return streaming(gzip.NewWriter(nil)), nil
 	case LZ4:
 		w := lz4.NewWriter(nil)
-		return w, w.Apply(lz4.BlockSizeOption(lz4.Block64Kb))
+		return streaming(w), w.Apply(lz4.BlockSizeOption(lz4.Block64Kb))
 	default:
-		return zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20))
+		z, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20))
+		// EncodeAll states the size in the frame, which some clients rely on.
+		return func(dst, src []byte) ([]byte, error) { return z.EncodeAll(src, dst), nil }, err
+	}
+}
+
+type writer interface {
+	io.WriteCloser
+	Reset(io.Writer)
+}
+
+func streaming(w writer) compressor {
+	return func(dst, src []byte) ([]byte, error) {
+		out := bytes.NewBuffer(dst)
+		w.Reset(out)
+		_, err := w.Write(src)
+		err = errors.Join(err, w.Close())
+		return out.Bytes(), err
 	}
 }
 
@@ -81,16 +98,11 @@ func (c *Coder) compress(codec Codec, dst, src []byte) ([]byte, error) {
 		}
 	}
 	defer c.writers[codec].Put(w)
-	if z, ok := w.(*zstd.Encoder); ok {
-		return z.EncodeAll(src, dst), nil // states the size in the frame, which some clients rely on
-	}
-	out := bytes.NewBuffer(dst)
-	w.Reset(out)
-	_, err := w.Write(src)
-	if err = errors.Join(err, w.Close()); err != nil {
+	out, err := w(dst, src)
+	if err != nil {
 		return nil, fmt.Errorf("compress with %v: %w", codec, err)
 	}
-	return out.Bytes(), nil
+	return out, nil
 }
 
 var errOverLimit = errors.New("over the limit")

@@ -15,6 +15,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
+	"github.com/rillog/rillog/broker/security"
 	"github.com/rillog/rillog/controller/admin"
 	"github.com/rillog/rillog/coordinator/raft"
 	"github.com/rillog/rillog/coordinator/watch"
@@ -135,7 +136,7 @@ func (s *site) openBroker(id int32) *broker.Broker {
 		Dir: s.dir("broker", id), ID: id, CompactionCheckInterval: time.Second,
 		Groups:       broker.Groups{OffsetsPartitions: 2, OffsetsInCoordinator: s.aged},
 		Transactions: broker.Transactions{StatePartitions: 2},
-		Security: broker.Security{
+		Security: security.Config{
 			Mechanisms: []rillog.Mechanism{rillog.Plain, rillog.ScramSHA256, rillog.ScramSHA512}, ACLs: true,
 			Login: rillog.Login{Mechanism: rillog.Plain, User: "broker", Password: "example"},
 		},

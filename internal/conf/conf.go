@@ -4,6 +4,7 @@ package conf
 import (
 	"fmt"
 	"math"
+	"net"
 	"strconv"
 	"strings"
 )
@@ -32,4 +33,14 @@ func WholeNumber(value string, lowest, highest int64) (int64, error) {
 	default:
 		return 0, fmt.Errorf("must be a whole number from %d to %d", lowest, highest)
 	}
+}
+
+// SplitAddr reads HOST:PORT.
+func SplitAddr(addr string) (host string, port int32, err error) {
+	host, digits, _ := net.SplitHostPort(addr)
+	n, err := strconv.ParseUint(digits, 10, 16)
+	if err != nil {
+		return "", 0, fmt.Errorf("%q is not HOST:PORT", addr)
+	}
+	return host, int32(n), nil
 }

@@ -47,24 +47,25 @@ func Decode[V Value](data []byte) (V, error) {
 	if err == nil {
 		err = v.check()
 	}
-	if err != nil && !errors.Is(err, base.ErrNewerFormat) {
-		// A newer version may have any shape, and must not be taken for damage.
-		err = cmp.Or(checkNewer[V](data), fmt.Errorf("%w: %w", base.ErrCorrupt, err))
+	highest := valueVersion
+	if _, is := any(&v).(*Assignment); is {
+		highest = assignmentVersion
 	}
-	return v, err
+	return v, newerOrCorrupt(err, data, highest)
 }
 
-// checkNewer reads only the version, which is a number or the string of one.
-func checkNewer[V Value](data []byte) error {
+// newerOrCorrupt reads only the version, which is a number or the string of one.
+// A newer version may have any shape, and must not be taken for damage.
+func newerOrCorrupt(err error, data []byte, highest int) error {
+	if err == nil || errors.Is(err, base.ErrNewerFormat) {
+		return err
+	}
 	var head struct {
 		Version json.Number `json:"version"`
 	}
 	_ = json.Unmarshal(data, &head) // what names no version is not newer
 	version, _ := strconv.Atoi(head.Version.String())
-	if _, is := any(new(V)).(*Assignment); is {
-		return checkVersion(version, assignmentVersion)
-	}
-	return checkVersion(version, valueVersion)
+	return cmp.Or(checkVersion(version, highest), fmt.Errorf("%w: %w", base.ErrCorrupt, err))
 }
 
 // The versions that are written, and the highest that are read.

@@ -1,8 +1,6 @@
 package secure
 
 import (
-	"crypto/x509/pkix"
-	"encoding/asn1"
 	"fmt"
 	"net"
 	"net/netip"
@@ -24,15 +22,6 @@ func CheckPrincipals(setting string, principals []string) error {
 		}
 	}
 	return nil
-}
-
-// distinguishedName writes a subject as RFC 2253 does.
-func distinguishedName(raw []byte) string {
-	var name pkix.RDNSequence
-	if _, err := asn1.Unmarshal(raw, &name); err != nil {
-		return ""
-	}
-	return name.String()
 }
 
 // Exposed reports whether other machines may be able to reach a listener's

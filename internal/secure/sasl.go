@@ -1,14 +1,12 @@
 package secure
 
 import (
+	"crypto/sha256"
+	"crypto/sha512"
 	"errors"
 	"fmt"
-	"strconv"
+	"hash"
 	"strings"
-
-	"github.com/xdg-go/scram"
-
-	"github.com/rillog/rillog/internal/base"
 )
 
 // The SASL mechanisms.
@@ -26,11 +24,11 @@ type Scram struct {
 	Name string
 	// Number stands for it in the requests about users.
 	Number int8
-	Hash   scram.HashGeneratorFcn
+	Hash   func() hash.Hash
 }
 
 // Scrams lists them all.
-func Scrams() []Scram { return []Scram{{ScramSHA256, 1, scram.SHA256}, {ScramSHA512, 2, scram.SHA512}} }
+func Scrams() []Scram { return []Scram{{ScramSHA256, 1, sha256.New}, {ScramSHA512, 2, sha512.New}} }
 
 // ScramNamed finds one by its name.
 func ScramNamed(name string) (Scram, bool) {
@@ -72,45 +70,4 @@ func (l Login) Check() error {
 		return errors.New("a SASL login has a NUL byte")
 	}
 	return CheckMechanism(l.Mechanism)
-}
-
-// Prove logs in. Exchange sends one message and returns the server's.
-func (l Login) Prove(exchange func([]byte) ([]byte, error)) error {
-	s, ok := ScramNamed(l.Mechanism)
-	if !ok {
-		_, err := exchange([]byte("\x00" + l.User + "\x00" + l.Password))
-		return err
-	}
-	// Kafka takes names and passwords as they are, without SASLprep.
-	client, err := s.Hash.NewClientUnprepped(l.User, l.Password, "")
-	if err != nil {
-		return fmt.Errorf("%w: %w", base.ErrAuthenticationFailed, err)
-	}
-	talk := client.NewConversation()
-	for heard := []byte(nil); ; {
-		if n := iterationsIn(string(heard)); n > MaxIterations {
-			return fmt.Errorf("%w: the broker asks for %d iterations, and the limit is %d", base.ErrAuthenticationFailed, n, MaxIterations)
-		}
-		say, err := talk.Step(string(heard))
-		if err != nil {
-			return fmt.Errorf("%w: the broker's half of %s: %w", base.ErrAuthenticationFailed, s.Name, err)
-		}
-		if talk.Done() {
-			return nil
-		}
-		if heard, err = exchange([]byte(say)); err != nil {
-			return err
-		}
-	}
-}
-
-// iterationsIn reads ahead of the library, whose hashing no context can end.
-func iterationsIn(message string) (most int) {
-	for field := range strings.SplitSeq(message, ",") {
-		if digits, ok := strings.CutPrefix(field, "i="); ok {
-			n, _ := strconv.Atoi(digits) // the library refuses what is not a number
-			most = max(most, n)
-		}
-	}
-	return most
 }

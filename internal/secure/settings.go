@@ -1,3 +1,6 @@
+// Package secure holds what both ends of a protected connection share: names,
+// limits and Kafka's settings. It imports neither TLS nor SCRAM, since the
+// import of either alone adds most of a megabyte to a program.
 package secure
 
 import (
@@ -34,6 +37,18 @@ func (p Protocol) String() string {
 	}
 	return name
 }
+
+// Files has the fields of rillog.TLS.
+type Files struct {
+	CertFile, KeyFile, CAFile string
+	AnyHost                   bool
+}
+
+// StandardAuthorizer is Kafka's class that applies the same ACLs.
+const StandardAuthorizer = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
+
+// ClientAuths lists the values of ssl.client.auth, from the least strict.
+func ClientAuths() []string { return []string{"none", "requested", "required"} }
 
 // Settings are properties by Kafka's names. Its methods remove those that they
 // read, so that what is left can be refused. No error quotes a secret.
@@ -79,18 +94,18 @@ func (s Settings) TakeLogin() (Login, error) {
 	}, err
 }
 
-var (
-	jaasModule = regexp.MustCompile(`^\s*\S*(?:Plain|Scram)LoginModule\s+(?i:required|requisite|sufficient|optional)\b`)
-	jaasOption = regexp.MustCompile(`^\s+([^\s="';]+)\s*=\s*("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^\s"';]+)`)
-	jaasEscape = regexp.MustCompile(`\\(["'\\])`)
-)
-
 // ParseJAAS returns the options of one login module. Empty text has none.
 func ParseJAAS(text string) (map[string]string, error) {
 	options := map[string]string{}
 	if text == "" {
 		return options, nil
 	}
+	// Compiled here, as at the package's level they would be in every program.
+	var (
+		jaasModule = regexp.MustCompile(`^\s*\S*(?:Plain|Scram)LoginModule\s+(?i:required|requisite|sufficient|optional)\b`)
+		jaasOption = regexp.MustCompile(`^\s+([^\s="';]+)\s*=\s*("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^\s"';]+)`)
+		jaasEscape = regexp.MustCompile(`\\(["'\\])`)
+	)
 	head := jaasModule.FindString(text)
 	for text = text[len(head):]; head != ""; {
 		option := jaasOption.FindStringSubmatch(text)

@@ -182,7 +182,7 @@ func (c *serverConn) readStranger() (req kmsg.Request, id int32, err error) {
 	if key != kmsg.ApiVersions && key != kmsg.SASLHandshake && key != kmsg.SASLAuthenticate {
 		return nil, 0, fmt.Errorf("%w: %s (key %d) came before a login", base.ErrIllegalSASLState, key.Name(), key)
 	}
-	req, id = key.Request(), int32(binary.BigEndian.Uint32(frame[4:]))
+	req, id = newRequest(key.Int16()), int32(binary.BigEndian.Uint32(frame[4:]))
 	req.SetVersion(version)
 	lowest, highest, served := c.server.versions.Versions(key.Int16())
 	if key == kmsg.ApiVersions && version > highest {

@@ -3,19 +3,33 @@ package wire
 import (
 	"context"
 	"fmt"
+	"net"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog/internal/base"
-	"github.com/rillog/rillog/internal/secure"
 )
 
 // Credentials protect the connections that a dialer makes. The zero value does nothing.
 type Credentials struct {
-	TLS   *secure.TLS
-	Login secure.Login
+	// TLS is nil for plain text.
+	TLS ClientTLS
+	// Mechanism, unless empty, is that of SASL by which Prove logs in.
+	Mechanism string
+	Prove     func(Exchange) error
 }
+
+// ClientTLS is the dialer's half of TLS.
+type ClientTLS interface {
+	// Connect does the handshake with the server at HOST:PORT. If it fails, it closes conn.
+	Connect(ctx context.Context, conn net.Conn, addr string) (net.Conn, error)
+	// Distrust returns ErrAuthenticationFailed if err says that either end refused the other, and else nil.
+	Distrust(err error) error
+}
+
+// Exchange sends one SASL message and returns the server's.
+type Exchange func(say []byte) (heard []byte, err error)
 
 // Present makes d connect with the credentials. Call it before d is used.
 func (d *Remote) Present(c Credentials) { d.credentials = c }
@@ -23,7 +37,7 @@ func (d *Remote) Present(c Credentials) { d.credentials = c }
 // Present makes d connect to other brokers with the credentials. Call it before d is used.
 func (d *Local) Present(c Credentials) { d.peers.Present(c) }
 
-func logIn(ctx context.Context, l *remoteLink, login secure.Login) error {
+func logIn(ctx context.Context, l *remoteLink, login Credentials) error {
 	offer, err := exchange[*kmsg.SASLHandshakeResponse](ctx, l, &kmsg.SASLHandshakeRequest{Mechanism: login.Mechanism})
 	switch {
 	case err != nil:

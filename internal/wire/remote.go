@@ -13,7 +13,6 @@ import (
 
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/chans"
-	"github.com/rillog/rillog/internal/secure"
 )
 
 // DefaultDialTimeout covers connecting, agreeing on versions and logging in.
@@ -102,8 +101,8 @@ func (d *Remote) Dial(ctx context.Context, node base.Node, clientID string) (bas
 		return nil, fmt.Errorf("connect to %s: %w", node.Addr, ctx.Err())
 	case setup.Err() != nil:
 		return nil, fmt.Errorf("%w: %s did not answer within %v", base.ErrNetwork, node.Addr, d.timeout)
-	case secure.Distrust(err) != nil:
-		return nil, fmt.Errorf("connect to %s: %w", node.Addr, secure.Distrust(err))
+	case d.credentials.TLS != nil && d.credentials.TLS.Distrust(err) != nil:
+		return nil, fmt.Errorf("connect to %s: %w", node.Addr, d.credentials.TLS.Distrust(err))
 	default:
 		return nil, err
 	}
@@ -129,8 +128,8 @@ func (d *Remote) connect(ctx context.Context, addr, clientID string) (*remoteLin
 		l.fail(l.broken(l.readResponses()))
 	}()
 	l.versions, err = askVersions(ctx, l)
-	if login := d.credentials.Login; err == nil && login.Mechanism != "" {
-		err = logIn(ctx, l, login)
+	if err == nil && d.credentials.Mechanism != "" {
+		err = logIn(ctx, l, d.credentials)
 	}
 	if err != nil {
 		l.fail(err)

@@ -48,10 +48,7 @@ func (c *serverConn) readRequest(h *handled) (err error) {
 		c.probation.Stop()
 	}
 
-	req := kmsg.RequestForKey(h.key)
-	if base.IsPrivate(h.key) {
-		req = &base.Private{Kind: h.key}
-	}
+	req := newRequest(h.key)
 	lowest, highest, served := s.versions.Versions(h.key)
 	if served && h.key == kmsg.ApiVersions.Int16() && version > highest {
 		h.reply = offerVersions(s.versions[h.key])

@@ -122,7 +122,7 @@ func editUser(name string, old []byte, edits []userEdit) ([]byte, error) {
 	for _, e := range edits {
 		s, _ := secure.ScramNumbered(e.mechanism)
 		if e.to != nil {
-			credentials[s.Name] = newCredential(s, e.to.SaltedPassword, bytes.Clone(e.to.Salt), int(e.to.Iterations))
+			credentials[s.Name] = NewCredential(s, e.to.SaltedPassword, bytes.Clone(e.to.Salt), int(e.to.Iterations))
 			continue
 		}
 		if _, ok := credentials[s.Name]; !ok {

@@ -6,15 +6,13 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"github.com/xdg-go/scram"
-
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/secure"
 )
 
-// credential checks a password for one SCRAM mechanism, and cannot give it back.
-type credential struct {
+// Credential checks a password for one SCRAM mechanism, and cannot give it back.
+type Credential struct {
 	Salt       []byte `json:"salt"`
 	StoredKey  []byte `json:"stored_key"`
 	ServerKey  []byte `json:"server_key"`
@@ -25,18 +23,18 @@ type credential struct {
 type user struct {
 	Version int `json:"version"`
 	// Credentials is keyed by mechanism.
-	Credentials map[string]credential `json:"scram"`
+	Credentials map[string]Credential `json:"scram"`
 }
 
 func userKey(name string) string { return metadata.UserPrefix + escape(name) }
 
 // decodeUser gives no credentials for a value that is absent or damaged, so that it can be replaced.
-func decodeUser(value []byte) (map[string]credential, error) {
+func decodeUser(value []byte) (map[string]Credential, error) {
 	var u user
 	if err := json.Unmarshal(value, &u); u.Version > storedVersion {
 		return nil, fmt.Errorf("%w: the user's credentials have version %d", base.ErrNewerFormat, u.Version)
 	} else if err != nil || u.Credentials == nil {
-		u.Credentials = map[string]credential{}
+		u.Credentials = map[string]Credential{}
 	}
 	for name, c := range u.Credentials {
 		if c.Iterations < secure.MinIterations || c.Iterations > secure.MaxIterations {
@@ -46,7 +44,12 @@ func decodeUser(value []byte) (map[string]credential, error) {
 	return u.Credentials, nil
 }
 
-func encodeUser(credentials map[string]credential) []byte {
+// StoredCredentials returns a user's by mechanism, and none for a stranger.
+func StoredCredentials(image *metadata.Image, name string) (map[string]Credential, error) {
+	return decodeUser(valuesOf(image.Shared)[userKey(name)])
+}
+
+func encodeUser(credentials map[string]Credential) []byte {
 	if len(credentials) == 0 {
 		return nil
 	}
@@ -54,24 +57,22 @@ func encodeUser(credentials map[string]credential) []byte {
 	return data
 }
 
-// newCredential follows section 3 of RFC 5802.
-func newCredential(s secure.Scram, salted, salt []byte, iterations int) credential {
+// NewCredential follows section 3 of RFC 5802.
+func NewCredential(s secure.Scram, salted, salt []byte, iterations int) Credential {
 	stored := s.Hash()
-	stored.Write(sign(s, salted, "Client Key"))
-	return credential{Salt: salt, StoredKey: stored.Sum(nil), ServerKey: sign(s, salted, "Server Key"), Iterations: iterations}
+	stored.Write(Sign(s, salted, "Client Key"))
+	return Credential{Salt: salt, StoredKey: stored.Sum(nil), ServerKey: Sign(s, salted, "Server Key"), Iterations: iterations}
 }
 
-func hashPassword(s secure.Scram, password string, salt []byte, iterations int) (credential, error) {
+// HashPassword makes the credential of a password.
+func HashPassword(s secure.Scram, password string, salt []byte, iterations int) (Credential, error) {
 	salted, err := pbkdf2.Key(s.Hash, password, salt, iterations, s.Hash().Size())
-	return newCredential(s, salted, salt, iterations), err
+	return NewCredential(s, salted, salt, iterations), err
 }
 
-func sign(s secure.Scram, key []byte, text string) []byte {
+// Sign is the mechanism's HMAC.
+func Sign(s secure.Scram, key []byte, text string) []byte {
 	mac := hmac.New(s.Hash, key)
 	mac.Write([]byte(text))
 	return mac.Sum(nil)
-}
-
-func (c credential) forLibrary() scram.StoredCredentials {
-	return scram.StoredCredentials{KeyFactors: scram.KeyFactors{Salt: string(c.Salt), Iters: c.Iterations}, StoredKey: c.StoredKey, ServerKey: c.ServerKey}
 }

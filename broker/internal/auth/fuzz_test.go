@@ -12,7 +12,7 @@ import (
 func FuzzStoredRightsAndUsers(f *testing.F) {
 	p := pattern{topic, literal, "a:b.c"}
 	f.Add(p.key(), encodeEntries([]entry{{"User:a", wildcard, all, allow}}))
-	f.Add("", encodeUser(map[string]credential{"SCRAM-SHA-256": {Salt: []byte("s"), Iterations: secure.MinIterations}}))
+	f.Add("", encodeUser(map[string]Credential{"SCRAM-SHA-256": {Salt: []byte("s"), Iterations: secure.MinIterations}}))
 	f.Fuzz(func(t *testing.T, key string, value []byte) {
 		entries := decodeEntries(p, value)
 		for _, e := range entries {

@@ -2,7 +2,6 @@ package auth
 
 import (
 	"log/slog"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
-	"github.com/rillog/rillog/internal/secure"
 )
 
 const alice = "User:alice"
@@ -96,33 +94,4 @@ func TestARequestWithoutARuleOrABackupBeforeAnyMetadataIsRefused(t *testing.T) {
 	resp, err := ask(&base.Private{Kind: base.KeyBackup})
 	require.NoError(t, err)
 	require.ErrorIs(t, resp.(*base.PrivateReply).Err, base.ErrClusterAuthorizationFailed)
-}
-
-func TestAStoredUserIsNotRefusedForGoodBeforeAnyMetadata(t *testing.T) {
-	g, err := NewGuard(Entry{SASL: []string{secure.Plain}}, metadata.NewView())
-	require.NoError(t, err)
-	_, _, err = g.Begin(secure.Plain)(t.Context(), []byte("\x00alice\x00pw"))
-	require.ErrorIs(t, err, base.ErrBrokerNotAvailable)
-}
-
-func FuzzNoLoginWithoutThePassword(f *testing.F) {
-	g, err := NewGuard(Entry{SASL: []string{secure.ScramSHA256}, Users: map[string]string{"alice": "pw"}}, metadata.NewView())
-	require.NoError(f, err)
-	const proof = ",p=AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA="
-	f.Add("n,,n=alice,r=abc", "c=biws,r=", proof)
-	f.Add("n,,n=alice,r=abc", "c=biws,r=abc", proof)
-	f.Add("n,,n=alice,r=abc", "c=biws,r=abc", ",p=")
-	f.Add("n,a=root,n=alice,r=abc", "", "")
-	f.Add("", "", "")
-	f.Fuzz(func(t *testing.T, first, beforeNonce, afterNonce string) {
-		login := g.Begin(secure.ScramSHA256)
-		challenge, principal, err := login(t.Context(), []byte(first))
-		require.Empty(t, principal)
-		if err == nil {
-			nonce, _, _ := strings.Cut(string(challenge[2:]), ",")
-			_, principal, err = login(t.Context(), []byte(beforeNonce+nonce+afterNonce))
-			require.ErrorIs(t, err, base.ErrAuthenticationFailed)
-			require.Empty(t, principal)
-		}
-	})
 }

@@ -43,8 +43,9 @@ type remote struct {
 	to   metadata.Broker
 }
 
-func send[R, B any](ctx context.Context, r remote, op string, s metadata.Stamp, body B) (R, error) {
-	return call[R](ctx, r.line, errand{op: op, cluster: s.ClusterID, to: r.to, patience: commandPatience}, command[B]{s, body})
+func send[R, B any](ctx context.Context, r remote, op string, s metadata.Stamp, body B) (result R, err error) {
+	err = r.line.call(ctx, errand{op: op, cluster: s.ClusterID, to: r.to, patience: commandPatience}, command[B]{s, body}, &result)
+	return result, err
 }
 
 // sendEach returns an answer for each item.
@@ -132,8 +133,8 @@ func named(tp metadata.TopicPartition) bool {
 }
 
 func obey[B, R any](h header, payload []byte, act func(command[B]) (R, error)) ([]byte, error) {
-	c, err := decodeArgs[command[B]](h.Op, payload)
-	if err != nil {
+	var c command[B]
+	if err := decodeArgs(h.Op, payload, &c); err != nil {
 		return nil, err
 	}
 	return encodeAnswer(act(c))

@@ -27,22 +27,39 @@ const (
 var errNoController = fmt.Errorf("%w: no controller is known", base.ErrNotController)
 
 // forward makes a petition to the controller, whichever broker that is or becomes.
-func forward[A, R any](ctx context.Context, f *forwarder, p petition[A, R], args A) (R, error) {
-	result, local, err := persist(ctx, f, p, args)
+func forward[A, R any](ctx context.Context, f *forwarder, p petition[A, R], args A) (result R, err error) {
+	err = f.put(ctx, plea{p.heading, &args, &result, func(ctx context.Context) (err error) {
+		result, err = p.run(f.engine, ctx, args)
+		return err
+	}})
+	return result, err
+}
+
+// plea is a petition with its arguments and the place for its result.
+type plea struct {
+	heading
+	args, result jsonValue
+	// here asks this broker's own controller.
+	here func(context.Context) error
+}
+
+// put returns once there is a verdict, and this broker shows it if it should.
+func (f *forwarder) put(ctx context.Context, p plea) error {
+	local, err := f.persist(ctx, p)
 	switch {
 	case p.traits&visible == 0:
 	case err == nil && !local:
 		if err := f.Told(ctx, f.m.cfg.Self.ID); err != nil {
-			return result, fmt.Errorf("%w: the change is stored, but this broker has not heard of it: %w", base.ErrOutcomeUnknown, err)
+			return fmt.Errorf("%w: the change is stored, but this broker has not heard of it: %w", base.ErrOutcomeUnknown, err)
 		}
 	case base.IsAny(err, base.ErrTopicExists, base.ErrInvalidUpdateVersion):
 		_ = f.Told(ctx, f.m.cfg.Self.ID) // the caller may look for what it lost to
 	}
-	return result, err
+	return err
 }
 
 // persist tries until there is a verdict, and says whether this broker gave it.
-func persist[A, R any](ctx context.Context, f *forwarder, p petition[A, R], args A) (result R, local bool, err error) {
+func (f *forwarder) persist(ctx context.Context, p plea) (local bool, err error) {
 	m := f.m
 	var unsure bool
 	for try, patience := 0, firstPatience; ; try++ {
@@ -53,9 +70,9 @@ func persist[A, R any](ctx context.Context, f *forwarder, p petition[A, R], args
 		}
 		switch local = image.ControllerID == m.cfg.Self.ID; {
 		case local:
-			result, err = p.run(f.engine, ctx, args)
+			err = p.here(ctx)
 		case known:
-			result, err = ask(ctx, f, p, errand{op: p.name, cluster: image.ClusterID, to: to, patience: patience}, args)
+			err = f.ask(ctx, p, errand{op: p.name, cluster: image.ClusterID, to: to, patience: patience})
 		default:
 			err = errNoController
 		}
@@ -64,7 +81,7 @@ func persist[A, R any](ctx context.Context, f *forwarder, p petition[A, R], args
 		}
 		unsure = unsure || errors.Is(err, base.ErrOutcomeUnknown) && p.traits&harmless == 0
 		if err == nil {
-			return result, local, nil
+			return local, nil
 		}
 		if f.mayPass(err, p.traits) {
 			stop := f.pause(ctx, replaced, try)
@@ -76,7 +93,7 @@ func persist[A, R any](ctx context.Context, f *forwarder, p petition[A, R], args
 		if unsure && !errors.Is(err, base.ErrOutcomeUnknown) {
 			err = fmt.Errorf("%w: %w", base.ErrOutcomeUnknown, err)
 		}
-		return result, local, err
+		return local, err
 	}
 }
 
@@ -111,7 +128,7 @@ func (f *forwarder) pause(ctx context.Context, news <-chan none, try int) error 
 }
 
 // ask makes one try at another broker, and gives up soon after that is replaced.
-func ask[A, R any](ctx context.Context, f *forwarder, p petition[A, R], e errand, args A) (result R, err error) {
+func (f *forwarder) ask(ctx context.Context, p plea, e errand) error {
 	try, cancel := context.WithCancel(ctx)
 	watched := make(chan none)
 	go func() {
@@ -131,9 +148,9 @@ func ask[A, R any](ctx context.Context, f *forwarder, p petition[A, R], e errand
 	case places <- none{}:
 		defer func() { <-places }()
 	case <-try.Done():
-		return result, fmt.Errorf("%w: too many calls await broker %d", base.ErrNetwork, e.to.ID)
+		return fmt.Errorf("%w: too many calls await broker %d", base.ErrNetwork, e.to.ID)
 	}
-	return call[R](try, f.m.petitions, e, args)
+	return f.m.petitions.call(try, e, p.args, p.result)
 }
 
 func (f *forwarder) awaitSuccessor(ctx context.Context, controller metadata.Broker) {

@@ -91,7 +91,7 @@ func TestAControllerAnswersNoOtherCluster(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.elect(1)
 		e := errand{op: createTopic.name, cluster: "theirs", to: brokerAt(1), patience: time.Second}
-		_, err := call[*metadata.Topic](t.Context(), r.nodes[3].petitions, e, metadata.NewTopic{})
+		err := r.nodes[3].petitions.call(t.Context(), e, metadata.NewTopic{}, new(*metadata.Topic))
 		require.ErrorIs(t, err, base.ErrNotController)
 		assert.Empty(t, r.nodes[1].heard())
 	})

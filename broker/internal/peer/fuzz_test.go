@@ -63,7 +63,7 @@ func FuzzRepliesAndFaults(f *testing.F) {
 		require.Equal(t, reply.Body, again.Body)
 		same(reply.Err, again.Err)
 		same(reply.Err, toFault(reply.Err).err())
-		var a answer[int]
+		a := answer{Result: new(int)}
 		if json.Unmarshal(reply.Body, &a) == nil {
 			same(a.Fault.err(), toFault(a.Fault.err()).err())
 		}

@@ -71,7 +71,7 @@ func (m *Member) anyAnswers(ctx context.Context, image *metadata.Image) bool {
 			continue
 		}
 		pings.Go(func() {
-			if _, err := call[none](ctx, m.petitions, errand{op: ping.name, cluster: image.ClusterID, to: b, patience: pingPatience}, none{}); err == nil {
+			if err := m.petitions.call(ctx, errand{op: ping.name, cluster: image.ClusterID, to: b, patience: pingPatience}, none{}, new(none)); err == nil {
 				answered.Store(true)
 				cancel()
 			}

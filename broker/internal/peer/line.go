@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"reflect"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -52,39 +53,49 @@ type errand struct {
 	patience time.Duration
 }
 
-// call sends args and returns the answer. If that is lost the error is an
+// call sends args and decodes the answer into result. If that is lost the error is an
 // ErrOutcomeUnknown. A message that did not arrive gives an ErrNetwork, or once
 // this broker has closed an ErrClosed.
-func call[R, A any](ctx context.Context, l *line, e errand, args A) (result R, err error) {
+func (l *line) call(ctx context.Context, e errand, args, result jsonValue) error {
+	reflect.ValueOf(result).Elem().SetZero() // of an earlier try
 	payload, err := json.Marshal(args)
 	if err != nil {
-		return result, fmt.Errorf("%w: %s: %w", base.ErrInvalidRequest, e.op, err)
+		return fmt.Errorf("%w: %s: %w", base.ErrInvalidRequest, e.op, err)
 	}
+	body, err := l.deliver(ctx, e, payload)
+	if err != nil {
+		return err
+	}
+	a := answer{Result: result}
+	if err := json.Unmarshal(body, &a); err != nil {
+		return fmt.Errorf("%w: %w: the answer of broker %d: %w", base.ErrOutcomeUnknown, base.ErrNetwork, e.to.ID, err)
+	}
+	return a.Fault.err()
+}
+
+// deliver sends a message piece by piece, and returns the answer to the last.
+func (l *line) deliver(ctx context.Context, e errand, payload []byte) ([]byte, error) {
 	h := header{Op: e.op, Cluster: e.cluster, To: e.to.ID, Directory: e.to.Directory, From: l.self, Run: l.run, Serial: l.serial.Add(1)}
 	for {
 		piece := payload[h.Offset:min(len(payload), h.Offset+pieceBytes)]
 		h.More = h.Offset+len(piece) < len(payload)
 		body, err := encodePiece(h, piece)
 		if err != nil {
-			return result, err
+			return nil, err
 		}
 		resp, sent, err := l.exchange(ctx, e, body)
 		switch {
 		case err != nil && sent && !h.More:
-			return result, fmt.Errorf("%w: broker %d did not answer: %w", base.ErrOutcomeUnknown, e.to.ID, linkFailure(ctx, err))
+			return nil, fmt.Errorf("%w: broker %d did not answer: %w", base.ErrOutcomeUnknown, e.to.ID, linkFailure(ctx, err))
 		case err != nil:
-			return result, fmt.Errorf("reach broker %d: %w", e.to.ID, linkFailure(ctx, err))
+			return nil, fmt.Errorf("reach broker %d: %w", e.to.ID, linkFailure(ctx, err))
 		case resp.Err != nil:
-			return result, fmt.Errorf("broker %d: %w", e.to.ID, resp.Err)
+			return nil, fmt.Errorf("broker %d: %w", e.to.ID, resp.Err)
 		case h.More:
 			h.Offset += len(piece)
 			continue
 		}
-		var a answer[R]
-		if err := json.Unmarshal(resp.Body, &a); err != nil {
-			return result, fmt.Errorf("%w: %w: the answer of broker %d: %w", base.ErrOutcomeUnknown, base.ErrNetwork, e.to.ID, err)
-		}
-		return a.Result, a.Fault.err()
+		return resp.Body, nil
 	}
 }
 

@@ -43,20 +43,24 @@ type header struct {
 	More   bool
 }
 
-type answer[R any] struct {
-	Result R
+// jsonValue is what encoding/json takes: to decode into, a pointer. Callers keep
+// the types. Type parameters here would compile all this again for each message.
+type jsonValue = any
+
+type answer struct {
+	Result jsonValue
 	Fault  *fault `json:",omitempty"`
 }
 
-func encodeAnswer[R any](result R, err error) ([]byte, error) {
-	return json.Marshal(answer[R]{result, toFault(err)})
+func encodeAnswer(result jsonValue, err error) ([]byte, error) {
+	return json.Marshal(answer{result, toFault(err)})
 }
 
-func decodeArgs[A any](op string, payload []byte) (args A, err error) {
-	if err := json.Unmarshal(payload, &args); err != nil {
-		return args, fmt.Errorf("%w: %s: %w", base.ErrInvalidRequest, op, err)
+func decodeArgs(op string, payload []byte, args jsonValue) error {
+	if err := json.Unmarshal(payload, args); err != nil {
+		return fmt.Errorf("%w: %s: %w", base.ErrInvalidRequest, op, err)
 	}
-	return args, nil
+	return nil
 }
 
 func encodePiece(h header, piece []byte) ([]byte, error) {
@@ -66,7 +70,7 @@ func encodePiece(h header, piece []byte) ([]byte, error) {
 
 func decodePiece(body []byte) (h header, piece []byte, err error) {
 	head, piece, _ := bytes.Cut(body, []byte{'\n'})
-	h, err = decodeArgs[header]("header", head)
+	err = decodeArgs("header", head, &h)
 	return h, piece, err
 }
 

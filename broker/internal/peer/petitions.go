@@ -11,9 +11,13 @@ import (
 
 // petition is one call that brokers make to the controller.
 type petition[A, R any] struct {
+	heading
+	run func(metadata.Authority, context.Context, A) (R, error)
+}
+
+type heading struct {
 	name   string
 	traits trait
-	run    func(metadata.Authority, context.Context, A) (R, error)
 }
 
 type trait uint8
@@ -27,6 +31,8 @@ const (
 	urgent
 	// harmless calls change nothing that their caller could care about if they fail.
 	harmless
+	// ordered calls each have a lane.
+	ordered
 )
 
 type report[B any] struct {
@@ -42,39 +48,52 @@ type groupKeys struct {
 type authority = metadata.Authority
 
 var (
-	createTopic   = petition[metadata.NewTopic, *metadata.Topic]{"CreateTopic", visible, authority.CreateTopic}
-	deleteTopic   = petition[metadata.TopicRef, metadata.TopicRef]{"DeleteTopic", visible, authority.DeleteTopic}
-	addPartitions = petition[metadata.Growth, none]{"AddPartitions", visible, noResult(authority.AddPartitions)}
-	alterSettings = petition[metadata.Alteration, none]{"AlterSettings", visible, noResult(authority.AlterSettings)}
-	electLeaders  = petition[metadata.Election, []metadata.Outcome]{"ElectLeaders", visible, authority.ElectLeaders}
-	reassign      = petition[[]metadata.Move, []metadata.Outcome]{"Reassign", visible, authority.Reassign}
-	writeShared   = petition[[]metadata.SharedWrite, none]{"WriteShared", visible, noResult(authority.WriteShared)}
-	ensureTopic   = petition[string, *metadata.Topic]{"EnsureInternalTopic", visible | repeatable | harmless, authority.EnsureInternalTopic}
-	told          = petition[int32, none]{"Told", repeatable | harmless, noResult(authority.Told)}
-	confirm       = petition[none, none]{"Confirm", repeatable | harmless, func(a authority, ctx context.Context, _ none) (none, error) { return none{}, a.Confirm(ctx) }}
-	stats         = petition[none, metadata.Stats]{"Stats", repeatable | harmless, noArgs(authority.Stats)}
-	producerIDs   = petition[none, metadata.ProducerIDBlock]{"ProducerIDs", repeatable | harmless, noArgs(authority.ProducerIDs)}
-	readKeys      = petition[string, map[string][]byte]{"ReadConsumerKeys", repeatable | harmless, authority.ReadConsumerKeys}
-	claimKeys     = petition[metadata.Tenure, metadata.Ticket]{"ClaimGroupKeys", repeatable | harmless, authority.ClaimGroupKeys}
-	writeKeys     = petition[groupKeys, none]{"WriteGroupKeys", 0, func(a authority, ctx context.Context, k groupKeys) (none, error) {
+	createTopic   = petition[metadata.NewTopic, *metadata.Topic]{heading{"CreateTopic", visible}, authority.CreateTopic}
+	deleteTopic   = petition[metadata.TopicRef, metadata.TopicRef]{heading{"DeleteTopic", visible}, authority.DeleteTopic}
+	addPartitions = petition[metadata.Growth, none]{heading{"AddPartitions", visible}, noResult(authority.AddPartitions)}
+	alterSettings = petition[metadata.Alteration, none]{heading{"AlterSettings", visible}, noResult(authority.AlterSettings)}
+	electLeaders  = petition[metadata.Election, []metadata.Outcome]{heading{"ElectLeaders", visible}, authority.ElectLeaders}
+	reassign      = petition[[]metadata.Move, []metadata.Outcome]{heading{"Reassign", visible}, authority.Reassign}
+	writeShared   = petition[[]metadata.SharedWrite, none]{heading{"WriteShared", visible}, noResult(authority.WriteShared)}
+	ensureTopic   = petition[string, *metadata.Topic]{heading{"EnsureInternalTopic", visible | repeatable | harmless}, authority.EnsureInternalTopic}
+	told          = petition[int32, none]{heading{"Told", repeatable | harmless}, noResult(authority.Told)}
+	confirm       = petition[none, none]{heading{"Confirm", repeatable | harmless}, func(a authority, ctx context.Context, _ none) (none, error) { return none{}, a.Confirm(ctx) }}
+	stats         = petition[none, metadata.Stats]{heading{"Stats", repeatable | harmless}, noArgs(authority.Stats)}
+	producerIDs   = petition[none, metadata.ProducerIDBlock]{heading{"ProducerIDs", repeatable | harmless}, noArgs(authority.ProducerIDs)}
+	readKeys      = petition[string, map[string][]byte]{heading{"ReadConsumerKeys", repeatable | harmless}, authority.ReadConsumerKeys}
+	claimKeys     = petition[metadata.Tenure, metadata.Ticket]{heading{"ClaimGroupKeys", repeatable | harmless}, authority.ClaimGroupKeys}
+	writeKeys     = petition[groupKeys, none]{heading{"WriteGroupKeys", 0}, func(a authority, ctx context.Context, k groupKeys) (none, error) {
 		return none{}, a.WriteGroupKeys(ctx, k.By, k.Values)
 	}}
 
-	alterISR    = petition[report[[]metadata.Proposal], []metadata.Verdict]{"AlterISR", repeatable | urgent, reporting(authority.AlterISR)}
-	forfeit     = petition[report[[]metadata.ReplicaRef], []metadata.Forfeited]{"Forfeit", repeatable | urgent, reporting(authority.Forfeit)}
-	setStanding = petition[report[metadata.Standing], none]{"SetStanding", repeatable | urgent, func(a authority, ctx context.Context, r report[metadata.Standing]) (none, error) {
+	alterISR    = petition[report[[]metadata.Proposal], []metadata.Verdict]{heading{"AlterISR", repeatable | urgent}, reporting(authority.AlterISR)}
+	forfeit     = petition[report[[]metadata.ReplicaRef], []metadata.Forfeited]{heading{"Forfeit", repeatable | urgent | ordered}, reporting(authority.Forfeit)}
+	setStanding = petition[report[metadata.Standing], none]{heading{"SetStanding", repeatable | urgent | ordered}, func(a authority, ctx context.Context, r report[metadata.Standing]) (none, error) {
 		return none{}, a.SetStanding(ctx, r.From, r.Body)
 	}}
 	// ping shows that the controller's broker answers, however long its queue is.
-	ping = petition[none, none]{"Ping", repeatable | urgent | harmless, func(authority, context.Context, none) (none, error) { return none{}, nil }}
+	ping = petition[none, none]{heading{"Ping", repeatable | urgent | harmless}, func(authority, context.Context, none) (none, error) { return none{}, nil }}
 )
 
-var petitions = []interface {
-	op() string
-	grant(ctx context.Context, m *Member, h header, payload []byte) ([]byte, error)
-}{
-	createTopic, deleteTopic, addPartitions, alterSettings, electLeaders, reassign, writeShared, ensureTopic,
-	told, confirm, stats, producerIDs, readKeys, claimKeys, writeKeys, alterISR, forfeit, setStanding, ping,
+// grant is the controller's side of a petition.
+type grant struct {
+	heading
+	// prepare returns where to decode the arguments, and what then to run.
+	prepare func() (args jsonValue, run func(authority, context.Context) (jsonValue, error))
+}
+
+func grantOf[A, R any](p petition[A, R]) grant {
+	return grant{p.heading, func() (jsonValue, func(authority, context.Context) (jsonValue, error)) {
+		var args A
+		return &args, func(a authority, ctx context.Context) (jsonValue, error) { return p.run(a, ctx, args) }
+	}}
+}
+
+var grants = []grant{
+	grantOf(createTopic), grantOf(deleteTopic), grantOf(addPartitions), grantOf(alterSettings), grantOf(electLeaders),
+	grantOf(reassign), grantOf(writeShared), grantOf(ensureTopic), grantOf(told), grantOf(confirm), grantOf(stats),
+	grantOf(producerIDs), grantOf(readKeys), grantOf(claimKeys), grantOf(writeKeys), grantOf(alterISR), grantOf(forfeit),
+	grantOf(setStanding), grantOf(ping),
 }
 
 func noResult[A any](run func(authority, context.Context, A) error) func(authority, context.Context, A) (none, error) {
@@ -103,25 +122,25 @@ func (m *Member) HandlePetition(ctx context.Context, body []byte) ([]byte, error
 	}
 	ctx, cancel := context.WithTimeout(ctx, grantLimit)
 	defer cancel()
-	for _, p := range petitions {
-		if p.op() == h.Op {
-			return p.grant(ctx, m, h, payload)
+	for _, g := range grants {
+		if g.name == h.Op {
+			return g.serve(ctx, m, h, payload)
 		}
 	}
 	return nil, fmt.Errorf("%w: petition %.50q", base.ErrUnsupportedVersion, h.Op)
 }
 
-func (p petition[A, R]) op() string { return p.name }
-
-func (p petition[A, R]) grant(ctx context.Context, m *Member, h header, payload []byte) ([]byte, error) {
-	args, err := decodeArgs[A](h.Op, payload)
-	if err != nil {
+func (g grant) serve(ctx context.Context, m *Member, h header, payload []byte) ([]byte, error) {
+	args, run := g.prepare()
+	if err := decodeArgs(h.Op, payload, args); err != nil {
 		return nil, err
 	}
-	if l, ordered := laneOf(h, args); ordered && m.overtaken(l, h) {
-		return nil, fmt.Errorf("%w: a later %s has overtaken this one", base.ErrNetwork, h.Op)
+	if g.traits&ordered != 0 {
+		if err := m.keepOrder(h); err != nil {
+			return nil, err
+		}
 	}
-	return encodeAnswer(p.run(m.forwarder.engine, ctx, args))
+	return encodeAnswer(run(m.forwarder.engine, ctx))
 }
 
 // lane is a series of petitions of which the last must win. A copy that its
@@ -134,24 +153,17 @@ type lane struct {
 // maxLanes bounds what is remembered. Forgetting is safe but for a copy in flight just then.
 const maxLanes = 1 << 14
 
-func laneOf[A any](h header, args A) (lane, bool) {
-	switch any(args).(type) {
-	case report[metadata.Standing], report[[]metadata.ReplicaRef]:
-		return lane{from: h.From, op: h.Op}, true
-	}
-	return lane{}, false
-}
-
-func (m *Member) overtaken(l lane, h header) bool {
+func (m *Member) keepOrder(h header) error {
+	l := lane{from: h.From, op: h.Op}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if last := m.latest[l]; last.Run == h.Run && last.Serial > h.Serial {
-		return true
+		return fmt.Errorf("%w: a later %s has overtaken this one", base.ErrNetwork, h.Op)
 	}
 	if len(m.latest) >= maxLanes {
 		clear(m.latest)
 	}
 	h.Run = h.Run[:min(len(h.Run), 64)]
 	m.latest[l] = h
-	return false
+	return nil
 }

@@ -111,26 +111,40 @@ func Refuse[R any](err error) Wait[R] {
 // machine may keep reply and call it later. If it is unloaded first, the answer
 // is ErrNotCoordinator. Only the first answer counts, and reply never blocks.
 func Call[M Machine, R any](ctx context.Context, r *Runtime[M], partition int32, op func(m M, reply func(R, error))) Wait[R] {
+	var result R
+	wait := r.enqueue(ctx, partition, func(m M, answer func(keep func(), err error)) {
+		op(m, func(value R, err error) { answer(func() { result = value }, err) })
+	})
+	return func(ctx context.Context) (none R, _ error) {
+		answered, err := wait(ctx)
+		if !answered {
+			return none, err
+		}
+		return result, err
+	}
+}
+
+// enqueue is the part of Call that need not be compiled for each type of result.
+// Keep stores the result, and runs only for the answer that counts.
+func (r *Runtime[M]) enqueue(ctx context.Context, partition int32, op func(m M, answer func(keep func(), err error))) Wait[bool] {
 	r.mu.Lock()
 	s := r.shards[partition]
 	r.mu.Unlock()
 	if s == nil || s.ctx.Err() != nil {
-		return Refuse[R](base.ErrNotCoordinator)
+		return Refuse[bool](base.ErrNotCoordinator)
 	}
 
-	var (
-		result   R
-		failure  error
-		answered = make(chan struct{})
-	)
+	var failure error
+	answered := make(chan struct{})
 	c := &call[M]{fail: func(err error) {
 		failure = err
 		close(answered)
 	}}
 	c.run = func(m M) {
-		op(m, func(value R, err error) {
+		op(m, func(keep func(), err error) {
 			if s.settle(c) {
-				result, failure = value, err
+				keep()
+				failure = err
 				close(answered)
 			}
 		})
@@ -138,12 +152,12 @@ func Call[M Machine, R any](ctx context.Context, r *Runtime[M], partition int32,
 	select {
 	case s.calls <- c:
 	case <-s.ctx.Done():
-		return Refuse[R](base.ErrNotCoordinator)
+		return Refuse[bool](base.ErrNotCoordinator)
 	case <-ctx.Done():
-		return Refuse[R](ctx.Err())
+		return Refuse[bool](ctx.Err())
 	}
 
-	return func(ctx context.Context) (R, error) {
+	return func(ctx context.Context) (bool, error) {
 		var err error
 		select {
 		case <-answered:
@@ -154,10 +168,9 @@ func Call[M Machine, R any](ctx context.Context, r *Runtime[M], partition int32,
 		}
 		select {
 		case <-answered:
-			return result, failure
+			return true, failure
 		default:
-			var none R
-			return none, err
+			return false, err
 		}
 	}
 }

@@ -2,6 +2,7 @@ package assign
 
 import (
 	"cmp"
+	"github.com/rillog/rillog/internal/order"
 	"slices"
 )
 
@@ -15,7 +16,9 @@ func sticky(members []Member, counts map[string]int) [][]partition {
 	holders := holdersOf(members)
 	topics := audiences(members, counts)
 	// Topics with the fewest takers choose first.
-	slices.SortStableFunc(topics, func(a, b audience) int { return cmp.Compare(len(a.members), len(b.members)) })
+	order.Sort(topics, func(a, b audience) int {
+		return cmp.Or(cmp.Compare(len(a.members), len(b.members)), cmp.Compare(a.topic, b.topic))
+	})
 
 	// In each share the kept partitions come first, so they are the last to move.
 	shares := make([][]partition, len(members))
@@ -37,13 +40,13 @@ func sticky(members []Member, counts map[string]int) [][]partition {
 		}
 	}
 
-	order := make([]int, len(members))
-	for i := range order {
-		order[i] = i
+	ranked := make([]int, len(members))
+	for i := range ranked {
+		ranked[i] = i
 	}
 	for moved := true; moved; {
-		slices.SortFunc(order, byLoad)
-		moved = moveOne(members, shares, order)
+		slices.SortFunc(ranked, byLoad)
+		moved = moveOne(members, shares, ranked)
 	}
 
 	for i := range shares {
@@ -74,9 +77,9 @@ func holdersOf(members []Member) map[partition]int {
 
 // moveOne narrows the widest gap that it can, among members ordered by load.
 // Each move lowers the sum of the squared loads, so repeating it ends.
-func moveOne(members []Member, shares [][]partition, order []int) bool {
-	for _, from := range slices.Backward(order) {
-		for _, to := range order {
+func moveOne(members []Member, shares [][]partition, ranked []int) bool {
+	for _, from := range slices.Backward(ranked) {
+		for _, to := range ranked {
 			if len(shares[from]) <= len(shares[to])+1 {
 				break
 			}

@@ -10,6 +10,7 @@ import (
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/order"
 )
 
 const (
@@ -92,7 +93,7 @@ func (c *cursor) confirm(epoch int32, end int64) error {
 
 // findEpochEnds asks where each ask's epoch ends in the leader's log.
 func findEpochEnds(ctx context.Context, c *client.Client, broker client.Target, asks []ask) error {
-	slices.SortFunc(asks, compareAsks)
+	order.Sort(asks, compareAsks)
 	return inParts(asks, func(some []ask) error { return askEpochEnds(ctx, c, broker, some) })
 }
 

@@ -8,7 +8,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"regexp"
 	"sync"
 	"time"
 
@@ -35,8 +34,8 @@ const (
 
 // Config is complete: it has no defaults.
 type Config struct {
-	Topics  []string
-	Pattern *regexp.Regexp // anchored
+	Topics []string
+	Match  func(topic string) bool // may be nil
 	// Chosen narrows Topics to these partitions, whose absence is an error.
 	Chosen []Key
 	// Assigned leaves the choice of partitions to Assign. Otherwise all are read.

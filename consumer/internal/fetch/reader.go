@@ -202,7 +202,9 @@ func (f *Fetcher) takeError(ch chunk) error {
 		if cut, ok := errors.AsType[*rillog.TruncationError](ch.err); ok {
 			reset = Start{Value: cut.Offset, Exact: true}
 		}
-		f.open(c.key, reset)
+		if f.open(c.key, reset); !reset.Exact && c.resolved {
+			f.cursors[c.key].refusal = &refusal{epoch: c.failedIn, offset: c.fetchAt, history: c.history}
+		}
 		return nil
 	}
 	return ch.err

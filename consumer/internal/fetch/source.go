@@ -11,6 +11,7 @@ import (
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/client"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/order"
 )
 
 const (
@@ -165,7 +166,7 @@ func (s *source) planFetch() bool {
 			s.asks = append(s.asks, c.ask(c.fetchAt))
 		}
 	}
-	slices.SortFunc(s.asks, compareAsks)
+	order.Sort(s.asks, compareAsks)
 	if i := slices.IndexFunc(s.asks, func(a ask) bool { return metadata.ComparePartitions(a.key, s.served) > 0 }); i > 0 {
 		slices.Reverse(s.asks[:i]) // three reversals rotate in place
 		slices.Reverse(s.asks[i:])
@@ -225,16 +226,13 @@ func (s *source) land(a *ask, e errand) {
 		f.cfg.Logger.Info("consumer will retry a partition", "partition", c.key, "error", a.err)
 		f.setBack(c)
 	case a.err != nil:
-		c.err = about(c.key, a.err)
+		c.err, c.failedIn = about(c.key, a.err), a.leaderEpoch
 		if e != lookingUp && !errors.Is(a.err, base.ErrClosed) {
 			c.err = about(c.key, fmt.Errorf("read from offset %d: %w", a.at, a.err))
 		}
 		f.enqueue(chunk{cursor: c, err: c.err})
 	case e == lookingUp:
-		c.setbacks, c.confirmedIn = 0, a.leaderEpoch
-		if c.resolve(a.next); a.at == Latest {
-			c.history.add(a.epoch, a.next-1)
-		}
+		c.found(a)
 	case e == confirming:
 		if a.err = c.confirm(a.epoch, a.next); a.err != nil {
 			s.land(a, e)

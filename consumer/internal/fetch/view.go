@@ -57,7 +57,7 @@ func (f *Fetcher) refresh(ctx context.Context, thorough bool) (err error) {
 	}
 	var answer *client.Metadata
 	switch began := time.Now(); {
-	case f.cfg.Pattern == nil:
+	case f.cfg.Match == nil:
 		answer, err = f.client.Refresh(ctx, f.cfg.Topics, false)
 	case thorough || began.Sub(f.listed) >= f.cfg.MetadataMaxAge:
 		if answer, err = f.client.RefreshAll(ctx); err == nil {
@@ -73,7 +73,7 @@ func (f *Fetcher) refresh(ctx context.Context, thorough bool) (err error) {
 	}
 	topics := map[string]*client.Topic{}
 	for name, topic := range answer.Topics {
-		subscribed := f.named(name) || f.cfg.Pattern != nil && !topic.Internal && f.cfg.Pattern.MatchString(name)
+		subscribed := f.named(name) || f.cfg.Match != nil && !topic.Internal && f.cfg.Match(name)
 		switch {
 		case !subscribed || errors.Is(topic.Err, base.ErrUnknownTopicOrPartition):
 		case topic.Err != nil:

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/internal/znode"
+	"github.com/rillog/rillog/internal/order"
 )
 
 // view follows every key and member for the controller. Each node that it has
@@ -36,7 +37,7 @@ func loadView(ctx context.Context, conn znode.Session) (*view, error) {
 }
 
 func (v *view) takeNews() (entries []coordinator.Entry, members []coordinator.Member) {
-	entries = slices.SortedFunc(maps.Values(v.entries), func(a, b coordinator.Entry) int { return cmp.Compare(a.Key, b.Key) })
+	entries = order.Sorted(maps.Values(v.entries), func(a, b coordinator.Entry) int { return cmp.Compare(a.Key, b.Key) })
 	members = v.members
 	v.entries, v.members = map[string]coordinator.Entry{}, nil
 	return entries, members
@@ -159,6 +160,6 @@ func ReadMembers(ctx context.Context, conn znode.Session, watch bool) ([]coordin
 			members = append(members, m)
 		}
 	}
-	slices.SortFunc(members, func(a, b coordinator.Member) int { return cmp.Compare(a.ID, b.ID) })
+	order.Sort(members, func(a, b coordinator.Member) int { return cmp.Compare(a.ID, b.ID) })
 	return members, nil
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/rillog/rillog/broker/console"
 	"github.com/rillog/rillog/broker/metrics"
 	"github.com/rillog/rillog/broker/remote"
+	"github.com/rillog/rillog/broker/security"
 	"github.com/rillog/rillog/consumer"
 	"github.com/rillog/rillog/consumer/queue"
 	"github.com/rillog/rillog/consumer/stream"
@@ -41,17 +42,17 @@ var (
 	ctx context.Context
 	err error
 
-	b        *broker.Broker
-	brokers  map[int32]*broker.Broker
-	conn     rillog.Conn
-	p        *producer.Producer
-	c        *consumer.Consumer
-	client   *admin.Client
-	coord    *watch.Coordinator
-	listener net.Listener
-	security broker.Security
-	password rillog.Secret
-	current  []admin.Assignment
+	b          *broker.Broker
+	brokers    map[int32]*broker.Broker
+	conn       rillog.Conn
+	p          *producer.Producer
+	c          *consumer.Consumer
+	client     *admin.Client
+	coord      *watch.Coordinator
+	listener   net.Listener
+	protection security.Config
+	password   rillog.Secret
+	current    []admin.Assignment
 
 	key, value         []byte
 	rec, debit, credit rillog.Record

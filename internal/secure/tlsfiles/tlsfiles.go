@@ -1,6 +1,5 @@
-// Package secure holds what both ends of a protected connection share: TLS from
-// files that may change, the client's half of SASL, and Kafka's settings for them.
-package secure
+// Package tlsfiles makes TLS connections from PEM files that may change.
+package tlsfiles
 
 import (
 	"bytes"
@@ -8,6 +7,8 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/asn1"
 	"errors"
 	"fmt"
 	"io"
@@ -18,19 +19,14 @@ import (
 	"sync/atomic"
 
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/secure"
 )
-
-// Files has the fields of rillog.TLS.
-type Files struct {
-	CertFile, KeyFile, CAFile string
-	AnyHost                   bool
-}
 
 const maxPEMBytes = 4 << 20
 
 // TLS makes connections with what its files hold at the time.
 type TLS struct {
-	files  Files
+	files  secure.Files
 	logger *slog.Logger
 	good   atomic.Pointer[material]
 	// failing keeps a run of failed reloads to one warning.
@@ -45,7 +41,7 @@ type material struct {
 }
 
 // Load reads the files, so that a mistake shows at once. The logger may be nil.
-func Load(files Files, logger *slog.Logger) (*TLS, error) {
+func Load(files secure.Files, logger *slog.Logger) (*TLS, error) {
 	if files.CertFile == "" && files.KeyFile != "" {
 		return nil, errors.New("TLS has a key file but no certificate file")
 	}
@@ -126,9 +122,18 @@ func (t *TLS) Principal() string {
 // principalOf keeps the order of the subject's parts, as Java does and Subject.String does not.
 func principalOf(cert *x509.Certificate) string {
 	if name := distinguishedName(cert.RawSubject); name != "" {
-		return User(name)
+		return secure.User(name)
 	}
 	return ""
+}
+
+// distinguishedName writes a subject as RFC 2253 does.
+func distinguishedName(raw []byte) string {
+	var name pkix.RDNSequence
+	if _, err := asn1.Unmarshal(raw, &name); err != nil {
+		return ""
+	}
+	return name.String()
 }
 
 // Conn is a connection whose handshake is done.

@@ -1,42 +1,43 @@
-package broker
+package properties
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/broker/security"
 	"github.com/rillog/rillog/internal/conf"
 	"github.com/rillog/rillog/internal/secure"
 )
 
-// authorizers are Kafka's own, which apply the same ACLs. The first is described.
-var authorizers = []string{"org.apache.kafka.metadata.authorizer.StandardAuthorizer", "kafka.security.authorizer.AclAuthorizer"}
-
-// clientCertNames is in the order of ClientCerts.
-var clientCertNames = []string{"none", "requested", "required"}
+// authorizers are Kafka's own, which apply the same ACLs.
+var authorizers = []string{secure.StandardAuthorizer, "kafka.security.authorizer.AclAuthorizer"}
 
 // parseSecurity reads the security keys for the listener. None is ignored: that
 // would leave open a broker that its operator believes closed.
-func (p *Properties) parseSecurity(given map[string]string, listener endpoint) error {
+func (p *Parsed) parseSecurity(given map[string]string, listener endpoint) error {
 	settings := securitySettings(given, listener.name)
 	protocol, err := protocolFor(settings, listener)
 	if err != nil {
 		return err
 	}
-	s := &p.Config.Security
+	s := new(security.Config)
 	if protocol.TLS {
-		err = s.takeTLS(settings)
+		err = takeTLS(s, settings)
 	}
 	if protocol.SASL {
-		err = cmp.Or(err, s.takeSASL(settings))
+		err = cmp.Or(err, takeSASL(s, settings))
 	}
-	if err = cmp.Or(err, s.takeRights(settings)); err != nil {
+	if err = cmp.Or(err, takeRights(s, settings)); err != nil {
 		return err
+	}
+	if !reflect.ValueOf(*s).IsZero() {
+		p.Config.Security = *s
 	}
 	for _, key := range slices.Sorted(maps.Keys(settings)) {
 		switch {
@@ -88,17 +89,17 @@ func protocolFor(settings secure.Settings, listener endpoint) (secure.Protocol, 
 	return protocol, nil
 }
 
-func (s *Security) takeTLS(settings secure.Settings) error {
+func takeTLS(s *security.Config, settings secure.Settings) error {
 	files, err := settings.TakeFiles()
 	s.TLS = new(rillog.TLS(files))
-	s.ClientCerts = ClientCerts(slices.Index(clientCertNames, cmp.Or(strings.ToLower(settings.Take("ssl.client.auth")), "none")))
+	s.ClientCerts = security.ClientCerts(slices.Index(secure.ClientAuths(), cmp.Or(strings.ToLower(settings.Take("ssl.client.auth")), "none")))
 	if s.ClientCerts < 0 {
 		return errors.New("ssl.client.auth must be none, requested or required")
 	}
 	return err
 }
 
-func (s *Security) takeSASL(settings secure.Settings) error {
+func takeSASL(s *security.Config, settings secure.Settings) error {
 	enabled := conf.CommaList(strings.ToUpper(settings.Take("sasl.enabled.mechanisms")))
 	if len(enabled) == 0 {
 		return errors.New("a SASL listener needs sasl.enabled.mechanisms")
@@ -133,7 +134,7 @@ func (s *Security) takeSASL(settings secure.Settings) error {
 	return nil
 }
 
-func (s *Security) takeRights(settings secure.Settings) error {
+func takeRights(s *security.Config, settings secure.Settings) error {
 	class := settings.Take("authorizer.class.name")
 	if s.ACLs = class != ""; s.ACLs && !slices.Contains(authorizers, class) {
 		return fmt.Errorf("authorizer.class.name is %q, and only %s is supported", class, authorizers[0])
@@ -143,34 +144,4 @@ func (s *Security) takeRights(settings secure.Settings) error {
 	s.AllowIfNoACL, badOpen = settings.TakeSwitch("allow.everyone.if.no.acl.found")
 	s.AllowUnauthenticated, badOptIn = secure.OptsIn(settings.Take(secure.OptInKey), secure.KafkaListener)
 	return cmp.Or(badOpen, badOptIn)
-}
-
-// describe adds the settings that are in force, but no user or password.
-func (s Security) describe(settings map[string]string) {
-	add := func(key, value, unset string) {
-		if value != unset {
-			settings[key] = value
-		}
-	}
-	if s.TLS != nil {
-		add("ssl.keystore.location", s.TLS.CertFile, "")
-		add("ssl.key.location", s.TLS.KeyFile, "")
-		add("ssl.truststore.location", s.TLS.CAFile, "")
-		add("ssl.client.auth", clientCertNames[s.ClientCerts], "")
-	}
-	var mechanisms []string
-	for _, m := range s.Mechanisms {
-		mechanisms = append(mechanisms, string(m))
-	}
-	add("sasl.enabled.mechanisms", strings.Join(mechanisms, ","), "")
-	add("sasl.mechanism.inter.broker.protocol", string(s.Login.Mechanism), "")
-	if s.ACLs {
-		add("authorizer.class.name", authorizers[0], "")
-	}
-	add("super.users", strings.Join(s.SuperUsers, ";"), "")
-	add("broker.principals", strings.Join(s.Brokers, ";"), "")
-	add("allow.everyone.if.no.acl.found", strconv.FormatBool(s.AllowIfNoACL), "false")
-	if s.AllowUnauthenticated {
-		settings[secure.OptInKey] = secure.KafkaListener
-	}
 }

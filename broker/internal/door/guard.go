@@ -1,4 +1,5 @@
-package auth
+// Package door establishes who is at the far end of a connection, by TLS and SASL.
+package door
 
 import (
 	"cmp"
@@ -10,15 +11,17 @@ import (
 	"net"
 	"slices"
 
+	"github.com/rillog/rillog/broker/internal/auth"
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/secure"
+	"github.com/rillog/rillog/internal/secure/tlsfiles"
 )
 
 // Entry says how clients prove who they are.
 type Entry struct {
 	// TLS is nil for plain text.
-	TLS         *secure.TLS
+	TLS         *tlsfiles.TLS
 	ClientCerts tls.ClientAuthType
 	SASL        []string
 	// Users holds passwords by name. They need no metadata, and hide stored users of the same names.
@@ -34,7 +37,7 @@ func (e Entry) Identifies() bool { return len(e.SASL) > 0 || e.ClientCerts != tl
 type Guard struct {
 	entry Entry // without its Users
 	view  *metadata.View
-	fixed map[string]map[string]credential // by user, then by mechanism
+	fixed map[string]map[string]auth.Credential // by user, then by mechanism
 	// pepper makes the salts of fixed users, and of those that do not exist.
 	pepper []byte
 	// hashing bounds the processors that strangers can keep busy.
@@ -43,15 +46,15 @@ type Guard struct {
 
 // NewGuard looks in the view for the users that the entry lacks.
 func NewGuard(entry Entry, view *metadata.View) (*Guard, error) {
-	g := &Guard{entry: entry, view: view, fixed: map[string]map[string]credential{}, pepper: []byte(rand.Text()), hashing: make(chan struct{}, 2)}
+	g := &Guard{entry: entry, view: view, fixed: map[string]map[string]auth.Credential{}, pepper: []byte(rand.Text()), hashing: make(chan struct{}, 2)}
 	g.entry.Users = nil
 	for name, password := range entry.Users {
-		g.fixed[name] = map[string]credential{}
+		g.fixed[name] = map[string]auth.Credential{}
 		for _, s := range secure.Scrams() {
 			if !slices.Contains(entry.SASL, s.Name) && (s.Name != secure.ScramSHA256 || !slices.Contains(entry.SASL, secure.Plain)) {
 				continue
 			}
-			c, err := hashPassword(s, password, g.saltOf(s, name), secure.MinIterations)
+			c, err := auth.HashPassword(s, password, g.saltOf(s, name), secure.MinIterations)
 			if err != nil {
 				return nil, fmt.Errorf("hash the password of %q: %w", name, err)
 			}
@@ -61,7 +64,7 @@ func NewGuard(entry Entry, view *metadata.View) (*Guard, error) {
 	return g, nil
 }
 
-func (g *Guard) saltOf(s secure.Scram, name string) []byte { return sign(s, g.pepper, name)[:32] }
+func (g *Guard) saltOf(s secure.Scram, name string) []byte { return auth.Sign(s, g.pepper, name)[:32] }
 
 // Greet implements wire.Guard.
 func (g *Guard) Greet(ctx context.Context, conn net.Conn) (net.Conn, string, error) {
@@ -91,14 +94,14 @@ var errNoUsersYet = fmt.Errorf("%w: the broker has not joined its cluster, so it
 // lookUp returns the user's credential for the first of the mechanisms that has
 // one. Without any it makes one up that nothing matches, so that the login goes
 // on as far as one with a wrong password.
-func (g *Guard) lookUp(name string, among ...secure.Scram) (s secure.Scram, c credential, known bool, err error) {
+func (g *Guard) lookUp(name string, among ...secure.Scram) (s secure.Scram, c auth.Credential, known bool, err error) {
 	credentials, fixed := g.fixed[name]
 	if !fixed {
 		image := g.view.Image()
 		if image.ControllerID == metadata.NoBroker {
 			return s, c, false, errNoUsersYet
 		}
-		if credentials, err = decodeUser(valuesOf(image.Shared)[userKey(name)]); err != nil {
+		if credentials, err = auth.StoredCredentials(image, name); err != nil {
 			return s, c, false, err
 		}
 	}
@@ -108,5 +111,5 @@ func (g *Guard) lookUp(name string, among ...secure.Scram) (s secure.Scram, c cr
 		}
 	}
 	s = among[0]
-	return s, newCredential(s, []byte(rand.Text()), g.saltOf(s, name), secure.MinIterations), false, nil
+	return s, auth.NewCredential(s, []byte(rand.Text()), g.saltOf(s, name), secure.MinIterations), false, nil
 }

@@ -1,4 +1,4 @@
-package auth
+package door
 
 import (
 	"crypto/pbkdf2"
@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/rillog/rillog/broker/internal/auth"
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/secure"
@@ -28,10 +29,10 @@ func repeatNonce(t *testing.T, g *Guard, s secure.Scram, user, password string) 
 	require.NoError(t, err)
 
 	final := "c=biws,r=abc" + fields[0][2:]
-	signed, keys := bare+","+string(challenge)+","+final, newCredential(s, salted, salt, secure.MinIterations)
-	proof := sign(s, salted, "Client Key")
-	subtle.XORBytes(proof, proof, sign(s, keys.StoredKey, signed))
-	return login, []byte(final + ",p=" + base64.StdEncoding.EncodeToString(proof)), "v=" + base64.StdEncoding.EncodeToString(sign(s, keys.ServerKey, signed))
+	signed, keys := bare+","+string(challenge)+","+final, auth.NewCredential(s, salted, salt, secure.MinIterations)
+	proof := auth.Sign(s, salted, "Client Key")
+	subtle.XORBytes(proof, proof, auth.Sign(s, keys.StoredKey, signed))
+	return login, []byte(final + ",p=" + base64.StdEncoding.EncodeToString(proof)), "v=" + base64.StdEncoding.EncodeToString(auth.Sign(s, keys.ServerKey, signed))
 }
 
 func TestARepeatedNonceNeedsThePasswordAndCannotBeReplayed(t *testing.T) {
@@ -60,4 +61,33 @@ func TestARepeatedNonceNeedsThePasswordAndCannotBeReplayed(t *testing.T) {
 			assert.Empty(t, say, c)
 		}
 	}
+}
+
+func TestAStoredUserIsNotRefusedForGoodBeforeAnyMetadata(t *testing.T) {
+	g, err := NewGuard(Entry{SASL: []string{secure.Plain}}, metadata.NewView())
+	require.NoError(t, err)
+	_, _, err = g.Begin(secure.Plain)(t.Context(), []byte("\x00alice\x00pw"))
+	require.ErrorIs(t, err, base.ErrBrokerNotAvailable)
+}
+
+func FuzzNoLoginWithoutThePassword(f *testing.F) {
+	g, err := NewGuard(Entry{SASL: []string{secure.ScramSHA256}, Users: map[string]string{"alice": "pw"}}, metadata.NewView())
+	require.NoError(f, err)
+	const proof = ",p=AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA="
+	f.Add("n,,n=alice,r=abc", "c=biws,r=", proof)
+	f.Add("n,,n=alice,r=abc", "c=biws,r=abc", proof)
+	f.Add("n,,n=alice,r=abc", "c=biws,r=abc", ",p=")
+	f.Add("n,a=root,n=alice,r=abc", "", "")
+	f.Add("", "", "")
+	f.Fuzz(func(t *testing.T, first, beforeNonce, afterNonce string) {
+		login := g.Begin(secure.ScramSHA256)
+		challenge, principal, err := login(t.Context(), []byte(first))
+		require.Empty(t, principal)
+		if err == nil {
+			nonce, _, _ := strings.Cut(string(challenge[2:]), ",")
+			_, principal, err = login(t.Context(), []byte(beforeNonce+nonce+afterNonce))
+			require.ErrorIs(t, err, base.ErrAuthenticationFailed)
+			require.Empty(t, principal)
+		}
+	})
 }

@@ -13,6 +13,9 @@ import (
 	"github.com/rillog/rillog/internal/metadata"
 )
 
+// The makers of accessors are not inlined, or each setting would get its own copy of their closures.
+
+//go:noinline
 func number[N int | int64](lowest, highest int64, field func(*Config) *N) accessor {
 	return accessor{
 		set: func(c *Config, value string) error {
@@ -27,6 +30,8 @@ func number[N int | int64](lowest, highest int64, field func(*Config) *N) access
 func count(field func(*Config) *int) accessor { return number(1, math.MaxInt32, field) }
 
 // duration stops at a century, since the largest long is a common way to say never.
+//
+//go:noinline
 func duration(unit time.Duration, lowest int64, field func(*Config) *time.Duration) accessor {
 	const century = 100 * 365 * 24 * time.Hour
 	return accessor{
@@ -49,6 +54,8 @@ func unitsIn(d, unit time.Duration) int64 {
 }
 
 // unlimitedAs takes Kafka's -1, for no limit, as another value, or as the default if that is empty.
+//
+//go:noinline
 func unlimitedAs(instead string, a accessor) accessor {
 	return accessor{get: a.get, set: func(c *Config, value string) error {
 		if value == "-1" && instead == "" {
@@ -61,6 +68,7 @@ func unlimitedAs(instead string, a accessor) accessor {
 	}}
 }
 
+//go:noinline
 func text(field func(*Config) *string) accessor {
 	return accessor{
 		set: func(c *Config, value string) error { *field(c) = value; return nil },
@@ -69,6 +77,8 @@ func text(field func(*Config) *string) accessor {
 }
 
 // flag is off for the first choice, and on for any other.
+//
+//go:noinline
 func flag(field func(*Config) *bool, choices ...string) accessor {
 	return accessor{
 		set: func(c *Config, value string) error {
@@ -124,6 +134,8 @@ func topicDefault(name string) accessor {
 }
 
 // topicDefaultIn converts to milliseconds, but for -1, which means no limit in any unit.
+//
+//go:noinline
 func topicDefaultIn(unit time.Duration, name string) accessor {
 	return accessor{set: func(c *Config, value string) error {
 		n, err := conf.WholeNumber(value, -1, math.MaxInt32)

@@ -1,4 +1,4 @@
-package auth
+package door
 
 import (
 	"context"
@@ -10,6 +10,7 @@ import (
 
 	"github.com/xdg-go/scram"
 
+	"github.com/rillog/rillog/broker/internal/auth"
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/secure"
 	"github.com/rillog/rillog/internal/wire"
@@ -56,7 +57,7 @@ func (g *Guard) plain(ctx context.Context, heard []byte) ([]byte, string, error)
 	case <-ctx.Done():
 		return nil, "", ctx.Err()
 	}
-	got, err := hashPassword(s, password, want.Salt, want.Iterations)
+	got, err := auth.HashPassword(s, password, want.Salt, want.Iterations)
 	if err != nil || !hmac.Equal(got.StoredKey, want.StoredKey) || !known {
 		return nil, "", wrongPassword(name, known)
 	}
@@ -70,7 +71,7 @@ type scramLogin struct {
 	// Set by the first message.
 	talk                     *scram.ServerConversation
 	clientFirst, serverFirst string
-	want                     credential
+	want                     auth.Credential
 	known                    bool
 }
 
@@ -92,9 +93,9 @@ func (l *scramLogin) step(_ context.Context, heard []byte) ([]byte, string, erro
 
 func (l *scramLogin) first(heard string) error {
 	var lookUpErr error
-	server, err := l.scram.Hash.NewServer(func(name string) (scram.StoredCredentials, error) {
+	server, err := scram.HashGeneratorFcn(l.scram.Hash).NewServer(func(name string) (scram.StoredCredentials, error) {
 		_, l.want, l.known, lookUpErr = l.guard.lookUp(name, l.scram)
-		return l.want.forLibrary(), lookUpErr
+		return forLibrary(l.want), lookUpErr
 	})
 	if err != nil {
 		return err
@@ -127,11 +128,15 @@ func (l *scramLogin) finishWithRepeatedNonce(heard string) (say string, proved b
 		return "", false
 	}
 	signed := strings.Join([]string{first[2], first[3], l.serverFirst, final}, ",")
-	subtle.XORBytes(clientKey, clientKey, sign(l.scram, l.want.StoredKey, signed))
+	subtle.XORBytes(clientKey, clientKey, auth.Sign(l.scram, l.want.StoredKey, signed))
 	stored := l.scram.Hash()
 	stored.Write(clientKey)
 	if !hmac.Equal(stored.Sum(nil), l.want.StoredKey) {
 		return "", false
 	}
-	return "v=" + base64.StdEncoding.EncodeToString(sign(l.scram, l.want.ServerKey, signed)), true
+	return "v=" + base64.StdEncoding.EncodeToString(auth.Sign(l.scram, l.want.ServerKey, signed)), true
+}
+
+func forLibrary(c auth.Credential) scram.StoredCredentials {
+	return scram.StoredCredentials{KeyFactors: scram.KeyFactors{Salt: string(c.Salt), Iters: c.Iterations}, StoredKey: c.StoredKey, ServerKey: c.ServerKey}
 }

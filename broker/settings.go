@@ -1,97 +1,21 @@
 package broker
 
 import (
-	"errors"
-	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/conf"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
-// Properties is what a set of Kafka's broker settings asks for.
-type Properties struct {
-	// Config has no Listener, Logger or Coordinator: those are the caller's to add.
-	Config Config
-	// Listen is the HOST:PORT that "listeners" gives for clients, or empty.
-	Listen string
-	// Warnings has a line for each setting that has no effect.
-	Warnings []string
-}
-
-// ParseProperties reads settings by the names that they have in Kafka's
-// server.properties. A name that Kafka does not know, a bad value and a request
-// for security that Rillog lacks all give rillog.ErrInvalidConfig.
-func ParseProperties(properties map[string]string) (Properties, error) {
-	given := make(map[string]string, len(properties))
-	for key, value := range properties {
-		given[strings.TrimSpace(key)] = strings.TrimSpace(value)
+// Bind is for package broker/properties, which fills a Config from Kafka's names.
+func (c *Config) Bind(table *conf.Table) {
+	for _, k := range knownProperties() {
+		table.Settings = append(table.Settings, conf.Setting{Name: k.name, Set: func(value string) error { return k.set(c, value) }})
 	}
-	var p Properties
-	if err := p.parse(given); err != nil {
-		return Properties{}, invalidConfig(err)
-	}
-	return p, nil
-}
-
-func invalidConfig(err error) error {
-	if errors.Is(err, base.ErrInvalidConfig) {
-		return err
-	}
-	return fmt.Errorf("%w: %w", base.ErrInvalidConfig, err)
-}
-
-func (p *Properties) parse(given map[string]string) error {
-	known := knownProperties()
-	for _, key := range slices.Sorted(maps.Keys(given)) {
-		switch {
-		case slices.Contains(listenerKeys, key), slices.ContainsFunc(known, func(k property) bool { return k.name == key }):
-		case isSecurityKey(key):
-		case slices.Contains(ignoredKeys, key), strings.HasPrefix(key, listenerPrefix):
-			p.warn("%s is ignored", key)
-		default:
-			names := slices.Concat(listenerKeys, ignoredKeys, securityKeys)
-			for _, k := range known {
-				names = append(names, k.name)
-			}
-			return fmt.Errorf("unknown broker setting %q%s", key, suggest(key, names))
-		}
-	}
-	for _, k := range known {
-		if value, ok := given[k.name]; ok {
-			if err := k.set(&p.Config, value); err != nil {
-				return fmt.Errorf("%s=%s: %w", k.name, value, err)
-			}
-		}
-	}
-	listener, err := p.parseListeners(given)
-	if err != nil {
-		return err
-	}
-	if err := p.parseSecurity(given, listener); err != nil {
-		return err
-	}
-	return p.Config.checkSettings()
-}
-
-// suggest also catches a topic's name for a setting in the place of the broker's.
-func suggest(key string, names []string) string {
-	for _, s := range metadata.TopicSettings {
-		if s.Name == key && s.BrokerName != "" {
-			return fmt.Sprintf("; did you mean %q?", s.BrokerName)
-		}
-	}
-	return conf.Suggest(key, names)
-}
-
-func (p *Properties) warn(format string, args ...any) {
-	p.Warnings = append(p.Warnings, fmt.Sprintf(format, args...))
+	table.Check = c.checkSettings
 }
 
 // accessor sets a field from text, and gives the text back. Its get is nil for

@@ -1,11 +1,9 @@
-package broker
+package properties
 
 import (
 	"cmp"
 	"fmt"
-	"net"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/rillog/rillog/internal/conf"
@@ -24,7 +22,7 @@ type endpoint struct {
 }
 
 // parseListeners picks the first listener that is meant for clients.
-func (p *Properties) parseListeners(given map[string]string) (used endpoint, err error) {
+func (p *Parsed) parseListeners(given map[string]string) (used endpoint, err error) {
 	protocols := map[string]string{}
 	for _, pair := range conf.CommaList(strings.ToUpper(given["listener.security.protocol.map"])) {
 		name, protocol, ok := strings.Cut(pair, ":")
@@ -71,7 +69,7 @@ func (p *Properties) parseListeners(given map[string]string) (used endpoint, err
 func clientEndpoints(key, value string, protocols map[string]string, controllers []string) (found []endpoint, err error) {
 	for _, item := range conf.CommaList(value) {
 		name, addr, _ := strings.Cut(item, "://")
-		if _, _, err := splitAddr(addr); err != nil {
+		if _, _, err := conf.SplitAddr(addr); err != nil {
 			return nil, fmt.Errorf("%s has %q, which is not NAME://HOST:PORT", key, item)
 		}
 		name = strings.ToUpper(name)
@@ -84,13 +82,4 @@ func clientEndpoints(key, value string, protocols map[string]string, controllers
 		}
 	}
 	return found, nil
-}
-
-func splitAddr(addr string) (host string, port int32, err error) {
-	host, digits, _ := net.SplitHostPort(addr)
-	n, err := strconv.ParseUint(digits, 10, 16)
-	if err != nil {
-		return "", 0, fmt.Errorf("%q is not HOST:PORT", addr)
-	}
-	return host, int32(n), nil
 }

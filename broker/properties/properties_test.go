@@ -1,4 +1,4 @@
-package broker_test
+package properties_test
 
 import (
 	"strings"
@@ -10,19 +10,20 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
+	"github.com/rillog/rillog/broker/properties"
 )
 
 // parse takes KEY=VALUE pairs with white space between them.
-func parse(text string) (broker.Properties, error) {
-	properties := map[string]string{}
+func parse(text string) (properties.Parsed, error) {
+	given := map[string]string{}
 	for _, pair := range strings.Fields(text) {
 		key, value, _ := strings.Cut(pair, "=")
-		properties[key] = value
+		given[key] = value
 	}
-	return broker.ParseProperties(properties)
+	return properties.Parse(given)
 }
 
-func mustParse(t *testing.T, text string) broker.Properties {
+func mustParse(t *testing.T, text string) properties.Parsed {
 	t.Helper()
 	p, err := parse(text)
 	require.NoError(t, err)
@@ -72,7 +73,7 @@ func TestEveryPropertyReachesItsField(t *testing.T) {
 		offset.metadata.max.bytes=14 offsets.topic.num.partitions=15 offsets.retention.minutes=16
 		offsets.retention.check.interval.ms=17 offsets.storage=zookeeper`)
 	const ms = time.Millisecond
-	assert.Equal(t, broker.Properties{Config: broker.Config{
+	assert.Equal(t, properties.Parsed{Config: broker.Config{
 		Dir: "data", Rack: "r1", DisableAutoCreate: true, DisableTopicDeletion: true,
 		Partitions: 2, RetentionCheckInterval: 3 * ms, CompactionCheckInterval: 4 * ms, TopicDefaults: map[string]string{"max.message.bytes": "5"},
 		Limits: broker.Limits{RequestBytes: 6, MemoryBytes: 7, Connections: 8, IdleTimeout: 9 * ms},
@@ -96,7 +97,7 @@ func TestTheFinestUnitOfTimeWins(t *testing.T) {
 }
 
 func TestUntidyValuesMeanWhatCleanOnesDo(t *testing.T) {
-	p, err := broker.ParseProperties(map[string]string{
+	p, err := properties.Parse(map[string]string{
 		"auto.create.topics.enable": "FALSE \t", "num.partitions ": " 3\r", "listeners": " plaintext://[::1]:9092 , ",
 	})
 	require.NoError(t, err)
@@ -155,5 +156,15 @@ func TestBadPropertiesAreRefusedByName(t *testing.T) {
 		require.ErrorIs(t, err, rillog.ErrInvalidConfig, text)
 		require.ErrorContains(t, err, want)
 		assert.Equal(t, 1, strings.Count(err.Error(), rillog.ErrInvalidConfig.Error()), err)
+	}
+}
+
+func TestReplicationPropertiesReachTheirFields(t *testing.T) {
+	const ms = time.Millisecond
+	p := mustParse(t, "replica.lag.time.max.ms=1 replica.lag.max.messages=2 replica.fetch.wait.max.ms=3 disk.timeout.ms=4")
+	assert.Equal(t, broker.Replication{MaxLag: ms, MaxLagRecords: 2, FetchWait: 3 * ms, DiskTimeout: 4 * ms}, p.Config.Replication)
+	for _, bad := range []string{"replica.lag.time.max.ms", "replica.lag.max.messages", "replica.fetch.wait.max.ms", "disk.timeout.ms"} {
+		_, err := parse(bad + "=-1")
+		assert.ErrorContains(t, err, bad)
 	}
 }

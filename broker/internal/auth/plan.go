@@ -1,0 +1,36 @@
+package auth
+
+import (
+	"log/slog"
+
+	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/secure"
+	"github.com/rillog/rillog/internal/wire"
+)
+
+// Plan is what a broker learns of its security settings. The zero value lets anyone in.
+type Plan struct {
+	Protocol secure.Protocol
+	// MayBeExposed allows a listener that other machines can reach.
+	MayBeExposed bool
+	// Err is what is wrong with the settings. Describe and Start need it to be nil.
+	Err error
+	// Describe adds the settings that are in force. It may be nil.
+	Describe func(settings map[string]string)
+	// Start needs no disk but the TLS files, so that a mistake leaves nothing behind. It may be nil.
+	Start func(*metadata.View, *slog.Logger) (Protection, error)
+}
+
+// Protection is a Plan, ready for use.
+type Protection struct {
+	// Credentials are for the connections to other brokers.
+	Credentials wire.Credentials
+	// Guard is nil for a listener with neither TLS nor SASL.
+	Guard wire.Guard
+	// Gate is nil if clients cannot be told apart.
+	Gate func(base.Handler) base.Handler
+	// ACLs and FixedUsers are those of Admin.
+	ACLs       bool
+	FixedUsers []string
+}

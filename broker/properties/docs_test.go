@@ -1,0 +1,55 @@
+package properties_test
+
+import (
+	"maps"
+	"net"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/rillog/rillog/broker"
+	"github.com/rillog/rillog/broker/properties"
+	"github.com/rillog/rillog/broker/security"
+	"github.com/rillog/rillog/internal/conf"
+	"github.com/rillog/rillog/internal/manual"
+	"github.com/rillog/rillog/internal/metadata"
+)
+
+func TestTheDocumentedPropertiesAreTheRealOnes(t *testing.T) {
+	names := map[string]bool{"listeners": true, "advertised.listeners": true}
+	var table conf.Table
+	new(broker.Config).Bind(&table)
+	for _, k := range table.Settings {
+		names[k.Name] = true
+	}
+	for _, s := range metadata.TopicSettings {
+		delete(names, s.BrokerName) // package metadata tests their table
+	}
+	set := func(c *broker.Config, name, value string) error {
+		p, err := properties.Parse(map[string]string{name: value})
+		if *c = p.Config; p.Listen != "" {
+			c.Listener = new(net.TCPListener)
+		}
+		return err
+	}
+	assert.Empty(t, manual.CheckNames(manual.Read(t, "docs/settings.md"), slices.Sorted(maps.Keys(names)), set))
+}
+
+func TestTheDocumentedSecuritySettingsAreTheRealOnes(t *testing.T) {
+	page := manual.Read(t, "docs/security.md")
+	assert.Empty(t, manual.CheckFields[security.Config](page))
+
+	read := manual.Properties(t, "broker/properties/security.go", "internal/secure/settings.go")
+	for _, name := range read {
+		assert.Contains(t, manual.Code(string(page)), name)
+	}
+	for _, row := range page.Rows("`security.Config`") {
+		for _, cell := range manual.Code(row["Property"]) {
+			if name, _, _ := strings.Cut(cell, "="); strings.Contains(name, ".") {
+				assert.Contains(t, read, name)
+			}
+		}
+	}
+}
