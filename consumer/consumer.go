@@ -66,10 +66,7 @@ func New(conn rillog.Conn, cfg Config) (*Consumer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("consumer: %w", err)
 	}
-	fetching, err := cfg.fetching()
-	if err != nil {
-		return nil, fmt.Errorf("consumer: %w", err)
-	}
+	fetching := cfg.fetching()
 	c := &Consumer{cfg: cfg, closed: make(chan struct{})}
 	c.progress = client.NewProgressSeal(c.offer)
 	c.client = client.New(base.DialerOf(conn), client.Options{ClientID: cfg.ClientID, UntilDeadline: true})
@@ -83,7 +80,7 @@ func New(conn rillog.Conn, cfg Config) (*Consumer, error) {
 	return c, nil
 }
 
-func (c Config) fetching() (fetch.Config, error) {
+func (c Config) fetching() fetch.Config {
 	cfg := fetch.Config{
 		Topics: c.Topics, Chosen: toKeys(c.Partitions), Start: c.Start.place(), ReadUncommitted: c.ReadUncommitted,
 		Assigned: c.Group != "" || len(c.Partitions) > 0, Grouped: c.joins(),
@@ -101,7 +98,7 @@ func (c Config) fetching() (fetch.Config, error) {
 		cfg.Reset = new(Latest().place())
 	}
 	cfg.Match = c.Match
-	return cfg, nil
+	return cfg
 }
 
 // callbackKey marks the context of a consumer's callbacks.
