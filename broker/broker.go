@@ -8,6 +8,9 @@
 //
 // Hand b to producer.New and consumer.New. With a Config.Listener, Kafka's own
 // clients and tools can connect as well.
+//
+// Package [github.com/rillog/rillog/broker/security] protects that listener, and
+// [github.com/rillog/rillog/broker/properties] reads Kafka's settings.
 package broker
 
 import (

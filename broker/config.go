@@ -83,7 +83,7 @@ type Config struct {
 	// Transactions governs transactional producers.
 	Transactions Transactions
 	// Security says who may connect, and what they may do: a security.Config.
-	// Nil lets anyone in, and so takes only a Listener that other machines cannot reach.
+	// With nil anyone may connect, so Open refuses a Listener that other machines can reach.
 	Security Security
 
 	// idGiven tells an ID of 0 from none.

@@ -1,8 +1,10 @@
 package broker
 
 import (
+	"errors"
 	"fmt"
 	"net"
+	"reflect"
 
 	"github.com/rillog/rillog/broker/internal/api"
 	"github.com/rillog/rillog/broker/internal/auth"
@@ -11,14 +13,16 @@ import (
 )
 
 // Security says who may connect to a broker, and what they may do. Its one
-// implementation is Config in package broker/security.
+// implementation is [github.com/rillog/rillog/broker/security.Config].
 type Security interface {
-	// Apply is for the broker's own use.
+	// Apply is Rillog's own wiring, and not for applications.
 	Apply(*auth.Plan)
 }
 
 func (c *Config) securityPlan() (plan auth.Plan) {
-	if c.Security != nil {
+	if v := reflect.ValueOf(c.Security); v.Kind() == reflect.Pointer && v.IsNil() {
+		plan.Err = errors.New("the Security is a nil pointer; for none, leave it unset")
+	} else if c.Security != nil {
 		c.Security.Apply(&plan)
 	}
 	return plan

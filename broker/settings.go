@@ -10,7 +10,8 @@ import (
 	"github.com/rillog/rillog/internal/metadata"
 )
 
-// Bind is for package broker/properties, which fills a Config from Kafka's names.
+// Bind is Rillog's own wiring, and not for applications. To fill a Config from
+// Kafka's names, use [github.com/rillog/rillog/broker/properties.Parse].
 func (c *Config) Bind(table *conf.Table) {
 	for _, k := range knownProperties() {
 		table.Settings = append(table.Settings, conf.Setting{Name: k.name, Set: func(value string) error { return k.set(c, value) }})

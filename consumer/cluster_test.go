@@ -178,7 +178,7 @@ func TestAPositionThatOnlyADeadLeaderHadDeletedIsNotReset(t *testing.T) {
 		w := newWorld(t, c.Conn(), time.Hour)
 		w.send("t", 0, "a", "b")
 		readers := []*consumer.Consumer{
-			w.consumer(consumer.Config{Topics: []string{"t"}, OutOfRange: consumer.ResetEarliest}),
+			w.consumer(consumer.Config{Topics: []string{"t"}, OutOfRange: consumer.ResetEarliest, Group: "g", Commit: consumer.CommitManual}),
 			w.consumer(consumer.Config{Topics: []string{"t"}, OutOfRange: consumer.ResetLatest}),
 		}
 		for _, reader := range readers {
@@ -207,6 +207,8 @@ func TestAPositionThatOnlyADeadLeaderHadDeletedIsNotReset(t *testing.T) {
 		for _, reader := range readers {
 			assert.Equal(t, []string{"c", "d"}, w.take(reader, 2))
 		}
+		require.NoError(t, readers[0].Rewind(w.ctx))
+		assert.Equal(t, []string{"a", "b", "c", "d"}, w.take(readers[0], 4), "it still knows where it began")
 	})
 }
 

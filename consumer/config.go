@@ -24,7 +24,7 @@ type Config struct {
 	Topics []string
 	// Match adds every topic that it accepts, now or later, except the broker's
 	// internal ones; [Pattern] makes one from a regular expression. It runs on any
-	// goroutine, must not call the consumer, and must not change its mind.
+	// goroutine, must not call the consumer, and must always give a name the same answer.
 	Match func(topic string) bool
 	// Partitions are read in place of whole topics. With a Group, offsets are
 	// committed under its name, but the consumer does not join it.

@@ -10,6 +10,7 @@ import (
 )
 
 func TestAPatternMatchesWholeNamesOnly(t *testing.T) {
+	assert.Nil(t, consumer.Pattern(nil))
 	for _, text := range []string{"a", "a|ab", "ab|a", "a.*?", "b", "a?", "(?i)AB", "^a", "a(b|bc)??", ""} {
 		given, anchored := regexp.MustCompile(text), regexp.MustCompile("^(?:"+text+")$")
 		before := given.FindString("abc")

@@ -29,6 +29,9 @@ func TestTheDocumentedPropertiesAreTheRealOnes(t *testing.T) {
 	}
 	set := func(c *broker.Config, name, value string) error {
 		p, err := properties.Parse(map[string]string{name: value})
+		if p.Security != nil && assert.Zero(t, *p.Security, name) {
+			p.Config.Security = nil
+		}
 		if *c = p.Config; p.Listen != "" {
 			c.Listener = new(net.TCPListener)
 		}

@@ -1,4 +1,5 @@
 // Package properties fills a broker.Config from the settings of Kafka's server.properties.
+// The caller reads the file. As those settings may ask for TLS and SASL, it imports package security.
 package properties
 
 import (
@@ -9,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/rillog/rillog/broker"
+	"github.com/rillog/rillog/broker/security"
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/conf"
 	"github.com/rillog/rillog/internal/metadata"
@@ -17,9 +19,10 @@ import (
 // Parsed is what a set of Kafka's broker settings asks for.
 type Parsed struct {
 	// Config has no Listener, Logger or Coordinator: those are the caller's to add.
-	// Its Security is a security.Config, or nil if no setting asks for any.
 	Config broker.Config
-	// Listen is the HOST:PORT that "listeners" gives for clients, or empty.
+	// Security is never nil, and is what Config.Security points to. Change it here.
+	Security *security.Config
+	// Listen is the HOST:PORT that "listeners" gives for clients, or empty. The caller binds it.
 	Listen string
 	// Warnings has a line for each setting that has no effect.
 	Warnings []string

@@ -1,6 +1,7 @@
 package properties_test
 
 import (
+	"net"
 	"strings"
 	"testing"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/broker/properties"
+	"github.com/rillog/rillog/broker/security"
 )
 
 // parse takes KEY=VALUE pairs with white space between them.
@@ -73,8 +75,9 @@ func TestEveryPropertyReachesItsField(t *testing.T) {
 		offset.metadata.max.bytes=14 offsets.topic.num.partitions=15 offsets.retention.minutes=16
 		offsets.retention.check.interval.ms=17 offsets.storage=zookeeper`)
 	const ms = time.Millisecond
-	assert.Equal(t, properties.Parsed{Config: broker.Config{
-		Dir: "data", Rack: "r1", DisableAutoCreate: true, DisableTopicDeletion: true,
+	assert.Equal(t, properties.Parsed{Security: &security.Config{}, Config: broker.Config{
+		Security: &security.Config{},
+		Dir:      "data", Rack: "r1", DisableAutoCreate: true, DisableTopicDeletion: true,
 		Partitions: 2, RetentionCheckInterval: 3 * ms, CompactionCheckInterval: 4 * ms, TopicDefaults: map[string]string{"max.message.bytes": "5"},
 		Limits: broker.Limits{RequestBytes: 6, MemoryBytes: 7, Connections: 8, IdleTimeout: 9 * ms},
 		Groups: broker.Groups{
@@ -167,4 +170,11 @@ func TestReplicationPropertiesReachTheirFields(t *testing.T) {
 		_, err := parse(bad + "=-1")
 		assert.ErrorContains(t, err, bad)
 	}
+}
+
+func TestParsedSecurityCanBeChangedInPlace(t *testing.T) {
+	p, everywhere := mustParse(t, ""), &net.TCPAddr{IP: net.IPv4zero}
+	require.ErrorIs(t, p.Config.CheckListener(everywhere), rillog.ErrInvalidConfig)
+	p.Security.AllowUnauthenticated = true
+	assert.NoError(t, p.Config.CheckListener(everywhere))
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -27,6 +26,7 @@ func (p *Parsed) parseSecurity(given map[string]string, listener endpoint) error
 		return err
 	}
 	s := new(security.Config)
+	p.Security, p.Config.Security = s, s
 	if protocol.TLS {
 		err = takeTLS(s, settings)
 	}
@@ -35,9 +35,6 @@ func (p *Parsed) parseSecurity(given map[string]string, listener endpoint) error
 	}
 	if err = cmp.Or(err, takeRights(s, settings)); err != nil {
 		return err
-	}
-	if !reflect.ValueOf(*s).IsZero() {
-		p.Config.Security = *s
 	}
 	for _, key := range slices.Sorted(maps.Keys(settings)) {
 		switch {

@@ -17,7 +17,7 @@ import (
 	"github.com/rillog/rillog/internal/secure/tlsfiles"
 )
 
-// Apply implements broker.Security. It is for the broker's own use.
+// Apply implements broker.Security. It is Rillog's own wiring, and not for applications.
 func (s Config) Apply(plan *auth.Plan) {
 	*plan = auth.Plan{
 		Protocol:     s.protocol(),

@@ -56,11 +56,20 @@ type ClientCerts int
 
 // The values of ssl.client.auth.
 const (
+	// NoClientCerts asks for none.
 	NoClientCerts ClientCerts = iota
 	// RequestClientCerts lets a client without one in as User:ANONYMOUS.
 	RequestClientCerts
+	// RequireClientCerts refuses a client without one.
 	RequireClientCerts
 )
+
+// Format implements fmt.Formatter. Without it, a verb that does not suit a
+// pointer to a Config would print the passwords.
+func (s Config) Format(f fmt.State, _ rune) {
+	type fields Config
+	_, _ = fmt.Fprintf(f, "%+v", fields(s))
+}
 
 func (s Config) protocol() secure.Protocol {
 	return secure.Protocol{TLS: s.TLS != nil, SASL: len(s.Mechanisms) > 0}

@@ -2,6 +2,7 @@ package assign
 
 import (
 	"cmp"
+
 	"github.com/rillog/rillog/internal/order"
 	"slices"
 )

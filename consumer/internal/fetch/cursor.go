@@ -36,8 +36,8 @@ type cursor struct {
 	err error
 	// failedIn is the leader epoch in which err was given.
 	failedIn int32
-	// refusal is set while start is a reset that has yet to be resolved.
-	refusal *refusal
+	// resetting is set while start is looked up, to replace a position that is out of range.
+	resetting bool
 
 	present     bool // the partition exists, under topicID
 	topicID     [16]byte
@@ -47,29 +47,6 @@ type cursor struct {
 	history     history
 	confirmedIn int32
 	setbacks    int // failures in a row that a retry may cure
-}
-
-// refusal is one leader's word that a position is out of range. It binds no
-// other: a follower may still have the records that its leader had deleted.
-type refusal struct {
-	epoch   int32
-	offset  int64
-	history history
-}
-
-// found takes the offset that start stands for, as the leader of a.leaderEpoch gave it.
-func (c *cursor) found(a *ask) {
-	refused := c.refusal
-	c.setbacks, c.refusal = 0, nil
-	if refused != nil && refused.epoch != a.leaderEpoch {
-		c.resolve(refused.offset)
-		c.history = refused.history
-		return
-	}
-	c.confirmedIn = a.leaderEpoch
-	if c.resolve(a.next); a.at == Latest {
-		c.history.add(a.epoch, a.next-1)
-	}
 }
 
 func (c *cursor) resolve(offset int64) {
@@ -203,7 +180,7 @@ func (f *Fetcher) awaitResolved(ctx context.Context, concerns func(*cursor) bool
 	var failure error
 	err := f.await(ctx, func() bool {
 		for _, c := range f.cursors {
-			if c.present && !c.resolved && concerns(c) {
+			if c.present && c.needs() == lookingUp && concerns(c) {
 				if failure = c.err; failure == nil {
 					failure = f.failed
 				}

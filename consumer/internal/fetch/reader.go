@@ -198,12 +198,10 @@ func (f *Fetcher) takeError(ch chunk) error {
 		return nil
 	case f.cfg.Reset != nil && errors.Is(ch.err, base.ErrOffsetOutOfRange):
 		f.cfg.Logger.Warn("consumer resets a position", "error", ch.err)
-		reset := *f.cfg.Reset
 		if cut, ok := errors.AsType[*rillog.TruncationError](ch.err); ok {
-			reset = Start{Value: cut.Offset, Exact: true}
-		}
-		if f.open(c.key, reset); !reset.Exact && c.resolved {
-			f.cursors[c.key].refusal = &refusal{epoch: c.failedIn, offset: c.fetchAt, history: c.history}
+			f.open(c.key, Start{Value: cut.Offset, Exact: true})
+		} else {
+			c.start, c.resetting = *f.cfg.Reset, c.resolved
 		}
 		return nil
 	}

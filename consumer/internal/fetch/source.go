@@ -67,7 +67,7 @@ const (
 // needs is what must be asked next for the cursor.
 func (c *cursor) needs() errand {
 	switch {
-	case !c.resolved:
+	case !c.resolved || c.resetting:
 		return lookingUp
 	case c.unconfirmed():
 		return confirming
@@ -217,6 +217,24 @@ func (s *source) landAll(err error, e errand) {
 	s.f.cond.Broadcast()
 }
 
+// found takes the offset that a cursor's start stands for.
+func (f *Fetcher) found(a *ask) {
+	c := a.cursor
+	if c.setbacks = 0; c.resetting {
+		// One leader's refusal binds no other: a follower may still have the records that its leader had deleted.
+		if c.resetting = false; a.leaderEpoch != c.failedIn {
+			f.cfg.Logger.Info("consumer tries its position on a new leader before it resets", "partition", c.key)
+			return
+		}
+		f.open(c.key, c.start)
+		c = f.cursors[c.key]
+	}
+	c.confirmedIn = a.leaderEpoch
+	if c.resolve(a.next); a.at == Latest {
+		c.history.add(a.epoch, a.next-1)
+	}
+}
+
 // land records an outcome, unless the cursor has moved since it was asked for.
 func (s *source) land(a *ask, e errand) {
 	f, c := s.f, a.cursor
@@ -232,7 +250,7 @@ func (s *source) land(a *ask, e errand) {
 		}
 		f.enqueue(chunk{cursor: c, err: c.err})
 	case e == lookingUp:
-		c.found(a)
+		f.found(a)
 	case e == confirming:
 		if a.err = c.confirm(a.epoch, a.next); a.err != nil {
 			s.land(a, e)
