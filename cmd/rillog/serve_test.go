@@ -13,6 +13,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
+	"github.com/rillog/rillog/broker/security"
 	"github.com/rillog/rillog/controller/admin"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
@@ -77,6 +78,7 @@ func TestAnOverrideBeatsTheSameSettingUnderAnotherName(t *testing.T) {
 func TestAPropertiesFileMeansTheSameHoweverItWasSaved(t *testing.T) {
 	const clean = "log.dirs=données/${x}\n# a comment\nauto.create.topics.enable=false\nlog.cleanup.policy=compact,\\\n  delete\nnum.partitions=3\n"
 	want := broker.Config{Dir: "données/${x}", DisableAutoCreate: true, Partitions: 3, TopicDefaults: map[string]string{"cleanup.policy": "compact,delete"}}
+	want.Security = &security.Config{}
 	crlf := strings.ReplaceAll(clean, "\n", "\r\n")
 	for name, content := range map[string]string{
 		"clean":            clean,
