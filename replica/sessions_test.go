@@ -213,3 +213,31 @@ func TestRequestsOutsideTheCurrentSessionAreRefused(t *testing.T) {
 		require.EqualValues(t, 1, p.committed(p.roles[0]))
 	})
 }
+
+func TestNoReviewSeesAFollowersNewSessionWithoutItsExcuse(t *testing.T) {
+	view := metadata.NewView()
+	view.Apply(1, metadata.Delta{Full: true, Brokers: []metadata.Broker{{ID: 1}, {ID: 2}}})
+	m := startAs(t.Context(), t, simdisk.New(1), metadata.Host{BrokerID: 1, View: view, DiskTimeout: time.Hour})
+	open := func(id int64) (*session, error) {
+		return m.sessionFor(&replication.Request{From: metadata.Life{ID: 2}, Session: id})
+	}
+	first, err := open(1)
+	require.NoError(t, err)
+	excused := time.Now()
+	first.mu.Lock()
+	first.presence.Excused = excused
+	first.mu.Unlock()
+
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		for id := int64(2); id < 5000 && err == nil; id++ {
+			_, err = open(id)
+		}
+		done <- err
+	}()
+	for len(done) == 0 {
+		require.True(t, m.circumstances(excused).Followers[2].Excused.Equal(excused))
+	}
+	require.NoError(t, <-done)
+}

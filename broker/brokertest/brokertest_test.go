@@ -255,3 +255,25 @@ func TestStartReportsWhyABrokerRefuses(t *testing.T) {
 		c.Settle()
 	})
 }
+
+func TestOnceSettledANewLeaderKnowsAllThatWasAcknowledged(t *testing.T) {
+	brokertest.Each(t, brokertest.Config{}, func(t *testing.T, c *brokertest.Cluster) {
+		l := newLedger(t, c, c.Conn())
+		l.send()
+		c.Settle()
+		old := c.Leader("t", 0)
+		others := c.Others(old)
+		// The followers never hear that the next record is committed, and are slow to tell each other that they have it.
+		c.Delay(old, others[0], 100*time.Millisecond)
+		c.Delay(old, others[1], 100*time.Millisecond)
+		c.Delay(others[0], others[1], 100*time.Millisecond)
+		c.Delay(others[1], others[0], 100*time.Millisecond)
+		l.send()
+		c.Kill(old)
+		c.Settle()
+
+		leader, err := c.Broker(c.Leader("t", 0)).Partition("t", 0)
+		require.NoError(t, err)
+		assert.EqualValues(t, 2, leader.Offsets().HighWatermark)
+	})
+}
