@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"sync/atomic"
 
 	hraft "github.com/hashicorp/raft"
 
@@ -73,28 +74,45 @@ type logStore struct {
 	disk *storage
 	// floor is the snapshot that the instance began with.
 	floor hraft.SnapshotMeta
+	// recent is the entry last read. An idle leader looks up the term of its last
+	// entry many times a second, however large that is.
+	recent atomic.Pointer[recentEntry]
+	// deletions counts the calls to DeleteRange that have finished.
+	deletions atomic.Uint64
 }
 
-func (logStore) IsMonotonic() bool { return true }
+// recentEntry holds while there has been no further deletion.
+type recentEntry struct {
+	hraft.Log
+	deletions uint64
+}
 
-func (l logStore) FirstIndex() (uint64, error) {
+func (*logStore) IsMonotonic() bool { return true }
+
+func (l *logStore) FirstIndex() (uint64, error) {
 	if o := l.disk.log.Offsets(); o.Start < o.End {
 		return uint64(o.Start), nil
 	}
 	return 0, nil
 }
 
-func (l logStore) LastIndex() (uint64, error) {
+func (l *logStore) LastIndex() (uint64, error) {
 	if o := l.disk.log.Offsets(); o.Start < o.End {
 		return uint64(o.End - 1), nil
 	}
 	return 0, nil
 }
 
-func (l logStore) GetLog(index uint64, into *hraft.Log) error {
+func (l *logStore) GetLog(index uint64, into *hraft.Log) error {
+	deletions := l.deletions.Load()
+	if recent := l.recent.Load(); recent != nil && recent.Index == index && recent.deletions == deletions {
+		*into = recent.Log
+		return nil
+	}
 	err := l.disk.read(index, into)
 	if !errors.Is(err, hraft.ErrLogNotFound) {
 		l.disk.must(err)
+		l.recent.Store(&recentEntry{*into, deletions})
 		return nil
 	}
 	if index > 1 && index == l.floor.Index && index+1 == uint64(l.disk.log.Offsets().Start) {
@@ -107,9 +125,9 @@ func (l logStore) GetLog(index uint64, into *hraft.Log) error {
 	return hraft.ErrLogNotFound // unwrapped, since the library compares with ==
 }
 
-func (l logStore) StoreLog(entry *hraft.Log) error { return l.StoreLogs([]*hraft.Log{entry}) }
+func (l *logStore) StoreLog(entry *hraft.Log) error { return l.StoreLogs([]*hraft.Log{entry}) }
 
-func (l logStore) StoreLogs(entries []*hraft.Log) error {
+func (l *logStore) StoreLogs(entries []*hraft.Log) error {
 	// The library copes with a refusal only as leader, and then not of a
 	// configuration. Entries from another node come without their time.
 	if first := entries[0]; first.AppendedAt.IsZero() || first.Type == hraft.LogConfiguration {
@@ -127,10 +145,11 @@ func (l logStore) StoreLogs(entries []*hraft.Log) error {
 }
 
 // DeleteRange removes a prefix that a snapshot covers, or else a suffix.
-func (l logStore) DeleteRange(first, last uint64) error {
+func (l *logStore) DeleteRange(first, last uint64) error {
 	s := l.disk
 	s.must(s.reshaping.acquire(s.life))
 	defer s.reshaping.release()
+	defer l.deletions.Add(1)
 	if o := s.log.Offsets(); last <= s.snapshots.latest().Index {
 		s.must(s.patiently(func() error { return s.log.DeleteBefore(s.life, min(int64(last)+1, o.End)) }))
 	} else {

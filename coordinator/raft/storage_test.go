@@ -106,6 +106,26 @@ func TestAFollowerKeepsToTheLeadersLogAroundASnapshot(t *testing.T) {
 	})
 }
 
+func TestAnEntryIsReadOnceUntilItIsReplaced(t *testing.T) {
+	simulate(t, 3, func(c *cluster) {
+		c.start(2)
+		require.True(c, follower{c}.append(2, 0, 0, 0, 2, 2))
+		store := &logStore{disk: c.nodes[2].disk}
+		var first, again hraft.Log
+		require.NoError(c, store.GetLog(2, &first))
+		read := store.recent.Load()
+		require.NoError(c, store.GetLog(2, &again))
+		require.Equal(c, first, again)
+		require.Same(c, read, store.recent.Load())
+
+		require.NoError(c, store.DeleteRange(2, 2))
+		require.ErrorIs(c, store.GetLog(2, &again), hraft.ErrLogNotFound)
+		require.NoError(c, store.StoreLog(&hraft.Log{Index: 2, Term: 3, Type: hraft.LogNoop}))
+		require.NoError(c, store.GetLog(2, &again))
+		require.EqualValues(c, 3, again.Term)
+	})
+}
+
 // failAt makes the nth call to a node's disk fail, and with stay every later one.
 func (c *cluster) failAt(id, n int32, stay bool) (struck *atomic.Bool) {
 	var calls atomic.Int32
