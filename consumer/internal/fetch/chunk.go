@@ -35,10 +35,11 @@ func (f *Fetcher) dequeue() chunk {
 	} else {
 		f.queue = f.queue[1:]
 	}
-	if f.buffered >= int(f.cfg.MaxBytes) {
+	// Only the chunk that makes room wakes the sources, as each then looks at every cursor.
+	full := f.buffered >= int(f.cfg.MaxBytes)
+	if f.buffered -= ch.cost(); full && f.buffered < int(f.cfg.MaxBytes) {
 		f.cond.Broadcast()
 	}
-	f.buffered -= ch.cost()
 	return ch
 }
 
