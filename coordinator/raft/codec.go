@@ -45,14 +45,15 @@ func seal[T any](v *T) []byte {
 	return data
 }
 
-func unseal[T any](data []byte) (*T, error) {
+func unseal[T any](data []byte) (*T, error) { return unsealInto(new(T), data) }
+
+func unsealInto[T any](v *T, data []byte) (*T, error) {
 	if len(data) < sealSize || binary.BigEndian.Uint32(data) != crc32.Checksum(data[4:], castagnoli) {
 		return nil, fmt.Errorf("%w: wrong checksum", base.ErrCorrupt)
 	}
 	if data[4] != format {
 		return nil, fmt.Errorf("%w: format %d", base.ErrNewerFormat, data[4])
 	}
-	v := new(T)
 	if err := codec.NewDecoderBytes(data[sealSize:], msgpack).Decode(v); err != nil {
 		return nil, fmt.Errorf("%w: %w", base.ErrCorrupt, err)
 	}

@@ -105,6 +105,7 @@ func FuzzFramesAndFiles(f *testing.F) {
 		unsealed[reply](t, body)
 		unsealed[ballot](t, body)
 		unsealed[snapshotFile](t, body)
+		fuzzing.Bounded(t, len(body), perByte, func() { _, _ = unsealSnapshot(resealed(body)) })
 		req := unsealed[request](t, body)
 		if req == nil || vet(req) != nil || req.Append == nil {
 			return

@@ -22,6 +22,12 @@ type snapshotFile struct {
 	State []byte
 }
 
+// unsealSnapshot gives the decoder room for the state, which it would otherwise
+// copy whole for each further 256 KiB.
+func unsealSnapshot(data []byte) (*snapshotFile, error) {
+	return unsealInto(&snapshotFile{State: make([]byte, 0, len(data))}, data)
+}
+
 // snapshots is a SnapshotStore of one file, which only a later snapshot replaces.
 type snapshots struct {
 	disk    *storage
@@ -52,7 +58,7 @@ func openSnapshots(disk *storage) (*snapshots, error) {
 func (s *snapshots) read() (file *snapshotFile, err error) {
 	data, err := vfs.ReadFile(s.fsys, s.path)
 	if err == nil {
-		file, err = unseal[snapshotFile](data)
+		file, err = unsealSnapshot(data)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", snapshotName, vfs.Classify(err))

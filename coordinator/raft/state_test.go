@@ -1,6 +1,7 @@
 package raft
 
 import (
+	"bytes"
 	"fmt"
 	"strings"
 	"testing"
@@ -8,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog/coordinator"
+	"github.com/rillog/rillog/internal/fuzzing"
 )
 
 // history is a state, and the commands that made it.
@@ -93,4 +95,16 @@ func TestAReaderThatHasStoppedCostsBoundedMemory(t *testing.T) {
 		f.note([]coordinator.Change{{Key: fmt.Sprint("/", i)}}, 0)
 	}
 	require.Nil(t, f.dirty)
+}
+
+func TestALargeSnapshotIsCopiedOnceWhenRead(t *testing.T) {
+	state := bytes.Repeat([]byte("state"), 4<<20)
+	data := seal(&snapshotFile{State: state})
+	var (
+		file *snapshotFile
+		err  error
+	)
+	fuzzing.Bounded(t, len(data), 2, func() { file, err = unsealSnapshot(data) })
+	require.NoError(t, err)
+	require.True(t, bytes.Equal(state, file.State))
 }

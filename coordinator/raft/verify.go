@@ -79,7 +79,7 @@ func snapshotIndex(fsys vfs.FS, path string) (uint64, error) {
 	if err != nil {
 		return 0, err
 	}
-	file, err := unseal[snapshotFile](data)
+	file, err := unsealSnapshot(data)
 	if err != nil {
 		return 0, err
 	}
