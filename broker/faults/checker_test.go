@@ -150,6 +150,23 @@ func TestTheMonitorFindsEachBrokenPromise(t *testing.T) {
 	}
 }
 
+func TestAnEmptyReplicaWithAnOldRoleIsExcusedOnlyOnceItCannotBeElected(t *testing.T) {
+	verdict := func(isr, elr []int32) []rule {
+		leader := func(role metadata.Role) []glimpse {
+			return []glimpse{{place: plain0, broker: 1, role: role, Offsets: partition.Offsets{HighWatermark: 10, End: 10}, announced: -1}}
+		}
+		m := newMonitor(&timeline{})
+		m.observe(leader(metadata.Role{Leader: 1, LeaderEpoch: 1, PartitionEpoch: 1, ISR: []int32{1, 3}}))
+		m.observe(leader(metadata.Role{Leader: 1, LeaderEpoch: 2, PartitionEpoch: 3, ISR: isr, ELR: elr}))
+		old := metadata.Role{Leader: 1, LeaderEpoch: 2, PartitionEpoch: 2, ISR: []int32{1}, ELR: []int32{3}}
+		m.observe([]glimpse{{place: plain0, broker: 3, role: old, announced: -1}})
+		return rules(m.verdict)
+	}
+	assert.Empty(t, verdict([]int32{1, 2}, nil))
+	assert.Equal(t, []rule{incomplete}, verdict([]int32{1, 3}, nil))
+	assert.Equal(t, []rule{incomplete}, verdict([]int32{1}, []int32{3}))
+}
+
 func TestReplicasThatDifferAreFound(t *testing.T) {
 	differ := func(start int64, compacted bool, other map[int64]stored) bool {
 		replicas := map[int32]map[int64]stored{1: {0: {value: "a"}, 1: {value: "b"}}, 2: other}

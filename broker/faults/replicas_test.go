@@ -69,6 +69,22 @@ type past struct {
 	roles                map[int32]metadata.Role
 }
 
+func eligible(role metadata.Role, broker int32) bool {
+	return slices.Contains(role.ISR, broker) || slices.Contains(role.ELR, broker)
+}
+
+// dropped reports whether the latest state that any replica has shown is later than
+// g's, and leaves g out. Its leader may then have it begin again, before it has heard.
+func (p *past) dropped(g glimpse) bool {
+	latest := g.role
+	for _, role := range p.roles {
+		if role.PartitionEpoch > latest.PartitionEpoch {
+			latest = role
+		}
+	}
+	return !eligible(latest, g.broker)
+}
+
 func upTo(byEpoch map[int32]int64, epoch int32) (most int64) {
 	for e, offset := range byEpoch {
 		if e <= epoch {
@@ -159,7 +175,7 @@ func (m *monitor) judge(g glimpse, past *past) {
 		committed = upTo(past.committed, epoch)
 	}
 	excused := m.wrecked[g.broker] || g.topic == lazyTopic && m.unsynced[g.broker]
-	electable := slices.Contains(g.role.ISR, g.broker) || slices.Contains(g.role.ELR, g.broker)
+	electable := eligible(g.role, g.broker) && !past.dropped(g)
 	if g.End < committed && (g.leads() || electable && !excused) {
 		m.add(incomplete, "%v lacks what was committed up to %d", g, committed)
 	}
