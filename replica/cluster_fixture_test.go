@@ -87,6 +87,7 @@ func (o *orders) awaitISR(leader int32, want ...int32) {
 	o.t.Helper()
 	slices.Sort(want)
 	o.Await(fmt.Sprint("the ISR to be ", want), func() bool { return slices.Equal(want, slices.Sorted(slices.Values(o.on(leader).ISR()))) })
+	synctest.Wait() // or the test's next fault may overtake the controller's answer
 }
 
 // verify settles the cluster, and reads every acknowledged record from the leader.
