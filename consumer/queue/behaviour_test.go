@@ -221,6 +221,8 @@ func TestBehaviourACleanStopCostsNoAttemptAndRepeatsNoFinishedJob(t *testing.T) 
 		for _, args := range []string{"outlasts the grace", "quick", "finishes while stopping", "not begun"} {
 			f.add(args)
 		}
+		const age = 10 * time.Millisecond
+		time.Sleep(age)
 		stopping := make(chan struct{})
 		w := f.work(queue.WorkConfig{Workers: 2, MaxAttempts: 1, Grace: 100 * time.Millisecond}, func(ctx context.Context, j job) error {
 			switch j.Args {
@@ -234,7 +236,7 @@ func TestBehaviourACleanStopCostsNoAttemptAndRepeatsNoFinishedJob(t *testing.T) 
 		f.awaitCounts(counts{waiting: 1, running: 2})
 		f.awaitRuns(3)
 		assert.Equal(t, 1, f.stats().Processes)
-		assert.Positive(t, f.stats().OldestAge)
+		assert.GreaterOrEqual(t, f.stats().OldestAge, age)
 		w.cancel()
 		close(stopping)
 		require.NoError(t, w.wait())
