@@ -31,6 +31,10 @@ func Await(ctx context.Context, done <-chan struct{}) error {
 
 // Sleep waits for d or the end of ctx, and reports whether ctx is still alive.
 func Sleep(ctx context.Context, d time.Duration) bool {
+	// Timers that are due at once can crash the race detector in a synctest bubble: go.dev/issue/78156.
+	if d <= 0 {
+		return ctx.Err() == nil
+	}
 	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {

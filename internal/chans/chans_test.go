@@ -2,6 +2,7 @@ package chans_test
 
 import (
 	"context"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -32,5 +33,22 @@ func TestSleepEndsWithItsContext(t *testing.T) {
 		require.False(t, chans.Sleep(ctx, time.Hour))
 		require.Equal(t, time.Minute, time.Since(began))
 		require.False(t, chans.Sleep(ctx, 0))
+	})
+}
+
+// Under the race detector, this crashes Go 1.26 if each call makes a timer.
+func TestManyGoroutinesOfABubbleMaySleepForNoTimeAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		began := time.Now()
+		var sleepers sync.WaitGroup
+		for range 8 {
+			sleepers.Go(func() {
+				for range 20_000 {
+					chans.Sleep(t.Context(), 0)
+				}
+			})
+		}
+		sleepers.Wait()
+		require.Zero(t, time.Since(began))
 	})
 }

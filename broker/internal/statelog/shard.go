@@ -140,11 +140,12 @@ func (s *shard[M]) serve(m M, log Log) error {
 		s.writing = w.idle
 		w.release()
 	}()
-	timer := time.NewTimer(0)
+	timer := time.NewTimer(time.Hour) // until there is a deadline; not 0, for the reason in chans.Sleep
 	defer timer.Stop()
 	var armed time.Time
 
 	m.Start(s.now())
+	m.Advance(s.now())
 	for {
 		w.take(m)
 		w.flush(s.ctx)
