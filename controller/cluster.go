@@ -22,6 +22,8 @@ type cluster struct {
 	configured, defaults map[string]string
 
 	identity metadata.ClusterID
+	// level is the finalized feature level.
+	level metadata.Level
 	// broken holds the faults in keys that the whole cluster depends on.
 	broken map[string]error
 
@@ -95,7 +97,7 @@ type replica struct {
 }
 
 func newCluster(defaults map[string]string) *cluster {
-	return &cluster{keys: newKeyspace(), configured: defaults, defaults: defaults, broken: map[string]error{},
+	return &cluster{keys: newKeyspace(), level: metadata.LatestLevel, configured: defaults, defaults: defaults, broken: map[string]error{},
 		known: map[int32]metadata.Registration{}, reelections: map[int32]metadata.Reelection{},
 		topics: map[string]*topic{}, folded: map[string]string{}, unreadable: map[string]error{},
 		held: map[int32]map[*partition]none{}, preferred: map[int32]int{}, growing: map[*partition]none{},

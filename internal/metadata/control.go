@@ -11,13 +11,13 @@ import (
 // Stamp is on every message from the controller, so that a broker can refuse
 // those from a deposed controller and those meant for its own earlier life.
 type Stamp struct {
-	ClusterID       string
-	ControllerID    int32
-	ControllerEpoch int32
-	BrokerEpoch     int64
+	ClusterID       string `json:"ClusterID"`
+	ControllerID    int32  `json:"ControllerID"`
+	ControllerEpoch int32  `json:"ControllerEpoch"`
+	BrokerEpoch     int64  `json:"BrokerEpoch"`
 	// Sequence never falls while the two epochs stay the same. A message with a
 	// lower one than the last is a copy that was given up on, and must be refused.
-	Sequence int64
+	Sequence int64 `json:"Sequence"`
 }
 
 // Peer is one broker as the controller commands it. Every message may be
@@ -80,62 +80,63 @@ const Default = -1
 
 // NewTopic asks for a topic.
 type NewTopic struct {
-	Name string
+	Name string `json:"Name"`
 	// Partitions and ReplicationFactor must both be Default if there is an Assignment.
-	Partitions, ReplicationFactor int32
+	Partitions        int32 `json:"Partitions"`
+	ReplicationFactor int32 `json:"ReplicationFactor"`
 	// Assignment lists the replicas of each partition.
-	Assignment   [][]int32
-	Settings     map[string]string
-	ValidateOnly bool
+	Assignment   [][]int32         `json:"Assignment"`
+	Settings     map[string]string `json:"Settings"`
+	ValidateOnly bool              `json:"ValidateOnly"`
 }
 
 // Growth asks for more partitions.
 type Growth struct {
-	Topic string
-	Total int32
+	Topic string `json:"Topic"`
+	Total int32  `json:"Total"`
 	// Assignment, unless nil, lists the replicas of each new partition.
-	Assignment   [][]int32
-	ValidateOnly bool
+	Assignment   [][]int32 `json:"Assignment"`
+	ValidateOnly bool      `json:"ValidateOnly"`
 }
 
 // TopicRef names a topic by Name, or if that is empty by ID.
 type TopicRef struct {
-	Name string
-	ID   TopicID
+	Name string  `json:"Name"`
+	ID   TopicID `json:"ID"`
 }
 
 // Alteration asks to change a topic's settings, wholly or not at all.
 type Alteration struct {
-	Topic string
+	Topic string `json:"Topic"`
 	// Replace first removes all of the topic's settings.
-	Replace      bool
-	Edits        []Edit
-	ValidateOnly bool
+	Replace      bool   `json:"Replace"`
+	Edits        []Edit `json:"Edits"`
+	ValidateOnly bool   `json:"ValidateOnly"`
 }
 
 // Election asks for new leaders.
 type Election struct {
 	// Unclean gives partitions without a leader the best live log, whatever it
 	// lacks. Otherwise leadership goes to each partition's first replica.
-	Unclean bool
+	Unclean bool `json:"Unclean"`
 	// All stands for every partition that needs the election.
-	All        bool
-	Partitions []TopicPartition
+	All        bool             `json:"All"`
+	Partitions []TopicPartition `json:"Partitions"`
 }
 
 // Move asks for a partition to be on these replicas. Without any, it cancels
 // the partition's move.
 type Move struct {
 	TopicPartition
-	Replicas []int32
+	Replicas []int32 `json:"Replicas"`
 }
 
 // Outcome is what a request did to one partition.
 type Outcome struct {
 	TopicPartition
 	// Code is Kafka's error code, and Message the whole text of the error.
-	Code    int16
-	Message string
+	Code    int16  `json:"Code"`
+	Message string `json:"Message"`
 }
 
 // OutcomeOf encodes a partition's error, which may be nil.
@@ -149,14 +150,15 @@ func OutcomeOf(tp TopicPartition, err error) Outcome {
 
 // Tenure is a group coordinator's leadership of one partition of OffsetsTopic.
 type Tenure struct {
-	Partition, LeaderEpoch int32
+	Partition   int32 `json:"Partition"`
+	LeaderEpoch int32 `json:"LeaderEpoch"`
 }
 
 // Ticket lets a Tenure write, until the controller issues the next or is replaced.
 type Ticket struct {
 	Tenure
-	ControllerEpoch int32
-	Serial          int64
+	ControllerEpoch int32 `json:"ControllerEpoch"`
+	Serial          int64 `json:"Serial"`
 }
 
 // Authority is the controller as brokers call it. An error means that nothing

@@ -8,18 +8,18 @@ import (
 // Delta is the body of UpdateMetadata: what a broker's image lacks.
 type Delta struct {
 	// Full says that topics in neither Topics nor Pending do not exist.
-	Full bool
+	Full bool `json:"Full"`
 	// Pending names the topics that later deltas bring, so that no message is large.
-	Pending   []string
-	ClusterID string
-	Brokers   []Broker
+	Pending   []string `json:"Pending"`
+	ClusterID string   `json:"ClusterID"`
+	Brokers   []Broker `json:"Brokers"`
 	// Shared is nil if it has not changed.
-	Shared *Shared
+	Shared *Shared `json:"Shared"`
 	// Topics holds by name the topics that are new, or have new settings or more
 	// partitions, and nil for a deleted one.
-	Topics map[string]*Topic
+	Topics map[string]*Topic `json:"Topics"`
 	// Partitions holds the changed partitions of other topics, by topic name.
-	Partitions map[string]map[int32]Partition
+	Partitions map[string]map[int32]Partition `json:"Partitions"`
 }
 
 func (im *Image) with(controller int32, d Delta) *Image {
@@ -49,7 +49,7 @@ func (im *Image) with(controller int32, d Delta) *Image {
 			put(name, t.with(changed))
 		}
 	}
-	return &Image{ClusterID: d.ClusterID, ControllerID: controller, Brokers: d.Brokers, Shared: cmp.Or(d.Shared, im.Shared),
+	return &Image{ClusterID: d.ClusterID, ControllerID: controller, Brokers: d.Brokers, Level: LatestLevel, Shared: cmp.Or(d.Shared, im.Shared),
 		byName: byName.topicIndex, byID: byID.topicIndex}
 }
 

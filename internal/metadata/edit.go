@@ -22,8 +22,9 @@ const (
 
 // Edit changes one setting.
 type Edit struct {
-	Op          EditOp
-	Name, Value string
+	Op    EditOp `json:"Op"`
+	Name  string `json:"Name"`
+	Value string `json:"Value"`
 }
 
 // maxSettingValue is far above any valid value. It keeps padding and repeated

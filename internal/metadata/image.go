@@ -14,40 +14,42 @@ const VisitorID = math.MaxInt32
 
 // Broker is a live member of the cluster.
 type Broker struct {
-	ID int32
+	ID int32 `json:"ID"`
 	// Host and Port are zero for a broker without a listener.
-	Host  string
-	Port  int32
-	Rack  string
-	Epoch int64
+	Host  string `json:"Host"`
+	Port  int32  `json:"Port"`
+	Rack  string `json:"Rack"`
+	Epoch int64  `json:"Epoch"`
 	// Directory is the id of its data directory.
-	Directory string
+	Directory string `json:"Directory"`
 }
 
 // Partition says who holds and who leads one partition.
 type Partition struct {
-	Leader         int32 // NoBroker while the partition is offline
-	LeaderEpoch    int32
-	PartitionEpoch int32
-	Replicas, ISR  []int32
+	Leader         int32   `json:"Leader"` // NoBroker while the partition is offline
+	LeaderEpoch    int32   `json:"LeaderEpoch"`
+	PartitionEpoch int32   `json:"PartitionEpoch"`
+	Replicas       []int32 `json:"Replicas"`
+	ISR            []int32 `json:"ISR"`
 	// ELR lists the replicas outside the ISR that hold every committed record.
-	ELR []int32 `json:",omitempty"`
+	ELR []int32 `json:"ELR,omitempty"`
 	// MinISR is as in Role.
-	MinISR int32
+	MinISR int32 `json:"MinISR"`
 	// Adding and Removing are the parts of Replicas that a reassignment moves.
-	Adding, Removing []int32 `json:",omitempty"`
+	Adding   []int32 `json:"Adding,omitempty"`
+	Removing []int32 `json:"Removing,omitempty"`
 }
 
 // Topic is one state of a topic. It is shared and never changed.
 type Topic struct {
-	Name       string
-	ID         TopicID
-	Partitions []Partition // indexed by partition
+	Name       string      `json:"Name"`
+	ID         TopicID     `json:"ID"`
+	Partitions []Partition `json:"Partitions"` // indexed by partition
 	// Settings holds only what was set on the topic itself.
-	Settings map[string]string
+	Settings map[string]string `json:"Settings"`
 	// Config is Settings over the defaults. It is nil, and the topic offline,
 	// if the stored settings are not valid for this broker.
-	Config *TopicConfig
+	Config *TopicConfig `json:"Config"`
 }
 
 // Image is the cluster at one moment. It is shared and never changed.
@@ -55,6 +57,8 @@ type Image struct {
 	ClusterID    string
 	ControllerID int32
 	Brokers      []Broker // sorted by id
+	// Level is the finalized feature level, as far as this broker has been told.
+	Level Level
 	// Shared is nil until the controller has sent it.
 	Shared *Shared
 	byName *topicIndex

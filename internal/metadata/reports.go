@@ -4,14 +4,14 @@ import "context"
 
 // Life is one session of one broker.
 type Life struct {
-	ID    int32
-	Epoch int64
+	ID    int32 `json:"ID"`
+	Epoch int64 `json:"Epoch"`
 }
 
 // ReplicaRef names a partition of one incarnation of a topic.
 type ReplicaRef struct {
 	TopicPartition
-	TopicID TopicID
+	TopicID TopicID `json:"TopicID"`
 }
 
 // Reports is the controller as replicas call it. Every call may be repeated, and
@@ -31,28 +31,29 @@ type Reports interface {
 // Proposal asks for a new ISR, if the partition is still in these epochs.
 type Proposal struct {
 	ReplicaRef
-	LeaderEpoch, PartitionEpoch int32
+	LeaderEpoch    int32 `json:"LeaderEpoch"`
+	PartitionEpoch int32 `json:"PartitionEpoch"`
 	// ISR gives each member with the life in which it last fetched, or epoch -1
 	// for one that is in the committed ISR already.
-	ISR []Life
+	ISR []Life `json:"ISR"`
 }
 
 // Verdict answers a Proposal, with the partition as it is committed now.
 type Verdict struct {
 	// Code is Kafka's error code. Any but 0 is a definite refusal of this copy
 	// of the proposal, though an earlier copy may be what moved the epochs on.
-	Code      int16
-	Partition Partition
+	Code      int16     `json:"Code"`
+	Partition Partition `json:"Partition"`
 }
 
 // Forfeited answers one replica of a Forfeit.
 type Forfeited struct {
 	// Code is Kafka's error code. Any but 0 means that nothing was committed,
 	// since the controller has no such partition.
-	Code int16
+	Code int16 `json:"Code"`
 	// PartitionEpoch is that of the first state without the replica. Roles from
 	// before it are stale.
-	PartitionEpoch int32
+	PartitionEpoch int32 `json:"PartitionEpoch"`
 }
 
 // Standing says whether a live broker may lead and be in sync.

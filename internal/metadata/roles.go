@@ -7,8 +7,8 @@ import "encoding/json"
 type Roles []Role
 
 type roleRun struct {
-	Config *TopicConfig
-	Roles  []Role
+	Config *TopicConfig `json:"Config"`
+	Roles  []Role       `json:"Roles"`
 }
 
 // MarshalJSON implements json.Marshaler.

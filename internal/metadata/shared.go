@@ -20,11 +20,12 @@ func IsShared(key string) bool {
 // Shared is the value of every shared key. It is never changed, and a new
 // pointer means new contents.
 type Shared struct {
-	Values map[string][]byte
+	Values map[string][]byte `json:"Values"`
 }
 
 // SharedWrite replaces Old by New. Empty stands for an absent key.
 type SharedWrite struct {
-	Key      string
-	Old, New []byte
+	Key string `json:"Key"`
+	Old []byte `json:"Old"`
+	New []byte `json:"New"`
 }

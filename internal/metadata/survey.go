@@ -6,14 +6,14 @@ import "slices"
 // because no replica is known to be complete.
 type LogEnd struct {
 	// LastEpoch is the leader epoch of the last batch, or -1.
-	LastEpoch int32
-	End       int64
+	LastEpoch int32 `json:"LastEpoch"`
+	End       int64 `json:"End"`
 	// Epochs has the latest SurveyedEpochs in which the log has records, oldest first.
-	Epochs []EpochStart `json:",omitempty"`
+	Epochs []EpochStart `json:"Epochs,omitempty"`
 	// Damaged says that the log cannot be served as it is. Its end is as far as it ever reached.
-	Damaged bool
+	Damaged bool `json:"Damaged"`
 	// Closed says that the log is not open. Unless it is also damaged that may pass, and its end is not known.
-	Closed bool
+	Closed bool `json:"Closed"`
 }
 
 // SurveyedEpochs bounds the history in a LogEnd.

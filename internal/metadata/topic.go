@@ -48,8 +48,8 @@ func (id TopicID) String() string { return base64.RawURLEncoding.EncodeToString(
 
 // TopicPartition names a partition.
 type TopicPartition struct {
-	Topic     string
-	Partition int32
+	Topic     string `json:"Topic"`
+	Partition int32  `json:"Partition"`
 }
 
 // String is also the name of the partition's directory.
@@ -58,26 +58,29 @@ func (tp TopicPartition) String() string { return tp.Topic + "-" + strconv.Itoa(
 // Role is the controller's order to one replica: lead or follow.
 type Role struct {
 	TopicPartition
-	TopicID        TopicID
-	Leader         int32 // -1 for none
-	LeaderEpoch    int32
-	PartitionEpoch int32
-	Replicas, ISR  []int32
+	TopicID        TopicID `json:"TopicID"`
+	Leader         int32   `json:"Leader"` // -1 for none
+	LeaderEpoch    int32   `json:"LeaderEpoch"`
+	PartitionEpoch int32   `json:"PartitionEpoch"`
+	Replicas       []int32 `json:"Replicas"`
+	ISR            []int32 `json:"ISR"`
 	// MinISR is the min.insync.replicas in force, which a leader must take from
 	// here and not from Config: the ELR is only right for this number. It is
 	// capped by the replicas that are not being added.
-	MinISR int32
+	MinISR int32 `json:"MinISR"`
 	// ELR, Adding and Removing are as in Partition.
-	ELR, Adding, Removing []int32      `json:",omitempty"`
-	Config                *TopicConfig `json:",omitempty"`
+	ELR      []int32      `json:"ELR,omitempty"`
+	Adding   []int32      `json:"Adding,omitempty"`
+	Removing []int32      `json:"Removing,omitempty"`
+	Config   *TopicConfig `json:"Config,omitempty"`
 }
 
 // Stop is the controller's order to give up a replica, and perhaps to delete its data.
 type Stop struct {
 	TopicPartition
-	TopicID TopicID
-	Delete  bool
+	TopicID TopicID `json:"TopicID"`
+	Delete  bool    `json:"Delete"`
 	// PartitionEpoch is that of the state that gave the order. A replica that
 	// holds a Role with a higher one ignores the order.
-	PartitionEpoch int32
+	PartitionEpoch int32 `json:"PartitionEpoch"`
 }

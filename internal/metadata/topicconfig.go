@@ -20,25 +20,27 @@ const Never = math.MaxInt64
 // TopicConfig is a topic's settings, parsed, with defaults filled in. It is
 // shared between partitions and never changed.
 type TopicConfig struct {
-	Delete, Compact                    bool // cleanup.policy
-	DeleteRetentionMs                  int64
-	FlushMessages                      int64 // 0 when not set: see Durable
-	FlushMs                            int64
-	FollowerThrottled, LeaderThrottled ReplicaList // *.replication.throttled.replicas
-	IndexIntervalBytes                 int64
-	MaxCompactionLagMs                 int64
-	MaxMessageBytes                    int64
-	TimestampAfterMaxMs                int64
-	TimestampBeforeMaxMs               int64
-	LogAppendTime                      bool // message.timestamp.type
-	MinCleanableDirtyRatio             float64
-	MinCompactionLagMs                 int64
-	MinInsyncReplicas                  int64 // see Role.MinISR
-	RetentionBytes                     int64 // -1 keeps everything
-	RetentionMs                        int64 // -1 keeps everything
-	SegmentBytes                       int64
-	SegmentMs                          int64
-	UncleanLeaderElection              bool
+	Delete                 bool        `json:"Delete"`  // cleanup.policy
+	Compact                bool        `json:"Compact"` // cleanup.policy
+	DeleteRetentionMs      int64       `json:"DeleteRetentionMs"`
+	FlushMessages          int64       `json:"FlushMessages"` // 0 when not set: see Durable
+	FlushMs                int64       `json:"FlushMs"`
+	FollowerThrottled      ReplicaList `json:"FollowerThrottled"` // *.replication.throttled.replicas
+	LeaderThrottled        ReplicaList `json:"LeaderThrottled"`   // *.replication.throttled.replicas
+	IndexIntervalBytes     int64       `json:"IndexIntervalBytes"`
+	MaxCompactionLagMs     int64       `json:"MaxCompactionLagMs"`
+	MaxMessageBytes        int64       `json:"MaxMessageBytes"`
+	TimestampAfterMaxMs    int64       `json:"TimestampAfterMaxMs"`
+	TimestampBeforeMaxMs   int64       `json:"TimestampBeforeMaxMs"`
+	LogAppendTime          bool        `json:"LogAppendTime"` // message.timestamp.type
+	MinCleanableDirtyRatio float64     `json:"MinCleanableDirtyRatio"`
+	MinCompactionLagMs     int64       `json:"MinCompactionLagMs"`
+	MinInsyncReplicas      int64       `json:"MinInsyncReplicas"` // see Role.MinISR
+	RetentionBytes         int64       `json:"RetentionBytes"`    // -1 keeps everything
+	RetentionMs            int64       `json:"RetentionMs"`       // -1 keeps everything
+	SegmentBytes           int64       `json:"SegmentBytes"`
+	SegmentMs              int64       `json:"SegmentMs"`
+	UncleanLeaderElection  bool        `json:"UncleanLeaderElection"`
 }
 
 // Durable reports whether every write is synced before it is acknowledged.

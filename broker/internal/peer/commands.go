@@ -25,8 +25,8 @@ const (
 )
 
 type command[B any] struct {
-	Stamp metadata.Stamp
-	Body  B
+	Stamp metadata.Stamp `json:"Stamp"`
+	Body  B              `json:"Body"`
 }
 
 // Reach is the metadata.Candidate's.

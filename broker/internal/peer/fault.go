@@ -10,14 +10,14 @@ import (
 
 // fault is an error on the wire, with every kind that it has, in order.
 type fault struct {
-	Text  string
-	Kinds []kind
+	Text  string `json:"Text"`
+	Kinds []kind `json:"Kinds"`
 }
 
 // kind is Kafka's code, or the text of one of ownKinds.
 type kind struct {
-	Code int16  `json:",omitempty"`
-	Own  string `json:",omitempty"`
+	Code int16  `json:"Code,omitempty"`
+	Own  string `json:"Own,omitempty"`
 }
 
 // ownKinds have no code to themselves.

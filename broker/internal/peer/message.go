@@ -30,17 +30,17 @@ const (
 )
 
 type header struct {
-	Op string
+	Op string `json:"Op"`
 	// Cluster, To and Directory say whom the sender means, as addresses get reused.
-	Cluster   string
-	To        int32
-	Directory string
-	From      int32
+	Cluster   string `json:"Cluster"`
+	To        int32  `json:"To"`
+	Directory string `json:"Directory"`
+	From      int32  `json:"From"`
 	// Run is random for each process, and Serial rises with each of its messages.
-	Run    string
-	Serial uint64
-	Offset int
-	More   bool
+	Run    string `json:"Run"`
+	Serial uint64 `json:"Serial"`
+	Offset int    `json:"Offset"`
+	More   bool   `json:"More"`
 }
 
 // jsonValue is what encoding/json takes: to decode into, a pointer. Callers keep
@@ -48,8 +48,8 @@ type header struct {
 type jsonValue = any
 
 type answer struct {
-	Result jsonValue
-	Fault  *fault `json:",omitempty"`
+	Result jsonValue `json:"Result"`
+	Fault  *fault    `json:"Fault,omitempty"`
 }
 
 func encodeAnswer(result jsonValue, err error) ([]byte, error) {

@@ -36,13 +36,13 @@ const (
 )
 
 type report[B any] struct {
-	From metadata.Life
-	Body B
+	From metadata.Life `json:"From"`
+	Body B             `json:"Body"`
 }
 
 type groupKeys struct {
-	By     metadata.Ticket
-	Values map[string][]byte
+	By     metadata.Ticket   `json:"By"`
+	Values map[string][]byte `json:"Values"`
 }
 
 type authority = metadata.Authority
