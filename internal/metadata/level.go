@@ -1,0 +1,33 @@
+package metadata
+
+import (
+	"fmt"
+
+	"github.com/rillog/rillog/internal/base"
+)
+
+// Level is a feature level: the messages and stored values that every broker of
+// a cluster understands. The controller finalizes a level once each broker that
+// it knows supports it, and nothing of that level is sent or stored before.
+type Level int16
+
+// LevelName is the feature's name in Kafka's ApiVersions.
+const LevelName = "rillog.version"
+
+const (
+	// Level1 is the first release. Its brokers announce no level.
+	Level1 Level = 1
+	// Level2 adds the rest of Kafka's topic settings, and the record of elections that may lose records.
+	Level2 Level = 2
+	// LatestLevel is the highest that this build supports.
+	LatestLevel = Level2
+)
+
+// Require refuses a feature of a higher level than l, the finalized one.
+func (l Level) Require(needed Level, feature string) error {
+	if l >= needed {
+		return nil
+	}
+	return fmt.Errorf("%w: %s needs %s %d, and the cluster is at %d until every broker is upgraded",
+		base.ErrUnsupportedVersion, feature, LevelName, needed, l)
+}
