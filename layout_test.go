@@ -20,7 +20,7 @@ const module = "github.com/rillog/rillog"
 // rows lists the layers from the top. A package belongs to the entry that is
 // its longest prefix, and imports only from its own entry and the rows below.
 var rows = [][]string{
-	{"cmd", "examples", "internal/conntest"},
+	{"cmd", "examples", "internal/conntest", "internal/golden"},
 	{"broker/brokertest", "broker/metrics", "broker/console", "broker/properties"},
 	{"broker", "broker/security"},
 	{"broker/internal/door"},
@@ -45,7 +45,7 @@ var rows = [][]string{
 var confined = map[string][]string{
 	"github.com/spf13/":                {"cmd"},
 	"github.com/twmb/franz-go/pkg/kgo": {},
-	"github.com/stretchr/":             {"internal/conntest"},
+	"github.com/stretchr/":             {"internal/conntest", "internal/golden"},
 	"os/signal":                        {"cmd", "examples"},
 	module + "/internal/vfs/simdisk":   {"broker/brokertest"},
 	module + "/internal/simnet":        {"broker/brokertest"},
@@ -55,6 +55,7 @@ var confined = map[string][]string{
 	module + "/internal/exhaustive":    {},
 	module + "/internal/conntest":      {},
 	module + "/internal/fuzzing":       {},
+	module + "/internal/golden":        {},
 	module + "/internal/manual":        {},
 	module + "/internal/zkserver":      {},
 	"github.com/magiconair/properties": {"cmd"},

@@ -55,7 +55,7 @@ func (a *assembly) handler() base.Handler {
 	p := a.broker.protection
 	a.serve(auth.Admin{View: a.view, Controller: a.authority, ACLs: p.ACLs, FixedUsers: p.FixedUsers}.Routes()...)
 	if p.Gate == nil {
-		return api.NewServer(a.routes...)
+		return api.NewServer(a.view, a.routes...)
 	}
-	return p.Gate(api.NewServer(a.routes...))
+	return p.Gate(api.NewServer(a.view, a.routes...))
 }

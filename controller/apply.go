@@ -49,6 +49,8 @@ func (c *cluster) apply(e coordinator.Entry) {
 		}
 	case metadata.KindClusterID:
 		c.identity = decodeVital[metadata.ClusterID](c, e)
+		c.level = c.identity.Level.OrFirst()
+		c.setMembers(c.members)
 	case metadata.KindProducerIDs:
 		c.nextProducerID = decodeVital[metadata.ProducerIDBlock](c, e).Last + 1
 	case metadata.KindRegistration:

@@ -12,9 +12,14 @@ import (
 
 // setMembers makes a new roster, and leaves the old one as it was.
 func (c *cluster) setMembers(members []metadata.Broker) {
-	c.members, c.roster = members, roster{}
+	c.members, c.announced, c.roster = members, nil, roster{}
 	for _, b := range members {
-		if known, ok := c.known[b.ID]; ok && known.Directory == b.Directory {
+		known, ok := c.known[b.ID]
+		recorded := ok && known.Directory == b.Directory
+		if recorded && known.MaxLevel.OrFirst() < c.level {
+			continue
+		}
+		if c.announced = append(c.announced, b); recorded {
 			p := presence{epoch: b.Epoch}
 			if known.BrokerEpoch == b.Epoch {
 				p.standing = known.Standing
@@ -34,7 +39,7 @@ func (r *reign) onRoster(id int32) bool {
 	return ok
 }
 
-// admit records the brokers that are new, or have a new rack or data directory.
+// admit records the brokers that are new, or have a new rack, feature level or data directory.
 // One with a new directory holds nothing, so it first leaves every ISR and ELR.
 // Until it is recorded it counts as dead, and that waits until it has answered
 // a greeting: a directory of another cluster is refused, and must change nothing.
@@ -44,15 +49,19 @@ func (r *reign) admit() error {
 	var strangers []int32
 	for _, b := range c.members {
 		known, returning := c.known[b.ID]
-		switch {
-		case r.onRoster(b.ID) && known.Rack == b.Rack, !r.onRoster(b.ID) && !r.hasAnswered(b):
+		level, answered := r.levelOf(b)
+		if !answered {
+			level = known.MaxLevel.OrFirst()
+		}
+		switch recorded := returning && known.Directory == b.Directory; {
+		case recorded && known.Rack == b.Rack && known.MaxLevel.OrFirst() == level, !recorded && !r.supportsLevel(b):
 			continue
-		case !r.onRoster(b.ID):
+		case !recorded:
 			if strangers = append(strangers, b.ID); returning {
 				known.ReplacedIn = r.term.Epoch()
 			}
 		}
-		changes = append(changes, c.keys.write(metadata.RegistrationKey(b.ID), metadata.Encode(metadata.NewRegistration(b, c.roster[b.ID].standing, known.ReplacedIn))))
+		changes = append(changes, c.keys.write(metadata.RegistrationKey(b.ID), metadata.Encode(metadata.NewRegistration(b, c.roster[b.ID].standing, known.ReplacedIn, level))))
 	}
 	err := r.disown(strangers, func(state, int32) bool { return true })
 	if err == nil {

@@ -28,7 +28,9 @@ type cluster struct {
 	broken map[string]error
 
 	// members holds the live brokers, by id. It is replaced, never changed.
-	members     []metadata.Broker
+	members []metadata.Broker
+	// announced is members without those that are too old for the level.
+	announced   []metadata.Broker
 	known       map[int32]metadata.Registration
 	roster      roster
 	reelections map[int32]metadata.Reelection
@@ -97,7 +99,7 @@ type replica struct {
 }
 
 func newCluster(defaults map[string]string) *cluster {
-	return &cluster{keys: newKeyspace(), level: metadata.LatestLevel, configured: defaults, defaults: defaults, broken: map[string]error{},
+	return &cluster{keys: newKeyspace(), level: metadata.Level1, configured: defaults, defaults: defaults, broken: map[string]error{},
 		known: map[int32]metadata.Registration{}, reelections: map[int32]metadata.Reelection{},
 		topics: map[string]*topic{}, folded: map[string]string{}, unreadable: map[string]error{},
 		held: map[int32]map[*partition]none{}, preferred: map[int32]int{}, growing: map[*partition]none{},

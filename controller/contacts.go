@@ -28,8 +28,9 @@ var errCutOff = fmt.Errorf("%w: the controller gave it up, since most brokers do
 type contact struct {
 	broker metadata.Broker
 	cancel context.CancelFunc
-	// answered says that the broker has ever done so, and so belongs to this cluster.
-	answered bool
+	// level is the highest that the broker supports. It is 0 until the broker has
+	// answered, and so shown that it belongs to this cluster.
+	level metadata.Level
 	// silence is the longer of the limits for which it has not, or 0.
 	silence time.Duration
 }
@@ -52,11 +53,6 @@ func (r *reign) keepInTouch() {
 	}
 }
 
-func (r *reign) hasAnswered(b metadata.Broker) bool {
-	c := r.contacts[b.ID]
-	return b.ID == r.host.Self.ID || c != nil && c.broker == b && c.answered
-}
-
 // keepGreeting reports the first answer, and then each change.
 func (e *engine) keepGreeting(ctx context.Context, c *contact, stamp metadata.Stamp) {
 	var (
@@ -68,10 +64,10 @@ func (e *engine) keepGreeting(ctx context.Context, c *contact, stamp metadata.St
 		if failures == 0 {
 			failingSince = time.Now()
 		}
-		err := e.greet(ctx, c.broker, stamp)
+		level, err := e.greet(ctx, c.broker, stamp)
 		if err == nil {
 			if !answered || reported > 0 {
-				e.enqueue(ctx, contactChanged{contact: c})
+				e.enqueue(ctx, contactChanged{contact: c, level: level})
 			}
 			failures, answered, reported = 0, true, 0
 			chans.Sleep(ctx, greetingInterval)
@@ -80,7 +76,7 @@ func (e *engine) keepGreeting(ctx context.Context, c *contact, stamp metadata.St
 		for _, limit := range [...]time.Duration{silenceLimit, isolationLimit} {
 			// One failure may be this process's own, if it was suspended.
 			if reported < limit && failures > 0 && time.Since(failingSince) >= limit {
-				e.enqueue(ctx, contactChanged{c, limit, err})
+				e.enqueue(ctx, contactChanged{contact: c, silence: limit, cause: err})
 				reported = limit
 			}
 		}
@@ -89,19 +85,20 @@ func (e *engine) keepGreeting(ctx context.Context, c *contact, stamp metadata.St
 	}
 }
 
-func (e *engine) greet(ctx context.Context, b metadata.Broker, stamp metadata.Stamp) error {
+func (e *engine) greet(ctx context.Context, b metadata.Broker, stamp metadata.Stamp) (metadata.Level, error) {
 	ctx, cancel := context.WithTimeout(ctx, greetingPatience)
 	defer cancel()
 	peer, err := e.host.Reach(b)
-	if err == nil {
-		_, err = peer.Survey(ctx, stamp, nil)
+	if err != nil {
+		return 0, err
 	}
-	return err
+	return peer.Greet(ctx, stamp)
 }
 
 // contactChanged says that a broker answers, or for how long and why it has failed to.
 type contactChanged struct {
 	contact *contact
+	level   metadata.Level
 	silence time.Duration
 	cause   error
 }
@@ -114,13 +111,16 @@ func (n contactChanged) handle(e *engine) {
 		return
 	}
 	was := c.silence
-	c.silence, c.answered = n.silence, c.answered || n.cause == nil
+	c.silence, c.level = n.silence, max(c.level, n.level)
 	switch {
 	case n.silence == silenceLimit:
 		r.host.Logger.Warn("broker has a session but does not answer the controller", "broker", c.broker.ID, "error", n.cause)
+	case n.silence == 0 && c.level < r.cluster.level:
+		r.host.Logger.Error("broker is refused: it is too old for the cluster, and must be upgraded",
+			"broker", c.broker.ID, "supports", c.level, metadata.LevelName, r.cluster.level)
 	case n.silence == 0 && was > 0:
 		r.host.Logger.Info("broker answers the controller again", "broker", c.broker.ID)
-	case n.silence == 0 && r.onRoster(c.broker.ID):
+	case n.silence == 0 && r.onRoster(c.broker.ID) && r.cluster.known[c.broker.ID].MaxLevel.OrFirst() == c.level:
 		return
 	}
 	r.brokersChanged()

@@ -108,6 +108,9 @@ func (e *engine) handle(q queued) {
 	}
 	began := time.Now()
 	q.handle(e)
+	if e.reign != nil {
+		e.reign.finalizeLevel()
+	}
 	if r := e.reign; r != nil && r.over != nil {
 		e.resign(r.over)
 	} else if r != nil {

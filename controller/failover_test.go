@@ -106,7 +106,10 @@ func (v *viewer) UpdateMetadata(_ context.Context, s metadata.Stamp, d metadata.
 	return nil
 }
 
-// Survey answers the controller's greeting, which asks about no replica.
+func (*viewer) Greet(context.Context, metadata.Stamp) (metadata.Level, error) {
+	return metadata.LatestLevel, nil
+}
+
 func (v *viewer) Survey(_ context.Context, _ metadata.Stamp, replicas []metadata.ReplicaRef) ([]metadata.LogEnd, error) {
 	return make([]metadata.LogEnd, len(replicas)), nil
 }

@@ -29,6 +29,8 @@ type recorder struct {
 	deltas   []metadata.Delta
 	// foreign makes it refuse every message.
 	foreign atomic.Bool
+	// firstRelease makes it announce the first level.
+	firstRelease atomic.Bool
 	// fault, if set, runs before each order with no lock held, and may fail or stall it.
 	fault atomic.Pointer[func(context.Context, metadata.TopicPartition) error]
 }
@@ -75,6 +77,15 @@ func (p *recorder) boot() *metadata.View {
 	defer p.mu.Unlock()
 	p.view, p.stamp, p.deltas = metadata.NewView(), metadata.Stamp{}, nil
 	return p.view
+}
+
+func (p *recorder) Greet(_ context.Context, s metadata.Stamp) (metadata.Level, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.firstRelease.Load() {
+		return metadata.Level1, p.fenced(s, func() {})
+	}
+	return metadata.LatestLevel, p.fenced(s, func() {})
 }
 
 func (p *recorder) Survey(_ context.Context, s metadata.Stamp, refs []metadata.ReplicaRef) (ends []metadata.LogEnd, _ error) {

@@ -21,7 +21,7 @@ func TestARestartedLeaderGetsANewEpoch(t *testing.T) {
 		for life := range int32(3) {
 			role := r.peer.roles()[0]
 			assert.Equal(t, [2]int32{1, life}, [2]int32{role.Leader, role.LeaderEpoch})
-			assert.Equal(t, metadata.Stamp{ClusterID: r.host.View.Image().ClusterID, ControllerID: 1, ControllerEpoch: life + 1, BrokerEpoch: r.host.View.BrokerEpoch()}, r.peer.lastStamp())
+			assert.Equal(t, metadata.Stamp{ClusterID: r.host.View.Image().ClusterID, ControllerID: 1, ControllerEpoch: life + 1, BrokerEpoch: r.host.View.BrokerEpoch(), Level: metadata.LatestLevel}, r.peer.lastStamp())
 			r.disk = r.disk.PowerOff()
 			r.restart()
 		}

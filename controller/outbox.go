@@ -21,9 +21,10 @@ type outbox struct {
 	// order names the topics in lacks, oldest first, and urgent those that a caller
 	// waits for. Both may also name topics that were sent since.
 	order, urgent []string
-	// brokers and shared are what was last sent.
+	// brokers, shared and level are what was last sent.
 	brokers []metadata.Broker
 	shared  *metadata.Shared
+	level   metadata.Level
 
 	// These count parcels. Callers wait for the one numbered awaited.
 	packed, delivered, awaited int64
@@ -142,7 +143,8 @@ func (e awaitTold) run(r *reign) (none, condition, error) {
 // dispatch gives a parcel to each courier that has none, if its broker lacks anything.
 func (r *reign) dispatch() {
 	for _, o := range r.outboxes {
-		if o.delivered < o.packed {
+		// A broker may have come back in an older release, which must get no order.
+		if o.delivered < o.packed || !r.supportsLevel(o.broker) {
 			continue
 		}
 		if p := r.pack(o); p != nil {

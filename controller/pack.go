@@ -12,17 +12,19 @@ import (
 const parcelSize = 1000
 
 func (r *reign) stampFor(b metadata.Broker, sequence int64) metadata.Stamp {
-	return metadata.Stamp{ClusterID: r.cluster.identity.ID, ControllerID: r.host.Self.ID, ControllerEpoch: r.term.Epoch(), BrokerEpoch: b.Epoch, Sequence: sequence}
+	return metadata.Stamp{ClusterID: r.cluster.identity.ID, ControllerID: r.host.Self.ID, ControllerEpoch: r.term.Epoch(), BrokerEpoch: b.Epoch,
+		Sequence: sequence, Level: r.cluster.level}
 }
 
 func (r *reign) pack(o *outbox) *parcel {
 	c := r.cluster
-	if o.idle() && o.shared == c.shared() && slices.Equal(o.brokers, c.members) {
+	sameCluster := o.level == c.level && slices.Equal(o.brokers, c.announced)
+	if o.idle() && o.shared == c.shared() && sameCluster {
 		return nil
 	}
 	p := &parcel{
 		stamp: r.stampFor(o.broker, o.packed),
-		delta: metadata.Delta{Full: o.packed == 0, ClusterID: c.identity.ID, Brokers: c.members,
+		delta: metadata.Delta{Full: o.packed == 0, ClusterID: c.identity.ID, Brokers: c.announced, Level: c.level,
 			Topics: map[string]*metadata.Topic{}, Partitions: map[string]map[int32]metadata.Partition{}},
 	}
 	size := 0
@@ -36,10 +38,10 @@ func (r *reign) pack(o *outbox) *parcel {
 	if o.shared != c.shared() {
 		p.delta.Shared = c.shared()
 	}
-	if size == 0 && o.awaited <= o.packed && p.delta.Shared == nil && slices.Equal(o.brokers, c.members) {
+	if size == 0 && o.awaited <= o.packed && p.delta.Shared == nil && sameCluster {
 		return nil
 	}
-	o.brokers, o.shared = c.members, c.shared()
+	o.brokers, o.shared, o.level = c.announced, c.shared(), c.level
 	if p.delta.Full {
 		for name := range o.lacks {
 			if t := c.topics[name]; t != nil && !t.deleting {

@@ -49,6 +49,11 @@ type reign struct {
 	// warned keeps a kind of step that goes on failing from being logged at every try.
 	warned map[string]bool
 
+	// outdated lists the brokers that were last logged as holding the feature level back.
+	outdated []int32
+	// levelStalled says that finalizing a level failed, and waits for the retry timer.
+	levelStalled bool
+
 	// tickets holds the last one issued for each partition of the offsets topic.
 	tickets map[int32]metadata.Ticket
 
@@ -163,8 +168,8 @@ func (r *reign) startRetryTimer() {
 
 // tryAgain repeats the steps that failed.
 func (r *reign) tryAgain() {
-	r.retrying = false
-	failing := len(r.stalled)+len(r.stalledTopics) > 0
+	failing := len(r.stalled)+len(r.stalledTopics) > 0 || r.levelStalled
+	r.retrying, r.levelStalled = false, false
 	for p := range r.stalled {
 		r.reconsider(p)
 	}

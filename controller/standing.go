@@ -30,7 +30,7 @@ func (e setStanding) run(r *reign) (none, condition, error) {
 	}
 	if now := c.roster[e.from.ID].standing; now != e.standing && now != metadata.Stopping {
 		b, _ := c.member(e.from.ID)
-		if err := r.put(metadata.RegistrationKey(b.ID), metadata.Encode(metadata.NewRegistration(b, e.standing, c.known[b.ID].ReplacedIn))); err != nil {
+		if err := r.put(metadata.RegistrationKey(b.ID), metadata.Encode(metadata.NewRegistration(b, e.standing, c.known[b.ID].ReplacedIn, c.known[b.ID].MaxLevel))); err != nil {
 			return none{}, nil, err
 		}
 		r.brokersChanged()

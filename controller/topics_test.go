@@ -28,8 +28,8 @@ func TestStoredKeysAndValuesAreKafkas(t *testing.T) {
 		state := fmt.Sprintf(`{"version":1,"controller_epoch":1,"leader":1,"leader_epoch":0,"isr":[1],"leader_broker_epoch":%d,`+
 			`"partition_epoch":0,"replicas":[1],"min_isr":1,"grows":true}`, r.host.View.BrokerEpoch())
 		assert.Equal(t, map[string]string{
-			"/cluster/id":                               `{"version":"1","id":"` + r.host.View.Image().ClusterID + `"}`,
-			"/brokers/known/1":                          fmt.Sprintf(`{"version":1,"directory":"disk-1","broker_epoch":%d}`, r.host.View.BrokerEpoch()),
+			"/cluster/id":                               `{"version":"2","id":"` + r.host.View.Image().ClusterID + `","level":2}`,
+			"/brokers/known/1":                          fmt.Sprintf(`{"version":1,"directory":"disk-1","broker_epoch":%d,"max_level":2}`, r.host.View.BrokerEpoch()),
 			"/latest_producer_id_block":                 `{"version":1,"broker":1,"block_start":"0","block_end":"999"}`,
 			"/config/topics/orders":                     `{"version":1,"config":{"retention.ms":"5"}}`,
 			"/brokers/topics/orders":                    `{"version":3,"topic_id":"` + topic.ID.String() + `","partitions":{"0":[1],"1":[1]},"adding_replicas":{},"removing_replicas":{},"grows":true}`,

@@ -68,19 +68,20 @@ type Term interface {
 	Resign(ctx context.Context) error
 }
 
-// Member is a broker, as others need to know it.
+// Member is a broker, as others need to know it. Here, in Entry and in Change,
+// the codec tags fix the names under which package raft stores the fields.
 type Member struct {
-	ID int32
+	ID int32 `codec:"ID"`
 	// Host and Port are the advertised address, or zero without a listener.
-	Host string
-	Port int32
+	Host string `codec:"Host"`
+	Port int32  `codec:"Port"`
 	// Protocol is the listener's: SSL, SASL_PLAINTEXT or SASL_SSL, or empty for plain text.
-	Protocol string
-	Rack     string
+	Protocol string `codec:"Protocol"`
+	Rack     string `codec:"Rack"`
 	// Directory is the id of the broker's data directory.
-	Directory string
+	Directory string `codec:"Directory"`
 	// Epoch is that of the member's session. Join ignores it.
-	Epoch int64
+	Epoch int64 `codec:"Epoch"`
 }
 
 // Entry is the state of one key. Keys are ZooKeeper paths, such as
@@ -88,21 +89,21 @@ type Member struct {
 // below it. /controller, /controller_epoch, /brokers/ids and /zookeeper belong to
 // the backend, and are neither reported nor writable.
 type Entry struct {
-	Key string
+	Key string `codec:"Key"`
 	// Value is empty only if the key was removed.
-	Value []byte
+	Value []byte `codec:"Value"`
 	// Version is 0 if the key was removed, 1 when it is created, and one higher
 	// with each write.
-	Version int64
+	Version int64 `codec:"Version"`
 }
 
 // Change writes or removes one key.
 type Change struct {
-	Key string
+	Key string `codec:"Key"`
 	// Value is the new value, or empty to remove the key.
-	Value []byte
+	Value []byte `codec:"Value"`
 	// Version is what the key must have now: 0 if it must be absent, or AnyVersion.
-	Version int64
+	Version int64 `codec:"Version"`
 }
 
 // AnyVersion makes a Change unconditional.

@@ -16,7 +16,8 @@ import (
 //
 //	CRC-32C of the rest (4) | format (1) | MessagePack
 //
-// Structs are maps by field name, so the names of fields are part of the format.
+// Structs are maps, keyed by the names in their codec tags. The library's own
+// messages are keyed by its field names, as in its transport. testdata pins both.
 // On a connection, a frame is a length (4) and then that many sealed bytes.
 const (
 	format   = 1

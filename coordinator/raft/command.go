@@ -18,20 +18,20 @@ const (
 
 // token names one call of one run of a node, however often it is sent.
 type token struct {
-	Run    string
-	Serial uint64
+	Run    string `codec:"Run"`
+	Serial uint64 `codec:"Serial"`
 }
 
 // command is an entry of the log.
 type command struct {
-	Op op
+	Op op `codec:"Op"`
 	// Ticket is the leader's, to find who waits for this entry. Token is the caller's.
-	Ticket token
-	Token  token
+	Ticket token `codec:"Ticket"`
+	Token  token `codec:"Token"`
 
-	Node     nodeName             `codec:",omitempty"` // opJoin
-	Member   coordinator.Member   `codec:",omitempty"` // opJoin
-	Sessions []int64              `codec:",omitempty"` // opEnd, by epoch
-	Epoch    int32                `codec:",omitempty"` // opCommit and opResign
-	Changes  []coordinator.Change `codec:",omitempty"` // opCommit
+	Node     nodeName             `codec:"Node,omitempty"`     // opJoin
+	Member   coordinator.Member   `codec:"Member,omitempty"`   // opJoin
+	Sessions []int64              `codec:"Sessions,omitempty"` // opEnd, by epoch
+	Epoch    int32                `codec:"Epoch,omitempty"`    // opCommit and opResign
+	Changes  []coordinator.Change `codec:"Changes,omitempty"`  // opCommit
 }

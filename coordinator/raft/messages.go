@@ -25,9 +25,9 @@ func (n nodeName) id() int32 {
 }
 
 type peer struct {
-	Name    nodeName
-	Address string
-	Voter   bool
+	Name    nodeName `codec:"Name"`
+	Address string   `codec:"Address"`
+	Voter   bool     `codec:"Voter"`
 }
 
 // raftAddress includes the name, because the library records a vote by address
@@ -45,24 +45,24 @@ func peerAt(address hraft.ServerAddress) peer {
 // index that it has applied.
 type request struct {
 	// Cluster is the name of the node that formed the sender's cluster.
-	Cluster nodeName `codec:",omitempty"`
-	To      nodeName `codec:",omitempty"`
+	Cluster nodeName `codec:"Cluster,omitempty"`
+	To      nodeName `codec:"To,omitempty"`
 
 	// Any node answers a Probe, whatever Cluster and To say.
-	Probe *probe `codec:",omitempty"`
+	Probe *probe `codec:"Probe,omitempty"`
 
-	Append   *hraft.AppendEntriesRequest   `codec:",omitempty"`
-	Vote     *hraft.RequestVoteRequest     `codec:",omitempty"`
-	PreVote  *hraft.RequestPreVoteRequest  `codec:",omitempty"`
-	Snapshot *hraft.InstallSnapshotRequest `codec:",omitempty"`
+	Append   *hraft.AppendEntriesRequest   `codec:"Append,omitempty"`
+	Vote     *hraft.RequestVoteRequest     `codec:"Vote,omitempty"`
+	PreVote  *hraft.RequestPreVoteRequest  `codec:"PreVote,omitempty"`
+	Snapshot *hraft.InstallSnapshotRequest `codec:"Snapshot,omitempty"`
 
 	// Only the leader answers these. Each may safely be sent twice.
-	Command   *command    `codec:",omitempty"`
-	Heartbeat *heartbeat  `codec:",omitempty"`
-	Change    *nodeChange `codec:",omitempty"`
+	Command   *command    `codec:"Command,omitempty"`
+	Heartbeat *heartbeat  `codec:"Heartbeat,omitempty"`
+	Change    *nodeChange `codec:"Change,omitempty"`
 
 	// Any node of the cluster answers an Errand, by asking the leader.
-	Errand *errand `codec:",omitempty"`
+	Errand *errand `codec:"Errand,omitempty"`
 
 	// snapshot travels in frames of its own.
 	snapshot []byte
@@ -71,55 +71,55 @@ type request struct {
 type probe struct {
 	// Hold asks the node, if this is its run, to answer late. The caller then
 	// has a connection open that breaks the moment the node's process ends.
-	Hold string `codec:",omitempty"`
+	Hold string `codec:"Hold,omitempty"`
 }
 
 // errand is an operator's call. Without a Change it asks for the nodes.
 type errand struct {
-	Change *nodeChange `codec:",omitempty"`
+	Change *nodeChange `codec:"Change,omitempty"`
 }
 
 type heartbeat struct {
-	Epoch   int64
-	Applied uint64
+	Epoch   int64  `codec:"Epoch"`
+	Applied uint64 `codec:"Applied"`
 }
 
 type nodeChange struct {
 	Node
-	Remove bool
+	Remove bool `codec:"Remove"`
 }
 
 type reply struct {
-	Outcome outcome
+	Outcome outcome `codec:"Outcome"`
 	// Stranger says that the receiver is not the node in To.
-	Stranger bool `codec:",omitempty"`
+	Stranger bool `codec:"Stranger,omitempty"`
 
-	Nodes    []Node                         `codec:",omitempty"`
-	Status   *status                        `codec:",omitempty"`
-	Append   *hraft.AppendEntriesResponse   `codec:",omitempty"`
-	Vote     *hraft.RequestVoteResponse     `codec:",omitempty"`
-	PreVote  *hraft.RequestPreVoteResponse  `codec:",omitempty"`
-	Snapshot *hraft.InstallSnapshotResponse `codec:",omitempty"`
+	Nodes    []Node                         `codec:"Nodes,omitempty"`
+	Status   *status                        `codec:"Status,omitempty"`
+	Append   *hraft.AppendEntriesResponse   `codec:"Append,omitempty"`
+	Vote     *hraft.RequestVoteResponse     `codec:"Vote,omitempty"`
+	PreVote  *hraft.RequestPreVoteResponse  `codec:"PreVote,omitempty"`
+	Snapshot *hraft.InstallSnapshotResponse `codec:"Snapshot,omitempty"`
 }
 
 // status answers a probe.
 type status struct {
-	Name    nodeName
-	Cluster nodeName
-	Founder int32
-	Applied uint64
-	Run     string
+	Name    nodeName `codec:"Name"`
+	Cluster nodeName `codec:"Cluster"`
+	Founder int32    `codec:"Founder"`
+	Applied uint64   `codec:"Applied"`
+	Run     string   `codec:"Run"`
 	// Bereft is the term whose leader the node has seen die, or 0.
-	Bereft uint64
+	Bereft uint64 `codec:"Bereft"`
 	// End is the index after the node's last entry.
-	End int64
+	End int64 `codec:"End"`
 }
 
 // outcome is an index in the log, or an error in a form that can be stored and sent.
 type outcome struct {
-	Index   uint64  `codec:",omitempty"`
-	Code    int16   `codec:",omitempty"`
-	Message *string `codec:",omitempty"`
+	Index   uint64  `codec:"Index,omitempty"`
+	Code    int16   `codec:"Code,omitempty"`
+	Message *string `codec:"Message,omitempty"`
 }
 
 func failure(err error) outcome {

@@ -14,11 +14,11 @@ import (
 
 // Node is one of the nodes that hold the log.
 type Node struct {
-	ID int32
+	ID int32 `codec:"ID"`
 	// Addr is a HOST:PORT, or empty for a node without a listener.
-	Addr string
+	Addr string `codec:"Addr"`
 	// Voter says that the node counts towards the quorum, and may lead.
-	Voter bool
+	Voter bool `codec:"Voter"`
 }
 
 // Nodes lists the cluster's nodes by id. It needs a quorum.

@@ -17,9 +17,9 @@ import (
 const snapshotName = "raft.snapshot"
 
 type snapshotFile struct {
-	Meta hraft.SnapshotMeta
+	Meta hraft.SnapshotMeta `codec:"Meta"`
 	// State is sealed in turn, so that its checksum travels with it to a follower.
-	State []byte
+	State []byte `codec:"State"`
 }
 
 // unsealSnapshot gives the decoder room for the state, which it would otherwise

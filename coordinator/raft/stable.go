@@ -20,14 +20,14 @@ const (
 
 // ballot is stored as one value, so that a node cannot lose its vote and keep its name.
 type ballot struct {
-	Name nodeName
+	Name nodeName `codec:"Name"`
 	// Store is the id of the log that goes with it.
-	Store   string
-	Cluster nodeName
+	Store   string   `codec:"Store"`
+	Cluster nodeName `codec:"Cluster"`
 
-	Term     uint64
-	VoteTerm uint64
-	VoteFor  []byte
+	Term     uint64 `codec:"Term"`
+	VoteTerm uint64 `codec:"VoteTerm"`
+	VoteFor  []byte `codec:"VoteFor"`
 }
 
 // stable keeps the ballot, and is the library's StableStore.

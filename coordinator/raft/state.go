@@ -14,24 +14,24 @@ import (
 // them depends on the order of a map.
 type state struct {
 	// Index is that of the last entry applied.
-	Index uint64
-	Nodes []peer
+	Index uint64 `codec:"Index"`
+	Nodes []peer `codec:"Nodes"`
 	// Outgoing lists the nodes that have given up their vote for a successor with their id.
-	Outgoing []nodeName `codec:",omitempty"`
+	Outgoing []nodeName `codec:"Outgoing,omitempty"`
 	// Leader is the run of the node that logged the last opLead.
-	Leader string
+	Leader string `codec:"Leader"`
 
 	// Sessions is in order of epoch, which is the index of the join.
-	Sessions []registration
+	Sessions []registration `codec:"Sessions"`
 	// SessionsAt is the index at which Sessions last changed.
-	SessionsAt uint64
+	SessionsAt uint64 `codec:"SessionsAt"`
 
 	// Holder is the epoch of the session that is controller, or 0 if there is none.
-	Holder int64
+	Holder int64 `codec:"Holder"`
 	// Epoch is the controller epoch.
-	Epoch int32
+	Epoch int32 `codec:"Epoch"`
 	// Receipts has one element for each of the latest controller epochs, up to Epoch.
-	Receipts []receipt
+	Receipts []receipt `codec:"Receipts"`
 
 	Keys map[string]value `codec:"-"`
 }
@@ -39,8 +39,8 @@ type state struct {
 // storedState is a state in a snapshot. Its keys are a list, because the decoder
 // lets the values of a map share their bytes.
 type storedState struct {
-	State   state
-	Entries []coordinator.Entry
+	State   state               `codec:"State"`
+	Entries []coordinator.Entry `codec:"Entries"`
 }
 
 func (s *state) encode() []byte {
@@ -65,16 +65,16 @@ func decodeState(data []byte) (*state, error) {
 }
 
 type registration struct {
-	Member coordinator.Member
-	Node   nodeName
-	Token  token
+	Member coordinator.Member `codec:"Member"`
+	Node   nodeName           `codec:"Node"`
+	Token  token              `codec:"Token"`
 }
 
 // receipt is the last commit of a term, which makes one at a time. It answers a
 // caller whose reply was lost, even after the term.
 type receipt struct {
-	Serial  uint64
-	Outcome outcome
+	Serial  uint64  `codec:"Serial"`
+	Outcome outcome `codec:"Outcome"`
 }
 
 const maxReceipts = 64

@@ -5,9 +5,6 @@ const noCode = -1
 // byCode is filled while the package initializes and only read afterwards.
 var byCode = map[int16]*Error{}
 
-// kafka is not inlined, which for so many calls would cost 25 KB of program.
-//
-//go:noinline
 func kafka(code int16, retriable bool, text string) *Error {
 	byCode[code] = &Error{code: code, retriable: retriable, text: text}
 	return byCode[code]
@@ -111,15 +108,32 @@ var (
 	ErrMismatchedEndpointType       = kafka(114, false, "endpoint type does not match")
 )
 
-// Kinds of our own. Those that cross the wire travel under Kafka's nearest code.
+// byName is like byCode.
+var byName = map[string]*Error{}
+
+func named(code int16, name, text string) *Error {
+	byName[name] = &Error{code: code, name: name, text: text}
+	return byName[name]
+}
+
+// Kinds of our own. Those that cross the wire travel under Kafka's nearest code
+// and their name. A name is part of the protocol, while a text may be reworded.
 var (
 	ErrClosed         = &Error{code: noCode, text: "already closed"}
-	ErrLocked         = &Error{code: noCode, text: "directory is in use"}
-	ErrNewerFormat    = &Error{code: noCode, text: "data is from a newer version of Rillog"}
 	ErrBufferFull     = &Error{code: noCode, retriable: true, text: "producer buffer is full"}
-	ErrOutcomeUnknown = &Error{code: noCode, text: "outcome is unknown"}
-	ErrDiskFull       = &Error{code: ErrStorage.code, text: "disk is full"}
+	ErrLocked         = named(noCode, nameLocked, "directory is in use")
+	ErrNewerFormat    = named(noCode, nameNewerFormat, "data is from a newer version of Rillog")
+	ErrOutcomeUnknown = named(noCode, nameOutcomeUnknown, "outcome is unknown")
+	ErrDiskFull       = named(ErrStorage.code, nameDiskFull, "disk is full")
 )
 
-// spelledOut lists the kinds that Decode recognizes by their text in a message.
+// These never change: brokers and clients of every release match them.
+const (
+	nameLocked         = "directory is in use"
+	nameNewerFormat    = "data is from a newer version of Rillog"
+	nameOutcomeUnknown = "outcome is unknown"
+	nameDiskFull       = "disk is full"
+)
+
+// spelledOut lists the kinds that Decode recognizes by their name in a message.
 var spelledOut = []*Error{ErrDiskFull, ErrOutcomeUnknown}

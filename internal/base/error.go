@@ -15,12 +15,20 @@ type Error struct {
 	code      int16
 	retriable bool
 	text      string
+	// name stands for the kind on the wire, if it has no code to itself.
+	name string
 }
 
 func (e *Error) Error() string { return e.text }
 
 // Code is Kafka's error code, or -1 for a kind that Kafka lacks.
 func (e *Error) Code() int16 { return e.code }
+
+// Name is the fixed name under which a kind without a code of its own crosses the wire, or empty.
+func (e *Error) Name() string { return e.name }
+
+// Named returns the kind with this Name, or nil.
+func Named(name string) *Error { return byName[name] }
 
 // Retriable reports whether the same call may succeed later, unchanged.
 func (e *Error) Retriable() bool { return e.retriable }
@@ -77,13 +85,13 @@ func Encode(err error) (int16, *string) {
 		// An error may quote a client's input, and old versions give a string 15 bits of length.
 		text = strings.ToValidUTF8(text[:maxMessage/2]+"..."+text[len(text)-maxMessage/2:], "")
 	}
-	// The message alone carries the finer kinds, so it must name just those that apply.
+	// Kafka's replies have no other field for the finer kinds, so the message must name just those that apply.
 	for _, finer := range spelledOut {
-		switch is, says := errors.Is(err, finer), strings.Contains(text, finer.text); {
+		switch is, says := errors.Is(err, finer), strings.Contains(text, finer.name); {
 		case is && !says:
-			text = finer.text + ": " + text
+			text = finer.name + ": " + text
 		case says && !is:
-			text = strings.ReplaceAll(text, finer.text, strings.ReplaceAll(finer.text, " ", "_"))
+			text = strings.ReplaceAll(text, finer.name, strings.ReplaceAll(finer.name, " ", "_"))
 		}
 	}
 	return Code(err), &text
@@ -107,7 +115,7 @@ func Decode(code int16, message *string) error {
 	decoded := &decodedError{text: *message}
 	// The finer kinds come first, so that errors.As finds their advice on retrying.
 	for _, finer := range spelledOut {
-		if strings.Contains(*message, finer.text) {
+		if strings.Contains(*message, finer.name) {
 			decoded.kinds = append(decoded.kinds, finer)
 		}
 	}

@@ -24,6 +24,9 @@ const (
 	onZooKeeper = "zookeeper"
 )
 
+// thisRelease names the command that is built from the working tree.
+const thisRelease = "rillog"
+
 // brokerIDs are those of every cluster.
 var brokerIDs = []int32{1, 2, 3}
 
@@ -31,7 +34,8 @@ var brokerIDs = []int32{1, 2, 3}
 // directories across restarts.
 type cluster struct {
 	*testing.T
-	// backend and flags apply to each broker as it starts.
+	// program, backend and flags apply to each broker as it starts.
+	program string
 	backend string
 	flags   []string
 	// addrs are for clients, and raftAddrs for the raft nodes.
@@ -63,7 +67,7 @@ func startCluster(t *testing.T, backend string) *cluster {
 func newCluster(t *testing.T, backend string, flags ...string) *cluster {
 	t.Helper()
 	c := &cluster{
-		T: t, backend: backend, flags: flags, brokers: map[int32]*server{},
+		T: t, program: thisRelease, backend: backend, flags: flags, brokers: map[int32]*server{},
 		addrs: map[int32]string{}, raftAddrs: map[int32]string{}, dirs: map[int32]string{},
 	}
 	addrs := freeAddresses(t, 2*len(brokerIDs))
@@ -106,7 +110,7 @@ func (c *cluster) launch(id int32, flags ...string) *server {
 		args = append(args, "--zookeeper", c.ensemble(), "--override", "zookeeper.session.timeout.ms=4000")
 	}
 	s := &server{addr: c.addrs[id], dir: c.dirs[id]}
-	s.process = start(c.T, fmt.Sprint("broker ", id), exec.Command(filepath.Join(built, "rillog"), slices.Concat(args, c.flags, flags)...))
+	s.process = start(c.T, fmt.Sprint("broker ", id), exec.Command(filepath.Join(built, c.program), slices.Concat(args, c.flags, flags)...))
 	c.brokers[id] = s
 	return s
 }

@@ -18,12 +18,17 @@ type Stamp struct {
 	// Sequence never falls while the two epochs stay the same. A message with a
 	// lower one than the last is a copy that was given up on, and must be refused.
 	Sequence int64 `json:"Sequence"`
+	// Level is the finalized feature level. A broker that is too old for it leaves the cluster.
+	Level Level `json:"Level,omitempty"`
 }
 
 // Peer is one broker as the controller commands it. Every message may be
 // repeated. The last result refuses the whole message; the others line up with
 // the input.
 type Peer interface {
+	// Greet waits behind no order. It shows that the broker answers and belongs
+	// to the cluster, and returns the highest feature level that it supports.
+	Greet(ctx context.Context, s Stamp) (Level, error)
 	LeaderAndIsr(ctx context.Context, s Stamp, roles []Role) ([]error, error)
 	UpdateMetadata(ctx context.Context, s Stamp, d Delta) error
 	StopReplica(ctx context.Context, s Stamp, stops []Stop) ([]error, error)
@@ -33,8 +38,7 @@ type Peer interface {
 // Surveyor is the part of a Peer that reports where its logs end.
 type Surveyor interface {
 	// Survey follows the roles that took the partitions' leaders away. A log that
-	// is not there has LastEpoch -1. A survey of no replicas is a greeting: it waits
-	// behind no order, and shows that the broker answers and belongs to the cluster.
+	// is not there has LastEpoch -1.
 	Survey(ctx context.Context, s Stamp, replicas []ReplicaRef) ([]LogEnd, error)
 }
 

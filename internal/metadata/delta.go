@@ -13,6 +13,8 @@ type Delta struct {
 	Pending   []string `json:"Pending"`
 	ClusterID string   `json:"ClusterID"`
 	Brokers   []Broker `json:"Brokers"`
+	// Level is the finalized feature level.
+	Level Level `json:"Level,omitempty"`
 	// Shared is nil if it has not changed.
 	Shared *Shared `json:"Shared"`
 	// Topics holds by name the topics that are new, or have new settings or more
@@ -49,7 +51,7 @@ func (im *Image) with(controller int32, d Delta) *Image {
 			put(name, t.with(changed))
 		}
 	}
-	return &Image{ClusterID: d.ClusterID, ControllerID: controller, Brokers: d.Brokers, Level: LatestLevel, Shared: cmp.Or(d.Shared, im.Shared),
+	return &Image{ClusterID: d.ClusterID, ControllerID: controller, Brokers: d.Brokers, Level: d.Level.OrFirst(), Shared: cmp.Or(d.Shared, im.Shared),
 		byName: byName.topicIndex, byID: byID.topicIndex}
 }
 

@@ -31,3 +31,15 @@ func (l Level) Require(needed Level, feature string) error {
 	return fmt.Errorf("%w: %s needs %s %d, and the cluster is at %d until every broker is upgraded",
 		base.ErrUnsupportedVersion, feature, LevelName, needed, l)
 }
+
+// OrFirst reads a level that the first release leaves out.
+func (l Level) OrFirst() Level { return max(l, Level1) }
+
+// CheckSupported refuses a finalized level that is too high for this build.
+func (l Level) CheckSupported() error {
+	if l <= LatestLevel {
+		return nil
+	}
+	return fmt.Errorf("%w: the cluster is at %s %d, and this broker supports up to %d; upgrade it",
+		base.ErrNewerFormat, LevelName, l, LatestLevel)
+}

@@ -31,8 +31,10 @@ type Stats struct {
 
 // EventStats times one kind of event.
 type EventStats struct {
-	Name                          string
-	Count                         int64
-	QueueTime, MaxQueueTime       time.Duration
-	HandlingTime, MaxHandlingTime time.Duration
+	Name            string        `json:"Name"`
+	Count           int64         `json:"Count"`
+	QueueTime       time.Duration `json:"QueueTime"`
+	MaxQueueTime    time.Duration `json:"MaxQueueTime"`
+	HandlingTime    time.Duration `json:"HandlingTime"`
+	MaxHandlingTime time.Duration `json:"MaxHandlingTime"`
 }

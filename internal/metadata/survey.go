@@ -21,8 +21,8 @@ const SurveyedEpochs = 64
 
 // EpochStart is the first offset that was written in a leader epoch.
 type EpochStart struct {
-	Epoch  int32
-	Offset int64
+	Epoch  int32 `json:"Epoch"`
+	Offset int64 `json:"Offset"`
 }
 
 // Continues reports whether other is a prefix of l. One that ends before l's history begins counts as such.

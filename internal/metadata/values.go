@@ -48,8 +48,11 @@ func Decode[V Value](data []byte) (V, error) {
 		err = v.check()
 	}
 	highest := valueVersion
-	if _, is := any(&v).(*Assignment); is {
+	switch any(&v).(type) {
+	case *Assignment:
 		highest = assignmentVersion
+	case *ClusterID:
+		highest = clusterIDVersion
 	}
 	return v, newerOrCorrupt(err, data, highest)
 }
@@ -71,6 +74,7 @@ func newerOrCorrupt(err error, data []byte, highest int) error {
 // The versions that are written, and the highest that are read.
 const (
 	assignmentVersion = 3
+	clusterIDVersion  = 2
 	valueVersion      = 1
 )
 
@@ -89,16 +93,25 @@ type ClusterID struct {
 	Closed string `json:"closed,omitempty"`
 	// Move is ours. It ties together the two ends of a migration.
 	Move string `json:"move,omitempty"`
+	// Level is ours: the finalized feature level. It comes with version 2, which
+	// keeps a broker that knows nothing of levels from becoming the controller.
+	Level Level `json:"level,omitempty"`
 }
 
-// NewClusterID returns a random id.
-func NewClusterID() ClusterID { return ClusterID{Version: valueVersion, ID: NewTopicID().String()} }
+// NewClusterID returns a random id, at the latest level.
+func NewClusterID() ClusterID { return ClusterID{ID: NewTopicID().String()}.At(LatestLevel) }
+
+// At returns the value that finalizes a level above the first.
+func (v ClusterID) At(level Level) ClusterID {
+	v.Version, v.Level = clusterIDVersion, level
+	return v
+}
 
 func (v ClusterID) check() error {
 	if v.ID == "" {
 		return errors.New("there is no id")
 	}
-	return checkVersion(v.Version, valueVersion)
+	return cmp.Or(checkVersion(v.Version, clusterIDVersion), v.Level.CheckSupported())
 }
 
 // ProducerIDBlock is the value of ProducerIDsKey: the ids last reserved.
@@ -156,11 +169,13 @@ type Registration struct {
 	// ReplacedIn is the controller epoch in which Directory took the place of
 	// another, or 0. A state from before then speaks of the old one.
 	ReplacedIn int32 `json:"controller_epoch,omitempty"`
+	// MaxLevel is the highest feature level that the broker last announced.
+	MaxLevel Level `json:"max_level,omitempty"`
 }
 
 // NewRegistration describes a broker in its present life.
-func NewRegistration(b Broker, s Standing, replacedIn int32) Registration {
-	return Registration{valueVersion, b.Directory, b.Rack, s, b.Epoch, replacedIn}
+func NewRegistration(b Broker, s Standing, replacedIn int32, maxLevel Level) Registration {
+	return Registration{valueVersion, b.Directory, b.Rack, s, b.Epoch, replacedIn, maxLevel}
 }
 
 func (v Registration) check() error { return checkVersion(v.Version, valueVersion) }

@@ -59,7 +59,7 @@ func TestAssignmentsAreCheckedWhenRead(t *testing.T) {
 func TestANewerValueOfAnotherShapeIsNotTakenForDamage(t *testing.T) {
 	newer := []byte(`{"version":4,"id":[],"config":[],"partitions":7,"broker":"","topic_id":1,"directory":1,"isr":{}}`)
 	for _, err := range []error{
-		failure[ClusterID](newer), failure[ClusterID]([]byte(`{"version":"2"}`)), failure[ProducerIDBlock](newer),
+		failure[ClusterID](newer), failure[ClusterID]([]byte(`{"version":"3"}`)), failure[ProducerIDBlock](newer),
 		failure[Assignment](newer), failure[Settings](newer), failure[Deletion](newer), failure[PartitionState](newer),
 		failure[Reelection](newer), failure[Registration](newer), failure[ReassignmentRequest](newer), failure[ElectionRequest](newer),
 	} {

@@ -22,7 +22,7 @@ type published struct {
 // NewView starts with an image that has no brokers, topics or controller.
 func NewView() *View {
 	v := new(View)
-	v.current.Store(&published{&Image{ControllerID: NoBroker}, make(chan struct{})})
+	v.current.Store(&published{&Image{ControllerID: NoBroker, Level: Level1}, make(chan struct{})})
 	return v
 }
 

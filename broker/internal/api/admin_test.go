@@ -64,7 +64,7 @@ func withAdmin(t *testing.T, test func(t *testing.T, r *adminRig)) {
 		require.NoError(t, err)
 		defer func() { require.NoError(t, r.Controller.Close(ctx)) }()
 		require.NoError(t, r.Controller.Ready(ctx))
-		r.server = NewServer(r.Routes())
+		r.server = NewServer(metadata.NewView(), r.Routes())
 		test(t, r)
 	})
 }

@@ -71,7 +71,7 @@ func withImage(t *testing.T, test func(t *testing.T, r *adminRig, c *scriptedCon
 	synctest.Test(t, func(t *testing.T) {
 		c := &scriptedController{shared: map[string][]byte{}}
 		r := &adminRig{t: t, Admin: Admin{BrokerID: 7, View: metadata.NewView(), Controller: c, AutoCreateTopics: true}}
-		r.server = NewServer(r.Routes())
+		r.server = NewServer(metadata.NewView(), r.Routes())
 		topics := map[string]*metadata.Topic{
 			"a": {Name: "a", ID: metadata.NewTopicID(), Partitions: []metadata.Partition{
 				{Leader: 7, Replicas: []int32{7, 8, 9}, ISR: []int32{7}, Adding: []int32{8}, Removing: []int32{9}},
@@ -111,7 +111,7 @@ func TestMetadataShowsEachCallerTheBrokersThatItCanDial(t *testing.T) {
 func TestABrokerWithoutAnImageCallsNothingUnknown(t *testing.T) {
 	withImage(t, func(t *testing.T, r *adminRig, _ *scriptedController) {
 		r.View = metadata.NewView()
-		r.server = NewServer(r.Routes())
+		r.server = NewServer(metadata.NewView(), r.Routes())
 		for i, code := range []int16{
 			r.askMetadata(12, false, "a")[0].ErrorCode,
 			r.askMetadata(1, true, "a")[0].ErrorCode,

@@ -33,6 +33,11 @@ func NewControl(view *metadata.View, replicas Commanded) *Control {
 	return &Control{view: view, replicas: replicas, turn: make(chan struct{}, 1)}
 }
 
+// Greet implements metadata.Peer.
+func (c *Control) Greet(context.Context, metadata.Stamp) (metadata.Level, error) {
+	return metadata.LatestLevel, nil
+}
+
 // LeaderAndIsr implements metadata.Peer.
 func (c *Control) LeaderAndIsr(ctx context.Context, s metadata.Stamp, roles []metadata.Role) (errs []error, err error) {
 	err = c.obey(ctx, s, func() { errs = c.replicas.Assign(ctx, roles) })

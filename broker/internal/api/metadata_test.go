@@ -48,7 +48,7 @@ func TestMetadataCreatesOnlyWhenBothSidesAllowItAndTheNameIsGood(t *testing.T) {
 		}
 		assert.Equal(t, base.ErrUnknownTopicOrPartition.Code(), r.askMetadata(12, false, "new")[0].ErrorCode)
 		r.AutoCreateTopics = false
-		r.server = NewServer(r.Routes())
+		r.server = NewServer(metadata.NewView(), r.Routes())
 		assert.Equal(t, base.ErrUnknownTopicOrPartition.Code(), r.askMetadata(1, true, "new")[0].ErrorCode)
 		assert.Len(t, r.View.Image().Topics(), 1)
 	})

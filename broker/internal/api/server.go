@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/order"
 )
 
@@ -73,11 +74,12 @@ func refuse(err error) base.Reply {
 // Server is a base.Handler over a fixed set of routes.
 type Server struct {
 	routes map[int16]Route
+	view   *metadata.View
 }
 
-// NewServer serves the routes, and ApiVersions to advertise them.
-func NewServer(routes ...[]Route) *Server {
-	s := &Server{routes: map[int16]Route{}}
+// NewServer serves the routes, and ApiVersions to advertise them and the view's feature level.
+func NewServer(view *metadata.View, routes ...[]Route) *Server {
+	s := &Server{routes: map[int16]Route{}, view: view}
 	for _, r := range append(slices.Concat(routes...), direct(0, 3, s.apiVersions)) {
 		s.routes[r.key] = r
 	}
@@ -106,11 +108,15 @@ func (s *Server) apiVersions(_ context.Context, _ base.Caller, req *kmsg.ApiVers
 		r := s.routes[key]
 		resp.ApiKeys = append(resp.ApiKeys, kmsg.ApiVersionsResponseApiKey{ApiKey: key, MinVersion: r.lowest, MaxVersion: r.highest})
 	}
+	level := int16(s.view.Image().Level)
+	// The level never falls, and no other feature changes.
+	resp.FinalizedFeaturesEpoch = int64(level)
+	resp.SupportedFeatures = []kmsg.ApiVersionsResponseSupportedFeature{{Name: metadata.LevelName, MinVersion: int16(metadata.Level1), MaxVersion: int16(metadata.LatestLevel)}}
+	resp.FinalizedFeatures = []kmsg.ApiVersionsResponseFinalizedFeature{{Name: metadata.LevelName, MinVersionLevel: level, MaxVersionLevel: level}}
 	if s.routes[kmsg.EndTxn.Int16()].highest >= 5 {
 		const name = "transaction.version"
-		resp.SupportedFeatures = []kmsg.ApiVersionsResponseSupportedFeature{{Name: name, MaxVersion: 2}}
-		resp.FinalizedFeaturesEpoch = 1
-		resp.FinalizedFeatures = []kmsg.ApiVersionsResponseFinalizedFeature{{Name: name, MinVersionLevel: 2, MaxVersionLevel: 2}}
+		resp.SupportedFeatures = append(resp.SupportedFeatures, kmsg.ApiVersionsResponseSupportedFeature{Name: name, MaxVersion: 2})
+		resp.FinalizedFeatures = append(resp.FinalizedFeatures, kmsg.ApiVersionsResponseFinalizedFeature{Name: name, MinVersionLevel: 2, MaxVersionLevel: 2})
 	}
 	return resp
 }

@@ -2,6 +2,7 @@ package peer
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"time"
@@ -64,6 +65,13 @@ func sendEach[R any, S ~[]I, I any](ctx context.Context, r remote, op string, s 
 	return all, nil
 }
 
+// Greet is on the wire a survey of no replicas, which every release answers.
+func (r remote) Greet(ctx context.Context, s metadata.Stamp) (metadata.Level, error) {
+	var a answer
+	err := r.line.ask(ctx, errand{op: opSurvey, cluster: s.ClusterID, to: r.to, patience: commandPatience}, command[[]metadata.ReplicaRef]{Stamp: s}, &a)
+	return a.MaxLevel.OrFirst(), err
+}
+
 func (r remote) LeaderAndIsr(ctx context.Context, s metadata.Stamp, roles []metadata.Role) ([]error, error) {
 	return fromFaults(sendEach[*fault](ctx, r, opLeaderAndIsr, s, metadata.Roles(roles)))
 }
@@ -73,9 +81,6 @@ func (r remote) StopReplica(ctx context.Context, s metadata.Stamp, stops []metad
 }
 
 func (r remote) Survey(ctx context.Context, s metadata.Stamp, replicas []metadata.ReplicaRef) ([]metadata.LogEnd, error) {
-	if len(replicas) == 0 {
-		return send[[]metadata.LogEnd](ctx, r, opSurvey, s, replicas)
-	}
 	return sendEach[metadata.LogEnd](ctx, r, opSurvey, s, replicas)
 }
 
@@ -107,12 +112,17 @@ func (m *Member) HandleCommand(ctx context.Context, body []byte) ([]byte, error)
 			return toFaults(o.StopReplica(ctx, c.Stamp, c.Body))
 		})
 	case opSurvey:
-		return obey(h, payload, func(c command[[]metadata.ReplicaRef]) ([]metadata.LogEnd, error) {
-			if slices.ContainsFunc(c.Body, func(r metadata.ReplicaRef) bool { return !named(r.TopicPartition) }) {
-				return nil, fmt.Errorf("%w: a replica lacks a legal name", base.ErrInvalidRequest)
-			}
-			return o.Survey(ctx, c.Stamp, c.Body)
-		})
+		var c command[[]metadata.ReplicaRef]
+		switch err := decodeArgs(h.Op, payload, &c); {
+		case err != nil:
+			return nil, err
+		case len(c.Body) == 0:
+			level, err := o.Greet(ctx, c.Stamp)
+			return json.Marshal(answer{Fault: toFault(err), MaxLevel: level})
+		case slices.ContainsFunc(c.Body, func(r metadata.ReplicaRef) bool { return !named(r.TopicPartition) }):
+			return encodeAnswer(nil, fmt.Errorf("%w: a replica lacks a legal name", base.ErrInvalidRequest))
+		}
+		return encodeAnswer(o.Survey(ctx, c.Stamp, c.Body))
 	case opUpdateMetadata:
 		return obey(h, payload, func(c command[metadata.Delta]) (none, error) {
 			for name, t := range c.Body.Topics {

@@ -129,6 +129,21 @@ func TestAnOrderFromAnotherClusterEndsAllOrders(t *testing.T) {
 	})
 }
 
+func TestABrokerAnnouncesItsLevelAndLeavesAClusterThatIsPastIt(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.elect(1)
+		s := stamp(1)
+		level, err := r.peer(brokerAt(2)).Greet(t.Context(), s)
+		require.NoError(t, err)
+		require.Equal(t, metadata.LatestLevel, level)
+
+		s.Level = metadata.LatestLevel + 1
+		_, err = r.peer(brokerAt(2)).Greet(t.Context(), s)
+		require.ErrorIs(t, err, base.ErrNewerFormat)
+		require.ErrorContains(t, r.nodes[2].Member.Ready(t.Context()), "rillog.version 3, and this broker supports up to 2")
+	})
+}
+
 func TestMalformedMessagesAreRefused(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.elect(1)

@@ -3,7 +3,6 @@ package peer
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/rillog/rillog/internal/base"
 )
@@ -14,14 +13,11 @@ type fault struct {
 	Kinds []kind `json:"Kinds"`
 }
 
-// kind is Kafka's code, or the text of one of ownKinds.
+// kind is Kafka's code, or the name of a kind that has no code to itself.
 type kind struct {
 	Code int16  `json:"Code,omitempty"`
 	Own  string `json:"Own,omitempty"`
 }
-
-// ownKinds have no code to themselves.
-var ownKinds = []*base.Error{base.ErrOutcomeUnknown, base.ErrDiskFull, base.ErrNewerFormat, base.ErrLocked}
 
 func toFault(err error) *fault {
 	if err == nil {
@@ -43,8 +39,8 @@ func (f *fault) collect(err error) {
 	}
 	switch e := err.(type) {
 	case *base.Error:
-		if slices.Contains(ownKinds, e) {
-			f.Kinds = append(f.Kinds, kind{Own: e.Error()})
+		if e.Name() != "" {
+			f.Kinds = append(f.Kinds, kind{Own: e.Name()})
 		} else {
 			f.Kinds = append(f.Kinds, kind{Code: e.Code()})
 		}
@@ -63,8 +59,8 @@ func (f *fault) err() error {
 	}
 	e := &remoteError{text: f.Text}
 	for _, k := range f.Kinds {
-		if i := slices.IndexFunc(ownKinds, func(own *base.Error) bool { return own.Error() == k.Own }); i >= 0 {
-			e.kinds = append(e.kinds, ownKinds[i])
+		if own := base.Named(k.Own); own != nil {
+			e.kinds = append(e.kinds, own)
 		} else if k.Code != 0 {
 			e.kinds = append(e.kinds, base.Decode(k.Code, nil))
 		}

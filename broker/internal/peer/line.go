@@ -58,6 +58,11 @@ type errand struct {
 // this broker has closed an ErrClosed.
 func (l *line) call(ctx context.Context, e errand, args, result jsonValue) error {
 	reflect.ValueOf(result).Elem().SetZero() // of an earlier try
+	return l.ask(ctx, e, args, &answer{Result: result})
+}
+
+// ask is call, for the whole answer.
+func (l *line) ask(ctx context.Context, e errand, args jsonValue, a *answer) error {
 	payload, err := json.Marshal(args)
 	if err != nil {
 		return fmt.Errorf("%w: %s: %w", base.ErrInvalidRequest, e.op, err)
@@ -66,8 +71,7 @@ func (l *line) call(ctx context.Context, e errand, args, result jsonValue) error
 	if err != nil {
 		return err
 	}
-	a := answer{Result: result}
-	if err := json.Unmarshal(body, &a); err != nil {
+	if err := json.Unmarshal(body, a); err != nil {
 		return fmt.Errorf("%w: %w: the answer of broker %d: %w", base.ErrOutcomeUnknown, base.ErrNetwork, e.to.ID, err)
 	}
 	return a.Fault.err()

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/wire"
 )
 
@@ -50,10 +51,12 @@ type jsonValue = any
 type answer struct {
 	Result jsonValue `json:"Result"`
 	Fault  *fault    `json:"Fault,omitempty"`
+	// MaxLevel is in the answer to a greeting.
+	MaxLevel metadata.Level `json:"MaxLevel,omitempty"`
 }
 
 func encodeAnswer(result jsonValue, err error) ([]byte, error) {
-	return json.Marshal(answer{result, toFault(err)})
+	return json.Marshal(answer{Result: result, Fault: toFault(err)})
 }
 
 func decodeArgs(op string, payload []byte, args jsonValue) error {

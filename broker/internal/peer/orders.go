@@ -12,6 +12,13 @@ import (
 // comes from its own cluster, for its present session.
 type orders struct{ m *Member }
 
+func (o orders) Greet(ctx context.Context, s metadata.Stamp) (metadata.Level, error) {
+	if err := o.admit(ctx, s); err != nil {
+		return 0, err
+	}
+	return o.m.control.Greet(ctx, s)
+}
+
 func (o orders) LeaderAndIsr(ctx context.Context, s metadata.Stamp, roles []metadata.Role) ([]error, error) {
 	if err := o.admit(ctx, s); err != nil {
 		return nil, err
@@ -27,7 +34,7 @@ func (o orders) StopReplica(ctx context.Context, s metadata.Stamp, stops []metad
 }
 
 func (o orders) Survey(ctx context.Context, s metadata.Stamp, replicas []metadata.ReplicaRef) ([]metadata.LogEnd, error) {
-	if err := o.admit(ctx, s); err != nil || len(replicas) == 0 {
+	if err := o.admit(ctx, s); err != nil {
 		return nil, err
 	}
 	return o.m.control.Survey(ctx, s, replicas)
@@ -78,6 +85,8 @@ func (o orders) admit(ctx context.Context, s metadata.Stamp) error {
 		return err
 	case !st.joined || st.epoch != s.BrokerEpoch:
 		return fmt.Errorf("%w: the message is for epoch %d, which is not that of broker %d's session", base.ErrStaleBrokerEpoch, s.BrokerEpoch, m.cfg.Self.ID)
+	case s.Level > metadata.LatestLevel:
+		return m.refuse(s.Level.CheckSupported())
 	case st.enrolled && st.cluster == s.ClusterID:
 		return nil
 	}

@@ -138,7 +138,7 @@ func (r *rig) start(self metadata.Broker) *node {
 	require.NoError(t, err)
 	listener, err := host.Listen(describe(self))
 	require.NoError(t, err)
-	handler := api.NewServer([]api.Route{api.Private(base.KeyCommand, n.HandleCommand), api.Private(base.KeyPetition, n.HandlePetition)})
+	handler := api.NewServer(metadata.NewView(), []api.Route{api.Private(base.KeyCommand, n.HandleCommand), api.Private(base.KeyPetition, n.HandlePetition)})
 	server, err := wire.Serve(ctx, listener, handler, wire.Limits{}, logger)
 	require.NoError(t, err)
 	t.Cleanup(func() {
