@@ -105,10 +105,7 @@ func (f *consumeFlags) consume(ctx context.Context, conn rillog.Conn, cfg consum
 }
 
 func (f *consumeFlags) config() (consumer.Config, error) {
-	cfg := consumer.Config{
-		ClientID: "console-consumer", Start: consumer.Latest(), OutOfRange: consumer.ResetEarliest,
-		Logger: logger(f.cmd),
-	}
+	cfg := consumer.Config{ClientID: "console-consumer", Start: consumer.Latest(), Logger: logger(f.cmd)}
 	source, err := exactlyOne(f.cmd, "topic", "include")
 	if err != nil {
 		return cfg, err
@@ -233,6 +230,8 @@ func commitLast(ctx context.Context, c *consumer.Consumer, cfg consumer.Config) 
 // the usual end of following, but leaves a read with an end of its own incomplete.
 func (f *consumeFlags) ending(parent, ctx context.Context, err error) error {
 	switch {
+	case errors.Is(err, rillog.ErrOffsetOutOfRange) && !has(f.cmd, "offset"):
+		return fmt.Errorf("%w; to go on from the oldest record, add --consumer-property auto.offset.reset=earliest", err)
 	case err == nil || ctx.Err() == nil || !errors.Is(err, context.Canceled) && !errors.Is(err, context.Cause(ctx)):
 		return err
 	case has(f.cmd, "until-end") && parent.Err() != nil:

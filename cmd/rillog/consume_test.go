@@ -7,6 +7,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/rillog/rillog/broker/remote"
+	"github.com/rillog/rillog/controller/admin"
 )
 
 func TestKeysHeadersAndNullsSurviveAndPrintAsKafkaPrintsThem(t *testing.T) {
@@ -121,4 +124,20 @@ func TestAnInterruptedGroupCommitsWhatItPrinted(t *testing.T) {
 	require.Zero(t, follower.wait(), follower.stderr.String())
 	sh.feed("c\n", "produce --topic t")
 	assert.Equal(t, "c\n", sh.run(read+" --until-end"))
+}
+
+func TestAGroupIsToldOfRecordsThatWereDeletedUnread(t *testing.T) {
+	t.Parallel()
+	sh := onServer(t)
+	sh.feed("a\nb\nc\n", "produce --topic t")
+	const read = "consume --topic t --group g --from-beginning --until-end"
+	require.Equal(t, "a\n", sh.run(read+" --max-messages 1"))
+	conn, err := remote.Dial(t.Context(), remote.Config{Brokers: sh.target[1:]})
+	require.NoError(t, err)
+	defer func() { require.NoError(t, conn.Close(t.Context())) }()
+	_, err = admin.New(conn).DeleteRecords(t.Context(), "t", 0, 2)
+	require.NoError(t, err)
+
+	sh.fails(read, "out of range.*auto.offset.reset=earliest")
+	assert.Equal(t, "c\n", sh.run(read+" --consumer-property auto.offset.reset=earliest"))
 }
