@@ -15,7 +15,7 @@ import (
 
 // Commit declares every record handed over so far finished, including the one
 // in a running loop body, and stores the positions in the group. Given the
-// context of a Callback, it stores only what was finished already.
+// context of a Callback, or with CommitDone, it stores only what was finished already.
 //
 // It fails with rillog.ErrRebalanced if some of those records belong to a
 // partition that the member has lost. Its new owner reads them again.
@@ -23,7 +23,7 @@ func (c *Consumer) Commit(ctx context.Context) error {
 	if err := c.canCommit(ctx); err != nil || c.cfg.Commit == CommitBefore && c.inCallback(ctx) {
 		return err
 	}
-	if c.inCallback(ctx) {
+	if c.inCallback(ctx) || c.cfg.Commit == CommitDone {
 		return c.commit(ctx, c.fetcher.Finished)
 	}
 	var err error
@@ -45,8 +45,8 @@ func (c *Consumer) CommitOffsets(ctx context.Context, offsets map[TopicPartition
 	if err := c.canCommit(ctx); err != nil {
 		return err
 	}
-	if c.cfg.Commit == CommitBefore {
-		return invalid("CommitOffsets cannot be used with CommitBefore")
+	if c.cfg.Commit == CommitBefore || c.cfg.Commit == CommitDone {
+		return invalid("CommitOffsets cannot be used with CommitBefore or CommitDone")
 	}
 	byKey := make(map[fetch.Key]int64, len(offsets))
 	for tp, offset := range offsets {
@@ -63,7 +63,7 @@ func (c *Consumer) CommitOffsets(ctx context.Context, offsets map[TopicPartition
 		}
 	}
 	return c.store(ctx, func() ([]fetch.Mark, error) {
-		marks := c.fetcher.At(byKey)
+		marks := c.fetcher.At(byKey, c.cfg.Commit == CommitAuto)
 		missing := maps.Clone(byKey)
 		for _, mark := range marks {
 			delete(missing, mark.Key)
@@ -170,6 +170,14 @@ func (c *Consumer) commitOnLeaving(ctx context.Context) error {
 		return c.commit(ctx, c.fetcher.Handed)
 	}
 	return c.commit(ctx, c.fetcher.Finished)
+}
+
+// commitAfterRevoke covers the records that OnRevoke marked done.
+func (c *Consumer) commitAfterRevoke() error {
+	if c.cfg.Commit != CommitDone || c.cfg.OnRevoke == nil {
+		return nil
+	}
+	return c.commitOnLeaving(c.life)
 }
 
 // commitAhead returns the offset below which the current chunk's records are committed.

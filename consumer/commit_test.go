@@ -39,8 +39,8 @@ func TestBehaviourCloseCommitsOnlyFinishedRecords(t *testing.T) {
 			want int64
 		}{
 			{"the record broken on is unfinished", func(c *consumer.Consumer) { w.take(c, 3) }, 2},
-			{"the next read finishes it", func(c *consumer.Consumer) { w.take(c, 1); w.take(c, 1) }, 3},
-			{"so does Commit", func(c *consumer.Consumer) { w.take(c, 1); require.NoError(t, c.Commit(w.ctx)) }, 4},
+			{"the next read gets it again", func(c *consumer.Consumer) { w.take(c, 1); w.take(c, 2) }, 3},
+			{"Commit finishes it", func(c *consumer.Consumer) { w.take(c, 1); require.NoError(t, c.Commit(w.ctx)) }, 4},
 			{"a poll finishes the one before", func(c *consumer.Consumer) { poll(c); poll(c) }, 5},
 			{"a cancelled poll does not", func(c *consumer.Consumer) {
 				poll(c)

@@ -57,6 +57,12 @@ type Config struct {
 	Flush func(context.Context) error
 	// AutoCommitInterval is auto.commit.interval.ms. The default is 5 s.
 	AutoCommitInterval time.Duration
+	// MaxUnfinished bounds the records that are handed over and not done, with
+	// CommitDone. At that number a read waits. The default is 10,000.
+	MaxUnfinished int
+	// DoneTimeout is how long, with CommitDone, a revocation waits for records to be
+	// done, and a record may hold back commits before that is logged. The default is 30 s.
+	DoneTimeout time.Duration
 	// SessionTimeout is how long the group waits for a silent member
 	// (session.timeout.ms). The default is 45 s.
 	SessionTimeout time.Duration
@@ -136,12 +142,16 @@ const (
 	// CommitAuto commits finished records every AutoCommitInterval, before
 	// partitions are revoked and in Close. Each record is processed at least once.
 	CommitAuto CommitMode = iota
-	// CommitManual commits only in Commit and CommitOffsets. It also suits an
+	// CommitManual commits only in Commit and CommitOffsets, and a Latest start. It also suits an
 	// application that keeps offsets itself, and seeks to them in OnAssign.
 	CommitManual
 	// CommitBefore commits records before handing them over. Each is processed
 	// at most once, and a crash may skip up to MaxPollRecords of a partition.
 	CommitBefore
+	// CommitDone is CommitAuto for records that are handed to other goroutines. A
+	// record is finished by [Record.Done], and each partition is committed up to
+	// its first record that is not.
+	CommitDone
 )
 
 // Assignor is a way to share partitions among a group, by Kafka's name for it.
@@ -172,6 +182,8 @@ func (c Config) settled() (Config, error) {
 		c.Assignors = []Assignor{Range, CooperativeSticky}
 	}
 	c.AutoCommitInterval = cmp.Or(c.AutoCommitInterval, 5*time.Second)
+	c.MaxUnfinished = cmp.Or(c.MaxUnfinished, 10_000)
+	c.DoneTimeout = cmp.Or(c.DoneTimeout, 30*time.Second)
 	c.SessionTimeout = cmp.Or(c.SessionTimeout, 45*time.Second)
 	c.HeartbeatInterval = cmp.Or(c.HeartbeatInterval, min(time.Second, c.SessionTimeout/3))
 	c.MaxPollInterval = cmp.Or(c.MaxPollInterval, 5*time.Minute)
@@ -215,13 +227,20 @@ func (c Config) checkSubscription() error {
 // joins reports whether the consumer is a member of its group.
 func (c Config) joins() bool { return c.Group != "" && len(c.Partitions) == 0 }
 
+// commitsOnInterval reports whether finished records are committed without being asked.
+func (c Config) commitsOnInterval() bool {
+	return c.Group != "" && (c.Commit == CommitAuto || c.Commit == CommitDone)
+}
+
 func (c Config) checkGroup() error {
 	forMembers := c.InstanceID != "" || len(c.Assignors) > 0 || c.OnAssign != nil || c.OnRevoke != nil || c.OnLost != nil
 	switch {
-	case c.Commit < CommitAuto || c.Commit > CommitBefore:
+	case c.Commit < CommitAuto || c.Commit > CommitDone:
 		return invalid("unknown Commit mode %d", c.Commit)
 	case c.Commit == CommitBefore && c.Group == "":
 		return invalid("CommitBefore needs a Group")
+	case c.Commit == CommitDone && c.Group == "":
+		return invalid("CommitDone needs a Group")
 	case c.Flush != nil && c.Group == "":
 		return invalid("Flush needs a Group")
 	case forMembers && !c.joins():
@@ -245,7 +264,7 @@ func (c Config) checkNumbers() error {
 	durations := map[string]time.Duration{
 		"AutoCommitInterval": c.AutoCommitInterval, "SessionTimeout": c.SessionTimeout,
 		"HeartbeatInterval": c.HeartbeatInterval, "MaxPollInterval": c.MaxPollInterval,
-		"FetchMaxWait": c.FetchMaxWait, "MetadataMaxAge": c.MetadataMaxAge,
+		"FetchMaxWait": c.FetchMaxWait, "MetadataMaxAge": c.MetadataMaxAge, "DoneTimeout": c.DoneTimeout,
 	}
 	for _, name := range slices.Sorted(maps.Keys(durations)) {
 		if d := durations[name]; d != 0 && (d < time.Millisecond || d.Milliseconds() > math.MaxInt32) {
@@ -254,7 +273,7 @@ func (c Config) checkNumbers() error {
 	}
 	counts := map[string]int{
 		"MaxPollRecords": c.MaxPollRecords, "FetchMaxBytes": c.FetchMaxBytes,
-		"PartitionMaxBytes": c.PartitionMaxBytes, "FetchMinBytes": c.FetchMinBytes,
+		"PartitionMaxBytes": c.PartitionMaxBytes, "FetchMinBytes": c.FetchMinBytes, "MaxUnfinished": c.MaxUnfinished,
 	}
 	for _, name := range slices.Sorted(maps.Keys(counts)) {
 		if n := counts[name]; n < 0 || n > math.MaxInt32 {

@@ -5,9 +5,10 @@
 //
 // Automatic commits cover only finished records. A record of [Consumer.Records]
 // or [Consumer.CatchUp] is finished when the loop body that was given it runs
-// to its end or continues. A record on which the body breaks, returns or
-// panics, and every record of [Consumer.Poll], is finished when the
-// application reads again or calls [Consumer.Commit]. Close finishes nothing.
+// to its end or continues. One on which the body breaks, returns or panics comes
+// again at the next read, unless [Consumer.Commit] finishes it first. A record of
+// [Consumer.Poll] is finished when the application reads again or calls Commit.
+// With [CommitDone], only [Record.Done] finishes a record. Close finishes nothing.
 package consumer
 
 import (
@@ -38,6 +39,9 @@ type Consumer struct {
 	// intercepted is the reader's record while interceptors have it, which
 	// keeps every other record off the heap.
 	intercepted Record
+	// undecodable belongs to the reader, and is set while a loop body has a record
+	// that came with an error. Reading that again would only repeat the error.
+	undecodable bool
 	// flushErr is the failure of Config.Flush. It belongs to the commit under way.
 	flushErr error
 
@@ -98,6 +102,9 @@ func (c Config) fetching() fetch.Config {
 		cfg.Reset = new(Latest().place())
 	}
 	cfg.Match = c.Match
+	if c.Commit == CommitDone {
+		cfg.MaxUnfinished = c.MaxUnfinished
+	}
 	return cfg
 }
 
@@ -137,15 +144,18 @@ func (c *Consumer) start(ctx context.Context) error {
 	} else if len(c.cfg.Partitions) > 0 {
 		c.joining.Go(func() { c.assignChosen(joinCtx) })
 	}
-	if c.member != nil && c.cfg.Commit == CommitAuto {
+	if c.cfg.commitsOnInterval() {
 		c.background.Go(func() { c.commitOnInterval(c.life) })
+	}
+	if c.cfg.Commit == CommitDone {
+		c.background.Go(func() { c.watchUnfinished(c.life) })
 	}
 	return nil
 }
 
 // Close ends blocked reads with rillog.ErrClosed. In a group it then commits as
 // Config.Commit says, runs OnRevoke and leaves. It does not wait for a loop
-// body. If ctx ends first, the rest is abandoned. Every call returns the
+// body, or for a record to be done. If ctx ends first, the rest is abandoned. Every call returns the
 // outcome of the first.
 //
 // A ctx that was cancelled before the call gives it 5 seconds. A deadline still holds.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
@@ -76,7 +77,36 @@ func Example_group() {
 	// billed jam
 }
 
-// An application that stores offsets with its results seeks to them in OnAssign.
+// Workers finish records in any order, and the group goes on from the first that none finished.
+func ExampleRecord_Done() {
+	ctx := context.Background()
+	b, stop := openOrders(ctx, "tea", "milk", "jam")
+	defer stop()
+
+	for run := range 2 {
+		c, err := consumer.New(b, consumer.Config{Topics: []string{"orders"}, Group: "billing", Commit: consumer.CommitDone})
+		must(err)
+		var workers sync.WaitGroup
+		for rec, err := range c.CatchUp(ctx) {
+			must(err)
+			fmt.Println("run", run, "reads", string(rec.Value))
+			workers.Go(func() {
+				if failed := run == 0 && string(rec.Value) == "milk"; !failed {
+					rec.Done()
+				}
+			})
+		}
+		workers.Wait()
+		must(c.Close(ctx)) // commits
+	}
+	// Output:
+	// run 0 reads tea
+	// run 0 reads milk
+	// run 0 reads jam
+	// run 1 reads milk
+	// run 1 reads jam
+}
+
 // A change log is replayed into a cache, which Records would then keep current.
 func ExampleConsumer_CatchUp() {
 	ctx := context.Background()
@@ -109,6 +139,7 @@ func ExampleConsumer_CatchUp() {
 	// Output: map[milk:2]
 }
 
+// An application that stores offsets with its results seeks to them in OnAssign.
 func ExampleConsumer_Seek() {
 	ctx := context.Background()
 	b, stop := openOrders(ctx, "tea", "milk", "jam")

@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/rillog/rillog/consumer/internal/fetch"
@@ -14,11 +15,17 @@ func (c *Consumer) membership() member.Config {
 		Group: c.cfg.Group, InstanceID: c.cfg.InstanceID, Topics: c.cfg.Topics,
 		SessionTimeout: c.cfg.SessionTimeout, HeartbeatInterval: c.cfg.HeartbeatInterval,
 		MaxPollInterval: c.cfg.MaxPollInterval, MetadataMaxAge: c.cfg.MetadataMaxAge, Logger: c.cfg.Logger,
+		Latest: c.cfg.Start == Latest(), Committed: c.committed,
 		Assigned: func(keys []fetch.Key) error { return c.call("OnAssign", c.cfg.OnAssign, keys) },
 		Lost:     func(keys []fetch.Key) error { return c.call("OnLost", c.cfg.OnLost, keys) },
 		Revoked: func(keys []fetch.Key) error {
+			if c.cfg.Commit == CommitDone {
+				c.awaitDone(keys)
+			}
 			c.noteCommit(c.commitOnLeaving(c.life))
-			return c.call("OnRevoke", c.cfg.OnRevoke, keys)
+			err := c.call("OnRevoke", c.cfg.OnRevoke, keys)
+			c.noteCommit(c.commitAfterRevoke())
+			return err
 		},
 	}
 	if c.cfg.joins() {
@@ -44,7 +51,7 @@ func (c *Consumer) revokeAll() error {
 	if lost {
 		return c.call("OnLost", c.cfg.OnLost, keys)
 	}
-	return c.call("OnRevoke", c.cfg.OnRevoke, keys)
+	return errors.Join(c.call("OnRevoke", c.cfg.OnRevoke, keys), c.commitAfterRevoke())
 }
 
 // assignChosen starts Config.Partitions, from the group's offsets if there is a group.
@@ -55,12 +62,14 @@ func (c *Consumer) assignChosen(ctx context.Context) {
 		if c.member != nil {
 			err = c.member.Resume(ctx, keys)
 		} else if err = c.fetcher.Refresh(ctx); err == nil {
-			c.fetcher.Assign(keys, nil)
+			c.fetcher.Assign(keys, nil, nil)
 		}
 		if err == nil || c.client.Pause(ctx, failures) != nil {
 			return
 		}
-		if !base.Retriable(err) {
+		if base.Retriable(err) {
+			c.cfg.Logger.Warn("consumer cannot find where to start, and will retry", "error", err)
+		} else {
 			c.fetcher.Report(err)
 		}
 	}

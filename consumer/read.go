@@ -14,8 +14,11 @@ import (
 )
 
 // Records yields records as they arrive. It ends only after yielding an error,
-// which may be that of ctx. After a break or an error, the next read goes on
-// with the first record that was not yielded.
+// which may be that of ctx.
+//
+// In a group with CommitAuto or CommitDone, a record on which the loop body
+// breaks, returns or panics comes again at the next read, unless it has been
+// finished by then. Otherwise the next read goes on after it.
 func (c *Consumer) Records(ctx context.Context) iter.Seq2[Record, error] {
 	return c.loop(ctx, false)
 }
@@ -53,12 +56,20 @@ func (c *Consumer) read(ctx context.Context, bounded bool, yield func(Record, er
 	if err != nil {
 		return err
 	}
-	defer r.End(false)
 	if bounded {
 		if err := r.Bound(ctx); err != nil {
+			r.End(fetch.FinishLater) // as for the records of an earlier Poll
 			return err
 		}
 	}
+	c.undecodable = false
+	defer func() {
+		if c.undecodable {
+			r.End(fetch.FinishLater)
+		} else {
+			r.End(c.cfg.cutShort()) // next leaves nothing unfinished, so only a body can
+		}
+	}()
 	var rec Record
 	for {
 		limit, err := c.next(ctx, r)
@@ -68,7 +79,7 @@ func (c *Consumer) read(ctx context.Context, bounded bool, yield func(Record, er
 		key := r.Key()
 		for raw := r.Peek(); raw != nil && raw.Offset < limit && ctx.Err() == nil; raw = r.Peek() {
 			r.Take()
-			if c.decode(&rec, key, raw) && !yield(rec, nil) {
+			if c.decode(&rec, r, key, raw) && !yield(rec, nil) {
 				return nil
 			}
 			r.Finish()
@@ -84,7 +95,8 @@ func (c *Consumer) Poll(ctx context.Context) (records []Record, err error) {
 	if err != nil {
 		return nil, err
 	}
-	defer func() { r.End(len(records) > 0) }()
+	ending := c.cfg.cutShort() // in case an interceptor panics
+	defer func() { r.End(ending) }()
 	for len(records) == 0 {
 		limit, err := c.next(ctx, r)
 		if err != nil {
@@ -96,7 +108,18 @@ func (c *Consumer) Poll(ctx context.Context) (records []Record, err error) {
 			records = c.gather(records, r, r.Horizon())
 		}
 	}
+	if ending = fetch.Hold; c.cfg.Commit == CommitDone {
+		ending = fetch.FinishLater // their tickets hold them
+	}
 	return records, nil
+}
+
+// cutShort is what becomes of the records that a read took, if the application did not get through them.
+func (c Config) cutShort() fetch.Ending {
+	if c.commitsOnInterval() {
+		return fetch.Repeat
+	}
+	return fetch.FinishLater
 }
 
 func (c *Consumer) gather(records []Record, r *fetch.Reader, limit int64) []Record {
@@ -108,7 +131,7 @@ func (c *Consumer) gather(records []Record, r *fetch.Reader, limit int64) []Reco
 			records = make([]Record, 0, min(limit-raw.Offset, int64(c.cfg.MaxPollRecords), mostAtOnce))
 		}
 		r.Take()
-		if c.decode(&rec, key, raw) {
+		if c.decode(&rec, r, key, raw) {
 			records = append(records, rec)
 		}
 	}
@@ -136,7 +159,7 @@ func (c *Consumer) next(ctx context.Context, r *fetch.Reader) (limit int64, err 
 }
 
 // decode reports whether a record that was just taken is to be handed over.
-func (c *Consumer) decode(rec *Record, key fetch.Key, raw *batch.Record) bool {
+func (c *Consumer) decode(rec *Record, r *fetch.Reader, key fetch.Key, raw *batch.Record) bool {
 	if c.cfg.Commit == CommitBefore && c.closing.Load() {
 		return false // Close may have seen the position before this record, and given it back
 	}
@@ -149,12 +172,18 @@ func (c *Consumer) decode(rec *Record, key fetch.Key, raw *batch.Record) bool {
 	if raw.Timestamp >= 0 {
 		rec.Timestamp = time.UnixMilli(raw.Timestamp)
 	}
-	return len(c.cfg.Interceptors) == 0 || c.intercept(rec)
+	if len(c.cfg.Interceptors) > 0 && !c.intercept(rec) {
+		return false
+	}
+	if c.cfg.Commit == CommitDone {
+		rec.ticket = r.Track()
+	}
+	return true
 }
 
 func (c *Consumer) intercept(rec *Record) bool {
 	c.intercepted = *rec
-	c.intercepted.Route = rillog.Route{}
+	c.intercepted.Route, c.intercepted.ticket = rillog.Route{}, nil
 	for _, i := range c.cfg.Interceptors {
 		if i.OnRead != nil && !i.OnRead(&c.intercepted) {
 			return false

@@ -16,6 +16,8 @@ import (
 type Record struct {
 	rillog.Record
 	rillog.Position
+
+	ticket *fetch.Ticket // only with CommitDone
 }
 
 // TopicPartition names a partition.
@@ -53,7 +55,8 @@ type Start struct {
 // Earliest is the oldest record that is still stored.
 func Earliest() Start { return Start{} }
 
-// Latest is the end, so that only records sent later are read.
+// Latest is the end, so that only records sent later are read. A group commits
+// that start, in every mode, and reads all of a topic or partition that is newer than it.
 func Latest() Start { return Start{at: fetch.Start{Value: fetch.Latest}, chosen: true} }
 
 // AtOffset is the first record at or after an offset.

@@ -30,6 +30,7 @@ func NewTyped[K, V any](c *Consumer, key Deserializer[K], value Deserializer[V])
 
 // Records is Consumer.Records. A record that cannot be deserialized is yielded
 // with its bytes, beside a rillog.ErrInvalidRecord, and the loop may go on.
+// It does not come again if the loop body breaks on it.
 func (t *Typed[K, V]) Records(ctx context.Context) iter.Seq2[TypedRecord[K, V], error] {
 	return t.convert(t.consumer.Records(ctx))
 }
@@ -43,12 +44,15 @@ func (t *Typed[K, V]) convert(records iter.Seq2[Record, error]) iter.Seq2[TypedR
 	return func(yield func(TypedRecord[K, V], error) bool) {
 		for rec, err := range records {
 			typed := TypedRecord[K, V]{Record: rec}
-			if err == nil {
-				typed, err = t.Deserialize(rec)
-			}
-			if !yield(typed, err) {
+			if err != nil { // the read has ended, so the reader's state is no longer ours
+				yield(typed, err)
 				return
 			}
+			typed, err = t.Deserialize(rec)
+			if t.consumer.undecodable = err != nil; !yield(typed, err) {
+				return
+			}
+			t.consumer.undecodable = false
 		}
 	}
 }

@@ -202,7 +202,7 @@ func TestEncodingsAreKafkas(t *testing.T) {
 	m := member("x", "a", "a0 a2", 7)
 	assert.Equal(t, "\x00\x02"+topics+userData+owned+generation, string(m.Subscription(CooperativeSticky)))
 	assert.Equal(t, "\x00\x02"+topics+null+owned+generation, string(m.Subscription(Range)))
-	assert.Equal(t, "\x00\x02"+owned+null, string(EncodeShare(m.Owned)))
+	assert.Equal(t, "\x00\x02"+owned+null, string(EncodeShare(m.Owned, nil)))
 
 	for encoded, want := range map[string]Member{
 		"\x00\x00" + topics + null:                                           member("x", "a", "", -1),
@@ -213,11 +213,11 @@ func TestEncodingsAreKafkas(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, want, got)
 	}
-	share, err := DecodeShare([]byte("\x00\x03" + owned + null))
+	share, _, err := DecodeShare([]byte("\x00\x03" + owned + null))
 	require.NoError(t, err)
 	assert.Equal(t, m.Owned, share)
 
-	_, err = DecodeShare([]byte("\x00\x00\x7f"))
+	_, _, err = DecodeShare([]byte("\x00\x00\x7f"))
 	require.Error(t, err)
 	_, err = ReadMember(kmsg.JoinGroupResponseMember{ProtocolMetadata: []byte("\x00\x00\x7f")})
 	require.Error(t, err)

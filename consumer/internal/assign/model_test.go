@@ -54,7 +54,7 @@ func TestRangeAndRoundRobinFollowTheirDefinitions(t *testing.T) {
 func FuzzSubscriptionsAndShares(f *testing.F) {
 	x, y := member("x", "ab", "a0 a1 b2", 3), member("y", "a", "a1", 3)
 	f.Add(x.Subscription(CooperativeSticky), y.Subscription(Range))
-	f.Add(EncodeShare(x.Owned), []byte("\x00\x00\x7f\xff\xff\xff"))
+	f.Add(EncodeShare(x.Owned, nil), []byte("\x00\x00\x7f\xff\xff\xff"))
 	counts := map[string]int{"a": 3, "b": 2}
 	f.Fuzz(func(t *testing.T, first, second []byte) {
 		var members []Member
@@ -64,8 +64,8 @@ func FuzzSubscriptionsAndShares(f *testing.F) {
 				if members = append(members, m); err != nil {
 					require.ErrorIs(t, err, base.ErrInconsistentGroupProtocol)
 				}
-				if share, err := DecodeShare(data); err == nil {
-					again, err := DecodeShare(EncodeShare(share))
+				if share, _, err := DecodeShare(data); err == nil {
+					again, _, err := DecodeShare(EncodeShare(share, nil))
 					require.NoError(t, err)
 					require.Equal(t, share, again)
 				}

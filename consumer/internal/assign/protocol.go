@@ -51,26 +51,25 @@ func ReadMember(joined kmsg.JoinGroupResponseMember) (Member, error) {
 }
 
 // EncodeShare encodes sorted partitions as SyncGroup carries them.
-func EncodeShare(share []partition) []byte {
-	a := kmsg.ConsumerMemberAssignment{Version: protocolVersion, Topics: byTopic(share)}
+func EncodeShare(share []partition, userData []byte) []byte {
+	a := kmsg.ConsumerMemberAssignment{Version: protocolVersion, Topics: byTopic(share), UserData: userData}
 	return a.AppendTo(nil)
 }
 
 // DecodeShare returns sorted partitions. No bytes mean none.
-func DecodeShare(encoded []byte) ([]partition, error) {
+func DecodeShare(encoded []byte) (share []partition, userData []byte, err error) {
 	if len(encoded) == 0 {
-		return nil, nil
+		return nil, nil, nil
 	}
 	var a kmsg.ConsumerMemberAssignment
 	if err := a.ReadFrom(encoded); err != nil {
-		return nil, fmt.Errorf("%w: assignment: %w", base.ErrInconsistentGroupProtocol, err)
+		return nil, nil, fmt.Errorf("%w: assignment: %w", base.ErrInconsistentGroupProtocol, err)
 	}
-	var share []partition
 	for _, t := range a.Topics {
 		share = metadata.AppendPartitions(share, t.Topic, t.Partitions)
 	}
 	slices.SortFunc(share, metadata.ComparePartitions)
-	return slices.Compact(share), nil
+	return slices.Compact(share), a.UserData, nil
 }
 
 func byTopic(sorted []partition) []kmsg.ConsumerMemberAssignmentTopic {

@@ -8,14 +8,16 @@ import (
 	"github.com/rillog/rillog/internal/metadata"
 )
 
-// Assign adds partitions, at their committed offsets where they have one. The
-// view must be at least as new as the assignment.
-func (f *Fetcher) Assign(keys []Key, committed map[Key]Stored) {
+// Assign adds partitions, at their committed offsets where they have one, or
+// else at their starts. The view must be at least as new as the assignment.
+func (f *Fetcher) Assign(keys []Key, committed map[Key]Stored, starts map[Key]Start) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, key := range keys {
 		if stored, ok := committed[key]; ok {
 			f.resume(key, stored)
+		} else if start, ok := starts[key]; ok {
+			f.open(key, start)
 		} else {
 			f.open(key, f.startOf(key))
 		}

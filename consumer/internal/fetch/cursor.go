@@ -32,6 +32,9 @@ type cursor struct {
 	// asked is the offset in the fetch that is in flight, or unset.
 	asked     int64
 	committed int64
+	// tickets heads the ring of records that are not done, or is nil. A seek hands
+	// it on, so those before origin go on holding back the commit.
+	tickets *Ticket
 	// err is in the queue, and stops fetching until the reader takes it.
 	err error
 	// failedIn is the leader epoch in which err was given.
@@ -54,6 +57,7 @@ func (c *cursor) resolve(offset int64) {
 	c.handed.Store(offset)
 	c.finished.Store(offset)
 	c.clean.Store(offset)
+	c.releaseFrom(offset)
 }
 
 // finish may race with the reader, and never moves finished back.
@@ -65,10 +69,11 @@ func (c *cursor) finish(offset int64) {
 
 // open puts a new cursor in the place of any that the partition has.
 func (f *Fetcher) open(key Key, start Start) {
+	c := &cursor{key: key, start: start, asked: unset, committed: unset, confirmedIn: unset}
 	if old := f.cursors[key]; old != nil {
+		c.tickets, old.tickets = old.tickets, nil
 		f.drop(old)
 	}
-	c := &cursor{key: key, start: start, asked: unset, committed: unset, confirmedIn: unset}
 	if start.Exact {
 		c.resolve(start.Value)
 	}
@@ -79,6 +84,7 @@ func (f *Fetcher) open(key Key, start Start) {
 func (f *Fetcher) drop(c *cursor) {
 	c.dropped = true
 	delete(f.cursors, c.key)
+	c.releaseFrom(0)
 	f.purge(c)
 	f.interrupt()
 }
@@ -163,6 +169,13 @@ func (f *Fetcher) Positions(ctx context.Context) (map[Key]int64, error) {
 	for key, c := range f.cursors {
 		if c.present {
 			positions[key] = c.handed.Load()
+		}
+	}
+	if f.reader.repeat {
+		for _, c := range f.reader.lent {
+			if !c.dropped {
+				positions[c.key] = c.finished.Load()
+			}
 		}
 	}
 	return positions, nil

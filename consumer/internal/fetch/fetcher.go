@@ -47,6 +47,8 @@ type Config struct {
 	Reset *Start
 	// ReadUncommitted reads open and aborted transactions too.
 	ReadUncommitted bool
+	// MaxUnfinished bounds the open tickets. It is 0 if Track is not used.
+	MaxUnfinished int
 
 	MaxBytes, PartitionMaxBytes, MinBytes int32
 	MaxWait, MetadataMaxAge               time.Duration
@@ -98,6 +100,8 @@ type Fetcher struct {
 	held     bool // the application has records in hand
 	waiting  int  // calls that wait for records or an assignment
 	turns    uint64
+	// unfinished counts the open tickets of all cursors.
+	unfinished int
 	// forfeited says that partitions left with records read but not committed.
 	// So does spoiled, but across reads.
 	forfeited, spoiled bool

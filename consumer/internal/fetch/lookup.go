@@ -95,6 +95,13 @@ func (f *Fetcher) listOffsets(ctx context.Context, c *client.Client, broker clie
 	return nil
 }
 
+// ask prepares a lookup in a partition of the view. The leader is negative if there is none.
+func (v View) ask(key Key, timestamp int64) (leader int32, a ask) {
+	topic := v.Topics[key.Topic]
+	p := topic.Partitions[key.Partition]
+	return p.Leader.ID, ask{key: key, topicID: topic.ID, leaderEpoch: p.LeaderEpoch, at: timestamp}
+}
+
 // findEnds covers every partition that the consumer may come to read, since a
 // rebalance can change which it does.
 func (f *Fetcher) findEnds(ctx context.Context) (map[Key]end, error) {
@@ -107,15 +114,14 @@ func (f *Fetcher) findEnds(ctx context.Context) (map[Key]end, error) {
 	}
 	byLeader := map[int32][]ask{}
 	for _, key := range keys {
-		if !view.has(key) {
+		if !view.Has(key) {
 			return nil, client.Final(about(key, base.ErrUnknownTopicOrPartition))
 		}
-		topic := view.Topics[key.Topic]
-		p := topic.Partitions[key.Partition]
-		if p.Leader.ID < 0 {
+		leader, a := view.ask(key, Latest)
+		if leader < 0 {
 			return nil, about(key, base.ErrLeaderNotAvailable)
 		}
-		byLeader[p.Leader.ID] = append(byLeader[p.Leader.ID], ask{key: key, topicID: topic.ID, leaderEpoch: p.LeaderEpoch, at: Latest})
+		byLeader[leader] = append(byLeader[leader], a)
 	}
 	ends := make(map[Key]end, len(keys))
 	for leader, asks := range byLeader {

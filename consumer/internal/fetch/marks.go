@@ -5,8 +5,8 @@ type Mark struct {
 	Key     Key
 	TopicID [16]byte
 	Offset  int64
-	Epoch   int32 // of the record before Offset, or -1
-	cursor  *cursor
+	Epoch   int32   // of the record before Offset, or -1
+	cursor  *cursor // nil before the partition is assigned
 }
 
 func (c *cursor) mark(offset int64) Mark {
@@ -16,14 +16,14 @@ func (c *cursor) mark(offset int64) Mark {
 // Finished marks the end of the finished records, where that is not yet committed.
 func (f *Fetcher) Finished() []Mark {
 	return f.marks(func(c *cursor) (int64, bool) {
-		offset := c.finished.Load()
+		offset := c.finishedPrefix()
 		return offset, offset != c.committed
 	})
 }
 
 // AllFinished marks the end of the finished records, committed or not.
 func (f *Fetcher) AllFinished() []Mark {
-	return f.marks(func(c *cursor) (int64, bool) { return c.finished.Load(), true })
+	return f.marks(func(c *cursor) (int64, bool) { return c.finishedPrefix(), true })
 }
 
 // Handed marks every position, and counts the records before it as finished.
@@ -35,14 +35,18 @@ func (f *Fetcher) Handed() []Mark {
 	})
 }
 
-// At marks the given offsets, of those partitions that are being read.
-func (f *Fetcher) At(offsets map[Key]int64) []Mark {
+// At marks the given offsets, of those partitions that are being read. With
+// finish, one that covers all that was handed over counts that as finished.
+func (f *Fetcher) At(offsets map[Key]int64, finish bool) []Mark {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	var marks []Mark
 	for key, offset := range offsets {
 		if c := f.cursors[key]; c != nil && c.present {
 			marks = append(marks, c.mark(offset))
+			if handed := c.handed.Load(); finish && offset >= handed {
+				c.finish(handed)
+			}
 		}
 	}
 	return marks
@@ -67,8 +71,10 @@ func (f *Fetcher) Committed(marks []Mark) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, m := range marks {
-		m.cursor.committed = m.Offset
-		m.cursor.clean.Store(m.Offset)
+		if m.cursor != nil {
+			m.cursor.committed = m.Offset
+			m.cursor.clean.Store(m.Offset)
+		}
 	}
 }
 

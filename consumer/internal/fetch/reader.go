@@ -13,7 +13,7 @@ import (
 )
 
 // Reader decodes one chunk at a time, for the one goroutine between Begin and
-// End. Only Next and More take the lock.
+// End. Peek, Take and Finish, which run for each record, take no lock.
 type Reader struct {
 	f           *Fetcher
 	coder       batch.Coder
@@ -22,6 +22,9 @@ type Reader struct {
 	// Written with Fetcher.mu held.
 	cursor *cursor   // whose chunk this is, or nil
 	lent   []*cursor // those that may have handed over more than they finished
+	repeat bool      // the next read takes again what they did not finish
+	// lastTicket is what Track last returned, since Next.
+	lastTicket *Ticket
 
 	decoder
 }
@@ -73,12 +76,28 @@ func (r *Reader) Bound(ctx context.Context) error {
 	return nil
 }
 
-// End finishes no record. With hold, Freeze waits until the records taken are finished.
-func (r *Reader) End(hold bool) {
+// Ending says what becomes of the records that a read took and did not finish.
+type Ending int8
+
+// The endings.
+const (
+	FinishLater Ending = iota // the next read finishes them
+	Hold                      // the same, and Freeze waits for that
+	Repeat                    // the next read takes them again, unless they are finished before it
+)
+
+// End finishes no record.
+func (r *Reader) End(ending Ending) {
 	f := r.f
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.reading, f.held = false, hold
+	f.reading, f.held = false, ending == Hold
+	if ending == Repeat {
+		r.repeat = true
+		for _, c := range r.lent {
+			c.releaseFrom(c.finished.Load())
+		}
+	}
 	f.turns++
 	if f.ends != nil {
 		f.ends = nil
@@ -88,16 +107,23 @@ func (r *Reader) End(hold bool) {
 	}
 }
 
-// Next finishes every record taken so far, and waits for a chunk to Peek into.
-// It returns false with no error at the end of a bounded read.
+// Next finishes every record taken so far, except after Repeat, and waits for a
+// chunk to Peek into. It returns false with no error at the end of a bounded read.
 func (r *Reader) Next(ctx context.Context) (ready bool, err error) {
 	f := r.f
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, c := range r.lent {
-		c.finish(c.handed.Load())
+		if finished := c.finished.Load(); r.repeat && !c.dropped && finished < c.handed.Load() {
+			// They are fetched again, since the application may have changed their bytes.
+			c.handed.Store(finished)
+			r.rewind(c)
+		} else {
+			c.finish(c.handed.Load())
+		}
 	}
 	clear(r.lent)
+	r.repeat, r.lastTicket = false, nil
 	r.lent, f.held, f.forfeited = r.lent[:0], false, false
 	if f.frozen {
 		f.cond.Broadcast()
@@ -112,8 +138,10 @@ func (r *Reader) Next(ctx context.Context) (ready bool, err error) {
 		if f.frozen || f.barred {
 			return false
 		}
-		if ready, err = r.advance(true); ready || err != nil {
-			return true
+		if !f.full() {
+			if ready, err = r.advance(true); ready || err != nil {
+				return true
+			}
 		}
 		err = f.absence()
 		return err != nil || f.caughtUp()
@@ -128,7 +156,7 @@ func (r *Reader) More() bool {
 	f := r.f
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.frozen || f.barred || f.failed != nil || f.reported != nil {
+	if f.frozen || f.barred || f.full() || f.failed != nil || f.reported != nil {
 		return false
 	}
 	ready, _ := r.advance(false)

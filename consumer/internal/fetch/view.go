@@ -27,7 +27,8 @@ type View struct {
 	Topics map[string]*client.Topic // nil before the first answer
 }
 
-func (v View) has(key Key) bool {
+// Has reports whether the partition exists.
+func (v View) Has(key Key) bool {
 	topic := v.Topics[key.Topic]
 	return topic != nil && key.Partition >= 0 && int(key.Partition) < len(topic.Partitions)
 }
@@ -73,9 +74,8 @@ func (f *Fetcher) refresh(ctx context.Context, thorough bool) (err error) {
 	}
 	topics := map[string]*client.Topic{}
 	for name, topic := range answer.Topics {
-		subscribed := f.named(name) || f.cfg.Match != nil && !topic.Internal && f.cfg.Match(name)
 		switch {
-		case !subscribed || errors.Is(topic.Err, base.ErrUnknownTopicOrPartition):
+		case !f.Subscribes(topic) || errors.Is(topic.Err, base.ErrUnknownTopicOrPartition):
 		case topic.Err != nil:
 			return topic.Err
 		default:
@@ -84,6 +84,11 @@ func (f *Fetcher) refresh(ctx context.Context, thorough bool) (err error) {
 	}
 	f.apply(topics)
 	return nil
+}
+
+// Subscribes reports whether a topic is named or matched.
+func (f *Fetcher) Subscribes(topic *client.Topic) bool {
+	return f.named(topic.Name) || f.cfg.Match != nil && !topic.Internal && f.cfg.Match(topic.Name)
 }
 
 func (f *Fetcher) named(topic string) bool {
@@ -131,6 +136,7 @@ func (f *Fetcher) forgetTopic(name string) {
 		switch {
 		case key.Topic != name || !c.present:
 		case f.cfg.Assigned:
+			c.releaseFrom(0)
 			f.open(key, Start{Value: Earliest})
 		default:
 			f.drop(c)
@@ -179,7 +185,7 @@ func (f *Fetcher) route(c *cursor) {
 		}
 	}()
 	c.source = nil
-	if c.present = f.view.has(c.key); !c.present {
+	if c.present = f.view.Has(c.key); !c.present {
 		f.setBack(c)
 		return
 	}

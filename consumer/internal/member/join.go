@@ -11,6 +11,7 @@ import (
 
 	"github.com/rillog/rillog/consumer/internal/assign"
 	"github.com/rillog/rillog/consumer/internal/fetch"
+	"github.com/rillog/rillog/consumer/internal/origin"
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/client"
 )
@@ -87,7 +88,10 @@ func (m *Member) joinAndSync(ctx context.Context) ([]fetch.Key, error) {
 	if err != nil {
 		return nil, fmt.Errorf("sync: %w", err)
 	}
-	share, err := assign.DecodeShare(synced.MemberAssignment)
+	share, userData, err := assign.DecodeShare(synced.MemberAssignment)
+	if m.cfg.Latest {
+		m.notes.learn(origin.Decode(userData).Origin)
+	}
 	// A static member that restarts with other topics is first given its old share.
 	return slices.DeleteFunc(share, func(key fetch.Key) bool { return !slices.Contains(m.round.topics, key.Topic) }), err
 }
@@ -153,10 +157,14 @@ func (m *Member) lead(ctx context.Context, joined *kmsg.JoinGroupResponse) ([]km
 	if m.round.counts, err = m.countPartitions(ctx, slices.Compact(topics)); err != nil || joined.SkipAssignment {
 		return nil, err
 	}
+	userData, err := m.shareOrigin(ctx, len(members))
+	if err != nil {
+		return nil, err
+	}
 	plan, _ := assign.Share(m.round.strategy, members, m.round.counts) // the strategy is one that we offered
 	shares := make([]kmsg.SyncGroupRequestGroupAssignment, len(members))
 	for i, member := range members {
-		shares[i].MemberID, shares[i].MemberAssignment = member.ID, assign.EncodeShare(plan[member.ID])
+		shares[i].MemberID, shares[i].MemberAssignment = member.ID, assign.EncodeShare(plan[member.ID], userData)
 	}
 	return shares, nil
 }
@@ -172,7 +180,7 @@ func (m *Member) withheld(ctx context.Context) (withheld, known bool) {
 	}
 	read := map[string]int{}
 	for _, member := range resp.Groups[0].Members {
-		share, _ := assign.DecodeShare(member.MemberAssignment) // an unreadable share covers nothing
+		share, _, _ := assign.DecodeShare(member.MemberAssignment) // an unreadable share covers nothing
 		for _, key := range share {
 			read[key.Topic]++
 		}

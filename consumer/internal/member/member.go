@@ -31,6 +31,10 @@ type Config struct {
 	Topics []string
 	// Strategies is empty for a consumer that only keeps its offsets in the group.
 	Strategies []string
+	// Latest says that the group starts at the end of what is older than it.
+	Latest bool
+	// Committed hears of the starts that the member commits by itself.
+	Committed func([]fetch.Mark)
 
 	SessionTimeout, HeartbeatInterval time.Duration
 	MaxPollInterval, MetadataMaxAge   time.Duration
@@ -48,6 +52,7 @@ type Member struct {
 	parking     *client.Client // for joins and syncs, which would hold up commits
 	beating     *client.Client // for heartbeats, which must not wait behind a commit
 	fetcher     *fetch.Fetcher
+	notes       notes
 
 	wake       chan struct{} // tells Run that the standing changed
 	committing chan struct{} // admits one commit, so that none overtakes a later one
@@ -92,6 +97,9 @@ func New(c *client.Client, f *fetch.Fetcher, cfg Config) *Member {
 	}
 	return m
 }
+
+// joins is false for a consumer that only keeps its offsets in the group.
+func (m *Member) joins() bool { return len(m.cfg.Strategies) > 0 }
 
 func (m *Member) now() standing {
 	m.mu.Lock()

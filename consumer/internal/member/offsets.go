@@ -25,19 +25,39 @@ func (m *Member) Resume(ctx context.Context, keys []fetch.Key) error {
 		return err
 	}
 	committed, err := m.Stored(ctx, keys)
+	var starts map[fetch.Key]fetch.Start
+	if err == nil && m.cfg.Latest {
+		starts, err = m.commitStarts(ctx, keys, committed)
+	}
 	if err == nil {
-		m.fetcher.Assign(keys, committed)
+		m.fetcher.Assign(keys, committed, starts)
 	}
 	return err
 }
 
 // Stored gets the group's committed offsets, once no open transaction may change them.
 func (m *Member) Stored(ctx context.Context, keys []fetch.Key) (map[fetch.Key]fetch.Stored, error) {
-	if len(keys) == 0 { // which a broker would take for all
-		return nil, nil
+	committed := map[fetch.Key]fetch.Stored{}
+	if len(keys) == 0 { // which fetchOffsets would take for all
+		return committed, nil
 	}
+	offsets, err := m.fetchOffsets(ctx, keys)
+	for _, o := range offsets {
+		committed[o.key] = o.Stored
+	}
+	return committed, err
+}
+
+type storedOffset struct {
+	fetch.Stored
+	key      fetch.Key
+	metadata string
+}
+
+// fetchOffsets gets the stable offsets of some partitions, or for none all offsets as they stand.
+func (m *Member) fetchOffsets(ctx context.Context, keys []fetch.Key) ([]storedOffset, error) {
 	req := kmsg.NewPtrOffsetFetchRequest()
-	req.Group, req.RequireStable = m.cfg.Group, true
+	req.Group, req.RequireStable = m.cfg.Group, len(keys) > 0
 	for _, key := range slices.SortedFunc(slices.Values(keys), metadata.ComparePartitions) {
 		if n := len(req.Topics); n == 0 || req.Topics[n-1].Topic != key.Topic {
 			req.Topics = append(req.Topics, kmsg.OffsetFetchRequestTopic{Topic: key.Topic})
@@ -45,16 +65,20 @@ func (m *Member) Stored(ctx context.Context, keys []fetch.Key) (map[fetch.Key]fe
 		topic := &req.Topics[len(req.Topics)-1]
 		topic.Partitions = append(topic.Partitions, key.Partition)
 	}
-	committed := map[fetch.Key]fetch.Stored{}
+	var offsets []storedOffset
 	_, err := client.Call(ctx, m.client, m.coordinator, req, func(resp *kmsg.OffsetFetchResponse) error {
-		clear(committed)
+		offsets = nil
 		for _, t := range resp.Topics {
 			for _, p := range t.Partitions {
 				if err := base.Decode(p.ErrorCode, nil); err != nil && !errors.Is(err, base.ErrUnknownTopicOrPartition) {
 					return err
 				}
+				o := storedOffset{key: fetch.Key{Topic: t.Topic, Partition: p.Partition}, Stored: fetch.Stored{Offset: p.Offset, Epoch: p.LeaderEpoch}}
+				if p.Metadata != nil {
+					o.metadata = *p.Metadata
+				}
 				if p.Offset >= 0 {
-					committed[fetch.Key{Topic: t.Topic, Partition: p.Partition}] = fetch.Stored{Offset: p.Offset, Epoch: p.LeaderEpoch}
+					offsets = append(offsets, o)
 				}
 			}
 		}
@@ -63,7 +87,7 @@ func (m *Member) Stored(ctx context.Context, keys []fetch.Key) (map[fetch.Key]fe
 	if err != nil {
 		return nil, fmt.Errorf("get committed offsets: %w", err)
 	}
-	return committed, nil
+	return offsets, nil
 }
 
 // Commit stores the offsets that pick returns, and passes them to stored.
@@ -80,13 +104,14 @@ func (m *Member) Offer(ctx context.Context, send client.OffsetSender, pick func(
 	return m.commit(ctx, pick, func(ctx context.Context, as standing, sorted []fetch.Mark) (bool, error) {
 		req := kmsg.NewPtrTxnOffsetCommitRequest()
 		req.Group, req.Generation, req.MemberID, req.InstanceID = m.cfg.Group, as.generation, as.id, m.instanceID
-		for _, mark := range sorted {
+		notes := m.notes.metadata(sorted)
+		for i, mark := range sorted {
 			if n := len(req.Topics); n == 0 || req.Topics[n-1].Topic != mark.Key.Topic {
 				req.Topics = append(req.Topics, kmsg.TxnOffsetCommitRequestTopic{Topic: mark.Key.Topic})
 			}
 			topic := &req.Topics[len(req.Topics)-1]
 			topic.Partitions = append(topic.Partitions,
-				kmsg.TxnOffsetCommitRequestTopicPartition{Partition: mark.Key.Partition, Offset: mark.Offset, LeaderEpoch: mark.Epoch, Metadata: new("")})
+				kmsg.TxnOffsetCommitRequestTopicPartition{Partition: mark.Key.Partition, Offset: mark.Offset, LeaderEpoch: mark.Epoch, Metadata: &notes[i]})
 		}
 		return true, send(ctx, req)
 	}, func([]fetch.Mark) {})
@@ -113,7 +138,7 @@ func (m *Member) commit(ctx context.Context, pick func() ([]fetch.Mark, error), 
 			if err != nil || len(marks) == 0 {
 				return err
 			}
-			if len(m.cfg.Strategies) > 0 && then.generation == noGeneration {
+			if m.joins() && then.generation == noGeneration {
 				return m.refusal(then, base.ErrUnknownMemberID) // an empty group would take it, as from no member
 			}
 			var answered bool
@@ -122,8 +147,13 @@ func (m *Member) commit(ctx context.Context, pick func() ([]fetch.Mark, error), 
 				stored(marks)
 				return nil
 			}
+			if errors.Is(err, base.ErrOffsetMetadataTooLarge) && m.notes.shorten() {
+				m.cfg.Logger.Warn("consumer stores less of when its group began, and may misjudge which topics are newer; raise offset.metadata.max.bytes to 4096",
+					"group", m.cfg.Group)
+				continue
+			}
 			unsure = unsure || !answered || errors.Is(err, base.ErrTimeout)
-			if len(m.cfg.Strategies) == 0 || !outdated(err) || !m.rejoined(ctx, then) {
+			if !m.joins() || !outdated(err) || !m.rejoined(ctx, then) {
 				return m.refusal(then, err)
 			}
 		}
@@ -164,12 +194,13 @@ func (m *Member) sendCommit(ctx context.Context, as standing, sorted []fetch.Mar
 	}
 	req := kmsg.NewPtrOffsetCommitRequest()
 	req.Group, req.Generation, req.MemberID, req.InstanceID = m.cfg.Group, as.generation, as.id, m.instanceID
-	for _, mark := range sorted {
+	notes := m.notes.metadata(sorted)
+	for i, mark := range sorted {
 		if n := len(req.Topics); n == 0 || req.Topics[n-1].Topic != mark.Key.Topic {
 			req.Topics = append(req.Topics, kmsg.OffsetCommitRequestTopic{Topic: mark.Key.Topic})
 		}
 		p := kmsg.NewOffsetCommitRequestTopicPartition()
-		p.Partition, p.Offset, p.LeaderEpoch, p.Metadata = mark.Key.Partition, mark.Offset, mark.Epoch, new("")
+		p.Partition, p.Offset, p.LeaderEpoch, p.Metadata = mark.Key.Partition, mark.Offset, mark.Epoch, &notes[i]
 		topic := &req.Topics[len(req.Topics)-1]
 		topic.Partitions = append(topic.Partitions, p)
 	}
@@ -206,7 +237,7 @@ func (m *Member) rejoined(ctx context.Context, then standing) bool {
 func (m *Member) refusal(then standing, err error) error {
 	m.heed(then, err)
 	switch {
-	case len(m.cfg.Strategies) == 0 && outdated(err):
+	case !m.joins() && outdated(err):
 		return fmt.Errorf("%w, and a consumer of chosen partitions is not one: %w", base.ErrGroupNotEmpty, err)
 	case outdated(err) && !errors.Is(err, ErrRebalanced):
 		return fmt.Errorf("%w: %w", ErrRebalanced, err)

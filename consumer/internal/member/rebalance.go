@@ -122,7 +122,12 @@ func (m *Member) giveUp(ctx context.Context, keys []fetch.Key) error {
 
 func (m *Member) takeUp(ctx context.Context, keys []fetch.Key) error {
 	if len(keys) == 0 {
-		m.fetcher.Assign(nil, nil)
+		if m.cfg.Latest && len(m.owned) == 0 {
+			if err := m.keepOrigin(ctx); err != nil {
+				return err
+			}
+		}
+		m.fetcher.Assign(nil, nil, nil)
 		return nil
 	}
 	if err := m.fetcher.Freeze(ctx); err != nil {

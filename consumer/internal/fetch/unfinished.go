@@ -1,0 +1,136 @@
+package fetch
+
+import (
+	"context"
+	"slices"
+
+	"github.com/rillog/rillog/internal/metadata"
+)
+
+// Ticket stands for a record that was handed over and must be marked done.
+//
+// A partition's open tickets form a ring, in the order of their offsets, around
+// a head that stands for no record. A record that is done takes no memory,
+// however long an earlier one stays unfinished.
+type Ticket struct {
+	f      *Fetcher
+	cursor *cursor
+	offset int64
+
+	// Guarded by Fetcher.mu.
+	prev, next *Ticket // nil once it has left the ring
+	seen       bool    // by Stuck
+}
+
+// Track returns the ticket of the record that was just taken, or nil if its
+// partition has been moved or taken away meanwhile.
+func (r *Reader) Track() *Ticket {
+	f, c := r.f, r.cursor
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if c.dropped {
+		return nil
+	}
+	if c.tickets == nil {
+		c.tickets = new(Ticket)
+		c.tickets.prev, c.tickets.next = c.tickets, c.tickets
+	}
+	t := &Ticket{f: f, cursor: c, offset: r.at - 1, prev: c.tickets.prev, next: c.tickets}
+	t.prev.next, t.next.prev = t, t
+	r.lastTicket = t
+	if f.unfinished++; f.full() {
+		r.interrupted.Store(true)
+	}
+	return t
+}
+
+// Done finishes the record. It does nothing if the record is to be read again, or has been.
+func (t *Ticket) Done() {
+	f := t.f
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if t.next != nil || f.reader.repeat && t == f.reader.lastTicket {
+		t.cursor.finish(t.offset + 1) // any unfinished record before it has a ticket
+	}
+	if t.next != nil {
+		t.release()
+	}
+}
+
+func (t *Ticket) release() {
+	f := t.f
+	t.prev.next, t.next.prev = t.next, t.prev
+	if last := t.prev == t.next; f.full() || last && f.frozen {
+		f.cond.Broadcast()
+	}
+	t.prev, t.next = nil, nil
+	f.unfinished--
+}
+
+// full reports whether the reader must wait for a record to be done.
+func (f *Fetcher) full() bool { return f.cfg.MaxUnfinished > 0 && f.unfinished >= f.cfg.MaxUnfinished }
+
+// releaseFrom gives up the tickets at and after an offset.
+func (c *cursor) releaseFrom(offset int64) {
+	for c.oldestTicket() != nil && c.tickets.prev.offset >= offset {
+		c.tickets.prev.release()
+	}
+}
+
+func (c *cursor) oldestTicket() *Ticket {
+	if c.tickets == nil || c.tickets.next == c.tickets {
+		return nil
+	}
+	return c.tickets.next
+}
+
+// finishedPrefix is the offset below which every record is finished.
+func (c *cursor) finishedPrefix() int64 {
+	if t := c.oldestTicket(); t != nil {
+		return min(t.offset, c.finished.Load())
+	}
+	return c.finished.Load()
+}
+
+// Unfinished is the oldest record of a partition that is not done.
+type Unfinished struct {
+	Key    Key
+	Offset int64
+}
+
+// AwaitDone waits, while the reader is frozen, until every record of these
+// partitions is done. It returns those left when ctx ends or the fetcher fails.
+func (f *Fetcher) AwaitDone(ctx context.Context, keys []Key) (left []Unfinished) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, key := range keys {
+		oldest := func() *Ticket {
+			if c := f.cursors[key]; c != nil {
+				return c.oldestTicket()
+			}
+			return nil
+		}
+		_ = f.await(ctx, func() bool { return oldest() == nil || f.failed != nil }) // the result says what is left
+		if t := oldest(); t != nil {
+			left = append(left, Unfinished{key, t.offset})
+		}
+	}
+	return left
+}
+
+// Stuck lists the records that have held back their partition's commits since
+// the last call, and says whether the reader waits for room.
+func (f *Fetcher) Stuck() (stuck []Unfinished, full bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for key, c := range f.cursors {
+		if t := c.oldestTicket(); t != nil {
+			if t.seen {
+				stuck = append(stuck, Unfinished{key, t.offset})
+			}
+			t.seen = true
+		}
+	}
+	slices.SortFunc(stuck, func(a, b Unfinished) int { return metadata.ComparePartitions(a.Key, b.Key) })
+	return stuck, f.full()
+}
