@@ -38,7 +38,8 @@ type exact struct {
 }
 
 func runExactlyOnce(ctx, work context.Context, conn rillog.Conn, cfg Config, process step) (err error) {
-	e := &exact{conn: conn, cfg: cfg, process: process, turn: make(chan struct{}, 1), out: Output{ctx: work}}
+	e := &exact{conn: conn, cfg: cfg, process: process, turn: make(chan struct{}, 1)}
+	e.out = Output{ctx: work, flush: e.flush, deadLetters: newDeadLetters(conn, cfg)}
 	if id := &e.cfg.Producer.TransactionalID; *id == "" {
 		instance := cfg.Consumer.InstanceID
 		if e.ownID = instance == ""; e.ownID {
@@ -122,6 +123,12 @@ func (e *exact) read(ctx context.Context, single bool) error {
 	return unlessStopped(round, err)
 }
 
+// flush leaves a lost output to the transaction, which refuses all that follows it.
+func (e *exact) flush(ctx context.Context) error {
+	_ = e.out.producer.Flush(ctx)
+	return ctx.Err()
+}
+
 var errUnfinished = errors.New("the function did not finish a record")
 
 func (e *exact) isSpoiled() bool {
@@ -200,6 +207,6 @@ func passes(err error) bool {
 	return !is(base.ErrClosed) && slices.ContainsFunc([]error{
 		base.ErrIllegalGeneration, base.ErrOutcomeUnknown, base.ErrTimeout, base.ErrBufferFull, base.ErrProducerFenced,
 		base.ErrInvalidProducerEpoch, base.ErrInvalidProducerIDMapping, base.ErrInvalidTxnState, base.ErrTxnAbortable,
-		base.ErrOutOfOrderSequence, base.ErrUnknownProducerID,
+		base.ErrOutOfOrderSequence, base.ErrUnknownProducerID, errLetterRefused,
 	}, is)
 }

@@ -2,8 +2,6 @@ package stream
 
 import (
 	"context"
-	"slices"
-	"strconv"
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer"
@@ -15,7 +13,10 @@ import (
 type Output struct {
 	ctx      context.Context
 	producer *producer.Producer
-	err      error
+	// flush sends what lingers, and waits for the outcomes.
+	flush       func(context.Context) error
+	deadLetters *deadLetters
+	err         error
 }
 
 // Emit copies a record for sending, and waits only while the producer's buffer
@@ -54,17 +55,3 @@ func Stop(_ context.Context, _ consumer.Record, why error, _ *Output) error { re
 
 // Skip is the Policy that drops the record.
 func Skip(context.Context, consumer.Record, error, *Output) error { return nil }
-
-// DeadLetter is the Policy that copies the record to a topic, under the stream's
-// guarantee. It adds the headers rillog.topic, rillog.partition, rillog.offset and rillog.error.
-func DeadLetter(topic string) Policy {
-	return func(_ context.Context, rec consumer.Record, why error, out *Output) error {
-		out.Emit(rillog.Record{Topic: topic, Key: rec.Key, Value: rec.Value, Headers: append(slices.Clip(rec.Headers),
-			rillog.Header{Key: "rillog.topic", Value: []byte(rec.Topic)},
-			rillog.Header{Key: "rillog.partition", Value: strconv.AppendInt(nil, int64(rec.Partition), 10)},
-			rillog.Header{Key: "rillog.offset", Value: strconv.AppendInt(nil, rec.Offset, 10)},
-			rillog.Header{Key: "rillog.error", Value: []byte(why.Error())},
-		)})
-		return nil
-	}
-}

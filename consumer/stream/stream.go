@@ -83,14 +83,14 @@ func runAtLeastOnce(ctx, work context.Context, conn rillog.Conn, cfg Config, pro
 		return err
 	}
 	defer func() { err = errors.Join(err, closeSoon(work, p.Close)) }()
-	cfg.Consumer.AutoCommitInterval, cfg.Consumer.Flush = cfg.CommitInterval, p.Flush
+	out := &Output{ctx: work, producer: p, flush: failForGood(p.Flush), deadLetters: newDeadLetters(conn, cfg)}
+	cfg.Consumer.AutoCommitInterval, cfg.Consumer.Flush = cfg.CommitInterval, out.flush
 	c, err := consumer.New(conn, cfg.Consumer)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, closeSoon(work, c.Close)) }()
 
-	out := &Output{ctx: work, producer: p}
 	var rec consumer.Record
 	for rec, err = range c.Records(ctx) {
 		if err == nil {
@@ -101,6 +101,26 @@ func runAtLeastOnce(ctx, work context.Context, conn rillog.Conn, cfg Config, pro
 		}
 	}
 	return errors.Join(unlessStopped(ctx, err), out.err)
+}
+
+// failForGood lets every caller hear of a lost output, which a producer reports only once.
+func failForGood(flush func(context.Context) error) func(context.Context) error {
+	var lost error
+	turn := make(chan struct{}, 1)
+	return func(ctx context.Context) error {
+		select {
+		case turn <- struct{}{}:
+			defer func() { <-turn }()
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		if lost != nil {
+			return lost
+		}
+		err := flush(ctx)
+		lost = unlessStopped(ctx, err)
+		return err
+	}
 }
 
 func closeSoon(ctx context.Context, closeIt func(context.Context) error) error {
