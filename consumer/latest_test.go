@@ -123,11 +123,11 @@ func TestBehaviourOffsetsInATransactionKeepWhenTheGroupBegan(t *testing.T) {
 	})
 }
 
-// refuseCommits returns a connection on which every commit gets this answer while refusing holds.
-func refuseCommits(conn rillog.Conn, refusing *atomic.Bool, err error) *tap {
+// refuse returns a connection on which every request of a kind fails while refusing holds.
+func refuse(conn rillog.Conn, kind kmsg.Key, refusing *atomic.Bool, err error) *tap {
 	t := newTap(conn)
 	t.before = func(req kmsg.Request) error {
-		if req.Key() == kmsg.OffsetCommit.Int16() && refusing.Load() {
+		if req.Key() == kind.Int16() && refusing.Load() {
 			return err
 		}
 		return nil
@@ -155,10 +155,45 @@ func TestNothingIsReadUntilTheStartIsCommitted(t *testing.T) {
 		w.create(cfg.Group+"-1", 1)
 		var refusing atomic.Bool
 		refusing.Store(true)
-		c := w.consumerOn(refuseCommits(w.conn, &refusing, rillog.ErrNetwork), cfg)
+		c := w.consumerOn(refuse(w.conn, kmsg.OffsetCommit, &refusing, rillog.ErrNetwork), cfg)
 		time.AfterFunc(10*time.Second, func() { refusing.Store(false) })
 		w.positions(c)
 		assert.Equal(t, int64(0), w.committed(cfg.Group, cfg.Group+"-1"))
+	})
+}
+
+func TestAPartitionWhoseEndCannotBeFoundAtFirstSkipsNothing(t *testing.T) {
+	simulated(t, func(t *testing.T, w *world) {
+		w.send("t", 0, "before")
+		var down atomic.Bool
+		down.Store(true)
+		conn := refuse(w.conn, kmsg.ListOffsets, &down, rillog.ErrNetwork)
+		f := w.follow(w.consumerOn(conn, consumer.Config{Group: "g", Topics: []string{"t"}, Start: consumer.Latest()}))
+		w.shares([]int{1}, f)
+		w.send("t", 0, "after")
+		down.Store(false)
+		time.Sleep(time.Minute)
+		assert.Equal(t, []string{"after"}, f.seen())
+	})
+}
+
+func TestFewOffsetsOfAWideCommitHaveMetadata(t *testing.T) {
+	simulated(t, func(t *testing.T, w *world) {
+		w.create("t", 50)
+		var noted atomic.Int32
+		conn := newTap(w.conn)
+		conn.before = func(req kmsg.Request) error {
+			if commit, ok := req.(*kmsg.OffsetCommitRequest); ok {
+				for _, p := range commit.Topics[0].Partitions {
+					if *p.Metadata != "" {
+						noted.Add(1)
+					}
+				}
+			}
+			return nil
+		}
+		w.positions(w.consumerOn(conn, consumer.Config{Group: "g", Topics: []string{"t"}, Start: consumer.Latest()}))
+		assert.Equal(t, int32(4), noted.Load())
 	})
 }
 
@@ -170,7 +205,7 @@ func TestALeaderTellsANewMemberWhenTheGroupBegan(t *testing.T) {
 		var refusing atomic.Bool
 		refusing.Store(true)
 		log := logInto(&leading)
-		leader := w.follow(w.consumerOn(refuseCommits(w.conn, &refusing, rillog.ErrInvalidRequest), leading))
+		leader := w.follow(w.consumerOn(refuse(w.conn, kmsg.OffsetCommit, &refusing, rillog.ErrInvalidRequest), leading))
 		w.positions(leader.Consumer)
 		assert.Contains(t, log.String(), "cannot store when it began")
 

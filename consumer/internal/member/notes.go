@@ -31,7 +31,7 @@ const (
 type notes struct {
 	mu     sync.Mutex
 	origin origin.Origin
-	topics map[string]notedTopic // only of the partitions last assigned, and any kept
+	topics map[string]notedTopic
 	detail detail
 }
 
