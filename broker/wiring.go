@@ -107,7 +107,7 @@ func (b *Broker) join(ctx context.Context, cfg *Config, store *log.Store, id ide
 	traits, fsys := backend.Of(cfg.Coordinator), vfs.From(ctx)
 	local := wire.NewLocal(ctx, b.self)
 	local.Present(b.protection.Credentials)
-	b.seal, b.entrances = base.NewSeal(local), append(b.entrances, local.Close)
+	b.seal, b.entrances = base.WithLogger(base.NewSeal(local), cfg.Logger), append(b.entrances, local.Close)
 	if !traits.Switchboard.Connect(local) {
 		return fmt.Errorf("%w: another broker in this process is broker %d", base.ErrDuplicateBrokerID, self.ID)
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"strconv"
 	"strings"
@@ -32,6 +33,8 @@ type Config struct {
 	TLS *rillog.TLS
 	// Login is for brokers that use SASL (sasl.mechanism, sasl.jaas.config).
 	Login rillog.Login
+	// Logger hears of the settings that an admin client's EnsureTopic leaves as they are. Nil is silent.
+	Logger *slog.Logger
 }
 
 // loginQuestionTimeout bounds a question that only improves an error.
@@ -62,7 +65,7 @@ func Dial(ctx context.Context, cfg Config) (*Conn, error) {
 	if err := probe(ctx, dialer, cfg.Login.Mechanism != ""); err != nil {
 		return nil, errors.Join(err, dialer.Close(context.WithoutCancel(ctx)))
 	}
-	return &Conn{seal: base.NewSeal(dialer), dialer: dialer}, nil
+	return &Conn{seal: base.WithLogger(base.NewSeal(dialer), cfg.Logger), dialer: dialer}, nil
 }
 
 // Close ends every connection. Calls of the clients that use c then fail with

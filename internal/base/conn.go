@@ -1,7 +1,9 @@
 package base
 
 import (
+	"cmp"
 	"context"
+	"log/slog"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -75,14 +77,28 @@ type Handler interface {
 }
 
 // Conn is implemented only by embedding Seal.
-type Conn interface{ dialer() Dialer }
+type Conn interface {
+	dialer() Dialer
+	logger() *slog.Logger
+}
 
 // Seal makes the type that embeds it a Conn. Embed it through an unexported
 // alias, so that it adds nothing to that type's API.
-type Seal struct{ d Dialer }
+type Seal struct {
+	d Dialer
+	l *slog.Logger
+}
 
 // NewSeal wraps d.
-func NewSeal(d Dialer) Seal { return Seal{d} }
+func NewSeal(d Dialer) Seal { return Seal{d: d} }
+
+// WithLogger gives a seal the logger of its owner, which may be nil.
+func WithLogger(s Seal, l *slog.Logger) Seal { return Seal{s.d, l} }
+
+func (s Seal) logger() *slog.Logger { return s.l }
+
+// LoggerOf is for clients that have no logger of their own. It is never nil.
+func LoggerOf(c Conn) *slog.Logger { return cmp.Or(c.logger(), slog.New(slog.DiscardHandler)) }
 
 func (s Seal) dialer() Dialer { return s.d }
 
