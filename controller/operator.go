@@ -126,6 +126,7 @@ func (r *reign) accept(e coordinator.Entry) {
 			}
 			r.announceTopic(mended)
 		} else if kind == metadata.KindSettings && t != nil {
+			r.storeFallbacks(t)
 			_ = r.publish(t) // what fails is stalled
 		}
 	}

@@ -112,6 +112,7 @@ func (r *reign) begin() error {
 	if err := r.admit(); err != nil && !r.onRoster(r.host.Self.ID) {
 		return err
 	}
+	r.storeFallbacks(c.sortedTopics()...)
 	r.roster = c.roster
 	r.openOutboxes()
 	r.serveRequests()
@@ -123,7 +124,7 @@ func (r *reign) begin() error {
 // takeUp starts a topic that this reign has not seen from nothing.
 func (r *reign) takeUp(t *topic) {
 	if t.config == nil {
-		_, err := metadata.ParseTopicConfig(r.cluster.defaults, t.settings)
+		_, err := metadata.ParseTopicConfig(r.cluster.defaultsFor(t), t.settings)
 		r.host.Logger.Error("topic is offline until its settings are corrected", "topic", t.name, "error", err)
 	}
 	t.unreviewed, t.seen, t.inherited = len(t.partitions), 0, len(t.partitions)

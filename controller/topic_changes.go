@@ -2,6 +2,7 @@ package controller
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
@@ -64,7 +65,7 @@ func (e alterSettings) run(r *reign) (none, condition, error) {
 	if err != nil || e.ValidateOnly {
 		return none{}, nil, err
 	}
-	if err := r.put(metadata.SettingsKey(t.name), metadata.Encode(metadata.NewSettings(settings))); err != nil {
+	if err := r.put(metadata.SettingsKey(t.name), metadata.Encode(r.cluster.storedSettings(t, settings))); err != nil {
 		return none{}, nil, err
 	}
 	if err := r.publish(t); err != nil {
@@ -78,7 +79,14 @@ func (c *cluster) decideSettings(t *topic, a metadata.Alteration) (map[string]st
 	if a.Replace {
 		current = nil
 	}
-	settings, err := metadata.EditSettings(c.defaults, current, a.Edits)
+	edits := a.Edits
+	if a.IfUnset {
+		edits = slices.DeleteFunc(slices.Clone(edits), func(e metadata.Edit) bool {
+			_, set := current[e.Name]
+			return set
+		})
+	}
+	settings, err := c.editSettings(c.defaultsFor(t), current, edits)
 	if err != nil {
 		return nil, err
 	}
@@ -89,4 +97,13 @@ func (c *cluster) decideSettings(t *topic, a metadata.Alteration) (map[string]st
 		return nil, fmt.Errorf("%w: %s must keep flush.messages=1, or a power cut could undo acknowledged commits", base.ErrInvalidConfig, t.name)
 	}
 	return settings, nil
+}
+
+// editSettings also refuses what a broker of the cluster's level could not parse.
+func (c *cluster) editSettings(defaults, current map[string]string, edits []metadata.Edit) (map[string]string, error) {
+	settings, err := metadata.EditSettings(defaults, current, edits)
+	if err != nil {
+		return nil, err
+	}
+	return settings, c.level.RequireSettings(settings)
 }

@@ -93,7 +93,7 @@ func (r *reign) establish(draft *topic) (*topic, error) {
 	draft.id = metadata.NewTopicID()
 	changes := []coordinator.Change{
 		keys.write(metadata.AssignmentKey(draft.name), metadata.Encode(draft.assignment(nil))),
-		keys.write(metadata.SettingsKey(draft.name), metadata.Encode(metadata.NewSettings(draft.settings))),
+		keys.write(metadata.SettingsKey(draft.name), metadata.Encode(r.cluster.storedSettings(draft, draft.settings))),
 	}
 	// A request to delete a topic that did not exist must not hit this one.
 	if err := r.commit(append(changes, keys.remove(metadata.DeletionKey(draft.name))...)...); err != nil {
@@ -123,7 +123,7 @@ func (c *cluster) decideTopic(spec metadata.NewTopic) (*topic, error) {
 	if err := c.checkNameIsFree(spec.Name); err != nil {
 		return nil, err
 	}
-	settings, err := metadata.EditSettings(c.defaults, nil, editsFor(spec.Settings))
+	settings, err := c.editSettings(c.defaults, nil, editsFor(spec.Settings))
 	if err != nil {
 		return nil, err
 	}

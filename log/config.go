@@ -26,6 +26,8 @@ type Config struct {
 	SegmentAge time.Duration
 	// IndexBytes (index.interval.bytes) is the data between index entries. Zero means 4 KiB.
 	IndexBytes int64
+	// MaxIndexBytes (segment.index.bytes) is the size of an index at which a new segment begins. Zero means 10 MiB.
+	MaxIndexBytes int64
 
 	// FlushMessages (flush.messages) above 1 opts out of durability: appends
 	// return once the operating system has them, and a sync starts after this
@@ -46,12 +48,13 @@ func (c Config) withDefaults() (Config, error) {
 	switch {
 	case c.SegmentBytes < 0 || c.SegmentBytes > math.MaxInt32:
 		return c, fmt.Errorf("%w: SegmentBytes is %d, and must be from 0 to %d", rillog.ErrInvalidConfig, c.SegmentBytes, math.MaxInt32)
-	case c.SegmentAge < 0 || c.IndexBytes < 0 || c.FlushMessages < 0 || c.FlushInterval < 0:
-		return c, fmt.Errorf("%w: SegmentAge, IndexBytes, FlushMessages and FlushInterval cannot be negative", rillog.ErrInvalidConfig)
+	case c.SegmentAge < 0 || c.IndexBytes < 0 || c.MaxIndexBytes < 0 || c.FlushMessages < 0 || c.FlushInterval < 0:
+		return c, fmt.Errorf("%w: SegmentAge, IndexBytes, MaxIndexBytes, FlushMessages and FlushInterval cannot be negative", rillog.ErrInvalidConfig)
 	}
 	c.SegmentBytes = cmp.Or(c.SegmentBytes, 1<<30)
 	c.SegmentAge = cmp.Or(c.SegmentAge, 7*24*time.Hour)
 	c.IndexBytes = cmp.Or(c.IndexBytes, 4<<10)
+	c.MaxIndexBytes = cmp.Or(c.MaxIndexBytes, 10<<20)
 	if c.FlushMessages == 0 {
 		c.FlushMessages = 1
 		if c.FlushInterval > 0 {

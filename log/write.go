@@ -86,6 +86,7 @@ func (l *Log) ready(size int, span int64, epoch int32, now int64) bool {
 func (l *Log) mustRoll(size int, span, now int64) bool {
 	s := l.m.active()
 	return s == nil || s.size > 0 && (s.size+int64(size) > l.cfg.SegmentBytes ||
+		max(s.index.offsets.size, s.index.times.size) >= l.cfg.MaxIndexBytes ||
 		s.next-s.base+span > math.MaxInt32 || now-s.created > l.cfg.SegmentAge.Milliseconds())
 }
 

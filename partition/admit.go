@@ -46,6 +46,9 @@ func admit(req metadata.Append, cfg *metadata.TopicConfig, now int64, coder *bat
 	if cfg.Compact && contents.Keyless {
 		return nil, fmt.Errorf("%w: every record in a compacted topic needs a key", base.ErrInvalidRecord)
 	}
+	if limit := cfg.MaxDecompressedBytes; limit > 0 && int64(contents.Largest) > limit && b.Codec() != batch.None && !req.Internal {
+		return nil, fmt.Errorf("%w: a record decompresses to %d bytes, and max.decompressed.message.bytes is %d", base.ErrInvalidRecord, contents.Largest, limit)
+	}
 	if cfg.LogAppendTime {
 		b.SetMaxTimestamp(now, true)
 		return b, nil

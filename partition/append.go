@@ -26,6 +26,21 @@ func (p replicated) Append(ctx context.Context, req metadata.Append) (metadata.A
 	if err != nil {
 		return notAppended(), fmt.Errorf("%v: %w", p.name, err)
 	}
+	// The brokers' own records are stored as they made them, whatever the default for users' topics.
+	to, chosen := cfg.Encoding()
+	if !chosen || to.Codec == b.Codec() || req.Internal {
+		return p.writeProduced(ctx, b, req, now)
+	}
+	appended := notAppended()
+	err = p.coder.Recode(ctx, b, to, int(cfg.MaxMessageBytes), func(b batch.Batch) (err error) {
+		appended, err = p.writeProduced(ctx, b, req, now)
+		return err
+	})
+	return appended, err
+}
+
+// writeProduced is write under the rules for producers and transactions.
+func (p replicated) writeProduced(ctx context.Context, b batch.Batch, req metadata.Append, now int64) (metadata.Appended, error) {
 	return p.write(ctx, b, req.LeaderEpoch, req.LeaderOnly, now, func(leaderEpoch int32) (*sent, error) {
 		earlier, err := p.producers.check(b)
 		if earlier != nil || err != nil {

@@ -2,6 +2,7 @@ package batch
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"encoding/binary"
 	"errors"
@@ -39,29 +40,59 @@ func (c Codec) String() string {
 // Coder keeps compressors between uses. The zero value is ready, is safe for
 // concurrent use and starts no goroutine.
 type Coder struct {
-	writers, readers [Zstd + 1]sync.Pool
+	writers [Zstd + 1][maxEffort + 1]sync.Pool
+	readers [Zstd + 1]sync.Pool
 	// inspecting, if set, has a slot for each Inspect that may decompress at once.
 	inspecting chan struct{}
+	// recoding is the same for Recode. It is apart so that a slow level delays no Inspect.
+	recoding chan struct{}
 }
 
-// NewBoundedCoder returns a Coder whose Inspect decompresses at most n batches
-// at a time, which bounds the memory that clients can make a broker use.
-func NewBoundedCoder(n int) *Coder { return &Coder{inspecting: make(chan struct{}, n)} }
+// NewBoundedCoder returns a Coder whose Inspect and Recode each work on at most n
+// batches at a time, which bounds the memory that clients can make a broker use.
+func NewBoundedCoder(n int) *Coder {
+	return &Coder{inspecting: make(chan struct{}, n), recoding: make(chan struct{}, n)}
+}
+
+// Encoding is a codec with one of Kafka's compression levels for it, or 0 for the default.
+type Encoding struct {
+	Codec Codec
+	Level int
+}
+
+const maxEffort = 9
+
+// effort is the nearest level that the codec's library has, from 1 to maxEffort, or 0 for the default.
+func (e Encoding) effort() int {
+	level := e.Level
+	switch {
+	case level == 0:
+		return 0
+	case e.Codec == LZ4:
+		level = (level + 1) / 2 // of 17
+	case e.Codec == Zstd:
+		level = int(zstd.EncoderLevelFromZstd(level))
+	}
+	return min(max(level, 1), maxEffort)
+}
 
 // compressor may use the memory of dst. As a function it links only those
 // methods of a library's writer that it calls, which an interface would not.
 type compressor func(dst, src []byte) ([]byte, error)
 
-func newCompressor(codec Codec) (compressor, error) {
+func newCompressor(codec Codec, effort int) (compressor, error) {
 	switch codec {
 	case Gzip:
 		// The standard one: klauspost's is faster, but adds over 100 KB to every program.
-		return streaming(gzip.NewWriter(nil)), nil
+		w, err := gzip.NewWriterLevel(nil, cmp.Or(effort, gzip.DefaultCompression))
+		return streaming(w), err
 	case LZ4:
 		w := lz4.NewWriter(nil)
-		return streaming(w), w.Apply(lz4.BlockSizeOption(lz4.Block64Kb))
+		levels := [...]lz4.CompressionLevel{lz4.Fast, lz4.Level1, lz4.Level2, lz4.Level3, lz4.Level4, lz4.Level5, lz4.Level6, lz4.Level7, lz4.Level8, lz4.Level9}
+		return streaming(w), w.Apply(lz4.BlockSizeOption(lz4.Block64Kb), lz4.CompressionLevelOption(levels[effort]))
 	default:
-		z, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20))
+		level := cmp.Or(zstd.EncoderLevel(effort), zstd.SpeedDefault)
+		z, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(level), zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20))
 		// EncodeAll states the size in the frame, which some clients rely on.
 		return func(dst, src []byte) ([]byte, error) { return z.EncodeAll(src, dst), nil }, err
 	}
@@ -84,20 +115,26 @@ func streaming(w writer) compressor {
 
 // compress may use the memory of dst.
 func (c *Coder) compress(codec Codec, dst, src []byte) ([]byte, error) {
+	return c.encode(Encoding{Codec: codec}, dst, src)
+}
+
+// encode is compress at a chosen level.
+func (c *Coder) encode(to Encoding, dst, src []byte) ([]byte, error) {
+	codec, effort := to.Codec, to.effort()
 	if codec <= None || codec > Zstd {
 		return nil, fmt.Errorf("%w: %v", base.ErrUnsupportedCompression, codec)
 	}
 	if codec == Snappy {
 		return snappy.Encode(dst, src), nil
 	}
-	w, ok := c.writers[codec].Get().(compressor)
+	w, ok := c.writers[codec][effort].Get().(compressor)
 	if !ok {
 		var err error
-		if w, err = newCompressor(codec); err != nil {
+		if w, err = newCompressor(codec, effort); err != nil {
 			return nil, fmt.Errorf("start %v: %w", codec, err)
 		}
 	}
-	defer c.writers[codec].Put(w)
+	defer c.writers[codec][effort].Put(w)
 	out, err := w(dst, src)
 	if err != nil {
 		return nil, fmt.Errorf("compress with %v: %w", codec, err)

@@ -13,6 +13,8 @@ type Contents struct {
 	Earliest, Latest int64
 	// Keyless says that some record has a nil key.
 	Keyless bool
+	// Largest is the size of the largest record, uncompressed and without its length prefix.
+	Largest int
 }
 
 // Inspect checks that a batch is as a producer must make it: well-formed
@@ -31,6 +33,7 @@ func (c *Coder) Inspect(b Batch) (Contents, error) {
 	}
 	found := Contents{Earliest: math.MaxInt64, Latest: -1}
 	var r Record
+	unread := len(records.rest)
 	for offset := b.BaseOffset(); records.Next(&r); offset++ {
 		if r.Offset != offset {
 			return Contents{}, fmt.Errorf("%w: records are not numbered in order", base.ErrInvalidRecord)
@@ -39,10 +42,12 @@ func (c *Coder) Inspect(b Batch) (Contents, error) {
 			found.Earliest, found.Latest = min(found.Earliest, r.Timestamp), max(found.Latest, r.Timestamp)
 		}
 		found.Keyless = found.Keyless || r.Key == nil
+		found.Largest, unread = max(found.Largest, unread-len(records.rest)), len(records.rest)
 	}
 	if err := records.Err(); err != nil {
 		return Contents{}, fmt.Errorf("%w: %s", base.ErrInvalidRecord, err.Error())
 	}
 	found.Earliest = min(found.Earliest, found.Latest)
+	found.Largest -= varintSize(int64(found.Largest - varintSize(int64(found.Largest))))
 	return found, nil
 }

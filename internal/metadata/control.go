@@ -116,6 +116,8 @@ type Alteration struct {
 	Replace      bool   `json:"Replace"`
 	Edits        []Edit `json:"Edits"`
 	ValidateOnly bool   `json:"ValidateOnly"`
+	// IfUnset skips the edits of settings that the topic has. A Level1 controller makes them all.
+	IfUnset bool `json:"IfUnset,omitzero"`
 }
 
 // Election asks for new leaders.

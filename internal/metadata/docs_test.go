@@ -13,7 +13,7 @@ import (
 func TestTheDocumentedSettingsAreTheRealOnes(t *testing.T) {
 	page, err := os.ReadFile("../../docs/settings.md")
 	require.NoError(t, err)
-	row := regexp.MustCompile("(?m)^\\| `([a-z.]+)` \\| `?([^|`]*)`? \\| ([^|]+) \\| (?:`([a-z.]+)`|none) \\|")
+	row := regexp.MustCompile("(?m)^\\| `([a-z0-9.]+)` \\| `?([^|`]*)`? \\| ([^|]+) \\| (?:`([a-z0-9.]+)`|none) \\|")
 	rows := row.FindAllStringSubmatch(string(page), -1)
 	require.Len(t, rows, len(TopicSettings))
 

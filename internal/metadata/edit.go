@@ -27,6 +27,10 @@ type Edit struct {
 	Value string `json:"Value"`
 }
 
+// IfUnsetTag is a tagged field of our own on a resource of IncrementalAlterConfigs.
+// It asks for Alteration.IfUnset. Apache Kafka and Level1 brokers pass over it.
+const IfUnsetTag = 30000
+
 // maxSettingValue is far above any valid value. It keeps padding and repeated
 // list items out of the coordinator.
 const maxSettingValue = 256
@@ -55,16 +59,17 @@ func EditSettings(defaults, current map[string]string, edits []Edit) (map[string
 }
 
 func (e Edit) apply(defaults, settings map[string]string) error {
-	// A stored setting can be removed even if this version does not know it.
-	if _, stored := settings[e.Name]; stored && e.Op == OpDelete {
+	// The name may be unknown: a later version may have stored it, and
+	// MirrorMaker deletes every setting that its source leaves at the default.
+	if e.Op == OpDelete {
 		delete(settings, e.Name)
 		return nil
 	}
-	i := slices.IndexFunc(TopicSettings, func(s TopicSetting) bool { return s.Name == e.Name })
-	if i < 0 {
+	setting, known := FindTopicSetting(e.Name)
+	if !known {
 		return unknownTopicSetting(e.Name)
 	}
-	setting, limit := TopicSettings[i], maxSettingValue
+	limit := maxSettingValue
 	if strings.HasSuffix(e.Name, ".throttled.replicas") {
 		limit = maxReplicaList
 	}
@@ -72,7 +77,6 @@ func (e Edit) apply(defaults, settings map[string]string) error {
 		return fmt.Errorf("%w: the value of %s is %d bytes long, and the limit is %d", base.ErrInvalidConfig, e.Name, len(e.Value), limit)
 	}
 	switch e.Op {
-	case OpDelete:
 	case OpSet:
 		settings[e.Name] = strings.TrimSpace(e.Value)
 	case OpAppend, OpSubtract:

@@ -12,7 +12,7 @@ import (
 
 func TestEditsChangeOnlyWhatTheyName(t *testing.T) {
 	current := map[string]string{"retention.ms": "5", "segment.ms": "6"}
-	next, err := EditSettings(nil, current, []Edit{{OpDelete, "retention.ms", ""}, {OpDelete, "flush.ms", ""}, {OpAppend, "cleanup.policy", "compact, delete"}})
+	next, err := EditSettings(nil, current, []Edit{{OpDelete, "retention.ms", ""}, {OpDelete, "flush.ms", ""}, {OpDelete, "not.known", ""}, {OpAppend, "cleanup.policy", "compact, delete"}})
 	require.NoError(t, err)
 	assert.Equal(t, map[string]string{"segment.ms": "6", "cleanup.policy": "delete,compact"}, next)
 	assert.Len(t, current, 2)
@@ -24,9 +24,9 @@ func TestEditsChangeOnlyWhatTheyName(t *testing.T) {
 
 func TestBadEditsAreRefusedWithTheCause(t *testing.T) {
 	for text, edits := range map[string][]Edit{
-		"unknown topic setting": {{OpDelete, "retention", ""}},
+		"unknown topic setting": {{OpSet, "retention", "1"}},
 		"not a list":            {{OpAppend, "retention.ms", "1"}},
-		"delete or compact":     {{OpSubtract, "cleanup.policy", "delete"}},
+		"delete or compact":     {{OpAppend, "cleanup.policy", "shred"}},
 		"the limit is 256":      {{OpSet, "retention.ms", strings.Repeat("0", 257)}},
 		"is above":              {{OpSet, "min.compaction.lag.ms", "2"}, {OpSet, "max.compaction.lag.ms", "1"}},
 	} {

@@ -47,6 +47,8 @@ type Topic struct {
 	Partitions []Partition `json:"Partitions"` // indexed by partition
 	// Settings holds only what was set on the topic itself.
 	Settings map[string]string `json:"Settings"`
+	// Fallbacks lie between the built-in defaults and the broker's: see [Fallbacks].
+	Fallbacks map[string]string `json:"Fallbacks,omitempty"`
 	// Config is Settings over the defaults. It is nil, and the topic offline,
 	// if the stored settings are not valid for this broker.
 	Config *TopicConfig `json:"Config"`

@@ -21,7 +21,7 @@ func TestReplicasAndSettingsAreTakenAtTheirLimitsAndRefusedJustPast(t *testing.T
 		128:       func(n int) error { return CheckReplicas(replicas[:n]) },
 		256:       func(n int) error { return set("retention.ms", "1", n) },
 		256 << 10: func(n int) error { return set("leader.replication.throttled.replicas", "0:1", n) },
-		64 << 20:  func(n int) error { return set("max.message.bytes", fmt.Sprint(n), 10) },
+		1<<31 - 1: func(n int) error { return set("max.message.bytes", fmt.Sprint(n), 10) },
 	} {
 		require.NoError(t, try(limit))
 		require.ErrorContains(t, try(limit+1), fmt.Sprint(limit))

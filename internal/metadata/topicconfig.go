@@ -1,17 +1,14 @@
 package metadata
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/conf"
 )
 
 // Never is the value of a count or a time in milliseconds that is not reached.
@@ -41,6 +38,17 @@ type TopicConfig struct {
 	SegmentBytes           int64       `json:"SegmentBytes"`
 	SegmentMs              int64       `json:"SegmentMs"`
 	UncleanLeaderElection  bool        `json:"UncleanLeaderElection"`
+
+	// A Level1 controller sends none of the fields below, so zero stands for the default.
+
+	Compression          Compression `json:"Compression,omitzero"` // compression.type
+	GzipLevel            int64       `json:"GzipLevel,omitzero"`
+	LZ4Level             int64       `json:"LZ4Level,omitzero"`
+	ZstdLevel            int64       `json:"ZstdLevel,omitzero"`
+	InternalSegmentBytes int64       `json:"InternalSegmentBytes,omitzero"` // in place of SegmentBytes
+	MaxDecompressedBytes int64       `json:"MaxDecompressedBytes,omitzero"`
+	SegmentIndexBytes    int64       `json:"SegmentIndexBytes,omitzero"`
+	SegmentJitterMs      int64       `json:"SegmentJitterMs,omitzero"`
 }
 
 // Durable reports whether every write is synced before it is acknowledged.
@@ -49,54 +57,25 @@ func (c *TopicConfig) Durable() bool {
 	return c.FlushMs == 0 || c.FlushMessages == 1 || c.FlushMessages == 0 && c.FlushMs == Never
 }
 
-// SettingType is Kafka's number for the type of a setting.
-type SettingType int8
+// Compression is a value of compression.type, with "" for producer.
+type Compression string
 
-// The types that topic settings have.
-const (
-	TypeBoolean SettingType = 1
-	TypeString  SettingType = 2
-	TypeInt     SettingType = 3
-	TypeLong    SettingType = 5
-	TypeDouble  SettingType = 6
-	TypeList    SettingType = 7
-)
-
-// TopicSetting describes one setting of a topic.
-type TopicSetting struct {
-	Name string
-	// BrokerName is the broker setting that gives all topics their default, or empty.
-	BrokerName string
-	Default    string
-	Type       SettingType
-	parse      func(c *TopicConfig, value string) error
-}
-
-const neverText = "9223372036854775807"
-
-// TopicSettings lists every topic setting, sorted by name. Do not change it.
-var TopicSettings = []TopicSetting{
-	{"cleanup.policy", "log.cleanup.policy", "delete", TypeList, parseCleanupPolicy},
-	{"compression.type", "compression.type", "producer", TypeString, oneOf(func(*TopicConfig, int) {}, "producer")},
-	{"delete.retention.ms", "log.cleaner.delete.retention.ms", "86400000", TypeLong, number(0, Never, func(c *TopicConfig) *int64 { return &c.DeleteRetentionMs })},
-	{"flush.messages", "log.flush.interval.messages", "1", TypeLong, number(1, Never, func(c *TopicConfig) *int64 { return &c.FlushMessages })},
-	{"flush.ms", "log.flush.interval.ms", neverText, TypeLong, number(0, Never, func(c *TopicConfig) *int64 { return &c.FlushMs })},
-	{"follower.replication.throttled.replicas", "", "", TypeList, replicaList(func(c *TopicConfig) *ReplicaList { return &c.FollowerThrottled })},
-	{"index.interval.bytes", "log.index.interval.bytes", "4096", TypeInt, number(0, math.MaxInt32, func(c *TopicConfig) *int64 { return &c.IndexIntervalBytes })},
-	{"leader.replication.throttled.replicas", "", "", TypeList, replicaList(func(c *TopicConfig) *ReplicaList { return &c.LeaderThrottled })},
-	{"max.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms", neverText, TypeLong, number(1, Never, func(c *TopicConfig) *int64 { return &c.MaxCompactionLagMs })},
-	{"max.message.bytes", "message.max.bytes", "1048588", TypeInt, number(0, batch.MaxSize, func(c *TopicConfig) *int64 { return &c.MaxMessageBytes })},
-	{"message.timestamp.after.max.ms", "log.message.timestamp.after.max.ms", "3600000", TypeLong, number(0, Never, func(c *TopicConfig) *int64 { return &c.TimestampAfterMaxMs })},
-	{"message.timestamp.before.max.ms", "log.message.timestamp.before.max.ms", neverText, TypeLong, number(0, Never, func(c *TopicConfig) *int64 { return &c.TimestampBeforeMaxMs })},
-	{"message.timestamp.type", "log.message.timestamp.type", "CreateTime", TypeString, oneOf(func(c *TopicConfig, i int) { c.LogAppendTime = i == 1 }, "CreateTime", "LogAppendTime")},
-	{"min.cleanable.dirty.ratio", "log.cleaner.min.cleanable.ratio", "0.5", TypeDouble, parseDirtyRatio},
-	{"min.compaction.lag.ms", "log.cleaner.min.compaction.lag.ms", "0", TypeLong, number(0, Never, func(c *TopicConfig) *int64 { return &c.MinCompactionLagMs })},
-	{"min.insync.replicas", "min.insync.replicas", "2", TypeInt, number(1, math.MaxInt32, func(c *TopicConfig) *int64 { return &c.MinInsyncReplicas })},
-	{"retention.bytes", "log.retention.bytes", "-1", TypeLong, number(-1, Never, func(c *TopicConfig) *int64 { return &c.RetentionBytes })},
-	{"retention.ms", "log.retention.ms", "604800000", TypeLong, number(-1, Never, func(c *TopicConfig) *int64 { return &c.RetentionMs })},
-	{"segment.bytes", "log.segment.bytes", "1073741824", TypeInt, number(1024, math.MaxInt32, func(c *TopicConfig) *int64 { return &c.SegmentBytes })},
-	{"segment.ms", "log.roll.ms", "604800000", TypeLong, number(1, Never, func(c *TopicConfig) *int64 { return &c.SegmentMs })},
-	{"unclean.leader.election.enable", "unclean.leader.election.enable", "false", TypeBoolean, oneOf(func(c *TopicConfig, i int) { c.UncleanLeaderElection = i == 1 }, "false", "true")},
+// Encoding is how the topic stores batches. It reports false if they stay as the producer sent them.
+func (c *TopicConfig) Encoding() (batch.Encoding, bool) {
+	switch c.Compression {
+	case "uncompressed":
+		return batch.Encoding{Codec: batch.None}, true
+	case "gzip":
+		return batch.Encoding{Codec: batch.Gzip, Level: int(c.GzipLevel)}, true
+	case "snappy":
+		return batch.Encoding{Codec: batch.Snappy}, true
+	case "lz4":
+		return batch.Encoding{Codec: batch.LZ4, Level: int(c.LZ4Level)}, true
+	case "zstd":
+		return batch.Encoding{Codec: batch.Zstd, Level: int(c.ZstdLevel)}, true
+	default:
+		return batch.Encoding{}, false
+	}
 }
 
 // ParseTopicConfig lays settings over the defaults, later layers over earlier
@@ -108,7 +87,7 @@ func ParseTopicConfig(layers ...map[string]string) (*TopicConfig, error) {
 	}
 	_, flushMessagesSet := given["flush.messages"]
 	c := new(TopicConfig)
-	for _, s := range TopicSettings {
+	for _, s := range acceptedSettings {
 		value, ok := given[s.Name]
 		if !ok {
 			value = s.Default
@@ -127,53 +106,6 @@ func ParseTopicConfig(layers ...map[string]string) (*TopicConfig, error) {
 	if !flushMessagesSet {
 		c.FlushMessages = 0
 	}
+	c.MaxMessageBytes, c.RetentionBytes = min(c.MaxMessageBytes, batch.MaxSize), max(c.RetentionBytes, -1)
 	return c, nil
-}
-
-func unknownTopicSetting(name string) error {
-	names := make([]string, len(TopicSettings))
-	for i, s := range TopicSettings {
-		names[i] = s.Name
-	}
-	return fmt.Errorf("%w: unknown topic setting %q%s", base.ErrInvalidConfig, name, conf.Suggest(name, names))
-}
-
-func number(lowest, highest int64, field func(*TopicConfig) *int64) func(*TopicConfig, string) error {
-	return func(c *TopicConfig, value string) error {
-		n, err := conf.WholeNumber(value, lowest, highest)
-		if err == nil {
-			*field(c) = n
-		}
-		return err
-	}
-}
-
-func oneOf(set func(c *TopicConfig, index int), choices ...string) func(*TopicConfig, string) error {
-	return func(c *TopicConfig, value string) error {
-		i := slices.IndexFunc(choices, func(choice string) bool { return strings.EqualFold(choice, value) })
-		if i < 0 {
-			return fmt.Errorf("must be %s", strings.Join(choices, " or "))
-		}
-		set(c, i)
-		return nil
-	}
-}
-
-func parseCleanupPolicy(c *TopicConfig, value string) error {
-	parse := oneOf(func(c *TopicConfig, i int) { c.Delete, c.Compact = c.Delete || i == 0, c.Compact || i == 1 }, "delete", "compact")
-	for policy := range strings.SplitSeq(value, ",") {
-		if err := parse(c, strings.TrimSpace(policy)); err != nil {
-			return fmt.Errorf("%w, or both with a comma", err)
-		}
-	}
-	return nil
-}
-
-func parseDirtyRatio(c *TopicConfig, value string) error {
-	ratio, err := strconv.ParseFloat(value, 64)
-	if err != nil || math.IsNaN(ratio) || ratio < 0 || ratio > 1 {
-		return errors.New("must be a number from 0 to 1")
-	}
-	c.MinCleanableDirtyRatio = ratio
-	return nil
 }

@@ -138,10 +138,14 @@ func (v ProducerIDBlock) check() error {
 type Settings struct {
 	Version int               `json:"version"`
 	Config  map[string]string `json:"config"`
+	// Fallbacks is ours: see [Fallbacks]. A Level1 controller passes over it.
+	Fallbacks map[string]string `json:"fallbacks,omitempty"`
 }
 
 // NewSettings takes a map that is not nil.
-func NewSettings(settings map[string]string) Settings { return Settings{valueVersion, settings} }
+func NewSettings(settings map[string]string) Settings {
+	return Settings{Version: valueVersion, Config: settings}
+}
 
 func (v Settings) check() error { return checkVersion(v.Version, valueVersion) }
 

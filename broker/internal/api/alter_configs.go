@@ -56,7 +56,9 @@ func (a Admin) incrementalAlterConfigs(ctx context.Context, _ base.Caller, req *
 			for i, c := range asked.Configs {
 				edits[i] = askedEdit{metadata.EditOp(c.Op), c.Name, c.Value}
 			}
-			err = a.alter(ctx, resourceOf(asked), edits, metadata.Alteration{ValidateOnly: req.ValidateOnly})
+			change := metadata.Alteration{ValidateOnly: req.ValidateOnly}
+			asked.UnknownTags.Each(func(tag uint32, _ []byte) { change.IfUnset = change.IfUnset || tag == metadata.IfUnsetTag })
+			err = a.alter(ctx, resourceOf(asked), edits, change)
 		}
 		out := kmsg.IncrementalAlterConfigsResponseResource{ResourceType: asked.ResourceType, ResourceName: asked.ResourceName}
 		out.ErrorCode, out.ErrorMessage = base.Encode(err)

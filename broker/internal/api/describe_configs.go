@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -71,10 +72,21 @@ func (a Admin) topicSettings(t *metadata.Topic) []describedSetting {
 	var settings []describedSetting
 	for _, s := range metadata.TopicSettings {
 		synonyms := append(cluster[s.BrokerName], a.defaultsOf(s)...)
+		if value, ok := t.Fallbacks[s.Name]; ok { // just above the built-in default
+			synonyms = slices.Insert(synonyms, len(synonyms)-1, settingSynonym{Name: s.BrokerName, Value: new(value), Source: kmsg.ConfigSourceStaticBrokerConfig})
+		}
 		if value, ok := t.Settings[s.Name]; ok {
 			synonyms = slices.Insert(synonyms, 0, settingSynonym{Name: s.Name, Value: new(value), Source: kmsg.ConfigSourceDynamicTopicConfig})
 		}
 		settings = append(settings, describeSetting(s.Name, kmsg.ConfigType(s.Type), synonyms))
+	}
+	// What is left is Kafka's internal setting, or one that a later version stored.
+	for _, name := range slices.Sorted(maps.Keys(t.Settings)) {
+		if !slices.ContainsFunc(settings, func(s describedSetting) bool { return s.Name == name }) {
+			s, _ := metadata.FindTopicSetting(name)
+			own := settingSynonym{Name: name, Value: new(t.Settings[name]), Source: kmsg.ConfigSourceDynamicTopicConfig}
+			settings = append(settings, describeSetting(name, kmsg.ConfigType(s.Type), []settingSynonym{own}))
+		}
 	}
 	return settings
 }

@@ -33,7 +33,7 @@ func TestASettingShowsWhereItsValueComesFrom(t *testing.T) {
 			ConfigSynonyms: []settingSynonym{
 				{Name: "retention.ms", Value: new("5"), Source: kmsg.ConfigSourceDynamicTopicConfig},
 				{Name: "log.retention.ms", Value: new("1000"), Source: kmsg.ConfigSourceStaticBrokerConfig},
-				{Name: "log.retention.ms", Value: new("604800000"), Source: kmsg.ConfigSourceDefaultConfig},
+				{Name: "log.retention.ms", Value: new("-1"), Source: kmsg.ConfigSourceDefaultConfig},
 			}}}, r.askSettings(4, kmsg.ConfigResourceTypeTopic, "orders", "retention.ms", "no.such").Configs)
 		for _, v := range r.versionsOf(kmsg.DescribeConfigs) {
 			all := r.askSettings(v, kmsg.ConfigResourceTypeTopic, "orders").Configs
