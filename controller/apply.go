@@ -161,6 +161,7 @@ func (c *cluster) applyToTopic(t *topic, kind metadata.KeyKind, index int32, e c
 	switch {
 	case kind == metadata.KindSettings:
 		v, err := decode[metadata.Settings](e)
+		t.fallbacks = v.Fallbacks
 		c.configure(t, v.Config)
 		return err
 	case kind == metadata.KindDeletion:
@@ -244,7 +245,7 @@ func (c *cluster) setAsideIf(name string, err error) {
 
 func (c *cluster) configure(t *topic, settings map[string]string) {
 	t.settings = settings
-	t.config, _ = metadata.ParseTopicConfig(c.defaults, settings) // nil marks the failure
+	t.config, _ = metadata.ParseTopicConfig(c.defaultsFor(t), settings) // nil marks the failure
 }
 
 func (c *cluster) applyShared(e coordinator.Entry) {

@@ -62,6 +62,7 @@ type topic struct {
 	partitions []*partition
 	grows      bool
 	settings   map[string]string
+	fallbacks  map[string]string // see metadata.Fallbacks
 	// config is nil if the settings are not valid. The topic is then offline
 	// until they are corrected, since the defaults might delete its records.
 	config   *metadata.TopicConfig
@@ -167,7 +168,7 @@ func (c *cluster) findReplica(ref metadata.ReplicaRef) (*partition, error) {
 
 // describe is a topic as brokers are told of it.
 func (c *cluster) describe(t *topic) *metadata.Topic {
-	d := &metadata.Topic{Name: t.name, ID: t.id, Settings: t.settings, Config: t.config,
+	d := &metadata.Topic{Name: t.name, ID: t.id, Settings: t.settings, Fallbacks: t.fallbacks, Config: t.config,
 		Partitions: make([]metadata.Partition, len(t.partitions))}
 	for i, p := range t.partitions {
 		d.Partitions[i] = c.describePartition(p)
