@@ -26,7 +26,7 @@ func (p replicated) Delete(ctx context.Context, req metadata.Trim) (int64, error
 	case err != nil:
 	case metadata.IsInternal(p.name.Topic):
 		err = fmt.Errorf("%w: records of %s cannot be deleted", base.ErrInvalidTopic, p.name.Topic)
-	case !cfg.Delete:
+	case cfg.Compact && !cfg.Delete:
 		err = fmt.Errorf("%w: the cleanup.policy of %s lacks delete", base.ErrPolicyViolation, p.name.Topic)
 	case req.Before < 0 || req.Before > offsets.HighWatermark:
 		err = p.outOfRange(req.Before, offsets)
