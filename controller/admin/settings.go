@@ -160,8 +160,20 @@ func (c *Client) reconfigure(ctx context.Context, what string, r resource, set m
 }
 
 func (s *session) reconfigure(ctx context.Context, r resource, set map[string]string, unset []string) error {
+	if err := s.alter(ctx, r, set, unset, kmsg.Tags{}); err != nil {
+		return err
+	}
+	s.settle(ctx, func(ctx context.Context) bool {
+		settings, err := s.settings(ctx, r)
+		return err == nil && r.shows(settings, set, unset)
+	})
+	return nil
+}
+
+// alter does not wait for the change to show.
+func (s *session) alter(ctx context.Context, r resource, set map[string]string, unset []string, tags kmsg.Tags) error {
 	kind, name, to := r.address()
-	edits := kmsg.IncrementalAlterConfigsRequestResource{ResourceType: kind, ResourceName: name}
+	edits := kmsg.IncrementalAlterConfigsRequestResource{ResourceType: kind, ResourceName: name, UnknownTags: tags}
 	add := func(name string, op kmsg.IncrementalAlterConfigOp, value *string) {
 		edits.Configs = append(edits.Configs, kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: name, Op: op, Value: value})
 	}
@@ -176,7 +188,7 @@ func (s *session) reconfigure(ctx context.Context, r resource, set map[string]st
 	}
 	req := kmsg.NewPtrIncrementalAlterConfigsRequest()
 	req.Resources = []kmsg.IncrementalAlterConfigsRequestResource{edits}
-	err := s.repeat(ctx, to, func() error {
+	return s.repeat(ctx, to, func() error {
 		if err := s.reach(ctx, r); err != nil {
 			return err
 		}
@@ -187,23 +199,22 @@ func (s *session) reconfigure(ctx context.Context, r resource, set map[string]st
 		})
 		return err
 	})
-	if err == nil {
-		s.settle(ctx, func(ctx context.Context) bool {
-			settings, err := s.settings(ctx, r)
-			return err == nil && r.shows(settings, set, unset)
-		})
-	}
-	return err
 }
 
-// shows reports whether the described settings reflect a change.
-func (r resource) shows(settings []Setting, set map[string]string, unset []string) bool {
+// own picks the settings that were given to the resource itself.
+func (r resource) own(settings []Setting) map[string]Setting {
 	own := map[string]Setting{}
 	for _, s := range settings {
 		if s.Source == r.source {
 			own[s.Name] = s
 		}
 	}
+	return own
+}
+
+// shows reports whether the described settings reflect a change.
+func (r resource) shows(settings []Setting, set map[string]string, unset []string) bool {
+	own := r.own(settings)
 	for name, value := range set {
 		if s, ok := own[name]; !ok || !s.Sensitive && !sameValue(s.Value, value) {
 			return false

@@ -61,30 +61,6 @@ func (c *Client) CreateTopic(ctx context.Context, topic Topic) error {
 	})
 }
 
-// EnsureTopic creates a topic unless it exists, as a service does at each start. One
-// that exists keeps its own partitions and settings. Any number of callers may race.
-func (c *Client) EnsureTopic(ctx context.Context, topic Topic) error {
-	// Looking needs neither the right to create nor enough live brokers.
-	if _, err := c.DescribeTopic(ctx, topic.Name); !errors.Is(err, base.ErrUnknownTopicOrPartition) {
-		return err
-	}
-	failed := c.CreateTopic(ctx, topic)
-	if !errors.Is(failed, base.ErrTopicExists) && !errors.Is(failed, base.ErrOutcomeUnknown) {
-		return failed
-	}
-	// The name is also taken while a topic is being deleted, so only seeing it will do.
-	if err := c.do(ctx, fmt.Sprintf("await topic %q", topic.Name), func(ctx context.Context, s *session) error {
-		s.awaitPartitions(ctx, topic.Name, 1)
-		return nil
-	}); err != nil {
-		return errors.Join(failed, err)
-	}
-	if _, err := c.DescribeTopic(ctx, topic.Name); err != nil {
-		return errors.Join(failed, err)
-	}
-	return nil
-}
-
 func (t Topic) request() (kmsg.CreateTopicsRequestTopic, error) {
 	req := kmsg.NewCreateTopicsRequestTopic()
 	if err := metadata.CheckTopicName(t.Name); err != nil {
