@@ -69,6 +69,7 @@ func knownProperties() []property {
 		{"log.retention.hours", topicDefaultIn(time.Hour, "retention.ms")},
 		{"log.retention.minutes", topicDefaultIn(time.Minute, "retention.ms")},
 		{"log.roll.hours", topicDefaultIn(time.Hour, "segment.ms")},
+		{"log.roll.jitter.hours", topicDefaultIn(time.Hour, "segment.jitter.ms")},
 	}
 	known = slices.Concat(known, replicationProperties(), storageProperties(), transactionProperties())
 	for _, s := range metadata.TopicSettings {

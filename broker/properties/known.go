@@ -9,8 +9,8 @@ import (
 // with a warning, so that any other name can be taken for a mistake.
 var ignoredKeys = strings.Fields(`
 	auto.include.jmx.reporter background.threads broker.heartbeat.interval.ms broker.id.generation.enable
-	broker.session.timeout.ms client.quota.callback.class compression.gzip.level compression.lz4.level
-	compression.zstd.level config.providers connection.failed.authentication.delay.ms control.plane.listener.name
+	broker.session.timeout.ms client.quota.callback.class
+	config.providers connection.failed.authentication.delay.ms control.plane.listener.name
 	controlled.shutdown.max.retries controlled.shutdown.retry.backoff.ms controller.quorum.append.linger.ms
 	controller.quorum.auto.join.enable controller.quorum.bootstrap.servers
 	controller.quorum.election.backoff.max.ms controller.quorum.election.timeout.ms
@@ -31,10 +31,10 @@ var ignoredKeys = strings.Fields(`
 	leader.imbalance.per.broker.percentage log.cleaner.dedupe.buffer.size log.cleaner.enable
 	log.cleaner.io.buffer.load.factor log.cleaner.io.buffer.size log.cleaner.io.max.bytes.per.second
 	log.cleaner.threads log.dir.failure.timeout.ms log.flush.offset.checkpoint.interval.ms
-	log.flush.scheduler.interval.ms log.flush.start.offset.checkpoint.interval.ms log.index.size.max.bytes
+	log.flush.scheduler.interval.ms log.flush.start.offset.checkpoint.interval.ms
 	log.initial.task.delay.ms log.local.retention.bytes log.local.retention.ms log.message.downconversion.enable
-	log.message.format.version log.message.timestamp.difference.max.ms log.preallocate log.roll.jitter.hours
-	log.roll.jitter.ms log.segment.delete.delay.ms max.connection.creation.rate max.connections.per.ip
+	log.message.format.version log.message.timestamp.difference.max.ms log.preallocate log.remote.copy.lag.bytes
+	log.remote.copy.lag.ms log.segment.delete.delay.ms max.connection.creation.rate max.connections.per.ip
 	max.connections.per.ip.overrides max.incremental.fetch.session.cache.slots max.request.partition.size.limit
 	metadata.log.dir metadata.log.max.record.bytes.between.snapshots metadata.log.max.snapshot.interval.ms
 	metadata.log.segment.bytes metadata.log.segment.ms metadata.max.idle.interval.ms metadata.max.retention.bytes

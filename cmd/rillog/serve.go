@@ -208,6 +208,7 @@ func override(settings, overrides map[string]string) {
 		{"log.dirs", "log.dir"},
 		{"log.retention.ms", "log.retention.minutes", "log.retention.hours"},
 		{"log.roll.ms", "log.roll.hours"},
+		{"log.roll.jitter.ms", "log.roll.jitter.hours"},
 	}
 	for _, names := range synonyms {
 		if slices.ContainsFunc(names, func(name string) bool { _, ok := overrides[name]; return ok }) {
