@@ -318,7 +318,7 @@ func TestBehaviourQueuesAreListedAndOpenedByManyAtOnce(t *testing.T) {
 		openers.Wait()
 
 		// Retention would remove this one's unfinished jobs.
-		require.NoError(t, admin.New(conn).CreateTopic(t.Context(), admin.Topic{Name: "queue." + name + "-taken.jobs"}))
+		require.NoError(t, admin.New(conn).CreateTopic(t.Context(), admin.Topic{Name: "queue." + name + "-taken.jobs", Settings: map[string]string{"retention.ms": "86400000"}}))
 		_, err = queue.Open[int](t.Context(), conn, name+"-taken", queue.Config{})
 		require.ErrorIs(t, err, rillog.ErrInvalidConfig)
 		require.ErrorContains(t, err, "retention.ms")

@@ -80,7 +80,7 @@ func ensureTopic(ctx context.Context, topics *admin.Client, topic admin.Topic, r
 			}
 		} else if err == nil {
 			if err = checkSettings(ctx, topics, topic.Name, required); err == nil {
-				return len(info.Partitions), nil
+				return len(info.Partitions), pinSettings(ctx, topics, topic)
 			}
 		}
 		// Another process has just created it, and not every broker knows yet.
@@ -100,6 +100,15 @@ func checkSettings(ctx context.Context, topics *admin.Client, topic string, requ
 		}
 	}
 	return err
+}
+
+// pinSettings gives the queue's settings to a topic that a send created, so that
+// no later default removes its jobs. A queue's users need no right to alter topics.
+func pinSettings(ctx context.Context, topics *admin.Client, topic admin.Topic) error {
+	if err := topics.EnsureTopic(ctx, topic); !errors.Is(err, base.ErrTopicAuthorizationFailed) {
+		return err
+	}
+	return nil
 }
 
 // growState makes room for the state of a partition that was added to the jobs topic.
