@@ -49,12 +49,15 @@ func startRillog(t *testing.T) *server {
 	return serve(t, t.TempDir(), zkserver.OwnLoopback()+":0")
 }
 
-func serve(t *testing.T, dir, listen string) *server {
+func serve(t *testing.T, dir, listen string, overrides ...string) *server {
 	t.Helper()
 	buildRillog(t)
 	s := &server{dir: dir}
-	s.process = start(t, "rillog serve", exec.Command(filepath.Join(built, "rillog"), "serve",
-		"--data-dir", dir, "--listen", listen, "--id", brokerID, "--override", "log.cleaner.backoff.ms=200"))
+	args := []string{"serve", "--data-dir", dir, "--listen", listen, "--id", brokerID, "--override", "log.cleaner.backoff.ms=200"}
+	for _, override := range overrides {
+		args = append(args, "--override", override)
+	}
+	s.process = start(t, "rillog serve", exec.Command(filepath.Join(built, "rillog"), args...))
 	s.addr = strings.TrimPrefix(s.awaitLog(t, `listening on \S+`), "listening on ")
 	t.Cleanup(func() { s.stop(t) })
 	return s

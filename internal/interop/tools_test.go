@@ -78,7 +78,7 @@ func TestKafkasConfigsTool(t *testing.T) {
 	assert.Contains(t, out, " cleanup.policy=compact,delete sensitive=false")
 	assert.Contains(t, out, " max.message.bytes=5000 sensitive=false synonyms={DYNAMIC_TOPIC_CONFIG:max.message.bytes=5000")
 	assert.NotContains(t, out, "retention.ms")
-	assert.Contains(t, s.tool(t, configsTool, orders+"--describe --all"), " retention.ms=604800000 ")
+	assert.Contains(t, s.tool(t, configsTool, orders+"--describe --all"), " segment.ms=604800000 ")
 	assert.Contains(t, s.tool(t, configsTool, "--entity-type brokers --describe --all"), " num.partitions=1 ")
 }
 
