@@ -31,12 +31,20 @@ func (p replicated) Append(ctx context.Context, req metadata.Append) (metadata.A
 	if !chosen || to.Codec == b.Codec() || req.Internal {
 		return p.writeProduced(ctx, b, req, now)
 	}
-	appended := notAppended()
-	err = p.coder.Recode(ctx, b, to, int(cfg.MaxMessageBytes), func(b batch.Batch) (err error) {
+	var appended metadata.Appended
+	refusal := p.coder.Recode(ctx, b, to, int(cfg.MaxMessageBytes), func(b batch.Batch) {
 		appended, err = p.writeProduced(ctx, b, req, now)
-		return err
 	})
-	return appended, err
+	if refusal == nil {
+		return appended, err
+	}
+	// It may be the retry of a batch that was stored under an earlier compression.type.
+	return p.write(ctx, b, req.LeaderEpoch, req.LeaderOnly, now, func(int32) (*sent, error) {
+		if earlier, _ := p.producers.check(b); earlier != nil {
+			return earlier, nil
+		}
+		return nil, refusal
+	})
 }
 
 // writeProduced is write under the rules for producers and transactions.

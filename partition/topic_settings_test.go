@@ -63,6 +63,18 @@ func TestABatchMustFitAsItIsStored(t *testing.T) {
 	assert.Equal(t, batch.None, stored[0].Codec())
 }
 
+func TestARetryIsRecognizedThoughItWouldNoLongerFit(t *testing.T) {
+	f := newFixture(t, nil)
+	b := f.compressed(batch.Gzip, 1000)
+	b.SetProducer(batch.Producer{ID: 7})
+	first, err := f.append(b)
+	require.NoError(t, err)
+	require.NoError(t, f.SetRole(t.Context(), f.roleWith(map[string]string{"compression.type": "uncompressed", "max.message.bytes": "1000"})))
+	again, err := f.append(b)
+	require.NoError(t, err)
+	require.Equal(t, first, again)
+}
+
 func TestMaxDecompressedBytesBoundsCompressedRecords(t *testing.T) {
 	f := newFixture(t, map[string]string{"max.decompressed.message.bytes": "1007"})
 	_, err := f.append(f.compressed(batch.LZ4, 1001))

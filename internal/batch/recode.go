@@ -12,7 +12,7 @@ import (
 // has at most limit bytes. Records that fit only without the codec stay uncompressed.
 //
 // The copy may be far larger than b, so it counts against a bounded Coder until use returns.
-func (c *Coder) Recode(ctx context.Context, b Batch, to Encoding, limit int, use func(Batch) error) error {
+func (c *Coder) Recode(ctx context.Context, b Batch, to Encoding, limit int, use func(Batch)) error {
 	if c.recoding != nil {
 		select {
 		case c.recoding <- struct{}{}:
@@ -22,10 +22,10 @@ func (c *Coder) Recode(ctx context.Context, b Batch, to Encoding, limit int, use
 		}
 	}
 	out, err := c.recode(b, to, limit)
-	if err != nil {
-		return err
+	if err == nil {
+		use(out)
 	}
-	return use(out)
+	return err
 }
 
 func (c *Coder) recode(b Batch, to Encoding, limit int) (_ Batch, err error) {

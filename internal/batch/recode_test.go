@@ -16,7 +16,7 @@ import (
 )
 
 func recoded(t *testing.T, coder *Coder, b Batch, to Encoding, limit int) (out Batch, err error) {
-	err = coder.Recode(t.Context(), b, to, limit, func(b Batch) error { out = b; return nil })
+	err = coder.Recode(t.Context(), b, to, limit, func(b Batch) { out = b })
 	return out, err
 }
 
@@ -79,12 +79,12 @@ func TestRecodeKeepsToItsLimit(t *testing.T) {
 func TestARecodedBatchCountsUntilItIsUsed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		coder, b := NewBoundedCoder(1), build(t, Gzip, sample...)
-		require.NoError(t, coder.Recode(t.Context(), b, Encoding{}, MaxSize, func(Batch) error {
+		require.NoError(t, coder.Recode(t.Context(), b, Encoding{}, MaxSize, func(Batch) {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 			defer cancel()
-			assert.ErrorIs(t, coder.Recode(ctx, b, Encoding{}, MaxSize, func(Batch) error { return nil }), context.DeadlineExceeded)
+			assert.ErrorIs(t, coder.Recode(ctx, b, Encoding{}, MaxSize, func(Batch) {}), context.DeadlineExceeded)
 			_, err := coder.Inspect(b)
-			return err
+			assert.NoError(t, err)
 		}))
 		_, err := recoded(t, coder, b, Encoding{}, MaxSize)
 		require.NoError(t, err)
