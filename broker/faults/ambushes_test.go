@@ -33,7 +33,7 @@ func (n *nemesis) powerOffMidSync(int32) {
 	n.work.hurry()
 	time.Sleep(between(n.Rand, slowness/5, slowness))
 	for _, id := range doomed {
-		n.harm(id, false)
+		n.harm(id)
 	}
 	n.PowerOff(doomed...)
 	for _, id := range slowed {

@@ -45,11 +45,13 @@ type checker struct {
 	verdict
 	// visible holds the transactions of which a read-committed consumer got any record.
 	visible map[*call]bool
+	// stored lists, in the order of offsets, each committed record that a partition is known to have held.
+	stored map[place][]entry
 }
 
 // check holds a finished history against every promise that clients can observe.
 func check(h *history) verdict {
-	c := &checker{history: h, visible: map[*call]bool{}}
+	c := &checker{history: h, visible: map[*call]bool{}, stored: map[place][]entry{}}
 	if !c.checkOrigins() {
 		return c.verdict
 	}
@@ -129,9 +131,6 @@ func (c *checker) current(w *write) bool { return w.began > c.promises[w.topic].
 // checkSurvival wants one record at each offset, and every one that was acknowledged or read still there.
 func (c *checker) checkSurvival(p place) {
 	final, promise := c.final[p], c.promises[p.topic]
-	if !promise.retained && final.start > c.trims[p] {
-		c.add(lost, "%v starts at %d, but records were deleted only below %d", p, final.start, c.trims[p])
-	}
 	holder, offsets := map[int64]*write{}, map[int]int64{}
 	claim := func(w *write, offset int64, witness string) {
 		if !c.current(w) {
@@ -155,6 +154,12 @@ func (c *checker) checkSurvival(p place) {
 			for _, e := range r.entries {
 				claim(c.writes[e.id], e.offset, r.reader)
 			}
+		}
+	}
+	c.checkStarts(p, offsets)
+	for _, offset := range slices.Sorted(maps.Keys(holder)) {
+		if w := holder[offset]; offset >= 0 && c.committed(w) {
+			c.stored[p] = append(c.stored[p], entry{offset, w.id})
 		}
 	}
 	present := map[int]bool{}
@@ -213,33 +218,35 @@ func (c *checker) checkCompacted(w *write, offset int64, k keys) {
 	}
 }
 
-// checkReading wants a consumer to go forwards, and to pass over nothing that outlived it.
+// checkReading wants a consumer to go forwards, and to pass over only what is below a log start that it was given, or compacted.
 func (c *checker) checkReading(r *reading) {
 	promise := c.promises[r.topic]
 	if r.gappy || promise.lossy || promise.created != 0 || len(r.entries) == 0 {
 		return
 	}
-	got, last := map[int64]bool{}, int64(-1)
+	last := int64(-1)
 	for _, e := range r.entries {
 		if e.offset <= last {
 			c.add(reordered, "%s read %v@%d after @%d", r.reader, r.place, e.offset, last)
 			return
 		}
-		got[e.offset], last = true, e.offset
+		last = e.offset
 	}
-	// Each replica compacts and expires at its own pace, so the one that was read may have been ahead of the last.
-	var newest map[string]entry
+	owed := c.stored[r.place]
 	if promise.compacted {
-		newest = c.keysOf(r.place, nil).last
+		// Each replica compacts at its own pace, so the one that was read may have been ahead of the last.
+		newest := c.keysOf(r.place, nil).last
+		owed = slices.DeleteFunc(slices.Clone(c.final[r.place].committed), func(e entry) bool {
+			w := c.writes[e.id]
+			return w.tombstone || newest[w.key].offset > e.offset
+		})
 	}
-	expendable := func(e entry) bool {
-		w := c.writes[e.id]
-		return promise.retained || promise.compacted && (w.tombstone || newest[w.key].offset > e.offset)
-	}
-	for _, e := range c.final[r.place].committed {
-		if e.offset < last && !got[e.offset] && !expendable(e) {
-			c.add(skipped, "%s read up to %v@%d, but not @%d", r.reader, r.place, last, e.offset)
-			return
+	for _, got := range r.entries {
+		for ; len(owed) > 0 && owed[0].offset <= got.offset; owed = owed[1:] {
+			if missed, start := owed[0].offset, r.starts[got.offset]; start <= missed && missed < got.offset {
+				c.add(skipped, "%s read %v@%d, but not @%d, and knew of no log start above %d", r.reader, r.place, got.offset, missed, start)
+				return
+			}
 		}
 	}
 }
@@ -303,7 +310,7 @@ func (c *checker) checkGroup() {
 // overtaken reports whether the member gave up on an earlier commit, which may have arrived after this one.
 func (c *checker) overtaken(by *commit, offset int64) bool {
 	return slices.ContainsFunc(c.commits, func(late *commit) bool {
-		return late.place == by.place && late.member == by.member && late.outcome != done && late.offset <= offset
+		return late.place == by.place && late.member == by.member && late.outcome == unknown && late.began < by.began && late.offset <= offset
 	})
 }
 

@@ -3,6 +3,8 @@ package faults
 import (
 	"slices"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -15,6 +17,8 @@ var (
 	ledger0 = place{ledgerTopic, 0}
 	keyed0  = place{keyedTopic, 0}
 	copy0   = place{copyTopic, 0}
+
+	trimmed0 = place{trimmedTopic, 0}
 )
 
 // soundHistory has a little of everything, and breaks no promise.
@@ -120,6 +124,110 @@ func TestAReaderMayPassOverOnlyWhatCompactionMayTake(t *testing.T) {
 	assert.Empty(t, check(h))
 	r.entries = []entry{{0, 9}, {3, 12}}
 	assert.Equal(t, []rule{skipped}, rules(check(h)))
+}
+
+// retainedHistory has 30 records, of which retention has left the last 10. Its reader fell behind once, and resumed at a start of 8.
+func retainedHistory() *history {
+	h := newHistory()
+	h.promises[trimmedTopic] = &promise{retentionBytes: 1024}
+	var all []entry
+	for id := range 30 {
+		h.writes = append(h.writes, &write{call: call{tick(2*id + 1), tick(2*id + 2), done}, place: trimmed0, id: id, producer: "p", offset: int64(id)})
+		all = append(all, entry{int64(id), id})
+	}
+	h.final[trimmed0] = content{20, all[20:], all[20:]}
+	h.starts[trimmed0] = []logStart{{1, 0}, {40, 8}}
+	r := &reading{place: trimmed0, committed: true, entries: slices.Concat(all[:3], all[8:]), starts: map[int64]int64{}}
+	for _, e := range all[8:] {
+		r.starts[e.offset] = 8
+	}
+	h.readings = []*reading{r}
+	return h
+}
+
+func TestRetentionExcusesOnlyWhatIsBelowAStartThatItCanHaveMade(t *testing.T) {
+	assert.Empty(t, check(retainedHistory()))
+	skip := func(offset int64) func(*history) {
+		return func(h *history) {
+			h.readings[0].entries = slices.DeleteFunc(h.readings[0].entries, func(e entry) bool { return e.offset == offset })
+		}
+	}
+	for name, c := range map[string]struct {
+		want  rule
+		spoil func(*history)
+	}{
+		"a reader skips a record that is still there": {skipped, skip(25)},
+		"a reader skips a record that expired later":  {skipped, skip(12)},
+		"a reader resumes past the start":             {skipped, skip(8)},
+		"a reader skips before the start has moved":   {skipped, skip(1)},
+		"every record is gone":                        {lost, func(h *history) { h.final[trimmed0] = content{start: 30} }},
+		"too few records are left": {lost, func(h *history) {
+			h.final[trimmed0] = content{28, h.final[trimmed0].all[8:], h.final[trimmed0].all[8:]}
+		}},
+		"too few were left when a reader got the start": {lost, func(h *history) { h.starts[trimmed0][1].seen = 20 }},
+	} {
+		h := retainedHistory()
+		c.spoil(h)
+		assert.Equal(t, []rule{c.want}, rules(check(h)), name)
+	}
+}
+
+func TestOnlyAnEarlierCommitThatWasGivenUpExcusesAnOffsetThatGoesBack(t *testing.T) {
+	for name, c := range map[string]struct {
+		want []rule
+		call
+	}{
+		"given up earlier": {nil, call{1, 2, unknown}},
+		"refused earlier":  {[]rule{forgotten}, call{1, 2, notDone}},
+		"given up later":   {[]rule{forgotten}, call{7, 8, unknown}},
+		"refused later":    {[]rule{forgotten}, call{7, 8, notDone}},
+	} {
+		h := soundHistory()
+		h.commits = []*commit{{call{3, 4, done}, plain0, "m", 3}, {call{5, 6, done}, plain0, "n", 2}, {c.call, plain0, "m", 1}}
+		assert.Equal(t, c.want, rules(check(h)), name)
+	}
+}
+
+func TestADamagedReplicaIsExcusedOnlyUntilItIsWholeAgain(t *testing.T) {
+	// see shows broker 1 leading with 10 committed records, and broker 2 in sync with so many.
+	see := func(m *monitor, at place, epoch int32, end int64) {
+		role := metadata.Role{Leader: 1, LeaderEpoch: epoch, PartitionEpoch: epoch, ISR: []int32{1, 2}}
+		m.observe([]glimpse{
+			{place: at, broker: 1, role: role, Offsets: partition.Offsets{HighWatermark: 10, End: 10}, announced: 10, taken: time.Now()},
+			{place: at, broker: 2, role: role, Offsets: partition.Offsets{End: end}, announced: -1, taken: time.Now()},
+		})
+	}
+	later := func(m *monitor, at place, end int64) { time.Sleep(time.Second); see(m, at, 1, end) }
+	lazy0 := place{lazyTopic, 0}
+	for name, c := range map[string]struct {
+		at      place
+		excused bool
+		before  func(*monitor)
+	}{
+		"just emptied":                 {plain0, true, func(m *monitor) { m.harm(2, plain0) }},
+		"seen whole as it was emptied": {plain0, true, func(m *monitor) { m.harm(2, plain0); see(m, plain0, 1, 10) }},
+		"still copying":                {plain0, true, func(m *monitor) { m.harm(2, plain0); later(m, plain0, 5) }},
+		"whole again":                  {plain0, false, func(m *monitor) { m.harm(2, plain0); later(m, plain0, 10) }},
+		"another partition's damage":   {plain0, false, func(m *monitor) { m.harm(2, ledger0) }},
+		"damage not yet found":         {plain0, true, func(m *monitor) { m.harm(2, plain0); m.setLatent(2, []place{plain0}); later(m, plain0, 10) }},
+		"damage that is mended": {plain0, false, func(m *monitor) {
+			m.harm(2, plain0)
+			m.setLatent(2, []place{plain0})
+			m.setLatent(2, nil)
+			later(m, plain0, 10)
+		}},
+		"unsynced at a power cut":       {lazy0, true, func(m *monitor) { m.harm(2) }},
+		"whole again after a power cut": {lazy0, false, func(m *monitor) { m.harm(2); later(m, lazy0, 10) }},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			m := newMonitor(&timeline{})
+			see(m, c.at, 1, 10)
+			c.before(m)
+			assert.Empty(t, m.verdict, name)
+			see(m, c.at, 2, 9)
+			assert.Equal(t, c.excused, !slices.Contains(rules(m.verdict), incomplete), name)
+		})
+	}
 }
 
 func TestTheMonitorFindsEachBrokenPromise(t *testing.T) {

@@ -24,6 +24,7 @@ func (t *trial) inspectDisks() {
 	if t.flipped && t.plan.has(scrubs) {
 		time.Sleep(2 * scrubInterval)
 	}
+	t.reviewFlips()
 	t.await("damage to be mended", t.level)
 	leaders := map[place]glimpse{}
 	for _, at := range t.plan.places() {
@@ -35,15 +36,18 @@ func (t *trial) inspectDisks() {
 	}
 	c.Stop(c.IDs()...)
 	for _, id := range c.IDs() {
-		if id != t.plan.victim || !t.flipped {
+		if id != t.plan.victim || len(t.flips) == 0 {
 			t.verify(id)
+		}
+		if id != t.plan.victim || !t.flipped {
+			t.report(t.loggedDamage(id))
 		}
 	}
 	for at, g := range leaders {
 		replicas := map[int32]map[int64]stored{}
 		for _, id := range g.role.Replicas {
 			// Without a scrub, damage stays until it is read.
-			if id != t.plan.victim || !t.flipped || t.plan.has(scrubs) {
+			if id != t.plan.victim || !slices.Contains(t.reachOf(t.flips...), at) || t.plan.has(scrubs) {
 				records, err := readReplica(c, id, at)
 				require.NoError(t.t, err, "broker %d", id)
 				replicas[id] = records
@@ -53,7 +57,7 @@ func (t *trial) inspectDisks() {
 	}
 }
 
-// verify is for a broker whose files nobody damaged. It must not have met any damage either.
+// verify is for a broker whose files hold no flipped bit.
 func (t *trial) verify(id int32) {
 	var v verdict
 	disk := simdisk.New(0)
@@ -68,7 +72,7 @@ func (t *trial) verify(id int32) {
 			v.add(damaged, "broker %d: %+v", id, d)
 		}
 	}
-	t.report(append(v, t.loggedDamage(id)...))
+	t.report(v)
 }
 
 func (t *inquiry) loggedDamage(id int32) (v verdict) {

@@ -87,6 +87,14 @@ type reading struct {
 	// gappy is for a member of a group, which others' reads interrupt.
 	gappy   bool
 	entries []entry
+	// starts holds, by an entry's offset, the highest log start that the consumer had been given when it read that.
+	starts map[int64]int64
+}
+
+// logStart is the start of a partition, as a broker gave it to a consumer.
+type logStart struct {
+	seen   tick
+	offset int64
 }
 
 // commit stores a group's offset.
@@ -109,8 +117,8 @@ type job struct {
 // promise says what may remove a topic's records.
 type promise struct {
 	compacted bool
-	// retained says that retention moves the start. Otherwise only history.trims may.
-	retained bool
+	// retentionBytes is what retention leaves when it moves the start. If it is 0, only history.trims may.
+	retentionBytes int
 	// lossy says that the faults went beyond what the topic is meant to survive.
 	lossy bool
 	// deleted is when the last deletion that took effect began, and created when the topic was known to be back.
@@ -135,6 +143,8 @@ type history struct {
 	jobs     []*job
 	// trims holds the highest offset below which records were asked to be deleted.
 	trims map[place]int64
+	// starts is in the order of seeing.
+	starts map[place][]logStart
 
 	final map[place]content
 	// groupOffsets is where the group stands at the end.
@@ -142,7 +152,10 @@ type history struct {
 }
 
 func newHistory() *history {
-	return &history{promises: map[string]*promise{}, trims: map[place]int64{}, final: map[place]content{}, groupOffsets: map[place]int64{}}
+	return &history{
+		promises: map[string]*promise{}, trims: map[place]int64{}, starts: map[place][]logStart{},
+		final: map[place]content{}, groupOffsets: map[place]int64{},
+	}
 }
 
 // record runs one change, or one look, at a tick of its own.

@@ -1,8 +1,10 @@
 package faults
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -50,7 +52,8 @@ func (t *inquiry) conduct(s subject, conn rillog.Conn) {
 	t.work = &workload{plan: t.plan, h: newHistory(), log: t.log, outside: site{conn, func() bool { return true }}, inside: s.inside, storm: storm, life: life}
 	for _, topic := range t.plan.topics {
 		require.NoError(t.t, t.admin.CreateTopic(life, topic))
-		t.work.h.promises[topic.Name] = &promise{compacted: topic.Name == keyedTopic, retained: topic.Settings["retention.bytes"] != ""}
+		retentionBytes := must(strconv.Atoi(cmp.Or(topic.Settings["retention.bytes"], "0")))
+		t.work.h.promises[topic.Name] = &promise{compacted: topic.Name == keyedTopic, retentionBytes: retentionBytes}
 	}
 	// Clients must have gone before the test ends, also after a failure.
 	defer func() {

@@ -83,6 +83,7 @@ func (t *trial) rage() {
 	for end := time.Now().Add(stormTime); time.Now().Before(end); {
 		// Faults pile up, and are then mended in any order, or not yet.
 		for range 1 + n.IntN(3) {
+			n.reviewFlips()
 			f, id := pick(n.Rand, t.plan.faults...), n.target()
 			t.work.hurry()
 			time.Sleep(between(n.Rand, 0, 8*t.plan.latency))
@@ -212,7 +213,8 @@ func (n *nemesis) revive(id int32) {
 	}
 	switch err := n.Start(id); {
 	case err == nil, n.disks[id] == full:
-	case id == n.plan.victim && n.flipped && (errors.Is(err, rillog.ErrCorrupt) || errors.Is(err, rillog.ErrNewerFormat)):
+	case id == n.plan.victim && len(n.flips) > 0 && (errors.Is(err, rillog.ErrCorrupt) || errors.Is(err, rillog.ErrNewerFormat)):
+		n.harm(id, n.plan.places()...)
 		n.EmptyDisk(id) // as its operator would
 		n.Restart(id)
 	default:
@@ -263,7 +265,7 @@ func (n *nemesis) crashWhileStarting(id int32) {
 // crashAgain ends a broker that may be down already, by a power cut if the plan allows one.
 func (n *nemesis) crashAgain(id int32) {
 	if (n.plan.has(blackouts) || id == n.plan.victim) && n.IntN(2) == 0 {
-		n.harm(id, false)
+		n.harm(id)
 		n.PowerOff(id)
 	} else if n.Broker(id) != nil {
 		n.Kill(id)
@@ -281,7 +283,7 @@ func (n *nemesis) powerOff(id int32) {
 		id = n.plan.victim
 	}
 	n.midWrite(id)
-	n.harm(id, false)
+	n.harm(id)
 	n.PowerOff(id)
 }
 
@@ -292,7 +294,7 @@ func (n *nemesis) powerOffAll(id int32) {
 	}
 	n.midWrite(id)
 	for _, id := range n.IDs() {
-		n.harm(id, false)
+		n.harm(id)
 	}
 	n.PowerOff(n.IDs()...)
 }
@@ -335,17 +337,15 @@ func (n *nemesis) flip(int32) {
 		if len(files) > 0 {
 			name := pick(n.Rand, files...)
 			bit := n.Int64N(8 * int64(len(n.ReadFile(id, name))))
-			n.harm(id, true)
-			n.flipped = true
 			n.log.printf("-- Byte %d, bit %d:", bit/8, bit%8)
-			n.FlipBit(id, name, bit)
+			n.damage(name, bit)
 		}
 	}
 }
 
 func (n *nemesis) emptyDisk(int32) {
 	id := n.plan.victim
-	n.harm(id, true)
+	n.harm(id, n.plan.places()...)
 	n.PowerOff(id)
 	n.EmptyDisk(id)
 	n.disks[id] = sound

@@ -29,38 +29,52 @@ func entryOf(rec consumer.Record) entry {
 	return entry{rec.Offset, -1}
 }
 
-// notebook returns what records the reads of one consumer.
-func (a *actor) notebook(committed, gappy bool) func(consumer.Record) {
-	readings := map[place]*reading{}
-	return func(rec consumer.Record) {
+// notebook returns what records the reads of one consumer, and the log starts that it is given.
+func (a *actor) notebook(committed, gappy bool) (note func(consumer.Record), noteStart func(place, int64)) {
+	readings, starts := map[place]*reading{}, map[place]int64{}
+	note = func(rec consumer.Record) {
 		p := place{rec.Topic, rec.Partition}
 		a.h.record(func(tick) {
 			if readings[p] == nil {
-				readings[p] = &reading{place: p, reader: a.name, committed: committed, gappy: gappy}
+				readings[p] = &reading{place: p, reader: a.name, committed: committed, gappy: gappy, starts: map[int64]int64{}}
 				a.h.readings = append(a.h.readings, readings[p])
 			}
 			readings[p].entries = append(readings[p].entries, entryOf(rec))
+			if starts[p] > 0 {
+				readings[p].starts[rec.Offset] = starts[p]
+			}
+		})
+	}
+	return note, func(p place, start int64) {
+		a.h.record(func(now tick) {
+			starts[p], a.h.starts[p] = max(starts[p], start), append(a.h.starts[p], logStart{now, start})
 		})
 	}
 }
 
-// tail reads every topic that the writers write, from its start.
-func (a *actor) tail(committed bool) (finished bool) {
+// tail reads, from their start, either the trimmed topic or all others that the writers write. Only the first
+// watches its Conn, as that makes it check batches which a consumer in the broker's process takes on trust.
+func (a *actor) tail(committed, trimmed bool) (finished bool) {
 	cfg := consumer.Config{
 		ClientID: a.name, ReadUncommitted: !committed, OutOfRange: consumer.ResetEarliest,
 		PartitionMaxBytes: pick(a.Rand, 0, 500), Logger: a.log.logger(a.name),
 	}
 	for _, p := range a.plan.written() {
-		if p.partition == 0 {
+		if p.partition == 0 && trimmed == (p.topic == trimmedTopic) {
 			cfg.Topics = append(cfg.Topics, p.topic)
 		}
 	}
-	c, err := consumer.New(a.conn, cfg)
+	note, noteStart := a.notebook(committed, false)
+	conn := a.conn
+	if trimmed {
+		conn = watchStarts(conn, noteStart)
+	}
+	c, err := consumer.New(conn, cfg)
 	if a.failed("open", err) {
 		return false
 	}
 	defer a.close(c)
-	for note := a.notebook(committed, false); a.going(); sleep(a.life, 200*time.Millisecond) {
+	for ; a.going(); sleep(a.life, 200*time.Millisecond) {
 		for rec, err := range c.Records(a.life) {
 			if !a.failed("read", err) {
 				note(rec)
@@ -98,7 +112,7 @@ func (a *actor) consume() (finished bool) {
 	defer a.close(c)
 	ctx, cancel := a.stint()
 	defer cancel()
-	for note := a.notebook(true, true); a.going() && ctx.Err() == nil; {
+	for note, _ := a.notebook(true, true); a.going() && ctx.Err() == nil; {
 		records, err := c.Poll(ctx)
 		if err != nil {
 			if ctx.Err() == nil {
@@ -131,9 +145,9 @@ func (a *actor) commit(ctx context.Context, c *consumer.Consumer, offsets map[co
 	err := c.CommitOffsets(ctx, offsets)
 	if err == nil {
 		a.log.detailf("%s: committed %v", a.name, offsets)
-		for _, made := range commits {
-			a.h.answer(&made.call, done)
-		}
+	}
+	for _, made := range commits {
+		a.h.answer(&made.call, a.outcome(err))
 	}
 	return err
 }

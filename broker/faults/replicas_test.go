@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/rillog/rillog/broker/brokertest"
 	"github.com/rillog/rillog/internal/hatch"
@@ -21,6 +22,7 @@ type glimpse struct {
 	stable int64
 	// announced is the end offset that it gives clients, or -1.
 	announced int64
+	taken     time.Time
 }
 
 func (g glimpse) leads() bool { return g.role.Leader == g.broker }
@@ -43,7 +45,7 @@ func glimpses(c *brokertest.Cluster, at place) []glimpse {
 		if err != nil {
 			continue
 		}
-		g := glimpse{place: at, broker: id, role: hatch.Open(p).Role(), Offsets: p.Offsets(), stable: p.LastStableOffset(), announced: -1}
+		g := glimpse{place: at, broker: id, role: hatch.Open(p).Role(), Offsets: p.Offsets(), stable: p.LastStableOffset(), announced: -1, taken: time.Now()}
 		if g.leads() {
 			found, _ := hatch.Open(p).Lookup(context.Background(), metadata.Lookup{Timestamp: metadata.LookupEnd, LeaderEpoch: g.role.LeaderEpoch})
 			g.announced = found.Offset
@@ -73,17 +75,19 @@ func eligible(role metadata.Role, broker int32) bool {
 	return slices.Contains(role.ISR, broker) || slices.Contains(role.ELR, broker)
 }
 
-// dropped reports whether the latest state that any replica has shown is later than
-// g's, and leaves g out. Its leader may then have it begin again, before it has heard.
-func (p *past) dropped(g glimpse) bool {
+// latest is the newest state that g or any replica before it has shown.
+func (p *past) latest(g glimpse) metadata.Role {
 	latest := g.role
 	for _, role := range p.roles {
 		if role.PartitionEpoch > latest.PartitionEpoch {
 			latest = role
 		}
 	}
-	return !eligible(latest, g.broker)
+	return latest
 }
+
+// dropped reports whether a later state than g's leaves it out. Its leader may then have it begin again, before it has heard.
+func (p *past) dropped(g glimpse) bool { return !eligible(p.latest(g), g.broker) }
 
 func upTo(byEpoch map[int32]int64, epoch int32) (most int64) {
 	for e, offset := range byEpoch {
@@ -94,6 +98,20 @@ func upTo(byEpoch map[int32]int64, epoch int32) (most int64) {
 	return most
 }
 
+// replicaID names one broker's copy of a partition.
+type replicaID struct {
+	place
+	broker int32
+}
+
+// loss is why a replica may lack committed records. It ends when the replica is seen to have them all again.
+type loss struct {
+	// since is when data was last destroyed. Only a later glimpse tells anything.
+	since time.Time
+	// latent says that its files hold damage, which may be found at any time.
+	latent bool
+}
+
 // monitor holds glimpses of the replicas against what replication promises.
 type monitor struct {
 	log *timeline
@@ -101,19 +119,51 @@ type monitor struct {
 	mu sync.Mutex
 	verdict
 	pasts map[lineage]*past
-	// unsynced holds the brokers that may have lost what they had not synced, and wrecked those that may have lost anything.
-	unsynced, wrecked map[int32]bool
+	// unsynced holds the brokers that have ever lost what they had not synced.
+	unsynced map[int32]bool
+	losses   map[replicaID]loss
 }
 
 func newMonitor(log *timeline) *monitor {
-	return &monitor{log: log, pasts: map[lineage]*past{}, unsynced: map[int32]bool{}, wrecked: map[int32]bool{}}
+	return &monitor{log: log, pasts: map[lineage]*past{}, unsynced: map[int32]bool{}, losses: map[replicaID]loss{}}
 }
 
-// harm is called before a broker loses data.
-func (m *monitor) harm(id int32, synced bool) {
+// harm is called before a broker loses what it has not synced, and anything of the given partitions.
+func (m *monitor) harm(id int32, destroyed ...place) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.unsynced[id], m.wrecked[id] = true, m.wrecked[id] || synced
+	m.unsynced[id] = true
+	for _, at := range append(slices.Clip(destroyed), place{lazyTopic, 0}) {
+		key := replicaID{at, id}
+		m.losses[key] = loss{time.Now(), m.losses[key].latent}
+	}
+}
+
+// setLatent names all the partitions whose files on a broker hold damage. Harm has been told of each.
+func (m *monitor) setLatent(id int32, damaged []place) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for key, l := range m.losses {
+		if latent := slices.Contains(damaged, key.place); key.broker == id && latent != l.latent {
+			m.losses[key] = loss{time.Now(), latent}
+		}
+	}
+}
+
+// endLosses takes the excuse from each replica that is in sync with the latest leader, and has all that it has committed.
+func (m *monitor) endLosses(replicas []glimpse) {
+	for _, leader := range replicas {
+		if leader.announced < 0 || m.pasts[lineage{leader.role.TopicID, leader.partition}].latest(leader).PartitionEpoch > leader.role.PartitionEpoch {
+			continue
+		}
+		for _, g := range replicas {
+			key := replicaID{g.place, g.broker}
+			inSync := g.role.TopicID == leader.role.TopicID && g.role.LeaderEpoch == leader.role.LeaderEpoch && slices.Contains(leader.role.ISR, g.broker)
+			if l := m.losses[key]; inSync && g.End >= leader.announced && !l.latent && g.taken.After(l.since) {
+				delete(m.losses, key)
+			}
+		}
+	}
 }
 
 // lossy reports whether the topic may have lost committed records, which are on two replicas at least.
@@ -147,6 +197,7 @@ func (m *monitor) observe(replicas []glimpse) {
 		}
 		past.roles[g.broker] = g.role
 	}
+	m.endLosses(replicas)
 }
 
 func (m *monitor) judge(g glimpse, past *past) {
@@ -174,7 +225,7 @@ func (m *monitor) judge(g glimpse, past *past) {
 	if g.leads() {
 		committed = upTo(past.committed, epoch)
 	}
-	excused := m.wrecked[g.broker] || g.topic == lazyTopic && m.unsynced[g.broker]
+	_, excused := m.losses[replicaID{g.place, g.broker}]
 	electable := eligible(g.role, g.broker) && !past.dropped(g)
 	if g.End < committed && (g.leads() || electable && !excused) {
 		m.add(incomplete, "%v lacks what was committed up to %d", g, committed)

@@ -59,7 +59,8 @@ func TestSeeds(t *testing.T) {
 type trial struct {
 	*inquiry
 	cluster *brokertest.Cluster
-	// flipped says that the victim's files may hold damage.
+	// flips lists the damage that the victim's files still hold, and flipped says that they ever held any.
+	flips   []flippedBit
 	flipped bool
 }
 

@@ -73,8 +73,12 @@ func (w *workload) start() {
 	for i := range 2 {
 		w.spawn(fmt.Sprint("writer", i), true, (*actor).produce)
 	}
-	w.spawn("tail", false, func(a *actor) bool { return a.tail(true) })
-	w.spawn("dirty-tail", false, func(a *actor) bool { return a.tail(false) })
+	for name, committed := range map[string]bool{"tail": true, "dirty-tail": false} {
+		w.spawn(name, false, func(a *actor) bool { return a.tail(committed, false) })
+		if w.plan.has(trims) || w.plan.has(retention) {
+			w.spawn("trimmed-"+name, false, func(a *actor) bool { return a.tail(committed, true) })
+		}
+	}
 	for i := range 2 {
 		if w.plan.has(groups) {
 			w.spawn(fmt.Sprint("member", i), false, (*actor).consume)

@@ -1,0 +1,61 @@
+package faults
+
+import (
+	"path"
+	"slices"
+	"strings"
+	"testing/synctest"
+)
+
+// flippedBit is damage in one of the victim's files.
+type flippedBit struct {
+	file string
+	bit  int64
+	// wrong is the bit's value after the flip.
+	wrong byte
+}
+
+// readBit reports false if the victim has no such file, or a shorter one.
+func (t *trial) readBit(file string, bit int64) (value byte, ok bool) {
+	if !slices.Contains(t.cluster.Files(t.plan.victim), file) {
+		return 0, false
+	}
+	data := t.cluster.ReadFile(t.plan.victim, file)
+	if bit/8 >= int64(len(data)) {
+		return 0, false
+	}
+	return data[bit/8] >> (bit % 8) & 1, true
+}
+
+// damage flips a bit on the victim's disk.
+func (t *trial) damage(file string, bit int64) {
+	right, _ := t.readBit(file, bit) // the caller has just seen it
+	f := flippedBit{file, bit, right ^ 1}
+	t.flips, t.flipped = append(t.flips, f), true
+	t.harm(t.plan.victim, t.reachOf(f)...)
+	t.setLatent(t.plan.victim, t.reachOf(t.flips...))
+	t.cluster.FlipBit(t.plan.victim, file, bit)
+}
+
+// reviewFlips forgets the flips whose file is gone, or has been written anew.
+func (t *trial) reviewFlips() {
+	if len(t.flips) == 0 {
+		return
+	}
+	synctest.Wait() // no file may go between being listed and being read
+	t.flips = slices.DeleteFunc(t.flips, func(f flippedBit) bool {
+		value, ok := t.readBit(f.file, f.bit)
+		return !ok || value != f.wrong
+	})
+	t.setLatent(t.plan.victim, t.reachOf(t.flips...))
+}
+
+// reachOf lists the partitions that the flips may cost records. A file outside their directories, such as the journal, serves them all.
+func (t *trial) reachOf(flips ...flippedBit) []place {
+	return slices.DeleteFunc(t.plan.places(), func(at place) bool {
+		return !slices.ContainsFunc(flips, func(f flippedBit) bool {
+			dir := path.Dir(f.file)
+			return dir == "/data/"+at.String() || !strings.HasPrefix(dir, "/data/")
+		})
+	})
+}

@@ -1,0 +1,67 @@
+package faults
+
+import (
+	"context"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/base"
+)
+
+// earliestTimestamp is how ListOffsets asks for the start of a log.
+const earliestTimestamp = -2
+
+// watchStarts returns a Conn that reports each log start which a broker gives its clients.
+// Sampling the replicas would miss the start of one that dies just after it has answered.
+func watchStarts(conn rillog.Conn, told func(place, int64)) rillog.Conn {
+	return base.NewSeal(startsDialer{base.DialerOf(conn), told})
+}
+
+type startsDialer struct {
+	base.Dialer
+	told func(place, int64)
+}
+
+func (d startsDialer) Dial(ctx context.Context, node base.Node, clientID string) (base.Link, error) {
+	link, err := d.Dialer.Dial(ctx, node, clientID)
+	if err != nil {
+		return nil, err
+	}
+	return &startsLink{link, d.told}, nil
+}
+
+type startsLink struct {
+	base.Link
+	told func(place, int64)
+}
+
+func (l *startsLink) Send(ctx context.Context, req kmsg.Request) (base.Reply, error) {
+	reply, err := l.Link.Send(ctx, req)
+	list, ok := req.(*kmsg.ListOffsetsRequest)
+	if err != nil || !ok {
+		return reply, err
+	}
+	var asked []place
+	for _, topic := range list.Topics {
+		for _, p := range topic.Partitions {
+			if p.Timestamp == earliestTimestamp {
+				asked = append(asked, place{topic.Topic, p.Partition})
+			}
+		}
+	}
+	return func(ctx context.Context) (kmsg.Response, error) {
+		resp, err := reply(ctx)
+		if found, ok := resp.(*kmsg.ListOffsetsResponse); ok {
+			for _, topic := range found.Topics {
+				for _, p := range topic.Partitions {
+					if at := (place{topic.Topic, p.Partition}); p.ErrorCode == 0 && slices.Contains(asked, at) {
+						l.told(at, p.Offset)
+					}
+				}
+			}
+		}
+		return resp, err
+	}, nil
+}
