@@ -15,6 +15,9 @@ type Error = base.Error
 var (
 	// ErrClosed follows Close, of the receiver or of the Conn under it.
 	ErrClosed error = base.ErrClosed
+	// ErrUndelivered comes from the Close of a Conn whose producers held records that it
+	// could not deliver. The text says how many. The Conn closes all the same.
+	ErrUndelivered error = base.ErrUndelivered
 	// ErrInvalidConfig reports an unknown setting or an invalid value.
 	ErrInvalidConfig error = base.ErrInvalidConfig
 	// ErrInvalidRequest reports a call whose arguments make no sense, or that is made where it may not be.

@@ -109,6 +109,9 @@ func (r *rig) dialer() base.Dialer {
 func (r *rig) Seeds() []base.Node    { return r.dialer().Seeds() }
 func (r *rig) Done() <-chan struct{} { return nil }
 
+// Producers is not the broker's, since the rig outlasts its restarts.
+func (r *rig) Producers() *base.Producers { return new(base.Producers) }
+
 func (r *rig) Dial(ctx context.Context, node base.Node, clientID string) (base.Link, error) {
 	link, err := r.dialer().Dial(ctx, node, clientID)
 	if err != nil {

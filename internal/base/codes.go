@@ -120,6 +120,7 @@ func named(code int16, name, text string) *Error {
 // and their name. A name is part of the protocol, while a text may be reworded.
 var (
 	ErrClosed         = &Error{code: noCode, text: "already closed"}
+	ErrUndelivered    = &Error{code: noCode, text: "records were not delivered"}
 	ErrBufferFull     = &Error{code: noCode, retriable: true, text: "producer buffer is full"}
 	ErrLocked         = named(noCode, nameLocked, "directory is in use")
 	ErrNewerFormat    = named(noCode, nameNewerFormat, "data is from a newer version of Rillog")

@@ -47,6 +47,8 @@ type Dialer interface {
 	Dial(ctx context.Context, node Node, clientID string) (Link, error)
 	// Done is closed when the dialer's owner closes.
 	Done() <-chan struct{}
+	// Producers are drained by the dialer's owner before it closes.
+	Producers() *Producers
 }
 
 // Caller says who sent a request.
@@ -57,6 +59,8 @@ type Caller struct {
 	// Principal is who a caller over TCP has proved to be, such as User:alice.
 	// It is empty if the listener has no security.
 	Principal string
+	// Canonical is the principal in the spelling that is compared.
+	Canonical string
 	// Peer says that the principal is a broker's.
 	Peer bool
 	// Loans is memory for a Reply to use, which is taken back once its response

@@ -50,6 +50,8 @@ func node(id int32) base.Node { return base.Node{ID: id, Addr: fmt.Sprint("broke
 func (k *cluster) Seeds() []base.Node    { return []base.Node{node(1), node(3)} }
 func (k *cluster) Done() <-chan struct{} { return k.done }
 
+func (k *cluster) Producers() *base.Producers { return new(base.Producers) }
+
 func (k *cluster) Dial(_ context.Context, to base.Node, _ string) (base.Link, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()

@@ -22,6 +22,8 @@ type Local struct {
 	peers *Remote
 	board *Switchboard
 
+	producers base.Producers
+
 	handler base.Handler  // set before serving is closed
 	serving chan struct{} // closed by Serve
 	done    chan struct{} // closed by Close
@@ -59,6 +61,9 @@ func (d *Local) Seeds() []base.Node { return []base.Node{d.self} }
 
 // Done implements base.Dialer.
 func (d *Local) Done() <-chan struct{} { return d.done }
+
+// Producers implements base.Dialer.
+func (d *Local) Producers() *base.Producers { return &d.producers }
 
 // Dial implements base.Dialer.
 func (d *Local) Dial(ctx context.Context, node base.Node, clientID string) (base.Link, error) {

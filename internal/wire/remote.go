@@ -48,6 +48,7 @@ type Remote struct {
 	dial    DialFunc
 
 	credentials Credentials
+	producers   base.Producers
 
 	life    context.Context
 	end     context.CancelFunc
@@ -77,6 +78,9 @@ func (d *Remote) Seeds() []base.Node { return slices.Clone(d.seeds) }
 
 // Done implements base.Dialer.
 func (d *Remote) Done() <-chan struct{} { return d.life.Done() }
+
+// Producers implements base.Dialer.
+func (d *Remote) Producers() *base.Producers { return &d.producers }
 
 // Dial implements base.Dialer.
 func (d *Remote) Dial(ctx context.Context, node base.Node, clientID string) (base.Link, error) {

@@ -1,0 +1,96 @@
+package base
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+)
+
+// drainLimit bounds the delivery at a Close without a deadline, as in a cluster that has no quorum.
+const drainLimit = 30 * time.Second
+
+// Drain makes a producer refuse new records, deliver those that it holds until ctx ends, and stop.
+type Drain func(ctx context.Context) Undelivered
+
+// Undelivered counts records that were not acknowledged.
+type Undelivered struct {
+	Records int
+	// Cause is the failure of one of them. It matches ErrOutcomeUnknown if any may have been written.
+	Cause error
+}
+
+// Add counts records that have failed with cause, unless that is nil.
+func (u *Undelivered) Add(records int, cause error) {
+	if records == 0 || cause == nil {
+		return
+	}
+	u.Records += records
+	if u.Cause == nil || errors.Is(cause, ErrOutcomeUnknown) && !errors.Is(u.Cause, ErrOutcomeUnknown) {
+		u.Cause = cause
+	}
+}
+
+// Producers holds the running producers of one Dialer, so that its owner can
+// deliver their records before it closes. The zero value is ready.
+type Producers struct {
+	mu      sync.Mutex
+	closing bool
+	drains  map[*Drain]struct{}
+}
+
+// Add fails with ErrClosed once Drain has been called. A producer calls remove when it stops.
+func (s *Producers) Add(drain Drain) (remove func(), err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closing {
+		return nil, ErrConnClosing
+	}
+	if s.drains == nil {
+		s.drains = map[*Drain]struct{}{}
+	}
+	s.drains[&drain] = struct{}{}
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.drains, &drain)
+	}, nil
+}
+
+// ErrConnClosing is what a producer's calls get once its Conn has begun to close.
+var ErrConnClosing = fmt.Errorf("the producer's Conn is %w", ErrClosed)
+
+// Drain drains all at once, and leaves a fifth of ctx's time for the rest of the Close.
+// It fails with ErrUndelivered. Only the first call does anything.
+func (s *Producers) Drain(ctx context.Context) error {
+	s.mu.Lock()
+	drains := slices.Collect(maps.Keys(s.drains))
+	s.closing, s.drains = true, nil
+	s.mu.Unlock()
+	if len(drains) == 0 {
+		return nil
+	}
+
+	limit := drainLimit
+	if deadline, ok := ctx.Deadline(); ok {
+		limit = time.Until(deadline) / 5 * 4
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	results := make(chan Undelivered)
+	for _, drain := range drains {
+		go func() { results <- (*drain)(ctx) }()
+	}
+	var all Undelivered
+	for range drains {
+		one := <-results
+		all.Add(one.Records, one.Cause)
+	}
+	if all.Records == 0 {
+		return nil
+	}
+	return fmt.Errorf("%w: %d in all, such as: %w", ErrUndelivered, all.Records, all.Cause)
+}
