@@ -20,7 +20,7 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rillog/rillog/broker/internal/auth"
@@ -53,12 +53,14 @@ type Broker struct {
 	explain   func(error) error
 	handsOver bool
 
+	// producers are those in this process. It is nil until the broker is put together.
+	producers *base.Producers
 	// entrances are the ways in. They are shut first, and may be shut twice.
 	entrances []part
 	// parts are then stopped from last to first.
 	parts []part
 
-	closing  sync.Once
+	closing  atomic.Bool
 	closed   chan struct{}
 	closeErr error // may be read once closed is
 }
@@ -159,10 +161,13 @@ func (b *Broker) Partition(topic string, index int32) (*partition.Partition, err
 	return partition.For(r), nil
 }
 
-// Close stops the broker, syncs what is written and unlocks the directory. In a
-// cluster it first gives other brokers up to 5 seconds to take over its partitions.
-// Calls that are waiting, and all later ones, fail with rillog.ErrClosed: close
-// producers first if their buffered records matter.
+// Close first delivers what the producers in this process still hold, and aborts their open
+// transactions. That may take four fifths of ctx's time, or 30 seconds without a deadline.
+// If records are left, it fails with rillog.ErrUndelivered, and still closes.
+//
+// In a cluster it then gives other brokers up to 5 seconds to take over its partitions.
+// Last it stops the broker, syncs what is written and unlocks the directory.
+// Calls that are waiting, and all later ones, fail with rillog.ErrClosed.
 //
 // If ctx ends first, as on a stalled disk, Close returns its error and the work
 // goes on. Close may be called again, or concurrently, to wait for the result.
@@ -171,7 +176,11 @@ func (b *Broker) Partition(topic string, index int32) (*partition.Partition, err
 func (b *Broker) Close(ctx context.Context) error {
 	ctx, cancel := base.Closing(ctx)
 	defer cancel()
-	b.closing.Do(func() {
+	var undelivered error
+	if !b.closing.Swap(true) {
+		if b.producers != nil {
+			undelivered = b.producers.Drain(ctx)
+		}
 		handOver := b.handsOver && ctx.Err() == nil && b.member.HasSuccessors()
 		if !handOver {
 			b.shutEntrances(ctx)
@@ -181,11 +190,11 @@ func (b *Broker) Close(ctx context.Context) error {
 				b.handOver(ctx)
 				b.shutEntrances(ctx)
 			}
-			b.stop(context.WithoutCancel(ctx))
+			b.stop(context.WithoutCancel(ctx), undelivered)
 		}()
-	})
+	}
 	if err := chans.Await(ctx, b.closed); err != nil {
-		return fmt.Errorf("close broker: %w", err)
+		return fmt.Errorf("close broker: %w", errors.Join(undelivered, err))
 	}
 	return b.closeErr
 }
@@ -211,9 +220,9 @@ func (b *Broker) shutEntrances(ctx context.Context) {
 	}
 }
 
-func (b *Broker) stop(ctx context.Context) {
+func (b *Broker) stop(ctx context.Context, undelivered error) {
 	defer close(b.closed)
-	var errs []error
+	errs := []error{undelivered}
 	for _, stop := range slices.Backward(slices.Concat(b.parts, b.entrances)) {
 		errs = append(errs, stop(ctx))
 	}

@@ -108,6 +108,7 @@ func (b *Broker) join(ctx context.Context, cfg *Config, store *log.Store, id ide
 	local := wire.NewLocal(ctx, b.self)
 	local.Present(b.protection.Credentials)
 	b.seal, b.entrances = base.NewSeal(local), append(b.entrances, local.Close)
+	b.producers = local.Producers()
 	if !traits.Switchboard.Connect(local) {
 		return fmt.Errorf("%w: another broker in this process is broker %d", base.ErrDuplicateBrokerID, self.ID)
 	}

@@ -9,10 +9,12 @@ import (
 	"net"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/secure"
 	"github.com/rillog/rillog/internal/secure/proof"
 	"github.com/rillog/rillog/internal/secure/tlsfiles"
@@ -43,7 +45,8 @@ type seal = base.Seal
 // the connections that it needs, and opens them again when they break.
 type Conn struct {
 	seal
-	dialer *wire.Remote
+	dialer  *wire.Remote
+	closing atomic.Bool
 }
 
 // Dial checks that one of the brokers answers. If none does, it fails with
@@ -65,14 +68,22 @@ func Dial(ctx context.Context, cfg Config) (*Conn, error) {
 	return &Conn{seal: base.NewSeal(dialer), dialer: dialer}, nil
 }
 
-// Close ends every connection. Calls of the clients that use c then fail with
-// rillog.ErrClosed, so close those first. It may be called more than once.
+// Close delivers what c's producers still hold, or fails with rillog.ErrUndelivered, and
+// ends every connection. Calls of the clients that use c then fail with rillog.ErrClosed.
+// It may be called more than once.
 //
 // A ctx that was cancelled before the call gives it 5 seconds. A deadline still holds.
 func (c *Conn) Close(ctx context.Context) error {
 	ctx, cancel := base.Closing(ctx)
 	defer cancel()
-	return c.dialer.Close(ctx)
+	if c.closing.Swap(true) {
+		// The first call may still be delivering.
+		if err := chans.Await(ctx, c.dialer.Done()); err != nil {
+			return err
+		}
+	}
+	undelivered := c.dialer.Producers().Drain(ctx)
+	return errors.Join(undelivered, c.dialer.Close(ctx))
 }
 
 func (c Config) seeds() ([]string, error) {
