@@ -172,7 +172,9 @@ func (p *Producer) add(part *partition, out *outgoing) bool {
 		w.part, w.index, w.pos = part, b.count, rillog.Position{Partition: part.index, Offset: -1}
 		b.waiters = append(b.waiters, w)
 	} else {
-		b.unheard = b.unheard || out.done == nil
+		if out.done == nil {
+			b.unheard++
+		}
 		if out.done != nil || len(p.cfg.Interceptors) > 0 {
 			b.callbacks = append(b.callbacks, callback{b.count, out.done})
 		}

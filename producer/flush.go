@@ -1,6 +1,7 @@
 package producer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -44,6 +45,14 @@ func (p *Producer) Flush(ctx context.Context) error {
 }
 
 func (p *Producer) flush(ctx context.Context) error {
+	if err := p.deliver(ctx); err != nil {
+		return err
+	}
+	return p.awaitCallbacks(ctx)
+}
+
+// deliver sends what is lingering, and waits for the outcomes of the batches that are queued now.
+func (p *Producer) deliver(ctx context.Context) error {
 	p.mu.Lock()
 	f := &flush{left: len(p.active), done: make(chan struct{})}
 	if f.left == 0 {
@@ -62,15 +71,22 @@ func (p *Producer) flush(ctx context.Context) error {
 	p.mu.Lock()
 	p.flushing--
 	p.mu.Unlock()
-	if err != nil {
-		return err
-	}
-	return p.awaitCallbacks(ctx)
+	return err
 }
 
 // report holds the first failure that no callback or Send was there to hear.
 // Every Flush and Close that began before it was read shares it.
-type report struct{ err error }
+type report struct {
+	err error
+	// records counts all that have failed so.
+	records int
+}
+
+func (r *report) add(records int32, err error) {
+	if records > 0 && err != nil {
+		r.err, r.records = cmp.Or(r.err, err), r.records+int(records)
+	}
+}
 
 func (p *Producer) read(r *report) error {
 	p.mu.Lock()

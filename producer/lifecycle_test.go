@@ -79,7 +79,7 @@ func TestCloseDoesNotWaitForAStuckCallback(t *testing.T) {
 	})
 }
 
-func TestClosingTheBrokerFailsWhatTheProducerHolds(t *testing.T) {
+func TestClosingTheBrokerDeliversWhatTheProducerHoldsAndStopsIt(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {
 		p, err := producer.New(r.broker, producer.Config{Linger: time.Hour}) // never closed, and must leave nothing running
 		require.NoError(t, err)
@@ -89,7 +89,7 @@ func TestClosingTheBrokerFailsWhatTheProducerHolds(t *testing.T) {
 		pos, err := p.Send(t.Context(), record(topic, "late"))
 		requireNotDone(t, pos, err, rillog.ErrClosed)
 		synctest.Wait()
-		requireNotDone(t, got.all()[0].pos, got.all()[0].err, rillog.ErrClosed)
+		require.NoError(t, got.all()[0].err)
 
 		_, err = producer.New(r.broker, producer.Config{})
 		require.ErrorIs(t, err, rillog.ErrClosed)

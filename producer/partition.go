@@ -142,8 +142,9 @@ func (p *Producer) finish(part *partition, offset int64, err error, s *sender) {
 			s.leaving.Add(1)
 		}
 	}
-	if b.unheard && p.unheard.err == nil {
-		p.unheard.err = err
+	p.unheard.add(b.unheard, err)
+	if p.draining {
+		p.undelivered.Add(int(b.count)-len(b.waiters), err)
 	}
 	for _, f := range b.flushes {
 		f.countDown()

@@ -39,7 +39,7 @@ type pending struct {
 	// These two are in the order of the records.
 	callbacks []callback
 	waiters   []*waiter
-	unheard   bool // a record has neither
+	unheard   int32 // the records that have neither
 	flushes   []*flush
 
 	due  bool // it lingers no longer
@@ -150,7 +150,7 @@ func (b *pending) handOver(pieces []*pending) {
 			piece.waiters = append(piece.waiters, waiters[0])
 			heard++
 		}
-		piece.unheard = heard < piece.count
+		piece.unheard = piece.count - heard
 		first = end
 	}
 	pieces[len(pieces)-1].flushes = b.flushes

@@ -61,10 +61,13 @@ type Producer struct {
 	woken      *waiter // Sends that unlock must wake
 	flushing   int
 	unheard    *report
+	// While draining is set, undelivered counts every record of SendAsync that fails.
+	draining    bool
+	undelivered base.Undelivered
 }
 
-// New checks cfg and returns a producer. It does no I/O. Close the producer
-// before conn, or what it still holds fails with [rillog.ErrClosed].
+// New checks cfg and returns a producer. It does no I/O. Closing conn
+// first delivers what the producer still holds, and then stops it.
 func New(conn rillog.Conn, cfg Config) (*Producer, error) {
 	if conn == nil {
 		return nil, fmt.Errorf("new producer: %w: the Conn is nil", base.ErrInvalidConfig)
@@ -97,7 +100,17 @@ func New(conn rillog.Conn, cfg Config) (*Producer, error) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.spawn(p.keepTime)
+	remove, err := base.DialerOf(conn).Producers().Add(p.drain)
+	if err != nil {
+		p.end(err)
+		p.alarm.timer.Stop()
+		c.Close()
+		return nil, fmt.Errorf("new producer: %w", err)
+	}
+	p.spawn(func() {
+		defer remove()
+		p.keepTime()
+	})
 	p.spawn(p.dispatch)
 	return p, nil
 }

@@ -3,18 +3,20 @@ package brokertest
 import (
 	"context"
 	"errors"
+	"slices"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator/raft"
 )
 
 // Stop closes brokers in turn, so each hands over its partitions first. The
-// test fails if Close does, unless the disk has a fault.
+// test fails if Close does, unless the disk has a fault or it only left records undelivered.
 func (c *Cluster) Stop(ids ...int32) {
 	c.t.Helper()
 	for _, id := range ids {
 		m := c.running("Stop", id)
 		ctx, cancel := context.WithTimeout(c.ctx, c.patience())
-		err := m.life.broker.Close(ctx)
+		err := butUndelivered(m.life.broker.Close(ctx))
 		cancel()
 		if errors.Is(err, context.DeadlineExceeded) || !m.drive.suspect() {
 			c.must(err, "stop broker %d", id)
@@ -23,6 +25,15 @@ func (c *Cluster) Stop(ids ...int32) {
 			host.Kill()
 		}
 	}
+}
+
+// butUndelivered returns the other failures of a broker's Close. Faults explain undelivered records, and their producers are told.
+func butUndelivered(err error) error {
+	var joined interface{ Unwrap() []error }
+	if !errors.Is(err, rillog.ErrUndelivered) || !errors.As(err, &joined) {
+		return err
+	}
+	return errors.Join(slices.DeleteFunc(slices.Clone(joined.Unwrap()), func(err error) bool { return errors.Is(err, rillog.ErrUndelivered) })...)
 }
 
 // Kill is SIGKILL: connections are reset, and what was written but not synced
