@@ -53,7 +53,7 @@ func (b *Broker) protect(cfg *Config) (p auth.Protection, err error) {
 // handler serves the assembly's routes and those of security, behind the gate.
 func (a *assembly) handler() base.Handler {
 	p := a.broker.protection
-	a.serve(auth.Admin{View: a.view, Controller: a.authority, ACLs: p.ACLs, FixedUsers: p.FixedUsers}.Routes()...)
+	a.serve(auth.Admin{View: a.view, Controller: a.authority, ACLs: p.ACLs, FixedUsers: p.FixedUsers, Naming: p.Naming}.Routes()...)
 	if p.Gate == nil {
 		return api.NewServer(a.view, a.routes...)
 	}

@@ -135,7 +135,8 @@ func TestASecuredClusterOnRaftReplicatesAndOutlivesABroker(t *testing.T) {
 
 func runSecuredCluster(t *testing.T, sasl bool) {
 	ca, network := securetest.NewAuthority(t), simnet.New()
-	principals, voters := []string{"User:CN=n1", "User:CN=n2", "User:CN=n3"}, map[int32]string{1: "n1:9093", 2: "n2:9093", 3: "n3:9093"}
+	// The subjects are CN=n1 to CN=n3, which no principal spells as Java does.
+	principals, voters := []string{"User:cn=n1", `User:CN=\6e2`, "User:2.5.4.3=#0c026e33"}, map[int32]string{1: "n1:9093", 2: "n2:9093", 3: "n3:9093"}
 	var brokers []*broker.Broker
 	for id := int32(1); id <= 3; id++ {
 		name := fmt.Sprint("n", id)

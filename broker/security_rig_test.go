@@ -76,7 +76,10 @@ func connect(t *testing.T, b *broker.Broker) rawClient {
 }
 
 func connectAs(t *testing.T, b *broker.Broker, user string) rawClient {
-	c := connect(t, b)
+	return connect(t, b).logIn(t, user)
+}
+
+func (c rawClient) logIn(t *testing.T, user string) rawClient {
 	require.Zero(t, answerTo[*kmsg.SASLHandshakeResponse](t, c, &kmsg.SASLHandshakeRequest{Version: 1, Mechanism: "PLAIN"}).ErrorCode)
 	proof := []byte("\x00" + user + "\x00" + string(passwordOf(user)))
 	require.Zero(t, answerTo[*kmsg.SASLAuthenticateResponse](t, c, &kmsg.SASLAuthenticateRequest{SASLAuthBytes: proof}).ErrorCode)

@@ -51,8 +51,9 @@ func (s Config) start(view *metadata.View, logger *slog.Logger) (p auth.Protecti
 	}
 	p.Credentials = proof.Credentials(entry.TLS, s.login())
 	p.ACLs, p.FixedUsers = s.ACLs, slices.Collect(maps.Keys(entry.Users))
+	p.Naming = entry.Naming()
 	if entry.Identifies() {
-		policy := auth.Policy{ACLs: s.ACLs, SuperUsers: slices.Clone(s.SuperUsers), OpenIfNoACL: s.AllowIfNoACL}
+		policy := auth.Policy{Naming: p.Naming, ACLs: s.ACLs, SuperUsers: slices.Clone(s.SuperUsers), OpenIfNoACL: s.AllowIfNoACL}
 		p.Gate = func(inner base.Handler) base.Handler { return auth.NewGate(inner, policy, view, logger) }
 	}
 	if s.protocol() != (secure.Protocol{}) {

@@ -31,7 +31,7 @@ func (cfg *Config) CheckListener(addr net.Addr) error {
 // door is mutual TLS between nodes. Nil lets anyone through.
 type door struct {
 	tls        *tlsfiles.TLS
-	principals []string
+	principals map[string]bool // by their canonical spelling
 }
 
 func (cfg *Config) door() (*door, error) {
@@ -50,12 +50,13 @@ func (cfg *Config) door() (*door, error) {
 	if files.Principal() == "" {
 		return nil, fmt.Errorf("the certificate in %s has no subject", cfg.TLS.CertFile)
 	}
-	return &door{files, append(slices.Clone(cfg.Principals), files.Principal())}, secure.CheckPrincipals("broker.principals", cfg.Principals)
+	principals := secure.Subjects.Set(append(slices.Clone(cfg.Principals), files.Principal()))
+	return &door{files, principals}, secure.CheckPrincipals("broker.principals", cfg.Principals)
 }
 
 // check is needed as the same authority may sign the certificates of clients.
 func (d *door) check(conn *tlsfiles.Conn) error {
-	if !slices.Contains(d.principals, conn.Principal) {
+	if !d.principals[secure.Subjects.Canonical(conn.Principal)] {
 		return fmt.Errorf("%w: %q is not among broker.principals", base.ErrAuthenticationFailed, conn.Principal)
 	}
 	return nil

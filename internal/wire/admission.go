@@ -31,26 +31,37 @@ var errSlowStranger = fmt.Errorf("it did not authenticate within %v", strangerTi
 
 // Guard establishes who is at the far end of a connection.
 type Guard interface {
-	// Greet does the TLS handshake, if there is one. The principal holds unless SASL gives another.
-	Greet(ctx context.Context, conn net.Conn) (secured net.Conn, principal string, err error)
+	// Greet does the TLS handshake, if there is one. The identity holds unless SASL gives another.
+	Greet(ctx context.Context, conn net.Conn) (secured net.Conn, who *Identity, err error)
 	// Mechanisms lists those of SASL. If there are any, every client must log in.
 	Mechanisms() []string
 	// Begin starts a login by one of the Mechanisms.
 	Begin(mechanism string) Login
-	// IsPeer reports whether the principal may say what only brokers say.
-	IsPeer(principal string) bool
 }
 
-// Login takes a client's next SASL message. The principal is empty until the
+// Identity is who a client has proved to be.
+type Identity struct {
+	// Principal, Canonical and Peer are those of base.Caller.
+	Principal, Canonical string
+	Peer                 bool
+	// Check is nil if the proof holds for as long as the connection.
+	Check Check
+}
+
+// Check fails once a login has ceased to hold. Until then it returns a channel that is closed
+// when that may have changed. It is safe for concurrent use, and cheap enough for every request.
+type Check func() (again <-chan struct{}, err error)
+
+// Login takes a client's next SASL message. The identity is nil until the
 // last. ErrAuthenticationFailed is told to the client; any other error only
 // ends the connection, so that the client tries again.
-type Login func(ctx context.Context, heard []byte) (say []byte, principal string, err error)
+type Login func(ctx context.Context, heard []byte) (say []byte, who *Identity, err error)
 
 // admit runs before the connection's first ordinary request, and sets who the caller is.
 func (c *serverConn) admit(guard Guard) (err error) {
 	defer contain(&err)
 	defer time.AfterFunc(strangerTime, func() { c.end(errSlowStranger) }).Stop()
-	secured, principal, err := guard.Greet(c.life, c.conn)
+	secured, who, err := guard.Greet(c.life, c.conn)
 	if errors.Is(err, io.EOF) {
 		return fmt.Errorf("%w: %w", errHungUp, err) // a check that the port is open
 	} else if err != nil {
@@ -60,31 +71,31 @@ func (c *serverConn) admit(guard Guard) (err error) {
 	c.conn = secured
 	c.reader.Reset(secured)
 	if len(guard.Mechanisms()) > 0 {
-		if principal, err = c.logIn(guard); err != nil {
+		if who, err = c.logIn(guard); err != nil {
 			return err
 		}
 	}
-	c.peer = guard.IsPeer(principal)
-	c.from.Principal, c.from.Peer = principal, c.peer
+	c.peer, c.check = who.Peer, who.Check
+	c.from.Principal, c.from.Canonical, c.from.Peer = who.Principal, who.Canonical, who.Peer
 	if c.probation != nil && !c.peer {
 		return errTooMany
 	}
 	return nil
 }
 
-func (c *serverConn) logIn(guard Guard) (principal string, err error) {
+func (c *serverConn) logIn(guard Guard) (who *Identity, err error) {
 	var login Login
 	for range strangerRequests {
 		req, id, err := c.readStranger()
 		if err != nil {
-			return "", err
+			return nil, err
 		}
 		var resp kmsg.Response
 		var refusal error
 		switch req := req.(type) {
 		case *kmsg.ApiVersionsRequest:
 			if resp, err = c.versionsFor(req)(c.life); err != nil {
-				return "", err
+				return nil, err
 			}
 		case *kmsg.SASLHandshakeRequest:
 			if login != nil {
@@ -102,24 +113,24 @@ func (c *serverConn) logIn(guard Guard) (principal string, err error) {
 		case *kmsg.SASLAuthenticateRequest:
 			out := &kmsg.SASLAuthenticateResponse{Version: req.Version}
 			if refusal = base.ErrIllegalSASLState; login != nil {
-				out.SASLAuthBytes, principal, refusal = c.step(login, req.SASLAuthBytes)
+				out.SASLAuthBytes, who, refusal = c.step(login, req.SASLAuthBytes)
 			}
 			if out.ErrorCode = base.Code(refusal); errors.Is(refusal, base.ErrAuthenticationFailed) {
 				// The cause is for the log: it says whether the user exists.
 				out.ErrorMessage = new("authentication failed: wrong user or password")
 			} else if refusal != nil && login != nil {
-				return "", refusal
+				return nil, refusal
 			}
 			resp = out
 		}
 		if err := c.write(id, resp); refusal != nil || err != nil {
-			return "", errors.Join(refusal, err)
+			return nil, errors.Join(refusal, err)
 		}
-		if principal != "" {
-			return principal, nil
+		if who != nil {
+			return who, nil
 		}
 	}
-	return "", fmt.Errorf("%w: no login in %d requests", base.ErrIllegalSASLState, strangerRequests)
+	return nil, fmt.Errorf("%w: no login in %d requests", base.ErrIllegalSASLState, strangerRequests)
 }
 
 func (c *serverConn) versionsFor(req *kmsg.ApiVersionsRequest) base.Reply {
@@ -130,26 +141,26 @@ func (c *serverConn) versionsFor(req *kmsg.ApiVersionsRequest) base.Reply {
 }
 
 // logInBare follows a handshake of version 0, after which messages have a size and no header.
-func (c *serverConn) logInBare(id int32, handshake kmsg.Response, login Login) (principal string, err error) {
-	for err = c.write(id, handshake); err == nil && principal == ""; {
+func (c *serverConn) logInBare(id int32, handshake kmsg.Response, login Login) (who *Identity, err error) {
+	for err = c.write(id, handshake); err == nil && who == nil; {
 		var heard, say []byte
 		if heard, err = c.readSmallFrame(); err != nil {
 			break
 		}
-		if say, principal, err = c.step(login, heard); err == nil {
+		if say, who, err = c.step(login, heard); err == nil {
 			_, err = c.conn.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(say))), say...))
 		}
 	}
-	return principal, err
+	return who, err
 }
 
-func (c *serverConn) step(login Login, heard []byte) ([]byte, string, error) {
-	say, principal, err := login(c.life, heard)
+func (c *serverConn) step(login Login, heard []byte) ([]byte, *Identity, error) {
+	say, who, err := login(c.life, heard)
 	if err != nil {
 		c.delayRefusal()
-		return nil, "", err
+		return nil, nil, err
 	}
-	return say, principal, nil
+	return say, who, nil
 }
 
 func (c *serverConn) delayRefusal() {

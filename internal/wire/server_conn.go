@@ -10,6 +10,8 @@ import (
 	"math"
 	"net"
 	"runtime/debug"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -39,6 +41,10 @@ type serverConn struct {
 	probation *time.Timer
 	// peer says that the connection may use what is kept for brokers.
 	peer bool
+	// check is nil unless the login can be revoked. Altering counts the unanswered requests that change users.
+	check    Check
+	altering atomic.Int32
+
 	life context.Context // its cause is why the connection ended
 	end  context.CancelCauseFunc
 	// pending holds two less than the depth: the reader and the writer hold one each.
@@ -58,12 +64,13 @@ type serverConn struct {
 
 // handled is a request that awaits its answer.
 type handled struct {
-	key   int16
-	id    int32
-	reply base.Reply
-	query bool         // it holds a place in queries
-	held  int64        // of the connection's account
-	frame *pool.Buffer // to reuse once it is handled, or nil
+	key    int16
+	id     int32
+	reply  base.Reply
+	query  bool         // it holds a place in queries
+	alters bool         // it is counted in altering
+	held   int64        // of the connection's account
+	frame  *pool.Buffer // to reuse once it is handled, or nil
 }
 
 func (s *Server) serve(conn net.Conn, spare bool) {
@@ -100,6 +107,11 @@ func (s *Server) serve(conn net.Conn, spare bool) {
 		if err := c.admit(guard); err != nil {
 			c.end(err)
 		}
+	}
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	if c.check != nil {
+		watching.Go(c.endWhenRevoked)
 	}
 	go func() {
 		defer close(written)
@@ -152,6 +164,9 @@ func (c *serverConn) payer(key int16) *account {
 func (c *serverConn) writeResponses() {
 	for h := range c.pending {
 		err := c.respond(h)
+		if h.alters && c.altering.Add(-1) == 0 {
+			err = cmp.Or(err, c.revoked())
+		}
 		if err != nil {
 			c.end(err)
 		}
@@ -175,6 +190,9 @@ func (c *serverConn) respond(h handled) (err error) {
 	defer c.encoder.reset()
 	if private, ok := resp.(*base.PrivateReply); ok {
 		defer private.Memory.Release()
+	}
+	if err := c.revoked(); err != nil && !h.alters {
+		return err
 	}
 	var size int64
 	if c.pieces, size = c.encoder.frame(h.id, resp); size > math.MaxInt32 {

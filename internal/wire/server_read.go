@@ -68,6 +68,13 @@ func (c *serverConn) readRequest(h *handled) (err error) {
 	if h.query = isQuery(h.key); h.query {
 		c.queries <- struct{}{} // the writer frees a place, whatever happens
 	}
+	if err := c.revoked(); err != nil {
+		c.awaitAlters()
+		return err
+	}
+	if h.alters = h.key == kmsg.AlterUserSCRAMCredentials.Int16(); h.alters {
+		c.altering.Add(1)
+	}
 	h.reply = s.handler.Handle(c.life, c.from, req)
 	h.frame.Release() // the batches are in the log
 	h.frame = nil

@@ -16,6 +16,7 @@ import (
 
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/secure"
 )
 
 type (
@@ -146,8 +147,23 @@ func (f filter) takesPattern(p pattern) bool {
 	return (f.match == kmsg.ACLResourcePatternTypeAny || f.match == p.match) && (f.name == nil || *f.name == p.name)
 }
 
-func (f filter) takesEntry(e entry) bool {
-	return (f.principal == nil || *f.principal == e.principal) && (f.host == nil || *f.host == e.host) &&
+// spellings remembers the canonical principals of one request, which may hold many filters against many entries.
+type spellings struct {
+	naming secure.Naming
+	known  map[string]string
+}
+
+func newSpellings(naming secure.Naming) spellings { return spellings{naming, map[string]string{}} }
+
+func (s spellings) canonical(principal string) string {
+	if _, ok := s.known[principal]; !ok {
+		s.known[principal] = s.naming.Canonical(principal)
+	}
+	return s.known[principal]
+}
+
+func (f filter) takesEntry(e entry, s spellings) bool {
+	return (f.principal == nil || s.canonical(*f.principal) == s.canonical(e.principal)) && (f.host == nil || *f.host == e.host) &&
 		(f.operation == kmsg.ACLOperationAny || f.operation == e.operation) &&
 		(f.permission == kmsg.ACLPermissionTypeAny || f.permission == e.permission)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/rillog/rillog/broker/internal/api"
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/secure"
 )
 
 // Admin serves the requests about users and ACLs.
@@ -21,6 +22,8 @@ type Admin struct {
 	ACLs bool
 	// FixedUsers names those of the broker's configuration, which no request can change.
 	FixedUsers []string
+	// Naming lets a filter find a subject's ACLs in any spelling.
+	Naming secure.Naming
 }
 
 // Routes lists the requests that it serves.

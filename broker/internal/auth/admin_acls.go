@@ -32,11 +32,11 @@ func (a Admin) describeACLs(_ context.Context, from base.Caller, req *kmsg.Descr
 	if resp.ErrorCode, resp.ErrorMessage = base.Encode(cmp.Or(a.checkEnabled(from), f.check())); resp.ErrorCode != 0 {
 		return resp
 	}
-	acls := aclsIn(a.View.Image().Shared)
+	acls, spellings := aclsIn(a.View.Image().Shared), newSpellings(a.Naming)
 	for _, p := range sortedPatterns(acls) {
 		out := kmsg.DescribeACLsResponseResource{ResourceType: p.kind, ResourceName: p.name, ResourcePatternType: p.match}
 		for _, e := range acls[p] {
-			if f.takesPattern(p) && f.takesEntry(e) {
+			if f.takesPattern(p) && f.takesEntry(e, spellings) {
 				out.ACLs = append(out.ACLs, kmsg.DescribeACLsResponseResourceACL{Principal: e.principal, Host: e.host, Operation: e.operation, PermissionType: e.permission})
 			}
 		}
@@ -91,11 +91,11 @@ func (a Admin) deleteACLs(ctx context.Context, from base.Caller, req *kmsg.Delet
 	}
 	// An ACL that was just made through another broker must not be overlooked.
 	err := a.Controller.WriteShared(ctx, nil)
-	acls := aclsIn(a.View.Image().Shared)
+	acls, spellings := aclsIn(a.View.Image().Shared), newSpellings(a.Naming)
 	for _, p := range sortedPatterns(acls) {
 		// The first filter to match an ACL reports it.
 		taker := func(e entry) int {
-			return slices.IndexFunc(valid, func(i int) bool { return filters[i].takesPattern(p) && filters[i].takesEntry(e) })
+			return slices.IndexFunc(valid, func(i int) bool { return filters[i].takesPattern(p) && filters[i].takesEntry(e, spellings) })
 		}
 		kept := func(e entry) bool { return taker(e) < 0 }
 		var gone []entry

@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"bytes"
 	"crypto/hmac"
 	"crypto/pbkdf2"
 	"encoding/json"
@@ -47,6 +48,12 @@ func decodeUser(value []byte) (map[string]Credential, error) {
 // StoredCredentials returns a user's by mechanism, and none for a stranger.
 func StoredCredentials(image *metadata.Image, name string) (map[string]Credential, error) {
 	return decodeUser(valuesOf(image.Shared)[userKey(name)])
+}
+
+// SameUser reports whether a user has the same passwords in both.
+func SameUser(a, b *metadata.Shared, name string) bool {
+	key := userKey(name)
+	return bytes.Equal(valuesOf(a)[key], valuesOf(b)[key])
 }
 
 func encodeUser(credentials map[string]Credential) []byte {

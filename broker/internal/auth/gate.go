@@ -12,6 +12,7 @@ import (
 
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/secure"
 )
 
 // Policy says who may do what.
@@ -20,6 +21,7 @@ type Policy struct {
 	ACLs        bool
 	SuperUsers  []string
 	OpenIfNoACL bool
+	Naming      secure.Naming
 }
 
 // Gate is a base.Handler that passes on only what its caller may ask. It trusts
@@ -32,15 +34,17 @@ type Gate struct {
 	logger *slog.Logger
 	rules  map[int16]rule
 	acls   atomic.Pointer[index]
+	// superUsers goes by canonical spelling.
+	superUsers map[string]bool
 }
 
 // NewGate stands in front of inner, and reads ACLs from the view.
 func NewGate(inner base.Handler, policy Policy, view *metadata.View, logger *slog.Logger) *Gate {
-	g := &Gate{Handler: inner, policy: policy, view: view, logger: logger, rules: map[int16]rule{}}
+	g := &Gate{Handler: inner, policy: policy, view: view, logger: logger, rules: map[int16]rule{}, superUsers: policy.Naming.Set(policy.SuperUsers)}
 	for _, r := range slices.Concat(dataRules(), topicRules(), groupRules(), transactionRules(), clusterRules()) {
 		g.rules[r.key] = r
 	}
-	g.acls.Store(newIndex(nil))
+	g.acls.Store(newIndex(nil, policy.Naming))
 	return g
 }
 
@@ -71,12 +75,12 @@ func (g *Gate) Handle(ctx context.Context, from base.Caller, req kmsg.Request) b
 	}
 	image, acls := g.view.Image(), g.acls.Load()
 	if g.policy.ACLs && acls.of != image.Shared {
-		acls = newIndex(image.Shared)
+		acls = newIndex(image.Shared, g.policy.Naming)
 		g.acls.Store(acls)
 	}
 	return r.judge(&call{gate: g, ctx: ctx, from: from, req: req, image: image, rights: rights{
-		acls: acls, principal: from.Principal, host: cmp.Or(canonicalHost(from.Host), from.Host),
-		unlimited: !g.policy.ACLs || slices.Contains(g.policy.SuperUsers, from.Principal),
+		acls: acls, principal: from.Canonical, host: cmp.Or(canonicalHost(from.Host), from.Host),
+		unlimited: !g.policy.ACLs || g.superUsers[from.Canonical],
 		// Until the controller has spoken, there is no telling that a resource has no ACL.
 		openIfNoACL: g.policy.OpenIfNoACL && image.ControllerID != metadata.NoBroker,
 	}}, req)
@@ -102,7 +106,7 @@ func (c *call) need(op operation, k kind, name string) error {
 	}
 	if !c.logged {
 		c.logged = true
-		c.gate.logger.Info("refused a request", "principal", c.principal, "host", c.host, "request", kmsg.NameForKey(c.req.Key()),
+		c.gate.logger.Info("refused a request", "principal", c.from.Principal, "host", c.host, "request", kmsg.NameForKey(c.req.Key()),
 			"operation", op.String(), "resource", fmt.Sprintf("%s:%.255s", k, name))
 	}
 	switch k {
@@ -123,8 +127,8 @@ func (c *call) mayOnCluster(op operation) bool { return c.may(op, cluster, clust
 
 // needPeer always fails, since the requests of peers do not come this far.
 func (c *call) needPeer() error {
-	c.gate.logger.Warn("refused a request that only brokers may make", "principal", c.principal, "host", c.host, "key", c.req.Key())
-	return fmt.Errorf("%w: %s is not among broker.principals", base.ErrClusterAuthorizationFailed, c.principal)
+	c.gate.logger.Warn("refused a request that only brokers may make", "principal", c.from.Principal, "host", c.host, "key", c.req.Key())
+	return fmt.Errorf("%w: %s is not among broker.principals", base.ErrClusterAuthorizationFailed, c.from.Principal)
 }
 
 // pass hands the request on.

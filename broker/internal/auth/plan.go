@@ -30,7 +30,8 @@ type Protection struct {
 	Guard wire.Guard
 	// Gate is nil if clients cannot be told apart.
 	Gate func(base.Handler) base.Handler
-	// ACLs and FixedUsers are those of Admin.
+	// ACLs, FixedUsers and Naming are those of Admin.
 	ACLs       bool
 	FixedUsers []string
+	Naming     secure.Naming
 }

@@ -5,20 +5,22 @@ import (
 	"slices"
 
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/secure"
 )
 
 // index is the ACLs of one metadata.Shared, arranged for look-ups. It never changes.
 type index struct {
 	of      *metadata.Shared
-	entries map[pattern][]entry // with canonical hosts
+	entries map[pattern][]entry // with canonical principals and hosts
 	// lengths lists those of the prefixes, rising.
 	lengths []int
 }
 
-func newIndex(shared *metadata.Shared) *index {
+func newIndex(shared *metadata.Shared, naming secure.Naming) *index {
 	x := &index{of: shared, entries: aclsIn(shared)}
 	for p, entries := range x.entries {
 		for i := range entries {
+			entries[i].principal = naming.Canonical(entries[i].principal)
 			entries[i].host = cmp.Or(canonicalHost(entries[i].host), entries[i].host)
 		}
 		if p.match == prefixed {
@@ -50,7 +52,7 @@ func valuesOf(shared *metadata.Shared) map[string][]byte {
 // rights is what one caller may do.
 type rights struct {
 	acls            *index
-	principal, host string
+	principal, host string // canonical
 	// unlimited is for a super user, and for everyone while ACLs are off.
 	unlimited bool
 	// openIfNoACL opens the resources that no pattern covers.

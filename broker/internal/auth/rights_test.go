@@ -10,6 +10,7 @@ import (
 
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/secure"
 )
 
 const alice = "User:alice"
@@ -23,7 +24,7 @@ func rightsFrom(acls ...acl) *rights {
 	for _, a := range acls {
 		values[a.key()] = encodeEntries(append(decodeEntries(a.pattern, values[a.key()]), a.entry))
 	}
-	return &rights{acls: newIndex(&metadata.Shared{Values: values}), principal: alice, host: "::1"}
+	return &rights{acls: newIndex(&metadata.Shared{Values: values}, secure.Subjects), principal: alice, host: "::1"}
 }
 
 func TestACLsDecideAsInKafka(t *testing.T) {
@@ -64,7 +65,7 @@ func TestACLsThatCannotBeReadDenyEverything(t *testing.T) {
 	for _, value := range []string{"{", `{"version":2,"acls":[]}`, `{"version":1,"acls":[{"principal":"alice"}]}`} {
 		r := rightsFrom(onTopic(literal, "*", entry{alice, "*", all, allow}))
 		r.acls.of.Values[pattern{topic, literal, "t"}.key()] = []byte(value)
-		r.acls = newIndex(r.acls.of)
+		r.acls = newIndex(r.acls.of, secure.Subjects)
 		assert.False(t, r.may(read, topic, "t"), value)
 		assert.True(t, r.may(read, topic, "u"), value)
 	}
@@ -85,7 +86,7 @@ func TestAnACLThatCouldNeverMatchIsRefused(t *testing.T) {
 func TestARequestWithoutARuleOrABackupBeforeAnyMetadataIsRefused(t *testing.T) {
 	gate := NewGate(nil, Policy{ACLs: true, OpenIfNoACL: true}, metadata.NewView(), slog.New(slog.DiscardHandler))
 	ask := func(req kmsg.Request) (kmsg.Response, error) {
-		return gate.Handle(t.Context(), base.Caller{Host: "::1", Principal: alice}, req)(t.Context())
+		return gate.Handle(t.Context(), base.Caller{Host: "::1", Principal: alice, Canonical: alice}, req)(t.Context())
 	}
 	for _, req := range []kmsg.Request{new(kmsg.CreateDelegationTokenRequest), &kmsg.ProduceRequest{Version: 13}} {
 		_, err := ask(req)

@@ -38,30 +38,31 @@ func (g *Guard) Begin(mechanism string) wire.Login {
 }
 
 // plain checks a password against a SCRAM credential, so one user serves for every mechanism.
-func (g *Guard) plain(ctx context.Context, heard []byte) ([]byte, string, error) {
+func (g *Guard) plain(ctx context.Context, heard []byte) ([]byte, *wire.Identity, error) {
 	parts := strings.Split(string(heard), "\x00")
 	if len(parts) != 3 || parts[1] == "" || parts[2] == "" {
-		return nil, "", errMalformedLogin
+		return nil, nil, errMalformedLogin
 	}
 	actAs, name, password := parts[0], parts[1], parts[2]
 	if actAs != "" && actAs != name {
-		return nil, "", errImpersonation
+		return nil, nil, errImpersonation
 	}
-	s, want, known, err := g.lookUp(name, secure.Scrams()...)
+	want, err := g.lookUp(name, secure.Scrams()...)
 	if err != nil {
-		return nil, "", err
+		return nil, nil, err
 	}
 	select {
 	case g.hashing <- struct{}{}:
 		defer func() { <-g.hashing }()
 	case <-ctx.Done():
-		return nil, "", ctx.Err()
+		return nil, nil, ctx.Err()
 	}
-	got, err := auth.HashPassword(s, password, want.Salt, want.Iterations)
-	if err != nil || !hmac.Equal(got.StoredKey, want.StoredKey) || !known {
-		return nil, "", wrongPassword(name, known)
+	got, err := auth.HashPassword(want.scram, password, want.Salt, want.Iterations)
+	if err != nil || !hmac.Equal(got.StoredKey, want.StoredKey) || !want.known {
+		return nil, nil, wrongPassword(name, want.known)
 	}
-	return nil, secure.User(name), nil
+	who, err := g.admit(name, want)
+	return nil, who, err
 }
 
 type scramLogin struct {
@@ -71,31 +72,31 @@ type scramLogin struct {
 	// Set by the first message.
 	talk                     *scram.ServerConversation
 	clientFirst, serverFirst string
-	want                     auth.Credential
-	known                    bool
+	want                     account
 }
 
-func (l *scramLogin) step(_ context.Context, heard []byte) ([]byte, string, error) {
+func (l *scramLogin) step(_ context.Context, heard []byte) ([]byte, *wire.Identity, error) {
 	if l.talk == nil {
 		err := l.first(string(heard))
-		return []byte(l.serverFirst), "", err
+		return []byte(l.serverFirst), nil, err
 	}
 	say, err := l.talk.Step(string(heard))
 	proved := err == nil && l.talk.Valid()
 	if !proved {
 		say, proved = l.finishWithRepeatedNonce(string(heard))
 	}
-	if !proved || !l.known {
-		return nil, "", wrongPassword(l.talk.Username(), l.known)
+	if !proved || !l.want.known {
+		return nil, nil, wrongPassword(l.talk.Username(), l.want.known)
 	}
-	return []byte(say), secure.User(l.talk.Username()), nil
+	who, err := l.guard.admit(l.talk.Username(), l.want)
+	return []byte(say), who, err
 }
 
 func (l *scramLogin) first(heard string) error {
 	var lookUpErr error
 	server, err := scram.HashGeneratorFcn(l.scram.Hash).NewServer(func(name string) (scram.StoredCredentials, error) {
-		_, l.want, l.known, lookUpErr = l.guard.lookUp(name, l.scram)
-		return forLibrary(l.want), lookUpErr
+		l.want, lookUpErr = l.guard.lookUp(name, l.scram)
+		return forLibrary(l.want.Credential), lookUpErr
 	})
 	if err != nil {
 		return err

@@ -4,6 +4,7 @@ import (
 	"crypto/pbkdf2"
 	"crypto/subtle"
 	"encoding/base64"
+	"encoding/json"
 	"strings"
 	"testing"
 
@@ -44,7 +45,7 @@ func TestARepeatedNonceNeedsThePasswordAndCannotBeReplayed(t *testing.T) {
 		login, overheard, expected := repeatNonce(t, g, s, "alice", "pw")
 		say, principal, err := login(t.Context(), overheard)
 		require.NoError(t, err)
-		assert.Equal(t, "User:alice", principal)
+		assert.Equal(t, "User:alice", principal.Principal)
 		assert.Equal(t, expected, string(say))
 
 		for _, c := range []struct {
@@ -60,6 +61,38 @@ func TestARepeatedNonceNeedsThePasswordAndCannotBeReplayed(t *testing.T) {
 			assert.Empty(t, principal, c)
 			assert.Empty(t, say, c)
 		}
+	}
+}
+
+func TestALoginFailsIfThePasswordChangesBetweenItsMessages(t *testing.T) {
+	s := secure.Scrams()[0]
+	stored := func(passwords map[string]string) metadata.Delta {
+		values := map[string][]byte{}
+		for name, password := range passwords {
+			c, err := auth.HashPassword(s, password, []byte("salt"), secure.MinIterations)
+			require.NoError(t, err)
+			values[metadata.UserPrefix+name], err = json.Marshal(map[string]any{"version": 1, "scram": map[string]auth.Credential{s.Name: c}})
+			require.NoError(t, err)
+		}
+		return metadata.Delta{Full: true, Shared: &metadata.Shared{Values: values}}
+	}
+	for name, c := range map[string]struct {
+		then map[string]string
+		want error
+	}{
+		"changed":               {map[string]string{"alice": "new"}, base.ErrAuthenticationFailed},
+		"deleted":               {nil, base.ErrAuthenticationFailed},
+		"another user is added": {map[string]string{"alice": "pw", "bob": "pw"}, nil},
+	} {
+		view := metadata.NewView()
+		view.Apply(1, stored(map[string]string{"alice": "pw"}))
+		g, err := NewGuard(Entry{SASL: []string{s.Name}}, view)
+		require.NoError(t, err)
+		login, last, _ := repeatNonce(t, g, s, "alice", "pw")
+		view.Apply(1, stored(c.then))
+		_, who, err := login(t.Context(), last)
+		require.ErrorIs(t, err, c.want, name)
+		assert.Equal(t, c.want == nil, who != nil, name)
 	}
 }
 

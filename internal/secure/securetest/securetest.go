@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"encoding/asn1"
 	"encoding/pem"
 	"net"
 	"os"
@@ -38,8 +39,15 @@ func NewAuthority(t testing.TB) *Authority {
 // Issue makes the files of CN=name, for a client and for a server on loopback or
 // on the hosts. The certificate's file has the key too.
 func (a *Authority) Issue(name string, hosts ...string) secure.Files {
+	return a.IssueSubject(pkix.Name{CommonName: name}.ToRDNSequence(), hosts...)
+}
+
+// IssueSubject is Issue for any subject.
+func (a *Authority) IssueSubject(subject pkix.RDNSequence, hosts ...string) secure.Files {
+	raw, err := asn1.Marshal(subject)
+	a.must(err)
 	_, key, file := a.sign(&x509.Certificate{
-		Subject: pkix.Name{CommonName: name}, DNSNames: append(hosts, "localhost"), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		RawSubject: raw, DNSNames: append(hosts, "localhost"), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
 		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
 	})
 	der, err := x509.MarshalPKCS8PrivateKey(key)

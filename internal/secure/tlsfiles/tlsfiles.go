@@ -7,8 +7,6 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/asn1"
 	"errors"
 	"fmt"
 	"io"
@@ -20,6 +18,7 @@ import (
 
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/secure"
+	"github.com/rillog/rillog/internal/secure/dn"
 )
 
 const maxPEMBytes = 4 << 20
@@ -119,21 +118,11 @@ func (t *TLS) Principal() string {
 	return ""
 }
 
-// principalOf keeps the order of the subject's parts, as Java does and Subject.String does not.
 func principalOf(cert *x509.Certificate) string {
-	if name := distinguishedName(cert.RawSubject); name != "" {
+	if name := dn.Format(cert.RawSubject); name != "" {
 		return secure.User(name)
 	}
 	return ""
-}
-
-// distinguishedName writes a subject as RFC 2253 does.
-func distinguishedName(raw []byte) string {
-	var name pkix.RDNSequence
-	if _, err := asn1.Unmarshal(raw, &name); err != nil {
-		return ""
-	}
-	return name.String()
 }
 
 // Conn is a connection whose handshake is done.
