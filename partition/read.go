@@ -84,7 +84,12 @@ func (p replicated) Fetch(ctx context.Context, req metadata.Fetch) (metadata.Fet
 		return got, nil
 	}
 	var err error
-	if got.Batches, err = p.stored.Lend(ctx, r.From, r.To, r.MaxBytes, r.Strict, req.Loans); err != nil {
+	if req.Uncommitted {
+		got.Batches, err = p.stored.Lend(ctx, r.From, r.To, r.MaxBytes, r.Strict, req.Loans)
+	} else {
+		got.Batches, got.Gap, err = p.readRecords(ctx, r, offsets, req)
+	}
+	if err != nil {
 		// Retention or a change of role may have overtaken the read.
 		offsets, _, _, roleErr := p.asLeader(req.LeaderEpoch)
 		if got.LogStart, got.HighWatermark = offsets.Start, offsets.HighWatermark; roleErr != nil {
@@ -92,7 +97,6 @@ func (p replicated) Fetch(ctx context.Context, req metadata.Fetch) (metadata.Fet
 		}
 	}
 	if req.Stable && err == nil {
-		got.Batches, err = offsets.vet(got.Batches)
 		got.Aborted = offsets.aborted.among(got.Batches)
 	}
 	return got, p.inspect(err)

@@ -115,7 +115,7 @@ func (f *fixture) tend() {
 // replayed is what a replica that copies the log derives from it.
 func (f *fixture) replayed() (ps producers, markers int) {
 	for ps.end = f.Offsets().Start; ps.end < f.Offsets().End; {
-		got, err := f.Fetch(f.t.Context(), metadata.Fetch{Offset: ps.end, MaxBytes: 1 << 20, LeaderEpoch: metadata.AnyEpoch})
+		got, err := f.Fetch(f.t.Context(), metadata.Fetch{Offset: ps.end, MaxBytes: 1 << 20, LeaderEpoch: metadata.AnyEpoch, Uncommitted: true})
 		require.NoError(f.t, err)
 		for b := range batch.All(got.Batches) {
 			if ps.record(b, 0); b.Control() {

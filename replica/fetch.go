@@ -2,6 +2,7 @@ package replica
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/rillog/rillog/internal/base"
@@ -11,6 +12,10 @@ import (
 
 // maxFetchBytes bounds one reply, except that its first batch is always whole.
 const maxFetchBytes = 16 << 20
+
+// gapWait is the longest that a reply waits if it would take a reader over a gap at the log's end.
+// Some clients cross one an offset at a time, and would spin without it.
+const gapWait = 100 * time.Millisecond
 
 // Fetch fills in each part's result. It returns once there are MinBytes, a
 // part has an error, or MaxWait has passed; appends wake it.
@@ -26,7 +31,11 @@ func (m *Manager) Fetch(ctx context.Context, req metadata.FetchSet) error {
 			defer p.Unwatch(w)
 		}
 	}
-	timer := time.NewTimer(req.MaxWait)
+	wait := req.MaxWait
+	if slices.ContainsFunc(req.Parts, func(part metadata.FetchPart) bool { return part.Gap }) {
+		wait = min(wait/2, gapWait) // kafka-go does not move on a reply that took all of its wait
+	}
+	timer := time.NewTimer(wait)
 	defer timer.Stop()
 	for !m.fetchOnce(ctx, req) {
 		// The client chooses how long this waits, so it holds no records meanwhile.
@@ -54,6 +63,9 @@ func (m *Manager) fetchOnce(ctx context.Context, req metadata.FetchSet) (enough 
 	for i := range req.Parts {
 		part := &req.Parts[i]
 		m.fetchPart(ctx, part, metadata.Fetch{MaxBytes: min(part.MaxBytes, room), Strict: total > 0, Stable: req.Stable, Loans: req.Loans})
+		if part.Gap {
+			continue // it holds no records, so it neither ends the wait nor takes another part's room
+		}
 		next, end := part.Offset, part.HighWatermark
 		if req.Stable {
 			end = part.LastStable

@@ -15,6 +15,8 @@ type Host struct {
 	Logger   *slog.Logger
 	// RetentionCheckInterval and CompactionCheckInterval are the times between passes. Zero takes the default.
 	RetentionCheckInterval, CompactionCheckInterval time.Duration
+	// Removed, unless nil, hears of what retention removes from the partitions led here. It must not block.
+	Removed func(Removal)
 
 	// The rest is needed only for partitions with several replicas.
 	View    *View
@@ -88,7 +90,7 @@ type Fetch struct {
 	LeaderEpoch int32
 	// Strict keeps to MaxBytes even if no batch fits.
 	Strict bool
-	// Uncommitted reads past the high watermark.
+	// Uncommitted reads the log as it is stored: past the high watermark, and with its empty batches.
 	Uncommitted bool
 	// Stable reads only up to the last stable offset, and lists what was aborted.
 	Stable bool
@@ -102,6 +104,8 @@ type Fetched struct {
 	LogStart, HighWatermark int64
 	LastStable              int64
 	Aborted                 []Aborted
+	// Gap says that no record is left to read, and that Batches only moves the reader to the end.
+	Gap bool
 }
 
 // Lookup asks a leader for the offset that goes with a time.
@@ -141,6 +145,23 @@ type Trim struct {
 // Upkeep asks for a pass of retention or compaction, at a time in Unix milliseconds.
 type Upkeep struct {
 	Now int64
+	// Removed, unless nil, hears of what retention removes.
+	Removed func(Removal)
+}
+
+// RemovalMessage is how a Removal is logged.
+const RemovalMessage = "retention removed records"
+
+// Removal is what retention took from the start of one replica.
+type Removal struct {
+	TopicPartition
+	// From is the first offset that went, and To the first that is left.
+	From, To int64
+	Bytes    int64
+	// Setting is the cause, as in retention.ms=60000.
+	Setting string
+	// Leading says that consumers read this replica.
+	Leading bool
 }
 
 // Waker is signalled, without blocking, when a partition changes. It needs a buffer of one.
