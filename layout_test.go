@@ -26,7 +26,7 @@ var rows = [][]string{
 	{"broker/internal/door"},
 	{"broker/internal/auth"},
 	{"broker/internal/api"},
-	{"broker/internal/group", "broker/internal/txn", "broker/internal/peer"},
+	{"broker/internal/group", "broker/internal/txn", "broker/internal/peer", "broker/internal/unread"},
 	{"broker/internal/statelog"},
 	{"controller"},
 	{"replica"},

@@ -49,6 +49,9 @@ func (l *Log) Compact(ctx context.Context, c Compaction, keep int64) error {
 	defer l.compacting.Store(false)
 	p := &pass{Compaction: c, log: l, now: l.store.wall(), latest: map[keyHash]int64{}, last: map[series]int64{}, unended: map[int64]bool{}}
 	p.held = l.tombstonesHeld.Load()
+	if err := l.redate(ctx); err != nil {
+		return err
+	}
 	if !c.Now.IsZero() {
 		p.now = c.Now.UnixMilli()
 	}
@@ -133,8 +136,9 @@ func (p *pass) plan(keep int64) (due bool) {
 	defer l.mu.Unlock()
 	p.cuts, p.start, p.dirty, p.cfg = l.cuts, l.m.start, max(l.m.start, l.m.compacted), l.cfg
 	var all, dirty int64
+	wall := max(p.now, l.store.wall())
 	for _, s := range l.m.segments[:max(0, len(l.m.segments)-1)] {
-		if s.next > keep || p.MinAge > 0 && s.newest() > p.now-p.MinAge.Milliseconds() {
+		if s.next > keep || p.MinAge > 0 && s.agesFrom(wall) > p.now-p.MinAge.Milliseconds() {
 			break
 		}
 		p.segments, all = append(p.segments, s), all+s.size

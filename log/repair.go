@@ -187,6 +187,8 @@ func (s *survey) stageSegment(ctx context.Context, l *surveyed, i int, meter *re
 	if r.modified = seg.modified; seg.created == 0 {
 		r.created = clock.From(ctx)()
 		r.modified = r.created
+	} else if last {
+		r.modified = clock.From(ctx)() // it may have gained records since its manifest was stored
 	}
 	fill := func(w io.Writer) error {
 		r.out = bufio.NewWriterSize(w, 64<<10)

@@ -57,14 +57,33 @@ func (p replicated) Expire(ctx context.Context, pass metadata.Upkeep) error {
 	if !cfg.Delete {
 		return unread
 	}
-	r := log.Retention{Bytes: max(0, cfg.RetentionBytes)}
-	switch {
-	case cfg.RetentionBytes == 0:
-		r.Before = time.UnixMilli(math.MaxInt64)
-	case cfg.RetentionMs >= 0 && cfg.RetentionMs <= pass.Now:
-		r.Before = time.UnixMilli(pass.Now - cfg.RetentionMs)
+	// Each setting has a turn of its own, so that a removal has one cause. Size
+	// goes first: what it takes may uncover a segment that is old enough.
+	var bySize, byTime log.Retention
+	if bySize.Bytes = max(0, cfg.RetentionBytes); cfg.RetentionBytes == 0 {
+		bySize.Before = time.UnixMilli(math.MaxInt64)
 	}
-	err := p.log.Expire(ctx, r, stable)
+	if cfg.RetentionMs >= 0 && cfg.RetentionMs <= pass.Now {
+		byTime.Before = time.UnixMilli(pass.Now - cfg.RetentionMs)
+	}
+	apply := func(r log.Retention, setting string, value int64) error {
+		if r == (log.Retention{}) {
+			return nil
+		}
+		gone, err := p.log.RemoveExpired(ctx, r, stable)
+		if gone.To > gone.From && pass.Removed != nil {
+			_, _, _, notLeading := p.asLeader(metadata.AnyEpoch)
+			pass.Removed(metadata.Removal{
+				TopicPartition: p.name, From: gone.From, To: gone.To, Bytes: gone.Bytes,
+				Setting: fmt.Sprintf("%s=%d", setting, value), Leading: notLeading == nil,
+			})
+		}
+		return err
+	}
+	err := apply(bySize, "retention.bytes", cfg.RetentionBytes)
+	if err == nil {
+		err = apply(byTime, "retention.ms", cfg.RetentionMs)
+	}
 	if p.log.Offsets().Start > offsets.Start {
 		p.flushFeeds(true)
 	}

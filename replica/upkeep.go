@@ -34,7 +34,7 @@ func (m *Manager) repeat(name string, every time.Duration, now *clock.Cautious, 
 			return
 		case <-ticker.C:
 		}
-		pass := metadata.Upkeep{Now: now.Now()}
+		pass := metadata.Upkeep{Now: now.Now(), Removed: m.reportRemoval}
 		for _, tp := range m.Held() {
 			p, err := m.Partition(tp)
 			if err != nil {
@@ -45,6 +45,14 @@ func (m *Manager) repeat(name string, every time.Duration, now *clock.Cautious, 
 			}
 		}
 		after()
+	}
+}
+
+func (m *Manager) reportRemoval(r metadata.Removal) {
+	m.host.Logger.Info(metadata.RemovalMessage, "partition", r.TopicPartition.String(),
+		"first_offset", r.From, "last_offset", r.To-1, "bytes", r.Bytes, "setting", r.Setting)
+	if r.Leading && m.host.Removed != nil {
+		m.host.Removed(r)
 	}
 }
 

@@ -151,7 +151,6 @@ func visitorConfig(dir string, logger *slog.Logger) broker.Config {
 	return broker.Config{
 		Dir: dir, Logger: logger,
 		RetentionCheckInterval: never, CompactionCheckInterval: never,
-		Groups: broker.Groups{OffsetsRetention: never},
 	}
 }
 
@@ -174,8 +173,4 @@ func shut(ctx context.Context, c closer) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
 	defer cancel()
 	return c.Close(ctx)
-}
-
-func logger(cmd *cobra.Command) *slog.Logger {
-	return slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn}))
 }
