@@ -19,9 +19,11 @@ type Config struct {
 	InitialRebalanceDelay time.Duration
 	// MaxSize is group.max.size: 1,000 members.
 	MaxSize int
+	// MaxCount is group.max.count: 100,000 groups on one broker.
+	MaxCount int
 	// OffsetMetadataMaxBytes is offset.metadata.max.bytes: 4,096.
 	OffsetMetadataMaxBytes int
-	// OffsetsRetention is offsets.retention.minutes: 7 days.
+	// OffsetsRetention is offsets.retention.minutes: offsets never expire.
 	OffsetsRetention time.Duration
 	// OffsetsRetentionCheckInterval is offsets.retention.check.interval.ms: 10 minutes.
 	OffsetsRetentionCheckInterval time.Duration
@@ -56,8 +58,9 @@ func (c Config) Validate() error {
 		{c.MaxSessionTimeout >= c.MinSessionTimeout, "group.max.session.timeout.ms is below group.min.session.timeout.ms"},
 		{c.InitialRebalanceDelay >= 0, "group.initial.rebalance.delay.ms is negative"},
 		{c.MaxSize > 0, "group.max.size is negative"},
+		{c.MaxCount > 0, "group.max.count is negative"},
 		{c.OffsetMetadataMaxBytes > 0 && c.OffsetMetadataMaxBytes <= math.MaxInt16, "offset.metadata.max.bytes must be from 1 to 32767"},
-		{c.OffsetsRetention > 0, "offsets.retention.minutes is negative"},
+		{c.OffsetsRetention >= 0, "offsets.retention.minutes is negative"},
 		{c.OffsetsRetentionCheckInterval > 0, "offsets.retention.check.interval.ms is negative"},
 	} {
 		if !rule.ok {
@@ -72,8 +75,8 @@ func (c Config) WithDefaults() Config {
 	c.MinSessionTimeout = cmp.Or(c.MinSessionTimeout, 6*time.Second)
 	c.MaxSessionTimeout = cmp.Or(c.MaxSessionTimeout, 30*time.Minute)
 	c.MaxSize = cmp.Or(c.MaxSize, 1000)
+	c.MaxCount = cmp.Or(c.MaxCount, 100_000)
 	c.OffsetMetadataMaxBytes = cmp.Or(c.OffsetMetadataMaxBytes, 4096)
-	c.OffsetsRetention = cmp.Or(c.OffsetsRetention, 7*24*time.Hour)
 	c.OffsetsRetentionCheckInterval = cmp.Or(c.OffsetsRetentionCheckInterval, 10*time.Minute)
 	return c
 }

@@ -57,9 +57,10 @@ func New(ctx context.Context, cfg Config, host Host) (*Coordinator, error) {
 		topicID: c.topicID, unique: rand.Text,
 		informed: func() bool { return host.View.Image().Topic(metadata.OffsetsTopic) != nil },
 	}
+	env.census = &census{limit: env.MaxCount, logger: host.Logger, led: func() []int32 { return c.runtime.Partitions() }}
 	c.runtime = statelog.New(ctx, statelog.Config[*machine]{
 		Topic: metadata.OffsetsTopic, Logger: host.Logger,
-		New:    func(_, _ int32) *machine { return newMachine(env) },
+		New:    func(partition, _ int32) *machine { return newMachine(env, partition) },
 		Loaded: c.refreshImage,
 		Open: func(partition, leaderEpoch int32) (statelog.Log, error) {
 			log, err := host.Replicas.Log(metadata.TopicPartition{Topic: metadata.OffsetsTopic, Partition: partition}, leaderEpoch)

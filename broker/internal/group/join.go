@@ -26,8 +26,16 @@ func (m *machine) join(req Join, reply func(Joined, error)) {
 		fail(reply, err)
 		return
 	}
-	change(m, req.Group, reply, func(*group) {
-		if err := m.admit(m.ensure(req.Group), req, reply); err != nil {
+	change(m, req.Group, reply, func(known *group) {
+		if known == nil && req.MemberID != "" {
+			fail(reply, base.ErrUnknownMemberID)
+			return
+		}
+		g, err := m.create(req.Group)
+		if err == nil {
+			err = m.admit(g, req, reply)
+		}
+		if err != nil {
 			fail(reply, err)
 		}
 	})

@@ -25,12 +25,14 @@ type environment struct {
 	unique func() string
 	// process is the client host of members in this process.
 	process process
+	census  *census
 }
 
 // machine decides for the groups of one partition. It is a statelog.Machine.
 type machine struct {
 	*environment
-	groups map[string]*group
+	partition int32
+	groups    map[string]*group
 	// transactions holds, by producer id, those with offsets pending here.
 	transactions map[int64]openTransaction
 	writes       []statelog.Write
@@ -46,11 +48,22 @@ type machine struct {
 	nextSweep time.Time
 }
 
-func newMachine(env *environment) *machine {
+func newMachine(env *environment, partition int32) *machine {
+	env.census.set(partition, 0)
 	return &machine{
-		environment: env, groups: map[string]*group{}, timed: map[string]*group{},
+		environment: env, partition: partition, groups: map[string]*group{}, timed: map[string]*group{},
 		transactions: map[int64]openTransaction{}, keysUnderWay: map[string]int{},
 	}
+}
+
+// create is ensure for a client's request, which may not take the broker past its limit of groups.
+func (m *machine) create(id string) (*group, error) {
+	if m.groups[id] == nil {
+		if err := m.census.admit(m.partition, id, m.now.Mono); err != nil {
+			return nil, err
+		}
+	}
+	return m.ensure(id), nil
 }
 
 func (m *machine) ensure(id string) *group {
@@ -77,6 +90,9 @@ func (m *machine) Start(now statelog.Time) {
 		}
 		m.settle(g)
 	}
+	m.dropAbandoned()
+	m.census.set(m.partition, len(m.groups))
+	m.census.warnIfNear(now.Mono)
 }
 
 func (m *machine) Advance(now statelog.Time) {
@@ -94,6 +110,7 @@ func (m *machine) Advance(now statelog.Time) {
 	if m.due(m.nextSweep) {
 		m.nextSweep = now.Mono.Add(m.OffsetsRetentionCheckInterval)
 		m.sweep()
+		m.census.warnIfNear(now.Mono)
 	}
 }
 
@@ -123,6 +140,7 @@ func (m *machine) settle(g *group) {
 	delete(m.timed, g.id)
 	if g.unused() {
 		delete(m.groups, g.id)
+		m.census.set(m.partition, len(m.groups))
 		return
 	}
 	next := statelog.Earlier(g.deadline, g.retryAt)

@@ -103,7 +103,7 @@ type Offset struct {
 type Commit struct {
 	Claim
 	Offsets []Offset
-	// RetentionMs replaces the broker's retention for these offsets, if positive.
+	// RetentionMs replaces the broker's retention for these offsets, if both are positive.
 	RetentionMs int64
 	// Within holds the offsets back until that transaction commits.
 	Within *statelog.Transaction

@@ -44,7 +44,7 @@ func (m *machine) commit(req Commit, reply func([]error, error)) {
 		}
 		for i, o := range req.Offsets {
 			c := committed{offset: o.Offset, leaderEpoch: o.LeaderEpoch, metadata: o.Metadata, at: m.stamp(), order: m.order}
-			if req.RetentionMs > 0 {
+			if req.RetentionMs > 0 && m.OffsetsRetention > 0 {
 				c.expires = c.at + min(req.RetentionMs, maxRetentionMs)
 			}
 			var exists bool
@@ -67,7 +67,12 @@ func (m *machine) commit(req Commit, reply func([]error, error)) {
 			reply(errs, nil)
 			return
 		}
-		m.write(m.ensure(req.Group), records, func(err error) { reply(failRest(errs, err), nil) })
+		g, err := m.create(req.Group)
+		if err != nil {
+			fail(reply, err)
+			return
+		}
+		m.write(g, records, func(err error) { reply(failRest(errs, err), nil) })
 	})
 }
 

@@ -109,17 +109,32 @@ func (m *machine) sweep() {
 		if len(doomed) > 0 || wholeGroup {
 			// After a failure, the next sweep tries again.
 			m.erase(g, doomed, wholeGroup, m.freeze(g, func(err error) {
-				if err == nil {
-					m.logger.Info("removed expired offsets", "group", id, "offsets", len(doomed), "whole_group", wholeGroup)
+				if err == nil && len(doomed) > 0 {
+					m.logger.Info("removed offsets that had expired or lost their topic", "group", id, "offsets", len(doomed), "whole_group", wholeGroup)
 				}
 			}))
 		}
 	}
 }
 
+// dropAbandoned removes, at a load, the groups that have had neither members nor offsets for
+// a check interval. They would pile up on a broker that never runs for as long as that.
+func (m *machine) dropAbandoned() {
+	for _, id := range slices.Sorted(maps.Keys(m.groups)) {
+		g := m.groups[id]
+		bare := g.state == Empty && g.stored != nil && len(g.stored.Members)+len(g.offsets)+len(g.pending)+g.writes == 0
+		if bare && m.now.Wall-g.stored.CurrentStateTimestamp >= m.OffsetsRetentionCheckInterval.Milliseconds() {
+			m.erase(g, nil, true, m.freeze(g, func(error) {})) // after a failure, the sweep tries again
+		}
+	}
+}
+
 // expiry returns the test for a group's offsets. Those of a topic that a member
-// may be reading never expire.
+// may be reading never expire. Without a retention none does, whatever its client asked for.
 func (m *machine) expiry(g *group) func(metadata.TopicPartition, committed) bool {
+	if m.OffsetsRetention == 0 {
+		return func(metadata.TopicPartition, committed) bool { return false }
+	}
 	subscribed, known := g.subscriptions()
 	settled := g.state == Stable || g.state == Empty && g.retryAt.IsZero() && len(g.invited) == 0
 	var emptied int64

@@ -51,12 +51,13 @@ func newScript(t require.TestingT, cfg Config) *script {
 		informed: func() bool { return s.topics != nil },
 		unique:   func() string { ids++; return fmt.Sprint(ids) },
 	}
+	s.env.census = &census{limit: s.env.MaxCount, logger: s.env.logger, led: func() []int32 { return []int32{0, 1} }}
 	s.reload()
 	return s
 }
 
 func (s *script) load(log []statelog.Record) *machine {
-	m := newMachine(s.env)
+	m := newMachine(s.env, 0)
 	if s.env.OffsetsInCoordinator { // the keys are loaded first, and each has only its last value
 		keys := compact(slices.DeleteFunc(slices.Clone(log), func(r statelog.Record) bool { return !isKeyed(r) }), false)
 		log = append(keys, slices.DeleteFunc(slices.Clone(log), isKeyed)...)

@@ -1,0 +1,93 @@
+package group
+
+import (
+	"log/slog"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/rillog/rillog/internal/base"
+)
+
+func (s *script) commitAs(group string) error {
+	return s.commit(Claim{Group: group, Generation: -1}, orders, 1)
+}
+
+func TestOnlyNewGroupsAreRefusedAtTheLimit(t *testing.T) {
+	s := newScript(t, Config{MaxCount: 5})
+	var said strings.Builder
+	s.env.census.logger = slog.New(slog.NewTextHandler(&said, nil))
+	s.env.census.set(1, 2) // another partition on this broker
+	s.env.census.set(2, 9) // one that has moved away
+	require.NoError(t, s.commitAs("g"))
+	require.Empty(t, said.String())
+	require.NoError(t, s.commitAs("fourth"))
+	require.NoError(t, s.commitAs("fifth"))
+	require.Equal(t, 1, strings.Count(said.String(), "near its limit"))
+
+	for _, err := range []error{s.commitAs("new"), s.join("", func(j *Join) { j.Group = "new" }).failure()} {
+		require.ErrorIs(t, err, base.ErrGroupMaxSizeReached)
+		require.ErrorContains(t, err, limitRemedy)
+	}
+	require.Equal(t, 1, strings.Count(said.String(), "new groups are refused"))
+	require.Len(t, s.m.list(), 3)
+
+	j := s.alone()
+	require.NoError(t, s.commit(claim(j), audit, 2))
+	s.leave(claim(j).Identity).ok()
+	s.deleteGroup().ok()
+	require.NoError(t, s.commitAs("new"))
+}
+
+func TestStoredGroupsLoadAndGoOnAboveTheLimit(t *testing.T) {
+	s := newScript(t, Config{})
+	for _, id := range []string{"g", "h", "i"} {
+		require.NoError(t, s.commitAs(id))
+	}
+	var said strings.Builder
+	s.env.census.limit, s.env.census.logger = 1, slog.New(slog.NewTextHandler(&said, nil))
+	s.reload()
+	require.Contains(t, said.String(), "groups=3 limit=1")
+	s.wantOffset(orders, 1)
+	s.alone()
+	require.NoError(t, s.commitAs("i"))
+	require.ErrorIs(t, s.commitAs("new"), base.ErrGroupMaxSizeReached)
+}
+
+func TestGroupsWithoutMembersOrOffsetsGoByDefault(t *testing.T) {
+	for name, wait := range map[string]func(*script){
+		"while running": func(s *script) { s.pass(10 * time.Minute) },
+		"at a load":     func(s *script) { s.now.Wall += time.Hour.Milliseconds(); s.reload() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScript(t, Config{MaxCount: 1})
+			s.leave(claim(s.alone()).Identity).ok()
+			s.wantState(Empty, 0)
+			wait(s)
+			s.wantState(Dead, 0)
+			require.Empty(t, compact(s.log, false))
+			require.NoError(t, s.commitAs("new"))
+		})
+	}
+}
+
+func TestOffsetsNeverExpireByDefault(t *testing.T) {
+	for _, inCoordinator := range []bool{false, true} {
+		s := newScript(t, Config{OffsetsInCoordinator: inCoordinator, OffsetsRetention: time.Hour})
+		brief := commitOf(outsider, orders, 1)
+		brief.RetentionMs = 1000
+		s.send(brief).ok() // stored with its expiry
+		s.env.OffsetsRetention = Config{}.WithDefaults().OffsetsRetention
+		brief.Offsets[0].TopicPartition = audit
+		s.send(brief).ok()
+		s.leave(claim(s.alone()).Identity).ok()
+		for range 2 {
+			s.pass(30 * day)
+			s.wantOffset(orders, 1)
+			s.wantOffset(audit, 1)
+			s.reload()
+		}
+	}
+}
