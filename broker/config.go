@@ -117,6 +117,9 @@ type Groups struct {
 	InitialRebalanceDelay time.Duration
 	// MaxSize is the most members of one group (group.max.size). Zero means 1000.
 	MaxSize int
+	// MaxCount is the most groups that one broker coordinates (group.max.count).
+	// Past it new groups are refused, and stored ones go on. Zero means 100,000.
+	MaxCount int
 	// OffsetMetadataBytes is the most metadata on one committed offset
 	// (offset.metadata.max.bytes). Zero means 4096.
 	OffsetMetadataBytes int
@@ -124,7 +127,7 @@ type Groups struct {
 	// it is created (offsets.topic.num.partitions). Zero means 16.
 	OffsetsPartitions int
 	// OffsetsRetention is how long an empty group's offsets are kept
-	// (offsets.retention.minutes). Zero means 7 days.
+	// (offsets.retention.minutes). Zero means for ever.
 	OffsetsRetention time.Duration
 	// OffsetsRetentionCheckInterval is the time between looks for expired offsets
 	// (offsets.retention.check.interval.ms). Zero means 10 minutes.
@@ -140,6 +143,7 @@ func (g Groups) config() group.Config {
 		MaxSessionTimeout:             g.MaxSessionTimeout,
 		InitialRebalanceDelay:         g.InitialRebalanceDelay,
 		MaxSize:                       g.MaxSize,
+		MaxCount:                      g.MaxCount,
 		OffsetMetadataMaxBytes:        g.OffsetMetadataBytes,
 		OffsetsRetention:              g.OffsetsRetention,
 		OffsetsRetentionCheckInterval: g.OffsetsRetentionCheckInterval,

@@ -49,9 +49,9 @@ func describeDefaults() map[string]string {
 			Connections: wire.DefaultConnections, IdleTimeout: wire.DefaultIdle,
 		},
 		Groups: Groups{
-			MinSessionTimeout: g.MinSessionTimeout, MaxSessionTimeout: g.MaxSessionTimeout, MaxSize: g.MaxSize,
+			MinSessionTimeout: g.MinSessionTimeout, MaxSessionTimeout: g.MaxSessionTimeout, MaxSize: g.MaxSize, MaxCount: g.MaxCount,
 			OffsetMetadataBytes: g.OffsetMetadataMaxBytes, OffsetsPartitions: metadata.DefaultOffsetsPartitions,
-			OffsetsRetention: g.OffsetsRetention, OffsetsRetentionCheckInterval: g.OffsetsRetentionCheckInterval,
+			OffsetsRetentionCheckInterval: g.OffsetsRetentionCheckInterval,
 		},
 	}
 	return defaults.values()

@@ -52,7 +52,7 @@ func knownProperties() []property {
 		{"log.cleaner.backoff.ms", duration(ms, 1, func(c *Config) *time.Duration { return &c.CompactionCheckInterval })},
 
 		{"offsets.topic.num.partitions", count(func(c *Config) *int { return &c.Groups.OffsetsPartitions })},
-		{"offsets.retention.minutes", duration(time.Minute, 1, func(c *Config) *time.Duration { return &c.Groups.OffsetsRetention })},
+		{"offsets.retention.minutes", neverIfZero(duration(time.Minute, 1, func(c *Config) *time.Duration { return &c.Groups.OffsetsRetention }))},
 		{"offsets.retention.check.interval.ms", duration(ms, 1, func(c *Config) *time.Duration { return &c.Groups.OffsetsRetentionCheckInterval })},
 		{"offset.metadata.max.bytes", count(func(c *Config) *int { return &c.Groups.OffsetMetadataBytes })},
 		{"offsets.storage", flag(func(c *Config) *bool { return &c.Groups.OffsetsInCoordinator }, "kafka", "coordinator", "zookeeper")},
@@ -60,6 +60,7 @@ func knownProperties() []property {
 		{"group.max.session.timeout.ms", duration(ms, 1, func(c *Config) *time.Duration { return &c.Groups.MaxSessionTimeout })},
 		{"group.initial.rebalance.delay.ms", duration(ms, 0, func(c *Config) *time.Duration { return &c.Groups.InitialRebalanceDelay })},
 		{"group.max.size", count(func(c *Config) *int { return &c.Groups.MaxSize })},
+		{"group.max.count", count(func(c *Config) *int { return &c.Groups.MaxCount })},
 
 		{"socket.request.max.bytes", count(func(c *Config) *int { return &c.Limits.RequestBytes })},
 		{"queued.max.request.bytes", unlimitedAs("", number(1, math.MaxInt64, func(c *Config) *int64 { return &c.Limits.MemoryBytes }))},

@@ -53,6 +53,16 @@ func unitsIn(d, unit time.Duration) int64 {
 	return int64(n)
 }
 
+// neverIfZero spells a time of zero, which means never, as -1.
+func neverIfZero(a accessor) accessor {
+	return accessor{set: unlimitedAs("", a).set, get: func(c *Config) string {
+		if value := a.get(c); value != "0" {
+			return value
+		}
+		return "-1"
+	}}
+}
+
 // unlimitedAs takes Kafka's -1, for no limit, as another value, or as the default if that is empty.
 //
 //go:noinline

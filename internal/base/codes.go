@@ -84,7 +84,7 @@ var (
 	ErrOffsetNotAvailable           = kafka(78, true, "offset is not available yet")
 	ErrMemberIDRequired             = kafka(79, false, "member id is required")
 	ErrPreferredLeaderNotAvailable  = kafka(80, true, "preferred leader is not available")
-	ErrGroupMaxSizeReached          = kafka(81, false, "group is full")
+	ErrGroupMaxSizeReached          = kafka(81, false, "group is full, or is new and its broker has too many groups: raise group.max.size, or delete unused groups or raise group.max.count")
 	ErrFencedInstanceID             = kafka(82, false, "another member has this instance id")
 	ErrEligibleLeadersNotAvailable  = kafka(83, true, "no eligible leader is available")
 	ErrElectionNotNeeded            = kafka(84, false, "election is not needed")
