@@ -168,7 +168,7 @@ func (c *Consumer) decode(rec *Record, r *fetch.Reader, key fetch.Key, raw *batc
 	if raw.HeaderCount > 0 {
 		rec.Headers = batch.Headers[rillog.Header](raw)
 	}
-	rec.Timestamp = time.Time{}
+	rec.Timestamp, rec.LogAppendTime = time.Time{}, raw.LogAppendTime
 	if raw.Timestamp >= 0 {
 		rec.Timestamp = time.UnixMilli(raw.Timestamp)
 	}

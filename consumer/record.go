@@ -16,6 +16,8 @@ import (
 type Record struct {
 	rillog.Record
 	rillog.Position
+	// LogAppendTime says that the broker set the Timestamp, not the producer.
+	LogAppendTime bool
 
 	ticket *fetch.Ticket // only with CommitDone
 }

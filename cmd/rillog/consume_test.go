@@ -141,3 +141,13 @@ func TestAGroupIsToldOfRecordsThatWereDeletedUnread(t *testing.T) {
 	sh.fails(read, "out of range.*auto.offset.reset=earliest")
 	assert.Equal(t, "c\n", sh.run(read+" --consumer-property auto.offset.reset=earliest"))
 }
+
+func TestATimestampThatTheBrokerSetIsLabelledSo(t *testing.T) {
+	t.Parallel()
+	sh := onDirectory(t)
+	sh.run("topics --create --topic t --config message.timestamp.type=LogAppendTime")
+	sh.feed("a\n", "produce --topic t")
+	sh.run("configs --alter --topic t --delete-config message.timestamp.type")
+	sh.feed("b\n", "produce --topic t")
+	assert.Regexp(t, `^LogAppendTime:\d{13}\ta\nCreateTime:\d{13}\tb\n$`, sh.run("consume --topic t --from-beginning --until-end --property print.timestamp=true"))
+}

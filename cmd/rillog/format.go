@@ -77,6 +77,8 @@ func (f *textFormat) append(dst []byte, r *consumer.Record) (_ []byte, err error
 	}
 	if f.timestamp && r.Timestamp.IsZero() {
 		dst = field("NO_TIMESTAMP")
+	} else if f.timestamp && r.LogAppendTime {
+		dst = strconv.AppendInt(field("LogAppendTime:"), r.Timestamp.UnixMilli(), 10)
 	} else if f.timestamp {
 		dst = strconv.AppendInt(field("CreateTime:"), r.Timestamp.UnixMilli(), 10)
 	}

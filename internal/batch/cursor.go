@@ -16,6 +16,8 @@ type Record struct {
 	Value     []byte
 	// HeaderCount is the length of what Headers returns.
 	HeaderCount int
+	// LogAppendTime says that the broker set the timestamp.
+	LogAppendTime bool
 
 	headers []byte // encoded, and checked by Next
 	payload []byte // key, value and headers, encoded
@@ -72,7 +74,7 @@ func (c *Cursor) decode(r *Record) bool {
 	}
 	f := fields{buf: body[1:]}
 	r.Timestamp = c.batch.baseTimestamp() + f.varint()
-	if c.batch.LogAppendTime() {
+	if r.LogAppendTime = c.batch.LogAppendTime(); r.LogAppendTime {
 		r.Timestamp = c.batch.MaxTimestamp()
 	}
 	delta := f.varint()
@@ -115,7 +117,7 @@ func (c *Cursor) skim(r *Record) bool {
 	if at+1 != end || end > len(buf) || buf[at] != 0 || key < -1 || value < -1 || delta < 0 || delta > int(c.batch.lastDelta()) {
 		return false
 	}
-	r.Offset, r.Timestamp = c.batch.BaseOffset()+int64(delta), c.batch.baseTimestamp()+int64(elapsed)
+	r.Offset, r.Timestamp, r.LogAppendTime = c.batch.BaseOffset()+int64(delta), c.batch.baseTimestamp()+int64(elapsed), false
 	r.Key, r.Value, r.HeaderCount, r.headers, r.payload = nil, nil, 0, nil, buf[payloadAt:end:end]
 	if key >= 0 {
 		r.Key = buf[keyAt : keyAt+key : keyAt+key]
