@@ -136,7 +136,7 @@ func TestALostOrStraySegmentIsReportedAndNothingIsDeleted(t *testing.T) {
 		"last removed":  func(d *simdisk.Disk) error { return d.Remove(segments[1]) },
 		"first emptied": func(d *simdisk.Disk) error { return vfs.WriteFile(d, segments[0], nil) },
 		"last emptied":  func(d *simdisk.Disk) error { return vfs.WriteFile(d, segments[1], nil) },
-		"stray":         func(d *simdisk.Disk) error { return vfs.WriteFile(d, "/data/a/00000000000000000012.log", []byte("x")) },
+		"stray":         func(d *simdisk.Disk) error { return vfs.WriteFile(d, "/data/a/00000000000000000001.log", []byte("x")) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			disk := original.Kill()
@@ -278,8 +278,8 @@ func TestAFailedSyncIsNeverRetried(t *testing.T) {
 				require.Equal(t, want, readAll(t, l)[:2], "reads go on")
 				require.ErrorIs(t, s.Close(t.Context()), rillog.ErrStorage)
 
-				// The record is readable but not on the disk. Reopening takes it, so must store it.
-				l = openLog(t, openStore(t, disk, small), "a", Config{})
+				// The record is readable but not on the disk. An essential log takes it, so must store it.
+				l = openLog(t, openStore(t, disk, small), "a", Config{Essential: true})
 				want = append(readAll(t, l), fill(t, l, 1, 10)...)
 				require.Len(t, want, 4)
 				require.Equal(t, want, readAll(t, openLog(t, openStore(t, disk.PowerOff(), small), "a", Config{})))

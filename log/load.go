@@ -3,7 +3,6 @@ package log
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"math"
 	"slices"
 
@@ -22,18 +21,31 @@ func (l *Log) load() error {
 			return err
 		}
 	}
+	if l.m.revision == 0 {
+		if err := l.setDirectoryAside(); err != nil {
+			return err
+		}
+	}
 	// The chore's second manifest must wait until the log's end is known.
 	if l.m.chore != choreNone {
 		if err := l.doChore(); err != nil {
 			return err
 		}
 	}
-	fileSize, err := l.checkFiles()
+	fileSize, later, err := l.checkFiles()
 	if err != nil {
 		return err
 	}
 	if l.inherited = l.m.active() != nil; l.inherited {
-		if err := l.loadActive(fileSize); err != nil {
+		if err := l.loadActive(fileSize, len(later) > 0); err != nil {
+			return err
+		}
+	}
+	if len(later) > 0 {
+		if err := l.markIncomplete(); err != nil {
+			return err
+		}
+		if err := l.setSegmentsAside(later); err != nil {
 			return err
 		}
 	}
@@ -42,33 +54,38 @@ func (l *Log) load() error {
 	return nil
 }
 
-// checkFiles returns the size of the last segment's file. It removes leftovers
-// only if nothing is damaged.
-func (l *Log) checkFiles() (activeSize int64, err error) {
-	entries, err := l.store.fs.List(l.dir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return 0, err
+// checkFiles returns the size of the last segment's file, and the unlisted
+// segments that follow it. It removes leftovers only if nothing is damaged.
+func (l *Log) checkFiles() (activeSize int64, later []vfs.Entry, err error) {
+	entries, err := l.listFiles()
+	if err != nil {
+		return 0, nil, err
+	}
+	// Metadata must not go back in silence, so for an essential log they are damage.
+	if !l.cfg.Essential {
+		later = l.m.laterSegments(entries)
+		entries = slices.DeleteFunc(entries, l.m.isLaterSegment)
 	}
 	sizes, leftovers, err := l.sortFiles(entries)
 	if err != nil {
-		return 0, err
+		return 0, nil, err
 	}
 	for i, s := range l.m.segments {
 		size, found := sizes[s.base]
 		if !found {
-			return 0, errMissing(l.path(s.base, logSuffix))
+			return 0, nil, errMissing(l.path(s.base, logSuffix))
 		}
 		if size < s.size || size > s.size && i < len(l.m.segments)-1 {
-			return 0, errSize(l.path(s.base, logSuffix), size, s.size)
+			return 0, nil, errSize(l.path(s.base, logSuffix), size, s.size)
 		}
 		if slices.ContainsFunc(leftovers, func(e vfs.Entry) bool { return e.Name == segmentFile(s.base, holedSuffix) }) {
 			if err := l.scan(l.viewOf(s), 0, s.base, s.next, func(batch.Batch) error { return nil }); err != nil {
-				return 0, err
+				return 0, nil, err
 			}
 		}
 		activeSize = size
 	}
-	return activeSize, l.removeFiles(leftovers)
+	return activeSize, later, l.removeFiles(leftovers)
 }
 
 func errMissing(path string) error { return fmt.Errorf("%w: %s is missing", rillog.ErrCorrupt, path) }
@@ -90,39 +107,66 @@ func (l *Log) sortFiles(entries []vfs.Entry) (sizes map[int64]int64, leftovers [
 		case suffix == logSuffix && e.Size > 0 && base >= l.m.start:
 			// A segment is listed before it is written, so the list is what is wrong.
 			return nil, nil, fmt.Errorf("%w: %s holds data but is not among the log's segments", rillog.ErrCorrupt, l.path(base, suffix))
-		case !listed || suffix == compactedSuffix || suffix == holedSuffix:
+		case !listed || suffix == compactedSuffix || suffix == copyingSuffix || suffix == holedSuffix:
 			leftovers = append(leftovers, e)
 		}
 	}
 	return sizes, leftovers, nil
 }
 
-// loadActive scans what the last segment gained since it was last stable.
-func (l *Log) loadActive(fileSize int64) error {
-	found, entries := *l.m.active(), indexEntries{}
-	whole := found
-	whole.size, whole.next = fileSize, math.MaxInt64
+// loadActive scans what the last segment gained since it was last stable, and
+// ends the file there. stale says that the manifest is known to be older than the files.
+func (l *Log) loadActive(fileSize int64, stale bool) error {
+	found, entries, size := *l.m.active(), indexEntries{}, fileSize
 	if len(l.tail) > 0 {
-		whole.size = max(fileSize, l.tailAt+int64(len(l.tail)))
+		size = max(fileSize, l.tailAt+int64(len(l.tail)))
 	}
-	if whole.size == found.size && found.size >= l.m.promised {
+	if size == found.size && found.size >= l.m.promised {
 		return nil
 	}
-	err := l.scan(l.viewOf(whole), found.size, found.next, math.MaxInt64, func(b batch.Batch) error {
-		found.add(b, l.cfg.IndexBytes, &entries)
-		return nil
-	})
-	switch {
-	case err != nil && (found.size < l.m.promised || !errors.Is(err, rillog.ErrCorrupt)):
-		return err
-	case found.size < l.m.promised:
-		return errSize(l.activePath, found.size, l.m.promised)
-	}
-	if fileSize > l.m.promised {
-		if err := l.secureTail(found.size, fileSize); err != nil {
+	// extend takes batches into the log, up to a position. Invalid bytes above the promised ones only end it.
+	extend := func(to int64) error {
+		whole := found
+		whole.size, whole.next = to, math.MaxInt64
+		err := l.scan(l.viewOf(whole), found.size, found.next, math.MaxInt64, func(b batch.Batch) error {
+			found.add(b, l.cfg.IndexBytes, &entries)
+			return nil
+		})
+		switch {
+		case err != nil && (found.size < l.m.promised || !errors.Is(err, rillog.ErrCorrupt)):
 			return err
+		case found.size < l.m.promised:
+			return errSize(l.activePath, found.size, l.m.promised)
 		}
+		return nil
 	}
+	// Writes that opt out of syncing are acknowledged without a recorded position, and metadata must not go back.
+	limit := min(size, l.m.promised)
+	if l.m.doubts&doubtUnsynced != 0 || l.cfg.Essential {
+		limit = size
+	}
+	if err := extend(limit); err != nil {
+		return err
+	}
+
+	file, end := l.activeFile(fileSize), place{offset: found.next, position: found.size}
+	rest, err := findUnrecorded(file, &l.m, end)
+	if err != nil {
+		return err
+	}
+	rest.stale = rest.stale || stale
+	saved, err := l.saveUnrecorded(file, end, rest)
+	if err == nil && !saved && rest.batches > 0 {
+		// They may yet be acknowledged records, so those that continue the log stay in it.
+		err = extend(size)
+	}
+	if err == nil {
+		err = l.secureUnrecorded(found.size)
+	}
+	if err != nil {
+		return err
+	}
+
 	found.modified = l.store.wall()
 	l.unflushed = entries
 	l.mu.Lock()
@@ -130,9 +174,23 @@ func (l *Log) loadActive(fileSize int64) error {
 	l.mu.Unlock()
 	l.flushIndex()
 	l.store.mu.Lock()
-	defer l.store.mu.Unlock()
 	l.store.stale = true
-	return nil
+	l.store.mu.Unlock()
+	if rest.stale { // before the cut removes the evidence
+		if err := l.markIncomplete(); err != nil {
+			return err
+		}
+	}
+	if found.size >= fileSize {
+		return nil
+	}
+	if !saved {
+		l.store.logger.Warn("cut a torn tail", "file", l.activePath, "bytes", fileSize-found.size)
+	}
+	if err := l.store.files.Truncate(l.activePath, found.size); err != nil {
+		return err
+	}
+	return l.store.syncFile(l.activePath)
 }
 
 // secureEnd must precede the first write or roll. The last process may have died
@@ -151,17 +209,13 @@ func (l *Log) secureEnd() error {
 	return nil
 }
 
-// secureTail cuts a torn tail at valid, and makes durable what no sync is known
-// to have covered. That takes writing it again: after a failed sync, cached
-// pages count as clean.
-func (l *Log) secureTail(valid, fileSize int64) error {
-	files := l.store.files
-	if valid < fileSize {
-		l.store.logger.Warn("cut a torn tail", "file", l.activePath, "bytes", fileSize-valid)
-		if err := files.Truncate(l.activePath, valid); err != nil {
-			return err
-		}
+// secureUnrecorded makes durable what no sync is known to have covered, up to valid.
+// That takes writing it again: after a failed sync, cached pages count as clean.
+func (l *Log) secureUnrecorded(valid int64) error {
+	if valid <= l.m.promised {
+		return nil
 	}
+	files := l.store.files
 	buf := make([]byte, min(valid-l.m.promised, scanBytes))
 	for at := l.m.promised; at < valid; at += scanBytes {
 		chunk := buf[:min(valid-at, scanBytes)]

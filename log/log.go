@@ -23,12 +23,13 @@ type Log struct {
 
 	// writer is the token for changing the log, held across I/O. Its holder
 	// alone uses the fields of this group, and may read those under mu freely.
-	writer     chan struct{}
-	loaded     bool
-	inherited  bool         // the last segment has not been synced since it was loaded
-	unflushed  indexEntries // of the last segment
-	unsynced   int64        // records that no commit will sync yet
-	flushTimer *time.Timer  // set while flush.ms is counting
+	writer      chan struct{}
+	loaded      bool
+	savedActive bool         // recovery has set aside a copy of the last segment
+	inherited   bool         // the last segment has not been synced since it was loaded
+	unflushed   indexEntries // of the last segment
+	unsynced    int64        // records that no commit will sync yet
+	flushTimer  *time.Timer  // set while flush.ms is counting
 
 	// Guarded by the store's mutex: the log's place in its latest commit.
 	round   *round

@@ -121,6 +121,9 @@ func (l *Log) restoreTail() error {
 			err = l.store.syncDir(l.dir)
 		}
 	}
+	if err == nil {
+		err = l.saveOverwritten(size)
+	}
 	if err != nil {
 		return err
 	}

@@ -91,6 +91,11 @@ func (l *Log) drop() error {
 	if err := l.store.Err(); err != nil {
 		return err
 	}
+	if l.m.revision == 0 && l.m.chore != choreDrop {
+		if err := l.setDirectoryAside(); err != nil {
+			return err
+		}
+	}
 	if l.m.chore != choreDrop {
 		m := &l.m
 		if m.revision == 0 && l.loaded {
@@ -112,6 +117,9 @@ func (l *Log) roll(m *manifest, now int64) error {
 		l.flushIndex()
 		l.syncIndex(l.m.active())
 		*last = *l.m.active()
+	}
+	if err := l.setLaterSegmentsAside(); err != nil {
+		return err
 	}
 	if err := l.createSegment(m.end()); err != nil {
 		return err
@@ -314,11 +322,19 @@ func (l *Log) cutFile(active *segment) error {
 // removeUnlisted removes the segment files that the manifest does not list.
 // Compacted files are left to the compaction that may be writing them.
 func (l *Log) removeUnlisted() error {
+	if l.m.chore != choreCut && l.m.chore != choreDrop { // only those order the removal of later segments
+		if err := l.setLaterSegmentsAside(); err != nil {
+			return err
+		}
+	}
 	entries, err := l.store.fs.List(l.dir)
 	if err != nil {
 		return err
 	}
 	return l.removeFiles(slices.DeleteFunc(entries, func(e vfs.Entry) bool {
+		if isCrashTail(e) {
+			return l.m.chore != choreDrop
+		}
 		base, suffix, ours := parseFileName(e.Name)
 		_, listed := l.m.find(base)
 		return !ours || listed || suffix == compactedSuffix && l.m.chore == choreNone

@@ -12,6 +12,7 @@ const (
 	offsetSuffix    = ".index"
 	timeSuffix      = ".timeindex"
 	compactedSuffix = ".compacted" // a segment that is yet to replace others
+	copyingSuffix   = ".copying"   // a copy to be set aside, not yet whole
 	holedSuffix     = ".holed"     // empty: its segment was written past its end, so its size proves nothing
 )
 
@@ -53,7 +54,7 @@ func parseFileName(name string) (base int64, suffix string, ok bool) {
 		return 0, "", false
 	}
 	switch suffix = name[len(digits):]; suffix {
-	case logSuffix, offsetSuffix, timeSuffix, compactedSuffix, holedSuffix:
+	case logSuffix, offsetSuffix, timeSuffix, compactedSuffix, copyingSuffix, holedSuffix:
 		return int64(n), suffix, true
 	}
 	return 0, "", false

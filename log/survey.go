@@ -213,10 +213,7 @@ func (s *survey) examineUnlisted(dir string) error {
 	if errors.Is(err, fs.ErrPermission) {
 		return nil // such as lost+found
 	}
-	if slices.ContainsFunc(entries, func(e vfs.Entry) bool {
-		_, suffix, _ := parseFileName(e.Name)
-		return suffix == logSuffix && e.Size > 0
-	}) {
+	if slices.ContainsFunc(entries, holdsRecords) {
 		s.stray(dir, "the directory holds records, but is not among the logs")
 	}
 	return err

@@ -46,8 +46,9 @@ func (s *survey) examineLog(ctx context.Context, l *surveyed, meter *rescue.Mete
 		return err
 	}
 	for i, p := range l.parts {
+		var walked int64
 		err := s.walk(ctx, l, i, func(b batch.Batch) error {
-			l.end = b.NextOffset()
+			l.end, walked = b.NextOffset(), walked+int64(len(b))
 			meter.Add(len(b))
 			return nil
 		}, func(h hole) error {
@@ -57,6 +58,11 @@ func (s *survey) examineLog(ctx context.Context, l *surveyed, meter *rescue.Mete
 		})
 		if err != nil {
 			return err
+		}
+		if p.open && !p.rewrite && walked < p.source.fileSize {
+			if err := s.examineUnrecorded(l, p, place{offset: l.end, position: walked}); err != nil {
+				return err
+			}
 		}
 		if p.missing && !p.rewrite && len(p.source.patches) == 0 {
 			p.rewrite = true
@@ -70,6 +76,23 @@ func (s *survey) examineLog(ctx context.Context, l *surveyed, meter *rescue.Mete
 		}
 	}
 	return nil
+}
+
+// examineUnrecorded reports batches past a log's end, unless a crash could have left them.
+func (s *survey) examineUnrecorded(l *surveyed, p *part, end place) error {
+	f, err := vfs.OpenRead(s.fs, p.path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = f.Close() }() // nothing was written
+	size := p.source.fileSize
+	found, err := findUnrecorded(&source{file: f, fileSize: size, size: size}, &l.m, end)
+	if err == nil && found.stale {
+		p.rewrite = true
+		s.note(rescue.Damage{File: p.path, Position: end.position, Size: size - end.position, Remedy: "set them aside",
+			Problem: fmt.Sprintf("%d whole batches are newer than the checkpoint and journal, which may be from an older copy", found.batches)})
+	}
+	return err
 }
 
 func (p *part) describe(h hole, start int64) rescue.Damage {

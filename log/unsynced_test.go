@@ -28,8 +28,8 @@ func TestATailThatOutlivedItsProcessIsSyncedBeforeItCountsAsDurable(t *testing.T
 		require.ErrorIs(t, err, rillog.ErrOutcomeUnknown)
 
 		left := v.take(disk)
-		require.EqualValues(t, 2, openLog(t, openStore(t, left, small), "a", Config{}).Offsets().Durable)
-		require.Equal(t, want, readAll(t, openLog(t, openStore(t, left.PowerOff(), small), "a", Config{})))
+		require.EqualValues(t, 2, openLog(t, openStore(t, left, small), "a", Config{Essential: true}).Offsets().Durable)
+		require.Equal(t, want, readAll(t, openLog(t, openStore(t, left.PowerOff(), small), "a", Config{Essential: true})))
 	}
 }
 

@@ -1,0 +1,120 @@
+package log
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path/filepath"
+	"slices"
+
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/rescue"
+	"github.com/rillog/rillog/internal/vfs"
+)
+
+// copyAside durably copies batches, of which the first has the given offset, to
+// OFFSET.HASH+suffix in the log's directory. The suffix must end in
+// rescue.AsideSuffix. The name follows from the content, so a copy that is repeated
+// after a crash makes no second file. An error leaves no partial copy. It needs the token.
+func (l *Log) copyAside(first int64, suffix string, batches io.Reader) (path string, err error) {
+	fsys, temp, hash := l.store.fs, l.path(first, copyingSuffix), sha256.New()
+	f, err := fsys.Create(temp)
+	if err != nil {
+		return "", err
+	}
+	if err = f.Truncate(0); err == nil {
+		_, err = io.Copy(io.NewOffsetWriter(f, 0), io.TeeReader(batches, hash))
+	}
+	if err == nil {
+		err = f.Sync()
+	}
+	path = l.path(first, fmt.Sprintf(".%x%s", hash.Sum(nil)[:8], suffix))
+	if err = errors.Join(err, f.Close()); err == nil {
+		err = fsys.Rename(temp, path)
+	}
+	if err != nil {
+		return "", errors.Join(err, fsys.Remove(temp))
+	}
+	return path, l.store.syncDir(l.dir)
+}
+
+// segmentFileReader reads a segment's file, without what only the journal has.
+type segmentFileReader struct {
+	store *Store
+	path  string
+}
+
+func (r segmentFileReader) ReadAt(p []byte, at int64) (int, error) {
+	if err := r.store.files.ReadAt(r.path, p, at); err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}
+
+// isLaterSegment reports whether a file holds data past the manifest's last
+// segment. A segment is listed before it is written, so no crash leaves one.
+func (m *manifest) isLaterSegment(e vfs.Entry) bool {
+	base, _, _ := parseFileName(e.Name)
+	return holdsRecords(e) && base >= m.start && (m.active() == nil || base > m.active().base)
+}
+
+func holdsRecords(e vfs.Entry) bool {
+	_, suffix, _ := parseFileName(e.Name)
+	return suffix == logSuffix && e.Size > 0
+}
+
+// setSegmentsAside renames segment files that the manifest does not list.
+func (l *Log) setSegmentsAside(files []vfs.Entry) error {
+	for _, e := range files {
+		path := filepath.Join(l.dir, e.Name)
+		l.store.files.Forget(path)
+		aside, err := rescue.SetAside(l.store.fs, path)
+		if err != nil {
+			return err
+		}
+		l.store.logger.Error("set aside a segment that the checkpoint and journal do not list; they may be from an older copy",
+			"log", l.name, "bytes", e.Size, "path", aside)
+	}
+	return nil
+}
+
+// setLaterSegmentsAside keeps a new segment, or a removal of unlisted files, from destroying them.
+func (l *Log) setLaterSegmentsAside() error {
+	entries, err := l.listFiles()
+	if err != nil {
+		return err
+	}
+	return l.setSegmentsAside(l.m.laterSegments(entries))
+}
+
+func (m *manifest) laterSegments(entries []vfs.Entry) []vfs.Entry {
+	return slices.DeleteFunc(slices.Clone(entries), func(e vfs.Entry) bool { return !m.isLaterSegment(e) })
+}
+
+// listFiles takes a missing directory for an empty one.
+func (l *Log) listFiles() ([]vfs.Entry, error) {
+	entries, err := l.store.fs.List(l.dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return entries, err
+}
+
+// setDirectoryAside frees the name of a log that was never stored, if records lie under it.
+func (l *Log) setDirectoryAside() error {
+	entries, err := l.listFiles()
+	if err != nil || !slices.ContainsFunc(entries, holdsRecords) {
+		return err
+	}
+	if l.cfg.Essential {
+		return fmt.Errorf("%w: %s holds data but is not among the logs", rillog.ErrCorrupt, l.dir)
+	}
+	aside, err := rescue.SetAside(l.store.fs, l.dir)
+	if err != nil {
+		return err
+	}
+	l.store.logger.Error("set aside a log that the checkpoint and journal do not list; they may be from an older copy", "log", l.name, "path", aside)
+	return l.markIncomplete()
+}
