@@ -24,7 +24,7 @@ import (
 //
 // The checksum covers the lines above it. Every version keeps the first and last line.
 const (
-	identityFile    = "broker.properties"
+	identityFile    = backend.IdentityFile
 	identityVersion = 1
 	identityFormat  = "version=%d\ncluster.id=%s\nnode.id=%d\ncoordinator=%s\n"
 )
@@ -38,6 +38,16 @@ type identity struct {
 	clusterID string // empty until the directory has joined a cluster
 	// backend only words errors: after a migration, another holds the same cluster.
 	backend string
+	// logs names those that the directory was opened with.
+	logs []string
+}
+
+// data says whether the directory needs metadata that a new cluster would lack.
+func (id identity) data() backend.BrokerData {
+	if id.clusterID == "" && len(id.logs) == 0 {
+		return backend.NoData
+	}
+	return backend.HasData
 }
 
 // refuseKafkaDir keeps our files out of a directory of Apache Kafka's, which
@@ -56,12 +66,12 @@ func refuseKafkaDir(fsys vfs.FS, dir string) error {
 }
 
 // loadIdentity settles which broker the directory is opened as.
-func loadIdentity(fsys vfs.FS, cfg *Config, holdsLogs bool) (identity, error) {
-	id := identity{path: filepath.Join(cfg.Dir, identityFile), brokerID: defaultID}
+func loadIdentity(fsys vfs.FS, cfg *Config, logs []string) (identity, error) {
+	id := identity{path: filepath.Join(cfg.Dir, identityFile), brokerID: defaultID, logs: logs}
 	given := cfg.idGiven || cfg.ID != 0
 	data, err := vfs.ReadFile(fsys, id.path)
 	switch {
-	case errors.Is(err, fs.ErrNotExist) && holdsLogs && !given:
+	case errors.Is(err, fs.ErrNotExist) && len(logs) > 0 && !given:
 		// Under a guessed id, every partition might be offline.
 		return id, fmt.Errorf("%w: %s is missing; give the broker's node.id to have it written again", base.ErrCorrupt, id.path)
 	case errors.Is(err, fs.ErrNotExist):

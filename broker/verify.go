@@ -17,8 +17,9 @@ import (
 )
 
 // Verify checks every batch, index, journal and snapshot in a data directory that
-// is not in use, and changes nothing. The error is for a check that could not be
-// made. A Raft coordinator's directory is for raft.Verify.
+// is not in use, and changes nothing. For a lone broker it also names the logs that
+// the metadata does not know. The error is for a check that could not be made.
+// A Raft coordinator's directory is for raft.Verify.
 func Verify(ctx context.Context, dir string) ([]rillog.Damage, error) {
 	e, err := examine(ctx, dir)
 	if err != nil {
@@ -50,15 +51,18 @@ func publish(found []rescue.Damage) (public []rillog.Damage) {
 // examination holds a data directory's locks.
 type examination struct {
 	fsys   vfs.FS
+	dir    string
 	damage []rescue.Damage
 	stores []rescue.Survey
 	// badIdentity is the path of an identity file that must go.
 	badIdentity string
 	lone        bool
+	// unknown names the logs that the embedded coordinator does not know.
+	unknown []string
 }
 
 func examine(ctx context.Context, dir string) (*examination, error) {
-	e := &examination{fsys: vfs.From(ctx)}
+	e := &examination{fsys: vfs.From(ctx), dir: dir}
 	if err := e.run(ctx, dir); err != nil {
 		return nil, errors.Join(err, e.Close())
 	}
@@ -76,7 +80,7 @@ func (e *examination) run(ctx context.Context, dir string) error {
 	if e.add(logs); logs.Partial() && slices.ContainsFunc(e.damage, func(d rescue.Damage) bool { return filepath.Base(d.File) == formatFile && !d.Harmless }) {
 		return nil // a restore's other files may be anywhere
 	}
-	id, _, err := readIdentity(e.fsys, dir)
+	id, identityData, err := readIdentity(e.fsys, dir)
 	switch {
 	case errors.Is(err, base.ErrCorrupt):
 		e.badIdentity = id.path
@@ -88,21 +92,18 @@ func (e *examination) run(ctx context.Context, dir string) error {
 
 	treeDir := filepath.Join(dir, coordinatorDir)
 	_, err = e.fsys.List(treeDir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return vfs.Classify(err)
-	}
-	if err == nil {
-		tree, err := watch.Examine(rescue.WithProgress(ctx, nil), treeDir)
-		if errors.Is(err, base.ErrInvalidConfig) {
-			e.damage = append(e.damage, rescue.Damage{File: treeDir, Problem: "the coordinator's files are missing"})
-		} else if err != nil {
-			return err
-		} else {
-			e.add(tree)
-		}
+	_, raftErr := e.fsys.List(filepath.Join(dir, "raft"))
+	switch {
+	case err == nil:
 		// After a migration the embedded coordinator's files stay behind.
-		_, raftErr := e.fsys.List(filepath.Join(dir, "raft"))
 		e.lone = id.backend == "watch" || e.badIdentity != "" && raftErr != nil
+		if err := e.examineTree(ctx, treeDir, logs, id); err != nil {
+			return err
+		}
+	case !errors.Is(err, fs.ErrNotExist):
+		return vfs.Classify(err)
+	case identityData == nil && raftErr != nil:
+		e.noteOrphans(logs, "no metadata here knows this log; "+lostMetadataRemedy)
 	}
 	for i := range e.damage {
 		// A replica with holes would hand them to the others.
@@ -110,6 +111,29 @@ func (e *examination) run(ctx context.Context, dir string) error {
 			d.Remedy = ""
 		}
 	}
+	return nil
+}
+
+func (e *examination) examineTree(ctx context.Context, dir string, logs rescue.Survey, id identity) error {
+	tree, err := watch.Examine(rescue.WithProgress(ctx, nil), dir)
+	if errors.Is(err, base.ErrInvalidConfig) {
+		e.damage = append(e.damage, rescue.Damage{File: dir, Problem: "the coordinator's files are missing"})
+		return nil
+	} else if err != nil {
+		return err
+	}
+	e.add(tree)
+	if !e.lone || e.Partial() || slices.ContainsFunc(tree.Damage(), func(d rescue.Damage) bool { return !d.Harmless }) {
+		return nil
+	}
+	keys, err := watch.ReadKeys(ctx, dir, tree)
+	if errors.Is(err, base.ErrCorrupt) {
+		e.damage = append(e.damage, rescue.Damage{File: dir, Problem: err.Error()})
+		return nil
+	} else if err != nil {
+		return err
+	}
+	e.findUnknownLogs(logs, keys, id)
 	return nil
 }
 
@@ -131,6 +155,18 @@ func (e *examination) Repair(ctx context.Context) (aside []string, err error) {
 	}
 	for _, s := range e.stores {
 		moved, err := s.Repair(ctx)
+		if aside = append(aside, moved...); err != nil {
+			return aside, err
+		}
+	}
+	if len(e.unknown) > 0 {
+		// Only the logs are unlocked. The tree's lock still keeps a broker from starting.
+		logs := e.stores[0]
+		e.stores = e.stores[1:]
+		if err := logs.Close(); err != nil {
+			return aside, err
+		}
+		moved, err := e.setUnknownAside(ctx)
 		if aside = append(aside, moved...); err != nil {
 			return aside, err
 		}

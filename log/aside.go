@@ -80,7 +80,18 @@ func (l *Log) setSegmentsAside(files []vfs.Entry) error {
 	return nil
 }
 
-// setLaterSegmentsAside keeps a new segment, or a removal of unlisted files, from destroying them.
+// freeSegmentName keeps a new segment from being written over a file that was put there while the log was open.
+func (l *Log) freeSegmentName(base int64) error {
+	size, err := l.store.files.Size(l.path(base, logSuffix))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil || size == 0 {
+		return err
+	}
+	return l.setLaterSegmentsAside()
+}
+
+// setLaterSegmentsAside keeps them from being removed as unlisted files.
 func (l *Log) setLaterSegmentsAside() error {
 	entries, err := l.listFiles()
 	if err != nil {

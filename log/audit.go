@@ -34,7 +34,7 @@ func (s tended) Audit(ctx context.Context) []rescue.Finding {
 	if err == nil {
 		select {
 		case <-a.done:
-			return append(s.findStrays(), a.found...)
+			return append(s.Unlisted(), a.found...)
 		case <-ctx.Done():
 			err = context.Cause(ctx)
 		}
@@ -88,8 +88,17 @@ func (a *audit) end(err error) {
 	a.finish(err)
 }
 
-// findStrays looks for directories with records that are no log's.
-func (s *Store) findStrays() (found []rescue.Finding) {
+func (s tended) Owner(name string) string {
+	l := replicatedStore{s}.find(name)
+	if l == nil {
+		return ""
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.m.owner
+}
+
+func (s tended) Unlisted() (found []rescue.Finding) {
 	entries, err := s.fs.List(s.dir)
 	if err != nil {
 		return []rescue.Finding{{Name: filepath.Base(s.dir), Err: err}}

@@ -118,7 +118,7 @@ func (l *Log) roll(m *manifest, now int64) error {
 		l.syncIndex(l.m.active())
 		*last = *l.m.active()
 	}
-	if err := l.setLaterSegmentsAside(); err != nil {
+	if err := l.freeSegmentName(m.end()); err != nil {
 		return err
 	}
 	if err := l.createSegment(m.end()); err != nil {

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/log/internal/journal"
@@ -67,6 +68,47 @@ func (s *survey) Bounds(name string) (start, end int64) {
 		}
 	}
 	return 0, 0
+}
+
+func (s *survey) Logs() (logs []rescue.Log) {
+	for _, l := range s.logs {
+		if l.m.chore != choreDrop {
+			logs = append(logs, rescue.Log{Name: l.m.name, Owner: l.m.owner, Start: l.m.start, End: l.end})
+		}
+	}
+	return logs
+}
+
+func (s *survey) Values(ctx context.Context, name string, from int64, visit func(value []byte) error) error {
+	at := slices.IndexFunc(s.logs, func(l *surveyed) bool { return l.m.name == name })
+	if at < 0 {
+		return nil
+	}
+	var (
+		coder  batch.Coder
+		record batch.Record
+	)
+	visitBatch := func(b batch.Batch) error {
+		records, err := b.Records(&coder, batch.MaxSize)
+		if err != nil {
+			return err
+		}
+		for records.Next(&record) {
+			if record.Offset < from {
+				continue
+			}
+			if err := visit(record.Value); err != nil {
+				return err
+			}
+		}
+		return records.Err()
+	}
+	for i := range s.logs[at].parts {
+		if err := s.walk(ctx, s.logs[at], i, visitBatch, func(hole) error { return nil }); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *survey) Close() error {

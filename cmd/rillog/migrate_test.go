@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/raft"
 	"github.com/rillog/rillog/coordinator/watch"
@@ -49,6 +50,26 @@ func TestABrokerKeepsItsRecordsAndOffsetsThroughMovesThereAndBack(t *testing.T) 
 	require.Equal(t, "c\n", sh.run(read))
 	assert.Equal(t, "a\nb\nc\n", sh.all("t"))
 	assert.Equal(t, "later\nt\n", sh.run("topics --list --exclude-internal"))
+}
+
+func TestAMoveCanBeMadeAfterTheBrokerWasRefusedByTheEmptyTarget(t *testing.T) {
+	t.Parallel()
+	sh := onDirectory(t)
+	dir := sh.target[1]
+	sh.feed("a\n", "produce --topic t")
+	onRaft := func() (*broker.Broker, error) {
+		node, err := raft.Open(t.Context(), raft.Config{Dir: filepath.Join(dir, "raft"), ID: 1})
+		require.NoError(t, err)
+		return broker.Open(t.Context(), broker.Config{Dir: dir, Coordinator: node})
+	}
+	_, err := onRaft()
+	require.ErrorContains(t, err, "rillog migrate")
+
+	sh.run("migrate --from watch --to raft")
+	b, err := onRaft()
+	require.NoError(t, err)
+	require.NoError(t, b.Close(t.Context()))
+	assert.Equal(t, "a\n", sh.all("t"))
 }
 
 func TestMistakesInAMoveAreNamed(t *testing.T) {

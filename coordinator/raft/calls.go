@@ -25,6 +25,7 @@ var (
 // it has an answer or ctx ends. Doubt says that a try before the last may have
 // taken effect.
 func (c *Coordinator) call(ctx context.Context, req *request) (got outcome, doubt bool, err error) {
+	c.consent.called.Store(true)
 	for ctx.Err() == nil {
 		v := c.currentView()
 		switch got, err = c.try(ctx, v, req); {

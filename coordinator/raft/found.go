@@ -16,8 +16,8 @@ import (
 
 // gather runs on the founder while it belongs to no cluster. It cannot tell a
 // first start from an emptied disk, so it forms a cluster only once every peer
-// has said that it has none. A majority would not do: the one peer that is out
-// of reach may hold what the founder has lost.
+// has said that it has none, and consents. A majority would not do: the one peer
+// that is out of reach may hold what the founder has lost.
 func (c *Coordinator) gather() {
 	if c.gate.acquire(c.life) != nil {
 		return
@@ -66,11 +66,16 @@ func (c *Coordinator) canvass() (voters []peer, exists bool, err error) {
 			return nil, true, nil
 		case failed != nil:
 			err = errors.Join(err, failed)
+		case got.Objection != "":
+			err = errors.Join(err, fmt.Errorf("node %d takes no part: %.200s", id, got.Objection))
 		case got.Founder != c.cfg.ID:
 			err = errors.Join(err, fmt.Errorf("node %d has other Peers, which begin with node %d", id, got.Founder))
 		default:
 			voters = append(voters, peer{Name: got.Name, Address: address})
 		}
+	}
+	if objection := c.consent.objection(); objection != "" {
+		err = errors.Join(err, fmt.Errorf("this node takes no part: %s", objection))
 	}
 	return voters, false, err
 }

@@ -2,7 +2,7 @@
 // metadata in a log that they replicate with Raft. Every node holds all of it
 // and tells its members of every change, so a new controller reloads nothing.
 //
-//	coord, err := raft.Open(ctx, raft.Config{Dir: "metadata", ID: 1, Listener: nodes, Peers: peers})
+//	coord, err := raft.Open(ctx, raft.Config{Dir: "data/raft", ID: 1, Listener: nodes, Peers: peers})
 //	b, err := broker.Open(ctx, broker.Config{Dir: "data", ID: 1, Listener: clients, Coordinator: coord})
 //	err = b.Ready(ctx) // neither Open waits for the peers
 package raft
@@ -18,6 +18,7 @@ import (
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/internal/backend"
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/wire"
 )
 
@@ -38,6 +39,7 @@ type Coordinator struct {
 	machine *machine
 	pool    *pool
 	door    *door
+	consent *consent
 
 	// life ends at Close or at a fault of the disk, with that as its cause.
 	life context.Context
@@ -82,7 +84,8 @@ func Open(ctx context.Context, cfg Config) (*Coordinator, error) {
 	c.pool = newPool(door.dial(wire.DialFrom(ctx)), cfg.SessionTimeout)
 	c.machine = newMachine(c.run, c.fail)
 	c.disk = &storage{cfg: &c.cfg, life: c.life, fail: c.fail, machine: c.machine}
-	c.backendSeal = backend.NewSeal(backend.Traits{Name: "raft", AwaitsPeers: !cfg.alone(), Files: c.disk})
+	c.consent = newConsent(vfs.From(ctx), &c.cfg)
+	c.backendSeal = backend.NewSeal(backend.Traits{Name: "raft", AwaitsPeers: !cfg.alone(), Files: c.disk, TellData: c.consent.tell})
 
 	// Until Open returns, ctx ends every wait for the disk.
 	detach := context.AfterFunc(ctx, func() { c.halt(ctx.Err()) })
@@ -116,6 +119,9 @@ func (c *Coordinator) begin() error {
 		c.tasks.Go(c.accept)
 		if c.disk.stable.cluster() == "" {
 			c.tasks.Go(c.refuseTwin)
+			if _, voter := c.cfg.Peers[c.cfg.ID]; voter {
+				c.tasks.Go(c.refuseEmptyCluster)
+			}
 		}
 	}
 	return err

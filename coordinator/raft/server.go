@@ -101,10 +101,15 @@ func (c *Coordinator) screen(req *request) (*reply, error) {
 }
 
 func (c *Coordinator) status() *status {
-	return &status{
+	s := &status{
 		Name: c.self.Name, Cluster: c.disk.stable.cluster(), Founder: c.cfg.founder(), Applied: c.machine.index(),
 		Run: c.run, Bereft: c.bereft.Load(), End: c.disk.log.Offsets().End,
 	}
+	if objection := c.consent.objection(); s.Cluster == "" && objection != "" {
+		// The first release knows no Objection, but waits for a peer that names another founder.
+		s.Objection, s.Founder = objection, -1
+	}
+	return s
 }
 
 func checkSnapshotSize(size int64) error {

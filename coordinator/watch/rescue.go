@@ -13,3 +13,8 @@ type treeHatch = hatch.To[rescue.Tree]
 
 // Examine is wiring for package broker, which checks the directory of a coordinator that is closed.
 func Examine(ctx context.Context, dir string) (rescue.Survey, error) { return tree.Examine(ctx, dir) }
+
+// ReadKeys is wiring for package broker, which holds its logs against a coordinator that Examine found whole.
+func ReadKeys(ctx context.Context, dir string, survey rescue.Survey) (rescue.Keys, error) {
+	return tree.ReadKeys(ctx, dir, survey)
+}

@@ -18,6 +18,29 @@ type Traits struct {
 	Switchboard *wire.Switchboard
 	// Files is set by a coordinator that is not a rescue.Tree, and has files of its own.
 	Files rescue.Coordinator
+	// TellData is set by a coordinator whose nodes form a cluster among themselves, before any broker joins.
+	TellData func(BrokerData)
+}
+
+// IdentityFile is in the data directory of a broker that has been in a cluster.
+const IdentityFile = "broker.properties"
+
+// BrokerData is what a coordinator has been told of its broker's data directory.
+type BrokerData int32
+
+// A broker tells BrokerOpening as soon as it has the coordinator, and then one of the last two.
+const (
+	NoBroker BrokerData = iota
+	BrokerOpening
+	NoData
+	HasData
+)
+
+// Tell passes data on, if the coordinator wants to know.
+func (t Traits) Tell(data BrokerData) {
+	if t.TellData != nil {
+		t.TellData(data)
+	}
 }
 
 // Seal gives its traits to the coordinator that embeds it. Embed it through an

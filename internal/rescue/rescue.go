@@ -47,7 +47,20 @@ type Survey interface {
 	ID() string
 	// Bounds gives a log's start and end, or zeros if it was never written.
 	Bounds(name string) (start, end int64)
+	// Logs lists the logs that are not being removed.
+	Logs() []Log
+	// Values visits the values of a log's undamaged records, from an offset on. Each is valid only during its call.
+	Values(ctx context.Context, name string, from int64, visit func(value []byte) error) error
 }
+
+// Log is one log of a closed store.
+type Log struct {
+	Name, Owner string
+	Start, End  int64
+}
+
+// Keys reads a closed coordinator. It gives nil for a key that is not there.
+type Keys func(key string) []byte
 
 // Case is the damage in a directory, which stays locked until Close.
 type Case interface {
@@ -86,6 +99,10 @@ type Store interface {
 	// Audit checks the store's own files, and looks for records that are no log's.
 	// It ends with a new checkpoint, after which nothing depends on the older journal.
 	Audit(ctx context.Context) []Finding
+	// Owner is that of a log, or empty.
+	Owner(name string) string
+	// Unlisted looks for directories with records that are no log's.
+	Unlisted() []Finding
 	// Used is the size of all segments and indexes, the journal and the checkpoint. It does not ask the disk.
 	Used() int64
 	// Guard puts a gate before every write. With a budget, the journal keeps to a share of it.

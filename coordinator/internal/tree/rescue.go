@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -22,7 +23,7 @@ func Examine(ctx context.Context, dir string) (rescue.Survey, error) {
 		return nil, err
 	}
 	found, path := survey.Damage(), filepath.Join(dir, snapshotName)
-	next, err := snapshotEnd(vfs.From(ctx), path)
+	_, next, err := readSnapshot(vfs.From(ctx), path)
 	switch start, end := survey.Bounds(logName); {
 	case errors.Is(err, base.ErrCorrupt):
 		found = append(found, rescue.Damage{File: path, Problem: err.Error()})
@@ -41,17 +42,33 @@ func Examine(ctx context.Context, dir string) (rescue.Survey, error) {
 	return rescue.Amended{Survey: survey, Found: found}, nil
 }
 
-// snapshotEnd is 0 if there is no snapshot.
-func snapshotEnd(fsys vfs.FS, path string) (int64, error) {
-	data, err := vfs.ReadFile(fsys, path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return 0, nil
+// ReadKeys loads the tree in dir, in whose survey all damage must be harmless. It writes nothing.
+func ReadKeys(ctx context.Context, dir string, survey rescue.Survey) (rescue.Keys, error) {
+	ns, next, err := readSnapshot(vfs.From(ctx), filepath.Join(dir, snapshotName))
+	if err == nil {
+		err = survey.Values(ctx, logName, next, func(entry []byte) error { return replay(ns, bytes.Clone(entry)) })
 	}
 	if err != nil {
-		return 0, vfs.Classify(err)
+		return nil, err
 	}
-	_, next, err := decodeSnapshot(data)
-	return next, err
+	return func(key string) []byte {
+		if n := ns.byPath[key]; n != nil {
+			return n.data
+		}
+		return nil
+	}, nil
+}
+
+// readSnapshot gives an empty tree and 0 if there is no snapshot.
+func readSnapshot(fsys vfs.FS, path string) (ns *nodes, next int64, err error) {
+	data, err := vfs.ReadFile(fsys, path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return newNodes(), 0, nil
+	}
+	if err != nil {
+		return nil, 0, vfs.Classify(err)
+	}
+	return decodeSnapshot(data)
 }
 
 // holdWriter takes the writer's token, and reports how many handles are open.
@@ -135,7 +152,7 @@ func (t *Tree) scrub(ctx context.Context) rescue.Finding {
 		return hatch.Open(s.store).Scrub(ctx, logName, func(context.Context, int) error { return nil })
 	}
 	f := rescue.Finding{Name: snapshotName}
-	switch next, err := snapshotEnd(s.fsys, s.snapshot); {
+	switch _, next, err := readSnapshot(s.fsys, s.snapshot); {
 	case err != nil:
 		f.Err = fmt.Errorf("%s: %w", s.snapshot, err)
 	case next < s.log.Offsets().Start:

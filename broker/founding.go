@@ -1,0 +1,119 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"iter"
+	"path/filepath"
+	"slices"
+
+	"github.com/rillog/rillog/coordinator"
+	"github.com/rillog/rillog/coordinator/watch"
+	"github.com/rillog/rillog/internal/backend"
+	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/vfs"
+)
+
+// foundingGuard is the coordinator of a broker that has data. It keeps that
+// broker from becoming the controller of a coordinator that holds no cluster.
+type foundingGuard struct {
+	coordinator.Coordinator
+	refusal error
+	// closed is stored in an empty coordinator, so that brokers without data do
+	// not found a cluster there either. A migration of that cluster replaces it.
+	closed metadata.ClusterID
+}
+
+func guardFounding(coord coordinator.Coordinator, id identity) coordinator.Coordinator {
+	if id.data() == backend.NoData {
+		return coord
+	}
+	closed := metadata.NewClusterID()
+	closed.ID = cmp.Or(id.clusterID, closed.ID)
+	const remedy = "move the cluster's metadata here with 'rillog migrate', or give the coordinator that holds it; " +
+		"for a new cluster, empty this coordinator again and give the broker an empty directory"
+	closed.Closed = fmt.Sprintf("broker %d has data, but this coordinator was empty: %s", id.brokerID, remedy)
+	refusal := fmt.Errorf("%w: %s, but the coordinator holds no cluster: %s", base.ErrInconsistentClusterID, describeData(id), remedy)
+	return foundingGuard{coord, refusal, closed}
+}
+
+func describeData(id identity) string {
+	const named = 10
+	logs, text := id.logs, "the data directory has lost its "+identityFile
+	if id.clusterID != "" {
+		text = "the data directory belongs to cluster " + id.clusterID
+	}
+	switch {
+	case len(logs) > named:
+		return fmt.Sprintf("%s and holds the logs %v and %d more", text, logs[:named], len(logs)-named)
+	case len(logs) > 0:
+		return fmt.Sprintf("%s and holds the logs %v", text, logs)
+	}
+	return text
+}
+
+// lostMetadataRemedy is for a lone broker whose logs no metadata describes.
+const lostMetadataRemedy = "put back " + coordinatorDir + "/ from a copy, restore a backup, or give the coordinator that the broker ran on; " +
+	"to begin again, start on an empty directory: 'rillog dump' reads the records in this one"
+
+// openEmbedded gives the broker the default coordinator, but never an empty one to a directory that has data.
+func (b *Broker) openEmbedded(ctx context.Context, cfg *Config, id identity) error {
+	dir, hasData := filepath.Join(cfg.Dir, coordinatorDir), id.data() == backend.HasData
+	refuse := func(problem string) error {
+		return fmt.Errorf("%w: %s, %s; %s", base.ErrInconsistentClusterID, describeData(id), problem, lostMetadataRemedy)
+	}
+	if _, err := vfs.From(ctx).List(dir); hasData && errors.Is(err, fs.ErrNotExist) {
+		if id.clusterID == "" {
+			return refuse("and " + dir + " is missing too")
+		}
+		return refuse(fmt.Sprintf("on a %s coordinator, but none is given and %s is missing", id.backend, dir))
+	}
+	embedded, err := watch.Open(ctx, watch.Config{Dir: dir, Logger: cfg.Logger})
+	if err != nil {
+		return err
+	}
+	cfg.Coordinator, b.parts = embedded, append(b.parts, embedded.Close)
+	if !hasData {
+		return nil
+	}
+	if _, _, err = embedded.Get(ctx, metadata.ClusterIDKey); errors.Is(err, watch.ErrNoNode) {
+		return refuse("but " + dir + " holds no cluster")
+	}
+	return err
+}
+
+func (g foundingGuard) Join(ctx context.Context, m coordinator.Member) (coordinator.Session, error) {
+	session, err := g.Coordinator.Join(ctx, m)
+	if err != nil {
+		return nil, err
+	}
+	return guardedSession{session, g}, nil
+}
+
+type guardedSession struct {
+	coordinator.Session
+	guard foundingGuard
+}
+
+func (s guardedSession) Updates(ctx context.Context) iter.Seq2[coordinator.Update, error] {
+	return func(yield func(coordinator.Update, error) bool) {
+		founded := false
+		for u, err := range s.Session.Updates(ctx) {
+			founded = founded && !u.Reset
+			if i := slices.IndexFunc(u.Entries, func(e coordinator.Entry) bool { return e.Key == metadata.ClusterIDKey }); i >= 0 {
+				founded = u.Entries[i].Version != 0
+			}
+			if err == nil && u.Elected != nil && !founded {
+				mark := coordinator.Change{Key: metadata.ClusterIDKey, Value: metadata.Encode(s.guard.closed)}
+				u, err = coordinator.Update{}, errors.Join(s.guard.refusal, u.Elected.Commit(ctx, []coordinator.Change{mark}))
+			}
+			if !yield(u, err) || err != nil {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,80 @@
+package raft
+
+import (
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/rillog/rillog/internal/backend"
+	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/chans"
+	"github.com/rillog/rillog/internal/vfs"
+)
+
+// consent decides whether a node may be one of the first voters of a new cluster.
+// That cluster would be empty, so it may not if its broker has data. A node is opened
+// before its broker, and may never get one, so without word from one it waits a while.
+type consent struct {
+	broker atomic.Int32 // a backend.BrokerData
+	// inDataDir says that Dir lies in the directory of a broker that has been in a cluster.
+	inDataDir bool
+	// A node counts as having no broker once it is called without one, or at the deadline.
+	called   atomic.Bool
+	deadline time.Time
+}
+
+func newConsent(fsys vfs.FS, cfg *Config) *consent {
+	// A parent that cannot be read leaves it to the broker to tell.
+	_, err := vfs.ReadFile(fsys, filepath.Join(cfg.Dir, "..", backend.IdentityFile))
+	return &consent{inDataDir: err == nil, deadline: time.Now().Add(cfg.SessionTimeout / 2)}
+}
+
+func (c *consent) tell(data backend.BrokerData) { c.broker.Store(int32(data)) }
+
+func (c *consent) hasData() bool {
+	told := backend.BrokerData(c.broker.Load())
+	return told == backend.HasData || told == backend.NoBroker && c.inDataDir
+}
+
+// objection says why the node takes no part in forming a cluster, or is empty.
+func (c *consent) objection() string {
+	switch told := backend.BrokerData(c.broker.Load()); {
+	case c.hasData():
+		return "its broker has data, whose metadata must first be moved to Raft with 'rillog migrate'"
+	case told == backend.BrokerOpening:
+		return "its broker is still opening"
+	case told == backend.NoBroker && !c.called.Load() && time.Now().Before(c.deadline):
+		return "it waits for its broker to open"
+	}
+	return ""
+}
+
+// refuseEmptyCluster stops a node whose broker has data, once every peer has said
+// that it belongs to no cluster. None of them can form one, so all would wait for ever.
+func (c *Coordinator) refuseEmptyCluster() {
+	for c.disk.stable.cluster() == "" && backend.BrokerData(c.consent.broker.Load()) != backend.NoData {
+		if c.consent.hasData() && c.noPeerHasCluster() {
+			c.fail(fmt.Errorf("%w: the broker has data, but neither %s nor any peer holds metadata, and a new cluster would be empty; "+
+				"move the metadata to this directory with 'rillog migrate', or give the Raft directory that holds it", base.ErrInconsistentClusterID, c.cfg.Dir))
+			return
+		}
+		if !chans.Sleep(c.life, c.cfg.retryPause()) {
+			return
+		}
+	}
+}
+
+func (c *Coordinator) noPeerHasCluster() bool {
+	for _, id := range slices.Sorted(maps.Keys(c.cfg.Peers)) {
+		if id == c.cfg.ID {
+			continue
+		}
+		if got, err := c.probe(c.life, id, c.cfg.Peers[id]); err != nil || got.Cluster != "" {
+			return false
+		}
+	}
+	return true
+}
