@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"net"
 	"path/filepath"
@@ -13,7 +12,6 @@ import (
 	"github.com/rillog/rillog/broker/internal/api"
 	"github.com/rillog/rillog/broker/internal/peer"
 	"github.com/rillog/rillog/controller"
-	"github.com/rillog/rillog/coordinator/watch"
 	"github.com/rillog/rillog/internal/backend"
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
@@ -36,6 +34,7 @@ func (b *Broker) start(ctx context.Context, cfg *Config) error {
 	if cfg.Coordinator != nil {
 		b.parts = append(b.parts, cfg.Coordinator.Close)
 	}
+	backend.Of(cfg.Coordinator).Tell(backend.BrokerOpening)
 	host, port, err := cfg.advertised()
 	if err = errors.Join(cfg.check(), err); err != nil {
 		return invalidConfig(err)
@@ -61,10 +60,12 @@ func (b *Broker) start(ctx context.Context, cfg *Config) error {
 		return err
 	}
 	b.parts = append([]part{store.Close}, b.parts...)
-	id, err := loadIdentity(vfs.From(ctx), cfg, len(store.Names()) > 0)
+	logs := findLogs(cfg, store)
+	id, err := loadIdentity(vfs.From(ctx), cfg, logs)
 	if err != nil {
 		return err
 	}
+	backend.Of(cfg.Coordinator).Tell(id.data())
 	b.self.ID = id.brokerID
 	if cfg.Listener != nil {
 		b.self.Addr = net.JoinHostPort(host, strconv.Itoa(int(port)))
@@ -79,26 +80,13 @@ func (b *Broker) start(ctx context.Context, cfg *Config) error {
 		return err
 	}
 	if backend.Of(cfg.Coordinator).AwaitsPeers {
+		b.watchForUnknownLogs(ctx, store, logs)
 		return nil
 	}
-	return b.Ready(ctx)
-}
-
-// openEmbedded gives the broker the default coordinator, but never an empty one
-// to a directory that is in a cluster already.
-func (b *Broker) openEmbedded(ctx context.Context, cfg *Config, id identity) error {
-	dir := filepath.Join(cfg.Dir, coordinatorDir)
-	if id.clusterID != "" {
-		if _, err := vfs.From(ctx).List(dir); errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("%w: the data directory belongs to cluster %s, on a %s coordinator, but none is given and %s is missing",
-				base.ErrInconsistentClusterID, id.clusterID, id.backend, dir)
-		}
-	}
-	embedded, err := watch.Open(ctx, watch.Config{Dir: dir, Logger: cfg.Logger})
-	if err != nil {
+	if err := b.Ready(ctx); err != nil {
 		return err
 	}
-	cfg.Coordinator, b.parts = embedded, append(b.parts, embedded.Close)
+	b.warnOfUnknownLogs(store, logs)
 	return nil
 }
 
@@ -131,7 +119,7 @@ func (b *Broker) join(ctx context.Context, cfg *Config, store *log.Store, id ide
 		return err
 	}
 
-	engine, err := controller.Start(ctx, b.member.Coordinator(cfg.Coordinator), metadata.Candidate{
+	engine, err := controller.Start(ctx, b.member.Coordinator(guardFounding(cfg.Coordinator, id)), metadata.Candidate{
 		Self: self, Directory: self.Directory, ClusterID: id.clusterID, View: b.view, Reach: b.member.Reach, Logger: cfg.Logger,
 		TopicDefaults: cfg.TopicDefaults, Partitions: int32(cfg.Partitions), ReplicationFactor: int32(cfg.ReplicationFactor),
 		OffsetsPartitions: int32(cfg.Groups.OffsetsPartitions), TransactionPartitions: int32(cfg.Transactions.StatePartitions),

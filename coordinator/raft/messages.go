@@ -113,6 +113,8 @@ type status struct {
 	Bereft uint64 `codec:"Bereft"`
 	// End is the index after the node's last entry.
 	End int64 `codec:"End"`
+	// Objection says why a node without a cluster will not help to form one.
+	Objection string `codec:"Objection,omitempty"`
 }
 
 // outcome is an index in the log, or an error in a form that can be stored and sent.
