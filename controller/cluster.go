@@ -179,7 +179,7 @@ func (c *cluster) describe(t *topic) *metadata.Topic {
 func (c *cluster) describePartition(p *partition) metadata.Partition {
 	s := p.state
 	d := metadata.Partition{Leader: metadata.NoBroker, LeaderEpoch: s.LeaderEpoch, PartitionEpoch: s.PartitionEpoch,
-		Replicas: s.Replicas, ELR: s.ELR, MinISR: s.MinISR, Adding: s.Adding, Removing: removing(s)}
+		Replicas: s.Replicas, ELR: s.ELR, MinISR: s.MinISR, Adding: s.Adding, Removing: removing(s), Divergence: s.Divergence}
 	if p.born() {
 		d.ISR = s.ISR
 	}

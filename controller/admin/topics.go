@@ -122,7 +122,7 @@ func (s *session) describeTopic(ctx context.Context, topic string) (TopicInfo, e
 		return only(resp.Topics, func(t kmsg.MetadataResponseTopic) error {
 			info.ID, info.Internal, info.Partitions = metadata.TopicID(t.TopicID).String(), t.IsInternal, nil
 			for _, p := range t.Partitions {
-				info.Partitions = append(info.Partitions, PartitionInfo{p.Partition, p.Leader, p.LeaderEpoch, p.Replicas, p.ISR, nil, without(p.OfflineReplicas, nil)})
+				info.Partitions = append(info.Partitions, PartitionInfo{p.Partition, p.Leader, p.LeaderEpoch, p.Replicas, p.ISR, nil, without(p.OfflineReplicas, nil), ""})
 			}
 			return base.Decode(t.ErrorCode, nil)
 		})

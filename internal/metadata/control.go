@@ -128,6 +128,8 @@ type Election struct {
 	// All stands for every partition that needs the election.
 	All        bool             `json:"All"`
 	Partitions []TopicPartition `json:"Partitions"`
+	// Leader is the replica to elect in Partitions, whatever it lacks. It needs Level2.
+	Leader *int32 `json:"Leader,omitempty"`
 }
 
 // Move asks for a partition to be on these replicas. Without any, it cancels

@@ -38,6 +38,8 @@ type Partition struct {
 	// Adding and Removing are the parts of Replicas that a reassignment moves.
 	Adding   []int32 `json:"Adding,omitempty"`
 	Removing []int32 `json:"Removing,omitempty"`
+	// Divergence is as in PartitionState.
+	Divergence *Divergence `json:"Divergence,omitempty"`
 }
 
 // Topic is one state of a topic. It is shared and never changed.
