@@ -131,7 +131,7 @@ func firstOf(s state, candidates []int32) int32 {
 }
 
 func (f facts) elect(s state, leader int32, isr []int32) state {
-	s.Leader, s.LeaderBrokerEpoch = leader, f.roster[leader].epoch
+	s.Leader, s.LeaderBrokerEpoch, s.Divergence = leader, f.roster[leader].epoch, nil
 	s.LeaderEpoch++
 	return withISR(s, isr)
 }
@@ -178,6 +178,8 @@ func (r roster) propose(s state, from metadata.Life, p metadata.Proposal) (state
 		return s, base.ErrFencedLeaderEpoch
 	case from != metadata.Life{ID: s.Leader, Epoch: s.LeaderBrokerEpoch}:
 		return s, base.ErrNotLeader
+	case p.Resignation != nil:
+		return resign(s, *p.Resignation)
 	case p.PartitionEpoch != s.PartitionEpoch:
 		return s, base.ErrInvalidUpdateVersion
 	}

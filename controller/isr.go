@@ -43,6 +43,9 @@ func (e alterISR) run(r *reign) ([]metadata.Verdict, condition, error) {
 		if verdicts[i].Partition.Leader = metadata.NoBroker; p != nil {
 			verdicts[i].Partition = c.describePartition(p)
 		}
+		if resigned := e.proposals[i].Resignation; resigned != nil && verdicts[i].Code == 0 {
+			r.logResignation(p, *resigned)
+		}
 	}
 	return verdicts, nil, nil
 }

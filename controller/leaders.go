@@ -12,6 +12,9 @@ import (
 type electLeaders metadata.Election
 
 func (e electLeaders) run(r *reign) ([]metadata.Outcome, condition, error) {
+	if e.Leader != nil {
+		return r.electChosen(e.Partitions, *e.Leader)
+	}
 	c := r.cluster
 	if e.All {
 		e.Partitions = nil

@@ -109,7 +109,7 @@ func (r *reign) packTopic(o *outbox, to *parcel, name string) int {
 			}
 			to.roles = append(to.roles, metadata.Role{TopicPartition: p.name(), TopicID: t.id, Config: t.config,
 				Leader: d.Leader, LeaderEpoch: d.LeaderEpoch, PartitionEpoch: d.PartitionEpoch, MinISR: d.MinISR,
-				Replicas: d.Replicas, ISR: d.ISR, ELR: d.ELR, Adding: d.Adding, Removing: d.Removing})
+				Replicas: d.Replicas, ISR: d.ISR, ELR: d.ELR, Adding: d.Adding, Removing: d.Removing, LossyEpoch: p.state.LossyEpoch})
 		}
 	}
 	return size

@@ -109,7 +109,8 @@ func (r *reign) factsOf(p *partition) facts {
 	f := facts{roster: r.cluster.roster, preferred: p.wish == preferredWish, unclean: p.wish == uncleanWish,
 		ends: p.ends, recruits: r.cluster.recruits(p), silent: r.silent}
 	if config := p.topic.config; config != nil {
-		f.minISR, f.unclean = int32(min(config.MinInsyncReplicas, math.MaxInt32)), f.unclean || config.UncleanLeaderElection
+		f.minISR = int32(min(config.MinInsyncReplicas, math.MaxInt32))
+		f.unclean = f.unclean || config.UncleanLeaderElection && p.state.Divergence == nil
 	}
 	for _, replica := range p.replicas {
 		if replica.phase == deletionSuccessful {
@@ -170,7 +171,7 @@ func (r *reign) store(decisions []decision) error {
 		if !d.phase.allows(phaseOf(r.cluster.roster, d.next)) {
 			return fmt.Errorf("%w: %s no longer exists", base.ErrUnknownTopicOrPartition, d.name())
 		}
-		s := d.next
+		s := withLossyEpoch(d.state, d.next, r.cluster.level)
 		s.ControllerEpoch, s.PartitionEpoch, s.LeaderEpoch = r.term.Epoch(), d.state.PartitionEpoch+1, max(s.LeaderEpoch, 0)
 		if s.ISR == nil {
 			s.ISR = []int32{}
@@ -224,6 +225,9 @@ func (r *reign) align(p *partition) {
 		p.phase.walk(partitionOffline)
 	} else if p.born() {
 		p.phase.walk(phaseOf(r.cluster.roster, p.state))
+	}
+	if was == partitionNew {
+		r.logDivergence(p) // once in each reign
 	}
 	if was == partitionOnline && p.phase == partitionOffline {
 		r.announce(p) // also if no new state could be stored

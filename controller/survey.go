@@ -14,7 +14,7 @@ func (f facts) toSurvey(s state) []int32 {
 		return nil
 	}
 	live := keep(s.Replicas, f.active)
-	if f.unclean || len(s.ELR) == 0 && len(live) == len(s.Replicas) {
+	if f.unclean || s.Divergence == nil && len(s.ELR) == 0 && len(live) == len(s.Replicas) {
 		return live
 	}
 	return nil

@@ -39,6 +39,8 @@ type Store struct {
 	coder   batch.Coder
 	care    care
 
+	cutTails cutTails
+
 	// failure is permanent: after a failed sync the kernel may have dropped the
 	// pages, so a later success would prove nothing.
 	failure atomic.Pointer[error]

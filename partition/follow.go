@@ -67,9 +67,12 @@ func (p replicated) apply(ctx context.Context, leaderEpoch int32, s replication.
 	}
 	switch s.Step {
 	case replication.Truncate:
-		return p.truncate(ctx, s.Epoch, s.Offset)
+		if refusal := p.CheckCut(s); refusal != nil {
+			return refusal
+		}
+		return p.truncate(ctx, p.cutOffset(s))
 	case replication.Restart:
-		return p.reshaped(ctx, p.stored.Restart(ctx, s.Offset, s.Purged, s.Data))
+		return p.beginAgain(ctx, role, s)
 	case replication.Append:
 		return p.follow(ctx, role, s)
 	default:
@@ -77,12 +80,14 @@ func (p replicated) apply(ctx context.Context, leaderEpoch int32, s replication.
 	}
 }
 
-// truncate cuts the log where it parts from a leader whose epoch ended at end.
-func (p *Partition) truncate(ctx context.Context, epoch int32, end int64) error {
+// truncate cuts the log where it parts from the leader's.
+func (p *Partition) truncate(ctx context.Context, end int64) error {
 	o := p.log.Offsets()
-	_, ownEnd := p.log.EpochEnd(epoch)
-	if end = min(end, ownEnd); end >= o.End {
+	if end >= o.End {
 		return fmt.Errorf("%w: the leader has %v cut at %d, which is not below its end", base.ErrInvalidRequest, p.name, end)
+	}
+	if err := p.keepFrom(ctx, end); err != nil {
+		return err
 	}
 	// After an unclean election, what is cut may have displaced records that would count again.
 	if end < max(o.Start, p.stored.Compacted().Below) {

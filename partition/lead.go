@@ -77,10 +77,14 @@ func (p *Partition) compare(at replication.Position, o Offsets) replication.Supp
 			return replication.Supply{Step: replication.Restart}
 		}
 	} else if epoch, end := p.log.EpochEnd(at.LastEpoch); epoch != at.LastEpoch || end < at.End {
-		if epoch < 0 || min(end, at.End) <= o.Start {
-			return replication.Supply{Step: replication.Restart}
+		// Records that have diverged go by a Truncate, which the follower checks, even if it must then begin again.
+		switch {
+		case epoch >= 0:
+			return replication.Supply{Step: replication.Truncate, Epoch: epoch, Offset: end}
+		case at.End > o.Start:
+			return replication.Supply{Step: replication.Truncate, Epoch: at.LastEpoch, Offset: o.Start}
 		}
-		return replication.Supply{Step: replication.Truncate, Epoch: epoch, Offset: end}
+		return replication.Supply{Step: replication.Restart}
 	}
 	if at.End < o.HighWatermark {
 		if c := p.stored.Compacted(); at.End < c.Purged && at.Permit != p.permit(c) {
@@ -224,7 +228,13 @@ func (p *Partition) restart(ctx context.Context, o Offsets) (replication.Supply,
 func (p replicated) Review(r replication.Review) (proposal *metadata.Proposal, again bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.attended = false; p.tracker == nil || p.checkLeader(metadata.AnyEpoch) != nil {
+	p.attended = false
+	if resignation := p.resignation(); resignation != nil && p.leads() && p.retired == nil {
+		proposal = p.proposal(nil)
+		proposal.Resignation = resignation
+		return proposal, true
+	}
+	if p.tracker == nil || p.checkLeader(metadata.AnyEpoch) != nil {
 		return nil, false
 	}
 	o := p.offsets()
@@ -235,10 +245,15 @@ func (p replicated) Review(r replication.Review) (proposal *metadata.Proposal, a
 	if members == nil {
 		return nil, again
 	}
+	return p.proposal(members), again
+}
+
+// proposal needs mu.
+func (p *Partition) proposal(members []metadata.Life) *metadata.Proposal {
 	return &metadata.Proposal{
 		ReplicaRef:  metadata.ReplicaRef{TopicPartition: p.name, TopicID: p.topicID},
 		LeaderEpoch: p.role.LeaderEpoch, PartitionEpoch: p.role.PartitionEpoch, ISR: members,
-	}, again
+	}
 }
 
 func (p replicated) Answered(asked metadata.Proposal, v metadata.Verdict, r replication.Review) {

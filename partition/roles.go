@@ -53,6 +53,7 @@ func (p replicated) SetRole(ctx context.Context, role metadata.Role) error {
 // adopt needs mu, and appends held off.
 func (p *Partition) adopt(role metadata.Role) {
 	offsets, old := p.offsets(), p.role // what the old role committed stays committed
+	resignation := p.resignation()
 	p.role, p.fenced = role, false
 	if role.LeaderEpoch != old.LeaderEpoch {
 		p.leaderWatermark = 0 // it was true of a log that this one may yet be cut back from
@@ -77,8 +78,11 @@ func (p *Partition) adopt(role metadata.Role) {
 	case p.tracker != nil:
 		p.tracker.Commit(role, time.Now())
 	case p.leads():
-		p.tracker = isr.New(role, p.epochStart, time.Now())
+		if p.tracker = isr.New(role, p.epochStart, time.Now()); outlasts(resignation, old, role) {
+			p.tracker.Resign(resignation)
+		}
 	}
+	p.fenced = p.resignation() != nil
 	p.stored.SetWatermark(p.offsets().HighWatermark)
 	if p.leads() {
 		p.attend(true)

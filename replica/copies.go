@@ -38,6 +38,8 @@ type copying struct {
 	permit   int64
 	failures int
 	cut      *cut
+	// refused says that a refusal to cut has been logged.
+	refused bool
 }
 
 func newCopies(m *Manager) copies {
@@ -51,7 +53,7 @@ func (cs *copies) update(changes map[metadata.TopicPartition]replication.Replica
 	for tp, p := range changes {
 		c := cs.byName[tp]
 		if c != nil && (p != c.partition || p.Role().LeaderEpoch != c.epoch) {
-			cs.leave(c, replication.Leave)
+			cs.leave(c, replication.Report{Verb: replication.Leave})
 			delete(cs.byName, tp)
 			delete(cs.resting, c)
 			c = nil
@@ -87,9 +89,9 @@ func (cs *copies) report(c *copying) {
 	}
 }
 
-func (cs *copies) leave(c *copying, verb replication.Verb) {
-	if c.slot != 0 {
-		cs.left = append(cs.left, replication.Report{Slot: c.slot, Verb: verb})
+func (cs *copies) leave(c *copying, last replication.Report) {
+	if last.Slot = c.slot; c.slot != 0 {
+		cs.left = append(cs.left, last)
 		delete(cs.bySlot, c.slot)
 	}
 	c.slot, c.due = 0, false
@@ -101,7 +103,7 @@ func (cs *copies) rest(c *copying, cause error, own bool) {
 	if own && (errors.Is(cause, base.ErrDiskFull) || errors.Is(cause, base.ErrStorage)) {
 		verb = replication.GiveUp
 	}
-	cs.leave(c, verb)
+	cs.leave(c, replication.Report{Verb: verb})
 	cs.resting[c] = time.Now().Add(backoff(c.failures))
 	if c.failures++; c.failures == 12 && cs.m.life.Err() == nil {
 		cs.m.host.Logger.Warn("cannot copy a partition", "partition", c.ref.String(), "error", cause)

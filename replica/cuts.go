@@ -21,7 +21,12 @@ type cut struct {
 }
 
 // beginCut keeps the partition out of the reports until awaitsCut has seen the cut end.
+// A refusal waits behind no other cut, since the leader may commit until it hears of it.
 func (cs *copies) beginCut(c *copying, s replication.Supply) {
+	if refusal := c.replica.CheckCut(s); refusal != nil {
+		cs.refuse(c, refusal)
+		return
+	}
 	done, judged := make(chan error, 1), c.reported
 	c.cut, judged.LeaderEpoch = &cut{done: done}, c.epoch
 	cs.report(c)
@@ -53,4 +58,15 @@ func (cs *copies) awaitsCut(c *copying) bool {
 		c.cut.looks++
 		return true
 	}
+}
+
+// refuse has the leader told. If that is lost, the leader asks for the cut again.
+func (cs *copies) refuse(c *copying, refusal *replication.Refusal) {
+	if !c.refused {
+		c.refused = true
+		cs.m.host.Logger.Error("refused to cut committed records; the leader's directory may be an old copy",
+			"partition", c.ref.String(), "leader", c.partition.Role().Leader, "error", refusal)
+	}
+	cs.leave(c, replication.Report{Verb: replication.RefuseCut, Refusal: *refusal})
+	cs.rest(c, refusal, false)
 }

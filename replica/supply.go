@@ -15,6 +15,9 @@ const maxSupplyBytes = 4 << 20
 func (m *Manager) takeReports(s *session, reports []replication.Report) {
 	now := time.Now()
 	for _, r := range reports {
+		if f := s.feeds[r.Slot]; f != nil && r.Verb == replication.RefuseCut {
+			f.Leader.Refused(f, r.Refusal)
+		}
 		if r.Verb != replication.Advance {
 			s.detach(r.Slot, r.Verb == replication.GiveUp)
 		}

@@ -144,6 +144,25 @@ func (c *Cluster) EmptyDisk(id int32) {
 	m.drive, m.emptied = c.newDrive(id), true
 }
 
+// CopyDisk copies the disk of a broker that is down. Restore, which also needs the
+// broker down, puts the copy in the disk's place, as an operator might an old backup.
+func (c *Cluster) CopyDisk(id int32) (restore func()) {
+	c.t.Helper()
+	down := func(action string) *drive {
+		c.t.Helper()
+		m := c.machine(action, id)
+		if m.life != nil {
+			c.t.Fatalf("brokertest: %s: broker %d is running", action, id)
+		}
+		return m.drive
+	}
+	copied := down("CopyDisk").disk.Copy()
+	return func() {
+		c.t.Helper()
+		down("restore the disk of").mount(copied.Copy())
+	}
+}
+
 // Damage flips a bit in the first batch of a broker's replica. Stop the broker
 // first, or its journal may hold a good copy.
 func (c *Cluster) Damage(id int32, topic string, partition int32) {

@@ -15,7 +15,7 @@ type electFlags struct {
 	target
 	cmd               *cobra.Command
 	kind, topic, path string
-	partition         int32
+	partition, leader int32
 }
 
 type electionView struct {
@@ -42,6 +42,7 @@ func electCommand() *cobra.Command {
 		"unclean: any live replica leads a partition that has no leader, and the records that it lacks are lost")
 	flags.StringVar(&f.topic, "topic", "", "elect in the topic `NAME`")
 	flags.Int32Var(&f.partition, "partition", 0, "with --topic, elect only in partition `N`")
+	flags.Int32Var(&f.leader, "leader", 0, "with --election-type unclean and --partition, elect the replica on broker `ID`")
 	flags.Bool("all-topic-partitions", false, "elect in every partition that needs it")
 	flags.StringVar(&f.path, "path-to-json-file", "", "elect in the partitions of this JSON `FILE`, which may be a reassignment's plan")
 	return f.cmd
@@ -56,6 +57,9 @@ func (f *electFlags) run() error {
 	if !ok {
 		return usagef("--election-type is %q but must be preferred or unclean", f.kind)
 	}
+	if has(f.cmd, "leader") && (kind != admin.Unclean || !has(f.cmd, "partition")) {
+		return usagef("--leader needs --election-type unclean, --topic and --partition")
+	}
 	return f.administer(f.cmd, func(ctx context.Context, client *admin.Client) error {
 		results, err := f.elect(ctx, client, scope, kind)
 		if err != nil {
@@ -66,6 +70,10 @@ func (f *electFlags) run() error {
 }
 
 func (f *electFlags) elect(ctx context.Context, client *admin.Client, scope string, kind admin.Election) ([]admin.ElectionResult, error) {
+	if has(f.cmd, "leader") {
+		result, err := client.ElectReplica(ctx, admin.TopicPartition{Topic: f.topic, Partition: f.partition}, f.leader)
+		return []admin.ElectionResult{result}, err
+	}
 	var partitions []admin.TopicPartition
 	var err error
 	switch scope {

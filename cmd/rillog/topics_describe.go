@@ -39,7 +39,8 @@ type partitionView struct {
 	Removing      []int32 `json:"removing"`
 	HighWatermark *int64  `json:"high_watermark"`
 	// EndOffsets is by broker.
-	EndOffsets map[int32]*int64 `json:"end_offsets"`
+	EndOffsets    map[int32]*int64 `json:"end_offsets"`
+	OfflineReason string           `json:"offline_reason,omitempty"`
 }
 
 // factor leaves out the replicas that a reassignment is still adding, as Kafka does.
@@ -115,7 +116,7 @@ func (f *topicsFlags) print(views []topicView, partitions []partitionView) error
 	if moving {
 		header += " ADDING REMOVING"
 	}
-	return printRows(f.cmd, header, partitions, func(p partitionView) []string {
+	err := printRows(f.cmd, header, partitions, func(p partitionView) []string {
 		var ends []string
 		for _, id := range p.Replicas {
 			ends = append(ends, number(id)+":"+cmp.Or(optional(p.EndOffsets[id]), "-"))
@@ -127,6 +128,12 @@ func (f *topicsFlags) print(views []topicView, partitions []partitionView) error
 		}
 		return cells
 	})
+	for _, p := range partitions {
+		if p.OfflineReason != "" {
+			notef(f.cmd, "%s-%d is offline: %s", printable(p.topic), p.Partition, printable(p.OfflineReason))
+		}
+	}
+	return err
 }
 
 // view holds the partitions that pass the filters, without their offsets.
@@ -158,7 +165,7 @@ func (f *topicsFlags) view(ctx context.Context, client *admin.Client, topic stri
 		row := partitionView{
 			topic: topic, Partition: p.ID, Leader: known(p.Leader), Replicas: p.Replicas, ISR: orEmpty(p.ISR),
 			OutOfSync: orEmpty(p.OutOfSync()), Eligible: orEmpty(p.Eligible), Offline: orEmpty(p.Offline),
-			Adding: orEmpty(move.Adding), Removing: orEmpty(move.Removing), EndOffsets: map[int32]*int64{},
+			Adding: orEmpty(move.Adding), Removing: orEmpty(move.Removing), EndOffsets: map[int32]*int64{}, OfflineReason: p.OfflineReason,
 		}
 		row.minISR, view.ReplicationFactor = min(minISR, row.factor()), max(view.ReplicationFactor, row.factor())
 		if len(filters) == 0 || slices.ContainsFunc(filters, func(name string) bool { return partitionFilters[name](row) }) {

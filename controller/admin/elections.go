@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/metadata"
 )
 
 // Election is a way to choose a leader.
@@ -54,32 +56,55 @@ func (c *Client) elect(ctx context.Context, kind Election, topics []kmsg.ElectLe
 			return nil, fmt.Errorf("%w: unknown kind of election %d", base.ErrInvalidConfig, kind)
 		}
 		req := kmsg.NewPtrElectLeadersRequest()
-		req.ElectionType, req.Topics, req.TimeoutMillis = int8(kind), topics, brokerTimeoutMillis
-		outcomes := map[TopicPartition]ElectionResult{}
-		err := insist(ctx, s, client.Any(), req, func(resp *kmsg.ElectLeadersResponse) error {
-			again := base.Decode(resp.ErrorCode, nil)
-			for _, t := range resp.Topics {
-				for _, p := range t.Partitions {
-					tp, err := TopicPartition{Topic: t.Topic, Partition: p.Partition}, base.Decode(p.ErrorCode, p.ErrorMessage)
-					switch {
-					case unanswered(err):
-						again = err
-					case outcomes[tp].Elected: // by an earlier attempt
-					case errors.Is(err, base.ErrElectionNotNeeded):
-						outcomes[tp] = ElectionResult{tp.Topic, tp.Partition, false, nil}
-					default:
-						outcomes[tp] = ElectionResult{tp.Topic, tp.Partition, err == nil, err}
-					}
+		req.ElectionType, req.Topics = int8(kind), topics
+		return s.elect(ctx, req)
+	})
+}
+
+// ElectReplica is an unclean election of the given broker's replica, in a partition
+// without a leader. The other replicas set aside the committed records that it
+// lacks. If it leads already, nothing changes. Apache Kafka has no such election.
+func (c *Client) ElectReplica(ctx context.Context, partition TopicPartition, broker int32) (ElectionResult, error) {
+	return get(ctx, c, "elect a replica", func(ctx context.Context, s *session) (result ElectionResult, err error) {
+		req := kmsg.NewPtrElectLeadersRequest()
+		req.ElectionType = metadata.ChosenLeaderElection
+		req.Topics = []kmsg.ElectLeadersRequestTopic{{Topic: partition.Topic, Partitions: []int32{partition.Partition}}}
+		req.UnknownTags.Set(metadata.ChosenLeaderTag, binary.BigEndian.AppendUint32(nil, uint32(broker)))
+		results, err := s.elect(ctx, req)
+		if err != nil {
+			return result, err
+		}
+		err = only(results, func(r ElectionResult) error { result = r; return nil })
+		return result, err
+	})
+}
+
+func (s *session) elect(ctx context.Context, req *kmsg.ElectLeadersRequest) ([]ElectionResult, error) {
+	req.TimeoutMillis = brokerTimeoutMillis
+	outcomes := map[TopicPartition]ElectionResult{}
+	err := insist(ctx, s, client.Any(), req, func(resp *kmsg.ElectLeadersResponse) error {
+		again := base.Decode(resp.ErrorCode, nil)
+		for _, t := range resp.Topics {
+			for _, p := range t.Partitions {
+				tp, err := TopicPartition{Topic: t.Topic, Partition: p.Partition}, base.Decode(p.ErrorCode, p.ErrorMessage)
+				switch {
+				case unanswered(err):
+					again = err
+				case outcomes[tp].Elected: // by an earlier attempt
+				case errors.Is(err, base.ErrElectionNotNeeded):
+					outcomes[tp] = ElectionResult{tp.Topic, tp.Partition, false, nil}
+				default:
+					outcomes[tp] = ElectionResult{tp.Topic, tp.Partition, err == nil, err}
 				}
 			}
-			return again
-		})
-		var results []ElectionResult
-		for _, tp := range slices.SortedFunc(maps.Keys(outcomes), comparePartitions) {
-			results = append(results, outcomes[tp])
 		}
-		return results, err
+		return again
 	})
+	var results []ElectionResult
+	for _, tp := range slices.SortedFunc(maps.Keys(outcomes), comparePartitions) {
+		results = append(results, outcomes[tp])
+	}
+	return results, err
 }
 
 // unanswered reports whether a partition's error says only that no controller has given a verdict.

@@ -52,6 +52,8 @@ type PartitionInfo struct {
 	Eligible []int32
 	// Offline lists the replicas whose brokers are not alive.
 	Offline []int32
+	// OfflineReason gives the cause and the remedy if the partition has no leader until an operator acts.
+	OfflineReason string
 }
 
 // OutOfSync lists the assigned replicas that are not in the ISR.
@@ -88,7 +90,7 @@ func (s *session) describePartitions(ctx context.Context, topic string) (TopicIn
 				info.ID, info.Internal = metadata.TopicID(t.TopicID).String(), t.IsInternal
 				for _, p := range t.Partitions {
 					info.Partitions = append(info.Partitions, PartitionInfo{p.Partition, p.LeaderID, p.LeaderEpoch, p.Replicas, p.ISR,
-						without(p.EligibleLeaderReplicas, nil), without(p.OfflineReplicas, nil)})
+						without(p.EligibleLeaderReplicas, nil), without(p.OfflineReplicas, nil), offlineReason(&p)})
 				}
 				if more {
 					req.Cursor = &kmsg.DescribeTopicPartitionsRequestCursor{Topic: topic, Partition: resp.NextCursor.Partition}
@@ -105,6 +107,15 @@ func (s *session) describePartitions(ctx context.Context, topic string) (TopicIn
 	}
 	slices.SortFunc(info.Partitions, func(a, b PartitionInfo) int { return cmp.Compare(a.ID, b.ID) })
 	return info, nil
+}
+
+func offlineReason(p *kmsg.DescribeTopicPartitionsResponseTopicPartition) (reason string) {
+	p.UnknownTags.Each(func(tag uint32, field []byte) {
+		if tag == metadata.OfflineReasonTag {
+			reason = string(field)
+		}
+	})
+	return reason
 }
 
 // Progress is how far the replicas of a partition have come.

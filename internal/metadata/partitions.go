@@ -114,6 +114,11 @@ type PartitionState struct {
 	Retired []int32 `json:"retired,omitempty"`
 	// Grows says that the partition gains replicas as brokers join.
 	Grows bool `json:"grows,omitempty"`
+	// LossyEpoch is the latest leader epoch that may have begun without all committed
+	// records, as after an unclean election. It is nil in the first epoch, and in a state written before Level2.
+	LossyEpoch *int32 `json:"lossy_epoch,omitempty"`
+	// Divergence keeps the partition offline until an operator asks for an election.
+	Divergence *Divergence `json:"divergence,omitempty"`
 }
 
 // Unborn is the state of a partition that has none stored. Its log is empty, so

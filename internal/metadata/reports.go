@@ -36,6 +36,8 @@ type Proposal struct {
 	// ISR gives each member with the life in which it last fetched, or epoch -1
 	// for one that is in the committed ISR already.
 	ISR []Life `json:"ISR"`
+	// Resignation takes the place of ISR, and holds in any partition epoch.
+	Resignation *Resignation `json:"Resignation,omitempty"`
 }
 
 // Verdict answers a Proposal, with the partition as it is committed now.

@@ -73,6 +73,8 @@ type Role struct {
 	Adding   []int32      `json:"Adding,omitempty"`
 	Removing []int32      `json:"Removing,omitempty"`
 	Config   *TopicConfig `json:"Config,omitempty"`
+	// LossyEpoch is as in PartitionState. Unless it is nil, every broker supports Level2.
+	LossyEpoch *int32 `json:"LossyEpoch,omitempty"`
 }
 
 // Stop is the controller's order to give up a replica, and perhaps to delete its data.

@@ -86,6 +86,9 @@ func (c *codec) report(r *Report) {
 		number(c, &at.LeaderEpoch, &at.PartitionEpoch, &at.LastEpoch)
 		number(c, &at.Start, &at.Synced, &at.End, &at.Permit)
 		c.bad = c.bad || at.LeaderEpoch < 0 || at.Start < 0 || at.Start > at.Synced || at.Synced > at.End
+	case RefuseCut:
+		number(c, &r.Refusal.Offset, &r.Refusal.HighWatermark)
+		c.bad = c.bad || r.Refusal.Offset < 0 || r.Refusal.Offset >= r.Refusal.HighWatermark
 	case Leave, GiveUp:
 	default:
 		c.bad = true

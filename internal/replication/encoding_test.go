@@ -15,7 +15,10 @@ func samples() (Request, []Supply) {
 	ref := metadata.ReplicaRef{TopicPartition: metadata.TopicPartition{Topic: "t", Partition: 7}, TopicID: metadata.TopicID{8}}
 	return Request{
 			From: metadata.Life{ID: 1, Epoch: 2}, Session: 3, Sequence: 4, MaxWait: time.Second, Allowance: Unlimited,
-			Reports: []Report{{1, Attach, ref, at}, {Slot: 2, Verb: Advance, Position: at}, {Slot: 3, Verb: Leave}, {Slot: 4, Verb: GiveUp}},
+			Reports: []Report{
+				{Slot: 1, Verb: Attach, Replica: ref, Position: at}, {Slot: 2, Verb: Advance, Position: at}, {Slot: 3, Verb: Leave}, {Slot: 4, Verb: GiveUp},
+				{Slot: 5, Verb: RefuseCut, Refusal: Refusal{Offset: 9, HighWatermark: 10}},
+			},
 		}, []Supply{
 			{Slot: 1, Start: 2, HighWatermark: 3, Data: []byte("batches"), FollowerThrottled: true},
 			{Slot: 2, Step: Truncate, Epoch: 4, Offset: 5},

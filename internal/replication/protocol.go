@@ -1,6 +1,7 @@
 package replication
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/rillog/rillog/internal/metadata"
@@ -32,6 +33,18 @@ type Report struct {
 	Replica metadata.ReplicaRef
 	// Position is sent with Attach and Advance.
 	Position Position
+	// Refusal is sent only with RefuseCut.
+	Refusal Refusal
+}
+
+// Refusal is a follower's answer to a Truncate that would take committed records.
+type Refusal struct {
+	// Offset is where it would have cut, which is below its HighWatermark.
+	Offset, HighWatermark int64
+}
+
+func (r *Refusal) Error() string {
+	return fmt.Sprintf("the leader lacks the committed offsets %d to %d, and no election gave them up", r.Offset, r.HighWatermark-1)
 }
 
 // Verb says what a Report does to its slot.
@@ -44,6 +57,8 @@ const (
 	Leave
 	// GiveUp is Leave by a follower that cannot write, and need not be waited for.
 	GiveUp
+	// RefuseCut is Leave by a follower that will not carry out a Truncate. It needs Level2.
+	RefuseCut
 )
 
 // Position is where a follower's log stands.
@@ -69,7 +84,8 @@ type Supply struct {
 	Start, HighWatermark int64
 	// Epoch goes with Truncate: it is the leader's newest that is not above LastEpoch.
 	Epoch int32
-	// Offset is where that epoch ends, or where a Restart begins.
+	// Offset is where that epoch ends, or where a Restart begins. A leader without
+	// such an epoch sends LastEpoch and its own start.
 	Offset int64
 	// Purged and Permit go with Restart. The permit lets the follower copy the
 	// compacted part of the log for as long as no more tombstones leave it.

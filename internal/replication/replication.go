@@ -56,6 +56,11 @@ type Log interface {
 	Compacted() Compacted
 	// HoldTombstones keeps later passes of compaction from dropping tombstones and markers.
 	HoldTombstones(hold bool)
+	// KeepCommitted durably copies the records from an offset on to a directory
+	// beside the log's, and logs that. The log must not grow meanwhile.
+	KeepCommitted(ctx context.Context, from int64) error
+	// KeepTail is KeepCommitted within the store's bounds for such copies, and logs a failure.
+	KeepTail(ctx context.Context, from int64)
 	// Restart durably removes every record, and continues as a copy of another log from start.
 	Restart(ctx context.Context, start, purged int64, summary []byte) error
 }
@@ -112,6 +117,8 @@ type Leader interface {
 	Supply(ctx context.Context, f *Feed, q Quota) (Supply, Yield)
 	// Detach ends a feed. With failed, its follower has said that it cannot keep up.
 	Detach(f *Feed, failed bool)
+	// Refused stops the leader, which lacks committed records. Its reviews then ask that it be deposed.
+	Refused(f *Feed, r Refusal)
 	// Review returns a change of ISR to ask for, if any, and whether to review again soon.
 	Review(Review) (proposal *metadata.Proposal, again bool)
 	// Answered takes the controller's verdict on a proposal.
@@ -122,6 +129,8 @@ type Leader interface {
 type Follower interface {
 	// Apply carries out what the leader of an epoch sent, without waiting for a sync.
 	Apply(ctx context.Context, leaderEpoch int32, s Supply) error
+	// CheckCut returns nil if a Truncate may be carried out. It does not touch the disk.
+	CheckCut(s Supply) *Refusal
 	// Cut is Apply for a Truncate that had to wait. It is refused unless the log stands where the leader judged it.
 	Cut(ctx context.Context, judged Position, s Supply) error
 	// Position waits until what was applied is safe, and says where the log stands.

@@ -54,13 +54,21 @@ func ReadFile(fsys FS, path string) (data []byte, err error) {
 
 // WriteFile durably replaces a file. A crash leaves the old one or the new.
 func WriteFile(fsys FS, path string, data []byte) error {
+	return WriteFileWith(fsys, path, func(w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	})
+}
+
+// WriteFileWith is WriteFile, for contents that are not in memory.
+func WriteFileWith(fsys FS, path string, write func(io.Writer) error) error {
 	temp := path + TempSuffix
 	f, err := fsys.Create(temp)
 	if err != nil {
 		return err
 	}
 	if err = f.Truncate(0); err == nil {
-		_, err = f.WriteAt(data, 0)
+		err = write(io.NewOffsetWriter(f, 0))
 	}
 	if err == nil {
 		err = f.Sync()

@@ -77,12 +77,16 @@ func (s sight) describeTopic(t *metadata.Topic, first, end int) kmsg.DescribeTop
 	out := kmsg.DescribeTopicPartitionsResponseTopic{Topic: new(t.Name), TopicID: t.ID, IsInternal: metadata.IsInternal(t.Name), AuthorizedOperations: topicOperations}
 	for i := first; i < end; i++ {
 		p := t.Partitions[i]
-		out.Partitions = append(out.Partitions, kmsg.DescribeTopicPartitionsResponseTopicPartition{
+		described := kmsg.DescribeTopicPartitionsResponseTopicPartition{
 			Partition: int32(i), LeaderID: s.leader(p), LeaderEpoch: p.LeaderEpoch,
 			Replicas: slices.Clone(p.Replicas), ISR: slices.Clone(p.ISR), OfflineReplicas: s.offline(p),
 			// Null would mean that the broker keeps no ELR.
 			EligibleLeaderReplicas: append([]int32{}, p.ELR...), LastKnownELR: []int32{},
-		})
+		}
+		if p.Divergence != nil {
+			described.UnknownTags.Set(metadata.OfflineReasonTag, []byte(p.Divergence.OfflineReason()))
+		}
+		out.Partitions = append(out.Partitions, described)
 	}
 	return out
 }

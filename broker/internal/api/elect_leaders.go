@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"encoding/binary"
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -30,10 +31,15 @@ func (a Admin) electLeaders(ctx context.Context, _ base.Caller, req *kmsg.ElectL
 
 	var outcomes []metadata.Outcome
 	var err error
-	if req.ElectionType == preferredElection || election.Unclean {
-		outcomes, err = a.Controller.ElectLeaders(ctx, election)
-	} else {
+	switch req.ElectionType {
+	case preferredElection, uncleanElection:
+	case metadata.ChosenLeaderElection:
+		election.Leader, err = a.chosenLeader(req)
+	default:
 		err = fmt.Errorf("%w: unknown kind of election %d", base.ErrInvalidRequest, req.ElectionType)
+	}
+	if err == nil {
+		outcomes, err = a.Controller.ElectLeaders(ctx, election)
 	}
 	if err != nil { // version 0 has no error of its own
 		outcomes = nil
@@ -52,6 +58,22 @@ func (a Admin) electLeaders(ctx context.Context, _ base.Caller, req *kmsg.ElectL
 		resp.Topics = append(resp.Topics, out)
 	}
 	return resp
+}
+
+func (a Admin) chosenLeader(req *kmsg.ElectLeadersRequest) (leader *int32, err error) {
+	req.UnknownTags.Each(func(tag uint32, field []byte) {
+		if tag == metadata.ChosenLeaderTag && len(field) == 4 {
+			leader = new(int32(binary.BigEndian.Uint32(field)))
+		}
+	})
+	switch image := a.View.Image(); {
+	case leader == nil || req.Topics == nil:
+		return nil, fmt.Errorf("%w: the election must name a leader and its partitions", base.ErrInvalidRequest)
+	case !joined(image):
+		return nil, errNotJoined
+	default:
+		return leader, image.Level.Require(metadata.Level2, "choosing a leader")
+	}
 }
 
 func messageOf(o metadata.Outcome) *string {

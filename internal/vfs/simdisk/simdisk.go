@@ -86,6 +86,13 @@ func (d *Disk) Kill() *Disk {
 	return newDisk(d.rng.Uint64(), d.root.clone(map[*node]*node{}), d.capacity)
 }
 
+// Copy returns another disk with what d has now.
+func (d *Disk) Copy() *Disk {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return newDisk(d.rng.Uint64(), d.root.clone(map[*node]*node{}), d.capacity)
+}
+
 // Intercept calls fn before every call, with no lock held. It may block, or
 // return an error for the call to fail with. A failed write is left half done.
 // A failed sync leaves its data readable but never durable, as Linux does.

@@ -23,6 +23,8 @@ type Tracker struct {
 	// pending is the one proposal that may yet be committed. Only a role with a
 	// newer partition epoch, or the acceptance of no change, ends it.
 	pending *proposal
+	// resignation stops the high watermark, whatever becomes of the ISR.
+	resignation *metadata.Resignation
 }
 
 type follower struct {
@@ -110,7 +112,7 @@ func (t *Tracker) Enough() bool {
 // Watermark is the offset below which every replica that could be elected has
 // synced, given how far the leader has. It is -1 while that must stand still.
 func (t *Tracker) Watermark(synced int64) int64 {
-	if !t.Enough() {
+	if !t.Enough() || t.resignation != nil {
 		return -1
 	}
 	for i := range t.followers {
@@ -177,3 +179,19 @@ func (t *Tracker) LowestStart() int64 {
 	}
 	return lowest
 }
+
+// Agreeing lists the followers, but for one, that have shown their logs to be a prefix of the leader's.
+func (t *Tracker) Agreeing(except int32) (ids []int32) {
+	for i := range t.followers {
+		if f := &t.followers[i]; f.end >= 0 && f.id != except {
+			ids = append(ids, f.id)
+		}
+	}
+	return ids
+}
+
+// Resign commits nothing more in this epoch.
+func (t *Tracker) Resign(r *metadata.Resignation) { t.resignation = r }
+
+// Resignation is nil before Resign.
+func (t *Tracker) Resignation() *metadata.Resignation { return t.resignation }

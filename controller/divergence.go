@@ -1,0 +1,103 @@
+package controller
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/metadata"
+)
+
+// withLossyEpoch records in next whether committed records may have been given up since before.
+func withLossyEpoch(before, next state, level metadata.Level) state {
+	switch {
+	case level < metadata.Level2:
+	case next.LeaderEpoch <= 0: // nothing is cut in a partition's first epoch
+	case next.Leader != metadata.NoBroker && !eligible(before, next.Leader):
+		next.LossyEpoch = new(next.LeaderEpoch)
+	case before.LossyEpoch == nil, len(before.Replicas) == 1 && len(next.Replicas) > 1:
+		// Any election so far may have been one: none was recorded, and a lone replica reports no loss.
+		next.LossyEpoch = new(max(before.LeaderEpoch, 0))
+	}
+	return next
+}
+
+// resign deposes a leader that lacks committed records.
+func resign(s state, r metadata.Resignation) (state, error) {
+	follower := r.Divergence.Follower
+	if s.LossyEpoch == nil || follower == s.Leader || !slices.Contains(s.Replicas, follower) {
+		return s, fmt.Errorf("%w: broker %d cannot have refused a cut", base.ErrInvalidRequest, follower)
+	}
+	// An election explains a cut only if its epoch is above the follower's, which it
+	// might not be after the metadata was restored from a backup.
+	s.LeaderEpoch = max(s.LeaderEpoch, r.LastEpoch)
+	if r.Committed {
+		s.ISR, s.ELR, s.Former, s.Divergence = nil, nil, nil, &r.Divergence
+		return depose(s), nil
+	}
+	lacking := union(r.Agreeing, []int32{s.Leader})
+	s.ISR, s.ELR, s.Former = without(s.ISR, lacking...), without(s.ELR, lacking...), without(s.Former, lacking...)
+	if !eligible(s, follower) {
+		// Should it come to the best log, that must continue the follower's, whatever epochs the others have.
+		s.Former = union(s.Former, []int32{follower})
+	}
+	return depose(s), nil
+}
+
+// logResignation follows the commit of one.
+func (r *reign) logResignation(p *partition, resigned metadata.Resignation) {
+	if d := resigned.Divergence; !resigned.Committed {
+		r.host.Logger.Error("deposed a leader that lacks committed records, as after its directory is restored from an old copy; "+
+			"the next is a replica that is in sync or eligible, or else the best log once all replicas are alive",
+			"partition", p.name().String(), "broker", d.Leader, "follower", d.Follower, "from", d.Offset, "to", d.HighWatermark)
+	}
+	r.logDivergence(p)
+}
+
+func (r *reign) logDivergence(p *partition) {
+	if d := p.state.Divergence; d != nil {
+		r.host.Logger.Error("partition is offline until an operator chooses its leader", "partition", p.name().String(), "because", d.OfflineReason())
+	}
+}
+
+// electChosen gives partitions without a leader to the broker that an operator has named.
+func (r *reign) electChosen(names []metadata.TopicPartition, leader int32) ([]metadata.Outcome, condition, error) {
+	outcomes, decided := make([]metadata.Outcome, len(names)), map[*partition]bool{}
+	var (
+		decisions  []decision
+		partitions []*partition
+	)
+	for i, tp := range names {
+		p, err := r.cluster.findPartition(tp)
+		if err == nil && !decided[p] {
+			// An election that loses nothing may be waiting in the backlog.
+			if err := r.review([]*partition{p}); err != nil {
+				return nil, nil, unfinished(err)
+			}
+			var next state
+			if next, err = r.factsOf(p).impose(p.state, leader); err == nil {
+				decisions, partitions, decided[p] = append(decisions, decision{p, next}), append(partitions, p), true
+			}
+		}
+		outcomes[i] = metadata.OutcomeOf(tp, err)
+	}
+	if err := r.enact(decisions); err != nil {
+		return nil, nil, unfinished(err)
+	}
+	return outcomes, r.told(topicsOf(partitions)...), nil
+}
+
+func (f facts) impose(s state, leader int32) (state, error) {
+	switch {
+	case s.Leader == leader:
+		return s, base.ErrElectionNotNeeded
+	case s.Leader != metadata.NoBroker:
+		return s, fmt.Errorf("%w: broker %d leads it, and a leader can be chosen only while there is none", base.ErrInvalidRequest, s.Leader)
+	case !slices.Contains(s.Replicas, leader):
+		return s, fmt.Errorf("%w: broker %d is not among its replicas %v", base.ErrInvalidRequest, leader, s.Replicas)
+	case !f.active(leader):
+		return s, fmt.Errorf("%w: broker %d is down, closing or impaired", base.ErrEligibleLeadersNotAvailable, leader)
+	}
+	s.ISR, s.ELR, s.Former = nil, nil, nil // they may hold records that the new leader lacks
+	return f.elect(s, leader, []int32{leader}), nil
+}
