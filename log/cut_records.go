@@ -88,7 +88,7 @@ func (l *Log) keepTail(ctx context.Context, r cutRange) error {
 	if tail.size, err = l.copyOut(ctx, tail.dir, r, size, maxCutTailBytes); err != nil {
 		return err
 	}
-	s.logger.Info("set aside records that the leader lacks, and that are not known to be committed",
+	s.logger.Warn("set aside records that the leader lacks, and that are not known to be committed",
 		"partition", l.name, "from", r.from, "to", r.end, "whole", tail.size == size, "path", tail.dir)
 	for _, old := range tails.add(tail) {
 		if err := s.removeCopy(old.dir); err != nil {
