@@ -146,7 +146,9 @@ func TestStaleLeadersUncommittedRecordsDoNotMakeItTheBestLog(t *testing.T) {
 		o.set("min.insync.replicas", "1") // so that no other replica stays eligible
 		o.leadAlone()
 		o.set("min.insync.replicas", "2")
+		synctest.Wait() // the call returns once the setting is stored, and the leader's role follows
 		o.sendToLeader("uncommitted")
+		require.EqualValues(t, 5, o.on(o.a).Offsets().HighWatermark)
 		o.Restart(o.b)
 		o.staysOffline()
 		o.Restart(o.c)
