@@ -20,21 +20,15 @@ import (
 // after a crash makes no second file. An error leaves no partial copy. It needs the token.
 func (l *Log) copyAside(first int64, suffix string, batches io.Reader) (path string, err error) {
 	fsys, temp, hash := l.store.fs, l.path(first, copyingSuffix), sha256.New()
-	f, err := fsys.Create(temp)
+	err = vfs.WriteTemp(fsys, temp, func(w io.Writer) error {
+		_, err := io.Copy(w, io.TeeReader(batches, hash))
+		return err
+	})
 	if err != nil {
 		return "", err
 	}
-	if err = f.Truncate(0); err == nil {
-		_, err = io.Copy(io.NewOffsetWriter(f, 0), io.TeeReader(batches, hash))
-	}
-	if err == nil {
-		err = f.Sync()
-	}
 	path = l.path(first, fmt.Sprintf(".%x%s", hash.Sum(nil)[:8], suffix))
-	if err = errors.Join(err, f.Close()); err == nil {
-		err = fsys.Rename(temp, path)
-	}
-	if err != nil {
+	if err := fsys.Rename(temp, path); err != nil {
 		return "", errors.Join(err, fsys.Remove(temp))
 	}
 	return path, l.store.syncDir(l.dir)

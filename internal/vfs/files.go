@@ -63,6 +63,17 @@ func WriteFile(fsys FS, path string, data []byte) error {
 // WriteFileWith is WriteFile, for contents that are not in memory.
 func WriteFileWith(fsys FS, path string, write func(io.Writer) error) error {
 	temp := path + TempSuffix
+	if err := WriteTemp(fsys, temp, write); err != nil {
+		return err
+	}
+	if err := fsys.Rename(temp, path); err != nil {
+		return err
+	}
+	return fsys.SyncDir(filepath.Dir(path))
+}
+
+// WriteTemp writes and syncs a file that the caller will rename. It removes one that it cannot finish.
+func WriteTemp(fsys FS, temp string, write func(io.Writer) error) error {
 	f, err := fsys.Create(temp)
 	if err != nil {
 		return err
@@ -76,10 +87,7 @@ func WriteFileWith(fsys FS, path string, write func(io.Writer) error) error {
 	if err = errors.Join(err, f.Close()); err != nil {
 		return errors.Join(err, fsys.Remove(temp))
 	}
-	if err := fsys.Rename(temp, path); err != nil {
-		return err
-	}
-	return fsys.SyncDir(filepath.Dir(path))
+	return nil
 }
 
 // MkdirAll durably makes a directory and its missing parents. It syncs the
