@@ -54,13 +54,32 @@ func ReadFile(fsys FS, path string) (data []byte, err error) {
 
 // WriteFile durably replaces a file. A crash leaves the old one or the new.
 func WriteFile(fsys FS, path string, data []byte) error {
+	return WriteFileWith(fsys, path, func(w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	})
+}
+
+// WriteFileWith is WriteFile, for contents that are not in memory.
+func WriteFileWith(fsys FS, path string, write func(io.Writer) error) error {
 	temp := path + TempSuffix
+	if err := WriteTemp(fsys, temp, write); err != nil {
+		return err
+	}
+	if err := fsys.Rename(temp, path); err != nil {
+		return err
+	}
+	return fsys.SyncDir(filepath.Dir(path))
+}
+
+// WriteTemp writes and syncs a file that the caller will rename. It removes one that it cannot finish.
+func WriteTemp(fsys FS, temp string, write func(io.Writer) error) error {
 	f, err := fsys.Create(temp)
 	if err != nil {
 		return err
 	}
 	if err = f.Truncate(0); err == nil {
-		_, err = f.WriteAt(data, 0)
+		err = write(io.NewOffsetWriter(f, 0))
 	}
 	if err == nil {
 		err = f.Sync()
@@ -68,10 +87,7 @@ func WriteFile(fsys FS, path string, data []byte) error {
 	if err = errors.Join(err, f.Close()); err != nil {
 		return errors.Join(err, fsys.Remove(temp))
 	}
-	if err := fsys.Rename(temp, path); err != nil {
-		return err
-	}
-	return fsys.SyncDir(filepath.Dir(path))
+	return nil
 }
 
 // MkdirAll durably makes a directory and its missing parents. It syncs the
