@@ -91,7 +91,7 @@ func (p *pass) fill(ctx context.Context, file vfs.File, old []segment) (*replace
 			}
 			r.skip(min(end, b.BaseOffset()), epoch)
 		}
-		kept, err := p.filter(b)
+		kept, err := p.filter(ctx, b)
 		if kept == nil {
 			r.skip(b.NextOffset(), b.LeaderEpoch())
 			return err

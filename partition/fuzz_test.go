@@ -25,6 +25,8 @@ func FuzzProducerSummaries(f *testing.F) {
 	p := seed.add(7)
 	p.openedAt, p.recent = 5, []sent{{0, 1, 5, 7, -1}}
 	f.Add(seed.encode())
+	seed.keepListed(0)
+	f.Add(seed.encode())
 	f.Add([]byte("\x04\x00\xfe\xff\xff\xff\x7f"))
 	var b batch.Builder
 	batch.Add[batch.Pair](&b, 0, nil, nil, nil)
@@ -54,6 +56,6 @@ func FuzzProducerSummaries(f *testing.F) {
 			stable := ps.stable(Offsets{Start: 2, HighWatermark: 9})
 			require.True(t, stable >= 2 && stable <= 9)
 		}
-		ps.aborted.among(next)
+		ps.aborted.around(next).among(next)
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sync"
 
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/batch"
@@ -97,8 +98,12 @@ func (p *Partition) LastStableOffset() int64 { return p.stableView().readable }
 // stableView is a partition's bounds and aborted transactions at one moment.
 type stableView struct {
 	Offsets
-	stable  int64
-	aborted aborts
+	stable   int64
+	aborted  aborts
+	unlisted offsetRange
+	outcomes *outcomeCache
+	// purges is how often compaction had dropped markers or tombstones. It is set only with unlisted.
+	purges int64
 	// readable is stable, unless a flaw hides how transactions ended. Readers then
 	// go on until they meet it, rather than take the log for shorter than it is.
 	readable int64
@@ -109,6 +114,9 @@ func (p *Partition) stableView() stableView {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	v := stableView{Offsets: p.offsets(), aborted: p.producers.aborted, flaw: p.unwritable}
+	if v.unlisted = p.producers.unlisted; v.unlisted != (offsetRange{}) {
+		v.outcomes, v.purges = p.outcomes, p.stored.Compacted().Purges
+	}
 	v.stable = p.producers.stable(v.Offsets)
 	if v.readable = v.stable; v.flaw != nil {
 		v.readable = v.HighWatermark
@@ -154,13 +162,22 @@ func (p replicated) Producers() ([]metadata.ProducerState, error) {
 
 // ledger is the batch.Ledger of one compaction.
 type ledger struct {
-	p       *Partition
-	aborted func() abortIndex
+	p      *Partition
+	view   stableView
+	listed func() abortIndex
 }
 
-func (l ledger) Aborted(b batch.Batch) bool {
-	_, aborted := l.aborted().holding(b)
-	return aborted
+func (p *Partition) ledger(view stableView) ledger {
+	return ledger{p, view, sync.OnceValue(func() abortIndex { return view.aborted.within(view.Start, view.stable) })}
+}
+
+// Aborted need not watch for purges: the pass drops only markers that are behind the batch that it asks about.
+func (l ledger) Aborted(ctx context.Context, b batch.Batch) (bool, error) {
+	if _, aborted := l.listed().holding(b); aborted {
+		return true, nil
+	}
+	_, aborted, err := l.p.unlistedAbort(ctx, l.view, b)
+	return aborted, err
 }
 
 // Latest counts only what is committed, since a cut may take the rest.

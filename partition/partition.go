@@ -58,7 +58,9 @@ type Partition struct {
 	retired   error
 	watermark int64
 	producers producers
-	wakers    []metadata.Waker
+	// outcomes is replaced with producers, so that a reader from before a cut cannot add to it.
+	outcomes *outcomeCache
+	wakers   []metadata.Waker
 	// unwritable is set if damage hid part of the producers' state. Changing it also needs appending.
 	unwritable error
 	supervisor replication.Supervisor

@@ -22,11 +22,19 @@ import (
 // fixture is a leading partition on a simulated disk.
 type fixture struct {
 	replicated
-	t    *testing.T
+	t    testingT
 	disk *simdisk.Disk
 }
 
-func newFixture(t *testing.T, settings map[string]string) *fixture {
+// testingT is a *testing.T or a *rapid.T.
+type testingT interface {
+	require.TestingT
+	Helper()
+	Cleanup(func())
+	Context() context.Context
+}
+
+func newFixture(t testingT, settings map[string]string) *fixture {
 	cfg, err := metadata.ParseTopicConfig(settings)
 	require.NoError(t, err)
 	f := &fixture{t: t}

@@ -19,7 +19,12 @@ import (
 // on forgotten ids; the unstable and the aborted transactions, each list after its
 // length; and for each producer seven fields, then five for each of its batches.
 // An aborted transaction's offsets count from its marker, and that from the one before.
-const summaryVersion = 2
+const (
+	summaryVersion = 2
+	// unlistedVersion has the range of unlisted aborts after the bound on forgotten ids. It is written only if there is
+	// one, so never for a follower. A broker that does not know this version replays the log instead.
+	unlistedVersion = 3
+)
 
 func (p *Partition) summarize() ([]byte, int64) {
 	p.mu.Lock()
@@ -46,7 +51,11 @@ func (ps *producers) encode() (buf []byte) {
 			buf = binary.AppendVarint(buf, v)
 		}
 	}
-	put(summaryVersion, ps.forgottenBelow)
+	if ps.unlisted == (offsetRange{}) {
+		put(summaryVersion, ps.forgottenBelow)
+	} else {
+		put(unlistedVersion, ps.forgottenBelow, ps.unlisted.from, ps.unlisted.to)
+	}
 	put(int64(len(ps.unstable)))
 	for _, s := range ps.unstable {
 		put(s.producer, s.first, s.marker)
@@ -73,14 +82,18 @@ func decodeProducers(summary []byte, end int64) (producers, bool) {
 		ok = ok && err == nil
 		return v
 	}
-	ok = get() == summaryVersion
+	version := get()
+	ok = version == summaryVersion || version == unlistedVersion
 	ps := producers{end: end, forgottenBelow: get()}
+	if version == unlistedVersion {
+		ps.unlisted = offsetRange{get(), get()}
+	}
 	for n := get(); ok && n > 0; n-- {
 		ps.unstable = append(ps.unstable, span{get(), get(), get()})
 	}
 	for n, marker := get(), int64(0); ok && n > 0; n-- {
 		marker += get()
-		ps.aborted = append(ps.aborted, abort{span{get(), marker - get(), marker}, marker - get()})
+		ps.list(abort{span{get(), marker - get(), marker}, marker - get()})
 	}
 	for ok && r.Len() > 0 {
 		p := ps.add(get())
@@ -114,6 +127,7 @@ func (p *Partition) loadProducers(ctx context.Context) error {
 		}
 		p.mu.Lock()
 		p.producers, p.unwritable = ps, err
+		p.outcomes = &outcomeCache{limit: maxCachedOutcomes}
 		p.mu.Unlock()
 		return err
 	}

@@ -11,13 +11,21 @@ import (
 	"github.com/rillog/rillog/internal/order"
 )
 
+// maxListedAborts bounds a partition's list of aborted transactions. Past it the older half become unlisted.
+const maxListedAborts = 4096
+
 // transactions is derived from the log by producers.record alone.
 type transactions struct {
 	// unstable holds, by first offset, the transactions that are open or whose
 	// marker has not been seen below the high watermark.
 	unstable []span
 	aborted  aborts
+	// unlisted covers the records of the aborted transactions that are too old for the list. It is zero if there are none.
+	unlisted offsetRange
 }
+
+// offsetRange excludes to.
+type offsetRange struct{ from, to int64 }
 
 // span runs from a transaction's first record to its marker.
 type span struct {
@@ -46,7 +54,26 @@ func (ts *transactions) finish(first, marker int64, commit bool) {
 	if oldest := slices.IndexFunc(ts.unstable, func(s span) bool { return s.marker == unended }); oldest >= 0 {
 		a.decided = ts.unstable[oldest].first
 	}
+	ts.list(a)
+}
+
+func (ts *transactions) list(a abort) {
+	if len(ts.aborted) >= maxListedAborts {
+		ts.keepListed(maxListedAborts / 2)
+	}
 	ts.aborted = append(ts.aborted, a)
+}
+
+// keepListed makes all but the newest n aborts unlisted.
+func (ts *transactions) keepListed(n int) {
+	old := max(0, len(ts.aborted)-n)
+	for _, a := range ts.aborted[:old] {
+		if ts.unlisted == (offsetRange{}) {
+			ts.unlisted.from = a.first
+		}
+		ts.unlisted = offsetRange{min(ts.unlisted.from, a.first), a.marker}
+	}
+	ts.aborted = append(aborts(nil), ts.aborted[old:]...)
 }
 
 // stable returns the last stable offset. A batch reaches the log just before it
@@ -82,6 +109,9 @@ func (as aborts) from(offset int64) aborts {
 
 // forgetAborts is for when no aborted record is left below the offset.
 func (ts *transactions) forgetAborts(below int64) {
+	if ts.unlisted.from = max(ts.unlisted.from, below); ts.unlisted.from >= ts.unlisted.to {
+		ts.unlisted = offsetRange{}
+	}
 	if rest := ts.aborted.from(below); len(rest) < len(ts.aborted) {
 		ts.aborted = append(aborts(nil), rest...)
 	}
@@ -119,9 +149,8 @@ func (index abortIndex) holding(b batch.Batch) (span, bool) {
 	return spans[i], true
 }
 
-// among lists the aborted transactions that have a batch in batches. It must list no
-// other: compaction may have taken its marker, and a reader would then drop too much.
-func (as aborts) among(batches []byte) (found []metadata.Aborted) {
+// around indexes the transactions that may have records in batches.
+func (as aborts) around(batches []byte) abortIndex {
 	if len(as) == 0 || len(batches) == 0 {
 		return nil
 	}
@@ -129,8 +158,13 @@ func (as aborts) among(batches []byte) (found []metadata.Aborted) {
 	for b := range batch.All(batches) {
 		to = b.NextOffset()
 	}
-	index := as.within(batch.Batch(batches).BaseOffset(), to)
-	if index == nil {
+	return as.within(batch.Batch(batches).BaseOffset(), to)
+}
+
+// among lists the aborted transactions that have a batch in batches. It must list no
+// other: compaction may have taken its marker, and a reader would then drop too much.
+func (index abortIndex) among(batches []byte) (found []metadata.Aborted) {
+	if len(index) == 0 {
 		return nil
 	}
 	listed := map[int64]bool{}

@@ -1,6 +1,9 @@
 package batch
 
-import "math"
+import (
+	"context"
+	"math"
+)
 
 // Marker ends a producer's transaction on one partition.
 type Marker struct {
@@ -63,8 +66,8 @@ func (b Batch) Emptied() Batch {
 
 // Ledger tells compaction what a batch cannot say for itself.
 type Ledger interface {
-	// Aborted reports whether b holds records of an aborted transaction.
-	Aborted(b Batch) bool
+	// Aborted reports whether b holds records of an aborted transaction. It may read the log.
+	Aborted(ctx context.Context, b Batch) (bool, error)
 	// Latest reports whether b may be the last committed batch of records, or marker, of a live
 	// producer. Followed says that the pass has met a later one.
 	Latest(b Batch, followed bool) bool
