@@ -186,8 +186,9 @@ func (p *pass) mapKeys(ctx context.Context) error {
 			return errMapFull
 		}
 		p.last[seriesOf(b)] = b.BaseOffset()
-		if p.mapped = b.NextOffset(); b.Control() || p.aborted(b) {
-			return nil
+		p.mapped = b.NextOffset()
+		if aborted, err := p.aborted(ctx, b); err != nil || aborted || b.Control() {
+			return err
 		}
 		records, err := b.Records(&p.log.store.coder, batch.MaxSize)
 		if err != nil {
@@ -228,7 +229,12 @@ func (p *pass) batches(ctx context.Context, from, to int64, visit func(batch.Bat
 	return nil
 }
 
-func (p *pass) aborted(b batch.Batch) bool { return p.Ledger != nil && p.Ledger.Aborted(b) }
+func (p *pass) aborted(ctx context.Context, b batch.Batch) (bool, error) {
+	if p.Ledger == nil {
+		return false, nil
+	}
+	return p.Ledger.Aborted(ctx, b)
+}
 
 func (p *pass) producersLatest(b batch.Batch) bool {
 	return p.Ledger != nil && p.Ledger.Latest(b, p.last[seriesOf(b)] > b.BaseOffset())
@@ -241,7 +247,7 @@ func (p *pass) expired(b batch.Batch) bool {
 }
 
 // filter returns what is left of a batch, or nil. It must be given the log's batches in order, from the first.
-func (p *pass) filter(b batch.Batch) (kept batch.Batch, err error) {
+func (p *pass) filter(ctx context.Context, b batch.Batch) (kept batch.Batch, err error) {
 	if b.BaseOffset() >= p.mapped {
 		return b, nil
 	}
@@ -259,7 +265,8 @@ func (p *pass) filter(b batch.Batch) (kept batch.Batch, err error) {
 	if b.Control() {
 		return b.Filter(&p.log.store.coder, horizon, func(*batch.Record) bool { return !expired })
 	}
-	if !p.aborted(b) {
+	aborted, err := p.aborted(ctx, b)
+	if err == nil && !aborted {
 		kept, err = b.Filter(&p.log.store.coder, horizon, func(r *batch.Record) bool {
 			if r.Key == nil {
 				return r.Value != nil || !expired

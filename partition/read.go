@@ -3,6 +3,7 @@ package partition
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"time"
@@ -31,15 +32,11 @@ func (p *Partition) read(ctx context.Context, from int64, visit func(log.Entry) 
 	if err := p.checkWatermark(view.Offsets); err != nil {
 		return err
 	}
-	aborted := view.aborted.within(from, view.readable)
 	for first := true; first || from < view.readable; first = false {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		batches, err := p.log.Read(ctx, log.Range{From: from, To: view.readable, MaxBytes: 1 << 20})
-		if err == nil {
-			batches, err = view.vet(batches)
-		}
+		batches, aborted, err := p.readStable(ctx, view, from)
 		if err != nil || len(batches) == 0 {
 			return err
 		}
@@ -97,7 +94,11 @@ func (p replicated) Fetch(ctx context.Context, req metadata.Fetch) (metadata.Fet
 		}
 	}
 	if req.Stable && err == nil {
-		got.Aborted = offsets.aborted.among(got.Batches)
+		var aborted abortIndex
+		if got.Batches, aborted, err = p.indexAborts(ctx, offsets, got.Batches); errors.Is(err, errLogChanged) {
+			return p.Fetch(ctx, req)
+		}
+		got.Aborted = aborted.among(got.Batches)
 	}
 	return got, p.inspect(err)
 }

@@ -293,7 +293,7 @@ func TestCompactionWithAFullKeyMapKeepsEachMarkerWithItsRecords(t *testing.T) {
 		for range 8 {
 			view := f.stableView()
 			require.NoError(t, f.log.Compact(t.Context(), log.Compaction{
-				MaxKeys: 1, Ledger: ledger{f.Partition, func() abortIndex { return view.aborted.within(0, view.stable) }},
+				MaxKeys: 1, Ledger: f.ledger(view),
 			}, view.stable))
 			f.restart(false)
 			require.Equal(t, want, slices.DeleteFunc(f.consume(1), func(record string) bool { return record == "j@1" }))

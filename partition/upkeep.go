@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"sync"
 	"time"
 
 	"github.com/rillog/rillog/internal/base"
@@ -107,6 +106,6 @@ func (p replicated) Compact(ctx context.Context, pass metadata.Upkeep) error {
 		MinAge:        millis(cfg.MinCompactionLagMs),
 		MaxAge:        millis(cfg.MaxCompactionLagMs),
 		MinDirtyShare: cfg.MinCleanableDirtyRatio,
-		Ledger:        ledger{p.Partition, sync.OnceValue(func() abortIndex { return view.aborted.within(view.Start, view.stable) })},
+		Ledger:        p.ledger(view),
 	}, view.stable))
 }
