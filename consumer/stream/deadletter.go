@@ -13,6 +13,7 @@ import (
 	"github.com/rillog/rillog/controller/admin"
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/batch"
+	"github.com/rillog/rillog/producer"
 )
 
 // DeadLetter is the Policy that copies the record to a topic, under the stream's
@@ -53,9 +54,11 @@ type deadLetters struct {
 }
 
 type topicLimits struct {
-	maxBytes  int
-	compacted bool
-	expires   time.Time
+	maxBytes int
+	// maxUnpacked bounds a letter before the producer compresses it.
+	maxUnpacked int
+	compacted   bool
+	expires     time.Time
 }
 
 func newDeadLetters(conn rillog.Conn, cfg Config) *deadLetters {
@@ -73,11 +76,12 @@ func (d *deadLetters) send(out *Output, l letter) error {
 	for {
 		l.compacted = limits.compacted
 		least := sizeOf(l.least())
-		if min(limits.maxBytes, producerLimit) < least {
+		unpackedLimit := min(limits.maxUnpacked, producerLimit)
+		if min(limits.maxBytes, unpackedLimit) < least {
 			d.logNoRoom(l)
 			return nil
 		}
-		rec, size := d.fit(l, limits.maxBytes, producerLimit)
+		rec, size := d.fit(l, limits.maxBytes, unpackedLimit)
 		accepted, err := deliver(out, rec)
 		tooLarge := base.IsAny(err, base.ErrRecordTooLarge, base.ErrRecordListTooLarge)
 		switch {
@@ -88,11 +92,17 @@ func (d *deadLetters) send(out *Output, l letter) error {
 			return err
 		case tooLarge:
 			_ = d.describe(out.ctx, l.topic, limits) // the refusal is enough to go on
-			if limits.maxBytes >= size {
+			switch {
+			case limits.maxBytes < size:
+			case size < sizeOf(rec): // the topic may store it in another codec, so compression cannot be counted on
+				limits.maxUnpacked = min(limits.maxUnpacked, limits.maxBytes)
+			default:
 				limits.maxBytes = smaller(size, least)
 			}
-		case errors.Is(err, base.ErrInvalidRecord) && !limits.compacted: // for lack of a key
+		case errors.Is(err, base.ErrInvalidRecord) && rec.Key == nil: // for lack of a key
 			limits.compacted = true
+		case errors.Is(err, base.ErrInvalidRecord) && d.compresses(): // for max.decompressed.message.bytes
+			limits.maxUnpacked = smaller(sizeOf(rec), least)
 		default:
 			return err
 		}
@@ -113,17 +123,19 @@ func (d *deadLetters) logNoRoom(l letter) {
 		"topic", l.original.Topic, "partition", l.original.Partition, "offset", l.original.Offset, "error", l.why, "dead_letter_topic", l.topic)
 }
 
+func (d *deadLetters) compresses() bool { return d.cfg.Producer.Compression != producer.NoCompression }
+
 // fit returns the record to send, and the size that its topic will see.
-func (d *deadLetters) fit(l letter, topicLimit, producerLimit int) (rec rillog.Record, size int) {
+func (d *deadLetters) fit(l letter, topicLimit, unpackedLimit int) (rec rillog.Record, size int) {
 	codec := batch.Codec(d.cfg.Producer.Compression)
-	if rec = l.whole(); codec != batch.None && sizeOf(rec) > topicLimit && sizeOf(rec) <= producerLimit {
+	if rec = l.whole(); d.compresses() && sizeOf(rec) > topicLimit && sizeOf(rec) <= unpackedLimit {
 		var b batch.Builder
 		batch.Add(&b, time.Now().UnixMilli(), rec.Key, rec.Value, rec.Headers)
 		if packed, err := b.Finish(batch.Producer{}, codec, &d.coder); err == nil && len(packed) <= topicLimit {
 			return rec, len(packed)
 		}
 	}
-	rec = l.within(min(topicLimit, producerLimit))
+	rec = l.within(min(topicLimit, unpackedLimit))
 	return rec, sizeOf(rec)
 }
 
@@ -146,7 +158,7 @@ func (d *deadLetters) limitsOf(ctx context.Context, topic string) *topicLimits {
 		d.topics[topic] = limits
 	}
 	if !time.Now().Before(limits.expires) {
-		*limits = topicLimits{maxBytes: usualMaxBytes}
+		*limits = topicLimits{maxBytes: usualMaxBytes, maxUnpacked: batch.MaxSize}
 		// A missing topic is created by the first letter, and described for the second.
 		if err := d.describe(ctx, topic, limits); !errors.Is(err, base.ErrUnknownTopicOrPartition) {
 			limits.expires = time.Now().Add(limitsMaxAge)
@@ -165,6 +177,10 @@ func (d *deadLetters) describe(ctx context.Context, topic string, limits *topicL
 		case "max.message.bytes":
 			if n, err := strconv.Atoi(s.Value); err == nil {
 				limits.maxBytes = n
+			}
+		case "max.decompressed.message.bytes":
+			if n, err := strconv.Atoi(s.Value); err == nil && d.compresses() {
+				limits.maxUnpacked = min(limits.maxUnpacked, n)
 			}
 		case "cleanup.policy":
 			limits.compacted = strings.Contains(s.Value, "compact")

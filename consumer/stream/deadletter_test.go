@@ -169,6 +169,27 @@ func TestBehaviourADeadLetterFitsTheStreamsProducer(t *testing.T) {
 	})
 }
 
+func TestACompressedDeadLetterFitsWhatItsTopicUnpacks(t *testing.T) {
+	for _, limit := range [][2]string{{"max.decompressed.message.bytes", "producer"}, {"max.message.bytes", "uncompressed"}} {
+		for _, hidden := range []bool{false, true} {
+			t.Run(fmt.Sprintf("%s,hidden=%v", limit[0], hidden), func(t *testing.T) {
+				everywhere(t, 1, func(t *testing.T, w *world) {
+					dead := conntest.Topic(t, w.conn, 1, map[string]string{limit[0]: "50000", "compression.type": limit[1]})
+					if w.cfg.Producer.Compression = producer.Zstd; hidden {
+						w.conn = &struct{ base.Seal }{base.NewSeal(hidingDialer{base.DialerOf(w.conn)})}
+					}
+					key, fits := []byte("k"), noise(10_000)
+					w.passBad(dead, rillog.Record{Key: key, Value: make([]byte, 60_000)}, rillog.Record{Key: key, Value: fits})
+					letters := w.letters(dead, 2)
+					assert.Equal(t, key, letters[0].Key)
+					assert.Greater(t, len(letters[0].Value), 30_000)
+					assert.Len(t, letters[1].Value, len(fits))
+				})
+			})
+		}
+	}
+}
+
 func TestBehaviourADeadLetterTopicWithHardlyAnyRoomStopsNoStream(t *testing.T) {
 	for _, limit := range []int{180, 120, 70} {
 		t.Run(strconv.Itoa(limit), func(t *testing.T) {
