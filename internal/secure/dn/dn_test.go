@@ -72,6 +72,17 @@ func TestOtherToolsSpellingsAreUnderstood(t *testing.T) {
 	}
 }
 
+func TestOtherToolsWordsForTypesAreUnderstood(t *testing.T) {
+	for java, other := range map[string]string{
+		`2.5.4.42=#0c0161,2.5.4.4=#0c0162`:       `GN=a,SN=b`,
+		`2.5.4.97=#0c0161,2.5.4.15=#0c0162`:      `organizationIdentifier=a,businessCategory=b`,
+		`1.2.840.113549.1.9.1=#1603614062,ST=CA`: `E=a@b, S=CA`,
+		`CN=a,OU=b,O=c,DC=d`:                     `commonName=a,organizationalUnitName=b,organizationName=c,domainComponent=d`,
+	} {
+		assert.Equal(t, dn.Canonical(java), dn.Canonical(other), other)
+	}
+}
+
 func TestDifferentSubjectsStayDifferent(t *testing.T) {
 	seen := map[string]string{}
 	for _, text := range []string{

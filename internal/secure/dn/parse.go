@@ -7,11 +7,19 @@ import (
 	"strings"
 )
 
-// otherKeywords holds the OIDs of types that Format writes as numbers, and Go, keytool or OpenSSL as words.
+// otherKeywords holds the OIDs of the words that Go, keytool, OpenSSL or Windows writes, and Format does not.
 var otherKeywords = map[string]string{
-	"SERIALNUMBER": "2.5.4.5", "POSTALCODE": "2.5.4.17", "EMAILADDRESS": "1.2.840.113549.1.9.1",
-	"SURNAME": "2.5.4.4", "T": "2.5.4.12", "TITLE": "2.5.4.12", "GIVENNAME": "2.5.4.42", "INITIALS": "2.5.4.43",
-	"GENERATION": "2.5.4.44", "DNQ": "2.5.4.46", "DNQUALIFIER": "2.5.4.46",
+	"COMMONNAME": "2.5.4.3", "SN": "2.5.4.4", "SURNAME": "2.5.4.4", "SERIALNUMBER": "2.5.4.5", "COUNTRYNAME": "2.5.4.6",
+	"LOCALITYNAME": "2.5.4.7", "S": "2.5.4.8", "STATEORPROVINCENAME": "2.5.4.8", "STREETADDRESS": "2.5.4.9",
+	"ORGANIZATIONNAME": "2.5.4.10", "ORGANIZATIONALUNITNAME": "2.5.4.11", "T": "2.5.4.12", "TITLE": "2.5.4.12",
+	"DESCRIPTION": "2.5.4.13", "BUSINESSCATEGORY": "2.5.4.15", "POSTALCODE": "2.5.4.17", "NAME": "2.5.4.41",
+	"G": "2.5.4.42", "GN": "2.5.4.42", "GIVENNAME": "2.5.4.42", "I": "2.5.4.43", "INITIALS": "2.5.4.43",
+	"GENERATION": "2.5.4.44", "GENERATIONQUALIFIER": "2.5.4.44", "DNQ": "2.5.4.46", "DNQUALIFIER": "2.5.4.46",
+	"PSEUDONYM": "2.5.4.65", "ORGANIZATIONIDENTIFIER": "2.5.4.97",
+	"USERID": "0.9.2342.19200300.100.1.1", "MAIL": "0.9.2342.19200300.100.1.3", "DOMAINCOMPONENT": "0.9.2342.19200300.100.1.25",
+	"E": "1.2.840.113549.1.9.1", "EMAIL": "1.2.840.113549.1.9.1", "EMAILADDRESS": "1.2.840.113549.1.9.1",
+	"UNSTRUCTUREDNAME": "1.2.840.113549.1.9.2", "JURISDICTIONL": "1.3.6.1.4.1.311.60.2.1.1",
+	"JURISDICTIONST": "1.3.6.1.4.1.311.60.2.1.2", "JURISDICTIONC": "1.3.6.1.4.1.311.60.2.1.3",
 }
 
 var dottedOID = regexp.MustCompile(`^[0-2](\.(0|[1-9][0-9]*))+$`)
