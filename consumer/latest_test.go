@@ -245,3 +245,18 @@ func TestAChosenPartitionOfAnOlderTopicStartsAtLatestBesideTheGroupsOffsets(t *t
 		assert.Empty(t, w.runOnce(consumer.Config{Group: "g", Partitions: []partition{{Topic: "t", Partition: 1}}, Start: consumer.Latest()}))
 	})
 }
+
+func TestARunningLatestGroupOutlastsItsLastTopic(t *testing.T) {
+	simulated(t, func(t *testing.T, w *world) {
+		cfg := latest(consumer.CommitAuto)
+		w.create(cfg.Group+"-1", 1)
+		c := w.consumer(cfg)
+		w.positions(c)
+		require.NoError(t, w.admin.DeleteTopic(w.ctx, cfg.Group+"-1"))
+		time.Sleep(time.Minute)
+		require.NoError(t, c.Close(w.ctx))
+
+		w.send(cfg.Group+"-2", 0, "first")
+		assert.Equal(t, []string{"first"}, w.runOnce(cfg))
+	})
+}
