@@ -66,6 +66,7 @@ func (b *Broker) start(ctx context.Context, cfg *Config) error {
 		return err
 	}
 	backend.Of(cfg.Coordinator).Tell(id.data())
+	id.embeds = cfg.Coordinator == nil
 	b.self.ID = id.brokerID
 	if cfg.Listener != nil {
 		b.self.Addr = net.JoinHostPort(host, strconv.Itoa(int(port)))
@@ -124,7 +125,7 @@ func (b *Broker) join(ctx context.Context, cfg *Config, store *log.Store, id ide
 		TopicDefaults: cfg.TopicDefaults, Partitions: int32(cfg.Partitions), ReplicationFactor: int32(cfg.ReplicationFactor),
 		OffsetsPartitions: int32(cfg.Groups.OffsetsPartitions), TransactionPartitions: int32(cfg.Transactions.StatePartitions),
 		LeaderRebalanceInterval: cfg.LeaderRebalanceInterval, DisableLeaderRebalance: cfg.DisableLeaderRebalance,
-		DisableTopicDeletion: cfg.DisableTopicDeletion,
+		DisableTopicDeletion: cfg.DisableTopicDeletion, LastEpoch: storedLogs{store}.lastEpoch,
 	})
 	if err != nil {
 		return err

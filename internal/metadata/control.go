@@ -55,6 +55,8 @@ type Candidate struct {
 	// Reach finds a broker's Peer, this broker's too. After an error it is asked again.
 	Reach  func(Broker) (Peer, error)
 	Logger *slog.Logger
+	// LastEpoch, if set, gives the leader epoch of the last batch in this broker's log, or -1. It does no I/O.
+	LastEpoch func(TopicPartition, TopicID) int32
 
 	// TopicDefaults replaces built-in defaults, by the names of topic settings.
 	TopicDefaults map[string]string
