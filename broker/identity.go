@@ -20,13 +20,16 @@ import (
 //	cluster.id=MkU3OEVBNTcwNTJENDM2Qg
 //	node.id=1
 //	coordinator=watch
+//	coordinator.embedded=true
 //	crc32=5d3c1a07
 //
+// The fifth line is there only if the broker opens coordinator/ itself. The first release ignores it.
 // The checksum covers the lines above it. Every version keeps the first and last line.
 const (
 	identityFile    = backend.IdentityFile
 	identityVersion = 1
 	identityFormat  = "version=%d\ncluster.id=%s\nnode.id=%d\ncoordinator=%s\n"
+	embeddedLine    = "coordinator.embedded=true\n"
 )
 
 // defaultID is the id of a new directory's broker, unless one is given.
@@ -38,6 +41,8 @@ type identity struct {
 	clusterID string // empty until the directory has joined a cluster
 	// backend only words errors: after a migration, another holds the same cluster.
 	backend string
+	// embedded says that the last run kept the metadata in coordinator/, and embeds that this one does.
+	embedded, embeds bool
 	// logs names those that the directory was opened with.
 	logs []string
 }
@@ -95,11 +100,19 @@ func backendName(t backend.Traits) string { return cmp.Or(t.Name, "custom") }
 
 // enrol records the cluster that the directory belongs to, and where that is held.
 func (id identity) enrol(fsys vfs.FS, clusterID, backend string) error {
-	if id.clusterID == clusterID && id.backend == backend {
+	enrolled := id.clusterID == clusterID && id.backend == backend
+	if enrolled && id.embedded == id.embeds {
 		return nil
 	}
 	body := fmt.Appendf(nil, identityFormat, identityVersion, clusterID, id.brokerID, backend)
-	return vfs.Classify(vfs.WriteFile(fsys, id.path, withChecksum(body)))
+	if id.embeds {
+		body = append(body, embeddedLine...)
+	}
+	err := vfs.WriteFile(fsys, id.path, withChecksum(body))
+	if enrolled && vfs.IsFull(err) {
+		return nil // only verify needs that line, and a full disk must open
+	}
+	return vfs.Classify(err)
 }
 
 // explain names the backends in a refusal that may come of giving the wrong one.
@@ -119,6 +132,7 @@ func (id *identity) decode(data []byte) error {
 	if !bytes.Equal(data, withChecksum(body)) {
 		return fmt.Errorf("%w: %s fails its checksum", base.ErrCorrupt, id.path)
 	}
+	id.embedded = bytes.HasSuffix(body, []byte(embeddedLine))
 	var version int
 	_, err := fmt.Sscanf(string(body), identityFormat, &version, &id.clusterID, &id.brokerID, &id.backend)
 	if version > identityVersion {

@@ -14,6 +14,7 @@ func (a *assembly) startCoordinators(ctx context.Context) error {
 	replicas := statelog.OnReplicas(a.replicas)
 	groups, err := group.New(ctx, a.cfg.Groups.config(), group.Host{
 		BrokerID: a.self.ID, Logger: a.cfg.Logger, View: a.view, Replicas: replicas, Controller: a.authority,
+		HasLog: storedLogs{a.store}.has,
 	})
 	if err != nil {
 		return err

@@ -11,6 +11,7 @@ import (
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/replication"
 	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/log"
 )
@@ -34,8 +35,22 @@ func findLogs(cfg *Config, store *log.Store) (names []string) {
 	return names
 }
 
+// storedLogs answers for a store's logs, open or not, without I/O.
+type storedLogs struct{ store *log.Store }
+
+func (s storedLogs) has(tp metadata.TopicPartition, id metadata.TopicID) bool {
+	return hatch.Open(s.store).Owner(tp.String()) == id.String()
+}
+
+func (s storedLogs) lastEpoch(tp metadata.TopicPartition, id metadata.TopicID) int32 {
+	if !s.has(tp, id) {
+		return -1
+	}
+	return hatch.Open[replication.Store](s.store).Reached(tp.String()).LastEpoch
+}
+
 // warnOfUnknownLogs names the logs that the directory was opened with and that
-// got no role. It is for a broker that has been told everything.
+// got no role, or one that is older than they are. It is for a broker that has been told everything.
 func (b *Broker) warnOfUnknownLogs(store *log.Store, found []string) {
 	unknown := map[string]bool{}
 	for _, name := range found {
@@ -43,6 +58,15 @@ func (b *Broker) warnOfUnknownLogs(store *log.Store, found []string) {
 	}
 	for _, tp := range b.replicas.Held() {
 		delete(unknown, tp.String())
+		p, err := b.replicas.Partition(tp)
+		if err != nil {
+			continue
+		}
+		// The role is read last, since it may advance meanwhile.
+		if last := (storedLogs{store}).lastEpoch(tp, p.Role().TopicID); last > p.Role().LeaderEpoch {
+			b.logger.Error("a log has a later leader epoch than the metadata, and takes no writes until the epoch has caught up; "+
+				"the metadata may be from an older copy: put back the newer one", "log", tp.String(), "log_epoch", last, "leader_epoch", p.Role().LeaderEpoch)
+		}
 	}
 	for _, name := range store.Names() {
 		if unknown[name] {

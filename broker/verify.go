@@ -102,6 +102,9 @@ func (e *examination) run(ctx context.Context, dir string) error {
 		}
 	case !errors.Is(err, fs.ErrNotExist):
 		return vfs.Classify(err)
+	case id.embedded && raftErr != nil:
+		e.damage = append(e.damage, rescue.Damage{File: treeDir, Problem: "the coordinator's directory is missing; " + lostMetadataRemedy})
+		e.noteOrphans(logs, "no metadata here knows this log")
 	case identityData == nil && raftErr != nil:
 		e.noteOrphans(logs, "no metadata here knows this log; "+lostMetadataRemedy)
 	}

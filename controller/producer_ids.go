@@ -3,12 +3,17 @@ package controller
 import (
 	"fmt"
 	"math"
+	"math/rand/v2"
 
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
-const producerIDBlockSize = 1000
+const (
+	producerIDBlockSize = 1000
+	// maxProducerIDSkip leaves room for millions of controllers.
+	maxProducerIDSkip = 1 << 40
+)
 
 type reserveProducerIDs struct{ broker int32 }
 
@@ -18,9 +23,15 @@ func (e reserveProducerIDs) run(r *reign) (metadata.ProducerIDBlock, condition, 
 	if first < 0 || first > math.MaxInt64-producerIDBlockSize {
 		return metadata.ProducerIDBlock{}, nil, fmt.Errorf("%w: all producer ids are used up", base.ErrUnknownServer)
 	}
+	// The metadata may be an older copy, whose next ids are in use. A partition would take
+	// such a producer's first batches for retries, and acknowledge them without storing them.
+	if r.skipsProducerIDs {
+		first += rand.Int64N(min(maxProducerIDSkip, (math.MaxInt64-producerIDBlockSize-first)/2+1))
+	}
 	block := metadata.NewProducerIDBlock(e.broker, first, producerIDBlockSize)
 	if err := r.put(metadata.ProducerIDsKey, metadata.Encode(block)); err != nil {
 		return metadata.ProducerIDBlock{}, nil, err
 	}
+	r.skipsProducerIDs = false
 	return block, nil, nil
 }

@@ -54,6 +54,9 @@ type reign struct {
 	// levelStalled says that finalizing a level failed, and waits for the retry timer.
 	levelStalled bool
 
+	// skipsProducerIDs says that the next block of producer ids is the first since the metadata was loaded.
+	skipsProducerIDs bool
+
 	// tickets holds the last one issued for each partition of the offsets topic.
 	tickets map[int32]metadata.Ticket
 
@@ -94,7 +97,7 @@ func (r *reign) begin() error {
 	if err := r.checkCluster(); err != nil {
 		return err
 	}
-	if c.identity.ID == "" {
+	if r.skipsProducerIDs = c.identity.ID != ""; c.identity.ID == "" {
 		if err := r.put(metadata.ClusterIDKey, metadata.Encode(metadata.NewClusterID())); err != nil {
 			return err
 		}
@@ -112,6 +115,7 @@ func (r *reign) begin() error {
 	if err := r.admit(); err != nil && !r.onRoster(r.host.Self.ID) {
 		return err
 	}
+	r.catchUpWithLogs()
 	r.storeFallbacks(c.sortedTopics()...)
 	r.roster = c.roster
 	r.openOutboxes()

@@ -1,6 +1,8 @@
 package interop
 
 import (
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -58,4 +60,27 @@ func TestClusterMovesOutOfZooKeeper(t *testing.T) {
 			assert.Equal(t, "billed\ndue\nnew\n", client("", "consume --topic orders --from-beginning --until-end"))
 		})
 	}
+}
+
+func TestClusterIsNotFoundedOnAnEmptyZooKeeperByABrokerWithData(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, "watch")
+	c.start(1)
+	c.rillog("kept\n", "produce", "--topic", "orders", "--bootstrap-server", c.seeds())
+	c.stop(1)
+
+	c.backend = onZooKeeper
+	// Without coordinator/ in sight it is the broker that must refuse, and not the command.
+	tree := filepath.Join(t.TempDir(), "tree")
+	require.NoError(t, os.Rename(filepath.Join(c.dirs[1], "coordinator"), tree))
+	for i, cause := range []string{"the coordinator holds no cluster", "broker 1 has data"} {
+		refused := c.launch(int32(i + 1))
+		require.Error(t, refused.wait(t, patience))
+		require.Contains(t, refused.stderr.String(), cause)
+	}
+
+	c.rillog("", "migrate", "--data-dir", c.dirs[1], "--from", "watch:"+tree, "--to", "zookeeper:"+c.ensemble())
+	c.start(brokerIDs...)
+	c.settle("orders")
+	assert.Equal(t, "kept\n", c.rillog("", "consume", "--topic", "orders", "--from-beginning", "--until-end", "--bootstrap-server", c.seeds()))
 }

@@ -23,6 +23,8 @@ type Host struct {
 	View       *metadata.View
 	Replicas   statelog.Replicas
 	Controller Controller
+	// HasLog, if set, reports whether this broker stores a log of that topic, known to the metadata or not.
+	HasLog func(metadata.TopicPartition, metadata.TopicID) bool
 }
 
 // Controller is the part of metadata.Authority that groups use.
@@ -54,7 +56,7 @@ func New(ctx context.Context, cfg Config, host Host) (*Coordinator, error) {
 	c := &Coordinator{host: host, topic: statelog.Topic{Name: metadata.OffsetsTopic, View: host.View, Creator: host.Controller}}
 	env := &environment{
 		Config: cfg.WithDefaults(), logger: host.Logger, process: newProcess(host.BrokerID),
-		topicID: c.topicID, unique: rand.Text,
+		topicID: c.topicID, hasLog: host.HasLog, unique: rand.Text,
 		informed: func() bool { return host.View.Image().Topic(metadata.OffsetsTopic) != nil },
 	}
 	env.census = &census{limit: env.MaxCount, logger: host.Logger, led: func() []int32 { return c.runtime.Partitions() }}

@@ -19,6 +19,8 @@ type environment struct {
 	logger *slog.Logger
 	// topicID gives the id of the topic that has a partition, if there is one.
 	topicID func(metadata.TopicPartition) (metadata.TopicID, bool)
+	// hasLog is Host.HasLog.
+	hasLog func(metadata.TopicPartition, metadata.TopicID) bool
 	// informed reports whether topicID can be believed when it finds nothing.
 	informed func() bool
 	// unique returns a string that it has never returned before.

@@ -104,7 +104,7 @@ func (m *machine) sweep() {
 			continue
 		}
 		expired := m.expiry(g)
-		doomed := g.partitions(func(tp metadata.TopicPartition, c committed) bool { return m.orphaned(tp, c) || expired(tp, c) })
+		doomed := g.partitions(func(tp metadata.TopicPartition, c committed) bool { return m.deleted(tp, c) || expired(tp, c) })
 		wholeGroup := g.state == Empty && len(g.invited) == 0 && len(doomed) == len(g.offsets)
 		if len(doomed) > 0 || wholeGroup {
 			// After a failure, the next sweep tries again.
@@ -115,6 +115,12 @@ func (m *machine) sweep() {
 			}))
 		}
 	}
+}
+
+// deleted is orphaned for a removal, which cannot be undone. Deleting a topic removes its
+// logs, so one that is still here may mean that the metadata is an older copy.
+func (m *machine) deleted(tp metadata.TopicPartition, c committed) bool {
+	return m.orphaned(tp, c) && (m.hasLog == nil || !m.hasLog(tp, c.topicID))
 }
 
 // dropAbandoned removes, at a load, the groups that have had neither members nor offsets for

@@ -1,0 +1,80 @@
+package broker_test
+
+import (
+	"maps"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/broker"
+	"github.com/rillog/rillog/internal/vfs/simdisk"
+)
+
+// sendAndStop runs the broker for one record, which it adds to sent.
+func sendAndStop(t *testing.T, disk *simdisk.Disk, text string, sent stored) {
+	t.Helper()
+	b := open(t, disk, broker.Config{})
+	at, err := newProducer(t, b).Send(t.Context(), rillog.Record{Topic: "orders", Value: []byte(text)})
+	require.NoError(t, err)
+	require.NotContains(t, sent, at, "%q was acknowledged at another record's offset", text)
+	sent[at] = text
+	require.NoError(t, b.Close(t.Context()))
+}
+
+// Metadata that is one start old repeats a producer id, and older metadata a leader epoch too.
+func TestOlderMetadataTakesWritesAndLosesNone(t *testing.T) {
+	for _, starts := range [][]string{{"a"}, {"a", "b", "c", "d"}} {
+		synctest.Test(t, func(t *testing.T) {
+			disk, first := usedDisk(t)
+			older, sent := splice(t, disk, simdisk.New(1)), maps.Clone(first)
+			for _, text := range starts {
+				sendAndStop(t, disk, text, sent)
+			}
+			disk = splice(t, disk, older, "coordinator")
+			sendAndStop(t, disk, "after", sent)
+			sendAndStop(t, disk, "later", sent)
+			require.Equal(t, sent, read(t, open(t, disk, broker.Config{}), "orders", ""))
+		})
+	}
+}
+
+func TestOlderMetadataRemovesNoOffsetsOfTheTopicsThatItLacks(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk, _ := usedDisk(t)
+		b := open(t, disk, broker.Config{})
+		require.NotEmpty(t, read(t, b, "orders", "billing"))
+		require.NoError(t, b.Close(t.Context()))
+		older := splice(t, disk, simdisk.New(1))
+
+		b = open(t, disk, broker.Config{})
+		send(t, newProducer(t, b), "payments", 2, 10)
+		require.Len(t, read(t, b, "payments", "billing"), 2)
+		require.NoError(t, b.Close(t.Context()))
+
+		mistaken := splice(t, disk, older, "coordinator")
+		b = open(t, mistaken, broker.Config{})
+		time.Sleep(time.Hour)
+		require.NoError(t, b.Close(t.Context()))
+
+		b = open(t, splice(t, mistaken, disk, "coordinator"), broker.Config{})
+		sent := send(t, newProducer(t, b), "payments", 1, 10)
+		require.Equal(t, sent, read(t, b, "payments", "billing"))
+	})
+}
+
+func TestVerifyNamesALostCoordinator(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk, _ := usedDisk(t)
+		require.Contains(t, damagedFiles(t, splice(t, disk, simdisk.New(1), "coordinator")), dir+"/coordinator")
+	})
+	withSharedTree(t, func(t *testing.T, s shared) {
+		disk := simdisk.New(1)
+		b := s.mustOpen(disk, 1, s.handle(), "one")
+		send(t, newProducer(t, b), "orders", 1, 10)
+		require.NoError(t, b.Close(t.Context()))
+		require.Empty(t, damagedFiles(t, disk), "its tree is elsewhere")
+	})
+}
