@@ -154,8 +154,17 @@ func (l *Log) loadActive(fileSize int64, stale bool) error {
 	if err != nil {
 		return err
 	}
-	rest.stale = rest.stale || stale
-	saved, err := l.saveUnrecorded(file, end, rest)
+	crossed, err := crossesEnd(file, end)
+	if err != nil {
+		return err
+	}
+	rest.stale = rest.stale || stale || crossed
+	saved := crossed
+	if crossed {
+		err = l.saveActive(file)
+	} else {
+		saved, err = l.saveUnrecorded(file, end, rest)
+	}
 	if err == nil && !saved && rest.batches > 0 {
 		// They may yet be acknowledged records, so those that continue the log stay in it.
 		err = extend(size)

@@ -1,6 +1,7 @@
 package log
 
 import (
+	"encoding/binary"
 	"fmt"
 	"io"
 	"slices"
@@ -39,6 +40,32 @@ func findUnrecorded(src *source, m *manifest, end place) (found unrecorded, err 
 		}
 	})
 	return found, err
+}
+
+// crossesEnd reports whether a whole batch lies across the log's end, as when the
+// segment was cut or compacted after the checkpoint was copied.
+func crossesEnd(src *source, end place) (crosses bool, err error) {
+	if src.size <= end.position {
+		return false, nil
+	}
+	// What a crash leaves begins with the next offset, which spares it a reading of the whole segment.
+	next := binary.BigEndian.AppendUint64(nil, uint64(end.offset))
+	stored, err := src.peek(end.position, int(min(int64(len(next)), src.size-end.position)))
+	if err != nil || couldBeTorn(stored, next) {
+		return false, err
+	}
+	err = src.wholeBatches(0, end.position, func(at int64, b batch.Batch) { crosses = at+int64(len(b)) > end.position })
+	return crosses, err
+}
+
+// couldBeTorn reports whether each stored byte is as it was written, or zero, as a crash leaves them.
+func couldBeTorn(stored, written []byte) bool {
+	for i, b := range stored {
+		if b != 0 && b != written[i] {
+			return false
+		}
+	}
+	return true
 }
 
 // wholeBatches visits the batches with good checksums that begin from one position up to another, whatever lies between them.
@@ -122,12 +149,7 @@ func (l *Log) saveOverwritten(fileSize int64) error {
 	if _, err := file.file.ReadAt(stored, l.tailAt); err != nil {
 		return err
 	}
-	// A crash leaves each byte as it was written, or zero.
-	differs := false
-	for i, b := range stored {
-		differs = differs || b != 0 && b != l.tail[i]
-	}
-	if !differs {
+	if couldBeTorn(stored, l.tail) {
 		return nil
 	}
 	overwrites := false
@@ -143,12 +165,17 @@ func (l *Log) saveOverwritten(fileSize int64) error {
 	if err != nil || !overwrites {
 		return err
 	}
-	path, err := l.copyAside(l.m.active().base, rescue.AsideSuffix, io.NewSectionReader(file.file, 0, fileSize))
+	return l.saveActive(file)
+}
+
+// saveActive sets aside a copy of the whole last segment.
+func (l *Log) saveActive(file *source) error {
+	path, err := l.copyAside(l.m.active().base, rescue.AsideSuffix, io.NewSectionReader(file.file, 0, file.size))
 	if vfs.IsFull(err) {
-		return l.errNoRoomAside(fileSize)
+		return l.errNoRoomAside(file.size)
 	}
 	if l.savedActive = err == nil; l.savedActive {
-		l.store.logger.Error("set aside a copy of a segment that differs from the journal, which may be from an older copy", "log", l.name, "path", path)
+		l.store.logger.Error("set aside a copy of a segment that differs from the checkpoint and journal; those may be from an older copy", "log", l.name, "path", path)
 	}
 	return err
 }

@@ -45,12 +45,17 @@ func withOlderMetadata(t *testing.T, before, after func(*Log)) *simdisk.Disk {
 	s = openStore(t, disk, defaultTuning())
 	after(openLog(t, s, "a", smallSegments))
 	require.NoError(t, s.Close(t.Context()))
+	putBackMetadata(t, disk, older)
+	return disk
+}
+
+func putBackMetadata(t *testing.T, disk, older *simdisk.Disk) {
+	t.Helper()
 	for _, path := range []string{"/data/checkpoint", "/data/journal.0", "/data/journal.1"} {
 		data, err := older.Peek(path)
 		require.NoError(t, err)
 		require.NoError(t, vfs.WriteFile(disk, path, data))
 	}
-	return disk
 }
 
 // setAsideIn joins all that was set aside.
@@ -261,4 +266,32 @@ func TestWholeBatchesAfterATornOneAreSetAside(t *testing.T) {
 	require.Empty(t, damageIn(t, disk))
 	require.Equal(t, want, readAll(t, openLog(t, openStore(t, disk, small), "a", Config{})))
 	require.Contains(t, setAsideIn(t, disk), "whole")
+}
+
+// A segment that was cut or compacted since the checkpoint may have a batch across the recorded end.
+func TestABatchAcrossTheRecordedEndIsKeptWhole(t *testing.T) {
+	for _, following := range []int{0, 2} {
+		disk := simdisk.New(1)
+		run := func(work func(*Log)) {
+			s := openStore(t, disk, defaultTuning())
+			work(openLog(t, s, "a", smallSegments))
+			require.NoError(t, s.Close(t.Context()))
+		}
+		run(func(l *Log) { writeIn(t, l, 1, 2, 20) })
+		older := disk.Kill()
+		disk = older.Kill()
+		var later []string
+		run(func(l *Log) {
+			require.NoError(t, l.Truncate(t.Context(), 1))
+			later = append(writeIn(t, l, 2, 1, 300), writeIn(t, l, 2, following, 20)...)
+		})
+		putBackMetadata(t, disk, older)
+		require.NotEmpty(t, damageIn(t, disk))
+
+		l := openLog(t, openStore(t, disk, small), "a", smallSegments)
+		for _, v := range later {
+			require.Contains(t, setAsideIn(t, disk), v)
+		}
+		require.True(t, hatch.Open(l).Unsure())
+	}
 }
