@@ -10,6 +10,8 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
+	"github.com/rillog/rillog/coordinator/watch"
+	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
 
@@ -76,5 +78,37 @@ func TestVerifyNamesALostCoordinator(t *testing.T) {
 		send(t, newProducer(t, b), "orders", 1, 10)
 		require.NoError(t, b.Close(t.Context()))
 		require.Empty(t, damagedFiles(t, disk), "its tree is elsewhere")
+	})
+}
+
+func TestAClusterSaysThatItsMetadataIsOlderThanALog(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disks := []*simdisk.Disk{simdisk.New(1), simdisk.New(2)}
+		run := func(treeDisk *simdisk.Disk, work func(*broker.Broker)) string {
+			tree, err := watch.Open(vfs.With(t.Context(), treeDisk), watch.Config{Dir: "/tree"})
+			require.NoError(t, err)
+			var logged transcript
+			var brokers []*broker.Broker
+			for i, disk := range disks {
+				handle, err := tree.Share()
+				require.NoError(t, err)
+				brokers = append(brokers, open(t, disk, broker.Config{ID: int32(i + 1), Coordinator: handle, Logger: warningsTo(&logged)}))
+			}
+			work(brokers[0])
+			for _, b := range brokers {
+				require.NoError(t, b.Close(t.Context()))
+			}
+			require.NoError(t, tree.Close(t.Context()))
+			return logged.String()
+		}
+		const complaint = "later leader epoch than the metadata"
+		write := func(b *broker.Broker) { send(t, newProducer(t, b), "orders", 1, 10) }
+		tree := simdisk.New(3)
+		run(tree, write)
+		older := splice(t, tree, simdisk.New(1))
+		for range 4 {
+			require.NotContains(t, run(tree, write), complaint)
+		}
+		require.Contains(t, run(older, func(*broker.Broker) {}), complaint)
 	})
 }
