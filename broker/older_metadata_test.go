@@ -13,6 +13,7 @@ import (
 	"github.com/rillog/rillog/coordinator/watch"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
+	"github.com/rillog/rillog/producer"
 )
 
 // sendAndStop runs the broker for one record, which it adds to sent.
@@ -110,5 +111,37 @@ func TestAClusterSaysThatItsMetadataIsOlderThanALog(t *testing.T) {
 			require.NotContains(t, run(tree, write), complaint)
 		}
 		require.Contains(t, run(older, func(*broker.Broker) {}), complaint)
+	})
+}
+
+func TestOlderMetadataLeavesNoTransactionOpenInTheTopicsThatItLacks(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk, _ := usedDisk(t)
+		// crashWithin goes on with a copy of the disk from the middle of a transaction.
+		crashWithin := func(id, topic string) {
+			b := open(t, disk, broker.Config{})
+			p, err := producer.New(b, producer.Config{TransactionalID: id})
+			require.NoError(t, err)
+			closeAtEnd(t, p)
+			require.NoError(t, p.Begin(t.Context()))
+			send(t, p, topic, 1, 10)
+			synctest.Wait()
+			disk = splice(t, disk, simdisk.New(1))
+		}
+		crashWithin("first", "orders")
+		older := splice(t, disk, simdisk.New(1))
+		crashWithin("second", "payments")
+
+		mistaken := splice(t, disk, older, "coordinator")
+		var logged transcript
+		b := open(t, mistaken, broker.Config{Logger: warningsTo(&logged)})
+		time.Sleep(20 * time.Minute)
+		require.NoError(t, b.Close(t.Context()))
+
+		b = open(t, splice(t, mistaken, disk, "coordinator"), broker.Config{})
+		sent := send(t, newProducer(t, b), "payments", 1, 10)
+		time.Sleep(time.Minute)
+		require.Equal(t, sent, read(t, b, "payments", ""))
+		require.Contains(t, logged.String(), "cannot write a transaction's markers")
 	})
 }

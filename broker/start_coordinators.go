@@ -22,6 +22,7 @@ func (a *assembly) startCoordinators(ctx context.Context) error {
 	a.onClose(groups.Close)
 	transactions, err := txn.New(ctx, a.cfg.Transactions.config(), txn.Host{
 		BrokerID: a.self.ID, Logger: a.cfg.Logger, View: a.view, Replicas: replicas, Controller: a.authority, Dialer: a.dialer,
+		HasLog: storedLogs{a.store}.hasAny,
 	})
 	if err != nil {
 		return err

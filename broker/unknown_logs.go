@@ -42,6 +42,10 @@ func (s storedLogs) has(tp metadata.TopicPartition, id metadata.TopicID) bool {
 	return hatch.Open(s.store).Owner(tp.String()) == id.String()
 }
 
+func (s storedLogs) hasAny(tp metadata.TopicPartition) bool {
+	return hatch.Open(s.store).Owner(tp.String()) != ""
+}
+
 func (s storedLogs) lastEpoch(tp metadata.TopicPartition, id metadata.TopicID) int32 {
 	if !s.has(tp, id) {
 		return -1

@@ -31,6 +31,8 @@ type Host struct {
 	Controller Controller
 	// Dialer reaches every broker, this one too.
 	Dialer base.Dialer
+	// HasLog, if set, reports whether this broker stores a log of that name, known to the metadata or not.
+	HasLog func(metadata.TopicPartition) bool
 }
 
 // Controller is the part of metadata.Authority that transactions use.

@@ -57,6 +57,9 @@ func (c *Coordinator) deliver(ctx context.Context, d delivery) (left []metadata.
 			byLeader[p.Leader] = append(byLeader[p.Leader], tp)
 		} else if unsure != nil {
 			left, cause = append(left, tp), unsure
+		} else if c.host.HasLog != nil && c.host.HasLog(tp) {
+			// Without its marker, the transaction would stay open for good once the newer metadata is back.
+			left, cause = append(left, tp), fmt.Errorf("%w: %v has a log here, so the metadata may be from an older copy", base.ErrUnknownTopicOrPartition, tp)
 		}
 	}
 	var (
