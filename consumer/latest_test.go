@@ -17,6 +17,8 @@ import (
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/consumer"
 	"github.com/rillog/rillog/controller/admin"
+	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/client"
 	"github.com/rillog/rillog/internal/conntest"
 	"github.com/rillog/rillog/producer"
 )
@@ -38,6 +40,24 @@ func (w *world) runOnce(cfg consumer.Config) (values []string) {
 	}
 	require.NoError(w.t, c.Close(w.ctx))
 	return values
+}
+
+// topicsWithOffsets includes the placeholder's, which the admin client leaves out.
+func (w *world) topicsWithOffsets(group string) (topics []string) {
+	w.t.Helper()
+	c := client.New(base.DialerOf(w.conn), client.Options{})
+	defer c.Close()
+	var resp *kmsg.OffsetFetchResponse
+	require.NoError(w.t, c.Retry(w.ctx, func() (err error) {
+		resp, err = client.Do(w.ctx, c, client.Group(group), &kmsg.OffsetFetchRequest{Group: group}, func(resp *kmsg.OffsetFetchResponse) error {
+			return base.Decode(resp.ErrorCode, nil)
+		})
+		return err
+	}))
+	for _, t := range resp.Topics {
+		topics = append(topics, t.Topic)
+	}
+	return topics
 }
 
 // sendOld writes a record whose date says nothing of when it was written.
@@ -74,12 +94,13 @@ func TestBehaviourALatestGroupThatBeganWithoutATopicReadsItWhole(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
 		cfg := latest(consumer.CommitAuto)
 		assert.Empty(t, w.runOnce(cfg))
+		info, err := w.admin.DescribeGroup(w.ctx, cfg.Group)
+		require.NoError(t, err)
+		assert.Empty(t, info.Partitions, "the placeholder has no lag")
 		w.create(cfg.Group+"-1", 1)
 		w.send(cfg.Group+"-1", 0, "first")
 		assert.Equal(t, []string{"first"}, w.runOnce(cfg))
-		info, err := w.admin.DescribeGroup(w.ctx, cfg.Group)
-		require.NoError(t, err)
-		assert.Len(t, info.Partitions, 1, "the placeholder is gone")
+		assert.Equal(t, []string{cfg.Group + "-1"}, w.topicsWithOffsets(cfg.Group), "the placeholder is gone")
 	})
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/client"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/origin"
 )
 
 func (s *session) committed(ctx context.Context, group string) (map[metadata.TopicPartition]int64, error) {
@@ -24,7 +25,8 @@ func (s *session) committed(ctx context.Context, group string) (map[metadata.Top
 				if err := partitionError(t.Topic, p.Partition, p.ErrorCode); err != nil {
 					return err
 				}
-				if p.Offset >= 0 {
+				// A placeholder only says when its group began, and is no position to lag behind.
+				if p.Offset >= 0 && (t.Topic != metadata.OffsetsTopic || !origin.Decode([]byte(text(p.Metadata))).Placeholder) {
 					offsets[metadata.TopicPartition{Topic: t.Topic, Partition: p.Partition}] = p.Offset
 				}
 			}

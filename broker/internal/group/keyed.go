@@ -144,21 +144,23 @@ func (l *keyedLog) awaitPartitionCount(ctx context.Context) (int, error) {
 // record joins the two keys of an offset.
 func (n offsetName) record(values map[string][]byte, now int64) (statelog.Record, error) {
 	r := statelog.Record{Key: offsetKey(n.group, n.TopicPartition), Value: values[n.key(commitsNode)]}
+	_, _, whole, damage := decodeOffset(r)
 	text, ok := values[n.key(offsetsNode)]
 	if !ok {
 		// Loaded as an offset of a deleted topic, the leftover is hidden and then swept.
-		r.Value = committed{topicID: lostTopic}.encode()
+		// Its metadata may hold the group's origin.
+		leftover := cmp.Or(whole, &committed{})
+		r.Value = committed{topicID: lostTopic, metadata: leftover.metadata, at: leftover.at, expires: leftover.expires}.encode()
 		return r, nil
 	}
 	offset, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64)
 	if err != nil {
 		return r, fmt.Errorf("%w: the offset is not a number: %w", base.ErrCorrupt, err)
 	}
-	_, _, whole, err := decodeOffset(r)
 	if whole == nil || whole.offset != offset {
 		r.Value = committed{offset: offset, leaderEpoch: -1, at: now}.encode()
 	}
-	return r, err
+	return r, damage
 }
 
 // Commit relies on the machine never mixing offsets and groups in one write.

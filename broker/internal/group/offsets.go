@@ -133,6 +133,11 @@ func (m *machine) fetch(id string, partitions []metadata.TopicPartition, stable 
 					offsets[i] = Offset{TopicPartition: tp, Offset: c.offset, LeaderEpoch: c.leaderEpoch, Metadata: c.metadata}
 				}
 			}
+			if partitions == nil && len(g.pending[placeholder]) == 0 {
+				if o, ok := m.placeholderOffset(g); ok {
+					offsets = append(offsets, o)
+				}
+			}
 			reply(offsets, nil)
 		})
 	})

@@ -11,9 +11,9 @@ import (
 
 	"github.com/rillog/rillog/consumer/internal/assign"
 	"github.com/rillog/rillog/consumer/internal/fetch"
-	"github.com/rillog/rillog/consumer/internal/origin"
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/origin"
 )
 
 // round is what the current generation was built on.

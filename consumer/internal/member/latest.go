@@ -11,10 +11,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog/consumer/internal/fetch"
-	"github.com/rillog/rillog/consumer/internal/origin"
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/client"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/origin"
 )
 
 // placeholder holds the origin of a group none of whose topics exists yet.

@@ -5,7 +5,7 @@ import (
 	"sync"
 
 	"github.com/rillog/rillog/consumer/internal/fetch"
-	"github.com/rillog/rillog/consumer/internal/origin"
+	"github.com/rillog/rillog/internal/origin"
 )
 
 // Each commit has a few copies of each note, so the group always keeps some,

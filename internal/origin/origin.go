@@ -81,8 +81,13 @@ func (o Origin) AgeOf(topic *client.Topic) Age {
 
 // Or returns the earlier of two origins, and of equal ones that which has its filter.
 func (o Origin) Or(other Origin) Origin {
-	if !o.Known() || other.Known() && (other.Began < o.Began || other.Began == o.Began && len(o.Topics) == 0) {
+	if other.Supersedes(o) {
 		return other
 	}
 	return o
+}
+
+// Supersedes reports whether other.Or(o) is o.
+func (o Origin) Supersedes(other Origin) bool {
+	return !other.Known() || o.Known() && (o.Began < other.Began || o.Began == other.Began && len(other.Topics) == 0)
 }
