@@ -61,6 +61,7 @@ func (m *machine) deleteOffsets(id string, partitions []metadata.TopicPartition,
 					errs[i] = fmt.Errorf("%w: an open transaction holds an offset for it", base.ErrGroupSubscribedToTopic)
 				}
 			}
+			m.doomOrigins(g, doomed)
 			m.erase(g, g.partitions(func(tp metadata.TopicPartition, _ committed) bool { return doomed[tp] && len(g.pending[tp]) == 0 }), false, done)
 		})
 	})
@@ -106,6 +107,9 @@ func (m *machine) sweep() {
 		expired := m.expiry(g)
 		doomed := g.partitions(func(tp metadata.TopicPartition, c committed) bool { return m.orphaned(tp, c) || expired(tp, c) })
 		wholeGroup := g.state == Empty && len(g.invited) == 0 && len(doomed) == len(g.offsets)
+		if holder, ok := m.originHolder(g); ok && !expired(holder, g.offsets[holder]) {
+			doomed, wholeGroup = slices.DeleteFunc(doomed, func(tp metadata.TopicPartition) bool { return tp == holder }), false
+		}
 		if len(doomed) > 0 || wholeGroup {
 			// After a failure, the next sweep tries again.
 			m.erase(g, doomed, wholeGroup, m.freeze(g, func(err error) {
