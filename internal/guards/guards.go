@@ -29,7 +29,7 @@ var guards = []guard{
 	{
 		name: "compaction-aborts", rule: "An aborted record does not replace an earlier one of its key.",
 		needs: "transactions", seeds: []int{20, 7},
-		edits: []edit{{"log/compact.go", "b.Control() || p.aborted(b)", "b.Control()"}},
+		edits: []edit{{"log/compact.go", "err != nil || aborted || b.Control()", "err != nil || aborted && false || b.Control()"}},
 	},
 
 	// Replication

@@ -46,7 +46,7 @@ func (m *machine) doomOrigins(g *group, doomed map[metadata.TopicPartition]bool)
 		return
 	}
 	for tp, c := range g.offsets {
-		if m.orphaned(tp, c) && c.origin().Known() {
+		if m.deleted(tp, c) && c.origin().Known() {
 			doomed[tp] = true
 		}
 	}
