@@ -23,6 +23,7 @@ const (
 	resurrected rule = "resurrected"
 	torn        rule = "torn transaction"
 	forgotten   rule = "forgotten"
+	refused     rule = "refused cut"
 	damaged     rule = "damaged"
 	stuck       rule = "stuck"
 )

@@ -41,18 +41,24 @@ func (t *inquiry) await(what string, check func() error) {
 	}
 }
 
-// report ends the test if it is given any violation, or the monitor has found one.
+// report ends the test if it is given any violation, or the monitor or the brokers' logs have one.
 func (t *inquiry) report(v verdict) {
 	t.t.Helper()
-	t.mu.Lock()
-	v, t.verdict = slices.Concat(t.verdict, v), nil
-	t.mu.Unlock()
+	v = slices.Concat(t.findings(), v)
 	for _, one := range v[:min(len(v), 10)] {
 		t.t.Errorf("seed %d: %v", t.plan.seed, one)
 	}
 	if len(v) > 0 {
 		t.t.FailNow()
 	}
+}
+
+// findings takes the violations that have shown while the cluster ran.
+func (t *inquiry) findings() (v verdict) {
+	t.mu.Lock()
+	v, t.verdict = t.verdict, nil
+	t.mu.Unlock()
+	return slices.Concat(t.log.refusals(), v)
 }
 
 func (t *inquiry) finished(all bool) error {
