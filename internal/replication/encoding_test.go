@@ -1,12 +1,14 @@
 package replication
 
 import (
+	"encoding/hex"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/golden"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -36,6 +38,16 @@ func TestMessagesSurviveEncoding(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, supplies[:3], got[:3])
 	require.ErrorIs(t, got[3].Err, base.ErrNotLeader)
+}
+
+// Level 1 has the first release's bytes. Level 2 adds only RefuseCut, the last report of the sample.
+func TestMessagesKeepTheirBytes(t *testing.T) {
+	level1, level2 := golden.Read(t, "testdata/level1.golden"), golden.Read(t, "testdata/level2.golden")
+	req, supplies := samples()
+	require.Equal(t, level2["request"], hex.EncodeToString(req.AppendTo(nil)))
+	req.Reports = req.Reports[:len(req.Reports)-1]
+	require.Equal(t, level1["request"], hex.EncodeToString(req.AppendTo(nil)))
+	require.Equal(t, level1["reply"], hex.EncodeToString(EncodeReply(supplies).Bytes))
 }
 
 func FuzzWhatDecodesIsWithinBounds(f *testing.F) {
