@@ -49,26 +49,36 @@ func (l replicated) KeepCommitted(ctx context.Context, from int64) error {
 	r := l.rangeFrom(from)
 	// The name follows from the range, so that a cut which is tried again makes no second copy.
 	dir := filepath.Join(l.store.dir, fmt.Sprintf("%.160s.%d-%d.%d-%d%s", l.name, r.from, r.end-1, r.logID, r.lastEpoch, rescue.AsideSuffix))
+	if err := l.copyOnce(ctx, dir, r); err != nil {
+		return err
+	}
+	l.store.logger.Error("set aside committed records that the leader lacks",
+		"partition", l.name, "from", r.from, "to", r.end, "high_watermark", l.watermark.Load(), "path", dir)
+	return nil
+}
+
+func (l *Log) copyOnce(ctx context.Context, dir string, r cutRange) error {
 	if files, _ := l.store.fs.List(dir); slices.ContainsFunc(files, func(e vfs.Entry) bool { return strings.HasSuffix(e.Name, logSuffix) }) {
 		// The last process may have died before it made the name durable.
 		return vfs.Classify(l.store.syncDir(dir))
 	}
-	size, err := l.bytesFrom(ctx, from)
+	size, err := l.bytesFrom(ctx, r.from)
 	if err == nil {
 		_, err = l.copyOut(ctx, dir, r, size, math.MaxInt64)
-	}
-	if err == nil {
-		l.store.logger.Error("set aside committed records that the leader lacks", "partition", l.name, "from", r.from, "to", r.end, "path", dir)
 	}
 	return err
 }
 
-func (l replicated) KeepTail(ctx context.Context, from int64) {
+func (l replicated) KeepTail(ctx context.Context, from int64) error {
 	r := l.rangeFrom(from)
-	if err := l.keepTail(ctx, r); err != nil && ctx.Err() == nil {
-		l.store.logger.Warn("cannot keep a copy of records that the leader lacks, and that are not known to be committed",
-			"partition", l.name, "from", r.from, "to", r.end, "error", err)
+	err := vfs.Classify(l.keepTail(ctx, r))
+	if !errors.Is(err, rillog.ErrDiskFull) {
+		return err
 	}
+	// Until it has cut, a follower cannot follow the deletions that make room.
+	l.store.logger.Warn("cannot keep a copy of records that the leader lacks, and that are not known to be committed",
+		"partition", l.name, "from", r.from, "to", r.end, "error", err)
+	return nil
 }
 
 func (l *Log) keepTail(ctx context.Context, r cutRange) error {
@@ -93,6 +103,8 @@ func (l *Log) keepTail(ctx context.Context, r cutRange) error {
 	for _, old := range tails.add(tail) {
 		if err := s.removeCopy(old.dir); err != nil {
 			s.logger.Warn("cannot remove an old copy of records that were cut", "path", old.dir, "error", err)
+		} else {
+			s.logger.Info("removed an old copy of records that were cut", "path", old.dir)
 		}
 	}
 	return nil

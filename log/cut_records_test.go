@@ -3,6 +3,8 @@ package log
 import (
 	"bytes"
 	"fmt"
+	"log/slog"
+	"path"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -17,7 +19,7 @@ import (
 )
 
 func filesAside(disk *simdisk.Disk) []string {
-	return slices.DeleteFunc(disk.Files(), func(path string) bool { return !strings.Contains(path, ".aside/") })
+	return slices.DeleteFunc(disk.Files(), func(name string) bool { return !strings.Contains(name, ".aside/") })
 }
 
 func TestCommittedRecordsAreKeptOnceWhereverTheCopyIsInterrupted(t *testing.T) {
@@ -65,7 +67,7 @@ func TestCopyThatDoesNotFitLeavesNothing(t *testing.T) {
 	fill(t, l, 10, 500)
 	disk.SetCapacity(disk.Used() + 1000)
 	require.ErrorIs(t, hatch.Open(l).KeepCommitted(t.Context(), 0), rillog.ErrDiskFull)
-	hatch.Open(l).KeepTail(t.Context(), 0)
+	require.NoError(t, hatch.Open(l).KeepTail(t.Context(), 0))
 	require.Empty(t, filesAside(disk))
 	require.NoError(t, l.Truncate(t.Context(), 0))
 }
@@ -76,12 +78,12 @@ func TestCutTailsStayWithinTheirBoundsAcrossRestarts(t *testing.T) {
 	fill(t, l, maxCutTails+2, 1)
 	require.NoError(t, hatch.Open(l).KeepCommitted(t.Context(), maxCutTails))
 	for from := range int64(maxCutTails) {
-		hatch.Open(l).KeepTail(t.Context(), from)
+		require.NoError(t, hatch.Open(l).KeepTail(t.Context(), from))
 	}
 	disk = disk.PowerOff()
 	l = openLog(t, openStore(t, disk, defaultTuning()), "a", Config{})
-	hatch.Open(l).KeepTail(t.Context(), maxCutTails+1)
-	hatch.Open(l).KeepTail(t.Context(), maxCutTails+1)
+	require.NoError(t, hatch.Open(l).KeepTail(t.Context(), maxCutTails+1))
+	require.NoError(t, hatch.Open(l).KeepTail(t.Context(), maxCutTails+1))
 	tail := func(serial, offset int) string {
 		return fmt.Sprintf("/data/a.%d%s/%020d.log", serial, cutTailSuffix, offset)
 	}
@@ -97,11 +99,39 @@ func TestLargeCutTailsAreShortenedAndMakeWay(t *testing.T) {
 	disk := simdisk.New(1)
 	l := openLog(t, openStore(t, disk, defaultTuning()), "a", Config{})
 	fill(t, l, 3, maxCutTailBytes*3/8)
-	hatch.Open(l).KeepTail(t.Context(), 0)
+	require.NoError(t, hatch.Open(l).KeepTail(t.Context(), 0))
 	kept := filesAside(disk)
 	require.Equal(t, l.Size()/3*2, fileSize(t, disk, kept[0]))
 
 	evicted := l.store.cutTails.add(cutTail{size: maxCutTailsBytes - maxCutTailBytes/2})
 	require.Len(t, evicted, 1)
 	require.Contains(t, kept[0], evicted[0].dir)
+}
+
+func TestCommittedRecordsThatAnEarlierProcessCopiedAreLogged(t *testing.T) {
+	disk := simdisk.New(1)
+	l := openLog(t, openStore(t, disk, small), "a", Config{})
+	fill(t, l, 2, 1)
+	require.NoError(t, hatch.Open(l).KeepCommitted(t.Context(), 1))
+
+	// It may have died before it said so.
+	var logged bytes.Buffer
+	s, err := open(withDisk(t, disk.PowerOff()), "/data", StoreConfig{Logger: slog.New(slog.NewTextHandler(&logged, nil))}, small)
+	require.NoError(t, err)
+	require.NoError(t, hatch.Open(openLog(t, s, "a", Config{})).KeepCommitted(t.Context(), 1))
+	abandon(s)
+	require.Contains(t, logged.String(), path.Dir(filesAside(disk)[0]))
+}
+
+func TestCutTailThatMakesWayIsLogged(t *testing.T) {
+	var logged bytes.Buffer
+	s, err := open(withDisk(t, simdisk.New(1)), "/data", StoreConfig{Logger: slog.New(slog.NewTextHandler(&logged, nil))}, small)
+	require.NoError(t, err)
+	l := openLog(t, s, "a", Config{})
+	fill(t, l, 2, 1)
+	require.NoError(t, s.cutTails.load(s))
+	s.cutTails.add(cutTail{dir: "/data/old", size: maxCutTailsBytes})
+	require.NoError(t, hatch.Open(l).KeepTail(t.Context(), 1))
+	abandon(s)
+	require.Contains(t, logged.String(), "path=/data/old")
 }

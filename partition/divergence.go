@@ -9,37 +9,59 @@ import (
 	"github.com/rillog/rillog/internal/replication"
 )
 
-// cutOffset is where this log parts from that of a leader who has sent a Truncate.
-func (p *Partition) cutOffset(s replication.Supply) int64 {
+func (p replicated) CheckCut(s replication.Supply) *replication.Refusal {
 	_, ownEnd := p.log.EpochEnd(s.Epoch)
-	return min(s.Offset, ownEnd)
+	return p.refusal(min(s.Offset, ownEnd))
 }
 
-func (p replicated) CheckCut(s replication.Supply) *replication.Refusal {
+// refusal is nil if this log may give up its records from an offset on.
+func (p *Partition) refusal(from int64) *replication.Refusal {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	o, at := p.offsets(), p.cutOffset(s)
-	// A log with a record from that election's epoch, or a later one, has already lost what the election gave up.
-	if lossy := p.role.LossyEpoch; lossy == nil || at >= o.HighWatermark || p.log.EpochAt(o.End-1) < *lossy {
-		return nil
+	if o := p.offsets(); p.role.LossyEpoch != nil && from < o.HighWatermark && !p.predatesLossyElection() {
+		return &replication.Refusal{Offset: from, HighWatermark: o.HighWatermark}
 	}
-	return &replication.Refusal{Offset: at, HighWatermark: o.HighWatermark}
+	return nil
+}
+
+// predatesLossyElection reports whether the log may still hold what such an election gave up.
+// With a record from that epoch or a later one, it has lost that already. It needs mu.
+func (p *Partition) predatesLossyElection() bool {
+	lossy := p.role.LossyEpoch
+	return lossy != nil && p.log.EpochAt(p.log.Offsets().End-1) < *lossy
 }
 
 // keepFrom sets aside the records that are about to be cut. It needs appends held off.
 func (p *Partition) keepFrom(ctx context.Context, offset int64) error {
-	o := p.Offsets()
+	p.mu.Lock()
+	o, givenUp := p.offsets(), p.predatesLossyElection()
+	p.mu.Unlock()
+	// A follower's high watermark lags the leader's, most of all after a crash, so records above it may be committed.
 	switch offset = max(offset, o.Start); {
 	case offset >= o.End:
-	case offset >= o.HighWatermark:
-		// A follower's high watermark lags the leader's, most of all after a crash.
-		p.stored.KeepTail(ctx, offset)
+	case offset >= o.HighWatermark && !givenUp:
+		if err := p.stored.KeepTail(ctx, offset); err != nil {
+			return p.inspect(fmt.Errorf("%v: set aside the records from offset %d, which the leader lacks: %w", p.name, offset, err))
+		}
 	default:
 		if err := p.stored.KeepCommitted(ctx, offset); err != nil {
 			return p.inspect(fmt.Errorf("%v: set aside the committed records from offset %d, which the leader lacks: %w", p.name, offset, err))
 		}
 	}
 	return nil
+}
+
+// realign empties a log that ends inside the leader's batch at an offset. The two
+// have diverged there or earlier, though their epochs agree.
+func (p *Partition) realign(ctx context.Context, offset int64) error {
+	start := p.Offsets().Start
+	if refusal := p.refusal(max(offset, start)); refusal != nil {
+		return refusal
+	}
+	if err := p.keepFrom(ctx, start); err != nil {
+		return err
+	}
+	return p.startOver(ctx)
 }
 
 // beginAgain carries out a Restart. A Level1 leader may send one to a log that has

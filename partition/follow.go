@@ -70,7 +70,7 @@ func (p replicated) apply(ctx context.Context, leaderEpoch int32, s replication.
 		if refusal := p.CheckCut(s); refusal != nil {
 			return refusal
 		}
-		return p.truncate(ctx, p.cutOffset(s))
+		return p.truncate(ctx, s)
 	case replication.Restart:
 		return p.beginAgain(ctx, role, s)
 	case replication.Append:
@@ -80,17 +80,28 @@ func (p replicated) apply(ctx context.Context, leaderEpoch int32, s replication.
 	}
 }
 
-// truncate cuts the log where it parts from the leader's.
-func (p *Partition) truncate(ctx context.Context, end int64) error {
+// truncate cuts the log where it parts from the leader's. If it has nothing from the
+// epoch that the leader names, it only drops its later epochs, and the leader judges again.
+// The leader's offset may then lie inside a batch, where a cut would cost the whole log.
+func (p *Partition) truncate(ctx context.Context, s replication.Supply) error {
 	o := p.log.Offsets()
+	epoch, end := p.log.EpochEnd(s.Epoch)
+	shared := epoch == s.Epoch
+	if shared || epoch < 0 {
+		end = min(end, s.Offset)
+	}
 	if end >= o.End {
 		return fmt.Errorf("%w: the leader has %v cut at %d, which is not below its end", base.ErrInvalidRequest, p.name, end)
 	}
-	if err := p.keepFrom(ctx, end); err != nil {
+	// After an unclean election, what is cut may have displaced records that would count again.
+	emptied, lacking := end < max(o.Start, p.stored.Compacted().Below), end
+	if emptied && !shared {
+		lacking = o.Start // the logs may part anywhere below end
+	}
+	if err := p.keepFrom(ctx, lacking); err != nil {
 		return err
 	}
-	// After an unclean election, what is cut may have displaced records that would count again.
-	if end < max(o.Start, p.stored.Compacted().Below) {
+	if emptied {
 		return p.startOver(ctx)
 	}
 	err := p.log.Truncate(ctx, end)
@@ -121,7 +132,7 @@ func (p *Partition) reshaped(ctx context.Context, cutErr error) error {
 func (p *Partition) follow(ctx context.Context, role metadata.Role, s replication.Supply) error {
 	err := p.copyBatches(ctx, role, s.Data)
 	if errors.Is(err, errMisaligned) {
-		return p.startOver(ctx)
+		return p.realign(ctx, batch.Batch(s.Data).BaseOffset())
 	}
 	o := p.log.Offsets()
 	p.mu.Lock()

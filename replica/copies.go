@@ -166,7 +166,12 @@ func (cs *copies) apply(s replication.Supply) {
 		return
 	}
 	// Only Close interrupts this, so that no change to a log is left half known.
-	if err := c.replica.Apply(cs.m.life, c.epoch, s); err != nil {
+	err := c.replica.Apply(cs.m.life, c.epoch, s)
+	if refusal, ok := errors.AsType[*replication.Refusal](err); ok {
+		cs.refuse(c, refusal)
+		return
+	}
+	if err != nil {
 		cs.rest(c, err, true)
 		return
 	}

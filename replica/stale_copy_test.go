@@ -153,7 +153,7 @@ func TestStaleLeadersUncommittedRecordsDoNotMakeItTheBestLog(t *testing.T) {
 		o.staysOffline()
 		o.Restart(o.c)
 		o.verifyEach()
-		require.Equal(t, []string{"uncommitted"}, o.keptAside(o.a, false))
+		require.Equal(t, []string{"uncommitted"}, o.keptAside(o.a, true), "the best log may have given up committed records")
 	})
 }
 

@@ -59,8 +59,8 @@ type Log interface {
 	// KeepCommitted durably copies the records from an offset on to a directory
 	// beside the log's, and logs that. The log must not grow meanwhile.
 	KeepCommitted(ctx context.Context, from int64) error
-	// KeepTail is KeepCommitted within the store's bounds for such copies, and logs a failure.
-	KeepTail(ctx context.Context, from int64)
+	// KeepTail is KeepCommitted within the store's bounds for such copies. On a full disk it only warns.
+	KeepTail(ctx context.Context, from int64) error
 	// Restart durably removes every record, and continues as a copy of another log from start.
 	Restart(ctx context.Context, start, purged int64, summary []byte) error
 }
