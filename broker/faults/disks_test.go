@@ -12,7 +12,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog/broker"
-	"github.com/rillog/rillog/broker/brokertest"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
@@ -48,7 +47,7 @@ func (t *trial) inspectDisks() {
 		for _, id := range g.role.Replicas {
 			// Without a scrub, damage stays until it is read.
 			if id != t.plan.victim || !slices.Contains(t.reachOf(t.flips...), at) || t.plan.has(scrubs) {
-				records, err := readReplica(c, id, at)
+				records, err := t.readReplica(id, at, g.Start)
 				require.NoError(t.t, err, "broker %d", id)
 				replicas[id] = records
 			}
@@ -95,13 +94,17 @@ type stored struct {
 }
 
 // readReplica reads the segments of a broker that has stopped.
-func readReplica(c *brokertest.Cluster, id int32, at place) (map[int64]stored, error) {
+func (t *trial) readReplica(id int32, at place, start int64) (map[int64]stored, error) {
 	records := map[int64]stored{}
-	for _, name := range c.Files(id) {
+	for _, name := range t.cluster.Files(id) {
 		if path.Dir(name) != "/data/"+at.String() || !strings.HasSuffix(name, ".log") {
 			continue
 		}
-		if err := readSegment(c.ReadFile(id, name), records); err != nil {
+		segment := t.cluster.ReadFile(id, name)
+		if id == t.plan.victim {
+			segment = undoDeletedFlips(segment, name, start, t.flips)
+		}
+		if err := readSegment(segment, records); err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
 	}

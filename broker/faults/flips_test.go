@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"testing/synctest"
+
+	"github.com/rillog/rillog/internal/batch"
 )
 
 // flippedBit is damage in one of the victim's files.
@@ -48,6 +50,23 @@ func (t *trial) reviewFlips() {
 		return !ok || value != f.wrong
 	})
 	t.setLatent(t.plan.victim, t.reachOf(t.flips...))
+}
+
+// undoDeletedFlips mends a segment's batches below the log's start, which no reader or scrub meets, and no others.
+func undoDeletedFlips(segment []byte, file string, start int64, flips []flippedBit) []byte {
+	sound, deleted := slices.Clone(segment), 0
+	for _, f := range flips {
+		if f.file == file && f.bit/8 < int64(len(sound)) && segment[f.bit/8]>>(f.bit%8)&1 == f.wrong {
+			sound[f.bit/8] ^= 1 << (f.bit % 8)
+		}
+	}
+	for b := range batch.All(sound) {
+		if b.NextOffset() > start {
+			break
+		}
+		deleted += len(b)
+	}
+	return append(sound[:deleted], segment[deleted:]...)
 }
 
 // reachOf lists the partitions that the flips may cost records. A file outside their directories, such as the journal, serves them all.
