@@ -21,7 +21,7 @@ func TestLibraryCodeNamesNeitherTheStandardStreamsNorADefaultLogger(t *testing.T
 			return err
 		}
 		if d.IsDir() && name != "." {
-			if nested, _ := filepath.Glob(filepath.Join(name, "go.mod")); len(nested) > 0 || slices.Contains([]string{"cmd", "examples", "internal/guards", ".git", ".ci"}, filepath.ToSlash(name)) {
+			if nested, _ := filepath.Glob(filepath.Join(name, "go.mod")); len(nested) > 0 || slices.Contains([]string{"cmd", "examples", "test/mutate", ".git", ".ci"}, filepath.ToSlash(name)) {
 				return filepath.SkipDir
 			}
 		}

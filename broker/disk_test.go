@@ -13,10 +13,10 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
-	"github.com/rillog/rillog/internal/exhaustive"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/producer"
+	"github.com/rillog/rillog/test/exhaustive"
 )
 
 // liveUntilPowerFails opens, sends and closes, and cuts the power at one I/O call.

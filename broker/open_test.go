@@ -22,9 +22,9 @@ import (
 	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/watch"
-	"github.com/rillog/rillog/internal/exhaustive"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
+	"github.com/rillog/rillog/test/exhaustive"
 )
 
 func TestEverythingSurvivesARestart(t *testing.T) {

@@ -15,8 +15,8 @@ import (
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/manual"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
+	"github.com/rillog/rillog/test/manual"
 )
 
 // askAt sends a request at a version of its own choice, which must not be a flexible one.

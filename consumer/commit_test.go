@@ -15,7 +15,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/consumer"
-	"github.com/rillog/rillog/internal/conntest"
+	"github.com/rillog/rillog/test/conntest"
 )
 
 // grouped returns the configuration of a new group on a topic of one partition and ten records.

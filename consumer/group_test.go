@@ -11,7 +11,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer"
-	"github.com/rillog/rillog/internal/conntest"
+	"github.com/rillog/rillog/test/conntest"
 )
 
 var assignors = []consumer.Assignor{consumer.Range, consumer.RoundRobin, consumer.CooperativeSticky}

@@ -19,8 +19,8 @@ import (
 	"github.com/rillog/rillog/controller/admin"
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/client"
-	"github.com/rillog/rillog/internal/conntest"
 	"github.com/rillog/rillog/producer"
+	"github.com/rillog/rillog/test/conntest"
 )
 
 // latest returns a new group that starts at Latest in the topics that have its name and a dash in front.

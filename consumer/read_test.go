@@ -13,8 +13,8 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer"
-	"github.com/rillog/rillog/internal/conntest"
 	"github.com/rillog/rillog/producer"
+	"github.com/rillog/rillog/test/conntest"
 )
 
 func TestBehaviourRecordsComeBackAsSent(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/exhaustive"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/test/exhaustive"
 )
 
 // model is one partition on five brokers, with the real decisions and ideal

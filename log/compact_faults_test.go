@@ -11,8 +11,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/exhaustive"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
+	"github.com/rillog/rillog/test/exhaustive"
 )
 
 func TestCompactionThatFailsAtAnyCallLosesNoKeyAndCanBeRepeated(t *testing.T) {

@@ -15,10 +15,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/fuzzing"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/log/internal/journal"
+	"github.com/rillog/rillog/test/fuzzing"
 )
 
 func FuzzCheckpoint(f *testing.F) {

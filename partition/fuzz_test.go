@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/fuzzing"
+	"github.com/rillog/rillog/test/fuzzing"
 )
 
 // spelled makes no difference between a list that is nil and one that is empty.

@@ -11,7 +11,6 @@ import (
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/metadata"
-	"github.com/rillog/rillog/internal/order"
 )
 
 // Guard says whether a transactional append needs its coordinator's word first.
@@ -156,7 +155,7 @@ func (p replicated) Producers() ([]metadata.ProducerState, error) {
 			CoordinatorEpoch: known.coordinatorEpoch, OpenedAt: known.openedAt,
 		})
 	}
-	order.Sort(states, func(a, b metadata.ProducerState) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(states, func(a, b metadata.ProducerState) int { return cmp.Compare(a.ID, b.ID) })
 	return states, nil
 }
 

@@ -8,7 +8,6 @@ import (
 
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/metadata"
-	"github.com/rillog/rillog/internal/order"
 )
 
 // maxListedAborts bounds a partition's list of aborted transactions. Past it the older half become unlisted.
@@ -174,6 +173,6 @@ func (index abortIndex) among(batches []byte) (found []metadata.Aborted) {
 			found = append(found, metadata.Aborted{ProducerID: s.producer, First: s.first})
 		}
 	}
-	order.Sort(found, func(a, b metadata.Aborted) int { return cmp.Compare(a.First, b.First) })
+	slices.SortFunc(found, func(a, b metadata.Aborted) int { return cmp.Compare(a.First, b.First) })
 	return found
 }

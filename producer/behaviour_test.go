@@ -14,8 +14,8 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/controller/admin"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/conntest"
 	"github.com/rillog/rillog/producer"
+	"github.com/rillog/rillog/test/conntest"
 )
 
 func TestBehaviourRecordsAreStoredAsSent(t *testing.T) {

@@ -12,7 +12,6 @@ import (
 
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/order"
 )
 
 // request is one Produce request. A worker reuses it, with all its memory.
@@ -44,7 +43,7 @@ func newRequest(cfg Config) *request {
 }
 
 func (r *request) build(codec Compression, coder *batch.Coder) *kmsg.ProduceRequest {
-	order.Sort(r.loans, func(a, b loan) int { return strings.Compare(a.topic, b.topic) })
+	slices.SortFunc(r.loans, func(a, b loan) int { return strings.Compare(a.topic, b.topic) })
 	r.partitions = slices.Grow(r.partitions, len(r.loans))
 	topics, first := r.wire.Topics, 0
 	for i := range r.loans {
@@ -87,7 +86,7 @@ func (r *request) read(resp kmsg.Response) {
 			found := next < len(r.loans) && r.loans[next].partition == answer.Partition && r.loans[next].topic == name
 			if !found {
 				if !sorted {
-					order.Sort(r.loans, compareLoans)
+					slices.SortFunc(r.loans, compareLoans)
 					sorted = true
 				}
 				next, found = slices.BinarySearchFunc(r.loans, loan{topic: name, partition: answer.Partition}, compareLoans)

@@ -14,8 +14,8 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer"
 	"github.com/rillog/rillog/internal/base"
-	"github.com/rillog/rillog/internal/conntest"
 	"github.com/rillog/rillog/producer"
+	"github.com/rillog/rillog/test/conntest"
 )
 
 // older hides a broker's features, so that producers speak the protocol before KIP-890.

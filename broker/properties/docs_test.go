@@ -13,8 +13,8 @@ import (
 	"github.com/rillog/rillog/broker/properties"
 	"github.com/rillog/rillog/broker/security"
 	"github.com/rillog/rillog/internal/conf"
-	"github.com/rillog/rillog/internal/manual"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/test/manual"
 )
 
 func TestTheDocumentedPropertiesAreTheRealOnes(t *testing.T) {

@@ -6,8 +6,8 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/rillog/rillog/broker/remote"
-	"github.com/rillog/rillog/internal/manual"
 	"github.com/rillog/rillog/internal/wire"
+	"github.com/rillog/rillog/test/manual"
 )
 
 func TestTheDocumentedSettingsAreTheRealOnes(t *testing.T) {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/rillog/rillog/internal/manual"
+	"github.com/rillog/rillog/test/manual"
 )
 
 func TestTheDocumentedConsumerPropertiesAreTheRealOnes(t *testing.T) {

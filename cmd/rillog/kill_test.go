@@ -16,8 +16,8 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/consumer"
-	"github.com/rillog/rillog/internal/exhaustive"
 	"github.com/rillog/rillog/producer"
+	"github.com/rillog/rillog/test/exhaustive"
 )
 
 const (

@@ -18,8 +18,8 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer/queue"
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/conntest"
 	"github.com/rillog/rillog/producer"
+	"github.com/rillog/rillog/test/conntest"
 )
 
 func numbered(i int) queue.Item[string] { return item(strconv.Itoa(i)) }

@@ -21,7 +21,7 @@ import (
 	"github.com/rillog/rillog/broker/brokertest"
 	"github.com/rillog/rillog/consumer/queue"
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/exhaustive"
+	"github.com/rillog/rillog/test/exhaustive"
 )
 
 // seedsEnv holds a number of seeds to run on each kind of cluster.

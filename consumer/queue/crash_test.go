@@ -15,7 +15,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer/queue"
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/exhaustive"
+	"github.com/rillog/rillog/test/exhaustive"
 )
 
 func TestACrashAtAnyWriteLosesNoJob(t *testing.T) {

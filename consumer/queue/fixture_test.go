@@ -18,9 +18,9 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/consumer/queue"
-	"github.com/rillog/rillog/internal/conntest"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
+	"github.com/rillog/rillog/test/conntest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

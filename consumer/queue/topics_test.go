@@ -9,7 +9,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer/queue"
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/conntest"
+	"github.com/rillog/rillog/test/conntest"
 )
 
 func TestAJobsTopicThatReliesOnDefaultsGetsTheQueuesSettings(t *testing.T) {

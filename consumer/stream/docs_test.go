@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog/consumer"
-	"github.com/rillog/rillog/internal/manual"
 	"github.com/rillog/rillog/producer"
+	"github.com/rillog/rillog/test/manual"
 )
 
 func TestTheDocumentedSettingsAreTheRealOnes(t *testing.T) {

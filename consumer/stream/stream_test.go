@@ -17,8 +17,8 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer"
 	"github.com/rillog/rillog/consumer/stream"
-	"github.com/rillog/rillog/internal/conntest"
 	"github.com/rillog/rillog/producer"
+	"github.com/rillog/rillog/test/conntest"
 )
 
 type input = consumer.TypedRecord[[]byte, int]

@@ -18,7 +18,7 @@ import (
 	"github.com/rillog/rillog/broker/remote"
 	"github.com/rillog/rillog/controller/admin"
 	"github.com/rillog/rillog/internal/base"
-	"github.com/rillog/rillog/internal/conntest"
+	"github.com/rillog/rillog/test/conntest"
 )
 
 func TestEnsureTopicCreatesOnceAndKeepsThePartitions(t *testing.T) {

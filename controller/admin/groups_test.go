@@ -10,7 +10,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer"
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/conntest"
+	"github.com/rillog/rillog/test/conntest"
 )
 
 func TestBehaviourAGroupsOffsetsAreResetDescribedAndDeleted(t *testing.T) {

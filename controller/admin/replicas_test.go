@@ -13,7 +13,7 @@ import (
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/controller/admin"
 	"github.com/rillog/rillog/internal/base"
-	"github.com/rillog/rillog/internal/conntest"
+	"github.com/rillog/rillog/test/conntest"
 )
 
 func onlyBroker(t *testing.T, client *admin.Client) int32 {

@@ -10,8 +10,8 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/conntest"
 	"github.com/rillog/rillog/producer"
+	"github.com/rillog/rillog/test/conntest"
 )
 
 func each(t *testing.T, test func(t *testing.T, conn rillog.Conn, client *admin.Client)) {

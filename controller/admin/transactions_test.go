@@ -12,9 +12,9 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/conntest"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/producer"
+	"github.com/rillog/rillog/test/conntest"
 )
 
 // begin leaves a transaction, named like the topic, open in its partitions 0 and 1.

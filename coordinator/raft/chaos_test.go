@@ -15,7 +15,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/internal/chans"
-	"github.com/rillog/rillog/internal/exhaustive"
+	"github.com/rillog/rillog/test/exhaustive"
 )
 
 // ledger is what controllers were told of their commits, each of a new key.

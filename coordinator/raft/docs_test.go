@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/manual"
+	"github.com/rillog/rillog/test/manual"
 )
 
 func TestTheDocumentedSettingsAreTheRealOnes(t *testing.T) {

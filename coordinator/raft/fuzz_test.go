@@ -11,7 +11,7 @@ import (
 
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/internal/base"
-	"github.com/rillog/rillog/internal/fuzzing"
+	"github.com/rillog/rillog/test/fuzzing"
 )
 
 // perByte is what decoding may allocate: one byte can stand for an empty struct in a growing list.

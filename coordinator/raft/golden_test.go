@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/golden"
+	"github.com/rillog/rillog/test/golden"
 )
 
 // pinned checks a sample that has every field set. A field whose name has changed is dropped in decoding.

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/fuzzing"
+	"github.com/rillog/rillog/test/fuzzing"
 )
 
 // history is a state, and the commands that made it.

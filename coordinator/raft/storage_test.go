@@ -14,8 +14,8 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/exhaustive"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
+	"github.com/rillog/rillog/test/exhaustive"
 )
 
 func (c *cluster) awaitCompaction(id int32, past int64) {

@@ -20,7 +20,7 @@ import (
 	"github.com/rillog/rillog/coordinator/zookeeper"
 )
 
-// The tests that need a real server are in internal/interop/zookeeper.
+// The tests that need a real server are in test/interop/zookeeper.
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // silent listens on loopback, and says nothing.

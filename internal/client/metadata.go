@@ -12,7 +12,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog/internal/base"
-	"github.com/rillog/rillog/internal/order"
 )
 
 // Metadata is one answer of a broker, with newer knowledge of its topics where the client has that.
@@ -153,7 +152,7 @@ func readMetadata(resp *kmsg.MetadataResponse) *Metadata {
 		m.Brokers = append(m.Brokers, nodes[b.NodeID])
 	}
 	// Kafka shuffles the brokers, and Any should stay with one that works.
-	order.Sort(m.Brokers, func(a, b base.Node) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(m.Brokers, func(a, b base.Node) int { return cmp.Compare(a.ID, b.ID) })
 	for _, t := range resp.Topics {
 		if t.Topic == nil {
 			continue

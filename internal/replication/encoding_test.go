@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog/internal/base"
-	"github.com/rillog/rillog/internal/golden"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/test/golden"
 )
 
 func samples() (Request, []Supply) {

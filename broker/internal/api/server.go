@@ -13,7 +13,6 @@ import (
 
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
-	"github.com/rillog/rillog/internal/order"
 )
 
 // Route serves one kind of request, in a range of versions.
@@ -104,7 +103,7 @@ func (s *Server) Handle(ctx context.Context, from base.Caller, req kmsg.Request)
 func (s *Server) apiVersions(_ context.Context, _ base.Caller, req *kmsg.ApiVersionsRequest) kmsg.Response {
 	resp := kmsg.NewPtrApiVersionsResponse()
 	resp.Version = req.Version
-	for _, key := range order.Sorted(maps.Keys(s.routes), cmp.Compare) {
+	for _, key := range slices.SortedFunc(maps.Keys(s.routes), cmp.Compare) {
 		r := s.routes[key]
 		resp.ApiKeys = append(resp.ApiKeys, kmsg.ApiVersionsResponseApiKey{ApiKey: key, MinVersion: r.lowest, MaxVersion: r.highest})
 	}

@@ -10,7 +10,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog/internal/base"
-	"github.com/rillog/rillog/internal/order"
 )
 
 func (a Admin) checkEnabled(from base.Caller) error {
@@ -21,7 +20,7 @@ func (a Admin) checkEnabled(from base.Caller) error {
 }
 
 func sortedPatterns(acls map[pattern][]entry) []pattern {
-	return order.Sorted(maps.Keys(acls), func(a, b pattern) int {
+	return slices.SortedFunc(maps.Keys(acls), func(a, b pattern) int {
 		return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.name, b.name), cmp.Compare(a.match, b.match))
 	})
 }

@@ -12,8 +12,8 @@ import (
 
 	"github.com/rillog/rillog/broker/internal/statelog"
 	"github.com/rillog/rillog/internal/base"
-	"github.com/rillog/rillog/internal/exhaustive"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/test/exhaustive"
 )
 
 func TestGroupsArePlacedByJavasHash(t *testing.T) {

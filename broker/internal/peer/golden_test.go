@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog/internal/base"
-	"github.com/rillog/rillog/internal/golden"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/test/golden"
 )
 
 // samples holds the messages of one level. Those of the first have every field set.

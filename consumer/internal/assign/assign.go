@@ -9,7 +9,6 @@ import (
 
 	"github.com/rillog/rillog/consumer/internal/fetch"
 	"github.com/rillog/rillog/internal/metadata"
-	"github.com/rillog/rillog/internal/order"
 )
 
 type partition = fetch.Key
@@ -42,7 +41,7 @@ type Plan map[string][]partition
 // Share runs a strategy over topics with these partition counts. It reports
 // false for a strategy that it does not know.
 func Share(strategy string, members []Member, counts map[string]int) (Plan, bool) {
-	members = order.Sorted(slices.Values(members), compareMembers)
+	members = slices.SortedFunc(slices.Values(members), compareMembers)
 	var shares [][]partition
 	switch strategy {
 	case Range:

@@ -10,7 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/rillog/rillog/internal/base"
-	"github.com/rillog/rillog/internal/fuzzing"
+	"github.com/rillog/rillog/test/fuzzing"
 )
 
 // Members that run Kafka's own client must reach the same plan, so these two have one right answer.

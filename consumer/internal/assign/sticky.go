@@ -3,7 +3,6 @@ package assign
 import (
 	"cmp"
 
-	"github.com/rillog/rillog/internal/order"
 	"slices"
 )
 
@@ -17,7 +16,7 @@ func sticky(members []Member, counts map[string]int) [][]partition {
 	holders := holdersOf(members)
 	topics := audiences(members, counts)
 	// Topics with the fewest takers choose first.
-	order.Sort(topics, func(a, b audience) int {
+	slices.SortFunc(topics, func(a, b audience) int {
 		return cmp.Or(cmp.Compare(len(a.members), len(b.members)), cmp.Compare(a.topic, b.topic))
 	})
 

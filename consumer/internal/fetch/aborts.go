@@ -2,11 +2,11 @@ package fetch
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/order"
 )
 
 type abortedTxn = kmsg.FetchResponseTopicPartitionAbortedTransaction
@@ -22,7 +22,7 @@ func newAborts(listed []abortedTxn) aborts {
 	if len(listed) == 0 {
 		return aborts{}
 	}
-	order.Sort(listed, func(a, b abortedTxn) int { return cmp.Compare(a.FirstOffset, b.FirstOffset) })
+	slices.SortFunc(listed, func(a, b abortedTxn) int { return cmp.Compare(a.FirstOffset, b.FirstOffset) })
 	return aborts{ahead: listed, open: map[int64]struct{}{}}
 }
 

@@ -10,7 +10,6 @@ import (
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/client"
-	"github.com/rillog/rillog/internal/order"
 )
 
 const (
@@ -93,7 +92,7 @@ func (c *cursor) confirm(epoch int32, end int64) error {
 
 // findEpochEnds asks where each ask's epoch ends in the leader's log.
 func findEpochEnds(ctx context.Context, c *client.Client, broker client.Target, asks []ask) error {
-	order.Sort(asks, compareAsks)
+	slices.SortFunc(asks, compareAsks)
 	return inParts(asks, func(some []ask) error { return askEpochEnds(ctx, c, broker, some) })
 }
 

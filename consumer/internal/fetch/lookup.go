@@ -9,7 +9,6 @@ import (
 
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/client"
-	"github.com/rillog/rillog/internal/order"
 )
 
 // end is where a catch-up stops in one partition.
@@ -21,7 +20,7 @@ type end struct {
 // lookUp turns each ask's timestamp into an offset. A time after the last
 // record gives the end, which is asked for first so that no record falls between.
 func (f *Fetcher) lookUp(ctx context.Context, c *client.Client, broker client.Target, asks []ask) error {
-	order.Sort(asks, compareAsks)
+	slices.SortFunc(asks, compareAsks)
 	list := func(some []ask) error { return f.listOffsets(ctx, c, broker, some) }
 	var ends []ask
 	if slices.ContainsFunc(asks, func(a ask) bool { return a.at >= 0 }) {

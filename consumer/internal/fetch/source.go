@@ -11,7 +11,6 @@ import (
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/client"
 	"github.com/rillog/rillog/internal/metadata"
-	"github.com/rillog/rillog/internal/order"
 )
 
 const (
@@ -166,7 +165,7 @@ func (s *source) planFetch() bool {
 			s.asks = append(s.asks, c.ask(c.fetchAt))
 		}
 	}
-	order.Sort(s.asks, compareAsks)
+	slices.SortFunc(s.asks, compareAsks)
 	if i := slices.IndexFunc(s.asks, func(a ask) bool { return metadata.ComparePartitions(a.key, s.served) > 0 }); i > 0 {
 		slices.Reverse(s.asks[:i]) // three reversals rotate in place
 		slices.Reverse(s.asks[i:])

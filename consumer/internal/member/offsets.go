@@ -12,7 +12,6 @@ import (
 	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/client"
 	"github.com/rillog/rillog/internal/metadata"
-	"github.com/rillog/rillog/internal/order"
 )
 
 // ErrRebalanced is the kind of every refusal of a commit by a group that has moved on.
@@ -173,7 +172,7 @@ func (m *Member) current(ctx context.Context, marks []fetch.Mark) ([]fetch.Mark,
 	if len(marks) == 0 {
 		return nil, nil
 	}
-	order.Sort(marks, func(a, b fetch.Mark) int { return metadata.ComparePartitions(a.Key, b.Key) })
+	slices.SortFunc(marks, func(a, b fetch.Mark) int { return metadata.ComparePartitions(a.Key, b.Key) })
 	topics := make([]string, len(marks))
 	for i, mark := range marks {
 		topics[i] = mark.Key.Topic

@@ -12,7 +12,6 @@ import (
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/internal/znode"
 	"github.com/rillog/rillog/internal/base"
-	"github.com/rillog/rillog/internal/order"
 )
 
 // term holds no opinion on whether it is over: each commit asks the tree.
@@ -40,7 +39,7 @@ func (t *term) Commit(ctx context.Context, changes []coordinator.Change) error {
 		return err
 	}
 	// Parents come first.
-	changes = order.Sorted(slices.Values(changes), func(a, b coordinator.Change) int { return strings.Compare(a.Key, b.Key) })
+	changes = slices.SortedFunc(slices.Values(changes), func(a, b coordinator.Change) int { return strings.Compare(a.Key, b.Key) })
 	if err := t.session.takeTurn(ctx); err != nil {
 		return err
 	}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/internal/znode"
-	"github.com/rillog/rillog/internal/order"
 )
 
 // view follows every key and member for the controller. Each node that it has
@@ -37,7 +36,7 @@ func loadView(ctx context.Context, conn znode.Session) (*view, error) {
 }
 
 func (v *view) takeNews() (entries []coordinator.Entry, members []coordinator.Member) {
-	entries = order.Sorted(maps.Values(v.entries), func(a, b coordinator.Entry) int { return cmp.Compare(a.Key, b.Key) })
+	entries = slices.SortedFunc(maps.Values(v.entries), func(a, b coordinator.Entry) int { return cmp.Compare(a.Key, b.Key) })
 	members = v.members
 	v.entries, v.members = map[string]coordinator.Entry{}, nil
 	return entries, members
@@ -160,6 +159,6 @@ func ReadMembers(ctx context.Context, conn znode.Session, watch bool) ([]coordin
 			members = append(members, m)
 		}
 	}
-	order.Sort(members, func(a, b coordinator.Member) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(members, func(a, b coordinator.Member) int { return cmp.Compare(a.ID, b.ID) })
 	return members, nil
 }

@@ -2,7 +2,7 @@
 // out of the product in turn, in a copy that only the compiler sees, and runs
 // seeds until the checker reports a broken promise.
 //
-//	go run ./internal/guards [-check] [-seeds N] [-v] [NAME...]
+//	go run ./test/mutate [-check] [-seeds N] [-v] [NAME...]
 package main
 
 import (

@@ -11,7 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/zkserver"
+	"github.com/rillog/rillog/test/zkserver"
 )
 
 // output collects what a child prints, and may be read meanwhile.

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rillog/rillog/internal/zkserver"
+	"github.com/rillog/rillog/test/zkserver"
 )
 
 const patience = 40 * time.Second

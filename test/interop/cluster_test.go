@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/rillog/rillog/internal/zkserver"
+	"github.com/rillog/rillog/test/zkserver"
 )
 
 // The coordinators that a cluster of processes can run on.

@@ -1,4 +1,4 @@
-module github.com/rillog/rillog/internal/bench
+module github.com/rillog/rillog/test/bench
 
 go 1.26.0
 

@@ -2,7 +2,7 @@
 // keep the figures, and draw a chart of them.
 // See docs/performance.md for the method. It runs on Linux.
 //
-//	go -C internal/bench run . [flags] [row]...
+//	go -C test/bench run . [flags] [row]...
 package main
 
 import (

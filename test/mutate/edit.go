@@ -38,7 +38,7 @@ func (g guard) sources(root string) (map[string]string, error) {
 			source = strings.ReplaceAll(string(data), "\r\n", "\n")
 		}
 		if n := strings.Count(source, e.anchor); n != 1 {
-			return nil, fmt.Errorf("%s: %s has %q %d times, not once; mend internal/guards/guards.go", g.name, e.file, e.anchor, n)
+			return nil, fmt.Errorf("%s: %s has %q %d times, not once; mend test/mutate/guards.go", g.name, e.file, e.anchor, n)
 		}
 		changed[path] = strings.Replace(source, e.anchor, e.with, 1)
 		if _, err := parser.ParseFile(token.NewFileSet(), e.file, changed[path], parser.SkipObjectResolution); err != nil {

@@ -1,7 +1,7 @@
 // Package compat_test opens what each release wrote. A directory of testdata holds
 // one release's data directories and backup, and never changes once that is out.
 //
-//	go test ./internal/compat -write v2
+//	go test ./test/compat -write v2
 //
 // adds a set. All of it happens on the clock of testing/synctest, which starts at the
 // same instant in every run, so nothing in a set expires as the years pass.

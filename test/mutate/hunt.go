@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	faultTest = "broker/faults"
+	faultTest = "test/faults"
 	// seedTimeout is in real time, of which a seed takes a second or two.
 	seedTimeout = "2m"
 	// searched bounds the seeds that are looked through for those with what a guard needs.

@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog/broker/brokertest"
-	"github.com/rillog/rillog/internal/exhaustive"
+	"github.com/rillog/rillog/test/exhaustive"
 )
 
 // defaultSeeds is the slice that runs unless RILLOG_FAULT_SEEDS gives another.
@@ -68,7 +68,7 @@ func try(t *testing.T, p plan) {
 	log := &timeline{began: time.Now(), detailed: os.Getenv("RILLOG_FAULT_DETAIL") != ""}
 	defer func() {
 		if t.Failed() || log.detailed && testing.Verbose() {
-			t.Logf("%v\nto run it again: RILLOG_FAULT_SEEDS=%d RILLOG_FAULT_DETAIL=1 go test ./broker/faults -run Seeds -count 20\n%v", p, p.seed, log)
+			t.Logf("%v\nto run it again: RILLOG_FAULT_SEEDS=%d RILLOG_FAULT_DETAIL=1 go test ./test/faults -run Seeds -count 20\n%v", p, p.seed, log)
 		}
 	}()
 	c := brokertest.New(t, brokertest.Config{

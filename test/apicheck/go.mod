@@ -1,4 +1,4 @@
-module github.com/rillog/rillog/internal/apicheck
+module github.com/rillog/rillog/test/apicheck
 
 go 1.26.0
 

@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/zkserver"
+	"github.com/rillog/rillog/test/zkserver"
 )
 
 // brokerID is the id of either kind of broker.

@@ -1,4 +1,4 @@
-module github.com/rillog/rillog/internal/interop
+module github.com/rillog/rillog/test/interop
 
 go 1.26.0
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/zkserver"
+	"github.com/rillog/rillog/test/zkserver"
 )
 
 // daemon is a server through all its lives. Only the test's goroutine uses it.

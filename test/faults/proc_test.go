@@ -101,7 +101,7 @@ func (r *realTrial) tell() {
 	if r.t.Failed() {
 		lines := strings.Split(story, "\n")
 		r.t.Logf("to run it again, and keep the data and the whole timeline:\n"+
-			"RILLOG_FAULT_PROCESSES=%v RILLOG_FAULT_PROCESS_SEED=%d RILLOG_FAULT_DETAIL=1 go test ./broker/faults -run %s -timeout 0 -artifacts -outputdir /tmp\n%s",
+			"RILLOG_FAULT_PROCESSES=%v RILLOG_FAULT_PROCESS_SEED=%d RILLOG_FAULT_DETAIL=1 go test ./test/faults -run %s -timeout 0 -artifacts -outputdir /tmp\n%s",
 			r.length, p.seed, r.t.Name(), strings.Join(lines[max(0, len(lines)-shownLines):], "\n"))
 	}
 }
