@@ -1,6 +1,9 @@
 package rillog
 
-import "github.com/rillog/rillog/internal/rescue"
+import (
+	"fmt"
+	"strings"
+)
 
 // Damage is one fault in a file, as broker.Verify and raft.Verify find it.
 type Damage struct {
@@ -19,4 +22,14 @@ type Damage struct {
 }
 
 // String gives the file, the bytes, the offsets and the problem.
-func (d Damage) String() string { return rescue.Damage(d).String() }
+func (d Damage) String() string {
+	var text strings.Builder
+	text.WriteString(d.File)
+	if d.Size > 0 {
+		fmt.Fprintf(&text, ", bytes %d to %d", d.Position, d.Position+d.Size-1)
+	}
+	if d.Next > d.First {
+		fmt.Fprintf(&text, ", offsets %d to %d", d.First, d.Next-1)
+	}
+	return text.String() + ": " + d.Problem
+}

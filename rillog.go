@@ -31,9 +31,3 @@
 // never grow. Outside this promise are the texts of errors, package replica, and the few
 // functions and fields whose types come from an internal package, which are wiring.
 package rillog
-
-import "github.com/rillog/rillog/internal/base"
-
-// Conn is a way to reach a cluster: a *broker.Broker in this process, or what
-// remote.Dial returns. No other type can implement it.
-type Conn interface{ base.Conn }

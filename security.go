@@ -3,8 +3,6 @@ package rillog
 import (
 	"fmt"
 	"io"
-
-	"github.com/rillog/rillog/internal/base"
 )
 
 // TLS names the PEM files of one end of a connection. They are read again for
@@ -56,17 +54,17 @@ func (Secret) MarshalText() ([]byte, error) { return []byte(hidden), nil }
 // Errors of security. None passes by itself.
 var (
 	// ErrAuthenticationFailed reports a wrong user or password, or a certificate that either end does not trust.
-	ErrAuthenticationFailed error = base.ErrAuthenticationFailed
+	ErrAuthenticationFailed error = kafkaError(58, false, "authentication failed")
 	// ErrTopicAuthorizationFailed reports that no ACL allows the call on a topic.
-	ErrTopicAuthorizationFailed error = base.ErrTopicAuthorizationFailed
+	ErrTopicAuthorizationFailed error = kafkaError(29, false, "not authorized for the topic")
 	// ErrGroupAuthorizationFailed reports that no ACL allows the call on a group.
-	ErrGroupAuthorizationFailed error = base.ErrGroupAuthorizationFailed
+	ErrGroupAuthorizationFailed error = kafkaError(30, false, "not authorized for the group")
 	// ErrTransactionalIDAuthorizationFailed reports that no ACL allows the use of a transactional id.
-	ErrTransactionalIDAuthorizationFailed error = base.ErrTxnIDAuthorizationFailed
+	ErrTransactionalIDAuthorizationFailed error = kafkaError(53, false, "not authorized for the transactional id")
 	// ErrClusterAuthorizationFailed reports that no ACL allows the call on the cluster.
-	ErrClusterAuthorizationFailed error = base.ErrClusterAuthorizationFailed
+	ErrClusterAuthorizationFailed error = kafkaError(31, false, "not authorized for the cluster")
 	// ErrSecurityDisabled refuses a call about ACLs on a broker that does not apply them.
-	ErrSecurityDisabled error = base.ErrSecurityDisabled
+	ErrSecurityDisabled error = kafkaError(54, false, "authorization is turned off")
 	// ErrUserNotFound reports that there is no such user, or no such password of theirs.
-	ErrUserNotFound error = base.ErrResourceNotFound
+	ErrUserNotFound error = kafkaError(91, false, "unknown resource")
 )

@@ -1,8 +1,8 @@
 package broker
 
 import (
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/api"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/log"
 	"github.com/rillog/rillog/replica"
@@ -12,11 +12,11 @@ import (
 // before the broker joins its cluster, so none misses an order.
 type assembly struct {
 	cfg   *Config
-	self  base.Node
+	self  rillog.Node
 	store *log.Store
 	view  *metadata.View
 	// dialer reaches every broker of the cluster, this one too.
-	dialer base.Dialer
+	dialer rillog.Dialer
 	// authority reaches the active controller. Its calls wait until there is one.
 	authority metadata.Authority
 	// replicas is set by startReplicas.

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/archive"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/rescue"
 )
@@ -40,7 +40,7 @@ func (b *Broker) backup(ctx context.Context, w io.Writer) error {
 		return err
 	}
 	var logs rescue.Snapshot
-	cutting, cancel := context.WithTimeoutCause(ctx, cutLimit, fmt.Errorf("%w: the disk was busy for %v", base.ErrTimeout, cutLimit))
+	cutting, cancel := context.WithTimeoutCause(ctx, cutLimit, fmt.Errorf("%w: the disk was busy for %v", rillog.ErrTimeout, cutLimit))
 	defer cancel()
 	treeFile, tree, err := k.tree.Freeze(cutting, func() (err error) {
 		logs, err = k.store.Snapshot(cutting)
@@ -70,16 +70,16 @@ func (b *Broker) backup(ctx context.Context, w io.Writer) error {
 }
 
 func (b *Broker) checkAlone() error {
-	if chans.Closed(base.DialerOf(b).Done()) {
-		return base.ErrClosed
+	if chans.Closed(b.Dialer().Done()) {
+		return rillog.ErrClosed
 	}
 	if b.keeper.tree == nil {
-		return fmt.Errorf("%w: only a lone broker on the embedded coordinator makes backups, and this one is in a cluster", base.ErrPolicyViolation)
+		return fmt.Errorf("%w: only a lone broker on the embedded coordinator makes backups, and this one is in a cluster", rillog.ErrPolicyViolation)
 	}
 	for _, t := range b.view.Image().Topics() {
 		for _, p := range t.Partitions {
 			if slices.ContainsFunc(p.Replicas, func(id int32) bool { return id != b.self.ID }) {
-				return fmt.Errorf("%w: topic %s has replicas on other brokers, so this one is in a cluster", base.ErrPolicyViolation, t.Name)
+				return fmt.Errorf("%w: topic %s has replicas on other brokers, so this one is in a cluster", rillog.ErrPolicyViolation, t.Name)
 			}
 		}
 	}

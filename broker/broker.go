@@ -23,24 +23,23 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/auth"
 	"github.com/rillog/rillog/broker/internal/peer"
 	"github.com/rillog/rillog/controller"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/shutdown"
+	"github.com/rillog/rillog/internal/wire"
 	"github.com/rillog/rillog/partition"
 	"github.com/rillog/rillog/replica"
 )
 
-type seal = base.Seal
-
 // Broker is an open data directory, and a rillog.Conn to its cluster. It is
 // safe for concurrent use.
 type Broker struct {
-	seal
 	metered
-	self       base.Node
+	self       rillog.Node
 	view       *metadata.View
 	replicas   *replica.Manager
 	keeper     *keeper
@@ -53,8 +52,8 @@ type Broker struct {
 	explain   func(error) error
 	handsOver bool
 
-	// producers are those in this process. It is nil until the broker is put together.
-	producers *base.Producers
+	// dialer is nil until the broker is put together.
+	dialer *wire.Local
 	// entrances are the ways in. They are shut first, and may be shut twice.
 	entrances []part
 	// parts are then stopped from last to first.
@@ -126,11 +125,14 @@ func (b *Broker) Ready(ctx context.Context) error {
 }
 
 func (b *Broker) checkOpen() error {
-	if chans.Closed(base.DialerOf(b).Done()) {
-		return fmt.Errorf("broker: %w", base.ErrClosed)
+	if chans.Closed(b.Dialer().Done()) {
+		return fmt.Errorf("broker: %w", rillog.ErrClosed)
 	}
 	return nil
 }
+
+// Dialer implements rillog.Conn. It is wiring, and may change.
+func (b *Broker) Dialer() rillog.Dialer { return b.dialer }
 
 // ID is the broker's id in its cluster.
 func (b *Broker) ID() int32 { return b.self.ID }
@@ -152,7 +154,7 @@ func (b *Broker) Partition(topic string, index int32) (*partition.Partition, err
 	}
 	tp := metadata.TopicPartition{Topic: topic, Partition: index}
 	if !b.view.Exists(tp) {
-		return nil, fmt.Errorf("%w: %s", base.ErrUnknownTopicOrPartition, tp)
+		return nil, fmt.Errorf("%w: %s", rillog.ErrUnknownTopicOrPartition, tp)
 	}
 	r, err := b.replicas.Partition(tp)
 	if err != nil {
@@ -174,12 +176,12 @@ func (b *Broker) Partition(topic string, index int32) (*partition.Partition, err
 //
 // A ctx that was cancelled before the call gives it 5 seconds. A deadline still holds.
 func (b *Broker) Close(ctx context.Context) error {
-	ctx, cancel := base.Closing(ctx)
+	ctx, cancel := shutdown.Context(ctx)
 	defer cancel()
 	var undelivered error
 	if !b.closing.Swap(true) {
-		if b.producers != nil {
-			undelivered = b.producers.Drain(ctx)
+		if b.dialer != nil {
+			undelivered = b.dialer.Drain(ctx)
 		}
 		handOver := b.handsOver && ctx.Err() == nil && b.member.HasSuccessors()
 		if !handOver {

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/metadata"
 )
@@ -85,9 +85,9 @@ func (b *budget) admit(name string, batches []byte) error {
 	var err error
 	switch {
 	case size > inBudget:
-		err = fmt.Errorf("%w: the broker's files take %d bytes, and disk.budget.bytes is %d", base.ErrDiskFull, g.used, g.limit)
+		err = fmt.Errorf("%w: the broker's files take %d bytes, and disk.budget.bytes is %d", rillog.ErrDiskFull, g.used, g.limit)
 	case size > onDisk:
-		err = fmt.Errorf("%w: %d bytes are free, and disk.min.free.bytes is %d", base.ErrDiskFull, g.free, g.floor)
+		err = fmt.Errorf("%w: %d bytes are free, and disk.min.free.bytes is %d", rillog.ErrDiskFull, g.free, g.floor)
 	default:
 		inBudget, onDisk = g.room(false)
 		// Half, since the journal and the indexes take their share.

@@ -19,7 +19,7 @@ import (
 	"github.com/rillog/rillog/broker/brokertest"
 	"github.com/rillog/rillog/broker/remote"
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/shutdown"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/producer"
 )
@@ -61,7 +61,7 @@ func TestCloseDeliversWhatProducersHold(t *testing.T) {
 
 func TestClosingARemoteConnDeliversWhatItsProducersHold(t *testing.T) {
 	b := open(t, simdisk.New(1), broker.Config{Listener: listen(t)})
-	for ctx, undelivered := range map[context.Context]bool{t.Context(): false, base.Expired(t.Context()): true} {
+	for ctx, undelivered := range map[context.Context]bool{t.Context(): false, shutdown.Expired(t.Context()): true} {
 		conn, err := remote.Dial(t.Context(), remote.Config{Brokers: []string{b.Addr()}})
 		require.NoError(t, err)
 		holding(t, conn, 7, nil)

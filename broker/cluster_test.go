@@ -16,7 +16,6 @@ import (
 	"github.com/rillog/rillog/broker/brokertest"
 	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/producer"
 )
 
@@ -262,7 +261,7 @@ func TestCloseDoesNotWaitForBrokersThatAreGone(t *testing.T) {
 		began := time.Now()
 		b := c.Broker(last)
 		go func() { assert.NoError(t, b.Close(context.WithoutCancel(t.Context()))) }()
-		<-base.DialerOf(b).Done()
+		<-b.Dialer().Done()
 		assert.Zero(t, time.Since(began))
 		c.Stop(last)
 	})

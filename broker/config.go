@@ -10,9 +10,9 @@ import (
 	"os"
 	"time"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/group"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/conf"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/wire"
@@ -245,8 +245,8 @@ func (c *Config) advertised() (host string, port int32, err error) {
 }
 
 func invalidConfig(err error) error {
-	if errors.Is(err, base.ErrInvalidConfig) {
+	if errors.Is(err, rillog.ErrInvalidConfig) {
 		return err
 	}
-	return fmt.Errorf("%w: %w", base.ErrInvalidConfig, err)
+	return fmt.Errorf("%w: %w", rillog.ErrInvalidConfig, err)
 }

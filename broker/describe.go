@@ -3,15 +3,15 @@ package broker
 import (
 	"strconv"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/group"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/wire"
 )
 
 // describe lists the settings that were given, for DescribeConfigs. Topic
 // defaults are described with the topic settings.
-func (c *Config) describe(self base.Node) map[string]string {
+func (c *Config) describe(self rillog.Node) map[string]string {
 	id := strconv.Itoa(int(self.ID))
 	settings := map[string]string{"node.id": id, "broker.id": id, "log.dirs": c.Dir}
 	security := c.securityPlan()

@@ -4,12 +4,11 @@ import (
 	"context"
 	"net"
 
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/wire"
 )
 
 // serve opens the ways in.
-func (b *Broker) serve(ctx context.Context, cfg *Config, local *wire.Local, handler base.Handler) error {
+func (b *Broker) serve(ctx context.Context, cfg *Config, local *wire.Local, handler wire.Handler) error {
 	local.Serve(handler)
 	if cfg.Listener == nil {
 		b.entrances = []part{local.Close}

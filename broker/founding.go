@@ -10,10 +10,10 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/watch"
 	"github.com/rillog/rillog/internal/backend"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/vfs"
 )
@@ -37,7 +37,7 @@ func guardFounding(coord coordinator.Coordinator, id identity) coordinator.Coord
 	const remedy = "move the cluster's metadata here with 'rillog migrate', or give the coordinator that holds it; " +
 		"for a new cluster, empty this coordinator again and give the broker an empty directory"
 	closed.Closed = fmt.Sprintf("broker %d has data, but this coordinator was empty: %s", id.brokerID, remedy)
-	refusal := fmt.Errorf("%w: %s, but the coordinator holds no cluster: %s", base.ErrInconsistentClusterID, describeData(id), remedy)
+	refusal := fmt.Errorf("%w: %s, but the coordinator holds no cluster: %s", rillog.ErrInconsistentClusterID, describeData(id), remedy)
 	return foundingGuard{coord, refusal, closed}
 }
 
@@ -64,7 +64,7 @@ const lostMetadataRemedy = "put back " + coordinatorDir + "/ from a copy, restor
 func (b *Broker) openEmbedded(ctx context.Context, cfg *Config, id identity) error {
 	dir, hasData := filepath.Join(cfg.Dir, coordinatorDir), id.data() == backend.HasData
 	refuse := func(problem string) error {
-		return fmt.Errorf("%w: %s, %s; %s", base.ErrInconsistentClusterID, describeData(id), problem, lostMetadataRemedy)
+		return fmt.Errorf("%w: %s, %s; %s", rillog.ErrInconsistentClusterID, describeData(id), problem, lostMetadataRemedy)
 	}
 	if _, err := vfs.From(ctx).List(dir); hasData && errors.Is(err, fs.ErrNotExist) {
 		if id.clusterID == "" {

@@ -9,10 +9,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/coordinator/raft"
 	"github.com/rillog/rillog/internal/backend"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/simnet"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
@@ -81,7 +81,7 @@ func TestABrokerWithDataNeverHelpsToFormARaftCluster(t *testing.T) {
 				time.Sleep(c.pause)
 				grown := openBroker()
 				err := readyWithinAMinute(t, grown)
-				require.ErrorIs(t, err, base.ErrInconsistentClusterID)
+				require.ErrorIs(t, err, rillog.ErrInconsistentClusterID)
 				require.ErrorContains(t, err, "rillog migrate")
 				for _, b := range empty {
 					require.ErrorIs(t, readyWithinAMinute(t, b), context.DeadlineExceeded)
@@ -112,11 +112,11 @@ func TestABrokerWithDataKeepsOthersFromFoundingOnAnEmptyCoordinator(t *testing.T
 					require.NoError(t, disk.Remove(dir+"/broker.properties"))
 				}
 				err := s.refusal(disk, 7, traits)
-				require.ErrorIs(t, err, base.ErrInconsistentClusterID)
+				require.ErrorIs(t, err, rillog.ErrInconsistentClusterID)
 				require.ErrorContains(t, err, "orders-0")
 
 				_, err = s.open(simdisk.New(2), 2, s.handle(), "two")
-				require.ErrorIs(t, err, base.ErrInconsistentClusterID)
+				require.ErrorIs(t, err, rillog.ErrInconsistentClusterID)
 				require.ErrorContains(t, err, "broker 7 has data")
 			})
 		}

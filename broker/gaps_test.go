@@ -13,7 +13,6 @@ import (
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/consumer"
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/client"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/producer"
@@ -21,7 +20,7 @@ import (
 
 // timeFetch gives how long a read-committed fetch from t waits, of the 20 seconds that it allows.
 func timeFetch(t *testing.T, conn rillog.Conn, offset int64) time.Duration {
-	c := client.New(base.DialerOf(conn), client.Options{})
+	c := client.New(conn.Dialer(), client.Options{})
 	defer c.Close()
 	topic, err := c.Topic(t.Context(), "t")
 	require.NoError(t, err)

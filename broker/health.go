@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/meter"
-	"github.com/rillog/rillog/internal/base"
 )
 
 // Health is nil unless this broker itself is in trouble: it is closed
@@ -25,10 +25,10 @@ func (b *Broker) Health() error {
 		return err
 	}
 	if stalled := meter.Of(b).Stalled(); stalled >= b.diskTimeout {
-		return fmt.Errorf("%w: the disk has not answered for %v", base.ErrStorage, stalled.Round(time.Millisecond))
+		return fmt.Errorf("%w: the disk has not answered for %v", rillog.ErrStorage, stalled.Round(time.Millisecond))
 	}
 	if b.replicas.Stats().Impaired {
-		return fmt.Errorf("%w: calls to the disk keep failing or do not end", base.ErrStorage)
+		return fmt.Errorf("%w: calls to the disk keep failing or do not end", rillog.ErrStorage)
 	}
 	return nil
 }

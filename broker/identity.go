@@ -9,8 +9,8 @@ import (
 	"io/fs"
 	"path/filepath"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/backend"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/vfs"
 )
 
@@ -67,7 +67,7 @@ func refuseKafkaDir(fsys vfs.FS, dir string) error {
 		return vfs.Classify(err)
 	}
 	return errors.Join(fmt.Errorf("%w: the directory has a %s, so it is Apache Kafka's; give Rillog one of its own (log.dirs)",
-		base.ErrInvalidConfig, kafkaIdentityFile), f.Close())
+		rillog.ErrInvalidConfig, kafkaIdentityFile), f.Close())
 }
 
 // loadIdentity settles which broker the directory is opened as.
@@ -78,7 +78,7 @@ func loadIdentity(fsys vfs.FS, cfg *Config, logs []string) (identity, error) {
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && len(logs) > 0 && !given:
 		// Under a guessed id, every partition might be offline.
-		return id, fmt.Errorf("%w: %s is missing; give the broker's node.id to have it written again", base.ErrCorrupt, id.path)
+		return id, fmt.Errorf("%w: %s is missing; give the broker's node.id to have it written again", rillog.ErrCorrupt, id.path)
 	case errors.Is(err, fs.ErrNotExist):
 		if given {
 			id.brokerID = cfg.ID
@@ -91,7 +91,7 @@ func loadIdentity(fsys vfs.FS, cfg *Config, logs []string) (identity, error) {
 		return id, err
 	}
 	if given && cfg.ID != id.brokerID {
-		return id, fmt.Errorf("%w: node.id is %d, but the directory belongs to broker %d", base.ErrInvalidConfig, cfg.ID, id.brokerID)
+		return id, fmt.Errorf("%w: node.id is %d, but the directory belongs to broker %d", rillog.ErrInvalidConfig, cfg.ID, id.brokerID)
 	}
 	return id, nil
 }
@@ -117,7 +117,7 @@ func (id identity) enrol(fsys vfs.FS, clusterID, backend string) error {
 
 // explain names the backends in a refusal that may come of giving the wrong one.
 func (id identity) explain(err error, backend string) error {
-	if id.clusterID == "" || id.backend == backend || !errors.Is(err, base.ErrInconsistentClusterID) {
+	if id.clusterID == "" || id.backend == backend || !errors.Is(err, rillog.ErrInconsistentClusterID) {
 		return err
 	}
 	return fmt.Errorf("%w; the directory was last used with the %s coordinator, and is now given %s", err, id.backend, backend)
@@ -130,16 +130,16 @@ func withChecksum(body []byte) []byte {
 func (id *identity) decode(data []byte) error {
 	body := data[:max(0, len(data)-len(withChecksum(nil)))]
 	if !bytes.Equal(data, withChecksum(body)) {
-		return fmt.Errorf("%w: %s fails its checksum", base.ErrCorrupt, id.path)
+		return fmt.Errorf("%w: %s fails its checksum", rillog.ErrCorrupt, id.path)
 	}
 	id.embedded = bytes.HasSuffix(body, []byte(embeddedLine))
 	var version int
 	_, err := fmt.Sscanf(string(body), identityFormat, &version, &id.clusterID, &id.brokerID, &id.backend)
 	if version > identityVersion {
-		return fmt.Errorf("%w: %s has version %d, and the newest known is %d", base.ErrNewerFormat, id.path, version, identityVersion)
+		return fmt.Errorf("%w: %s has version %d, and the newest known is %d", rillog.ErrNewerFormat, id.path, version, identityVersion)
 	}
 	if err != nil {
-		return fmt.Errorf("%w: %s: %w", base.ErrCorrupt, id.path, err)
+		return fmt.Errorf("%w: %s: %w", rillog.ErrCorrupt, id.path, err)
 	}
 	return nil
 }

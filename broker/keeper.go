@@ -11,17 +11,18 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/api"
 	"github.com/rillog/rillog/coordinator/watch"
 	"github.com/rillog/rillog/internal/archive"
 	"github.com/rillog/rillog/internal/backend"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/errno"
 	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/vfs"
+	"github.com/rillog/rillog/internal/wire"
 	"github.com/rillog/rillog/replica"
 )
 
@@ -70,7 +71,7 @@ func (a *assembly) startKeeper(ctx context.Context) {
 	a.broker.keeper = k
 
 	backups := archive.NewServer(ctx, a.broker.Backup)
-	a.serve(api.Private(base.KeyBackup, backups.Handle))
+	a.serve(api.Private(wire.KeyBackup, backups.Handle))
 	life, end := context.WithCancel(context.WithoutCancel(ctx))
 	var work sync.WaitGroup
 	if !k.cfg.DisableScrub {
@@ -107,13 +108,13 @@ func (k *keeper) scrub(ctx context.Context) {
 	found := map[string]bool{}
 	note := func(what string, err error) {
 		switch {
-		case errors.Is(err, base.ErrCorrupt), errno.BadSector(err):
+		case errors.Is(err, rillog.ErrCorrupt), errno.BadSector(err):
 			k.logger.Error("the scrub found damage", "in", what, "error", err)
 			found[what] = true
 			k.mu.Lock()
 			defer k.mu.Unlock()
 			k.damaged[what] = true
-		case err != nil && ctx.Err() == nil && !errors.Is(err, base.ErrClosed):
+		case err != nil && ctx.Err() == nil && !errors.Is(err, rillog.ErrClosed):
 			k.logger.Warn("the scrub could not finish", "in", what, "error", err)
 			k.mu.Lock()
 			defer k.mu.Unlock()
@@ -146,7 +147,7 @@ func (k *keeper) scrub(ctx context.Context) {
 	}
 	// A new directory has no identity until it joins its cluster.
 	joined := k.view.Image().ClusterID != ""
-	if _, data, err := readIdentity(k.fsys, k.dir); joined || data != nil || !errors.Is(err, base.ErrCorrupt) {
+	if _, data, err := readIdentity(k.fsys, k.dir); joined || data != nil || !errors.Is(err, rillog.ErrCorrupt) {
 		note(identityFile, err)
 	}
 	noteAll("", k.store.Audit(ctx))
@@ -161,7 +162,7 @@ func (k *keeper) scrub(ctx context.Context) {
 func (k *keeper) scrubPartition(ctx context.Context, tp metadata.TopicPartition) error {
 	p, err := k.replicas.Partition(tp)
 	switch {
-	case errors.Is(err, base.ErrNotLeader):
+	case errors.Is(err, rillog.ErrNotLeader):
 		return nil // it has gone, or is being replaced already
 	case err != nil:
 		return err

@@ -16,7 +16,6 @@ import (
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/consumer"
 	"github.com/rillog/rillog/controller"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/secure"
 	"github.com/rillog/rillog/internal/secure/securetest"
 	"github.com/rillog/rillog/internal/secure/tlsfiles"
@@ -27,7 +26,7 @@ func TestAGroupIDMayFillItsLimitButNotPassIt(t *testing.T) {
 	b := open(t, simdisk.New(1), broker.Config{Groups: broker.Groups{OffsetsPartitions: 1}})
 	sent := send(t, newProducer(t, b), "orders", 1, 10)
 	require.Equal(t, sent, read(t, b, "orders", strings.Repeat("g", 1024)))
-	require.ErrorIs(t, b.Controller().DeleteGroup(t.Context(), strings.Repeat("g", 1025)), base.ErrInvalidGroupID)
+	require.ErrorIs(t, b.Controller().DeleteGroup(t.Context(), strings.Repeat("g", 1025)), rillog.ErrInvalidGroupID)
 }
 
 func TestAPEMFileMayFillItsLimitButIsNotCutShort(t *testing.T) {

@@ -18,7 +18,6 @@ import (
 	"github.com/rillog/rillog/broker/remote"
 	"github.com/rillog/rillog/broker/security"
 	"github.com/rillog/rillog/consumer"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
 
@@ -133,7 +132,7 @@ func FuzzHandlersSurviveAnyRequest(f *testing.F) {
 			p := newProducer(t, b)
 			send(t, p, "t", 2, 10)
 			read(t, b, "t", "g")
-			dialer := base.DialerOf(b)
+			dialer := b.Dialer()
 			link, err := dialer.Dial(t.Context(), dialer.Seeds()[0], "fuzz")
 			require.NoError(t, err)
 			ctx, cancel := context.WithTimeout(t.Context(), time.Second)

@@ -17,7 +17,7 @@ import (
 	"github.com/rillog/rillog/coordinator/raft"
 	"github.com/rillog/rillog/coordinator/watch"
 	"github.com/rillog/rillog/internal/backend"
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/simnet"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
@@ -150,7 +150,7 @@ func (s shared) refusal(disk *simdisk.Disk, id int32, traits backend.Traits) err
 	require.NoError(s.t, err)
 	err = b.Ready(s.t.Context())
 	_, callErr := b.Controller().ListTopics(s.t.Context())
-	assert.Equal(s.t, base.Code(err), base.Code(callErr))
+	assert.Equal(s.t, errcode.Of(err), errcode.Of(callErr))
 	synctest.Wait()
 	return err
 }
@@ -187,7 +187,7 @@ func TestAnotherClustersDirectoryIsRefusedAndTakesNoOrders(t *testing.T) {
 			disk, sent := usedDisk(t)
 			files := disk.Files()
 			err := s.refusal(disk, 7, traits)
-			require.ErrorIs(t, err, base.ErrInconsistentClusterID)
+			require.ErrorIs(t, err, rillog.ErrInconsistentClusterID)
 			require.ErrorContains(t, err, "last used with the watch coordinator, and is now given "+traits.Name)
 			synctest.Wait()
 			assert.Equal(t, 1, stats(t, first).Brokers, "the refused broker is still a member")
@@ -213,7 +213,7 @@ func TestADirectoryOfRaftIsNotGivenAnEmbeddedCoordinator(t *testing.T) {
 
 		files := disk.Files()
 		_, err := tryOpen(t, disk, broker.Config{})
-		require.ErrorIs(t, err, base.ErrInconsistentClusterID)
+		require.ErrorIs(t, err, rillog.ErrInconsistentClusterID)
 		require.ErrorContains(t, err, "on a raft coordinator, but none is given")
 		assert.Equal(t, files, disk.Files())
 

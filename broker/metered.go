@@ -5,9 +5,9 @@ import (
 	"time"
 
 	"github.com/rillog/rillog/broker/internal/meter"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/vfs"
+	"github.com/rillog/rillog/internal/wire"
 	"github.com/rillog/rillog/log"
 )
 
@@ -27,7 +27,7 @@ func (m *metered) startMeter(ctx context.Context, cfg *Config, view *metadata.Vi
 }
 
 // measure returns the handler to serve.
-func (m *metered) measure(store *log.Store, handler base.Handler) base.Handler {
+func (m *metered) measure(store *log.Store, handler wire.Handler) wire.Handler {
 	m.meteredStore = store
 	return meter.Of(m).Handler(handler)
 }

@@ -19,9 +19,9 @@ import (
 	"github.com/rillog/rillog/broker"
 	metering "github.com/rillog/rillog/broker/internal/meter"
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 // peerMessage is a command or a petition, with the JSON that follows its header.
@@ -39,7 +39,7 @@ func spell[V any](t *testing.T, value V) string {
 func soundCommands(t *testing.T, image *metadata.Image) []peerMessage {
 	stamp := metadata.Stamp{ClusterID: image.ClusterID, ControllerID: 1, ControllerEpoch: 1, BrokerEpoch: image.Brokers[0].Epoch, Sequence: 1 << 40}
 	command := func(op, body string) peerMessage {
-		return peerMessage{base.KeyCommand, op, fmt.Sprintf(`{"Stamp":%s,"Body":%s}`, spell(t, stamp), body)}
+		return peerMessage{wire.KeyCommand, op, fmt.Sprintf(`{"Stamp":%s,"Body":%s}`, spell(t, stamp), body)}
 	}
 	var all []peerMessage
 	for _, topic := range []*metadata.Topic{image.Topic("t"), image.Topic(metadata.OffsetsTopic)} {
@@ -83,7 +83,7 @@ func soundPetitions(t *testing.T, image *metadata.Image) []peerMessage {
 	}
 	var all []peerMessage
 	for _, op := range slices.Sorted(maps.Keys(bodies)) {
-		all = append(all, peerMessage{base.KeyPetition, op, bodies[op]})
+		all = append(all, peerMessage{wire.KeyControllerRequest, op, bodies[op]})
 	}
 	return all
 }
@@ -128,7 +128,7 @@ func hearGarbled(t *testing.T, sound func(*testing.T, *metadata.Image) []peerMes
 		return use(ctx)
 	}
 
-	image, dialer := metering.Of(b).View.Image(), base.DialerOf(b)
+	image, dialer := metering.Of(b).View.Image(), b.Dialer()
 	all := sound(t, image)
 	m := all[int(which)%len(all)]
 	body := fmt.Sprintf(`{"Op":%q,"Cluster":%q,"To":1,"Directory":%q}`+"\n%s", m.op, image.ClusterID, image.Brokers[0].Directory, garble(m.body, edits))
@@ -136,13 +136,13 @@ func hearGarbled(t *testing.T, sound func(*testing.T, *metadata.Image) []peerMes
 	link, err := dialer.Dial(t.Context(), dialer.Seeds()[0], "fuzz")
 	require.NoError(t, err)
 	err = try(func(ctx context.Context) error {
-		reply, err := link.Send(ctx, &base.Private{Kind: m.key, Body: []byte(body)})
+		reply, err := link.Send(ctx, &wire.Private{Kind: m.key, Body: []byte(body)})
 		require.NoError(t, err)
 		resp, err := reply(ctx)
 		if err != nil {
 			return err
 		}
-		answer := resp.(*base.PrivateReply)
+		answer := resp.(*wire.PrivateReply)
 		if bytes.Contains(answer.Body, []byte(`"Fault"`)) {
 			return errors.New(string(answer.Body))
 		}

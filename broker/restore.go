@@ -10,9 +10,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator/watch"
 	"github.com/rillog/rillog/internal/archive"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/vfs"
@@ -37,7 +37,7 @@ func Restore(ctx context.Context, r io.Reader, dir string) error {
 
 func restore(ctx context.Context, r io.Reader, dir string) (err error) {
 	if dir == "" {
-		return fmt.Errorf("%w: no data directory is given", base.ErrInvalidConfig)
+		return fmt.Errorf("%w: no data directory is given", rillog.ErrInvalidConfig)
 	}
 	in, err := archive.NewReader(r)
 	if err != nil {
@@ -98,7 +98,7 @@ func (u *unpacker) checkEmpty() (hasLock bool, err error) {
 	entries, err := u.fsys.List(u.dir)
 	hasLock = slices.ContainsFunc(entries, func(e vfs.Entry) bool { return e.Name == lockFile })
 	if entries = slices.DeleteFunc(entries, ignorable); len(entries) > 0 {
-		err = fmt.Errorf("%w: the directory is not empty: it has %q", base.ErrInvalidConfig, entries[0].Name)
+		err = fmt.Errorf("%w: the directory is not empty: it has %q", rillog.ErrInvalidConfig, entries[0].Name)
 	}
 	return hasLock, err
 }
@@ -117,7 +117,7 @@ func (u *unpacker) unpack(in *archive.Reader) error {
 	}
 	for _, name := range []string{formatFile, "checkpoint", identityFile, coordinatorDir + "/"} {
 		if !u.seen[name] {
-			return fmt.Errorf("%w: the backup lacks %s", base.ErrCorrupt, name)
+			return fmt.Errorf("%w: the backup lacks %s", rillog.ErrCorrupt, name)
 		}
 	}
 	for _, dir := range append(u.subdirs, u.dir) {
@@ -144,7 +144,7 @@ func (u *unpacker) Begin(path string) (err error) {
 	top, _, nested := strings.Cut(path, "/")
 	if u.seen[key] || ignorable(vfs.Entry{Name: strings.ToLower(top)}) || strings.EqualFold(top, formatFile) && path != formatFile ||
 		!fs.ValidPath(path) {
-		return fmt.Errorf("%w: the backup has %s twice, or where it cannot be", base.ErrCorrupt, path)
+		return fmt.Errorf("%w: the backup has %s twice, or where it cannot be", rillog.ErrCorrupt, path)
 	}
 	if u.seen[key] = true; path == formatFile {
 		return nil
@@ -168,7 +168,7 @@ func (u *unpacker) Write(p []byte) (int, error) {
 		u.size += int64(n)
 		return n, vfs.Classify(err)
 	case len(u.format)+len(p) > 1<<10:
-		return 0, fmt.Errorf("%w: the backup's format file is too long", base.ErrCorrupt)
+		return 0, fmt.Errorf("%w: the backup's format file is too long", rillog.ErrCorrupt)
 	}
 	u.format = append(u.format, p...)
 	return len(p), nil

@@ -21,8 +21,8 @@ import (
 	"github.com/rillog/rillog/consumer"
 	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/coordinator/watch"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/producer"
 )
 
@@ -160,7 +160,7 @@ func runGroups(m *meter, groups int) {
 	cfg := broker.Config{Dir: m.TempDir()}
 	b, ctx := m.open(cfg), m.Context()
 	topic := m.createTopics(b, 1, 1)[0]
-	c := client.New(base.DialerOf(b), client.Options{})
+	c := client.New(b.Dialer(), client.Options{})
 	defer c.Close()
 	members := make([]*kmsg.JoinGroupResponse, groups)
 	each := func(call func(i int, group string, to client.Target) error) func() {
@@ -174,17 +174,19 @@ func runGroups(m *meter, groups int) {
 	m.phase("join", each(func(i int, group string, to client.Target) (err error) {
 		members[i], err = client.Call(ctx, c, to, &kmsg.JoinGroupRequest{Group: group, InstanceID: &group, ProtocolType: "scale",
 			SessionTimeoutMillis: 600_000, RebalanceTimeoutMillis: 600_000, Protocols: []kmsg.JoinGroupRequestProtocol{{Name: "any"}},
-		}, func(r *kmsg.JoinGroupResponse) error { return base.Decode(r.ErrorCode, nil) })
+		}, func(r *kmsg.JoinGroupResponse) error { return errcode.Decode(r.ErrorCode, nil) })
 		if err == nil {
 			_, err = client.Call(ctx, c, to, &kmsg.SyncGroupRequest{Group: group, InstanceID: &group, MemberID: members[i].MemberID, Generation: members[i].Generation},
-				func(r *kmsg.SyncGroupResponse) error { return base.Decode(r.ErrorCode, nil) })
+				func(r *kmsg.SyncGroupResponse) error { return errcode.Decode(r.ErrorCode, nil) })
 		}
 		return err
 	}))
 	m.phase("commit", each(func(i int, group string, to client.Target) error {
 		_, err := client.Call(ctx, c, to, &kmsg.OffsetCommitRequest{Group: group, InstanceID: &group, MemberID: members[i].MemberID, Generation: members[i].Generation,
 			Topics: []kmsg.OffsetCommitRequestTopic{{Topic: topic, Partitions: make([]kmsg.OffsetCommitRequestTopicPartition, 1)}},
-		}, func(r *kmsg.OffsetCommitResponse) error { return base.Decode(r.Topics[0].Partitions[0].ErrorCode, nil) })
+		}, func(r *kmsg.OffsetCommitResponse) error {
+			return errcode.Decode(r.Topics[0].Partitions[0].ErrorCode, nil)
+		})
 		return err
 	}))
 	m.shut(b)
@@ -207,7 +209,7 @@ func holdConnections(m *meter, connections int) {
 	conn, err := remote.Dial(ctx, remote.Config{Brokers: []string{b.Addr()}})
 	require.NoError(m, err)
 	defer m.shut(conn)
-	dialer, links := base.DialerOf(conn), make([]base.Link, connections)
+	dialer, links := conn.Dialer(), make([]rillog.Link, connections)
 	m.phase("connect", func() {
 		m.inParallel(connections, func(i int) (err error) {
 			links[i], err = dialer.Dial(ctx, dialer.Seeds()[0], "scale")

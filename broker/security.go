@@ -6,10 +6,11 @@ import (
 	"net"
 	"reflect"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/api"
 	"github.com/rillog/rillog/broker/internal/auth"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/secure"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 // Security says who may connect to a broker, and what they may do. Its one
@@ -35,7 +36,7 @@ func (c *Config) CheckListener(addr net.Addr) error {
 		return nil
 	}
 	return fmt.Errorf("%w: the listener on %s is beyond loopback and has no authentication; turn on SASL or ssl.client.auth=required, "+
-		"or accept that with allow.unauthenticated=kafka (AllowUnauthenticated in security.Config)", base.ErrInvalidConfig, addr)
+		"or accept that with allow.unauthenticated=kafka (AllowUnauthenticated in security.Config)", rillog.ErrInvalidConfig, addr)
 }
 
 func (b *Broker) protect(cfg *Config) (p auth.Protection, err error) {
@@ -51,7 +52,7 @@ func (b *Broker) protect(cfg *Config) (p auth.Protection, err error) {
 }
 
 // handler serves the assembly's routes and those of security, behind the gate.
-func (a *assembly) handler() base.Handler {
+func (a *assembly) handler() wire.Handler {
 	p := a.broker.protection
 	a.serve(auth.Admin{View: a.view, Controller: a.authority, ACLs: p.ACLs, FixedUsers: p.FixedUsers, Naming: p.Naming}.Routes()...)
 	if p.Gate == nil {

@@ -19,7 +19,7 @@ import (
 	"github.com/rillog/rillog/consumer"
 	"github.com/rillog/rillog/controller/admin"
 	"github.com/rillog/rillog/coordinator/raft"
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/secure/securetest"
 	"github.com/rillog/rillog/internal/simnet"
@@ -94,7 +94,7 @@ func TestListingsShowOnlyWhatMayBeDescribed(t *testing.T) {
 	}
 	his := kmsg.MetadataRequestTopic{Topic: new("his")}
 	byID := ask(alice, 12, kmsg.MetadataRequestTopic{TopicID: ask(root, 12, his)[0].TopicID})
-	assert.Equal(t, base.ErrTopicAuthorizationFailed.Code(), byID[0].ErrorCode)
+	assert.Equal(t, errcode.Of(rillog.ErrTopicAuthorizationFailed), byID[0].ErrorCode)
 	assert.Nil(t, byID[0].Topic)
 	assert.Len(t, ask(alice, 0, his), 1)
 	mixed := ask(alice, 12, his, kmsg.MetadataRequestTopic{Topic: new("hers")})

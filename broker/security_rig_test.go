@@ -17,8 +17,8 @@ import (
 	"github.com/rillog/rillog/broker/remote"
 	"github.com/rillog/rillog/broker/security"
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 func passwordOf(user string) rillog.Secret { return rillog.Secret("hunter2-" + user) }
@@ -119,8 +119,8 @@ func answerTo[R kmsg.Response](t *testing.T, c rawClient, req kmsg.Request) R {
 }
 
 func requestFor(key int16) kmsg.Request {
-	if base.IsPrivate(key) {
-		return &base.Private{Kind: key}
+	if wire.IsPrivate(key) {
+		return &wire.Private{Kind: key}
 	}
 	return kmsg.RequestForKey(key)
 }

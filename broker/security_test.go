@@ -28,11 +28,12 @@ import (
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/raft"
 	"github.com/rillog/rillog/coordinator/watch"
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/secure/securetest"
 	"github.com/rillog/rillog/internal/simnet"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 func issue(ca *securetest.Authority, name string, hosts ...string) *rillog.TLS {
@@ -89,7 +90,7 @@ func TestUsersLogInByEveryMechanismAndNoSecretIsShown(t *testing.T) {
 	for _, c := range stored {
 		require.NoError(t, root.SetPassword(t.Context(), c, passwordOf(bob)))
 	}
-	require.ErrorIs(t, root.SetPassword(t.Context(), admin.Credential{User: "broker", Mechanism: rillog.ScramSHA256}, "x"), base.ErrUnacceptableCredential)
+	require.ErrorIs(t, root.SetPassword(t.Context(), admin.Credential{User: "broker", Mechanism: rillog.ScramSHA256}, "x"), rillog.ErrUnacceptableCredential)
 	require.NoError(t, b.Close(t.Context()))
 	cfg.Listener = listen(t)
 	b = open(t, disk, cfg)
@@ -186,7 +187,7 @@ func TestNoAddressPassesForTheBrokersOwnProcessOrForAnotherHost(t *testing.T) {
 		require.NoError(t, admin.New(b).CreateACLs(t.Context(),
 			admin.ACL{Principal: "User:alice", Host: "192.0.2.1", Resource: admin.OnCluster, Name: "kafka-cluster", Operation: admin.OpAll}))
 		resp := answerTo[*kmsg.DescribeLogDirsResponse](t, connectAs(t, b, "alice"), &kmsg.DescribeLogDirsRequest{Version: 3})
-		require.Equal(t, base.ErrClusterAuthorizationFailed.Code(), resp.ErrorCode, "%#v", addr)
+		require.Equal(t, errcode.Of(rillog.ErrClusterAuthorizationFailed), resp.ErrorCode, "%#v", addr)
 	}
 }
 
@@ -210,11 +211,11 @@ func TestStrangersGetSmallFramesAndLittleTime(t *testing.T) {
 
 func TestWhatIsKeptForBrokersGoesOnlyToProvenOnes(t *testing.T) {
 	b := open(t, simdisk.New(1), broker.Config{Listener: listen(t), Security: withACLs(), Limits: broker.Limits{Connections: 1, RequestBytes: 64 << 10}})
-	large := &base.Private{Kind: base.KeyPetition, Body: make([]byte, 128<<10)}
+	large := &wire.Private{Kind: wire.KeyControllerRequest, Body: make([]byte, 128<<10)}
 	within := connectAs(t, b, "root")
-	_, err := connectAs(t, b, "root").ask(requestFor(base.KeyPetition))
+	_, err := connectAs(t, b, "root").ask(requestFor(wire.KeyControllerRequest))
 	require.Error(t, err)
-	answerTo[*base.PrivateReply](t, connectAs(t, b, "broker"), large)
+	answerTo[*wire.PrivateReply](t, connectAs(t, b, "broker"), large)
 	_, err = within.ask(large)
 	require.Error(t, err)
 }

@@ -11,9 +11,11 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/errcode"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 // populate makes a request name one of everything: each list has an item, and each name is "x".
@@ -53,8 +55,8 @@ func sample(key, version int16, topicID [16]byte) kmsg.Request {
 
 // codesIn collects a response's error codes, at any depth.
 func codesIn(resp kmsg.Response) (codes []int16) {
-	if private, ok := resp.(*base.PrivateReply); ok {
-		return []int16{base.Code(private.Err)}
+	if private, ok := resp.(*wire.PrivateReply); ok {
+		return []int16{errcode.Of(private.Err)}
 	}
 	var walk func(reflect.Value)
 	walk = func(v reflect.Value) {
@@ -115,21 +117,21 @@ func refusalOf(req kmsg.Request) error {
 	case kmsg.ApiVersions, kmsg.DescribeCluster, kmsg.ListGroups, kmsg.ListTransactions:
 		return nil
 	case kmsg.SASLHandshake, kmsg.SASLAuthenticate:
-		return base.ErrIllegalSASLState
+		return rillog.ErrIllegalSASLState
 	case kmsg.Produce, kmsg.Fetch, kmsg.ListOffsets, kmsg.Metadata, kmsg.CreateTopics, kmsg.DeleteTopics, kmsg.DeleteRecords, kmsg.CreatePartitions,
 		kmsg.OffsetForLeaderEpoch, kmsg.DescribeConfigs, kmsg.DescribeProducers, kmsg.DescribeTopicPartitions:
-		return base.ErrTopicAuthorizationFailed
+		return rillog.ErrTopicAuthorizationFailed
 	case kmsg.FindCoordinator, kmsg.JoinGroup, kmsg.SyncGroup, kmsg.Heartbeat, kmsg.LeaveGroup, kmsg.OffsetCommit, kmsg.OffsetFetch,
 		kmsg.OffsetDelete, kmsg.DescribeGroups, kmsg.DeleteGroups:
-		return base.ErrGroupAuthorizationFailed
+		return rillog.ErrGroupAuthorizationFailed
 	case kmsg.InitProducerID, kmsg.AddOffsetsToTxn, kmsg.EndTxn, kmsg.TxnOffsetCommit, kmsg.DescribeTransactions:
-		return base.ErrTxnIDAuthorizationFailed
+		return rillog.ErrTransactionalIDAuthorizationFailed
 	case kmsg.AddPartitionsToTxn:
 		if req.GetVersion() < 4 {
-			return base.ErrTxnIDAuthorizationFailed
+			return rillog.ErrTransactionalIDAuthorizationFailed
 		}
 	}
-	return base.ErrClusterAuthorizationFailed
+	return rillog.ErrClusterAuthorizationFailed
 }
 
 func TestWithoutRightsEveryRequestThatNeedsOneIsRefused(t *testing.T) {
@@ -140,7 +142,7 @@ func TestWithoutRightsEveryRequestThatNeedsOneIsRefused(t *testing.T) {
 		if dirs, ok := resp.(*kmsg.DescribeLogDirsResponse); ok && dirs.Version < 3 { // which has no error
 			assert.Empty(t, dirs.Dirs, name)
 		} else if want := refusalOf(req); want != nil {
-			assert.Equal(t, []int16{base.Code(want)}, codesIn(resp), name)
+			assert.Equal(t, []int16{errcode.Of(want)}, codesIn(resp), name)
 		} else {
 			assert.Empty(t, codesIn(resp), name)
 		}
@@ -162,9 +164,9 @@ func TestOnlyBrokersControlReplicateAndWriteMarkers(t *testing.T) {
 			commit := sample(kmsg.WriteTxnMarkers.Int16(), 1, [16]byte{}).(*kmsg.WriteTxnMarkersRequest)
 			abort := sample(kmsg.WriteTxnMarkers.Int16(), 1, [16]byte{}).(*kmsg.WriteTxnMarkersRequest)
 			commit.Markers[0].Committed, abort.Markers[0].Committed = true, false
-			refused := base.ErrClusterAuthorizationFailed.Code()
+			refused := errcode.Of(rillog.ErrClusterAuthorizationFailed)
 			for _, req := range []kmsg.Request{
-				requestFor(base.KeyCommand), requestFor(base.KeyPetition), requestFor(base.KeyReplicate), commit, abort, sample(kmsg.AddPartitionsToTxn.Int16(), 4, [16]byte{}),
+				requestFor(wire.KeyCommand), requestFor(wire.KeyControllerRequest), requestFor(wire.KeyReplicate), commit, abort, sample(kmsg.AddPartitionsToTxn.Int16(), 4, [16]byte{}),
 			} {
 				assert.Equal(t, []int16{refused}, codesIn(answerTo[kmsg.Response](t, root, req)), req.Key())
 				assert.NotContains(t, codesIn(answerTo[kmsg.Response](t, peer, req)), refused, req.Key())
@@ -195,7 +197,7 @@ func TestEachRequestNeedsJustTheRightsThatKafkaAsks(t *testing.T) {
 		kmsg.DescribeLogDirs: {cluster(describe)}, kmsg.ElectLeaders: {cluster(alter)}, kmsg.AlterPartitionAssignments: {cluster(alter)},
 		kmsg.ListPartitionReassignments: {cluster(describe)}, kmsg.DescribeACLs: {cluster(describe)}, kmsg.CreateACLs: {cluster(alter)},
 		kmsg.DeleteACLs: {cluster(alter)}, kmsg.DescribeUserSCRAMCredentials: {cluster(describe)}, kmsg.AlterUserSCRAMCredentials: {cluster(alter)},
-		kmsg.Key(base.KeyBackup): {cluster(admin.OpClusterAction)},
+		kmsg.Key(wire.KeyBackup): {cluster(admin.OpClusterAction)},
 	}
 	b := openSecured(t, withACLs())
 	c, operator := connectAs(t, b, "alice"), admin.New(b)
@@ -204,7 +206,7 @@ func TestEachRequestNeedsJustTheRightsThatKafkaAsks(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, operator.CreateACLs(t.Context(), acls...))
 		return slices.ContainsFunc(codesIn(answerTo[kmsg.Response](t, c, sample(key, version, [16]byte{}))), func(code int16) bool {
-			return code >= base.ErrTopicAuthorizationFailed.Code() && code <= base.ErrClusterAuthorizationFailed.Code() || code == base.ErrTxnIDAuthorizationFailed.Code()
+			return code >= errcode.Of(rillog.ErrTopicAuthorizationFailed) && code <= errcode.Of(rillog.ErrClusterAuthorizationFailed) || code == errcode.Of(rillog.ErrTransactionalIDAuthorizationFailed)
 		})
 	}
 	everything := []admin.ACL{topic(admin.OpAll), group(admin.OpAll), txn(admin.OpAll), cluster(admin.OpAll)}

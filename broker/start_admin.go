@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/api"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -24,5 +24,5 @@ func (a *assembly) startAdmin() {
 type withoutDeletion struct{ metadata.Authority }
 
 func (withoutDeletion) DeleteTopic(_ context.Context, ref metadata.TopicRef) (metadata.TopicRef, error) {
-	return ref, fmt.Errorf("%w by delete.topic.enable", base.ErrTopicDeletionDisabled)
+	return ref, fmt.Errorf("%w by delete.topic.enable", rillog.ErrTopicDeletionDisabled)
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 )
 
@@ -37,7 +37,7 @@ func TestAWriteMayTakeTheLastByteOfRoomButNoMore(t *testing.T) {
 		}
 		require.NoError(t, b.admit(c.log, records[:room]), name)
 		err := b.admit(c.log, records[:room+1])
-		require.ErrorIs(t, err, base.ErrDiskFull, name)
+		require.ErrorIs(t, err, rillog.ErrDiskFull, name)
 		require.ErrorContains(t, err, c.setting, name)
 	}
 }

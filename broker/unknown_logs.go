@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/replication"
@@ -21,7 +21,7 @@ import (
 func findLogs(cfg *Config, store *log.Store) (names []string) {
 	for _, f := range hatch.Open(store).Unlisted() {
 		cfg.Logger.Warn("a directory is not among the logs, and is not served; 'rillog verify' says more", "log", f.Name, "error", f.Err)
-		if errors.Is(f.Err, base.ErrCorrupt) {
+		if errors.Is(f.Err, rillog.ErrCorrupt) {
 			names = append(names, f.Name)
 		}
 	}
@@ -108,7 +108,7 @@ func (e *examination) findUnknownLogs(logs rescue.Survey, keys rescue.Keys, id i
 		for _, l := range logs.Logs() {
 			if !isAssigned(keys, l) {
 				e.unknown = append(e.unknown, l.Name)
-				e.damage = append(e.damage, rescue.Damage{File: filepath.Join(e.dir, l.Name), First: l.Start, Next: l.End, Remedy: "set it aside",
+				e.damage = append(e.damage, rillog.Damage{File: filepath.Join(e.dir, l.Name), First: l.Start, Next: l.End, Remedy: "set it aside",
 					Problem: "the metadata does not know this log; " + coordinatorDir + "/ may be from an older copy"})
 			}
 		}
@@ -118,7 +118,7 @@ func (e *examination) findUnknownLogs(logs rescue.Survey, keys rescue.Keys, id i
 // noteOrphans reports every log, without a remedy: their metadata may only be elsewhere.
 func (e *examination) noteOrphans(logs rescue.Survey, problem string) {
 	for _, l := range logs.Logs() {
-		e.damage = append(e.damage, rescue.Damage{File: filepath.Join(e.dir, l.Name), Problem: problem})
+		e.damage = append(e.damage, rillog.Damage{File: filepath.Join(e.dir, l.Name), Problem: problem})
 	}
 }
 

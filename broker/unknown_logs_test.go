@@ -12,7 +12,6 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/internal/backend"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/internal/wire"
@@ -127,7 +126,7 @@ func TestALoneBrokerFoundsNoClusterOverItsLogs(t *testing.T) {
 			disk := splice(t, whole, simdisk.New(1), lost...)
 			for range 2 {
 				_, err := tryOpen(t, disk, broker.Config{ID: 7})
-				require.ErrorIs(t, err, base.ErrInconsistentClusterID)
+				require.ErrorIs(t, err, rillog.ErrInconsistentClusterID)
 				require.ErrorContains(t, err, "payments-0")
 				require.ErrorContains(t, err, "put back coordinator/")
 			}

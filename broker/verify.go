@@ -10,7 +10,6 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator/watch"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/log"
@@ -41,7 +40,7 @@ func Repair(ctx context.Context, dir string) (found []rillog.Damage, aside []str
 	return publish(damage), aside, err
 }
 
-func publish(found []rescue.Damage) (public []rillog.Damage) {
+func publish(found []rillog.Damage) (public []rillog.Damage) {
 	for _, d := range found {
 		public = append(public, rillog.Damage(d))
 	}
@@ -52,7 +51,7 @@ func publish(found []rescue.Damage) (public []rillog.Damage) {
 type examination struct {
 	fsys   vfs.FS
 	dir    string
-	damage []rescue.Damage
+	damage []rillog.Damage
 	stores []rescue.Survey
 	// badIdentity is the path of an identity file that must go.
 	badIdentity string
@@ -71,20 +70,20 @@ func examine(ctx context.Context, dir string) (*examination, error) {
 
 func (e *examination) run(ctx context.Context, dir string) error {
 	if dir == "" {
-		return fmt.Errorf("%w: no data directory is given", base.ErrInvalidConfig)
+		return fmt.Errorf("%w: no data directory is given", rillog.ErrInvalidConfig)
 	}
 	logs, err := log.Examine(ctx, dir)
 	if err != nil {
 		return err
 	}
-	if e.add(logs); logs.Partial() && slices.ContainsFunc(e.damage, func(d rescue.Damage) bool { return filepath.Base(d.File) == formatFile && !d.Harmless }) {
+	if e.add(logs); logs.Partial() && slices.ContainsFunc(e.damage, func(d rillog.Damage) bool { return filepath.Base(d.File) == formatFile && !d.Harmless }) {
 		return nil // a restore's other files may be anywhere
 	}
 	id, identityData, err := readIdentity(e.fsys, dir)
 	switch {
-	case errors.Is(err, base.ErrCorrupt):
+	case errors.Is(err, rillog.ErrCorrupt):
 		e.badIdentity = id.path
-		e.damage = append(e.damage, rescue.Damage{File: id.path, Problem: "the file is missing or fails its checksum", Harmless: true,
+		e.damage = append(e.damage, rillog.Damage{File: id.path, Problem: "the file is missing or fails its checksum", Harmless: true,
 			Remedy: "set it aside; start the broker once with its node.id to have it written again"})
 	case err != nil:
 		return err
@@ -103,7 +102,7 @@ func (e *examination) run(ctx context.Context, dir string) error {
 	case !errors.Is(err, fs.ErrNotExist):
 		return vfs.Classify(err)
 	case id.embedded && raftErr != nil:
-		e.damage = append(e.damage, rescue.Damage{File: treeDir, Problem: "the coordinator's directory is missing; " + lostMetadataRemedy})
+		e.damage = append(e.damage, rillog.Damage{File: treeDir, Problem: "the coordinator's directory is missing; " + lostMetadataRemedy})
 		e.noteOrphans(logs, "no metadata here knows this log")
 	case identityData == nil && raftErr != nil:
 		e.noteOrphans(logs, "no metadata here knows this log; "+lostMetadataRemedy)
@@ -119,19 +118,19 @@ func (e *examination) run(ctx context.Context, dir string) error {
 
 func (e *examination) examineTree(ctx context.Context, dir string, logs rescue.Survey, id identity) error {
 	tree, err := watch.Examine(rescue.WithProgress(ctx, nil), dir)
-	if errors.Is(err, base.ErrInvalidConfig) {
-		e.damage = append(e.damage, rescue.Damage{File: dir, Problem: "the coordinator's files are missing"})
+	if errors.Is(err, rillog.ErrInvalidConfig) {
+		e.damage = append(e.damage, rillog.Damage{File: dir, Problem: "the coordinator's files are missing"})
 		return nil
 	} else if err != nil {
 		return err
 	}
 	e.add(tree)
-	if !e.lone || e.Partial() || slices.ContainsFunc(tree.Damage(), func(d rescue.Damage) bool { return !d.Harmless }) {
+	if !e.lone || e.Partial() || slices.ContainsFunc(tree.Damage(), func(d rillog.Damage) bool { return !d.Harmless }) {
 		return nil
 	}
 	keys, err := watch.ReadKeys(ctx, dir, tree)
-	if errors.Is(err, base.ErrCorrupt) {
-		e.damage = append(e.damage, rescue.Damage{File: dir, Problem: err.Error()})
+	if errors.Is(err, rillog.ErrCorrupt) {
+		e.damage = append(e.damage, rillog.Damage{File: dir, Problem: err.Error()})
 		return nil
 	} else if err != nil {
 		return err
@@ -144,17 +143,17 @@ func (e *examination) add(s rescue.Survey) {
 	e.stores, e.damage = append(e.stores, s), append(e.damage, s.Damage()...)
 }
 
-func (e *examination) Damage() []rescue.Damage { return e.damage }
+func (e *examination) Damage() []rillog.Damage { return e.damage }
 
 func (e *examination) Partial() bool { return slices.ContainsFunc(e.stores, rescue.Survey.Partial) }
 
 func (e *examination) Repair(ctx context.Context) (aside []string, err error) {
-	if i := slices.IndexFunc(e.damage, func(d rescue.Damage) bool { return d.Remedy == "" }); i >= 0 {
+	if i := slices.IndexFunc(e.damage, func(d rillog.Damage) bool { return d.Remedy == "" }); i >= 0 {
 		way := "restore a backup"
 		if !e.lone {
 			way = "a broker in a cluster copies its data back from the others"
 		}
-		return nil, fmt.Errorf("%w: there is no remedy here for %v; %s", base.ErrCorrupt, e.damage[i], way)
+		return nil, fmt.Errorf("%w: there is no remedy here for %v; %s", rillog.ErrCorrupt, e.damage[i], way)
 	}
 	for _, s := range e.stores {
 		moved, err := s.Repair(ctx)
@@ -197,7 +196,7 @@ func (e *examination) Close() (err error) {
 func readIdentity(fsys vfs.FS, dir string) (id identity, data []byte, err error) {
 	id.path = filepath.Join(dir, identityFile)
 	if data, err = vfs.ReadFile(fsys, id.path); errors.Is(err, fs.ErrNotExist) {
-		return id, nil, fmt.Errorf("%w: %s is missing", base.ErrCorrupt, id.path)
+		return id, nil, fmt.Errorf("%w: %s is missing", rillog.ErrCorrupt, id.path)
 	} else if err != nil {
 		return id, nil, vfs.Classify(err)
 	}

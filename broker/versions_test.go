@@ -12,10 +12,12 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/batch"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
+	"github.com/rillog/rillog/internal/wire"
 	"github.com/rillog/rillog/test/manual"
 )
 
@@ -44,7 +46,7 @@ func TestTheDocumentedRequestsAreTheAdvertisedOnes(t *testing.T) {
 	var advertised, documented []string
 	for _, k := range askAt[*kmsg.ApiVersionsResponse](t, b, 0, kmsg.NewPtrApiVersionsRequest()).ApiKeys {
 		name := kmsg.NameForKey(k.ApiKey)
-		if base.IsPrivate(k.ApiKey) {
+		if wire.IsPrivate(k.ApiKey) {
 			name = "Private"
 		}
 		advertised = append(advertised, fmt.Sprintln(k.ApiKey, name, k.MinVersion, k.MaxVersion))
@@ -68,9 +70,9 @@ func TestZstdIsKeptFromVersionsThatPredateIt(t *testing.T) {
 	produce := func(version int16) error {
 		req := &kmsg.ProduceRequest{Acks: -1, Topics: []kmsg.ProduceRequestTopic{{Topic: "t",
 			Partitions: []kmsg.ProduceRequestTopicPartition{{Records: compressed}}}}}
-		return base.Decode(askAt[*kmsg.ProduceResponse](t, b, version, req).Topics[0].Partitions[0].ErrorCode, nil)
+		return errcode.Decode(askAt[*kmsg.ProduceResponse](t, b, version, req).Topics[0].Partitions[0].ErrorCode, nil)
 	}
-	require.ErrorIs(t, produce(6), base.ErrUnsupportedCompression)
+	require.ErrorIs(t, produce(6), rillog.ErrUnsupportedCompression)
 	require.NoError(t, produce(7))
 
 	fetch := func(version int16) kmsg.FetchResponseTopicPartition {
@@ -80,7 +82,7 @@ func TestZstdIsKeptFromVersionsThatPredateIt(t *testing.T) {
 		return askAt[*kmsg.FetchResponse](t, b, version, req).Topics[0].Partitions[0]
 	}
 	refused := fetch(9)
-	assert.Equal(t, base.ErrUnsupportedCompression.Code(), refused.ErrorCode)
+	assert.Equal(t, errcode.Of(rillog.ErrUnsupportedCompression), refused.ErrorCode)
 	assert.Empty(t, refused.RecordBatches)
 	assert.Len(t, fetch(10).RecordBatches, len(compressed))
 }
@@ -97,6 +99,6 @@ func TestAClientLearnsWhereAnEarlierLeaderEpochEnded(t *testing.T) {
 		Partitions: []kmsg.OffsetForLeaderEpochRequestTopicPartition{{CurrentLeaderEpoch: -1}, {Partition: 1, CurrentLeaderEpoch: -1}}}}}
 	assert.Equal(t, []kmsg.OffsetForLeaderEpochResponseTopicPartition{
 		{EndOffset: 3},
-		{Partition: 1, ErrorCode: base.ErrUnknownTopicOrPartition.Code(), LeaderEpoch: -1, EndOffset: -1},
+		{Partition: 1, ErrorCode: errcode.Of(rillog.ErrUnknownTopicOrPartition), LeaderEpoch: -1, EndOffset: -1},
 	}, askAt[*kmsg.OffsetForLeaderEpochResponse](t, b, 3, req).Topics[0].Partitions)
 }

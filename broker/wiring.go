@@ -9,11 +9,11 @@ import (
 	"path/filepath"
 	"strconv"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/api"
 	"github.com/rillog/rillog/broker/internal/peer"
 	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/internal/backend"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/wire"
@@ -96,10 +96,10 @@ func (b *Broker) join(ctx context.Context, cfg *Config, store *log.Store, id ide
 	traits, fsys := backend.Of(cfg.Coordinator), vfs.From(ctx)
 	local := wire.NewLocal(ctx, b.self)
 	local.Present(b.protection.Credentials)
-	b.seal, b.entrances = base.WithLogger(base.NewSeal(local), cfg.Logger), append(b.entrances, local.Close)
-	b.producers = local.Producers()
+	local.Log = cfg.Logger
+	b.dialer, b.entrances = local, append(b.entrances, local.Close)
 	if !traits.Switchboard.Connect(local) {
-		return fmt.Errorf("%w: another broker in this process is broker %d", base.ErrDuplicateBrokerID, self.ID)
+		return fmt.Errorf("%w: another broker in this process is broker %d", rillog.ErrDuplicateBrokerID, self.ID)
 	}
 	b.explain = func(err error) error { return id.explain(err, backendName(traits)) }
 	b.member = peer.New(ctx, peer.Config{
@@ -109,7 +109,7 @@ func (b *Broker) join(ctx context.Context, cfg *Config, store *log.Store, id ide
 	b.controller = controller.For(b, b.member.Authority())
 
 	a := &assembly{cfg: cfg, self: b.self, store: store, view: b.view, dialer: local, authority: b.member.Authority(), broker: b}
-	a.serve(api.Private(base.KeyCommand, b.member.HandleCommand), api.Private(base.KeyPetition, b.member.HandlePetition))
+	a.serve(api.Private(wire.KeyCommand, b.member.HandleCommand), api.Private(wire.KeyControllerRequest, b.member.HandlePetition))
 	a.startReplicas(ctx)
 	b.replicas = a.replicas
 	a.startKeeper(ctx)

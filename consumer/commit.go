@@ -9,8 +9,8 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer/internal/fetch"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/errcode"
 )
 
 // Commit declares every record handed over so far finished, including the one
@@ -154,7 +154,7 @@ func (c *Consumer) noteCommit(err error) {
 	switch {
 	case err == nil || c.life.Err() != nil:
 	case errors.Is(err, errFlush): // every read fails with it already
-	case base.Retriable(err) || errors.Is(err, rillog.ErrRebalanced) || errors.Is(err, rillog.ErrOutcomeUnknown):
+	case errcode.Retriable(err) || errors.Is(err, rillog.ErrRebalanced) || errors.Is(err, rillog.ErrOutcomeUnknown):
 		c.cfg.Logger.Warn("automatic commit failed", "error", err)
 	default:
 		c.fetcher.Report(err)

@@ -11,8 +11,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer/internal/fetch"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -284,5 +284,5 @@ func (c Config) checkNumbers() error {
 }
 
 func invalid(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", base.ErrInvalidConfig, fmt.Sprintf(format, args...))
+	return fmt.Errorf("%w: %s", rillog.ErrInvalidConfig, fmt.Sprintf(format, args...))
 }

@@ -22,9 +22,9 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer/internal/fetch"
 	"github.com/rillog/rillog/consumer/internal/member"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/shutdown"
 )
 
 // Consumer reads partitions, each in order. One goroutine may read at a time.
@@ -73,7 +73,7 @@ func New(conn rillog.Conn, cfg Config) (*Consumer, error) {
 	fetching := cfg.fetching()
 	c := &Consumer{cfg: cfg, closed: make(chan struct{})}
 	c.progress = client.NewProgressSeal(c.offer)
-	c.client = client.New(base.DialerOf(conn), client.Options{ClientID: cfg.ClientID, UntilDeadline: true})
+	c.client = client.New(conn.Dialer(), client.Options{ClientID: cfg.ClientID, UntilDeadline: true})
 	if err := c.client.Err(); err != nil {
 		return nil, fmt.Errorf("consumer: %w", err)
 	}
@@ -116,7 +116,7 @@ func (c *Consumer) inCallback(ctx context.Context) bool { return ctx.Value(callb
 // usable fails once Close has begun, except for the callbacks that it runs.
 func (c *Consumer) usable(ctx context.Context) error {
 	if c.closing.Load() && !c.inCallback(ctx) {
-		return base.ErrClosed
+		return rillog.ErrClosed
 	}
 	return c.client.Err()
 }
@@ -132,7 +132,7 @@ func (c *Consumer) start(ctx context.Context) error {
 		return nil
 	}
 	if c.closing.Load() {
-		return base.ErrClosed
+		return rillog.ErrClosed
 	}
 	c.life, c.end = context.WithCancel(context.WithoutCancel(ctx))
 	var joinCtx context.Context
@@ -160,14 +160,14 @@ func (c *Consumer) start(ctx context.Context) error {
 //
 // A ctx that was cancelled before the call gives it 5 seconds. A deadline still holds.
 func (c *Consumer) Close(ctx context.Context) error {
-	ctx, cancel := base.Closing(ctx)
+	ctx, cancel := shutdown.Context(ctx)
 	defer cancel()
 	if c.inCallback(ctx) {
-		return fmt.Errorf("%w: a callback cannot close its consumer", base.ErrInvalidRequest)
+		return fmt.Errorf("%w: a callback cannot close its consumer", rillog.ErrInvalidRequest)
 	}
 	c.mu.Lock()
 	if !c.closing.Swap(true) {
-		c.fetcher.Fail(base.ErrClosed)
+		c.fetcher.Fail(rillog.ErrClosed)
 		if c.life == nil {
 			c.client.Close()
 			close(c.closed)

@@ -7,7 +7,7 @@ import (
 
 	"github.com/rillog/rillog/consumer/internal/fetch"
 	"github.com/rillog/rillog/consumer/internal/member"
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/errcode"
 )
 
 func (c *Consumer) membership() member.Config {
@@ -67,7 +67,7 @@ func (c *Consumer) assignChosen(ctx context.Context) {
 		if err == nil || c.client.Pause(ctx, failures) != nil {
 			return
 		}
-		if base.Retriable(err) {
+		if errcode.Retriable(err) {
 			c.cfg.Logger.Warn("consumer cannot find where to start, and will retry", "error", err)
 		} else {
 			c.fetcher.Report(err)

@@ -17,8 +17,8 @@ import (
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/consumer"
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/producer"
 	"github.com/rillog/rillog/test/conntest"
 )
@@ -45,12 +45,12 @@ func (w *world) runOnce(cfg consumer.Config) (values []string) {
 // topicsWithOffsets includes the placeholder's, which the admin client leaves out.
 func (w *world) topicsWithOffsets(group string) (topics []string) {
 	w.t.Helper()
-	c := client.New(base.DialerOf(w.conn), client.Options{})
+	c := client.New(w.conn.Dialer(), client.Options{})
 	defer c.Close()
 	var resp *kmsg.OffsetFetchResponse
 	require.NoError(w.t, c.Retry(w.ctx, func() (err error) {
 		resp, err = client.Do(w.ctx, c, client.Group(group), &kmsg.OffsetFetchRequest{Group: group}, func(resp *kmsg.OffsetFetchResponse) error {
-			return base.Decode(resp.ErrorCode, nil)
+			return errcode.Decode(resp.ErrorCode, nil)
 		})
 		return err
 	}))

@@ -12,7 +12,6 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer"
-	"github.com/rillog/rillog/internal/base"
 )
 
 func TestCallsOutlastAnOutageUntilTheirDeadline(t *testing.T) {
@@ -44,9 +43,9 @@ func TestAStaticMemberThatMissedAGenerationHasLostItsPartitions(t *testing.T) {
 			switch key := kmsg.Key(req.Key()); {
 			case key == kmsg.JoinGroup && armed.Load():
 				joining.Store(true)
-				return base.ErrNetwork
+				return rillog.ErrNetwork
 			case key == kmsg.Heartbeat && joining.Load():
-				return base.ErrNetwork
+				return rillog.ErrNetwork
 			}
 			return nil
 		}

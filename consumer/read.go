@@ -9,7 +9,6 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer/internal/fetch"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/batch"
 )
 
@@ -40,7 +39,7 @@ func (c *Consumer) loop(ctx context.Context, bounded bool) iter.Seq2[Record, err
 
 func (c *Consumer) begin(ctx context.Context) (*fetch.Reader, error) {
 	if c.inCallback(ctx) {
-		return nil, fmt.Errorf("%w: a callback cannot read from its consumer", base.ErrInvalidRequest)
+		return nil, fmt.Errorf("%w: a callback cannot read from its consumer", rillog.ErrInvalidRequest)
 	}
 	if err := c.start(ctx); err != nil {
 		return nil, err

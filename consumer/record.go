@@ -6,7 +6,6 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer/internal/fetch"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -27,7 +26,7 @@ type TopicPartition = rillog.TopicPartition
 
 func checkPartition(tp TopicPartition) error {
 	if tp.Partition < 0 {
-		return fmt.Errorf("%w: topic %q cannot have a partition %d", base.ErrUnknownTopicOrPartition, tp.Topic, tp.Partition)
+		return fmt.Errorf("%w: topic %q cannot have a partition %d", rillog.ErrUnknownTopicOrPartition, tp.Topic, tp.Partition)
 	}
 	return metadata.CheckTopicName(tp.Topic)
 }
@@ -81,7 +80,7 @@ func (s Start) place() fetch.Start {
 
 func (s Start) check() error {
 	if s.at.Exact && s.at.Value < 0 {
-		return fmt.Errorf("%w: %d is negative", base.ErrOffsetOutOfRange, s.at.Value)
+		return fmt.Errorf("%w: %d is negative", rillog.ErrOffsetOutOfRange, s.at.Value)
 	}
 	return nil
 }

@@ -7,12 +7,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 // tap is a Conn that can refuse requests and change replies.
 type tap struct {
-	base.Seal
+	rillog.Conn
 	cut atomic.Bool
 	// Either may be nil. They are set before the tap is used.
 	before func(kmsg.Request) error
@@ -21,16 +21,16 @@ type tap struct {
 
 func newTap(conn rillog.Conn) *tap {
 	t := &tap{}
-	t.Seal = base.NewSeal(tapDialer{Dialer: base.DialerOf(conn), tap: t})
+	t.Conn = wire.NewConn(tapDialer{Dialer: conn.Dialer(), tap: t})
 	return t
 }
 
 type tapDialer struct {
-	base.Dialer
+	rillog.Dialer
 	tap *tap
 }
 
-func (d tapDialer) Dial(ctx context.Context, node base.Node, clientID string) (base.Link, error) {
+func (d tapDialer) Dial(ctx context.Context, node rillog.Node, clientID string) (rillog.Link, error) {
 	link, err := d.Dialer.Dial(ctx, node, clientID)
 	if err != nil {
 		return nil, err
@@ -39,13 +39,13 @@ func (d tapDialer) Dial(ctx context.Context, node base.Node, clientID string) (b
 }
 
 type tapLink struct {
-	base.Link
+	rillog.Link
 	tap *tap
 }
 
-func (l *tapLink) Send(ctx context.Context, req kmsg.Request) (base.Reply, error) {
+func (l *tapLink) Send(ctx context.Context, req kmsg.Request) (rillog.Reply, error) {
 	if l.tap.cut.Load() {
-		return nil, base.ErrNetwork
+		return nil, rillog.ErrNetwork
 	}
 	if l.tap.before != nil {
 		if err := l.tap.before(req); err != nil {
@@ -59,7 +59,7 @@ func (l *tapLink) Send(ctx context.Context, req kmsg.Request) (base.Reply, error
 	return func(ctx context.Context) (kmsg.Response, error) {
 		resp, err := reply(ctx)
 		if l.tap.cut.Load() {
-			return nil, base.ErrNetwork
+			return nil, rillog.ErrNetwork
 		}
 		if err == nil && l.tap.after != nil {
 			l.tap.after(req, resp)

@@ -11,7 +11,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer"
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/producer"
 )
 
@@ -58,7 +58,7 @@ func TestANewLeaderThatCannotYetGiveItsEndIsAskedAgain(t *testing.T) {
 		conn.after = func(_ kmsg.Request, resp kmsg.Response) {
 			if listed, ok := resp.(*kmsg.ListOffsetsResponse); ok && asked.Add(1)%4 != 0 {
 				p := &listed.Topics[0].Partitions[0]
-				p.ErrorCode, p.Offset = base.ErrOffsetNotAvailable.Code(), 0
+				p.ErrorCode, p.Offset = errcode.Of(rillog.ErrOffsetNotAvailable), 0
 			}
 		}
 		assert.Equal(t, offsets{{Topic: topic}: 2}, w.positions(w.consumerOn(conn, consumer.Config{Topics: []string{topic}, Start: consumer.Latest()})))

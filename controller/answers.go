@@ -3,7 +3,7 @@ package controller
 import (
 	"errors"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -54,7 +54,7 @@ func (r *reign) answered(o *outbox, sent *parcel) {
 
 // lasting reports a failure that trying again cannot cure.
 func lasting(err error) bool {
-	return errors.Is(err, base.ErrCorrupt) || errors.Is(err, base.ErrNewerFormat)
+	return errors.Is(err, rillog.ErrCorrupt) || errors.Is(err, rillog.ErrNewerFormat)
 }
 
 // replicaOf returns nils if there is no longer such a replica.

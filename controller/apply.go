@@ -6,8 +6,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -127,7 +127,7 @@ func (c *cluster) applyAssignment(name string, load bool) {
 			return
 		}
 		// A new id would disown the topic's files.
-		err = fmt.Errorf("metadata key %s: %w: the topic has lost its id", e.Key, base.ErrCorrupt)
+		err = fmt.Errorf("metadata key %s: %w: the topic has lost its id", e.Key, rillog.ErrCorrupt)
 	}
 	if err = errors.Join(err, metadata.CheckTopicName(name)); err == nil {
 		t = &topic{name: name, id: v.ID()}

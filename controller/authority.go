@@ -7,8 +7,8 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -20,11 +20,11 @@ func Start(ctx context.Context, coord coordinator.Coordinator, host metadata.Can
 	}
 	for _, n := range []int32{host.Partitions, host.OffsetsPartitions, host.TransactionPartitions} {
 		if err := checkPartitionCount(int(cmp.Or(n, 1))); err != nil {
-			return nil, fmt.Errorf("%w: %w", base.ErrInvalidConfig, err)
+			return nil, fmt.Errorf("%w: %w", rillog.ErrInvalidConfig, err)
 		}
 	}
 	if host.ReplicationFactor < 0 || host.LeaderRebalanceInterval < 0 {
-		return nil, fmt.Errorf("%w: the default replication factor and the time between leader rebalances cannot be negative", base.ErrInvalidConfig)
+		return nil, fmt.Errorf("%w: the default replication factor and the time between leader rebalances cannot be negative", rillog.ErrInvalidConfig)
 	}
 	if host.Logger == nil {
 		host.Logger = slog.New(slog.DiscardHandler)
@@ -59,7 +59,7 @@ func (e *engine) Ready(ctx context.Context) error {
 		case <-ctx.Done():
 			return fmt.Errorf("wait for a controller: %w", ctx.Err())
 		case <-e.life.Done():
-			return base.ErrClosed
+			return rillog.ErrClosed
 		}
 	}
 }

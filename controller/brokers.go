@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -151,7 +151,7 @@ func (r *reign) checkLife(from metadata.Life) error {
 	case alive && b.Epoch == from.Epoch && r.onRoster(from.ID):
 		return nil
 	case alive && b.Epoch > from.Epoch || !alive && slices.ContainsFunc(r.cluster.members, func(b metadata.Broker) bool { return b.Epoch > from.Epoch }):
-		return fmt.Errorf("%w: life %d of broker %d is over", base.ErrStaleBrokerEpoch, from.Epoch, from.ID)
+		return fmt.Errorf("%w: life %d of broker %d is over", rillog.ErrStaleBrokerEpoch, from.Epoch, from.ID)
 	}
-	return fmt.Errorf("%w: life %d of broker %d is over, or the controller has yet to see it", base.ErrBrokerNotAvailable, from.Epoch, from.ID)
+	return fmt.Errorf("%w: life %d of broker %d is over, or the controller has yet to see it", rillog.ErrBrokerNotAvailable, from.Epoch, from.ID)
 }

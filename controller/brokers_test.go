@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/controller"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -46,7 +46,7 @@ func TestEachNewControllerHasTheNextEpochAndFinishesTheElections(t *testing.T) {
 
 		r.up(1)
 		_, err := r.nodes[1].CreateTopic(t.Context(), spec("other", 1))
-		require.ErrorIs(t, err, base.ErrNotController)
+		require.ErrorIs(t, err, rillog.ErrNotController)
 	})
 }
 
@@ -160,7 +160,7 @@ func TestASlowBrokerDelaysNoOtherAndThenCatchesUp(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 		defer cancel()
 		require.ErrorIs(t, r.Told(ctx, 2), context.DeadlineExceeded)
-		require.ErrorIs(t, r.Told(t.Context(), 7), base.ErrBrokerNotAvailable)
+		require.ErrorIs(t, r.Told(t.Context(), 7), rillog.ErrBrokerNotAvailable)
 
 		close(resume)
 		require.NoError(t, r.Told(t.Context(), 2))
@@ -233,7 +233,7 @@ func TestAStoppingBrokerHandsOverAndStaysOutUnderAnyController(t *testing.T) {
 		}
 		r.want("leader 3 replicas [2 3] isr [3] min 2 elr [2]")
 		require.NoError(t, r.SetStanding(t.Context(), r.life(2), metadata.Active))
-		require.ErrorIs(t, r.send(r.proposal(orders, 3, 2)), base.ErrIneligibleReplica)
+		require.ErrorIs(t, r.send(r.proposal(orders, 3, 2)), rillog.ErrIneligibleReplica)
 
 		require.NoError(t, r.SetStanding(t.Context(), r.life(3), metadata.Stopping))
 		r.want("leader 3 replicas [2 3] isr [3] min 2 elr [2]")
@@ -254,16 +254,16 @@ func TestAnImpairedBrokerGivesUpItsPartitionsUntilItRecovers(t *testing.T) {
 		r.want("leader 1 replicas [2 1] isr [1] min 2 elr [2]")
 
 		from, delayed := r.proposal(orders, 1, 2)
-		require.ErrorIs(t, r.send(from, delayed), base.ErrIneligibleReplica)
+		require.ErrorIs(t, r.send(from, delayed), rillog.ErrIneligibleReplica)
 		stand(2, metadata.Active)
-		require.ErrorIs(t, r.send(from, delayed), base.ErrInvalidUpdateVersion, "the leader has given this proposal up")
+		require.ErrorIs(t, r.send(from, delayed), rillog.ErrInvalidUpdateVersion, "the leader has given this proposal up")
 
 		stand(2, metadata.Impaired)
 		stand(1, metadata.Impaired)
 		r.want("leader -1 replicas [2 1] isr [] min 2 elr [1 2]")
 		stand(2, metadata.Active)
 		r.want("leader 2 replicas [2 1] isr [2] min 2 elr [1]")
-		require.ErrorIs(t, r.SetStanding(t.Context(), r.life(1), 9), base.ErrInvalidRequest)
+		require.ErrorIs(t, r.SetStanding(t.Context(), r.life(1), 9), rillog.ErrInvalidRequest)
 	})
 }
 
@@ -282,7 +282,7 @@ func TestAControllerWhoseSessionExpiresHandlesNoQueuedRequest(t *testing.T) {
 		r.until("the end is queued", func() bool { return controller.Queued(r.Authority) > waiting })
 		close(resume)
 		for range waiting + 1 {
-			require.ErrorIs(t, <-results, base.ErrNotController)
+			require.ErrorIs(t, <-results, rillog.ErrNotController)
 		}
 		assert.False(t, slices.ContainsFunc(r.stats().Events, func(e metadata.EventStats) bool { return e.Name == "countStats" }), "none was handled")
 	})
@@ -318,7 +318,7 @@ func TestClosedMetadataIsRefusedAndLeftAsItIs(t *testing.T) {
 		r.overwrite(metadata.ClusterIDKey, `{"version":"1","id":"x","closed":"the metadata has moved"}`)
 		before := r.storedKeys()
 		err := r.start()
-		require.ErrorIs(t, err, base.ErrInconsistentClusterID)
+		require.ErrorIs(t, err, rillog.ErrInconsistentClusterID)
 		require.ErrorContains(t, err, "has moved")
 		assert.Equal(t, before, r.storedKeys())
 	})

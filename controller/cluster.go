@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -144,7 +144,7 @@ func (c *cluster) find(name string) (*topic, error) {
 	if t := c.topics[name]; t != nil && !t.deleting {
 		return t, nil
 	}
-	return nil, cmp.Or(c.unreadable[name], metadata.CheckTopicName(name), fmt.Errorf("%w: %q", base.ErrUnknownTopicOrPartition, name))
+	return nil, cmp.Or(c.unreadable[name], metadata.CheckTopicName(name), fmt.Errorf("%w: %q", rillog.ErrUnknownTopicOrPartition, name))
 }
 
 func (c *cluster) findPartition(tp metadata.TopicPartition) (*partition, error) {
@@ -153,7 +153,7 @@ func (c *cluster) findPartition(tp metadata.TopicPartition) (*partition, error) 
 		return nil, err
 	}
 	if tp.Partition < 0 || int(tp.Partition) >= len(t.partitions) {
-		return nil, fmt.Errorf("%w: %q has no partition %d", base.ErrUnknownTopicOrPartition, tp.Topic, tp.Partition)
+		return nil, fmt.Errorf("%w: %q has no partition %d", rillog.ErrUnknownTopicOrPartition, tp.Topic, tp.Partition)
 	}
 	return t.partitions[tp.Partition], nil
 }
@@ -161,7 +161,7 @@ func (c *cluster) findPartition(tp metadata.TopicPartition) (*partition, error) 
 func (c *cluster) findReplica(ref metadata.ReplicaRef) (*partition, error) {
 	p, err := c.findPartition(ref.TopicPartition)
 	if err == nil && p.topic.id != ref.TopicID {
-		return nil, base.ErrUnknownTopicID
+		return nil, rillog.ErrUnknownTopicID
 	}
 	return p, err
 }

@@ -3,8 +3,8 @@ package controller
 import (
 	"errors"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/base"
 )
 
 func (r *reign) put(key string, value []byte) error {
@@ -21,7 +21,7 @@ func (r *reign) commit(changes ...coordinator.Change) error {
 	}
 	err := r.term.Commit(r.ctx, changes)
 	switch {
-	case errors.Is(err, base.ErrOutcomeUnknown):
+	case errors.Is(err, rillog.ErrOutcomeUnknown):
 		r.over = err
 		return err
 	case overtaken(err):

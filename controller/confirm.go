@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 func (e *engine) Confirm(ctx context.Context) error {
@@ -20,7 +20,7 @@ func (confirmTerm) run(r *reign) (none, condition, error) {
 		return none{}, nil, notController(r.over)
 	}
 	err := r.term.Commit(r.ctx, nil)
-	if overtaken(err) || errors.Is(err, base.ErrOutcomeUnknown) {
+	if overtaken(err) || errors.Is(err, rillog.ErrOutcomeUnknown) {
 		r.over = err
 		err = notController(err)
 	}

@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 func TestAControllerThatHasYetToHearOfItsFallConfirmsNothing(t *testing.T) {
@@ -20,7 +20,7 @@ func TestAControllerThatHasYetToHearOfItsFallConfirmsNothing(t *testing.T) {
 				r.coord.expire(t)
 				return commit()
 			})
-			require.ErrorIs(t, ask(), base.ErrNotController)
+			require.ErrorIs(t, ask(), rillog.ErrNotController)
 			r.settle()
 		}
 	})

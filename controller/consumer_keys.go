@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -29,7 +29,7 @@ func (e readConsumerKeys) run(r *reign) (map[string][]byte, condition, error) {
 func (c *cluster) checkTenure(by metadata.Tenure) error {
 	p, err := c.findPartition(metadata.TopicPartition{Topic: metadata.OffsetsTopic, Partition: by.Partition})
 	if err != nil || p.state.LeaderEpoch != by.LeaderEpoch {
-		return fmt.Errorf("%w: %s-%d is not in leader epoch %d", base.ErrNotCoordinator, metadata.OffsetsTopic, by.Partition, by.LeaderEpoch)
+		return fmt.Errorf("%w: %s-%d is not in leader epoch %d", rillog.ErrNotCoordinator, metadata.OffsetsTopic, by.Partition, by.LeaderEpoch)
 	}
 	return nil
 }
@@ -62,14 +62,14 @@ func (e writeGroupKeys) run(r *reign) (none, condition, error) {
 		return none{}, nil, err
 	}
 	if last, issued := r.tickets[e.by.Partition]; !issued || last != e.by {
-		return none{}, nil, fmt.Errorf("%w: the ticket for %s-%d is void", base.ErrInvalidUpdateVersion, metadata.OffsetsTopic, e.by.Partition)
+		return none{}, nil, fmt.Errorf("%w: the ticket for %s-%d is void", rillog.ErrInvalidUpdateVersion, metadata.OffsetsTopic, e.by.Partition)
 	}
 	var changes []coordinator.Change
 	for _, key := range slices.Sorted(maps.Keys(e.values)) {
 		kind, tp := metadata.ParseKey(key)
 		switch {
 		case kind != metadata.KindConsumer:
-			return none{}, nil, fmt.Errorf("%w: key %q is not under %s", base.ErrInvalidRequest, key, metadata.ConsumersPrefix)
+			return none{}, nil, fmt.Errorf("%w: key %q is not under %s", rillog.ErrInvalidRequest, key, metadata.ConsumersPrefix)
 		case len(e.values[key]) == 0:
 			changes = append(changes, r.cluster.keys.remove(key)...)
 			continue

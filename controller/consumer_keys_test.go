@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -28,10 +28,10 @@ func TestADeposedGroupCoordinatorCannotWriteItsKeys(t *testing.T) {
 		require.EqualValues(t, 2, r.topic(metadata.OffsetsTopic).Partitions[1].Leader)
 		require.NoError(t, r.writeWith(deposed))
 		r.down(2)
-		require.ErrorIs(t, r.writeWith(deposed), base.ErrNotCoordinator)
+		require.ErrorIs(t, r.writeWith(deposed), rillog.ErrNotCoordinator)
 		next := r.claimKeys(1)
 		_, err := r.ClaimGroupKeys(t.Context(), deposed.Tenure)
-		require.ErrorIs(t, err, base.ErrNotCoordinator)
+		require.ErrorIs(t, err, rillog.ErrNotCoordinator)
 		require.NoError(t, r.writeWith(next))
 	})
 }
@@ -40,13 +40,13 @@ func TestAWriteOfKeysFromBeforeTheLastClaimIsRefusedByAnyController(t *testing.T
 	withBrokers(t, 2, func(t *testing.T, r *rig) {
 		late, unrelated := r.claimKeys(1), r.claimKeys(0)
 		latest := r.claimKeys(1)
-		require.ErrorIs(t, r.writeWith(late), base.ErrInvalidUpdateVersion)
+		require.ErrorIs(t, r.writeWith(late), rillog.ErrInvalidUpdateVersion)
 		require.NoError(t, r.writeWith(latest))
 		require.NoError(t, r.writeWith(unrelated))
 
 		r.down(1)
-		require.ErrorIs(t, r.writeWith(late), base.ErrInvalidUpdateVersion)
+		require.ErrorIs(t, r.writeWith(late), rillog.ErrInvalidUpdateVersion)
 		require.NoError(t, r.writeWith(r.claimKeys(1)))
-		require.ErrorIs(t, r.writeWith(late), base.ErrInvalidUpdateVersion)
+		require.ErrorIs(t, r.writeWith(late), rillog.ErrInvalidUpdateVersion)
 	})
 }

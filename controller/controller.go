@@ -10,8 +10,8 @@
 package controller
 
 import (
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -27,6 +27,6 @@ type Controller struct {
 }
 
 // For is wiring for package broker. Programs call the broker's Controller method.
-func For(conn base.Conn, authority metadata.Authority) *Controller {
+func For(conn rillog.Conn, authority metadata.Authority) *Controller {
 	return &Controller{admin.New(conn), authority}
 }

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -92,7 +92,7 @@ func (e *engine) send(ctx context.Context, to metadata.Broker, p *parcel, patien
 
 func checkAnswer(asked, answered int, err error) error {
 	if err == nil && asked != answered {
-		return fmt.Errorf("%w: %d answers to %d orders", base.ErrUnknownServer, answered, asked)
+		return fmt.Errorf("%w: %d answers to %d orders", rillog.ErrUnknownServer, answered, asked)
 	}
 	return err
 }

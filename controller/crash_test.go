@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/test/exhaustive"
@@ -51,11 +51,11 @@ func (c *tapped) dieAt(step int) (died func() bool) {
 	var steps atomic.Int64
 	c.intercept(func(commit func() error) error {
 		if steps.Add(1) >= int64(step) {
-			return base.ErrStorage
+			return rillog.ErrStorage
 		}
 		err := commit()
 		if steps.Add(1) >= int64(step) {
-			return base.ErrOutcomeUnknown
+			return rillog.ErrOutcomeUnknown
 		}
 		return err
 	})

@@ -3,7 +3,7 @@ package controller
 import (
 	"fmt"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -49,7 +49,7 @@ func (e deleteTopic) run(r *reign) (metadata.TopicRef, condition, error) {
 func (r *reign) findToDelete(ref metadata.TopicRef) (*topic, error) {
 	c := r.cluster
 	if r.host.DisableTopicDeletion {
-		return nil, fmt.Errorf("%w by delete.topic.enable", base.ErrTopicDeletionDisabled)
+		return nil, fmt.Errorf("%w by delete.topic.enable", rillog.ErrTopicDeletionDisabled)
 	}
 	if ref.Name == "" && ref.ID != (metadata.TopicID{}) {
 		for _, t := range c.topics {
@@ -57,14 +57,14 @@ func (r *reign) findToDelete(ref metadata.TopicRef) (*topic, error) {
 				return r.findToDelete(metadata.TopicRef{Name: t.name})
 			}
 		}
-		return nil, fmt.Errorf("%w: %s", base.ErrUnknownTopicID, ref.ID)
+		return nil, fmt.Errorf("%w: %s", rillog.ErrUnknownTopicID, ref.ID)
 	}
 	t := c.topics[ref.Name]
 	switch {
 	case t == nil:
 		return c.find(ref.Name)
 	case metadata.IsInternal(t.name):
-		return nil, fmt.Errorf("%w: %s holds the broker's own state, and cannot be deleted", base.ErrInvalidTopic, t.name)
+		return nil, fmt.Errorf("%w: %s holds the broker's own state, and cannot be deleted", rillog.ErrInvalidTopic, t.name)
 	}
 	return t, nil
 }

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -26,7 +26,7 @@ func withLossyEpoch(before, next state, level metadata.Level) state {
 func resign(s state, r metadata.Resignation) (state, error) {
 	follower := r.Divergence.Follower
 	if s.LossyEpoch == nil || follower == s.Leader || !slices.Contains(s.Replicas, follower) {
-		return s, fmt.Errorf("%w: broker %d cannot have refused a cut", base.ErrInvalidRequest, follower)
+		return s, fmt.Errorf("%w: broker %d cannot have refused a cut", rillog.ErrInvalidRequest, follower)
 	}
 	// An election explains a cut only if its epoch is above the follower's, which it
 	// might not be after the metadata was restored from a backup.
@@ -90,13 +90,13 @@ func (r *reign) electChosen(names []metadata.TopicPartition, leader int32) ([]me
 func (f facts) impose(s state, leader int32) (state, error) {
 	switch {
 	case s.Leader == leader:
-		return s, base.ErrElectionNotNeeded
+		return s, rillog.ErrElectionNotNeeded
 	case s.Leader != metadata.NoBroker:
-		return s, fmt.Errorf("%w: broker %d leads it, and a leader can be chosen only while there is none", base.ErrInvalidRequest, s.Leader)
+		return s, fmt.Errorf("%w: broker %d leads it, and a leader can be chosen only while there is none", rillog.ErrInvalidRequest, s.Leader)
 	case !slices.Contains(s.Replicas, leader):
-		return s, fmt.Errorf("%w: broker %d is not among its replicas %v", base.ErrInvalidRequest, leader, s.Replicas)
+		return s, fmt.Errorf("%w: broker %d is not among its replicas %v", rillog.ErrInvalidRequest, leader, s.Replicas)
 	case !f.active(leader):
-		return s, fmt.Errorf("%w: broker %d is down, closing or impaired", base.ErrEligibleLeadersNotAvailable, leader)
+		return s, fmt.Errorf("%w: broker %d is down, closing or impaired", rillog.ErrEligibleLeadersNotAvailable, leader)
 	}
 	s.ISR, s.ELR, s.Former = nil, nil, nil // they may hold records that the new leader lacks
 	return f.elect(s, leader, []int32{leader}), nil

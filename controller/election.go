@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -175,26 +175,26 @@ func forfeit(s state, broker int32) state {
 func (r roster) propose(s state, from metadata.Life, p metadata.Proposal) (state, error) {
 	switch {
 	case p.LeaderEpoch != s.LeaderEpoch:
-		return s, base.ErrFencedLeaderEpoch
+		return s, rillog.ErrFencedLeaderEpoch
 	case from != metadata.Life{ID: s.Leader, Epoch: s.LeaderBrokerEpoch}:
-		return s, base.ErrNotLeader
+		return s, rillog.ErrNotLeader
 	case p.Resignation != nil:
 		return resign(s, *p.Resignation)
 	case p.PartitionEpoch != s.PartitionEpoch:
-		return s, base.ErrInvalidUpdateVersion
+		return s, rillog.ErrInvalidUpdateVersion
 	}
 	var isr []int32
 	for _, m := range p.ISR {
 		switch {
 		case !slices.Contains(s.Replicas, m.ID) || slices.Contains(isr, m.ID):
-			return s, fmt.Errorf("%w: broker %d is named twice, or is not a replica", base.ErrInvalidRequest, m.ID)
+			return s, fmt.Errorf("%w: broker %d is named twice, or is not a replica", rillog.ErrInvalidRequest, m.ID)
 		case !slices.Contains(s.ISR, m.ID) && (!r.active(m.ID) || r[m.ID].epoch != m.Epoch):
-			return s, base.ErrIneligibleReplica
+			return s, rillog.ErrIneligibleReplica
 		}
 		isr = append(isr, m.ID)
 	}
 	if !slices.Contains(isr, s.Leader) {
-		return s, fmt.Errorf("%w: the leader is not in its own ISR", base.ErrInvalidRequest)
+		return s, fmt.Errorf("%w: the leader is not in its own ISR", rillog.ErrInvalidRequest)
 	}
 	return withISR(s, isr), nil
 }

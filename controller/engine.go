@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/metadata"
 )
@@ -89,7 +89,7 @@ func (e *engine) drain() {
 		case <-e.life.Done():
 		}
 	}
-	e.stepDown(base.ErrClosed)
+	e.stepDown(rillog.ErrClosed)
 }
 
 func (e *engine) stamp(ev event) queued { return queued{ev, time.Now(), e.sessions.Load()} }
@@ -202,7 +202,7 @@ func (e *engine) await(ctx context.Context, s *signal) bool {
 
 // interruption says why enqueue or await gave up.
 func (e *engine) interruption(ctx context.Context) error {
-	return cmp.Or(ctx.Err(), error(base.ErrClosed))
+	return cmp.Or(ctx.Err(), error(rillog.ErrClosed))
 }
 
 // pause waits longer for each try, and reports false if ctx ended first.

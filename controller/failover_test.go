@@ -15,11 +15,11 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/raft"
 	"github.com/rillog/rillog/coordinator/watch"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -174,7 +174,7 @@ func (c *trio) create(topic string, partitions int32) *node {
 			return false
 		}
 		_, err := n.CreateTopic(c.Context(), spec(topic, partitions))
-		return err == nil || errors.Is(err, base.ErrTopicExists)
+		return err == nil || errors.Is(err, rillog.ErrTopicExists)
 	})
 }
 

@@ -12,8 +12,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -58,13 +58,13 @@ func (p *recorder) obey(ctx context.Context, s metadata.Stamp, tp metadata.Topic
 // fenced refuses what a real broker does. It needs mu.
 func (p *recorder) fenced(s metadata.Stamp, act func()) error {
 	if p.foreign.Load() {
-		return base.ErrInconsistentClusterID
+		return rillog.ErrInconsistentClusterID
 	}
 	if s.ControllerEpoch < p.stamp.ControllerEpoch {
-		return base.ErrStaleControllerEpoch
+		return rillog.ErrStaleControllerEpoch
 	}
 	if s.BrokerEpoch < p.view.BrokerEpoch() {
-		return base.ErrStaleBrokerEpoch
+		return rillog.ErrStaleBrokerEpoch
 	}
 	p.stamp = s
 	act()

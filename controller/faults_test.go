@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/controller"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -56,8 +56,8 @@ func TestADeposedControllerNeitherWritesNorAnnounces(t *testing.T) {
 		}
 		r.coord.expire(t)
 		close(resume)
-		require.ErrorIs(t, <-results, base.ErrNotController)
-		require.ErrorIs(t, <-results, base.ErrNotController)
+		require.ErrorIs(t, <-results, rillog.ErrNotController)
+		require.ErrorIs(t, <-results, rillog.ErrNotController)
 		r.settle()
 		assert.Empty(t, r.peer.roles())
 		assert.Empty(t, r.host.View.Image().Topics())
@@ -71,10 +71,10 @@ func TestALostCommitReplyIsSettledByTheNextTerm(t *testing.T) {
 		r.coord.intercept(func(commit func() error) error {
 			r.coord.onCommit.Store(nil)
 			assert.NoError(t, commit())
-			return base.ErrOutcomeUnknown
+			return rillog.ErrOutcomeUnknown
 		})
 		_, err := r.CreateTopic(t.Context(), spec("orders", 2))
-		require.ErrorIs(t, err, base.ErrOutcomeUnknown)
+		require.ErrorIs(t, err, rillog.ErrOutcomeUnknown)
 		r.settle()
 		assert.Len(t, r.peer.roles(), 3)
 		assert.EqualValues(t, 2, r.peer.lastStamp().ControllerEpoch)
@@ -92,8 +92,8 @@ func TestACallerThatGivesUpLearnsWhetherItsRequestCanStillHappen(t *testing.T) {
 			require.ErrorIs(t, err, context.DeadlineExceeded)
 			return err
 		}
-		require.ErrorIs(t, createWithin("begun"), base.ErrOutcomeUnknown)
-		require.NotErrorIs(t, createWithin("queued"), base.ErrOutcomeUnknown)
+		require.ErrorIs(t, createWithin("begun"), rillog.ErrOutcomeUnknown)
+		require.NotErrorIs(t, createWithin("queued"), rillog.ErrOutcomeUnknown)
 		close(resume)
 		r.settle()
 		assert.NotNil(t, r.topic("begun"))
@@ -113,12 +113,12 @@ func TestCloseMeetsItsDeadlineAndReleasesCallers(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		require.ErrorIs(t, r.Close(ctx), context.DeadlineExceeded)
-		require.ErrorIs(t, <-result, base.ErrClosed)
+		require.ErrorIs(t, <-result, rillog.ErrClosed)
 
 		close(resume)
 		require.NoError(t, r.Close(t.Context()))
 		require.NoError(t, r.Close(t.Context()))
-		require.ErrorIs(t, r.delete("orders"), base.ErrClosed)
+		require.ErrorIs(t, r.delete("orders"), rillog.ErrClosed)
 	})
 }
 
@@ -127,17 +127,17 @@ func TestCreationCutShortByAFullDiskFinishesWhenThereIsRoom(t *testing.T) {
 		var room atomic.Int32
 		r.coord.intercept(func(commit func() error) error {
 			if room.Add(-1) < 0 {
-				return base.ErrDiskFull
+				return rillog.ErrDiskFull
 			}
 			return commit()
 		})
 		_, err := r.CreateTopic(t.Context(), spec("orders", 1500))
-		require.ErrorIs(t, err, base.ErrDiskFull)
-		require.NotErrorIs(t, err, base.ErrOutcomeUnknown)
+		require.ErrorIs(t, err, rillog.ErrDiskFull)
+		require.NotErrorIs(t, err, rillog.ErrOutcomeUnknown)
 
 		room.Store(2)
 		_, err = r.CreateTopic(t.Context(), spec("orders", 1500))
-		require.ErrorIs(t, err, base.ErrOutcomeUnknown)
+		require.ErrorIs(t, err, rillog.ErrOutcomeUnknown)
 		require.ErrorContains(t, err, "disk is full")
 		r.untilRoles(1000)
 
@@ -149,7 +149,7 @@ func TestCreationCutShortByAFullDiskFinishesWhenThereIsRoom(t *testing.T) {
 func TestALeaderWhoseNewEpochCannotBeStoredDoesNotLeadInItsOldOne(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.create("orders", 1)
-		r.coord.intercept(func(func() error) error { return base.ErrDiskFull })
+		r.coord.intercept(func(func() error) error { return rillog.ErrDiskFull })
 		r.restart()
 		assert.EqualValues(t, metadata.NoBroker, r.peer.roles()[0].Leader)
 		assert.EqualValues(t, metadata.NoBroker, r.topic("orders").Partitions[0].Leader)
@@ -169,7 +169,7 @@ func TestLeaderEpochsRiseThroughRestartsWithRoomForOneWrite(t *testing.T) {
 			var commits atomic.Int32
 			r.coord.intercept(func(commit func() error) error {
 				if full && commits.Add(1) != 2 {
-					return base.ErrDiskFull
+					return rillog.ErrDiskFull
 				}
 				return commit()
 			})
@@ -192,9 +192,9 @@ func TestAFailedReplicaStopsNoOtherAndIsRetriedUnlessDamaged(t *testing.T) {
 			switch {
 			case tp.Partition == 0:
 				triesOfDamaged.Add(1)
-				return base.ErrCorrupt
+				return rillog.ErrCorrupt
 			case tp.Partition == 1 && !hasRoom.Load():
-				return base.ErrDiskFull
+				return rillog.ErrDiskFull
 			}
 			return nil
 		})
@@ -211,9 +211,9 @@ func TestAFailedReplicaStopsNoOtherAndIsRetriedUnlessDamaged(t *testing.T) {
 func TestAFailedDeletionKeepsTheNameAndIsRetried(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.create("orders", 2)
-		r.peer.failWith(func(context.Context, metadata.TopicPartition) error { return base.ErrStorage })
+		r.peer.failWith(func(context.Context, metadata.TopicPartition) error { return rillog.ErrStorage })
 		err := r.delete("orders")
-		require.ErrorIs(t, err, base.ErrOutcomeUnknown)
+		require.ErrorIs(t, err, rillog.ErrOutcomeUnknown)
 		require.ErrorContains(t, err, "storage failed")
 		r.restart()
 		assert.Nil(t, r.topic("orders"))
@@ -276,7 +276,7 @@ func TestUnreadableProducerIDsStopTheStart(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.overwrite(metadata.ProducerIDsKey, "{}")
 		err := r.start()
-		require.ErrorIs(t, err, base.ErrCorrupt)
+		require.ErrorIs(t, err, rillog.ErrCorrupt)
 		require.ErrorContains(t, err, metadata.ProducerIDsKey)
 	})
 }
@@ -297,7 +297,7 @@ func TestADirectoryOfAnotherClusterIsRefusedBeforeAnyOrder(t *testing.T) {
 		r.stop()
 		r.host.ClusterID = "another"
 		err := r.start()
-		require.ErrorIs(t, err, base.ErrInconsistentClusterID)
+		require.ErrorIs(t, err, rillog.ErrInconsistentClusterID)
 		require.ErrorContains(t, err, "cluster another, but the coordinator holds "+own)
 		assert.Equal(t, 1, r.peer.assigned)
 

@@ -4,7 +4,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -24,17 +25,17 @@ func (e alterISR) run(r *reign) ([]metadata.Verdict, condition, error) {
 	for i, proposal := range e.proposals {
 		p, err := c.findReplica(proposal.ReplicaRef)
 		if named[i] = p; err == nil && decided[p] {
-			err = base.ErrInvalidUpdateVersion
+			err = rillog.ErrInvalidUpdateVersion
 		} else if err == nil {
 			var next state
 			next, err = c.roster.propose(p.state, e.from, proposal)
 			// A refusal must be final for every copy of the proposal. An impaired broker
 			// can recover within its life, so a new partition epoch has to see to that.
-			if err == nil || errors.Is(err, base.ErrIneligibleReplica) && c.roster.anyImpaired(proposal.ISR) {
+			if err == nil || errors.Is(err, rillog.ErrIneligibleReplica) && c.roster.anyImpaired(proposal.ISR) {
 				decisions, decided[p] = append(decisions, decision{p, next}), true
 			}
 		}
-		verdicts[i].Code = base.Code(err)
+		verdicts[i].Code = errcode.Of(err)
 	}
 	if err := r.enact(decisions); err != nil {
 		return nil, nil, err
@@ -70,7 +71,7 @@ func (e forfeitReplicas) run(r *reign) ([]metadata.Forfeited, condition, error) 
 		p, err := r.cluster.findReplica(ref)
 		switch {
 		case err != nil:
-			answers[i].Code = base.Code(err)
+			answers[i].Code = errcode.Of(err)
 		case !slices.Contains(p.state.Replicas, e.from.ID):
 			answers[i].PartitionEpoch = p.state.PartitionEpoch
 		default:

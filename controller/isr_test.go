@@ -8,7 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -26,7 +27,7 @@ func (r *rig) elect(unclean bool) error {
 	r.t.Helper()
 	outcomes, err := r.ElectLeaders(r.t.Context(), metadata.Election{Unclean: unclean, Partitions: []metadata.TopicPartition{orders}})
 	require.NoError(r.t, err)
-	return base.Decode(outcomes[0].Code, &outcomes[0].Message)
+	return errcode.Decode(outcomes[0].Code, &outcomes[0].Message)
 }
 
 func (r *rig) setCluster(name, value string) {
@@ -40,24 +41,24 @@ func TestAProposalHoldsOnlyForTheStateAndTheLivesThatItNames(t *testing.T) {
 		r.assign(1, 2, 3)
 		leader, shrink := r.proposal(orders, 1, 2)
 		for want, spoil := range map[error]func(*metadata.Proposal){
-			base.ErrUnknownTopicID:          func(p *metadata.Proposal) { p.TopicID[0]++ },
-			base.ErrUnknownTopicOrPartition: func(p *metadata.Proposal) { p.Partition = -1 },
-			base.ErrFencedLeaderEpoch:       func(p *metadata.Proposal) { p.LeaderEpoch-- },
-			base.ErrInvalidUpdateVersion:    func(p *metadata.Proposal) { p.PartitionEpoch++ },
-			base.ErrInvalidRequest:          func(p *metadata.Proposal) { p.ISR = p.ISR[1:] },
+			rillog.ErrUnknownTopicID:          func(p *metadata.Proposal) { p.TopicID[0]++ },
+			rillog.ErrUnknownTopicOrPartition: func(p *metadata.Proposal) { p.Partition = -1 },
+			rillog.ErrFencedLeaderEpoch:       func(p *metadata.Proposal) { p.LeaderEpoch-- },
+			rillog.ErrInvalidUpdateVersion:    func(p *metadata.Proposal) { p.PartitionEpoch++ },
+			rillog.ErrInvalidRequest:          func(p *metadata.Proposal) { p.ISR = p.ISR[1:] },
 		} {
 			p := shrink
 			spoil(&p)
 			require.ErrorIs(t, r.send(leader, p), want)
 		}
-		require.ErrorIs(t, r.send(r.life(2), shrink), base.ErrNotLeader)
-		require.ErrorIs(t, r.send(metadata.Life{ID: 1, Epoch: leader.Epoch - 1}, shrink), base.ErrStaleBrokerEpoch)
+		require.ErrorIs(t, r.send(r.life(2), shrink), rillog.ErrNotLeader)
+		require.ErrorIs(t, r.send(metadata.Life{ID: 1, Epoch: leader.Epoch - 1}, shrink), rillog.ErrStaleBrokerEpoch)
 		r.want("leader 1 replicas [1 2 3] isr [1 2 3] min 2")
 
 		require.NoError(t, r.send(leader, shrink))
 		verdicts, err := r.AlterISR(t.Context(), leader, []metadata.Proposal{shrink})
 		require.NoError(t, err)
-		assert.Equal(t, metadata.Verdict{Code: base.ErrInvalidUpdateVersion.Code(), Partition: r.orders()}, verdicts[0],
+		assert.Equal(t, metadata.Verdict{Code: errcode.Of(rillog.ErrInvalidUpdateVersion), Partition: r.orders()}, verdicts[0],
 			"a leader that lost the reply learns what is committed")
 		r.want("leader 1 replicas [1 2 3] isr [1 2] min 2")
 	})
@@ -72,11 +73,11 @@ func TestADelayedProposalCannotAdmitAReplicaThatHasLostItsLogSince(t *testing.T)
 		r.down(3)
 		r.nodes[3].host.Directory = "new"
 		r.up(3)
-		require.ErrorIs(t, r.send(leader, delayed), base.ErrIneligibleReplica)
+		require.ErrorIs(t, r.send(leader, delayed), rillog.ErrIneligibleReplica)
 
 		leader, delayed = r.proposal(orders, 1, 2, 3)
 		r.forfeit(3)
-		require.ErrorIs(t, r.send(leader, delayed), base.ErrFencedLeaderEpoch)
+		require.ErrorIs(t, r.send(leader, delayed), rillog.ErrFencedLeaderEpoch)
 		r.want("leader 1 replicas [1 2 3] isr [1 2] min 2")
 	})
 }
@@ -94,7 +95,7 @@ func TestProposalsAreCommittedTogether(t *testing.T) {
 		r.coord.intercept(func(commit func() error) error { commits.Add(1); return commit() })
 		verdicts, err := r.AlterISR(t.Context(), r.life(1), append(proposals, proposals[0]))
 		require.NoError(t, err)
-		assert.Equal(t, base.ErrInvalidUpdateVersion.Code(), verdicts[20].Code)
+		assert.Equal(t, errcode.Of(rillog.ErrInvalidUpdateVersion), verdicts[20].Code)
 		s := r.stats()
 		assert.Equal(t, []int{1, 20, 20, 20}, []int{int(commits.Load()), s.UnderReplicatedPartitions, s.UnderMinISRPartitions, int(s.ISRShrinks)})
 	})
@@ -176,7 +177,7 @@ func TestAnUncleanElectionHappensOnlyWhenAllowedAndThenAtOnce(t *testing.T) {
 			r.nodes[2].peer.logEnds(orders, metadata.LogEnd{End: 5})
 			r.set("min.insync.replicas", "1")
 			r.alter(3)
-			require.ErrorIs(t, r.elect(true), base.ErrElectionNotNeeded)
+			require.ErrorIs(t, r.elect(true), rillog.ErrElectionNotNeeded)
 			r.down(3)
 			r.want("leader -1 replicas [3 1 2] isr [] min 1 elr [3]")
 			allow(r)
@@ -191,7 +192,7 @@ func TestAnUncleanElectionThatFailedIsNotHeldLater(t *testing.T) {
 		r.assign(2, 3)
 		r.set("min.insync.replicas", "1")
 		r.down(3, 2)
-		require.ErrorIs(t, r.elect(true), base.ErrEligibleLeadersNotAvailable)
+		require.ErrorIs(t, r.elect(true), rillog.ErrEligibleLeadersNotAvailable)
 		r.up(3)
 		r.want("leader -1 replicas [2 3] isr [] min 1 elr [2]")
 	})
@@ -200,10 +201,10 @@ func TestAnUncleanElectionThatFailedIsNotHeldLater(t *testing.T) {
 func TestThePreferredLeaderReturnsOnRequest(t *testing.T) {
 	withBrokers(t, 2, func(t *testing.T, r *rig) {
 		r.assign(2, 1)
-		require.ErrorIs(t, r.elect(false), base.ErrElectionNotNeeded)
+		require.ErrorIs(t, r.elect(false), rillog.ErrElectionNotNeeded)
 		r.down(2)
 		r.up(2)
-		require.ErrorIs(t, r.elect(false), base.ErrPreferredLeaderNotAvailable)
+		require.ErrorIs(t, r.elect(false), rillog.ErrPreferredLeaderNotAvailable)
 		r.alter(1, 2)
 		r.want("leader 1 replicas [2 1] isr [1 2] min 2")
 		r.create("balanced", 2)
@@ -240,9 +241,9 @@ func TestSharedKeysChangeAtomicallyAndReachEveryBroker(t *testing.T) {
 		alice := metadata.SharedWrite{Key: metadata.UserPrefix + "alice", New: []byte("a")}
 		bob := metadata.SharedWrite{Key: metadata.UserPrefix + "bob", New: []byte("b")}
 		require.NoError(t, write(alice))
-		require.ErrorIs(t, write(bob, alice), base.ErrInvalidUpdateVersion)
-		require.ErrorIs(t, write(metadata.SharedWrite{Key: metadata.ClusterIDKey, New: []byte("x")}), base.ErrInvalidRequest)
-		require.ErrorIs(t, write(metadata.SharedWrite{Key: metadata.ClusterSettingsKey, New: []byte(`{"config":{"min.insync.replicas":"0"}}`)}), base.ErrInvalidConfig)
+		require.ErrorIs(t, write(bob, alice), rillog.ErrInvalidUpdateVersion)
+		require.ErrorIs(t, write(metadata.SharedWrite{Key: metadata.ClusterIDKey, New: []byte("x")}), rillog.ErrInvalidRequest)
+		require.ErrorIs(t, write(metadata.SharedWrite{Key: metadata.ClusterSettingsKey, New: []byte(`{"config":{"min.insync.replicas":"0"}}`)}), rillog.ErrInvalidConfig)
 		require.NoError(t, r.Told(t.Context(), 2))
 		assert.Equal(t, map[string][]byte{alice.Key: alice.New}, r.nodes[2].host.View.Image().Shared.Values)
 

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -32,7 +32,7 @@ func (e electLeaders) run(r *reign) ([]metadata.Outcome, condition, error) {
 	for i, tp := range e.Partitions {
 		p, err := c.findPartition(tp)
 		if err == nil && e.satisfied(c, p) {
-			err = base.ErrElectionNotNeeded
+			err = rillog.ErrElectionNotNeeded
 		}
 		if outcomes[i] = metadata.OutcomeOf(tp, err); err != nil {
 			continue
@@ -71,9 +71,9 @@ func (e electLeaders) satisfied(c *cluster, p *partition) bool {
 
 func (e electLeaders) failure() error {
 	if e.Unclean {
-		return fmt.Errorf("%w: no replica is alive with a log that it can serve", base.ErrEligibleLeadersNotAvailable)
+		return fmt.Errorf("%w: no replica is alive with a log that it can serve", rillog.ErrEligibleLeadersNotAvailable)
 	}
-	return fmt.Errorf("%w: the first replica is not alive, in sync and within the controller's reach", base.ErrPreferredLeaderNotAvailable)
+	return fmt.Errorf("%w: the first replica is not alive, in sync and within the controller's reach", rillog.ErrPreferredLeaderNotAvailable)
 }
 
 // topicsOf may name a topic more than once.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -105,7 +105,7 @@ func TestABrokerThatIsTooOldDoesNotBecomeTheController(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.overwrite(metadata.ClusterIDKey, `{"version":"2","id":"x","level":3}`)
 		err := r.start()
-		require.ErrorIs(t, err, base.ErrNewerFormat)
+		require.ErrorIs(t, err, rillog.ErrNewerFormat)
 		require.ErrorContains(t, err, "rillog.version 3")
 	})
 }

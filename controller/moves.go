@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 // A partition moves in steps. Each is one write of its state, which also says
@@ -42,7 +42,7 @@ func startMove(s state, target []int32) (state, error) {
 
 func cancelMove(s state) (state, error) {
 	if len(s.Target) == 0 {
-		return s, base.ErrNoReassignmentInProgress
+		return s, rillog.ErrNoReassignmentInProgress
 	}
 	s.Target = nil
 	return abandon(s, s.Adding)
@@ -54,7 +54,7 @@ func abandon(s state, ids []int32) (state, error) {
 		return s, nil
 	}
 	if len(without(union(s.ISR, s.ELR), ids...)) == 0 {
-		return s, fmt.Errorf("%w: it would remove brokers %v, and no other replica is known to hold every record", base.ErrInvalidReplicaAssignment, ids)
+		return s, fmt.Errorf("%w: it would remove brokers %v, and no other replica is known to hold every record", rillog.ErrInvalidReplicaAssignment, ids)
 	}
 	return retire(s, ids), nil
 }

@@ -8,7 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -18,7 +19,7 @@ func (r *rig) move(replicas ...int32) error {
 	if err != nil {
 		return err
 	}
-	return base.Decode(outcomes[0].Code, &outcomes[0].Message)
+	return errcode.Decode(outcomes[0].Code, &outcomes[0].Message)
 }
 
 func TestAMoveDropsOldReplicasOnlyOnceAllItsTargetsAreInSync(t *testing.T) {
@@ -43,9 +44,9 @@ func TestAMoveDropsOldReplicasOnlyOnceAllItsTargetsAreInSync(t *testing.T) {
 func TestAMoveCanBeReplacedOrCancelledUnlessThatLosesRecords(t *testing.T) {
 	withBrokers(t, 4, func(t *testing.T, r *rig) {
 		r.assign(2, 1)
-		require.ErrorIs(t, r.move(), base.ErrNoReassignmentInProgress)
+		require.ErrorIs(t, r.move(), rillog.ErrNoReassignmentInProgress)
 		for _, bad := range [][]int32{{}, {1, 1}, {-1}, {9}} {
-			require.ErrorIs(t, r.move(bad...), base.ErrInvalidReplicaAssignment)
+			require.ErrorIs(t, r.move(bad...), rillog.ErrInvalidReplicaAssignment)
 		}
 		require.NoError(t, r.move(3, 1))
 		require.NoError(t, r.move(4, 1))
@@ -56,7 +57,7 @@ func TestAMoveCanBeReplacedOrCancelledUnlessThatLosesRecords(t *testing.T) {
 		require.NoError(t, r.move(3, 4))
 		r.alter(1, 2, 3)
 		r.forfeit(1, 2)
-		require.ErrorIs(t, r.move(), base.ErrInvalidReplicaAssignment)
+		require.ErrorIs(t, r.move(), rillog.ErrInvalidReplicaAssignment)
 		r.alter(3, 1)
 		require.NoError(t, r.move())
 		r.want("leader 1 replicas [2 1] isr [1] min 2")

@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -126,7 +126,7 @@ func (r *reign) told(topics ...*topic) condition {
 type awaitTold struct{ broker int32 }
 
 func (e awaitTold) run(r *reign) (none, condition, error) {
-	absent := fmt.Errorf("%w: broker %d is not in the cluster", base.ErrBrokerNotAvailable, e.broker)
+	absent := fmt.Errorf("%w: broker %d is not in the cluster", rillog.ErrBrokerNotAvailable, e.broker)
 	o := r.outboxes[e.broker]
 	if o == nil {
 		return none{}, nil, absent

@@ -7,7 +7,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -17,7 +17,7 @@ func (c *cluster) defaultReplicas() int { return min(len(c.known), maxDefaultRep
 
 func checkPartitionCount(n int) error {
 	if n < 1 || n > metadata.MaxPartitions {
-		return fmt.Errorf("%w: %d; a topic has from 1 to %d", base.ErrInvalidPartitions, n, metadata.MaxPartitions)
+		return fmt.Errorf("%w: %d; a topic has from 1 to %d", rillog.ErrInvalidPartitions, n, metadata.MaxPartitions)
 	}
 	return nil
 }
@@ -36,9 +36,9 @@ type site struct {
 func (c *cluster) place(count, replicationFactor int) ([][]int32, error) {
 	switch {
 	case replicationFactor < 1:
-		return nil, fmt.Errorf("%w: %d; it must be at least 1", base.ErrInvalidReplicationFactor, replicationFactor)
+		return nil, fmt.Errorf("%w: %d; it must be at least 1", rillog.ErrInvalidReplicationFactor, replicationFactor)
 	case replicationFactor > len(c.known):
-		return nil, fmt.Errorf("%w: %d is more than the number of brokers, %d", base.ErrInvalidReplicationFactor, replicationFactor, len(c.known))
+		return nil, fmt.Errorf("%w: %d is more than the number of brokers, %d", rillog.ErrInvalidReplicationFactor, replicationFactor, len(c.known))
 	}
 	var sites []*site
 	for _, id := range slices.Sorted(maps.Keys(c.known)) {
@@ -50,7 +50,7 @@ func (c *cluster) place(count, replicationFactor int) ([][]int32, error) {
 	}
 	assignment := deal(sites, count, replicationFactor)
 	if err := metadata.CheckReplicas(assignment[0]); err != nil {
-		return nil, fmt.Errorf("%w: each partition %w", base.ErrInvalidReplicationFactor, err)
+		return nil, fmt.Errorf("%w: each partition %w", rillog.ErrInvalidReplicationFactor, err)
 	}
 	return assignment, nil
 }
@@ -147,7 +147,7 @@ func (c *cluster) checkAssignment(first, replicationFactor int, assignment [][]i
 			return err
 		}
 		if len(replicas) != replicationFactor {
-			return fmt.Errorf("%w: partition %d has %d replicas, and partition 0 has %d", base.ErrInvalidReplicaAssignment, first+i, len(replicas), replicationFactor)
+			return fmt.Errorf("%w: partition %d has %d replicas, and partition 0 has %d", rillog.ErrInvalidReplicaAssignment, first+i, len(replicas), replicationFactor)
 		}
 	}
 	return nil
@@ -155,11 +155,11 @@ func (c *cluster) checkAssignment(first, replicationFactor int, assignment [][]i
 
 func (c *cluster) checkReplicas(partition int, replicas []int32) error {
 	if err := metadata.CheckReplicas(replicas); err != nil {
-		return fmt.Errorf("%w: partition %d %w", base.ErrInvalidReplicaAssignment, partition, err)
+		return fmt.Errorf("%w: partition %d %w", rillog.ErrInvalidReplicaAssignment, partition, err)
 	}
 	for _, id := range replicas {
 		if _, known := c.known[id]; !known {
-			return fmt.Errorf("%w: partition %d names broker %d, which is not in the cluster", base.ErrInvalidReplicaAssignment, partition, id)
+			return fmt.Errorf("%w: partition %d names broker %d, which is not in the cluster", rillog.ErrInvalidReplicaAssignment, partition, id)
 		}
 	}
 	return nil

@@ -5,7 +5,7 @@ import (
 	"math"
 	"math/rand/v2"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -21,7 +21,7 @@ type reserveProducerIDs struct{ broker int32 }
 func (e reserveProducerIDs) run(r *reign) (metadata.ProducerIDBlock, condition, error) {
 	first := r.cluster.nextProducerID
 	if first < 0 || first > math.MaxInt64-producerIDBlockSize {
-		return metadata.ProducerIDBlock{}, nil, fmt.Errorf("%w: all producer ids are used up", base.ErrUnknownServer)
+		return metadata.ProducerIDBlock{}, nil, fmt.Errorf("%w: all producer ids are used up", rillog.ErrUnknownServer)
 	}
 	// The metadata may be an older copy, whose next ids are in use. A partition would take
 	// such a producer's first batches for retries, and acknowledge them without storing them.

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -17,7 +17,7 @@ func (e reassign) run(r *reign) ([]metadata.Outcome, condition, error) {
 	for i, move := range e {
 		d, err := r.cluster.decideMove(move)
 		if seen[move.TopicPartition] {
-			err = fmt.Errorf("%w: %s is named twice", base.ErrInvalidRequest, move.TopicPartition)
+			err = fmt.Errorf("%w: %s is named twice", rillog.ErrInvalidRequest, move.TopicPartition)
 		}
 		if outcomes[i], seen[move.TopicPartition] = metadata.OutcomeOf(move.TopicPartition, err), true; err != nil {
 			continue

@@ -8,8 +8,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -78,11 +78,11 @@ func newReign(e *engine, term coordinator.Term) *reign {
 func (e *engine) checkCluster() error {
 	stored := e.cluster.identity
 	if stored.Closed != "" {
-		return fmt.Errorf("%w: %s", base.ErrInconsistentClusterID, stored.Closed)
+		return fmt.Errorf("%w: %s", rillog.ErrInconsistentClusterID, stored.Closed)
 	}
 	if own := e.host.ClusterID; own != "" && own != stored.ID {
 		return fmt.Errorf("%w: the data directory belongs to cluster %s, but the coordinator holds %s",
-			base.ErrInconsistentClusterID, own, cmp.Or(stored.ID, "no cluster: its data is missing, or it is the wrong one"))
+			rillog.ErrInconsistentClusterID, own, cmp.Or(stored.ID, "no cluster: its data is missing, or it is the wrong one"))
 	}
 	return nil
 }

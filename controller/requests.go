@@ -9,7 +9,7 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/chans"
 )
 
@@ -87,7 +87,7 @@ func ask[T any](ctx context.Context, e *engine, op operation[T]) (T, error) {
 	case q.claimed.CompareAndSwap(false, true):
 		return zero, e.interruption(ctx)
 	}
-	return zero, fmt.Errorf("%w: %w", base.ErrOutcomeUnknown, e.interruption(ctx))
+	return zero, fmt.Errorf("%w: %w", rillog.ErrOutcomeUnknown, e.interruption(ctx))
 }
 
 // signal happens once. Read err only after done is closed.
@@ -107,17 +107,17 @@ func (s *signal) fire(err error) {
 // remaining steps the controller keeps trying. The cause is given as text only,
 // since its kind would tell a client that nothing happened and invite a retry.
 func unfinished(cause error) error {
-	if cause == nil || errors.Is(cause, base.ErrOutcomeUnknown) {
+	if cause == nil || errors.Is(cause, rillog.ErrOutcomeUnknown) {
 		return cause
 	}
-	return fmt.Errorf("%w: the change is stored but not finished: %s", base.ErrOutcomeUnknown, cause.Error())
+	return fmt.Errorf("%w: the change is stored but not finished: %s", rillog.ErrOutcomeUnknown, cause.Error())
 }
 
 // notController gives its cause as text only, so that the kind which travels is
 // the one that makes a client look for the controller again.
 func notController(cause error) error {
 	if cause == nil {
-		return base.ErrNotController
+		return rillog.ErrNotController
 	}
-	return fmt.Errorf("%w: its last term ended: %s", base.ErrNotController, strings.ReplaceAll(cause.Error(), base.ErrOutcomeUnknown.Error(), "a write failed"))
+	return fmt.Errorf("%w: its last term ended: %s", rillog.ErrNotController, strings.ReplaceAll(cause.Error(), rillog.ErrOutcomeUnknown.Error(), "a write failed"))
 }

@@ -5,8 +5,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -169,7 +169,7 @@ func (r *reign) store(decisions []decision) error {
 	changes, before := make([]coordinator.Change, len(decisions)), make([]state, len(decisions))
 	for i, d := range decisions {
 		if !d.phase.allows(phaseOf(r.cluster.roster, d.next)) {
-			return fmt.Errorf("%w: %s no longer exists", base.ErrUnknownTopicOrPartition, d.name())
+			return fmt.Errorf("%w: %s no longer exists", rillog.ErrUnknownTopicOrPartition, d.name())
 		}
 		s := withLossyEpoch(d.state, d.next, r.cluster.level)
 		s.ControllerEpoch, s.PartitionEpoch, s.LeaderEpoch = r.term.Epoch(), d.state.PartitionEpoch+1, max(s.LeaderEpoch, 0)
@@ -257,7 +257,7 @@ func (r *reign) alignSurvey(p *partition) {
 			// A log may yet open, or be mended or removed, so the question is put again.
 			p.ends, asked, r.stalled[p] = nil, nil, none{}
 			r.retryLater("finding a log that can lead", p.name().String(),
-				fmt.Errorf("%w: one that is damaged or will not open may have records that the others lack; an unclean election gives those up", base.ErrEligibleLeadersNotAvailable))
+				fmt.Errorf("%w: one that is damaged or will not open may have records that the others lack; an unclean election gives those up", rillog.ErrEligibleLeadersNotAvailable))
 		}
 	}
 	if len(asked) == 0 {

@@ -13,9 +13,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -104,7 +105,7 @@ func (n *node) halt() {
 
 // stop ends the whole cluster as one: a broker that is elected meanwhile records no deaths.
 func (r *rig) stop() {
-	refuse := func(func() error) error { return base.ErrNotController }
+	refuse := func(func() error) error { return rillog.ErrNotController }
 	for _, n := range r.nodes {
 		if n != r.node {
 			defer n.coord.onCommit.Store(n.coord.onCommit.Swap(&refuse))
@@ -287,7 +288,7 @@ func (r *rig) send(from metadata.Life, p metadata.Proposal) error {
 	if err != nil {
 		return err
 	}
-	return base.Decode(verdicts[0].Code, nil)
+	return errcode.Decode(verdicts[0].Code, nil)
 }
 
 // alter has the leader of orders propose an ISR.

@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/chans"
 )
 
@@ -24,7 +24,7 @@ func (e *engine) keepJoined(coord coordinator.Coordinator) {
 			return
 		}
 		// A backend also ends a session whose election it cannot store, which a new one does not cure.
-		if errors.Is(err, coordinator.ErrSessionExpired) && !errors.Is(err, base.ErrDiskFull) && !errors.Is(err, base.ErrStorage) {
+		if errors.Is(err, coordinator.ErrSessionExpired) && !errors.Is(err, rillog.ErrDiskFull) && !errors.Is(err, rillog.ErrStorage) {
 			e.host.Logger.Warn("coordinator session expired; joining again", "cause", err)
 			if failures = 0; errors.Is(err, errCutOff) {
 				chans.Sleep(e.life, retryInterval) // so that another wins
@@ -35,7 +35,7 @@ func (e *engine) keepJoined(coord coordinator.Coordinator) {
 		if failures == 0 {
 			e.host.Logger.Error("broker is out of the cluster", "error", err)
 		}
-		if errors.Is(err, base.ErrClosed) || !pause(e.life, failures) {
+		if errors.Is(err, rillog.ErrClosed) || !pause(e.life, failures) {
 			return
 		}
 		failures++
@@ -63,7 +63,7 @@ func (e *engine) follow(session coordinator.Session) error {
 	ended := sessionEnded{cause, newSignal()}
 	if !e.enqueue(e.life, ended) || !e.await(e.life, ended.done) {
 		e.leaving <- session
-		return base.ErrClosed
+		return rillog.ErrClosed
 	}
 	_ = session.Close(e.life) // if it fails, the session has ended already or will expire
 	return cause

@@ -6,8 +6,8 @@ import (
 	"maps"
 	"strings"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -26,7 +26,7 @@ func clusterDefaults(value []byte) (map[string]string, error) {
 	}
 	v, err := metadata.Decode[metadata.Settings](value)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %s", base.ErrInvalidConfig, err.Error())
+		return nil, fmt.Errorf("%w: %s", rillog.ErrInvalidConfig, err.Error())
 	}
 	for _, name := range []string{"min.insync.replicas", "unclean.leader.election.enable"} {
 		if value, set := v.Config[name]; set {
@@ -39,7 +39,7 @@ func clusterDefaults(value []byte) (map[string]string, error) {
 
 func checkShared(key string, value []byte) error {
 	if !metadata.IsShared(key) {
-		return fmt.Errorf("%w: key %q is not a shared one", base.ErrInvalidRequest, key)
+		return fmt.Errorf("%w: key %q is not a shared one", rillog.ErrInvalidRequest, key)
 	}
 	if !strings.HasPrefix(key, metadata.BrokerSettingsPrefix) {
 		return nil
@@ -59,7 +59,7 @@ func (e writeShared) run(r *reign) (none, condition, error) {
 		}
 		if !bytes.Equal(w.Old, c.sharedValues[w.Key]) {
 			r.hasten() // so that the caller can read the present value
-			return none{}, nil, fmt.Errorf("%w: key %s", base.ErrInvalidUpdateVersion, w.Key)
+			return none{}, nil, fmt.Errorf("%w: key %s", rillog.ErrInvalidUpdateVersion, w.Key)
 		}
 		if !bytes.Equal(w.Old, w.New) {
 			changes = append(changes, c.keys.write(w.Key, w.New))

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -19,7 +19,7 @@ type setStanding struct {
 func (e setStanding) run(r *reign) (none, condition, error) {
 	c := r.cluster
 	if e.standing < metadata.Active || e.standing > metadata.Impaired {
-		return none{}, nil, fmt.Errorf("%w: unknown standing %d", base.ErrInvalidRequest, e.standing)
+		return none{}, nil, fmt.Errorf("%w: unknown standing %d", rillog.ErrInvalidRequest, e.standing)
 	}
 	if err := r.checkLife(e.from); err != nil {
 		return none{}, nil, err

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -41,15 +41,15 @@ func (c *cluster) decideGrowth(t *topic, g metadata.Growth) ([][]int32, error) {
 	replicas := len(destination(t.partitions[0].state))
 	switch {
 	case metadata.IsInternal(t.name):
-		return nil, fmt.Errorf("%w: the partition count of %s is fixed, because it decides where each group or transaction is stored", base.ErrInvalidTopic, t.name)
+		return nil, fmt.Errorf("%w: the partition count of %s is fixed, because it decides where each group or transaction is stored", rillog.ErrInvalidTopic, t.name)
 	case want <= have:
-		return nil, fmt.Errorf("%w: %q has %d, and %d is not an increase", base.ErrInvalidPartitions, t.name, have, want)
+		return nil, fmt.Errorf("%w: %q has %d, and %d is not an increase", rillog.ErrInvalidPartitions, t.name, have, want)
 	case want > metadata.MaxPartitions:
 		return nil, checkPartitionCount(want)
 	case g.Assignment == nil:
 		return c.place(want-have, replicas)
 	case len(g.Assignment) != want-have:
-		return nil, fmt.Errorf("%w: %d partitions are added, but %d are assigned", base.ErrInvalidReplicaAssignment, want-have, len(g.Assignment))
+		return nil, fmt.Errorf("%w: %d partitions are added, but %d are assigned", rillog.ErrInvalidReplicaAssignment, want-have, len(g.Assignment))
 	}
 	return g.Assignment, c.checkAssignment(have, replicas, g.Assignment)
 }
@@ -91,10 +91,10 @@ func (c *cluster) decideSettings(t *topic, a metadata.Alteration) (map[string]st
 		return nil, err
 	}
 	if metadata.IsInternal(t.name) && settings["cleanup.policy"] != "compact" {
-		return nil, fmt.Errorf("%w: %s must keep cleanup.policy=compact, or retention would delete live state", base.ErrInvalidConfig, t.name)
+		return nil, fmt.Errorf("%w: %s must keep cleanup.policy=compact, or retention would delete live state", rillog.ErrInvalidConfig, t.name)
 	}
 	if metadata.IsInternal(t.name) && settings["flush.messages"] != "1" {
-		return nil, fmt.Errorf("%w: %s must keep flush.messages=1, or a power cut could undo acknowledged commits", base.ErrInvalidConfig, t.name)
+		return nil, fmt.Errorf("%w: %s must keep flush.messages=1, or a power cut could undo acknowledged commits", rillog.ErrInvalidConfig, t.name)
 	}
 	return settings, nil
 }

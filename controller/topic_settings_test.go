@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -21,13 +21,13 @@ func TestNewSettingsWaitForTheLastBrokerOfTheFirstRelease(t *testing.T) {
 		mirrored := spec("mirrored", 1)
 		mirrored.Settings = map[string]string{"segment.jitter.ms": "1"}
 		_, err := r.CreateTopic(t.Context(), mirrored)
-		require.ErrorIs(t, err, base.ErrUnsupportedVersion)
+		require.ErrorIs(t, err, rillog.ErrUnsupportedVersion)
 		require.ErrorContains(t, err, "segment.jitter.ms")
 		alter := func(e metadata.Edit) error {
 			return r.AlterSettings(t.Context(), metadata.Alteration{Topic: orders.Topic, Edits: []metadata.Edit{e}})
 		}
 		emptyPolicy := metadata.Edit{Op: metadata.OpSubtract, Name: "cleanup.policy", Value: "delete"}
-		require.ErrorIs(t, alter(emptyPolicy), base.ErrUnsupportedVersion)
+		require.ErrorIs(t, alter(emptyPolicy), rillog.ErrUnsupportedVersion)
 		require.NoError(t, alter(metadata.Edit{Op: metadata.OpDelete, Name: "segment.jitter.ms"}))
 
 		r.down(2)

@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -32,7 +32,7 @@ type ensureInternalTopic struct{ topic string }
 
 func (e ensureInternalTopic) run(r *reign) (*metadata.Topic, condition, error) {
 	if !metadata.IsInternal(e.topic) {
-		return nil, nil, fmt.Errorf("%w: %q is not an internal topic", base.ErrInvalidTopic, e.topic)
+		return nil, nil, fmt.Errorf("%w: %q is not an internal topic", rillog.ErrInvalidTopic, e.topic)
 	}
 	if t := r.cluster.topics[e.topic]; t != nil {
 		return r.cluster.describe(t), r.told(t), nil
@@ -149,7 +149,7 @@ func editsFor(settings map[string]string) (edits []metadata.Edit) {
 func (c *cluster) decideAssignment(spec metadata.NewTopic) ([][]int32, error) {
 	if spec.Assignment != nil {
 		if spec.Partitions != metadata.Default || spec.ReplicationFactor != metadata.Default {
-			return nil, fmt.Errorf("%w: give either an assignment, or a partition count and a replication factor", base.ErrInvalidRequest)
+			return nil, fmt.Errorf("%w: give either an assignment, or a partition count and a replication factor", rillog.ErrInvalidRequest)
 		}
 		if err := checkPartitionCount(len(spec.Assignment)); err != nil {
 			return nil, err
@@ -168,7 +168,7 @@ func (c *cluster) decideAssignment(spec metadata.NewTopic) ([][]int32, error) {
 // checkUserTopicName keeps the internal names free, also before their topics exist.
 func checkUserTopicName(name string) error {
 	if metadata.IsInternal(fold(name)) {
-		return fmt.Errorf("%w: the name %q is reserved for the broker's own topic %s", base.ErrInvalidTopic, name, fold(name))
+		return fmt.Errorf("%w: the name %q is reserved for the broker's own topic %s", rillog.ErrInvalidTopic, name, fold(name))
 	}
 	return metadata.CheckTopicName(name)
 }
@@ -179,14 +179,14 @@ func (c *cluster) checkNameIsFree(name string) error {
 	case c.unreadable[name] != nil:
 		return c.unreadable[name]
 	case t != nil && t.deleting:
-		return fmt.Errorf("%w: %q is still being deleted", base.ErrTopicExists, name)
+		return fmt.Errorf("%w: %q is still being deleted", rillog.ErrTopicExists, name)
 	case t != nil:
-		return fmt.Errorf("%w: %q", base.ErrTopicExists, name)
+		return fmt.Errorf("%w: %q", rillog.ErrTopicExists, name)
 	case !clashes:
 		return nil
 	case strings.EqualFold(other, name):
-		return fmt.Errorf("%w: %q differs only by case from the topic %q, and the two would share a directory on macOS and Windows", base.ErrInvalidTopic, name, other)
+		return fmt.Errorf("%w: %q differs only by case from the topic %q, and the two would share a directory on macOS and Windows", rillog.ErrInvalidTopic, name, other)
 	default:
-		return fmt.Errorf("%w: %q collides with the topic %q, since '.' and '_' count as the same", base.ErrInvalidTopic, name, other)
+		return fmt.Errorf("%w: %q collides with the topic %q, since '.' and '_' count as the same", rillog.ErrInvalidTopic, name, other)
 	}
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/controller"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -81,24 +81,24 @@ func TestBadTopicsAreRefusedWithTheCauseAndLeaveNothing(t *testing.T) {
 			kind error
 			text string
 		}{
-			{spec("", 1), base.ErrInvalidTopic, "empty"},
-			{spec("../x", 1), base.ErrInvalidTopic, "'/'"},
-			{spec(strings.Repeat("x", 250), 1), base.ErrInvalidTopic, "249"},
-			{spec("my.orders", 1), base.ErrTopicExists, `"my.orders"`},
-			{spec("My.Orders", 1), base.ErrInvalidTopic, `only by case from the topic "my.orders"`},
-			{spec("my_orders", 1), base.ErrInvalidTopic, `collides with the topic "my.orders"`},
-			{spec("__consumer_offsets", 1), base.ErrInvalidTopic, "reserved"},
-			{spec("__Consumer.Offsets", 1), base.ErrInvalidTopic, "reserved"},
-			{spec("new", 0), base.ErrInvalidPartitions, "from 1 to 10000"},
-			{spec("new", 10_001), base.ErrInvalidPartitions, "10001"},
-			{metadata.NewTopic{Name: "new", Partitions: 1, ReplicationFactor: 3}, base.ErrInvalidReplicationFactor, "number of brokers, 1"},
-			{metadata.NewTopic{Name: "new", Partitions: 1}, base.ErrInvalidReplicationFactor, "at least 1"},
-			{metadata.NewTopic{Name: "new", Partitions: 1, Assignment: [][]int32{{1}}}, base.ErrInvalidRequest, "either"},
-			{assigned([]int32{1}, []int32{7}), base.ErrInvalidReplicaAssignment, "partition 1 names broker 7"},
-			{assigned([]int32{}), base.ErrInvalidReplicaAssignment, "no replicas"},
-			{assigned([]int32{1, 1}), base.ErrInvalidReplicaAssignment, "broker 1 twice"},
-			{set("retention.mss", "1"), base.ErrInvalidConfig, `did you mean "retention.ms"`},
-			{set("retention.ms", "soon"), base.ErrInvalidConfig, "whole number"},
+			{spec("", 1), rillog.ErrInvalidTopic, "empty"},
+			{spec("../x", 1), rillog.ErrInvalidTopic, "'/'"},
+			{spec(strings.Repeat("x", 250), 1), rillog.ErrInvalidTopic, "249"},
+			{spec("my.orders", 1), rillog.ErrTopicExists, `"my.orders"`},
+			{spec("My.Orders", 1), rillog.ErrInvalidTopic, `only by case from the topic "my.orders"`},
+			{spec("my_orders", 1), rillog.ErrInvalidTopic, `collides with the topic "my.orders"`},
+			{spec("__consumer_offsets", 1), rillog.ErrInvalidTopic, "reserved"},
+			{spec("__Consumer.Offsets", 1), rillog.ErrInvalidTopic, "reserved"},
+			{spec("new", 0), rillog.ErrInvalidPartitions, "from 1 to 10000"},
+			{spec("new", 10_001), rillog.ErrInvalidPartitions, "10001"},
+			{metadata.NewTopic{Name: "new", Partitions: 1, ReplicationFactor: 3}, rillog.ErrInvalidReplicationFactor, "number of brokers, 1"},
+			{metadata.NewTopic{Name: "new", Partitions: 1}, rillog.ErrInvalidReplicationFactor, "at least 1"},
+			{metadata.NewTopic{Name: "new", Partitions: 1, Assignment: [][]int32{{1}}}, rillog.ErrInvalidRequest, "either"},
+			{assigned([]int32{1}, []int32{7}), rillog.ErrInvalidReplicaAssignment, "partition 1 names broker 7"},
+			{assigned([]int32{}), rillog.ErrInvalidReplicaAssignment, "no replicas"},
+			{assigned([]int32{1, 1}), rillog.ErrInvalidReplicaAssignment, "broker 1 twice"},
+			{set("retention.mss", "1"), rillog.ErrInvalidConfig, `did you mean "retention.ms"`},
+			{set("retention.ms", "soon"), rillog.ErrInvalidConfig, "whole number"},
 		} {
 			_, err := r.CreateTopic(t.Context(), c.spec)
 			require.ErrorIs(t, err, c.kind)
@@ -113,9 +113,9 @@ func TestBadGrowthIsRefused(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.create("orders", 2)
 		for kind, growths := range map[error][]metadata.Growth{
-			base.ErrUnknownTopicOrPartition:  {{Topic: "other", Total: 3}},
-			base.ErrInvalidPartitions:        {{Topic: "orders", Total: 2}, {Topic: "orders", Total: -1}, {Topic: "orders", Total: 10_001}},
-			base.ErrInvalidReplicaAssignment: {{Topic: "orders", Total: 4, Assignment: [][]int32{{1}}}, {Topic: "orders", Total: 3, Assignment: [][]int32{{2}}}},
+			rillog.ErrUnknownTopicOrPartition:  {{Topic: "other", Total: 3}},
+			rillog.ErrInvalidPartitions:        {{Topic: "orders", Total: 2}, {Topic: "orders", Total: -1}, {Topic: "orders", Total: 10_001}},
+			rillog.ErrInvalidReplicaAssignment: {{Topic: "orders", Total: 4, Assignment: [][]int32{{1}}}, {Topic: "orders", Total: 3, Assignment: [][]int32{{2}}}},
 		} {
 			for _, g := range growths {
 				require.ErrorIs(t, r.AddPartitions(t.Context(), g), kind)
@@ -128,7 +128,7 @@ func TestBadGrowthIsRefused(t *testing.T) {
 func TestValidateOnlyCommitsNothing(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.create("orders", 1)
-		r.coord.intercept(func(func() error) error { return base.ErrStorage })
+		r.coord.intercept(func(func() error) error { return rillog.ErrStorage })
 		trial := spec("trial", 3)
 		trial.ValidateOnly = true
 		topic, err := r.CreateTopic(t.Context(), trial)
@@ -155,8 +155,8 @@ func TestADeletedNameIsFreeAtOnceAndTheNewTopicInheritsNothing(t *testing.T) {
 		assert.Equal(t, "orders", ref.Name)
 		assert.Nil(t, r.topic("orders"))
 		assert.Len(t, r.peer.roles(), 1+metadata.DefaultOffsetsPartitions)
-		require.ErrorIs(t, r.delete("orders"), base.ErrUnknownTopicOrPartition)
-		require.ErrorIs(t, r.writeGroupKeys(map[string][]byte{"/consumers/g/offsets/orders/0": []byte("9")}), base.ErrUnknownTopicOrPartition)
+		require.ErrorIs(t, r.delete("orders"), rillog.ErrUnknownTopicOrPartition)
+		require.ErrorIs(t, r.writeGroupKeys(map[string][]byte{"/consumers/g/offsets/orders/0": []byte("9")}), rillog.ErrUnknownTopicOrPartition)
 
 		r.create("ORDERS", 1)
 		require.NoError(t, r.delete("ORDERS"))
@@ -165,7 +165,7 @@ func TestADeletedNameIsFreeAtOnceAndTheNewTopicInheritsNothing(t *testing.T) {
 		assert.Empty(t, again.Settings)
 		assert.Nil(t, r.host.View.Image().TopicByID(old.ID))
 		_, err = r.DeleteTopic(t.Context(), metadata.TopicRef{ID: old.ID})
-		require.ErrorIs(t, err, base.ErrUnknownTopicID)
+		require.ErrorIs(t, err, rillog.ErrUnknownTopicID)
 		offsets, err := r.ReadConsumerKeys(t.Context(), metadata.ConsumersPrefix)
 		require.NoError(t, err)
 		assert.Equal(t, map[string][]byte{"/consumers/orders/offsets/kept/0": []byte("8")}, offsets)
@@ -194,7 +194,7 @@ func TestOneOfManyConcurrentCreatorsWins(t *testing.T) {
 		lost := slices.DeleteFunc(errs, func(err error) bool { return err == nil })
 		require.Len(t, lost, 399)
 		for _, err := range lost {
-			require.ErrorIs(t, err, base.ErrTopicExists)
+			require.ErrorIs(t, err, rillog.ErrTopicExists)
 		}
 	})
 }
@@ -206,17 +206,17 @@ func TestTheOffsetsTopicStaysCompactedAndSyncedAndKeepsItsPartitions(t *testing.
 		assert.Len(t, r.peer.roles(), 16)
 		assert.True(t, topic.Config.Compact && !topic.Config.Delete)
 
-		require.ErrorIs(t, r.delete(topic.Name), base.ErrInvalidTopic)
+		require.ErrorIs(t, r.delete(topic.Name), rillog.ErrInvalidTopic)
 		_, err = r.DeleteTopic(t.Context(), metadata.TopicRef{ID: topic.ID})
-		require.ErrorIs(t, err, base.ErrInvalidTopic)
-		require.ErrorIs(t, r.AddPartitions(t.Context(), metadata.Growth{Topic: topic.Name, Total: 17}), base.ErrInvalidTopic)
-		require.ErrorIs(t, r.AlterSettings(t.Context(), metadata.Alteration{Topic: topic.Name, Replace: true}), base.ErrInvalidConfig)
+		require.ErrorIs(t, err, rillog.ErrInvalidTopic)
+		require.ErrorIs(t, r.AddPartitions(t.Context(), metadata.Growth{Topic: topic.Name, Total: 17}), rillog.ErrInvalidTopic)
+		require.ErrorIs(t, r.AlterSettings(t.Context(), metadata.Alteration{Topic: topic.Name, Replace: true}), rillog.ErrInvalidConfig)
 		for _, unsynced := range []metadata.Alteration{
 			{Topic: topic.Name, Edits: []metadata.Edit{{Name: "flush.messages", Value: "2"}}},
 			{Topic: topic.Name, Edits: []metadata.Edit{{Name: "cleanup.policy", Value: "compact"}}, Replace: true},
 		} {
 			err := r.AlterSettings(t.Context(), unsynced)
-			require.ErrorIs(t, err, base.ErrInvalidConfig)
+			require.ErrorIs(t, err, rillog.ErrInvalidConfig)
 			require.ErrorContains(t, err, "flush.messages=1")
 		}
 		require.NoError(t, r.AlterSettings(t.Context(), metadata.Alteration{Topic: topic.Name, Edits: []metadata.Edit{{Name: "segment.ms", Value: "1000"}}}))
@@ -233,7 +233,7 @@ func TestTheBrokersDefaultsApplyAndAreChecked(t *testing.T) {
 	onEachBackend(t, func(t *testing.T, b backend) {
 		for _, bad := range []metadata.Candidate{{Partitions: -2}, {OffsetsPartitions: 10_001}, {ReplicationFactor: -1}, {TopicDefaults: map[string]string{"retention.ms": "x"}}} {
 			_, err := controller.Start(t.Context(), nil, bad)
-			require.ErrorIs(t, err, base.ErrInvalidConfig)
+			require.ErrorIs(t, err, rillog.ErrInvalidConfig)
 		}
 		r := newRig(t, b, 1)
 		r.host.Partitions, r.host.TopicDefaults = 4, map[string]string{"retention.ms": "9"}
@@ -254,8 +254,8 @@ func TestConsumerKeysAreDurableAndStayUnderTheirPrefix(t *testing.T) {
 		}
 		require.NoError(t, r.writeGroupKeys(values))
 		require.NoError(t, r.writeGroupKeys(map[string][]byte{"/consumers/g/offsets/orders/0": nil, "/consumers/absent": nil}))
-		require.ErrorIs(t, r.writeGroupKeys(map[string][]byte{metadata.AssignmentKey("orders"): nil}), base.ErrInvalidRequest)
-		require.ErrorIs(t, r.writeGroupKeys(map[string][]byte{"/consumers/../x": []byte("1")}), base.ErrInvalidRequest)
+		require.ErrorIs(t, r.writeGroupKeys(map[string][]byte{metadata.AssignmentKey("orders"): nil}), rillog.ErrInvalidRequest)
+		require.ErrorIs(t, r.writeGroupKeys(map[string][]byte{"/consumers/../x": []byte("1")}), rillog.ErrInvalidRequest)
 
 		r.restart()
 		got, err := r.ReadConsumerKeys(t.Context(), "/consumers/g/")

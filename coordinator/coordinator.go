@@ -11,7 +11,7 @@ import (
 	"errors"
 	"iter"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 // Coordinator is one broker's handle on a backend. All methods here and below
@@ -119,11 +119,11 @@ const (
 
 var (
 	// ErrConflict reports that a key's version was not the expected one.
-	ErrConflict error = base.ErrInvalidUpdateVersion
+	ErrConflict error = rillog.ErrInvalidUpdateVersion
 	// ErrFenced reports that the term is over.
-	ErrFenced error = base.ErrStaleControllerEpoch
+	ErrFenced error = rillog.ErrStaleControllerEpoch
 	// ErrDuplicateMember reports that another live broker has the id.
-	ErrDuplicateMember error = base.ErrDuplicateBrokerID
+	ErrDuplicateMember error = rillog.ErrDuplicateBrokerID
 	// ErrSessionExpired reports that the member must join again.
 	ErrSessionExpired = errors.New("coordinator session expired")
 	// ErrTooLarge reports a commit over MaxChanges or MaxCommitBytes.

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/vfs"
 )
 
@@ -79,7 +78,7 @@ func (l *Log) attach(name string, cfg Config) error {
 		return fmt.Errorf("%w: log name %q differs only by case from %q", rillog.ErrInvalidConfig, name, l.name)
 	}
 	if cfg.Owner != l.m.owner {
-		return fmt.Errorf("%w: %s belongs to %q, not %q", base.ErrInconsistentTopicID, l.dir, l.m.owner, cfg.Owner)
+		return fmt.Errorf("%w: %s belongs to %q, not %q", rillog.ErrInconsistentTopicID, l.dir, l.m.owner, cfg.Owner)
 	}
 	if cfg.optedOut() && !l.cfg.optedOut() {
 		// From now on every write counts as safe from a crash of the process, so none may be only in memory.

@@ -32,7 +32,7 @@ const repairIndexBytes = 4 << 10
 func formatText() []byte { return fmt.Appendf(nil, "%s%d\n", formatPrefix, formatVersion) }
 
 func (s *survey) Repair(ctx context.Context) (aside []string, err error) {
-	if i := slices.IndexFunc(s.damage, func(d rescue.Damage) bool { return d.Remedy == "" }); i >= 0 {
+	if i := slices.IndexFunc(s.damage, func(d rillog.Damage) bool { return d.Remedy == "" }); i >= 0 {
 		return nil, fmt.Errorf("%w: %v", rillog.ErrCorrupt, s.damage[i])
 	}
 	if len(s.damage) == 0 {

@@ -17,7 +17,6 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/hatch"
-	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
@@ -65,7 +64,7 @@ func (f files) ending(suffix string) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(f)), func(name string) bool { return !strings.HasSuffix(name, suffix) })
 }
 
-func damageIn(t *testing.T, disk *simdisk.Disk) []rescue.Damage {
+func damageIn(t *testing.T, disk *simdisk.Disk) []rillog.Damage {
 	t.Helper()
 	s, err := Examine(withDisk(t, disk), "/data")
 	require.NoError(t, err)
@@ -109,7 +108,7 @@ func sample(t *testing.T, killed bool) (files, map[int64]string) {
 }
 
 // repaired repairs a store, and requires that it then holds all but the records that were said to be lost.
-func repaired(t *testing.T, disk *simdisk.Disk, all map[int64]string, found []rescue.Damage) (lost int) {
+func repaired(t *testing.T, disk *simdisk.Disk, all map[int64]string, found []rillog.Damage) (lost int) {
 	t.Helper()
 	require.NoError(t, tryRepair(withDisk(t, disk)))
 	disk = disk.PowerOff()
@@ -202,7 +201,7 @@ func TestDamageToAnyCommitCostsAtMostItsOwnRecord(t *testing.T) {
 		disk := good.flipped(journal, at+30).disk(t, 1)
 		found := damageIn(t, disk)
 		require.NotEmpty(t, found)
-		require.Equal(t, rescue.Damage{File: journal, Position: int64(at)}, rescue.Damage{File: found[0].File, Position: found[0].Position})
+		require.Equal(t, rillog.Damage{File: journal, Position: int64(at)}, rillog.Damage{File: found[0].File, Position: found[0].Position})
 		n := repaired(t, disk, values, found)
 		require.LessOrEqual(t, n, 1, "%v", found)
 		lost += n

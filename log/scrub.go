@@ -123,7 +123,7 @@ func (l *Log) scrubUnopened(ctx context.Context, pace rescue.Pace) error {
 	look := &survey{fs: l.store.fs}
 	found := look.examineLog(ctx, seen, meter)
 	// A power cut can leave an index unsynced, and its first use builds it again.
-	look.damage = slices.DeleteFunc(look.damage, func(d rescue.Damage) bool {
+	look.damage = slices.DeleteFunc(look.damage, func(d rillog.Damage) bool {
 		return strings.HasSuffix(d.File, offsetSuffix) || strings.HasSuffix(d.File, timeSuffix)
 	})
 	if err := l.lock(ctx); err != nil {

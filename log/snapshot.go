@@ -14,7 +14,6 @@ import (
 	"sync/atomic"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/vfs"
@@ -89,7 +88,7 @@ func (s tended) Snapshot(ctx context.Context) (rescue.Snapshot, error) {
 		}
 	}
 	if snap.hook = snap.preserve; !s.care.keep.CompareAndSwap(nil, &snap.hook) {
-		return nil, fmt.Errorf("%w: another backup is under way", base.ErrPolicyViolation)
+		return nil, fmt.Errorf("%w: another backup is under way", rillog.ErrPolicyViolation)
 	}
 	return snap, nil
 }

@@ -12,11 +12,11 @@ import (
 	"sync/atomic"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/clock"
 	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/internal/replication"
+	"github.com/rillog/rillog/internal/shutdown"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/log/internal/filecache"
 	"github.com/rillog/rillog/log/internal/journal"
@@ -158,7 +158,7 @@ func (s *Store) syncDir(dir string) error {
 //
 // A ctx that was cancelled before the call gives it 5 seconds. A deadline still holds.
 func (s *Store) Close(ctx context.Context) error {
-	ctx, cancel := base.Closing(ctx)
+	ctx, cancel := shutdown.Context(ctx)
 	defer cancel()
 	s.mu.Lock()
 	first := s.closing.CompareAndSwap(false, true)

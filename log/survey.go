@@ -24,7 +24,7 @@ type survey struct {
 	fs     vfs.FS
 	dir    string
 	lock   io.Closer
-	damage []rescue.Damage
+	damage []rillog.Damage
 	// halfRepaired says that a repair has committed, and has files left to move.
 	halfRepaired bool
 
@@ -50,7 +50,7 @@ func Examine(ctx context.Context, dir string) (rescue.Survey, error) {
 	return s, nil
 }
 
-func (s *survey) Damage() []rescue.Damage { return slices.Clone(s.damage) }
+func (s *survey) Damage() []rillog.Damage { return slices.Clone(s.damage) }
 
 func (s *survey) Partial() bool { return s.checkpoint == nil }
 
@@ -118,7 +118,7 @@ func (s *survey) Close() error {
 	return s.lock.Close()
 }
 
-func (s *survey) note(d rescue.Damage) { s.damage = append(s.damage, d) }
+func (s *survey) note(d rillog.Damage) { s.damage = append(s.damage, d) }
 
 func (s *survey) examine(ctx context.Context) error {
 	entries, err := s.fs.List(s.dir)
@@ -171,7 +171,7 @@ func (s *survey) examineFormat() (usable bool, err error) {
 	if formatted || err != nil && !errors.Is(err, rillog.ErrCorrupt) {
 		return formatted, err
 	}
-	d := rescue.Damage{File: filepath.Join(s.dir, formatFile)}
+	d := rillog.Damage{File: filepath.Join(s.dir, formatFile)}
 	data, err := vfs.ReadFile(s.fs, d.File)
 	switch {
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
@@ -191,7 +191,7 @@ func (s *survey) examineCheckpoint() error {
 	path := filepath.Join(s.dir, checkpointFile)
 	data, err := vfs.ReadFile(s.fs, path)
 	if errors.Is(err, fs.ErrNotExist) {
-		s.note(rescue.Damage{File: path, Problem: "the file is missing, and every log depends on it"})
+		s.note(rillog.Damage{File: path, Problem: "the file is missing, and every log depends on it"})
 		return nil
 	}
 	if err != nil {
@@ -200,9 +200,9 @@ func (s *survey) examineCheckpoint() error {
 	var ok bool
 	half := len(data) / 2
 	if s.checkpoint, ok = decodeCheckpoint(data); !ok {
-		s.note(rescue.Damage{File: path, Size: int64(len(data)), Problem: "both copies are damaged, and every log depends on them"})
+		s.note(rillog.Damage{File: path, Size: int64(len(data)), Problem: "both copies are damaged, and every log depends on them"})
 	} else if !bytes.Equal(data[:half], data[half:]) {
-		d := rescue.Damage{File: path, Size: int64(half), Problem: "one of the two copies is damaged", Harmless: true, Remedy: "write it again from the other"}
+		d := rillog.Damage{File: path, Size: int64(half), Problem: "one of the two copies is damaged", Harmless: true, Remedy: "write it again from the other"}
 		if _, firstIsGood := decodeCheckpoint(slices.Repeat(data[:half], 2)); firstIsGood {
 			d.Position = int64(half)
 		}
@@ -229,7 +229,7 @@ func (s *survey) examineJournal(ctx context.Context) (err error) {
 		return err
 	}
 	for _, gap := range s.gaps {
-		s.note(rescue.Damage{File: gap.Path, Position: gap.Position, Size: gap.Size, Problem: gap.Problem, Remedy: "go on without what was only there"})
+		s.note(rillog.Damage{File: gap.Path, Position: gap.Position, Size: gap.Size, Problem: gap.Problem, Remedy: "go on without what was only there"})
 	}
 	byName := map[string]int64{}
 	for _, id := range slices.Sorted(maps.Keys(latest)) {
@@ -242,7 +242,7 @@ func (s *survey) examineJournal(ctx context.Context) (err error) {
 	}
 	for _, id := range slices.Sorted(maps.Keys(writes)) {
 		if _, known := latest[id]; !known && len(s.gaps) > 0 {
-			s.note(rescue.Damage{File: s.gaps[0].Path, Remedy: "go on without them",
+			s.note(rillog.Damage{File: s.gaps[0].Path, Remedy: "go on without them",
 				Problem: fmt.Sprintf("%d writes are to a new log whose name was in the lost commits", len(writes[id]))})
 		}
 	}
@@ -263,5 +263,5 @@ func (s *survey) examineUnlisted(dir string) error {
 
 func (s *survey) stray(path, problem string) {
 	s.strays = append(s.strays, path)
-	s.note(rescue.Damage{File: path, Problem: problem, Remedy: "set it aside"})
+	s.note(rillog.Damage{File: path, Problem: problem, Remedy: "set it aside"})
 }

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/vfs"
@@ -66,7 +67,7 @@ func (s *survey) examineLog(ctx context.Context, l *surveyed, meter *rescue.Mete
 		}
 		if p.missing && !p.rewrite && len(p.source.patches) == 0 {
 			p.rewrite = true
-			s.note(rescue.Damage{File: p.path, Problem: "the file is missing, and was empty", Harmless: true, Remedy: "create it"})
+			s.note(rillog.Damage{File: p.path, Problem: "the file is missing, and was empty", Harmless: true, Remedy: "create it"})
 		}
 		// The last segment's index is not synced, and a chore may not have reached the indexes yet.
 		if !p.rewrite && l.m.chore == choreNone && (!p.open || s.commits == 0) {
@@ -89,14 +90,14 @@ func (s *survey) examineUnrecorded(l *surveyed, p *part, end place) error {
 	found, err := findUnrecorded(&source{file: f, fileSize: size, size: size}, &l.m, end)
 	if err == nil && found.stale {
 		p.rewrite = true
-		s.note(rescue.Damage{File: p.path, Position: end.position, Size: size - end.position, Remedy: "set them aside",
+		s.note(rillog.Damage{File: p.path, Position: end.position, Size: size - end.position, Remedy: "set them aside",
 			Problem: fmt.Sprintf("%d whole batches are newer than the checkpoint and journal, which may be from an older copy", found.batches)})
 	}
 	return err
 }
 
-func (p *part) describe(h hole, start int64) rescue.Damage {
-	d := rescue.Damage{File: p.path, Position: h.position, Size: h.size, First: min(max(h.first, start), h.next), Next: h.next, Problem: withoutKind(h.cause)}
+func (p *part) describe(h hole, start int64) rillog.Damage {
+	d := rillog.Damage{File: p.path, Position: h.position, Size: h.size, First: min(max(h.first, start), h.next), Next: h.next, Problem: withoutKind(h.cause)}
 	if p.missing {
 		d.Problem = "the file is missing"
 	}
@@ -161,7 +162,7 @@ func (s *survey) findParts(l *surveyed) error {
 		}
 	}
 	if unplaced > 0 {
-		s.note(rescue.Damage{File: l.dir, Problem: fmt.Sprintf("the journal has %d writes to a segment that is not known", unplaced), Remedy: "go on without them"})
+		s.note(rillog.Damage{File: l.dir, Problem: fmt.Sprintf("the journal has %d writes to a segment that is not known", unplaced), Remedy: "go on without them"})
 	}
 	l.writes = nil
 	return nil
@@ -212,7 +213,7 @@ func (s *survey) examineIndexes(l *surveyed, i int) error {
 		var found indexFile
 		if found.grow(data[:min(int64(len(data)), index.want.size)]); found != index.want {
 			l.parts[i].reindex = true
-			s.note(rescue.Damage{File: path, Problem: "the index is missing or fails its checksum", Harmless: true, Remedy: "build it again"})
+			s.note(rillog.Damage{File: path, Problem: "the index is missing or fails its checksum", Harmless: true, Remedy: "build it again"})
 		}
 	}
 	return nil

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/metadata"
 )
@@ -19,7 +19,7 @@ func (p replicated) Append(ctx context.Context, req metadata.Append) (metadata.A
 		return notAppended(), err
 	}
 	if metadata.IsInternal(p.name.Topic) && !req.Internal {
-		return notAppended(), fmt.Errorf("%w: only brokers write to %s", base.ErrInvalidTopic, p.name.Topic)
+		return notAppended(), fmt.Errorf("%w: only brokers write to %s", rillog.ErrInvalidTopic, p.name.Topic)
 	}
 	now := p.wall()
 	b, err := admit(req, cfg, now, p.coder)
@@ -83,7 +83,7 @@ func (p replicated) write(ctx context.Context, b batch.Batch, wantEpoch int32, l
 	p.mu.Lock()
 	earlier, err := check(epoch)
 	if err == nil && earlier == nil && !leaderOnly {
-		err = p.checkEnough(base.ErrNotEnoughReplicas)
+		err = p.checkEnough(rillog.ErrNotEnoughReplicas)
 	}
 	p.mu.Unlock()
 	if err != nil {
@@ -142,10 +142,10 @@ func (p replicated) Await(ctx context.Context, a metadata.Appended) error {
 		if err := p.log.Err(); err != nil || a.LeaderOnly {
 			return false, err
 		}
-		return false, p.checkEnough(base.ErrNotEnoughReplicasAfterAppend)
+		return false, p.checkEnough(rillog.ErrNotEnoughReplicasAfterAppend)
 	})
 	if err != nil {
-		return fmt.Errorf("%w: %w", base.ErrOutcomeUnknown, err)
+		return fmt.Errorf("%w: %w", rillog.ErrOutcomeUnknown, err)
 	}
 	return nil
 }
@@ -159,7 +159,7 @@ func (p replicated) await(ctx context.Context, epoch int32, condition func() (bo
 			return false, err
 		}
 		if epoch != p.role.LeaderEpoch {
-			return false, fmt.Errorf("%v: %w", p.name, base.ErrNotLeader)
+			return false, fmt.Errorf("%v: %w", p.name, rillog.ErrNotLeader)
 		}
 		return condition()
 	}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/replication"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
@@ -149,7 +149,7 @@ func TestACutIsRefusedOnceTheLogHasMovedFromWhereItWasJudged(t *testing.T) {
 
 		require.NoError(t, r.a.Cut(t.Context(), judged, order))
 		r.a.catchUp(r.b)
-		require.ErrorIs(t, r.a.Cut(t.Context(), judged, order), base.ErrFencedLeaderEpoch)
+		require.ErrorIs(t, r.a.Cut(t.Context(), judged, order), rillog.ErrFencedLeaderEpoch)
 		require.Equal(t, []string{"0:shared", "1:acknowledged"}, r.a.keys())
 	})
 }

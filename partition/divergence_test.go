@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/replication"
@@ -74,9 +74,9 @@ func TestRefusedLeaderCommitsNothingWhateverBecomesOfItsISR(t *testing.T) {
 		}
 		for _, change := range []func(){shrink, func() { r.elect(r.c) }} {
 			change()
-			require.ErrorIs(t, r.c.Await(t.Context(), pending), base.ErrNotLeader)
+			require.ErrorIs(t, r.c.Await(t.Context(), pending), rillog.ErrNotLeader)
 			_, err := r.c.append(r.c.encode(batch.NoProducer(), time.Now().UnixMilli(), "more"))
-			require.ErrorIs(t, err, base.ErrNotLeader)
+			require.ErrorIs(t, err, rillog.ErrNotLeader)
 			require.EqualValues(t, 1, r.c.Offsets().HighWatermark)
 			require.Equal(t, want, r.c.asksToResign())
 		}

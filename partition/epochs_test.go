@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/replication"
@@ -18,7 +18,7 @@ func TestEveryQueryOfAnotherEpochIsRefusedWithoutAnOffset(t *testing.T) {
 	f.putPlain("a")
 	f.restart(true)
 	none := metadata.Found{Offset: -1, Timestamp: -1, LeaderEpoch: -1}
-	for epoch, want := range map[int32]error{0: base.ErrFencedLeaderEpoch, 2: base.ErrUnknownLeaderEpoch} {
+	for epoch, want := range map[int32]error{0: rillog.ErrFencedLeaderEpoch, 2: rillog.ErrUnknownLeaderEpoch} {
 		fetched, err := f.Fetch(t.Context(), metadata.Fetch{MaxBytes: 1000, LeaderEpoch: epoch})
 		require.ErrorIs(t, err, want)
 		require.Equal(t, metadata.Fetched{LogStart: -1, HighWatermark: -1, LastStable: -1}, fetched)
@@ -46,7 +46,7 @@ func TestANewLeaderCallsNoRecordAbsentThatTheOldOneFoundByTime(t *testing.T) {
 		} {
 			req.LeaderEpoch = metadata.AnyEpoch
 			_, err := r.b.Lookup(t.Context(), req)
-			require.ErrorIs(t, err, base.ErrOffsetNotAvailable, "%+v", req)
+			require.ErrorIs(t, err, rillog.ErrOffsetNotAvailable, "%+v", req)
 		}
 	})
 }

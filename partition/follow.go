@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/replication"
@@ -45,7 +45,7 @@ func (p replicated) Cut(ctx context.Context, judged replication.Position, s repl
 	}
 	defer p.unlockAppends()
 	if end := p.log.Offsets().End; end != judged.End || p.log.EpochAt(end-1) != judged.LastEpoch {
-		return fmt.Errorf("%w: %v changed while its cut waited", base.ErrFencedLeaderEpoch, p.name)
+		return fmt.Errorf("%w: %v changed while its cut waited", rillog.ErrFencedLeaderEpoch, p.name)
 	}
 	return p.apply(ctx, judged.LeaderEpoch, s)
 }
@@ -59,7 +59,7 @@ func (p replicated) apply(ctx context.Context, leaderEpoch int32, s replication.
 	case err != nil:
 		return err
 	case role.LeaderEpoch != leaderEpoch || role.Leader == p.brokerID || role.Leader == metadata.NoBroker:
-		return fmt.Errorf("%w: %v no longer follows in epoch %d", base.ErrFencedLeaderEpoch, p.name, leaderEpoch)
+		return fmt.Errorf("%w: %v no longer follows in epoch %d", rillog.ErrFencedLeaderEpoch, p.name, leaderEpoch)
 	case p.unsettled:
 		if err := p.configureLog(ctx, role); err != nil {
 			return err
@@ -91,7 +91,7 @@ func (p *Partition) truncate(ctx context.Context, s replication.Supply) error {
 		end = min(end, s.Offset)
 	}
 	if end >= o.End {
-		return fmt.Errorf("%w: the leader has %v cut at %d, which is not below its end", base.ErrInvalidRequest, p.name, end)
+		return fmt.Errorf("%w: the leader has %v cut at %d, which is not below its end", rillog.ErrInvalidRequest, p.name, end)
 	}
 	// After an unclean election, what is cut may have displaced records that would count again.
 	emptied, lacking := end < max(o.Start, p.stored.Compacted().Below), end
@@ -106,9 +106,9 @@ func (p *Partition) truncate(ctx context.Context, s replication.Supply) error {
 	}
 	err := p.log.Truncate(ctx, end)
 	switch {
-	case errors.Is(err, base.ErrOffsetOutOfRange):
+	case errors.Is(err, rillog.ErrOffsetOutOfRange):
 		return p.startOver(ctx)
-	case errors.Is(err, base.ErrCorrupt):
+	case errors.Is(err, rillog.ErrCorrupt):
 		return p.inspect(err)
 	}
 	return p.reshaped(ctx, err)
@@ -189,7 +189,7 @@ func nextRun(data []byte, end int64, role metadata.Role) ([]byte, error) {
 		case err != nil:
 			return nil, err
 		case b.BaseOffset() != next || b.LeaderEpoch() < 0 || b.LeaderEpoch() > role.LeaderEpoch:
-			return nil, fmt.Errorf("%w: the leader sent offset %d of epoch %d, where %d belongs", base.ErrInvalidRecord, b.BaseOffset(), b.LeaderEpoch(), next)
+			return nil, fmt.Errorf("%w: the leader sent offset %d of epoch %d, where %d belongs", rillog.ErrInvalidRecord, b.BaseOffset(), b.LeaderEpoch(), next)
 		case size > 0 && (b.LeaderEpoch() != batch.Batch(data).LeaderEpoch() || int64(size+len(b)) > role.Config.SegmentBytes || b.NextOffset()-end > math.MaxInt32):
 			return data[:size], nil
 		}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/replication"
@@ -49,9 +49,9 @@ func TestProducersAreReplayedAgainOnceAReadErrorHasPassed(t *testing.T) {
 		return nil
 	})
 	require.Error(t, f.loadProducers(t.Context()))
-	require.ErrorIs(t, f.Expire(t.Context(), metadata.Upkeep{}), base.ErrStorage)
+	require.ErrorIs(t, f.Expire(t.Context(), metadata.Upkeep{}), rillog.ErrStorage)
 	f.disk.Intercept(nil)
-	f.wantRefused(base.ErrStorage, 7, 0, 0)
+	f.wantRefused(rillog.ErrStorage, 7, 0, 0)
 
 	f.tend()
 	f.wantAt(0, 7, 0, 0)
@@ -67,7 +67,7 @@ func TestAProducerStaysFencedThoughRetentionTookEveryRecord(t *testing.T) {
 		f.tend()
 		f.restart(false)
 		require.Equal(t, Offsets{4, 4, 4}, f.Offsets())
-		f.wantRefused(base.ErrInvalidProducerEpoch, 7, 0, 2)
+		f.wantRefused(rillog.ErrInvalidProducerEpoch, 7, 0, 2)
 		f.wantAt(2, 7, 1, 0)
 		f.wantAt(4, 7, 1, 2)
 	})

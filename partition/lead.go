@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/replication"
@@ -63,7 +63,7 @@ func (p *Partition) admitFeed(f *replication.Feed) error {
 		return err
 	}
 	if p.tracker == nil || f.Follower.ID == p.brokerID || !slices.Contains(p.role.Replicas, f.Follower.ID) {
-		return fmt.Errorf("%w: %v is not assigned to broker %d", base.ErrReplicaNotAvailable, p.name, f.Follower.ID)
+		return fmt.Errorf("%w: %v is not assigned to broker %d", rillog.ErrReplicaNotAvailable, p.name, f.Follower.ID)
 	}
 	return nil
 }
@@ -90,7 +90,7 @@ func (p *Partition) compare(at replication.Position, o Offsets) replication.Supp
 		if c := p.stored.Compacted(); at.End < c.Purged && at.Permit != p.permit(c) {
 			if at.End > o.Start && (p.unwritable != nil || p.stored.Condemned()) {
 				// It would give up good records for a copy that cannot be finished.
-				return replication.Supply{Step: replication.Refuse, Err: fmt.Errorf("%w: the leader's copy of %v is damaged", base.ErrReplicaNotAvailable, p.name)}
+				return replication.Supply{Step: replication.Refuse, Err: fmt.Errorf("%w: the leader's copy of %v is damaged", rillog.ErrReplicaNotAvailable, p.name)}
 			}
 			return replication.Supply{Step: replication.Restart}
 		}
@@ -198,7 +198,7 @@ func (p *Partition) plan(f *replication.Feed) (s replication.Supply, o Offsets, 
 		return s, o, err
 	}
 	if !slices.Contains(p.feeds, f) {
-		return s, o, fmt.Errorf("%v: %w", p.name, base.ErrFetchSessionNotFound)
+		return s, o, fmt.Errorf("%v: %w", p.name, rillog.ErrFetchSessionNotFound)
 	}
 	if cfg := p.role.Config; f.Config != cfg {
 		f.Config = cfg

@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 )
 
@@ -19,6 +19,6 @@ func TestABatchMayFillMaxMessageBytesButNotPassIt(t *testing.T) {
 	_, err := f.append(sized(key))
 	require.NoError(t, err)
 	_, err = f.append(sized(key + 1))
-	require.ErrorIs(t, err, base.ErrRecordTooLarge)
+	require.ErrorIs(t, err, rillog.ErrRecordTooLarge)
 	require.ErrorContains(t, err, "has 1048589 bytes")
 }

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/metadata"
 )
@@ -42,25 +42,25 @@ func (ps *producers) checkTransaction(b batch.Batch, req metadata.Append, leader
 	known := ps.byID[from.ID]
 	if !b.Transactional() {
 		if known != nil && known.inTransaction() {
-			return fmt.Errorf("%w: producer %d has a transaction open, and the batch is not part of it", base.ErrInvalidTxnState, from.ID)
+			return fmt.Errorf("%w: producer %d has a transaction open, and the batch is not part of it", rillog.ErrInvalidTransactionState, from.ID)
 		}
 		return nil
 	}
 	switch now := ps.guard(from, leaderEpoch); {
 	case known == nil && req.FreshEpoch && from.Sequence > 0:
-		return fmt.Errorf("%w: a transaction of producer %d must begin at sequence 0, not %d", base.ErrOutOfOrderSequence, from.ID, from.Sequence)
+		return fmt.Errorf("%w: a transaction of producer %d must begin at sequence 0, not %d", rillog.ErrOutOfOrderSequence, from.ID, from.Sequence)
 	case !now.Needed || now == req.Guard:
 		return nil
 	case req.Guard.Needed && req.Guard.LeaderEpoch != leaderEpoch:
-		return fmt.Errorf("%w: the leader changed while the transaction was verified", base.ErrNotLeader)
+		return fmt.Errorf("%w: the leader changed while the transaction was verified", rillog.ErrNotLeader)
 	}
-	return fmt.Errorf("%w: producer %d has no transaction open here", base.ErrInvalidTxnState, from.ID)
+	return fmt.Errorf("%w: producer %d has no transaction open here", rillog.ErrInvalidTransactionState, from.ID)
 }
 
 // End writes a transaction's marker, which holds once AwaitEnd has returned. Repeating it is harmless.
 func (p replicated) End(ctx context.Context, req metadata.Ending) (metadata.Appended, error) {
 	if req.ProducerID < 0 || req.ProducerEpoch < 0 {
-		return notAppended(), fmt.Errorf("%w: a marker needs a producer id and epoch", base.ErrInvalidRequest)
+		return notAppended(), fmt.Errorf("%w: a marker needs a producer id and epoch", rillog.ErrInvalidRequest)
 	}
 	now := p.wall()
 	return p.write(ctx, req.Batch(now), req.LeaderEpoch, false, now, func(int32) (*sent, error) { return nil, p.producers.checkMarker(req) })
@@ -71,7 +71,7 @@ func (p replicated) End(ctx context.Context, req metadata.Ending) (metadata.Appe
 func (p replicated) AwaitEnd(ctx context.Context, a metadata.Appended) error {
 	if !p.Role().Config.Durable() {
 		if err := p.log.Sync(ctx); err != nil {
-			return fmt.Errorf("%w: %w", base.ErrOutcomeUnknown, err)
+			return fmt.Errorf("%w: %w", rillog.ErrOutcomeUnknown, err)
 		}
 	}
 	return p.Await(ctx, a)
@@ -83,9 +83,9 @@ func (ps *producers) checkMarker(m metadata.Ending) error {
 	case known == nil:
 		return nil
 	case m.CoordinatorEpoch < known.coordinatorEpoch:
-		return fmt.Errorf("%w: its epoch is %d, not %d", base.ErrTxnCoordinatorFenced, known.coordinatorEpoch, m.CoordinatorEpoch)
+		return fmt.Errorf("%w: its epoch is %d, not %d", rillog.ErrTxnCoordinatorFenced, known.coordinatorEpoch, m.CoordinatorEpoch)
 	case m.Bumped && m.ProducerEpoch == known.epoch && known.inTransaction() && known.epoch != math.MaxInt16:
-		return fmt.Errorf("%w: the marker is for producer %d's last transaction, not its open one", base.ErrInvalidProducerEpoch, m.ProducerID)
+		return fmt.Errorf("%w: the marker is for producer %d's last transaction, not its open one", rillog.ErrInvalidProducerEpoch, m.ProducerID)
 	}
 	return ps.checkEpoch(m.ProducerID, m.ProducerEpoch)
 }

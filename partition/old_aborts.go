@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/log"
 )
@@ -18,7 +18,7 @@ const markerScanBytes = 64 << 10
 
 // errLogChanged says that retention, compaction or a cut may have taken
 // the marker of a batch since that was read. The caller reads again.
-var errLogChanged = fmt.Errorf("%w: the log changed during the search for a marker", base.ErrOffsetOutOfRange)
+var errLogChanged = fmt.Errorf("%w: the log changed during the search for a marker", rillog.ErrOffsetOutOfRange)
 
 // readStable reads batches of a view that may be old, with their aborted transactions.
 func (p *Partition) readStable(ctx context.Context, view stableView, from int64) ([]byte, abortIndex, error) {
@@ -139,7 +139,7 @@ func (p *Partition) readAhead(ctx context.Context, from, to int64) ([]byte, erro
 		return nil, context.Cause(ctx)
 	}
 	batches, err := p.log.Read(ctx, log.Range{From: from, To: to, MaxBytes: markerScanBytes})
-	if errors.Is(err, base.ErrOffsetOutOfRange) || err == nil && len(batches) == 0 {
+	if errors.Is(err, rillog.ErrOffsetOutOfRange) || err == nil && len(batches) == 0 {
 		return nil, errLogChanged
 	}
 	return batches, err

@@ -22,7 +22,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/clock"
@@ -188,11 +188,11 @@ func (p *Partition) checkLeader(epoch int32) error {
 	case p.retired != nil:
 		err = p.retired
 	case epoch != metadata.AnyEpoch && epoch < current:
-		err = base.ErrFencedLeaderEpoch
+		err = rillog.ErrFencedLeaderEpoch
 	case epoch > current:
-		err = base.ErrUnknownLeaderEpoch
+		err = rillog.ErrUnknownLeaderEpoch
 	case !p.leads() || p.fenced:
-		err = base.ErrNotLeader
+		err = rillog.ErrNotLeader
 	default:
 		return nil
 	}
@@ -213,7 +213,7 @@ func (p *Partition) checkWatermark(o Offsets) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if o.HighWatermark < p.trustedFrom {
-		return fmt.Errorf("%w: the new leader of %v is waiting for its followers", base.ErrOffsetNotAvailable, p.name)
+		return fmt.Errorf("%w: the new leader of %v is waiting for its followers", rillog.ErrOffsetNotAvailable, p.name)
 	}
 	return nil
 }

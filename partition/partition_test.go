@@ -11,7 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/vfs"
@@ -143,7 +143,7 @@ func TestARetryGetsItsFirstOffsetWhateverHappenedBetween(t *testing.T) {
 			for i := int32(1); i < 6; i++ {
 				f.wantAt(int64(2*i), 7, 0, 2*i)
 			}
-			f.wantRefused(base.ErrOutOfOrderSequence, 7, 0, 0)
+			f.wantRefused(rillog.ErrOutOfOrderSequence, 7, 0, 0)
 			f.wantAt(60, 7, 0, 12)
 		})
 	}
@@ -151,12 +151,12 @@ func TestARetryGetsItsFirstOffsetWhateverHappenedBetween(t *testing.T) {
 
 func TestSequencesBeginAtZeroAndResetOnlyWithANewEpoch(t *testing.T) {
 	f := newFixture(t, nil)
-	f.wantRefused(base.ErrUnknownProducerID, 7, 0, 2)
+	f.wantRefused(rillog.ErrUnknownProducerID, 7, 0, 2)
 	f.wantAt(0, 7, 0, 0)
-	f.wantRefused(base.ErrOutOfOrderSequence, 7, 0, 4)
-	f.wantRefused(base.ErrOutOfOrderSequence, 7, 1, 2)
+	f.wantRefused(rillog.ErrOutOfOrderSequence, 7, 0, 4)
+	f.wantRefused(rillog.ErrOutOfOrderSequence, 7, 1, 2)
 	f.wantAt(2, 7, 1, 0)
-	f.wantRefused(base.ErrInvalidProducerEpoch, 7, 0, 2)
+	f.wantRefused(rillog.ErrInvalidProducerEpoch, 7, 0, 2)
 }
 
 func TestAnExpiredProducerCarriesOnAndItsSequenceWraps(t *testing.T) {
@@ -164,7 +164,7 @@ func TestAnExpiredProducerCarriesOnAndItsSequenceWraps(t *testing.T) {
 	f.wantAt(0, 7, 0, 0)
 	require.NoError(t, f.Expire(t.Context(), metadata.Upkeep{Now: time.Now().Add(25 * time.Hour).UnixMilli()}))
 	f.restart(true)
-	f.wantRefused(base.ErrUnknownProducerID, 8, 0, 2)
+	f.wantRefused(rillog.ErrUnknownProducerID, 8, 0, 2)
 	f.wantAt(2, 7, 0, math.MaxInt32)
 	f.wantAt(4, 7, 0, 1)
 	f.wantAt(2, 7, 0, math.MaxInt32)
@@ -194,7 +194,7 @@ func TestNothingIsShownAcknowledgedOrExpiredBeforeItIsDurable(t *testing.T) {
 		for range 2 { // the second is a retry
 			a, err := f.append(f.encode(batch.Producer{ID: 7, Sequence: 2}, 5, "c"))
 			require.NoError(t, err)
-			require.ErrorIs(t, f.Await(ctx, a), base.ErrOutcomeUnknown)
+			require.ErrorIs(t, f.Await(ctx, a), rillog.ErrOutcomeUnknown)
 		}
 		require.NoError(t, f.Expire(t.Context(), metadata.Upkeep{Now: time.Now().UnixMilli()}))
 		require.Equal(t, Offsets{0, 2, 3}, f.Offsets())
@@ -208,7 +208,7 @@ func TestNothingIsShownAcknowledgedOrExpiredBeforeItIsDurable(t *testing.T) {
 		}
 		require.Equal(t, []string{"a", "b"}, keys)
 		_, err = f.Delete(t.Context(), metadata.Trim{Before: 3})
-		require.ErrorIs(t, err, base.ErrOffsetOutOfRange)
+		require.ErrorIs(t, err, rillog.ErrOffsetOutOfRange)
 
 		release()
 		synctest.Wait()
@@ -231,9 +231,9 @@ func TestAChangeOfEpochEndsAWaitAsUnknown(t *testing.T) {
 		old, role := f.Role(), f.Role()
 		role.LeaderEpoch++
 		require.NoError(t, f.SetRole(t.Context(), role))
-		require.ErrorIs(t, <-result, base.ErrOutcomeUnknown)
-		require.ErrorIs(t, f.SetRole(t.Context(), old), base.ErrFencedLeaderEpoch)
-		for epoch, want := range map[int32]error{0: base.ErrFencedLeaderEpoch, 2: base.ErrUnknownLeaderEpoch} {
+		require.ErrorIs(t, <-result, rillog.ErrOutcomeUnknown)
+		require.ErrorIs(t, f.SetRole(t.Context(), old), rillog.ErrFencedLeaderEpoch)
+		for epoch, want := range map[int32]error{0: rillog.ErrFencedLeaderEpoch, 2: rillog.ErrUnknownLeaderEpoch} {
 			_, err := f.Fetch(t.Context(), metadata.Fetch{LeaderEpoch: epoch})
 			require.ErrorIs(t, err, want)
 		}
@@ -259,23 +259,23 @@ func TestBadBatchesAreRefusedByName(t *testing.T) {
 		batch []byte
 		want  error
 	}{
-		"nothing":           {nil, base.ErrInvalidRecord},
-		"cut short":         {good()[:70], base.ErrInvalidRecord},
-		"two batches":       {slices.Concat(good(), good()), base.ErrInvalidRecord},
-		"old format":        {patched(16, 1, false), base.ErrInvalidRecord},
-		"bad checksum":      {patched(70, 0xff, false), base.ErrCorrupt},
-		"control":           {patched(22, 0x20, true), base.ErrInvalidRecord},
-		"transactional":     {patched(22, 0x10, true), base.ErrInvalidTxnState},
-		"unknown codec":     {patched(22, 7, true), base.ErrUnsupportedCompression},
-		"not really gzip":   {patched(22, 1, true), base.ErrCorrupt},
-		"wrong count":       {patched(60, 3, true), base.ErrInvalidRecord},
-		"repeated offset":   {patched(64, 2, true), base.ErrInvalidRecord},
-		"no records":        {batch.Empty(0, 5, 0), base.ErrInvalidRecord},
-		"no key":            {withoutKey, base.ErrInvalidRecord},
-		"negative sequence": {f.encode(batch.Producer{ID: 1, Sequence: -1}, now, "a"), base.ErrInvalidRecord},
-		"oversize":          {f.encode(batch.NoProducer(), now, strings.Repeat("k", 200)), base.ErrRecordTooLarge},
-		"far ahead":         {f.encode(batch.NoProducer(), now+2*time.Hour.Milliseconds(), "a"), base.ErrInvalidTimestamp},
-		"far back":          {f.encode(batch.NoProducer(), 1, "a"), base.ErrInvalidTimestamp},
+		"nothing":           {nil, rillog.ErrInvalidRecord},
+		"cut short":         {good()[:70], rillog.ErrInvalidRecord},
+		"two batches":       {slices.Concat(good(), good()), rillog.ErrInvalidRecord},
+		"old format":        {patched(16, 1, false), rillog.ErrInvalidRecord},
+		"bad checksum":      {patched(70, 0xff, false), rillog.ErrCorrupt},
+		"control":           {patched(22, 0x20, true), rillog.ErrInvalidRecord},
+		"transactional":     {patched(22, 0x10, true), rillog.ErrInvalidTransactionState},
+		"unknown codec":     {patched(22, 7, true), rillog.ErrUnsupportedCompression},
+		"not really gzip":   {patched(22, 1, true), rillog.ErrCorrupt},
+		"wrong count":       {patched(60, 3, true), rillog.ErrInvalidRecord},
+		"repeated offset":   {patched(64, 2, true), rillog.ErrInvalidRecord},
+		"no records":        {batch.Empty(0, 5, 0), rillog.ErrInvalidRecord},
+		"no key":            {withoutKey, rillog.ErrInvalidRecord},
+		"negative sequence": {f.encode(batch.Producer{ID: 1, Sequence: -1}, now, "a"), rillog.ErrInvalidRecord},
+		"oversize":          {f.encode(batch.NoProducer(), now, strings.Repeat("k", 200)), rillog.ErrRecordTooLarge},
+		"far ahead":         {f.encode(batch.NoProducer(), now+2*time.Hour.Milliseconds(), "a"), rillog.ErrInvalidTimestamp},
+		"far back":          {f.encode(batch.NoProducer(), 1, "a"), rillog.ErrInvalidTimestamp},
 	} {
 		_, err := f.append(c.batch)
 		require.ErrorIs(t, err, c.want, name)

@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 )
 
@@ -83,7 +83,7 @@ func (ps *producers) check(b batch.Batch) (*sent, error) {
 	case known == nil:
 		// Taking a later batch first would shut out the earlier ones for good.
 		if from.Sequence != 0 && from.ID >= ps.forgottenBelow {
-			return nil, fmt.Errorf("%w: producer %d must begin at sequence 0, not %d", base.ErrUnknownProducerID, from.ID, from.Sequence)
+			return nil, fmt.Errorf("%w: producer %d must begin at sequence 0, not %d", rillog.ErrUnknownProducerID, from.ID, from.Sequence)
 		}
 		return nil, nil
 	case from.Epoch < known.epoch:
@@ -97,14 +97,14 @@ func (ps *producers) check(b batch.Batch) (*sent, error) {
 		want = batch.AddSequence(known.lastSequence(), 1)
 	}
 	if from.Sequence != want {
-		return nil, fmt.Errorf("%w: producer %d sent %d, and %d comes next", base.ErrOutOfOrderSequence, from.ID, from.Sequence, want)
+		return nil, fmt.Errorf("%w: producer %d sent %d, and %d comes next", rillog.ErrOutOfOrderSequence, from.ID, from.Sequence, want)
 	}
 	return nil, nil
 }
 
 func (ps *producers) checkEpoch(id int64, epoch int16) error {
 	if known := ps.byID[id]; known != nil && epoch < known.epoch {
-		return fmt.Errorf("%w: producer %d is at epoch %d, not %d", base.ErrInvalidProducerEpoch, id, known.epoch, epoch)
+		return fmt.Errorf("%w: producer %d is at epoch %d, not %d", rillog.ErrInvalidProducerEpoch, id, known.epoch, epoch)
 	}
 	return nil
 }

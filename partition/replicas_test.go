@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/replication"
@@ -60,10 +60,10 @@ func TestMessagesOfAnotherEpochAreRefused(t *testing.T) {
 		late, _ := r.b.ask(r.a, 1)
 		oldFeed := r.b.feed
 		r.elect(r.a, r.b)
-		require.ErrorIs(t, r.b.Apply(t.Context(), 1, late), base.ErrFencedLeaderEpoch)
+		require.ErrorIs(t, r.b.Apply(t.Context(), 1, late), rillog.ErrFencedLeaderEpoch)
 		require.Empty(t, r.b.keys())
 
-		for epoch, want := range map[int32]error{1: base.ErrFencedLeaderEpoch, 3: base.ErrUnknownLeaderEpoch} {
+		for epoch, want := range map[int32]error{1: rillog.ErrFencedLeaderEpoch, 3: rillog.ErrUnknownLeaderEpoch} {
 			oldFeed.Position = replication.Position{LeaderEpoch: epoch, LastEpoch: 1, Synced: 1, End: 1}
 			r.a.Acknowledge(oldFeed, time.Now())
 			s, _ := r.a.Supply(t.Context(), oldFeed, replication.Quota{})
@@ -85,10 +85,10 @@ func TestANewLeaderGivesNoEndOffsetBelowTheOldOnes(t *testing.T) {
 		r.b.ask(r.a, 1)
 		r.elect(r.b, r.a)
 		_, err := end(r.b)
-		require.ErrorIs(t, err, base.ErrOffsetNotAvailable)
-		require.ErrorIs(t, r.b.read(t.Context(), 0, nil), base.ErrOffsetNotAvailable)
+		require.ErrorIs(t, err, rillog.ErrOffsetNotAvailable)
+		require.ErrorIs(t, r.b.read(t.Context(), 0, nil), rillog.ErrOffsetNotAvailable)
 		_, err = r.b.Delete(t.Context(), metadata.Trim{Before: -1})
-		require.ErrorIs(t, err, base.ErrOffsetNotAvailable)
+		require.ErrorIs(t, err, rillog.ErrOffsetNotAvailable)
 
 		r.a.catchUp(r.b)
 		r.b.write("y")
@@ -106,11 +106,11 @@ func TestAWaiterEndsWithItsEpochThoughItsOffsetIsCommitted(t *testing.T) {
 		go func() { result <- r.a.Await(t.Context(), mine) }()
 		synctest.Wait()
 		r.elect(r.b)
-		require.ErrorIs(t, <-result, base.ErrOutcomeUnknown)
+		require.ErrorIs(t, <-result, rillog.ErrOutcomeUnknown)
 		r.b.write("theirs")
 		r.a.catchUp(r.b)
 		r.elect(r.a)
-		require.ErrorIs(t, r.a.Await(t.Context(), mine), base.ErrOutcomeUnknown)
+		require.ErrorIs(t, r.a.Await(t.Context(), mine), rillog.ErrOutcomeUnknown)
 	})
 }
 
@@ -146,7 +146,7 @@ func TestTheWatermarkOutlastsPowerLossAndStandsStillBelowTheMinimum(t *testing.T
 		require.Equal(t, Offsets{0, 1, 2}, r.a.Offsets())
 		require.Equal(t, Offsets{0, 1, 1}, r.b.Offsets())
 		_, err := r.a.append(r.a.encode(batch.NoProducer(), 0, "x"))
-		require.ErrorIs(t, err, base.ErrNotEnoughReplicas)
+		require.ErrorIs(t, err, rillog.ErrNotEnoughReplicas)
 	})
 }
 

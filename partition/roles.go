@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/replication"
 	"github.com/rillog/rillog/partition/internal/isr"
@@ -18,9 +18,9 @@ func (p replicated) SetRole(ctx context.Context, role metadata.Role) error {
 	old := p.Role()
 	switch {
 	case role.TopicID != p.topicID:
-		return fmt.Errorf("%w: %v belongs to topic id %v, not %v", base.ErrInconsistentTopicID, p.name, p.topicID, role.TopicID)
+		return fmt.Errorf("%w: %v belongs to topic id %v, not %v", rillog.ErrInconsistentTopicID, p.name, p.topicID, role.TopicID)
 	case role.LeaderEpoch < old.LeaderEpoch:
-		return fmt.Errorf("%w: %v is at epoch %d, not %d", base.ErrFencedLeaderEpoch, p.name, old.LeaderEpoch, role.LeaderEpoch)
+		return fmt.Errorf("%w: %v is at epoch %d, not %d", rillog.ErrFencedLeaderEpoch, p.name, old.LeaderEpoch, role.LeaderEpoch)
 	case old.Leader == p.brokerID && role.Leader != p.brokerID:
 		p.fence() // the append that is waited for below may be stuck on the disk
 	case role.Leader != p.brokerID && role.Leader != metadata.NoBroker &&
@@ -164,7 +164,7 @@ func (p replicated) LogEnd() metadata.LogEnd {
 // inspect looks at the error of a read. If that is damage and another replica
 // has the records, this one stops leading, and its caller is sent elsewhere.
 func (p *Partition) inspect(err error) error {
-	if !errors.Is(err, base.ErrCorrupt) {
+	if !errors.Is(err, rillog.ErrCorrupt) {
 		return err
 	}
 	p.mu.Lock()
@@ -181,7 +181,7 @@ func (p *Partition) inspect(err error) error {
 		return err
 	}
 	p.fence()
-	return fmt.Errorf("%v: %w: its copy is damaged", p.name, base.ErrNotLeader)
+	return fmt.Errorf("%v: %w: its copy is damaged", p.name, rillog.ErrNotLeader)
 }
 
 // Leader is the id of the broker that leads the partition, or -1.

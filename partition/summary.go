@@ -9,7 +9,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/log"
@@ -119,7 +119,7 @@ func (p *Partition) loadProducers(ctx context.Context) error {
 	for {
 		offsets := p.log.Offsets()
 		ps, err := p.replay(ctx, offsets)
-		if errors.Is(err, base.ErrOffsetOutOfRange) && p.log.Offsets().Start > offsets.Start {
+		if errors.Is(err, rillog.ErrOffsetOutOfRange) && p.log.Offsets().Start > offsets.Start {
 			continue // retention has overtaken the replay
 		}
 		if err != nil {
@@ -157,7 +157,7 @@ func (p *Partition) replay(ctx context.Context, offsets log.Offsets) (ps produce
 
 // retryProducers repeats a replay that failed for another cause than damage, since that may have passed.
 func (p *Partition) retryProducers(ctx context.Context) error {
-	if flaw := hatch.Open(p).Flaw(); flaw == nil || errors.Is(flaw, base.ErrCorrupt) {
+	if flaw := hatch.Open(p).Flaw(); flaw == nil || errors.Is(flaw, rillog.ErrCorrupt) {
 		return nil
 	}
 	if err := p.lockAppends(ctx); err != nil {

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/log"
@@ -39,7 +39,7 @@ func TestARecompressedBatchKeepsItsProducerAndTransaction(t *testing.T) {
 	f.writer(8).put("a").end(false)
 	f.restart(false)
 	f.wantAt(0, 7, 0, 0)
-	f.wantRefused(base.ErrOutOfOrderSequence, 7, 0, 3)
+	f.wantRefused(rillog.ErrOutOfOrderSequence, 7, 0, 3)
 
 	stored := f.storedBatches()
 	require.Len(t, stored, 3)
@@ -54,7 +54,7 @@ func TestARecompressedBatchKeepsItsProducerAndTransaction(t *testing.T) {
 func TestABatchMustFitAsItIsStored(t *testing.T) {
 	f := newFixture(t, map[string]string{"compression.type": "uncompressed", "max.message.bytes": "1000"})
 	a, err := f.append(f.compressed(batch.Gzip, 1000))
-	require.ErrorIs(t, err, base.ErrRecordTooLarge)
+	require.ErrorIs(t, err, rillog.ErrRecordTooLarge)
 	require.EqualValues(t, -1, a.First)
 	_, err = f.append(f.compressed(batch.Gzip, 900))
 	require.NoError(t, err)
@@ -78,7 +78,7 @@ func TestARetryIsRecognizedThoughItWouldNoLongerFit(t *testing.T) {
 func TestMaxDecompressedBytesBoundsCompressedRecords(t *testing.T) {
 	f := newFixture(t, map[string]string{"max.decompressed.message.bytes": "1007"})
 	_, err := f.append(f.compressed(batch.LZ4, 1001))
-	require.ErrorIs(t, err, base.ErrInvalidRecord)
+	require.ErrorIs(t, err, rillog.ErrInvalidRecord)
 	require.ErrorContains(t, err, "max.decompressed.message.bytes")
 	for _, b := range []batch.Batch{f.compressed(batch.LZ4, 1000), f.compressed(batch.None, 1001)} {
 		_, err = f.append(b)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/replication"
@@ -170,13 +170,13 @@ func TestAnAbortBetweenVerificationAndAppendLeavesNoTransactionOpen(t *testing.T
 		f := newFixture(t, nil)
 		w := f.writer(1)
 		_, err := w.try(metadata.Guard{}, "unverified")
-		require.ErrorIs(t, err, base.ErrInvalidTxnState)
+		require.ErrorIs(t, err, rillog.ErrInvalidTransactionState)
 
 		for range 2 { // before the first append, and then in the middle of a transaction
 			guard := w.guard()
 			require.NoError(t, f.mark(metadata.Ending{Marker: batch.Marker{ProducerID: 1}}))
 			_, err = w.try(guard, "late")
-			require.ErrorIs(t, err, base.ErrInvalidTxnState)
+			require.ErrorIs(t, err, rillog.ErrInvalidTransactionState)
 			require.Equal(t, f.Offsets().End, f.LastStableOffset())
 			w.put("next")
 		}
@@ -184,7 +184,7 @@ func TestAnAbortBetweenVerificationAndAppendLeavesNoTransactionOpen(t *testing.T
 		guard := w.guard()
 		f.restart(true)
 		_, err = w.try(guard, "verified for the last leader")
-		require.ErrorIs(t, err, base.ErrNotLeader)
+		require.ErrorIs(t, err, rillog.ErrNotLeader)
 	})
 }
 
@@ -198,14 +198,14 @@ func TestLateMarkersAndWritesAreFenced(t *testing.T) {
 		require.NoError(t, f.mark(first), "a repeat does no harm yet")
 		f.restart(true)
 		_, err := zombie.try(metadata.Guard{}, "late")
-		require.ErrorIs(t, err, base.ErrInvalidProducerEpoch)
+		require.ErrorIs(t, err, rillog.ErrInvalidProducerEpoch)
 
 		w.Epoch, w.Sequence = 1, 0
 		w.put("second")
-		require.ErrorIs(t, f.mark(first), base.ErrInvalidProducerEpoch)
+		require.ErrorIs(t, f.mark(first), rillog.ErrInvalidProducerEpoch)
 		deposed := metadata.Ending{Marker: batch.Marker{ProducerID: 1, ProducerEpoch: 2, CoordinatorEpoch: 4}}
-		require.ErrorIs(t, f.mark(deposed), base.ErrTxnCoordinatorFenced)
-		f.wantRefused(base.ErrInvalidTxnState, 1, 1, 1)
+		require.ErrorIs(t, f.mark(deposed), rillog.ErrTxnCoordinatorFenced)
+		f.wantRefused(rillog.ErrInvalidTransactionState, 1, 1, 1)
 		f.wantCommitted("first@0")
 	})
 }
@@ -247,7 +247,7 @@ func TestAnOpenTransactionOutlastsRetentionAndExpiry(t *testing.T) {
 		stranger := f.writer(1)
 		stranger.Sequence = 3
 		_, err = stranger.try(stranger.guard(), "second batch first")
-		require.ErrorIs(t, err, base.ErrOutOfOrderSequence)
+		require.ErrorIs(t, err, rillog.ErrOutOfOrderSequence)
 	})
 }
 
@@ -425,7 +425,7 @@ func TestDamageIsReportedToStableReadersRatherThanTakenForTheEnd(t *testing.T) {
 		batches := slices.Collect(batch.All(all.Batches))
 
 		// This is what a replay leaves when it cannot read past the first batch.
-		f.producers, f.unwritable = producers{end: 1}, base.ErrCorrupt
+		f.producers, f.unwritable = producers{end: 1}, rillog.ErrCorrupt
 		require.EqualValues(t, 4, f.LastStableOffset())
 		require.EqualValues(t, 1, f.stableView().stable, "upkeep keeps to what is known")
 		for offset, want := range map[int64]batch.Batch{0: batches[0], 3: batches[3]} {
@@ -434,7 +434,7 @@ func TestDamageIsReportedToStableReadersRatherThanTakenForTheEnd(t *testing.T) {
 			require.EqualValues(t, want, got.Batches)
 		}
 		_, err = f.Fetch(t.Context(), metadata.Fetch{Offset: 1, MaxBytes: 1 << 20, LeaderEpoch: metadata.AnyEpoch, Stable: true})
-		require.ErrorIs(t, err, base.ErrCorrupt)
-		require.ErrorIs(t, f.read(t.Context(), 0, func(log.Entry) bool { return true }), base.ErrCorrupt)
+		require.ErrorIs(t, err, rillog.ErrCorrupt)
+		require.ErrorIs(t, f.read(t.Context(), 0, func(log.Entry) bool { return true }), rillog.ErrCorrupt)
 	})
 }

@@ -7,7 +7,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/log"
 )
@@ -24,9 +24,9 @@ func (p replicated) Delete(ctx context.Context, req metadata.Trim) (int64, error
 	switch {
 	case err != nil:
 	case metadata.IsInternal(p.name.Topic):
-		err = fmt.Errorf("%w: records of %s cannot be deleted", base.ErrInvalidTopic, p.name.Topic)
+		err = fmt.Errorf("%w: records of %s cannot be deleted", rillog.ErrInvalidTopic, p.name.Topic)
 	case cfg.Compact && !cfg.Delete:
-		err = fmt.Errorf("%w: the cleanup.policy of %s lacks delete", base.ErrPolicyViolation, p.name.Topic)
+		err = fmt.Errorf("%w: the cleanup.policy of %s lacks delete", rillog.ErrPolicyViolation, p.name.Topic)
 	case req.Before < 0 || req.Before > offsets.HighWatermark:
 		err = p.outOfRange(req.Before, offsets)
 	default:
@@ -38,7 +38,7 @@ func (p replicated) Delete(ctx context.Context, req metadata.Trim) (int64, error
 	p.flushFeeds(true)
 	err = p.await(ctx, epoch, func() (bool, error) { return p.tracker == nil || p.tracker.LowestStart() >= req.Before, nil })
 	if err != nil {
-		return -1, fmt.Errorf("%w: %w", base.ErrOutcomeUnknown, err)
+		return -1, fmt.Errorf("%w: %w", rillog.ErrOutcomeUnknown, err)
 	}
 	return p.Offsets().Start, nil
 }

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/batch"
 )
 
@@ -58,10 +57,10 @@ func (p *Producer) check(ctx context.Context, out *outgoing) error {
 		}
 	}
 	if !out.Timestamp.IsZero() && out.Timestamp.UnixMilli() < 0 {
-		return fmt.Errorf("%w: %v is before 1970", base.ErrInvalidTimestamp, out.Timestamp)
+		return fmt.Errorf("%w: %v is before 1970", rillog.ErrInvalidTimestamp, out.Timestamp)
 	}
 	if partition, chosen := out.Route.Partition(); chosen && partition < 0 {
-		return fmt.Errorf("%w: partition %d is negative", base.ErrUnknownTopicOrPartition, partition)
+		return fmt.Errorf("%w: partition %d is negative", rillog.ErrUnknownTopicOrPartition, partition)
 	} else if !chosen && out.Key != nil && p.cfg.Partitioner == nil {
 		out.hash = murmur2(out.Key)
 	}
@@ -70,7 +69,7 @@ func (p *Producer) check(ctx context.Context, out *outgoing) error {
 
 func checkSize(out *outgoing, limit int, setting string) error {
 	if size := batch.SizeAlone(out.Key, out.Value, out.Headers); size > limit {
-		return fmt.Errorf("%w: it takes %d bytes, and %s is %d", base.ErrRecordTooLarge, size, setting, limit)
+		return fmt.Errorf("%w: it takes %d bytes, and %s is %d", rillog.ErrRecordTooLarge, size, setting, limit)
 	}
 	return nil
 }
@@ -147,7 +146,7 @@ func (p *Producer) askPartitioner(out *outgoing, count int32) error {
 	out.partition, out.among = p.cfg.Partitioner(out.Record, count), count
 	p.mu.Lock()
 	if out.partition < 0 || out.partition >= count {
-		return fmt.Errorf("%w: the Partitioner chose %d, and the partitions are 0 to %d", base.ErrUnknownTopicOrPartition, out.partition, count-1)
+		return fmt.Errorf("%w: the Partitioner chose %d, and the partitions are 0 to %d", rillog.ErrUnknownTopicOrPartition, out.partition, count-1)
 	}
 	return nil
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/client"
 )
 
@@ -61,7 +61,7 @@ func (p *Producer) sweep(now time.Time) {
 			switch {
 			case r.ctx != s.ctx:
 			case passed(r.began.Add(p.cfg.RequestTimeout)):
-				s.abandon(fmt.Errorf("%w: no answer within request.timeout.ms (%v)", base.ErrTimeout, p.cfg.RequestTimeout))
+				s.abandon(fmt.Errorf("%w: no answer within request.timeout.ms (%v)", rillog.ErrTimeout, p.cfg.RequestTimeout))
 			case passed(r.began.Add(client.Overdue)):
 				passed(now.Add(client.Overdue)) // other partitions may come to wait behind it
 			}

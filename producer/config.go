@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 )
 
@@ -156,7 +156,7 @@ func (c Config) check() error {
 	case len(c.TransactionalID) > math.MaxInt16:
 		return invalid("TransactionalID (transactional.id) is %d bytes long, and the limit is %d", len(c.TransactionalID), math.MaxInt16)
 	case c.TransactionTimeout != 0 && (c.TransactionTimeout < time.Millisecond || c.TransactionTimeout.Milliseconds() > math.MaxInt32):
-		return fmt.Errorf("%w: %w", invalid("TransactionTimeout (transaction.timeout.ms) is %v, but must be between 1 ms and 24 days", c.TransactionTimeout), base.ErrInvalidTxnTimeout)
+		return fmt.Errorf("%w: %w", invalid("TransactionTimeout (transaction.timeout.ms) is %v, but must be between 1 ms and 24 days", c.TransactionTimeout), rillog.ErrInvalidTransactionTimeout)
 	case len(c.ClientID) > math.MaxInt16:
 		return invalid("ClientID (client.id) is %d bytes long, and the limit is %d", len(c.ClientID), math.MaxInt16)
 	}
@@ -164,5 +164,5 @@ func (c Config) check() error {
 }
 
 func invalid(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", base.ErrInvalidConfig, fmt.Sprintf(format, args...))
+	return fmt.Errorf("%w: %s", rillog.ErrInvalidConfig, fmt.Sprintf(format, args...))
 }

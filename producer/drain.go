@@ -3,14 +3,14 @@ package producer
 import (
 	"context"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/wire"
 )
 
-// drain is the base.Drain by which a closing Conn ends the producer. It counts the records of SendAsync that
+// drain is the rillog.Drain by which a closing Conn ends the producer. It counts the records of SendAsync that
 // fail meanwhile, and earlier failures that nobody has heard of. Send and Commit report their own.
-func (p *Producer) drain(ctx context.Context) base.Undelivered {
+func (p *Producer) drain(ctx context.Context) (int, error) {
 	p.mu.Lock()
-	p.refuse(base.ErrConnClosing)
+	p.refuse(wire.ErrConnClosing)
 	if p.session == nil {
 		p.draining = true
 		p.undelivered.Add(p.unheard.records, p.unheard.err)
@@ -24,9 +24,9 @@ func (p *Producer) drain(ctx context.Context) base.Undelivered {
 
 	p.mu.Lock()
 	for len(p.active) > 0 {
-		p.failAll(p.active[0], p.withCause(p.active[0], base.ErrConnClosing))
+		p.failAll(p.active[0], p.withCause(p.active[0], wire.ErrConnClosing))
 	}
-	p.stop(base.ErrConnClosing)
+	p.stop(wire.ErrConnClosing)
 	undelivered := p.undelivered
 	p.unlock()
 
@@ -34,5 +34,5 @@ func (p *Producer) drain(ctx context.Context) base.Undelivered {
 	grace, cancel := context.WithTimeout(ctx, closeGrace)
 	defer cancel()
 	_ = p.awaitCallbacks(grace) // they still run, and the producer's Close waits for them
-	return undelivered
+	return undelivered.Records, undelivered.Cause
 }

@@ -9,8 +9,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/wire"
 )
 
@@ -74,7 +75,7 @@ func (p *Producer) sendOffsets(ctx context.Context, t *transaction, req *kmsg.Tx
 		add := kmsg.NewPtrAddOffsetsToTxnRequest()
 		add.TransactionalID, add.ProducerID, add.ProducerEpoch, add.Group = p.cfg.TransactionalID, me.id, me.epoch, req.Group
 		if _, err := client.Do(ctx, p.client, p.session.coordinator, add, func(resp *kmsg.AddOffsetsToTxnResponse) error {
-			return base.Decode(resp.ErrorCode, nil)
+			return errcode.Decode(resp.ErrorCode, nil)
 		}); err != nil {
 			return err
 		}
@@ -88,7 +89,7 @@ func (p *Producer) sendOffsets(ctx context.Context, t *transaction, req *kmsg.Tx
 		for _, topic := range resp.Topics {
 			for _, part := range topic.Partitions {
 				if part.ErrorCode != 0 {
-					return base.Decode(part.ErrorCode, nil)
+					return errcode.Decode(part.ErrorCode, nil)
 				}
 			}
 		}
@@ -165,7 +166,7 @@ func (p *Producer) addPartitions(me identity, parts []*partition) error {
 	_, err := client.Do(p.life, p.client, p.session.coordinator, req, func(resp *kmsg.AddPartitionsToTxnResponse) (first error) {
 		for _, topic := range resp.Topics {
 			for _, part := range topic.Partitions {
-				if err := base.Decode(part.ErrorCode, nil); err != nil && (first == nil || errors.Is(first, base.ErrOperationNotAttempted)) {
+				if err := errcode.Decode(part.ErrorCode, nil); err != nil && (first == nil || errors.Is(first, rillog.ErrOperationNotAttempted)) {
 					first = fmt.Errorf("topic %q, partition %d: %w", topic.Topic, part.Partition, err)
 				}
 			}

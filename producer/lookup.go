@@ -9,7 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/client"
 )
 
@@ -52,12 +52,12 @@ func (p *Producer) find(name string, misses int, missingSince time.Time) finding
 	}
 	found := finding{Topic: m.Topics[name], err: m.Topics[name].Err}
 	switch {
-	case errors.Is(found.err, base.ErrUnknownTopicOrPartition):
+	case errors.Is(found.err, rillog.ErrUnknownTopicOrPartition):
 		// Apache Kafka says the same while it creates a topic as when it never will.
 		if !missingSince.IsZero() && time.Since(missingSince) >= spreadTime && !p.createsTopics(m) {
 			found.err = client.Final(found.err)
 		}
-	case errors.Is(found.err, base.ErrStorage): // the topic could not be created
+	case errors.Is(found.err, rillog.ErrStorage): // the topic could not be created
 		found.err = client.Final(found.err)
 	case found.err == nil && p.cfg.Acks == AcksNone:
 		// If the limit cannot be had, batch.size stands.
@@ -113,7 +113,7 @@ func (p *Producer) learn(t *topic, found finding) {
 			p.failAll(part, found.err)
 		}
 		return
-	case errors.Is(found.err, base.ErrUnknownTopicOrPartition):
+	case errors.Is(found.err, rillog.ErrUnknownTopicOrPartition):
 		if t.missingSince.IsZero() {
 			t.missingSince = time.Now()
 		}

@@ -6,7 +6,7 @@ import (
 	"math/bits"
 	"sync"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 // memory accounts for buffer.memory. Senders that find none wait in line, so
@@ -57,7 +57,7 @@ func (m *memory) passTurn() {
 func (p *Producer) awaitRoom(ctx context.Context, out *outgoing) error {
 	m := &p.memory
 	full := func() error {
-		return fmt.Errorf("%w: buffer.memory is %d bytes, and no room came within max.block.ms (%v)", base.ErrBufferFull, m.limit, p.cfg.MaxBlock)
+		return fmt.Errorf("%w: buffer.memory is %d bytes, and no room came within max.block.ms (%v)", rillog.ErrBufferFull, m.limit, p.cfg.MaxBlock)
 	}
 	if !out.hasTurn && !out.inCallback {
 		if out.inCallback = m.settled > 0 && p.inCallback(); out.inCallback {

@@ -5,8 +5,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/errcode"
 )
 
 // attempt is what came of sending a batch once.
@@ -18,19 +19,19 @@ type attempt struct {
 
 // answered reads a broker's answer for one batch.
 func answered(offset int64, code int16, message *string) attempt {
-	err := base.Decode(code, message)
+	err := errcode.Decode(code, message)
 	switch {
 	case err == nil:
 		return attempt{offset: offset}
-	case errors.Is(err, base.ErrDuplicateSequence): // written, too long ago to say where
+	case errors.Is(err, rillog.ErrDuplicateSequence): // written, too long ago to say where
 		return attempt{offset: -1}
-	case errors.Is(err, base.ErrOutcomeUnknown):
+	case errors.Is(err, rillog.ErrOutcomeUnknown):
 		return attempt{err: err, doubt: unanswered}
-	case errors.Is(err, base.ErrDiskFull):
+	case errors.Is(err, rillog.ErrDiskFull):
 		return attempt{err: err}
-	case base.IsAny(err, base.ErrTimeout, base.ErrNotEnoughReplicasAfterAppend, base.ErrStorage, base.ErrNetwork, base.ErrUnknownServer):
+	case errcode.IsAny(err, rillog.ErrTimeout, rillog.ErrNotEnoughReplicasAfterAppend, rillog.ErrStorage, rillog.ErrNetwork, rillog.ErrUnknownServer):
 		return attempt{err: err, doubt: unanswered}
-	case errors.Is(err, base.ErrNotLeader):
+	case errors.Is(err, rillog.ErrNotLeader):
 		return attempt{err: err, doubt: deposed}
 	}
 	return attempt{err: err}
@@ -79,7 +80,7 @@ func (part *partition) settleBehind(b *pending, a attempt) {
 func (p *Producer) settleFailure(part *partition, b *pending, err error) {
 	t := part.topic
 	switch {
-	case p.session == nil && b.run != 0 && base.IsAny(err, base.ErrOutOfOrderSequence, base.ErrUnknownProducerID, base.ErrInvalidProducerEpoch):
+	case p.session == nil && b.run != 0 && errcode.IsAny(err, rillog.ErrOutOfOrderSequence, rillog.ErrUnknownProducerID, rillog.ErrInvalidProducerEpoch):
 		// The broker cannot place the number: a batch before it failed, the
 		// producer has been forgotten, or the topic is a new one. Under a new
 		// number a batch that was written would be written again.
@@ -94,22 +95,22 @@ func (p *Producer) settleFailure(part *partition, b *pending, err error) {
 		b.run = 0
 		return
 
-	case b.count > 1 && base.IsAny(err, base.ErrRecordTooLarge, base.ErrRecordListTooLarge):
+	case b.count > 1 && errcode.IsAny(err, rillog.ErrRecordTooLarge, rillog.ErrRecordListTooLarge):
 		t.shrinkBatches(b.size / 2)
 		if err = p.split(part, t.batchSize); err == nil {
 			return
 		}
 
-	case b.count > 1 && base.IsAny(err, base.ErrInvalidRecord, base.ErrInvalidTimestamp):
+	case b.count > 1 && errcode.IsAny(err, rillog.ErrInvalidRecord, rillog.ErrInvalidTimestamp):
 		// Halving finds the records at fault, and spares those that only share their batch.
 		if err = p.split(part, b.size/2); err == nil {
 			return
 		}
 
-	case errors.Is(err, base.ErrStorage) && !part.replicated:
+	case errors.Is(err, rillog.ErrStorage) && !part.replicated:
 		// No other replica can take over, and the disk will not mend itself.
 
-	case errors.Is(err, base.ErrConcurrentTransactions): // the last transaction's markers are on their way
+	case errors.Is(err, rillog.ErrConcurrentTransactions): // the last transaction's markers are on their way
 		part.failures++
 		part.retryAt = time.Now().Add(client.Poll(part.failures))
 		p.alarm.set(part.retryAt)
@@ -129,8 +130,8 @@ func (p *Producer) settleFailure(part *partition, b *pending, err error) {
 // mayPass looks past ErrOutcomeUnknown, which advises callers not to repeat a
 // write but is no obstacle to a retry under the same number.
 func mayPass(err error) bool {
-	if errors.Is(err, base.ErrOutcomeUnknown) {
-		return base.Retriable(base.Decode(base.Code(err), nil))
+	if errors.Is(err, rillog.ErrOutcomeUnknown) {
+		return errcode.Retriable(errcode.Decode(errcode.Of(err), nil))
 	}
 	return client.Retriable(err)
 }
@@ -149,7 +150,7 @@ func (p *Producer) backOff(part *partition) {
 
 // expire fails the first batch for lack of time, and names what held it up.
 func (p *Producer) expire(part *partition) {
-	err := fmt.Errorf("%w: no acknowledgement within delivery.timeout.ms (%v)", base.ErrTimeout, p.cfg.DeliveryTimeout)
+	err := fmt.Errorf("%w: no acknowledgement within delivery.timeout.ms (%v)", rillog.ErrTimeout, p.cfg.DeliveryTimeout)
 	p.fail(part, p.withCause(part, err))
 }
 

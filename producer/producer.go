@@ -15,10 +15,11 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/shutdown"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 // Producer gathers records into batches and sends them. It is safe for
@@ -50,7 +51,7 @@ type Producer struct {
 	topics     map[string]*topic
 	recent     *topic // spares most sends the map
 	evictAt    int    // the number of topics at which idle ones are dropped
-	senders    map[base.Node]*sender
+	senders    map[rillog.Node]*sender
 	active     []*partition // those with batches
 	identity   identity
 	session    *session // nil without a TransactionalID
@@ -63,20 +64,20 @@ type Producer struct {
 	unheard    *report
 	// While draining is set, undelivered counts every record of SendAsync that fails.
 	draining    bool
-	undelivered base.Undelivered
+	undelivered wire.Undelivered
 }
 
 // New checks cfg and returns a producer. It does no I/O. Closing conn
 // first delivers what the producer still holds, and then stops it.
 func New(conn rillog.Conn, cfg Config) (*Producer, error) {
 	if conn == nil {
-		return nil, fmt.Errorf("new producer: %w: the Conn is nil", base.ErrInvalidConfig)
+		return nil, fmt.Errorf("new producer: %w: the Conn is nil", rillog.ErrInvalidConfig)
 	}
 	cfg, err := cfg.resolve()
 	if err != nil {
 		return nil, fmt.Errorf("new producer: %w", err)
 	}
-	c := client.New(base.DialerOf(conn), client.Options{ClientID: cfg.ClientID, RequestTimeout: cfg.RequestTimeout, Backoff: cfg.RetryBackoff})
+	c := client.New(conn.Dialer(), client.Options{ClientID: cfg.ClientID, RequestTimeout: cfg.RequestTimeout, Backoff: cfg.RetryBackoff})
 	if err := c.Err(); err != nil {
 		return nil, fmt.Errorf("new producer: %w", err)
 	}
@@ -87,7 +88,7 @@ func New(conn rillog.Conn, cfg Config) (*Producer, error) {
 		refusing: make(chan struct{}),
 		exited:   make(chan struct{}),
 		topics:   map[string]*topic{},
-		senders:  map[base.Node]*sender{},
+		senders:  map[rillog.Node]*sender{},
 		unheard:  new(report),
 		memory:   memory{limit: cfg.BufferMemory, turn: make(chan struct{}, 1)},
 		alarm:    alarm{timer: time.NewTimer(cfg.DeliveryTimeout)},
@@ -100,7 +101,7 @@ func New(conn rillog.Conn, cfg Config) (*Producer, error) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	remove, err := base.DialerOf(conn).Producers().Add(p.drain)
+	remove, err := conn.Dialer().OnClose(p.drain)
 	if err != nil {
 		p.end(err)
 		p.alarm.timer.Stop()
@@ -141,7 +142,7 @@ const closeGrace = 100 * time.Millisecond
 //
 // A ctx that was cancelled before the call gives it 5 seconds. A deadline still holds.
 func (p *Producer) Close(ctx context.Context) error {
-	ctx, cancel := base.Closing(ctx)
+	ctx, cancel := shutdown.Context(ctx)
 	defer cancel()
 	p.mu.Lock()
 	p.refuse(errProducerClosed)
@@ -172,7 +173,7 @@ func (p *Producer) Close(ctx context.Context) error {
 	return nil
 }
 
-var errProducerClosed = fmt.Errorf("producer is %w", base.ErrClosed)
+var errProducerClosed = fmt.Errorf("producer is %w", rillog.ErrClosed)
 
 // refuse needs mu.
 func (p *Producer) refuse(why error) {

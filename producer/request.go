@@ -10,7 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 )
 
@@ -58,7 +58,7 @@ func (r *request) build(codec Compression, coder *batch.Coder) *kmsg.ProduceRequ
 	return r.wire
 }
 
-var errLeftOut = fmt.Errorf("%w: its answer leaves the partition out", base.ErrUnknownServer)
+var errLeftOut = fmt.Errorf("%w: its answer leaves the partition out", rillog.ErrUnknownServer)
 
 // read matches the answers to the loans. A broker may give them in any order.
 func (r *request) read(resp kmsg.Response) {

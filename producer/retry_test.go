@@ -16,8 +16,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/batch"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/producer"
 )
 
@@ -38,7 +38,7 @@ func TestFiveLostRepliesAndARestartWriteNothingTwice(t *testing.T) {
 }
 
 func TestABatchThatMayBeWrittenIsNeverRenumbered(t *testing.T) {
-	for _, refusal := range []error{base.ErrOutOfOrderSequence, base.ErrUnknownProducerID} {
+	for _, refusal := range []error{rillog.ErrOutOfOrderSequence, rillog.ErrUnknownProducerID} {
 		simulate(t, func(t *testing.T, r *rig) {
 			p := r.warm(producer.Config{})
 			r.inject(kmsg.Produce, inTurn(loseReply, answer(refusal)))
@@ -69,12 +69,12 @@ func TestABatchThatWasOvertakenIsNotWrittenLate(t *testing.T) {
 		p := r.warm(producer.Config{})
 		gate := make(chan struct{})
 		// A broker that has forgotten the producer takes the second batch after refusing the first.
-		r.inject(kmsg.Produce, inTurn(held(gate, answer(rillog.ErrNotEnoughReplicas)), answer(nil), answer(base.ErrOutOfOrderSequence), answer(nil)))
+		r.inject(kmsg.Produce, inTurn(held(gate, answer(rillog.ErrNotEnoughReplicas)), answer(nil), answer(rillog.ErrOutOfOrderSequence), answer(nil)))
 		got := pipeline(t, p, 2)
 		close(gate)
 
 		all := got.flush(t, p)
-		requireNotDone(t, all[0].pos, all[0].err, base.ErrOutOfOrderSequence)
+		requireNotDone(t, all[0].pos, all[0].err, rillog.ErrOutOfOrderSequence)
 		require.NoError(t, all[1].err)
 		assert.Equal(t, []string{"first"}, r.values())
 	})
@@ -84,7 +84,7 @@ func TestAForgottenProducerStartsOverInANewEpoch(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {
 		p := r.warm(producer.Config{Retries: 1})
 		before := r.produced()[0][0].Producer()
-		r.inject(kmsg.Produce, inTurn(answer(base.ErrUnknownProducerID), loseReply))
+		r.inject(kmsg.Produce, inTurn(answer(rillog.ErrUnknownProducerID), loseReply))
 		assert.EqualValues(t, 1, send(t, p, record(topic, "second")).Offset)
 
 		restarted := batch.Producer{ID: before.ID, Epoch: before.Epoch + 1}
@@ -132,7 +132,7 @@ func TestSequencesWrapToZero(t *testing.T) {
 func TestAnExhaustedEpochBringsANewID(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {
 		nearlyOut := edited(func(resp *kmsg.InitProducerIDResponse) { resp.ProducerEpoch = math.MaxInt16 - 1 })
-		loading := edited(func(resp *kmsg.InitProducerIDResponse) { resp.ErrorCode = base.ErrCoordinatorLoading.Code() })
+		loading := edited(func(resp *kmsg.InitProducerIDResponse) { resp.ErrorCode = errcode.Of(rillog.ErrCoordinatorLoading) })
 		r.inject(kmsg.InitProducerID, inTurn(nearlyOut, loading, loseReply))
 		p := r.warm(producer.Config{})
 		for range 2 {
@@ -153,11 +153,11 @@ func TestAnExhaustedEpochBringsANewID(t *testing.T) {
 func TestARefusedProducerIDFailsTheSend(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {
 		r.inject(kmsg.InitProducerID, inTurn(edited(func(resp *kmsg.InitProducerIDResponse) {
-			resp.ErrorCode = base.ErrClusterAuthorizationFailed.Code()
+			resp.ErrorCode = errcode.Of(rillog.ErrClusterAuthorizationFailed)
 		})))
 		p := r.producer(producer.Config{})
 		pos, err := p.Send(t.Context(), record(topic, "refused"))
-		requireNotDone(t, pos, err, base.ErrClusterAuthorizationFailed)
+		requireNotDone(t, pos, err, rillog.ErrClusterAuthorizationFailed)
 		assert.Zero(t, send(t, p, record(topic, "written")).Offset)
 	})
 }
@@ -214,7 +214,7 @@ func TestAFailureSaysWhetherTheRecordMayBeWritten(t *testing.T) {
 		"timed out in broker":    {twice(answer(rillog.ErrTimeout)), rillog.ErrTimeout, true},
 		"leader was deposed":     {twice(answer(rillog.ErrNotLeader)), rillog.ErrNotLeader, true},
 		"the only disk failed":   {inTurn(answer(rillog.ErrStorage)), rillog.ErrStorage, true},
-		"left out of the answer": {inTurn(edited(func(resp *kmsg.ProduceResponse) { resp.Topics = nil })), base.ErrUnknownServer, true},
+		"left out of the answer": {inTurn(edited(func(resp *kmsg.ProduceResponse) { resp.Topics = nil })), rillog.ErrUnknownServer, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(t *testing.T, r *rig) {
@@ -297,7 +297,7 @@ func TestAnswersAreMatchedInAnyOrderAndByTopicID(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {
 		r.create("a", 3, nil)
 		r.create("b", 3, nil)
-		r.inject(kmsg.Produce, func(req kmsg.Request, pass func() (base.Reply, error)) (base.Reply, error) {
+		r.inject(kmsg.Produce, func(req kmsg.Request, pass func() (rillog.Reply, error)) (rillog.Reply, error) {
 			return edited(func(resp *kmsg.ProduceResponse) {
 				for i := range resp.Topics {
 					answers := &resp.Topics[i]
@@ -324,7 +324,7 @@ func TestAnswersAreMatchedInAnyOrderAndByTopicID(t *testing.T) {
 
 func TestRandomFaultsNeverDuplicateReorderOrMisreport(t *testing.T) {
 	faults := []fault{nil, nil, nil, nil, nil, nil, unreachable, loseRequest, loseReply, loseReply, held(nil, nil),
-		answer(rillog.ErrNotLeader), answer(rillog.ErrDiskFull), answer(rillog.ErrRecordTooLarge), answer(base.ErrUnknownProducerID)}
+		answer(rillog.ErrNotLeader), answer(rillog.ErrDiskFull), answer(rillog.ErrRecordTooLarge), answer(rillog.ErrUnknownProducerID)}
 	for seed := range uint64(12) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			simulate(t, func(t *testing.T, r *rig) {

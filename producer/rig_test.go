@@ -14,10 +14,11 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/controller"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/batch"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
+	"github.com/rillog/rillog/internal/wire"
 	"github.com/rillog/rillog/producer"
 )
 
@@ -27,6 +28,7 @@ const topic = "t"
 // rig is a real broker on a simulated disk and clock, behind a dialer that can
 // tamper with requests. Like a remote broker, it survives a restart.
 type rig struct {
+	wire.Owner
 	t    *testing.T
 	cfg  broker.Config
 	disk *simdisk.Disk
@@ -38,7 +40,7 @@ type rig struct {
 }
 
 // fault stands in for Link.Send. Pass hands the request to the broker.
-type fault func(req kmsg.Request, pass func() (base.Reply, error)) (base.Reply, error)
+type fault func(req kmsg.Request, pass func() (rillog.Reply, error)) (rillog.Reply, error)
 
 func simulate(t *testing.T, test func(*testing.T, *rig)) { simulateWith(t, broker.Config{}, test) }
 
@@ -71,7 +73,7 @@ func (r *rig) create(name string, partitions int, settings map[string]string) {
 }
 
 func (r *rig) producer(cfg producer.Config) *producer.Producer {
-	return open(r.t, base.NewSeal(r), cfg)
+	return open(r.t, wire.NewConn(r), cfg)
 }
 
 // warm returns a producer that has written one record to topic.
@@ -100,19 +102,16 @@ func (r *rig) produced() [][]batch.Batch {
 	return requests
 }
 
-func (r *rig) dialer() base.Dialer {
+func (r *rig) dialer() rillog.Dialer {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return base.DialerOf(r.broker)
+	return r.broker.Dialer()
 }
 
-func (r *rig) Seeds() []base.Node    { return r.dialer().Seeds() }
+func (r *rig) Seeds() []rillog.Node  { return r.dialer().Seeds() }
 func (r *rig) Done() <-chan struct{} { return nil }
 
-// Producers is not the broker's, since the rig outlasts its restarts.
-func (r *rig) Producers() *base.Producers { return new(base.Producers) }
-
-func (r *rig) Dial(ctx context.Context, node base.Node, clientID string) (base.Link, error) {
+func (r *rig) Dial(ctx context.Context, node rillog.Node, clientID string) (rillog.Link, error) {
 	link, err := r.dialer().Dial(ctx, node, clientID)
 	if err != nil {
 		return nil, asRemote(err)
@@ -128,11 +127,11 @@ func asRemote(err error) error {
 }
 
 type riggedLink struct {
-	base.Link
+	rillog.Link
 	rig *rig
 }
 
-func (l *riggedLink) Send(ctx context.Context, req kmsg.Request) (base.Reply, error) {
+func (l *riggedLink) Send(ctx context.Context, req kmsg.Request) (rillog.Reply, error) {
 	l.rig.mu.Lock()
 	f := l.rig.faults[kmsg.Key(req.Key())]
 	if produce, ok := req.(*kmsg.ProduceRequest); ok {
@@ -146,7 +145,7 @@ func (l *riggedLink) Send(ctx context.Context, req kmsg.Request) (base.Reply, er
 	}
 	l.rig.mu.Unlock()
 
-	pass := func() (base.Reply, error) {
+	pass := func() (rillog.Reply, error) {
 		reply, err := l.Link.Send(ctx, req)
 		return func(ctx context.Context) (kmsg.Response, error) {
 			resp, err := reply(ctx)
@@ -166,7 +165,7 @@ func inTurn(faults ...fault) fault {
 		turns <- f
 	}
 	close(turns)
-	return func(req kmsg.Request, pass func() (base.Reply, error)) (base.Reply, error) {
+	return func(req kmsg.Request, pass func() (rillog.Reply, error)) (rillog.Reply, error) {
 		if f := <-turns; f != nil {
 			return f(req, pass)
 		}
@@ -175,17 +174,17 @@ func inTurn(faults ...fault) fault {
 }
 
 // unreachable fails a request before it is sent.
-func unreachable(kmsg.Request, func() (base.Reply, error)) (base.Reply, error) {
+func unreachable(kmsg.Request, func() (rillog.Reply, error)) (rillog.Reply, error) {
 	return nil, rillog.ErrNetwork
 }
 
 // loseRequest loses a request after it was sent.
-func loseRequest(kmsg.Request, func() (base.Reply, error)) (base.Reply, error) {
+func loseRequest(kmsg.Request, func() (rillog.Reply, error)) (rillog.Reply, error) {
 	return func(context.Context) (kmsg.Response, error) { return nil, rillog.ErrNetwork }, nil
 }
 
 // loseReply lets a request take effect, and loses the answer.
-func loseReply(_ kmsg.Request, pass func() (base.Reply, error)) (base.Reply, error) {
+func loseReply(_ kmsg.Request, pass func() (rillog.Reply, error)) (rillog.Reply, error) {
 	reply, err := pass()
 	return func(ctx context.Context) (kmsg.Response, error) {
 		_, _ = reply(ctx)
@@ -195,7 +194,7 @@ func loseReply(_ kmsg.Request, pass func() (base.Reply, error)) (base.Reply, err
 
 // held delays the answer that f gives, or with a nil f the broker's, until gate closes.
 func held(gate <-chan struct{}, f fault) fault {
-	return func(req kmsg.Request, pass func() (base.Reply, error)) (base.Reply, error) {
+	return func(req kmsg.Request, pass func() (rillog.Reply, error)) (rillog.Reply, error) {
 		reply, err := inTurn(f)(req, pass)
 		return func(ctx context.Context) (kmsg.Response, error) {
 			resp, err := reply(ctx)
@@ -211,13 +210,13 @@ func held(gate <-chan struct{}, f fault) fault {
 
 // answer answers every batch of a Produce in the broker's place, with offset 0 or an error.
 func answer(err error) fault {
-	return func(req kmsg.Request, _ func() (base.Reply, error)) (base.Reply, error) {
+	return func(req kmsg.Request, _ func() (rillog.Reply, error)) (rillog.Reply, error) {
 		resp := kmsg.NewPtrProduceResponse()
 		for _, t := range req.(*kmsg.ProduceRequest).Topics {
 			answers := kmsg.ProduceResponseTopic{Topic: t.Topic}
 			for _, p := range t.Partitions {
 				a := kmsg.ProduceResponseTopicPartition{Partition: p.Partition}
-				a.ErrorCode, a.ErrorMessage = base.Encode(err)
+				a.ErrorCode, a.ErrorMessage = errcode.Encode(err)
 				answers.Partitions = append(answers.Partitions, a)
 			}
 			resp.Topics = append(resp.Topics, answers)
@@ -228,7 +227,7 @@ func answer(err error) fault {
 
 // edited changes the broker's answer.
 func edited[R kmsg.Response](edit func(R)) fault {
-	return func(_ kmsg.Request, pass func() (base.Reply, error)) (base.Reply, error) {
+	return func(_ kmsg.Request, pass func() (rillog.Reply, error)) (rillog.Reply, error) {
 		reply, err := pass()
 		return func(ctx context.Context) (kmsg.Response, error) {
 			resp, err := reply(ctx)

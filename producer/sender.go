@@ -11,7 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/client"
 	"github.com/rillog/rillog/internal/wire"
 )
@@ -32,7 +32,7 @@ const (
 // is handed over once on the way out and once on the way back.
 type sender struct {
 	p    *Producer
-	node base.Node
+	node rillog.Node
 	// leaving counts the Sends that were woken and have not yet returned. Most
 	// come straight back with another record, so the next request waits for the
 	// last of them. That fills it without a timer.
@@ -56,7 +56,7 @@ type sender struct {
 	cancel context.CancelCauseFunc
 }
 
-func (p *Producer) sender(node base.Node) *sender {
+func (p *Producer) sender(node rillog.Node) *sender {
 	s := p.senders[node]
 	if s == nil {
 		s = &sender{p: p, node: node}
@@ -181,7 +181,7 @@ func (s *sender) gather(r *request) bool {
 func (s *sender) exchange(r *request) {
 	p := s.p
 	req := r.build(p.cfg.Compression, &p.coder)
-	var reply base.Reply
+	var reply rillog.Reply
 	link, err := p.links.Link(r.ctx, s.node)
 	if err == nil {
 		reply, err = link.Send(r.ctx, req)

@@ -8,9 +8,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/errcode"
 )
 
 // identity is the producer's id, and the newest epoch that it has used.
@@ -107,7 +108,7 @@ func (p *Producer) askForID(failures int) {
 		req := kmsg.NewPtrInitProducerIDRequest()
 		req.TransactionTimeoutMillis = math.MaxInt32
 		resp, err = client.Ask(p.life, p.client, req, func(resp *kmsg.InitProducerIDResponse) error {
-			return base.Decode(resp.ErrorCode, nil)
+			return errcode.Decode(resp.ErrorCode, nil)
 		})
 	}
 
@@ -120,7 +121,7 @@ func (p *Producer) askForID(failures int) {
 	}
 	err = fmt.Errorf("get a producer id: %w", err)
 	p.identity = identity{failures: failures + 1, err: err}
-	if !client.Retriable(err) || errors.Is(err, base.ErrStorage) {
+	if !client.Retriable(err) || errors.Is(err, rillog.ErrStorage) {
 		for _, part := range slices.Clone(p.active) {
 			for len(part.queue) > 0 && !part.sequence.running && !part.queue[0].keepsNumber() {
 				p.fail(part, err)

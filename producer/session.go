@@ -8,8 +8,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/wire"
 )
 
@@ -82,7 +83,7 @@ func (p *Producer) renew() *renewal {
 		defer p.mu.Unlock()
 		if s.renewal = nil; r.err == nil {
 			p.identity, s.v2, s.stale = now, v2, false
-		} else if base.IsAny(r.err, base.ErrProducerFenced, base.ErrInvalidProducerEpoch, base.ErrInvalidProducerIDMapping) {
+		} else if errcode.IsAny(r.err, rillog.ErrProducerFenced, rillog.ErrInvalidProducerEpoch, rillog.ErrInvalidProducerIDMapping) {
 			r.err = p.fence()
 		}
 	})
@@ -91,7 +92,7 @@ func (p *Producer) renew() *renewal {
 
 // fence needs mu.
 func (p *Producer) fence() error {
-	p.session.fenced = fmt.Errorf("transactional id %q: %w", p.cfg.TransactionalID, base.ErrProducerFenced)
+	p.session.fenced = fmt.Errorf("transactional id %q: %w", p.cfg.TransactionalID, rillog.ErrProducerFenced)
 	return p.session.fenced
 }
 
@@ -99,7 +100,7 @@ func (p *Producer) offersV2() (bool, error) {
 	req := kmsg.NewPtrApiVersionsRequest()
 	req.ClientSoftwareName, req.ClientSoftwareVersion = "rillog", "1"
 	resp, err := client.Do(p.life, p.client, p.session.coordinator, req, func(resp *kmsg.ApiVersionsResponse) error {
-		return base.Decode(resp.ErrorCode, nil)
+		return errcode.Decode(resp.ErrorCode, nil)
 	})
 	if err != nil {
 		return false, err
@@ -120,10 +121,10 @@ func (p *Producer) askForEpoch(was identity) (identity, error) {
 		req.ProducerID, req.ProducerEpoch = was.id, was.epoch
 	}
 	resp, err := client.Do(p.life, p.client, p.session.coordinator, req, func(resp *kmsg.InitProducerIDResponse) error {
-		return base.Decode(resp.ErrorCode, nil)
+		return errcode.Decode(resp.ErrorCode, nil)
 	})
 	switch {
-	case errors.Is(err, base.ErrInvalidTxnTimeout):
+	case errors.Is(err, rillog.ErrInvalidTransactionTimeout):
 		return was, fmt.Errorf("%w: TransactionTimeout is %v, which is over the broker's transaction.max.timeout.ms", err, p.cfg.TransactionTimeout)
 	case err != nil:
 		return was, err
@@ -175,7 +176,7 @@ func (p *Producer) settleTransaction(t *transaction) (outcome error) {
 		case unsure:
 			// Whichever way it went, it is over by the time that a new epoch is granted.
 			s.stale = true
-			if errors.Is(err, base.ErrProducerFenced) {
+			if errors.Is(err, rillog.ErrProducerFenced) {
 				err = p.fence()
 			}
 			return client.Unknown(err)
@@ -188,12 +189,12 @@ func (p *Producer) settleTransaction(t *transaction) (outcome error) {
 	_, err := p.tellEnd(false)
 	// Under the older protocol only a new epoch shuts out late requests, and mends the sequences.
 	s.stale = s.stale || err != nil || !s.v2
-	if errors.Is(err, base.ErrProducerFenced) {
+	if errors.Is(err, rillog.ErrProducerFenced) {
 		return aborted(p.fence())
 	}
-	if base.IsAny(t.failure, base.ErrInvalidProducerEpoch, base.ErrInvalidTxnState, base.ErrProducerFenced) {
+	if errcode.IsAny(t.failure, rillog.ErrInvalidProducerEpoch, rillog.ErrInvalidTransactionState, rillog.ErrProducerFenced) {
 		// The abort met no fence, so no other producer has taken over.
-		return aborted(fmt.Errorf("%w: the coordinator had ended it, as it does after TransactionTimeout (%v)", base.ErrTimeout, p.cfg.TransactionTimeout))
+		return aborted(fmt.Errorf("%w: the coordinator had ended it, as it does after TransactionTimeout (%v)", rillog.ErrTimeout, p.cfg.TransactionTimeout))
 	}
 	return aborted(t.failure)
 }
@@ -212,11 +213,11 @@ func (p *Producer) tellEnd(commit bool) (unsure bool, err error) {
 		}
 		wire.UseTransactionsV2(req, v2)
 		resp, err = client.Do(p.life, p.client, s.coordinator, req, func(resp *kmsg.EndTxnResponse) error {
-			return base.Decode(resp.ErrorCode, nil)
+			return errcode.Decode(resp.ErrorCode, nil)
 		})
 		// A coordinator that says it has moved may have logged the decision first.
-		refused := resp != nil && base.IsAny(err, base.ErrConcurrentTransactions, base.ErrCoordinatorLoading, base.ErrProducerFenced, base.ErrInvalidProducerEpoch,
-			base.ErrInvalidTxnState, base.ErrInvalidProducerIDMapping, base.ErrTxnAbortable, base.ErrTxnIDAuthorizationFailed)
+		refused := resp != nil && errcode.IsAny(err, rillog.ErrConcurrentTransactions, rillog.ErrCoordinatorLoading, rillog.ErrProducerFenced, rillog.ErrInvalidProducerEpoch,
+			rillog.ErrInvalidTransactionState, rillog.ErrInvalidProducerIDMapping, rillog.ErrTxnAbortable, rillog.ErrTransactionalIDAuthorizationFailed)
 		unsure = unsure || err != nil && !refused
 		return err
 	})

@@ -12,9 +12,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/producer"
 )
 
@@ -104,7 +104,7 @@ func padded(n, size int) string { return fmt.Sprintf("%-*d", size, n) }
 // batches reads a partition with plain fetches, so that tests see what was stored.
 func batches(t *testing.T, conn rillog.Conn, topic string, partition int32) []batch.Batch {
 	t.Helper()
-	c := client.New(base.DialerOf(conn), client.Options{})
+	c := client.New(conn.Dialer(), client.Options{})
 	defer c.Close()
 	known, err := c.Topic(t.Context(), topic)
 	require.NoError(t, err)
@@ -115,7 +115,7 @@ func batches(t *testing.T, conn rillog.Conn, topic string, partition int32) []ba
 		req := kmsg.NewPtrFetchRequest()
 		req.Topics = []kmsg.FetchRequestTopic{{Topic: topic, TopicID: known.ID, Partitions: []kmsg.FetchRequestTopicPartition{want}}}
 		resp, err := client.Call(t.Context(), c, client.Leader(topic, partition), req, func(resp *kmsg.FetchResponse) error {
-			return base.Decode(resp.Topics[0].Partitions[0].ErrorCode, nil)
+			return errcode.Decode(resp.Topics[0].Partitions[0].ErrorCode, nil)
 		})
 		require.NoError(t, err)
 		got := resp.Topics[0].Partitions[0]

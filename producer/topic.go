@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -17,7 +17,7 @@ const (
 	memoryTime = 5 * time.Minute
 )
 
-var errPartitionGone = fmt.Errorf("%w: the topic now has fewer partitions", base.ErrUnknownTopicOrPartition)
+var errPartitionGone = fmt.Errorf("%w: the topic now has fewer partitions", rillog.ErrUnknownTopicOrPartition)
 
 // topic is what the producer knows of a topic.
 type topic struct {
@@ -89,7 +89,7 @@ func (t *topic) shrinkBatches(size int) {
 func (p *Producer) awaitPartition(ctx context.Context, out *outgoing, t *topic, partition int32) error {
 	l := p.lookUp(t)
 	err := p.block(ctx, out, l.done, nil, func() error {
-		err := fmt.Errorf("%w: no metadata within max.block.ms (%v)", base.ErrTimeout, p.cfg.MaxBlock)
+		err := fmt.Errorf("%w: no metadata within max.block.ms (%v)", rillog.ErrTimeout, p.cfg.MaxBlock)
 		if t.err == nil && t.count > 0 {
 			return fmt.Errorf("%w, after: %w", err, t.noPartition(partition))
 		}
@@ -115,5 +115,5 @@ func (p *Producer) awaitPartition(ctx context.Context, out *outgoing, t *topic, 
 const missesForPolling = 5
 
 func (t *topic) noPartition(partition int32) error {
-	return fmt.Errorf("%w: there is no partition %d, only 0 to %d", base.ErrUnknownTopicOrPartition, partition, t.count-1)
+	return fmt.Errorf("%w: there is no partition %d, only 0 to %d", rillog.ErrUnknownTopicOrPartition, partition, t.count-1)
 }

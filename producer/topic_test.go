@@ -13,7 +13,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/producer"
 )
 
@@ -66,7 +66,7 @@ func TestASendWaitsForATopicThatIsSlowlyBeingCreated(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {
 		r.inject(kmsg.Metadata, edited(func(resp *kmsg.MetadataResponse) {
 			for i := range resp.Topics {
-				resp.Topics[i].ErrorCode = base.ErrUnknownTopicOrPartition.Code()
+				resp.Topics[i].ErrorCode = errcode.Of(rillog.ErrUnknownTopicOrPartition)
 			}
 		}))
 		r.inject(kmsg.DescribeConfigs, edited(func(resp *kmsg.DescribeConfigsResponse) {

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/client"
 )
@@ -44,14 +44,14 @@ type transaction struct {
 }
 
 var (
-	errNotTransactional = fmt.Errorf("%w: a transaction needs a TransactionalID (transactional.id)", base.ErrInvalidConfig)
-	errNoTransaction    = fmt.Errorf("%w: no transaction is open", base.ErrInvalidTxnState)
-	errStillOpen        = fmt.Errorf("%w: a transaction is open already", base.ErrInvalidTxnState)
-	errCommitUnderWay   = fmt.Errorf("%w: the transaction is being committed", base.ErrInvalidTxnState)
+	errNotTransactional = fmt.Errorf("%w: a transaction needs a TransactionalID (transactional.id)", rillog.ErrInvalidConfig)
+	errNoTransaction    = fmt.Errorf("%w: no transaction is open", rillog.ErrInvalidTransactionState)
+	errStillOpen        = fmt.Errorf("%w: a transaction is open already", rillog.ErrInvalidTransactionState)
+	errCommitUnderWay   = fmt.Errorf("%w: the transaction is being committed", rillog.ErrInvalidTransactionState)
 )
 
 func aborted(cause error) error {
-	if errors.Is(cause, base.ErrTxnAborted) {
+	if errors.Is(cause, rillog.ErrTransactionAborted) {
 		return cause
 	}
 	return &abortedError{cause}
@@ -60,12 +60,14 @@ func aborted(cause error) error {
 // abortedError hides that its cause may be an unknown outcome: whatever was written does not count.
 type abortedError struct{ cause error }
 
-func (e *abortedError) Error() string { return base.ErrTxnAborted.Error() + ": " + e.cause.Error() }
+func (e *abortedError) Error() string {
+	return rillog.ErrTransactionAborted.Error() + ": " + e.cause.Error()
+}
 
-func (e *abortedError) Unwrap() error { return base.ErrTxnAborted }
+func (e *abortedError) Unwrap() error { return rillog.ErrTransactionAborted }
 
 func (e *abortedError) Is(kind error) bool {
-	return kind != base.ErrOutcomeUnknown && errors.Is(e.cause, kind)
+	return kind != rillog.ErrOutcomeUnknown && errors.Is(e.cause, kind)
 }
 
 // unusable says why the producer can have no transaction. It needs mu.
@@ -155,7 +157,7 @@ func (p *Producer) awaitCoordinator(ctx context.Context, done <-chan struct{}) (
 	case <-ctx.Done():
 		err = ctx.Err()
 	case <-timer.C:
-		err = fmt.Errorf("%w: no answer from the coordinator within delivery.timeout.ms (%v)", base.ErrTimeout, p.cfg.DeliveryTimeout)
+		err = fmt.Errorf("%w: no answer from the coordinator within delivery.timeout.ms (%v)", rillog.ErrTimeout, p.cfg.DeliveryTimeout)
 	}
 	p.mu.Lock()
 	if chans.Closed(done) {
@@ -208,7 +210,7 @@ func (p *Producer) commit(ctx context.Context) error {
 	err := p.awaitCoordinator(ctx, t.done)
 	switch {
 	case err == nil:
-		t.unreported = errors.Is(t.outcome, base.ErrOutcomeUnknown)
+		t.unreported = errors.Is(t.outcome, rillog.ErrOutcomeUnknown)
 		return t.outcome
 	case t.failure != nil:
 		t.unreported = false
@@ -240,7 +242,7 @@ func (p *Producer) abort(ctx context.Context) error {
 	case t == nil:
 		return nil
 	case t.phase < ending:
-		p.doom(t, base.ErrTxnAborted)
+		p.doom(t, rillog.ErrTransactionAborted)
 		p.conclude(t)
 	case t.failure == nil && (t.unreported || t.phase == ending):
 		return errCommitUnderWay

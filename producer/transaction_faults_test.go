@@ -18,7 +18,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/consumer"
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/wire"
 	"github.com/rillog/rillog/producer"
 )
 
@@ -29,7 +29,7 @@ func simulateTransactions(t *testing.T, test func(t *testing.T, r *rig, start fu
 			simulateWith(t, broker.Config{Groups: broker.Groups{OffsetsPartitions: 1}}, func(t *testing.T, r *rig) {
 				test(t, r, func(cfg producer.Config) *producer.Producer {
 					cfg.TransactionalID = "id"
-					return open(t, speaking(base.NewSeal(r), v2), cfg)
+					return open(t, speaking(wire.NewConn(r), v2), cfg)
 				})
 			})
 		})

@@ -13,17 +13,17 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer"
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/wire"
 	"github.com/rillog/rillog/producer"
 	"github.com/rillog/rillog/test/conntest"
 )
 
 // older hides a broker's features, so that producers speak the protocol before KIP-890.
-type older struct{ base.Dialer }
+type older struct{ rillog.Dialer }
 
-type olderLink struct{ base.Link }
+type olderLink struct{ rillog.Link }
 
-func (d older) Dial(ctx context.Context, node base.Node, clientID string) (base.Link, error) {
+func (d older) Dial(ctx context.Context, node rillog.Node, clientID string) (rillog.Link, error) {
 	link, err := d.Dialer.Dial(ctx, node, clientID)
 	if err != nil {
 		return nil, err
@@ -31,8 +31,8 @@ func (d older) Dial(ctx context.Context, node base.Node, clientID string) (base.
 	return &olderLink{link}, nil
 }
 
-func (l *olderLink) Send(ctx context.Context, req kmsg.Request) (base.Reply, error) {
-	pass := func() (base.Reply, error) { return l.Link.Send(ctx, req) }
+func (l *olderLink) Send(ctx context.Context, req kmsg.Request) (rillog.Reply, error) {
+	pass := func() (rillog.Reply, error) { return l.Link.Send(ctx, req) }
 	if kmsg.Key(req.Key()) == kmsg.ApiVersions {
 		return edited(func(resp *kmsg.ApiVersionsResponse) { resp.FinalizedFeatures = nil })(req, pass)
 	}
@@ -43,7 +43,7 @@ func speaking(conn rillog.Conn, v2 bool) rillog.Conn {
 	if v2 {
 		return conn
 	}
-	return base.NewSeal(older{base.DialerOf(conn)})
+	return wire.NewConn(older{conn.Dialer()})
 }
 
 // bothProtocols runs a test on each kind of connection, with and without KIP-890.

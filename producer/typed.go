@@ -8,7 +8,6 @@ import (
 	"math"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/base"
 )
 
 // Serializer turns a key or value into bytes. Nil bytes are a null.
@@ -69,7 +68,7 @@ func (t *Typed[K, V]) Record(key K, value V) (rillog.Record, error) {
 func serialize[T any](with Serializer[T], v T, what, topic string) (data []byte, err error) {
 	if with != nil {
 		if data, err = with(v); err != nil {
-			return nil, fmt.Errorf("%w: serialize the %s for topic %q: %w", base.ErrInvalidRecord, what, topic, err)
+			return nil, fmt.Errorf("%w: serialize the %s for topic %q: %w", rillog.ErrInvalidRecord, what, topic, err)
 		}
 	}
 	return data, nil

@@ -5,7 +5,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/replication"
 )
@@ -100,7 +100,7 @@ func (cs *copies) leave(c *copying, last replication.Report) {
 // rest takes a partition out of the session for a while, so that it holds up no other.
 func (cs *copies) rest(c *copying, cause error, own bool) {
 	verb := replication.Leave
-	if own && (errors.Is(cause, base.ErrDiskFull) || errors.Is(cause, base.ErrStorage)) {
+	if own && (errors.Is(cause, rillog.ErrDiskFull) || errors.Is(cause, rillog.ErrStorage)) {
 		verb = replication.GiveUp
 	}
 	cs.leave(c, replication.Report{Verb: verb})
@@ -127,7 +127,7 @@ func (cs *copies) reports(into []replication.Report) (_ []replication.Report, un
 		}
 		at, err := c.replica.Position(cs.m.life)
 		if c.due = false; err == nil && at.LeaderEpoch != c.epoch {
-			err = base.ErrFencedLeaderEpoch // the change is on its way here
+			err = rillog.ErrFencedLeaderEpoch // the change is on its way here
 		}
 		if err != nil {
 			cs.rest(c, err, true)

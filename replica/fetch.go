@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/metadata"
 )
@@ -87,7 +87,7 @@ func (m *Manager) fetchPart(ctx context.Context, part *metadata.FetchPart, req m
 	part.Fetched = metadata.Fetched{LogStart: -1, HighWatermark: -1, LastStable: -1}
 	p, err := m.Partition(part.TopicPartition)
 	if part.TopicID != (metadata.TopicID{}) && (part.Topic == "" || err == nil && p.Role().TopicID != part.TopicID) {
-		err = base.ErrUnknownTopicID
+		err = rillog.ErrUnknownTopicID
 	}
 	if part.Err = err; err != nil {
 		return

@@ -9,10 +9,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/replication"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 // fetcher copies every partition that one other broker leads, over one link.
@@ -99,15 +100,15 @@ func (f *fetcher) converse(ctx context.Context, leader metadata.Broker) (rounds 
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
 	patience := m.host.FetchWait + max(m.host.MaxLag, 5*time.Second)
-	overdue := time.AfterFunc(patience, func() { end(fmt.Errorf("%w: no answer in %v", base.ErrTimeout, patience)) })
+	overdue := time.AfterFunc(patience, func() { end(fmt.Errorf("%w: no answer in %v", rillog.ErrTimeout, patience)) })
 	defer overdue.Stop()
 
-	node := base.Node{ID: leader.ID}
+	node := rillog.Node{ID: leader.ID}
 	if leader.Host != "" {
 		node.Addr = net.JoinHostPort(leader.Host, strconv.Itoa(int(leader.Port)))
 	}
 	req := replication.Request{From: m.self(), Session: m.lastSession.Add(1)}
-	links := make(chan base.Link, 1)
+	links := make(chan rillog.Link, 1)
 	helper.Go(func() {
 		end(f.accompany(ctx, leader, replication.Request{From: req.From, Session: req.Session}, links))
 	})
@@ -128,7 +129,7 @@ func (f *fetcher) converse(ctx context.Context, leader metadata.Broker) (rounds 
 
 // exchange is the fetch loop. One request both reports what is synced and asks
 // for more, so a commit takes one round trip.
-func (f *fetcher) exchange(ctx context.Context, link base.Link, req *replication.Request, waiting func(bool)) (rounds int64, err error) {
+func (f *fetcher) exchange(ctx context.Context, link rillog.Link, req *replication.Request, waiting func(bool)) (rounds int64, err error) {
 	var (
 		m        = f.m
 		body     []byte
@@ -165,15 +166,15 @@ func (f *fetcher) exchange(ctx context.Context, link base.Link, req *replication
 		clear(supplies)
 		reply.Memory.Release()
 	}
-	return req.Sequence, base.ErrStorage
+	return req.Sequence, rillog.ErrStorage
 }
 
 // accompany ends the wait of a session's request when there is more to ask
 // for. It returns when either broker's life is over.
-func (f *fetcher) accompany(ctx context.Context, leader metadata.Broker, req replication.Request, links <-chan base.Link) error {
+func (f *fetcher) accompany(ctx context.Context, leader metadata.Broker, req replication.Request, links <-chan rillog.Link) error {
 	req.Sequence = replication.Nudge
 	var (
-		link    base.Link
+		link    rillog.Link
 		changed <-chan struct{}
 		// answered is nil unless a nudge is under way.
 		answered chan error
@@ -181,7 +182,7 @@ func (f *fetcher) accompany(ctx context.Context, leader metadata.Broker, req rep
 	for {
 		image, newer := f.m.host.View.Watch()
 		if now, _ := image.Broker(leader.ID); now != leader || f.m.self() != req.From {
-			return base.ErrStaleBrokerEpoch
+			return rillog.ErrStaleBrokerEpoch
 		}
 		select {
 		case link = <-links:
@@ -202,8 +203,8 @@ func (f *fetcher) accompany(ctx context.Context, leader metadata.Broker, req rep
 	}
 }
 
-func call(ctx context.Context, link base.Link, body []byte) (*base.PrivateReply, error) {
-	wait, err := link.Send(ctx, &base.Private{Kind: base.KeyReplicate, Body: body})
+func call(ctx context.Context, link rillog.Link, body []byte) (*wire.PrivateReply, error) {
+	wait, err := link.Send(ctx, &wire.Private{Kind: wire.KeyReplicate, Body: body})
 	if err != nil {
 		return nil, err
 	}
@@ -211,9 +212,9 @@ func call(ctx context.Context, link base.Link, body []byte) (*base.PrivateReply,
 	if err != nil {
 		return nil, err
 	}
-	reply, ok := resp.(*base.PrivateReply)
+	reply, ok := resp.(*wire.PrivateReply)
 	if !ok {
-		return nil, fmt.Errorf("%w: %T answers a replica's fetch", base.ErrInvalidRequest, resp)
+		return nil, fmt.Errorf("%w: %T answers a replica's fetch", rillog.ErrInvalidRequest, resp)
 	}
 	return reply, reply.Err
 }

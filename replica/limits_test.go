@@ -8,11 +8,11 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/replication"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 func TestAFetchIsBoundedWhateverIsAsked(t *testing.T) {
@@ -64,7 +64,7 @@ func supplied(t *testing.T, partitions ...[]int) (sizes []int) {
 		}
 		reply, err := leader.Replicate(req.AppendTo(nil))(t.Context())
 		require.NoError(t, err)
-		supplies, err := replication.DecodeReply(nil, reply.(*base.PrivateReply).Body)
+		supplies, err := replication.DecodeReply(nil, reply.(*wire.PrivateReply).Body)
 		require.NoError(t, err)
 		for _, s := range supplies {
 			require.NoError(t, s.Err)

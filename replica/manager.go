@@ -15,7 +15,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/clock"
 	"github.com/rillog/rillog/internal/metadata"
@@ -141,9 +141,9 @@ func (m *Manager) Partition(tp metadata.TopicPartition) (replication.Replica, er
 	h, ok := m.lookUp(tp)
 	switch {
 	case m.life.Err() != nil:
-		return nil, base.ErrClosed
+		return nil, rillog.ErrClosed
 	case !ok:
-		return nil, fmt.Errorf("%v: %w", tp, base.ErrNotLeader)
+		return nil, fmt.Errorf("%v: %w", tp, rillog.ErrNotLeader)
 	}
 	return h.Replica, h.err
 }
@@ -184,7 +184,7 @@ func (m *Manager) StartSync() {
 
 // Close releases everyone who waits on a replica, and ends the background work.
 func (m *Manager) Close(ctx context.Context) error {
-	m.end(base.ErrClosed)
+	m.end(rillog.ErrClosed)
 	m.mu.RLock()
 	for _, h := range m.replicas {
 		if h.Replica != nil {
@@ -201,4 +201,4 @@ func (m *Manager) Close(ctx context.Context) error {
 }
 
 // errClosing tells a remote client to look for the leader again.
-var errClosing = fmt.Errorf("%w: %w", base.ErrClosed, base.ErrNotLeader)
+var errClosing = fmt.Errorf("%w: %w", rillog.ErrClosed, rillog.ErrNotLeader)

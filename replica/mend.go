@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/internal/metadata"
@@ -68,7 +68,7 @@ func (m *Manager) pursue(ctx context.Context, t *trouble) error {
 // whyReplaced tells a read that failed from one that gave wrong bytes, since only that speaks of the files.
 func whyReplaced(h held) string {
 	if h.Replica != nil && !h.Log().Condemned() {
-		if flaw := h.Flaw(); flaw != nil && !errors.Is(flaw, base.ErrCorrupt) {
+		if flaw := h.Flaw(); flaw != nil && !errors.Is(flaw, rillog.ErrCorrupt) {
 			return "it cannot be read: " + flaw.Error()
 		}
 	}
@@ -83,7 +83,7 @@ func (m *Manager) open(ctx context.Context, t *trouble) (held, error) {
 		return held{}, err
 	}
 	p, err := partition.Open(ctx, m.store, m.host.BrokerID, role, m.coder)
-	if errors.Is(err, base.ErrInconsistentTopicID) {
+	if errors.Is(err, rillog.ErrInconsistentTopicID) {
 		if err = m.setAside(ctx, role.TopicPartition, "it belongs to another topic of that name"); err == nil {
 			p, err = partition.Open(ctx, m.store, m.host.BrokerID, role, m.coder)
 		}
@@ -95,12 +95,12 @@ func (m *Manager) open(ctx context.Context, t *trouble) (held, error) {
 	if err != nil && !t.offline {
 		m.host.Logger.Error("partition is offline", "partition", role.String(), "error", err)
 	}
-	if t.offline, t.damaged = err != nil, errors.Is(err, base.ErrCorrupt); p != nil {
+	if t.offline, t.damaged = err != nil, errors.Is(err, rillog.ErrCorrupt); p != nil {
 		replica := p
 		replica.Supervise(m.supervisor)
 		t.unsure, t.damaged = replica.Log().Unsure(), replica.Log().Condemned() || replica.Flaw() != nil
 	} else if len(role.Replicas) > 1 {
-		h.err = fmt.Errorf("%w: %s", base.ErrNotLeader, err.Error()) // not wrapped, since another replica will answer
+		h.err = fmt.Errorf("%w: %s", rillog.ErrNotLeader, err.Error()) // not wrapped, since another replica will answer
 	}
 	m.release(role.TopicPartition)
 	m.hold(role.TopicPartition, h)

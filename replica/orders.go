@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/clock"
 	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/internal/metadata"
@@ -49,7 +49,7 @@ func (m *Manager) assign(ctx context.Context, role metadata.Role) error {
 		m.letGo(role.TopicPartition)
 		delete(m.troubled, role.TopicPartition)
 	case role.LeaderEpoch < last.LeaderEpoch:
-		return fmt.Errorf("%w: %v is at epoch %d, not %d", base.ErrFencedLeaderEpoch, role.TopicPartition, last.LeaderEpoch, role.LeaderEpoch)
+		return fmt.Errorf("%w: %v is at epoch %d, not %d", rillog.ErrFencedLeaderEpoch, role.TopicPartition, last.LeaderEpoch, role.LeaderEpoch)
 	case role.LeaderEpoch == last.LeaderEpoch && role.PartitionEpoch < last.PartitionEpoch:
 		return nil
 	}
@@ -151,7 +151,7 @@ func (m *Manager) letGo(tp metadata.TopicPartition) {
 	if m.release(tp); h.Replica == nil {
 		return
 	}
-	h.Retire(metadata.Retirement{Reason: base.ErrNotLeader})
+	h.Retire(metadata.Retirement{Reason: rillog.ErrNotLeader})
 	m.leaving[tp] = h.Replica
 	role := h.Role()
 	m.follow(tp, nil, role.Leader, metadata.NoBroker)
@@ -179,7 +179,7 @@ func (m *Manager) stop(ctx context.Context, order metadata.Stop) error {
 	if h.Replica == nil {
 		// The owner is checked before anything that damage could make fail.
 		_, err := m.store.Log(ctx, order.String(), log.Config{Owner: order.TopicID.String()})
-		if errors.Is(err, base.ErrInconsistentTopicID) {
+		if errors.Is(err, rillog.ErrInconsistentTopicID) {
 			return nil
 		}
 		if ctx.Err() != nil {
@@ -192,7 +192,7 @@ func (m *Manager) stop(ctx context.Context, order metadata.Stop) error {
 // drain waits until a stopped replica has let go of its log. Its successor would not know of a later append.
 func (m *Manager) drain(ctx context.Context, tp metadata.TopicPartition) error {
 	if p := m.leaving[tp]; p != nil {
-		if err := p.Drain(ctx, metadata.Retirement{Reason: base.ErrNotLeader}); err != nil {
+		if err := p.Drain(ctx, metadata.Retirement{Reason: rillog.ErrNotLeader}); err != nil {
 			return err
 		}
 		delete(m.leaving, tp)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/clock"
 	"github.com/rillog/rillog/internal/metadata"
@@ -73,8 +73,8 @@ func TestAParkedFetchIsWokenByWhatConcernsIt(t *testing.T) {
 		"nothing":       {1, func(*testing.T, *Manager) {}, time.Minute, nil, false},
 		"a deletion": {1, func(t *testing.T, m *Manager) {
 			require.NoError(t, m.Stop(t.Context(), []metadata.Stop{{TopicPartition: b.TopicPartition, TopicID: b.TopicID, Delete: true}})[0])
-		}, 0, base.ErrNotLeader, false},
-		"closing": {1, func(t *testing.T, m *Manager) { require.NoError(t, m.Close(t.Context())) }, 0, base.ErrClosed, false},
+		}, 0, rillog.ErrNotLeader, false},
+		"closing": {1, func(t *testing.T, m *Manager) { require.NoError(t, m.Close(t.Context())) }, 0, rillog.ErrClosed, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -103,7 +103,7 @@ func TestOnlyTheFirstBatchOfAFetchMayExceedItsLimit(t *testing.T) {
 	require.NotEmpty(t, set.Parts[0].Batches)
 	require.Empty(t, set.Parts[1].Batches)
 	require.EqualValues(t, 1, set.Parts[1].HighWatermark)
-	require.ErrorIs(t, set.Parts[2].Err, base.ErrUnknownTopicID)
+	require.ErrorIs(t, set.Parts[2].Err, rillog.ErrUnknownTopicID)
 }
 
 func TestDataIsDeletedOnlyUnderItsOwnTopicID(t *testing.T) {

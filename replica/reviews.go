@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/replication"
@@ -151,7 +151,7 @@ func (m *Manager) propose(proposals []metadata.Proposal, awake time.Time) {
 
 func linesUp(answers, questions int, err error) error {
 	if err == nil && answers != questions {
-		return fmt.Errorf("%w: the controller gave %d answers to %d questions", base.ErrInvalidRequest, answers, questions)
+		return fmt.Errorf("%w: the controller gave %d answers to %d questions", rillog.ErrInvalidRequest, answers, questions)
 	}
 	return err
 }

@@ -10,10 +10,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/pool"
 	"github.com/rillog/rillog/internal/replication"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 // session is the leader's end of one follower's fetch loop.
@@ -42,7 +43,7 @@ type session struct {
 }
 
 // Replicate takes a follower's request. What may wait is left to the returned function, which must be called once.
-func (m *Manager) Replicate(body []byte) base.Reply {
+func (m *Manager) Replicate(body []byte) rillog.Reply {
 	req, err := replication.DecodeRequest(body)
 	var s *session
 	if err == nil {
@@ -61,8 +62,8 @@ func (m *Manager) Replicate(body []byte) base.Reply {
 	}
 }
 
-func answer(body *pool.Buffer, err error) *base.PrivateReply {
-	reply := &base.PrivateReply{Kind: base.KeyReplicate, Err: err, Memory: body}
+func answer(body *pool.Buffer, err error) *wire.PrivateReply {
+	reply := &wire.PrivateReply{Kind: wire.KeyReplicate, Err: err, Memory: body}
 	if body != nil {
 		reply.Body = body.Bytes
 	}
@@ -75,21 +76,21 @@ func (m *Manager) sessionFor(req *replication.Request) (*session, error) {
 	m.mu.RUnlock()
 	if req.Sequence != 0 {
 		if old == nil || old.from != req.From || old.id != req.Session {
-			return nil, base.ErrFetchSessionNotFound
+			return nil, rillog.ErrFetchSessionNotFound
 		}
 		return old, nil
 	}
 	switch follower, alive := m.host.View.Image().Broker(req.From.ID); {
 	case !alive:
-		return nil, fmt.Errorf("%w: broker %d is not in the cluster", base.ErrBrokerNotAvailable, req.From.ID)
+		return nil, fmt.Errorf("%w: broker %d is not in the cluster", rillog.ErrBrokerNotAvailable, req.From.ID)
 	case req.From.Epoch != follower.Epoch:
-		return nil, fmt.Errorf("%w: broker %d is at epoch %d, not %d", base.ErrStaleBrokerEpoch, follower.ID, follower.Epoch, req.From.Epoch)
+		return nil, fmt.Errorf("%w: broker %d is at epoch %d, not %d", rillog.ErrStaleBrokerEpoch, follower.ID, follower.Epoch, req.From.Epoch)
 	}
 	s := &session{from: req.From, id: req.Session, queue: replication.NewQueue(), feeds: map[int32]*replication.Feed{}, throttled: map[*replication.Feed]bool{}}
 	m.mu.Lock()
 	if old = m.sessions[req.From.ID]; old != nil && old.from == req.From && old.id >= req.Session {
 		m.mu.Unlock()
-		return nil, base.ErrInvalidFetchSessionEpoch
+		return nil, rillog.ErrInvalidFetchSessionEpoch
 	}
 	if old != nil { // before a review can see the new session
 		s.presence.Excused = old.present(time.Now(), m.slowRead()).Excused
@@ -110,7 +111,7 @@ func (s *session) begin(sequence int64) error {
 		s.nudged = true
 		s.queue.Wake()
 	case s.busy || s.ended || sequence != s.sequence:
-		return base.ErrInvalidFetchSessionEpoch
+		return rillog.ErrInvalidFetchSessionEpoch
 	default:
 		s.busy, s.presence.Heard = true, time.Now()
 		s.sequence++

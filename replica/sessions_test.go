@@ -11,19 +11,20 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/replication"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
+	"github.com/rillog/rillog/internal/wire"
 	"github.com/rillog/rillog/log"
 	"github.com/rillog/rillog/partition"
 )
 
 // pair is broker 1 leading and broker 2 following, with itself as the network and the controller.
 type pair struct {
-	base.Dialer
+	rillog.Dialer
 	metadata.Reports
 	leader, follower *Manager
 	disks            [2]*simdisk.Disk
@@ -61,15 +62,15 @@ func startAs(ctx context.Context, t *testing.T, disk *simdisk.Disk, host metadat
 	return m
 }
 
-func (p *pair) Dial(context.Context, base.Node, string) (base.Link, error) { return p, nil }
-func (p *pair) Close() error                                               { return nil }
+func (p *pair) Dial(context.Context, rillog.Node, string) (rillog.Link, error) { return p, nil }
+func (p *pair) Close() error                                                   { return nil }
 
-func (p *pair) Send(_ context.Context, req kmsg.Request) (base.Reply, error) {
+func (p *pair) Send(_ context.Context, req kmsg.Request) (rillog.Reply, error) {
 	body := req.AppendTo(nil)
 	wait := p.leader.Replicate(body)
 	return func(ctx context.Context) (kmsg.Response, error) {
 		reply, err := wait(ctx)
-		p.bytes.Add(int64(len(body) + len(reply.(*base.PrivateReply).Body)))
+		p.bytes.Add(int64(len(body) + len(reply.(*wire.PrivateReply).Body)))
 		p.calls.Add(1)
 		return reply, err
 	}, nil
@@ -163,7 +164,7 @@ func TestPartitionsThatFailStopNoOtherAndLeaveTheISRInOneCall(t *testing.T) {
 		}
 		p.follower.Stop(t.Context(), []metadata.Stop{stop(p.roles[0])})
 		h, _ := p.follower.lookUp(p.roles[1].TopicPartition)
-		h.Retire(metadata.Retirement{Reason: base.ErrCorrupt})
+		h.Retire(metadata.Retirement{Reason: rillog.ErrCorrupt})
 		p.produce(t, 10, p.roles...)
 		require.EqualValues(t, 1, p.committed(p.roles[2]))
 		require.Zero(t, p.committed(p.roles[1]))
@@ -199,15 +200,15 @@ func TestRequestsOutsideTheCurrentSessionAreRefused(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := newPair(t, 1)
 		for want, req := range map[error]replication.Request{
-			base.ErrBrokerNotAvailable:       {From: metadata.Life{ID: 9}},
-			base.ErrStaleBrokerEpoch:         {From: metadata.Life{ID: 2, Epoch: -1}, Session: 5},
-			base.ErrFetchSessionNotFound:     {From: metadata.Life{ID: 2}, Session: 5, Sequence: 1},
-			base.ErrInvalidFetchSessionEpoch: {From: metadata.Life{ID: 2}, Session: 1},
-			base.ErrInvalidRequest:           {Allowance: -2},
+			rillog.ErrBrokerNotAvailable:       {From: metadata.Life{ID: 9}},
+			rillog.ErrStaleBrokerEpoch:         {From: metadata.Life{ID: 2, Epoch: -1}, Session: 5},
+			rillog.ErrFetchSessionNotFound:     {From: metadata.Life{ID: 2}, Session: 5, Sequence: 1},
+			rillog.ErrInvalidFetchSessionEpoch: {From: metadata.Life{ID: 2}, Session: 1},
+			rillog.ErrInvalidRequest:           {Allowance: -2},
 		} {
 			reply, err := p.leader.Replicate(req.AppendTo(nil))(t.Context())
 			require.NoError(t, err)
-			require.ErrorIs(t, reply.(*base.PrivateReply).Err, want)
+			require.ErrorIs(t, reply.(*wire.PrivateReply).Err, want)
 		}
 		p.produce(t, 10, p.roles...)
 		require.EqualValues(t, 1, p.committed(p.roles[0]))

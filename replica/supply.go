@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/pool"
 	"github.com/rillog/rillog/internal/replication"
 )
@@ -24,7 +24,7 @@ func (m *Manager) takeReports(s *session, reports []replication.Report) {
 		if r.Verb == replication.Attach {
 			p, err := m.Partition(r.Replica.TopicPartition)
 			if err == nil && p.Role().TopicID != r.Replica.TopicID {
-				err = base.ErrUnknownTopicID
+				err = rillog.ErrUnknownTopicID
 			}
 			if err != nil {
 				s.supplies = append(s.supplies, replication.Supply{Slot: r.Slot, Step: replication.Refuse, Err: err})

@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/replication"
 )
@@ -79,7 +79,7 @@ func (j judged) Condemned() bool { return j.condemned }
 
 func TestALogIsSaidToBeDamagedOnlyIfItsBytesWereWrong(t *testing.T) {
 	require.Equal(t, "it cannot be read: "+syscall.EIO.Error(), whyReplaced(held{Replica: flawed{flaw: syscall.EIO}}))
-	for _, r := range []replication.Replica{nil, flawed{flaw: base.ErrCorrupt}, flawed{flaw: syscall.EIO, condemned: true}} {
+	for _, r := range []replication.Replica{nil, flawed{flaw: rillog.ErrCorrupt}, flawed{flaw: syscall.EIO, condemned: true}} {
 		require.Equal(t, "it is damaged", whyReplaced(held{Replica: r}))
 	}
 }

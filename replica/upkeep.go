@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/clock"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/replication"
@@ -40,7 +40,7 @@ func (m *Manager) repeat(name string, every time.Duration, now *clock.Cautious, 
 			if err != nil {
 				continue
 			}
-			if err := run(p, m.life, pass); err != nil && !errors.Is(err, base.ErrClosed) {
+			if err := run(p, m.life, pass); err != nil && !errors.Is(err, rillog.ErrClosed) {
 				m.host.Logger.Warn(name+" failed", "partition", tp.String(), "error", err)
 			}
 		}

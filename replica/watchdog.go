@@ -7,13 +7,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
-var errStalled = fmt.Errorf("%w: the disk does not answer", base.ErrStorage)
+var errStalled = fmt.Errorf("%w: the disk does not answer", rillog.ErrStorage)
 
 // failingPolls is how many polls in a row must see calls fail, before the disk counts as failed.
 const failingPolls = 3
@@ -40,7 +40,7 @@ func (d *diskHealth) poll(now time.Time, stalled time.Duration, failures int64, 
 	case storeErr != nil:
 		return storeErr
 	case now.Sub(d.failedAt) < d.timeout:
-		return fmt.Errorf("%w: calls to the disk keep failing", base.ErrStorage)
+		return fmt.Errorf("%w: calls to the disk keep failing", rillog.ErrStorage)
 	}
 	return nil
 }

@@ -6,13 +6,12 @@ import (
 	"net"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/wire"
 )
 
 // Conn is for producers, consumers and admin clients on the machine Clients. It
 // outlasts every broker, and the cluster closes it.
-func (c *Cluster) Conn() rillog.Conn { return base.NewSeal(c.conn) }
+func (c *Cluster) Conn() rillog.Conn { return wire.NewConn(c.conn) }
 
 // conn is a dialer whose seeds follow the brokers' moves.
 type conn struct {
@@ -24,9 +23,9 @@ func newConn(c *Cluster) *conn {
 	return &conn{wire.NewRemote(wire.WithDial(c.ctx, c.clients.Dial), nil, c.cfg.SessionTimeout/2), c}
 }
 
-func (d *conn) Seeds() (seeds []base.Node) {
+func (d *conn) Seeds() (seeds []rillog.Node) {
 	for _, addr := range d.c.Addrs() {
-		seeds = append(seeds, base.Node{ID: -1, Addr: addr})
+		seeds = append(seeds, rillog.Node{ID: -1, Addr: addr})
 	}
 	return seeds
 }

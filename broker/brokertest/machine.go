@@ -10,7 +10,7 @@ import (
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/raft"
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/shutdown"
 	"github.com/rillog/rillog/internal/simnet"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/wire"
@@ -159,7 +159,7 @@ func (c *Cluster) crash(m *machine, powerCut bool) {
 		}
 	}
 	m.drive.crash(powerCut)
-	_ = l.broker.Close(base.Expired(c.ctx)) // which turns away the clients in this process
+	_ = l.broker.Close(shutdown.Expired(c.ctx)) // which turns away the clients in this process
 	c.background.Go(func() {
 		_ = l.broker.Close(context.WithoutCancel(c.ctx)) // its disk is gone
 	})

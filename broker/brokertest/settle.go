@@ -9,9 +9,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/hatch"
+	"github.com/rillog/rillog/internal/shutdown"
 )
 
 // Await waits until done reports true. If that takes over a minute and four
@@ -152,7 +153,7 @@ func (c *Cluster) metadata(id int32) (*kmsg.MetadataResponse, error) {
 	if err := b.Ready(ctx); err != nil {
 		return nil, err
 	}
-	link, err := base.DialerOf(b).Dial(ctx, base.Node{ID: id}, "brokertest")
+	link, err := b.Dialer().Dial(ctx, rillog.Node{ID: id}, "brokertest")
 	if err != nil {
 		return nil, err
 	}
@@ -255,8 +256,8 @@ func (c *Cluster) partitionSettled(views []view, goals goals, topic string, p km
 	}
 	// Below the minimum the high watermark stands still, so a new leader may wait for good.
 	if len(p.ISR) >= int(hatch.Open(leader).Role().MinISR) {
-		for _, err := range leader.Read(base.Expired(c.ctx), committed) { // expired, so that it reads no disk
-			if errors.Is(err, base.ErrOffsetNotAvailable) {
+		for _, err := range leader.Read(shutdown.Expired(c.ctx), committed) { // expired, so that it reads no disk
+			if errors.Is(err, rillog.ErrOffsetNotAvailable) {
 				return err
 			}
 		}

@@ -7,10 +7,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/internal/backend"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/chans"
+	"github.com/rillog/rillog/internal/shutdown"
 )
 
 type backendSeal = backend.Seal
@@ -79,7 +80,7 @@ func (t *tether) pass(ctx context.Context, giveUp <-chan struct{}) error {
 		}
 	}
 	if t.isDead() {
-		return base.ErrClosed
+		return rillog.ErrClosed
 	}
 	return nil
 }
@@ -134,7 +135,7 @@ func (t *tether) Close(ctx context.Context) error {
 		return t.inner.Close(ctx)
 	case t.c.usesRaft():
 		// Its machine is gone, so it must not wait to say goodbye.
-		_ = t.inner.Close(base.Expired(ctx))
+		_ = t.inner.Close(shutdown.Expired(ctx))
 		return t.inner.Close(ctx)
 	}
 	t.c.background.Go(func() {
@@ -204,10 +205,10 @@ func (t term) call(ctx context.Context, call func() error) error {
 		err = call()
 	}
 	switch {
-	case !chans.Closed(t.s.expired) || !errors.Is(err, base.ErrClosed) && !errors.Is(err, coordinator.ErrSessionExpired):
+	case !chans.Closed(t.s.expired) || !errors.Is(err, rillog.ErrClosed) && !errors.Is(err, coordinator.ErrSessionExpired):
 		return err
-	case errors.Is(err, base.ErrOutcomeUnknown):
-		return errors.Join(base.ErrOutcomeUnknown, coordinator.ErrSessionExpired)
+	case errors.Is(err, rillog.ErrOutcomeUnknown):
+		return errors.Join(rillog.ErrOutcomeUnknown, coordinator.ErrSessionExpired)
 	}
 	return coordinator.ErrFenced
 }

@@ -20,11 +20,12 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/broker/internal/meter"
 	"github.com/rillog/rillog/broker/internal/readonly"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/shutdown"
 )
 
 //go:embed assets
@@ -51,7 +52,7 @@ type Config struct {
 type Console struct {
 	b         *broker.Broker
 	view      *metadata.View
-	conn      base.Conn
+	conn      rillog.Conn
 	templates *template.Template
 	history   *history
 	turns     chan struct{}
@@ -76,7 +77,7 @@ func New(b *broker.Broker, cfg Config) *Console {
 
 // Close ends the sampling. It may be called twice.
 func (c *Console) Close(ctx context.Context) error {
-	ctx, cancel := base.Closing(ctx)
+	ctx, cancel := shutdown.Context(ctx)
 	defer cancel()
 	c.stop()
 	select {
@@ -191,7 +192,7 @@ var (
 )
 
 func statusOf(err error) int {
-	for _, missing := range []error{errNoPage, base.ErrUnknownTopicOrPartition, base.ErrInvalidTopic, base.ErrGroupNotFound, base.ErrInvalidGroupID} {
+	for _, missing := range []error{errNoPage, rillog.ErrUnknownTopicOrPartition, rillog.ErrInvalidTopic, rillog.ErrGroupNotFound, rillog.ErrInvalidGroupID} {
 		if errors.Is(err, missing) {
 			return http.StatusNotFound
 		}

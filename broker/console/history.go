@@ -8,7 +8,6 @@ import (
 
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/broker/internal/readonly"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -69,7 +68,7 @@ func (c *Console) keepSampling(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-base.DialerOf(c.b).Done():
+		case <-c.b.Dialer().Done():
 			return
 		case <-ticker.C:
 		}

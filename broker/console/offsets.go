@@ -10,15 +10,16 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/readonly"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
 // dial gives a client for one lookup. Close it.
 func (c *Console) dial() *client.Client {
-	return client.New(base.DialerOf(c.conn), client.Options{ClientID: "rillog-console"})
+	return client.New(c.conn.Dialer(), client.Options{ClientID: "rillog-console"})
 }
 
 func partitionsOf(t *metadata.Topic, from, to int) (partitions []metadata.TopicPartition) {
@@ -36,7 +37,7 @@ func (c *Console) offsets(ctx context.Context, image *metadata.Image, partitions
 	for _, tp := range partitions {
 		p, ok := image.Partition(tp)
 		if !ok || p.Leader == metadata.NoBroker {
-			failure = cmp.Or(failure, fmt.Errorf("%v: %w", tp, base.ErrLeaderNotAvailable))
+			failure = cmp.Or(failure, fmt.Errorf("%v: %w", tp, rillog.ErrLeaderNotAvailable))
 			continue
 		}
 		if requests[p.Leader] == nil {
@@ -67,7 +68,7 @@ func (c *Console) offsets(ctx context.Context, image *metadata.Image, partitions
 		for _, t := range resp.Topics {
 			for _, p := range t.Partitions {
 				tp := metadata.TopicPartition{Topic: t.Topic, Partition: p.Partition}
-				if err := base.Decode(p.ErrorCode, nil); err != nil {
+				if err := errcode.Decode(p.ErrorCode, nil); err != nil {
 					failure = cmp.Or(failure, fmt.Errorf("%v: %w", tp, err))
 				} else if image.Topic(t.Topic) != nil {
 					found[tp] = p.Offset

@@ -7,9 +7,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -85,9 +86,9 @@ func (r *reader) fetch(ctx context.Context, cluster *client.Client, committed bo
 	_, err = client.Do(ctx, cluster, client.Leader(r.tp.Topic, r.tp.Partition), req, func(resp *kmsg.FetchResponse) error {
 		if len(resp.Topics) == 1 && len(resp.Topics[0].Partitions) == 1 {
 			got = resp.Topics[0].Partitions[0]
-			return base.Decode(got.ErrorCode, nil)
+			return errcode.Decode(got.ErrorCode, nil)
 		}
-		return fmt.Errorf("%w: the reply does not match the request", base.ErrUnknownServer)
+		return fmt.Errorf("%w: the reply does not match the request", rillog.ErrUnknownServer)
 	})
 	return got, err
 }

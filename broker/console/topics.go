@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -143,7 +143,7 @@ func (p *page) topic(name string) (*metadata.Topic, error) {
 	if t := p.image.Topic(name); t != nil {
 		return t, nil
 	}
-	return nil, fmt.Errorf("%w: %s", base.ErrUnknownTopicOrPartition, name)
+	return nil, fmt.Errorf("%w: %s", rillog.ErrUnknownTopicOrPartition, name)
 }
 
 func (c *Console) topic(ctx context.Context, p *page) (*topicDetail, error) {

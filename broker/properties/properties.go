@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/broker/security"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/conf"
 	"github.com/rillog/rillog/internal/metadata"
 )
@@ -37,10 +37,10 @@ func Parse(properties map[string]string) (Parsed, error) {
 		given[strings.TrimSpace(key)] = strings.TrimSpace(value)
 	}
 	var p Parsed
-	if err := p.parse(given); errors.Is(err, base.ErrInvalidConfig) {
+	if err := p.parse(given); errors.Is(err, rillog.ErrInvalidConfig) {
 		return Parsed{}, err
 	} else if err != nil {
-		return Parsed{}, fmt.Errorf("%w: %w", base.ErrInvalidConfig, err)
+		return Parsed{}, fmt.Errorf("%w: %w", rillog.ErrInvalidConfig, err)
 	}
 	return p, nil
 }

@@ -14,11 +14,11 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/secure"
 	"github.com/rillog/rillog/internal/secure/proof"
 	"github.com/rillog/rillog/internal/secure/tlsfiles"
+	"github.com/rillog/rillog/internal/shutdown"
 	"github.com/rillog/rillog/internal/wire"
 )
 
@@ -42,12 +42,9 @@ type Config struct {
 // loginQuestionTimeout bounds a question that only improves an error.
 const loginQuestionTimeout = 2 * time.Second
 
-type seal = base.Seal
-
 // Conn is a rillog.Conn over TCP. Any number of clients may share it. Each opens
 // the connections that it needs, and opens them again when they break.
 type Conn struct {
-	seal
 	dialer  *wire.Remote
 	closing atomic.Bool
 }
@@ -57,19 +54,23 @@ type Conn struct {
 func Dial(ctx context.Context, cfg Config) (*Conn, error) {
 	seeds, err := cfg.seeds()
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", base.ErrInvalidConfig, err)
+		return nil, fmt.Errorf("%w: %w", rillog.ErrInvalidConfig, err)
 	}
 	credentials, err := cfg.credentials()
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", base.ErrInvalidConfig, err)
+		return nil, fmt.Errorf("%w: %w", rillog.ErrInvalidConfig, err)
 	}
 	dialer := wire.NewRemote(ctx, seeds, cfg.DialTimeout)
+	dialer.Log = cfg.Logger
 	dialer.Present(credentials)
 	if err := probe(ctx, dialer, cfg.Login.Mechanism != ""); err != nil {
 		return nil, errors.Join(err, dialer.Close(context.WithoutCancel(ctx)))
 	}
-	return &Conn{seal: base.WithLogger(base.NewSeal(dialer), cfg.Logger), dialer: dialer}, nil
+	return &Conn{dialer: dialer}, nil
 }
+
+// Dialer implements rillog.Conn. It is wiring, and may change.
+func (c *Conn) Dialer() rillog.Dialer { return c.dialer }
 
 // Close delivers what c's producers still hold, or fails with rillog.ErrUndelivered, and
 // ends every connection. Calls of the clients that use c then fail with rillog.ErrClosed.
@@ -77,7 +78,7 @@ func Dial(ctx context.Context, cfg Config) (*Conn, error) {
 //
 // A ctx that was cancelled before the call gives it 5 seconds. A deadline still holds.
 func (c *Conn) Close(ctx context.Context) error {
-	ctx, cancel := base.Closing(ctx)
+	ctx, cancel := shutdown.Context(ctx)
 	defer cancel()
 	if c.closing.Swap(true) {
 		// The first call may still be delivering.
@@ -85,7 +86,7 @@ func (c *Conn) Close(ctx context.Context) error {
 			return err
 		}
 	}
-	undelivered := c.dialer.Producers().Drain(ctx)
+	undelivered := c.dialer.Drain(ctx)
 	return errors.Join(undelivered, c.dialer.Close(ctx))
 }
 
@@ -145,7 +146,7 @@ func probe(ctx context.Context, dialer *wire.Remote, logsIn bool) error {
 	return errors.Join(failures...)
 }
 
-func greet(ctx context.Context, dialer *wire.Remote, seed base.Node, logsIn bool) error {
+func greet(ctx context.Context, dialer *wire.Remote, seed rillog.Node, logsIn bool) error {
 	link, err := dialer.Dial(ctx, seed, "rillog")
 	if err != nil {
 		return err
@@ -154,7 +155,7 @@ func greet(ctx context.Context, dialer *wire.Remote, seed base.Node, logsIn bool
 		ctx, cancel := context.WithTimeout(ctx, loginQuestionTimeout)
 		defer cancel()
 		if mechanisms := wire.LoginRequired(ctx, link); len(mechanisms) > 0 {
-			err = fmt.Errorf("%w: %s needs a login by %s", base.ErrAuthenticationFailed, seed.Addr, strings.Join(mechanisms, " or "))
+			err = fmt.Errorf("%w: %s needs a login by %s", rillog.ErrAuthenticationFailed, seed.Addr, strings.Join(mechanisms, " or "))
 		}
 	}
 	return errors.Join(err, link.Close())

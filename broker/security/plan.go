@@ -10,11 +10,11 @@ import (
 
 	"github.com/rillog/rillog/broker/internal/auth"
 	"github.com/rillog/rillog/broker/internal/door"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/secure"
 	"github.com/rillog/rillog/internal/secure/proof"
 	"github.com/rillog/rillog/internal/secure/tlsfiles"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 // Apply implements broker.Security. It is Rillog's own wiring, and not for applications.
@@ -54,7 +54,7 @@ func (s Config) start(view *metadata.View, logger *slog.Logger) (p auth.Protecti
 	p.Naming = entry.Naming()
 	if entry.Identifies() {
 		policy := auth.Policy{Naming: p.Naming, ACLs: s.ACLs, SuperUsers: slices.Clone(s.SuperUsers), OpenIfNoACL: s.AllowIfNoACL}
-		p.Gate = func(inner base.Handler) base.Handler { return auth.NewGate(inner, policy, view, logger) }
+		p.Gate = func(inner wire.Handler) wire.Handler { return auth.NewGate(inner, policy, view, logger) }
 	}
 	if s.protocol() != (secure.Protocol{}) {
 		p.Guard, err = door.NewGuard(entry, view)

@@ -20,7 +20,6 @@ import (
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/broker/properties"
 	"github.com/rillog/rillog/consumer"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/secure"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
@@ -158,7 +157,7 @@ func FuzzADirectorysIdentity(f *testing.F) {
 			require.NoError(t, vfs.WriteFile(disk, "/data/broker.properties", sealed))
 			_, err := broker.Open(vfs.With(t.Context(), disk), broker.Config{Dir: "/data"})
 			// The new coordinator has a cluster id that nobody could guess.
-			require.True(t, slices.ContainsFunc([]error{rillog.ErrCorrupt, rillog.ErrNewerFormat, base.ErrInconsistentClusterID},
+			require.True(t, slices.ContainsFunc([]error{rillog.ErrCorrupt, rillog.ErrNewerFormat, rillog.ErrInconsistentClusterID},
 				func(kind error) bool { return errors.Is(err, kind) }), "%v", err)
 			kept, err := disk.Peek("/data/broker.properties")
 			require.NoError(t, err)

@@ -10,7 +10,6 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/clock"
 	"github.com/rillog/rillog/internal/metadata"
 )
@@ -102,7 +101,7 @@ func (st *Stats) gather(ctx context.Context, s *site) error {
 		return err
 	}
 	group, err := admin.New(s.conn).DescribeGroup(ctx, s.names.group)
-	if err != nil && !errors.Is(err, base.ErrGroupNotFound) {
+	if err != nil && !errors.Is(err, rillog.ErrGroupNotFound) {
 		return err
 	}
 	st.Processes = len(group.Members)

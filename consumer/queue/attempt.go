@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/base"
 )
 
 // oversizeRest is the wait of a job that no topic will take a copy of.
@@ -106,7 +105,7 @@ func (s *scheduler) copyOut(d *desk, e *entry, rec rillog.Record) {
 			_, err := d.producer.Send(d.writing, rec)
 			return err
 		})
-		if err != nil && !errors.Is(err, base.ErrRecordTooLarge) {
+		if err != nil && !errors.Is(err, rillog.ErrRecordTooLarge) {
 			return err
 		}
 		s.post(func() {

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/clock"
+	"github.com/rillog/rillog/internal/shutdown"
 	"github.com/rillog/rillog/producer"
 )
 
@@ -120,7 +120,7 @@ func removeLetters(ctx context.Context, s *site, pick func(DeadLetter) bool, res
 	if err != nil {
 		return 0, err
 	}
-	defer func() { _ = p.Close(base.Expired(ctx)) }() // every outcome that matters has been heard
+	defer func() { _ = p.Close(shutdown.Expired(ctx)) }() // every outcome that matters has been heard
 	r, wall := &removal{lane: s.deadLane(), producer: p}, clock.From(ctx)
 	var failed error
 	err = s.deadLane().eachLetter(ctx, func(offset int64, e *envelope) bool {

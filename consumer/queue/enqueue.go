@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/client"
 )
 
@@ -76,7 +75,7 @@ func (q *Queue[T]) EnqueueMany(ctx context.Context, items []Item[T]) ([]string, 
 	var failed error
 	someAdded := false
 	for i, err := range sendAll(ctx, q.producer, records) {
-		someAdded = someAdded || err == nil || errors.Is(err, base.ErrOutcomeUnknown)
+		someAdded = someAdded || err == nil || errors.Is(err, rillog.ErrOutcomeUnknown)
 		if err != nil {
 			ids[i], failed = "", cmp.Or(failed, err)
 		}
@@ -93,7 +92,7 @@ func (q *Queue[T]) EnqueueMany(ctx context.Context, items []Item[T]) ([]string, 
 func (q *Queue[T]) wrap(args T, options []Option, now int64) (id string, rec rillog.Record, err error) {
 	e := envelope{enqueued: now}
 	if e.args, err = encode(args); err != nil {
-		return "", rec, fmt.Errorf("%w: encode the job: %w", base.ErrInvalidRecord, err)
+		return "", rec, fmt.Errorf("%w: encode the job: %w", rillog.ErrInvalidRecord, err)
 	}
 	for _, option := range options {
 		if option.apply != nil {
@@ -102,9 +101,9 @@ func (q *Queue[T]) wrap(args T, options []Option, now int64) (id string, rec ril
 	}
 	switch {
 	case e.size() > maxJobSize:
-		return "", rec, fmt.Errorf("%w: the job and its key take %d bytes, and the limit is %d", base.ErrRecordTooLarge, e.size(), maxJobSize)
+		return "", rec, fmt.Errorf("%w: the job and its key take %d bytes, and the limit is %d", rillog.ErrRecordTooLarge, e.size(), maxJobSize)
 	case len(e.id) > maxIDSize:
-		return "", rec, fmt.Errorf("%w: the job's id takes %d bytes, and the limit is %d", base.ErrInvalidRecord, len(e.id), maxIDSize)
+		return "", rec, fmt.Errorf("%w: the job's id takes %d bytes, and the limit is %d", rillog.ErrInvalidRecord, len(e.id), maxIDSize)
 	case e.id == "":
 		e.id = randomID()
 	}

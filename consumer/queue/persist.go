@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/chans"
+	"github.com/rillog/rillog/internal/errcode"
 )
 
 // missingTopicPatience is how long a topic may be unknown before it counts as deleted.
@@ -23,7 +23,7 @@ func persist(ctx context.Context, logger *slog.Logger, what string, try func() e
 		if err == nil {
 			return nil
 		}
-		if !errors.Is(err, base.ErrUnknownTopicOrPartition) || missingSince.IsZero() {
+		if !errors.Is(err, rillog.ErrUnknownTopicOrPartition) || missingSince.IsZero() {
 			missingSince = time.Now()
 		}
 		if ctx.Err() != nil || !mayPass(err) || time.Since(missingSince) > missingTopicPatience {
@@ -37,9 +37,9 @@ func persist(ctx context.Context, logger *slog.Logger, what string, try func() e
 }
 
 func mayPass(err error) bool {
-	return !errors.Is(err, base.ErrClosed) && (base.Retriable(err) || base.IsAny(err,
-		base.ErrOutcomeUnknown, base.ErrTimeout, base.ErrBufferFull, base.ErrDiskFull, base.ErrStorage, base.ErrCorrupt,
-		base.ErrOffsetOutOfRange, base.ErrUnknownServer, rillog.ErrRebalanced))
+	return !errors.Is(err, rillog.ErrClosed) && (errcode.Retriable(err) || errcode.IsAny(err,
+		rillog.ErrOutcomeUnknown, rillog.ErrTimeout, rillog.ErrBufferFull, rillog.ErrDiskFull, rillog.ErrStorage, rillog.ErrCorrupt,
+		rillog.ErrOffsetOutOfRange, rillog.ErrUnknownServer, rillog.ErrRebalanced))
 }
 
 // pause waits longer after each failure, and reports false if ctx has ended.

@@ -7,13 +7,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 // process is the Conn of one simulated process. Once it is killed, the brokers
 // hear no more from it. While it is frozen, its requests and their replies wait.
 type process struct {
-	base.Seal
+	rillog.Conn
 	life context.Context
 	kill context.CancelFunc
 	// before and after, if set, see each request around its taking effect. Either may kill the process.
@@ -27,7 +27,7 @@ type process struct {
 func newProcess(conn rillog.Conn) *process {
 	p := &process{}
 	p.life, p.kill = context.WithCancel(context.Background())
-	p.Seal = base.NewSeal(processDialer{base.DialerOf(conn), p})
+	p.Conn = wire.NewConn(processDialer{conn.Dialer(), p})
 	return p
 }
 
@@ -69,19 +69,19 @@ func (p *process) pass(ctx context.Context, req kmsg.Request, hook func(kmsg.Req
 		hook(req)
 	}
 	if p.dead() {
-		return base.ErrClosed
+		return rillog.ErrClosed
 	}
 	return nil
 }
 
 type processDialer struct {
-	base.Dialer
+	rillog.Dialer
 	p *process
 }
 
 func (d processDialer) Done() <-chan struct{} { return d.p.life.Done() }
 
-func (d processDialer) Dial(ctx context.Context, node base.Node, clientID string) (base.Link, error) {
+func (d processDialer) Dial(ctx context.Context, node rillog.Node, clientID string) (rillog.Link, error) {
 	link, err := d.Dialer.Dial(ctx, node, clientID)
 	if err != nil {
 		return nil, err
@@ -90,7 +90,7 @@ func (d processDialer) Dial(ctx context.Context, node base.Node, clientID string
 }
 
 type processLink struct {
-	base.Link
+	rillog.Link
 	p      *process
 	forget func() bool
 }
@@ -100,7 +100,7 @@ func (l *processLink) Close() error {
 	return l.Link.Close()
 }
 
-func (l *processLink) Send(ctx context.Context, req kmsg.Request) (base.Reply, error) {
+func (l *processLink) Send(ctx context.Context, req kmsg.Request) (rillog.Reply, error) {
 	if err := l.p.pass(ctx, req, l.p.before); err != nil {
 		return nil, err
 	}

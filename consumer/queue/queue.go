@@ -24,9 +24,9 @@ import (
 	"sync"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/clock"
+	"github.com/rillog/rillog/internal/shutdown"
 	"github.com/rillog/rillog/producer"
 )
 
@@ -84,7 +84,7 @@ func Open[T any](ctx context.Context, conn rillog.Conn, name string, cfg Config)
 //
 // A ctx that was cancelled before the call gives it 5 seconds. A deadline still holds.
 func (q *Queue[T]) Close(ctx context.Context) error {
-	ctx, cancel := base.Closing(ctx)
+	ctx, cancel := shutdown.Context(ctx)
 	defer cancel()
 	q.mu.Lock()
 	if q.life.Err() == nil && q.working == 0 {
@@ -109,7 +109,7 @@ func (q *Queue[T]) enter() error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.life.Err() != nil {
-		return base.ErrClosed
+		return rillog.ErrClosed
 	}
 	q.working++
 	return nil
@@ -140,5 +140,5 @@ func decode[T any](data []byte, args *T) error {
 }
 
 func invalid(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", base.ErrInvalidConfig, fmt.Sprintf(format, args...))
+	return fmt.Errorf("%w: %s", rillog.ErrInvalidConfig, fmt.Sprintf(format, args...))
 }

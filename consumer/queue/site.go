@@ -12,9 +12,9 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/producer"
 )
 
@@ -34,7 +34,7 @@ type site struct {
 
 // newSite returns a site whose client must be closed.
 func newSite(conn rillog.Conn, n names) *site {
-	return &site{conn: conn, names: n, client: client.New(base.DialerOf(conn), client.Options{ClientID: clientID})}
+	return &site{conn: conn, names: n, client: client.New(conn.Dialer(), client.Options{ClientID: clientID})}
 }
 
 func newProducer(conn rillog.Conn) (*producer.Producer, error) {
@@ -47,7 +47,7 @@ func (s *site) describe(ctx context.Context, name string) (topic *client.Topic, 
 		if err != nil {
 			return err
 		}
-		if topic = answer.Topics[name]; errors.Is(topic.Err, base.ErrUnknownTopicOrPartition) {
+		if topic = answer.Topics[name]; errors.Is(topic.Err, rillog.ErrUnknownTopicOrPartition) {
 			return client.Final(topic.Err)
 		}
 		return topic.Err
@@ -68,10 +68,10 @@ func (s *site) offset(ctx context.Context, tp consumer.TopicPartition, at int64)
 	req.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: tp.Topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{ask}}}
 	_, err = client.Call(ctx, s.client, client.Leader(tp.Topic, tp.Partition), req, func(resp *kmsg.ListOffsetsResponse) error {
 		if len(resp.Topics) != 1 || len(resp.Topics[0].Partitions) != 1 {
-			return fmt.Errorf("%w: the reply does not match the request", base.ErrUnknownServer)
+			return fmt.Errorf("%w: the reply does not match the request", rillog.ErrUnknownServer)
 		}
 		offset = resp.Topics[0].Partitions[0].Offset
-		return base.Decode(resp.Topics[0].Partitions[0].ErrorCode, nil)
+		return errcode.Decode(resp.Topics[0].Partitions[0].ErrorCode, nil)
 	})
 	if err != nil {
 		return 0, fmt.Errorf("list the offsets of %s-%d: %w", tp.Topic, tp.Partition, err)
@@ -122,7 +122,7 @@ func closeReader(c *consumer.Consumer) { _ = c.Close(context.Background()) }
 // sendAll returns the outcome of each record.
 func sendAll(ctx context.Context, p *producer.Producer, records []rillog.Record) []error {
 	var mu sync.Mutex
-	outcomes := slices.Repeat([]error{base.ErrOutcomeUnknown}, len(records))
+	outcomes := slices.Repeat([]error{rillog.ErrOutcomeUnknown}, len(records))
 	left, done := len(records), make(chan struct{})
 	settle := func(i int, err error) {
 		mu.Lock()
@@ -148,7 +148,7 @@ func sendAll(ctx context.Context, p *producer.Producer, records []rillog.Record)
 	defer mu.Unlock()
 	known := slices.Clone(outcomes)
 	for i, err := range known {
-		if err == base.ErrOutcomeUnknown { //nolint:errorlint // the bare one marks a record that is still under way
+		if err == rillog.ErrOutcomeUnknown { //nolint:errorlint // the bare one marks a record that is still under way
 			known[i] = client.Unknown(ctx.Err())
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 // stateFormat is the first byte of each value in the state topic. Unsigned varints follow:
@@ -158,7 +158,7 @@ func appendNumbers(data []byte, numbers ...int64) []byte {
 	return data
 }
 
-var errBadState = fmt.Errorf("%w: it is not the state of a queue", base.ErrInvalidRecord)
+var errBadState = fmt.Errorf("%w: it is not the state of a queue", rillog.ErrInvalidRecord)
 
 // stateReader gives zeros after its first error.
 type stateReader struct {
@@ -171,7 +171,7 @@ func readState(data []byte) *stateReader {
 	case len(data) == 0 || data[0] < stateFormat || data[0] >= ' ':
 		return &stateReader{err: errBadState}
 	case data[0] > stateFormat:
-		return &stateReader{err: fmt.Errorf("%w: the queue's state has format %d", base.ErrNewerFormat, data[0])}
+		return &stateReader{err: fmt.Errorf("%w: the queue's state has format %d", rillog.ErrNewerFormat, data[0])}
 	}
 	return &stateReader{rest: data[1:]}
 }

@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/chans"
 )
 
@@ -101,7 +101,7 @@ func (t *tenure) serve() {
 		t.scheduler.post(func() { t.scheduler.abandonAll(d) })
 	}
 
-	late := fmt.Errorf("%w: the last outcomes in partition %d were not recorded, so those jobs will run again", base.ErrTimeout, t.partition.Partition)
+	late := fmt.Errorf("%w: the last outcomes in partition %d were not recorded, so those jobs will run again", rillog.ErrTimeout, t.partition.Partition)
 	defer time.AfterFunc(flushTimeout, func() { t.abort(late) }).Stop()
 	_ = chans.Await(t.writing, t.settled) // the cause is looked at below
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/errcode"
 )
 
 const (
@@ -74,7 +74,7 @@ func ensureTopics(ctx context.Context, conn rillog.Conn, n names, cfg Config) er
 func ensureTopic(ctx context.Context, topics *admin.Client, topic admin.Topic, required map[string]string) (int, error) {
 	for began, failures := time.Now(), 1; ; failures++ {
 		info, err := topics.DescribeTopic(ctx, topic.Name)
-		if errors.Is(err, base.ErrUnknownTopicOrPartition) {
+		if errors.Is(err, rillog.ErrUnknownTopicOrPartition) {
 			if err = topics.CreateTopic(ctx, topic); err == nil {
 				return topic.Partitions, nil
 			}
@@ -84,7 +84,7 @@ func ensureTopic(ctx context.Context, topics *admin.Client, topic admin.Topic, r
 			}
 		}
 		// Another process has just created it, and not every broker knows yet.
-		racing := base.IsAny(err, base.ErrTopicExists, base.ErrOutcomeUnknown, base.ErrUnknownTopicOrPartition)
+		racing := errcode.IsAny(err, rillog.ErrTopicExists, rillog.ErrOutcomeUnknown, rillog.ErrUnknownTopicOrPartition)
 		if !racing || time.Since(began) > missingTopicPatience || !pause(ctx, failures) {
 			return 0, err
 		}
@@ -105,7 +105,7 @@ func checkSettings(ctx context.Context, topics *admin.Client, topic string, requ
 // pinSettings gives the queue's settings to a topic that a send created, so that
 // no later default removes its jobs. A queue's users need no right to alter topics.
 func pinSettings(ctx context.Context, topics *admin.Client, topic admin.Topic) error {
-	if err := topics.EnsureTopic(ctx, topic); !errors.Is(err, base.ErrTopicAuthorizationFailed) {
+	if err := topics.EnsureTopic(ctx, topic); !errors.Is(err, rillog.ErrTopicAuthorizationFailed) {
 		return err
 	}
 	return nil
@@ -119,10 +119,10 @@ func (s *site) growState(ctx context.Context, partition int32) error {
 		case err != nil || int(partition) < len(state.Partitions):
 			return err
 		case grown:
-			return fmt.Errorf("topic %q has no partition %d: %w", s.names.state, partition, base.ErrUnknownTopicOrPartition)
+			return fmt.Errorf("topic %q has no partition %d: %w", s.names.state, partition, rillog.ErrUnknownTopicOrPartition)
 		}
 		err = admin.New(s.conn).IncreasePartitions(ctx, s.names.state, int(partition)+1)
-		if err != nil && !errors.Is(err, base.ErrInvalidPartitions) { // another process came first
+		if err != nil && !errors.Is(err, rillog.ErrInvalidPartitions) { // another process came first
 			return err
 		}
 	}

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/rillog/rillog/consumer"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/clock"
+	"github.com/rillog/rillog/internal/shutdown"
 	"github.com/rillog/rillog/producer"
 )
 
@@ -153,7 +153,7 @@ func (w *worker) work() (err error) {
 	background.Wait()
 
 	// What the producer still holds was given up, and a member that cannot leave is timed out.
-	_ = w.producer.Close(base.Expired(life))
+	_ = w.producer.Close(shutdown.Expired(life))
 	leaving, cancel := context.WithTimeout(context.WithoutCancel(life), min(w.cfg.SessionTimeout, flushTimeout))
 	defer cancel()
 	if err := w.member.Close(leaving); err != nil {

@@ -21,7 +21,7 @@ import (
 	"github.com/rillog/rillog/consumer"
 	"github.com/rillog/rillog/consumer/stream"
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/wire"
 	"github.com/rillog/rillog/producer"
 )
 
@@ -34,7 +34,7 @@ type entry struct{ Transfer, Account, Change int }
 
 // mortal is the network of a process that can be killed. From its fatal request on, nothing leaves it.
 type mortal struct {
-	base.Dialer
+	rillog.Dialer
 	fatal atomic.Int32 // a request key, which is the last to arrive; -1 for none
 	dead  chan struct{}
 	died  atomic.Bool
@@ -48,7 +48,7 @@ func (m *mortal) kill() {
 	}
 }
 
-func (m *mortal) Dial(ctx context.Context, node base.Node, clientID string) (base.Link, error) {
+func (m *mortal) Dial(ctx context.Context, node rillog.Node, clientID string) (rillog.Link, error) {
 	link, err := m.Dialer.Dial(ctx, node, clientID)
 	if err != nil {
 		return nil, err
@@ -57,11 +57,11 @@ func (m *mortal) Dial(ctx context.Context, node base.Node, clientID string) (bas
 }
 
 type mortalLink struct {
-	base.Link
+	rillog.Link
 	process *mortal
 }
 
-func (l *mortalLink) Send(ctx context.Context, req kmsg.Request) (base.Reply, error) {
+func (l *mortalLink) Send(ctx context.Context, req kmsg.Request) (rillog.Reply, error) {
 	if l.process.died.Load() {
 		return nil, rillog.ErrClosed
 	}
@@ -85,14 +85,14 @@ type teller struct {
 
 func hire(t *testing.T, conn rillog.Conn) *teller {
 	ctx, stop := context.WithCancel(t.Context())
-	w := &teller{mortal: &mortal{Dialer: base.DialerOf(conn), dead: make(chan struct{})}, stop: stop, done: make(chan struct{})}
+	w := &teller{mortal: &mortal{Dialer: conn.Dialer(), dead: make(chan struct{})}, stop: stop, done: make(chan struct{})}
 	w.fatal.Store(-1)
 	cfg := stream.Config{Group: "bank", Topics: []string{"transfers"}, CommitInterval: 500 * time.Millisecond}
 	cfg.Consumer.SessionTimeout, cfg.Producer.TransactionTimeout = 6*time.Second, 6*time.Second
 	ledger := stream.To("ledger", producer.JSON[int], producer.JSON[entry])
 	go func() {
 		defer close(w.done)
-		err := stream.Run(ctx, base.NewSeal(w.mortal), cfg, consumer.Bytes, consumer.JSON[transfer],
+		err := stream.Run(ctx, wire.NewConn(w.mortal), cfg, consumer.Bytes, consumer.JSON[transfer],
 			func(_ context.Context, in consumer.TypedRecord[[]byte, transfer], out *stream.Output) error {
 				v := in.Value
 				ledger.Emit(out, v.From, entry{v.ID, v.From, -v.Amount})

@@ -11,8 +11,8 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer"
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/batch"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/producer"
 )
 
@@ -83,9 +83,9 @@ func (d *deadLetters) send(out *Output, l letter) error {
 		}
 		rec, size := d.fit(l, limits.maxBytes, unpackedLimit)
 		accepted, err := deliver(out, rec)
-		tooLarge := base.IsAny(err, base.ErrRecordTooLarge, base.ErrRecordListTooLarge)
+		tooLarge := errcode.IsAny(err, rillog.ErrRecordTooLarge, rillog.ErrRecordListTooLarge)
 		switch {
-		case !accepted && tooLarge && !errors.Is(err, base.ErrTxnAborted):
+		case !accepted && tooLarge && !errors.Is(err, rillog.ErrTransactionAborted):
 			producerLimit = smaller(sizeOf(rec), least)
 			continue
 		case !accepted:
@@ -99,9 +99,9 @@ func (d *deadLetters) send(out *Output, l letter) error {
 			default:
 				limits.maxBytes = smaller(size, least)
 			}
-		case errors.Is(err, base.ErrInvalidRecord) && rec.Key == nil: // for lack of a key
+		case errors.Is(err, rillog.ErrInvalidRecord) && rec.Key == nil: // for lack of a key
 			limits.compacted = true
-		case errors.Is(err, base.ErrInvalidRecord) && d.compresses(): // for max.decompressed.message.bytes
+		case errors.Is(err, rillog.ErrInvalidRecord) && d.compresses(): // for max.decompressed.message.bytes
 			limits.maxUnpacked = smaller(sizeOf(rec), least)
 		default:
 			return err
@@ -160,7 +160,7 @@ func (d *deadLetters) limitsOf(ctx context.Context, topic string) *topicLimits {
 	if !time.Now().Before(limits.expires) {
 		*limits = topicLimits{maxBytes: usualMaxBytes, maxUnpacked: batch.MaxSize}
 		// A missing topic is created by the first letter, and described for the second.
-		if err := d.describe(ctx, topic, limits); !errors.Is(err, base.ErrUnknownTopicOrPartition) {
+		if err := d.describe(ctx, topic, limits); !errors.Is(err, rillog.ErrUnknownTopicOrPartition) {
 			limits.expires = time.Now().Add(limitsMaxAge)
 		}
 	}

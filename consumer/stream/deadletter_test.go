@@ -20,7 +20,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer"
 	"github.com/rillog/rillog/consumer/stream"
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/wire"
 	"github.com/rillog/rillog/producer"
 	"github.com/rillog/rillog/test/conntest"
 )
@@ -127,9 +127,9 @@ func TestBehaviourCompactionRefusesAndRemovesNoDeadLetter(t *testing.T) {
 	})
 }
 
-type hidingDialer struct{ base.Dialer }
+type hidingDialer struct{ rillog.Dialer }
 
-func (d hidingDialer) Dial(ctx context.Context, node base.Node, clientID string) (base.Link, error) {
+func (d hidingDialer) Dial(ctx context.Context, node rillog.Node, clientID string) (rillog.Link, error) {
 	link, err := d.Dialer.Dial(ctx, node, clientID)
 	if err != nil {
 		return nil, err
@@ -138,11 +138,11 @@ func (d hidingDialer) Dial(ctx context.Context, node base.Node, clientID string)
 }
 
 // hidingLink may not describe settings.
-type hidingLink struct{ base.Link }
+type hidingLink struct{ rillog.Link }
 
-func (l hidingLink) Send(ctx context.Context, req kmsg.Request) (base.Reply, error) {
+func (l hidingLink) Send(ctx context.Context, req kmsg.Request) (rillog.Reply, error) {
 	if req.Key() == kmsg.DescribeConfigs.Int16() {
-		return nil, base.ErrInvalidRequest
+		return nil, rillog.ErrInvalidRequest
 	}
 	return l.Link.Send(ctx, req)
 }
@@ -150,7 +150,7 @@ func (l hidingLink) Send(ctx context.Context, req kmsg.Request) (base.Reply, err
 func TestBehaviourADeadLetterFitsATopicWhoseSettingsAreHidden(t *testing.T) {
 	everywhere(t, 1, func(t *testing.T, w *world) {
 		dead := conntest.Topic(t, w.conn, 1, map[string]string{"max.message.bytes": "10000", "cleanup.policy": "compact"})
-		w.conn = &struct{ base.Seal }{base.NewSeal(hidingDialer{base.DialerOf(w.conn)})}
+		w.conn = &struct{ rillog.Conn }{wire.NewConn(hidingDialer{w.conn.Dialer()})}
 		w.passBad(dead, rillog.Record{Value: noise(20_000)}, rillog.Record{Value: noise(20_000)})
 		for _, l := range w.letters(dead, 2) {
 			assert.Greater(t, len(l.Value), 6000)
@@ -176,7 +176,7 @@ func TestACompressedDeadLetterFitsWhatItsTopicUnpacks(t *testing.T) {
 				everywhere(t, 1, func(t *testing.T, w *world) {
 					dead := conntest.Topic(t, w.conn, 1, map[string]string{limit[0]: "50000", "compression.type": limit[1]})
 					if w.cfg.Producer.Compression = producer.Zstd; hidden {
-						w.conn = &struct{ base.Seal }{base.NewSeal(hidingDialer{base.DialerOf(w.conn)})}
+						w.conn = &struct{ rillog.Conn }{wire.NewConn(hidingDialer{w.conn.Dialer()})}
 					}
 					key, fits := []byte("k"), noise(10_000)
 					w.passBad(dead, rillog.Record{Key: key, Value: make([]byte, 60_000)}, rillog.Record{Key: key, Value: fits})

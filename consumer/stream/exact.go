@@ -9,7 +9,6 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/client"
 	"github.com/rillog/rillog/producer"
@@ -204,9 +203,9 @@ func (e *exact) recover(ctx context.Context) error {
 // passes reports whether another attempt at the same records may succeed.
 func passes(err error) bool {
 	is := func(kind error) bool { return errors.Is(err, kind) }
-	return !is(base.ErrClosed) && slices.ContainsFunc([]error{
-		base.ErrIllegalGeneration, base.ErrOutcomeUnknown, base.ErrTimeout, base.ErrBufferFull, base.ErrProducerFenced,
-		base.ErrInvalidProducerEpoch, base.ErrInvalidProducerIDMapping, base.ErrInvalidTxnState, base.ErrTxnAbortable,
-		base.ErrOutOfOrderSequence, base.ErrUnknownProducerID, errLetterRefused,
+	return !is(rillog.ErrClosed) && slices.ContainsFunc([]error{
+		rillog.ErrRebalanced, rillog.ErrOutcomeUnknown, rillog.ErrTimeout, rillog.ErrBufferFull, rillog.ErrProducerFenced,
+		rillog.ErrInvalidProducerEpoch, rillog.ErrInvalidProducerIDMapping, rillog.ErrInvalidTransactionState, rillog.ErrTxnAbortable,
+		rillog.ErrOutOfOrderSequence, rillog.ErrUnknownProducerID, errLetterRefused,
 	}, is)
 }

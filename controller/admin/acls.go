@@ -8,8 +8,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/errcode"
 )
 
 // ResourceType is the kind of thing that an ACL is about.
@@ -105,7 +106,7 @@ func (c *Client) CreateACLs(ctx context.Context, acls ...ACL) error {
 				return errBadReply
 			}
 			for _, r := range resp.Results {
-				err = cmp.Or(err, base.Decode(r.ErrorCode, r.ErrorMessage))
+				err = cmp.Or(err, errcode.Decode(r.ErrorCode, r.ErrorMessage))
 			}
 			return err
 		})
@@ -141,7 +142,7 @@ func (c *Client) ListACLs(ctx context.Context, filter ACL) ([]ACL, error) {
 						ResourceType(r.ResourceType), r.ResourceName, Pattern(r.ResourcePatternType)})
 				}
 			}
-			return base.Decode(resp.ErrorCode, resp.ErrorMessage)
+			return errcode.Decode(resp.ErrorCode, resp.ErrorMessage)
 		})
 		return sortACLs(found), err
 	})
@@ -154,15 +155,15 @@ func (c *Client) DeleteACLs(ctx context.Context, filters ...ACL) ([]ACL, error) 
 		req := kmsg.NewPtrDeleteACLsRequest()
 		for _, f := range filters {
 			if f == (ACL{}) {
-				return nil, fmt.Errorf("%w: a filter is empty", base.ErrInvalidConfig)
+				return nil, fmt.Errorf("%w: a filter is empty", rillog.ErrInvalidConfig)
 			}
 			req.Filters = append(req.Filters, f.filter())
 		}
 		err = insist(ctx, s, client.Any(), req, func(resp *kmsg.DeleteACLsResponse) (err error) {
 			for _, r := range resp.Results {
-				err = cmp.Or(err, base.Decode(r.ErrorCode, r.ErrorMessage))
+				err = cmp.Or(err, errcode.Decode(r.ErrorCode, r.ErrorMessage))
 				for _, a := range r.MatchingACLs {
-					if err = cmp.Or(err, base.Decode(a.ErrorCode, a.ErrorMessage)); a.ErrorCode == 0 {
+					if err = cmp.Or(err, errcode.Decode(a.ErrorCode, a.ErrorMessage)); a.ErrorCode == 0 {
 						gone = append(gone, ACL{a.Principal, a.Host, Permission(a.PermissionType), Operation(a.Operation),
 							ResourceType(a.ResourceType), a.ResourceName, Pattern(a.ResourcePatternType)})
 					}

@@ -19,7 +19,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/client"
 )
 
@@ -38,7 +37,7 @@ const (
 	settleTimeout = 5 * time.Second
 )
 
-var errBadReply = fmt.Errorf("%w: the reply does not match the request", base.ErrUnknownServer)
+var errBadReply = fmt.Errorf("%w: the reply does not match the request", rillog.ErrUnknownServer)
 
 // session holds the links of one call.
 type session struct{ *client.Client }
@@ -47,9 +46,9 @@ type session struct{ *client.Client }
 func get[T any](ctx context.Context, c *Client, what string, call func(context.Context, *session) (T, error)) (T, error) {
 	var zero T
 	if c.conn == nil {
-		return zero, fmt.Errorf("%s: %w: the admin client has no Conn", what, base.ErrInvalidConfig)
+		return zero, fmt.Errorf("%s: %w: the admin client has no Conn", what, rillog.ErrInvalidConfig)
 	}
-	s := &session{client.New(base.DialerOf(c.conn), client.Options{ClientID: "rillog-admin"})}
+	s := &session{client.New(c.conn.Dialer(), client.Options{ClientID: "rillog-admin"})}
 	defer s.Close()
 	result, err := call(ctx, s)
 	if err != nil {
@@ -95,9 +94,9 @@ func (s *session) repeat(ctx context.Context, to client.Target, try func() error
 	err := s.Retry(ctx, func() error {
 		err := try()
 		unsure = unsure || err != nil && slices.ContainsFunc(lostAnswers, func(kind error) bool { return errors.Is(err, kind) })
-		if errors.Is(err, base.ErrOutcomeUnknown) {
+		if errors.Is(err, rillog.ErrOutcomeUnknown) {
 			s.Forget(to)
-			return fmt.Errorf("%w: %w", base.ErrTimeout, err) // which is retried
+			return fmt.Errorf("%w: %w", rillog.ErrTimeout, err) // which is retried
 		}
 		return err
 	})
@@ -108,11 +107,11 @@ func (s *session) repeat(ctx context.Context, to client.Target, try func() error
 }
 
 // lostAnswers are the failures that can follow a request's arrival.
-var lostAnswers = []error{base.ErrOutcomeUnknown, base.ErrTimeout, base.ErrNetwork, base.ErrClosed, context.Canceled, context.DeadlineExceeded}
+var lostAnswers = []error{rillog.ErrOutcomeUnknown, rillog.ErrTimeout, rillog.ErrNetwork, rillog.ErrClosed, context.Canceled, context.DeadlineExceeded}
 
 // verdict makes final what a producer would wait out but an operator wants to hear at once.
 func verdict(err error) error {
-	if errors.Is(err, base.ErrUnknownTopicOrPartition) || errors.Is(err, base.ErrStorage) {
+	if errors.Is(err, rillog.ErrUnknownTopicOrPartition) || errors.Is(err, rillog.ErrStorage) {
 		return client.Final(err)
 	}
 	return err

@@ -13,24 +13,25 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 // meddler stands between a client and a broker. Its hook may change a response, or lose it.
 type meddler struct {
-	base.Dialer
+	rillog.Dialer
 	hook func(kmsg.Response) error
 	open int
 }
 
 type meddledLink struct {
-	base.Link
+	rillog.Link
 	*meddler
 }
 
-func (m *meddler) Dial(ctx context.Context, node base.Node, clientID string) (base.Link, error) {
+func (m *meddler) Dial(ctx context.Context, node rillog.Node, clientID string) (rillog.Link, error) {
 	link, err := m.Dialer.Dial(ctx, node, clientID)
 	if err != nil {
 		return nil, err
@@ -39,7 +40,7 @@ func (m *meddler) Dial(ctx context.Context, node base.Node, clientID string) (ba
 	return &meddledLink{link, m}, nil
 }
 
-func (l *meddledLink) Send(ctx context.Context, req kmsg.Request) (base.Reply, error) {
+func (l *meddledLink) Send(ctx context.Context, req kmsg.Request) (rillog.Reply, error) {
 	reply, err := l.Link.Send(ctx, req)
 	return func(ctx context.Context) (kmsg.Response, error) {
 		resp, err := reply(ctx)
@@ -61,8 +62,8 @@ func meddled(t *testing.T, hook func(kmsg.Response) error, test func(t *testing.
 		b, err := broker.Open(vfs.With(t.Context(), simdisk.New(1)), broker.Config{Dir: "data"})
 		require.NoError(t, err)
 		defer func() { assert.NoError(t, b.Close(t.Context())) }()
-		m := &meddler{Dialer: base.DialerOf(b), hook: hook}
-		test(t, b, admin.New(base.NewSeal(m)))
+		m := &meddler{Dialer: b.Dialer(), hook: hook}
+		test(t, b, admin.New(wire.NewConn(m)))
 		assert.Zero(t, m.open)
 	})
 }
@@ -83,7 +84,7 @@ func TestAChangeWhoseAnswerIsLostIsNotRepeated(t *testing.T) {
 }
 
 func TestOffsetsAreAskedForAgainAfterAChangeOfLeader(t *testing.T) {
-	refusals := []int16{base.ErrNotLeader.Code(), base.ErrUnknownTopicOrPartition.Code()}
+	refusals := []int16{errcode.Of(rillog.ErrNotLeader), errcode.Of(rillog.ErrUnknownTopicOrPartition)}
 	meddled(t, func(resp kmsg.Response) error {
 		if listed, ok := resp.(*kmsg.ListOffsetsResponse); ok && len(refusals) > 0 {
 			listed.Topics[0].Partitions[0].ErrorCode, refusals = refusals[0], refusals[1:]

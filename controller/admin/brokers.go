@@ -10,8 +10,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/errcode"
 )
 
 // Broker is a live member of the cluster.
@@ -60,7 +61,7 @@ func (c *Client) ListLogDirs(ctx context.Context) ([]LogDir, error) {
 }
 
 func logDirOf(broker int32, from kmsg.DescribeLogDirsResponseDir) LogDir {
-	dir := LogDir{Broker: broker, Path: from.Dir, Err: base.Decode(from.ErrorCode, nil)}
+	dir := LogDir{Broker: broker, Path: from.Dir, Err: errcode.Decode(from.ErrorCode, nil)}
 	for _, t := range from.Topics {
 		for _, p := range t.Partitions {
 			dir.Replicas = append(dir.Replicas, ReplicaSize{t.Topic, p.Partition, p.Size})
@@ -89,7 +90,7 @@ func askAll[R kmsg.Response](ctx context.Context, s *session, req kmsg.Request, 
 			return err
 		}
 		for _, b := range brokers {
-			resp, err := client.Do(ctx, s.Client, client.Broker(b.ID), req, func(resp R) error { return verdict(base.Decode(code(resp), nil)) })
+			resp, err := client.Do(ctx, s.Client, client.Broker(b.ID), req, func(resp R) error { return verdict(errcode.Decode(code(resp), nil)) })
 			if err != nil {
 				return fmt.Errorf("broker %d: %w", b.ID, err)
 			}
@@ -106,7 +107,7 @@ func (s *session) brokers(ctx context.Context) ([]Broker, error) {
 	var brokers []Broker
 	err := query(ctx, s, client.Any(), req, func(resp *kmsg.MetadataResponse) error {
 		if len(resp.Brokers) == 0 {
-			return fmt.Errorf("%w: it has not joined its cluster", base.ErrBrokerNotAvailable)
+			return fmt.Errorf("%w: it has not joined its cluster", rillog.ErrBrokerNotAvailable)
 		}
 		for _, b := range resp.Brokers {
 			broker := Broker{ID: b.NodeID, Rack: text(b.Rack)}
@@ -121,7 +122,7 @@ func (s *session) brokers(ctx context.Context) ([]Broker, error) {
 	return brokers, err
 }
 
-var errNoSuchBroker = fmt.Errorf("%w: no live broker has that id", base.ErrBrokerNotAvailable)
+var errNoSuchBroker = fmt.Errorf("%w: no live broker has that id", rillog.ErrBrokerNotAvailable)
 
 // checkAlive fails for good, where a request to the broker would wait for it to appear.
 func (s *session) checkAlive(ctx context.Context, id int32) error {

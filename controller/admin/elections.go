@@ -10,8 +10,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -53,7 +54,7 @@ func (c *Client) ElectAllLeaders(ctx context.Context, kind Election) ([]Election
 func (c *Client) elect(ctx context.Context, kind Election, topics []kmsg.ElectLeadersRequestTopic) ([]ElectionResult, error) {
 	return get(ctx, c, "elect leaders", func(ctx context.Context, s *session) ([]ElectionResult, error) {
 		if kind != Preferred && kind != Unclean {
-			return nil, fmt.Errorf("%w: unknown kind of election %d", base.ErrInvalidConfig, kind)
+			return nil, fmt.Errorf("%w: unknown kind of election %d", rillog.ErrInvalidConfig, kind)
 		}
 		req := kmsg.NewPtrElectLeadersRequest()
 		req.ElectionType, req.Topics = int8(kind), topics
@@ -83,15 +84,15 @@ func (s *session) elect(ctx context.Context, req *kmsg.ElectLeadersRequest) ([]E
 	req.TimeoutMillis = brokerTimeoutMillis
 	outcomes := map[TopicPartition]ElectionResult{}
 	err := insist(ctx, s, client.Any(), req, func(resp *kmsg.ElectLeadersResponse) error {
-		again := base.Decode(resp.ErrorCode, nil)
+		again := errcode.Decode(resp.ErrorCode, nil)
 		for _, t := range resp.Topics {
 			for _, p := range t.Partitions {
-				tp, err := TopicPartition{Topic: t.Topic, Partition: p.Partition}, base.Decode(p.ErrorCode, p.ErrorMessage)
+				tp, err := TopicPartition{Topic: t.Topic, Partition: p.Partition}, errcode.Decode(p.ErrorCode, p.ErrorMessage)
 				switch {
 				case unanswered(err):
 					again = err
 				case outcomes[tp].Elected: // by an earlier attempt
-				case errors.Is(err, base.ErrElectionNotNeeded):
+				case errors.Is(err, rillog.ErrElectionNotNeeded):
 					outcomes[tp] = ElectionResult{tp.Topic, tp.Partition, false, nil}
 				default:
 					outcomes[tp] = ElectionResult{tp.Topic, tp.Partition, err == nil, err}
@@ -109,6 +110,6 @@ func (s *session) elect(ctx context.Context, req *kmsg.ElectLeadersRequest) ([]E
 
 // unanswered reports whether a partition's error says only that no controller has given a verdict.
 func unanswered(err error) bool {
-	return errors.Is(err, base.ErrNotController) || errors.Is(err, base.ErrTimeout) || errors.Is(err, base.ErrOutcomeUnknown) ||
-		errors.Is(err, base.ErrNetwork) || errors.Is(err, base.ErrBrokerNotAvailable) || errors.Is(err, base.ErrLeaderNotAvailable)
+	return errors.Is(err, rillog.ErrNotController) || errors.Is(err, rillog.ErrTimeout) || errors.Is(err, rillog.ErrOutcomeUnknown) ||
+		errors.Is(err, rillog.ErrNetwork) || errors.Is(err, rillog.ErrBrokerNotAvailable) || errors.Is(err, rillog.ErrLeaderNotAvailable)
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -32,7 +32,7 @@ func (c *Client) EnsureTopic(ctx context.Context, topic Topic) error {
 		}
 		for _, name := range slices.Sorted(maps.Keys(topic.Settings)) {
 			if has, ok := own[name]; ok && !has.Sensitive && !sameValue(has.Value, topic.Settings[name]) {
-				base.LoggerOf(c.conn).Warn("a topic keeps its own value of a setting; ReconfigureTopic changes it",
+				c.conn.Dialer().Logger().Warn("a topic keeps its own value of a setting; ReconfigureTopic changes it",
 					"topic", topic.Name, "setting", name, "value", has.Value, "wanted", topic.Settings[name])
 			}
 		}
@@ -42,11 +42,11 @@ func (c *Client) EnsureTopic(ctx context.Context, topic Topic) error {
 
 func (c *Client) createUnlessExists(ctx context.Context, topic Topic) (created bool, err error) {
 	// Looking needs neither the right to create nor enough live brokers.
-	if _, err := c.DescribeTopic(ctx, topic.Name); !errors.Is(err, base.ErrUnknownTopicOrPartition) {
+	if _, err := c.DescribeTopic(ctx, topic.Name); !errors.Is(err, rillog.ErrUnknownTopicOrPartition) {
 		return false, err
 	}
 	failed := c.CreateTopic(ctx, topic)
-	if !errors.Is(failed, base.ErrTopicExists) && !errors.Is(failed, base.ErrOutcomeUnknown) {
+	if !errors.Is(failed, rillog.ErrTopicExists) && !errors.Is(failed, rillog.ErrOutcomeUnknown) {
 		return failed == nil, failed
 	}
 	// The name is also taken while a topic is being deleted, so only seeing it will do.

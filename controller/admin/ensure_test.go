@@ -17,7 +17,7 @@ import (
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/broker/remote"
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/wire"
 	"github.com/rillog/rillog/test/conntest"
 )
 
@@ -51,7 +51,7 @@ func TestEnsureTopicLeavesAValueThatWasSetSinceItLooked(t *testing.T) {
 	each(t, func(t *testing.T, conn rillog.Conn, rival *admin.Client) {
 		ctx, name := t.Context(), conntest.Topic(t, conn, 1, nil)
 		var race sync.Once
-		client := admin.New(base.NewSeal(&meddler{Dialer: base.DialerOf(conn), hook: func(resp kmsg.Response) error {
+		client := admin.New(wire.NewConn(&meddler{Dialer: conn.Dialer(), hook: func(resp kmsg.Response) error {
 			if resp.Key() == kmsg.DescribeConfigs.Int16() {
 				race.Do(func() {
 					assert.NoError(t, rival.EnsureTopic(ctx, admin.Topic{Name: name, Settings: map[string]string{"retention.ms": "-1"}}))

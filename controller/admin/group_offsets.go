@@ -8,8 +8,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/origin"
 )
@@ -31,7 +32,7 @@ func (s *session) committed(ctx context.Context, group string) (map[metadata.Top
 				}
 			}
 		}
-		return base.Decode(resp.ErrorCode, nil)
+		return errcode.Decode(resp.ErrorCode, nil)
 	})
 	return offsets, err
 }
@@ -59,8 +60,8 @@ func (c *Client) ResetOffsets(ctx context.Context, group string, offsets []Offse
 			return nil
 		})
 		// A group with members takes commits from them alone.
-		if base.IsAny(err, base.ErrUnknownMemberID, base.ErrIllegalGeneration, base.ErrRebalanceInProgress) {
-			return fmt.Errorf("%w: stop them first", base.ErrGroupNotEmpty)
+		if errcode.IsAny(err, rillog.ErrUnknownMemberID, rillog.ErrRebalanced, rillog.ErrRebalanceInProgress) {
+			return fmt.Errorf("%w: stop them first", rillog.ErrGroupNotEmpty)
 		}
 		return err
 	})
@@ -86,7 +87,7 @@ func (s *session) commitRequest(ctx context.Context, group string, offsets []Off
 			return nil, err
 		}
 		if o.Offset < 0 {
-			return nil, fmt.Errorf("%s-%d: %w: %d", o.Topic, o.Partition, base.ErrOffsetOutOfRange, o.Offset)
+			return nil, fmt.Errorf("%s-%d: %w: %d", o.Topic, o.Partition, rillog.ErrOffsetOutOfRange, o.Offset)
 		}
 		p := kmsg.NewOffsetCommitRequestTopicPartition()
 		p.Partition, p.Offset, p.Metadata = o.Partition, o.Offset, new("")
@@ -125,10 +126,10 @@ func (c *Client) DeleteOffsets(ctx context.Context, group, topic string, partiti
 					}
 				}
 			}
-			return base.Decode(resp.ErrorCode, nil)
+			return errcode.Decode(resp.ErrorCode, nil)
 		})
-		if errors.Is(err, base.ErrGroupSubscribedToTopic) {
-			return fmt.Errorf("%w (%w)", err, base.ErrGroupNotEmpty)
+		if errors.Is(err, rillog.ErrGroupSubscribedToTopic) {
+			return fmt.Errorf("%w (%w)", err, rillog.ErrGroupNotEmpty)
 		}
 		return err
 	})
@@ -136,13 +137,13 @@ func (c *Client) DeleteOffsets(ctx context.Context, group, topic string, partiti
 
 func (t TopicInfo) check(partition int32) error {
 	if partition < 0 || int(partition) >= len(t.Partitions) {
-		return fmt.Errorf("%s-%d: %w", t.Name, partition, base.ErrUnknownTopicOrPartition)
+		return fmt.Errorf("%s-%d: %w", t.Name, partition, rillog.ErrUnknownTopicOrPartition)
 	}
 	return nil
 }
 
 func partitionError(topic string, partition int32, code int16) error {
-	if err := base.Decode(code, nil); err != nil {
+	if err := errcode.Decode(code, nil); err != nil {
 		return fmt.Errorf("%s-%d: %w", topic, partition, err)
 	}
 	return nil

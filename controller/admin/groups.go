@@ -10,8 +10,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -87,7 +88,7 @@ func (c *Client) ListGroups(ctx context.Context) ([]GroupSummary, error) {
 func (c *Client) DescribeGroup(ctx context.Context, group string) (GroupInfo, error) {
 	return get(ctx, c, fmt.Sprintf("describe group %q", group), func(ctx context.Context, s *session) (GroupInfo, error) {
 		if s.lacks(ctx, metadata.OffsetsTopic) {
-			return GroupInfo{}, base.ErrGroupNotFound
+			return GroupInfo{}, rillog.ErrGroupNotFound
 		}
 		described, err := s.describeGroup(ctx, group)
 		if err != nil {
@@ -115,7 +116,7 @@ func (c *Client) DescribeGroup(ctx context.Context, group string) (GroupInfo, er
 // then look for a coordinator, which would create it.
 func (s *session) lacks(ctx context.Context, topic string) bool {
 	m, err := s.Refresh(ctx, []string{topic}, false)
-	return err == nil && errors.Is(m.Topics[topic].Err, base.ErrUnknownTopicOrPartition)
+	return err == nil && errors.Is(m.Topics[topic].Err, rillog.ErrUnknownTopicOrPartition)
 }
 
 func (s *session) describeGroup(ctx context.Context, group string) (kmsg.DescribeGroupsResponseGroup, error) {
@@ -126,9 +127,9 @@ func (s *session) describeGroup(ctx context.Context, group string) (kmsg.Describ
 		return only(resp.Groups, func(g kmsg.DescribeGroupsResponseGroup) error {
 			described = g
 			if g.ErrorCode == 0 && g.State == stateDead {
-				return base.ErrGroupNotFound
+				return rillog.ErrGroupNotFound
 			}
-			return base.Decode(g.ErrorCode, g.ErrorMessage)
+			return errcode.Decode(g.ErrorCode, g.ErrorMessage)
 		})
 	})
 	return described, err
@@ -203,7 +204,7 @@ func (s *session) knownEnds(ctx context.Context, topic string) (map[int32]int64,
 		}
 		return err
 	})
-	if errors.Is(err, base.ErrUnknownTopicOrPartition) || errors.Is(err, base.ErrInvalidTopic) {
+	if errors.Is(err, rillog.ErrUnknownTopicOrPartition) || errors.Is(err, rillog.ErrInvalidTopic) {
 		err = nil
 	}
 	return ends, err
@@ -216,7 +217,7 @@ func (c *Client) DeleteGroup(ctx context.Context, group string) error {
 		req := kmsg.NewPtrDeleteGroupsRequest()
 		req.Groups = []string{group}
 		return change(ctx, s, client.Group(group), req, func(resp *kmsg.DeleteGroupsResponse) error {
-			return only(resp.Groups, func(g kmsg.DeleteGroupsResponseGroup) error { return base.Decode(g.ErrorCode, g.ErrorMessage) })
+			return only(resp.Groups, func(g kmsg.DeleteGroupsResponseGroup) error { return errcode.Decode(g.ErrorCode, g.ErrorMessage) })
 		})
 	})
 }

@@ -9,8 +9,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -76,7 +77,7 @@ func (s *session) askOffsets(ctx context.Context, topic string, partitions []Par
 	byLeader := map[int32][]kmsg.ListOffsetsRequestTopicPartition{}
 	for _, p := range partitions {
 		if p.Leader < 0 {
-			return nil, fmt.Errorf("partition %d: %w", p.ID, base.ErrLeaderNotAvailable)
+			return nil, fmt.Errorf("partition %d: %w", p.ID, rillog.ErrLeaderNotAvailable)
 		}
 		ask := kmsg.NewListOffsetsRequestTopicPartition()
 		ask.Partition, ask.Timestamp = p.ID, timestamp
@@ -118,7 +119,7 @@ func (c *Client) DeleteRecords(ctx context.Context, topic string, partition int3
 	return get(ctx, c, fmt.Sprintf("delete records of %s-%d", topic, partition), func(ctx context.Context, s *session) (int64, error) {
 		// On the wire -1 means everything, which a slip in arithmetic must not ask for.
 		if before < 0 {
-			return 0, fmt.Errorf("%w: %d", base.ErrOffsetOutOfRange, before)
+			return 0, fmt.Errorf("%w: %d", rillog.ErrOffsetOutOfRange, before)
 		}
 		if err := metadata.CheckTopicName(topic); err != nil {
 			return 0, err
@@ -156,8 +157,8 @@ func (s *session) withLeaders(ctx context.Context, topic string, step func([]Par
 // leaderError decodes a leader's answer about a partition that metadata listed.
 // A leader that does not know it has yet to hear, or the next lookup will fail.
 func leaderError(code int16) error {
-	if code == base.ErrUnknownTopicOrPartition.Code() {
-		return base.ErrNotLeader
+	if code == errcode.Of(rillog.ErrUnknownTopicOrPartition) {
+		return rillog.ErrNotLeader
 	}
-	return verdict(base.Decode(code, nil))
+	return verdict(errcode.Decode(code, nil))
 }

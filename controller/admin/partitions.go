@@ -13,8 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -81,7 +81,7 @@ func (s *session) describePartitions(ctx context.Context, topic string) (TopicIn
 	for more := true; more; {
 		err := query(ctx, s, client.Any(), req, func(resp *kmsg.DescribeTopicPartitionsResponse) error {
 			return only(resp.Topics, func(t kmsg.DescribeTopicPartitionsResponseTopic) error {
-				if err := base.Decode(t.ErrorCode, nil); err != nil {
+				if err := errcode.Decode(t.ErrorCode, nil); err != nil {
 					return err
 				}
 				if more = resp.NextCursor != nil; more && len(t.Partitions) == 0 {
@@ -98,7 +98,7 @@ func (s *session) describePartitions(ctx context.Context, topic string) (TopicIn
 				return nil
 			})
 		})
-		if errors.Is(err, base.ErrUnsupportedVersion) {
+		if errors.Is(err, rillog.ErrUnsupportedVersion) {
 			return s.describeTopic(ctx, topic)
 		}
 		if err != nil {
@@ -146,7 +146,7 @@ func (c *Client) ReplicaProgress(ctx context.Context, topics ...string) ([]Progr
 		led, held := map[int32][]TopicPartition{}, map[int32][]TopicPartition{}
 		for _, topic := range topics {
 			info, err := s.describeTopic(ctx, topic)
-			if err != nil && !errors.Is(err, base.ErrUnknownTopicOrPartition) {
+			if err != nil && !errors.Is(err, rillog.ErrUnknownTopicOrPartition) {
 				return nil, err
 			}
 			for _, p := range info.Partitions {

@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 // Plan proposes where the partitions in current should live if brokers are to
@@ -75,7 +75,7 @@ func newPlanner(current []Assignment, brokers []Broker, factor int) (*planner, e
 	for _, a := range current {
 		part := &placement{Assignment: a, factor: cmp.Or(factor, len(a.Replicas))}
 		if part.factor < 1 || part.factor > len(brokers) {
-			return nil, fmt.Errorf("%w: %s cannot have %d replicas on %d brokers", base.ErrInvalidReplicationFactor, a.partition(), part.factor, len(brokers))
+			return nil, fmt.Errorf("%w: %s cannot have %d replicas on %d brokers", rillog.ErrInvalidReplicationFactor, a.partition(), part.factor, len(brokers))
 		}
 		for _, id := range a.Replicas {
 			if _, stays := racks.of[id]; stays {
@@ -242,10 +242,10 @@ func racksOf(brokers []Broker) (racks, error) {
 	var names []string
 	for _, b := range brokers {
 		if _, twice := r.of[b.ID]; twice || b.ID < 0 {
-			return r, fmt.Errorf("%w: broker id %d is negative or listed twice", base.ErrInvalidReplicaAssignment, b.ID)
+			return r, fmt.Errorf("%w: broker id %d is negative or listed twice", rillog.ErrInvalidReplicaAssignment, b.ID)
 		}
 		if (b.Rack == "") != (brokers[0].Rack == "") {
-			return r, fmt.Errorf("%w: of brokers %d and %d, only one has a rack", base.ErrInvalidReplicaAssignment, brokers[0].ID, b.ID)
+			return r, fmt.Errorf("%w: of brokers %d and %d, only one has a rack", rillog.ErrInvalidReplicaAssignment, brokers[0].ID, b.ID)
 		}
 		if !slices.Contains(names, b.Rack) {
 			names, r.sizes = append(names, b.Rack), append(r.sizes, 0)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/client"
 	"github.com/rillog/rillog/internal/metadata"
 )
@@ -142,7 +142,7 @@ func (s *session) tryOwnerOf(ctx context.Context, p ProducerInfo) (owner *Transa
 	}
 	if i := slices.IndexFunc(listed, func(t TransactionSummary) bool { return t.ProducerID == p.ID }); i >= 0 {
 		info, err := s.describeTransaction(ctx, listed[i].ID)
-		if err != nil && !errors.Is(err, base.ErrTxnIDNotFound) {
+		if err != nil && !errors.Is(err, rillog.ErrTransactionNotFound) {
 			return nil, false, err
 		}
 		if slices.Contains(info.Partitions, p.partition()) {
@@ -164,12 +164,12 @@ func (s *session) tryOwnerOf(ctx context.Context, p ProducerInfo) (owner *Transa
 }
 
 // A list of transactions silently lacks those of a coordinator that is offline or moving.
-var errCoordinatorsUnsettled = fmt.Errorf("%w: a transaction that hangs cannot be told from one that will be finished", base.ErrCoordinatorNotAvailable)
+var errCoordinatorsUnsettled = fmt.Errorf("%w: a transaction that hangs cannot be told from one that will be finished", rillog.ErrCoordinatorNotAvailable)
 
 // coordinatorEpochs fails unless every transactional id has a coordinator.
 func (s *session) coordinatorEpochs(ctx context.Context) ([]int32, error) {
 	info, err := s.describeTopic(ctx, metadata.TransactionTopic)
-	if errors.Is(err, base.ErrUnknownTopicOrPartition) {
+	if errors.Is(err, rillog.ErrUnknownTopicOrPartition) {
 		return nil, nil
 	}
 	var epochs []int32
@@ -198,7 +198,7 @@ func (s *session) openAt(ctx context.Context, tp TopicPartition, start int64) (P
 func (c *Client) AbortTransactionAt(ctx context.Context, topic string, partition int32, start int64) error {
 	tp := TopicPartition{Topic: topic, Partition: partition}
 	return c.do(ctx, fmt.Sprintf("abort the transaction at offset %d of %s", start, tp), func(ctx context.Context, s *session) error {
-		notOpen := fmt.Errorf("%w: no open transaction begins there", base.ErrTxnIDNotFound)
+		notOpen := fmt.Errorf("%w: no open transaction begins there", rillog.ErrTransactionNotFound)
 		p, open, err := s.openAt(ctx, tp, start)
 		if !open {
 			return cmp.Or(err, notOpen)
@@ -210,7 +210,7 @@ func (c *Client) AbortTransactionAt(ctx context.Context, topic string, partition
 		case owner == nil:
 			return cmp.Or(err, notOpen)
 		case owner.State == "PrepareCommit":
-			return fmt.Errorf("%w: transaction %q is being committed", base.ErrInvalidTxnState, owner.ID)
+			return fmt.Errorf("%w: transaction %q is being committed", rillog.ErrInvalidTransactionState, owner.ID)
 		}
 		return s.fence(ctx, *owner)
 	})

@@ -9,8 +9,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -34,11 +35,11 @@ func checkAssignments(assignments []Assignment) error {
 		distinct := slices.Compact(slices.Sorted(slices.Values(a.Replicas)))
 		switch {
 		case seen[a.partition()]:
-			return fmt.Errorf("%w: %s is listed twice", base.ErrInvalidReplicaAssignment, a.partition())
+			return fmt.Errorf("%w: %s is listed twice", rillog.ErrInvalidReplicaAssignment, a.partition())
 		case len(distinct) == 0:
-			return fmt.Errorf("%w: %s has no replicas", base.ErrInvalidReplicaAssignment, a.partition())
+			return fmt.Errorf("%w: %s has no replicas", rillog.ErrInvalidReplicaAssignment, a.partition())
 		case len(distinct) < len(a.Replicas) || distinct[0] < 0:
-			return fmt.Errorf("%w: the replicas of %s, %v, have a negative or repeated id", base.ErrInvalidReplicaAssignment, a.partition(), a.Replicas)
+			return fmt.Errorf("%w: the replicas of %s, %v, have a negative or repeated id", rillog.ErrInvalidReplicaAssignment, a.partition(), a.Replicas)
 		}
 		seen[a.partition()] = true
 	}
@@ -106,17 +107,17 @@ func (s *session) reassign(ctx context.Context, pending map[TopicPartition][]int
 	})
 	var refusals []error
 	err := insist(ctx, s, client.Any(), req, func(resp *kmsg.AlterPartitionAssignmentsResponse) error {
-		again := base.Decode(resp.ErrorCode, resp.ErrorMessage)
+		again := errcode.Decode(resp.ErrorCode, resp.ErrorMessage)
 		for _, t := range resp.Topics {
 			for _, p := range t.Partitions {
-				tp, err := TopicPartition{Topic: t.Topic, Partition: p.Partition}, base.Decode(p.ErrorCode, p.ErrorMessage)
+				tp, err := TopicPartition{Topic: t.Topic, Partition: p.Partition}, errcode.Decode(p.ErrorCode, p.ErrorMessage)
 				switch _, open := pending[tp]; {
 				case !open:
 					continue
 				case unanswered(err):
 					again = err
 					continue
-				case err != nil && !errors.Is(err, base.ErrNoReassignmentInProgress):
+				case err != nil && !errors.Is(err, rillog.ErrNoReassignmentInProgress):
 					refusals = append(refusals, fmt.Errorf("%s: %w", tp, err))
 				}
 				delete(pending, tp)
@@ -150,7 +151,7 @@ func (s *session) reassignments(ctx context.Context) ([]Reassignment, error) {
 				moves = append(moves, Reassignment{t.Topic, p.Partition, p.Replicas, without(p.AddingReplicas, nil), without(p.RemovingReplicas, nil)})
 			}
 		}
-		return base.Decode(resp.ErrorCode, resp.ErrorMessage)
+		return errcode.Decode(resp.ErrorCode, resp.ErrorMessage)
 	})
 	slices.SortFunc(moves, func(a, b Reassignment) int {
 		return comparePartitions(TopicPartition{Topic: a.Topic, Partition: a.Partition}, TopicPartition{Topic: b.Topic, Partition: b.Partition})

@@ -12,7 +12,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/test/conntest"
 )
 
@@ -115,7 +115,7 @@ func TestAHarmlessChangeIsRepeatedUntilItHasAnAnswer(t *testing.T) {
 		if losses--; losses%2 == 0 {
 			return errors.New("connection reset")
 		}
-		altered.Resources[0].ErrorCode, altered.Resources[0].ErrorMessage = base.Encode(base.ErrOutcomeUnknown)
+		altered.Resources[0].ErrorCode, altered.Resources[0].ErrorMessage = errcode.Encode(rillog.ErrOutcomeUnknown)
 		return nil
 	}, func(t *testing.T, _ *broker.Broker, client *admin.Client) {
 		require.NoError(t, client.CreateTopic(t.Context(), admin.Topic{Name: "t"}))

@@ -11,8 +11,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -128,7 +129,7 @@ func (s *session) settings(ctx context.Context, r resource) ([]Setting, error) {
 				for _, c := range r.Configs {
 					settings = append(settings, Setting{c.Name, text(c.Value), sourceOf(c.Source), c.IsSensitive})
 				}
-				return verdict(base.Decode(r.ErrorCode, r.ErrorMessage))
+				return verdict(errcode.Decode(r.ErrorCode, r.ErrorMessage))
 			})
 		})
 		return err
@@ -182,7 +183,7 @@ func (s *session) alter(ctx context.Context, r resource, set map[string]string, 
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(unset))) {
 		if _, ok := set[name]; ok {
-			return fmt.Errorf("%w: %s is both set and unset", base.ErrInvalidConfig, name)
+			return fmt.Errorf("%w: %s is both set and unset", rillog.ErrInvalidConfig, name)
 		}
 		add(name, kmsg.IncrementalAlterConfigOpDelete, nil)
 	}
@@ -194,7 +195,7 @@ func (s *session) alter(ctx context.Context, r resource, set map[string]string, 
 		}
 		_, err := client.Do(ctx, s.Client, to, req, func(resp *kmsg.IncrementalAlterConfigsResponse) error {
 			return only(resp.Resources, func(r kmsg.IncrementalAlterConfigsResponseResource) error {
-				return verdict(base.Decode(r.ErrorCode, r.ErrorMessage))
+				return verdict(errcode.Decode(r.ErrorCode, r.ErrorMessage))
 			})
 		})
 		return err

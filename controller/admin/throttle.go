@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 // The settings that make a throttle: two of a broker's, and two of a topic's.
@@ -27,7 +27,7 @@ const (
 func (c *Client) Throttle(ctx context.Context, plan []Assignment, bytesPerSecond int64) error {
 	return c.do(ctx, "throttle reassignments", func(ctx context.Context, s *session) error {
 		if bytesPerSecond < 1 {
-			return fmt.Errorf("%w: the rate is %d but must be 1 or more", base.ErrInvalidConfig, bytesPerSecond)
+			return fmt.Errorf("%w: the rate is %d but must be 1 or more", rillog.ErrInvalidConfig, bytesPerSecond)
 		}
 		moves, err := s.movesWith(ctx, plan)
 		if err != nil {
@@ -77,7 +77,7 @@ func (s *session) movesWith(ctx context.Context, plan []Assignment) (map[TopicPa
 			topics[a.Topic] = info.Partitions
 		}
 		if a.Partition < 0 || int(a.Partition) >= len(topics[a.Topic]) {
-			return nil, fmt.Errorf("%w: %s", base.ErrUnknownTopicOrPartition, a.partition())
+			return nil, fmt.Errorf("%w: %s", rillog.ErrUnknownTopicOrPartition, a.partition())
 		}
 		m, moving := moves[a.partition()]
 		if !moving {
@@ -94,7 +94,7 @@ func (c *Client) Unthrottle(ctx context.Context, topics ...string) error {
 	return c.do(ctx, "remove the throttle", func(ctx context.Context, s *session) error {
 		for _, topic := range slices.Compact(slices.Sorted(slices.Values(topics))) {
 			err := s.reconfigure(ctx, topicResource(topic), nil, []string{leaderReplicas, followerReplicas})
-			if err != nil && !errors.Is(err, base.ErrUnknownTopicOrPartition) {
+			if err != nil && !errors.Is(err, rillog.ErrUnknownTopicOrPartition) {
 				return fmt.Errorf("topic %q: %w", topic, err)
 			}
 		}

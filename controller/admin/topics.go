@@ -11,8 +11,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -52,7 +53,7 @@ func (c *Client) CreateTopic(ctx context.Context, topic Topic) error {
 		req := kmsg.NewPtrCreateTopicsRequest()
 		req.Topics, req.TimeoutMillis = []kmsg.CreateTopicsRequestTopic{t}, brokerTimeoutMillis
 		err = change(ctx, s, client.Any(), req, func(resp *kmsg.CreateTopicsResponse) error {
-			return only(resp.Topics, func(t kmsg.CreateTopicsResponseTopic) error { return base.Decode(t.ErrorCode, t.ErrorMessage) })
+			return only(resp.Topics, func(t kmsg.CreateTopicsResponseTopic) error { return errcode.Decode(t.ErrorCode, t.ErrorMessage) })
 		})
 		if err == nil {
 			s.awaitPartitions(ctx, topic.Name, topic.Partitions)
@@ -67,13 +68,13 @@ func (t Topic) request() (kmsg.CreateTopicsRequestTopic, error) {
 		return req, err
 	}
 	if t.Partitions < 0 || t.Partitions > math.MaxInt32 {
-		return req, fmt.Errorf("%w: %d", base.ErrInvalidPartitions, t.Partitions)
+		return req, fmt.Errorf("%w: %d", rillog.ErrInvalidPartitions, t.Partitions)
 	}
 	if t.ReplicationFactor < 0 || t.ReplicationFactor > math.MaxInt16 {
-		return req, fmt.Errorf("%w: %d", base.ErrInvalidReplicationFactor, t.ReplicationFactor)
+		return req, fmt.Errorf("%w: %d", rillog.ErrInvalidReplicationFactor, t.ReplicationFactor)
 	}
 	if len(t.Assignment) > 0 && (t.Partitions != 0 || t.ReplicationFactor != 0) {
-		return req, fmt.Errorf("%w: give either an assignment, or a number of partitions and replicas", base.ErrInvalidReplicaAssignment)
+		return req, fmt.Errorf("%w: give either an assignment, or a number of partitions and replicas", rillog.ErrInvalidReplicaAssignment)
 	}
 	for i, replicas := range t.Assignment {
 		req.ReplicaAssignment = append(req.ReplicaAssignment, kmsg.CreateTopicsRequestTopicReplicaAssignment{Partition: int32(i), Replicas: replicas})
@@ -124,7 +125,7 @@ func (s *session) describeTopic(ctx context.Context, topic string) (TopicInfo, e
 			for _, p := range t.Partitions {
 				info.Partitions = append(info.Partitions, PartitionInfo{p.Partition, p.Leader, p.LeaderEpoch, p.Replicas, p.ISR, nil, without(p.OfflineReplicas, nil), ""})
 			}
-			return base.Decode(t.ErrorCode, nil)
+			return errcode.Decode(t.ErrorCode, nil)
 		})
 	})
 	slices.SortFunc(info.Partitions, func(a, b PartitionInfo) int { return cmp.Compare(a.ID, b.ID) })
@@ -140,7 +141,7 @@ func (c *Client) IncreasePartitions(ctx context.Context, topic string, total int
 			return err
 		}
 		if total < 1 || total > math.MaxInt32 {
-			return fmt.Errorf("%w: %d", base.ErrInvalidPartitions, total)
+			return fmt.Errorf("%w: %d", rillog.ErrInvalidPartitions, total)
 		}
 		req := kmsg.NewPtrCreatePartitionsRequest()
 		req.Topics, req.TimeoutMillis = []kmsg.CreatePartitionsRequestTopic{{Topic: topic, Count: int32(total)}}, brokerTimeoutMillis
@@ -148,7 +149,7 @@ func (c *Client) IncreasePartitions(ctx context.Context, topic string, total int
 			req.Topics[0].Assignment = append(req.Topics[0].Assignment, kmsg.CreatePartitionsRequestTopicAssignment{Replicas: replicas})
 		}
 		err := change(ctx, s, client.Any(), req, func(resp *kmsg.CreatePartitionsResponse) error {
-			return only(resp.Topics, func(t kmsg.CreatePartitionsResponseTopic) error { return base.Decode(t.ErrorCode, t.ErrorMessage) })
+			return only(resp.Topics, func(t kmsg.CreatePartitionsResponseTopic) error { return errcode.Decode(t.ErrorCode, t.ErrorMessage) })
 		})
 		if err == nil {
 			s.awaitPartitions(ctx, topic, total)
@@ -169,12 +170,12 @@ func (c *Client) DeleteTopic(ctx context.Context, topic string) error {
 		req.TopicNames, req.Topics = []string{topic}, []kmsg.DeleteTopicsRequestTopic{{Topic: &topic}}
 		req.TimeoutMillis = brokerTimeoutMillis
 		err = change(ctx, s, client.Any(), req, func(resp *kmsg.DeleteTopicsResponse) error {
-			return only(resp.Topics, func(t kmsg.DeleteTopicsResponseTopic) error { return base.Decode(t.ErrorCode, t.ErrorMessage) })
+			return only(resp.Topics, func(t kmsg.DeleteTopicsResponseTopic) error { return errcode.Decode(t.ErrorCode, t.ErrorMessage) })
 		})
 		if err == nil {
 			s.settle(ctx, func(ctx context.Context) bool {
 				after, err := s.describeTopic(ctx, topic)
-				return errors.Is(err, base.ErrUnknownTopicOrPartition) || err == nil && after.ID != before.ID
+				return errors.Is(err, rillog.ErrUnknownTopicOrPartition) || err == nil && after.ID != before.ID
 			})
 		}
 		return err

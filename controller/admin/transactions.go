@@ -10,8 +10,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -64,7 +65,7 @@ func (s *session) listTransactions(ctx context.Context, req *kmsg.ListTransactio
 func (c *Client) DescribeTransaction(ctx context.Context, id string) (TransactionInfo, error) {
 	return get(ctx, c, fmt.Sprintf("describe transaction %q", id), func(ctx context.Context, s *session) (TransactionInfo, error) {
 		if id != "" && s.lacks(ctx, metadata.TransactionTopic) {
-			return TransactionInfo{}, base.ErrTxnIDNotFound
+			return TransactionInfo{}, rillog.ErrTransactionNotFound
 		}
 		return s.describeTransaction(ctx, id)
 	})
@@ -72,7 +73,7 @@ func (c *Client) DescribeTransaction(ctx context.Context, id string) (Transactio
 
 func (s *session) describeTransaction(ctx context.Context, id string) (TransactionInfo, error) {
 	if id == "" {
-		return TransactionInfo{}, fmt.Errorf("%w: the id is empty", base.ErrTxnIDNotFound)
+		return TransactionInfo{}, fmt.Errorf("%w: the id is empty", rillog.ErrTransactionNotFound)
 	}
 	req := kmsg.NewPtrDescribeTransactionsRequest()
 	req.TransactionalIDs = []string{id}
@@ -80,7 +81,7 @@ func (s *session) describeTransaction(ctx context.Context, id string) (Transacti
 	err := query(ctx, s, client.Transaction(id), req, func(resp *kmsg.DescribeTransactionsResponse) error {
 		return only(resp.TransactionStates, func(state kmsg.DescribeTransactionsResponseTransactionState) error {
 			t = state
-			return base.Decode(t.ErrorCode, nil)
+			return errcode.Decode(t.ErrorCode, nil)
 		})
 	})
 	if err != nil {
@@ -123,5 +124,5 @@ func (c *Client) AbortTransaction(ctx context.Context, id string) error {
 func (s *session) fence(ctx context.Context, t TransactionInfo) error {
 	req := kmsg.NewPtrInitProducerIDRequest()
 	req.TransactionalID, req.TransactionTimeoutMillis = &t.ID, int32(t.Timeout.Milliseconds())
-	return insist(ctx, s, client.Transaction(t.ID), req, func(resp *kmsg.InitProducerIDResponse) error { return base.Decode(resp.ErrorCode, nil) })
+	return insist(ctx, s, client.Transaction(t.ID), req, func(resp *kmsg.InitProducerIDResponse) error { return errcode.Decode(resp.ErrorCode, nil) })
 }

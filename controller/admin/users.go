@@ -11,8 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/secure"
 )
 
@@ -27,7 +27,7 @@ type Credential struct {
 func scramOf(m rillog.Mechanism) (secure.Scram, error) {
 	s, ok := secure.ScramNamed(string(m))
 	if !ok {
-		return s, fmt.Errorf("%w: the mechanism is %q, but must be %s or %s", base.ErrInvalidConfig, m, secure.ScramSHA256, secure.ScramSHA512)
+		return s, fmt.Errorf("%w: the mechanism is %q, but must be %s or %s", rillog.ErrInvalidConfig, m, secure.ScramSHA256, secure.ScramSHA512)
 	}
 	return s, nil
 }
@@ -42,9 +42,9 @@ func (c *Client) SetPassword(ctx context.Context, of Credential, password rillog
 		case err != nil:
 			return err
 		case password == "":
-			return fmt.Errorf("%w: it is empty", base.ErrInvalidConfig)
+			return fmt.Errorf("%w: it is empty", rillog.ErrInvalidConfig)
 		case iterations < secure.MinIterations || iterations > secure.MaxIterations:
-			return fmt.Errorf("%w: iterations must be from %d to %d", base.ErrInvalidConfig, secure.MinIterations, secure.MaxIterations)
+			return fmt.Errorf("%w: iterations must be from %d to %d", rillog.ErrInvalidConfig, secure.MinIterations, secure.MaxIterations)
 		}
 		salted, err := pbkdf2.Key(scram.Hash, string(password), salt, iterations, scram.Hash().Size())
 		if err != nil {
@@ -72,7 +72,7 @@ func (c *Client) DeletePassword(ctx context.Context, user string, mechanism rill
 
 func userAltered(resp *kmsg.AlterUserSCRAMCredentialsResponse) error {
 	return only(resp.Results, func(r kmsg.AlterUserSCRAMCredentialsResponseResult) error {
-		return base.Decode(r.ErrorCode, r.ErrorMessage)
+		return errcode.Decode(r.ErrorCode, r.ErrorMessage)
 	})
 }
 
@@ -85,9 +85,9 @@ func (c *Client) ListCredentials(ctx context.Context, users ...string) ([]Creden
 	return get(ctx, c, "list users", func(ctx context.Context, s *session) (found []Credential, err error) {
 		err = query(ctx, s, client.Any(), req, func(resp *kmsg.DescribeUserSCRAMCredentialsResponse) error {
 			found = nil
-			err := base.Decode(resp.ErrorCode, resp.ErrorMessage)
+			err := errcode.Decode(resp.ErrorCode, resp.ErrorMessage)
 			for _, r := range resp.Results {
-				err = cmp.Or(err, base.Decode(r.ErrorCode, r.ErrorMessage))
+				err = cmp.Or(err, errcode.Decode(r.ErrorCode, r.ErrorMessage))
 				for _, info := range r.CredentialInfos {
 					scram, _ := secure.ScramNumbered(info.Mechanism)
 					found = append(found, Credential{r.User, rillog.Mechanism(scram.Name), int(info.Iterations)})

@@ -12,9 +12,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/watch"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
@@ -217,7 +217,7 @@ func TestUnknownOutcomesAreAllowedEitherWay(t *testing.T) {
 			if applied {
 				_ = own.Commit(ctx, changes)
 			}
-			return fmt.Errorf("%w: the reply was lost", base.ErrOutcomeUnknown)
+			return fmt.Errorf("%w: the reply was lost", rillog.ErrOutcomeUnknown)
 		}
 		assert.NoError(t, flaw{commit: doubt}.backend().try(t, promiseNamed(t, "FencedWritesAreLinearizable")))
 	}

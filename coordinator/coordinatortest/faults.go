@@ -1,8 +1,8 @@
 package coordinatortest
 
 import (
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/base"
 )
 
 // fault is a way for a controller to lose its term.
@@ -20,7 +20,7 @@ func (r *trial) faults() []fault {
 	nothing := func(*election) {}
 	faults := []fault{
 		{"resigning", func(e *election) { r.must("resign", e.Resign(r.ctx)) }, nothing, nil},
-		{"leaving", func(e *election) { r.must("close a session", e.winner.Close(r.ctx)) }, nothing, base.ErrClosed},
+		{"leaving", func(e *election) { r.must("close a session", e.winner.Close(r.ctx)) }, nothing, rillog.ErrClosed},
 	}
 	if r.Expire != nil {
 		expire := func(e *election) { r.must("expire a session", r.Expire(r.ctx, e.winner.self.ID)) }

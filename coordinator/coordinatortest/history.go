@@ -12,8 +12,8 @@ import (
 
 	"github.com/anishathalye/porcupine"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/base"
 )
 
 // Every write gives the same value to both keys, so half a commit shows.
@@ -59,7 +59,7 @@ type wrote struct {
 	epoch   int32
 	value   string
 	version int64
-	// result is nil, coordinator.ErrConflict or base.ErrOutcomeUnknown.
+	// result is nil, coordinator.ErrConflict or rillog.ErrOutcomeUnknown.
 	result error
 }
 
@@ -90,9 +90,9 @@ func (h *history) write(e *election, version int64) error {
 	err := e.Commit(h.ctx, []coordinator.Change{change(left, value, version), change(right, value, version)})
 	w, returned := wrote{e.Epoch(), value, version, nil}, h.tick()
 	switch {
-	case errors.Is(err, base.ErrOutcomeUnknown):
+	case errors.Is(err, rillog.ErrOutcomeUnknown):
 		// It may land at any later time, or after everything, which is never.
-		w.result, returned = base.ErrOutcomeUnknown, math.MaxInt64
+		w.result, returned = rillog.ErrOutcomeUnknown, math.MaxInt64
 	case errors.Is(err, coordinator.ErrConflict):
 		w.result = coordinator.ErrConflict
 	case err != nil:

@@ -6,8 +6,8 @@ import (
 	"math/rand/v2"
 	"strings"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/base"
 )
 
 // keysBehaveAsAMap uses keys that nest, which a backend with a tree must hide.
@@ -55,7 +55,7 @@ func badCommitIsRefusedWhole(r *trial) {
 		"/controller", "/controller_epoch", "/brokers/ids", "/brokers/ids/2", "/zookeeper/quota",
 	} {
 		err := e.Commit(r.ctx, []coordinator.Change{good, change(key, "v", coordinator.AnyVersion)})
-		if err == nil || errors.Is(err, base.ErrOutcomeUnknown) {
+		if err == nil || errors.Is(err, rillog.ErrOutcomeUnknown) {
 			r.failf("commit of %s and %q: got the error %v, want a refusal", good.Key, key, err)
 		}
 	}

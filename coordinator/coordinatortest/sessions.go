@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/base"
 )
 
 func firstMemberLeads(r *trial) {
@@ -23,7 +23,7 @@ func controllerHearsOfMembers(r *trial) {
 	third, first, second := r.join(3), r.join(1), r.join(2)
 	r.awaitMembers(first, second, third)
 	r.must("close a session", second.Close(r.ctx))
-	r.awaitEnd(second, base.ErrClosed)
+	r.awaitEnd(second, rillog.ErrClosed)
 	r.must("close a session twice", second.Close(r.ctx))
 	r.awaitMembers(first, third)
 	if r.Expire != nil {
@@ -130,10 +130,10 @@ func closedHandleEndsItsSessions(r *trial) {
 	r.must("close a handle", handle.Close(r.ctx))
 	r.must("close a handle twice at once", <-closed)
 
-	r.awaitEnd(old.winner, base.ErrClosed)
+	r.awaitEnd(old.winner, rillog.ErrClosed)
 	r.wantFenced(old, "closing the handle")
 	_, err := handle.Join(r.ctx, describe(1))
-	r.wantError("join through a closed handle", err, base.ErrClosed)
+	r.wantError("join through a closed handle", err, rillog.ErrClosed)
 	r.commit(r.awaitMembers(other), keys{}, change("/k", "v", 0))
 }
 

@@ -12,7 +12,7 @@ import (
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/vfs"
 )
 
@@ -94,8 +94,8 @@ func openBolt(path string) (f boltFile, err error) {
 		f.store, err = raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: &bbolt.Options{Timeout: time.Second}})
 		return err
 	})
-	if _, ofDisk := errors.AsType[syscall.Errno](err); err != nil && !ofDisk && !errors.Is(err, base.ErrCorrupt) {
-		err = fmt.Errorf("%w: %w", base.ErrCorrupt, err)
+	if _, ofDisk := errors.AsType[syscall.Errno](err); err != nil && !ofDisk && !errors.Is(err, rillog.ErrCorrupt) {
+		err = fmt.Errorf("%w: %w", rillog.ErrCorrupt, err)
 	}
 	return f, err
 }
@@ -123,7 +123,7 @@ func guarded(call func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = fmt.Errorf("%w: %v", base.ErrCorrupt, cause)
+			err = fmt.Errorf("%w: %v", rillog.ErrCorrupt, cause)
 		}
 	}()
 	return call()

@@ -5,20 +5,20 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/chans"
 )
 
 // Errors between nodes. Each has a code of its own, which is what survives the trip.
 var (
 	// errTryAgain reports a call that changed nothing, and may succeed later or elsewhere.
-	errTryAgain error = base.ErrCoordinatorNotAvailable
+	errTryAgain error = rillog.ErrCoordinatorNotAvailable
 	// errForgotten reports a commit in a term so old that its receipt is gone.
-	errForgotten error = base.ErrFencedLeaderEpoch
+	errForgotten error = rillog.ErrFencedLeaderEpoch
 
 	errStalled      = fmt.Errorf("%w: the disk is stalled", errTryAgain)
-	errBehind       = fmt.Errorf("%w: the node is behind the leader", base.ErrOffsetNotAvailable)
-	errOtherCluster = fmt.Errorf("%w: the node belongs to another cluster", base.ErrInconsistentClusterID)
+	errBehind       = fmt.Errorf("%w: the node is behind the leader", rillog.ErrOffsetNotAvailable)
+	errOtherCluster = fmt.Errorf("%w: the node belongs to another cluster", rillog.ErrInconsistentClusterID)
 )
 
 // call sends a request to the leader, whichever node that is or becomes, until
@@ -29,9 +29,9 @@ func (c *Coordinator) call(ctx context.Context, req *request) (got outcome, doub
 	for ctx.Err() == nil {
 		v := c.currentView()
 		switch got, err = c.try(ctx, v, req); {
-		case errors.Is(err, errLost) || errors.Is(err, base.ErrOutcomeUnknown):
+		case errors.Is(err, errLost) || errors.Is(err, rillog.ErrOutcomeUnknown):
 			doubt = true
-		case !errors.Is(err, errTryAgain) && !errors.Is(err, base.ErrNetwork):
+		case !errors.Is(err, errTryAgain) && !errors.Is(err, rillog.ErrNetwork):
 			return got, doubt, err
 		}
 		wait, cancel := within(v.ctx, ctx)
@@ -64,9 +64,9 @@ func (c *Coordinator) probe(ctx context.Context, id int32, address string) (*sta
 	switch {
 	case err != nil:
 		// Not wrapped: it must not read as a fault on the way to the leader.
-		return nil, fmt.Errorf("%w: node %d does not answer at %s: %s", base.ErrBrokerNotAvailable, id, address, err.Error())
+		return nil, fmt.Errorf("%w: node %d does not answer at %s: %s", rillog.ErrBrokerNotAvailable, id, address, err.Error())
 	case got.Status == nil || got.Status.Name.id() != id:
-		return nil, fmt.Errorf("%w: the node at %s is not node %d", base.ErrInvalidConfig, address, id)
+		return nil, fmt.Errorf("%w: the node at %s is not node %d", rillog.ErrInvalidConfig, address, id)
 	}
 	return got.Status, nil
 }

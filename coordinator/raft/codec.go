@@ -9,7 +9,7 @@ import (
 
 	"github.com/hashicorp/go-msgpack/v2/codec"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 // Commands, messages, snapshots and the vote are each sealed alike:
@@ -50,13 +50,13 @@ func unseal[T any](data []byte) (*T, error) { return unsealInto(new(T), data) }
 
 func unsealInto[T any](v *T, data []byte) (*T, error) {
 	if len(data) < sealSize || binary.BigEndian.Uint32(data) != crc32.Checksum(data[4:], castagnoli) {
-		return nil, fmt.Errorf("%w: wrong checksum", base.ErrCorrupt)
+		return nil, fmt.Errorf("%w: wrong checksum", rillog.ErrCorrupt)
 	}
 	if data[4] != format {
-		return nil, fmt.Errorf("%w: format %d", base.ErrNewerFormat, data[4])
+		return nil, fmt.Errorf("%w: format %d", rillog.ErrNewerFormat, data[4])
 	}
 	if err := codec.NewDecoderBytes(data[sealSize:], msgpack).Decode(v); err != nil {
-		return nil, fmt.Errorf("%w: %w", base.ErrCorrupt, err)
+		return nil, fmt.Errorf("%w: %w", rillog.ErrCorrupt, err)
 	}
 	return v, nil
 }
@@ -74,7 +74,7 @@ func readFrame[T any](r io.Reader) (*T, error) {
 	}
 	size := int64(binary.BigEndian.Uint32(head[:]))
 	if size > maxFrame {
-		return nil, fmt.Errorf("%w: a frame of %d bytes, and the limit is %d", base.ErrInvalidRequest, size, maxFrame)
+		return nil, fmt.Errorf("%w: a frame of %d bytes, and the limit is %d", rillog.ErrInvalidRequest, size, maxFrame)
 	}
 	// Memory grows with what arrives, not with what was announced.
 	data, err := io.ReadAll(io.LimitReader(r, size))

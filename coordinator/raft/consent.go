@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/backend"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/vfs"
 )
@@ -58,7 +58,7 @@ func (c *Coordinator) refuseEmptyCluster() {
 	for c.disk.stable.cluster() == "" && backend.BrokerData(c.consent.broker.Load()) != backend.NoData {
 		if c.consent.hasData() && c.noPeerHasCluster() {
 			c.fail(fmt.Errorf("%w: the broker has data, but neither %s nor any peer holds metadata, and a new cluster would be empty; "+
-				"move the metadata to this directory with 'rillog migrate', or give the Raft directory that holds it", base.ErrInconsistentClusterID, c.cfg.Dir))
+				"move the metadata to this directory with 'rillog migrate', or give the Raft directory that holds it", rillog.ErrInconsistentClusterID, c.cfg.Dir))
 			return
 		}
 		if !chans.Sleep(c.life, c.cfg.retryPause()) {

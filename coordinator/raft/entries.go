@@ -9,7 +9,7 @@ import (
 
 	hraft "github.com/hashicorp/raft"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/log"
 )
 
@@ -23,7 +23,7 @@ func (s *storage) append(entries []*hraft.Log) error {
 	records := make([]log.Entry, len(entries))
 	for i, e := range entries {
 		if e.Index != end+uint64(i) {
-			return fmt.Errorf("%w: entry %d does not continue a log that ends at %d", base.ErrCorrupt, e.Index, end)
+			return fmt.Errorf("%w: entry %d does not continue a log that ends at %d", rillog.ErrCorrupt, e.Index, end)
 		}
 		key := binary.BigEndian.AppendUint64([]byte{format, byte(e.Type)}, e.Term)
 		records[i] = log.Entry{Key: append(key, e.Extensions...), Value: e.Data}
@@ -39,14 +39,14 @@ func (s *storage) read(index uint64, into *hraft.Log) error {
 		return err
 	})
 	switch {
-	case errors.Is(err, base.ErrOffsetOutOfRange):
+	case errors.Is(err, rillog.ErrOffsetOutOfRange):
 		return hraft.ErrLogNotFound
 	case err != nil:
 		return err
 	case len(record.Key) < entryKeySize:
-		return fmt.Errorf("%w: entry %d has no term", base.ErrCorrupt, index)
+		return fmt.Errorf("%w: entry %d has no term", rillog.ErrCorrupt, index)
 	case record.Key[0] != format:
-		return fmt.Errorf("%w: entry %d has format %d", base.ErrNewerFormat, index, record.Key[0])
+		return fmt.Errorf("%w: entry %d has format %d", rillog.ErrNewerFormat, index, record.Key[0])
 	}
 	*into = hraft.Log{
 		Index: index, Type: hraft.LogType(record.Key[1]), Term: binary.BigEndian.Uint64(record.Key[2:]),
@@ -64,7 +64,7 @@ func checkEntry(entry *hraft.Log) error {
 		_, err := decodeNodes(entry.Data)
 		return err
 	default:
-		return fmt.Errorf("%w: entry %d has type %d", base.ErrCorrupt, entry.Index, entry.Type)
+		return fmt.Errorf("%w: entry %d has type %d", rillog.ErrCorrupt, entry.Index, entry.Type)
 	}
 }
 

@@ -9,7 +9,7 @@ import (
 
 	hraft "github.com/hashicorp/raft"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/vfs"
 )
@@ -51,7 +51,7 @@ func (c *Coordinator) gather() {
 // leader would ever call this one, so it would wait in silence.
 func (c *Coordinator) refuseTwin() {
 	if got, err := c.probe(c.life, c.cfg.ID, c.self.Address); err == nil && got.Run != c.run {
-		c.fail(fmt.Errorf("%w: another node %d is running at %s", base.ErrDuplicateBrokerID, c.cfg.ID, c.self.Address))
+		c.fail(fmt.Errorf("%w: another node %d is running at %s", rillog.ErrDuplicateBrokerID, c.cfg.ID, c.self.Address))
 	}
 }
 

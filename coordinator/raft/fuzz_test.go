@@ -9,8 +9,8 @@ import (
 	hraft "github.com/hashicorp/raft"
 	"github.com/stretchr/testify/require"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/test/fuzzing"
 )
 
@@ -48,7 +48,7 @@ func FuzzSnapshotsAndEntries(f *testing.F) {
 		m, restarted := newMachine("run", nil), newMachine("run", nil)
 		var err error
 		if fuzzing.Bounded(t, len(snapshot), perByte, func() { err = m.load(resealed(snapshot)) }); err != nil {
-			require.ErrorIs(t, err, base.ErrCorrupt)
+			require.ErrorIs(t, err, rillog.ErrCorrupt)
 			return
 		}
 		before := m.state.encode()
@@ -74,7 +74,7 @@ func unsealed[T any](t *testing.T, body []byte) *T {
 		err error
 	)
 	if fuzzing.Bounded(t, len(body), perByte, func() { v, err = unseal[T](resealed(body)) }); err != nil {
-		require.ErrorIs(t, err, base.ErrCorrupt)
+		require.ErrorIs(t, err, rillog.ErrCorrupt)
 		return nil
 	}
 	var frame bytes.Buffer
@@ -90,7 +90,7 @@ func FuzzFramesAndFiles(f *testing.F) {
 		seal(&request{Append: &hraft.AppendEntriesRequest{LeaderCommitIndex: 9, Entries: []*hraft.Log{{Index: 1, Type: hraft.LogConfiguration, Data: sampleNodes()}}}}),
 		seal(&request{Snapshot: &hraft.InstallSnapshotRequest{SnapshotVersion: hraft.SnapshotVersionMax, Configuration: sampleNodes()}}),
 		seal(&request{Command: new(joining(1, 1)), Errand: &errand{&nodeChange{}}}),
-		seal(&reply{Outcome: failure(base.ErrTimeout), Nodes: []Node{{ID: 1}}, Status: &status{}}),
+		seal(&reply{Outcome: failure(rillog.ErrTimeout), Nodes: []Node{{ID: 1}}, Status: &status{}}),
 		seal(&ballot{Name: "1/a", VoteFor: []byte("2/b")}),
 		seal(&snapshotFile{State: []byte("state")}),
 	} {

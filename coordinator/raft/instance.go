@@ -11,7 +11,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	hraft "github.com/hashicorp/raft"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 // instance is one life of the library. A node starts another after it has been
@@ -83,7 +83,7 @@ func (c *Coordinator) start(hurry bool) error {
 	for _, server := range in.raft.GetConfiguration().Configuration().Servers {
 		if p := peerAt(server.Address); p.Name != c.self.Name {
 			if c.cfg.Listener == nil {
-				return fmt.Errorf("%w: the cluster also has node %d, so this one needs a Listener", base.ErrInvalidConfig, p.Name.id())
+				return fmt.Errorf("%w: the cluster also has node %d, so this one needs a Listener", rillog.ErrInvalidConfig, p.Name.id())
 			}
 			otherVoters = otherVoters || server.Suffrage == hraft.Voter
 		}

@@ -13,8 +13,8 @@ import (
 	hraft "github.com/hashicorp/raft"
 	"github.com/stretchr/testify/require"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/base"
 )
 
 func TestSizesAreTakenAtTheirLimitsAndRefusedJustPast(t *testing.T) {
@@ -25,7 +25,7 @@ func TestSizesAreTakenAtTheirLimitsAndRefusedJustPast(t *testing.T) {
 		1 << 30: func(n int) error { return checkSnapshotSize(int64(n)) },
 		16 << 20: func(n int) error {
 			_, err := readFrame[request](bytes.NewReader(binary.BigEndian.AppendUint32(nil, uint32(n))))
-			if errors.Is(err, base.ErrCorrupt) {
+			if errors.Is(err, rillog.ErrCorrupt) {
 				return nil // it went on to read what is not there
 			}
 			return err

@@ -8,7 +8,7 @@ import (
 
 	hraft "github.com/hashicorp/raft"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 // machine applies the log to the state, and wakes whoever waits for that. It is
@@ -54,7 +54,7 @@ func (m *machine) apply(entry *hraft.Log) (err error) {
 	if entry.Type == hraft.LogConfiguration {
 		nodes, err = decodeNodes(entry.Data)
 	} else if cmd, err = unseal[command](entry.Data); err == nil && (cmd.Op < opBarrier || cmd.Op > opResign) {
-		err = fmt.Errorf("%w: command %d", base.ErrNewerFormat, cmd.Op)
+		err = fmt.Errorf("%w: command %d", rillog.ErrNewerFormat, cmd.Op)
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -167,7 +167,7 @@ func (m *machine) Snapshot() (hraft.FSMSnapshot, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.broken {
-		return nil, base.ErrClosed
+		return nil, rillog.ErrClosed
 	}
 	return frozen{m.state.clone()}, nil
 }
@@ -211,7 +211,7 @@ func (frozen) Release() {}
 func decodeNodes(data []byte) (nodes []peer, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = fmt.Errorf("%w: %v", base.ErrCorrupt, cause)
+			err = fmt.Errorf("%w: %v", rillog.ErrCorrupt, cause)
 		}
 	}()
 	for _, server := range hraft.DecodeConfiguration(data).Servers {

@@ -6,7 +6,7 @@ import (
 
 	hraft "github.com/hashicorp/raft"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/errcode"
 )
 
 // nodeName is a node's id, a slash, and a random part that lasts as long as its
@@ -125,8 +125,8 @@ type outcome struct {
 }
 
 func failure(err error) outcome {
-	code, message := base.Encode(err)
+	code, message := errcode.Encode(err)
 	return outcome{Code: code, Message: message}
 }
 
-func (o outcome) err() error { return base.Decode(o.Code, o.Message) }
+func (o outcome) err() error { return errcode.Decode(o.Code, o.Message) }

@@ -8,7 +8,7 @@ import (
 
 	hraft "github.com/hashicorp/raft"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/chans"
 )
 
@@ -42,7 +42,7 @@ func (c *Coordinator) Nodes(ctx context.Context) ([]Node, error) {
 // rillog.ErrOutcomeUnknown the change may be half made: call again.
 func (c *Coordinator) AddNode(ctx context.Context, n Node) error {
 	if err := checkNode(n.ID, n.Addr); err != nil {
-		return fmt.Errorf("%w: %w", base.ErrInvalidConfig, err)
+		return fmt.Errorf("%w: %w", rillog.ErrInvalidConfig, err)
 	}
 	return c.changeNodes(ctx, nodeChange{Node: n})
 }
@@ -59,7 +59,7 @@ func (c *Coordinator) changeNodes(ctx context.Context, change nodeChange) error 
 	defer cancel()
 	_, doubt, err := c.call(ctx, &request{Change: &change})
 	if err != nil && doubt {
-		err = fmt.Errorf("%w: %w", base.ErrOutcomeUnknown, err)
+		err = fmt.Errorf("%w: %w", rillog.ErrOutcomeUnknown, err)
 	}
 	if err != nil {
 		return fmt.Errorf("change node %d: %w", change.ID, err)
@@ -103,7 +103,7 @@ func (o *office) exclusively(ctx context.Context, change func() error) error {
 func (o *office) admit(ctx context.Context, n Node) error {
 	c := o.node
 	if c.self.Address == "" {
-		return fmt.Errorf("%w: node %d has no Listener, so it must stay alone", base.ErrInvalidConfig, c.cfg.ID)
+		return fmt.Errorf("%w: node %d has no Listener, so it must stay alone", rillog.ErrInvalidConfig, c.cfg.ID)
 	}
 	got, err := c.probe(ctx, n.ID, n.Addr)
 	switch {
@@ -112,7 +112,7 @@ func (o *office) admit(ctx context.Context, n Node) error {
 	case got.Cluster != "" && got.Cluster != c.disk.stable.cluster():
 		return errOtherCluster
 	case n.ID == c.cfg.ID && got.Name != c.self.Name:
-		return fmt.Errorf("%w: node %d is running, and leads", base.ErrDuplicateBrokerID, n.ID)
+		return fmt.Errorf("%w: node %d is running, and leads", rillog.ErrDuplicateBrokerID, n.ID)
 	case !n.Voter:
 		if err := o.checkQuorumWithout(ctx, n.ID); err != nil {
 			return err
@@ -179,7 +179,7 @@ func (o *office) checkQuorumWithout(ctx context.Context, id int32) error {
 		}
 	}
 	if answering <= voters/2 {
-		return fmt.Errorf("%w: without node %d there would be %d voters, of which %d answer", base.ErrNotEnoughReplicas, id, voters, answering)
+		return fmt.Errorf("%w: without node %d there would be %d voters, of which %d answer", rillog.ErrNotEnoughReplicas, id, voters, answering)
 	}
 	return nil
 }
@@ -227,7 +227,7 @@ func (o *office) step(ctx context.Context, done func(*state) bool, change func()
 	wait, cancel := context.WithTimeout(o.node.life, 2*o.node.cfg.ElectionTimeout)
 	defer cancel()
 	if o.node.machine.await(wait, done) != nil {
-		return base.ErrOutcomeUnknown
+		return rillog.ErrOutcomeUnknown
 	}
 	return nil
 }

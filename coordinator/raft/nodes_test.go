@@ -13,7 +13,6 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/wire"
 )
 
@@ -145,7 +144,7 @@ func TestALoneVoterGrowsAndShrinksWhileRunning(t *testing.T) {
 		first = c.nodes[1]
 		controller := c.join(1)
 		term := controller.elected()
-		require.ErrorIs(c, first.AddNode(c.ctx, voter(2)), base.ErrBrokerNotAvailable)
+		require.ErrorIs(c, first.AddNode(c.ctx, voter(2)), rillog.ErrBrokerNotAvailable)
 		c.start(2, 3, 4)
 		require.ErrorIs(c, first.AddNode(c.ctx, Node{ID: 2, Addr: address(3)}), rillog.ErrInvalidConfig)
 		observer := Node{ID: 4, Addr: address(4)}
@@ -207,7 +206,7 @@ func TestClustersDoNotMix(t *testing.T) {
 		c.wipe(3)
 		loner, err := c.openWith(c.ctx, 3, Config{ID: 3, Listener: c.listen(address(3))})
 		require.NoError(c, err)
-		require.ErrorIs(c, c.nodes[1].AddNode(c.ctx, voter(3)), base.ErrInconsistentClusterID)
+		require.ErrorIs(c, c.nodes[1].AddNode(c.ctx, voter(3)), rillog.ErrInconsistentClusterID)
 		time.Sleep(3 * time.Second)
 		c.wantNodes(3, voter(3))
 		require.False(c, slices.ContainsFunc(c.nodes[1].machine.nodes(), func(p peer) bool { return p.Name == loner.self.Name }))

@@ -9,9 +9,9 @@ import (
 
 	hraft "github.com/hashicorp/raft"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/internal/znode"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/chans"
 )
 
@@ -88,7 +88,7 @@ func (o *office) answer(ctx context.Context, req *request) outcome {
 	switch {
 	case req.Command != nil:
 		if err := checkCommand(req.Command); err != nil {
-			return failure(fmt.Errorf("%w: %w", base.ErrInvalidRequest, err))
+			return failure(fmt.Errorf("%w: %w", rillog.ErrInvalidRequest, err))
 		}
 		return o.propose(ctx, *req.Command)
 	case req.Heartbeat != nil:
@@ -96,7 +96,7 @@ func (o *office) answer(ctx context.Context, req *request) outcome {
 	case req.Change != nil:
 		err := o.change(ctx, *req.Change)
 		if err != nil && ctx.Err() != nil {
-			err = base.ErrOutcomeUnknown
+			err = rillog.ErrOutcomeUnknown
 		}
 		return failure(err)
 	}
@@ -132,7 +132,7 @@ func (o *office) propose(ctx context.Context, cmd command) outcome {
 	cmd.Ticket = o.node.newToken()
 	data := seal(&cmd)
 	if len(data) > maxCommand {
-		return failure(fmt.Errorf("%w: a command of %d bytes", base.ErrInvalidRequest, len(data)))
+		return failure(fmt.Errorf("%w: a command of %d bytes", rillog.ErrInvalidRequest, len(data)))
 	}
 	result, forget := o.node.machine.expect(cmd.Ticket.Serial)
 	defer forget()
@@ -149,7 +149,7 @@ func (o *office) propose(ctx context.Context, cmd command) outcome {
 	case got := <-result:
 		return got
 	default:
-		return failure(base.ErrOutcomeUnknown)
+		return failure(rillog.ErrOutcomeUnknown)
 	}
 }
 
@@ -168,7 +168,7 @@ func (o *office) renew(h *heartbeat) error {
 	case o.node.disk.stalled():
 		return errStalled
 	case !live && uint64(h.Epoch) <= index:
-		return base.ErrStaleBrokerEpoch
+		return rillog.ErrStaleBrokerEpoch
 	case !live:
 		return errTryAgain // a later leader logged the join
 	}

@@ -9,14 +9,14 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/wire"
 )
 
 const maxIdle = 4
 
 // errLost reports a request that may have arrived.
-var errLost = fmt.Errorf("%w: no reply", base.ErrNetwork)
+var errLost = fmt.Errorf("%w: no reply", rillog.ErrNetwork)
 
 // pool holds the idle connections to other nodes. Each carries one call at a time.
 type pool struct {
@@ -51,7 +51,7 @@ func (p *pool) ask(ctx context.Context, address string, req *request) (*reply, e
 func (p *pool) exchange(ctx context.Context, address string, req *request) (*reply, error) {
 	conn, err := p.take(ctx, address)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", base.ErrNetwork, err)
+		return nil, fmt.Errorf("%w: %w", rillog.ErrNetwork, err)
 	}
 	detach := context.AfterFunc(ctx, func() { _ = conn.Close() })
 	got, err := p.converse(conn, req)

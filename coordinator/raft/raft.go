@@ -15,9 +15,10 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/internal/backend"
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/shutdown"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/wire"
 )
@@ -75,7 +76,7 @@ func Open(ctx context.Context, cfg Config) (*Coordinator, error) {
 	}
 	door, badTLS := cfg.door()
 	if err := errors.Join(cfg.complete(), badTLS); err != nil {
-		return nil, errors.Join(fmt.Errorf("%w: raft coordinator: %w", base.ErrInvalidConfig, err), cfg.closeListener())
+		return nil, errors.Join(fmt.Errorf("%w: raft coordinator: %w", rillog.ErrInvalidConfig, err), cfg.closeListener())
 	}
 	c := &Coordinator{cfg: cfg, door: door, run: rand.Text(), stopped: make(chan struct{}), gate: newSemaphore()}
 	c.life, c.halt = context.WithCancelCause(context.WithoutCancel(ctx))
@@ -143,7 +144,7 @@ func (c *Coordinator) supervise() {
 	c.sealed = true
 	c.mu.Unlock()
 	c.sessions.Wait()
-	c.halt(base.ErrClosed)
+	c.halt(rillog.ErrClosed)
 	err := c.cfg.closeListener()
 	c.tasks.Wait()
 	c.stop()
@@ -183,14 +184,14 @@ func (c *Coordinator) Members(ctx context.Context) (members []coordinator.Member
 //
 // A ctx that was cancelled before the call gives it 5 seconds. A deadline still holds.
 func (c *Coordinator) Close(ctx context.Context) error {
-	ctx, cancel := base.Closing(ctx)
+	ctx, cancel := shutdown.Context(ctx)
 	defer cancel()
-	c.shut(base.ErrClosed)
+	c.shut(rillog.ErrClosed)
 	select {
 	case <-c.stopped:
 		return c.closeErr
 	case <-ctx.Done():
-		c.halt(base.ErrClosed)
+		c.halt(rillog.ErrClosed)
 		return ctx.Err()
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/secure"
 	"github.com/rillog/rillog/internal/secure/tlsfiles"
 	"github.com/rillog/rillog/internal/wire"
@@ -43,13 +42,13 @@ func (r Remote) RemoveNode(ctx context.Context, id int32) error {
 
 func (r Remote) send(ctx context.Context, e *errand) ([]Node, error) {
 	if len(r.Addrs) == 0 {
-		return nil, fmt.Errorf("%w: no address of a raft node is given", base.ErrInvalidConfig)
+		return nil, fmt.Errorf("%w: no address of a raft node is given", rillog.ErrInvalidConfig)
 	}
 	var d *door
 	if r.TLS != nil {
 		files, err := tlsfiles.Load(secure.Files(*r.TLS), nil)
 		if err != nil {
-			return nil, fmt.Errorf("%w: %w", base.ErrInvalidConfig, err)
+			return nil, fmt.Errorf("%w: %w", rillog.ErrInvalidConfig, err)
 		}
 		d = &door{tls: files}
 	}
@@ -62,7 +61,7 @@ func (r Remote) send(ctx context.Context, e *errand) ([]Node, error) {
 			return nodes, nil
 		}
 		failures = errors.Join(failures, fmt.Errorf("raft node at %s: %w", address, err))
-		if !errors.Is(err, base.ErrNetwork) && !errors.Is(err, errTryAgain) && !errors.Is(err, base.ErrOutcomeUnknown) {
+		if !errors.Is(err, rillog.ErrNetwork) && !errors.Is(err, errTryAgain) && !errors.Is(err, rillog.ErrOutcomeUnknown) {
 			break
 		}
 	}
@@ -80,7 +79,7 @@ func (e *errand) sendTo(ctx context.Context, p *pool, address string) ([]Node, e
 	got, err = p.exchange(ctx, address, &request{Cluster: got.Status.Cluster, To: got.Status.Name, Errand: e})
 	switch {
 	case errors.Is(err, errLost) && e.Change != nil:
-		return nil, fmt.Errorf("%w: %w", base.ErrOutcomeUnknown, err)
+		return nil, fmt.Errorf("%w: %w", rillog.ErrOutcomeUnknown, err)
 	case err != nil:
 		return nil, err
 	}
@@ -96,7 +95,7 @@ func (c *Coordinator) runErrand(ctx context.Context, e *errand) (nodes []Node, e
 	default:
 		err = c.AddNode(ctx, e.Change.Node)
 	}
-	if err != nil && ctx.Err() != nil && !errors.Is(err, base.ErrOutcomeUnknown) {
+	if err != nil && ctx.Err() != nil && !errors.Is(err, rillog.ErrOutcomeUnknown) {
 		err = fmt.Errorf("%w: no quorum of voters has answered in %v", errTryAgain, c.cfg.SessionTimeout)
 	}
 	return nodes, err

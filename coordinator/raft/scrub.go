@@ -8,7 +8,7 @@ import (
 	"io/fs"
 	"path/filepath"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/vfs"
@@ -44,7 +44,7 @@ func (s *snapshots) scrub() error {
 	want := s.latest().Index
 	index, err := snapshotIndex(s.fsys, s.path)
 	if err == nil && index < want {
-		return fmt.Errorf("%w: the snapshot is missing, or ends before entry %d", base.ErrCorrupt, want)
+		return fmt.Errorf("%w: the snapshot is missing, or ends before entry %d", rillog.ErrCorrupt, want)
 	}
 	return err
 }
@@ -58,7 +58,7 @@ func (s *stable) scrub(ctx context.Context) error {
 	data, err := vfs.ReadFile(fsys, path)
 	s.writing.release()
 	if errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("%w: the vote is missing", base.ErrCorrupt)
+		return fmt.Errorf("%w: the vote is missing", rillog.ErrCorrupt)
 	}
 	if _, real := fsys.(vfs.OS); real && err == nil {
 		data, err = readBoltCopy(fsys, path+vfs.TempSuffix, data)
@@ -69,7 +69,7 @@ func (s *stable) scrub(ctx context.Context) error {
 	// This also sees bbolt fall back on an earlier vote, as it does if the latest is damaged.
 	b, err := unseal[ballot](data)
 	if err == nil && !bytes.Equal(seal(b), want) {
-		return fmt.Errorf("%w: it is not the vote that was last stored", base.ErrCorrupt)
+		return fmt.Errorf("%w: it is not the vote that was last stored", rillog.ErrCorrupt)
 	}
 	return err
 }

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/secure"
 	"github.com/rillog/rillog/internal/secure/tlsfiles"
 	"github.com/rillog/rillog/internal/wire"
@@ -25,7 +25,7 @@ func (cfg *Config) CheckListener(addr net.Addr) error {
 		return nil
 	}
 	return fmt.Errorf("%w: the raft listener on %s is beyond loopback and has no authentication; turn on TLS, "+
-		"or accept that with allow.unauthenticated=raft (AllowUnauthenticated)", base.ErrInvalidConfig, addr)
+		"or accept that with allow.unauthenticated=raft (AllowUnauthenticated)", rillog.ErrInvalidConfig, addr)
 }
 
 // door is mutual TLS between nodes. Nil lets anyone through.
@@ -57,7 +57,7 @@ func (cfg *Config) door() (*door, error) {
 // check is needed as the same authority may sign the certificates of clients.
 func (d *door) check(conn *tlsfiles.Conn) error {
 	if !d.principals[secure.Subjects.Canonical(conn.Principal)] {
-		return fmt.Errorf("%w: %q is not among broker.principals", base.ErrAuthenticationFailed, conn.Principal)
+		return fmt.Errorf("%w: %q is not among broker.principals", rillog.ErrAuthenticationFailed, conn.Principal)
 	}
 	return nil
 }

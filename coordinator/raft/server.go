@@ -11,7 +11,7 @@ import (
 
 	hraft "github.com/hashicorp/raft"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/chans"
 )
 
@@ -25,7 +25,7 @@ func (c *Coordinator) accept() {
 		if err != nil {
 			slots.release()
 			if errors.Is(err, net.ErrClosed) {
-				c.fail(fmt.Errorf("%w: its listener: %w", base.ErrClosed, err))
+				c.fail(fmt.Errorf("%w: its listener: %w", rillog.ErrClosed, err))
 			}
 			chans.Sleep(c.life, c.cfg.retryPause())
 			continue
@@ -114,7 +114,7 @@ func (c *Coordinator) status() *status {
 
 func checkSnapshotSize(size int64) error {
 	if size > maxSnapshot {
-		return fmt.Errorf("%w: a snapshot of %d bytes, and the limit is %d", base.ErrInvalidRequest, size, maxSnapshot)
+		return fmt.Errorf("%w: a snapshot of %d bytes, and the limit is %d", rillog.ErrInvalidRequest, size, maxSnapshot)
 	}
 	return nil
 }
@@ -132,7 +132,7 @@ func (c *Coordinator) readSnapshot(conn net.Conn, size int64, keep bool) (data [
 			return nil, err
 		}
 		if int64(len(*chunk)) != min(size, snapshotChunk) {
-			return nil, fmt.Errorf("%w: a part of a snapshot has %d bytes", base.ErrInvalidRequest, len(*chunk))
+			return nil, fmt.Errorf("%w: a part of a snapshot has %d bytes", rillog.ErrInvalidRequest, len(*chunk))
 		}
 		if size -= int64(len(*chunk)); keep {
 			data = append(data, *chunk...)
@@ -144,7 +144,7 @@ func (c *Coordinator) readSnapshot(conn net.Conn, size int64, keep bool) (data [
 // receive hands a call to the library.
 func (c *Coordinator) receive(ctx context.Context, req *request, got *reply) (err error) {
 	if err := vet(req); err != nil {
-		return fmt.Errorf("%w: %w", base.ErrInvalidRequest, err)
+		return fmt.Errorf("%w: %w", rillog.ErrInvalidRequest, err)
 	}
 	if (req.Append != nil || req.Snapshot != nil) && c.disk.stable.cluster() == "" {
 		if err := c.disk.stable.bind(req.Cluster, nil); err != nil && !errors.Is(err, errOtherCluster) {

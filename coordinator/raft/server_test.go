@@ -11,7 +11,6 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/base"
 )
 
 func TestABadFrameEndsOnlyItsConnection(t *testing.T) {
@@ -63,7 +62,7 @@ func TestAMalformedRequestIsRefused(t *testing.T) {
 			req.Cluster, req.To = node.self.Name, node.self.Name
 			got, err := node.pool.ask(c.ctx, address(1), req)
 			require.NoError(c, err, name)
-			require.ErrorIs(c, got.Outcome.err(), base.ErrInvalidRequest, name)
+			require.ErrorIs(c, got.Outcome.err(), rillog.ErrInvalidRequest, name)
 		}
 		c.fill(term, "/k", 1)
 	})

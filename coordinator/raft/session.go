@@ -9,8 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/chans"
 )
 
@@ -33,7 +33,7 @@ func checkMember(m coordinator.Member) error {
 // for a quorum, and for this node to catch up.
 func (c *Coordinator) Join(ctx context.Context, m coordinator.Member) (coordinator.Session, error) {
 	if err := checkMember(m); err != nil {
-		return nil, fmt.Errorf("%w: %w", base.ErrInvalidConfig, err)
+		return nil, fmt.Errorf("%w: %w", rillog.ErrInvalidConfig, err)
 	}
 	s, err := c.join(ctx, m)
 	if err != nil {
@@ -83,7 +83,7 @@ type session struct {
 func (s *session) Epoch() int64 { return s.epoch }
 
 func (s *session) Close(ctx context.Context) error {
-	s.end(base.ErrClosed)
+	s.end(rillog.ErrClosed)
 	select {
 	case <-s.left:
 		return nil
@@ -95,7 +95,7 @@ func (s *session) Close(ctx context.Context) error {
 // reason says why the session ended.
 func (s *session) reason() error {
 	cause := context.Cause(s.life)
-	if errors.Is(cause, base.ErrClosed) || errors.Is(cause, coordinator.ErrSessionExpired) {
+	if errors.Is(cause, rillog.ErrClosed) || errors.Is(cause, coordinator.ErrSessionExpired) {
 		return cause
 	}
 	return fmt.Errorf("%w: %w", coordinator.ErrSessionExpired, cause)
@@ -134,7 +134,7 @@ func (s *session) renew() error {
 		switch {
 		case err == nil:
 			deadline = sent.Add(c.cfg.SessionTimeout)
-		case errors.Is(err, base.ErrStaleBrokerEpoch):
+		case errors.Is(err, rillog.ErrStaleBrokerEpoch):
 			return errEnded
 		case !time.Now().Before(deadline):
 			return fmt.Errorf("not renewed for %v: %w", c.cfg.SessionTimeout, err)

@@ -7,7 +7,7 @@ import (
 	"io/fs"
 	"sync/atomic"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/vfs"
 )
 
@@ -58,7 +58,7 @@ func (s *stable) load(used bool) error {
 	data, err := s.file.load()
 	switch missing := errors.Is(err, fs.ErrNotExist); {
 	case missing && used:
-		return fmt.Errorf("%w: the log has entries, but the vote is missing", base.ErrCorrupt)
+		return fmt.Errorf("%w: the log has entries, but the vote is missing", rillog.ErrCorrupt)
 	case missing:
 		b := &ballot{Name: nodeName(fmt.Sprintf("%d/%s", id, rand.Text())), Store: store, Term: 1}
 		s.current.Store(b)
@@ -71,9 +71,9 @@ func (s *stable) load(used bool) error {
 	case err != nil:
 		return err
 	case b.Name.id() != id:
-		return fmt.Errorf("%w: the directory belongs to node %d, not %d", base.ErrInvalidConfig, b.Name.id(), id)
+		return fmt.Errorf("%w: the directory belongs to node %d, not %d", rillog.ErrInvalidConfig, b.Name.id(), id)
 	case b.Store != store:
-		return fmt.Errorf("%w: the vote belongs to another log", base.ErrCorrupt)
+		return fmt.Errorf("%w: the vote belongs to another log", rillog.ErrCorrupt)
 	}
 	s.current.Store(b)
 	return nil

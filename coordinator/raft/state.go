@@ -6,8 +6,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/base"
 )
 
 // state is what the nodes agree on. Its methods read no clock, and nothing in
@@ -222,7 +222,7 @@ func (s *state) commit(cmd *command) outcome {
 	case age > 0 || s.Holder == 0:
 		return failure(fmt.Errorf("%w: epoch %d is over", coordinator.ErrFenced, cmd.Epoch))
 	case cmd.Token.Serial < last.Serial:
-		return failure(fmt.Errorf("%w: a later commit came first", base.ErrInvalidRequest))
+		return failure(fmt.Errorf("%w: a later commit came first", rillog.ErrInvalidRequest))
 	}
 	*last = receipt{Serial: cmd.Token.Serial, Outcome: s.write(cmd.Changes)}
 	return last.Outcome

@@ -10,7 +10,7 @@ import (
 
 	hraft "github.com/hashicorp/raft"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/log"
@@ -46,7 +46,7 @@ func (s *storage) open() (err error) {
 	}
 	for _, name := range s.store.Names() {
 		if name != logName {
-			return fmt.Errorf("%w: the directory has the log %s, so it is not a raft coordinator's", base.ErrInvalidConfig, name)
+			return fmt.Errorf("%w: the directory has the log %s, so it is not a raft coordinator's", rillog.ErrInvalidConfig, name)
 		}
 	}
 	if s.log, err = s.store.Log(s.life, logName, log.Config{SegmentBytes: segmentBytes, Essential: true}); err != nil {
@@ -74,7 +74,7 @@ func (s *storage) align() error {
 		return nil
 	}
 	if start > snapshot.Index {
-		return fmt.Errorf("%w: the log starts at entry %d, but the snapshot ends at %d", base.ErrCorrupt, start, snapshot.Index)
+		return fmt.Errorf("%w: the log starts at entry %d, but the snapshot ends at %d", rillog.ErrCorrupt, start, snapshot.Index)
 	}
 	if ok, err := s.holds(snapshot.Index, snapshot.Term); ok || err != nil {
 		return err
@@ -137,7 +137,7 @@ func (s *storage) patiently(call func() error) error {
 }
 
 func refusedAsFull(err error) bool {
-	return errors.Is(err, base.ErrDiskFull) && !errors.Is(err, base.ErrOutcomeUnknown)
+	return errors.Is(err, rillog.ErrDiskFull) && !errors.Is(err, rillog.ErrOutcomeUnknown)
 }
 
 func (s *storage) busy() (done func()) {

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/internal/znode"
-	"github.com/rillog/rillog/internal/base"
 )
 
 // term holds no opinion on whether it is over: each commit is fenced as it is applied.
@@ -32,7 +32,7 @@ func (t *term) Commit(ctx context.Context, changes []coordinator.Change) error {
 	case err == nil || errors.Is(err, coordinator.ErrConflict) || errors.Is(err, coordinator.ErrFenced):
 		return err // from the state, which knows of every earlier try
 	case doubt:
-		return fmt.Errorf("%w: %w", base.ErrOutcomeUnknown, err)
+		return fmt.Errorf("%w: %w", rillog.ErrOutcomeUnknown, err)
 	case errors.Is(err, errForgotten):
 		return fmt.Errorf("%w: epoch %d is over", coordinator.ErrFenced, t.epoch)
 	case s.life.Err() != nil:

@@ -9,7 +9,7 @@ import (
 
 	hraft "github.com/hashicorp/raft"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/chans"
 )
 
@@ -59,7 +59,7 @@ func (t *transport) AppendEntries(_ hraft.ServerID, to hraft.ServerAddress, req 
 		err := send(t, to, &request{Append: req}, resp, func(r *reply) *hraft.AppendEntriesResponse { return r.Append })
 		// Told of each failure, the library would back off for up to ten
 		// seconds, and a node that has come back would wait as long to rejoin.
-		if isHeartbeat || !errors.Is(err, base.ErrNetwork) || !chans.Sleep(t.ctx, t.node.cfg.retryPause()) || !t.leads(to, req.Term) {
+		if isHeartbeat || !errors.Is(err, rillog.ErrNetwork) || !chans.Sleep(t.ctx, t.node.cfg.retryPause()) || !t.leads(to, req.Term) {
 			return err
 		}
 	}
@@ -117,7 +117,7 @@ func send[R any](t *transport, address hraft.ServerAddress, req *request, into *
 	}
 	resp := pick(got)
 	if resp == nil {
-		return fmt.Errorf("%w: node %d gave an empty reply", base.ErrNetwork, to.Name.id())
+		return fmt.Errorf("%w: node %d gave an empty reply", rillog.ErrNetwork, to.Name.id())
 	}
 	*into = *resp
 	return nil

@@ -12,7 +12,6 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/log"
@@ -35,7 +34,7 @@ func Repair(ctx context.Context, dir string) (found []rillog.Damage, aside []str
 	return publish(damage), aside, err
 }
 
-func publish(found []rescue.Damage) (public []rillog.Damage) {
+func publish(found []rillog.Damage) (public []rillog.Damage) {
 	for _, d := range found {
 		public = append(public, rillog.Damage(d))
 	}
@@ -57,12 +56,12 @@ func examine(ctx context.Context, dir string) (rescue.Case, error) {
 	start, end := survey.Bounds(logName)
 	index, snapshotErr := snapshotIndex(fsys, snapshot)
 	if snapshotErr == nil && uint64(start) > index+1 {
-		snapshotErr = fmt.Errorf("%w: the log starts at entry %d, but the snapshot is missing or ends at %d", base.ErrCorrupt, start, index)
+		snapshotErr = fmt.Errorf("%w: the log starts at entry %d, but the snapshot is missing or ends at %d", rillog.ErrCorrupt, start, index)
 	}
 	voteErr := checkBallot(fsys, vote, survey.ID(), end > 1 || index > 0)
 	for i, err := range []error{snapshotErr, voteErr} {
-		if errors.Is(err, base.ErrCorrupt) {
-			found = append(found, rescue.Damage{File: []string{snapshot, vote}[i], Problem: err.Error()})
+		if errors.Is(err, rillog.ErrCorrupt) {
+			found = append(found, rillog.Damage{File: []string{snapshot, vote}[i], Problem: err.Error()})
 		} else if err != nil {
 			return nil, errors.Join(vfs.Classify(err), survey.Close())
 		}
@@ -94,7 +93,7 @@ func checkBallot(fsys vfs.FS, path, store string, used bool) error {
 	}
 	switch missing := errors.Is(err, fs.ErrNotExist); {
 	case missing && used:
-		return fmt.Errorf("%w: the log has entries, but the vote is missing", base.ErrCorrupt)
+		return fmt.Errorf("%w: the log has entries, but the vote is missing", rillog.ErrCorrupt)
 	case missing:
 		return nil
 	case err != nil:
@@ -102,7 +101,7 @@ func checkBallot(fsys vfs.FS, path, store string, used bool) error {
 	}
 	b, err := unseal[ballot](data)
 	if err == nil && store != "" && b.Store != store {
-		return fmt.Errorf("%w: the vote belongs to another log", base.ErrCorrupt)
+		return fmt.Errorf("%w: the vote belongs to another log", rillog.ErrCorrupt)
 	}
 	return err
 }
@@ -115,7 +114,7 @@ func readBolt(path string) (data []byte, err error) {
 		return err
 	})
 	if err != nil {
-		return nil, fmt.Errorf("%w: %s", base.ErrCorrupt, err.Error())
+		return nil, fmt.Errorf("%w: %s", rillog.ErrCorrupt, err.Error())
 	}
 	data, err = f.load()
 	return data, errors.Join(err, f.Close())

@@ -13,7 +13,6 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/watch"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
@@ -101,8 +100,8 @@ func TestUserReadsDataStatAndChildren(t *testing.T) {
 		_, _, err = s.user.Get(ctx, "/missing")
 		require.ErrorIs(t, err, watch.ErrNoNode)
 		_, err = s.user.Children(ctx, "a/")
-		require.ErrorIs(t, err, base.ErrInvalidRequest)
-		assert.ErrorIs(t, s.user.Watch(ctx, watch.Handlers{Nodes: map[string]watch.NodeHandler{"": {}}}), base.ErrInvalidRequest)
+		require.ErrorIs(t, err, rillog.ErrInvalidRequest)
+		assert.ErrorIs(t, s.user.Watch(ctx, watch.Handlers{Nodes: map[string]watch.NodeHandler{"": {}}}), rillog.ErrInvalidRequest)
 	})
 }
 

@@ -11,14 +11,15 @@ import (
 	"fmt"
 	"log/slog"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/internal/tree"
 	"github.com/rillog/rillog/coordinator/internal/watcher"
 	"github.com/rillog/rillog/internal/backend"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/clock"
 	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/internal/rescue"
+	"github.com/rillog/rillog/internal/shutdown"
 	"github.com/rillog/rillog/internal/wire"
 )
 
@@ -48,7 +49,7 @@ type Coordinator struct {
 // is in use, damaged or from a later version.
 func Open(ctx context.Context, cfg Config) (*Coordinator, error) {
 	if cfg.Dir == "" {
-		return nil, fmt.Errorf("%w: the watch coordinator needs a Dir", base.ErrInvalidConfig)
+		return nil, fmt.Errorf("%w: the watch coordinator needs a Dir", rillog.ErrInvalidConfig)
 	}
 	t, err := tree.Open(ctx, tree.Config{Dir: cfg.Dir, Logger: cfg.Logger})
 	if err != nil {
@@ -85,7 +86,7 @@ func (c *Coordinator) Join(ctx context.Context, m coordinator.Member) (coordinat
 //
 // A ctx that was cancelled before the call gives it 5 seconds. A deadline still holds.
 func (c *Coordinator) Close(ctx context.Context) error {
-	ctx, cancel := base.Closing(ctx)
+	ctx, cancel := shutdown.Context(ctx)
 	defer cancel()
 	return c.logic.Close(ctx)
 }

@@ -7,8 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator/internal/znode"
-	"github.com/rillog/rillog/internal/base"
 )
 
 // retryPause is the time between sessions that fail.
@@ -17,7 +17,7 @@ const retryPause = time.Second
 // ensemble is a znode.Backend.
 type ensemble struct {
 	Config
-	// life is the parent of every session's, and ends with base.ErrClosed.
+	// life is the parent of every session's, and ends with rillog.ErrClosed.
 	life context.Context
 	stop context.CancelCauseFunc
 	// refused says that a session has had its credentials refused since the last pause.
@@ -53,7 +53,7 @@ func (e *ensemble) Connect(ctx context.Context) (znode.Session, error) {
 		case err == nil:
 			e.refused.Store(false)
 			return s, nil
-		case errors.Is(err, base.ErrClosed) || ctx.Err() != nil:
+		case errors.Is(err, rillog.ErrClosed) || ctx.Err() != nil:
 			return nil, err
 		}
 		e.Logger.Warn("cannot start a ZooKeeper session; trying again", "error", err)
@@ -70,7 +70,7 @@ func (e *ensemble) attempt(ctx context.Context, prepare func(*session, context.C
 		return nil, err
 	}
 	if err := prepare(s, ctx); err != nil {
-		s.end(base.ErrClosed)
+		s.end(rillog.ErrClosed)
 		return nil, err
 	}
 	return s, nil
@@ -80,7 +80,7 @@ func (e *ensemble) start() (*session, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.life.Err() != nil {
-		return nil, base.ErrClosed
+		return nil, rillog.ErrClosed
 	}
 	s, run, err := newSession(e)
 	if err == nil {
@@ -92,7 +92,7 @@ func (e *ensemble) start() (*session, error) {
 func (e *ensemble) Close(ctx context.Context) error {
 	e.mu.Lock()
 	if e.life.Err() == nil {
-		e.stop(base.ErrClosed)
+		e.stop(rillog.ErrClosed)
 		go func() {
 			e.sessions.Wait()
 			close(e.done)

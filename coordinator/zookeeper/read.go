@@ -9,8 +9,8 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator/internal/znode"
-	"github.com/rillog/rillog/internal/base"
 )
 
 // outside gives ZooKeeper's path for one of the cluster's.
@@ -89,7 +89,7 @@ func (s *session) translate(fullPath string, err error) error {
 	}
 	if errors.Is(err, zk.ErrNoAuth) || errors.Is(err, zk.ErrAuthFailed) {
 		s.refused.Store(true)
-		return fmt.Errorf("%w: not authorized by ZooKeeper: %s is closed to the user %q, or the password is wrong", base.ErrAuthenticationFailed, fullPath, s.User)
+		return fmt.Errorf("%w: not authorized by ZooKeeper: %s is closed to the user %q, or the password is wrong", rillog.ErrAuthenticationFailed, fullPath, s.User)
 	}
 	return fmt.Errorf("%s: %w", fullPath, cmp.Or(refusal(err), err))
 }

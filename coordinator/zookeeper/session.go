@@ -12,9 +12,9 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/internal/znode"
-	"github.com/rillog/rillog/internal/base"
 )
 
 // maxReplyBytes bounds what a server can make the client allocate.
@@ -105,7 +105,7 @@ func (s *session) keepDeadline() {
 	for s.life.Err() == nil {
 		left, timeout, trouble := s.link.status()
 		if left <= 0 {
-			why := fmt.Errorf("%w: no ZooKeeper server has answered for %v", base.ErrNetwork, timeout)
+			why := fmt.Errorf("%w: no ZooKeeper server has answered for %v", rillog.ErrNetwork, timeout)
 			if trouble != nil {
 				why = fmt.Errorf("%w: %s", why, trouble.Error()) // as text: a dial's timeout is not the caller's
 			}
@@ -204,7 +204,7 @@ func (s *session) Events() ([]znode.Event, error) {
 // Close does not wait for a session that has expired, whose client takes a
 // second to give up. The ensemble's Close does.
 func (s *session) Close(ctx context.Context) error {
-	if s.end(base.ErrClosed); errors.Is(context.Cause(s.life), coordinator.ErrSessionExpired) {
+	if s.end(rillog.ErrClosed); errors.Is(context.Cause(s.life), coordinator.ErrSessionExpired) {
 		return nil
 	}
 	return await(ctx, s.gone)

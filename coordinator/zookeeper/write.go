@@ -9,9 +9,9 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/internal/znode"
-	"github.com/rillog/rillog/internal/base"
 )
 
 const (
@@ -120,7 +120,7 @@ func (s *session) Multi(ctx context.Context, ops []znode.Op) error {
 	case err := <-result:
 		return err
 	case <-ctx.Done():
-		return fmt.Errorf("%w: %w", base.ErrOutcomeUnknown, ctx.Err())
+		return fmt.Errorf("%w: %w", rillog.ErrOutcomeUnknown, ctx.Err())
 	}
 }
 
@@ -142,7 +142,7 @@ func (s *session) encode(ops []znode.Op) (requests []any, err error) {
 		case znode.Check:
 			requests = append(requests, &zk.CheckVersionRequest{Path: path, Version: op.Version})
 		default:
-			return nil, fmt.Errorf("%w: operation %d on %s", base.ErrInvalidRequest, op.Kind, path)
+			return nil, fmt.Errorf("%w: operation %d on %s", rillog.ErrInvalidRequest, op.Kind, path)
 		}
 	}
 	if size > maxRequestBytes {
@@ -174,7 +174,7 @@ func (s *session) settle(ops []znode.Op, requests []any) error {
 			s.expire(fmt.Errorf("a transaction was sent %d times: %w", sends, err))
 		}
 		if err := s.awaitConnection(s.life); err != nil {
-			return fmt.Errorf("%w: %w", base.ErrOutcomeUnknown, context.Cause(s.life))
+			return fmt.Errorf("%w: %w", rillog.ErrOutcomeUnknown, context.Cause(s.life))
 		}
 	}
 }

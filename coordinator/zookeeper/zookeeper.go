@@ -22,8 +22,8 @@ import (
 	"github.com/rillog/rillog/coordinator/internal/watcher"
 	"github.com/rillog/rillog/coordinator/internal/znode"
 	"github.com/rillog/rillog/internal/backend"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/clock"
+	"github.com/rillog/rillog/internal/shutdown"
 )
 
 const (
@@ -120,7 +120,7 @@ func visit(ctx context.Context, cfg Config, work func(*session, context.Context)
 		cfg.Chroot = ""
 	}
 	if err := cfg.check(); err != nil {
-		return nil, fmt.Errorf("%w: %w", base.ErrInvalidConfig, err)
+		return nil, fmt.Errorf("%w: %w", rillog.ErrInvalidConfig, err)
 	}
 	e := newEnsemble(ctx, cfg)
 	s, err := e.attempt(ctx, work)
@@ -144,7 +144,7 @@ func (c *Coordinator) Join(ctx context.Context, m coordinator.Member) (coordinat
 //
 // A ctx that was cancelled before the call gives it 5 seconds. A deadline still holds.
 func (c *Coordinator) Close(ctx context.Context) error {
-	ctx, cancel := base.Closing(ctx)
+	ctx, cancel := shutdown.Context(ctx)
 	defer cancel()
 	return c.logic.Close(ctx)
 }

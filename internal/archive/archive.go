@@ -20,7 +20,7 @@ import (
 	"math"
 	"strings"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/rescue"
 )
 
@@ -107,16 +107,16 @@ func NewReader(r io.Reader) (*Reader, error) {
 	}
 	switch {
 	case strings.HasPrefix(string(start), "\x1f\x8b"), strings.HasPrefix(string(start), "\x28\xb5\x2f\xfd"):
-		return nil, fmt.Errorf("%w: the input is compressed; decompress it first", base.ErrCorrupt)
+		return nil, fmt.Errorf("%w: the input is compressed; decompress it first", rillog.ErrCorrupt)
 	case string(start) != magic:
-		return nil, fmt.Errorf("%w: the input is not a Rillog backup", base.ErrCorrupt)
+		return nil, fmt.Errorf("%w: the input is not a Rillog backup", rillog.ErrCorrupt)
 	}
 	kind, head, err := a.frame()
 	switch {
 	case err != nil:
 		return nil, err
 	case kind == kindHead && len(head) >= 4 && be.Uint32(head) > version:
-		return nil, fmt.Errorf("%w: the backup has version %d, and this version reads up to %d", base.ErrNewerFormat, be.Uint32(head), version)
+		return nil, fmt.Errorf("%w: the backup has version %d, and this version reads up to %d", rillog.ErrNewerFormat, be.Uint32(head), version)
 	case kind != kindHead || len(head) != 12 || be.Uint32(head) != version:
 		return nil, a.damaged("has a malformed head")
 	}
@@ -128,7 +128,7 @@ func NewReader(r io.Reader) (*Reader, error) {
 func isEnd(err error) bool { return err == io.EOF || err == io.ErrUnexpectedEOF } //nolint:errorlint // see above
 
 func (r *Reader) damaged(how string) error {
-	return fmt.Errorf("%w: the backup %s, near byte %d", base.ErrCorrupt, how, r.at)
+	return fmt.Errorf("%w: the backup %s, near byte %d", rillog.ErrCorrupt, how, r.at)
 }
 
 func (r *Reader) fill(p []byte) error {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/rescue"
 )
 
@@ -73,7 +73,7 @@ func TestEveryChangeToAnArchiveIsRefused(t *testing.T) {
 	}
 	for _, data := range bad {
 		_, err := unpack(data)
-		require.ErrorIs(t, err, base.ErrCorrupt, "%q", data)
+		require.ErrorIs(t, err, rillog.ErrCorrupt, "%q", data)
 	}
 }
 
@@ -85,7 +85,7 @@ func TestALaterVersionIsToldFromDamage(t *testing.T) {
 	require.NoError(t, w.frame(kindHead, be.AppendUint32(nil, version+1)))
 	require.NoError(t, w.Finish())
 	_, err := unpack(append([]byte(magic), buf.Bytes()...))
-	require.ErrorIs(t, err, base.ErrNewerFormat)
+	require.ErrorIs(t, err, rillog.ErrNewerFormat)
 }
 
 // FuzzReader reads the input as it is, and then as frames with good checksums, which a fuzzer cannot find.
@@ -130,15 +130,15 @@ func TestABackupIsReadOnceInBoundedPiecesAndNotHeldForEver(t *testing.T) {
 		}
 		token := ask(nil, nil)
 		at := func(position uint64) []byte { return be.AppendUint64(slices.Clone(token), position) }
-		ask(nil, base.ErrPolicyViolation)
-		ask([]byte("short"), base.ErrInvalidRequest)
-		ask(make([]byte, tokenSize+8), base.ErrInvalidRequest)
+		ask(nil, rillog.ErrPolicyViolation)
+		ask([]byte("short"), rillog.ErrInvalidRequest)
+		ask(make([]byte, tokenSize+8), rillog.ErrInvalidRequest)
 		require.Len(t, ask(at(0), nil), pieceSize)
-		ask(at(0), base.ErrInvalidRequest)
+		ask(at(0), rillog.ErrInvalidRequest)
 		time.Sleep(patience + time.Second)
-		ask(at(pieceSize), base.ErrTimeout)
+		ask(at(pieceSize), rillog.ErrTimeout)
 
-		ask(ask(nil, nil), base.ErrTimeout) // given up
+		ask(ask(nil, nil), rillog.ErrTimeout) // given up
 		token = ask(nil, nil)
 		for i := range uint64(3) {
 			require.Len(t, ask(at(i*pieceSize), nil), pieceSize)

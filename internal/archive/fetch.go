@@ -7,19 +7,20 @@ import (
 	"io"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/rescue"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 // Fetch copies a backup from a broker to w, and checks it on the way.
-func Fetch(ctx context.Context, conn base.Conn, w io.Writer) error {
-	link, err := dialAny(ctx, base.DialerOf(conn))
+func Fetch(ctx context.Context, conn rillog.Conn, w io.Writer) error {
+	link, err := dialAny(ctx, conn.Dialer())
 	if err != nil {
 		return err
 	}
 	defer func() { _ = link.Close() }() // the result is known by then
 	d := &download{ctx: ctx, link: link}
-	if d.token, err = ask(ctx, link, nil); errors.Is(err, base.ErrUnsupportedVersion) {
+	if d.token, err = ask(ctx, link, nil); errors.Is(err, rillog.ErrUnsupportedVersion) {
 		return fmt.Errorf("only a Rillog broker makes backups: %w", err)
 	} else if err != nil {
 		return err
@@ -36,8 +37,8 @@ func Fetch(ctx context.Context, conn base.Conn, w io.Writer) error {
 	return err
 }
 
-func dialAny(ctx context.Context, dialer base.Dialer) (link base.Link, err error) {
-	err = base.ErrBrokerNotAvailable
+func dialAny(ctx context.Context, dialer rillog.Dialer) (link rillog.Link, err error) {
+	err = rillog.ErrBrokerNotAvailable
 	for _, seed := range dialer.Seeds() {
 		if link, err = dialer.Dial(ctx, seed, "rillog-backup"); err == nil {
 			break
@@ -46,10 +47,10 @@ func dialAny(ctx context.Context, dialer base.Dialer) (link base.Link, err error
 	return link, err
 }
 
-func ask(ctx context.Context, link base.Link, body []byte) ([]byte, error) {
+func ask(ctx context.Context, link rillog.Link, body []byte) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	await, err := link.Send(ctx, &base.Private{Kind: base.KeyBackup, Body: body})
+	await, err := link.Send(ctx, &wire.Private{Kind: wire.KeyBackup, Body: body})
 	if err != nil {
 		return nil, err
 	}
@@ -57,9 +58,9 @@ func ask(ctx context.Context, link base.Link, body []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	reply, ok := resp.(*base.PrivateReply)
+	reply, ok := resp.(*wire.PrivateReply)
 	if !ok {
-		return nil, fmt.Errorf("%w: the answer to a backup request is a %T", base.ErrUnknownServer, resp)
+		return nil, fmt.Errorf("%w: the answer to a backup request is a %T", rillog.ErrUnknownServer, resp)
 	}
 	return reply.Body, reply.Err
 }
@@ -67,7 +68,7 @@ func ask(ctx context.Context, link base.Link, body []byte) ([]byte, error) {
 // download reads a backup piece by piece.
 type download struct {
 	ctx      context.Context
-	link     base.Link
+	link     rillog.Link
 	token    []byte
 	position uint64
 	piece    []byte

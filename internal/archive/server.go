@@ -11,11 +11,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/chans"
 )
 
-// A backup is a series of base.KeyBackup requests:
+// A backup is a series of wire.KeyBackup requests:
 //
 //	(empty)               begins one; the reply is its token
 //	token | position u64  the reply is the bytes from there on, and empty at the end
@@ -27,7 +27,7 @@ const (
 	patience = 2 * time.Minute
 )
 
-var errAbandoned = fmt.Errorf("%w: the backup was given up, or not read for %v", base.ErrTimeout, patience)
+var errAbandoned = fmt.Errorf("%w: the backup was given up, or not read for %v", rillog.ErrTimeout, patience)
 
 // Server hands out one backup at a time, in pieces.
 type Server struct {
@@ -62,7 +62,7 @@ func NewServer(ctx context.Context, write func(context.Context, io.Writer) error
 // Close ends any backup.
 func (s *Server) Close() {
 	s.mu.Lock()
-	s.end(base.ErrClosed)
+	s.end(rillog.ErrClosed)
 	s.mu.Unlock()
 	s.work.Wait()
 }
@@ -99,10 +99,10 @@ func (s *Server) begin() ([]byte, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.life.Err() != nil {
-		return nil, base.ErrClosed
+		return nil, rillog.ErrClosed
 	}
 	if s.current != nil && !chans.Closed(s.current.done) {
-		return nil, fmt.Errorf("%w: another backup is under way", base.ErrPolicyViolation)
+		return nil, fmt.Errorf("%w: another backup is under way", rillog.ErrPolicyViolation)
 	}
 	t := &transfer{token: []byte(rand.Text()[:tokenSize]), pieces: make(chan []byte), done: make(chan struct{})}
 	t.ctx, t.cancel = context.WithCancelCause(s.life)
@@ -120,11 +120,11 @@ func (s *Server) claim(body []byte) (t *transfer, position int64, err error) {
 	defer s.mu.Unlock()
 	switch t = s.current; {
 	case len(body) != tokenSize && len(body) != tokenSize+8:
-		return nil, 0, fmt.Errorf("%w: a backup request of %d bytes", base.ErrInvalidRequest, len(body))
+		return nil, 0, fmt.Errorf("%w: a backup request of %d bytes", rillog.ErrInvalidRequest, len(body))
 	case t == nil || subtle.ConstantTimeCompare(body[:tokenSize], t.token) == 0:
-		return nil, 0, fmt.Errorf("%w: no such backup is under way", base.ErrInvalidRequest)
+		return nil, 0, fmt.Errorf("%w: no such backup is under way", rillog.ErrInvalidRequest)
 	case len(body) > tokenSize && (t.position < 0 || be.Uint64(body[tokenSize:]) != uint64(t.position)):
-		return nil, 0, fmt.Errorf("%w: a backup must be read once, in order", base.ErrInvalidRequest)
+		return nil, 0, fmt.Errorf("%w: a backup must be read once, in order", rillog.ErrInvalidRequest)
 	}
 	position, t.position = t.position, -1
 	return t, position, nil

@@ -9,7 +9,7 @@ import (
 	"hash/crc32"
 	"iter"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 // Positions of the header's fields. The checksum covers attributesAt onwards.
@@ -59,14 +59,14 @@ type Batch []byte
 // Peek checks the header at the start of buf and returns the size of its batch.
 func Peek(buf []byte) (int, error) {
 	if len(buf) > magicAt && buf[magicAt] != magic {
-		return 0, fmt.Errorf("%w: batch has format version %d, not %d", base.ErrCorrupt, buf[magicAt], magic)
+		return 0, fmt.Errorf("%w: batch has format version %d, not %d", rillog.ErrCorrupt, buf[magicAt], magic)
 	}
 	if len(buf) < HeaderSize {
 		return 0, ErrShort
 	}
 	size := int64(be.Uint32(buf[lengthAt:])) + leaderEpochAt
 	if size < HeaderSize || size > MaxSize {
-		return 0, fmt.Errorf("%w: batch claims to be %d bytes long", base.ErrCorrupt, size)
+		return 0, fmt.Errorf("%w: batch claims to be %d bytes long", rillog.ErrCorrupt, size)
 	}
 	return int(size), nil
 }
@@ -89,10 +89,10 @@ func Legacy(buf []byte) bool { return len(buf) > magicAt && buf[magicAt] < magic
 // Verify checks the checksum, which covers neither the base offset nor the leader epoch.
 func (b Batch) Verify() error {
 	if crc32.Checksum(b[attributesAt:], castagnoli) != b.Checksum() {
-		return fmt.Errorf("%w: batch at offset %d fails its checksum", base.ErrCorrupt, b.BaseOffset())
+		return fmt.Errorf("%w: batch at offset %d fails its checksum", rillog.ErrCorrupt, b.BaseOffset())
 	}
 	if b.lastDelta() < 0 || b.Count() < 0 {
-		return fmt.Errorf("%w: batch at offset %d has a negative count", base.ErrCorrupt, b.BaseOffset())
+		return fmt.Errorf("%w: batch at offset %d has a negative count", rillog.ErrCorrupt, b.BaseOffset())
 	}
 	return nil
 }

@@ -12,7 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/errcode"
 )
 
 type plain struct {
@@ -61,7 +62,7 @@ func TestRecordsSurviveEveryCodec(t *testing.T) {
 			require.Equal(t, sample, got)
 			if codec != None {
 				_, err = decode(b, 1000)
-				require.ErrorIs(t, err, base.ErrRecordTooLarge)
+				require.ErrorIs(t, err, rillog.ErrRecordTooLarge)
 			}
 		})
 	}
@@ -99,7 +100,7 @@ func TestSnappyIsReadAsJavaFramesItButNotWithExtensions(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, sample, got)
 	_, err = decode(withBody(b, Snappy, s2.Encode(nil, b[HeaderSize:])), MaxSize)
-	require.ErrorIs(t, err, base.ErrCorrupt)
+	require.ErrorIs(t, err, rillog.ErrCorrupt)
 }
 
 func TestFilterKeepsOffsetsAndTimestampsUnderAHorizon(t *testing.T) {
@@ -132,7 +133,7 @@ func FuzzBatch(f *testing.F) {
 		}
 		contents, err := coder.Inspect(b)
 		if err != nil {
-			require.Positive(t, base.Code(err), "every refusal has a code: %v", err)
+			require.Positive(t, errcode.Of(err), "every refusal has a code: %v", err)
 			return
 		}
 		// Inspect has a shortcut of its own, which must admit nothing that a reader would refuse.

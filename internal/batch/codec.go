@@ -15,7 +15,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 // Codec is a compression format, by Kafka's number for it.
@@ -122,7 +122,7 @@ func (c *Coder) compress(codec Codec, dst, src []byte) ([]byte, error) {
 func (c *Coder) encode(to Encoding, dst, src []byte) ([]byte, error) {
 	codec, effort := to.Codec, to.effort()
 	if codec <= None || codec > Zstd {
-		return nil, fmt.Errorf("%w: %v", base.ErrUnsupportedCompression, codec)
+		return nil, fmt.Errorf("%w: %v", rillog.ErrUnsupportedCompression, codec)
 	}
 	if codec == Snappy {
 		return snappy.Encode(dst, src), nil
@@ -151,13 +151,13 @@ func (c *Coder) decompress(codec Codec, src []byte, limit int) (out []byte, err 
 	case Gzip, LZ4, Zstd:
 		out, err = c.inflate(codec, src, limit)
 	default:
-		return nil, fmt.Errorf("%w: %v", base.ErrUnsupportedCompression, codec)
+		return nil, fmt.Errorf("%w: %v", rillog.ErrUnsupportedCompression, codec)
 	}
 	switch {
 	case errors.Is(err, errOverLimit):
-		return nil, fmt.Errorf("%w: it decompresses to more than %d bytes", base.ErrRecordTooLarge, limit)
+		return nil, fmt.Errorf("%w: it decompresses to more than %d bytes", rillog.ErrRecordTooLarge, limit)
 	case err != nil:
-		return nil, fmt.Errorf("%w: %v: %w", base.ErrCorrupt, codec, err)
+		return nil, fmt.Errorf("%w: %v: %w", rillog.ErrCorrupt, codec, err)
 	}
 	return out, nil
 }

@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 // Record is one decoded record. Its slices point into the batch, or into the
@@ -146,7 +146,7 @@ func shortVarint(buf []byte, at int) (v, next int) {
 func (c *Cursor) Err() error { return c.err }
 
 func (c *Cursor) fail(why string) bool {
-	c.err = fmt.Errorf("%w: batch at offset %d %s", base.ErrCorrupt, c.batch.BaseOffset(), why)
+	c.err = fmt.Errorf("%w: batch at offset %d %s", rillog.ErrCorrupt, c.batch.BaseOffset(), why)
 	c.left, c.rest = 0, nil
 	return false
 }

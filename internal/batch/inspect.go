@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 // Contents is what a leader must know of a batch's records.
@@ -21,7 +21,7 @@ type Contents struct {
 // records, at least one, at offsets without a gap.
 func (c *Coder) Inspect(b Batch) (Contents, error) {
 	if b.Count() == 0 || b.Count()-1 != b.lastDelta() {
-		return Contents{}, fmt.Errorf("%w: batch has %d records for %d offsets", base.ErrInvalidRecord, b.Count(), int64(b.lastDelta())+1)
+		return Contents{}, fmt.Errorf("%w: batch has %d records for %d offsets", rillog.ErrInvalidRecord, b.Count(), int64(b.lastDelta())+1)
 	}
 	if c.inspecting != nil && b.Codec() != None {
 		c.inspecting <- struct{}{}
@@ -36,7 +36,7 @@ func (c *Coder) Inspect(b Batch) (Contents, error) {
 	unread := len(records.rest)
 	for offset := b.BaseOffset(); records.Next(&r); offset++ {
 		if r.Offset != offset {
-			return Contents{}, fmt.Errorf("%w: records are not numbered in order", base.ErrInvalidRecord)
+			return Contents{}, fmt.Errorf("%w: records are not numbered in order", rillog.ErrInvalidRecord)
 		}
 		if r.Timestamp != -1 {
 			found.Earliest, found.Latest = min(found.Earliest, r.Timestamp), max(found.Latest, r.Timestamp)
@@ -45,7 +45,7 @@ func (c *Coder) Inspect(b Batch) (Contents, error) {
 		found.Largest, unread = max(found.Largest, unread-len(records.rest)), len(records.rest)
 	}
 	if err := records.Err(); err != nil {
-		return Contents{}, fmt.Errorf("%w: %s", base.ErrInvalidRecord, err.Error())
+		return Contents{}, fmt.Errorf("%w: %s", rillog.ErrInvalidRecord, err.Error())
 	}
 	found.Earliest = min(found.Earliest, found.Latest)
 	found.Largest -= varintSize(int64(found.Largest - varintSize(int64(found.Largest))))

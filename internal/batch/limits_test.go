@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 func TestABatchMayClaimTheLargestSizeButNoMore(t *testing.T) {
@@ -16,7 +16,7 @@ func TestABatchMayClaimTheLargestSizeButNoMore(t *testing.T) {
 	require.NoError(t, err)
 	be.PutUint32(b[lengthAt:], 64<<20-leaderEpochAt+1)
 	_, err = Peek(b)
-	require.ErrorIs(t, err, base.ErrCorrupt)
+	require.ErrorIs(t, err, rillog.ErrCorrupt)
 }
 
 func TestEveryCodecUnpacksUpToTheLimitButNoMore(t *testing.T) {
@@ -26,7 +26,7 @@ func TestEveryCodecUnpacksUpToTheLimitButNoMore(t *testing.T) {
 		_, err := decode(b, size)
 		require.NoError(t, err, codec)
 		_, err = decode(b, size-1)
-		require.ErrorIs(t, err, base.ErrRecordTooLarge, codec)
+		require.ErrorIs(t, err, rillog.ErrRecordTooLarge, codec)
 	}
 }
 
@@ -37,7 +37,7 @@ func TestABatchMayUnpackToTheLargestSizeButNoMore(t *testing.T) {
 	value, coder := make([]byte, 64<<20), new(Coder)
 	fits := 2*len(value) - (SizeAlone[Pair](nil, value, nil) - HeaderSize)
 	for codec := None + 1; codec <= Zstd; codec++ {
-		for over, want := range []error{nil, base.ErrRecordTooLarge} {
+		for over, want := range []error{nil, rillog.ErrRecordTooLarge} {
 			var b Builder
 			Add[Pair](&b, 1, nil, value[:fits+over], nil)
 			require.Equal(t, 64<<20+over, b.Size()-HeaderSize)

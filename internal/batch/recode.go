@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 // Recode calls use with a copy of b that differs only in its compression, and
@@ -46,7 +46,7 @@ func (c *Coder) recode(b Batch, to Encoding, limit int) (_ Batch, err error) {
 		}
 	}
 	if size := HeaderSize + len(body); size > limit {
-		return nil, fmt.Errorf("%w: with the topic's compression.type the batch has %d bytes, and max.message.bytes is %d", base.ErrRecordTooLarge, size, limit)
+		return nil, fmt.Errorf("%w: with the topic's compression.type the batch has %d bytes, and max.message.bytes is %d", rillog.ErrRecordTooLarge, size, limit)
 	}
 	out := Batch(slices.Concat([]byte(b[:HeaderSize]), body))
 	be.PutUint16(out[attributesAt:], b.attributes()&^codecMask|uint16(codec))

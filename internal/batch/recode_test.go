@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 func recoded(t *testing.T, coder *Coder, b Batch, to Encoding, limit int) (out Batch, err error) {
@@ -66,7 +66,7 @@ func TestRecodeKeepsToItsLimit(t *testing.T) {
 	_, err := recoded(t, new(Coder), build(t, Zstd, sample...), Encoding{}, size)
 	require.NoError(t, err)
 	_, err = recoded(t, new(Coder), build(t, Zstd, sample...), Encoding{}, size-1)
-	require.ErrorIs(t, err, base.ErrRecordTooLarge)
+	require.ErrorIs(t, err, rillog.ErrRecordTooLarge)
 
 	tiny := build(t, None, plain{Value: []byte("x")})
 	for limit, want := range map[int]Codec{MaxSize: Gzip, len(tiny): None} {

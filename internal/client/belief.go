@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 // dissentTime is allowed for news to reach most brokers.
@@ -30,10 +30,10 @@ type belief struct {
 }
 
 func missing(name string) *Topic {
-	return &Topic{Name: name, Err: fmt.Errorf("topic %q: %w", name, base.ErrUnknownTopicOrPartition)}
+	return &Topic{Name: name, Err: fmt.Errorf("topic %q: %w", name, rillog.ErrUnknownTopicOrPartition)}
 }
 
-func (t *Topic) missing() bool { return errors.Is(t.Err, base.ErrUnknownTopicOrPartition) }
+func (t *Topic) missing() bool { return errors.Is(t.Err, rillog.ErrUnknownTopicOrPartition) }
 
 // hear weighs an answer from one of so many brokers, and reports whether it is believed.
 func (b *belief) hear(answer *Topic, from int32, brokers int, now time.Time) bool {

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 const (
@@ -24,13 +24,13 @@ type cache struct {
 
 	mu      sync.Mutex
 	rota    rota
-	nodes   map[Target]base.Node // brokers, the controller and coordinators
+	nodes   map[Target]rillog.Node // brokers, the controller and coordinators
 	topics  map[string]*belief
 	pruneAt int // the number of topics at which old ones are dropped
 }
 
-func newCache(seeds []base.Node) *cache {
-	return &cache{refreshing: make(chan struct{}, 1), rota: newRota(seeds), nodes: map[Target]base.Node{}, topics: map[string]*belief{}}
+func newCache(seeds []rillog.Node) *cache {
+	return &cache{refreshing: make(chan struct{}, 1), rota: newRota(seeds), nodes: map[Target]rillog.Node{}, topics: map[string]*belief{}}
 }
 
 // Cached returns a topic without I/O, or nil if it is unknown, invalidated or too old.
@@ -53,24 +53,24 @@ func (c *cache) expire(topic string) {
 	}
 }
 
-func (c *cache) anyNode() (base.Node, error) {
+func (c *cache) anyNode() (rillog.Node, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if len(c.rota.all) == 0 {
-		return base.Node{}, fmt.Errorf("no broker is known: %w", base.ErrBrokerNotAvailable)
+		return rillog.Node{}, fmt.Errorf("no broker is known: %w", rillog.ErrBrokerNotAvailable)
 	}
 	c.rota.used = true
 	return c.rota.current, nil
 }
 
-func (c *cache) node(to Target) (base.Node, bool) {
+func (c *cache) node(to Target) (rillog.Node, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	node, ok := c.nodes[to]
 	return node, ok
 }
 
-func (c *cache) setCoordinator(to Target, node base.Node) {
+func (c *cache) setCoordinator(to Target, node rillog.Node) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if len(c.nodes) >= maxCoordinators+len(c.rota.brokers) {
@@ -80,7 +80,7 @@ func (c *cache) setCoordinator(to Target, node base.Node) {
 }
 
 // update records an answer, and corrects it where more is known. One that is complete lists every topic.
-func (c *cache) update(m *Metadata, asked base.Node, complete bool, maxAge time.Duration) (stale bool) {
+func (c *cache) update(m *Metadata, asked rillog.Node, complete bool, maxAge time.Duration) (stale bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now, from := time.Now(), identify(asked, m.Brokers)
@@ -126,9 +126,9 @@ func (c *cache) update(m *Metadata, asked base.Node, complete bool, maxAge time.
 	return stale
 }
 
-func (c *cache) setBrokers(m *Metadata, from base.Node) {
+func (c *cache) setBrokers(m *Metadata, from rillog.Node) {
 	c.rota.list(m.Brokers, from)
-	maps.DeleteFunc(c.nodes, func(to Target, _ base.Node) bool { return to.role != coordinator })
+	maps.DeleteFunc(c.nodes, func(to Target, _ rillog.Node) bool { return to.role != coordinator })
 	for _, node := range m.Brokers {
 		c.nodes[Broker(node.ID)] = node
 		if node.ID == m.Controller {
@@ -138,8 +138,8 @@ func (c *cache) setBrokers(m *Metadata, from base.Node) {
 }
 
 // identify finds a seed among the brokers, if it can.
-func identify(node base.Node, brokers []base.Node) base.Node {
-	if i := slices.IndexFunc(brokers, func(b base.Node) bool { return same(b, node) }); i >= 0 {
+func identify(node rillog.Node, brokers []rillog.Node) rillog.Node {
+	if i := slices.IndexFunc(brokers, func(b rillog.Node) bool { return same(b, node) }); i >= 0 {
 		return brokers[i]
 	}
 	if node.ID < 0 && len(brokers) == 1 {
@@ -148,7 +148,7 @@ func identify(node base.Node, brokers []base.Node) base.Node {
 	return node
 }
 
-func same(a, b base.Node) bool {
+func same(a, b rillog.Node) bool {
 	if a.ID < 0 || b.ID < 0 {
 		return a.Addr == b.Addr
 	}

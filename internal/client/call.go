@@ -9,7 +9,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/errcode"
 )
 
 const maxBackoff = time.Second
@@ -49,10 +50,10 @@ func Write[R kmsg.Response](ctx context.Context, c *Client, to Target, req kmsg.
 
 // Unknown marks the failure of a write that may have taken effect.
 func Unknown(cause error) error {
-	if errors.Is(cause, base.ErrOutcomeUnknown) {
+	if errors.Is(cause, rillog.ErrOutcomeUnknown) {
 		return cause
 	}
-	return fmt.Errorf("%w: %w", base.ErrOutcomeUnknown, cause)
+	return fmt.Errorf("%w: %w", rillog.ErrOutcomeUnknown, cause)
 }
 
 // attempt reports as unsure a failure after which the request may have taken effect.
@@ -74,20 +75,20 @@ func attempt[R kmsg.Response](ctx context.Context, c *Client, to Target, req kms
 }
 
 // attemptAt gives up on the broker when limited ends, which is derived from ctx.
-func attemptAt[R kmsg.Response](ctx, limited context.Context, c *Client, to Target, node base.Node, req kmsg.Request, check func(R) error) (resp R, unsure bool, err error) {
+func attemptAt[R kmsg.Response](ctx, limited context.Context, c *Client, to Target, node rillog.Node, req kmsg.Request, check func(R) error) (resp R, unsure bool, err error) {
 	raw, unsure, err := c.exchange(ctx, limited, node, req)
 	silent := err != nil
 	if err == nil {
 		var ok bool
 		if resp, ok = raw.(R); !ok {
-			return resp, true, fmt.Errorf("%w: %s answered %T with %T", base.ErrUnknownServer, describe(node), req, raw)
+			return resp, true, fmt.Errorf("%w: %s answered %T with %T", rillog.ErrUnknownServer, describe(node), req, raw)
 		}
 		if check != nil {
 			err = check(resp)
 		}
-		unsure = errors.Is(err, base.ErrTimeout) || errors.Is(err, base.ErrOutcomeUnknown)
+		unsure = errors.Is(err, rillog.ErrTimeout) || errors.Is(err, rillog.ErrOutcomeUnknown)
 	}
-	if base.Retriable(err) {
+	if errcode.Retriable(err) {
 		c.forget(to, node, silent)
 	}
 	return resp, unsure, err
@@ -108,7 +109,7 @@ func Final(err error) error {
 // Retriable reports whether Retry would go on after err.
 func Retriable(err error) bool {
 	_, final := errors.AsType[finalError](err)
-	return !final && base.Retriable(err) && !errors.Is(err, base.ErrClosed)
+	return !final && errcode.Retriable(err) && !errors.Is(err, rillog.ErrClosed)
 }
 
 // Retry calls try until its error is not retriable. When ctx or RetryTimeout
@@ -128,7 +129,7 @@ func (c *Client) Retry(ctx context.Context, try func() error) error {
 		}
 		last = err
 		if !patient && !time.Now().Before(deadline) {
-			return Final(fmt.Errorf("%w after %v: %w", base.ErrTimeout, c.opts.RetryTimeout, last))
+			return Final(fmt.Errorf("%w after %v: %w", rillog.ErrTimeout, c.opts.RetryTimeout, last))
 		}
 		if err := c.Pause(ctx, failures); err != nil {
 			return fmt.Errorf("%w, after: %w", err, last)

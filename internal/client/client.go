@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/chans"
 )
 
@@ -37,7 +37,7 @@ type Options struct {
 
 // Client holds a link to each broker that it has talked to. It is safe for concurrent use.
 type Client struct {
-	dialer base.Dialer
+	dialer rillog.Dialer
 	opts   Options
 	cache  *cache
 	// root is the client that New returned. Its lookups client carries those of
@@ -50,18 +50,18 @@ type Client struct {
 	end  context.CancelFunc
 
 	mu        sync.Mutex
-	slots     map[base.Node]*slot
+	slots     map[rillog.Node]*slot
 	dedicated map[*Client]struct{}
 }
 
 // New does no I/O.
-func New(dialer base.Dialer, opts Options) *Client {
+func New(dialer rillog.Dialer, opts Options) *Client {
 	opts.ClientID = cmp.Or(opts.ClientID, DefaultClientID)
 	opts.RequestTimeout = cmp.Or(opts.RequestTimeout, 30*time.Second)
 	opts.RetryTimeout = cmp.Or(opts.RetryTimeout, time.Minute)
 	opts.Backoff = cmp.Or(opts.Backoff, DefaultBackoff)
 	opts.MetadataMaxAge = cmp.Or(opts.MetadataMaxAge, 5*time.Minute)
-	c := &Client{dialer: dialer, opts: opts, cache: newCache(dialer.Seeds()), slots: map[base.Node]*slot{}, dedicated: map[*Client]struct{}{}}
+	c := &Client{dialer: dialer, opts: opts, cache: newCache(dialer.Seeds()), slots: map[rillog.Node]*slot{}, dedicated: map[*Client]struct{}{}}
 	c.root = c
 	c.life, c.end = context.WithCancel(context.Background())
 	c.lookups = c.Dedicated(0)
@@ -76,7 +76,7 @@ func New(dialer base.Dialer, opts Options) *Client {
 // Closing the client that New returned closes this one too.
 func (c *Client) Dedicated(park time.Duration) *Client {
 	root := c.root
-	d := &Client{dialer: c.dialer, opts: c.opts, cache: c.cache, root: root, park: park, slots: map[base.Node]*slot{}}
+	d := &Client{dialer: c.dialer, opts: c.opts, cache: c.cache, root: root, park: park, slots: map[rillog.Node]*slot{}}
 	d.life, d.end = context.WithCancel(root.life)
 	root.mu.Lock()
 	defer root.mu.Unlock()
@@ -94,7 +94,7 @@ func (c *Client) Close() {
 	c.root.mu.Unlock()
 
 	c.mu.Lock()
-	var links []base.Link
+	var links []rillog.Link
 	for _, s := range c.slots {
 		if s.link != nil {
 			links = append(links, s.link)
@@ -120,9 +120,9 @@ func (c *Client) ConnDone() <-chan struct{} { return c.dialer.Done() }
 func (c *Client) Err() error {
 	switch {
 	case chans.Closed(c.life.Done()):
-		return base.ErrClosed
+		return rillog.ErrClosed
 	case chans.Closed(c.dialer.Done()):
-		return fmt.Errorf("connection: %w", base.ErrClosed)
+		return fmt.Errorf("connection: %w", rillog.ErrClosed)
 	}
 	return nil
 }
@@ -135,6 +135,6 @@ func (c *Client) acquire(ctx context.Context, turn chan<- struct{}) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	case <-c.life.Done():
-		return base.ErrClosed
+		return rillog.ErrClosed
 	}
 }

@@ -12,14 +12,17 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/errcode"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 // cluster plays three brokers. One of them, the chief, is the controller, every
 // group's coordinator and the leader of topic "t". A Heartbeat stands for any
 // request that only the chief takes, and a Fetch for one that parks.
 type cluster struct {
+	wire.Owner
 	done chan struct{}
 
 	mu     sync.Mutex
@@ -45,14 +48,12 @@ func run(t *testing.T, test func(*testing.T, *cluster, *client.Client)) {
 	})
 }
 
-func node(id int32) base.Node { return base.Node{ID: id, Addr: fmt.Sprint("broker:", id)} }
+func node(id int32) rillog.Node { return rillog.Node{ID: id, Addr: fmt.Sprint("broker:", id)} }
 
-func (k *cluster) Seeds() []base.Node    { return []base.Node{node(1), node(3)} }
+func (k *cluster) Seeds() []rillog.Node  { return []rillog.Node{node(1), node(3)} }
 func (k *cluster) Done() <-chan struct{} { return k.done }
 
-func (k *cluster) Producers() *base.Producers { return new(base.Producers) }
-
-func (k *cluster) Dial(_ context.Context, to base.Node, _ string) (base.Link, error) {
+func (k *cluster) Dial(_ context.Context, to rillog.Node, _ string) (rillog.Link, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if to.ID == k.down {
@@ -76,11 +77,11 @@ func (l *link) Close() error {
 	return nil
 }
 
-func (l *link) Send(_ context.Context, req kmsg.Request) (base.Reply, error) {
+func (l *link) Send(_ context.Context, req kmsg.Request) (rillog.Reply, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.id == l.down {
-		return nil, base.ErrNetwork
+		return nil, rillog.ErrNetwork
 	}
 	if l.id == l.silent {
 		return l.park, nil
@@ -103,10 +104,10 @@ func (l *link) Send(_ context.Context, req kmsg.Request) (base.Reply, error) {
 	case *kmsg.HeartbeatResponse:
 		l.delivered = append(l.delivered, l.id)
 		if l.id != l.chief {
-			resp.ErrorCode = base.ErrNotLeader.Code()
+			resp.ErrorCode = errcode.Of(rillog.ErrNotLeader)
 		}
 		if l.loseNext {
-			l.loseNext, err = false, base.ErrNetwork
+			l.loseNext, err = false, rillog.ErrNetwork
 		}
 	}
 	if edit := l.stale[l.id]; edit != nil {
@@ -120,7 +121,7 @@ func (l *link) park(ctx context.Context) (kmsg.Response, error) {
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	case <-l.closed:
-		return nil, base.ErrNetwork
+		return nil, rillog.ErrNetwork
 	}
 }
 
@@ -134,7 +135,7 @@ func (k *cluster) describe(resp *kmsg.MetadataResponse) {
 	}}}
 }
 
-func refusal(resp *kmsg.HeartbeatResponse) error { return base.Decode(resp.ErrorCode, nil) }
+func refusal(resp *kmsg.HeartbeatResponse) error { return errcode.Decode(resp.ErrorCode, nil) }
 
 func call(ctx context.Context, c *client.Client, to client.Target) error {
 	_, err := client.Call(ctx, c, to, kmsg.NewPtrHeartbeatRequest(), refusal)
@@ -182,10 +183,10 @@ func TestCachedMetadataExpires(t *testing.T) {
 
 func TestWhatDoesNotExistIsNotRetried(t *testing.T) {
 	run(t, func(t *testing.T, k *cluster, c *client.Client) {
-		require.ErrorIs(t, call(t.Context(), c, client.Leader("missing", 0)), base.ErrUnknownTopicOrPartition)
-		require.ErrorIs(t, call(t.Context(), c, client.Leader("t", 2)), base.ErrUnknownTopicOrPartition)
+		require.ErrorIs(t, call(t.Context(), c, client.Leader("missing", 0)), rillog.ErrUnknownTopicOrPartition)
+		require.ErrorIs(t, call(t.Context(), c, client.Leader("t", 2)), rillog.ErrUnknownTopicOrPartition)
 		_, err := c.Topic(t.Context(), "missing")
-		require.ErrorIs(t, err, base.ErrUnknownTopicOrPartition)
+		require.ErrorIs(t, err, rillog.ErrUnknownTopicOrPartition)
 		assert.Equal(t, 5, k.lookups, "a missing topic is asked of two brokers")
 	})
 }
@@ -193,8 +194,8 @@ func TestWhatDoesNotExistIsNotRetried(t *testing.T) {
 func TestRetriesBackOffAndEndWithTheLastCause(t *testing.T) {
 	run(t, func(t *testing.T, k *cluster, c *client.Client) {
 		err := call(t.Context(), c, client.Leader("t", 1))
-		require.ErrorIs(t, err, base.ErrTimeout)
-		require.ErrorIs(t, err, base.ErrLeaderNotAvailable)
+		require.ErrorIs(t, err, rillog.ErrTimeout)
+		require.ErrorIs(t, err, rillog.ErrLeaderNotAvailable)
 		assert.Less(t, k.lookups, 90)
 
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
@@ -202,7 +203,7 @@ func TestRetriesBackOffAndEndWithTheLastCause(t *testing.T) {
 		k.down = 2
 		err = call(ctx, c, client.Broker(2))
 		require.ErrorIs(t, err, context.DeadlineExceeded)
-		require.ErrorIs(t, err, base.ErrNetwork)
+		require.ErrorIs(t, err, rillog.ErrNetwork)
 	})
 }
 
@@ -216,7 +217,7 @@ func TestAWriteIsRetriedAfterARefusalButNotAfterALostReply(t *testing.T) {
 		k.chief = 3
 		require.NoError(t, write())
 		k.loseNext = true
-		require.ErrorIs(t, write(), base.ErrOutcomeUnknown)
+		require.ErrorIs(t, write(), rillog.ErrOutcomeUnknown)
 		assert.Equal(t, []int32{2, 2, 3, 3}, k.delivered)
 	})
 }
@@ -235,13 +236,13 @@ func TestAnAbandonedRequestCostsADedicatedLinkButNotASharedOne(t *testing.T) {
 func TestAParkedRequestGetsExtraTimeAndEndsAtClose(t *testing.T) {
 	run(t, func(t *testing.T, _ *cluster, c *client.Client) {
 		dedicated, start := c.Dedicated(time.Minute), time.Now()
-		require.ErrorIs(t, fetch(t.Context(), dedicated), base.ErrTimeout)
+		require.ErrorIs(t, fetch(t.Context(), dedicated), rillog.ErrTimeout)
 		assert.Equal(t, 90*time.Second, time.Since(start))
 
 		time.AfterFunc(time.Second, c.Close)
-		require.ErrorIs(t, fetch(t.Context(), dedicated), base.ErrClosed)
+		require.ErrorIs(t, fetch(t.Context(), dedicated), rillog.ErrClosed)
 		synctest.Wait()
-		require.ErrorIs(t, call(t.Context(), c, client.Any()), base.ErrClosed)
+		require.ErrorIs(t, call(t.Context(), c, client.Any()), rillog.ErrClosed)
 	})
 }
 
@@ -249,7 +250,7 @@ func TestClosingTheConnEndsRetries(t *testing.T) {
 	run(t, func(t *testing.T, k *cluster, c *client.Client) {
 		start := time.Now()
 		time.AfterFunc(10*time.Second, func() { close(k.done) })
-		require.ErrorIs(t, call(t.Context(), c, client.Leader("t", 1)), base.ErrClosed)
+		require.ErrorIs(t, call(t.Context(), c, client.Leader("t", 1)), rillog.ErrClosed)
 		assert.Equal(t, 10*time.Second, time.Since(start))
 	})
 }

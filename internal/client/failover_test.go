@@ -8,8 +8,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/errcode"
 )
 
 func (k *cluster) change(edit func()) {
@@ -26,7 +27,7 @@ func ofTopic(edit func(*kmsg.MetadataResponseTopic)) func(kmsg.Response) {
 	}
 }
 
-var unknownTopic = ofTopic(func(t *kmsg.MetadataResponseTopic) { t.ErrorCode = base.ErrUnknownTopicOrPartition.Code() })
+var unknownTopic = ofTopic(func(t *kmsg.MetadataResponseTopic) { t.ErrorCode = errcode.Of(rillog.ErrUnknownTopicOrPartition) })
 
 // describeNext asks the next broker about the topic.
 func describeNext(t *testing.T, c *client.Client) *client.Topic {
@@ -100,7 +101,7 @@ func TestADeletionIsBelievedFromABrokerThatHadTheTopicAndNotUndone(t *testing.T)
 		describeNext(t, c)
 		for range 10 {
 			time.Sleep(time.Second)
-			require.ErrorIs(t, describeNext(t, c).Err, base.ErrUnknownTopicOrPartition)
+			require.ErrorIs(t, describeNext(t, c).Err, rillog.ErrUnknownTopicOrPartition)
 		}
 	})
 }
@@ -115,7 +116,7 @@ func TestADeletionIsBelievedFromMostBrokersInTheEnd(t *testing.T) {
 		}
 		time.Sleep(2 * time.Second)
 		describeNext(t, c)
-		require.ErrorIs(t, describeNext(t, c).Err, base.ErrUnknownTopicOrPartition)
+		require.ErrorIs(t, describeNext(t, c).Err, rillog.ErrUnknownTopicOrPartition)
 	})
 }
 

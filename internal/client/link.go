@@ -7,18 +7,18 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 // slot holds the link to one broker.
 type slot struct {
 	dialing chan struct{}
-	link    base.Link // guarded by Client.mu; nil until dialed and once dropped
+	link    rillog.Link // guarded by Client.mu; nil until dialed and once dropped
 }
 
 // Link returns the link to a broker, and dials if there is none. It is for
 // callers that pipeline requests. They must Drop a link that fails.
-func (c *Client) Link(ctx context.Context, node base.Node) (base.Link, error) {
+func (c *Client) Link(ctx context.Context, node rillog.Node) (rillog.Link, error) {
 	s, link := c.slot(node)
 	if link != nil {
 		return link, nil
@@ -49,12 +49,12 @@ func (c *Client) Link(ctx context.Context, node base.Node) (base.Link, error) {
 	c.mu.Unlock()
 	if !open {
 		_ = link.Close() // never used
-		return nil, base.ErrClosed
+		return nil, rillog.ErrClosed
 	}
 	return link, nil
 }
 
-func (c *Client) slot(node base.Node) (*slot, base.Link) {
+func (c *Client) slot(node rillog.Node) (*slot, rillog.Link) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s := c.slots[node]
@@ -66,7 +66,7 @@ func (c *Client) slot(node base.Node) (*slot, base.Link) {
 }
 
 // Drop closes a link that has failed, so that the next call dials afresh.
-func (c *Client) Drop(node base.Node, link base.Link) {
+func (c *Client) Drop(node rillog.Node, link rillog.Link) {
 	c.mu.Lock()
 	s := c.slots[node]
 	current := s != nil && s.link == link
@@ -81,7 +81,7 @@ func (c *Client) Drop(node base.Node, link base.Link) {
 
 // Explain gives a failure of a link its kind. Ctx is the caller's context,
 // without the time limit of the attempt.
-func (c *Client) Explain(ctx context.Context, node base.Node, err error) error {
+func (c *Client) Explain(ctx context.Context, node rillog.Node, err error) error {
 	if closed := c.Err(); closed != nil {
 		return closed
 	}
@@ -89,15 +89,15 @@ func (c *Client) Explain(ctx context.Context, node base.Node, err error) error {
 		return ctx.Err()
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("%s: %w", describe(node), base.ErrTimeout)
+		return fmt.Errorf("%s: %w", describe(node), rillog.ErrTimeout)
 	}
-	if _, ok := errors.AsType[*base.Error](err); ok {
+	if _, ok := errors.AsType[*rillog.Error](err); ok {
 		return fmt.Errorf("%s: %w", describe(node), err)
 	}
-	return fmt.Errorf("%s: %w: %w", describe(node), base.ErrNetwork, err)
+	return fmt.Errorf("%s: %w: %w", describe(node), rillog.ErrNetwork, err)
 }
 
-func describe(node base.Node) string {
+func describe(node rillog.Node) string {
 	switch {
 	case node.Addr == "":
 		return fmt.Sprintf("broker %d", node.ID)
@@ -108,7 +108,7 @@ func describe(node base.Node) string {
 }
 
 // exchange sends one request to one broker. Sent reports whether the broker may have got it.
-func (c *Client) exchange(ctx, limited context.Context, node base.Node, req kmsg.Request) (resp kmsg.Response, sent bool, err error) {
+func (c *Client) exchange(ctx, limited context.Context, node rillog.Node, req kmsg.Request) (resp kmsg.Response, sent bool, err error) {
 	defer func() {
 		if err != nil && limited.Err() != nil {
 			err = c.Explain(ctx, node, context.Cause(limited))
@@ -128,7 +128,7 @@ func (c *Client) exchange(ctx, limited context.Context, node base.Node, req kmsg
 		}
 	}
 	// One caller that gives up must not fail the others on a shared link.
-	healthy := errors.Is(err, base.ErrUnsupportedVersion) || ctx.Err() != nil && (c == c.root || c == c.root.lookups)
+	healthy := errors.Is(err, rillog.ErrUnsupportedVersion) || ctx.Err() != nil && (c == c.root || c == c.root.lookups)
 	if !healthy {
 		c.Drop(node, link)
 	}

@@ -11,7 +11,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/errcode"
 )
 
 // Metadata is one answer of a broker, with newer knowledge of its topics where the client has that.
@@ -19,7 +20,7 @@ import (
 type Metadata struct {
 	ClusterID  string
 	Controller int32 // -1 for none
-	Brokers    []base.Node
+	Brokers    []rillog.Node
 	// Topics has an entry for each topic that was asked for, with Err set if there is no such topic.
 	Topics map[string]*Topic
 }
@@ -38,23 +39,23 @@ type Topic struct {
 
 // Partition says where a partition lives.
 type Partition struct {
-	Leader        base.Node // its ID is -1 when there is none
+	Leader        rillog.Node // its ID is -1 when there is none
 	LeaderEpoch   int32
 	Replicas, ISR []int32
 }
 
 // Leader finds the leader of a partition. Where that does not exist, the error is Final.
-func (t *Topic) Leader(partition int32) (base.Node, error) {
+func (t *Topic) Leader(partition int32) (rillog.Node, error) {
 	switch {
-	case errors.Is(t.Err, base.ErrUnknownTopicOrPartition):
-		return base.Node{}, Final(t.Err)
+	case errors.Is(t.Err, rillog.ErrUnknownTopicOrPartition):
+		return rillog.Node{}, Final(t.Err)
 	case t.Err != nil:
-		return base.Node{}, t.Err
+		return rillog.Node{}, t.Err
 	case partition < 0 || int(partition) >= len(t.Partitions):
-		return base.Node{}, Final(fmt.Errorf("%w: topic %q has partitions 0 to %d, not %d",
-			base.ErrUnknownTopicOrPartition, t.Name, len(t.Partitions)-1, partition))
+		return rillog.Node{}, Final(fmt.Errorf("%w: topic %q has partitions 0 to %d, not %d",
+			rillog.ErrUnknownTopicOrPartition, t.Name, len(t.Partitions)-1, partition))
 	case t.Partitions[partition].Leader.ID < 0:
-		return base.Node{}, fmt.Errorf("topic %q, partition %d: %w", t.Name, partition, base.ErrLeaderNotAvailable)
+		return rillog.Node{}, fmt.Errorf("topic %q, partition %d: %w", t.Name, partition, rillog.ErrLeaderNotAvailable)
 	}
 	return t.Partitions[partition].Leader, nil
 }
@@ -71,7 +72,7 @@ func (c *Client) Topic(ctx context.Context, name string) (*Topic, error) {
 		if err != nil {
 			return err
 		}
-		if topic = fresh.Topics[name]; errors.Is(topic.Err, base.ErrUnknownTopicOrPartition) {
+		if topic = fresh.Topics[name]; errors.Is(topic.Err, rillog.ErrUnknownTopicOrPartition) {
 			return Final(topic.Err)
 		}
 		return topic.Err
@@ -122,12 +123,12 @@ func (c *Client) describe(ctx context.Context, req *kmsg.MetadataRequest, asked 
 }
 
 // describeAt needs cache.refreshing. It reports whether the broker's own answer was out of date.
-func (c *Client) describeAt(ctx context.Context, from base.Node, req *kmsg.MetadataRequest, asked []string) (m *Metadata, stale bool, err error) {
+func (c *Client) describeAt(ctx context.Context, from rillog.Node, req *kmsg.MetadataRequest, asked []string) (m *Metadata, stale bool, err error) {
 	resp, err := ask(ctx, c, from, req, func(resp *kmsg.MetadataResponse) error {
 		if resp.ErrorCode == 0 && len(resp.Brokers) == 0 {
-			return fmt.Errorf("%w: it has not heard from a controller", base.ErrBrokerNotAvailable)
+			return fmt.Errorf("%w: it has not heard from a controller", rillog.ErrBrokerNotAvailable)
 		}
-		return base.Decode(resp.ErrorCode, nil)
+		return errcode.Decode(resp.ErrorCode, nil)
 	})
 	if err != nil {
 		return nil, false, fmt.Errorf("get metadata: %w", err)
@@ -146,13 +147,13 @@ func readMetadata(resp *kmsg.MetadataResponse) *Metadata {
 	if resp.ClusterID != nil {
 		m.ClusterID = *resp.ClusterID
 	}
-	nodes := make(map[int32]base.Node, len(resp.Brokers))
+	nodes := make(map[int32]rillog.Node, len(resp.Brokers))
 	for _, b := range resp.Brokers {
 		nodes[b.NodeID] = nodeAt(b.NodeID, b.Host, b.Port)
 		m.Brokers = append(m.Brokers, nodes[b.NodeID])
 	}
 	// Kafka shuffles the brokers, and Any should stay with one that works.
-	slices.SortFunc(m.Brokers, func(a, b base.Node) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(m.Brokers, func(a, b rillog.Node) int { return cmp.Compare(a.ID, b.ID) })
 	for _, t := range resp.Topics {
 		if t.Topic == nil {
 			continue
@@ -167,33 +168,33 @@ func readMetadata(resp *kmsg.MetadataResponse) *Metadata {
 	return m
 }
 
-func readPartitions(t kmsg.MetadataResponseTopic, nodes map[int32]base.Node) ([]Partition, error) {
-	if err := base.Decode(t.ErrorCode, nil); err != nil {
+func readPartitions(t kmsg.MetadataResponseTopic, nodes map[int32]rillog.Node) ([]Partition, error) {
+	if err := errcode.Decode(t.ErrorCode, nil); err != nil {
 		return nil, err
 	}
 	if len(t.Partitions) == 0 {
-		return nil, base.ErrLeaderNotAvailable
+		return nil, rillog.ErrLeaderNotAvailable
 	}
 	partitions := make([]Partition, len(t.Partitions))
 	for i := range partitions {
-		partitions[i] = Partition{Leader: base.Node{ID: -1}, LeaderEpoch: -1}
+		partitions[i] = Partition{Leader: rillog.Node{ID: -1}, LeaderEpoch: -1}
 	}
 	for _, p := range t.Partitions { // in any order
 		if p.Partition < 0 || int(p.Partition) >= len(partitions) {
-			return nil, fmt.Errorf("%w: the broker lists partition %d among %d", base.ErrUnknownServer, p.Partition, len(partitions))
+			return nil, fmt.Errorf("%w: the broker lists partition %d among %d", rillog.ErrUnknownServer, p.Partition, len(partitions))
 		}
 		node, ok := nodes[p.Leader]
 		if !ok {
-			node = base.Node{ID: -1}
+			node = rillog.Node{ID: -1}
 		}
 		partitions[p.Partition] = Partition{Leader: node, LeaderEpoch: p.LeaderEpoch, Replicas: p.Replicas, ISR: p.ISR}
 	}
 	return partitions, nil
 }
 
-func nodeAt(id int32, host string, port int32) base.Node {
+func nodeAt(id int32, host string, port int32) rillog.Node {
 	if host == "" || port <= 0 {
-		return base.Node{ID: id}
+		return rillog.Node{ID: id}
 	}
-	return base.Node{ID: id, Addr: net.JoinHostPort(host, strconv.Itoa(int(port)))}
+	return rillog.Node{ID: id, Addr: net.JoinHostPort(host, strconv.Itoa(int(port)))}
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 const (
@@ -17,17 +17,17 @@ const (
 
 // rota picks the broker for Any. It stays with one until there is a reason to ask another.
 type rota struct {
-	seeds, brokers []base.Node
+	seeds, brokers []rillog.Node
 	// all ends with the seeds, which may be names that outlive every known broker.
-	all      []base.Node
-	current  base.Node
+	all      []rillog.Node
+	current  rillog.Node
 	used     bool // current has been asked, so that two reasons to move on do not skip a broker
-	shunned  map[base.Node]time.Time
+	shunned  map[rillog.Node]time.Time
 	timeouts int // lookups in a row
 }
 
-func newRota(seeds []base.Node) rota {
-	r := rota{seeds: seeds, all: seeds, shunned: map[base.Node]time.Time{}}
+func newRota(seeds []rillog.Node) rota {
+	r := rota{seeds: seeds, all: seeds, shunned: map[rillog.Node]time.Time{}}
 	if len(seeds) > 0 {
 		r.current = seeds[0]
 	}
@@ -35,14 +35,14 @@ func newRota(seeds []base.Node) rota {
 }
 
 // list takes the brokers that one of them has named.
-func (r *rota) list(brokers []base.Node, from base.Node) {
+func (r *rota) list(brokers []rillog.Node, from rillog.Node) {
 	r.brokers, r.all = brokers, slices.Clone(brokers)
 	for _, seed := range r.seeds {
-		if !slices.ContainsFunc(brokers, func(b base.Node) bool { return same(b, seed) }) {
+		if !slices.ContainsFunc(brokers, func(b rillog.Node) bool { return same(b, seed) }) {
 			r.all = append(r.all, seed)
 		}
 	}
-	maps.DeleteFunc(r.shunned, func(node base.Node, _ time.Time) bool { return !slices.Contains(r.all, node) })
+	maps.DeleteFunc(r.shunned, func(node rillog.Node, _ time.Time) bool { return !slices.Contains(r.all, node) })
 	switch {
 	case slices.Contains(brokers, r.current):
 	case slices.Contains(brokers, from):
@@ -60,7 +60,7 @@ func (r *rota) pass(now time.Time) {
 	}
 	r.used = false
 	at := slices.Index(r.all, r.current)
-	for _, among := range [][]base.Node{r.brokers, r.all} {
+	for _, among := range [][]rillog.Node{r.brokers, r.all} {
 		for i := range among {
 			if next := among[(at+1+i)%len(among)]; now.Sub(r.shunned[next]) > shunTime {
 				r.current = next
@@ -75,7 +75,7 @@ func (r *rota) pass(now time.Time) {
 	}
 }
 
-func (r *rota) shun(node base.Node, now time.Time) {
+func (r *rota) shun(node rillog.Node, now time.Time) {
 	if slices.Contains(r.all, node) {
 		r.shunned[node] = now
 	}
@@ -93,7 +93,7 @@ func (r *rota) patience() time.Duration {
 func (c *Client) Rotate() { c.Forget(Any()) }
 
 // Shun keeps lookups away from a broker that does not answer.
-func (c *Client) Shun(node base.Node) {
+func (c *Client) Shun(node rillog.Node) {
 	c.cache.mu.Lock()
 	defer c.cache.mu.Unlock()
 	c.cache.rota.shun(node, time.Now())

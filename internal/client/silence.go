@@ -8,14 +8,14 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 // Overdue is how long a broker may stay silent before the others are asked whether it still has its role.
 const Overdue = 250 * time.Millisecond
 
 // ErrReplaced ends the wait for a broker that has lost its role, and may never answer.
-var ErrReplaced = fmt.Errorf("%w: the broker was replaced before it answered", base.ErrTimeout)
+var ErrReplaced = fmt.Errorf("%w: the broker was replaced before it answered", rillog.ErrTimeout)
 
 // Ask is Do to any broker, for a request that is safe to repeat. It gives up
 // early on a silent broker if there is another, and waits behind no write.
@@ -27,7 +27,7 @@ func Ask[R kmsg.Response](ctx context.Context, c *Client, req kmsg.Request, chec
 	return ask(ctx, c, node, req, check)
 }
 
-func ask[R kmsg.Response](ctx context.Context, c *Client, node base.Node, req kmsg.Request, check func(R) error) (resp R, err error) {
+func ask[R kmsg.Response](ctx context.Context, c *Client, node rillog.Node, req kmsg.Request, check func(R) error) (resp R, err error) {
 	c.cache.mu.Lock()
 	patience := c.cache.rota.patience()
 	c.cache.mu.Unlock()
@@ -43,14 +43,14 @@ func ask[R kmsg.Response](ctx context.Context, c *Client, node base.Node, req km
 	defer c.cache.mu.Unlock()
 	if err == nil {
 		c.cache.rota.timeouts = 0
-	} else if errors.Is(err, base.ErrTimeout) {
+	} else if errors.Is(err, rillog.ErrTimeout) {
 		c.cache.rota.timeouts++
 	}
 	return resp, err
 }
 
 // watch returns a context that ends with ErrReplaced once node is no longer the target. Call stop in any case.
-func (c *Client) watch(ctx context.Context, to Target, node base.Node) (watched context.Context, stop func()) {
+func (c *Client) watch(ctx context.Context, to Target, node rillog.Node) (watched context.Context, stop func()) {
 	watched, cancel := context.WithCancelCause(ctx)
 	done := make(chan struct{})
 	timer := time.AfterFunc(Overdue, func() {
@@ -77,7 +77,7 @@ func (c *Client) watch(ctx context.Context, to Target, node base.Node) (watched 
 }
 
 // replaced asks a broker other than node.
-func (c *Client) replaced(ctx context.Context, to Target, node base.Node) bool {
+func (c *Client) replaced(ctx context.Context, to Target, node rillog.Node) bool {
 	c.cache.mu.Lock()
 	brokers := c.cache.rota.brokers
 	c.cache.mu.Unlock()

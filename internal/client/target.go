@@ -7,7 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/errcode"
 )
 
 type role int8
@@ -48,7 +49,7 @@ func Group(id string) Target { return Target{role: coordinator, name: id} }
 func Transaction(id string) Target { return Target{role: coordinator, name: id, id: 1} }
 
 // Resolve finds the target, from the cache if it can, in one attempt.
-func (c *Client) Resolve(ctx context.Context, to Target) (base.Node, error) {
+func (c *Client) Resolve(ctx context.Context, to Target) (rillog.Node, error) {
 	switch to.role {
 	case anyBroker:
 		return c.cache.anyNode()
@@ -61,24 +62,24 @@ func (c *Client) Resolve(ctx context.Context, to Target) (base.Node, error) {
 		return node, nil
 	}
 	if _, err := c.Refresh(ctx, nil, false); err != nil {
-		return base.Node{}, err
+		return rillog.Node{}, err
 	}
 	if node, ok := c.cache.node(to); ok {
 		return node, nil
 	}
 	c.Rotate()
 	if to.role == controller {
-		return base.Node{}, fmt.Errorf("no controller is known: %w", base.ErrBrokerNotAvailable)
+		return rillog.Node{}, fmt.Errorf("no controller is known: %w", rillog.ErrBrokerNotAvailable)
 	}
-	return base.Node{}, fmt.Errorf("broker %d: %w", to.id, base.ErrBrokerNotAvailable)
+	return rillog.Node{}, fmt.Errorf("broker %d: %w", to.id, rillog.ErrBrokerNotAvailable)
 }
 
-func (c *Client) leader(ctx context.Context, name string, partition int32) (base.Node, error) {
+func (c *Client) leader(ctx context.Context, name string, partition int32) (rillog.Node, error) {
 	topic := c.Cached(name)
 	if topic == nil || int(partition) >= len(topic.Partitions) {
 		fresh, err := c.Refresh(ctx, []string{name}, false)
 		if err != nil {
-			return base.Node{}, err
+			return rillog.Node{}, err
 		}
 		topic = fresh.Topics[name]
 	}
@@ -90,7 +91,7 @@ func (c *Client) leader(ctx context.Context, name string, partition int32) (base
 	return node, err
 }
 
-func (c *Client) coordinator(ctx context.Context, to Target) (base.Node, error) {
+func (c *Client) coordinator(ctx context.Context, to Target) (rillog.Node, error) {
 	if node, ok := c.cache.node(to); ok {
 		return node, nil
 	}
@@ -101,30 +102,30 @@ func (c *Client) coordinator(ctx context.Context, to Target) (base.Node, error) 
 	return node, err
 }
 
-func (c *Client) findCoordinator(ctx context.Context, to Target) (base.Node, error) {
+func (c *Client) findCoordinator(ctx context.Context, to Target) (rillog.Node, error) {
 	// Version 4 moved the key, and the answer, into a list.
 	req := kmsg.NewPtrFindCoordinatorRequest()
 	req.CoordinatorType = int8(to.id)
 	req.CoordinatorKey, req.CoordinatorKeys = to.name, []string{to.name}
 	from, err := c.cache.anyNode()
 	if err != nil {
-		return base.Node{}, err
+		return rillog.Node{}, err
 	}
 	resp, err := ask[*kmsg.FindCoordinatorResponse](ctx, c, from, req, nil)
 	if err != nil {
-		return base.Node{}, err
+		return rillog.Node{}, err
 	}
-	node, err := nodeAt(resp.NodeID, resp.Host, resp.Port), base.Decode(resp.ErrorCode, resp.ErrorMessage)
+	node, err := nodeAt(resp.NodeID, resp.Host, resp.Port), errcode.Decode(resp.ErrorCode, resp.ErrorMessage)
 	if len(resp.Coordinators) > 0 {
 		found := resp.Coordinators[0]
-		node, err = nodeAt(found.NodeID, found.Host, found.Port), base.Decode(found.ErrorCode, found.ErrorMessage)
+		node, err = nodeAt(found.NodeID, found.Host, found.Port), errcode.Decode(found.ErrorCode, found.ErrorMessage)
 	}
 	if err == nil {
 		err = c.checkCurrent(ctx, from, to)
 	}
 	if err != nil {
 		c.Rotate()
-		return base.Node{}, fmt.Errorf("find the coordinator of %q: %w", to.name, err)
+		return rillog.Node{}, fmt.Errorf("find the coordinator of %q: %w", to.name, err)
 	}
 	return node, nil
 }
@@ -132,7 +133,7 @@ func (c *Client) findCoordinator(ctx context.Context, to Target) (base.Node, err
 // checkCurrent keeps a lagging broker from leading the client back to a deposed
 // coordinator, which may still answer with old offsets. Coordinators are the
 // leaders of an internal topic, so that topic's epochs date the broker's view.
-func (c *Client) checkCurrent(ctx context.Context, from base.Node, to Target) error {
+func (c *Client) checkCurrent(ctx context.Context, from rillog.Node, to Target) error {
 	c.cache.mu.Lock()
 	alone := len(c.cache.rota.brokers) == 1
 	c.cache.mu.Unlock()
@@ -148,7 +149,7 @@ func (c *Client) checkCurrent(ctx context.Context, from base.Node, to Target) er
 	req.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
 	_, stale, err := c.describeAt(ctx, from, req, []string{topic})
 	if stale {
-		return fmt.Errorf("%w: the view of %s is out of date", base.ErrCoordinatorNotAvailable, describe(from))
+		return fmt.Errorf("%w: the view of %s is out of date", rillog.ErrCoordinatorNotAvailable, describe(from))
 	}
 	return err
 }
@@ -169,7 +170,7 @@ func (c *Client) Forget(to Target) {
 
 // forget is Forget, unless another caller has already moved on from the node that failed.
 // The next lookup goes to another broker, since this one's advice was bad.
-func (c *Client) forget(to Target, failed base.Node, silent bool) {
+func (c *Client) forget(to Target, failed rillog.Node, silent bool) {
 	k, now := c.cache, time.Now()
 	k.mu.Lock()
 	defer k.mu.Unlock()

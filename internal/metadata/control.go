@@ -5,7 +5,7 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/errcode"
 )
 
 // Stamp is on every message from the controller, so that a broker can refuse
@@ -151,7 +151,7 @@ type Outcome struct {
 
 // OutcomeOf encodes a partition's error, which may be nil.
 func OutcomeOf(tp TopicPartition, err error) Outcome {
-	code, message := base.Encode(err)
+	code, message := errcode.Encode(err)
 	if message == nil {
 		return Outcome{TopicPartition: tp}
 	}

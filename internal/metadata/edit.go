@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 // EditOp is Kafka's number for an operation on a setting.
@@ -45,7 +45,7 @@ func EditSettings(defaults, current map[string]string, edits []Edit) (map[string
 	maps.Copy(next, current)
 	for _, e := range edits {
 		if seen[e.Name] {
-			return nil, fmt.Errorf("%w: setting %q is given twice", base.ErrInvalidRequest, e.Name)
+			return nil, fmt.Errorf("%w: setting %q is given twice", rillog.ErrInvalidRequest, e.Name)
 		}
 		seen[e.Name] = true
 		if err := e.apply(defaults, next); err != nil {
@@ -74,14 +74,14 @@ func (e Edit) apply(defaults, settings map[string]string) error {
 		limit = maxReplicaList
 	}
 	if len(e.Value) > limit {
-		return fmt.Errorf("%w: the value of %s is %d bytes long, and the limit is %d", base.ErrInvalidConfig, e.Name, len(e.Value), limit)
+		return fmt.Errorf("%w: the value of %s is %d bytes long, and the limit is %d", rillog.ErrInvalidConfig, e.Name, len(e.Value), limit)
 	}
 	switch e.Op {
 	case OpSet:
 		settings[e.Name] = strings.TrimSpace(e.Value)
 	case OpAppend, OpSubtract:
 		if setting.Type != TypeList {
-			return fmt.Errorf("%w: %s is not a list, so it can only be set or deleted", base.ErrInvalidConfig, e.Name)
+			return fmt.Errorf("%w: %s is not a list, so it can only be set or deleted", rillog.ErrInvalidConfig, e.Name)
 		}
 		items, leftOut := listItems(setting.Value(defaults, settings)), map[string]bool{}
 		for _, item := range listItems(e.Value) {
@@ -93,11 +93,11 @@ func (e Edit) apply(defaults, settings map[string]string) error {
 			return drop
 		}), ",")
 		if len(list) > limit {
-			return fmt.Errorf("%w: the value of %s would be %d bytes long, and the limit is %d", base.ErrInvalidConfig, e.Name, len(list), limit)
+			return fmt.Errorf("%w: the value of %s would be %d bytes long, and the limit is %d", rillog.ErrInvalidConfig, e.Name, len(list), limit)
 		}
 		settings[e.Name] = list
 	default:
-		return fmt.Errorf("%w: unknown operation %d on %s", base.ErrInvalidRequest, e.Op, e.Name)
+		return fmt.Errorf("%w: unknown operation %d on %s", rillog.ErrInvalidRequest, e.Op, e.Name)
 	}
 	return nil
 }

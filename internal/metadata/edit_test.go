@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 func TestEditsChangeOnlyWhatTheyName(t *testing.T) {
@@ -31,11 +31,11 @@ func TestBadEditsAreRefusedWithTheCause(t *testing.T) {
 		"is above":              {{OpSet, "min.compaction.lag.ms", "2"}, {OpSet, "max.compaction.lag.ms", "1"}},
 	} {
 		_, err := EditSettings(nil, nil, edits)
-		require.ErrorIs(t, err, base.ErrInvalidConfig)
+		require.ErrorIs(t, err, rillog.ErrInvalidConfig)
 		require.ErrorContains(t, err, text)
 	}
 	for _, edits := range [][]Edit{{{9, "retention.ms", "1"}}, {{OpSet, "retention.ms", "1"}, {OpDelete, "retention.ms", ""}}} {
 		_, err := EditSettings(nil, nil, edits)
-		require.ErrorIs(t, err, base.ErrInvalidRequest)
+		require.ErrorIs(t, err, rillog.ErrInvalidRequest)
 	}
 }

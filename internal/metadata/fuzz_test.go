@@ -7,14 +7,14 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 // decoded requires that data is refused as damaged or too new, or gives a value that can be stored and read again.
 func decoded[V Value](t *testing.T, data []byte) (V, bool) {
 	v, err := Decode[V](data)
 	if err != nil {
-		require.True(t, errors.Is(err, base.ErrCorrupt) || errors.Is(err, base.ErrNewerFormat), err)
+		require.True(t, errors.Is(err, rillog.ErrCorrupt) || errors.Is(err, rillog.ErrNewerFormat), err)
 		return v, false
 	}
 	again, err := Decode[V](Encode(v))
@@ -85,7 +85,7 @@ func FuzzTopicSettings(f *testing.F) {
 		name := TopicSettings[int(which)%len(TopicSettings)].Name
 		c, err := ParseTopicConfig(map[string]string{name: value})
 		if err != nil {
-			require.ErrorIs(t, err, base.ErrInvalidConfig)
+			require.ErrorIs(t, err, rillog.ErrInvalidConfig)
 			require.ErrorContains(t, err, name)
 			return
 		}

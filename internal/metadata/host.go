@@ -4,7 +4,7 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/pool"
 )
 
@@ -20,7 +20,7 @@ type Host struct {
 
 	// The rest is needed only for partitions with several replicas.
 	View    *View
-	Dialer  base.Dialer
+	Dialer  rillog.Dialer
 	Reports Reports
 	// MaxLag is replica.lag.time.max.ms, and FetchWait replica.fetch.wait.max.ms.
 	// DiskTimeout is how long a call to the disk may take. Zero takes the default.

@@ -3,7 +3,7 @@ package metadata
 import (
 	"fmt"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 // Level is a feature level: the messages and stored values that every broker of
@@ -29,7 +29,7 @@ func (l Level) Require(needed Level, feature string) error {
 		return nil
 	}
 	return fmt.Errorf("%w: %s needs %s %d, and the cluster is at %d until every broker is upgraded",
-		base.ErrUnsupportedVersion, feature, LevelName, needed, l)
+		rillog.ErrUnsupportedVersion, feature, LevelName, needed, l)
 }
 
 // OrFirst reads a level that the first release leaves out.
@@ -41,5 +41,5 @@ func (l Level) CheckSupported() error {
 		return nil
 	}
 	return fmt.Errorf("%w: the cluster is at %s %d, and this broker supports up to %d; upgrade it",
-		base.ErrNewerFormat, LevelName, l, LatestLevel)
+		rillog.ErrNewerFormat, LevelName, l, LatestLevel)
 }

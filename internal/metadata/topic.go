@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 // The internal topics.
@@ -25,16 +25,16 @@ const maxTopicName = 249
 func CheckTopicName(name string) error {
 	switch {
 	case name == "":
-		return fmt.Errorf("%w: the name is empty", base.ErrInvalidTopic)
+		return fmt.Errorf("%w: the name is empty", rillog.ErrInvalidTopic)
 	case name == "." || name == "..":
-		return fmt.Errorf("%w: the name cannot be %q", base.ErrInvalidTopic, name)
+		return fmt.Errorf("%w: the name cannot be %q", rillog.ErrInvalidTopic, name)
 	case len(name) > maxTopicName:
-		return fmt.Errorf("%w: the name is %d bytes long, and the limit is %d", base.ErrInvalidTopic, len(name), maxTopicName)
+		return fmt.Errorf("%w: the name is %d bytes long, and the limit is %d", rillog.ErrInvalidTopic, len(name), maxTopicName)
 	}
 	for _, r := range name {
 		legal := r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' || r >= '0' && r <= '9' || r == '.' || r == '_' || r == '-'
 		if !legal {
-			return fmt.Errorf("%w: %q contains %q; use ASCII letters, digits, '.', '_' and '-'", base.ErrInvalidTopic, name, r)
+			return fmt.Errorf("%w: %q contains %q; use ASCII letters, digits, '.', '_' and '-'", rillog.ErrInvalidTopic, name, r)
 		}
 	}
 	return nil

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 )
 
@@ -94,14 +94,14 @@ func ParseTopicConfig(layers ...map[string]string) (*TopicConfig, error) {
 		}
 		delete(given, s.Name)
 		if err := s.parse(c, strings.TrimSpace(value)); err != nil {
-			return nil, fmt.Errorf("%w: %s is %q but %w", base.ErrInvalidConfig, s.Name, value, err)
+			return nil, fmt.Errorf("%w: %s is %q but %w", rillog.ErrInvalidConfig, s.Name, value, err)
 		}
 	}
 	if len(given) > 0 {
 		return nil, unknownTopicSetting(slices.Min(slices.Collect(maps.Keys(given))))
 	}
 	if c.MinCompactionLagMs > c.MaxCompactionLagMs {
-		return nil, fmt.Errorf("%w: min.compaction.lag.ms is above max.compaction.lag.ms", base.ErrInvalidConfig)
+		return nil, fmt.Errorf("%w: min.compaction.lag.ms is above max.compaction.lag.ms", rillog.ErrInvalidConfig)
 	}
 	if !flushMessagesSet {
 		c.FlushMessages = 0

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/conf"
 )
@@ -124,7 +124,7 @@ func unknownTopicSetting(name string) error {
 	for i, s := range TopicSettings {
 		names[i] = s.Name
 	}
-	return fmt.Errorf("%w: unknown topic setting %q%s", base.ErrInvalidConfig, name, conf.Suggest(name, names))
+	return fmt.Errorf("%w: unknown topic setting %q%s", rillog.ErrInvalidConfig, name, conf.Suggest(name, names))
 }
 
 func number(lowest, highest int64, field func(*TopicConfig) *int64) func(*TopicConfig, string) error {

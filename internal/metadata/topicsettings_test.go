@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 )
 
@@ -42,7 +42,7 @@ func TestValuesThatTheFirstReleaseRefusesWaitForLevel2(t *testing.T) {
 		_, err := ParseTopicConfig(settingsOf(pair))
 		require.NoError(t, err)
 		err = Level1.RequireSettings(settingsOf(pair))
-		require.ErrorIs(t, err, base.ErrUnsupportedVersion)
+		require.ErrorIs(t, err, rillog.ErrUnsupportedVersion)
 		require.ErrorContains(t, err, pair)
 	}
 	require.NoError(t, Level1.RequireSettings(settingsOf("compression.type=Producer cleanup.policy=compact max.message.bytes=67108864 retention.bytes=-1")))
@@ -52,7 +52,7 @@ func TestValuesOutsideKafkasRangesAndTieredStorageAreRefused(t *testing.T) {
 	for pair := range strings.FieldsSeq("remote.storage.enable=true compression.type=none compression.gzip.level=0 compression.gzip.level=10 " +
 		"compression.lz4.level=18 compression.zstd.level=23 cleanup.policy=delete, segment.index.bytes=3 local.retention.ms=-3 preallocate=yes") {
 		_, err := ParseTopicConfig(settingsOf(pair))
-		require.ErrorIs(t, err, base.ErrInvalidConfig, pair)
+		require.ErrorIs(t, err, rillog.ErrInvalidConfig, pair)
 	}
 }
 

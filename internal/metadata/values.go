@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 // NewTopicID returns a random id. As in Kafka, its spelling never begins with a
@@ -60,7 +60,7 @@ func Decode[V Value](data []byte) (V, error) {
 // newerOrCorrupt reads only the version, which is a number or the string of one.
 // A newer version may have any shape, and must not be taken for damage.
 func newerOrCorrupt(err error, data []byte, highest int) error {
-	if err == nil || errors.Is(err, base.ErrNewerFormat) {
+	if err == nil || errors.Is(err, rillog.ErrNewerFormat) {
 		return err
 	}
 	var head struct {
@@ -68,7 +68,7 @@ func newerOrCorrupt(err error, data []byte, highest int) error {
 	}
 	_ = json.Unmarshal(data, &head) // what names no version is not newer
 	version, _ := strconv.Atoi(head.Version.String())
-	return cmp.Or(checkVersion(version, highest), fmt.Errorf("%w: %w", base.ErrCorrupt, err))
+	return cmp.Or(checkVersion(version, highest), fmt.Errorf("%w: %w", rillog.ErrCorrupt, err))
 }
 
 // The versions that are written, and the highest that are read.
@@ -80,7 +80,7 @@ const (
 
 func checkVersion(version, highest int) error {
 	if version > highest {
-		return fmt.Errorf("%w: the value has version %d, and this one reads up to %d", base.ErrNewerFormat, version, highest)
+		return fmt.Errorf("%w: the value has version %d, and this one reads up to %d", rillog.ErrNewerFormat, version, highest)
 	}
 	return nil
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 func TestKeysAreToldApart(t *testing.T) {
@@ -43,13 +43,13 @@ func TestAssignmentsAreCheckedWhenRead(t *testing.T) {
 
 	withID := `{"topic_id":"` + id.String() + `",`
 	for value, kind := range map[string]error{
-		`{`:    base.ErrCorrupt,
-		`null`: base.ErrCorrupt,
-		`{"topic_id":"short","partitions":{"0":[1]}}`:  base.ErrCorrupt,
-		withID + `"partitions":{}}`:                    base.ErrCorrupt,
-		withID + `"partitions":{"0":[]}}`:              base.ErrCorrupt,
-		withID + `"partitions":{"0":[1],"2":[1]}}`:     base.ErrCorrupt,
-		withID + `"partitions":{"0":[1]},"version":4}`: base.ErrNewerFormat,
+		`{`:    rillog.ErrCorrupt,
+		`null`: rillog.ErrCorrupt,
+		`{"topic_id":"short","partitions":{"0":[1]}}`:  rillog.ErrCorrupt,
+		withID + `"partitions":{}}`:                    rillog.ErrCorrupt,
+		withID + `"partitions":{"0":[]}}`:              rillog.ErrCorrupt,
+		withID + `"partitions":{"0":[1],"2":[1]}}`:     rillog.ErrCorrupt,
+		withID + `"partitions":{"0":[1]},"version":4}`: rillog.ErrNewerFormat,
 	} {
 		_, err := Decode[Assignment]([]byte(value))
 		require.ErrorIs(t, err, kind, value)
@@ -63,11 +63,11 @@ func TestANewerValueOfAnotherShapeIsNotTakenForDamage(t *testing.T) {
 		failure[Assignment](newer), failure[Settings](newer), failure[Deletion](newer), failure[PartitionState](newer),
 		failure[Reelection](newer), failure[Registration](newer), failure[ReassignmentRequest](newer), failure[ElectionRequest](newer),
 	} {
-		require.ErrorIs(t, err, base.ErrNewerFormat)
-		require.NotErrorIs(t, err, base.ErrCorrupt)
+		require.ErrorIs(t, err, rillog.ErrNewerFormat)
+		require.NotErrorIs(t, err, rillog.ErrCorrupt)
 	}
-	require.ErrorIs(t, failure[Assignment]([]byte(`{"version":3,"partitions":7}`)), base.ErrCorrupt)
-	require.ErrorIs(t, failure[Settings]([]byte(`{"version":1,"config":[]}`)), base.ErrCorrupt)
+	require.ErrorIs(t, failure[Assignment]([]byte(`{"version":3,"partitions":7}`)), rillog.ErrCorrupt)
+	require.ErrorIs(t, failure[Settings]([]byte(`{"version":1,"config":[]}`)), rillog.ErrCorrupt)
 }
 
 func failure[V Value](data []byte) error {

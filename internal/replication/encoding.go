@@ -5,7 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/pool"
 )
@@ -14,7 +15,7 @@ import (
 // request is a version, six fields and then reports to its end. A reply is supplies.
 const version = 1
 
-var errMalformed = fmt.Errorf("%w: malformed replication message", base.ErrInvalidRequest)
+var errMalformed = fmt.Errorf("%w: malformed replication message", rillog.ErrInvalidRequest)
 
 // codec reads or writes, so that one function gives each layout both ways.
 type codec struct {
@@ -111,14 +112,14 @@ func (c *codec) supply(s *Supply) {
 		c.bytes(&s.Data)
 	case Refuse:
 		var text []byte
-		code, message := base.Encode(s.Err)
+		code, message := errcode.Encode(s.Err)
 		if message != nil {
 			text = []byte(*message)
 		}
 		number(c, &code)
 		c.bytes(&text)
 		if c.reading {
-			s.Err = base.Decode(code, new(string(text)))
+			s.Err = errcode.Decode(code, new(string(text)))
 		}
 		c.bad = c.bad || s.Err == nil
 	default:

@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/test/golden"
 )
@@ -25,7 +25,7 @@ func samples() (Request, []Supply) {
 			{Slot: 1, Start: 2, HighWatermark: 3, Data: []byte("batches"), FollowerThrottled: true},
 			{Slot: 2, Step: Truncate, Epoch: 4, Offset: 5},
 			{Slot: 3, Step: Restart, Offset: 6, Purged: 7, Permit: 8, Data: []byte("producers")},
-			{Slot: 4, Step: Refuse, Err: base.ErrNotLeader},
+			{Slot: 4, Step: Refuse, Err: rillog.ErrNotLeader},
 		}
 }
 
@@ -37,7 +37,7 @@ func TestMessagesSurviveEncoding(t *testing.T) {
 	got, err := DecodeReply(nil, EncodeReply(supplies).Bytes)
 	require.NoError(t, err)
 	require.Equal(t, supplies[:3], got[:3])
-	require.ErrorIs(t, got[3].Err, base.ErrNotLeader)
+	require.ErrorIs(t, got[3].Err, rillog.ErrNotLeader)
 }
 
 // Level 1 has the first release's bytes. Level 2 adds only RefuseCut, the last report of the sample.

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 // Repair mends what examine finds, and nothing else. If that uncovers more, as
 // finishing an earlier repair can, it is returned with an error: nobody has seen it yet.
-func Repair(ctx context.Context, examine func() (Case, error)) (found []Damage, aside []string, err error) {
+func Repair(ctx context.Context, examine func() (Case, error)) (found []rillog.Damage, aside []string, err error) {
 	c, err := examine()
 	if err != nil {
 		return nil, nil, err
@@ -28,5 +28,5 @@ func Repair(ctx context.Context, examine func() (Case, error)) (found []Damage, 
 		return found, aside, err
 	}
 	return more, aside, errors.Join(err, fmt.Errorf(
-		"%w: the earlier repair is finished, but it hid more damage, which is unchanged; repair again to accept what that loses", base.ErrCorrupt))
+		"%w: the earlier repair is finished, but it hid more damage, which is unchanged; repair again to accept what that loses", rillog.ErrCorrupt))
 }

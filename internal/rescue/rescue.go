@@ -7,38 +7,9 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
-
-// Damage is one fault in a file.
-type Damage struct {
-	File string `json:"file"`
-	// Position and Size give the damaged bytes. Size is 0 if the fault is the file's as a whole.
-	Position int64 `json:"position"`
-	Size     int64 `json:"size"`
-	// The records from offset First up to Next cannot be read. They are equal if none is known to be lost.
-	First   int64  `json:"first"`
-	Next    int64  `json:"next"`
-	Problem string `json:"problem"`
-	// Harmless says that a repair loses nothing.
-	Harmless bool `json:"harmless"`
-	// Remedy is what a repair does. It is empty if there is none.
-	Remedy string `json:"remedy"`
-}
-
-func (d Damage) String() string {
-	var text strings.Builder
-	text.WriteString(d.File)
-	if d.Size > 0 {
-		fmt.Fprintf(&text, ", bytes %d to %d", d.Position, d.Position+d.Size-1)
-	}
-	if d.Next > d.First {
-		fmt.Fprintf(&text, ", offsets %d to %d", d.First, d.Next-1)
-	}
-	return text.String() + ": " + d.Problem
-}
 
 // Survey is what was found in a closed store, which stays locked until Close.
 type Survey interface {
@@ -64,7 +35,7 @@ type Keys func(key string) []byte
 
 // Case is the damage in a directory, which stays locked until Close.
 type Case interface {
-	Damage() []Damage
+	Damage() []rillog.Damage
 	// Partial says that some damage hides what else there may be.
 	Partial() bool
 	// Repair carries out the remedies, and names the files that it set aside. It may be called once.
@@ -75,16 +46,16 @@ type Case interface {
 // Amended is a survey whose damage is told differently by the store's user.
 type Amended struct {
 	Survey
-	Found []Damage
+	Found []rillog.Damage
 }
 
 // Damage implements Survey.
-func (a Amended) Damage() []Damage { return a.Found }
+func (a Amended) Damage() []rillog.Damage { return a.Found }
 
 // Repair implements Survey. It changes nothing if any damage lacks a remedy.
 func (a Amended) Repair(ctx context.Context) (aside []string, err error) {
-	if i := slices.IndexFunc(a.Found, func(d Damage) bool { return d.Remedy == "" }); i >= 0 {
-		return nil, fmt.Errorf("%w: there is no remedy here for %v", base.ErrCorrupt, a.Found[i])
+	if i := slices.IndexFunc(a.Found, func(d rillog.Damage) bool { return d.Remedy == "" }); i >= 0 {
+		return nil, fmt.Errorf("%w: there is no remedy here for %v", rillog.ErrCorrupt, a.Found[i])
 	}
 	return a.Survey.Repair(ctx)
 }

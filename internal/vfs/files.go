@@ -8,7 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/errno"
 )
 
@@ -117,13 +117,13 @@ func MkdirAll(fsys FS, dir string) error {
 // Classify gives a disk error its kind: ErrDiskFull or ErrStorage. It leaves
 // alone nil and errors that have a kind.
 func Classify(err error) error {
-	if _, ok := errors.AsType[*base.Error](err); ok || err == nil {
+	if _, ok := errors.AsType[*rillog.Error](err); ok || err == nil {
 		return err
 	}
 	if IsFull(err) {
-		return fmt.Errorf("%w: %w", base.ErrDiskFull, err)
+		return fmt.Errorf("%w: %w", rillog.ErrDiskFull, err)
 	}
-	return fmt.Errorf("%w: %w", base.ErrStorage, err)
+	return fmt.Errorf("%w: %w", rillog.ErrStorage, err)
 }
 
 // IsFull reports whether err means that there is no space or quota left.

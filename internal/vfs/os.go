@@ -10,7 +10,7 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 // OS is the real file system.
@@ -60,7 +60,7 @@ func (OS) Lock(path string) (io.Closer, error) {
 		return nil, fmt.Errorf("lock %s: %w", path, err)
 	}
 	if !held {
-		return nil, fmt.Errorf("%w: this or another process holds %s", base.ErrLocked, path)
+		return nil, fmt.Errorf("%w: this or another process holds %s", rillog.ErrLocked, path)
 	}
 	return lock, nil
 }

@@ -23,7 +23,7 @@ type FS interface {
 	// List returns a directory's entries, sorted by name.
 	List(dir string) ([]Entry, error)
 	SyncDir(dir string) error
-	// Lock takes an exclusive lock that ends with the process, or fails with base.ErrLocked.
+	// Lock takes an exclusive lock that ends with the process, or fails with rillog.ErrLocked.
 	Lock(path string) (io.Closer, error)
 }
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
@@ -43,7 +43,7 @@ func TestRealAndSimulatedDisksBehaveAlike(t *testing.T) {
 			lock, err := fsys.Lock(path)
 			require.NoError(t, err)
 			_, err = fsys.Lock(path)
-			require.ErrorIs(t, err, base.ErrLocked)
+			require.ErrorIs(t, err, rillog.ErrLocked)
 			require.NoError(t, lock.Close())
 
 			require.Error(t, fsys.Remove(dir))

@@ -12,8 +12,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/chans"
+	"github.com/rillog/rillog/internal/errcode"
 )
 
 // What a connection gets before it has said who it is.
@@ -41,7 +42,7 @@ type Guard interface {
 
 // Identity is who a client has proved to be.
 type Identity struct {
-	// Principal, Canonical and Peer are those of base.Caller.
+	// Principal, Canonical and Peer are those of Caller.
 	Principal, Canonical string
 	Peer                 bool
 	// Check is nil if the proof holds for as long as the connection.
@@ -99,11 +100,11 @@ func (c *serverConn) logIn(guard Guard) (who *Identity, err error) {
 			}
 		case *kmsg.SASLHandshakeRequest:
 			if login != nil {
-				refusal = base.ErrIllegalSASLState
+				refusal = rillog.ErrIllegalSASLState
 			} else if !slices.Contains(guard.Mechanisms(), req.Mechanism) {
-				refusal = fmt.Errorf("%w: %.40q", base.ErrUnsupportedSASLMechanism, req.Mechanism)
+				refusal = fmt.Errorf("%w: %.40q", rillog.ErrUnsupportedSASLMechanism, req.Mechanism)
 			}
-			resp = &kmsg.SASLHandshakeResponse{Version: req.Version, ErrorCode: base.Code(refusal), SupportedMechanisms: guard.Mechanisms()}
+			resp = &kmsg.SASLHandshakeResponse{Version: req.Version, ErrorCode: errcode.Of(refusal), SupportedMechanisms: guard.Mechanisms()}
 			if refusal != nil {
 				break
 			}
@@ -112,10 +113,10 @@ func (c *serverConn) logIn(guard Guard) (who *Identity, err error) {
 			}
 		case *kmsg.SASLAuthenticateRequest:
 			out := &kmsg.SASLAuthenticateResponse{Version: req.Version}
-			if refusal = base.ErrIllegalSASLState; login != nil {
+			if refusal = rillog.ErrIllegalSASLState; login != nil {
 				out.SASLAuthBytes, who, refusal = c.step(login, req.SASLAuthBytes)
 			}
-			if out.ErrorCode = base.Code(refusal); errors.Is(refusal, base.ErrAuthenticationFailed) {
+			if out.ErrorCode = errcode.Of(refusal); errors.Is(refusal, rillog.ErrAuthenticationFailed) {
 				// The cause is for the log: it says whether the user exists.
 				out.ErrorMessage = new("authentication failed: wrong user or password")
 			} else if refusal != nil && login != nil {
@@ -130,10 +131,10 @@ func (c *serverConn) logIn(guard Guard) (who *Identity, err error) {
 			return who, nil
 		}
 	}
-	return nil, fmt.Errorf("%w: no login in %d requests", base.ErrIllegalSASLState, strangerRequests)
+	return nil, fmt.Errorf("%w: no login in %d requests", rillog.ErrIllegalSASLState, strangerRequests)
 }
 
-func (c *serverConn) versionsFor(req *kmsg.ApiVersionsRequest) base.Reply {
+func (c *serverConn) versionsFor(req *kmsg.ApiVersionsRequest) rillog.Reply {
 	if ours := c.server.versions[req.Key()]; req.Version > ours.MaxVersion {
 		return offerVersions(ours)
 	}
@@ -191,7 +192,7 @@ func (c *serverConn) readStranger() (req kmsg.Request, id int32, err error) {
 	}
 	key, version := kmsg.Key(binary.BigEndian.Uint16(frame)), int16(binary.BigEndian.Uint16(frame[2:]))
 	if key != kmsg.ApiVersions && key != kmsg.SASLHandshake && key != kmsg.SASLAuthenticate {
-		return nil, 0, fmt.Errorf("%w: %s (key %d) came before a login", base.ErrIllegalSASLState, key.Name(), key)
+		return nil, 0, fmt.Errorf("%w: %s (key %d) came before a login", rillog.ErrIllegalSASLState, key.Name(), key)
 	}
 	req, id = newRequest(key.Int16()), int32(binary.BigEndian.Uint32(frame[4:]))
 	req.SetVersion(version)
@@ -200,7 +201,7 @@ func (c *serverConn) readStranger() (req kmsg.Request, id int32, err error) {
 		return req, id, nil
 	}
 	if !served || version < lowest || version > highest {
-		return nil, 0, fmt.Errorf("%w: %s version %d", base.ErrUnsupportedVersion, key.Name(), version)
+		return nil, 0, fmt.Errorf("%w: %s version %d", rillog.ErrUnsupportedVersion, key.Name(), version)
 	}
 	clientID, body, err := splitRequest(frame[fixedHeader:], req.IsFlexible())
 	if err == nil {

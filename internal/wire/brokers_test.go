@@ -10,12 +10,12 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 func clustered() *script {
 	s := newScript(parkFetches)
-	for _, key := range []int16{base.KeyCommand, base.KeyPetition, base.KeyReplicate, base.KeyBackup} {
+	for _, key := range []int16{KeyCommand, KeyControllerRequest, KeyReplicate, KeyBackup} {
 		s.versions[key] = kmsg.ApiVersionsResponseApiKey{ApiKey: key}
 	}
 	return s
@@ -29,8 +29,8 @@ func TestControlNeverWaitsForWhatClientsHaveTaken(t *testing.T) {
 			r.raw(stalled)
 		}
 		began := time.Now()
-		for _, key := range []int16{base.KeyCommand, base.KeyPetition} {
-			_, err := roundTrip(t.Context(), r.link(), &base.Private{Kind: key, Body: make([]byte, 1<<20)})
+		for _, key := range []int16{KeyCommand, KeyControllerRequest} {
+			_, err := roundTrip(t.Context(), r.link(), &Private{Kind: key, Body: make([]byte, 1<<20)})
 			require.NoError(t, err)
 		}
 		assert.Zero(t, time.Since(began))
@@ -43,13 +43,13 @@ func TestOnlyBrokersMayPassTheConnectionLimit(t *testing.T) {
 		r.link()
 		follower := r.link()
 		for range 2 {
-			_, err := roundTrip(t.Context(), follower, &base.Private{Kind: base.KeyReplicate})
+			_, err := roundTrip(t.Context(), follower, &Private{Kind: KeyReplicate})
 			require.NoError(t, err)
 			requireHungUp(t, r.raw())
 		}
-		for _, req := range []kmsg.Request{kmsg.NewPtrHeartbeatRequest(), &base.Private{Kind: base.KeyBackup}} {
+		for _, req := range []kmsg.Request{kmsg.NewPtrHeartbeatRequest(), &Private{Kind: KeyBackup}} {
 			_, err := roundTrip(t.Context(), r.link(), req)
-			require.ErrorIs(t, err, base.ErrNetwork)
+			require.ErrorIs(t, err, rillog.ErrNetwork)
 		}
 	})
 }
@@ -58,16 +58,16 @@ func TestOnASwitchboardOnlyTheEndOfOnesOwnBrokerIsFinal(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, board := t.Context(), new(Switchboard)
 		connect := func(id int32) *Local {
-			d := NewLocal(ctx, base.Node{ID: id})
+			d := NewLocal(ctx, rillog.Node{ID: id})
 			require.True(t, board.Connect(d))
 			d.Serve(newScript(parkFetches))
 			t.Cleanup(func() { assert.NoError(t, d.Close(context.WithoutCancel(ctx))) })
 			return d
 		}
 		own, other := connect(1), connect(2)
-		require.False(t, board.Connect(NewLocal(ctx, base.Node{ID: 2})))
+		require.False(t, board.Connect(NewLocal(ctx, rillog.Node{ID: 2})))
 		parkedUntil := func(closing *Local) error {
-			link, err := own.Dial(ctx, base.Node{ID: 2}, "test")
+			link, err := own.Dial(ctx, rillog.Node{ID: 2}, "test")
 			require.NoError(t, err)
 			time.AfterFunc(time.Second, func() { assert.NoError(t, closing.Close(context.WithoutCancel(ctx))) })
 			_, err = roundTrip(ctx, link, kmsg.NewPtrFetchRequest())
@@ -75,12 +75,12 @@ func TestOnASwitchboardOnlyTheEndOfOnesOwnBrokerIsFinal(t *testing.T) {
 		}
 
 		err := parkedUntil(other)
-		require.ErrorIs(t, err, base.ErrNetwork)
-		require.NotErrorIs(t, err, base.ErrClosed)
-		_, err = own.Dial(ctx, base.Node{ID: 2}, "test")
-		require.ErrorIs(t, err, base.ErrBrokerNotAvailable)
+		require.ErrorIs(t, err, rillog.ErrNetwork)
+		require.NotErrorIs(t, err, rillog.ErrClosed)
+		_, err = own.Dial(ctx, rillog.Node{ID: 2}, "test")
+		require.ErrorIs(t, err, rillog.ErrBrokerNotAvailable)
 
 		connect(2)
-		require.ErrorIs(t, parkedUntil(own), base.ErrClosed)
+		require.ErrorIs(t, parkedUntil(own), rillog.ErrClosed)
 	})
 }

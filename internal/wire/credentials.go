@@ -8,7 +8,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/errcode"
 )
 
 // Credentials protect the connections that a dialer makes. The zero value does nothing.
@@ -42,17 +43,17 @@ func logIn(ctx context.Context, l *remoteLink, login Credentials) error {
 	switch {
 	case err != nil:
 		return err
-	case offer.ErrorCode == base.ErrUnsupportedSASLMechanism.Code():
-		return fmt.Errorf("%w: %s offers %s, and not %s", base.ErrAuthenticationFailed, l.addr, strings.Join(offer.SupportedMechanisms, ", "), login.Mechanism)
+	case offer.ErrorCode == errcode.Of(rillog.ErrUnsupportedSASLMechanism):
+		return fmt.Errorf("%w: %s offers %s, and not %s", rillog.ErrAuthenticationFailed, l.addr, strings.Join(offer.SupportedMechanisms, ", "), login.Mechanism)
 	case offer.ErrorCode != 0:
-		return fmt.Errorf("%w: %s does not use SASL", base.ErrAuthenticationFailed, l.addr)
+		return fmt.Errorf("%w: %s does not use SASL", rillog.ErrAuthenticationFailed, l.addr)
 	}
 	err = login.Prove(func(say []byte) ([]byte, error) {
 		resp, err := exchange[*kmsg.SASLAuthenticateResponse](ctx, l, &kmsg.SASLAuthenticateRequest{SASLAuthBytes: say})
 		if err != nil {
 			return nil, err
 		}
-		return resp.SASLAuthBytes, base.Decode(resp.ErrorCode, resp.ErrorMessage)
+		return resp.SASLAuthBytes, errcode.Decode(resp.ErrorCode, resp.ErrorMessage)
 	})
 	if err != nil {
 		return fmt.Errorf("log in to %s: %w", l.addr, err)
@@ -62,15 +63,15 @@ func logIn(ctx context.Context, l *remoteLink, login Credentials) error {
 
 // LoginRequired asks a broker, on a link without a login, whether it needs one.
 // Otherwise such a broker just hangs up at the first request. The link is then spent.
-func LoginRequired(ctx context.Context, link base.Link) (mechanisms []string) {
+func LoginRequired(ctx context.Context, link rillog.Link) (mechanisms []string) {
 	offer, err := exchange[*kmsg.SASLHandshakeResponse](ctx, link, &kmsg.SASLHandshakeRequest{})
-	if err != nil || offer.ErrorCode != base.ErrUnsupportedSASLMechanism.Code() {
+	if err != nil || offer.ErrorCode != errcode.Of(rillog.ErrUnsupportedSASLMechanism) {
 		return nil
 	}
 	return offer.SupportedMechanisms
 }
 
-func exchange[R kmsg.Response](ctx context.Context, link base.Link, req kmsg.Request) (typed R, err error) {
+func exchange[R kmsg.Response](ctx context.Context, link rillog.Link, req kmsg.Request) (typed R, err error) {
 	reply, err := link.Send(ctx, req)
 	if err != nil {
 		return typed, err

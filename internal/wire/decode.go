@@ -7,8 +7,6 @@ import (
 	"reflect"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/rillog/rillog/internal/base"
 )
 
 // kmsg allocates an array by its declared length, which it checks only against
@@ -38,7 +36,7 @@ func decodedLimit(key int16, size int64) int64 {
 	if key == kmsg.Produce.Int16() {
 		return min(size*produceExpansion, maxProduceCost) + expansionSlack
 	}
-	if base.IsPrivate(key) {
+	if IsPrivate(key) {
 		return expansionSlack // its body is decoded by its handler
 	}
 	return size*otherExpansion + expansionSlack
@@ -56,7 +54,7 @@ func (turn decoder) decode(ctx context.Context, req kmsg.Request, body []byte) (
 		if cost, err = scanProduce(body, req.GetVersion(), req.IsFlexible()); err == nil && cost <= limit {
 			err = req.ReadFrom(body)
 		}
-	case len(body) > tinyFrame && !base.IsPrivate(req.Key()):
+	case len(body) > tinyFrame && !IsPrivate(req.Key()):
 		select {
 		case turn <- struct{}{}:
 			defer func() { <-turn }()

@@ -5,8 +5,6 @@ import (
 	"net"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/rillog/rillog/internal/base"
 )
 
 const (
@@ -40,7 +38,7 @@ func (e *encoder) frame(id int32, resp kmsg.Response) (pieces net.Buffers, size 
 	}
 	if fetch, ok := resp.(*kmsg.FetchResponse); ok && spliceable(fetch) {
 		e.fetch(fetch)
-	} else if private, ok := resp.(*base.PrivateReply); ok {
+	} else if private, ok := resp.(*PrivateReply); ok {
 		e.buf = private.AppendHead(e.buf)
 		e.data(private.Body)
 	} else {

@@ -17,7 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/goleak"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -25,12 +25,12 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // script is a handler whose behaviour a test supplies. It serves the versions of a Rillog broker.
 type script struct {
 	versions advertised
-	handle   func(ctx context.Context, from base.Caller, req kmsg.Request) base.Reply
+	handle   func(ctx context.Context, from Caller, req kmsg.Request) rillog.Reply
 	// open counts the Replies that have not yet returned.
 	open atomic.Int64
 }
 
-func newScript(handle func(ctx context.Context, from base.Caller, req kmsg.Request) base.Reply) *script {
+func newScript(handle func(ctx context.Context, from Caller, req kmsg.Request) rillog.Reply) *script {
 	s := &script{versions: advertised{}, handle: handle}
 	for _, key := range []kmsg.Key{kmsg.Produce, kmsg.Fetch, kmsg.Metadata, kmsg.Heartbeat, kmsg.JoinGroup, kmsg.ApiVersions} {
 		s.versions[key.Int16()] = kmsg.ApiVersionsResponseApiKey{ApiKey: key.Int16(), MaxVersion: newestSpoken(key.Request())}
@@ -42,7 +42,7 @@ func (s *script) Versions(key int16) (lowest, highest int16, ok bool) {
 	return s.versions.Versions(key)
 }
 
-func (s *script) Handle(ctx context.Context, from base.Caller, req kmsg.Request) base.Reply {
+func (s *script) Handle(ctx context.Context, from Caller, req kmsg.Request) rillog.Reply {
 	if resp, ok := req.ResponseKind().(*kmsg.ApiVersionsResponse); ok {
 		for _, k := range s.versions {
 			resp.ApiKeys = append(resp.ApiKeys, k)
@@ -57,12 +57,12 @@ func (s *script) Handle(ctx context.Context, from base.Caller, req kmsg.Request)
 	}
 }
 
-func answer(resp kmsg.Response) base.Reply {
+func answer(resp kmsg.Response) rillog.Reply {
 	return func(context.Context) (kmsg.Response, error) { return resp, nil }
 }
 
 // parkFetches answers all else at once, and a Fetch only when its context ends.
-func parkFetches(_ context.Context, _ base.Caller, req kmsg.Request) base.Reply {
+func parkFetches(_ context.Context, _ Caller, req kmsg.Request) rillog.Reply {
 	switch req := req.(type) {
 	case *kmsg.ProduceRequest:
 		if req.Acks == 0 {
@@ -141,7 +141,7 @@ func newRig(t *testing.T, handler *script, limits Limits) *rig {
 	return r
 }
 
-func (r *rig) link() base.Link {
+func (r *rig) link() rillog.Link {
 	link, err := r.remote.Dial(r.t.Context(), r.remote.Seeds()[0], "test")
 	require.NoError(r.t, err)
 	return link
@@ -168,7 +168,7 @@ func (r *rig) heldBytes() int64 {
 	return r.server.budget.used
 }
 
-func roundTrip(ctx context.Context, link base.Link, req kmsg.Request) (kmsg.Response, error) {
+func roundTrip(ctx context.Context, link rillog.Link, req kmsg.Request) (kmsg.Response, error) {
 	reply, err := link.Send(ctx, req)
 	if err != nil {
 		return nil, err

@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 // headOf is the start of a frame, which the server reserves memory for.
@@ -38,7 +38,7 @@ func TestAFrameMayHaveItsKindsLargestSizeButNoMore(t *testing.T) {
 		"other":             {kmsg.Heartbeat.Int16(), 4, Limits{}, 1 << 20},
 		"other, set higher": {kmsg.Heartbeat.Int16(), 4, Limits{MemoryBytes: 1 << 30}, 4 << 20},
 		"other, set lower":  {kmsg.Heartbeat.Int16(), 4, Limits{MemoryBytes: 1 << 20}, 64 << 10},
-		"command":           {base.KeyCommand, 0, Limits{}, 2 << 20},
+		"command":           {KeyCommand, 0, Limits{}, 2 << 20},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -64,7 +64,7 @@ func TestAResponseMayHaveTheLargestSizeButNoMore(t *testing.T) {
 		require.ErrorContains(t, dialPeer(t, head(256<<20, 9)), "out of turn")
 		require.ErrorContains(t, dialPeer(t, head(256<<20+1, 9)), "the response begins")
 		err := dialPeer(t, head(256<<20+1, 1))
-		require.ErrorIs(t, err, base.ErrNetwork)
+		require.ErrorIs(t, err, rillog.ErrNetwork)
 		require.ErrorContains(t, err, "268435457 bytes is over the client's limit of 268435456")
 	})
 }
@@ -75,7 +75,7 @@ func TestAClientIDMayFillAStringButNoMore(t *testing.T) {
 		_, err := d.Dial(t.Context(), d.Seeds()[0], strings.Repeat("c", 32767))
 		require.NoError(t, err)
 		_, err = d.Dial(t.Context(), d.Seeds()[0], strings.Repeat("c", 32768))
-		require.ErrorIs(t, err, base.ErrInvalidConfig)
+		require.ErrorIs(t, err, rillog.ErrInvalidConfig)
 		require.NoError(t, d.Close(t.Context()))
 	})
 }
@@ -85,7 +85,7 @@ func TestConnectionsThatAreKeptForBrokersAreBounded(t *testing.T) {
 		r := newRig(t, clustered(), Limits{Connections: 1})
 		r.link()
 		for range 256 {
-			_, err := roundTrip(t.Context(), r.link(), &base.Private{Kind: base.KeyReplicate})
+			_, err := roundTrip(t.Context(), r.link(), &Private{Kind: KeyReplicate})
 			require.NoError(t, err)
 		}
 		began := time.Now()
@@ -118,9 +118,9 @@ func TestARequestMayTakeTheLastByteOfMemoryButWaitsForOneMore(t *testing.T) {
 		stalled, last       int16
 		count, body, factor int
 	}{
-		"clients":      {Limits{}, 256 << 20, kmsg.Heartbeat.Int16(), base.KeyBackup, 15, 1<<20 - 8, 17},
-		"clients, set": {Limits{MemoryBytes: 2 << 20}, 2 << 20, kmsg.Heartbeat.Int16(), base.KeyBackup, 1, 64<<10 - 8, 17},
-		"brokers":      {Limits{}, 64 << 20, base.KeyCommand, base.KeyPetition, 32, 2<<20 - 8, 1},
+		"clients":      {Limits{}, 256 << 20, kmsg.Heartbeat.Int16(), KeyBackup, 15, 1<<20 - 8, 17},
+		"clients, set": {Limits{MemoryBytes: 2 << 20}, 2 << 20, kmsg.Heartbeat.Int16(), KeyBackup, 1, 64<<10 - 8, 17},
+		"brokers":      {Limits{}, 64 << 20, KeyCommand, KeyControllerRequest, 32, 2<<20 - 8, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -132,7 +132,7 @@ func TestARequestMayTakeTheLastByteOfMemoryButWaitsForOneMore(t *testing.T) {
 				link := r.link()
 				for over, wait := range []time.Duration{0, patience} {
 					began, clientID := time.Now(), 2+len("test")
-					_, err := roundTrip(t.Context(), link, &base.Private{Kind: c.last, Body: make([]byte, left+own-slack-clientID+over)})
+					_, err := roundTrip(t.Context(), link, &Private{Kind: c.last, Body: make([]byte, left+own-slack-clientID+over)})
 					require.NoError(t, err)
 					require.Equal(t, wait, time.Since(began), "%d over", over)
 				}

@@ -14,16 +14,16 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 type owner interface {
-	base.Dialer
+	rillog.Dialer
 	Close(ctx context.Context) error
 }
 
-func newLocal(t *testing.T, handler *script) (*Local, base.Link) {
-	d := NewLocal(t.Context(), base.Node{ID: 1})
+func newLocal(t *testing.T, handler *script) (*Local, rillog.Link) {
+	d := NewLocal(t.Context(), rillog.Node{ID: 1})
 	d.Serve(handler)
 	link, err := d.Dial(t.Context(), d.Seeds()[0], "test")
 	require.NoError(t, err)
@@ -31,7 +31,7 @@ func newLocal(t *testing.T, handler *script) (*Local, base.Link) {
 }
 
 // eachLink holds both kinds of link to one promise.
-func eachLink(t *testing.T, handler func() *script, test func(t *testing.T, d owner, link base.Link)) {
+func eachLink(t *testing.T, handler func() *script, test func(t *testing.T, d owner, link rillog.Link)) {
 	t.Run("local", func(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			h := handler()
@@ -51,7 +51,7 @@ func eachLink(t *testing.T, handler func() *script, test func(t *testing.T, d ow
 
 func parking() *script { return newScript(parkFetches) }
 
-func parkFetch(t *testing.T, ctx context.Context, link base.Link) <-chan error {
+func parkFetch(t *testing.T, ctx context.Context, link rillog.Link) <-chan error {
 	result := make(chan error, 1)
 	go func() {
 		_, err := roundTrip(ctx, link, kmsg.NewPtrFetchRequest())
@@ -70,7 +70,7 @@ func TestLinksAgreeOnTheHighestCommonVersion(t *testing.T) {
 		s.versions[kmsg.Fetch.Int16()] = kmsg.ApiVersionsResponseApiKey{ApiKey: kmsg.Fetch.Int16(), MinVersion: 14, MaxVersion: 17}
 		return s
 	}
-	eachLink(t, newerBroker, func(t *testing.T, _ owner, link base.Link) {
+	eachLink(t, newerBroker, func(t *testing.T, _ owner, link rillog.Link) {
 		for req, want := range map[kmsg.Request]int16{kmsg.NewPtrMetadataRequest(): 12, kmsg.NewPtrHeartbeatRequest(): 2} {
 			resp, err := roundTrip(t.Context(), link, req)
 			require.NoError(t, err)
@@ -78,7 +78,7 @@ func TestLinksAgreeOnTheHighestCommonVersion(t *testing.T) {
 		}
 		for _, req := range []kmsg.Request{kmsg.NewPtrFetchRequest(), kmsg.NewPtrEndTxnRequest()} {
 			_, err := link.Send(t.Context(), req)
-			require.ErrorIs(t, err, base.ErrUnsupportedVersion)
+			require.ErrorIs(t, err, rillog.ErrUnsupportedVersion)
 			require.ErrorContains(t, err, kmsg.NameForKey(req.Key()))
 		}
 	})
@@ -86,12 +86,12 @@ func TestLinksAgreeOnTheHighestCommonVersion(t *testing.T) {
 
 func TestConcurrentCallersGetTheirOwnAnswers(t *testing.T) {
 	echo := func() *script {
-		return newScript(func(_ context.Context, from base.Caller, req kmsg.Request) base.Reply {
+		return newScript(func(_ context.Context, from Caller, req kmsg.Request) rillog.Reply {
 			resp := fetched(req.GetVersion(), bytes.Repeat([]byte(req.(*kmsg.FetchRequest).Rack), 3000), []byte(from.ClientID))
 			return answer(resp)
 		})
 	}
-	eachLink(t, echo, func(t *testing.T, _ owner, link base.Link) {
+	eachLink(t, echo, func(t *testing.T, _ owner, link rillog.Link) {
 		var callers sync.WaitGroup
 		for i := range 2 * maxAwaited {
 			callers.Go(func() {
@@ -113,11 +113,11 @@ func TestConcurrentCallersGetTheirOwnAnswers(t *testing.T) {
 
 func TestAHandlersContextLastsUntilItsReplyReturns(t *testing.T) {
 	keeping := func() *script {
-		return newScript(func(handled context.Context, _ base.Caller, req kmsg.Request) base.Reply {
+		return newScript(func(handled context.Context, _ Caller, req kmsg.Request) rillog.Reply {
 			return func(context.Context) (kmsg.Response, error) { return req.ResponseKind(), handled.Err() }
 		})
 	}
-	eachLink(t, keeping, func(t *testing.T, _ owner, link base.Link) {
+	eachLink(t, keeping, func(t *testing.T, _ owner, link rillog.Link) {
 		first, err := link.Send(t.Context(), kmsg.NewPtrHeartbeatRequest())
 		require.NoError(t, err)
 		_, err = roundTrip(context.WithoutCancel(t.Context()), link, kmsg.NewPtrHeartbeatRequest())
@@ -128,7 +128,7 @@ func TestAHandlersContextLastsUntilItsReplyReturns(t *testing.T) {
 }
 
 func TestAProduceWithoutAcksHasNoResponse(t *testing.T) {
-	eachLink(t, parking, func(t *testing.T, _ owner, link base.Link) {
+	eachLink(t, parking, func(t *testing.T, _ owner, link rillog.Link) {
 		resp, err := roundTrip(t.Context(), link, produce(0, []byte("x")))
 		require.NoError(t, err)
 		assert.Nil(t, resp)
@@ -139,7 +139,7 @@ func TestAProduceWithoutAcksHasNoResponse(t *testing.T) {
 }
 
 func TestAWaitEndsWithItsContext(t *testing.T) {
-	eachLink(t, parking, func(t *testing.T, _ owner, link base.Link) {
+	eachLink(t, parking, func(t *testing.T, _ owner, link rillog.Link) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		require.ErrorIs(t, <-parkFetch(t, ctx, link), context.DeadlineExceeded)
@@ -149,13 +149,13 @@ func TestAWaitEndsWithItsContext(t *testing.T) {
 }
 
 func TestClosingALinkFailsItsWaitsButNotItsDialer(t *testing.T) {
-	eachLink(t, parking, func(t *testing.T, d owner, link base.Link) {
+	eachLink(t, parking, func(t *testing.T, d owner, link rillog.Link) {
 		parked := parkFetch(t, t.Context(), link)
 		require.NoError(t, link.Close())
 		require.NoError(t, link.Close())
-		require.ErrorIs(t, <-parked, base.ErrNetwork)
+		require.ErrorIs(t, <-parked, rillog.ErrNetwork)
 		_, err := link.Send(t.Context(), kmsg.NewPtrHeartbeatRequest())
-		require.ErrorIs(t, err, base.ErrNetwork)
+		require.ErrorIs(t, err, rillog.ErrNetwork)
 
 		link, err = d.Dial(t.Context(), d.Seeds()[0], "again")
 		require.NoError(t, err)
@@ -165,7 +165,7 @@ func TestClosingALinkFailsItsWaitsButNotItsDialer(t *testing.T) {
 }
 
 func TestClosingTheOwnerIsFinal(t *testing.T) {
-	eachLink(t, parking, func(t *testing.T, d owner, link base.Link) {
+	eachLink(t, parking, func(t *testing.T, d owner, link rillog.Link) {
 		parked := parkFetch(t, context.WithoutCancel(t.Context()), link)
 		late, err := link.Send(t.Context(), kmsg.NewPtrFetchRequest())
 		require.NoError(t, err)
@@ -173,20 +173,20 @@ func TestClosingTheOwnerIsFinal(t *testing.T) {
 		require.NoError(t, d.Close(t.Context()))
 
 		<-d.Done()
-		require.ErrorIs(t, <-parked, base.ErrClosed)
+		require.ErrorIs(t, <-parked, rillog.ErrClosed)
 		_, err = late(t.Context())
-		require.ErrorIs(t, err, base.ErrClosed)
+		require.ErrorIs(t, err, rillog.ErrClosed)
 		_, err = link.Send(t.Context(), kmsg.NewPtrHeartbeatRequest())
-		require.ErrorIs(t, err, base.ErrClosed)
+		require.ErrorIs(t, err, rillog.ErrClosed)
 		_, err = d.Dial(t.Context(), d.Seeds()[0], "late")
-		require.ErrorIs(t, err, base.ErrClosed)
+		require.ErrorIs(t, err, rillog.ErrClosed)
 	})
 }
 
 func TestLocalCloseWaitsForHandlersUntilItsDeadline(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		stalled := make(chan struct{})
-		d, link := newLocal(t, newScript(func(_ context.Context, _ base.Caller, req kmsg.Request) base.Reply {
+		d, link := newLocal(t, newScript(func(_ context.Context, _ Caller, req kmsg.Request) rillog.Reply {
 			<-stalled
 			return answer(req.ResponseKind())
 		}))
@@ -196,21 +196,21 @@ func TestLocalCloseWaitsForHandlersUntilItsDeadline(t *testing.T) {
 		require.ErrorIs(t, d.Close(ctx), context.DeadlineExceeded)
 		close(stalled)
 		require.NoError(t, d.Close(t.Context()))
-		require.ErrorIs(t, <-parked, base.ErrClosed)
+		require.ErrorIs(t, <-parked, rillog.ErrClosed)
 	})
 }
 
 // constant answers without allocating.
-type constant struct{ reply base.Reply }
+type constant struct{ reply rillog.Reply }
 
 func (constant) Versions(int16) (lowest, highest int16, ok bool) { return 0, 3, true }
 
-func (c constant) Handle(context.Context, base.Caller, kmsg.Request) base.Reply { return c.reply }
+func (c constant) Handle(context.Context, Caller, kmsg.Request) rillog.Reply { return c.reply }
 
 func TestALocalCallAllocatesOnlyItsReply(t *testing.T) {
-	d := NewLocal(t.Context(), base.Node{})
+	d := NewLocal(t.Context(), rillog.Node{})
 	d.Serve(constant{answer(nil)})
-	link, err := d.Dial(t.Context(), base.Node{}, "")
+	link, err := d.Dial(t.Context(), rillog.Node{}, "")
 	require.NoError(t, err)
 	req := produce(-1, nil)
 	assert.LessOrEqual(t, testing.AllocsPerRun(100, func() { _, err = roundTrip(t.Context(), link, req) }), 1.0)
@@ -252,7 +252,7 @@ func TestDialSaysWhatIsWrongWithThePeer(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			err := dialPeer(t, []byte(greeting))
-			require.ErrorIs(t, err, base.ErrNetwork)
+			require.ErrorIs(t, err, rillog.ErrNetwork)
 			require.ErrorContains(t, err, want)
 		})
 	}
@@ -260,7 +260,7 @@ func TestDialSaysWhatIsWrongWithThePeer(t *testing.T) {
 
 func TestASendThatTheBrokerDoesNotReadEndsWithItsContext(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		link := newRig(t, newScript(func(ctx context.Context, _ base.Caller, req kmsg.Request) base.Reply {
+		link := newRig(t, newScript(func(ctx context.Context, _ Caller, req kmsg.Request) rillog.Reply {
 			<-ctx.Done()
 			return answer(req.ResponseKind())
 		}), Limits{}).link()
@@ -271,6 +271,6 @@ func TestASendThatTheBrokerDoesNotReadEndsWithItsContext(t *testing.T) {
 		_, err = link.Send(ctx, produce(-1, make([]byte, 1<<20)))
 		require.ErrorIs(t, err, context.DeadlineExceeded)
 		_, err = link.Send(t.Context(), kmsg.NewPtrHeartbeatRequest())
-		require.ErrorIs(t, err, base.ErrNetwork)
+		require.ErrorIs(t, err, rillog.ErrNetwork)
 	})
 }

@@ -6,25 +6,25 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/chans"
 )
 
 var (
-	errBrokerClosed = fmt.Errorf("broker: %w", base.ErrClosed)
-	errLinkClosed   = fmt.Errorf("%w: the link was closed", base.ErrNetwork)
+	errBrokerClosed = fmt.Errorf("broker: %w", rillog.ErrClosed)
+	errLinkClosed   = fmt.Errorf("%w: the link was closed", rillog.ErrNetwork)
 )
 
-// Local is the base.Dialer of a broker in this process. A request to that
+// Local is the rillog.Dialer of a broker in this process. A request to that
 // broker is a call of its handler on the sender's goroutine.
 type Local struct {
-	self  base.Node
+	self  rillog.Node
 	peers *Remote
 	board *Switchboard
 
-	producers base.Producers
+	Owner
 
-	handler base.Handler  // set before serving is closed
+	handler Handler       // set before serving is closed
 	serving chan struct{} // closed by Serve
 	done    chan struct{} // closed by Close
 	drained chan struct{} // closed after done, when calls reaches zero
@@ -39,7 +39,7 @@ type Local struct {
 // NewLocal makes the dialer of broker self. It exists before the handler does,
 // because the handler's parts need it. Other brokers are reached over TCP, or
 // if they have no listener through the Switchboard.
-func NewLocal(ctx context.Context, self base.Node) *Local {
+func NewLocal(ctx context.Context, self rillog.Node) *Local {
 	return &Local{
 		self:    self,
 		peers:   NewRemote(ctx, nil, 0),
@@ -51,22 +51,19 @@ func NewLocal(ctx context.Context, self base.Node) *Local {
 }
 
 // Serve supplies the handler, for which Dial waits. Call it once.
-func (d *Local) Serve(handler base.Handler) {
+func (d *Local) Serve(handler Handler) {
 	d.handler = handler
 	close(d.serving)
 }
 
-// Seeds implements base.Dialer.
-func (d *Local) Seeds() []base.Node { return []base.Node{d.self} }
+// Seeds implements rillog.Dialer.
+func (d *Local) Seeds() []rillog.Node { return []rillog.Node{d.self} }
 
-// Done implements base.Dialer.
+// Done implements rillog.Dialer.
 func (d *Local) Done() <-chan struct{} { return d.done }
 
-// Producers implements base.Dialer.
-func (d *Local) Producers() *base.Producers { return &d.producers }
-
-// Dial implements base.Dialer.
-func (d *Local) Dial(ctx context.Context, node base.Node, clientID string) (base.Link, error) {
+// Dial implements rillog.Dialer.
+func (d *Local) Dial(ctx context.Context, node rillog.Node, clientID string) (rillog.Link, error) {
 	if node.ID == d.self.ID {
 		return d.accept(ctx, d, clientID)
 	}
@@ -74,15 +71,15 @@ func (d *Local) Dial(ctx context.Context, node base.Node, clientID string) (base
 		return other.accept(ctx, d, clientID)
 	}
 	link, err := d.peers.Dial(ctx, node, clientID)
-	if errors.Is(err, base.ErrAuthenticationFailed) {
+	if errors.Is(err, rillog.ErrAuthenticationFailed) {
 		// Brokers must outlast a mistake in each other's credentials, as they do an outage.
-		err = fmt.Errorf("%w: %s", base.ErrNetwork, err.Error())
+		err = fmt.Errorf("%w: %s", rillog.ErrNetwork, err.Error())
 	}
 	return link, err
 }
 
 // accept makes a link to d for a caller that uses the given dialer.
-func (d *Local) accept(ctx context.Context, dialer *Local, clientID string) (base.Link, error) {
+func (d *Local) accept(ctx context.Context, dialer *Local, clientID string) (rillog.Link, error) {
 	select {
 	case <-d.serving:
 	case <-d.done:
@@ -90,7 +87,7 @@ func (d *Local) accept(ctx context.Context, dialer *Local, clientID string) (bas
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	l := &localLink{owner: d, dialer: dialer, from: base.Caller{ClientID: clientID}, scopes: map[<-chan struct{}]*scope{}}
+	l := &localLink{owner: d, dialer: dialer, from: Caller{ClientID: clientID}, scopes: map[<-chan struct{}]*scope{}}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if err := l.failure(); err != nil {

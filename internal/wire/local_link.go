@@ -7,14 +7,14 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/chans"
 )
 
 type localLink struct {
 	// owner is the broker that is called, and dialer the one that its caller uses.
 	owner, dialer *Local
-	from          base.Caller
+	from          Caller
 	unhook        func() bool // stops the dialer's Close from closing the link
 
 	err    error
@@ -31,12 +31,12 @@ type scope struct {
 }
 
 // InProcess reports whether a link's bytes never leave this process.
-func InProcess(link base.Link) bool {
+func InProcess(link rillog.Link) bool {
 	_, local := link.(*localLink)
 	return local
 }
 
-func (l *localLink) Send(ctx context.Context, req kmsg.Request) (base.Reply, error) {
+func (l *localLink) Send(ctx context.Context, req kmsg.Request) (rillog.Reply, error) {
 	s, err := l.enter(ctx)
 	if err != nil {
 		return nil, err
@@ -51,7 +51,7 @@ func (l *localLink) Send(ctx context.Context, req kmsg.Request) (base.Reply, err
 	return func(ctx context.Context) (kmsg.Response, error) { return l.await(ctx, s, reply) }, nil
 }
 
-func (l *localLink) await(ctx context.Context, sent *scope, reply base.Reply) (kmsg.Response, error) {
+func (l *localLink) await(ctx context.Context, sent *scope, reply rillog.Reply) (kmsg.Response, error) {
 	s, err := l.enter(ctx)
 	if err != nil {
 		abandon(ctx, reply)
@@ -73,7 +73,7 @@ func (l *localLink) await(ctx context.Context, sent *scope, reply base.Reply) (k
 }
 
 // abandon lets a Reply that nobody will hear release what it holds.
-func abandon(ctx context.Context, reply base.Reply) {
+func abandon(ctx context.Context, reply rillog.Reply) {
 	ctx, cancel := context.WithCancel(ctx)
 	cancel()
 	_, _ = reply(ctx)
@@ -128,7 +128,7 @@ func (l *localLink) failure() error {
 		return errBrokerClosed
 	case l.owner.closed:
 		// Only the end of a caller's own broker is final.
-		return fmt.Errorf("%w: broker %d has stopped", base.ErrNetwork, l.owner.self.ID)
+		return fmt.Errorf("%w: broker %d has stopped", rillog.ErrNetwork, l.owner.self.ID)
 	}
 	return l.err
 }

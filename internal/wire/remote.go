@@ -11,14 +11,14 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/chans"
 )
 
 // DefaultDialTimeout covers connecting, agreeing on versions and logging in.
 const DefaultDialTimeout = 10 * time.Second
 
-var errConnClosed = fmt.Errorf("connection to the cluster: %w", base.ErrClosed)
+var errConnClosed = fmt.Errorf("connection to the cluster: %w", rillog.ErrClosed)
 
 // DialFunc opens a connection to HOST:PORT.
 type DialFunc func(ctx context.Context, addr string) (net.Conn, error)
@@ -41,14 +41,14 @@ func DialFrom(ctx context.Context) DialFunc {
 	}
 }
 
-// Remote is the base.Dialer of a cluster that is reached over TCP.
+// Remote is the rillog.Dialer of a cluster that is reached over TCP.
 type Remote struct {
-	seeds   []base.Node
+	seeds   []rillog.Node
 	timeout time.Duration
 	dial    DialFunc
 
 	credentials Credentials
-	producers   base.Producers
+	Owner
 
 	life    context.Context
 	end     context.CancelFunc
@@ -68,29 +68,26 @@ func NewRemote(ctx context.Context, seeds []string, timeout time.Duration) *Remo
 	}
 	d.life, d.end = context.WithCancel(context.WithoutCancel(ctx))
 	for _, addr := range seeds {
-		d.seeds = append(d.seeds, base.Node{ID: -1, Addr: addr})
+		d.seeds = append(d.seeds, rillog.Node{ID: -1, Addr: addr})
 	}
 	return d
 }
 
-// Seeds implements base.Dialer.
-func (d *Remote) Seeds() []base.Node { return slices.Clone(d.seeds) }
+// Seeds implements rillog.Dialer.
+func (d *Remote) Seeds() []rillog.Node { return slices.Clone(d.seeds) }
 
-// Done implements base.Dialer.
+// Done implements rillog.Dialer.
 func (d *Remote) Done() <-chan struct{} { return d.life.Done() }
 
-// Producers implements base.Dialer.
-func (d *Remote) Producers() *base.Producers { return &d.producers }
-
-// Dial implements base.Dialer.
-func (d *Remote) Dial(ctx context.Context, node base.Node, clientID string) (base.Link, error) {
+// Dial implements rillog.Dialer.
+func (d *Remote) Dial(ctx context.Context, node rillog.Node, clientID string) (rillog.Link, error) {
 	switch {
 	case d.life.Err() != nil:
 		return nil, errConnClosed
 	case node.Addr == "":
-		return nil, fmt.Errorf("%w: broker %d has no listener", base.ErrBrokerNotAvailable, node.ID)
+		return nil, fmt.Errorf("%w: broker %d has no listener", rillog.ErrBrokerNotAvailable, node.ID)
 	case len(clientID) > maxString:
-		return nil, fmt.Errorf("%w: client.id is %d bytes long, and the limit is %d", base.ErrInvalidConfig, len(clientID), maxString)
+		return nil, fmt.Errorf("%w: client.id is %d bytes long, and the limit is %d", rillog.ErrInvalidConfig, len(clientID), maxString)
 	}
 	setup, cancel := context.WithTimeout(ctx, d.timeout)
 	defer cancel()
@@ -104,7 +101,7 @@ func (d *Remote) Dial(ctx context.Context, node base.Node, clientID string) (bas
 	case ctx.Err() != nil:
 		return nil, fmt.Errorf("connect to %s: %w", node.Addr, ctx.Err())
 	case setup.Err() != nil:
-		return nil, fmt.Errorf("%w: %s did not answer within %v", base.ErrNetwork, node.Addr, d.timeout)
+		return nil, fmt.Errorf("%w: %s did not answer within %v", rillog.ErrNetwork, node.Addr, d.timeout)
 	case d.credentials.TLS != nil && d.credentials.TLS.Distrust(err) != nil:
 		return nil, fmt.Errorf("connect to %s: %w", node.Addr, d.credentials.TLS.Distrust(err))
 	default:
@@ -115,11 +112,11 @@ func (d *Remote) Dial(ctx context.Context, node base.Node, clientID string) (bas
 func (d *Remote) connect(ctx context.Context, addr, clientID string) (*remoteLink, error) {
 	conn, err := d.dial(ctx, addr)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", base.ErrNetwork, err)
+		return nil, fmt.Errorf("%w: %w", rillog.ErrNetwork, err)
 	}
 	if tls := d.credentials.TLS; tls != nil {
 		if conn, err = tls.Connect(ctx, conn, addr); err != nil {
-			return nil, fmt.Errorf("%w: %s: %w", base.ErrNetwork, addr, err)
+			return nil, fmt.Errorf("%w: %s: %w", rillog.ErrNetwork, addr, err)
 		}
 	}
 	l := newRemoteLink(d, conn, addr, clientID)

@@ -12,7 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/pool"
 )
 
@@ -66,14 +66,14 @@ func newRemoteLink(owner *Remote, conn net.Conn, addr, clientID string) *remoteL
 	return l
 }
 
-func (l *remoteLink) Send(ctx context.Context, req kmsg.Request) (base.Reply, error) {
+func (l *remoteLink) Send(ctx context.Context, req kmsg.Request) (rillog.Reply, error) {
 	if err := negotiate(req, l.versions); err != nil {
 		return nil, err
 	}
 	return l.send(ctx, req)
 }
 
-func (l *remoteLink) send(ctx context.Context, req kmsg.Request) (base.Reply, error) {
+func (l *remoteLink) send(ctx context.Context, req kmsg.Request) (rillog.Reply, error) {
 	if err := l.interrupted(ctx); err != nil {
 		return nil, err
 	}
@@ -88,7 +88,7 @@ func (l *remoteLink) send(ctx context.Context, req kmsg.Request) (base.Reply, er
 	l.lastID++
 	reply := noResponse
 	if produce, ok := req.(*kmsg.ProduceRequest); !ok || produce.Acks != 0 {
-		c, resp := &call{id: l.lastID, body: make(chan []byte, 1), lend: req.Key() == base.KeyReplicate}, req.ResponseKind()
+		c, resp := &call{id: l.lastID, body: make(chan []byte, 1), lend: req.Key() == KeyReplicate}, req.ResponseKind()
 		select {
 		case l.awaited <- c:
 		case <-l.life.Done():
@@ -150,7 +150,7 @@ func (l *remoteLink) await(ctx context.Context, c *call, resp kmsg.Response) (km
 		l.fail(l.broken(err))
 		return nil, l.interrupted(ctx)
 	}
-	if private, ok := resp.(*base.PrivateReply); ok {
+	if private, ok := resp.(*PrivateReply); ok {
 		private.Memory = c.memory
 	}
 	return resp, nil
@@ -195,9 +195,9 @@ func (l *remoteLink) readResponses() error {
 
 func (l *remoteLink) broken(err error) error {
 	if errors.Is(err, io.EOF) {
-		return fmt.Errorf("%w: %s closed the connection", base.ErrNetwork, l.addr)
+		return fmt.Errorf("%w: %s closed the connection", rillog.ErrNetwork, l.addr)
 	}
-	return fmt.Errorf("%w: %s: %w", base.ErrNetwork, l.addr, err)
+	return fmt.Errorf("%w: %s: %w", rillog.ErrNetwork, l.addr, err)
 }
 
 // interrupted gives the most final reason to stop waiting, if there is one.

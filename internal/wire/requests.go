@@ -2,15 +2,13 @@ package wire
 
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/rillog/rillog/internal/base"
 )
 
 // newRequest returns nil for a kind that no broker of ours serves. It stands in
 // for kmsg.RequestForKey, which links the codecs of every kind: half a megabyte.
 func newRequest(key int16) kmsg.Request {
-	if base.IsPrivate(key) {
-		return &base.Private{Kind: key}
+	if IsPrivate(key) {
+		return &Private{Kind: key}
 	}
 	switch kmsg.Key(key) {
 	case kmsg.AddOffsetsToTxn:

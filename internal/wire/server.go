@@ -12,7 +12,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/chans"
 )
 
@@ -64,9 +63,9 @@ const (
 	probation        = time.Second
 )
 
-func isControl(key int16) bool { return key == base.KeyCommand || key == base.KeyPetition }
+func isControl(key int16) bool { return key == KeyCommand || key == KeyControllerRequest }
 
-func isFromBroker(key int16) bool { return isControl(key) || key == base.KeyReplicate }
+func isFromBroker(key int16) bool { return isControl(key) || key == KeyReplicate }
 
 func (l Limits) withDefaults() Limits {
 	return Limits{
@@ -83,7 +82,7 @@ func (l Limits) frameBytes(key int16, peer bool) int64 {
 	if peer && isControl(key) {
 		return ControlBytes
 	}
-	if key == kmsg.Produce.Int16() || peer && base.IsPrivate(key) {
+	if key == kmsg.Produce.Int16() || peer && IsPrivate(key) {
 		return l.RequestBytes
 	}
 	return min(l.RequestBytes, max(l.MemoryBytes/worstExpansion, 64<<10))
@@ -93,7 +92,7 @@ func (l Limits) frameBytes(key int16, peer bool) int64 {
 // handler advertises.
 type Server struct {
 	listener net.Listener
-	handler  base.Handler
+	handler  Handler
 	versions advertised
 	limits   Limits
 	logger   *slog.Logger
@@ -110,8 +109,8 @@ type Server struct {
 }
 
 // Serve starts accepting connections. If it succeeds, the server owns the listener.
-func Serve(ctx context.Context, listener net.Listener, handler base.Handler, limits Limits, logger *slog.Logger) (*Server, error) {
-	resp, err := handler.Handle(ctx, base.Caller{}, kmsg.NewPtrApiVersionsRequest())(ctx)
+func Serve(ctx context.Context, listener net.Listener, handler Handler, limits Limits, logger *slog.Logger) (*Server, error) {
+	resp, err := handler.Handle(ctx, Caller{}, kmsg.NewPtrApiVersionsRequest())(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("list the requests to serve: %w", err)
 	}
@@ -131,7 +130,7 @@ func Serve(ctx context.Context, listener net.Listener, handler base.Handler, lim
 		slots:    make(chan struct{}, limits.Connections),
 		done:     make(chan struct{}),
 	}
-	if _, _, clustered := versions.Versions(base.KeyCommand); clustered {
+	if _, _, clustered := versions.Versions(KeyCommand); clustered {
 		s.spares = make(chan struct{}, spareConnections)
 	}
 	s.controlBudget = newBudget(controlMemory)

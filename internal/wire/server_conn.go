@@ -16,7 +16,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/pool"
 )
 
@@ -54,7 +54,7 @@ type serverConn struct {
 	// The reader's own.
 	reader *bufio.Reader
 	head   [4 + fixedHeader]byte
-	from   base.Caller
+	from   Caller
 
 	// The writer's own.
 	encoder encoder
@@ -66,7 +66,7 @@ type serverConn struct {
 type handled struct {
 	key    int16
 	id     int32
-	reply  base.Reply
+	reply  rillog.Reply
 	query  bool         // it holds a place in queries
 	alters bool         // it is counted in altering
 	held   int64        // of the connection's account
@@ -81,7 +81,7 @@ func (s *Server) serve(conn net.Conn, spare bool) {
 		pending: make(chan handled, pipelineDepth-2),
 		queries: make(chan struct{}, queryDepth),
 		reader:  bufio.NewReaderSize(conn, readBufferSize),
-		from:    base.Caller{Host: hostOf(conn.RemoteAddr())},
+		from:    Caller{Host: hostOf(conn.RemoteAddr())},
 	}
 	c.from.Loans = &c.loans
 	c.life, c.end = context.WithCancelCause(s.life)
@@ -188,7 +188,7 @@ func (c *serverConn) respond(h handled) (err error) {
 		return err
 	}
 	defer c.encoder.reset()
-	if private, ok := resp.(*base.PrivateReply); ok {
+	if private, ok := resp.(*PrivateReply); ok {
 		defer private.Memory.Release()
 	}
 	if err := c.revoked(); err != nil && !h.alters {

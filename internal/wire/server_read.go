@@ -9,7 +9,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/pool"
 )
 
@@ -58,7 +59,7 @@ func (c *serverConn) readRequest(h *handled) (err error) {
 		return nil
 	}
 	if req == nil || !served || version < lowest || version > highest {
-		return fmt.Errorf("%w: %s (key %d) version %d", base.ErrUnsupportedVersion, kmsg.NameForKey(h.key), h.key, version)
+		return fmt.Errorf("%w: %s (key %d) version %d", rillog.ErrUnsupportedVersion, kmsg.NameForKey(h.key), h.key, version)
 	}
 	req.SetVersion(version)
 	if err := c.readBody(h, req, size); err != nil {
@@ -144,10 +145,10 @@ func (c *serverConn) read(p []byte) error {
 
 // offerVersions answers an ApiVersions that is too new to read, in the one
 // form that every client knows: version 0.
-func offerVersions(ours kmsg.ApiVersionsResponseApiKey) base.Reply {
+func offerVersions(ours kmsg.ApiVersionsResponseApiKey) rillog.Reply {
 	return func(context.Context) (kmsg.Response, error) {
 		resp := kmsg.NewPtrApiVersionsResponse()
-		resp.ErrorCode = base.ErrUnsupportedVersion.Code()
+		resp.ErrorCode = errcode.Of(rillog.ErrUnsupportedVersion)
 		resp.ApiKeys = append(resp.ApiKeys, ours)
 		return resp, nil
 	}

@@ -19,7 +19,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/pool"
 )
 
@@ -27,8 +28,8 @@ func TestPipelinedRequestsShareAWaitAndAreAnsweredInOrder(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		synced := make(chan struct{})
 		var seen []byte
-		r := newRig(t, newScript(func(_ context.Context, from base.Caller, req kmsg.Request) base.Reply {
-			assert.Equal(t, base.Caller{ClientID: "raw", Host: "pipe", Loans: from.Loans}, from)
+		r := newRig(t, newScript(func(_ context.Context, from Caller, req kmsg.Request) rillog.Reply {
+			assert.Equal(t, Caller{ClientID: "raw", Host: "pipe", Loans: from.Loans}, from)
 			topic := &req.(*kmsg.ProduceRequest).Topics[0]
 			name := strings.Clone(topic.Topic)
 			seen = append(seen, topic.Partitions[0].Records[0])
@@ -56,7 +57,7 @@ func TestPipelinedRequestsShareAWaitAndAreAnsweredInOrder(t *testing.T) {
 func TestLentMemoryIsNotReusedUntilItsResponseIsWritten(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		want := bytes.Repeat([]byte{7}, 64<<10)
-		r := newRig(t, newScript(func(_ context.Context, from base.Caller, req kmsg.Request) base.Reply {
+		r := newRig(t, newScript(func(_ context.Context, from Caller, req kmsg.Request) rillog.Reply {
 			return func(context.Context) (kmsg.Response, error) {
 				part := kmsg.NewFetchResponseTopicPartition()
 				part.RecordBatches = append(from.Loans.Get(int64(len(want)))[:0], want...)
@@ -77,7 +78,7 @@ func TestLentMemoryIsNotReusedUntilItsResponseIsWritten(t *testing.T) {
 func TestAClientThatDoesNotReadHasFewQueriesAnswered(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var handled atomic.Int64
-		r := newRig(t, newScript(func(_ context.Context, _ base.Caller, req kmsg.Request) base.Reply {
+		r := newRig(t, newScript(func(_ context.Context, _ Caller, req kmsg.Request) rillog.Reply {
 			handled.Add(1)
 			return answer(req.ResponseKind())
 		}), Limits{})
@@ -97,7 +98,7 @@ func TestApiVersionsIsAnsweredInAFormThatItsSenderCanRead(t *testing.T) {
 		_, body := readFrame(t, conn)
 		var resp kmsg.ApiVersionsResponse
 		require.NoError(t, resp.ReadFrom(body))
-		assert.Equal(t, base.ErrUnsupportedVersion.Code(), resp.ErrorCode)
+		assert.Equal(t, errcode.Of(rillog.ErrUnsupportedVersion), resp.ErrorCode)
 		assert.Equal(t, []kmsg.ApiVersionsResponseApiKey{{ApiKey: 18, MaxVersion: 3}}, resp.ApiKeys)
 
 		_, body = readFrame(t, conn)
@@ -148,23 +149,23 @@ func TestBadFramesEndTheirOwnConnectionAtOnce(t *testing.T) {
 }
 
 func TestAFailingHandlerEndsOnlyItsConnection(t *testing.T) {
-	for name, fail := range map[string]func() base.Reply{
-		"error": func() base.Reply {
+	for name, fail := range map[string]func() rillog.Reply{
+		"error": func() rillog.Reply {
 			return func(context.Context) (kmsg.Response, error) { return nil, errors.New("no") }
 		},
-		"panic in Handle": func() base.Reply { panic("bug") },
-		"panic in Reply":  func() base.Reply { return func(context.Context) (kmsg.Response, error) { panic("bug") } },
+		"panic in Handle": func() rillog.Reply { panic("bug") },
+		"panic in Reply":  func() rillog.Reply { return func(context.Context) (kmsg.Response, error) { panic("bug") } },
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				r := newRig(t, newScript(func(ctx context.Context, from base.Caller, req kmsg.Request) base.Reply {
+				r := newRig(t, newScript(func(ctx context.Context, from Caller, req kmsg.Request) rillog.Reply {
 					if req.Key() == kmsg.Produce.Int16() {
 						return fail()
 					}
 					return parkFetches(ctx, from, req)
 				}), Limits{})
 				_, err := roundTrip(t.Context(), r.link(), produce(-1, make([]byte, 1<<20)))
-				require.ErrorIs(t, err, base.ErrNetwork)
+				require.ErrorIs(t, err, rillog.ErrNetwork)
 				_, err = roundTrip(t.Context(), r.link(), kmsg.NewPtrHeartbeatRequest())
 				require.NoError(t, err)
 			})
@@ -191,7 +192,7 @@ func TestConnectionsPastTheLimitAreRefusedUntilOneEnds(t *testing.T) {
 		requireHungUp(t, r.raw())
 		require.NoError(t, first.Close())
 		synctest.Wait()
-		for _, link := range []base.Link{second, r.link()} {
+		for _, link := range []rillog.Link{second, r.link()} {
 			_, err := roundTrip(t.Context(), link, kmsg.NewPtrHeartbeatRequest())
 			require.NoError(t, err)
 		}
@@ -253,7 +254,7 @@ func TestHoardersOfMemoryStarveNobody(t *testing.T) {
 
 func TestBusyClientsTakeTurnsAtMemoryAndAllGetThrough(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, newScript(func(_ context.Context, _ base.Caller, req kmsg.Request) base.Reply {
+		r := newRig(t, newScript(func(_ context.Context, _ Caller, req kmsg.Request) rillog.Reply {
 			return func(context.Context) (kmsg.Response, error) {
 				time.Sleep(patience / 3)
 				return req.ResponseKind(), nil
@@ -278,7 +279,7 @@ func TestUnreadResponsesHoldBackFetchesUntilTheirClientsAreDropped(t *testing.T)
 	synctest.Test(t, func(t *testing.T) {
 		const memory = 1 << 20
 		batches := make([]byte, memory)
-		r := newRig(t, newScript(func(_ context.Context, _ base.Caller, req kmsg.Request) base.Reply {
+		r := newRig(t, newScript(func(_ context.Context, _ Caller, req kmsg.Request) rillog.Reply {
 			return answer(fetched(req.GetVersion(), batches))
 		}), Limits{MemoryBytes: memory})
 		for range 6 {
@@ -315,7 +316,7 @@ func TestTheServerOutlastsFailedAccepts(t *testing.T) {
 
 		parked := parkFetch(t, t.Context(), link)
 		require.NoError(t, s.Close(t.Context()))
-		require.ErrorIs(t, <-parked, base.ErrNetwork)
+		require.ErrorIs(t, <-parked, rillog.ErrNetwork)
 		require.NoError(t, d.Close(t.Context()))
 	})
 }

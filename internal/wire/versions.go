@@ -7,7 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/errcode"
 )
 
 // newestSpoken is the highest version at which our clients fill in a request.
@@ -83,12 +84,12 @@ type versioned interface {
 func negotiate(req kmsg.Request, broker versioned) error {
 	lowest, highest, ok := broker.Versions(req.Key())
 	if !ok {
-		return fmt.Errorf("%w: the broker does not serve %s", base.ErrUnsupportedVersion, kmsg.NameForKey(req.Key()))
+		return fmt.Errorf("%w: the broker does not serve %s", rillog.ErrUnsupportedVersion, kmsg.NameForKey(req.Key()))
 	}
 	version := min(highest, newestSpoken(req))
 	if version < lowest {
 		return fmt.Errorf("%w: the broker needs %s version %d, and this client stops at %d",
-			base.ErrUnsupportedVersion, kmsg.NameForKey(req.Key()), lowest, version)
+			rillog.ErrUnsupportedVersion, kmsg.NameForKey(req.Key()), lowest, version)
 	}
 	req.SetVersion(version)
 	return nil
@@ -102,7 +103,7 @@ func advertisedIn(resp kmsg.Response) (advertised, error) {
 	if !ok {
 		return nil, fmt.Errorf("%w: %T answers ApiVersions", errMalformed, resp)
 	}
-	if err := base.Decode(versions.ErrorCode, nil); err != nil {
+	if err := errcode.Decode(versions.ErrorCode, nil); err != nil {
 		return nil, err
 	}
 	keys := make(advertised, len(versions.ApiKeys))

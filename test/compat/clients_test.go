@@ -12,9 +12,9 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer"
 	"github.com/rillog/rillog/consumer/queue"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/producer"
 )
 
@@ -93,9 +93,9 @@ func (s *site) work(want ...run) {
 // The rest speaks Kafka's protocol, to act as a producer that has outlived its brokers.
 
 func call[R kmsg.Response](s *site, to client.Target, req kmsg.Request, code func(R) int16) R {
-	c := client.New(base.DialerOf(s.conn), client.Options{})
+	c := client.New(s.conn.Dialer(), client.Options{})
 	defer c.Close()
-	resp, err := client.Call(s.Context(), c, to, req, func(resp R) error { return base.Decode(code(resp), nil) })
+	resp, err := client.Call(s.Context(), c, to, req, func(resp R) error { return errcode.Decode(code(resp), nil) })
 	require.NoError(s, err)
 	return resp
 }

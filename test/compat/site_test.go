@@ -19,7 +19,7 @@ import (
 	"github.com/rillog/rillog/controller/admin"
 	"github.com/rillog/rillog/coordinator/raft"
 	"github.com/rillog/rillog/coordinator/watch"
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/shutdown"
 	"github.com/rillog/rillog/internal/simnet"
 	"github.com/rillog/rillog/internal/wire"
 )
@@ -187,7 +187,7 @@ func (s *site) close() {
 		assert.NoError(s, s.tree.Close(ctx)) //nolint:testifylint // likewise
 	}
 	for _, client := range s.stranded {
-		_ = client.Close(base.Expired(ctx)) // its broker is gone
+		_ = client.Close(shutdown.Expired(ctx)) // its broker is gone
 	}
 	s.brokers, s.tree, s.stranded = nil, nil, nil
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 // earliestTimestamp is how ListOffsets asks for the start of a log.
@@ -16,15 +16,15 @@ const earliestTimestamp = -2
 // watchStarts returns a Conn that reports each log start which a broker gives its clients.
 // Sampling the replicas would miss the start of one that dies just after it has answered.
 func watchStarts(conn rillog.Conn, told func(place, int64)) rillog.Conn {
-	return base.NewSeal(startsDialer{base.DialerOf(conn), told})
+	return wire.NewConn(startsDialer{conn.Dialer(), told})
 }
 
 type startsDialer struct {
-	base.Dialer
+	rillog.Dialer
 	told func(place, int64)
 }
 
-func (d startsDialer) Dial(ctx context.Context, node base.Node, clientID string) (base.Link, error) {
+func (d startsDialer) Dial(ctx context.Context, node rillog.Node, clientID string) (rillog.Link, error) {
 	link, err := d.Dialer.Dial(ctx, node, clientID)
 	if err != nil {
 		return nil, err
@@ -33,11 +33,11 @@ func (d startsDialer) Dial(ctx context.Context, node base.Node, clientID string)
 }
 
 type startsLink struct {
-	base.Link
+	rillog.Link
 	told func(place, int64)
 }
 
-func (l *startsLink) Send(ctx context.Context, req kmsg.Request) (base.Reply, error) {
+func (l *startsLink) Send(ctx context.Context, req kmsg.Request) (rillog.Reply, error) {
 	reply, err := l.Link.Send(ctx, req)
 	list, ok := req.(*kmsg.ListOffsetsRequest)
 	if err != nil || !ok {

@@ -5,8 +5,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
-	"github.com/rillog/rillog/internal/base"
 )
 
 // view is what one life of a broker has told clients of the cluster.
@@ -22,7 +22,7 @@ func metadataOf(ctx context.Context, b *broker.Broker) *kmsg.MetadataResponse {
 	if cancel(); b == nil || b.Ready(ended) != nil {
 		return nil
 	}
-	link, err := base.DialerOf(b).Dial(ctx, base.Node{ID: b.ID()}, "monitor")
+	link, err := b.Dialer().Dial(ctx, rillog.Node{ID: b.ID()}, "monitor")
 	if err != nil {
 		return nil
 	}

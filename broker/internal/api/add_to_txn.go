@@ -5,16 +5,17 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
 	"github.com/rillog/rillog/broker/internal/txn"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 // firstBrokerAddPartitions is the version from which the request is a broker's, for several transactions.
 const firstBrokerAddPartitions = 4
 
-func (t Transactions) addPartitionsToTxn(ctx context.Context, _ base.Caller, req *kmsg.AddPartitionsToTxnRequest) base.Reply {
+func (t Transactions) addPartitionsToTxn(ctx context.Context, _ wire.Caller, req *kmsg.AddPartitionsToTxnRequest) rillog.Reply {
 	asked := req.Transactions
 	if req.Version < firstBrokerAddPartitions {
 		asked = []kmsg.AddPartitionsToTxnRequestTransaction{{TransactionalID: req.TransactionalID, ProducerID: req.ProducerID, ProducerEpoch: req.ProducerEpoch}}
@@ -63,7 +64,7 @@ func addPartitionsResult(version int16, asked kmsg.AddPartitionsToTxnRequestTran
 	return result
 }
 
-func (t Transactions) addOffsetsToTxn(ctx context.Context, _ base.Caller, req *kmsg.AddOffsetsToTxnRequest) base.Reply {
+func (t Transactions) addOffsetsToTxn(ctx context.Context, _ wire.Caller, req *kmsg.AddOffsetsToTxnRequest) rillog.Reply {
 	// The producer may come here before anyone has asked for a group's coordinator.
 	tp, err := t.Groups.Place(ctx, req.Group)
 	wait := statelog.Refuse[[]error](err)

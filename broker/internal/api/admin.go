@@ -6,7 +6,7 @@ import (
 	"iter"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -65,7 +65,7 @@ func eachOnce[T any, K comparable](items []T, key func(T) K) iter.Seq2[T, error]
 			delete(counts, key(item))
 			var err error
 			if n > 1 {
-				err = fmt.Errorf("%w: it is named %d times in one request", base.ErrInvalidRequest, n)
+				err = fmt.Errorf("%w: it is named %d times in one request", rillog.ErrInvalidRequest, n)
 			}
 			if n > 0 && !yield(item, err) {
 				return
@@ -91,5 +91,5 @@ func knownTopic(image *metadata.Image, name string) (*metadata.Topic, error) {
 	if err := metadata.CheckTopicName(name); err != nil {
 		return nil, err
 	}
-	return nil, absent(image, fmt.Errorf("%w: %q", base.ErrUnknownTopicOrPartition, name))
+	return nil, absent(image, fmt.Errorf("%w: %q", rillog.ErrUnknownTopicOrPartition, name))
 }

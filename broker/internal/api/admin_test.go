@@ -10,12 +10,14 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/coordinator/watch"
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 // obedientReplicas takes every order.
@@ -76,7 +78,7 @@ func askAdmin[R kmsg.Response](r *adminRig, version int16, req kmsg.Request) R {
 	received := kmsg.RequestForKey(req.Key())
 	received.SetVersion(version)
 	require.NoError(r.t, received.ReadFrom(req.AppendTo(nil)))
-	sent, err := r.server.Handle(r.t.Context(), base.Caller{}, received)(r.t.Context())
+	sent, err := r.server.Handle(r.t.Context(), wire.Caller{}, received)(r.t.Context())
 	require.NoError(r.t, err)
 	resp := received.ResponseKind()
 	require.NoError(r.t, resp.ReadFrom(sent.AppendTo(nil)))
@@ -147,8 +149,8 @@ func TestEachTopicOfACreateRequestIsJudgedAlone(t *testing.T) {
 		for _, got := range askAdmin[*kmsg.CreateTopicsResponse](r, 7, &kmsg.CreateTopicsRequest{Topics: topics}).Topics {
 			codes = append(codes, got.ErrorCode)
 		}
-		badAssignment := base.ErrInvalidReplicaAssignment.Code()
-		assert.Equal(t, []int16{base.ErrInvalidRequest.Code(), base.ErrInvalidConfig.Code(), badAssignment, badAssignment, 0}, codes)
+		badAssignment := errcode.Of(rillog.ErrInvalidReplicaAssignment)
+		assert.Equal(t, []int16{errcode.Of(rillog.ErrInvalidRequest), errcode.Of(rillog.ErrInvalidConfig), badAssignment, badAssignment, 0}, codes)
 		assert.Len(t, r.View.Image().Topics(), 1)
 	})
 }
@@ -159,10 +161,10 @@ func TestTopicsAreDeletedByID(t *testing.T) {
 		got := askAdmin[*kmsg.DeleteTopicsResponse](r, 6, &kmsg.DeleteTopicsRequest{Topics: []kmsg.DeleteTopicsRequestTopic{
 			{Topic: new("orders"), TopicID: id}, {TopicID: unknown}, {}, {TopicID: id},
 		}}).Topics
-		assert.Equal(t, base.ErrInvalidRequest.Code(), got[0].ErrorCode)
-		assert.Equal(t, base.ErrUnknownTopicID.Code(), got[1].ErrorCode)
+		assert.Equal(t, errcode.Of(rillog.ErrInvalidRequest), got[0].ErrorCode)
+		assert.Equal(t, errcode.Of(rillog.ErrUnknownTopicID), got[1].ErrorCode)
 		assert.EqualValues(t, unknown, got[1].TopicID)
-		assert.Equal(t, base.ErrInvalidTopic.Code(), got[2].ErrorCode)
+		assert.Equal(t, errcode.Of(rillog.ErrInvalidTopic), got[2].ErrorCode)
 		assert.Equal(t, kmsg.DeleteTopicsResponseTopic{Topic: new("orders"), TopicID: id}, got[3])
 	})
 }
@@ -176,7 +178,7 @@ func TestDescribeClusterNamesTheBrokersAndTheController(t *testing.T) {
 			assert.Equal(t, []kmsg.DescribeClusterResponseBroker{{NodeID: 7, Host: "localhost", Port: 9092}}, got.Brokers)
 		}
 		got := askAdmin[*kmsg.DescribeClusterResponse](r, 1, &kmsg.DescribeClusterRequest{EndpointType: 2})
-		assert.Equal(t, base.ErrMismatchedEndpointType.Code(), got.ErrorCode)
+		assert.Equal(t, errcode.Of(rillog.ErrMismatchedEndpointType), got.ErrorCode)
 	})
 }
 
@@ -186,8 +188,8 @@ func TestABrokerRefusesStaleCommands(t *testing.T) {
 	control := NewControl(view, replicas)
 	require.NoError(t, control.UpdateMetadata(t.Context(), metadata.Stamp{ControllerID: 2, ControllerEpoch: 3, BrokerEpoch: 5}, metadata.Delta{}))
 	for stamp, want := range map[metadata.Stamp]error{
-		{ControllerID: 1, ControllerEpoch: 2, BrokerEpoch: 5}: base.ErrStaleControllerEpoch,
-		{ControllerID: 1, ControllerEpoch: 3, BrokerEpoch: 4}: base.ErrStaleBrokerEpoch,
+		{ControllerID: 1, ControllerEpoch: 2, BrokerEpoch: 5}: rillog.ErrStaleControllerEpoch,
+		{ControllerID: 1, ControllerEpoch: 3, BrokerEpoch: 4}: rillog.ErrStaleBrokerEpoch,
 	} {
 		_, err := control.LeaderAndIsr(t.Context(), stamp, make([]metadata.Role, 1))
 		require.ErrorIs(t, err, want)

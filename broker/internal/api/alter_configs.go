@@ -6,8 +6,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 // askedEdit is an edit as both requests carry it, with a value that may be null.
@@ -18,7 +20,7 @@ type askedEdit struct {
 }
 
 // alterConfigs replaces all of a resource's own settings.
-func (a Admin) alterConfigs(ctx context.Context, _ base.Caller, req *kmsg.AlterConfigsRequest) kmsg.Response {
+func (a Admin) alterConfigs(ctx context.Context, _ wire.Caller, req *kmsg.AlterConfigsRequest) kmsg.Response {
 	ctx, cancel := withControllerTimeout(ctx, 0)
 	defer cancel()
 	resp := kmsg.NewPtrAlterConfigsResponse()
@@ -35,14 +37,14 @@ func (a Admin) alterConfigs(ctx context.Context, _ base.Caller, req *kmsg.AlterC
 			err = a.alter(ctx, resourceOf(asked), edits, metadata.Alteration{Replace: true, ValidateOnly: req.ValidateOnly})
 		}
 		out := kmsg.AlterConfigsResponseResource{ResourceType: asked.ResourceType, ResourceName: asked.ResourceName}
-		out.ErrorCode, out.ErrorMessage = base.Encode(err)
+		out.ErrorCode, out.ErrorMessage = errcode.Encode(err)
 		resp.Resources = append(resp.Resources, out)
 	}
 	return resp
 }
 
 // incrementalAlterConfigs keeps the settings that it does not name.
-func (a Admin) incrementalAlterConfigs(ctx context.Context, _ base.Caller, req *kmsg.IncrementalAlterConfigsRequest) kmsg.Response {
+func (a Admin) incrementalAlterConfigs(ctx context.Context, _ wire.Caller, req *kmsg.IncrementalAlterConfigsRequest) kmsg.Response {
 	ctx, cancel := withControllerTimeout(ctx, 0)
 	defer cancel()
 	resp := kmsg.NewPtrIncrementalAlterConfigsResponse()
@@ -61,7 +63,7 @@ func (a Admin) incrementalAlterConfigs(ctx context.Context, _ base.Caller, req *
 			err = a.alter(ctx, resourceOf(asked), edits, change)
 		}
 		out := kmsg.IncrementalAlterConfigsResponseResource{ResourceType: asked.ResourceType, ResourceName: asked.ResourceName}
-		out.ErrorCode, out.ErrorMessage = base.Encode(err)
+		out.ErrorCode, out.ErrorMessage = errcode.Encode(err)
 		resp.Resources = append(resp.Resources, out)
 	}
 	return resp
@@ -76,7 +78,7 @@ func (a Admin) alter(ctx context.Context, r configResource, edits []askedEdit, c
 		if e.value != nil {
 			edit.Value = *e.value
 		} else if e.op != metadata.OpDelete {
-			return fmt.Errorf("%w: setting %q has no value", base.ErrInvalidRequest, e.name)
+			return fmt.Errorf("%w: setting %q has no value", rillog.ErrInvalidRequest, e.name)
 		}
 		change.Edits = append(change.Edits, edit)
 	}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/conf"
 	"github.com/rillog/rillog/internal/metadata"
 )
@@ -34,7 +34,7 @@ func (a Admin) brokerSettingsKey(name string) (string, error) {
 	case strconv.Itoa(int(a.BrokerID)):
 		return metadata.BrokerSettingsPrefix + name, nil
 	default:
-		return "", fmt.Errorf("%w: this is broker %d, not %q", base.ErrInvalidRequest, a.BrokerID, name)
+		return "", fmt.Errorf("%w: this is broker %d, not %q", rillog.ErrInvalidRequest, a.BrokerID, name)
 	}
 }
 
@@ -63,7 +63,7 @@ func (a Admin) alterBroker(ctx context.Context, name string, change metadata.Alt
 	for {
 		image, newer := a.View.Watch()
 		write := metadata.SharedWrite{Key: key, Old: sharedValue(image, key)}
-		if _, err := metadata.Decode[metadata.Settings](write.Old); errors.Is(err, base.ErrNewerFormat) {
+		if _, err := metadata.Decode[metadata.Settings](write.Old); errors.Is(err, rillog.ErrNewerFormat) {
 			return err
 		}
 		settings := dynamicSettings(image, key)
@@ -74,7 +74,7 @@ func (a Admin) alterBroker(ctx context.Context, name string, change metadata.Alt
 			write.New = metadata.Encode(metadata.NewSettings(settings))
 		}
 		// Even a write that changes nothing is sent, as only the controller knows that Old is current.
-		if err := a.Controller.WriteShared(ctx, []metadata.SharedWrite{write}); !errors.Is(err, base.ErrInvalidUpdateVersion) {
+		if err := a.Controller.WriteShared(ctx, []metadata.SharedWrite{write}); !errors.Is(err, rillog.ErrInvalidUpdateVersion) {
 			return err
 		}
 		select {
@@ -107,7 +107,7 @@ func (a Admin) editDynamic(settings map[string]string, change metadata.Alteratio
 				return err
 			}
 		default:
-			return fmt.Errorf("%w: %s is not a list, so it can only be set or deleted", base.ErrInvalidConfig, e.Name)
+			return fmt.Errorf("%w: %s is not a list, so it can only be set or deleted", rillog.ErrInvalidConfig, e.Name)
 		}
 	}
 	return nil
@@ -117,13 +117,13 @@ func (a Admin) checkDynamic(name string, cluster bool) error {
 	_, static := a.staticSettings()[name]
 	switch isDefault := slices.Contains(dynamicDefaults, name); {
 	case isDefault && !cluster:
-		return fmt.Errorf("%w: %s can be set for all brokers or for a topic, but not for one broker", base.ErrInvalidConfig, name)
+		return fmt.Errorf("%w: %s can be set for all brokers or for a topic, but not for one broker", rillog.ErrInvalidConfig, name)
 	case isDefault || slices.Contains(dynamicRates, name):
 		return nil
 	case static:
-		return fmt.Errorf("%w: %s is fixed while a broker runs; change its configuration and restart it", base.ErrInvalidRequest, name)
+		return fmt.Errorf("%w: %s is fixed while a broker runs; change its configuration and restart it", rillog.ErrInvalidRequest, name)
 	default:
-		return fmt.Errorf("%w: unknown broker setting %q%s", base.ErrInvalidConfig, name, conf.Suggest(name, slices.Concat(dynamicDefaults, dynamicRates)))
+		return fmt.Errorf("%w: unknown broker setting %q%s", rillog.ErrInvalidConfig, name, conf.Suggest(name, slices.Concat(dynamicDefaults, dynamicRates)))
 	}
 }
 
@@ -134,7 +134,7 @@ func dynamicValue(e metadata.Edit) (string, error) {
 	}
 	rate, err := strconv.ParseInt(strings.TrimSpace(e.Value), 10, 64)
 	if err != nil || rate < 1 {
-		return "", fmt.Errorf("%w: %s is %q but must be a whole number of bytes a second, 1 or more", base.ErrInvalidConfig, e.Name, e.Value)
+		return "", fmt.Errorf("%w: %s is %q but must be a whole number of bytes a second, 1 or more", rillog.ErrInvalidConfig, e.Name, e.Value)
 	}
 	return strconv.FormatInt(rate, 10), nil
 }

@@ -12,8 +12,10 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 // scriptedController accepts everything, and records it. While absent, calls wait out their contexts.
@@ -41,7 +43,7 @@ func (c *scriptedController) CreateTopic(ctx context.Context, _ metadata.NewTopi
 func (c *scriptedController) ElectLeaders(ctx context.Context, e metadata.Election) (outcomes []metadata.Outcome, err error) {
 	c.elections = append(c.elections, e)
 	for _, tp := range e.Partitions {
-		outcomes = append(outcomes, metadata.OutcomeOf(tp, base.ErrElectionNotNeeded))
+		outcomes = append(outcomes, metadata.OutcomeOf(tp, rillog.ErrElectionNotNeeded))
 	}
 	return outcomes, c.await(ctx)
 }
@@ -60,7 +62,7 @@ func (c *scriptedController) WriteShared(ctx context.Context, writes []metadata.
 	}
 	defer c.publish()
 	if string(c.shared[writes[0].Key]) != string(writes[0].Old) {
-		return base.ErrInvalidUpdateVersion
+		return rillog.ErrInvalidUpdateVersion
 	}
 	c.shared[writes[0].Key] = writes[0].New
 	return nil
@@ -93,7 +95,7 @@ func TestMetadataShowsEachCallerTheBrokersThatItCanDial(t *testing.T) {
 	withImage(t, func(t *testing.T, r *adminRig, _ *scriptedController) {
 		seenBy := func(host string, version int16) (lines []string) {
 			req := &kmsg.MetadataRequest{Version: version, Topics: []kmsg.MetadataRequestTopic{{Topic: new("a")}}}
-			resp, err := r.server.Handle(t.Context(), base.Caller{Host: host}, req)(t.Context())
+			resp, err := r.server.Handle(t.Context(), wire.Caller{Host: host}, req)(t.Context())
 			require.NoError(t, err)
 			got := resp.(*kmsg.MetadataResponse)
 			lines = append(lines, fmt.Sprintf("%d brokers, controller %d", len(got.Brokers), got.ControllerID))
@@ -121,12 +123,12 @@ func TestABrokerWithoutAnImageCallsNothingUnknown(t *testing.T) {
 			r.askSettings(4, kmsg.ConfigResourceTypeTopic, "a").ErrorCode,
 			r.askSettings(4, kmsg.ConfigResourceTypeBroker, "").ErrorCode,
 		} {
-			assert.Equal(t, base.ErrLeaderNotAvailable.Code(), code, "request %d", i)
+			assert.Equal(t, errcode.Of(rillog.ErrLeaderNotAvailable), code, "request %d", i)
 		}
-		assert.Equal(t, base.ErrNotController.Code(), askAdmin[*kmsg.ListPartitionReassignmentsResponse](r, 0, kmsg.NewPtrListPartitionReassignmentsRequest()).ErrorCode)
+		assert.Equal(t, errcode.Of(rillog.ErrNotController), askAdmin[*kmsg.ListPartitionReassignmentsResponse](r, 0, kmsg.NewPtrListPartitionReassignmentsRequest()).ErrorCode)
 		for _, forAll := range []kmsg.Request{kmsg.NewPtrMetadataRequest(), kmsg.NewPtrDescribeTopicPartitionsRequest()} {
-			_, err := r.server.Handle(t.Context(), base.Caller{}, forAll)(t.Context())
-			assert.True(t, base.Retriable(err), "%T: %v", forAll, err)
+			_, err := r.server.Handle(t.Context(), wire.Caller{}, forAll)(t.Context())
+			assert.True(t, errcode.Retriable(err), "%T: %v", forAll, err)
 		}
 	})
 }
@@ -155,9 +157,9 @@ func TestPartitionsAreDescribedAPageAtATime(t *testing.T) {
 		ask := func(topic string, cursor *kmsg.DescribeTopicPartitionsRequestCursor) kmsg.DescribeTopicPartitionsResponseTopic {
 			return askAdmin[*kmsg.DescribeTopicPartitionsResponse](r, 0, &kmsg.DescribeTopicPartitionsRequest{Topics: []kmsg.DescribeTopicPartitionsRequestTopic{{Topic: topic}}, Cursor: cursor}).Topics[0]
 		}
-		assert.Equal(t, base.ErrUnknownTopicOrPartition.Code(), ask("c", nil).ErrorCode)
-		assert.Equal(t, base.ErrInvalidRequest.Code(), ask("a", &kmsg.DescribeTopicPartitionsRequestCursor{Topic: "b"}).ErrorCode)
-		assert.Equal(t, base.ErrInvalidRequest.Code(), ask("a", &kmsg.DescribeTopicPartitionsRequestCursor{Topic: "a", Partition: -1}).ErrorCode)
+		assert.Equal(t, errcode.Of(rillog.ErrUnknownTopicOrPartition), ask("c", nil).ErrorCode)
+		assert.Equal(t, errcode.Of(rillog.ErrInvalidRequest), ask("a", &kmsg.DescribeTopicPartitionsRequestCursor{Topic: "b"}).ErrorCode)
+		assert.Equal(t, errcode.Of(rillog.ErrInvalidRequest), ask("a", &kmsg.DescribeTopicPartitionsRequestCursor{Topic: "a", Partition: -1}).ErrorCode)
 		assert.Empty(t, ask("a", &kmsg.DescribeTopicPartitionsRequestCursor{Topic: "a", Partition: 99}).Partitions)
 	})
 }
@@ -171,9 +173,9 @@ func TestOnlyNullTopicsAskForAnElectionEverywhere(t *testing.T) {
 			askAdmin[*kmsg.ElectLeadersResponse](r, v, &kmsg.ElectLeadersRequest{Topics: []kmsg.ElectLeadersRequestTopic{}})
 			got := askAdmin[*kmsg.ElectLeadersResponse](r, v, &kmsg.ElectLeadersRequest{Topics: twice})
 			assert.Equal(t, []metadata.Election{{All: true, Unclean: v > 0}, {}, {Partitions: []metadata.TopicPartition{{Topic: "a", Partition: 1}}}}, c.elections)
-			assert.Equal(t, base.ErrElectionNotNeeded.Code(), got.Topics[0].Partitions[0].ErrorCode)
+			assert.Equal(t, errcode.Of(rillog.ErrElectionNotNeeded), got.Topics[0].Partitions[0].ErrorCode)
 		}
-		assert.Equal(t, base.ErrInvalidRequest.Code(), askAdmin[*kmsg.ElectLeadersResponse](r, 2, &kmsg.ElectLeadersRequest{ElectionType: 2}).ErrorCode)
+		assert.Equal(t, errcode.Of(rillog.ErrInvalidRequest), askAdmin[*kmsg.ElectLeadersResponse](r, 2, &kmsg.ElectLeadersRequest{ElectionType: 2}).ErrorCode)
 	})
 }
 
@@ -190,13 +192,13 @@ func TestOnlyNullReplicasCancelAMove(t *testing.T) {
 			}
 			return codes
 		}
-		assert.Equal(t, map[int32]int16{0: 0, 1: base.ErrInvalidReplicaAssignment.Code(), 2: base.ErrInvalidRequest.Code()},
+		assert.Equal(t, map[int32]int16{0: 0, 1: errcode.Of(rillog.ErrInvalidReplicaAssignment), 2: errcode.Of(rillog.ErrInvalidRequest)},
 			codes(0, moves{{}, {Partition: 1, Replicas: []int32{}}, {Partition: 2}, {Partition: 2}}))
 		assert.Equal(t, []metadata.Move{{TopicPartition: metadata.TopicPartition{Topic: "a"}}}, c.moves)
 
 		resizing := moves{{Replicas: []int32{8, 9}}, {Partition: 1, Replicas: []int32{7}}}
 		assert.Equal(t, map[int32]int16{0: 0, 1: 0}, codes(0, resizing))
-		assert.Equal(t, map[int32]int16{0: 0, 1: base.ErrInvalidReplicationFactor.Code()}, codes(1, resizing))
+		assert.Equal(t, map[int32]int16{0: 0, 1: errcode.Of(rillog.ErrInvalidReplicationFactor)}, codes(1, resizing))
 
 		list := func(topics ...kmsg.ListPartitionReassignmentsRequestTopic) []kmsg.ListPartitionReassignmentsResponseTopic {
 			return askAdmin[*kmsg.ListPartitionReassignmentsResponse](r, 0, &kmsg.ListPartitionReassignmentsRequest{Topics: topics}).Topics
@@ -210,14 +212,14 @@ func TestOnlyNullReplicasCancelAMove(t *testing.T) {
 func TestARequestWaitsForAControllerOnlyAsLongAsItAsked(t *testing.T) {
 	withImage(t, func(t *testing.T, r *adminRig, c *scriptedController) {
 		c.absent = true
-		start, timedOut := time.Now(), base.ErrTimeout.Code()
+		start, timedOut := time.Now(), errcode.Of(rillog.ErrTimeout)
 		elected := askAdmin[*kmsg.ElectLeadersResponse](r, 0, &kmsg.ElectLeadersRequest{TimeoutMillis: 100, Topics: []kmsg.ElectLeadersRequestTopic{{Topic: "a", Partitions: []int32{0}}}})
 		assert.Equal(t, timedOut, elected.Topics[0].Partitions[0].ErrorCode)
 		assert.Equal(t, timedOut, askAdmin[*kmsg.AlterPartitionAssignmentsResponse](r, 0, &kmsg.AlterPartitionAssignmentsRequest{TimeoutMillis: 20}).ErrorCode)
 		created := askAdmin[*kmsg.CreateTopicsResponse](r, 7, &kmsg.CreateTopicsRequest{TimeoutMillis: 3, Topics: []kmsg.CreateTopicsRequestTopic{{Topic: "c"}, {Topic: "d"}}})
 		assert.Equal(t, timedOut, created.Topics[1].ErrorCode)
-		assert.Equal(t, base.ErrLeaderNotAvailable.Code(), r.askMetadata(12, true, "c")[0].ErrorCode)
-		require.ErrorIs(t, r.editSettings(1, kmsg.ConfigResourceTypeBroker, ""), base.ErrTimeout)
+		assert.Equal(t, errcode.Of(rillog.ErrLeaderNotAvailable), r.askMetadata(12, true, "c")[0].ErrorCode)
+		require.ErrorIs(t, r.editSettings(1, kmsg.ConfigResourceTypeBroker, ""), rillog.ErrTimeout)
 		assert.Equal(t, 123*time.Millisecond+autoCreateWait+controllerWait, time.Since(start))
 	})
 }

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -76,13 +76,13 @@ func (c *Control) obey(ctx context.Context, s metadata.Stamp, act func()) error 
 		return ctx.Err()
 	}
 	if s.ControllerEpoch < c.last.ControllerEpoch {
-		return fmt.Errorf("%w: the message has epoch %d, and the latest is %d", base.ErrStaleControllerEpoch, s.ControllerEpoch, c.last.ControllerEpoch)
+		return fmt.Errorf("%w: the message has epoch %d, and the latest is %d", rillog.ErrStaleControllerEpoch, s.ControllerEpoch, c.last.ControllerEpoch)
 	}
 	if current := c.view.BrokerEpoch(); s.BrokerEpoch < current {
-		return fmt.Errorf("%w: the message is for epoch %d, and this is %d", base.ErrStaleBrokerEpoch, s.BrokerEpoch, current)
+		return fmt.Errorf("%w: the message is for epoch %d, and this is %d", rillog.ErrStaleBrokerEpoch, s.BrokerEpoch, current)
 	}
 	if s.ControllerEpoch == c.last.ControllerEpoch && s.BrokerEpoch == c.last.BrokerEpoch && s.Sequence < c.last.Sequence {
-		return fmt.Errorf("%w: message %d comes after message %d", base.ErrStaleControllerEpoch, s.Sequence, c.last.Sequence)
+		return fmt.Errorf("%w: message %d comes after message %d", rillog.ErrStaleControllerEpoch, s.Sequence, c.last.Sequence)
 	}
 	c.last = s
 	act()

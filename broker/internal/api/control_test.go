@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -23,6 +23,6 @@ func TestOnlyTheLatestControllerMaySurveyLogs(t *testing.T) {
 	require.NoError(t, err)
 	assert.Len(t, ends, 3)
 	_, err = control.Survey(t.Context(), metadata.Stamp{ControllerEpoch: 1}, make([]metadata.ReplicaRef, 3))
-	require.ErrorIs(t, err, base.ErrStaleControllerEpoch)
+	require.ErrorIs(t, err, rillog.ErrStaleControllerEpoch)
 	assert.Equal(t, 1, replicas.orders)
 }

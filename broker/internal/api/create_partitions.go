@@ -6,11 +6,12 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/wire"
 )
 
-func (a Admin) createPartitions(ctx context.Context, _ base.Caller, req *kmsg.CreatePartitionsRequest) kmsg.Response {
+func (a Admin) createPartitions(ctx context.Context, _ wire.Caller, req *kmsg.CreatePartitionsRequest) kmsg.Response {
 	ctx, cancel := withControllerTimeout(ctx, req.TimeoutMillis)
 	defer cancel()
 	resp := kmsg.NewPtrCreatePartitionsResponse()
@@ -24,7 +25,7 @@ func (a Admin) createPartitions(ctx context.Context, _ base.Caller, req *kmsg.Cr
 			err = a.Controller.AddPartitions(ctx, growth)
 		}
 		out := kmsg.CreatePartitionsResponseTopic{Topic: asked.Topic}
-		out.ErrorCode, out.ErrorMessage = base.Encode(err)
+		out.ErrorCode, out.ErrorMessage = errcode.Encode(err)
 		resp.Topics = append(resp.Topics, out)
 	}
 	return resp

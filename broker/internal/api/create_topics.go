@@ -6,11 +6,13 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/wire"
 )
 
-func (a Admin) createTopics(ctx context.Context, _ base.Caller, req *kmsg.CreateTopicsRequest) kmsg.Response {
+func (a Admin) createTopics(ctx context.Context, _ wire.Caller, req *kmsg.CreateTopicsRequest) kmsg.Response {
 	ctx, cancel := withControllerTimeout(ctx, req.TimeoutMillis)
 	defer cancel()
 	resp := kmsg.NewPtrCreateTopicsResponse()
@@ -21,7 +23,7 @@ func (a Admin) createTopics(ctx context.Context, _ base.Caller, req *kmsg.Create
 		if err == nil {
 			err = a.createTopic(ctx, asked, req.ValidateOnly, &out)
 		}
-		out.ErrorCode, out.ErrorMessage = base.Encode(err)
+		out.ErrorCode, out.ErrorMessage = errcode.Encode(err)
 		resp.Topics = append(resp.Topics, out)
 	}
 	return resp
@@ -32,7 +34,7 @@ func (a Admin) createTopic(ctx context.Context, asked kmsg.CreateTopicsRequestTo
 		Settings: map[string]string{}, ValidateOnly: validateOnly}
 	for _, c := range asked.Configs {
 		if c.Value == nil {
-			return fmt.Errorf("%w: setting %q has no value", base.ErrInvalidConfig, c.Name)
+			return fmt.Errorf("%w: setting %q has no value", rillog.ErrInvalidConfig, c.Name)
 		}
 		spec.Settings[c.Name] = *c.Value
 	}
@@ -59,7 +61,7 @@ func orderedAssignment(given []kmsg.CreateTopicsRequestTopicReplicaAssignment) (
 	assignment := make([][]int32, len(given))
 	for _, p := range given {
 		if p.Partition < 0 || int(p.Partition) >= len(given) || assignment[p.Partition] != nil {
-			return nil, fmt.Errorf("%w: partitions must be numbered from 0 to %d, each once", base.ErrInvalidReplicaAssignment, len(given)-1)
+			return nil, fmt.Errorf("%w: partitions must be numbered from 0 to %d, each once", rillog.ErrInvalidReplicaAssignment, len(given)-1)
 		}
 		assignment[p.Partition] = append([]int32{}, p.Replicas...)
 	}

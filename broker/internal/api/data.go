@@ -7,9 +7,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/replication"
+	"github.com/rillog/rillog/internal/wire"
 	"github.com/rillog/rillog/replica"
 )
 
@@ -32,15 +33,15 @@ func (d Data) Routes() []Route {
 		direct(0, 2, d.deleteRecords),
 		direct(0, 4, d.describeLogDirs),
 		direct(2, 4, d.offsetForLeaderEpoch),
-		{key: base.KeyReplicate, handle: d.replicate},
+		{key: wire.KeyReplicate, handle: d.replicate},
 	}
 }
 
 // replicate takes a request in at once, since it may be meant to end the wait of the one before it.
-func (d Data) replicate(_ context.Context, _ base.Caller, req kmsg.Request) base.Reply {
-	private, ok := req.(*base.Private)
+func (d Data) replicate(_ context.Context, _ wire.Caller, req kmsg.Request) rillog.Reply {
+	private, ok := req.(*wire.Private)
 	if !ok {
-		return refuse(fmt.Errorf("%w: %T for key %d", base.ErrInvalidRequest, req, req.Key()))
+		return refuse(fmt.Errorf("%w: %T for key %d", rillog.ErrInvalidRequest, req, req.Key()))
 	}
 	return d.Replicas.Replicate(private.Body)
 }
@@ -56,11 +57,11 @@ func (d Data) explain(tp metadata.TopicPartition, err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, base.ErrClosed) && !errors.Is(err, base.ErrNotLeader):
+	case errors.Is(err, rillog.ErrClosed) && !errors.Is(err, rillog.ErrNotLeader):
 		// The broker is closing or the log was removed: either way the client should look again.
-		return fmt.Errorf("%w: %w", base.ErrNotLeader, err)
-	case errors.Is(err, base.ErrNotLeader) && !errors.Is(err, base.ErrOutcomeUnknown) && !d.Exists(tp):
-		return fmt.Errorf("%v: %w", tp, base.ErrUnknownTopicOrPartition)
+		return fmt.Errorf("%w: %w", rillog.ErrNotLeader, err)
+	case errors.Is(err, rillog.ErrNotLeader) && !errors.Is(err, rillog.ErrOutcomeUnknown) && !d.Exists(tp):
+		return fmt.Errorf("%v: %w", tp, rillog.ErrUnknownTopicOrPartition)
 	}
 	return err
 }

@@ -5,12 +5,14 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/errcode"
+	"github.com/rillog/rillog/internal/wire"
 )
 
-func (g Groups) deleteGroups(ctx context.Context, _ base.Caller, req *kmsg.DeleteGroupsRequest) base.Reply {
+func (g Groups) deleteGroups(ctx context.Context, _ wire.Caller, req *kmsg.DeleteGroupsRequest) rillog.Reply {
 	resp := &kmsg.DeleteGroupsResponse{Version: req.Version}
 	return forEachID(ctx, firstMentions(req.Groups), g.Coordinator.Delete, func(id string, _ struct{}, err error) {
-		resp.Groups = append(resp.Groups, kmsg.DeleteGroupsResponseGroup{Group: id, ErrorCode: base.Code(err)})
+		resp.Groups = append(resp.Groups, kmsg.DeleteGroupsResponseGroup{Group: id, ErrorCode: errcode.Of(err)})
 	}, resp)
 }

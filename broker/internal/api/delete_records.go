@@ -5,11 +5,12 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/wire"
 )
 
-func (d Data) deleteRecords(ctx context.Context, _ base.Caller, req *kmsg.DeleteRecordsRequest) kmsg.Response {
+func (d Data) deleteRecords(ctx context.Context, _ wire.Caller, req *kmsg.DeleteRecordsRequest) kmsg.Response {
 	resp := kmsg.NewPtrDeleteRecordsResponse()
 	resp.Version = req.Version
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout(req.TimeoutMillis))
@@ -22,7 +23,7 @@ func (d Data) deleteRecords(ctx context.Context, _ base.Caller, req *kmsg.Delete
 			if err == nil {
 				result.LowWatermark, err = p.Delete(ctx, metadata.Trim{Before: part.Offset})
 			}
-			result.ErrorCode = base.Code(err)
+			result.ErrorCode = errcode.Of(err)
 			results.Partitions = append(results.Partitions, result)
 		}
 		resp.Topics = append(resp.Topics, results)

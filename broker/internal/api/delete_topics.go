@@ -6,18 +6,20 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/wire"
 )
 
-func (a Admin) deleteTopics(ctx context.Context, _ base.Caller, req *kmsg.DeleteTopicsRequest) kmsg.Response {
+func (a Admin) deleteTopics(ctx context.Context, _ wire.Caller, req *kmsg.DeleteTopicsRequest) kmsg.Response {
 	ctx, cancel := withControllerTimeout(ctx, req.TimeoutMillis)
 	defer cancel()
 	resp := kmsg.NewPtrDeleteTopicsResponse()
 	resp.Version = req.Version
 	for ref, err := range eachOnce(topicsToDelete(req), func(ref metadata.TopicRef) metadata.TopicRef { return ref }) {
 		if ref.Name != "" && ref.ID != (metadata.TopicID{}) {
-			err = fmt.Errorf("%w: give a topic's name or its id, not both", base.ErrInvalidRequest)
+			err = fmt.Errorf("%w: give a topic's name or its id, not both", rillog.ErrInvalidRequest)
 		}
 		if err == nil {
 			var found metadata.TopicRef
@@ -29,7 +31,7 @@ func (a Admin) deleteTopics(ctx context.Context, _ base.Caller, req *kmsg.Delete
 		if ref.Name != "" || ref.ID == (metadata.TopicID{}) {
 			out.Topic = new(ref.Name)
 		}
-		out.ErrorCode, out.ErrorMessage = base.Encode(err)
+		out.ErrorCode, out.ErrorMessage = errcode.Encode(err)
 		resp.Topics = append(resp.Topics, out)
 	}
 	return resp

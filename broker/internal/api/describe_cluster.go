@@ -6,7 +6,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/errcode"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 // All that applies to a topic or to the cluster. Where there are ACLs, their gate narrows it.
@@ -20,16 +22,16 @@ const (
 // brokerEndpoints is the type of endpoint that clients use, as against that of Kafka's separate controllers.
 const brokerEndpoints = 1
 
-func (a Admin) describeCluster(_ context.Context, from base.Caller, req *kmsg.DescribeClusterRequest) kmsg.Response {
+func (a Admin) describeCluster(_ context.Context, from wire.Caller, req *kmsg.DescribeClusterRequest) kmsg.Response {
 	resp := kmsg.NewPtrDescribeClusterResponse()
 	resp.Version = req.Version
 	if req.Version >= 1 && req.EndpointType != brokerEndpoints {
-		resp.ErrorCode, resp.ErrorMessage = base.Encode(fmt.Errorf("%w: type %d; there are only broker endpoints", base.ErrMismatchedEndpointType, req.EndpointType))
+		resp.ErrorCode, resp.ErrorMessage = errcode.Encode(fmt.Errorf("%w: type %d; there are only broker endpoints", rillog.ErrMismatchedEndpointType, req.EndpointType))
 		return resp
 	}
 	seen := a.sightOf(from)
 	if !joined(seen.Image) {
-		resp.ErrorCode, resp.ErrorMessage = base.Encode(errNotJoined)
+		resp.ErrorCode, resp.ErrorMessage = errcode.Encode(errNotJoined)
 		return resp
 	}
 	resp.ClusterID, resp.ControllerID = seen.ClusterID, seen.controller

@@ -9,8 +9,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 type (
@@ -24,7 +26,7 @@ type configResource struct {
 	name string
 }
 
-func (a Admin) describeConfigs(_ context.Context, _ base.Caller, req *kmsg.DescribeConfigsRequest) kmsg.Response {
+func (a Admin) describeConfigs(_ context.Context, _ wire.Caller, req *kmsg.DescribeConfigsRequest) kmsg.Response {
 	resp := kmsg.NewPtrDescribeConfigsResponse()
 	resp.Version = req.Version
 	resourceOf := func(r kmsg.DescribeConfigsRequestResource) configResource {
@@ -33,7 +35,7 @@ func (a Admin) describeConfigs(_ context.Context, _ base.Caller, req *kmsg.Descr
 	for asked := range eachOnce(req.Resources, resourceOf) {
 		out := kmsg.DescribeConfigsResponseResource{ResourceType: asked.ResourceType, ResourceName: asked.ResourceName}
 		settings, err := a.settingsOf(resourceOf(asked))
-		out.ErrorCode, out.ErrorMessage = base.Encode(err)
+		out.ErrorCode, out.ErrorMessage = errcode.Encode(err)
 		for _, s := range settings {
 			if !req.IncludeSynonyms {
 				s.ConfigSynonyms = nil
@@ -63,7 +65,7 @@ func (a Admin) settingsOf(r configResource) ([]describedSetting, error) {
 }
 
 func noSettings(kind kmsg.ConfigResourceType) error {
-	return fmt.Errorf("%w: only topics and brokers have settings, not resources of type %s", base.ErrInvalidRequest, kind)
+	return fmt.Errorf("%w: only topics and brokers have settings, not resources of type %s", rillog.ErrInvalidRequest, kind)
 }
 
 func (a Admin) topicSettings(t *metadata.Topic) []describedSetting {

@@ -8,7 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -20,7 +21,7 @@ func (r *adminRig) askSettings(version int16, kind kmsg.ConfigResourceType, name
 func (r *adminRig) editSettings(version int16, kind kmsg.ConfigResourceType, name string, edits ...kmsg.IncrementalAlterConfigsRequestResourceConfig) error {
 	got := askAdmin[*kmsg.IncrementalAlterConfigsResponse](r, version, &kmsg.IncrementalAlterConfigsRequest{
 		Resources: []kmsg.IncrementalAlterConfigsRequestResource{{ResourceType: kind, ResourceName: name, Configs: edits}}}).Resources[0]
-	return base.Decode(got.ErrorCode, got.ErrorMessage)
+	return errcode.Decode(got.ErrorCode, got.ErrorMessage)
 }
 
 type incrementalEdit = kmsg.IncrementalAlterConfigsRequestResourceConfig
@@ -40,8 +41,8 @@ func TestASettingShowsWhereItsValueComesFrom(t *testing.T) {
 			require.Len(t, all, len(metadata.TopicSettings))
 			assert.True(t, all[0].IsDefault || all[0].Source == kmsg.ConfigSourceDefaultConfig)
 		}
-		assert.Equal(t, base.ErrUnknownTopicOrPartition.Code(), r.askSettings(4, kmsg.ConfigResourceTypeTopic, "other").ErrorCode)
-		assert.Equal(t, base.ErrInvalidRequest.Code(), r.askSettings(4, kmsg.ConfigResourceTypeBrokerLogger, "7").ErrorCode)
+		assert.Equal(t, errcode.Of(rillog.ErrUnknownTopicOrPartition), r.askSettings(4, kmsg.ConfigResourceTypeTopic, "other").ErrorCode)
+		assert.Equal(t, errcode.Of(rillog.ErrInvalidRequest), r.askSettings(4, kmsg.ConfigResourceTypeBrokerLogger, "7").ErrorCode)
 	})
 }
 
@@ -53,7 +54,7 @@ func TestMostOfABrokersSettingsAreDescribedButFixed(t *testing.T) {
 		}
 		assert.Equal(t, []string{"log.retention.ms 1000 STATIC_BROKER_CONFIG true", "log.roll.ms 604800000 DEFAULT_CONFIG true", "num.partitions 2 STATIC_BROKER_CONFIG true"}, described)
 		assert.Equal(t, kmsg.DescribeConfigsResponseResource{ResourceType: kmsg.ConfigResourceTypeBroker}, r.askSettings(4, kmsg.ConfigResourceTypeBroker, ""))
-		assert.Equal(t, base.ErrInvalidRequest.Code(), r.askSettings(4, kmsg.ConfigResourceTypeBroker, "8").ErrorCode)
+		assert.Equal(t, errcode.Of(rillog.ErrInvalidRequest), r.askSettings(4, kmsg.ConfigResourceTypeBroker, "8").ErrorCode)
 		require.ErrorContains(t, r.editSettings(1, kmsg.ConfigResourceTypeBroker, "7", incrementalEdit{Name: "log.roll.ms", Value: new("5")}), "restart")
 	})
 }
@@ -76,7 +77,7 @@ func TestAlterReplacesAndIncrementalAlterKeeps(t *testing.T) {
 			assert.True(t, r.replicas.configs["orders"].Compact)
 		}
 		err := r.editSettings(1, kmsg.ConfigResourceTypeTopic, "orders", incrementalEdit{Name: "segment.ms", Value: new("6")}, incrementalEdit{Name: "retention.ms"})
-		require.ErrorIs(t, err, base.ErrInvalidRequest)
+		require.ErrorIs(t, err, rillog.ErrInvalidRequest)
 		assert.Equal(t, "5", settings()["segment.ms"])
 	})
 }

@@ -6,18 +6,20 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/group"
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/errcode"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 // groupOperations has a bit for each thing that can be done to a group. Nothing is forbidden.
 const groupOperations = 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationDelete | 1<<kmsg.ACLOperationDescribe
 
-func (g Groups) describeGroups(ctx context.Context, _ base.Caller, req *kmsg.DescribeGroupsRequest) base.Reply {
+func (g Groups) describeGroups(ctx context.Context, _ wire.Caller, req *kmsg.DescribeGroupsRequest) rillog.Reply {
 	resp := &kmsg.DescribeGroupsResponse{Version: req.Version}
 	return forEachID(ctx, firstMentions(req.Groups), g.Coordinator.Describe, func(id string, d group.Description, err error) {
 		described := kmsg.NewDescribeGroupsResponseGroup()
-		described.Group, described.ErrorCode = id, base.Code(err)
+		described.Group, described.ErrorCode = id, errcode.Of(err)
 		described.State, described.ProtocolType, described.Protocol = string(d.State), d.ProtocolType, d.Protocol
 		if req.IncludeAuthorizedOperations && err == nil {
 			described.AuthorizedOperations = groupOperations

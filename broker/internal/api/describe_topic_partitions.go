@@ -6,15 +6,17 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 // maxDescribedPartitions is Kafka's default for max.request.partition.size.limit.
 const maxDescribedPartitions = 2000
 
 // describeTopicPartitions answers a page at a time, in order of name. Naming no topic asks for all.
-func (a Admin) describeTopicPartitions(_ context.Context, from base.Caller, req *kmsg.DescribeTopicPartitionsRequest) base.Reply {
+func (a Admin) describeTopicPartitions(_ context.Context, from wire.Caller, req *kmsg.DescribeTopicPartitionsRequest) rillog.Reply {
 	seen := a.sightOf(from)
 	var names []string
 	for _, t := range req.Topics {
@@ -40,7 +42,7 @@ func (a Admin) describeTopicPartitions(_ context.Context, from base.Caller, req 
 	start, found := slices.BinarySearch(names, cursor.Topic)
 	if req.Cursor != nil && (cursor.Partition < 0 || !found && len(req.Topics) > 0) {
 		for _, name := range names {
-			resp.Topics = append(resp.Topics, undescribedTopic(name, base.ErrInvalidRequest))
+			resp.Topics = append(resp.Topics, undescribedTopic(name, rillog.ErrInvalidRequest))
 		}
 		return answer(resp)
 	}
@@ -69,7 +71,7 @@ func (a Admin) describeTopicPartitions(_ context.Context, from base.Caller, req 
 
 func undescribedTopic(name string, err error) kmsg.DescribeTopicPartitionsResponseTopic {
 	out := kmsg.NewDescribeTopicPartitionsResponseTopic()
-	out.Topic, out.ErrorCode, out.IsInternal = &name, base.Code(err), metadata.IsInternal(name)
+	out.Topic, out.ErrorCode, out.IsInternal = &name, errcode.Of(err), metadata.IsInternal(name)
 	return out
 }
 

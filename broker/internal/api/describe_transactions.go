@@ -5,15 +5,17 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/txn"
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/wire"
 )
 
-func (t Transactions) describeTransactions(ctx context.Context, _ base.Caller, req *kmsg.DescribeTransactionsRequest) base.Reply {
+func (t Transactions) describeTransactions(ctx context.Context, _ wire.Caller, req *kmsg.DescribeTransactionsRequest) rillog.Reply {
 	resp := &kmsg.DescribeTransactionsResponse{Version: req.Version}
 	return forEachID(ctx, firstMentions(req.TransactionalIDs), t.Coordinator.Describe, func(id string, d txn.Description, err error) {
-		result := kmsg.DescribeTransactionsResponseTransactionState{TransactionalID: id, ErrorCode: base.Code(err)}
+		result := kmsg.DescribeTransactionsResponseTransactionState{TransactionalID: id, ErrorCode: errcode.Of(err)}
 		if err == nil {
 			result.State, result.TimeoutMillis, result.StartTimestamp = d.State.String(), int32(d.Timeout.Milliseconds()), d.Started
 			result.ProducerID, result.ProducerEpoch = d.ID, d.Epoch
@@ -25,7 +27,7 @@ func (t Transactions) describeTransactions(ctx context.Context, _ base.Caller, r
 	}, resp)
 }
 
-func (t Transactions) listTransactions(ctx context.Context, _ base.Caller, req *kmsg.ListTransactionsRequest) base.Reply {
+func (t Transactions) listTransactions(ctx context.Context, _ wire.Caller, req *kmsg.ListTransactionsRequest) rillog.Reply {
 	resp := &kmsg.ListTransactionsResponse{Version: req.Version}
 	filter := txn.Filter{Producers: map[int64]bool{}, OlderThanMs: -1}
 	if req.Version >= 1 {
@@ -45,7 +47,7 @@ func (t Transactions) listTransactions(ctx context.Context, _ base.Caller, req *
 		return answer(resp)
 	}
 	return onceDecided(t.Coordinator.List(ctx, filter), func(found []txn.Description, err error) kmsg.Response {
-		resp.ErrorCode = base.Code(err)
+		resp.ErrorCode = errcode.Of(err)
 		for _, d := range found {
 			resp.TransactionStates = append(resp.TransactionStates,
 				kmsg.ListTransactionsResponseTransactionState{TransactionalID: d.TransactionalID, ProducerID: d.ID, TransactionState: d.State.String()})
@@ -54,7 +56,7 @@ func (t Transactions) listTransactions(ctx context.Context, _ base.Caller, req *
 	})
 }
 
-func (t Transactions) describeProducers(_ context.Context, _ base.Caller, req *kmsg.DescribeProducersRequest) kmsg.Response {
+func (t Transactions) describeProducers(_ context.Context, _ wire.Caller, req *kmsg.DescribeProducersRequest) kmsg.Response {
 	var asked []metadata.TopicPartition
 	for _, topic := range req.Topics {
 		asked = metadata.AppendPartitions(asked, topic.Topic, topic.Partitions)
@@ -77,7 +79,7 @@ func (t Transactions) producersOf(topic string, n int32) kmsg.DescribeProducersR
 	if err == nil {
 		states, err = p.Producers()
 	}
-	result.ErrorCode, result.ErrorMessage = base.Encode(err)
+	result.ErrorCode, result.ErrorMessage = errcode.Encode(err)
 	for _, s := range states {
 		result.ActiveProducers = append(result.ActiveProducers, kmsg.DescribeProducersResponseTopicPartitionActiveProducer{
 			ProducerID: s.ID, ProducerEpoch: int32(s.Epoch), LastSequence: s.LastSequence, LastTimestamp: s.LastTimestamp,

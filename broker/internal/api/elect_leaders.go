@@ -7,15 +7,17 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 // The kinds of election.
 const preferredElection, uncleanElection = 0, 1
 
 // electLeaders covers every partition that needs it if the request's topics are null.
-func (a Admin) electLeaders(ctx context.Context, _ base.Caller, req *kmsg.ElectLeadersRequest) kmsg.Response {
+func (a Admin) electLeaders(ctx context.Context, _ wire.Caller, req *kmsg.ElectLeadersRequest) kmsg.Response {
 	ctx, cancel := withControllerTimeout(ctx, req.TimeoutMillis)
 	defer cancel()
 	election := metadata.Election{Unclean: req.ElectionType == uncleanElection, All: req.Topics == nil}
@@ -36,7 +38,7 @@ func (a Admin) electLeaders(ctx context.Context, _ base.Caller, req *kmsg.ElectL
 	case metadata.ChosenLeaderElection:
 		election.Leader, err = a.chosenLeader(req)
 	default:
-		err = fmt.Errorf("%w: unknown kind of election %d", base.ErrInvalidRequest, req.ElectionType)
+		err = fmt.Errorf("%w: unknown kind of election %d", rillog.ErrInvalidRequest, req.ElectionType)
 	}
 	if err == nil {
 		outcomes, err = a.Controller.ElectLeaders(ctx, election)
@@ -49,7 +51,7 @@ func (a Admin) electLeaders(ctx context.Context, _ base.Caller, req *kmsg.ElectL
 	}
 
 	resp := kmsg.NewPtrElectLeadersResponse()
-	resp.Version, resp.ErrorCode = req.Version, base.Code(err)
+	resp.Version, resp.ErrorCode = req.Version, errcode.Of(err)
 	for _, run := range outcomesByTopic(outcomes) {
 		out := kmsg.ElectLeadersResponseTopic{Topic: run[0].Topic}
 		for _, o := range run {
@@ -68,7 +70,7 @@ func (a Admin) chosenLeader(req *kmsg.ElectLeadersRequest) (leader *int32, err e
 	})
 	switch image := a.View.Image(); {
 	case leader == nil || req.Topics == nil:
-		return nil, fmt.Errorf("%w: the election must name a leader and its partitions", base.ErrInvalidRequest)
+		return nil, fmt.Errorf("%w: the election must name a leader and its partitions", rillog.ErrInvalidRequest)
 	case !joined(image):
 		return nil, errNotJoined
 	default:

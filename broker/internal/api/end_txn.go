@@ -5,13 +5,14 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/txn"
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 const firstBumpingEndTxn = 5
 
-func (t Transactions) endTxn(ctx context.Context, _ base.Caller, req *kmsg.EndTxnRequest) base.Reply {
+func (t Transactions) endTxn(ctx context.Context, _ wire.Caller, req *kmsg.EndTxnRequest) rillog.Reply {
 	wait := t.Coordinator.End(ctx, txn.End{
 		TransactionalID: req.TransactionalID, Producer: txn.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch},
 		Commit: req.Commit, Bump: req.Version >= firstBumpingEndTxn,

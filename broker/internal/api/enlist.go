@@ -9,7 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/metadata"
 )
@@ -72,13 +72,13 @@ func (d Data) enlist(ctx context.Context, req *kmsg.ProduceRequest) map[metadata
 func (d Data) checkTransactional(req *kmsg.ProduceRequest, name metadata.TopicPartition, first, from batch.Producer) error {
 	switch {
 	case req.Acks != -1:
-		return fmt.Errorf("%w: a transaction needs acks=all", base.ErrInvalidRequiredAcks)
+		return fmt.Errorf("%w: a transaction needs acks=all", rillog.ErrInvalidRequiredAcks)
 	case req.TransactionID == nil || d.Transactions == nil:
-		return fmt.Errorf("%w: a transactional batch came without a transactional id", base.ErrInvalidTxnState)
+		return fmt.Errorf("%w: a transactional batch came without a transactional id", rillog.ErrInvalidTransactionState)
 	case metadata.IsInternal(name.Topic):
-		return fmt.Errorf("%w: only brokers write to %s", base.ErrInvalidTopic, name.Topic)
+		return fmt.Errorf("%w: only brokers write to %s", rillog.ErrInvalidTopic, name.Topic)
 	case from.ID != first.ID || from.Epoch != first.Epoch:
-		return fmt.Errorf("%w: the request's transactional batches are from different producers", base.ErrInvalidProducerIDMapping)
+		return fmt.Errorf("%w: the request's transactional batches are from different producers", rillog.ErrInvalidProducerIDMapping)
 	}
 	return nil
 }
@@ -117,14 +117,14 @@ func (d Data) admit(ctx context.Context, ask metadata.Enlistment, admissions map
 
 // appendError puts a coordinator's refusal in terms that a producer expects of a leader.
 func appendError(err error, knowsAbortable bool) error {
-	kind := base.ErrNotEnoughReplicas // every client retries it, and knows that nothing was written
+	kind := rillog.ErrNotEnoughReplicas // every client retries it, and knows that nothing was written
 	switch {
-	case errors.Is(err, base.ErrProducerFenced):
-		kind = base.ErrInvalidProducerEpoch
-	case errors.Is(err, base.ErrTxnAbortable) && !knowsAbortable:
-		kind = base.ErrInvalidTxnState
-	case errors.Is(err, base.ErrConcurrentTransactions), errors.Is(err, base.ErrOperationNotAttempted),
-		errors.Is(err, base.ErrNotCoordinator), errors.Is(err, base.ErrCoordinatorLoading), errors.Is(err, base.ErrCoordinatorNotAvailable):
+	case errors.Is(err, rillog.ErrProducerFenced):
+		kind = rillog.ErrInvalidProducerEpoch
+	case errors.Is(err, rillog.ErrTxnAbortable) && !knowsAbortable:
+		kind = rillog.ErrInvalidTransactionState
+	case errors.Is(err, rillog.ErrConcurrentTransactions), errors.Is(err, rillog.ErrOperationNotAttempted),
+		errors.Is(err, rillog.ErrNotCoordinator), errors.Is(err, rillog.ErrCoordinatorLoading), errors.Is(err, rillog.ErrCoordinatorNotAvailable):
 	default:
 		return err
 	}

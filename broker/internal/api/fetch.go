@@ -7,8 +7,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 const (
@@ -18,12 +20,12 @@ const (
 )
 
 // fetch reads only when its Reply is called, so queued fetches hold no data.
-func (d Data) fetch(_ context.Context, from base.Caller, req *kmsg.FetchRequest) base.Reply {
+func (d Data) fetch(_ context.Context, from wire.Caller, req *kmsg.FetchRequest) rillog.Reply {
 	resp := kmsg.NewPtrFetchResponse()
 	resp.Version = req.Version
 	if req.SessionEpoch > 0 {
 		// No session is ever granted, so there is none to continue.
-		resp.ErrorCode = base.ErrFetchSessionNotFound.Code()
+		resp.ErrorCode = errcode.Of(rillog.ErrFetchSessionNotFound)
 		return answer(resp)
 	}
 	return func(ctx context.Context) (kmsg.Response, error) {
@@ -72,13 +74,13 @@ func (d Data) fetchResult(version int16, part *metadata.FetchPart) kmsg.FetchRes
 	result.RecordBatches = []byte{} // librdkafka rejects null
 	err := d.explain(part.TopicPartition, part.Err)
 	if version < firstZstdFetch && hasZstd(part.Batches) {
-		err = base.ErrUnsupportedCompression
+		err = rillog.ErrUnsupportedCompression
 	}
-	if errors.Is(err, base.ErrCorrupt) {
+	if errors.Is(err, rillog.ErrCorrupt) {
 		// The reply has no room for a message, so this is the only place that names the file.
 		d.Replicas.Host().Logger.Error("damage found", "partition", part.String(), "error", err)
 	}
-	if result.ErrorCode = base.Code(err); err == nil && len(part.Batches) > 0 {
+	if result.ErrorCode = errcode.Of(err); err == nil && len(part.Batches) > 0 {
 		result.RecordBatches = part.Batches
 		for _, a := range part.Aborted {
 			result.AbortedTransactions = append(result.AbortedTransactions,

@@ -6,8 +6,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 // The kinds of key that FindCoordinator takes.
@@ -16,7 +18,7 @@ const (
 	transactionCoordinator = 1
 )
 
-func (g Groups) findCoordinator(ctx context.Context, _ base.Caller, req *kmsg.FindCoordinatorRequest) kmsg.Response {
+func (g Groups) findCoordinator(ctx context.Context, _ wire.Caller, req *kmsg.FindCoordinatorRequest) kmsg.Response {
 	resp := kmsg.NewPtrFindCoordinatorResponse()
 	resp.Version = req.Version
 	if req.Version < 4 {
@@ -42,9 +44,9 @@ func (g Groups) locate(ctx context.Context, kind int8, key string) kmsg.FindCoor
 	case transactionCoordinator:
 		broker, err = g.Transactions.Find(ctx, key)
 	default:
-		err = fmt.Errorf("%w: this broker has no coordinator of type %d", base.ErrInvalidRequest, kind)
+		err = fmt.Errorf("%w: this broker has no coordinator of type %d", rillog.ErrInvalidRequest, kind)
 	}
-	if c.ErrorCode, c.ErrorMessage = base.Encode(err); err == nil {
+	if c.ErrorCode, c.ErrorMessage = errcode.Encode(err); err == nil {
 		c.NodeID, c.Host, c.Port = broker.ID, broker.Host, broker.Port
 	}
 	return c

@@ -5,10 +5,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/group"
 	"github.com/rillog/rillog/broker/internal/statelog"
 	"github.com/rillog/rillog/broker/internal/txn"
-	"github.com/rillog/rillog/internal/base"
 )
 
 // Groups serves the classic group protocol and committed offsets.
@@ -39,7 +39,7 @@ func (g Groups) Routes() []Route {
 }
 
 // onceDecided builds a response from the coordinator's answer.
-func onceDecided[R any](wait statelog.Wait[R], respond func(R, error) kmsg.Response) base.Reply {
+func onceDecided[R any](wait statelog.Wait[R], respond func(R, error) kmsg.Response) rillog.Reply {
 	return func(ctx context.Context) (kmsg.Response, error) {
 		result, err := wait(ctx)
 		if err != nil && ctx.Err() != nil {
@@ -51,7 +51,7 @@ func onceDecided[R any](wait statelog.Wait[R], respond func(R, error) kmsg.Respo
 
 // forEachID asks about several groups or transactions at once, and collects the answers in order.
 func forEachID[R any](ctx context.Context, ids []string, ask func(context.Context, string) statelog.Wait[R],
-	collect func(id string, result R, err error), resp kmsg.Response) base.Reply {
+	collect func(id string, result R, err error), resp kmsg.Response) rillog.Reply {
 	waits := make([]statelog.Wait[R], len(ids))
 	for i, id := range ids {
 		waits[i] = ask(ctx, id)

@@ -5,12 +5,14 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/errcode"
+	"github.com/rillog/rillog/internal/wire"
 )
 
-func (g Groups) heartbeat(ctx context.Context, _ base.Caller, req *kmsg.HeartbeatRequest) base.Reply {
+func (g Groups) heartbeat(ctx context.Context, _ wire.Caller, req *kmsg.HeartbeatRequest) rillog.Reply {
 	wait := g.Coordinator.Heartbeat(ctx, claimOf(req.Group, req.MemberID, req.InstanceID, req.Generation))
 	return onceDecided(wait, func(_ struct{}, err error) kmsg.Response {
-		return &kmsg.HeartbeatResponse{Version: req.Version, ErrorCode: base.Code(err)}
+		return &kmsg.HeartbeatResponse{Version: req.Version, ErrorCode: errcode.Of(err)}
 	})
 }

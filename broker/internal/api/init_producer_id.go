@@ -6,12 +6,13 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
 	"github.com/rillog/rillog/broker/internal/txn"
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/wire"
 )
 
-func (t Transactions) initProducerID(ctx context.Context, _ base.Caller, req *kmsg.InitProducerIDRequest) base.Reply {
+func (t Transactions) initProducerID(ctx context.Context, _ wire.Caller, req *kmsg.InitProducerIDRequest) rillog.Reply {
 	holder := txn.Nobody()
 	if req.Version >= 3 {
 		holder = txn.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch}
@@ -19,7 +20,7 @@ func (t Transactions) initProducerID(ctx context.Context, _ base.Caller, req *km
 	var wait statelog.Wait[txn.Producer]
 	switch {
 	case (holder.ID == -1) != (holder.Epoch == -1):
-		wait = statelog.Refuse[txn.Producer](base.ErrInvalidRequest)
+		wait = statelog.Refuse[txn.Producer](rillog.ErrInvalidRequest)
 	case req.TransactionalID != nil:
 		wait = t.Coordinator.Init(ctx, txn.Init{
 			TransactionalID: *req.TransactionalID, Timeout: time.Duration(req.TransactionTimeoutMillis) * time.Millisecond, Holder: holder,

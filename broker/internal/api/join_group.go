@@ -8,11 +8,13 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/group"
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/errcode"
+	"github.com/rillog/rillog/internal/wire"
 )
 
-func (g Groups) joinGroup(ctx context.Context, from base.Caller, req *kmsg.JoinGroupRequest) base.Reply {
+func (g Groups) joinGroup(ctx context.Context, from wire.Caller, req *kmsg.JoinGroupRequest) rillog.Reply {
 	join := group.Join{
 		Group: req.Group, Identity: identityOf(req.MemberID, req.InstanceID),
 		ClientID: from.ClientID, ClientHost: from.Host,
@@ -27,7 +29,7 @@ func (g Groups) joinGroup(ctx context.Context, from base.Caller, req *kmsg.JoinG
 	}
 	return onceDecided(g.Coordinator.Join(ctx, join), func(joined group.Joined, err error) kmsg.Response {
 		resp := kmsg.NewPtrJoinGroupResponse()
-		resp.Version, resp.ErrorCode, resp.MemberID = req.Version, base.Code(err), cmp.Or(joined.MemberID, req.MemberID)
+		resp.Version, resp.ErrorCode, resp.MemberID = req.Version, errcode.Of(err), cmp.Or(joined.MemberID, req.MemberID)
 		if err != nil {
 			resp.Generation = -1
 			return resp

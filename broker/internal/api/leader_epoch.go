@@ -5,11 +5,12 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/wire"
 )
 
-func (d Data) offsetForLeaderEpoch(_ context.Context, _ base.Caller, req *kmsg.OffsetForLeaderEpochRequest) kmsg.Response {
+func (d Data) offsetForLeaderEpoch(_ context.Context, _ wire.Caller, req *kmsg.OffsetForLeaderEpochRequest) kmsg.Response {
 	resp := kmsg.NewPtrOffsetForLeaderEpochResponse()
 	resp.Version = req.Version
 	for _, topic := range req.Topics {
@@ -21,7 +22,7 @@ func (d Data) offsetForLeaderEpoch(_ context.Context, _ base.Caller, req *kmsg.O
 				found, err = p.EpochEnd(metadata.EpochQuery{Epoch: part.LeaderEpoch, LeaderEpoch: part.CurrentLeaderEpoch})
 			}
 			results.Partitions = append(results.Partitions, kmsg.OffsetForLeaderEpochResponseTopicPartition{
-				Partition: part.Partition, ErrorCode: base.Code(err), LeaderEpoch: found.LeaderEpoch, EndOffset: found.Offset,
+				Partition: part.Partition, ErrorCode: errcode.Of(err), LeaderEpoch: found.LeaderEpoch, EndOffset: found.Offset,
 			})
 		}
 		resp.Topics = append(resp.Topics, results)

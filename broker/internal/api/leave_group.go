@@ -5,11 +5,13 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/group"
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/errcode"
+	"github.com/rillog/rillog/internal/wire"
 )
 
-func (g Groups) leaveGroup(ctx context.Context, _ base.Caller, req *kmsg.LeaveGroupRequest) base.Reply {
+func (g Groups) leaveGroup(ctx context.Context, _ wire.Caller, req *kmsg.LeaveGroupRequest) rillog.Reply {
 	batched := req.Version >= 3
 	leavers := []group.Identity{{MemberID: req.MemberID}}
 	if batched {
@@ -19,13 +21,13 @@ func (g Groups) leaveGroup(ctx context.Context, _ base.Caller, req *kmsg.LeaveGr
 		}
 	}
 	return onceDecided(g.Coordinator.Leave(ctx, req.Group, leavers), func(errs []error, err error) kmsg.Response {
-		resp := &kmsg.LeaveGroupResponse{Version: req.Version, ErrorCode: base.Code(err)}
+		resp := &kmsg.LeaveGroupResponse{Version: req.Version, ErrorCode: errcode.Of(err)}
 		for i, err := range errs {
 			if batched {
 				resp.Members = append(resp.Members, kmsg.LeaveGroupResponseMember{
-					MemberID: leavers[i].MemberID, InstanceID: leavers[i].InstanceID, ErrorCode: base.Code(err)})
+					MemberID: leavers[i].MemberID, InstanceID: leavers[i].InstanceID, ErrorCode: errcode.Of(err)})
 			} else {
-				resp.ErrorCode = base.Code(err)
+				resp.ErrorCode = errcode.Of(err)
 			}
 		}
 		return resp

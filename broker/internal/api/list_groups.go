@@ -7,20 +7,22 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/group"
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/errcode"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 // classicGroup is the type of every group here.
 const classicGroup = "classic"
 
-func (g Groups) listGroups(ctx context.Context, _ base.Caller, req *kmsg.ListGroupsRequest) base.Reply {
+func (g Groups) listGroups(ctx context.Context, _ wire.Caller, req *kmsg.ListGroupsRequest) rillog.Reply {
 	wanted := map[group.State]bool{}
 	for _, state := range []group.State{group.Empty, group.PreparingRebalance, group.CompletingRebalance, group.Stable} {
 		wanted[state] = passesFilter(req.StatesFilter, string(state)) && passesFilter(req.TypesFilter, classicGroup)
 	}
 	return onceDecided(g.Coordinator.List(ctx), func(all []group.Description, err error) kmsg.Response {
-		resp := &kmsg.ListGroupsResponse{Version: req.Version, ErrorCode: base.Code(err)}
+		resp := &kmsg.ListGroupsResponse{Version: req.Version, ErrorCode: errcode.Of(err)}
 		for _, d := range all {
 			if wanted[d.State] {
 				resp.Groups = append(resp.Groups, kmsg.ListGroupsResponseGroup{

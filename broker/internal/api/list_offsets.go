@@ -6,8 +6,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 const (
@@ -17,7 +19,7 @@ const (
 	firstNotAvailableLookup = 5
 )
 
-func (d Data) listOffsets(ctx context.Context, _ base.Caller, req *kmsg.ListOffsetsRequest) kmsg.Response {
+func (d Data) listOffsets(ctx context.Context, _ wire.Caller, req *kmsg.ListOffsetsRequest) kmsg.Response {
 	resp := kmsg.NewPtrListOffsetsResponse()
 	resp.Version = req.Version
 	for _, topic := range req.Topics {
@@ -28,18 +30,18 @@ func (d Data) listOffsets(ctx context.Context, _ base.Caller, req *kmsg.ListOffs
 			switch {
 			case err != nil:
 			case part.Timestamp < metadata.LookupLatestTimestamp:
-				err = base.ErrUnsupportedVersion // later versions give these a meaning
+				err = rillog.ErrUnsupportedVersion // later versions give these a meaning
 			default:
 				found, err = p.Lookup(ctx, metadata.Lookup{
 					Timestamp: part.Timestamp, LeaderEpoch: part.CurrentLeaderEpoch,
 					Stable: req.IsolationLevel == readCommitted, AnyReplica: req.ReplicaID == debuggingReplica,
 				})
 			}
-			if req.Version < firstNotAvailableLookup && errors.Is(err, base.ErrOffsetNotAvailable) {
-				err = base.ErrLeaderNotAvailable
+			if req.Version < firstNotAvailableLookup && errors.Is(err, rillog.ErrOffsetNotAvailable) {
+				err = rillog.ErrLeaderNotAvailable
 			}
 			results.Partitions = append(results.Partitions, kmsg.ListOffsetsResponseTopicPartition{
-				Partition: part.Partition, ErrorCode: base.Code(err),
+				Partition: part.Partition, ErrorCode: errcode.Of(err),
 				Offset: found.Offset, Timestamp: found.Timestamp, LeaderEpoch: found.LeaderEpoch,
 			})
 		}

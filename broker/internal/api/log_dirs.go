@@ -5,12 +5,12 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 // describeLogDirs lists every replica if the request's topics are null.
-func (d Data) describeLogDirs(_ context.Context, _ base.Caller, req *kmsg.DescribeLogDirsRequest) kmsg.Response {
+func (d Data) describeLogDirs(_ context.Context, _ wire.Caller, req *kmsg.DescribeLogDirsRequest) kmsg.Response {
 	asked := map[metadata.TopicPartition]bool{}
 	for _, topic := range req.Topics {
 		for _, id := range topic.Partitions {

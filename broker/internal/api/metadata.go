@@ -8,8 +8,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 // maxAutoCreations bounds the work of one request. A client that names more new
@@ -22,7 +24,7 @@ const autoCreateWait = 5 * time.Second
 // listenerNotFound is Kafka's code, from version 6, for a leader that is alive but cannot be dialled.
 const listenerNotFound = 72
 
-func (a Admin) metadata(ctx context.Context, from base.Caller, req *kmsg.MetadataRequest) base.Reply {
+func (a Admin) metadata(ctx context.Context, from wire.Caller, req *kmsg.MetadataRequest) rillog.Reply {
 	all, ready := req.Topics == nil || len(req.Topics) == 0 && req.Version == 0, joined(a.View.Image())
 	if all && !ready { // the reply has no error of its own, and an empty one would say that there are no topics
 		return refuse(errNotJoined)
@@ -97,16 +99,16 @@ func (a Admin) autoCreate(ctx context.Context, refs []metadata.TopicRef) map[str
 		var err error
 		switch tried++; {
 		case tried > maxAutoCreations:
-			err = base.ErrLeaderNotAvailable
+			err = rillog.ErrLeaderNotAvailable
 		case ref.Name == metadata.OffsetsTopic:
 			_, err = a.Controller.EnsureInternalTopic(ctx, ref.Name)
 		default:
 			_, err = a.Controller.CreateTopic(ctx, metadata.NewTopic{Name: ref.Name, Partitions: metadata.Default, ReplicationFactor: metadata.Default})
 		}
 		// This is the code on which every client asks again.
-		if errors.Is(err, base.ErrTopicExists) || base.Retriable(err) && !errors.Is(err, base.ErrStorage) || errors.Is(err, base.ErrOutcomeUnknown) ||
-			errors.Is(err, base.ErrClosed) || ctx.Err() != nil {
-			err = base.ErrLeaderNotAvailable
+		if errors.Is(err, rillog.ErrTopicExists) || errcode.Retriable(err) && !errors.Is(err, rillog.ErrStorage) || errors.Is(err, rillog.ErrOutcomeUnknown) ||
+			errors.Is(err, rillog.ErrClosed) || ctx.Err() != nil {
+			err = rillog.ErrLeaderNotAvailable
 		}
 		refusals[ref.Name] = err
 	}
@@ -119,7 +121,7 @@ func (s sight) askedMetadata(ref metadata.TopicRef, refusal error, version int16
 		if t := s.TopicByID(ref.ID); t != nil {
 			return s.topicMetadata(t, version)
 		}
-		missing.TopicID, missing.ErrorCode = ref.ID, base.Code(absent(s.Image, base.ErrUnknownTopicID))
+		missing.TopicID, missing.ErrorCode = ref.ID, errcode.Of(absent(s.Image, rillog.ErrUnknownTopicID))
 		if version < 12 { // the name cannot be null yet
 			missing.Topic = new("")
 		}
@@ -132,7 +134,7 @@ func (s sight) askedMetadata(ref metadata.TopicRef, refusal error, version int16
 	if refusal != nil {
 		err = refusal
 	}
-	missing.Topic, missing.ErrorCode, missing.IsInternal = new(ref.Name), base.Code(err), metadata.IsInternal(ref.Name)
+	missing.Topic, missing.ErrorCode, missing.IsInternal = new(ref.Name), errcode.Of(err), metadata.IsInternal(ref.Name)
 	return missing
 }
 
@@ -146,7 +148,7 @@ func (s sight) topicMetadata(t *metadata.Topic, version int16) kmsg.MetadataResp
 		told.Partition, told.Leader, told.LeaderEpoch = int32(i), s.leader(p), p.LeaderEpoch
 		told.Replicas, told.ISR, told.OfflineReplicas = slices.Clone(p.Replicas), slices.Clone(p.ISR), s.offline(p)
 		if told.Leader == metadata.NoBroker {
-			told.ErrorCode = base.ErrLeaderNotAvailable.Code()
+			told.ErrorCode = errcode.Of(rillog.ErrLeaderNotAvailable)
 			if _, alive := s.Broker(p.Leader); alive && version >= 6 {
 				told.ErrorCode = listenerNotFound
 			}

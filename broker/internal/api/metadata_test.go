@@ -8,7 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -44,12 +45,12 @@ func TestMetadataCreatesOnlyWhenBothSidesAllowItAndTheNameIsGood(t *testing.T) {
 	withAdmin(t, func(t *testing.T, r *adminRig) {
 		r.createOrders()
 		for _, name := range []string{"", "../x", "Orders", metadata.TransactionTopic} {
-			assert.Equal(t, base.ErrInvalidTopic.Code(), r.askMetadata(12, true, name)[0].ErrorCode, name)
+			assert.Equal(t, errcode.Of(rillog.ErrInvalidTopic), r.askMetadata(12, true, name)[0].ErrorCode, name)
 		}
-		assert.Equal(t, base.ErrUnknownTopicOrPartition.Code(), r.askMetadata(12, false, "new")[0].ErrorCode)
+		assert.Equal(t, errcode.Of(rillog.ErrUnknownTopicOrPartition), r.askMetadata(12, false, "new")[0].ErrorCode)
 		r.AutoCreateTopics = false
 		r.server = NewServer(metadata.NewView(), r.Routes())
-		assert.Equal(t, base.ErrUnknownTopicOrPartition.Code(), r.askMetadata(1, true, "new")[0].ErrorCode)
+		assert.Equal(t, errcode.Of(rillog.ErrUnknownTopicOrPartition), r.askMetadata(1, true, "new")[0].ErrorCode)
 		assert.Len(t, r.View.Image().Topics(), 1)
 	})
 }
@@ -60,7 +61,7 @@ func TestMetadataBoundsTheTopicsThatOneRequestCreates(t *testing.T) {
 		for i := range maxAutoCreations + 1 {
 			names = append(names, fmt.Sprint("t", i))
 		}
-		assert.Equal(t, base.ErrLeaderNotAvailable.Code(), r.askMetadata(12, true, names...)[maxAutoCreations].ErrorCode)
+		assert.Equal(t, errcode.Of(rillog.ErrLeaderNotAvailable), r.askMetadata(12, true, names...)[maxAutoCreations].ErrorCode)
 		assert.Zero(t, r.askMetadata(12, true, names...)[maxAutoCreations].ErrorCode)
 	})
 }
@@ -72,6 +73,6 @@ func TestMetadataFindsTopicsByIDAndMarksInternalOnes(t *testing.T) {
 		assert.Len(t, offsets.Partitions, 16)
 		got := askAdmin[*kmsg.MetadataResponse](r, 12, &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{TopicID: offsets.TopicID}, {TopicID: metadata.NewTopicID()}}}).Topics
 		assert.Equal(t, offsets, got[0])
-		assert.Equal(t, base.ErrUnknownTopicID.Code(), got[1].ErrorCode)
+		assert.Equal(t, errcode.Of(rillog.ErrUnknownTopicID), got[1].ErrorCode)
 	})
 }

@@ -5,12 +5,14 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/group"
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/wire"
 )
 
-func (g Groups) offsetCommit(ctx context.Context, _ base.Caller, req *kmsg.OffsetCommitRequest) base.Reply {
+func (g Groups) offsetCommit(ctx context.Context, _ wire.Caller, req *kmsg.OffsetCommitRequest) rillog.Reply {
 	commit := group.Commit{Claim: claimOf(req.Group, req.MemberID, req.InstanceID, req.Generation)}
 	if req.Version <= 4 {
 		commit.RetentionMs = req.RetentionTimeMillis
@@ -29,7 +31,7 @@ func (g Groups) offsetCommit(ctx context.Context, _ base.Caller, req *kmsg.Offse
 				if err == nil {
 					outcome, errs = errs[0], errs[1:]
 				}
-				topic.Partitions = append(topic.Partitions, kmsg.OffsetCommitResponseTopicPartition{Partition: p.Partition, ErrorCode: base.Code(outcome)})
+				topic.Partitions = append(topic.Partitions, kmsg.OffsetCommitResponseTopicPartition{Partition: p.Partition, ErrorCode: errcode.Of(outcome)})
 			}
 			resp.Topics = append(resp.Topics, topic)
 		}

@@ -5,11 +5,13 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/wire"
 )
 
-func (g Groups) offsetDelete(ctx context.Context, _ base.Caller, req *kmsg.OffsetDeleteRequest) base.Reply {
+func (g Groups) offsetDelete(ctx context.Context, _ wire.Caller, req *kmsg.OffsetDeleteRequest) rillog.Reply {
 	var partitions []metadata.TopicPartition
 	for _, t := range req.Topics {
 		for _, p := range t.Partitions {
@@ -17,14 +19,14 @@ func (g Groups) offsetDelete(ctx context.Context, _ base.Caller, req *kmsg.Offse
 		}
 	}
 	return onceDecided(g.Coordinator.DeleteOffsets(ctx, req.Group, partitions), func(errs []error, err error) kmsg.Response {
-		resp := &kmsg.OffsetDeleteResponse{Version: req.Version, ErrorCode: base.Code(err)}
+		resp := &kmsg.OffsetDeleteResponse{Version: req.Version, ErrorCode: errcode.Of(err)}
 		if err != nil {
 			return resp
 		}
 		for _, t := range req.Topics {
 			topic := kmsg.OffsetDeleteResponseTopic{Topic: t.Topic}
 			for i, p := range t.Partitions {
-				topic.Partitions = append(topic.Partitions, kmsg.OffsetDeleteResponseTopicPartition{Partition: p.Partition, ErrorCode: base.Code(errs[i])})
+				topic.Partitions = append(topic.Partitions, kmsg.OffsetDeleteResponseTopicPartition{Partition: p.Partition, ErrorCode: errcode.Of(errs[i])})
 			}
 			errs = errs[len(t.Partitions):]
 			resp.Topics = append(resp.Topics, topic)

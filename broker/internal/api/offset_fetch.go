@@ -5,12 +5,14 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/group"
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/wire"
 )
 
-func (g Groups) offsetFetch(ctx context.Context, _ base.Caller, req *kmsg.OffsetFetchRequest) base.Reply {
+func (g Groups) offsetFetch(ctx context.Context, _ wire.Caller, req *kmsg.OffsetFetchRequest) rillog.Reply {
 	var asked []metadata.TopicPartition
 	for _, t := range req.Topics {
 		for _, p := range t.Partitions {
@@ -22,7 +24,7 @@ func (g Groups) offsetFetch(ctx context.Context, _ base.Caller, req *kmsg.Offset
 		asked = firstMentions(asked)
 	}
 	return onceDecided(g.Coordinator.Offsets(ctx, req.Group, asked, req.Version >= 7 && req.RequireStable), func(offsets []group.Offset, err error) kmsg.Response {
-		resp := &kmsg.OffsetFetchResponse{Version: req.Version, ErrorCode: base.Code(err)}
+		resp := &kmsg.OffsetFetchResponse{Version: req.Version, ErrorCode: errcode.Of(err)}
 		// Version 1 has no error of its own, and repeats it for each partition.
 		if err != nil && req.Version < 2 {
 			for _, tp := range asked {
@@ -35,7 +37,7 @@ func (g Groups) offsetFetch(ctx context.Context, _ base.Caller, req *kmsg.Offset
 			}
 			code := resp.ErrorCode
 			if o.Unstable {
-				code = base.ErrUnstableOffsetCommit.Code()
+				code = errcode.Of(rillog.ErrUnstableOffsetCommit)
 			}
 			topic := &resp.Topics[len(resp.Topics)-1]
 			topic.Partitions = append(topic.Partitions, kmsg.OffsetFetchResponseTopicPartition{

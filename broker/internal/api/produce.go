@@ -9,10 +9,12 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/replication"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 const (
@@ -32,7 +34,7 @@ type written struct {
 
 // produce appends every batch and starts one commit for all. acks=1 waits for
 // it, as a Kafka broker with flush.messages=1 does, and acks=all for the followers' too.
-func (d Data) produce(ctx context.Context, _ base.Caller, req *kmsg.ProduceRequest) base.Reply {
+func (d Data) produce(ctx context.Context, _ wire.Caller, req *kmsg.ProduceRequest) rillog.Reply {
 	resp := kmsg.NewPtrProduceResponse()
 	resp.Version = req.Version
 	resp.Topics = make([]kmsg.ProduceResponseTopic, len(req.Topics))
@@ -83,11 +85,11 @@ func requestTimeout(millis int32) time.Duration {
 func (d Data) append(ctx context.Context, req *kmsg.ProduceRequest, w *written, records []byte) (err error) {
 	switch {
 	case req.Version < firstBatchProduce:
-		return fmt.Errorf("%w: Produce version %d carries an old record format", base.ErrUnsupportedVersion, req.Version)
+		return fmt.Errorf("%w: Produce version %d carries an old record format", rillog.ErrUnsupportedVersion, req.Version)
 	case req.Acks < -1 || req.Acks > 1:
-		return fmt.Errorf("%w: %d is none of 0, 1 and -1", base.ErrInvalidRequiredAcks, req.Acks)
+		return fmt.Errorf("%w: %d is none of 0, 1 and -1", rillog.ErrInvalidRequiredAcks, req.Acks)
 	case req.Version < firstZstdProduce && hasZstd(records):
-		return fmt.Errorf("%w: zstd needs Produce version %d", base.ErrUnsupportedCompression, firstZstdProduce)
+		return fmt.Errorf("%w: zstd needs Produce version %d", rillog.ErrUnsupportedCompression, firstZstdProduce)
 	case w.admission.err != nil:
 		return w.admission.err
 	}
@@ -104,7 +106,7 @@ func (d Data) append(ctx context.Context, req *kmsg.ProduceRequest, w *written, 
 
 func (d Data) failProduce(w *written, err error) {
 	w.result.BaseOffset, w.result.LogAppendTime = -1, -1
-	w.result.ErrorCode, w.result.ErrorMessage = base.Encode(d.explain(w.name, err))
+	w.result.ErrorCode, w.result.ErrorMessage = errcode.Encode(d.explain(w.name, err))
 }
 
 func hasZstd(batches []byte) bool {

@@ -7,12 +7,14 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 // alterReassignments cancels a partition's move if its replicas are null.
-func (a Admin) alterReassignments(ctx context.Context, _ base.Caller, req *kmsg.AlterPartitionAssignmentsRequest) kmsg.Response {
+func (a Admin) alterReassignments(ctx context.Context, _ wire.Caller, req *kmsg.AlterPartitionAssignmentsRequest) kmsg.Response {
 	ctx, cancel := withControllerTimeout(ctx, req.TimeoutMillis)
 	defer cancel()
 	resp := kmsg.NewPtrAlterPartitionAssignmentsResponse()
@@ -37,7 +39,7 @@ func (a Admin) alterReassignments(ctx context.Context, _ base.Caller, req *kmsg.
 	}
 	outcomes, err := a.Controller.Reassign(ctx, moves)
 	if err != nil {
-		resp.ErrorCode, resp.ErrorMessage = base.Encode(err)
+		resp.ErrorCode, resp.ErrorMessage = errcode.Encode(err)
 		return resp
 	}
 	for _, run := range outcomesByTopic(append(outcomes, refused...)) {
@@ -56,27 +58,27 @@ func checkMove(image *metadata.Image, move metadata.Move, anyFactor bool) error 
 	case move.Replicas == nil:
 		return nil
 	case len(move.Replicas) == 0:
-		return fmt.Errorf("%w: the list of replicas is empty", base.ErrInvalidReplicaAssignment)
+		return fmt.Errorf("%w: the list of replicas is empty", rillog.ErrInvalidReplicaAssignment)
 	case anyFactor:
 		return nil
 	}
 	p, ok := image.Partition(move.TopicPartition)
 	if !ok {
-		return absent(image, fmt.Errorf("%w: %s", base.ErrUnknownTopicOrPartition, move.TopicPartition))
+		return absent(image, fmt.Errorf("%w: %s", rillog.ErrUnknownTopicOrPartition, move.TopicPartition))
 	}
 	if factor := len(p.Replicas) - len(p.Removing); factor != len(move.Replicas) {
-		return fmt.Errorf("%w: the request forbids a change from %d to %d", base.ErrInvalidReplicationFactor, factor, len(move.Replicas))
+		return fmt.Errorf("%w: the request forbids a change from %d to %d", rillog.ErrInvalidReplicationFactor, factor, len(move.Replicas))
 	}
 	return nil
 }
 
 // listReassignments covers every partition if the request's topics are null.
-func (a Admin) listReassignments(_ context.Context, _ base.Caller, req *kmsg.ListPartitionReassignmentsRequest) kmsg.Response {
+func (a Admin) listReassignments(_ context.Context, _ wire.Caller, req *kmsg.ListPartitionReassignmentsRequest) kmsg.Response {
 	resp := kmsg.NewPtrListPartitionReassignmentsResponse()
 	resp.Version = req.Version
 	image := a.View.Image()
 	if !joined(image) {
-		resp.ErrorCode, resp.ErrorMessage = base.Encode(fmt.Errorf("%w: it has not joined its cluster yet", base.ErrNotController))
+		resp.ErrorCode, resp.ErrorMessage = errcode.Encode(fmt.Errorf("%w: it has not joined its cluster yet", rillog.ErrNotController))
 		return resp
 	}
 	asked := map[metadata.TopicPartition]bool{}

@@ -11,66 +11,67 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 // Route serves one kind of request, in a range of versions.
 type Route struct {
 	key, lowest, highest int16
-	handle               func(context.Context, base.Caller, kmsg.Request) base.Reply
+	handle               func(context.Context, wire.Caller, kmsg.Request) rillog.Reply
 }
 
 // staged makes a route for a handler that leaves its waiting to the Reply, so
 // that the connection's next request can start meanwhile.
-func staged[R kmsg.Request](lowest, highest int16, handle func(context.Context, base.Caller, R) base.Reply) Route {
+func staged[R kmsg.Request](lowest, highest int16, handle func(context.Context, wire.Caller, R) rillog.Reply) Route {
 	var kind R
 	return Route{key: kind.Key(), lowest: lowest, highest: highest,
-		handle: func(ctx context.Context, from base.Caller, req kmsg.Request) base.Reply {
+		handle: func(ctx context.Context, from wire.Caller, req kmsg.Request) rillog.Reply {
 			typed, ok := req.(R)
 			if !ok {
-				return refuse(fmt.Errorf("%w: %T for key %d", base.ErrInvalidRequest, req, req.Key()))
+				return refuse(fmt.Errorf("%w: %T for key %d", rillog.ErrInvalidRequest, req, req.Key()))
 			}
 			return handle(ctx, from, typed)
 		}}
 }
 
 // direct makes a route for a handler that finishes before the connection's next request starts.
-func direct[R kmsg.Request](lowest, highest int16, handle func(context.Context, base.Caller, R) kmsg.Response) Route {
-	return staged(lowest, highest, func(ctx context.Context, from base.Caller, req R) base.Reply {
+func direct[R kmsg.Request](lowest, highest int16, handle func(context.Context, wire.Caller, R) kmsg.Response) Route {
+	return staged(lowest, highest, func(ctx context.Context, from wire.Caller, req R) rillog.Reply {
 		return answer(handle(ctx, from, req))
 	})
 }
 
 // Direct is direct, for handlers in other packages.
-func Direct[R kmsg.Request](lowest, highest int16, handle func(context.Context, base.Caller, R) kmsg.Response) Route {
+func Direct[R kmsg.Request](lowest, highest int16, handle func(context.Context, wire.Caller, R) kmsg.Response) Route {
 	return direct(lowest, highest, handle)
 }
 
 // Private makes a route for one of Rillog's own requests. All of handle runs in
 // the Reply, so it may wait.
 func Private(key int16, handle func(ctx context.Context, body []byte) ([]byte, error)) Route {
-	return Route{key: key, handle: func(_ context.Context, _ base.Caller, req kmsg.Request) base.Reply {
-		private, ok := req.(*base.Private)
+	return Route{key: key, handle: func(_ context.Context, _ wire.Caller, req kmsg.Request) rillog.Reply {
+		private, ok := req.(*wire.Private)
 		if !ok {
-			return refuse(fmt.Errorf("%w: %T for key %d", base.ErrInvalidRequest, req, key))
+			return refuse(fmt.Errorf("%w: %T for key %d", rillog.ErrInvalidRequest, req, key))
 		}
 		return func(ctx context.Context) (kmsg.Response, error) {
 			body, err := handle(ctx, private.Body)
-			return &base.PrivateReply{Kind: key, Err: err, Body: body}, nil
+			return &wire.PrivateReply{Kind: key, Err: err, Body: body}, nil
 		}
 	}}
 }
 
-func answer(resp kmsg.Response) base.Reply {
+func answer(resp kmsg.Response) rillog.Reply {
 	return func(context.Context) (kmsg.Response, error) { return resp, nil }
 }
 
-func refuse(err error) base.Reply {
+func refuse(err error) rillog.Reply {
 	return func(context.Context) (kmsg.Response, error) { return nil, err }
 }
 
-// Server is a base.Handler over a fixed set of routes.
+// Server is a wire.Handler over a fixed set of routes.
 type Server struct {
 	routes map[int16]Route
 	view   *metadata.View
@@ -85,22 +86,22 @@ func NewServer(view *metadata.View, routes ...[]Route) *Server {
 	return s
 }
 
-// Versions implements base.Handler.
+// Versions implements wire.Handler.
 func (s *Server) Versions(key int16) (lowest, highest int16, ok bool) {
 	r, ok := s.routes[key]
 	return r.lowest, r.highest, ok
 }
 
-// Handle implements base.Handler.
-func (s *Server) Handle(ctx context.Context, from base.Caller, req kmsg.Request) base.Reply {
+// Handle implements wire.Handler.
+func (s *Server) Handle(ctx context.Context, from wire.Caller, req kmsg.Request) rillog.Reply {
 	r, ok := s.routes[req.Key()]
 	if v := req.GetVersion(); !ok || v < r.lowest || v > r.highest {
-		return refuse(fmt.Errorf("%w: %s version %d", base.ErrUnsupportedVersion, kmsg.NameForKey(req.Key()), v))
+		return refuse(fmt.Errorf("%w: %s version %d", rillog.ErrUnsupportedVersion, kmsg.NameForKey(req.Key()), v))
 	}
 	return r.handle(ctx, from, req)
 }
 
-func (s *Server) apiVersions(_ context.Context, _ base.Caller, req *kmsg.ApiVersionsRequest) kmsg.Response {
+func (s *Server) apiVersions(_ context.Context, _ wire.Caller, req *kmsg.ApiVersionsRequest) kmsg.Response {
 	resp := kmsg.NewPtrApiVersionsResponse()
 	resp.Version = req.Version
 	for _, key := range slices.SortedFunc(maps.Keys(s.routes), cmp.Compare) {

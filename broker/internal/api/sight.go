@@ -4,12 +4,13 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 // errNotJoined has the code on which every client asks again.
-var errNotJoined = fmt.Errorf("%w: the broker has not joined its cluster yet", base.ErrLeaderNotAvailable)
+var errNotJoined = fmt.Errorf("%w: the broker has not joined its cluster yet", rillog.ErrLeaderNotAvailable)
 
 // joined reports whether the image came from a controller. Until then, what it lacks may well exist.
 func joined(image *metadata.Image) bool { return image.ControllerID != metadata.NoBroker }
@@ -30,7 +31,7 @@ type sight struct {
 	controller int32
 }
 
-func (a Admin) sightOf(from base.Caller) sight {
+func (a Admin) sightOf(from wire.Caller) sight {
 	image := a.View.Image()
 	s := sight{image, image.Brokers, image.ControllerID}
 	if from.Host != "" {

@@ -6,11 +6,13 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/group"
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/errcode"
+	"github.com/rillog/rillog/internal/wire"
 )
 
-func (g Groups) syncGroup(ctx context.Context, _ base.Caller, req *kmsg.SyncGroupRequest) base.Reply {
+func (g Groups) syncGroup(ctx context.Context, _ wire.Caller, req *kmsg.SyncGroupRequest) rillog.Reply {
 	sync := group.Sync{
 		Claim:        claimOf(req.Group, req.MemberID, req.InstanceID, req.Generation),
 		ProtocolType: copyOptional(req.ProtocolType), Protocol: copyOptional(req.Protocol),
@@ -21,7 +23,7 @@ func (g Groups) syncGroup(ctx context.Context, _ base.Caller, req *kmsg.SyncGrou
 	}
 	return onceDecided(g.Coordinator.Sync(ctx, sync), func(synced group.Synced, err error) kmsg.Response {
 		resp := kmsg.NewPtrSyncGroupResponse()
-		resp.Version, resp.ErrorCode = req.Version, base.Code(err)
+		resp.Version, resp.ErrorCode = req.Version, errcode.Of(err)
 		if err == nil {
 			resp.ProtocolType, resp.Protocol, resp.MemberAssignment = &synced.ProtocolType, &synced.Protocol, bytes.Clone(synced.Assignment)
 		}

@@ -3,9 +3,10 @@ package api
 import (
 	"errors"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/group"
 	"github.com/rillog/rillog/broker/internal/txn"
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/errcode"
 )
 
 // Transactions serves producer ids and transactions.
@@ -31,12 +32,12 @@ func (t Transactions) Routes() []Route {
 	}
 }
 
-// fencedCode is base.Code, for a client that may be too old to know PRODUCER_FENCED.
+// fencedCode is errcode.Of, for a client that may be too old to know PRODUCER_FENCED.
 func fencedCode(err error, knowsFenced bool) int16 {
-	if !knowsFenced && errors.Is(err, base.ErrProducerFenced) {
-		return base.ErrInvalidProducerEpoch.Code()
+	if !knowsFenced && errors.Is(err, rillog.ErrProducerFenced) {
+		return errcode.Of(rillog.ErrInvalidProducerEpoch)
 	}
-	return base.Code(err)
+	return errcode.Of(err)
 }
 
 // outcomeAt picks from an answer that has an error for each item, or one for all.

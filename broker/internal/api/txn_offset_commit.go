@@ -7,10 +7,12 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/group"
 	"github.com/rillog/rillog/broker/internal/statelog"
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 const (
@@ -19,7 +21,7 @@ const (
 	firstAddingTxnCommit    = 5
 )
 
-func (t Transactions) txnOffsetCommit(ctx context.Context, _ base.Caller, req *kmsg.TxnOffsetCommitRequest) base.Reply {
+func (t Transactions) txnOffsetCommit(ctx context.Context, _ wire.Caller, req *kmsg.TxnOffsetCommitRequest) rillog.Reply {
 	commit := group.Commit{Claim: group.Claim{Group: req.Group, Generation: -1}}
 	if req.Version >= firstMemberTxnCommit {
 		commit.Claim = claimOf(req.Group, req.MemberID, req.InstanceID, req.Generation)
@@ -40,7 +42,7 @@ func (t Transactions) txnOffsetCommit(ctx context.Context, _ base.Caller, req *k
 		for _, topic := range req.Topics {
 			partitions := make([]kmsg.TxnOffsetCommitResponseTopicPartition, len(topic.Partitions))
 			for i, p := range topic.Partitions {
-				partitions[i].Partition, partitions[i].ErrorCode = p.Partition, base.Code(outcomeAt(n, errs, err))
+				partitions[i].Partition, partitions[i].ErrorCode = p.Partition, errcode.Of(outcomeAt(n, errs, err))
 				n++
 			}
 			resp.Topics = append(resp.Topics, kmsg.TxnOffsetCommitResponseTopic{Topic: topic.Topic, Partitions: partitions})
@@ -61,9 +63,9 @@ func (t Transactions) enlistGroup(ctx context.Context, req *kmsg.TxnOffsetCommit
 		Partitions: []metadata.TopicPartition{tp}, Add: req.Version >= firstAddingTxnCommit,
 	}, admissions)
 	switch err = appendError(admissions[tp].err, req.Version >= firstAbortableTxnCommit); {
-	case errors.Is(err, base.ErrNotEnoughReplicas):
-		err = fmt.Errorf("%w: %w", base.ErrCoordinatorLoading, err) // the client should stay here, and try again
-	case base.Retriable(err), errors.Is(err, base.ErrClosed):
+	case errors.Is(err, rillog.ErrNotEnoughReplicas):
+		err = fmt.Errorf("%w: %w", rillog.ErrCoordinatorLoading, err) // the client should stay here, and try again
+	case errcode.Retriable(err), errors.Is(err, rillog.ErrClosed):
 		err = statelog.CoordinatorError(err)
 	}
 	return admissions[tp].guard, err

@@ -6,15 +6,17 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
 	"github.com/rillog/rillog/broker/internal/txn"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/batch"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 // writeTxnMarkers serves coordinators, and operators who abort a transaction that none will end.
-func (t Transactions) writeTxnMarkers(ctx context.Context, _ base.Caller, req *kmsg.WriteTxnMarkersRequest) base.Reply {
+func (t Transactions) writeTxnMarkers(ctx context.Context, _ wire.Caller, req *kmsg.WriteTxnMarkersRequest) rillog.Reply {
 	type marking struct {
 		name metadata.TopicPartition
 		wait statelog.Wait[struct{}]
@@ -44,10 +46,10 @@ func (t Transactions) writeTxnMarkers(ctx context.Context, _ base.Caller, req *k
 		defer cancel()
 		for _, m := range markings {
 			_, err := m.wait(ctx)
-			if errors.Is(err, base.ErrNotCoordinator) || errors.Is(err, base.ErrCoordinatorLoading) {
-				err = base.ErrNotLeader
+			if errors.Is(err, rillog.ErrNotCoordinator) || errors.Is(err, rillog.ErrCoordinatorLoading) {
+				err = rillog.ErrNotLeader
 			}
-			*m.code = base.Code(t.Data.explain(m.name, err))
+			*m.code = errcode.Of(t.Data.explain(m.name, err))
 		}
 		return resp, nil
 	}
@@ -58,7 +60,7 @@ func (t Transactions) mark(ctx context.Context, name metadata.TopicPartition, en
 	case metadata.OffsetsTopic:
 		return t.Groups.End(ctx, name.Partition, end)
 	case metadata.TransactionTopic:
-		return statelog.Refuse[struct{}](base.ErrInvalidTopic)
+		return statelog.Refuse[struct{}](rillog.ErrInvalidTopic)
 	}
 	p, err := t.Data.Replicas.Partition(name)
 	if err != nil {

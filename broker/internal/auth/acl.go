@@ -14,7 +14,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/secure"
 )
@@ -106,7 +106,7 @@ func (a acl) check() error {
 	default:
 		return nil
 	}
-	return fmt.Errorf("%w: %s", base.ErrInvalidRequest, fault)
+	return fmt.Errorf("%w: %s", rillog.ErrInvalidRequest, fault)
 }
 
 func isName(s string) bool { return s != "" && len(s) <= maxNameBytes && utf8.ValidString(s) }
@@ -132,7 +132,7 @@ type filter struct {
 func (f filter) check() error {
 	if f.kind == kmsg.ACLResourceTypeUnknown || f.match == kmsg.ACLResourcePatternTypeUnknown ||
 		f.operation == kmsg.ACLOperationUnknown || f.permission == kmsg.ACLPermissionTypeUnknown {
-		return fmt.Errorf("%w: the filter has an unknown part", base.ErrInvalidRequest)
+		return fmt.Errorf("%w: the filter has an unknown part", rillog.ErrInvalidRequest)
 	}
 	return nil
 }

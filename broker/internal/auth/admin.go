@@ -8,10 +8,12 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/api"
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/secure"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 // Admin serves the requests about users and ACLs.
@@ -30,11 +32,11 @@ type Admin struct {
 func (a Admin) Routes() []api.Route {
 	return []api.Route{
 		// A login comes before any handler, so these two are always out of turn here.
-		api.Direct(0, 1, func(_ context.Context, _ base.Caller, req *kmsg.SASLHandshakeRequest) kmsg.Response {
-			return &kmsg.SASLHandshakeResponse{Version: req.Version, ErrorCode: base.ErrIllegalSASLState.Code()}
+		api.Direct(0, 1, func(_ context.Context, _ wire.Caller, req *kmsg.SASLHandshakeRequest) kmsg.Response {
+			return &kmsg.SASLHandshakeResponse{Version: req.Version, ErrorCode: errcode.Of(rillog.ErrIllegalSASLState)}
 		}),
-		api.Direct(0, 2, func(_ context.Context, _ base.Caller, req *kmsg.SASLAuthenticateRequest) kmsg.Response {
-			return &kmsg.SASLAuthenticateResponse{Version: req.Version, ErrorCode: base.ErrIllegalSASLState.Code()}
+		api.Direct(0, 2, func(_ context.Context, _ wire.Caller, req *kmsg.SASLAuthenticateRequest) kmsg.Response {
+			return &kmsg.SASLAuthenticateResponse{Version: req.Version, ErrorCode: errcode.Of(rillog.ErrIllegalSASLState)}
 		}),
 		api.Direct(1, 3, a.describeACLs),
 		api.Direct(1, 3, a.createACLs),
@@ -58,7 +60,7 @@ func (a Admin) update(ctx context.Context, key string, edit func(old []byte) ([]
 		change := metadata.SharedWrite{Key: key, Old: valuesOf(image.Shared)[key]}
 		var refusal error
 		if change.New, refusal = edit(change.Old); len(change.New) > max(maxValueBytes, len(change.Old)) {
-			refusal = fmt.Errorf("%w: %s would hold over %d bytes", base.ErrInvalidRequest, key, maxValueBytes)
+			refusal = fmt.Errorf("%w: %s would hold over %d bytes", rillog.ErrInvalidRequest, key, maxValueBytes)
 		}
 		// Even a write that changes nothing is sent, as only the controller knows that Old is current.
 		if refusal != nil {
@@ -66,7 +68,7 @@ func (a Admin) update(ctx context.Context, key string, edit func(old []byte) ([]
 		}
 		if err := a.Controller.WriteShared(ctx, []metadata.SharedWrite{change}); err == nil {
 			return refusal
-		} else if !errors.Is(err, base.ErrInvalidUpdateVersion) {
+		} else if !errors.Is(err, rillog.ErrInvalidUpdateVersion) {
 			return err
 		}
 		select {

@@ -9,14 +9,16 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/errcode"
+	"github.com/rillog/rillog/internal/wire"
 )
 
-func (a Admin) checkEnabled(from base.Caller) error {
+func (a Admin) checkEnabled(from wire.Caller) error {
 	if a.ACLs || from.Host == "" {
 		return nil
 	}
-	return fmt.Errorf("%w: this broker has no authorizer.class.name", base.ErrSecurityDisabled)
+	return fmt.Errorf("%w: this broker has no authorizer.class.name", rillog.ErrSecurityDisabled)
 }
 
 func sortedPatterns(acls map[pattern][]entry) []pattern {
@@ -25,10 +27,10 @@ func sortedPatterns(acls map[pattern][]entry) []pattern {
 	})
 }
 
-func (a Admin) describeACLs(_ context.Context, from base.Caller, req *kmsg.DescribeACLsRequest) kmsg.Response {
+func (a Admin) describeACLs(_ context.Context, from wire.Caller, req *kmsg.DescribeACLsRequest) kmsg.Response {
 	resp := &kmsg.DescribeACLsResponse{Version: req.Version}
 	f := filter{req.ResourceType, req.ResourcePatternType, req.ResourceName, req.Principal, req.Host, req.Operation, req.PermissionType}
-	if resp.ErrorCode, resp.ErrorMessage = base.Encode(cmp.Or(a.checkEnabled(from), f.check())); resp.ErrorCode != 0 {
+	if resp.ErrorCode, resp.ErrorMessage = errcode.Encode(cmp.Or(a.checkEnabled(from), f.check())); resp.ErrorCode != 0 {
 		return resp
 	}
 	acls, spellings := aclsIn(a.View.Image().Shared), newSpellings(a.Naming)
@@ -47,7 +49,7 @@ func (a Admin) describeACLs(_ context.Context, from base.Caller, req *kmsg.Descr
 }
 
 // createACLs writes those of one pattern together, so that a permission is never in force without its denial.
-func (a Admin) createACLs(ctx context.Context, from base.Caller, req *kmsg.CreateACLsRequest) kmsg.Response {
+func (a Admin) createACLs(ctx context.Context, from wire.Caller, req *kmsg.CreateACLsRequest) kmsg.Response {
 	ctx, cancel := context.WithTimeout(ctx, controllerWait)
 	defer cancel()
 	asked, refusals := make([]acl, len(req.Creations)), make([]error, len(req.Creations))
@@ -69,19 +71,19 @@ func (a Admin) createACLs(ctx context.Context, from base.Caller, req *kmsg.Creat
 	}
 	resp := &kmsg.CreateACLsResponse{Version: req.Version, Results: make([]kmsg.CreateACLsResponseResult, len(asked))}
 	for i := range asked {
-		resp.Results[i].ErrorCode, resp.Results[i].ErrorMessage = base.Encode(cmp.Or(refusals[i], outcomes[asked[i].pattern]))
+		resp.Results[i].ErrorCode, resp.Results[i].ErrorMessage = errcode.Encode(cmp.Or(refusals[i], outcomes[asked[i].pattern]))
 	}
 	return resp
 }
 
-func (a Admin) deleteACLs(ctx context.Context, from base.Caller, req *kmsg.DeleteACLsRequest) kmsg.Response {
+func (a Admin) deleteACLs(ctx context.Context, from wire.Caller, req *kmsg.DeleteACLsRequest) kmsg.Response {
 	ctx, cancel := context.WithTimeout(ctx, controllerWait)
 	defer cancel()
 	resp := &kmsg.DeleteACLsResponse{Version: req.Version, Results: make([]kmsg.DeleteACLsResponseResult, len(req.Filters))}
 	filters, valid := make([]filter, len(req.Filters)), []int(nil)
 	for i, f := range req.Filters {
 		filters[i] = filter{f.ResourceType, f.ResourcePatternType, f.ResourceName, f.Principal, f.Host, f.Operation, f.PermissionType}
-		if resp.Results[i].ErrorCode, resp.Results[i].ErrorMessage = base.Encode(cmp.Or(a.checkEnabled(from), filters[i].check())); resp.Results[i].ErrorCode == 0 {
+		if resp.Results[i].ErrorCode, resp.Results[i].ErrorMessage = errcode.Encode(cmp.Or(a.checkEnabled(from), filters[i].check())); resp.Results[i].ErrorCode == 0 {
 			valid = append(valid, i)
 		}
 	}
@@ -116,7 +118,7 @@ func (a Admin) deleteACLs(ctx context.Context, from base.Caller, req *kmsg.Delet
 		}
 	}
 	for _, i := range valid {
-		resp.Results[i].ErrorCode, resp.Results[i].ErrorMessage = base.Encode(err)
+		resp.Results[i].ErrorCode, resp.Results[i].ErrorMessage = errcode.Encode(err)
 	}
 	return resp
 }

@@ -11,15 +11,17 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/secure"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 const maxSaltBytes = 1024
 
 // describeUsers lists all the stored users if the request names none.
-func (a Admin) describeUsers(_ context.Context, _ base.Caller, req *kmsg.DescribeUserSCRAMCredentialsRequest) kmsg.Response {
+func (a Admin) describeUsers(_ context.Context, _ wire.Caller, req *kmsg.DescribeUserSCRAMCredentialsRequest) kmsg.Response {
 	values, mentions := valuesOf(a.View.Image().Shared), map[string]int{}
 	for _, u := range req.Users {
 		mentions[u.Name]++
@@ -37,18 +39,18 @@ func (a Admin) describeUsers(_ context.Context, _ base.Caller, req *kmsg.Describ
 		switch {
 		case err != nil:
 		case mentions[name] > 1:
-			err = fmt.Errorf("%w: user %q", base.ErrDuplicateResource, name)
+			err = fmt.Errorf("%w: user %q", rillog.ErrDuplicateResource, name)
 		case len(credentials) == 0 && mentions[name] == 0:
 			continue
 		case len(credentials) == 0:
-			err = fmt.Errorf("%w: user %q", base.ErrResourceNotFound, name)
+			err = fmt.Errorf("%w: user %q", rillog.ErrUserNotFound, name)
 		}
 		for _, s := range secure.Scrams() {
 			if c, ok := credentials[s.Name]; ok && err == nil {
 				out.CredentialInfos = append(out.CredentialInfos, kmsg.DescribeUserSCRAMCredentialsResponseResultCredentialInfo{Mechanism: s.Number, Iterations: int32(c.Iterations)})
 			}
 		}
-		out.ErrorCode, out.ErrorMessage = base.Encode(err)
+		out.ErrorCode, out.ErrorMessage = errcode.Encode(err)
 		resp.Results = append(resp.Results, out)
 	}
 	return resp
@@ -72,7 +74,7 @@ func editsByUser(req *kmsg.AlterUserSCRAMCredentialsRequest) map[string][]userEd
 }
 
 // alterUsers makes all of one user's changes, or none.
-func (a Admin) alterUsers(ctx context.Context, _ base.Caller, req *kmsg.AlterUserSCRAMCredentialsRequest) kmsg.Response {
+func (a Admin) alterUsers(ctx context.Context, _ wire.Caller, req *kmsg.AlterUserSCRAMCredentialsRequest) kmsg.Response {
 	ctx, cancel := context.WithTimeout(ctx, controllerWait)
 	defer cancel()
 	resp, edits := &kmsg.AlterUserSCRAMCredentialsResponse{Version: req.Version}, editsByUser(req)
@@ -82,7 +84,7 @@ func (a Admin) alterUsers(ctx context.Context, _ base.Caller, req *kmsg.AlterUse
 			err = a.update(ctx, userKey(name), func(old []byte) ([]byte, error) { return editUser(name, old, edits[name]) })
 		}
 		out := kmsg.AlterUserSCRAMCredentialsResponseResult{User: name}
-		out.ErrorCode, out.ErrorMessage = base.Encode(err)
+		out.ErrorCode, out.ErrorMessage = errcode.Encode(err)
 		resp.Results = append(resp.Results, out)
 	}
 	return resp
@@ -90,24 +92,24 @@ func (a Admin) alterUsers(ctx context.Context, _ base.Caller, req *kmsg.AlterUse
 
 func (a Admin) checkEdits(name string, edits []userEdit) error {
 	if !isName(name) || name == wildcard {
-		return fmt.Errorf("%w: a user's name must be UTF-8 of 1 to %d bytes, and not *", base.ErrUnacceptableCredential, maxNameBytes)
+		return fmt.Errorf("%w: a user's name must be UTF-8 of 1 to %d bytes, and not *", rillog.ErrUnacceptableCredential, maxNameBytes)
 	}
 	seen := map[int8]bool{}
 	for _, e := range edits {
 		switch s, ok := secure.ScramNumbered(e.mechanism); {
 		case !ok:
-			return fmt.Errorf("%w: number %d", base.ErrUnsupportedSASLMechanism, e.mechanism)
+			return fmt.Errorf("%w: number %d", rillog.ErrUnsupportedSASLMechanism, e.mechanism)
 		case seen[e.mechanism]:
-			return fmt.Errorf("%w: %s of user %q", base.ErrDuplicateResource, s.Name, name)
+			return fmt.Errorf("%w: %s of user %q", rillog.ErrDuplicateResource, s.Name, name)
 		case e.to == nil:
 		case slices.Contains(a.FixedUsers, name):
-			return fmt.Errorf("%w: the password of %q is in the broker's configuration", base.ErrUnacceptableCredential, name)
+			return fmt.Errorf("%w: the password of %q is in the broker's configuration", rillog.ErrUnacceptableCredential, name)
 		case e.to.Iterations < secure.MinIterations || e.to.Iterations > secure.MaxIterations:
-			return fmt.Errorf("%w: iterations must be from %d to %d", base.ErrUnacceptableCredential, secure.MinIterations, secure.MaxIterations)
+			return fmt.Errorf("%w: iterations must be from %d to %d", rillog.ErrUnacceptableCredential, secure.MinIterations, secure.MaxIterations)
 		case len(e.to.Salt) == 0 || len(e.to.Salt) > maxSaltBytes:
-			return fmt.Errorf("%w: a salt has from 1 to %d bytes, not %d", base.ErrUnacceptableCredential, maxSaltBytes, len(e.to.Salt))
+			return fmt.Errorf("%w: a salt has from 1 to %d bytes, not %d", rillog.ErrUnacceptableCredential, maxSaltBytes, len(e.to.Salt))
 		case len(e.to.SaltedPassword) != s.Hash().Size():
-			return fmt.Errorf("%w: a salted password of %s has %d bytes, not %d", base.ErrUnacceptableCredential, s.Name, s.Hash().Size(), len(e.to.SaltedPassword))
+			return fmt.Errorf("%w: a salted password of %s has %d bytes, not %d", rillog.ErrUnacceptableCredential, s.Name, s.Hash().Size(), len(e.to.SaltedPassword))
 		}
 		seen[e.mechanism] = true
 	}
@@ -126,7 +128,7 @@ func editUser(name string, old []byte, edits []userEdit) ([]byte, error) {
 			continue
 		}
 		if _, ok := credentials[s.Name]; !ok {
-			return nil, fmt.Errorf("%w: user %q has no password for %s", base.ErrResourceNotFound, name, s.Name)
+			return nil, fmt.Errorf("%w: user %q has no password for %s", rillog.ErrUserNotFound, name, s.Name)
 		}
 		delete(credentials, s.Name)
 	}

@@ -7,7 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/secure"
 )
@@ -33,7 +33,7 @@ func userKey(name string) string { return metadata.UserPrefix + escape(name) }
 func decodeUser(value []byte) (map[string]Credential, error) {
 	var u user
 	if err := json.Unmarshal(value, &u); u.Version > storedVersion {
-		return nil, fmt.Errorf("%w: the user's credentials have version %d", base.ErrNewerFormat, u.Version)
+		return nil, fmt.Errorf("%w: the user's credentials have version %d", rillog.ErrNewerFormat, u.Version)
 	} else if err != nil || u.Credentials == nil {
 		u.Credentials = map[string]Credential{}
 	}

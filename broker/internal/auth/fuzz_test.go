@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/secure"
 )
 
@@ -30,7 +30,7 @@ func FuzzStoredRightsAndUsers(f *testing.F) {
 
 		credentials, err := decodeUser(value)
 		if err != nil {
-			require.ErrorIs(t, err, base.ErrNewerFormat)
+			require.ErrorIs(t, err, rillog.ErrNewerFormat)
 		}
 		for _, c := range credentials {
 			require.True(t, c.Iterations >= secure.MinIterations && c.Iterations <= secure.MaxIterations)

@@ -10,9 +10,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/secure"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 // Policy says who may do what.
@@ -24,11 +26,11 @@ type Policy struct {
 	Naming      secure.Naming
 }
 
-// Gate is a base.Handler that passes on only what its caller may ask. It trusts
+// Gate is a wire.Handler that passes on only what its caller may ask. It trusts
 // brokers and callers in this process. For the rest, each kind of request has a
 // rule, and a kind or version without one is refused.
 type Gate struct {
-	base.Handler
+	wire.Handler
 	policy Policy
 	view   *metadata.View
 	logger *slog.Logger
@@ -39,7 +41,7 @@ type Gate struct {
 }
 
 // NewGate stands in front of inner, and reads ACLs from the view.
-func NewGate(inner base.Handler, policy Policy, view *metadata.View, logger *slog.Logger) *Gate {
+func NewGate(inner wire.Handler, policy Policy, view *metadata.View, logger *slog.Logger) *Gate {
 	g := &Gate{Handler: inner, policy: policy, view: view, logger: logger, rules: map[int16]rule{}, superUsers: policy.Naming.Set(policy.SuperUsers)}
 	for _, r := range slices.Concat(dataRules(), topicRules(), groupRules(), transactionRules(), clusterRules()) {
 		g.rules[r.key] = r
@@ -51,27 +53,27 @@ func NewGate(inner base.Handler, policy Policy, view *metadata.View, logger *slo
 // rule judges one kind of request. Later versions may name resources in other fields.
 type rule struct {
 	key, highest int16
-	judge        func(*call, kmsg.Request) base.Reply
+	judge        func(*call, kmsg.Request) rillog.Reply
 }
 
-func on[Q kmsg.Request](highest int16, judge func(*call, Q) base.Reply) rule {
+func on[Q kmsg.Request](highest int16, judge func(*call, Q) rillog.Reply) rule {
 	var kind Q
-	return rule{kind.Key(), highest, func(c *call, req kmsg.Request) base.Reply {
+	return rule{kind.Key(), highest, func(c *call, req kmsg.Request) rillog.Reply {
 		if typed, ok := req.(Q); ok {
 			return judge(c, typed)
 		}
-		return hangUp(fmt.Errorf("%w: %T for key %d", base.ErrInvalidRequest, req, req.Key()))
+		return hangUp(fmt.Errorf("%w: %T for key %d", rillog.ErrInvalidRequest, req, req.Key()))
 	}}
 }
 
-// Handle implements base.Handler.
-func (g *Gate) Handle(ctx context.Context, from base.Caller, req kmsg.Request) base.Reply {
+// Handle implements wire.Handler.
+func (g *Gate) Handle(ctx context.Context, from wire.Caller, req kmsg.Request) rillog.Reply {
 	if from.Host == "" || from.Peer {
 		return g.Handler.Handle(ctx, from, req)
 	}
 	r, ok := g.rules[req.Key()]
 	if !ok || req.GetVersion() > r.highest {
-		return hangUp(fmt.Errorf("%w: no rule covers key %d, version %d", base.ErrClusterAuthorizationFailed, req.Key(), req.GetVersion()))
+		return hangUp(fmt.Errorf("%w: no rule covers key %d, version %d", rillog.ErrClusterAuthorizationFailed, req.Key(), req.GetVersion()))
 	}
 	image, acls := g.view.Image(), g.acls.Load()
 	if g.policy.ACLs && acls.of != image.Shared {
@@ -91,7 +93,7 @@ type call struct {
 	rights
 	gate  *Gate
 	ctx   context.Context
-	from  base.Caller
+	from  wire.Caller
 	req   kmsg.Request
 	image *metadata.Image
 	// logged keeps a request to one line of the log, however much it names.
@@ -111,13 +113,13 @@ func (c *call) need(op operation, k kind, name string) error {
 	}
 	switch k {
 	case topic:
-		return base.ErrTopicAuthorizationFailed
+		return rillog.ErrTopicAuthorizationFailed
 	case group:
-		return base.ErrGroupAuthorizationFailed
+		return rillog.ErrGroupAuthorizationFailed
 	case txnID:
-		return base.ErrTxnIDAuthorizationFailed
+		return rillog.ErrTransactionalIDAuthorizationFailed
 	default:
-		return base.ErrClusterAuthorizationFailed
+		return rillog.ErrClusterAuthorizationFailed
 	}
 }
 
@@ -128,31 +130,31 @@ func (c *call) mayOnCluster(op operation) bool { return c.may(op, cluster, clust
 // needPeer always fails, since the requests of peers do not come this far.
 func (c *call) needPeer() error {
 	c.gate.logger.Warn("refused a request that only brokers may make", "principal", c.from.Principal, "host", c.host, "key", c.req.Key())
-	return fmt.Errorf("%w: %s is not among broker.principals", base.ErrClusterAuthorizationFailed, c.from.Principal)
+	return fmt.Errorf("%w: %s is not among broker.principals", rillog.ErrClusterAuthorizationFailed, c.from.Principal)
 }
 
 // pass hands the request on.
-func (c *call) pass() base.Reply { return c.gate.Handler.Handle(c.ctx, c.from, c.req) }
+func (c *call) pass() rillog.Reply { return c.gate.Handler.Handle(c.ctx, c.from, c.req) }
 
 // unless passes the request on, or if err is not nil answers with what refusal makes of its code.
-func (c *call) unless(err error, refusal func(code int16) kmsg.Response) base.Reply {
+func (c *call) unless(err error, refusal func(code int16) kmsg.Response) rillog.Reply {
 	if err == nil {
 		return c.pass()
 	}
-	return c.answer(refusal(base.Code(err)))
+	return c.answer(refusal(errcode.Of(err)))
 }
 
-func (c *call) answer(resp kmsg.Response) base.Reply {
+func (c *call) answer(resp kmsg.Response) rillog.Reply {
 	resp.SetVersion(c.req.GetVersion())
 	return func(context.Context) (kmsg.Response, error) { return resp, nil }
 }
 
-func hangUp(err error) base.Reply {
+func hangUp(err error) rillog.Reply {
 	return func(context.Context) (kmsg.Response, error) { return nil, err }
 }
 
 // amend edits a reply's response, if it has one.
-func amend[R kmsg.Response](reply base.Reply, edit func(R)) base.Reply {
+func amend[R kmsg.Response](reply rillog.Reply, edit func(R)) rillog.Reply {
 	return func(ctx context.Context) (kmsg.Response, error) {
 		resp, err := reply(ctx)
 		if typed, ok := resp.(R); ok {
@@ -164,17 +166,17 @@ func amend[R kmsg.Response](reply base.Reply, edit func(R)) base.Reply {
 
 // sift takes the items that fail the check out of the request, and passes on
 // the rest. Refuse then adds each that was taken out to the response.
-func sift[T any, R kmsg.Response](c *call, items *[]T, check func(T) error, refuse func(resp R, item T, code int16)) base.Reply {
+func sift[T any, R kmsg.Response](c *call, items *[]T, check func(T) error, refuse func(resp R, item T, code int16)) rillog.Reply {
 	var refused []T
 	var codes []int16
 	*items = slices.DeleteFunc(*items, func(item T) bool {
 		err := check(item)
 		if err != nil {
-			refused, codes = append(refused, item), append(codes, base.Code(err))
+			refused, codes = append(refused, item), append(codes, errcode.Of(err))
 		}
 		return err != nil
 	})
-	var reply base.Reply
+	var reply rillog.Reply
 	switch {
 	case len(refused) == 0:
 		return c.pass()

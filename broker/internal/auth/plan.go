@@ -3,7 +3,6 @@ package auth
 import (
 	"log/slog"
 
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/secure"
 	"github.com/rillog/rillog/internal/wire"
@@ -29,7 +28,7 @@ type Protection struct {
 	// Guard is nil for a listener with neither TLS nor SASL.
 	Guard wire.Guard
 	// Gate is nil if clients cannot be told apart.
-	Gate func(base.Handler) base.Handler
+	Gate func(wire.Handler) wire.Handler
 	// ACLs, FixedUsers and Naming are those of Admin.
 	ACLs       bool
 	FixedUsers []string

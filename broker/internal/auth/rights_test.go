@@ -8,9 +8,10 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/secure"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 const alice = "User:alice"
@@ -79,20 +80,20 @@ func TestAnACLThatCouldNeverMatchIsRefused(t *testing.T) {
 		onTopic(literal, "t", entry{"alice", "*", read, deny}), onTopic(literal, "t", entry{alice, "db.example", read, deny}),
 		onTopic(literal, "t", entry{alice, "*", kmsg.ACLOperationAny, deny}), onTopic(literal, "t", entry{alice, "*", read, 0}),
 	} {
-		require.ErrorIs(t, a.check(), base.ErrInvalidRequest, "%+v", a)
+		require.ErrorIs(t, a.check(), rillog.ErrInvalidRequest, "%+v", a)
 	}
 }
 
 func TestARequestWithoutARuleOrABackupBeforeAnyMetadataIsRefused(t *testing.T) {
 	gate := NewGate(nil, Policy{ACLs: true, OpenIfNoACL: true}, metadata.NewView(), slog.New(slog.DiscardHandler))
 	ask := func(req kmsg.Request) (kmsg.Response, error) {
-		return gate.Handle(t.Context(), base.Caller{Host: "::1", Principal: alice, Canonical: alice}, req)(t.Context())
+		return gate.Handle(t.Context(), wire.Caller{Host: "::1", Principal: alice, Canonical: alice}, req)(t.Context())
 	}
 	for _, req := range []kmsg.Request{new(kmsg.CreateDelegationTokenRequest), &kmsg.ProduceRequest{Version: 13}} {
 		_, err := ask(req)
-		require.ErrorIs(t, err, base.ErrClusterAuthorizationFailed)
+		require.ErrorIs(t, err, rillog.ErrClusterAuthorizationFailed)
 	}
-	resp, err := ask(&base.Private{Kind: base.KeyBackup})
+	resp, err := ask(&wire.Private{Kind: wire.KeyBackup})
 	require.NoError(t, err)
-	require.ErrorIs(t, resp.(*base.PrivateReply).Err, base.ErrClusterAuthorizationFailed)
+	require.ErrorIs(t, resp.(*wire.PrivateReply).Err, rillog.ErrClusterAuthorizationFailed)
 }

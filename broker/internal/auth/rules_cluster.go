@@ -6,13 +6,14 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 func clusterRules() []rule {
 	return []rule{
 		open[*kmsg.ApiVersionsRequest](3), open[*kmsg.SASLHandshakeRequest](1), open[*kmsg.SASLAuthenticateRequest](2),
-		on(1, func(c *call, req *kmsg.DescribeClusterRequest) base.Reply {
+		on(1, func(c *call, req *kmsg.DescribeClusterRequest) rillog.Reply {
 			return amend(c.pass(), func(resp *kmsg.DescribeClusterResponse) {
 				if req.IncludeClusterAuthorizedOperations {
 					resp.ClusterAuthorizedOperations = c.narrowOnCluster(resp.ClusterAuthorizedOperations)
@@ -46,27 +47,27 @@ func clusterRules() []rule {
 				return kmsg.AlterUserSCRAMCredentialsResponseResult{User: name, ErrorCode: code}
 			})}
 		}),
-		private(base.KeyCommand, (*call).needPeer), private(base.KeyPetition, (*call).needPeer), private(base.KeyReplicate, (*call).needPeer),
+		private(wire.KeyCommand, (*call).needPeer), private(wire.KeyControllerRequest, (*call).needPeer), private(wire.KeyReplicate, (*call).needPeer),
 		// A backup reads every record, as this right does in Kafka.
-		private(base.KeyBackup, func(c *call) error { return c.needOnCluster(clusterAction) }),
+		private(wire.KeyBackup, func(c *call) error { return c.needOnCluster(clusterAction) }),
 	}
 }
 
 // open needs no right.
 func open[Q kmsg.Request](highest int16) rule {
-	return on(highest, func(c *call, _ Q) base.Reply { return c.pass() })
+	return on(highest, func(c *call, _ Q) rillog.Reply { return c.pass() })
 }
 
 func onCluster[Q kmsg.Request](highest int16, op operation, refusal func(req Q, code int16) kmsg.Response) rule {
-	return on(highest, func(c *call, req Q) base.Reply {
+	return on(highest, func(c *call, req Q) rillog.Reply {
 		return c.unless(c.needOnCluster(op), func(code int16) kmsg.Response { return refusal(req, code) })
 	})
 }
 
 func private(key int16, check func(*call) error) rule {
-	return rule{key: key, judge: func(c *call, _ kmsg.Request) base.Reply {
+	return rule{key: key, judge: func(c *call, _ kmsg.Request) rillog.Reply {
 		err := check(c)
-		return c.unless(err, func(int16) kmsg.Response { return &base.PrivateReply{Kind: key, Err: err} })
+		return c.unless(err, func(int16) kmsg.Response { return &wire.PrivateReply{Kind: key, Err: err} })
 	}}
 }
 

@@ -6,14 +6,14 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 func dataRules() []rule {
 	return []rule{on(12, produce), on(13, fetch), on(7, listOffsets), on(2, deleteRecords), on(4, offsetForLeaderEpoch), on(0, describeProducers)}
 }
 
-func produce(c *call, req *kmsg.ProduceRequest) base.Reply {
+func produce(c *call, req *kmsg.ProduceRequest) rillog.Reply {
 	var whole, refusal error
 	if req.TransactionID != nil {
 		whole = c.need(write, txnID, *req.TransactionID)
@@ -39,7 +39,7 @@ func produce(c *call, req *kmsg.ProduceRequest) base.Reply {
 	}
 }
 
-func fetch(c *call, req *kmsg.FetchRequest) base.Reply {
+func fetch(c *call, req *kmsg.FetchRequest) rillog.Reply {
 	const firstByID = 13
 	return sift(c, &req.Topics, func(t kmsg.FetchRequestTopic) error {
 		if req.Version < firstByID || c.unlimited {
@@ -49,7 +49,7 @@ func fetch(c *call, req *kmsg.FetchRequest) base.Reply {
 		known := c.image.TopicByID(t.TopicID)
 		if known == nil {
 			req.MaxWaitMillis = 0
-			return base.ErrUnknownTopicID
+			return rillog.ErrUnknownTopicID
 		}
 		return c.need(read, topic, known.Name)
 	}, func(resp *kmsg.FetchResponse, t kmsg.FetchRequestTopic, code int16) {
@@ -62,7 +62,7 @@ func fetch(c *call, req *kmsg.FetchRequest) base.Reply {
 	})
 }
 
-func listOffsets(c *call, req *kmsg.ListOffsetsRequest) base.Reply {
+func listOffsets(c *call, req *kmsg.ListOffsetsRequest) rillog.Reply {
 	return sift(c, &req.Topics, func(t kmsg.ListOffsetsRequestTopic) error { return c.need(describe, topic, t.Topic) },
 		func(resp *kmsg.ListOffsetsResponse, t kmsg.ListOffsetsRequestTopic, code int16) {
 			resp.Topics = append(resp.Topics, kmsg.ListOffsetsResponseTopic{Topic: t.Topic,
@@ -72,7 +72,7 @@ func listOffsets(c *call, req *kmsg.ListOffsetsRequest) base.Reply {
 		})
 }
 
-func deleteRecords(c *call, req *kmsg.DeleteRecordsRequest) base.Reply {
+func deleteRecords(c *call, req *kmsg.DeleteRecordsRequest) rillog.Reply {
 	return sift(c, &req.Topics, func(t kmsg.DeleteRecordsRequestTopic) error { return c.need(remove, topic, t.Topic) },
 		func(resp *kmsg.DeleteRecordsResponse, t kmsg.DeleteRecordsRequestTopic, code int16) {
 			resp.Topics = append(resp.Topics, kmsg.DeleteRecordsResponseTopic{Topic: t.Topic,
@@ -82,7 +82,7 @@ func deleteRecords(c *call, req *kmsg.DeleteRecordsRequest) base.Reply {
 		})
 }
 
-func offsetForLeaderEpoch(c *call, req *kmsg.OffsetForLeaderEpochRequest) base.Reply {
+func offsetForLeaderEpoch(c *call, req *kmsg.OffsetForLeaderEpochRequest) rillog.Reply {
 	if c.mayOnCluster(clusterAction) {
 		return c.pass()
 	}
@@ -95,7 +95,7 @@ func offsetForLeaderEpoch(c *call, req *kmsg.OffsetForLeaderEpochRequest) base.R
 		})
 }
 
-func describeProducers(c *call, req *kmsg.DescribeProducersRequest) base.Reply {
+func describeProducers(c *call, req *kmsg.DescribeProducersRequest) rillog.Reply {
 	return sift(c, &req.Topics, func(t kmsg.DescribeProducersRequestTopic) error { return c.need(read, topic, t.Topic) },
 		func(resp *kmsg.DescribeProducersResponse, t kmsg.DescribeProducersRequestTopic, code int16) {
 			resp.Topics = append(resp.Topics, kmsg.DescribeProducersResponseTopic{Topic: t.Topic,

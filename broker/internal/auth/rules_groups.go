@@ -6,23 +6,24 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/errcode"
 )
 
 func groupRules() []rule {
 	return []rule{
-		on(9, func(c *call, req *kmsg.JoinGroupRequest) base.Reply {
+		on(9, func(c *call, req *kmsg.JoinGroupRequest) rillog.Reply {
 			return c.unless(c.need(read, group, req.Group), func(code int16) kmsg.Response {
 				return &kmsg.JoinGroupResponse{ErrorCode: code, Generation: -1, Protocol: new("")}
 			})
 		}),
-		on(5, func(c *call, req *kmsg.SyncGroupRequest) base.Reply {
+		on(5, func(c *call, req *kmsg.SyncGroupRequest) rillog.Reply {
 			return c.unless(c.need(read, group, req.Group), func(code int16) kmsg.Response { return &kmsg.SyncGroupResponse{ErrorCode: code} })
 		}),
-		on(4, func(c *call, req *kmsg.HeartbeatRequest) base.Reply {
+		on(4, func(c *call, req *kmsg.HeartbeatRequest) rillog.Reply {
 			return c.unless(c.need(read, group, req.Group), func(code int16) kmsg.Response { return &kmsg.HeartbeatResponse{ErrorCode: code} })
 		}),
-		on(5, func(c *call, req *kmsg.LeaveGroupRequest) base.Reply {
+		on(5, func(c *call, req *kmsg.LeaveGroupRequest) rillog.Reply {
 			return c.unless(c.need(read, group, req.Group), func(code int16) kmsg.Response { return &kmsg.LeaveGroupResponse{ErrorCode: code} })
 		}),
 		on(4, findCoordinator), on(8, offsetCommit), on(7, offsetFetch), on(0, offsetDelete),
@@ -30,7 +31,7 @@ func groupRules() []rule {
 	}
 }
 
-func findCoordinator(c *call, req *kmsg.FindCoordinatorRequest) base.Reply {
+func findCoordinator(c *call, req *kmsg.FindCoordinatorRequest) rillog.Reply {
 	const firstBatched = 4
 	check := func(key string) error {
 		switch req.CoordinatorType {
@@ -52,7 +53,7 @@ func findCoordinator(c *call, req *kmsg.FindCoordinatorRequest) base.Reply {
 	})
 }
 
-func offsetCommit(c *call, req *kmsg.OffsetCommitRequest) base.Reply {
+func offsetCommit(c *call, req *kmsg.OffsetCommitRequest) rillog.Reply {
 	whole := c.need(read, group, req.Group)
 	if len(req.Topics) == 0 && whole != nil {
 		return c.answer(req.ResponseKind())
@@ -66,11 +67,11 @@ func offsetCommit(c *call, req *kmsg.OffsetCommitRequest) base.Reply {
 		})
 }
 
-func offsetFetch(c *call, req *kmsg.OffsetFetchRequest) base.Reply {
+func offsetFetch(c *call, req *kmsg.OffsetFetchRequest) rillog.Reply {
 	const firstWithOwnError = 2
 	whole := c.need(describe, group, req.Group)
 	if whole != nil && (req.Version >= firstWithOwnError || len(req.Topics) == 0) {
-		return c.answer(&kmsg.OffsetFetchResponse{ErrorCode: base.Code(whole)})
+		return c.answer(&kmsg.OffsetFetchResponse{ErrorCode: errcode.Of(whole)})
 	}
 	if len(req.Topics) == 0 {
 		return amend(c.pass(), func(resp *kmsg.OffsetFetchResponse) {
@@ -86,9 +87,9 @@ func offsetFetch(c *call, req *kmsg.OffsetFetchRequest) base.Reply {
 		})
 }
 
-func offsetDelete(c *call, req *kmsg.OffsetDeleteRequest) base.Reply {
+func offsetDelete(c *call, req *kmsg.OffsetDeleteRequest) rillog.Reply {
 	if err := c.need(remove, group, req.Group); err != nil {
-		return c.answer(&kmsg.OffsetDeleteResponse{ErrorCode: base.Code(err)})
+		return c.answer(&kmsg.OffsetDeleteResponse{ErrorCode: errcode.Of(err)})
 	}
 	return sift(c, &req.Topics, func(t kmsg.OffsetDeleteRequestTopic) error { return c.need(read, topic, t.Topic) },
 		func(resp *kmsg.OffsetDeleteResponse, t kmsg.OffsetDeleteRequestTopic, code int16) {
@@ -99,7 +100,7 @@ func offsetDelete(c *call, req *kmsg.OffsetDeleteRequest) base.Reply {
 		})
 }
 
-func listGroups(c *call, _ *kmsg.ListGroupsRequest) base.Reply {
+func listGroups(c *call, _ *kmsg.ListGroupsRequest) rillog.Reply {
 	if c.mayOnCluster(describe) {
 		return c.pass()
 	}
@@ -108,7 +109,7 @@ func listGroups(c *call, _ *kmsg.ListGroupsRequest) base.Reply {
 	})
 }
 
-func describeGroups(c *call, req *kmsg.DescribeGroupsRequest) base.Reply {
+func describeGroups(c *call, req *kmsg.DescribeGroupsRequest) rillog.Reply {
 	reply := sift(c, &req.Groups, func(id string) error { return c.need(describe, group, id) },
 		func(resp *kmsg.DescribeGroupsResponse, id string, code int16) {
 			out := kmsg.NewDescribeGroupsResponseGroup()
@@ -122,7 +123,7 @@ func describeGroups(c *call, req *kmsg.DescribeGroupsRequest) base.Reply {
 	})
 }
 
-func deleteGroups(c *call, req *kmsg.DeleteGroupsRequest) base.Reply {
+func deleteGroups(c *call, req *kmsg.DeleteGroupsRequest) rillog.Reply {
 	return sift(c, &req.Groups, func(id string) error { return c.need(remove, group, id) },
 		func(resp *kmsg.DeleteGroupsResponse, id string, code int16) {
 			resp.Groups = append(resp.Groups, kmsg.DeleteGroupsResponseGroup{Group: id, ErrorCode: code})

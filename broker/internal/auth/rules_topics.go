@@ -5,8 +5,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/api"
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/errcode"
 )
 
 // A client that may not describe a topic gets the same answers whether it exists or not.
@@ -24,7 +25,7 @@ func (c *call) needToCreate(name string) error {
 	return c.need(create, topic, name)
 }
 
-func describeMetadata(c *call, req *kmsg.MetadataRequest) base.Reply {
+func describeMetadata(c *call, req *kmsg.MetadataRequest) rillog.Reply {
 	if c.unlimited {
 		return c.pass()
 	}
@@ -39,7 +40,7 @@ func describeMetadata(c *call, req *kmsg.MetadataRequest) base.Reply {
 	var refused []kmsg.MetadataResponseTopic
 	refuse := func(name *string, id [16]byte) {
 		out := kmsg.NewMetadataResponseTopic()
-		out.Topic, out.TopicID, out.ErrorCode = name, id, base.ErrTopicAuthorizationFailed.Code()
+		out.Topic, out.TopicID, out.ErrorCode = name, id, errcode.Of(rillog.ErrTopicAuthorizationFailed)
 		refused = append(refused, out)
 	}
 	req.Topics = slices.DeleteFunc(req.Topics, func(t kmsg.MetadataRequestTopic) bool {
@@ -82,7 +83,7 @@ func (c *call) narrowOnCluster(operations int32) int32 {
 }
 
 // describeTopicPartitions names the topics itself, since the cursor of a full listing could name a hidden one.
-func describeTopicPartitions(c *call, req *kmsg.DescribeTopicPartitionsRequest) base.Reply {
+func describeTopicPartitions(c *call, req *kmsg.DescribeTopicPartitionsRequest) rillog.Reply {
 	type asked = kmsg.DescribeTopicPartitionsRequestTopic
 	if c.unlimited {
 		return c.pass()
@@ -116,7 +117,7 @@ func describeTopicPartitions(c *call, req *kmsg.DescribeTopicPartitionsRequest) 
 	})
 }
 
-func createTopics(c *call, req *kmsg.CreateTopicsRequest) base.Reply {
+func createTopics(c *call, req *kmsg.CreateTopicsRequest) rillog.Reply {
 	reply := sift(c, &req.Topics, func(t kmsg.CreateTopicsRequestTopic) error { return c.needToCreate(t.Topic) },
 		func(resp *kmsg.CreateTopicsResponse, t kmsg.CreateTopicsRequestTopic, code int16) {
 			out := kmsg.NewCreateTopicsResponseTopic()
@@ -126,13 +127,13 @@ func createTopics(c *call, req *kmsg.CreateTopicsRequest) base.Reply {
 	return amend(reply, func(resp *kmsg.CreateTopicsResponse) {
 		for i := range resp.Topics {
 			if t := &resp.Topics[i]; t.ErrorCode == 0 && !c.may(describeConfigs, topic, t.Topic) {
-				t.ConfigErrorCode, t.Configs, t.NumPartitions, t.ReplicationFactor = base.ErrTopicAuthorizationFailed.Code(), nil, -1, -1
+				t.ConfigErrorCode, t.Configs, t.NumPartitions, t.ReplicationFactor = errcode.Of(rillog.ErrTopicAuthorizationFailed), nil, -1, -1
 			}
 		}
 	})
 }
 
-func deleteTopics(c *call, req *kmsg.DeleteTopicsRequest) base.Reply {
+func deleteTopics(c *call, req *kmsg.DeleteTopicsRequest) rillog.Reply {
 	const firstByID = 6
 	if c.unlimited {
 		return c.pass()
@@ -150,13 +151,13 @@ func deleteTopics(c *call, req *kmsg.DeleteTopicsRequest) base.Reply {
 		if known := c.image.TopicByID(t.TopicID); known != nil {
 			return c.need(remove, topic, known.Name) // the handler refuses an id together with a name
 		}
-		return base.ErrUnknownTopicID
+		return rillog.ErrUnknownTopicID
 	}, func(resp *kmsg.DeleteTopicsResponse, t kmsg.DeleteTopicsRequestTopic, code int16) {
 		resp.Topics = append(resp.Topics, kmsg.DeleteTopicsResponseTopic{Topic: t.Topic, TopicID: t.TopicID, ErrorCode: code})
 	})
 }
 
-func createPartitions(c *call, req *kmsg.CreatePartitionsRequest) base.Reply {
+func createPartitions(c *call, req *kmsg.CreatePartitionsRequest) rillog.Reply {
 	return sift(c, &req.Topics, func(t kmsg.CreatePartitionsRequestTopic) error { return c.need(alter, topic, t.Topic) },
 		func(resp *kmsg.CreatePartitionsResponse, t kmsg.CreatePartitionsRequestTopic, code int16) {
 			resp.Topics = append(resp.Topics, kmsg.CreatePartitionsResponseTopic{Topic: t.Topic, ErrorCode: code})
@@ -171,7 +172,7 @@ func (c *call) needOnSettings(op operation, of kmsg.ConfigResourceType, name str
 	return c.needOnCluster(op)
 }
 
-func describeSettings(c *call, req *kmsg.DescribeConfigsRequest) base.Reply {
+func describeSettings(c *call, req *kmsg.DescribeConfigsRequest) rillog.Reply {
 	type asked = kmsg.DescribeConfigsRequestResource
 	return sift(c, &req.Resources, func(r asked) error { return c.needOnSettings(describeConfigs, r.ResourceType, r.ResourceName) },
 		func(resp *kmsg.DescribeConfigsResponse, r asked, code int16) {
@@ -179,7 +180,7 @@ func describeSettings(c *call, req *kmsg.DescribeConfigsRequest) base.Reply {
 		})
 }
 
-func alterSettings(c *call, req *kmsg.AlterConfigsRequest) base.Reply {
+func alterSettings(c *call, req *kmsg.AlterConfigsRequest) rillog.Reply {
 	type asked = kmsg.AlterConfigsRequestResource
 	return sift(c, &req.Resources, func(r asked) error { return c.needOnSettings(alterConfigs, r.ResourceType, r.ResourceName) },
 		func(resp *kmsg.AlterConfigsResponse, r asked, code int16) {
@@ -187,7 +188,7 @@ func alterSettings(c *call, req *kmsg.AlterConfigsRequest) base.Reply {
 		})
 }
 
-func alterSettingsIncrementally(c *call, req *kmsg.IncrementalAlterConfigsRequest) base.Reply {
+func alterSettingsIncrementally(c *call, req *kmsg.IncrementalAlterConfigsRequest) rillog.Reply {
 	type asked = kmsg.IncrementalAlterConfigsRequestResource
 	return sift(c, &req.Resources, func(r asked) error { return c.needOnSettings(alterConfigs, r.ResourceType, r.ResourceName) },
 		func(resp *kmsg.IncrementalAlterConfigsResponse, r asked, code int16) {

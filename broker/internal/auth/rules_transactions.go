@@ -6,17 +6,18 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/errcode"
 )
 
 func transactionRules() []rule {
 	return []rule{
-		on(4, func(c *call, req *kmsg.AddOffsetsToTxnRequest) base.Reply {
+		on(4, func(c *call, req *kmsg.AddOffsetsToTxnRequest) rillog.Reply {
 			return c.unless(cmp.Or(c.need(write, txnID, req.TransactionalID), c.need(read, group, req.Group)), func(code int16) kmsg.Response {
 				return &kmsg.AddOffsetsToTxnResponse{ErrorCode: code}
 			})
 		}),
-		on(5, func(c *call, req *kmsg.EndTxnRequest) base.Reply {
+		on(5, func(c *call, req *kmsg.EndTxnRequest) rillog.Reply {
 			return c.unless(c.need(write, txnID, req.TransactionalID), func(code int16) kmsg.Response {
 				return &kmsg.EndTxnResponse{ErrorCode: code, ProducerID: -1, ProducerEpoch: -1}
 			})
@@ -26,7 +27,7 @@ func transactionRules() []rule {
 	}
 }
 
-func initProducerID(c *call, req *kmsg.InitProducerIDRequest) base.Reply {
+func initProducerID(c *call, req *kmsg.InitProducerIDRequest) rillog.Reply {
 	var err error
 	if req.TransactionalID != nil {
 		err = c.need(write, txnID, *req.TransactionalID)
@@ -39,24 +40,24 @@ func initProducerID(c *call, req *kmsg.InitProducerIDRequest) base.Reply {
 }
 
 // addPartitionsToTxn adds all the partitions or none.
-func addPartitionsToTxn(c *call, req *kmsg.AddPartitionsToTxnRequest) base.Reply {
+func addPartitionsToTxn(c *call, req *kmsg.AddPartitionsToTxnRequest) rillog.Reply {
 	const firstFromBrokers = 4
 	if req.Version >= firstFromBrokers {
-		return c.answer(&kmsg.AddPartitionsToTxnResponse{ErrorCode: base.Code(c.needPeer())})
+		return c.answer(&kmsg.AddPartitionsToTxnResponse{ErrorCode: errcode.Of(c.needPeer())})
 	}
 	whole := c.need(write, txnID, req.TransactionalID)
 	if whole == nil && !slices.ContainsFunc(req.Topics, func(t kmsg.AddPartitionsToTxnRequestTopic) bool { return !c.may(write, topic, t.Topic) }) {
 		return c.pass()
 	}
 	return c.answer(&kmsg.AddPartitionsToTxnResponse{Topics: each(req.Topics, func(t kmsg.AddPartitionsToTxnRequestTopic) kmsg.AddPartitionsToTxnResponseTopic {
-		code := base.Code(cmp.Or(whole, c.need(write, topic, t.Topic), error(base.ErrOperationNotAttempted)))
+		code := errcode.Of(cmp.Or(whole, c.need(write, topic, t.Topic), error(rillog.ErrOperationNotAttempted)))
 		return kmsg.AddPartitionsToTxnResponseTopic{Topic: t.Topic, Partitions: each(t.Partitions, func(p int32) kmsg.AddPartitionsToTxnResponseTopicPartition {
 			return kmsg.AddPartitionsToTxnResponseTopicPartition{Partition: p, ErrorCode: code}
 		})}
 	})})
 }
 
-func txnOffsetCommit(c *call, req *kmsg.TxnOffsetCommitRequest) base.Reply {
+func txnOffsetCommit(c *call, req *kmsg.TxnOffsetCommitRequest) rillog.Reply {
 	whole := cmp.Or(c.need(write, txnID, req.TransactionalID), c.need(read, group, req.Group))
 	if len(req.Topics) == 0 && whole != nil { // even this would enlist the group
 		return c.answer(req.ResponseKind())
@@ -71,7 +72,7 @@ func txnOffsetCommit(c *call, req *kmsg.TxnOffsetCommitRequest) base.Reply {
 }
 
 // writeTxnMarkers refuses aborts too: one behind the coordinator's back makes a commit take effect in part.
-func writeTxnMarkers(c *call, req *kmsg.WriteTxnMarkersRequest) base.Reply {
+func writeTxnMarkers(c *call, req *kmsg.WriteTxnMarkersRequest) rillog.Reply {
 	return c.unless(c.needPeer(), func(code int16) kmsg.Response {
 		return &kmsg.WriteTxnMarkersResponse{Markers: each(req.Markers, func(m kmsg.WriteTxnMarkersRequestMarker) kmsg.WriteTxnMarkersResponseMarker {
 			return kmsg.WriteTxnMarkersResponseMarker{ProducerID: m.ProducerID,
@@ -85,7 +86,7 @@ func writeTxnMarkers(c *call, req *kmsg.WriteTxnMarkersRequest) base.Reply {
 	})
 }
 
-func describeTransactions(c *call, req *kmsg.DescribeTransactionsRequest) base.Reply {
+func describeTransactions(c *call, req *kmsg.DescribeTransactionsRequest) rillog.Reply {
 	reply := sift(c, &req.TransactionalIDs, func(id string) error { return c.need(describe, txnID, id) },
 		func(resp *kmsg.DescribeTransactionsResponse, id string, code int16) {
 			resp.TransactionStates = append(resp.TransactionStates, kmsg.DescribeTransactionsResponseTransactionState{TransactionalID: id, ErrorCode: code})
@@ -99,7 +100,7 @@ func describeTransactions(c *call, req *kmsg.DescribeTransactionsRequest) base.R
 	})
 }
 
-func listTransactions(c *call, _ *kmsg.ListTransactionsRequest) base.Reply {
+func listTransactions(c *call, _ *kmsg.ListTransactionsRequest) rillog.Reply {
 	return amend(c.pass(), func(resp *kmsg.ListTransactionsResponse) {
 		resp.TransactionStates = slices.DeleteFunc(resp.TransactionStates, func(s kmsg.ListTransactionsResponseTransactionState) bool {
 			return !c.may(describe, txnID, s.TransactionalID)

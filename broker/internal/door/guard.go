@@ -11,8 +11,8 @@ import (
 	"net"
 	"slices"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/auth"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/secure"
 	"github.com/rillog/rillog/internal/secure/tlsfiles"
@@ -118,7 +118,7 @@ func (g *Guard) admit(name string, a account) (*wire.Identity, error) {
 	return g.identify(secure.User(name), a.check), nil
 }
 
-var errNoUsersYet = fmt.Errorf("%w: the broker has not joined its cluster, so it does not know the users", base.ErrBrokerNotAvailable)
+var errNoUsersYet = fmt.Errorf("%w: the broker has not joined its cluster, so it does not know the users", rillog.ErrBrokerNotAvailable)
 
 // lookUp returns the user's credential for the first of the mechanisms that has
 // one. Without any it makes one up that nothing matches, so that the login goes

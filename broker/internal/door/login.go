@@ -10,23 +10,23 @@ import (
 
 	"github.com/xdg-go/scram"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/auth"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/secure"
 	"github.com/rillog/rillog/internal/wire"
 )
 
 // No error here quotes a client's message, or a name that is not a user's: either may be a password.
 var (
-	errMalformedLogin = fmt.Errorf("%w: the SASL message is malformed", base.ErrAuthenticationFailed)
-	errImpersonation  = fmt.Errorf("%w: a user may act only as itself", base.ErrAuthenticationFailed)
+	errMalformedLogin = fmt.Errorf("%w: the SASL message is malformed", rillog.ErrAuthenticationFailed)
+	errImpersonation  = fmt.Errorf("%w: a user may act only as itself", rillog.ErrAuthenticationFailed)
 )
 
 func wrongPassword(name string, known bool) error {
 	if !known {
-		return fmt.Errorf("%w: no such user has a password for the mechanism", base.ErrAuthenticationFailed)
+		return fmt.Errorf("%w: no such user has a password for the mechanism", rillog.ErrAuthenticationFailed)
 	}
-	return fmt.Errorf("%w: wrong password for %q", base.ErrAuthenticationFailed, name)
+	return fmt.Errorf("%w: wrong password for %q", rillog.ErrAuthenticationFailed, name)
 }
 
 // Begin implements wire.Guard.

@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/auth"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/secure"
 	"github.com/rillog/rillog/internal/wire"
@@ -57,7 +57,7 @@ func TestARepeatedNonceNeedsThePasswordAndCannotBeReplayed(t *testing.T) {
 				last = overheard
 			}
 			say, principal, err := login(t.Context(), last)
-			require.ErrorIs(t, err, base.ErrAuthenticationFailed, c)
+			require.ErrorIs(t, err, rillog.ErrAuthenticationFailed, c)
 			assert.Empty(t, principal, c)
 			assert.Empty(t, say, c)
 		}
@@ -80,8 +80,8 @@ func TestALoginFailsIfThePasswordChangesBetweenItsMessages(t *testing.T) {
 		then map[string]string
 		want error
 	}{
-		"changed":               {map[string]string{"alice": "new"}, base.ErrAuthenticationFailed},
-		"deleted":               {nil, base.ErrAuthenticationFailed},
+		"changed":               {map[string]string{"alice": "new"}, rillog.ErrAuthenticationFailed},
+		"deleted":               {nil, rillog.ErrAuthenticationFailed},
 		"another user is added": {map[string]string{"alice": "pw", "bob": "pw"}, nil},
 	} {
 		view := metadata.NewView()
@@ -100,7 +100,7 @@ func TestAStoredUserIsNotRefusedForGoodBeforeAnyMetadata(t *testing.T) {
 	g, err := NewGuard(Entry{SASL: []string{secure.Plain}}, metadata.NewView())
 	require.NoError(t, err)
 	_, _, err = g.Begin(secure.Plain)(t.Context(), []byte("\x00alice\x00pw"))
-	require.ErrorIs(t, err, base.ErrBrokerNotAvailable)
+	require.ErrorIs(t, err, rillog.ErrBrokerNotAvailable)
 }
 
 func FuzzNoLoginWithoutThePassword(f *testing.F) {
@@ -119,7 +119,7 @@ func FuzzNoLoginWithoutThePassword(f *testing.F) {
 		if err == nil {
 			nonce, _, _ := strings.Cut(string(challenge[2:]), ",")
 			_, principal, err = login(t.Context(), []byte(beforeNonce+nonce+afterNonce))
-			require.ErrorIs(t, err, base.ErrAuthenticationFailed)
+			require.ErrorIs(t, err, rillog.ErrAuthenticationFailed)
 			require.Empty(t, principal)
 		}
 	})

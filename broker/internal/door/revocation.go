@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/auth"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/wire"
 )
@@ -19,7 +19,7 @@ func (g *Guard) untilChanged(name string, image *metadata.Image) wire.Check {
 		image, newer := g.view.Watch()
 		if old := same.Load(); old != image.Shared {
 			if !auth.SameUser(old, image.Shared, name) {
-				return nil, fmt.Errorf("%w: a password of %q was changed or deleted", base.ErrAuthenticationFailed, name)
+				return nil, fmt.Errorf("%w: a password of %q was changed or deleted", rillog.ErrAuthenticationFailed, name)
 			}
 			same.Store(image.Shared)
 		}

@@ -13,10 +13,11 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/watch"
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
@@ -25,7 +26,7 @@ import (
 func TestTheFirstSearchForACoordinatorCreatesTheOffsetsTopic(t *testing.T) {
 	bothStores(t, func(t *testing.T, cfg broker.Config) {
 		n := start(t, cfg, simdisk.New(1))
-		require.ErrorIs(t, n.commit("g", 1), base.ErrNotCoordinator)
+		require.ErrorIs(t, n.commit("g", 1), rillog.ErrNotCoordinator)
 		require.Zero(t, send[*kmsg.ListGroupsResponse](n, new(kmsg.ListGroupsRequest))().ErrorCode)
 		require.NotContains(t, strings.Join(n.disk.Files(), " "), metadata.OffsetsTopic)
 
@@ -76,7 +77,7 @@ func TestAGroupAndItsFencingSurvivePowerLoss(t *testing.T) {
 		described, offset := n.describe("g"), n.fetch("g")
 
 		n.reboot(n.disk.PowerOff())
-		require.ErrorIs(t, n.commitAs(zombie, 100), base.ErrFencedInstanceID)
+		require.ErrorIs(t, n.commitAs(zombie, 100), rillog.ErrFencedInstanceID)
 		require.Equal(t, described, n.describe("g"))
 		require.Equal(t, offset, n.fetch("g"))
 		require.NoError(t, n.commitAs(successor, 201))
@@ -122,7 +123,7 @@ func TestGroupsWorkAgainWhenAFullDiskHasRoom(t *testing.T) {
 				acked++
 			}
 		}
-		require.ErrorIs(t, err, base.ErrCoordinatorNotAvailable)
+		require.ErrorIs(t, err, rillog.ErrCoordinatorNotAvailable)
 		n.wantOffset("g", acked)
 		require.Equal(t, "Stable", n.describe("g").State)
 
@@ -146,8 +147,8 @@ func TestAStalledDiskAndCloseBothAnswerParkedRequests(t *testing.T) {
 			}
 			return nil
 		})
-		require.Equal(t, base.ErrNotCoordinator.Code(), send[*kmsg.SyncGroupResponse](n, syncRequest(j))().ErrorCode)
-		require.Equal(t, base.ErrCoordinatorLoading.Code(), send[*kmsg.OffsetFetchResponse](n, fetchRequest("g"))().ErrorCode)
+		require.Equal(t, errcode.Of(rillog.ErrNotCoordinator), send[*kmsg.SyncGroupResponse](n, syncRequest(j))().ErrorCode)
+		require.Equal(t, errcode.Of(rillog.ErrCoordinatorLoading), send[*kmsg.OffsetFetchResponse](n, fetchRequest("g"))().ErrorCode)
 		release()
 		synctest.Wait()
 		require.Equal(t, "Stable", n.describe("g").State)
@@ -158,9 +159,9 @@ func TestAStalledDiskAndCloseBothAnswerParkedRequests(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, n.b.Close(t.Context()))
 		if resp, err := parked(t.Context()); err != nil {
-			require.ErrorIs(t, err, base.ErrClosed)
+			require.ErrorIs(t, err, rillog.ErrClosed)
 		} else {
-			require.Equal(t, base.ErrNotCoordinator.Code(), resp.(*kmsg.JoinGroupResponse).ErrorCode)
+			require.Equal(t, errcode.Of(rillog.ErrNotCoordinator), resp.(*kmsg.JoinGroupResponse).ErrorCode)
 		}
 	})
 }
@@ -218,7 +219,7 @@ func TestARecreatedTopicInheritsNoOffsets(t *testing.T) {
 		n := start(t, cfg, simdisk.New(1)).find()
 		require.NoError(t, n.commit("g", 5))
 		require.NoError(t, n.b.Controller().DeleteTopic(t.Context(), "orders"))
-		require.ErrorIs(t, n.commit("g", 6), base.ErrUnknownTopicOrPartition)
+		require.ErrorIs(t, n.commit("g", 6), rillog.ErrUnknownTopicOrPartition)
 		n.createTopic()
 		n.wantOffset("g", -1)
 		n.reboot(n.disk.PowerOff())
@@ -282,7 +283,7 @@ func TestTheOffsetsTopicIsCreatedOnceAFullDiskHasRoom(t *testing.T) {
 		n.disk.SetCapacity(n.disk.Used())
 		found := send[*kmsg.FindCoordinatorResponse](n, &kmsg.FindCoordinatorRequest{CoordinatorKeys: []string{"g"}})()
 		if code := found.Coordinators[0].ErrorCode; code != 0 {
-			require.Equal(t, base.ErrCoordinatorNotAvailable.Code(), code)
+			require.Equal(t, errcode.Of(rillog.ErrCoordinatorNotAvailable), code)
 		}
 
 		n.disk.SetCapacity(1 << 40)

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 const (
@@ -59,7 +59,7 @@ func (c *census) admit(partition int32, id string, now time.Time) error {
 	if warn {
 		c.logger.Error("new groups are refused; "+limitRemedy, "group", id, "groups", total, "limit", c.limit)
 	}
-	return fmt.Errorf("%w: group %q is new, and its broker has %d groups with a limit of %d; %s", base.ErrGroupMaxSizeReached, id, total, c.limit, limitRemedy)
+	return fmt.Errorf("%w: group %q is new, and its broker has %d groups with a limit of %d; %s", rillog.ErrGroupMaxSizeReached, id, total, c.limit, limitRemedy)
 }
 
 func (c *census) warnIfNear(now time.Time) {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 func (s *script) commitAs(group string) error {
@@ -28,7 +28,7 @@ func TestOnlyNewGroupsAreRefusedAtTheLimit(t *testing.T) {
 	require.Equal(t, 1, strings.Count(said.String(), "near its limit"))
 
 	for _, err := range []error{s.commitAs("new"), s.join("", func(j *Join) { j.Group = "new" }).failure()} {
-		require.ErrorIs(t, err, base.ErrGroupMaxSizeReached)
+		require.ErrorIs(t, err, rillog.ErrGroupMaxSizeReached)
 		require.ErrorContains(t, err, limitRemedy)
 	}
 	require.Equal(t, 1, strings.Count(said.String(), "new groups are refused"))
@@ -53,7 +53,7 @@ func TestStoredGroupsLoadAndGoOnAboveTheLimit(t *testing.T) {
 	s.wantOffset(orders, 1)
 	s.alone()
 	require.NoError(t, s.commitAs("i"))
-	require.ErrorIs(t, s.commitAs("new"), base.ErrGroupMaxSizeReached)
+	require.ErrorIs(t, s.commitAs("new"), rillog.ErrGroupMaxSizeReached)
 }
 
 func TestGroupsWithoutMembersOrOffsetsGoByDefault(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 // Config holds the settings of a broker's groups. Zero takes the default.
@@ -64,7 +64,7 @@ func (c Config) Validate() error {
 		{c.OffsetsRetentionCheckInterval > 0, "offsets.retention.check.interval.ms is negative"},
 	} {
 		if !rule.ok {
-			return fmt.Errorf("%w: %s", base.ErrInvalidConfig, rule.text)
+			return fmt.Errorf("%w: %s", rillog.ErrInvalidConfig, rule.text)
 		}
 	}
 	return nil

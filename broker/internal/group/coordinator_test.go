@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -20,7 +20,7 @@ func (tellingController) Told(context.Context, int32) error { return nil }
 
 func (c tellingController) Confirm(context.Context) error {
 	*c.told++
-	return base.ErrNotController
+	return rillog.ErrNotController
 }
 
 func TestALoadAsksTheControllerBeforeItTakesATopicForDeleted(t *testing.T) {
@@ -30,7 +30,7 @@ func TestALoadAsksTheControllerBeforeItTakesATopicForDeleted(t *testing.T) {
 	require.NoError(t, c.refreshImage(t.Context(), s.m))
 	for _, stale := range []map[string]metadata.TopicID{nil, {"audit": {2}}, {"orders": {9}}} {
 		s.topics = stale
-		require.ErrorIs(t, c.refreshImage(t.Context(), s.m), base.ErrNotController)
+		require.ErrorIs(t, c.refreshImage(t.Context(), s.m), rillog.ErrNotController)
 	}
 	require.Equal(t, 3, told)
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -81,7 +81,7 @@ func (g *group) add(mb *member) {
 }
 
 func (g *group) remove(mb *member) {
-	mb.dismiss(base.ErrUnknownMemberID)
+	mb.dismiss(rillog.ErrUnknownMemberID)
 	g.members = slices.DeleteFunc(g.members, func(other *member) bool { return other == mb })
 	delete(g.byID, mb.MemberID)
 	if g.leader == mb {
@@ -115,18 +115,18 @@ func (g *group) static(instanceID *string) *member {
 // identify finds a member. A nil group has none.
 func (g *group) identify(who Identity) (*member, error) {
 	if g == nil {
-		return nil, base.ErrUnknownMemberID
+		return nil, rillog.ErrUnknownMemberID
 	}
 	mb := g.byID[who.MemberID]
 	if who.InstanceID != nil {
 		if holder := g.static(who.InstanceID); holder == nil {
 			mb = nil
 		} else if holder != mb {
-			return nil, base.ErrFencedInstanceID
+			return nil, rillog.ErrFencedInstanceID
 		}
 	}
 	if mb == nil {
-		return nil, base.ErrUnknownMemberID
+		return nil, rillog.ErrUnknownMemberID
 	}
 	return mb, nil
 }
@@ -135,7 +135,7 @@ func (g *group) identify(who Identity) (*member, error) {
 func (g *group) verify(c Claim) (*member, error) {
 	mb, err := g.identify(c.Identity)
 	if err == nil && c.Generation != g.generation {
-		return nil, base.ErrIllegalGeneration
+		return nil, rillog.ErrRebalanced
 	}
 	return mb, err
 }

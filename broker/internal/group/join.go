@@ -9,8 +9,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
-	"github.com/rillog/rillog/internal/base"
 )
 
 const (
@@ -28,7 +28,7 @@ func (m *machine) join(req Join, reply func(Joined, error)) {
 	}
 	change(m, req.Group, reply, func(known *group) {
 		if known == nil && req.MemberID != "" {
-			fail(reply, base.ErrUnknownMemberID)
+			fail(reply, rillog.ErrUnknownMemberID)
 			return
 		}
 		g, err := m.create(req.Group)
@@ -45,13 +45,13 @@ func (m *machine) checkJoin(req Join) error {
 	longName := func(p Protocol) bool { return len(p.Name) > maxName }
 	switch {
 	case req.SessionTimeout < m.MinSessionTimeout || req.SessionTimeout > m.MaxSessionTimeout:
-		return fmt.Errorf("%w: %v is not from %v to %v", base.ErrInvalidSessionTimeout, req.SessionTimeout, m.MinSessionTimeout, m.MaxSessionTimeout)
+		return fmt.Errorf("%w: %v is not from %v to %v", rillog.ErrInvalidSessionTimeout, req.SessionTimeout, m.MinSessionTimeout, m.MaxSessionTimeout)
 	case req.ProtocolType == "" || len(req.Protocols) == 0:
-		return fmt.Errorf("%w: the member offers none", base.ErrInconsistentGroupProtocol)
+		return fmt.Errorf("%w: the member offers none", rillog.ErrInconsistentGroupProtocol)
 	case len(req.Protocols) > maxProtocols:
-		return fmt.Errorf("%w: more than %d protocols", base.ErrInvalidRequest, maxProtocols)
+		return fmt.Errorf("%w: more than %d protocols", rillog.ErrInvalidRequest, maxProtocols)
 	case len(req.ProtocolType) > maxName || slices.ContainsFunc(req.Protocols, longName) || req.InstanceID != nil && len(*req.InstanceID) > maxName:
-		return fmt.Errorf("%w: an instance id, protocol type or protocol name is over %d bytes", base.ErrInvalidRequest, maxName)
+		return fmt.Errorf("%w: an instance id, protocol type or protocol name is over %d bytes", rillog.ErrInvalidRequest, maxName)
 	}
 	return nil
 }
@@ -89,10 +89,10 @@ func (m *machine) admit(g *group, req Join, reply func(Joined, error)) error {
 		m.rejoin(g, current, applicant, reply)
 	case req.MemberID == "" && req.InstanceID == nil && req.RequireMemberID:
 		if len(g.invited) >= m.MaxSize {
-			return fmt.Errorf("%w: %d member ids wait to be used", base.ErrCoordinatorNotAvailable, len(g.invited))
+			return fmt.Errorf("%w: %d member ids wait to be used", rillog.ErrCoordinatorNotAvailable, len(g.invited))
 		}
 		g.invited[applicant.MemberID] = m.after(req.SessionTimeout)
-		reply(Joined{MemberID: applicant.MemberID}, base.ErrMemberIDRequired)
+		reply(Joined{MemberID: applicant.MemberID}, rillog.ErrMemberIDRequired)
 	default:
 		delete(g.invited, req.MemberID)
 		m.claimInstance(g, applicant, reply, func() { m.enrol(g, applicant, req, reply) })
@@ -144,11 +144,11 @@ func (m *machine) checkFit(g *group, protocolType string, applicant, current *me
 		if current != nil {
 			g.remove(current)
 		}
-		return fmt.Errorf("%w: the limit is %d members", base.ErrGroupMaxSizeReached, m.MaxSize)
+		return fmt.Errorf("%w: the limit is %d members", rillog.ErrGroupMaxSizeReached, m.MaxSize)
 	case size > maxGroupBytes:
-		return fmt.Errorf("%w: the limit is %d bytes of member metadata", base.ErrGroupMaxSizeReached, maxGroupBytes)
+		return fmt.Errorf("%w: the limit is %d bytes of member metadata", rillog.ErrGroupMaxSizeReached, maxGroupBytes)
 	case g.state != Empty && protocolType != g.protocolType, !slices.ContainsFunc(applicant.protocols, usable):
-		return base.ErrInconsistentGroupProtocol
+		return rillog.ErrInconsistentGroupProtocol
 	}
 	return nil
 }
@@ -162,7 +162,7 @@ func (m *machine) rejoin(g *group, mb, applicant *member, reply func(Joined, err
 		reply(g.joined(mb), nil)
 		return
 	}
-	mb.dismiss(base.ErrRebalanceInProgress)
+	mb.dismiss(rillog.ErrRebalanceInProgress)
 	mb.update(applicant)
 	mb.joining = reply
 	m.rebalance(g, "a member joined again")
@@ -219,7 +219,7 @@ func (g *group) storedWith(successor *member) (kmsg.GroupMetadataValue, bool) {
 func (m *machine) succeed(g *group, mb, applicant *member, req Join, reply func(Joined, error)) {
 	oldID := mb.MemberID
 	oldTopics, _ := mb.topics()
-	mb.dismiss(base.ErrFencedInstanceID)
+	mb.dismiss(rillog.ErrFencedInstanceID)
 	delete(g.byID, oldID)
 	mb.MemberID = applicant.MemberID
 	g.byID[mb.MemberID] = mb

@@ -11,8 +11,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/clock"
 	"github.com/rillog/rillog/internal/metadata"
 )
@@ -155,7 +155,7 @@ func (n offsetName) record(values map[string][]byte, now int64) (statelog.Record
 	}
 	offset, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64)
 	if err != nil {
-		return r, fmt.Errorf("%w: the offset is not a number: %w", base.ErrCorrupt, err)
+		return r, fmt.Errorf("%w: the offset is not a number: %w", rillog.ErrCorrupt, err)
 	}
 	if whole == nil || whole.offset != offset {
 		r.Value = committed{offset: offset, leaderEpoch: -1, at: now}.encode()
@@ -189,7 +189,7 @@ func (l *keyedLog) Commit(ctx context.Context, writes [][]statelog.Record) ([]er
 		}
 		refused[i] = refusal
 		// One write raced with the deletion of its topic. That is no fault of the others.
-		if errors.Is(refusal, base.ErrUnknownTopicOrPartition) {
+		if errors.Is(refusal, rillog.ErrUnknownTopicOrPartition) {
 			refused[i], err = l.write(ctx, values)
 		}
 	}
@@ -199,12 +199,12 @@ func (l *keyedLog) Commit(ctx context.Context, writes [][]statelog.Record) ([]er
 // write tells a refusal from an unknown outcome.
 func (l *keyedLog) write(ctx context.Context, values map[string][]byte) (refusal, unknown error) {
 	err := l.host.Controller.WriteGroupKeys(ctx, l.ticket, values)
-	if errors.Is(err, base.ErrInvalidUpdateVersion) { // as under a new controller
+	if errors.Is(err, rillog.ErrInvalidUpdateVersion) { // as under a new controller
 		if err = l.claim(ctx); err == nil {
 			err = l.host.Controller.WriteGroupKeys(ctx, l.ticket, values)
 		}
 	}
-	if errors.Is(err, base.ErrOutcomeUnknown) || ctx.Err() != nil {
+	if errors.Is(err, rillog.ErrOutcomeUnknown) || ctx.Err() != nil {
 		return nil, cmp.Or(err, ctx.Err())
 	}
 	return err, nil

@@ -7,8 +7,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -48,18 +48,18 @@ func TestAFailureInTheCoordinatorReachesJustTheWritesThatItConcerns(t *testing.T
 		return string(keys.values["/consumers/g/offsets/orders/0"]), refused, err
 	}
 
-	written, refused, err := commit(base.ErrUnknownTopicOrPartition)
+	written, refused, err := commit(rillog.ErrUnknownTopicOrPartition)
 	require.NoError(t, err)
-	require.Equal(t, []error{base.ErrUnknownTopicOrPartition, nil, nil}, refused)
+	require.Equal(t, []error{rillog.ErrUnknownTopicOrPartition, nil, nil}, refused)
 	require.Equal(t, "1", written)
 
-	written, refused, err = commit(base.ErrDiskFull)
+	written, refused, err = commit(rillog.ErrDiskFull)
 	require.NoError(t, err)
-	require.Equal(t, []error{base.ErrDiskFull, base.ErrDiskFull, nil}, refused)
+	require.Equal(t, []error{rillog.ErrDiskFull, rillog.ErrDiskFull, nil}, refused)
 	require.Empty(t, written)
 
-	_, _, err = commit(base.ErrOutcomeUnknown)
-	require.ErrorIs(t, err, base.ErrOutcomeUnknown)
+	_, _, err = commit(rillog.ErrOutcomeUnknown)
+	require.ErrorIs(t, err, rillog.ErrOutcomeUnknown)
 }
 
 func TestAnyGroupIDMakesOnePartOfAKey(t *testing.T) {

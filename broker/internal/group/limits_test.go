@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 func TestAJoinIsTakenAtEachLimitAndRefusedJustPastIt(t *testing.T) {
@@ -20,13 +20,13 @@ func TestAJoinIsTakenAtEachLimitAndRefusedJustPastIt(t *testing.T) {
 		want error
 		says string
 	}{
-		"shortest session": {func(j *Join, past int) { j.SessionTimeout = 6*time.Second - time.Duration(past) }, base.ErrInvalidSessionTimeout, "6s"},
-		"longest session":  {func(j *Join, past int) { j.SessionTimeout = 30*time.Minute + time.Duration(past) }, base.ErrInvalidSessionTimeout, "30m"},
-		"protocols":        {func(j *Join, past int) { offering(slices.Repeat([]string{"p"}, 64+past)...)(j) }, base.ErrInvalidRequest, "64"},
-		"protocol name":    {func(j *Join, past int) { offering(text(1024 + past))(j) }, base.ErrInvalidRequest, "1024"},
-		"protocol type":    {func(j *Join, past int) { j.ProtocolType = text(1024 + past) }, base.ErrInvalidRequest, "protocol type"},
-		"instance id":      {func(j *Join, past int) { instance(text(1024 + past))(j) }, base.ErrInvalidRequest, "1024"},
-		"metadata":         {func(j *Join, past int) { j.Protocols[0].Metadata = make([]byte, 6<<20-overhead+past) }, base.ErrGroupMaxSizeReached, "6291456"},
+		"shortest session": {func(j *Join, past int) { j.SessionTimeout = 6*time.Second - time.Duration(past) }, rillog.ErrInvalidSessionTimeout, "6s"},
+		"longest session":  {func(j *Join, past int) { j.SessionTimeout = 30*time.Minute + time.Duration(past) }, rillog.ErrInvalidSessionTimeout, "30m"},
+		"protocols":        {func(j *Join, past int) { offering(slices.Repeat([]string{"p"}, 64+past)...)(j) }, rillog.ErrInvalidRequest, "64"},
+		"protocol name":    {func(j *Join, past int) { offering(text(1024 + past))(j) }, rillog.ErrInvalidRequest, "1024"},
+		"protocol type":    {func(j *Join, past int) { j.ProtocolType = text(1024 + past) }, rillog.ErrInvalidRequest, "protocol type"},
+		"instance id":      {func(j *Join, past int) { instance(text(1024 + past))(j) }, rillog.ErrInvalidRequest, "1024"},
+		"metadata":         {func(j *Join, past int) { j.Protocols[0].Metadata = make([]byte, 6<<20-overhead+past) }, rillog.ErrGroupMaxSizeReached, "6291456"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScript(t, Config{})
@@ -43,7 +43,7 @@ func TestAGroupHasAThousandMembersByDefault(t *testing.T) {
 	for range 1000 {
 		require.False(t, s.join("").given)
 	}
-	require.ErrorIs(t, s.join("").failure(), base.ErrGroupMaxSizeReached)
+	require.ErrorIs(t, s.join("").failure(), rillog.ErrGroupMaxSizeReached)
 }
 
 func TestALongClientIDIsCut(t *testing.T) {
@@ -61,13 +61,13 @@ func TestAssignmentsMayFillTheirLimit(t *testing.T) {
 
 func TestACommitMayFillItsLimitsButNotPassThem(t *testing.T) {
 	s := newScript(t, Config{})
-	require.Equal(t, []error{base.ErrOffsetMetadataTooLarge}, s.send(manyOffsets(1, strings.Repeat("x", 4097))).ok())
+	require.Equal(t, []error{rillog.ErrOffsetMetadataTooLarge}, s.send(manyOffsets(1, strings.Repeat("x", 4097))).ok())
 	s.send(manyOffsets(1, strings.Repeat("x", 4000))).ok()
 	empty := len(s.log[0].Key) + len(s.log[0].Value) - 4000
 
 	full := manyOffsets(6<<20/4096, strings.Repeat("x", 4096-empty))
 	require.NoError(t, errors.Join(s.send(full).ok()...))
 	full.Offsets[0].Metadata += "x"
-	require.ErrorIs(t, s.send(full).failure(), base.ErrInvalidCommitOffsetSize)
+	require.ErrorIs(t, s.send(full).failure(), rillog.ErrInvalidCommitOffsetSize)
 	require.Equal(t, []error{nil}, s.send(manyOffsets(1, strings.Repeat("x", 4096))).ok())
 }

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -174,7 +174,7 @@ func change[R any](m *machine, id string, reply func(R, error), request func(*gr
 	case len(g.deferred) < maxDeferred:
 		g.deferred = append(g.deferred, func() { change(m, id, reply, request) })
 	default:
-		fail(reply, fmt.Errorf("%w: too many requests wait for group %q", base.ErrCoordinatorNotAvailable, id))
+		fail(reply, fmt.Errorf("%w: too many requests wait for group %q", rillog.ErrCoordinatorNotAvailable, id))
 	}
 }
 
@@ -241,10 +241,10 @@ func (m *machine) afterWrites(g *group, done func()) {
 // clientError says why a write was refused, in terms that group clients act on.
 func clientError(err error) error {
 	switch {
-	case errors.Is(err, base.ErrInvalidProducerEpoch), errors.Is(err, base.ErrInvalidTxnState):
+	case errors.Is(err, rillog.ErrInvalidProducerEpoch), errors.Is(err, rillog.ErrInvalidTransactionState):
 		return err
-	case errors.Is(err, base.ErrRecordTooLarge), errors.Is(err, base.ErrRecordListTooLarge):
-		return fmt.Errorf("%w: %w", base.ErrInvalidCommitOffsetSize, err)
+	case errors.Is(err, rillog.ErrRecordTooLarge), errors.Is(err, rillog.ErrRecordListTooLarge):
+		return fmt.Errorf("%w: %w", rillog.ErrInvalidCommitOffsetSize, err)
 	}
 	return statelog.CoordinatorError(err)
 }

@@ -7,17 +7,18 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/errcode"
 )
 
 func requireID(j *Join) { j.RequireMemberID = true }
 
 func TestALoneMemberStartsAtOnce(t *testing.T) {
 	s := newScript(t, Config{})
-	require.ErrorIs(t, s.join("", requireID).failure(), base.ErrMemberIDRequired) // and is never heard of again
+	require.ErrorIs(t, s.join("", requireID).failure(), rillog.ErrMemberIDRequired) // and is never heard of again
 
 	invited := s.join("", requireID)
-	require.ErrorIs(t, invited.failure(), base.ErrMemberIDRequired)
+	require.ErrorIs(t, invited.failure(), rillog.ErrMemberIDRequired)
 	j := s.join(invited.value.MemberID, requireID).ok()
 	require.Equal(t, invited.value.MemberID, j.Leader)
 	require.EqualValues(t, 1, j.Generation)
@@ -30,7 +31,7 @@ func TestAnUnusedMemberIDLapsesAndLeavesNothing(t *testing.T) {
 	s := newScript(t, Config{})
 	id := s.join("", requireID).value.MemberID
 	s.pass(session)
-	require.ErrorIs(t, s.join(id).failure(), base.ErrUnknownMemberID)
+	require.ErrorIs(t, s.join(id).failure(), rillog.ErrUnknownMemberID)
 	require.Empty(t, s.m.list())
 	require.Empty(t, s.log)
 	require.Zero(t, s.m.Deadline())
@@ -53,14 +54,14 @@ func TestANewMemberRebalancesTheGroup(t *testing.T) {
 	first := s.alone()
 	joining := s.join("")
 	require.False(t, joining.given)
-	require.ErrorIs(t, s.m.heartbeat(claim(first)), base.ErrRebalanceInProgress)
-	require.ErrorIs(t, s.sync(first).failure(), base.ErrRebalanceInProgress)
+	require.ErrorIs(t, s.m.heartbeat(claim(first)), rillog.ErrRebalanceInProgress)
+	require.ErrorIs(t, s.sync(first).failure(), rillog.ErrRebalanceInProgress)
 
 	leader, follower := s.join(first.MemberID).ok(), joining.ok()
 	require.Len(t, leader.Members, 2)
 	require.Empty(t, follower.Members)
 	require.NoError(t, s.m.heartbeat(claim(follower)))
-	require.ErrorIs(t, s.m.heartbeat(claim(first)), base.ErrIllegalGeneration)
+	require.ErrorIs(t, s.m.heartbeat(claim(first)), rillog.ErrRebalanced)
 
 	syncing := s.sync(follower)
 	require.False(t, syncing.given)
@@ -87,13 +88,13 @@ func TestTheProtocolIsTheFavouriteOfThoseThatAllOffer(t *testing.T) {
 	first := s.join("", offering("own", "range", "sticky"))
 	s.join("", offering("sticky", "range"))
 	s.join("", offering("other", "sticky", "range"))
-	require.ErrorIs(t, s.join("", offering("own")).failure(), base.ErrInconsistentGroupProtocol)
-	require.ErrorIs(t, s.join("", func(j *Join) { j.ProtocolType = "connect" }).failure(), base.ErrInconsistentGroupProtocol)
+	require.ErrorIs(t, s.join("", offering("own")).failure(), rillog.ErrInconsistentGroupProtocol)
+	require.ErrorIs(t, s.join("", func(j *Join) { j.ProtocolType = "connect" }).failure(), rillog.ErrInconsistentGroupProtocol)
 	s.pass(time.Second)
 	require.Equal(t, "sticky", first.ok().Protocol)
 
 	wrong := Sync{Claim: claim(first.value), Protocol: new("range")}
-	require.ErrorIs(t, ask(s, func(reply func(Synced, error)) { s.m.sync(wrong, reply) }).failure(), base.ErrInconsistentGroupProtocol)
+	require.ErrorIs(t, ask(s, func(reply func(Synced, error)) { s.m.sync(wrong, reply) }).failure(), rillog.ErrInconsistentGroupProtocol)
 }
 
 func TestBadJoinsAreRefusedAndLeaveNoGroup(t *testing.T) {
@@ -102,15 +103,15 @@ func TestBadJoinsAreRefusedAndLeaveNoGroup(t *testing.T) {
 		edit func(*Join)
 		want error
 	}{
-		"short session":  {func(j *Join) { j.SessionTimeout = time.Second }, base.ErrInvalidSessionTimeout},
-		"long session":   {func(j *Join) { j.SessionTimeout = time.Hour }, base.ErrInvalidSessionTimeout},
-		"no protocols":   {offering(), base.ErrInconsistentGroupProtocol},
-		"no type":        {func(j *Join) { j.ProtocolType = "" }, base.ErrInconsistentGroupProtocol},
-		"many protocols": {offering(make([]string, maxProtocols+1)...), base.ErrInvalidRequest},
-		"long protocol":  {offering(long), base.ErrInvalidRequest},
-		"long instance":  {instance(long), base.ErrInvalidRequest},
-		"unknown member": {func(j *Join) { j.MemberID = "stranger" }, base.ErrUnknownMemberID},
-		"huge metadata":  {func(j *Join) { j.Protocols[0].Metadata = make([]byte, maxGroupBytes) }, base.ErrGroupMaxSizeReached},
+		"short session":  {func(j *Join) { j.SessionTimeout = time.Second }, rillog.ErrInvalidSessionTimeout},
+		"long session":   {func(j *Join) { j.SessionTimeout = time.Hour }, rillog.ErrInvalidSessionTimeout},
+		"no protocols":   {offering(), rillog.ErrInconsistentGroupProtocol},
+		"no type":        {func(j *Join) { j.ProtocolType = "" }, rillog.ErrInconsistentGroupProtocol},
+		"many protocols": {offering(make([]string, maxProtocols+1)...), rillog.ErrInvalidRequest},
+		"long protocol":  {offering(long), rillog.ErrInvalidRequest},
+		"long instance":  {instance(long), rillog.ErrInvalidRequest},
+		"unknown member": {func(j *Join) { j.MemberID = "stranger" }, rillog.ErrUnknownMemberID},
+		"huge metadata":  {func(j *Join) { j.Protocols[0].Metadata = make([]byte, maxGroupBytes) }, rillog.ErrGroupMaxSizeReached},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScript(t, Config{})
@@ -123,13 +124,13 @@ func TestBadJoinsAreRefusedAndLeaveNoGroup(t *testing.T) {
 func TestAFullGroupTurnsNewcomersAwayUndisturbed(t *testing.T) {
 	s := newScript(t, Config{MaxSize: 2})
 	leader, follower := s.pair()
-	require.ErrorIs(t, s.join("").failure(), base.ErrGroupMaxSizeReached)
+	require.ErrorIs(t, s.join("").failure(), rillog.ErrGroupMaxSizeReached)
 	s.wantState(Stable, 2)
 
 	s.env.MaxSize = 1
 	s.reload()
 	first := s.join(follower.MemberID)
-	require.ErrorIs(t, s.join(leader.MemberID).failure(), base.ErrGroupMaxSizeReached)
+	require.ErrorIs(t, s.join(leader.MemberID).failure(), rillog.ErrGroupMaxSizeReached)
 	require.Len(t, first.ok().Members, 1)
 }
 
@@ -139,14 +140,14 @@ func TestASilentMemberIsRemovedWhenItsSessionEnds(t *testing.T) {
 	s.beat(session-time.Millisecond, claim(follower))
 	s.wantState(Stable, 2)
 	s.pass(time.Millisecond)
-	require.ErrorIs(t, s.m.heartbeat(claim(leader)), base.ErrUnknownMemberID)
+	require.ErrorIs(t, s.m.heartbeat(claim(leader)), rillog.ErrUnknownMemberID)
 	require.Equal(t, follower.MemberID, s.join(follower.MemberID).ok().Leader)
 }
 
 func TestLeavingRebalancesAndTheLastLeaverWaitsForTheLog(t *testing.T) {
 	s := newScript(t, Config{})
 	leader, follower := s.pair()
-	require.Equal(t, []error{nil, base.ErrUnknownMemberID}, s.leave(claim(leader).Identity, Identity{MemberID: "stranger"}).ok())
+	require.Equal(t, []error{nil, rillog.ErrUnknownMemberID}, s.leave(claim(leader).Identity, Identity{MemberID: "stranger"}).ok())
 	s.wantState(PreparingRebalance, 1)
 
 	s.stalled = true
@@ -164,7 +165,7 @@ func TestHeartbeatsDoNotExtendTheWaitForAJoin(t *testing.T) {
 	joining := s.join("")
 	s.beat(rebalance, claim(idler))
 	require.Len(t, joining.ok().Members, 1)
-	require.ErrorIs(t, s.m.heartbeat(claim(idler)), base.ErrUnknownMemberID)
+	require.ErrorIs(t, s.m.heartbeat(claim(idler)), rillog.ErrUnknownMemberID)
 }
 
 func TestHeartbeatsDoNotExtendTheWaitForASync(t *testing.T) {
@@ -172,14 +173,14 @@ func TestHeartbeatsDoNotExtendTheWaitForASync(t *testing.T) {
 	leader, follower := s.joinPair()
 	syncing := s.sync(follower)
 	s.beat(rebalance, claim(leader))
-	require.ErrorIs(t, syncing.failure(), base.ErrRebalanceInProgress)
+	require.ErrorIs(t, syncing.failure(), rillog.ErrRebalanceInProgress)
 	require.Equal(t, follower.MemberID, s.join(follower.MemberID).ok().Leader)
 
 	s = newScript(t, Config{})
 	leader, follower = s.joinPair()
 	s.sync(leader).ok()
 	s.beat(rebalance, claim(leader), claim(follower))
-	require.ErrorIs(t, s.m.heartbeat(claim(follower)), base.ErrUnknownMemberID)
+	require.ErrorIs(t, s.m.heartbeat(claim(follower)), rillog.ErrUnknownMemberID)
 }
 
 func TestAMemberThatVanishesMidJoinHoldsNobodyUpForGood(t *testing.T) {
@@ -195,19 +196,19 @@ func TestAMemberThatVanishesMidJoinHoldsNobodyUpForGood(t *testing.T) {
 	slow := s.alone(func(j *Join) { j.RebalanceTimeout = day })
 	newcomer := s.join("")
 	s.beat(newcomerTimeout, claim(slow))
-	require.ErrorIs(t, newcomer.failure(), base.ErrUnknownMemberID)
+	require.ErrorIs(t, newcomer.failure(), rillog.ErrUnknownMemberID)
 }
 
 func TestARepeatedRequestReleasesTheOneBefore(t *testing.T) {
 	s := newScript(t, Config{})
 	leader, follower := s.joinPair()
 	first, second := s.sync(follower), s.sync(follower)
-	require.ErrorIs(t, first.failure(), base.ErrRebalanceInProgress)
+	require.ErrorIs(t, first.failure(), rillog.ErrRebalanceInProgress)
 	s.sync(leader).ok()
 	second.ok()
 
 	early, late := s.join(leader.MemberID), s.join(leader.MemberID)
-	require.ErrorIs(t, early.failure(), base.ErrRebalanceInProgress)
+	require.ErrorIs(t, early.failure(), rillog.ErrRebalanceInProgress)
 	s.join(follower.MemberID).ok()
 	late.ok()
 }
@@ -215,14 +216,14 @@ func TestARepeatedRequestReleasesTheOneBefore(t *testing.T) {
 func TestAssignmentsAreHandedOutOnlyOnceStored(t *testing.T) {
 	s := newScript(t, Config{})
 	leader, follower := s.joinPair()
-	s.stalled, s.refusal = true, base.ErrDiskFull
+	s.stalled, s.refusal = true, rillog.ErrDiskFull
 	before, leading, after := s.sync(follower), s.sync(leader), s.sync(follower)
 	s.pass(2 * session)
 	require.False(t, before.given || leading.given || after.given)
 	s.resume()
-	require.Equal(t, base.ErrCoordinatorNotAvailable.Code(), base.Code(leading.failure()))
-	require.ErrorIs(t, before.failure(), base.ErrDiskFull)
-	require.ErrorIs(t, after.failure(), base.ErrRebalanceInProgress)
+	require.Equal(t, errcode.Of(rillog.ErrCoordinatorNotAvailable), errcode.Of(leading.failure()))
+	require.ErrorIs(t, before.failure(), rillog.ErrDiskFull)
+	require.ErrorIs(t, after.failure(), rillog.ErrRebalanceInProgress)
 
 	s.refusal = nil
 	s.join(follower.MemberID)
@@ -238,14 +239,14 @@ func TestOversizedAssignmentsAreRefused(t *testing.T) {
 	s := newScript(t, Config{})
 	j := s.join("").ok()
 	req := Sync{Claim: claim(j), Assignments: map[string][]byte{j.MemberID: make([]byte, maxGroupBytes+1)}}
-	require.ErrorIs(t, ask(s, func(reply func(Synced, error)) { s.m.sync(req, reply) }).failure(), base.ErrGroupMaxSizeReached)
+	require.ErrorIs(t, ask(s, func(reply func(Synced, error)) { s.m.sync(req, reply) }).failure(), rillog.ErrGroupMaxSizeReached)
 	require.Empty(t, s.log)
 }
 
 func TestAnEmptyGroupIsStoredOnceThereIsRoom(t *testing.T) {
 	s := newScript(t, Config{})
 	j := s.alone()
-	s.refusal = base.ErrDiskFull
+	s.refusal = rillog.ErrDiskFull
 	s.leave(claim(j).Identity).ok()
 	s.pass(time.Minute)
 	s.refusal = nil
@@ -272,9 +273,9 @@ func TestMembersThatDiedWithTheBrokersProcessAreNotWaitedFor(t *testing.T) {
 func TestUnusedMemberIDsAreBoundedAndCanBeGivenBack(t *testing.T) {
 	s := newScript(t, Config{MaxSize: 1})
 	id := s.join("", requireID).value.MemberID
-	require.ErrorIs(t, s.join("", requireID).failure(), base.ErrCoordinatorNotAvailable)
+	require.ErrorIs(t, s.join("", requireID).failure(), rillog.ErrCoordinatorNotAvailable)
 	require.Equal(t, []error{nil}, s.leave(Identity{MemberID: id}).ok())
-	require.ErrorIs(t, s.join("", requireID).failure(), base.ErrMemberIDRequired)
+	require.ErrorIs(t, s.join("", requireID).failure(), rillog.ErrMemberIDRequired)
 }
 
 func TestRequestsThatWaitForAGroupsWriteAreBounded(t *testing.T) {
@@ -285,7 +286,7 @@ func TestRequestsThatWaitForAGroupsWriteAreBounded(t *testing.T) {
 	for range maxDeferred {
 		require.False(t, s.fetch().given)
 	}
-	require.ErrorIs(t, s.fetch().failure(), base.ErrCoordinatorNotAvailable)
+	require.ErrorIs(t, s.fetch().failure(), rillog.ErrCoordinatorNotAvailable)
 	require.NoError(t, s.m.heartbeat(claim(j)))
 }
 
@@ -296,7 +297,7 @@ func TestSettingsOutOfRangeAreNamed(t *testing.T) {
 		"offset.metadata.max.bytes":    {OffsetMetadataMaxBytes: 1 << 15},
 		"offsets.retention.minutes":    {OffsetsRetention: -1},
 	} {
-		require.ErrorIs(t, cfg.Validate(), base.ErrInvalidConfig)
+		require.ErrorIs(t, cfg.Validate(), rillog.ErrInvalidConfig)
 		require.ErrorContains(t, cfg.Validate(), name)
 	}
 }

@@ -9,9 +9,10 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/controller"
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
@@ -22,7 +23,7 @@ type node struct {
 	cfg  broker.Config
 	disk *simdisk.Disk
 	b    *broker.Broker
-	link base.Link
+	link rillog.Link
 }
 
 // bothStores runs a test with offsets in the topic, and in the coordinator.
@@ -49,7 +50,7 @@ func (n *node) open() {
 	var err error
 	n.b, err = broker.Open(vfs.With(n.t.Context(), n.disk), n.cfg)
 	require.NoError(n.t, err)
-	dialer := base.DialerOf(n.b)
+	dialer := n.b.Dialer()
 	n.link, err = dialer.Dial(n.t.Context(), dialer.Seeds()[0], "test")
 	require.NoError(n.t, err)
 }
@@ -78,7 +79,7 @@ func send[R kmsg.Response](n *node, req kmsg.Request) func() R {
 
 func (n *node) find() *node {
 	resp := send[*kmsg.FindCoordinatorResponse](n, &kmsg.FindCoordinatorRequest{CoordinatorKeys: []string{"g"}})()
-	require.NoError(n.t, base.Decode(resp.Coordinators[0].ErrorCode, resp.Coordinators[0].ErrorMessage))
+	require.NoError(n.t, errcode.Decode(resp.Coordinators[0].ErrorCode, resp.Coordinators[0].ErrorMessage))
 	return n
 }
 
@@ -89,7 +90,7 @@ func commitRequest(group string, offset int64) *kmsg.OffsetCommitRequest {
 
 func (n *node) sendCommit(req *kmsg.OffsetCommitRequest) func() error {
 	wait := send[*kmsg.OffsetCommitResponse](n, req)
-	return func() error { return base.Decode(wait().Topics[0].Partitions[0].ErrorCode, nil) }
+	return func() error { return errcode.Decode(wait().Topics[0].Partitions[0].ErrorCode, nil) }
 }
 
 func (n *node) commit(group string, offset int64) error {
@@ -102,7 +103,7 @@ func fetchRequest(group string) *kmsg.OffsetFetchRequest {
 
 func (n *node) fetch(group string) kmsg.OffsetFetchResponseTopicPartition {
 	resp := send[*kmsg.OffsetFetchResponse](n, fetchRequest(group))()
-	require.NoError(n.t, base.Decode(resp.ErrorCode, nil))
+	require.NoError(n.t, errcode.Decode(resp.ErrorCode, nil))
 	return resp.Topics[0].Partitions[0]
 }
 

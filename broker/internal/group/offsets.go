@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -49,16 +49,16 @@ func (m *machine) commit(req Commit, reply func([]error, error)) {
 			}
 			var exists bool
 			if c.topicID, exists = m.topicID(o.TopicPartition); !exists {
-				errs[i] = base.ErrUnknownTopicOrPartition
+				errs[i] = rillog.ErrUnknownTopicOrPartition
 				continue
 			}
 			if len(o.Metadata) > m.OffsetMetadataMaxBytes {
-				errs[i] = base.ErrOffsetMetadataTooLarge
+				errs[i] = rillog.ErrOffsetMetadataTooLarge
 				continue
 			}
 			r := statelog.Record{Key: offsetKey(req.Group, o.TopicPartition), Value: c.encode(), Within: req.Within}
 			if size += len(r.Key) + len(r.Value); size > maxCommitBytes {
-				fail(reply, fmt.Errorf("%w: the limit is %d bytes", base.ErrInvalidCommitOffsetSize, maxCommitBytes))
+				fail(reply, fmt.Errorf("%w: the limit is %d bytes", rillog.ErrInvalidCommitOffsetSize, maxCommitBytes))
 				return
 			}
 			records = append(records, r)
@@ -91,7 +91,7 @@ func (m *machine) checkCommitter(g *group, c Claim, transactional bool) error {
 	case c.Generation < 0 && (g == nil || g.state == Empty):
 		return nil
 	case g == nil:
-		return base.ErrIllegalGeneration
+		return rillog.ErrRebalanced
 	case transactional && c.Generation < 0 && c.Identity == Identity{}:
 		return nil // an older producer, which cannot say whose offsets these are
 	}
@@ -101,7 +101,7 @@ func (m *machine) checkCommitter(g *group, c Claim, transactional bool) error {
 	}
 	// The member has this generation's number but not yet its assignment.
 	if g.state == CompletingRebalance && !transactional {
-		return base.ErrRebalanceInProgress
+		return rillog.ErrRebalanceInProgress
 	}
 	m.touch(mb)
 	return nil

@@ -7,7 +7,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -21,16 +22,16 @@ func TestAZombieCannotCommitOverItsSuccessor(t *testing.T) {
 	require.NoError(t, s.commit(claim(zombie), orders, 50), "a member commits as it gives up its partitions")
 	s.pass(session)
 	successor := joining.ok()
-	require.ErrorIs(t, s.commit(claim(successor), orders, 150), base.ErrRebalanceInProgress)
+	require.ErrorIs(t, s.commit(claim(successor), orders, 150), rillog.ErrRebalanceInProgress)
 	s.sync(successor).ok()
 	require.NoError(t, s.commit(claim(successor), orders, 200))
 
 	stale := claim(successor)
 	stale.Generation--
 	for range 2 {
-		require.ErrorIs(t, s.commit(claim(zombie), orders, 100), base.ErrUnknownMemberID)
-		require.ErrorIs(t, s.commit(stale, orders, 100), base.ErrIllegalGeneration)
-		require.ErrorIs(t, s.commit(outsider, orders, 100), base.ErrUnknownMemberID)
+		require.ErrorIs(t, s.commit(claim(zombie), orders, 100), rillog.ErrUnknownMemberID)
+		require.ErrorIs(t, s.commit(stale, orders, 100), rillog.ErrRebalanced)
+		require.ErrorIs(t, s.commit(outsider, orders, 100), rillog.ErrUnknownMemberID)
 		s.wantOffset(orders, 200)
 		s.reload()
 	}
@@ -38,12 +39,12 @@ func TestAZombieCannotCommitOverItsSuccessor(t *testing.T) {
 
 func TestEachOffsetOfACommitIsJudgedAlone(t *testing.T) {
 	s := newScript(t, Config{OffsetMetadataMaxBytes: 4})
-	require.ErrorIs(t, s.commit(Claim{Group: "g", Generation: 1}, orders, 1), base.ErrIllegalGeneration)
+	require.ErrorIs(t, s.commit(Claim{Group: "g", Generation: 1}, orders, 1), rillog.ErrRebalanced)
 	good := Offset{TopicPartition: orders, Offset: 7, LeaderEpoch: 3, Metadata: "note"}
 	errs := s.send(Commit{Claim: outsider, Offsets: []Offset{
 		{TopicPartition: metadata.TopicPartition{Topic: "missing"}}, good, {TopicPartition: audit, Metadata: "too long"},
 	}}).ok()
-	require.Equal(t, []error{base.ErrUnknownTopicOrPartition, nil, base.ErrOffsetMetadataTooLarge}, errs)
+	require.Equal(t, []error{rillog.ErrUnknownTopicOrPartition, nil, rillog.ErrOffsetMetadataTooLarge}, errs)
 	require.Equal(t, []Offset{good}, s.fetch().ok())
 	require.Equal(t, []Offset{{TopicPartition: audit, Offset: -1, LeaderEpoch: -1}, good}, s.fetch(audit, orders).ok())
 	s.wantState(Empty, 0)
@@ -59,7 +60,7 @@ func manyOffsets(n int, note string) Commit {
 
 func TestAnOversizedCommitIsRefusedWhole(t *testing.T) {
 	s := newScript(t, Config{})
-	require.ErrorIs(t, s.send(manyOffsets(2000, strings.Repeat("x", 4096))).failure(), base.ErrInvalidCommitOffsetSize)
+	require.ErrorIs(t, s.send(manyOffsets(2000, strings.Repeat("x", 4096))).failure(), rillog.ErrInvalidCommitOffsetSize)
 	require.Empty(t, s.m.list())
 }
 
@@ -71,8 +72,8 @@ func TestAFetchSeesEarlierCommitsUnlessTheyFailed(t *testing.T) {
 	s.resume()
 	require.EqualValues(t, 1, fetching.ok()[0].Offset)
 
-	s.refusal = base.ErrDiskFull
-	require.Equal(t, base.ErrCoordinatorNotAvailable.Code(), base.Code(s.commit(outsider, orders, 2)))
+	s.refusal = rillog.ErrDiskFull
+	require.Equal(t, errcode.Of(rillog.ErrCoordinatorNotAvailable), errcode.Of(s.commit(outsider, orders, 2)))
 	s.wantOffset(orders, 1)
 }
 
@@ -131,7 +132,7 @@ func TestNothingExpiresWhileTheEmptyingIsNotStored(t *testing.T) {
 	j := s.alone()
 	require.NoError(t, s.commit(claim(j), orders, 1))
 	s.beat(2*time.Hour-time.Second, claim(j))
-	s.refusal = base.ErrDiskFull
+	s.refusal = rillog.ErrDiskFull
 	s.leave(claim(j).Identity).ok()
 	s.refusal = nil
 	s.pass(time.Minute)
@@ -200,12 +201,12 @@ func TestOffsetsAreKeptWhileTheBrokerKnowsNoTopics(t *testing.T) {
 
 func TestOnlyAnEmptyGroupIsDeleted(t *testing.T) {
 	s := newScript(t, Config{})
-	require.ErrorIs(t, s.deleteGroup().failure(), base.ErrGroupNotFound)
+	require.ErrorIs(t, s.deleteGroup().failure(), rillog.ErrGroupNotFound)
 	j := s.alone()
-	require.ErrorIs(t, s.deleteGroup().failure(), base.ErrGroupNotEmpty)
+	require.ErrorIs(t, s.deleteGroup().failure(), rillog.ErrGroupNotEmpty)
 	s.leave(claim(j).Identity).ok()
-	s.refusal = base.ErrDiskFull
-	require.ErrorIs(t, s.deleteGroup().failure(), base.ErrCoordinatorNotAvailable)
+	s.refusal = rillog.ErrDiskFull
+	require.ErrorIs(t, s.deleteGroup().failure(), rillog.ErrCoordinatorNotAvailable)
 	s.wantState(Empty, 0)
 
 	s.stalled, s.refusal = true, nil
@@ -219,11 +220,11 @@ func TestOnlyAnEmptyGroupIsDeleted(t *testing.T) {
 
 func TestOnlyOffsetsThatNoMemberReadsAreDeleted(t *testing.T) {
 	s := newScript(t, Config{})
-	require.ErrorIs(t, s.deleteOffsets(orders).failure(), base.ErrGroupNotFound)
+	require.ErrorIs(t, s.deleteOffsets(orders).failure(), rillog.ErrGroupNotFound)
 	j := s.alone()
 	require.NoError(t, s.commit(claim(j), orders, 1))
 	require.NoError(t, s.commit(claim(j), audit, 2))
-	require.Equal(t, []error{base.ErrGroupSubscribedToTopic, nil, base.ErrUnknownTopicOrPartition},
+	require.Equal(t, []error{rillog.ErrGroupSubscribedToTopic, nil, rillog.ErrUnknownTopicOrPartition},
 		s.deleteOffsets(orders, audit, metadata.TopicPartition{Topic: "missing"}).ok())
 	s.reload()
 	s.wantOffset(orders, 1)
@@ -231,5 +232,5 @@ func TestOnlyOffsetsThatNoMemberReadsAreDeleted(t *testing.T) {
 
 	s = newScript(t, Config{})
 	s.alone(func(j *Join) { j.ProtocolType = "connect" })
-	require.ErrorIs(t, s.deleteOffsets(orders).failure(), base.ErrGroupNotEmpty)
+	require.ErrorIs(t, s.deleteOffsets(orders).failure(), rillog.ErrGroupNotEmpty)
 }

@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -92,7 +92,7 @@ func (m *machine) end(end metadata.Ending, reply func(struct{}, error)) {
 func (m *machine) publish(end metadata.Ending, done func(error)) {
 	open, ok := m.transactions[end.ProducerID]
 	if ok && (end.ProducerEpoch < open.epoch || end.Bumped && end.ProducerEpoch == open.epoch) {
-		done(fmt.Errorf("%w: the marker is for an earlier transaction of producer %d", base.ErrInvalidProducerEpoch, end.ProducerID))
+		done(fmt.Errorf("%w: the marker is for an earlier transaction of producer %d", rillog.ErrInvalidProducerEpoch, end.ProducerID))
 		return
 	}
 	var records []statelog.Record

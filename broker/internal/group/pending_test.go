@@ -8,8 +8,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/metadata"
 )
@@ -61,8 +61,8 @@ func TestATransactionalCommitMustBeOfTheCurrentGeneration(t *testing.T) {
 	stale, stranger := member, member
 	stale.Generation--
 	stranger.MemberID = "gone"
-	require.ErrorIs(t, s.hold(1, stale, 1), base.ErrIllegalGeneration)
-	require.ErrorIs(t, s.hold(1, stranger, 1), base.ErrUnknownMemberID)
+	require.ErrorIs(t, s.hold(1, stale, 1), rillog.ErrRebalanced)
+	require.ErrorIs(t, s.hold(1, stranger, 1), rillog.ErrUnknownMemberID)
 	require.NoError(t, s.hold(1, member, 1))
 	require.NoError(t, s.hold(1, outsider, 1), "an older producer names no member")
 }
@@ -91,7 +91,7 @@ func TestAGroupWithAPendingOffsetNeitherExpiresNorIsDeleted(t *testing.T) {
 	require.NoError(t, s.commit(outsider, orders, 1))
 	require.NoError(t, s.hold(1, outsider, 2))
 	s.pass(3 * time.Hour)
-	require.ErrorIs(t, s.deleteGroup().failure(), base.ErrGroupNotEmpty)
+	require.ErrorIs(t, s.deleteGroup().failure(), rillog.ErrGroupNotEmpty)
 	s.wantOffset(orders, 1)
 	s.end(1, false)
 	s.pass(time.Hour)
@@ -128,7 +128,7 @@ func TestAnOffsetThatIsPendingCannotBeDeleted(t *testing.T) {
 	bothStores(t, func(t *testing.T, s *script) {
 		require.NoError(t, errors.Join(s.commit(outsider, orders, 1), s.commit(outsider, audit, 1), s.hold(1, outsider, 2)))
 		errs := s.deleteOffsets(orders, audit).ok()
-		require.ErrorIs(t, errs[0], base.ErrGroupSubscribedToTopic)
+		require.ErrorIs(t, errs[0], rillog.ErrGroupSubscribedToTopic)
 		require.NoError(t, errs[1])
 		s.reload()
 		s.end(1, false)

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
-	"github.com/rillog/rillog/internal/base"
 )
 
 // storeRetry is the pause before an empty group is written again.
@@ -30,7 +30,7 @@ func (m *machine) rebalance(g *group, reason string) {
 			g.deadline = statelog.Earlier(m.after(m.InitialRebalanceDelay), g.gathering)
 		}
 		g.state = PreparingRebalance
-		m.answerSyncs(g, base.ErrRebalanceInProgress)
+		m.answerSyncs(g, rillog.ErrRebalanceInProgress)
 	}
 	m.tryCompleteJoin(g)
 }
@@ -94,11 +94,11 @@ func (m *machine) sync(req Sync, reply func(Synced, error)) {
 		case err != nil:
 			fail(reply, err)
 		case req.ProtocolType != nil && *req.ProtocolType != g.protocolType, req.Protocol != nil && *req.Protocol != g.protocol:
-			fail(reply, base.ErrInconsistentGroupProtocol)
+			fail(reply, rillog.ErrInconsistentGroupProtocol)
 		case g.state == PreparingRebalance:
-			fail(reply, base.ErrRebalanceInProgress)
+			fail(reply, rillog.ErrRebalanceInProgress)
 		default:
-			mb.dismiss(base.ErrRebalanceInProgress)
+			mb.dismiss(rillog.ErrRebalanceInProgress)
 			mb.syncing, mb.synced = reply, true
 			if g.state == Stable {
 				m.answerSyncs(g, nil)
@@ -129,7 +129,7 @@ func (m *machine) assign(g *group, assignments map[string][]byte) {
 		size += len(assignments[mb.MemberID])
 	}
 	if size > maxGroupBytes {
-		done(fmt.Errorf("%w: the limit is %d bytes of assignments", base.ErrGroupMaxSizeReached, maxGroupBytes))
+		done(fmt.Errorf("%w: the limit is %d bytes of assignments", rillog.ErrGroupMaxSizeReached, maxGroupBytes))
 		return
 	}
 	m.store(g, g.record(m.stamp(), assignments), done)
@@ -159,7 +159,7 @@ func (m *machine) heartbeat(c Claim) error {
 	}
 	m.touch(mb)
 	if g.state == PreparingRebalance {
-		return base.ErrRebalanceInProgress
+		return rillog.ErrRebalanceInProgress
 	}
 	return nil
 }

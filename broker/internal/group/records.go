@@ -8,8 +8,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -93,16 +93,16 @@ func decodeOffset(r statelog.Record) (group string, tp metadata.TopicPartition, 
 
 func decode(r statelog.Record, key, value interface{ ReadFrom([]byte) error }) error {
 	if err := key.ReadFrom(r.Key); err != nil {
-		return fmt.Errorf("%w: key of a group record: %w", base.ErrCorrupt, err)
+		return fmt.Errorf("%w: key of a group record: %w", rillog.ErrCorrupt, err)
 	}
 	if r.Value == nil {
 		return nil
 	}
 	if v := version(r.Value); v > newestValueVersion {
-		return fmt.Errorf("%w: a group record has version %d", base.ErrNewerFormat, v)
+		return fmt.Errorf("%w: a group record has version %d", rillog.ErrNewerFormat, v)
 	}
 	if err := value.ReadFrom(r.Value); err != nil {
-		return fmt.Errorf("%w: value of a group record: %w", base.ErrCorrupt, err)
+		return fmt.Errorf("%w: value of a group record: %w", rillog.ErrCorrupt, err)
 	}
 	return nil
 }
@@ -150,7 +150,7 @@ func (m *machine) Apply(r statelog.Record) error {
 			g.stored = nil
 		}
 	case version(r.Key) < 0:
-		return fmt.Errorf("%w: a group record has no kind", base.ErrCorrupt)
+		return fmt.Errorf("%w: a group record has no kind", rillog.ErrCorrupt)
 	}
 	// Other kinds belong to Kafka's newer group protocols.
 	return nil

@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -15,15 +15,15 @@ func (m *machine) deleteGroup(id string, reply func(struct{}, error)) {
 	change(m, id, reply, func(g *group) {
 		switch {
 		case g == nil:
-			fail(reply, base.ErrGroupNotFound)
+			fail(reply, rillog.ErrGroupNotFound)
 		case g.state != Empty:
-			fail(reply, base.ErrGroupNotEmpty)
+			fail(reply, rillog.ErrGroupNotEmpty)
 		default:
 			done := m.freeze(g, func(err error) { fail(reply, err) })
 			// Commits under way bring offsets that must go too.
 			m.afterWrites(g, func() {
 				if len(g.pending) > 0 {
-					done(fmt.Errorf("%w: an open transaction holds offsets for it", base.ErrGroupNotEmpty))
+					done(fmt.Errorf("%w: an open transaction holds offsets for it", rillog.ErrGroupNotEmpty))
 					return
 				}
 				m.erase(g, g.partitions(func(metadata.TopicPartition, committed) bool { return true }), true, done)
@@ -36,20 +36,20 @@ func (m *machine) deleteGroup(id string, reply func(struct{}, error)) {
 func (m *machine) deleteOffsets(id string, partitions []metadata.TopicPartition, reply func([]error, error)) {
 	change(m, id, reply, func(g *group) {
 		if g == nil {
-			fail(reply, base.ErrGroupNotFound)
+			fail(reply, rillog.ErrGroupNotFound)
 			return
 		}
 		if g.state != Empty && g.protocolType != consumerProtocol {
-			fail(reply, base.ErrGroupNotEmpty)
+			fail(reply, rillog.ErrGroupNotEmpty)
 			return
 		}
 		subscribed, known := g.subscriptions()
 		errs, doomed := make([]error, len(partitions)), map[metadata.TopicPartition]bool{}
 		for i, tp := range partitions {
 			if _, exists := m.topicID(tp); !exists {
-				errs[i] = base.ErrUnknownTopicOrPartition
+				errs[i] = rillog.ErrUnknownTopicOrPartition
 			} else if !known || subscribed[tp.Topic] {
-				errs[i] = base.ErrGroupSubscribedToTopic
+				errs[i] = rillog.ErrGroupSubscribedToTopic
 			} else {
 				doomed[tp] = true
 			}
@@ -58,7 +58,7 @@ func (m *machine) deleteOffsets(id string, partitions []metadata.TopicPartition,
 		m.afterWrites(g, func() {
 			for i, tp := range partitions {
 				if doomed[tp] && len(g.pending[tp]) > 0 {
-					errs[i] = fmt.Errorf("%w: an open transaction holds an offset for it", base.ErrGroupSubscribedToTopic)
+					errs[i] = fmt.Errorf("%w: an open transaction holds an offset for it", rillog.ErrGroupSubscribedToTopic)
 				}
 			}
 			m.doomOrigins(g, doomed)

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/test/exhaustive"
 )
@@ -45,9 +45,9 @@ func TestReplayTakesWhatCompactionAndKafkaLeave(t *testing.T) {
 	require.Equal(t, []Offset{{TopicPartition: orders, Offset: 5, LeaderEpoch: -1, Metadata: "old"}}, s.fetch().ok())
 	require.EqualValues(t, 5, s.join("").ok().Generation)
 
-	require.ErrorIs(t, s.m.Apply(statelog.Record{}), base.ErrCorrupt)
-	require.ErrorIs(t, s.m.Apply(statelog.Record{Key: groupKey("g"), Value: []byte{0, 3}}), base.ErrCorrupt)
-	require.ErrorIs(t, s.m.Apply(statelog.Record{Key: groupKey("g"), Value: []byte{0, 99}}), base.ErrNewerFormat)
+	require.ErrorIs(t, s.m.Apply(statelog.Record{}), rillog.ErrCorrupt)
+	require.ErrorIs(t, s.m.Apply(statelog.Record{Key: groupKey("g"), Value: []byte{0, 3}}), rillog.ErrCorrupt)
+	require.ErrorIs(t, s.m.Apply(statelog.Record{Key: groupKey("g"), Value: []byte{0, 99}}), rillog.ErrNewerFormat)
 }
 
 func FuzzLoad(f *testing.F) {
@@ -132,7 +132,7 @@ func (s *script) randomStep(rng *rand.Rand) *bool {
 	case 15:
 		return &s.fetch().given
 	case 16:
-		s.stalled, s.refusal = rng.IntN(3) == 0, []error{nil, nil, nil, base.ErrDiskFull}[rng.IntN(4)]
+		s.stalled, s.refusal = rng.IntN(3) == 0, []error{nil, nil, nil, rillog.ErrDiskFull}[rng.IntN(4)]
 		s.flush()
 	case 17:
 		if len(s.queue) > 0 {

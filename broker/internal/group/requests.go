@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -80,14 +80,14 @@ func call[R any](ctx context.Context, c *Coordinator, id string, op func(*machin
 // callAsMember refuses the empty id, which Kafka still allows for offsets.
 func callAsMember[R any](ctx context.Context, c *Coordinator, id string, op func(*machine, func(R, error))) statelog.Wait[R] {
 	if id == "" {
-		return statelog.Refuse[R](fmt.Errorf("%w: it is empty", base.ErrInvalidGroupID))
+		return statelog.Refuse[R](fmt.Errorf("%w: it is empty", rillog.ErrInvalidGroupID))
 	}
 	return call(ctx, c, id, op)
 }
 
 func checkID(id string) error {
 	if len(id) > maxName {
-		return fmt.Errorf("%w: it is %d bytes long, and the limit is %d", base.ErrInvalidGroupID, len(id), maxName)
+		return fmt.Errorf("%w: it is %d bytes long, and the limit is %d", rillog.ErrInvalidGroupID, len(id), maxName)
 	}
 	return nil
 }

@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 func TestAStaticMemberReturnsWithoutARebalance(t *testing.T) {
@@ -53,10 +53,10 @@ func TestAReplacedStaticMemberStaysFencedAfterAFailover(t *testing.T) {
 
 			for range 2 {
 				zombie := staticClaim(old, "a")
-				require.ErrorIs(t, s.commit(zombie, orders, 100), base.ErrFencedInstanceID)
-				require.ErrorIs(t, s.m.heartbeat(zombie), base.ErrFencedInstanceID)
-				require.ErrorIs(t, s.join(old.MemberID, instance("a")).failure(), base.ErrFencedInstanceID)
-				require.Equal(t, []error{base.ErrFencedInstanceID}, s.leave(zombie.Identity).ok())
+				require.ErrorIs(t, s.commit(zombie, orders, 100), rillog.ErrFencedInstanceID)
+				require.ErrorIs(t, s.m.heartbeat(zombie), rillog.ErrFencedInstanceID)
+				require.ErrorIs(t, s.join(old.MemberID, instance("a")).failure(), rillog.ErrFencedInstanceID)
+				require.Equal(t, []error{rillog.ErrFencedInstanceID}, s.leave(zombie.Identity).ok())
 				s.reload()
 			}
 			require.Equal(t, successor.MemberID, s.join(successor.MemberID, instance("a")).ok().MemberID)
@@ -74,15 +74,15 @@ func TestAStaticMemberThatWasRemovedAndCameBackIsNotFencedByAFailover(t *testing
 	back := joining.ok()
 
 	s.reload()
-	require.ErrorIs(t, s.m.heartbeat(staticClaim(old, "a")), base.ErrFencedInstanceID)
+	require.ErrorIs(t, s.m.heartbeat(staticClaim(old, "a")), rillog.ErrFencedInstanceID)
 	require.Equal(t, back.MemberID, s.join(back.MemberID, instance("a")).ok().MemberID)
 }
 
 func TestAReplacementThatCannotBeStoredChangesNothing(t *testing.T) {
 	s := newScript(t, Config{})
 	old := s.alone(instance("a"))
-	s.refusal = base.ErrDiskFull
-	require.ErrorIs(t, s.join("", instance("a")).failure(), base.ErrCoordinatorNotAvailable)
+	s.refusal = rillog.ErrDiskFull
+	require.ErrorIs(t, s.join("", instance("a")).failure(), rillog.ErrCoordinatorNotAvailable)
 	require.NoError(t, s.m.heartbeat(staticClaim(old, "a")))
 }
 
@@ -91,7 +91,7 @@ func TestAParkedJoinOfAReplacedMemberIsFenced(t *testing.T) {
 	s.alone()
 	parked := s.join("", instance("a"))
 	s.join("", instance("a"))
-	require.ErrorIs(t, parked.failure(), base.ErrFencedInstanceID)
+	require.ErrorIs(t, parked.failure(), rillog.ErrFencedInstanceID)
 }
 
 func TestAnAbsentStaticMemberKeepsItsPlaceUntilItsSessionEnds(t *testing.T) {
@@ -110,7 +110,7 @@ func TestAnAbsentStaticMemberKeepsItsPlaceUntilItsSessionEnds(t *testing.T) {
 func TestAStaticMemberCanBeRemovedByItsInstanceID(t *testing.T) {
 	s := newScript(t, Config{})
 	s.alone(instance("a"))
-	require.Equal(t, []error{base.ErrUnknownMemberID, nil}, s.leave(Identity{InstanceID: new("b")}, Identity{InstanceID: new("a")}).ok())
+	require.Equal(t, []error{rillog.ErrUnknownMemberID, nil}, s.leave(Identity{InstanceID: new("b")}, Identity{InstanceID: new("a")}).ok())
 	s.wantState(Empty, 0)
 }
 

@@ -12,8 +12,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
 
@@ -71,9 +72,9 @@ func TestEveryAdvertisedVersionServesAGroupsWholeLife(t *testing.T) {
 	}
 }
 
-func (s *socket) wantCode(want *base.Error, code int16) {
+func (s *socket) wantCode(want error, code int16) {
 	s.t.Helper()
-	require.ErrorIs(s.t, base.Decode(code, nil), want)
+	require.ErrorIs(s.t, errcode.Decode(code, nil), want)
 }
 
 func (s *socket) locate(kind int8) kmsg.FindCoordinatorResponseCoordinator {
@@ -89,7 +90,7 @@ func (s *socket) find(addr string) {
 	require.Zero(s.t, c.ErrorCode)
 	require.Equal(s.t, addr, net.JoinHostPort(c.Host, fmt.Sprint(c.Port)))
 	if s.version >= 1 {
-		s.wantCode(base.ErrInvalidRequest, s.locate(2).ErrorCode)
+		s.wantCode(rillog.ErrInvalidRequest, s.locate(2).ErrorCode)
 	}
 }
 
@@ -97,7 +98,7 @@ func (s *socket) enter() *kmsg.JoinGroupResponse {
 	req := joinRequest("g")
 	j := exchange[*kmsg.JoinGroupResponse](s, req)
 	if s.version >= 4 {
-		s.wantCode(base.ErrMemberIDRequired, j.ErrorCode)
+		s.wantCode(rillog.ErrMemberIDRequired, j.ErrorCode)
 		req.MemberID = j.MemberID
 		j = exchange[*kmsg.JoinGroupResponse](s, req)
 	}
@@ -139,7 +140,7 @@ func (s *socket) commit(j *kmsg.JoinGroupResponse) {
 	req.Topics = append(req.Topics, kmsg.OffsetCommitRequestTopic{Topic: "missing", Partitions: req.Topics[0].Partitions})
 	resp := exchange[*kmsg.OffsetCommitResponse](s, req)
 	require.Zero(s.t, resp.Topics[0].Partitions[0].ErrorCode)
-	s.wantCode(base.ErrUnknownTopicOrPartition, resp.Topics[1].Partitions[0].ErrorCode)
+	s.wantCode(rillog.ErrUnknownTopicOrPartition, resp.Topics[1].Partitions[0].ErrorCode)
 
 	want := kmsg.OffsetFetchResponseTopicPartition{Offset: 42, LeaderEpoch: -1, Metadata: new("note")}
 	if s.version >= 6 {
@@ -168,24 +169,24 @@ func (s *socket) dissolve(j *kmsg.JoinGroupResponse) {
 		}
 		return resp.ErrorCode
 	}
-	s.wantCode(base.ErrGroupSubscribedToTopic, deleteOffset())
-	s.wantCode(base.ErrGroupNotEmpty, deleteGroup())
+	s.wantCode(rillog.ErrGroupSubscribedToTopic, deleteOffset())
+	s.wantCode(rillog.ErrGroupNotEmpty, deleteGroup())
 	require.Zero(s.t, leave())
-	s.wantCode(base.ErrUnknownMemberID, leave())
+	s.wantCode(rillog.ErrUnknownMemberID, leave())
 	require.Zero(s.t, deleteOffset())
 	require.EqualValues(s.t, -1, exchange[*kmsg.OffsetFetchResponse](s, fetchRequest("g")).Topics[0].Partitions[0].Offset)
 	require.Zero(s.t, deleteGroup())
-	s.wantCode(base.ErrGroupNotFound, deleteGroup())
+	s.wantCode(rillog.ErrGroupNotFound, deleteGroup())
 }
 
 func (s *socket) refusals() {
-	s.wantCode(base.ErrInvalidGroupID, exchange[*kmsg.JoinGroupResponse](s, joinRequest("")).ErrorCode)
+	s.wantCode(rillog.ErrInvalidGroupID, exchange[*kmsg.JoinGroupResponse](s, joinRequest("")).ErrorCode)
 	long := strings.Repeat("g", 2000)
-	s.wantCode(base.ErrInvalidGroupID, exchange[*kmsg.OffsetCommitResponse](s, commitRequest(long, 1)).Topics[0].Partitions[0].ErrorCode)
+	s.wantCode(rillog.ErrInvalidGroupID, exchange[*kmsg.OffsetCommitResponse](s, commitRequest(long, 1)).Topics[0].Partitions[0].ErrorCode)
 	if resp := exchange[*kmsg.OffsetFetchResponse](s, fetchRequest(long)); s.version >= 2 {
-		s.wantCode(base.ErrInvalidGroupID, resp.ErrorCode)
+		s.wantCode(rillog.ErrInvalidGroupID, resp.ErrorCode)
 	} else {
-		s.wantCode(base.ErrInvalidGroupID, resp.Topics[0].Partitions[0].ErrorCode)
+		s.wantCode(rillog.ErrInvalidGroupID, resp.Topics[0].Partitions[0].ErrorCode)
 	}
 }
 
@@ -200,8 +201,8 @@ func (s *socket) transact(j *kmsg.JoinGroupResponse) {
 		Topics: []kmsg.AddPartitionsToTxnRequestTopic{{Topic: "orders", Partitions: []int32{0, 1}}}}
 	if s.version < 4 {
 		refused := exchange[*kmsg.AddPartitionsToTxnResponse](s, add).Topics[0].Partitions
-		s.wantCode(base.ErrOperationNotAttempted, refused[0].ErrorCode)
-		s.wantCode(base.ErrUnknownTopicOrPartition, refused[1].ErrorCode)
+		s.wantCode(rillog.ErrOperationNotAttempted, refused[0].ErrorCode)
+		s.wantCode(rillog.ErrUnknownTopicOrPartition, refused[1].ErrorCode)
 	}
 	addOffsets := &kmsg.AddOffsetsToTxnRequest{TransactionalID: "g", ProducerID: p.ProducerID, ProducerEpoch: p.ProducerEpoch, Group: "g"}
 	require.Zero(s.t, exchange[*kmsg.AddOffsetsToTxnResponse](s, addOffsets).ErrorCode)
@@ -214,9 +215,9 @@ func (s *socket) transact(j *kmsg.JoinGroupResponse) {
 
 	require.Zero(s.t, exchange[*kmsg.InitProducerIDResponse](s, start).ErrorCode)
 	require.EqualValues(s.t, 77, exchange[*kmsg.OffsetFetchResponse](s, fetchRequest("g")).Topics[0].Partitions[0].Offset)
-	fenced := base.ErrProducerFenced
+	fenced := rillog.ErrProducerFenced
 	if s.version < 2 {
-		fenced = base.ErrInvalidProducerEpoch
+		fenced = rillog.ErrInvalidProducerEpoch
 	}
 	s.wantCode(fenced, exchange[*kmsg.AddOffsetsToTxnResponse](s, addOffsets).ErrorCode)
 	s.wantCode(fenced, exchange[*kmsg.EndTxnResponse](s, end).ErrorCode)

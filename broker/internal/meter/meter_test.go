@@ -9,20 +9,21 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/vfs"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 type fixed struct {
-	base.Handler
-	reply base.Reply
+	wire.Handler
+	reply rillog.Reply
 }
 
-func (f fixed) Handle(context.Context, base.Caller, kmsg.Request) base.Reply { return f.reply }
+func (f fixed) Handle(context.Context, wire.Caller, kmsg.Request) rillog.Reply { return f.reply }
 
-func answering(m *Meter, resp kmsg.Response, err error) base.Handler {
+func answering(m *Meter, resp kmsg.Response, err error) wire.Handler {
 	return m.Handler(fixed{reply: func(context.Context) (kmsg.Response, error) { return resp, err }})
 }
 
@@ -51,11 +52,11 @@ func produced(topic string, results ...kmsg.ProduceResponseTopicPartition) *kmsg
 
 func TestOnlyAcceptedBatchesAreCounted(t *testing.T) {
 	m, b := withOrders(t)
-	ask := func(h base.Handler, req kmsg.Request) { _, _ = h.Handle(t.Context(), base.Caller{}, req)(t.Context()) }
+	ask := func(h wire.Handler, req kmsg.Request) { _, _ = h.Handle(t.Context(), wire.Caller{}, req)(t.Context()) }
 	refusal := kmsg.ProduceResponseTopicPartition{Partition: 1, ErrorCode: 2}
 	ask(answering(m, produced("orders", refusal, kmsg.ProduceResponseTopicPartition{}), nil), produce("orders", b, b[:70]))
 	ask(answering(m, nil, nil), produce("orders", b)) // acks=0
-	ask(answering(m, nil, base.ErrClosed), produce("orders", b))
+	ask(answering(m, nil, rillog.ErrClosed), produce("orders", b))
 	ask(answering(m, produced("made-up", refusal), nil), produce("made-up", nil, b))
 
 	want := Traffic{RecordsIn: 4, BytesIn: 2 * int64(len(b))}
@@ -91,13 +92,13 @@ func TestCountingAllocatesNothing(t *testing.T) {
 		TopicID: metadata.TopicID{1}, Partitions: []kmsg.FetchResponseTopicPartition{{RecordBatches: b}},
 	}}}
 	ctx, f := t.Context(), vfs.File(&file{idleFile{}, m})
-	for req, h := range map[kmsg.Request]base.Handler{
+	for req, h := range map[kmsg.Request]wire.Handler{
 		produce("orders", b):   answering(m, produced("orders", kmsg.ProduceResponseTopicPartition{}), nil),
 		new(kmsg.FetchRequest): answering(m, fetched, nil),
 	} {
 		// The race detector makes the pool drop a call in four, which rounds down to none.
 		assert.Zero(t, testing.AllocsPerRun(4999, func() {
-			_, _ = h.Handle(ctx, base.Caller{}, req)(ctx)
+			_, _ = h.Handle(ctx, wire.Caller{}, req)(ctx)
 			_, _ = f.WriteAt(b, 0)
 			_ = f.Sync()
 		}))

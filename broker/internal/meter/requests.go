@@ -9,8 +9,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 // Kafka's keys come first in Meter.kinds, and Rillog's own after them.
@@ -48,7 +49,7 @@ func (m *Meter) kind(key int16) *kind {
 	if key >= 0 && key < kafkaKinds {
 		return &m.kinds[key]
 	}
-	if i := int(key) - int(base.KeyCommand); i >= 0 && kafkaKinds+i < kindCount {
+	if i := int(key) - int(wire.KeyCommand); i >= 0 && kafkaKinds+i < kindCount {
 		return &m.kinds[kafkaKinds+i]
 	}
 	return nil
@@ -58,14 +59,14 @@ func kindName(i int) string {
 	if i < kafkaKinds {
 		return kmsg.NameForKey(int16(i))
 	}
-	switch key := base.KeyCommand + int16(i-kafkaKinds); key {
-	case base.KeyCommand:
+	switch key := wire.KeyCommand + int16(i-kafkaKinds); key {
+	case wire.KeyCommand:
 		return "ControllerCommand"
-	case base.KeyPetition:
+	case wire.KeyControllerRequest:
 		return "ControllerPetition"
-	case base.KeyReplicate:
+	case wire.KeyReplicate:
 		return "Replicate"
-	case base.KeyBackup:
+	case wire.KeyBackup:
 		return "Backup"
 	default:
 		return "Key" + strconv.Itoa(int(key))
@@ -73,10 +74,10 @@ func kindName(i int) string {
 }
 
 // Handler times each request from Handle to the end of its Reply, and counts the records that pass.
-func (m *Meter) Handler(inner base.Handler) base.Handler { return handler{inner, m} }
+func (m *Meter) Handler(inner wire.Handler) wire.Handler { return handler{inner, m} }
 
 type handler struct {
-	base.Handler
+	wire.Handler
 	m *Meter
 }
 
@@ -84,8 +85,8 @@ type handler struct {
 // closure; that is sound because a Reply is called only once.
 type call struct {
 	m     *Meter
-	reply base.Reply // finish, bound once
-	inner base.Reply
+	reply rillog.Reply // finish, bound once
+	inner rillog.Reply
 	kind  *kind
 	began time.Duration
 	// offered is measured in Handle, after which the batches are the caller's again.
@@ -104,7 +105,7 @@ type offer struct {
 	amount
 }
 
-func (h handler) Handle(ctx context.Context, from base.Caller, req kmsg.Request) base.Reply {
+func (h handler) Handle(ctx context.Context, from wire.Caller, req kmsg.Request) rillog.Reply {
 	k := h.m.kind(req.Key())
 	if k == nil {
 		return h.Handler.Handle(ctx, from, req)

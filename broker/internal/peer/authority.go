@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -26,7 +26,7 @@ func (f *forwarder) Close(ctx context.Context) error { return f.m.Close(ctx) }
 func (f *forwarder) Told(ctx context.Context, broker int32) error {
 	for try := 0; ; try++ {
 		err := errorOf(forward(ctx, f, told, broker))
-		if broker != f.m.cfg.Self.ID || !errors.Is(err, base.ErrBrokerNotAvailable) || f.pause(ctx, nil, try) != nil {
+		if broker != f.m.cfg.Self.ID || !errors.Is(err, rillog.ErrBrokerNotAvailable) || f.pause(ctx, nil, try) != nil {
 			return err
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -58,7 +58,7 @@ func sendEach[R any, S ~[]I, I any](ctx context.Context, r remote, op string, s 
 			return nil, err
 		}
 		if len(answers) != len(chunk) {
-			return nil, fmt.Errorf("%w: broker %d gave %d answers to %d orders", base.ErrUnknownServer, r.to.ID, len(answers), len(chunk))
+			return nil, fmt.Errorf("%w: broker %d gave %d answers to %d orders", rillog.ErrUnknownServer, r.to.ID, len(answers), len(chunk))
 		}
 		all = append(all, answers...)
 	}
@@ -89,7 +89,7 @@ func (r remote) UpdateMetadata(ctx context.Context, s metadata.Stamp, d metadata
 	return err
 }
 
-// HandleCommand serves base.KeyCommand.
+// HandleCommand serves wire.KeyCommand.
 func (m *Member) HandleCommand(ctx context.Context, body []byte) ([]byte, error) {
 	h, payload, err := m.receive(body)
 	if err != nil || h.More {
@@ -100,14 +100,14 @@ func (m *Member) HandleCommand(ctx context.Context, body []byte) ([]byte, error)
 	case opLeaderAndIsr:
 		return obey(h, payload, func(c command[metadata.Roles]) ([]*fault, error) {
 			if slices.ContainsFunc(c.Body, func(r metadata.Role) bool { return r.Config == nil || !named(r.TopicPartition) }) {
-				return nil, fmt.Errorf("%w: a role lacks its settings or a legal name", base.ErrInvalidRequest)
+				return nil, fmt.Errorf("%w: a role lacks its settings or a legal name", rillog.ErrInvalidRequest)
 			}
 			return toFaults(o.LeaderAndIsr(ctx, c.Stamp, c.Body))
 		})
 	case opStopReplica:
 		return obey(h, payload, func(c command[[]metadata.Stop]) ([]*fault, error) {
 			if slices.ContainsFunc(c.Body, func(s metadata.Stop) bool { return !named(s.TopicPartition) }) {
-				return nil, fmt.Errorf("%w: a stop lacks a legal name", base.ErrInvalidRequest)
+				return nil, fmt.Errorf("%w: a stop lacks a legal name", rillog.ErrInvalidRequest)
 			}
 			return toFaults(o.StopReplica(ctx, c.Stamp, c.Body))
 		})
@@ -120,7 +120,7 @@ func (m *Member) HandleCommand(ctx context.Context, body []byte) ([]byte, error)
 			level, err := o.Greet(ctx, c.Stamp)
 			return json.Marshal(answer{Fault: toFault(err), MaxLevel: level})
 		case slices.ContainsFunc(c.Body, func(r metadata.ReplicaRef) bool { return !named(r.TopicPartition) }):
-			return encodeAnswer(nil, fmt.Errorf("%w: a replica lacks a legal name", base.ErrInvalidRequest))
+			return encodeAnswer(nil, fmt.Errorf("%w: a replica lacks a legal name", rillog.ErrInvalidRequest))
 		}
 		return encodeAnswer(o.Survey(ctx, c.Stamp, c.Body))
 	case opUpdateMetadata:
@@ -128,13 +128,13 @@ func (m *Member) HandleCommand(ctx context.Context, body []byte) ([]byte, error)
 			for name, t := range c.Body.Topics {
 				// Keys are placed by dividing by their number.
 				if t != nil && len(t.Partitions) == 0 {
-					return none{}, fmt.Errorf("%w: topic %.50q has no partitions", base.ErrInvalidRequest, name)
+					return none{}, fmt.Errorf("%w: topic %.50q has no partitions", rillog.ErrInvalidRequest, name)
 				}
 			}
 			return none{}, o.UpdateMetadata(ctx, c.Stamp, c.Body)
 		})
 	}
-	return nil, fmt.Errorf("%w: command %.50q", base.ErrUnsupportedVersion, h.Op)
+	return nil, fmt.Errorf("%w: command %.50q", rillog.ErrUnsupportedVersion, h.Op)
 }
 
 // named guards the directory, where a partition's name becomes a path.
@@ -158,7 +158,7 @@ func (m *Member) receive(body []byte) (h header, payload []byte, err error) {
 	}
 	if self := m.cfg.Self; h.To != self.ID || h.Directory != self.Directory {
 		return h, nil, fmt.Errorf("%w: the address is that of broker %d with directory %s, not of broker %d with directory %.50s",
-			base.ErrNetwork, self.ID, self.Directory, h.To, h.Directory)
+			rillog.ErrNetwork, self.ID, self.Directory, h.To, h.Directory)
 	}
 	payload, err = m.pieces.add(h, piece)
 	return h, payload, err

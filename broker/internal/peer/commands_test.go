@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/wire"
 )
@@ -27,11 +27,11 @@ func roles(n int) []metadata.Role {
 func TestErrorsKeepTheirKindsAcrossTheWire(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		for sent, want := range map[error][]error{
-			fmt.Errorf("x: %w", base.ErrNewerFormat):                               {base.ErrNewerFormat},
-			fmt.Errorf("%w: %w", base.ErrNotController, base.ErrDiskFull):          {base.ErrNotController, base.ErrDiskFull},
-			errors.Join(base.ErrOutcomeUnknown, base.ErrCorrupt):                   {base.ErrOutcomeUnknown, base.ErrCorrupt},
-			fmt.Errorf("%w: %w", base.ErrClosed, context.Canceled):                 {base.ErrNetwork, base.ErrTimeout},
-			fmt.Errorf("topic %q: %w", "outcome is unknown", base.ErrInvalidTopic): {base.ErrInvalidTopic},
+			fmt.Errorf("x: %w", rillog.ErrNewerFormat):                               {rillog.ErrNewerFormat},
+			fmt.Errorf("%w: %w", rillog.ErrNotController, rillog.ErrDiskFull):        {rillog.ErrNotController, rillog.ErrDiskFull},
+			errors.Join(rillog.ErrOutcomeUnknown, rillog.ErrCorrupt):                 {rillog.ErrOutcomeUnknown, rillog.ErrCorrupt},
+			fmt.Errorf("%w: %w", rillog.ErrClosed, context.Canceled):                 {rillog.ErrNetwork, rillog.ErrTimeout},
+			fmt.Errorf("topic %q: %w", "outcome is unknown", rillog.ErrInvalidTopic): {rillog.ErrInvalidTopic},
 		} {
 			r.nodes[2].say(sent)
 			errs, err := r.peer(brokerAt(2)).LeaderAndIsr(t.Context(), stamp(1), roles(2))
@@ -65,7 +65,7 @@ func TestUnfinishedMessagesAreBounded(t *testing.T) {
 		require.NoError(t, err)
 	}
 	_, err := a.add(header{Serial: 0, Offset: 2}, []byte("c"))
-	require.ErrorIs(t, err, base.ErrNetwork)
+	require.ErrorIs(t, err, rillog.ErrNetwork)
 	whole, err := a.add(header{Serial: 1, Offset: 2}, []byte("c"))
 	require.NoError(t, err)
 	assert.Equal(t, "abc", string(whole))
@@ -77,12 +77,12 @@ func TestASilentConnectionCostsOneDeadline(t *testing.T) {
 		require.NoError(t, update())
 		r.SetCut("2", "1", true)
 		began := time.Now()
-		require.ErrorIs(t, update(), base.ErrOutcomeUnknown)
+		require.ErrorIs(t, update(), rillog.ErrOutcomeUnknown)
 		assert.Equal(t, commandPatience, time.Since(began))
 
 		err := update()
-		require.ErrorIs(t, err, base.ErrNetwork)
-		require.NotErrorIs(t, err, base.ErrOutcomeUnknown, "it could not even connect")
+		require.ErrorIs(t, err, rillog.ErrNetwork)
+		require.NotErrorIs(t, err, rillog.ErrOutcomeUnknown, "it could not even connect")
 		r.SetCut("2", "1", false)
 		require.NoError(t, update())
 	})
@@ -105,12 +105,12 @@ func TestABrokerObeysOnlyWhatIsMeantForIt(t *testing.T) {
 		otherID.ID, otherDirectory.Directory = 9, "elsewhere"
 		require.ErrorContains(t, order(otherID, asIs), "not of broker 9")
 		require.ErrorContains(t, order(otherDirectory, asIs), "with directory elsewhere")
-		require.ErrorIs(t, order(brokerAt(2), func(s *metadata.Stamp) { s.ControllerEpoch-- }), base.ErrStaleControllerEpoch)
-		require.ErrorIs(t, order(brokerAt(2), func(s *metadata.Stamp) { s.Sequence-- }), base.ErrStaleControllerEpoch)
-		require.ErrorIs(t, order(brokerAt(2), func(s *metadata.Stamp) { s.BrokerEpoch-- }), base.ErrStaleBrokerEpoch)
-		require.ErrorIs(t, order(brokerAt(2), func(s *metadata.Stamp) { s.BrokerEpoch++ }), base.ErrStaleBrokerEpoch)
+		require.ErrorIs(t, order(brokerAt(2), func(s *metadata.Stamp) { s.ControllerEpoch-- }), rillog.ErrStaleControllerEpoch)
+		require.ErrorIs(t, order(brokerAt(2), func(s *metadata.Stamp) { s.Sequence-- }), rillog.ErrStaleControllerEpoch)
+		require.ErrorIs(t, order(brokerAt(2), func(s *metadata.Stamp) { s.BrokerEpoch-- }), rillog.ErrStaleBrokerEpoch)
+		require.ErrorIs(t, order(brokerAt(2), func(s *metadata.Stamp) { s.BrokerEpoch++ }), rillog.ErrStaleBrokerEpoch)
 		require.NoError(t, r.nodes[2].session.Close(t.Context()))
-		require.ErrorIs(t, order(brokerAt(2), asIs), base.ErrStaleBrokerEpoch)
+		require.ErrorIs(t, order(brokerAt(2), asIs), rillog.ErrStaleBrokerEpoch)
 		assert.Equal(t, []string{"Assign"}, r.nodes[2].heard())
 	})
 }
@@ -122,7 +122,7 @@ func TestAnOrderFromAnotherClusterEndsAllOrders(t *testing.T) {
 		foreign.ClusterID = "theirs"
 		for _, s := range []metadata.Stamp{foreign, stamp(1)} {
 			_, err := r.peer(brokerAt(2)).LeaderAndIsr(t.Context(), s, roles(1))
-			require.ErrorIs(t, err, base.ErrInconsistentClusterID)
+			require.ErrorIs(t, err, rillog.ErrInconsistentClusterID)
 		}
 		assert.Empty(t, r.nodes[2].heard())
 		require.ErrorContains(t, r.nodes[2].Member.Ready(t.Context()), "belongs to cluster ours, but the coordinator holds theirs")
@@ -139,7 +139,7 @@ func TestABrokerAnnouncesItsLevelAndLeavesAClusterThatIsPastIt(t *testing.T) {
 
 		s.Level = metadata.LatestLevel + 1
 		_, err = r.peer(brokerAt(2)).Greet(t.Context(), s)
-		require.ErrorIs(t, err, base.ErrNewerFormat)
+		require.ErrorIs(t, err, rillog.ErrNewerFormat)
 		require.ErrorContains(t, r.nodes[2].Member.Ready(t.Context()), "rillog.version 3, and this broker supports up to 2")
 	})
 }
@@ -161,7 +161,7 @@ func TestMalformedMessagesAreRefused(t *testing.T) {
 		unset[0].Config, misnamed[0].Topic = nil, "../t"
 		for _, bad := range [][]metadata.Role{unset, misnamed} {
 			_, err := r.peer(brokerAt(2)).LeaderAndIsr(t.Context(), stamp(1), bad)
-			require.ErrorIs(t, err, base.ErrInvalidRequest)
+			require.ErrorIs(t, err, rillog.ErrInvalidRequest)
 		}
 		empty := metadata.Delta{Topics: map[string]*metadata.Topic{"t": {Name: "t"}}}
 		require.ErrorContains(t, r.peer(brokerAt(2)).UpdateMetadata(t.Context(), stamp(1), empty), `topic "t" has no partitions`)

@@ -4,7 +4,8 @@ import (
 	"context"
 	"errors"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/errcode"
 )
 
 // fault is an error on the wire, with every kind that it has, in order.
@@ -32,15 +33,15 @@ func toFault(err error) *fault {
 func (f *fault) collect(err error) {
 	// The callee's closing and contexts are not the caller's.
 	switch err {
-	case base.ErrClosed:
-		err = base.ErrNetwork
+	case rillog.ErrClosed:
+		err = rillog.ErrNetwork
 	case context.Canceled, context.DeadlineExceeded:
-		err = base.ErrTimeout
+		err = rillog.ErrTimeout
 	}
 	switch e := err.(type) {
-	case *base.Error:
-		if e.Name() != "" {
-			f.Kinds = append(f.Kinds, kind{Own: e.Name()})
+	case *rillog.Error:
+		if errcode.Name(e) != "" {
+			f.Kinds = append(f.Kinds, kind{Own: errcode.Name(e)})
 		} else {
 			f.Kinds = append(f.Kinds, kind{Code: e.Code()})
 		}
@@ -59,10 +60,10 @@ func (f *fault) err() error {
 	}
 	e := &remoteError{text: f.Text}
 	for _, k := range f.Kinds {
-		if own := base.Named(k.Own); own != nil {
+		if own := errcode.Named(k.Own); own != nil {
 			e.kinds = append(e.kinds, own)
 		} else if k.Code != 0 {
-			e.kinds = append(e.kinds, base.Decode(k.Code, nil))
+			e.kinds = append(e.kinds, errcode.Decode(k.Code, nil))
 		}
 	}
 	return e

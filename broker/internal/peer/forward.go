@@ -6,8 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/chans"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -24,7 +25,7 @@ const (
 	firstPause, lastPause = 5 * time.Millisecond, 500 * time.Millisecond
 )
 
-var errNoController = fmt.Errorf("%w: no controller is known", base.ErrNotController)
+var errNoController = fmt.Errorf("%w: no controller is known", rillog.ErrNotController)
 
 // forward makes a petition to the controller, whichever broker that is or becomes.
 func forward[A, R any](ctx context.Context, f *forwarder, p petition[A, R], args A) (result R, err error) {
@@ -50,9 +51,9 @@ func (f *forwarder) put(ctx context.Context, p plea) error {
 	case p.traits&visible == 0:
 	case err == nil && !local:
 		if err := f.Told(ctx, f.m.cfg.Self.ID); err != nil {
-			return fmt.Errorf("%w: the change is stored, but this broker has not heard of it: %w", base.ErrOutcomeUnknown, err)
+			return fmt.Errorf("%w: the change is stored, but this broker has not heard of it: %w", rillog.ErrOutcomeUnknown, err)
 		}
-	case base.IsAny(err, base.ErrTopicExists, base.ErrInvalidUpdateVersion):
+	case errcode.IsAny(err, rillog.ErrTopicExists, rillog.ErrInvalidUpdateVersion):
 		_ = f.Told(ctx, f.m.cfg.Self.ID) // the caller may look for what it lost to
 	}
 	return err
@@ -76,10 +77,10 @@ func (f *forwarder) persist(ctx context.Context, p plea) (local bool, err error)
 		default:
 			err = errNoController
 		}
-		if errors.Is(err, base.ErrTimeout) {
+		if errors.Is(err, rillog.ErrTimeout) {
 			patience = min(2*patience, lastPatience)
 		}
-		unsure = unsure || errors.Is(err, base.ErrOutcomeUnknown) && p.traits&harmless == 0
+		unsure = unsure || errors.Is(err, rillog.ErrOutcomeUnknown) && p.traits&harmless == 0
 		if err == nil {
 			return local, nil
 		}
@@ -90,8 +91,8 @@ func (f *forwarder) persist(ctx context.Context, p plea) (local bool, err error)
 			}
 			err = fmt.Errorf("%w, after: %w", stop, err)
 		}
-		if unsure && !errors.Is(err, base.ErrOutcomeUnknown) {
-			err = fmt.Errorf("%w: %w", base.ErrOutcomeUnknown, err)
+		if unsure && !errors.Is(err, rillog.ErrOutcomeUnknown) {
+			err = fmt.Errorf("%w: %w", rillog.ErrOutcomeUnknown, err)
 		}
 		return local, err
 	}
@@ -101,12 +102,12 @@ func (f *forwarder) persist(ctx context.Context, p plea) (local bool, err error)
 func (f *forwarder) mayPass(err error, traits trait) bool {
 	st, _ := f.m.look()
 	switch {
-	case errors.Is(err, base.ErrClosed), !st.company && base.IsAny(err, base.ErrStorage, base.ErrDiskFull):
+	case errors.Is(err, rillog.ErrClosed), !st.company && errcode.IsAny(err, rillog.ErrStorage, rillog.ErrDiskFull):
 		return false // no other controller can do better
-	case errors.Is(err, base.ErrOutcomeUnknown):
+	case errors.Is(err, rillog.ErrOutcomeUnknown):
 		return traits&repeatable != 0
 	}
-	return base.IsAny(err, base.ErrNotController, base.ErrStaleControllerEpoch, base.ErrNetwork)
+	return errcode.IsAny(err, rillog.ErrNotController, rillog.ErrStaleControllerEpoch, rillog.ErrNetwork)
 }
 
 // pause waits for news, or longer with each try.
@@ -119,7 +120,7 @@ func (f *forwarder) pause(ctx context.Context, news <-chan none, try int) error 
 	case <-ctx.Done():
 	case <-f.m.life.Done():
 	case <-f.m.cfg.Dialer.Done():
-		return base.ErrClosed
+		return rillog.ErrClosed
 	}
 	if f.m.life.Err() != nil {
 		return context.Cause(f.m.life)
@@ -148,7 +149,7 @@ func (f *forwarder) ask(ctx context.Context, p plea, e errand) error {
 	case places <- none{}:
 		defer func() { <-places }()
 	case <-try.Done():
-		return fmt.Errorf("%w: too many calls await broker %d", base.ErrNetwork, e.to.ID)
+		return fmt.Errorf("%w: too many calls await broker %d", rillog.ErrNetwork, e.to.ID)
 	}
 	return f.m.petitions.call(try, e, p.args, p.result)
 }

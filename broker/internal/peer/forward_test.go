@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -36,11 +36,11 @@ func TestACallWaitsForAControllerAndThenForItsOwnBrokerToBeTold(t *testing.T) {
 func TestARefusedCallGoesToTheNextControllerOrEndsAsNotDone(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.elect(1)
-		r.nodes[1].say(base.ErrNotController)
+		r.nodes[1].say(rillog.ErrNotController)
 		err := r.create("t", 1200*time.Millisecond)
 		require.ErrorIs(t, err, context.DeadlineExceeded)
-		require.ErrorIs(t, err, base.ErrNotController)
-		require.NotErrorIs(t, err, base.ErrOutcomeUnknown)
+		require.ErrorIs(t, err, rillog.ErrNotController)
+		require.NotErrorIs(t, err, rillog.ErrOutcomeUnknown)
 
 		time.AfterFunc(time.Second, func() { r.elect(2) })
 		require.NoError(t, r.create("t", time.Hour))
@@ -55,7 +55,7 @@ func TestAWriteWhoseAnswerIsLostIsUnknownAndNotRepeated(t *testing.T) {
 		r.LoseReplies("3", "1")
 		began := time.Now()
 		time.AfterFunc(time.Second, func() { r.elect(2) })
-		require.ErrorIs(t, r.create("b", time.Hour), base.ErrOutcomeUnknown)
+		require.ErrorIs(t, r.create("b", time.Hour), rillog.ErrOutcomeUnknown)
 		assert.Equal(t, time.Second+farewell, time.Since(began))
 		assert.Equal(t, []string{"CreateTopic a", "Told 3", "CreateTopic b"}, r.nodes[1].heard())
 		assert.Empty(t, r.nodes[2].heard())
@@ -67,7 +67,7 @@ func TestAReportIsRepeatedUntilAControllerAnswers(t *testing.T) {
 		r.elect(1)
 		require.NoError(t, r.stand(metadata.Active, time.Hour))
 		r.LoseReplies("3", "1")
-		require.ErrorIs(t, r.stand(metadata.Impaired, 10*time.Second), base.ErrOutcomeUnknown)
+		require.ErrorIs(t, r.stand(metadata.Impaired, 10*time.Second), rillog.ErrOutcomeUnknown)
 		time.AfterFunc(time.Second, func() { r.elect(2) })
 		require.NoError(t, r.stand(metadata.Impaired, time.Hour))
 		assert.Equal(t, []string{"SetStanding 2"}, r.nodes[2].heard())
@@ -79,7 +79,7 @@ func TestADelayedReportCannotUndoALaterOne(t *testing.T) {
 		r.elect(1)
 		require.NoError(t, r.stand(metadata.Active, time.Hour))
 		r.Delay("3", "1", time.Minute)
-		require.ErrorIs(t, r.stand(metadata.Impaired, time.Second), base.ErrOutcomeUnknown)
+		require.ErrorIs(t, r.stand(metadata.Impaired, time.Second), rillog.ErrOutcomeUnknown)
 		r.Restore()
 		require.NoError(t, r.stand(metadata.Active, time.Hour))
 		time.Sleep(2 * time.Minute)
@@ -92,7 +92,7 @@ func TestAControllerAnswersNoOtherCluster(t *testing.T) {
 		r.elect(1)
 		e := errand{op: createTopic.name, cluster: "theirs", to: brokerAt(1), patience: time.Second}
 		err := r.nodes[3].petitions.call(t.Context(), e, metadata.NewTopic{}, new(*metadata.Topic))
-		require.ErrorIs(t, err, base.ErrNotController)
+		require.ErrorIs(t, err, rillog.ErrNotController)
 		assert.Empty(t, r.nodes[1].heard())
 	})
 }

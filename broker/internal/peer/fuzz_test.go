@@ -8,7 +8,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 // A message is delivered only as the pieces of one sender and serial, whole and in order.
@@ -20,7 +21,7 @@ func FuzzPieces(f *testing.F) {
 		for body := range bytes.SplitSeq(input, []byte("|")) {
 			h, piece, err := decodePiece(body)
 			if err != nil {
-				require.ErrorIs(t, err, base.ErrInvalidRequest)
+				require.ErrorIs(t, err, rillog.ErrInvalidRequest)
 				continue
 			}
 			whole, err := a.add(h, piece)
@@ -46,16 +47,16 @@ func FuzzPieces(f *testing.F) {
 
 // A broker that passes on another's error must not turn a doubt into a refusal, or either into a success.
 func FuzzRepliesAndFaults(f *testing.F) {
-	body, err := encodeAnswer(1, errors.Join(base.ErrOutcomeUnknown, base.ErrTimeout))
+	body, err := encodeAnswer(1, errors.Join(rillog.ErrOutcomeUnknown, rillog.ErrTimeout))
 	require.NoError(f, err)
-	f.Add((&base.PrivateReply{Body: body}).AppendTo(nil))
-	f.Add((&base.PrivateReply{Err: errors.Join(base.ErrOutcomeUnknown, base.ErrDiskFull)}).AppendTo(nil))
+	f.Add((&wire.PrivateReply{Body: body}).AppendTo(nil))
+	f.Add((&wire.PrivateReply{Err: errors.Join(rillog.ErrOutcomeUnknown, rillog.ErrDiskFull)}).AppendTo(nil))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		same := func(first, passedOn error) {
 			require.Equal(t, first == nil, passedOn == nil)
-			require.Equal(t, errors.Is(first, base.ErrOutcomeUnknown), errors.Is(passedOn, base.ErrOutcomeUnknown), "%v became %v", first, passedOn)
+			require.Equal(t, errors.Is(first, rillog.ErrOutcomeUnknown), errors.Is(passedOn, rillog.ErrOutcomeUnknown), "%v became %v", first, passedOn)
 		}
-		var reply, again base.PrivateReply
+		var reply, again wire.PrivateReply
 		if reply.ReadFrom(data) != nil {
 			return
 		}

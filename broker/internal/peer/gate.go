@@ -7,7 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 // gatePatience is how long a request waits for the broker to be in the cluster.
@@ -17,10 +18,10 @@ const gatePatience = time.Second
 // were down. Such a broker would name stale leaders, itself among them, and
 // take writes that are bound to be cut. One that has always been alone has no
 // successor, and goes on serving.
-func (m *Member) Gate(inner base.Handler) base.Handler { return gate{inner, m} }
+func (m *Member) Gate(inner wire.Handler) wire.Handler { return gate{inner, m} }
 
 type gate struct {
-	base.Handler
+	wire.Handler
 	m *Member
 }
 
@@ -30,15 +31,15 @@ func isGreeting(key int16) bool {
 	return key == kmsg.ApiVersions.Int16() || key == kmsg.SASLHandshake.Int16()
 }
 
-func (g gate) Handle(ctx context.Context, from base.Caller, req kmsg.Request) base.Reply {
-	if st, _ := g.m.look(); st.serves() || isGreeting(req.Key()) || base.IsPrivate(req.Key()) {
+func (g gate) Handle(ctx context.Context, from wire.Caller, req kmsg.Request) rillog.Reply {
+	if st, _ := g.m.look(); st.serves() || isGreeting(req.Key()) || wire.IsPrivate(req.Key()) {
 		return g.Handler.Handle(ctx, from, req)
 	}
 	wait, cancel := context.WithTimeout(ctx, gatePatience)
 	defer cancel()
 	if _, err := g.m.await(wait, state.serves); err != nil {
 		if g.m.life.Err() == nil {
-			err = fmt.Errorf("%w: broker %d has no session with its coordinator, or awaits the controller", base.ErrBrokerNotAvailable, g.m.cfg.Self.ID)
+			err = fmt.Errorf("%w: broker %d has no session with its coordinator, or awaits the controller", rillog.ErrBrokerNotAvailable, g.m.cfg.Self.ID)
 		}
 		return func(context.Context) (kmsg.Response, error) { return nil, err }
 	}

@@ -9,8 +9,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/wire"
 	"github.com/rillog/rillog/test/golden"
 )
 
@@ -77,13 +78,13 @@ func TestMessagesKeepTheirBytes(t *testing.T) {
 	}
 	assert.Equal(t, []metadata.Standing{0, 1, 2}, []metadata.Standing{metadata.Active, metadata.Stopping, metadata.Impaired})
 	assert.Equal(t, []metadata.EditOp{0, 1, 2, 3}, []metadata.EditOp{metadata.OpSet, metadata.OpDelete, metadata.OpAppend, metadata.OpSubtract})
-	assert.Equal(t, []int16{30000, 30001, 30002, 30003}, []int16{base.KeyCommand, base.KeyPetition, base.KeyReplicate, base.KeyBackup})
+	assert.Equal(t, []int16{30000, 30001, 30002, 30003}, []int16{wire.KeyCommand, wire.KeyControllerRequest, wire.KeyReplicate, wire.KeyBackup})
 }
 
 func TestErrorsKeepTheirCodesAndNames(t *testing.T) {
 	var released answer
 	require.NoError(t, json.Unmarshal([]byte(golden.Read(t, "testdata/level1.golden")["error"]), &released))
-	kinds := []error{base.ErrNotController, base.ErrOutcomeUnknown, base.ErrDiskFull, base.ErrNewerFormat, base.ErrLocked}
+	kinds := []error{rillog.ErrNotController, rillog.ErrOutcomeUnknown, rillog.ErrDiskFull, rillog.ErrNewerFormat, rillog.ErrLocked}
 	require.Equal(t, released.Fault.Kinds, toFault(errors.Join(kinds...)).Kinds)
 	for _, kind := range kinds {
 		require.ErrorIs(t, released.Fault.err(), kind)

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -30,7 +30,7 @@ func (m *Member) HandOver(ctx context.Context) error {
 		return err
 	}
 	if image := m.cfg.View.Image(); image.ControllerID == m.cfg.Self.ID && !m.anyAnswers(brief, image) {
-		return fmt.Errorf("%w: no other broker answers", base.ErrBrokerNotAvailable)
+		return fmt.Errorf("%w: no other broker answers", rillog.ErrBrokerNotAvailable)
 	}
 	// Once the others have gone, as when all close together, nobody is left to wait for.
 	ctx, cancel = context.WithCancel(ctx)

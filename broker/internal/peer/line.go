@@ -13,8 +13,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 const (
@@ -28,7 +30,7 @@ const (
 type line struct {
 	key    int16
 	self   int32
-	dialer base.Dialer
+	dialer rillog.Dialer
 	run    string
 	serial atomic.Uint64
 
@@ -37,11 +39,11 @@ type line struct {
 }
 
 type idleLink struct {
-	base.Link
+	rillog.Link
 	to metadata.Broker
 }
 
-func newLine(key int16, self int32, dialer base.Dialer) *line {
+func newLine(key int16, self int32, dialer rillog.Dialer) *line {
 	return &line{key: key, self: self, dialer: dialer, run: rand.Text(), idle: map[int32][]idleLink{}}
 }
 
@@ -65,14 +67,14 @@ func (l *line) call(ctx context.Context, e errand, args, result jsonValue) error
 func (l *line) ask(ctx context.Context, e errand, args jsonValue, a *answer) error {
 	payload, err := json.Marshal(args)
 	if err != nil {
-		return fmt.Errorf("%w: %s: %w", base.ErrInvalidRequest, e.op, err)
+		return fmt.Errorf("%w: %s: %w", rillog.ErrInvalidRequest, e.op, err)
 	}
 	body, err := l.deliver(ctx, e, payload)
 	if err != nil {
 		return err
 	}
 	if err := json.Unmarshal(body, a); err != nil {
-		return fmt.Errorf("%w: %w: the answer of broker %d: %w", base.ErrOutcomeUnknown, base.ErrNetwork, e.to.ID, err)
+		return fmt.Errorf("%w: %w: the answer of broker %d: %w", rillog.ErrOutcomeUnknown, rillog.ErrNetwork, e.to.ID, err)
 	}
 	return a.Fault.err()
 }
@@ -90,7 +92,7 @@ func (l *line) deliver(ctx context.Context, e errand, payload []byte) ([]byte, e
 		resp, sent, err := l.exchange(ctx, e, body)
 		switch {
 		case err != nil && sent && !h.More:
-			return nil, fmt.Errorf("%w: broker %d did not answer: %w", base.ErrOutcomeUnknown, e.to.ID, linkFailure(ctx, err))
+			return nil, fmt.Errorf("%w: broker %d did not answer: %w", rillog.ErrOutcomeUnknown, e.to.ID, linkFailure(ctx, err))
 		case err != nil:
 			return nil, fmt.Errorf("reach broker %d: %w", e.to.ID, linkFailure(ctx, err))
 		case resp.Err != nil:
@@ -105,24 +107,24 @@ func (l *line) deliver(ctx context.Context, e errand, payload []byte) ([]byte, e
 
 func linkFailure(ctx context.Context, err error) error {
 	switch {
-	case base.IsAny(err, base.ErrClosed, base.ErrNetwork):
+	case errcode.IsAny(err, rillog.ErrClosed, rillog.ErrNetwork):
 		return err
 	case errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil:
-		return fmt.Errorf("%w: %w", base.ErrNetwork, base.ErrTimeout)
+		return fmt.Errorf("%w: %w", rillog.ErrNetwork, rillog.ErrTimeout)
 	}
-	return fmt.Errorf("%w: %w", base.ErrNetwork, err)
+	return fmt.Errorf("%w: %w", rillog.ErrNetwork, err)
 }
 
 // exchange reports as sent a request that the broker may have got.
-func (l *line) exchange(ctx context.Context, e errand, body []byte) (_ *base.PrivateReply, sent bool, err error) {
+func (l *line) exchange(ctx context.Context, e errand, body []byte) (_ *wire.PrivateReply, sent bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, e.patience)
 	defer cancel()
-	link, reply, err := l.send(ctx, e.to, &base.Private{Kind: l.key, Body: body})
+	link, reply, err := l.send(ctx, e.to, &wire.Private{Kind: l.key, Body: body})
 	if err != nil {
 		return nil, false, err
 	}
 	resp, err := reply(ctx)
-	private, ok := resp.(*base.PrivateReply)
+	private, ok := resp.(*wire.PrivateReply)
 	if err == nil && !ok {
 		err = fmt.Errorf("the response is a %T", resp)
 	}
@@ -132,7 +134,7 @@ func (l *line) exchange(ctx context.Context, e errand, body []byte) (_ *base.Pri
 	return private, true, err
 }
 
-func (l *line) send(ctx context.Context, to metadata.Broker, req *base.Private) (base.Link, base.Reply, error) {
+func (l *line) send(ctx context.Context, to metadata.Broker, req *wire.Private) (rillog.Link, rillog.Reply, error) {
 	for idle, ok := l.take(to.ID); ok; idle, ok = l.take(to.ID) {
 		// A link to an earlier life may be dead without a sign.
 		if idle.to == to {
@@ -142,7 +144,7 @@ func (l *line) send(ctx context.Context, to metadata.Broker, req *base.Private) 
 		}
 		_ = idle.Close() // it carries nothing
 	}
-	node := base.Node{ID: to.ID}
+	node := rillog.Node{ID: to.ID}
 	if to.Host != "" {
 		node.Addr = net.JoinHostPort(to.Host, strconv.Itoa(int(to.Port)))
 	}

@@ -7,8 +7,9 @@ import (
 	"math"
 	"sync"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/chans"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/secure"
 	"github.com/rillog/rillog/internal/wire"
@@ -26,7 +27,7 @@ type Config struct {
 	// Enrol durably ties the directory to a cluster. It succeeds before the first order is obeyed.
 	Enrol  func(clusterID string) error
 	View   *metadata.View
-	Dialer base.Dialer
+	Dialer rillog.Dialer
 	// Switchboard may be nil.
 	Switchboard *wire.Switchboard
 	Logger      *slog.Logger
@@ -80,8 +81,8 @@ type state struct {
 func New(ctx context.Context, cfg Config) *Member {
 	m := &Member{
 		cfg: cfg, started: make(chan none), enrolling: make(chan none, 1), changed: make(chan none), latest: map[lane]header{},
-		commands:  newLine(base.KeyCommand, cfg.Self.ID, cfg.Dialer),
-		petitions: newLine(base.KeyPetition, cfg.Self.ID, cfg.Dialer),
+		commands:  newLine(wire.KeyCommand, cfg.Self.ID, cfg.Dialer),
+		petitions: newLine(wire.KeyControllerRequest, cfg.Self.ID, cfg.Dialer),
 		state:     state{cluster: cfg.ClusterID, epoch: noEpoch},
 	}
 	m.life, m.end = context.WithCancelCause(context.WithoutCancel(ctx))
@@ -101,7 +102,7 @@ func (m *Member) Start(engine metadata.Authority, control metadata.Peer) {
 	close(m.started)
 	m.running.Go(func() {
 		err := engine.Ready(m.life)
-		if base.IsAny(err, base.ErrInconsistentClusterID, base.ErrDuplicateBrokerID) {
+		if errcode.IsAny(err, rillog.ErrInconsistentClusterID, rillog.ErrDuplicateBrokerID) {
 			// To keep trying would take the id from its owner at the owner's next restart.
 			_ = m.refuse(err)
 		}
@@ -139,7 +140,7 @@ func (m *Member) Close(ctx context.Context) (err error) {
 	if chans.Closed(m.started) {
 		err = m.forwarder.engine.Close(ctx)
 	}
-	m.end(fmt.Errorf("broker: %w", base.ErrClosed))
+	m.end(fmt.Errorf("broker: %w", rillog.ErrClosed))
 	m.running.Wait()
 	return err
 }

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/wire"
 )
@@ -61,7 +61,7 @@ func encodeAnswer(result jsonValue, err error) ([]byte, error) {
 
 func decodeArgs(op string, payload []byte, args jsonValue) error {
 	if err := json.Unmarshal(payload, args); err != nil {
-		return fmt.Errorf("%w: %s: %w", base.ErrInvalidRequest, op, err)
+		return fmt.Errorf("%w: %s: %w", rillog.ErrInvalidRequest, op, err)
 	}
 	return nil
 }
@@ -105,9 +105,9 @@ func (a *assembler) add(h header, piece []byte) ([]byte, error) {
 	}
 	switch {
 	case len(data) != h.Offset:
-		return nil, fmt.Errorf("%w: the start of the message is no longer held", base.ErrNetwork)
+		return nil, fmt.Errorf("%w: the start of the message is no longer held", rillog.ErrNetwork)
 	case len(data)+len(piece) > maxPartialBytes:
-		return nil, fmt.Errorf("%w: the message is over %d bytes", base.ErrInvalidRequest, maxPartialBytes)
+		return nil, fmt.Errorf("%w: the message is over %d bytes", rillog.ErrInvalidRequest, maxPartialBytes)
 	}
 	if data = append(data, piece...); !h.More {
 		return data, nil

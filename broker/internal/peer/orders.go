@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -49,7 +49,7 @@ func (o orders) UpdateMetadata(ctx context.Context, s metadata.Stamp, d metadata
 		for _, b := range d.Brokers {
 			if !m.reaches(b.ID, b.Host) {
 				return m.refuse(fmt.Errorf("%w: broker %d cannot join broker %d, which has no listener and so must stay alone",
-					base.ErrInvalidConfig, m.cfg.Self.ID, b.ID))
+					rillog.ErrInvalidConfig, m.cfg.Self.ID, b.ID))
 			}
 		}
 	}
@@ -84,7 +84,7 @@ func (o orders) admit(ctx context.Context, s metadata.Stamp) error {
 	case err != nil:
 		return err
 	case !st.joined || st.epoch != s.BrokerEpoch:
-		return fmt.Errorf("%w: the message is for epoch %d, which is not that of broker %d's session", base.ErrStaleBrokerEpoch, s.BrokerEpoch, m.cfg.Self.ID)
+		return fmt.Errorf("%w: the message is for epoch %d, which is not that of broker %d's session", rillog.ErrStaleBrokerEpoch, s.BrokerEpoch, m.cfg.Self.ID)
 	case s.Level > metadata.LatestLevel:
 		return m.refuse(s.Level.CheckSupported())
 	case st.enrolled && st.cluster == s.ClusterID:
@@ -99,7 +99,7 @@ func (o orders) admit(ctx context.Context, s metadata.Stamp) error {
 	switch st, _ = m.look(); {
 	case st.cluster != "" && st.cluster != s.ClusterID:
 		return m.refuse(fmt.Errorf("%w: the data directory belongs to cluster %s, but the coordinator holds %.100s",
-			base.ErrInconsistentClusterID, st.cluster, s.ClusterID))
+			rillog.ErrInconsistentClusterID, st.cluster, s.ClusterID))
 	case st.enrolled:
 		return nil
 	}

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -111,14 +111,14 @@ func reporting[B, R any](run func(authority, context.Context, metadata.Life, B) 
 // grantLimit ends a petition whose sender has vanished without a sign.
 const grantLimit = 2 * time.Minute
 
-// HandlePetition serves base.KeyPetition.
+// HandlePetition serves wire.KeyControllerRequest.
 func (m *Member) HandlePetition(ctx context.Context, body []byte) ([]byte, error) {
 	h, payload, err := m.receive(body)
 	if err != nil || h.More {
 		return nil, err
 	}
 	if st, _ := m.look(); !st.enrolled || st.cluster != h.Cluster {
-		return nil, fmt.Errorf("%w: it is not in cluster %.50s", base.ErrNotController, h.Cluster)
+		return nil, fmt.Errorf("%w: it is not in cluster %.50s", rillog.ErrNotController, h.Cluster)
 	}
 	ctx, cancel := context.WithTimeout(ctx, grantLimit)
 	defer cancel()
@@ -127,7 +127,7 @@ func (m *Member) HandlePetition(ctx context.Context, body []byte) ([]byte, error
 			return g.serve(ctx, m, h, payload)
 		}
 	}
-	return nil, fmt.Errorf("%w: petition %.50q", base.ErrUnsupportedVersion, h.Op)
+	return nil, fmt.Errorf("%w: petition %.50q", rillog.ErrUnsupportedVersion, h.Op)
 }
 
 func (g grant) serve(ctx context.Context, m *Member, h header, payload []byte) ([]byte, error) {
@@ -158,7 +158,7 @@ func (m *Member) keepOrder(h header) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if last := m.latest[l]; last.Run == h.Run && last.Serial > h.Serial {
-		return fmt.Errorf("%w: a later %s has overtaken this one", base.ErrNetwork, h.Op)
+		return fmt.Errorf("%w: a later %s has overtaken this one", rillog.ErrNetwork, h.Op)
 	}
 	if len(m.latest) >= maxLanes {
 		clear(m.latest)

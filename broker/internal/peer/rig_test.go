@@ -12,9 +12,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/api"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/simnet"
 	"github.com/rillog/rillog/internal/wire"
@@ -127,7 +127,7 @@ func withRig(t *testing.T, test func(t *testing.T, r *rig)) {
 func (r *rig) start(self metadata.Broker) *node {
 	t, host, n := r.t, r.Boot(self.Host), new(node)
 	ctx, view, logger := context.WithoutCancel(t.Context()), metadata.NewView(), slog.New(slog.DiscardHandler)
-	local := wire.NewLocal(wire.WithDial(ctx, host.Dial), base.Node{ID: self.ID})
+	local := wire.NewLocal(wire.WithDial(ctx, host.Dial), rillog.Node{ID: self.ID})
 	n.Member = New(ctx, Config{Self: self, View: view, Dialer: local, Logger: logger, Enrol: func(id string) error {
 		n.enrolled = append(n.enrolled, id)
 		return nil
@@ -138,7 +138,7 @@ func (r *rig) start(self metadata.Broker) *node {
 	require.NoError(t, err)
 	listener, err := host.Listen(describe(self))
 	require.NoError(t, err)
-	handler := api.NewServer(metadata.NewView(), []api.Route{api.Private(base.KeyCommand, n.HandleCommand), api.Private(base.KeyPetition, n.HandlePetition)})
+	handler := api.NewServer(metadata.NewView(), []api.Route{api.Private(wire.KeyCommand, n.HandleCommand), api.Private(wire.KeyControllerRequest, n.HandlePetition)})
 	server, err := wire.Serve(ctx, listener, handler, wire.Limits{}, logger)
 	require.NoError(t, err)
 	t.Cleanup(func() {

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -51,7 +51,7 @@ func (j joiner) Join(ctx context.Context, self coordinator.Member) (coordinator.
 
 // departure makes the controller stop trying to join.
 func (m *Member) departure() error {
-	return fmt.Errorf("%w: %w", context.Cause(m.life), base.ErrClosed)
+	return fmt.Errorf("%w: %w", context.Cause(m.life), rillog.ErrClosed)
 }
 
 type session struct {
@@ -117,5 +117,5 @@ func (m *Member) isOther(o coordinator.Member) bool {
 }
 
 func (m *Member) refuseCompany() {
-	_ = m.refuse(fmt.Errorf("%w: broker %d has no listener, so the cluster's other brokers cannot reach it", base.ErrInvalidConfig, m.cfg.Self.ID))
+	_ = m.refuse(fmt.Errorf("%w: broker %d has no listener, so the cluster's other brokers cannot reach it", rillog.ErrInvalidConfig, m.cfg.Self.ID))
 }

@@ -9,9 +9,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/errcode"
 )
 
 // Group is a group's description, or its name and why there is none.
@@ -31,8 +32,8 @@ func (g Group) Lag() (lag int64) {
 // ListGroups gives the sorted names of the groups that these brokers
 // coordinate. It asks each once, all at the same time, and returns what it
 // heard even with an error: a cluster in trouble is the one worth looking at.
-func ListGroups(ctx context.Context, conn base.Conn, brokers ...int32) ([]string, error) {
-	c := client.New(base.DialerOf(conn), client.Options{ClientID: "rillog-monitor"})
+func ListGroups(ctx context.Context, conn rillog.Conn, brokers ...int32) ([]string, error) {
+	c := client.New(conn.Dialer(), client.Options{ClientID: "rillog-monitor"})
 	defer c.Close()
 	names, errs := make([][]string, len(brokers)), make([]error, len(brokers))
 	var asking sync.WaitGroup
@@ -42,7 +43,7 @@ func ListGroups(ctx context.Context, conn base.Conn, brokers ...int32) ([]string
 				for _, g := range resp.Groups {
 					names[i] = append(names[i], g.Group)
 				}
-				return base.Decode(resp.ErrorCode, nil)
+				return errcode.Decode(resp.ErrorCode, nil)
 			})
 			if err != nil {
 				errs[i] = fmt.Errorf("list the groups of broker %d: %w", id, err)
@@ -54,13 +55,13 @@ func ListGroups(ctx context.Context, conn base.Conn, brokers ...int32) ([]string
 }
 
 // DescribeGroups keeps the order of names, and leaves out groups that are gone.
-func DescribeGroups(ctx context.Context, conn base.Conn, names []string) []Group {
+func DescribeGroups(ctx context.Context, conn rillog.Conn, names []string) []Group {
 	groups := make([]Group, len(names))
 	Each(len(names), func(i int) {
 		groups[i].GroupInfo, groups[i].Err = admin.New(conn).DescribeGroup(ctx, names[i])
 		groups[i].Name = names[i]
 	})
-	return slices.DeleteFunc(groups, func(g Group) bool { return errors.Is(g.Err, base.ErrGroupNotFound) })
+	return slices.DeleteFunc(groups, func(g Group) bool { return errors.Is(g.Err, rillog.ErrGroupNotFound) })
 }
 
 // Each runs n lookups, a few at a time, so that one that hangs does not hold up the rest.

@@ -9,21 +9,23 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 // Conn passes on only the requests that read. View is that of the broker behind conn.
-func Conn(conn base.Conn, view *metadata.View) base.Conn {
-	return base.NewSeal(dialer{base.DialerOf(conn), view})
+func Conn(conn rillog.Conn, view *metadata.View) rillog.Conn {
+	return wire.NewConn(dialer{conn.Dialer(), view})
 }
 
 type dialer struct {
-	base.Dialer
+	rillog.Dialer
 	view *metadata.View
 }
 
-func (d dialer) Dial(ctx context.Context, node base.Node, clientID string) (base.Link, error) {
+func (d dialer) Dial(ctx context.Context, node rillog.Node, clientID string) (rillog.Link, error) {
 	inner, err := d.Dialer.Dial(ctx, node, clientID)
 	if err != nil {
 		return nil, err
@@ -32,11 +34,11 @@ func (d dialer) Dial(ctx context.Context, node base.Node, clientID string) (base
 }
 
 type link struct {
-	base.Link
+	rillog.Link
 	view *metadata.View
 }
 
-func (l link) Send(ctx context.Context, req kmsg.Request) (base.Reply, error) {
+func (l link) Send(ctx context.Context, req kmsg.Request) (rillog.Reply, error) {
 	reads := slices.Contains([]kmsg.Key{
 		kmsg.Fetch, kmsg.ListOffsets, kmsg.OffsetForLeaderEpoch, kmsg.DescribeCluster, kmsg.DescribeTopicPartitions,
 		kmsg.DescribeConfigs, kmsg.ListGroups, kmsg.DescribeGroups, kmsg.OffsetFetch,
@@ -48,12 +50,12 @@ func (l link) Send(ctx context.Context, req kmsg.Request) (base.Reply, error) {
 		// The first search for a coordinator would create its topic.
 		if reads = req.CoordinatorType == 0; reads && l.view.Image().Topic(metadata.OffsetsTopic) == nil {
 			return func(context.Context) (kmsg.Response, error) {
-				return &kmsg.FindCoordinatorResponse{ErrorCode: base.ErrGroupNotFound.Code(), NodeID: metadata.NoBroker}, nil
+				return &kmsg.FindCoordinatorResponse{ErrorCode: errcode.Of(rillog.ErrGroupNotFound), NodeID: metadata.NoBroker}, nil
 			}, nil
 		}
 	}
 	if !reads {
-		return nil, fmt.Errorf("%w: %s on a read-only connection", base.ErrUnsupportedVersion, kmsg.NameForKey(req.Key()))
+		return nil, fmt.Errorf("%w: %s on a read-only connection", rillog.ErrUnsupportedVersion, kmsg.NameForKey(req.Key()))
 	}
 	return l.Link.Send(ctx, req)
 }

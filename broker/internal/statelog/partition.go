@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/clock"
 	"github.com/rillog/rillog/internal/metadata"
@@ -104,7 +104,7 @@ func (l partitionLog) Commit(ctx context.Context, writes [][]Record) ([]error, e
 		switch {
 		case err == nil:
 			last = &appended
-		case errors.Is(err, base.ErrOutcomeUnknown):
+		case errors.Is(err, rillog.ErrOutcomeUnknown):
 			return nil, err
 		default:
 			refused[i] = err

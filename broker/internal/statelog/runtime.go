@@ -8,7 +8,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/clock"
 	"github.com/rillog/rillog/internal/metadata"
 )
@@ -131,7 +131,7 @@ func (r *Runtime[M]) enqueue(ctx context.Context, partition int32, op func(m M, 
 	s := r.shards[partition]
 	r.mu.Unlock()
 	if s == nil || s.ctx.Err() != nil {
-		return Refuse[bool](base.ErrNotCoordinator)
+		return Refuse[bool](rillog.ErrNotCoordinator)
 	}
 
 	var failure error
@@ -152,7 +152,7 @@ func (r *Runtime[M]) enqueue(ctx context.Context, partition int32, op func(m M, 
 	select {
 	case s.calls <- c:
 	case <-s.ctx.Done():
-		return Refuse[bool](base.ErrNotCoordinator)
+		return Refuse[bool](rillog.ErrNotCoordinator)
 	case <-ctx.Done():
 		return Refuse[bool](ctx.Err())
 	}
@@ -162,7 +162,7 @@ func (r *Runtime[M]) enqueue(ctx context.Context, partition int32, op func(m M, 
 		select {
 		case <-answered:
 		case <-s.ctx.Done():
-			err = base.ErrNotCoordinator
+			err = rillog.ErrNotCoordinator
 		case <-ctx.Done():
 			err = ctx.Err()
 		}

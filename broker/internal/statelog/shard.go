@@ -6,7 +6,7 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/metadata"
 )
@@ -83,7 +83,7 @@ func (s *shard[M]) run() {
 			s.logger.Warn("outcome of a write is unknown; loading the partition again", "error", err)
 		}
 		for c := range s.parked {
-			c.fail(base.ErrNotCoordinator)
+			c.fail(rillog.ErrNotCoordinator)
 		}
 		clear(s.parked)
 	}
@@ -115,7 +115,7 @@ func (s *shard[M]) awaitLoad() (m M, log Log, ok bool) {
 		case <-patience:
 			calls = s.calls
 		case c := <-calls:
-			c.fail(fmt.Errorf("%w: %s", base.ErrCoordinatorLoading, s.name))
+			c.fail(fmt.Errorf("%w: %s", rillog.ErrCoordinatorLoading, s.name))
 		}
 	}
 }
@@ -171,7 +171,7 @@ func (s *shard[M]) serve(m M, log Log) error {
 				c = <-s.calls
 			}
 		case <-w.overdue():
-			return fmt.Errorf("%w: not committed within %v", base.ErrTimeout, commitTimeout)
+			return fmt.Errorf("%w: not committed within %v", rillog.ErrTimeout, commitTimeout)
 		case <-w.committed():
 			m.Advance(s.now())
 			if err := w.finish(m); err != nil {

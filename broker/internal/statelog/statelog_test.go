@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 )
 
@@ -20,12 +20,12 @@ func inBubble(t *testing.T, test func(*testing.T, fixture)) {
 
 func TestOnlyALeaderServes(t *testing.T) {
 	inBubble(t, func(t *testing.T, f fixture) {
-		require.ErrorIs(t, f.put("k", "v")(), base.ErrNotCoordinator)
+		require.ErrorIs(t, f.put("k", "v")(), rillog.ErrNotCoordinator)
 		f.lead(0)
 		require.NoError(t, f.put("k", "v")())
 		require.Equal(t, []int32{0}, f.Partitions())
 		f.resign(1)
-		require.ErrorIs(t, f.put("k", "w")(), base.ErrNotCoordinator)
+		require.ErrorIs(t, f.put("k", "w")(), rillog.ErrNotCoordinator)
 		require.Empty(t, f.Partitions())
 	})
 }
@@ -79,8 +79,8 @@ func TestLoadReadsPastAStaleHighWatermarkAndWaitsForIt(t *testing.T) {
 		f.p.set(&f.p.onAwait, blockUntil(caughtUp))
 		f.lead(2)
 		_, err := f.get("k")
-		require.ErrorIs(t, err, base.ErrCoordinatorLoading)
-		require.ErrorIs(t, f.put("k", "early")(), base.ErrCoordinatorLoading)
+		require.ErrorIs(t, err, rillog.ErrCoordinatorLoading)
+		require.ErrorIs(t, f.put("k", "early")(), rillog.ErrCoordinatorLoading)
 
 		close(caughtUp)
 		synctest.Wait()
@@ -114,9 +114,9 @@ func TestALoadWaitsForTheLastEpochsWrite(t *testing.T) {
 		put := f.put("k", "late")
 		synctest.Wait()
 		f.lead(1)
-		require.ErrorIs(t, put(), base.ErrNotCoordinator)
+		require.ErrorIs(t, put(), rillog.ErrNotCoordinator)
 		_, err := f.get("k")
-		require.ErrorIs(t, err, base.ErrCoordinatorLoading)
+		require.ErrorIs(t, err, rillog.ErrCoordinatorLoading)
 
 		close(release)
 		synctest.Wait()
@@ -128,8 +128,8 @@ func TestARefusedWriteChangesNothingAndLaterOnesWork(t *testing.T) {
 	inBubble(t, func(t *testing.T, f fixture) {
 		f.lead(0)
 		require.NoError(t, f.put("k", "before")())
-		f.p.set(&f.p.onAppend, failWith(base.ErrDiskFull))
-		require.ErrorIs(t, f.put("k", "refused")(), base.ErrDiskFull)
+		f.p.set(&f.p.onAppend, failWith(rillog.ErrDiskFull))
+		require.ErrorIs(t, f.put("k", "refused")(), rillog.ErrDiskFull)
 		f.wantValue("k", "before")
 
 		f.p.set(&f.p.onAppend, nil)
@@ -140,7 +140,7 @@ func TestARefusedWriteChangesNothingAndLaterOnesWork(t *testing.T) {
 
 func TestAnUnknownOutcomeIsSettledByLoadingAgain(t *testing.T) {
 	for name, fault := range map[string]func(context.Context) error{
-		"failed":  failWith(base.ErrStorage),
+		"failed":  failWith(rillog.ErrStorage),
 		"stalled": blockUntil(nil),
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -151,9 +151,9 @@ func TestAnUnknownOutcomeIsSettledByLoadingAgain(t *testing.T) {
 					f.p.set(&f.p.onAwait, nil)
 					return fault(ctx)
 				})
-				require.ErrorIs(t, f.put("k", "written")(), base.ErrNotCoordinator)
+				require.ErrorIs(t, f.put("k", "written")(), rillog.ErrNotCoordinator)
 				_, err := parked(t.Context())
-				require.ErrorIs(t, err, base.ErrNotCoordinator)
+				require.ErrorIs(t, err, rillog.ErrNotCoordinator)
 				f.wantValue("k", "written")
 			})
 		})
@@ -162,10 +162,10 @@ func TestAnUnknownOutcomeIsSettledByLoadingAgain(t *testing.T) {
 
 func TestAFailedLoadIsTriedAgain(t *testing.T) {
 	inBubble(t, func(t *testing.T, f fixture) {
-		f.p.set(&f.p.onFetch, failWith(base.ErrStorage))
+		f.p.set(&f.p.onFetch, failWith(rillog.ErrStorage))
 		f.lead(0)
 		_, err := f.get("k")
-		require.ErrorIs(t, err, base.ErrCoordinatorLoading)
+		require.ErrorIs(t, err, rillog.ErrCoordinatorLoading)
 		f.p.set(&f.p.onFetch, nil)
 		time.Sleep(maxPause)
 		require.NoError(t, f.put("k", "v")())
@@ -179,7 +179,7 @@ func TestADamagedLogIsNotServed(t *testing.T) {
 		f.p.batches[0][batch.HeaderSize+4] ^= 1
 		f.lead(1)
 		_, err := f.get("k")
-		require.ErrorIs(t, err, base.ErrCoordinatorLoading)
+		require.ErrorIs(t, err, rillog.ErrCoordinatorLoading)
 	})
 }
 
@@ -190,13 +190,13 @@ func TestUnloadAndCloseAnswerParkedCalls(t *testing.T) {
 		synctest.Wait()
 		f.resign(1)
 		_, err := parked(t.Context())
-		require.ErrorIs(t, err, base.ErrNotCoordinator)
+		require.ErrorIs(t, err, rillog.ErrNotCoordinator)
 
 		f.lead(2)
 		parked = f.park()
 		require.NoError(t, f.Close(t.Context()))
 		_, err = parked(t.Context())
-		require.ErrorIs(t, err, base.ErrNotCoordinator)
+		require.ErrorIs(t, err, rillog.ErrNotCoordinator)
 		f.lead(3)
 		require.Empty(t, f.Partitions())
 	})
@@ -209,7 +209,7 @@ func TestAMachineIsWokenAtItsDeadlineAndOnlyItsFirstAnswerCounts(t *testing.T) {
 		rang, err := Call(t.Context(), f.Runtime, 0, func(m *table, reply func(time.Time, error)) {
 			m.alarm, m.ring = alarm, func() {
 				reply(time.Now(), nil)
-				reply(time.Time{}, base.ErrTimeout)
+				reply(time.Time{}, rillog.ErrTimeout)
 			}
 		})(t.Context())
 		require.NoError(t, err)
@@ -229,7 +229,7 @@ func TestWritesPastTheQueuesBoundAreRefused(t *testing.T) {
 		close(release)
 		require.NoError(t, first())
 		require.NoError(t, large())
-		require.ErrorIs(t, extra(), base.ErrCoordinatorNotAvailable)
+		require.ErrorIs(t, extra(), rillog.ErrCoordinatorNotAvailable)
 		f.wantValue("extra", "")
 	})
 }

@@ -7,7 +7,8 @@ import (
 	"math"
 	"unicode/utf16"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -45,7 +46,7 @@ func (t Topic) ensure(ctx context.Context) (*metadata.Topic, error) {
 	defer cancel()
 	topic, err := t.Creator.EnsureInternalTopic(ctx, t.Name)
 	if err != nil {
-		return nil, fmt.Errorf("%w: create %s: %w", base.ErrCoordinatorNotAvailable, t.Name, err)
+		return nil, fmt.Errorf("%w: create %s: %w", rillog.ErrCoordinatorNotAvailable, t.Name, err)
 	}
 	return topic, nil
 }
@@ -67,7 +68,7 @@ func (t Topic) Find(ctx context.Context, key string) (metadata.Broker, error) {
 	partition := PartitionOf(key, len(topic.Partitions))
 	broker, ok := t.View.Image().Broker(topic.Partitions[partition].Leader)
 	if !ok {
-		return metadata.Broker{}, fmt.Errorf("%w: %s-%d has no leader", base.ErrCoordinatorNotAvailable, t.Name, partition)
+		return metadata.Broker{}, fmt.Errorf("%w: %s-%d has no leader", rillog.ErrCoordinatorNotAvailable, t.Name, partition)
 	}
 	return broker, nil
 }
@@ -76,7 +77,7 @@ func (t Topic) Find(ctx context.Context, key string) (metadata.Broker, error) {
 func (t Topic) Partition(key string) (metadata.TopicPartition, error) {
 	topic := t.View.Image().Topic(t.Name)
 	if topic == nil {
-		return metadata.TopicPartition{}, base.ErrNotCoordinator
+		return metadata.TopicPartition{}, rillog.ErrNotCoordinator
 	}
 	return metadata.TopicPartition{Topic: t.Name, Partition: PartitionOf(key, len(topic.Partitions))}, nil
 }
@@ -104,8 +105,8 @@ func Collect[M Machine, R any](ctx context.Context, r *Runtime[M], list func(M) 
 		for _, wait := range waits {
 			some, err := wait(ctx)
 			// The partition is being loaded again, here or elsewhere.
-			if errors.Is(err, base.ErrNotCoordinator) {
-				err = base.ErrCoordinatorLoading
+			if errors.Is(err, rillog.ErrNotCoordinator) {
+				err = rillog.ErrCoordinatorLoading
 			}
 			if err != nil {
 				return nil, err
@@ -122,8 +123,8 @@ func CoordinatorError(err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case base.IsAny(err, base.ErrNotLeader, base.ErrFencedLeaderEpoch, base.ErrNotCoordinator, base.ErrClosed):
-		return fmt.Errorf("%w: %w", base.ErrNotCoordinator, err)
+	case errcode.IsAny(err, rillog.ErrNotLeader, rillog.ErrFencedLeaderEpoch, rillog.ErrNotCoordinator, rillog.ErrClosed):
+		return fmt.Errorf("%w: %w", rillog.ErrNotCoordinator, err)
 	}
-	return fmt.Errorf("%w: %w", base.ErrCoordinatorNotAvailable, err)
+	return fmt.Errorf("%w: %w", rillog.ErrCoordinatorNotAvailable, err)
 }

@@ -6,7 +6,7 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 const (
@@ -53,7 +53,7 @@ func (w *writer) take(m Machine) {
 	for _, write := range m.Writes() {
 		q := queued{Write: write}
 		if w.queuedBytes >= maxQueuedBytes {
-			q.Records, q.refusal = nil, fmt.Errorf("%w: too many writes wait for the disk", base.ErrCoordinatorNotAvailable)
+			q.Records, q.refusal = nil, fmt.Errorf("%w: too many writes wait for the disk", rillog.ErrCoordinatorNotAvailable)
 		}
 		w.queuedBytes += writeOverhead
 		for _, r := range q.Records {

@@ -8,10 +8,11 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/brokertest"
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/errcode"
 )
 
 func (r *rig) powerCut() {
@@ -25,7 +26,7 @@ func TestATransactionTakesEffectWhollyAtItsCommit(t *testing.T) {
 		began := time.Now()
 		require.NoError(t, p.write("first", 1))
 		r.want(-1)
-		require.Equal(t, base.ErrUnstableOffsetCommit.Code(), r.fetchOffset(true).ErrorCode)
+		require.Equal(t, errcode.Of(rillog.ErrUnstableOffsetCommit), r.fetchOffset(true).ErrorCode)
 		require.NoError(t, p.end(true))
 		r.want(1, "first")
 		require.NoError(t, p.write("aborted", 2))
@@ -44,14 +45,14 @@ func TestATransactionTakesEffectWhollyAtItsCommit(t *testing.T) {
 func TestALateWriteOpensNoTransaction(t *testing.T) {
 	lone(t, func(t *testing.T, r *rig, p *instance) {
 		require.NoError(t, p.write("aborted", 1))
-		late, want := *p, base.ErrTxnAbortable
+		late, want := *p, rillog.ErrTxnAbortable
 		if p.bumps {
-			want = base.ErrInvalidProducerEpoch
+			want = rillog.ErrInvalidProducerEpoch
 		}
 		require.NoError(t, p.end(false))
 		require.ErrorIs(t, late.produce(0, "late", -1), want)
 		require.ErrorIs(t, late.commitOffset(2), want)
-		require.ErrorIs(t, p.produce(0, "unsafe", 1), base.ErrInvalidRequiredAcks)
+		require.ErrorIs(t, p.produce(0, "unsafe", 1), rillog.ErrInvalidRequiredAcks)
 		r.awaitStable()
 		r.want(-1)
 	})
@@ -64,7 +65,7 @@ func TestADeposedCoordinatorCannotVouchForALateWrite(t *testing.T) {
 		require.NoError(t, p.send(0, "aborted"))
 		// The abort comes from a successor that the coordinator has not heard of.
 		require.NoError(t, r.abortAt(0, p.id, p.epoch, 1))
-		require.ErrorIs(t, p.produce(0, "late", -1), base.ErrNotEnoughReplicas)
+		require.ErrorIs(t, p.produce(0, "late", -1), rillog.ErrNotEnoughReplicas)
 		_, stable := r.read(topic, 0)
 		require.True(t, stable)
 	})
@@ -75,10 +76,10 @@ func TestANewInstanceFencesTheOldOnEveryPartition(t *testing.T) {
 		require.NoError(t, old.send(0, "zombie"))
 		fresh := r.start(old.bumps)
 		require.Equal(t, old.id, fresh.id)
-		require.ErrorIs(t, old.produce(0, "zombie", -1), base.ErrInvalidProducerEpoch)
-		require.ErrorIs(t, old.produce(1, "zombie", -1), base.ErrInvalidProducerEpoch)
-		require.ErrorIs(t, old.commitOffset(9), base.ErrInvalidProducerEpoch)
-		require.ErrorIs(t, old.end(true), base.ErrProducerFenced)
+		require.ErrorIs(t, old.produce(0, "zombie", -1), rillog.ErrInvalidProducerEpoch)
+		require.ErrorIs(t, old.produce(1, "zombie", -1), rillog.ErrInvalidProducerEpoch)
+		require.ErrorIs(t, old.commitOffset(9), rillog.ErrInvalidProducerEpoch)
+		require.ErrorIs(t, old.end(true), rillog.ErrProducerFenced)
 		require.NoError(t, fresh.write("fresh", 1))
 		require.NoError(t, fresh.end(true))
 		r.want(1, "fresh")
@@ -141,7 +142,7 @@ func TestAnOperatorSeesAnOpenTransactionAndAbortsIt(t *testing.T) {
 			func(resp *kmsg.DescribeTransactionsResponse) int16 { return resp.TransactionStates[0].ErrorCode })
 		require.NoError(t, err)
 		require.Equal(t, []kmsg.DescribeTransactionsResponseTransactionStateTopic{{Topic: topic, Partitions: []int32{0}}}, described.TransactionStates[0].Topics)
-		require.Equal(t, base.ErrTxnIDNotFound.Code(), described.TransactionStates[1].ErrorCode)
+		require.Equal(t, errcode.Of(rillog.ErrTransactionNotFound), described.TransactionStates[1].ErrorCode)
 
 		producers, err := call(r, client.Broker(1), &kmsg.DescribeProducersRequest{Topics: []kmsg.DescribeProducersRequestTopic{{Topic: topic, Partitions: []int32{0}}}},
 			func(resp *kmsg.DescribeProducersResponse) int16 { return resp.Topics[0].Partitions[0].ErrorCode })
@@ -166,7 +167,7 @@ func TestOffsetsInTheCoordinatorFollowTheirTransaction(t *testing.T) {
 		require.NoError(t, p.sendOffset(3))
 		r.powerCut()
 		r.want(1)
-		require.Equal(t, base.ErrUnstableOffsetCommit.Code(), r.fetchOffset(true).ErrorCode)
+		require.Equal(t, errcode.Of(rillog.ErrUnstableOffsetCommit), r.fetchOffset(true).ErrorCode)
 		require.NoError(t, p.end(true))
 		r.want(3)
 		require.NoError(t, r.commitPlain(4))
@@ -194,9 +195,9 @@ func TestNoProducerIDIsHandedOutTwice(t *testing.T) {
 			seen[resp.ProducerID] = true
 		}
 		for req, want := range map[*kmsg.InitProducerIDRequest]error{
-			{TransactionalID: new("")}:                                      base.ErrInvalidRequest,
-			{ProducerID: 3, ProducerEpoch: -1}:                              base.ErrInvalidRequest,
-			{TransactionalID: new("id"), TransactionTimeoutMillis: 900_001}: base.ErrInvalidTxnTimeout,
+			{TransactionalID: new("")}:                                      rillog.ErrInvalidRequest,
+			{ProducerID: 3, ProducerEpoch: -1}:                              rillog.ErrInvalidRequest,
+			{TransactionalID: new("id"), TransactionTimeoutMillis: 900_001}: rillog.ErrInvalidTransactionTimeout,
 		} {
 			_, err := ask(req)
 			require.ErrorIs(t, err, want)

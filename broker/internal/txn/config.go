@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 // Config holds the settings of a broker's transactions. Zero takes the default.
@@ -31,7 +31,7 @@ func (c Config) Validate() error {
 	default:
 		return nil
 	}
-	return fmt.Errorf("%w: %s is negative", base.ErrInvalidConfig, name)
+	return fmt.Errorf("%w: %s is negative", rillog.ErrInvalidConfig, name)
 }
 
 // WithDefaults fills in the settings that are zero.

@@ -13,8 +13,8 @@ import (
 	"log/slog"
 	"sync"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/client"
 	"github.com/rillog/rillog/internal/metadata"
 )
@@ -30,7 +30,7 @@ type Host struct {
 	Replicas   statelog.Replicas
 	Controller Controller
 	// Dialer reaches every broker, this one too.
-	Dialer base.Dialer
+	Dialer rillog.Dialer
 	// HasLog, if set, reports whether this broker stores a log of that name, known to the metadata or not.
 	HasLog func(metadata.TopicPartition) bool
 }
@@ -136,7 +136,7 @@ func (c *Coordinator) withSpareID(ctx context.Context, id string, op func(*machi
 		}
 		spare, err := c.takeID(ctx)
 		if err != nil {
-			return Nobody(), fmt.Errorf("%w: reserve producer ids: %w", base.ErrCoordinatorNotAvailable, err)
+			return Nobody(), fmt.Errorf("%w: reserve producer ids: %w", rillog.ErrCoordinatorNotAvailable, err)
 		}
 		return call(ctx, c, id, func(m *machine, reply func(Producer, error)) { op(m, spare, reply) })(ctx)
 	}
@@ -150,11 +150,11 @@ func (c *Coordinator) Admit(ctx context.Context, req metadata.Enlistment) statel
 		switch {
 		case !req.Add:
 		case tp.Topic == metadata.TransactionTopic:
-			errs[i], refused = base.ErrInvalidTopic, true
+			errs[i], refused = rillog.ErrInvalidTopic, true
 		case !c.host.View.Exists(tp):
-			errs[i], refused = base.ErrUnknownTopicOrPartition, true
+			errs[i], refused = rillog.ErrUnknownTopicOrPartition, true
 		default:
-			errs[i] = base.ErrOperationNotAttempted
+			errs[i] = rillog.ErrOperationNotAttempted
 		}
 	}
 	if refused {
@@ -186,7 +186,7 @@ func call[R any](ctx context.Context, c *Coordinator, id string, op func(*machin
 
 func checkID(id string) error {
 	if id == "" || len(id) > maxID {
-		return fmt.Errorf("%w: a transactional id has from 1 to %d bytes, not %d", base.ErrInvalidRequest, maxID, len(id))
+		return fmt.Errorf("%w: a transactional id has from 1 to %d bytes, not %d", rillog.ErrInvalidRequest, maxID, len(id))
 	}
 	return nil
 }

@@ -9,8 +9,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -67,13 +67,13 @@ func (e entry) check(p Producer) error {
 	case p == e.Producer && p.Epoch != lastEpoch:
 		return nil
 	case p.ID != e.ID && p.ID != e.previous.ID:
-		return fmt.Errorf("%w: the transactional id has producer %d, not %d", base.ErrInvalidProducerIDMapping, e.ID, p.ID)
+		return fmt.Errorf("%w: the transactional id has producer %d, not %d", rillog.ErrInvalidProducerIDMapping, e.ID, p.ID)
 	}
 	return e.fenced(p)
 }
 
 func (e entry) fenced(p Producer) error {
-	return fmt.Errorf("%w: producer %d at epoch %d holds the transactional id, not %d at %d", base.ErrProducerFenced, e.ID, e.Epoch, p.ID, p.Epoch)
+	return fmt.Errorf("%w: producer %d at epoch %d holds the transactional id, not %d at %d", rillog.ErrProducerFenced, e.ID, e.Epoch, p.ID, p.Epoch)
 }
 
 // The records are Kafka's.
@@ -116,19 +116,19 @@ func decode(r statelog.Record) (string, *entry, error) {
 		value kmsg.TxnMetadataValue
 	)
 	if err := key.ReadFrom(r.Key); err != nil {
-		return "", nil, fmt.Errorf("%w: key of a transaction record: %w", base.ErrCorrupt, err)
+		return "", nil, fmt.Errorf("%w: key of a transaction record: %w", rillog.ErrCorrupt, err)
 	}
 	if key.Version > keyVersion || len(r.Value) >= 2 && binary.BigEndian.Uint16(r.Value) > valueVersion {
-		return "", nil, fmt.Errorf("%w: a transaction record has an unknown version", base.ErrNewerFormat)
+		return "", nil, fmt.Errorf("%w: a transaction record has an unknown version", rillog.ErrNewerFormat)
 	}
 	if r.Value == nil {
 		return key.TransactionalID, nil, nil
 	}
 	if err := value.ReadFrom(r.Value); err != nil {
-		return "", nil, fmt.Errorf("%w: record of transactional id %q: %w", base.ErrCorrupt, key.TransactionalID, err)
+		return "", nil, fmt.Errorf("%w: record of transactional id %q: %w", rillog.ErrCorrupt, key.TransactionalID, err)
 	}
 	if value.State < Empty || value.State > CompleteAbort {
-		return "", nil, fmt.Errorf("%w: transactional id %q is stored in state %d", base.ErrCorrupt, key.TransactionalID, value.State)
+		return "", nil, fmt.Errorf("%w: transactional id %q is stored in state %d", rillog.ErrCorrupt, key.TransactionalID, value.State)
 	}
 	e := &entry{
 		Producer: Producer{value.ProducerID, value.ProducerEpoch}, state: value.State, timeout: time.Duration(value.TimeoutMillis) * time.Millisecond,

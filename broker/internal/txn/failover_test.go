@@ -12,9 +12,10 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/brokertest"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -47,9 +48,9 @@ func TestADeposedCoordinatorCommitsNothing(t *testing.T) {
 		r.Isolate(deposed)
 		_, err := client.Do(t.Context(), r.links, client.Broker(deposed), plainCommit(2),
 			func(resp *kmsg.OffsetCommitResponse) error {
-				return base.Decode(resp.Topics[0].Partitions[0].ErrorCode, nil)
+				return errcode.Decode(resp.Topics[0].Partitions[0].ErrorCode, nil)
 			})
-		require.True(t, base.Retriable(err), "the answer is %v", err)
+		require.True(t, errcode.Retriable(err), "the answer is %v", err)
 		require.NotEqual(t, deposed, r.Leader(metadata.OffsetsTopic, 0))
 		require.NoError(t, r.commitPlain(3))
 		r.Heal()
@@ -71,7 +72,7 @@ func TestAnOpenTransactionSurvivesTheLossOfBothCoordinators(t *testing.T) {
 		r.Restart(lost)
 		r.Settle()
 		r.Kill(r.Leader(metadata.OffsetsTopic, 0))
-		require.Equal(t, base.ErrUnstableOffsetCommit.Code(), r.fetchOffset(true).ErrorCode)
+		require.Equal(t, errcode.Of(rillog.ErrUnstableOffsetCommit), r.fetchOffset(true).ErrorCode)
 		require.NoError(t, p.end(true))
 		r.awaitStable()
 		r.want(1, "whole")
@@ -85,7 +86,7 @@ func TestANewLeaderTakesNoSecondBatchBeforeTheFirst(t *testing.T) {
 		r.Kill(r.Leader(topic, 0))
 		early := *p
 		early.sequences[0] = 1
-		require.ErrorIs(t, early.send(0, "second"), base.ErrUnknownProducerID)
+		require.ErrorIs(t, early.send(0, "second"), rillog.ErrUnknownProducerID)
 		require.NoError(t, errors.Join(p.send(0, "first"), p.send(0, "second"), p.end(true)))
 		r.awaitStable()
 		values, _ := r.read(topic, 0)

@@ -8,11 +8,12 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/brokertest"
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -37,7 +38,7 @@ func TestACommitThatReachesTheControllerAfterItWasGivenUpChangesNothing(t *testi
 		given := make(chan error, 1)
 		go func() {
 			_, err := client.Do(t.Context(), r.links, client.Broker(coordinator), plainCommit(2), func(resp *kmsg.OffsetCommitResponse) error {
-				return base.Decode(resp.Topics[0].Partitions[0].ErrorCode, nil)
+				return errcode.Decode(resp.Topics[0].Partitions[0].ErrorCode, nil)
 			})
 			given <- err
 		}()
@@ -67,7 +68,7 @@ func TestCommitsInTheCoordinatorGoOnUnderANewController(t *testing.T) {
 		r.Stop(r.Controller())
 		r.Settle()
 		_, err := client.Do(t.Context(), r.links, client.Broker(coordinator), plainCommit(2), func(resp *kmsg.OffsetCommitResponse) error {
-			return base.Decode(resp.Topics[0].Partitions[0].ErrorCode, nil)
+			return errcode.Decode(resp.Topics[0].Partitions[0].ErrorCode, nil)
 		})
 		require.NoError(t, err, "the first try")
 		require.EqualValues(t, 2, r.fetchOffset(false).Offset)
@@ -103,9 +104,9 @@ func TestAProduceThatFailsBeforeOrAfterItsAppendCarriesNoOffset(t *testing.T) {
 			Partitions: []kmsg.ProduceRequestTopicPartition{{Records: b}, {Partition: partitions, Records: b}}}}}
 		resp, err := client.Do(t.Context(), r.links, client.Broker(leader), req, func(*kmsg.ProduceResponse) error { return nil })
 		require.NoError(t, err)
-		for i, want := range []error{base.ErrTimeout, base.ErrUnknownTopicOrPartition} {
+		for i, want := range []error{rillog.ErrTimeout, rillog.ErrUnknownTopicOrPartition} {
 			got := resp.Topics[0].Partitions[i]
-			require.ErrorIs(t, base.Decode(got.ErrorCode, nil), want)
+			require.ErrorIs(t, errcode.Decode(got.ErrorCode, nil), want)
 			require.EqualValues(t, -1, got.BaseOffset)
 		}
 		r.HealDisk(r.Others(leader, r.Controller())[0])

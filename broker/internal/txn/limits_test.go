@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 func TestATransactionalIDIsBounded(t *testing.T) {
@@ -20,7 +20,7 @@ func TestATimeoutIsBounded(t *testing.T) {
 	start := func(d time.Duration) *answer[Producer] {
 		return ask(s, func(reply func(Producer, error)) { s.m.init(Init{"id", d, Nobody()}, 1, reply) })
 	}
-	start(15*time.Minute + time.Millisecond).fails(base.ErrInvalidTxnTimeout)
+	start(15*time.Minute + time.Millisecond).fails(rillog.ErrInvalidTransactionTimeout)
 	start(15 * time.Minute).ok()
 }
 
@@ -32,5 +32,5 @@ func TestRequestsThatWaitForOneIDAreBounded(t *testing.T) {
 	for range 256 {
 		require.False(t, s.add(p, audit).given)
 	}
-	s.add(p, audit).fails(base.ErrConcurrentTransactions)
+	s.add(p, audit).fails(rillog.ErrConcurrentTransactions)
 }

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -184,7 +184,7 @@ func (m *machine) settle(t *transaction) {
 
 // inTurn runs a request after the id's earlier ones, once no write or marker is outstanding.
 func (m *machine) inTurn(t *transaction, enlists *metadata.Enlistment, refuse func(error), run func()) {
-	giveUp := func() { refuse(fmt.Errorf("%w: transactional id %q", base.ErrConcurrentTransactions, t.id)) }
+	giveUp := func() { refuse(fmt.Errorf("%w: transactional id %q", rillog.ErrConcurrentTransactions, t.id)) }
 	if len(t.waiters) >= maxWaiters {
 		giveUp()
 		return
@@ -201,8 +201,8 @@ func (m *machine) store(t *transaction, e *entry, done func(error)) {
 	t.writing = true
 	m.writes = append(m.writes, statelog.Write{Records: []statelog.Record{record(t.id, e)}, Done: func(err error) {
 		t.writing = false
-		if errors.Is(err, base.ErrRecordTooLarge) {
-			done(fmt.Errorf("%w: the transaction has too many partitions: %w", base.ErrInvalidRequest, err))
+		if errors.Is(err, rillog.ErrRecordTooLarge) {
+			done(fmt.Errorf("%w: the transaction has too many partitions: %w", rillog.ErrInvalidRequest, err))
 		} else {
 			done(statelog.CoordinatorError(err))
 		}
@@ -213,7 +213,7 @@ func (m *machine) store(t *transaction, e *entry, done func(error)) {
 func (m *machine) describe(id string) (Description, error) {
 	t := m.ids[id]
 	if t == nil || t.stored == nil {
-		return Description{}, fmt.Errorf("%w: %q", base.ErrTxnIDNotFound, id)
+		return Description{}, fmt.Errorf("%w: %q", rillog.ErrTransactionNotFound, id)
 	}
 	e := t.current()
 	if e.prepared() {

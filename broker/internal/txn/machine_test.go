@@ -7,9 +7,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/batch"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -22,11 +23,11 @@ func TestANewInstanceKeepsTheIDAbortsAndFencesTheOld(t *testing.T) {
 	require.Equal(t, metadata.Ending{Marker: batch.Marker{ProducerID: old.ID, ProducerEpoch: 1, CoordinatorEpoch: 2}, Bumped: true}, s.lastMarker(orders))
 	s.add(fresh, audit).ok()
 
-	s.add(old, orders).fails(base.ErrProducerFenced)
-	s.abort(old).fails(base.ErrProducerFenced)
-	s.end(old, true, false).fails(base.ErrProducerFenced)
-	s.init(old).fails(base.ErrProducerFenced)
-	s.add(Producer{old.ID + 1, 0}, orders).fails(base.ErrInvalidProducerIDMapping)
+	s.add(old, orders).fails(rillog.ErrProducerFenced)
+	s.abort(old).fails(rillog.ErrProducerFenced)
+	s.end(old, true, false).fails(rillog.ErrProducerFenced)
+	s.init(old).fails(rillog.ErrProducerFenced)
+	s.add(Producer{old.ID + 1, 0}, orders).fails(rillog.ErrInvalidProducerIDMapping)
 	s.wantState(Ongoing, audit)
 }
 
@@ -48,10 +49,10 @@ func TestABumpWhoseReplyWasLostCanBeRepeated(t *testing.T) {
 func TestAFailedWriteBurnsNoEpochAndDecidesNothing(t *testing.T) {
 	s := newScript(t)
 	p := s.begin()
-	for cause, want := range map[error]error{base.ErrNotEnoughReplicas: base.ErrCoordinatorNotAvailable, base.ErrNotLeader: base.ErrNotCoordinator} {
+	for cause, want := range map[error]error{rillog.ErrNotEnoughReplicas: rillog.ErrCoordinatorNotAvailable, rillog.ErrNotLeader: rillog.ErrNotCoordinator} {
 		s.refusal = cause
-		require.Equal(t, base.Code(want), base.Code(s.init(Nobody()).err))
-		require.Equal(t, base.Code(want), base.Code(s.commit(p).err))
+		require.Equal(t, errcode.Of(want), errcode.Of(s.init(Nobody()).err))
+		require.Equal(t, errcode.Of(want), errcode.Of(s.commit(p).err))
 	}
 	require.Empty(t, s.markers)
 	s.refusal = nil
@@ -105,20 +106,20 @@ func TestALateEndCannotEndTheNextTransaction(t *testing.T) {
 	first := s.begin()
 	second := s.commit(first).ok()
 	require.Equal(t, second, s.commit(first).ok())
-	s.abort(first).fails(base.ErrInvalidTxnState)
-	s.add(first, orders).fails(base.ErrProducerFenced)
+	s.abort(first).fails(rillog.ErrInvalidTransactionState)
+	s.add(first, orders).fails(rillog.ErrProducerFenced)
 	s.add(second, orders).ok()
-	s.commit(first).fails(base.ErrProducerFenced)
+	s.commit(first).fails(rillog.ErrProducerFenced)
 	s.wantState(Ongoing, orders)
 }
 
 func TestWithoutAnOpenTransactionOnlyABumpingAbortIsTaken(t *testing.T) {
 	s := newScript(t)
-	s.commit(Producer{}).fails(base.ErrInvalidProducerIDMapping)
+	s.commit(Producer{}).fails(rillog.ErrInvalidProducerIDMapping)
 	require.Empty(t, s.m.ids)
 	p := s.init(Nobody()).ok()
-	s.commit(p).fails(base.ErrInvalidTxnState)
-	s.end(p, false, false).fails(base.ErrInvalidTxnState)
+	s.commit(p).fails(rillog.ErrInvalidTransactionState)
+	s.end(p, false, false).fails(rillog.ErrInvalidTransactionState)
 	require.Equal(t, Producer{p.ID, 1}, s.abort(p).ok(), "a write may still be on its way")
 	require.Empty(t, s.markers)
 }
@@ -127,13 +128,13 @@ func TestAnOlderProducerKeepsItsEpochAndIsVerified(t *testing.T) {
 	s := newScript(t)
 	p := s.init(Nobody()).ok()
 	s.add(p, orders).ok()
-	require.Equal(t, []error{base.ErrTxnAbortable, nil}, s.enlist(p, false, audit, orders).ok())
+	require.Equal(t, []error{rillog.ErrTxnAbortable, nil}, s.enlist(p, false, audit, orders).ok())
 	for range 2 {
 		require.Equal(t, p, s.end(p, true, false).ok())
 	}
 	require.False(t, s.lastMarker(orders).Bumped)
-	s.end(p, false, false).fails(base.ErrInvalidTxnState)
-	require.Equal(t, []error{base.ErrTxnAbortable}, s.enlist(p, false, orders).ok())
+	s.end(p, false, false).fails(rillog.ErrInvalidTransactionState)
+	require.Equal(t, []error{rillog.ErrTxnAbortable}, s.enlist(p, false, orders).ok())
 }
 
 func TestADecidedTransactionIsFinishedWhateverIntervenes(t *testing.T) {
@@ -146,7 +147,7 @@ func TestADecidedTransactionIsFinishedWhateverIntervenes(t *testing.T) {
 	next := committing.ok()
 	adding := s.add(next, orders)
 	s.pass(2 * timeout)
-	adding.fails(base.ErrConcurrentTransactions)
+	adding.fails(rillog.ErrConcurrentTransactions)
 	s.wantState(PrepareCommit, audit)
 	require.Len(t, s.markers[orders], 1)
 
@@ -191,16 +192,16 @@ func TestATransactionTimesOutFromItsBeginning(t *testing.T) {
 	s.add(p, metadata.TopicPartition{Topic: "third"}).ok()
 	s.pass(timeout/2 - time.Millisecond)
 	require.Empty(t, s.markers)
-	s.refusal = base.ErrDiskFull
+	s.refusal = rillog.ErrDiskFull
 	s.pass(time.Minute)
 	s.refusal = nil
 	s.pass(maxPause)
 	s.wantState(CompleteAbort)
-	s.commit(p).fails(base.ErrInvalidTxnState)
+	s.commit(p).fails(rillog.ErrInvalidTransactionState)
 	s.add(s.abort(p).ok(), orders).ok()
 
 	for _, bad := range []time.Duration{0, 15*time.Minute + 1} {
-		ask(s, func(reply func(Producer, error)) { s.m.init(Init{"id", bad, Nobody()}, 1, reply) }).fails(base.ErrInvalidTxnTimeout)
+		ask(s, func(reply func(Producer, error)) { s.m.init(Init{"id", bad, Nobody()}, 1, reply) }).fails(rillog.ErrInvalidTransactionTimeout)
 	}
 }
 
@@ -217,7 +218,7 @@ func TestOnlyAnIdleIDExpires(t *testing.T) {
 	s.pass(timeout)
 	require.Empty(t, s.m.ids)
 	s.failOver()
-	s.add(p, orders).fails(base.ErrInvalidProducerIDMapping)
+	s.add(p, orders).fails(rillog.ErrInvalidProducerIDMapping)
 	require.NotEqual(t, p.ID, s.init(Nobody()).ok().ID)
 }
 
@@ -231,14 +232,14 @@ func TestAFullPartitionEvictsOnlyItsLongestIdleIDs(t *testing.T) {
 		s.log = append(s.log, record(fmt.Sprint(i), &e))
 	}
 	s.failOver()
-	s.init(Nobody()).fails(base.ErrCoordinatorNotAvailable)
+	s.init(Nobody()).fails(rillog.ErrCoordinatorNotAvailable)
 	require.Len(t, s.m.ids, maxIDs)
 	ask(s, func(reply func(Producer, error)) { s.m.init(Init{"1", timeout, Nobody()}, -1, reply) }).ok()
 
 	s.pass(minIdle)
 	s.stalled = true
 	for range 3 {
-		s.init(Nobody()).fails(base.ErrCoordinatorNotAvailable)
+		s.init(Nobody()).fails(rillog.ErrCoordinatorNotAvailable)
 	}
 	s.stalled = false
 	s.flush()

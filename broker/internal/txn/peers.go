@@ -13,9 +13,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -36,7 +37,7 @@ func (o outcomes) of(tp metadata.TopicPartition, failure error) error {
 	if err, answered := o[tp]; answered {
 		return err
 	}
-	return cmp.Or(failure, error(base.ErrOperationNotAttempted))
+	return cmp.Or(failure, error(rillog.ErrOperationNotAttempted))
 }
 
 // deliver writes a marker to each partition's leader, once, and returns the partitions that still lack it.
@@ -59,7 +60,7 @@ func (c *Coordinator) deliver(ctx context.Context, d delivery) (left []metadata.
 			left, cause = append(left, tp), unsure
 		} else if c.host.HasLog != nil && c.host.HasLog(tp) {
 			// Without its marker, the transaction would stay open for good once the newer metadata is back.
-			left, cause = append(left, tp), fmt.Errorf("%w: %v has a log here, so the metadata may be from an older copy", base.ErrUnknownTopicOrPartition, tp)
+			left, cause = append(left, tp), fmt.Errorf("%w: %v has a log here, so the metadata may be from an older copy", rillog.ErrUnknownTopicOrPartition, tp)
 		}
 	}
 	var (
@@ -73,7 +74,7 @@ func (c *Coordinator) deliver(ctx context.Context, d delivery) (left []metadata.
 			defer mu.Unlock()
 			for _, tp := range partitions {
 				// A partition on which the producer has moved on no longer has this transaction open.
-				if err := answers.of(tp, failure); err != nil && !errors.Is(err, base.ErrInvalidProducerEpoch) {
+				if err := answers.of(tp, failure); err != nil && !errors.Is(err, rillog.ErrInvalidProducerEpoch) {
 					left, cause = append(left, tp), err
 				}
 			}
@@ -101,7 +102,7 @@ func (c *Coordinator) writeMarkers(ctx context.Context, leader int32, end metada
 	for _, m := range resp.Markers {
 		for _, topic := range m.Topics {
 			for _, p := range topic.Partitions {
-				answers[metadata.TopicPartition{Topic: topic.Topic, Partition: p.Partition}] = base.Decode(p.ErrorCode, nil)
+				answers[metadata.TopicPartition{Topic: topic.Topic, Partition: p.Partition}] = errcode.Decode(p.ErrorCode, nil)
 			}
 		}
 	}
@@ -119,7 +120,7 @@ func (c *Coordinator) Enlist(ctx context.Context, req metadata.Enlistment) []err
 		var passing error
 		for i, tp := range req.Partitions {
 			// That includes an unknown partition, which the coordinator has yet to hear of.
-			if errs[i] = answers.of(tp, failure); base.Retriable(errs[i]) {
+			if errs[i] = answers.of(tp, failure); errcode.Retriable(errs[i]) {
 				passing = errs[i]
 			}
 		}
@@ -128,7 +129,7 @@ func (c *Coordinator) Enlist(ctx context.Context, req metadata.Enlistment) []err
 		}
 		if c.enlistments.Pause(ctx, failures) != nil {
 			for i := range errs {
-				errs[i] = fmt.Errorf("%w: %s", base.ErrCoordinatorNotAvailable, passing.Error())
+				errs[i] = fmt.Errorf("%w: %s", rillog.ErrCoordinatorNotAvailable, passing.Error())
 			}
 			return errs
 		}
@@ -153,11 +154,11 @@ func (c *Coordinator) askCoordinator(ctx context.Context, req metadata.Enlistmen
 	for _, t := range resp.Transactions {
 		for _, topic := range t.Topics {
 			for _, p := range topic.Partitions {
-				answers[metadata.TopicPartition{Topic: topic.Topic, Partition: p.Partition}] = base.Decode(p.ErrorCode, nil)
+				answers[metadata.TopicPartition{Topic: topic.Topic, Partition: p.Partition}] = errcode.Decode(p.ErrorCode, nil)
 			}
 		}
 	}
-	return answers, base.Decode(resp.ErrorCode, nil)
+	return answers, errcode.Decode(resp.ErrorCode, nil)
 }
 
 // exchange sends a request to the leader of some partitions. A dead broker may never
@@ -165,9 +166,9 @@ func (c *Coordinator) askCoordinator(ctx context.Context, req metadata.Enlistmen
 func exchange[R kmsg.Response](ctx context.Context, view *metadata.View, links *client.Client, leader int32, partitions []metadata.TopicPartition, req kmsg.Request) (resp R, err error) {
 	broker, alive := view.Image().Broker(leader)
 	if !alive {
-		return resp, fmt.Errorf("%v: %w", partitions[0], base.ErrLeaderNotAvailable)
+		return resp, fmt.Errorf("%v: %w", partitions[0], rillog.ErrLeaderNotAvailable)
 	}
-	node := base.Node{ID: leader}
+	node := rillog.Node{ID: leader}
 	if broker.Host != "" {
 		node.Addr = net.JoinHostPort(broker.Host, strconv.Itoa(int(broker.Port)))
 	}
@@ -181,7 +182,7 @@ func exchange[R kmsg.Response](ctx context.Context, view *metadata.View, links *
 	})
 
 	var (
-		reply base.Reply
+		reply rillog.Reply
 		raw   kmsg.Response
 	)
 	link, err := links.Link(attempt, node)
@@ -194,11 +195,11 @@ func exchange[R kmsg.Response](ctx context.Context, view *metadata.View, links *
 		}
 	}
 	if err != nil {
-		return resp, fmt.Errorf("%w: broker %d: %s", base.ErrNetwork, leader, err.Error())
+		return resp, fmt.Errorf("%w: broker %d: %s", rillog.ErrNetwork, leader, err.Error())
 	}
 	resp, ok := raw.(R)
 	if !ok {
-		return resp, fmt.Errorf("%w: broker %d answered %T with %T", base.ErrUnknownServer, leader, req, raw)
+		return resp, fmt.Errorf("%w: broker %d answered %T with %T", rillog.ErrUnknownServer, leader, req, raw)
 	}
 	return resp, nil
 }

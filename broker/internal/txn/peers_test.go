@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -27,8 +27,8 @@ func TestOnlyTheControllersWordMakesATopicDeleted(t *testing.T) {
 		left, _ := c.deliver(t.Context(), delivery{partitions: []metadata.TopicPartition{audit, orders}})
 		return left
 	}
-	require.Len(t, deliver(base.ErrNotController, func() error { return nil }), 2)
-	require.Len(t, deliver(nil, func() error { return base.ErrNotController }), 2)
+	require.Len(t, deliver(rillog.ErrNotController, func() error { return nil }), 2)
+	require.Len(t, deliver(nil, func() error { return rillog.ErrNotController }), 2)
 	require.Equal(t, []metadata.TopicPartition{orders}, deliver(nil, func() error {
 		view.Apply(1, metadata.Delta{Topics: map[string]*metadata.Topic{"orders": {Name: "orders", Partitions: []metadata.Partition{{Leader: metadata.NoBroker}}}}})
 		return nil

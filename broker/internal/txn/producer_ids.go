@@ -5,7 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/errcode"
 )
 
 // controllerWait bounds a client's wait for the controller.
@@ -17,10 +18,10 @@ type idRange struct{ next, end int64 }
 // NewProducerID returns an id that nobody has had. Its errors are fit for a client.
 func (c *Coordinator) NewProducerID(ctx context.Context) (int64, error) {
 	id, err := c.takeID(ctx)
-	if err == nil || base.IsAny(err, base.ErrDiskFull, base.ErrStorage, base.ErrUnknownServer) {
+	if err == nil || errcode.IsAny(err, rillog.ErrDiskFull, rillog.ErrStorage, rillog.ErrUnknownServer) {
 		return id, err
 	}
-	return id, fmt.Errorf("%w: reserve producer ids: %w", base.ErrCoordinatorLoading, err)
+	return id, fmt.Errorf("%w: reserve producer ids: %w", rillog.ErrCoordinatorLoading, err)
 }
 
 func (c *Coordinator) takeID(ctx context.Context) (int64, error) {

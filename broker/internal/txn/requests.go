@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -14,19 +14,19 @@ import (
 var errNeedsID = errors.New("a new producer id is needed")
 
 func unknownID(id string) error {
-	return fmt.Errorf("%w: transactional id %q is unknown, or has expired", base.ErrInvalidProducerIDMapping, id)
+	return fmt.Errorf("%w: transactional id %q is unknown, or has expired", rillog.ErrInvalidProducerIDMapping, id)
 }
 
 // init gives the caller an epoch that nobody has used. Spare is a new producer id, or -1.
 func (m *machine) init(req Init, spare int64, reply func(Producer, error)) {
 	refuse := func(err error) { reply(Nobody(), err) }
 	if req.Timeout <= 0 || req.Timeout > m.MaxTimeout {
-		refuse(fmt.Errorf("%w: it is %v, and transaction.max.timeout.ms allows %v", base.ErrInvalidTxnTimeout, req.Timeout, m.MaxTimeout))
+		refuse(fmt.Errorf("%w: it is %v, and transaction.max.timeout.ms allows %v", rillog.ErrInvalidTransactionTimeout, req.Timeout, m.MaxTimeout))
 		return
 	}
 	if m.ids[req.TransactionalID] == nil && len(m.ids) >= maxIDs {
 		m.makeRoom()
-		refuse(fmt.Errorf("%w: its partition has %d transactional ids, which is the limit", base.ErrCoordinatorNotAvailable, maxIDs))
+		refuse(fmt.Errorf("%w: its partition has %d transactional ids, which is the limit", rillog.ErrCoordinatorNotAvailable, maxIDs))
 		return
 	}
 	t := m.ensure(req.TransactionalID)
@@ -78,7 +78,7 @@ func fence(e entry, heir Producer) entry {
 // enlist answers with an error for each partition, or one for all.
 func (m *machine) enlist(req metadata.Enlistment, reply func([]error, error)) {
 	if req.CoordinatorEpoch > m.epoch {
-		reply(nil, fmt.Errorf("%w: its epoch is %d, and %d has sent a marker", base.ErrNotCoordinator, m.epoch, req.CoordinatorEpoch))
+		reply(nil, fmt.Errorf("%w: its epoch is %d, and %d has sent a marker", rillog.ErrNotCoordinator, m.epoch, req.CoordinatorEpoch))
 		return
 	}
 	t := m.ensure(req.TransactionalID)
@@ -95,7 +95,7 @@ func (m *machine) enlist(req metadata.Enlistment, reply func([]error, error)) {
 		errs, missing := make([]error, len(req.Partitions)), false
 		for i, tp := range req.Partitions {
 			if !e.has(tp) {
-				errs[i], missing = base.ErrTxnAbortable, true
+				errs[i], missing = rillog.ErrTxnAbortable, true
 			}
 		}
 		if !missing || !req.Add {
@@ -153,7 +153,7 @@ func (m *machine) end(req End, spare int64, reply func(Producer, error)) {
 		e := t.current()
 		if e.endedBy(req) {
 			if e.committed() != req.Commit {
-				refuse(fmt.Errorf("%w: the transaction has ended in state %v", base.ErrInvalidTxnState, e.state))
+				refuse(fmt.Errorf("%w: the transaction has ended in state %v", rillog.ErrInvalidTransactionState, e.state))
 			} else if e.Epoch == lastEpoch {
 				// It timed out in its id's last epoch, and the producer needs one to go on with.
 				m.init(Init{req.TransactionalID, e.timeout, req.Producer}, spare, reply)
@@ -195,7 +195,7 @@ func (e entry) ending(req End, spare int64) (entry, error) {
 	}
 	// A producer that bumps may abort without knowing whether its transaction began.
 	if e.state != Ongoing && (req.Commit || !req.Bump) {
-		return e, fmt.Errorf("%w: no transaction is open", base.ErrInvalidTxnState)
+		return e, fmt.Errorf("%w: no transaction is open", rillog.ErrInvalidTransactionState)
 	}
 	if e.state, e.bumped = PrepareAbort, req.Bump; req.Commit {
 		e.state = PrepareCommit

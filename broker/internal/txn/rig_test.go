@@ -11,9 +11,9 @@ import (
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/broker/brokertest"
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/wire"
 )
@@ -34,7 +34,7 @@ type rig struct {
 }
 
 func newRig(t *testing.T, c *brokertest.Cluster) *rig {
-	r := &rig{c, t, client.New(base.DialerOf(c.Conn()), client.Options{RequestTimeout: 8 * time.Second, RetryTimeout: 2 * time.Minute})}
+	r := &rig{c, t, client.New(c.Conn().Dialer(), client.Options{RequestTimeout: 8 * time.Second, RetryTimeout: 2 * time.Minute})}
 	t.Cleanup(r.links.Close)
 	c.CreateTopic(admin.Topic{Name: topic, Partitions: partitions})
 	for _, coordinator := range []client.Target{client.Group("g"), client.Transaction("id")} {
@@ -57,7 +57,7 @@ func lone(t *testing.T, test func(*testing.T, *rig, *instance)) {
 }
 
 func call[R kmsg.Response](r *rig, to client.Target, req kmsg.Request, code func(R) int16) (R, error) {
-	return client.Call(context.Background(), r.links, to, req, func(resp R) error { return base.Decode(code(resp), nil) })
+	return client.Call(context.Background(), r.links, to, req, func(resp R) error { return errcode.Decode(code(resp), nil) })
 }
 
 // instance is a transactional producer.

@@ -16,8 +16,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -36,7 +37,7 @@ type Host struct {
 	Logger   *slog.Logger
 	View     *metadata.View
 	// Dialer reaches every broker, this one too.
-	Dialer base.Dialer
+	Dialer rillog.Dialer
 }
 
 // removals holds one entry for a partition, however often retention runs during a check.
@@ -138,7 +139,7 @@ func (c *check) askAll(ctx context.Context) error {
 	var errs []error
 	for _, id := range slices.Sorted(maps.Keys(coordinators)) {
 		if _, alive := c.View.Image().Broker(id); !alive {
-			errs = append(errs, fmt.Errorf("%w: a partition of %s has no leader", base.ErrCoordinatorNotAvailable, metadata.OffsetsTopic))
+			errs = append(errs, fmt.Errorf("%w: a partition of %s has no leader", rillog.ErrCoordinatorNotAvailable, metadata.OffsetsTopic))
 		} else if err := c.ask(ctx, client.Broker(id)); err != nil {
 			errs = append(errs, fmt.Errorf("ask broker %d: %w", id, err))
 		}
@@ -147,7 +148,7 @@ func (c *check) askAll(ctx context.Context) error {
 	if now := c.View.Image().Topic(metadata.OffsetsTopic); now != nil {
 		for i, p := range topic.Partitions {
 			if i < len(now.Partitions) && now.Partitions[i].Leader != p.Leader {
-				return errors.Join(append(errs, base.ErrNotCoordinator)...)
+				return errors.Join(append(errs, rillog.ErrNotCoordinator)...)
 			}
 		}
 	}
@@ -156,7 +157,7 @@ func (c *check) askAll(ctx context.Context) error {
 
 func (c *check) ask(ctx context.Context, coordinator client.Target) error {
 	listed, err := client.Do(ctx, c.links, coordinator, kmsg.NewPtrListGroupsRequest(), func(resp *kmsg.ListGroupsResponse) error {
-		return base.Decode(resp.ErrorCode, nil)
+		return errcode.Decode(resp.ErrorCode, nil)
 	})
 	if err != nil {
 		return err
@@ -167,7 +168,7 @@ func (c *check) ask(ctx context.Context, coordinator client.Target) error {
 		}
 		// Without topics it asks for all of the group's offsets.
 		offsets, err := client.Do(ctx, c.links, coordinator, &kmsg.OffsetFetchRequest{Group: g.Group}, func(resp *kmsg.OffsetFetchResponse) error {
-			return base.Decode(resp.ErrorCode, nil)
+			return errcode.Decode(resp.ErrorCode, nil)
 		})
 		if err != nil {
 			return err

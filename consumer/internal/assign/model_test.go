@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"pgregory.net/rapid"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/test/fuzzing"
 )
 
@@ -62,7 +62,7 @@ func FuzzSubscriptionsAndShares(f *testing.F) {
 			fuzzing.Bounded(t, len(data), 200, func() {
 				m, err := ReadMember(kmsg.JoinGroupResponseMember{MemberID: id, ProtocolMetadata: data})
 				if members = append(members, m); err != nil {
-					require.ErrorIs(t, err, base.ErrInconsistentGroupProtocol)
+					require.ErrorIs(t, err, rillog.ErrInconsistentGroupProtocol)
 				}
 				if share, _, err := DecodeShare(data); err == nil {
 					again, _, err := DecodeShare(EncodeShare(share, nil))

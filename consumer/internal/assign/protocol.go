@@ -7,7 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -34,7 +34,7 @@ func (m *Member) Subscription(strategy string) []byte {
 func ReadMember(joined kmsg.JoinGroupResponseMember) (Member, error) {
 	s := kmsg.NewConsumerMemberMetadata()
 	if err := s.ReadFrom(joined.ProtocolMetadata); err != nil {
-		return Member{ID: joined.MemberID}, fmt.Errorf("%w: subscription of member %q: %w", base.ErrInconsistentGroupProtocol, joined.MemberID, err)
+		return Member{ID: joined.MemberID}, fmt.Errorf("%w: subscription of member %q: %w", rillog.ErrInconsistentGroupProtocol, joined.MemberID, err)
 	}
 	slices.Sort(s.Topics)
 	m := Member{ID: joined.MemberID, Topics: slices.Compact(s.Topics), Generation: s.Generation}
@@ -63,7 +63,7 @@ func DecodeShare(encoded []byte) (share []partition, userData []byte, err error)
 	}
 	var a kmsg.ConsumerMemberAssignment
 	if err := a.ReadFrom(encoded); err != nil {
-		return nil, nil, fmt.Errorf("%w: assignment: %w", base.ErrInconsistentGroupProtocol, err)
+		return nil, nil, fmt.Errorf("%w: assignment: %w", rillog.ErrInconsistentGroupProtocol, err)
 	}
 	for _, t := range a.Topics {
 		share = metadata.AppendPartitions(share, t.Topic, t.Partitions)

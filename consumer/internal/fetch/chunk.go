@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 )
 
@@ -60,7 +60,7 @@ func sift(data []byte, from int64, verified bool) (sound []byte, next int64, err
 	case next > from:
 		return data[:size], next, nil
 	case err == nil && size > 0:
-		return nil, from, fmt.Errorf("%w: the broker sent only earlier records", base.ErrCorrupt)
+		return nil, from, fmt.Errorf("%w: the broker sent only earlier records", rillog.ErrCorrupt)
 	case errors.Is(err, batch.ErrShort): // Apache Kafka cuts replies at the byte limit
 		return nil, from, nil
 	}
@@ -77,7 +77,7 @@ func soundBatch(data []byte, next int64, first, verified bool) (batch.Batch, err
 	}
 	// The checksum leaves out the base offset. Gaps are legal, after compaction.
 	if b.BaseOffset() < 0 || b.NextOffset() < 0 || !first && b.BaseOffset() < next {
-		return nil, fmt.Errorf("%w: a batch claims offset %d, before %d", base.ErrCorrupt, b.BaseOffset(), next)
+		return nil, fmt.Errorf("%w: a batch claims offset %d, before %d", rillog.ErrCorrupt, b.BaseOffset(), next)
 	}
 	return b, nil
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 // unset stands for an offset that there is none of.
@@ -143,7 +143,7 @@ func (f *Fetcher) Seek(ctx context.Context, key Key, start Start) error {
 		}
 	}
 	if c := f.cursors[key]; c == nil || !c.present {
-		return about(key, fmt.Errorf("not one that this consumer reads: %w", base.ErrUnknownTopicOrPartition))
+		return about(key, fmt.Errorf("not one that this consumer reads: %w", rillog.ErrUnknownTopicOrPartition))
 	}
 	f.open(key, start)
 	f.reconsider()

@@ -7,9 +7,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/errcode"
 )
 
 const (
@@ -116,7 +116,7 @@ func askEpochEnds(ctx context.Context, c *client.Client, broker client.Target, a
 	for _, t := range resp.Topics {
 		for _, p := range t.Partitions {
 			if a := byKey[Key{Topic: t.Topic, Partition: p.Partition}]; a != nil {
-				a.next, a.epoch, a.err = p.EndOffset, p.LeaderEpoch, base.Decode(p.ErrorCode, nil)
+				a.next, a.epoch, a.err = p.EndOffset, p.LeaderEpoch, errcode.Decode(p.ErrorCode, nil)
 			}
 		}
 	}

@@ -9,8 +9,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/wire"
 )
 
@@ -68,7 +69,7 @@ func (e *exchange) fetch(cfg *Config, asks []ask) error {
 	}
 	if !e.overdue.Stop() {
 		<-e.ctx.Done() // so that the late cancellation cannot hit the next fetch
-		err = fmt.Errorf("fetch: %w", base.ErrTimeout)
+		err = fmt.Errorf("fetch: %w", rillog.ErrTimeout)
 	}
 	return err
 }
@@ -113,9 +114,9 @@ func (e *exchange) send() (*kmsg.FetchResponse, error) {
 	}
 	resp, ok := raw.(*kmsg.FetchResponse)
 	if !ok {
-		return nil, fmt.Errorf("%w: a fetch was answered with %T", base.ErrUnknownServer, raw)
+		return nil, fmt.Errorf("%w: a fetch was answered with %T", rillog.ErrUnknownServer, raw)
 	}
-	return resp, base.Decode(resp.ErrorCode, nil)
+	return resp, errcode.Decode(resp.ErrorCode, nil)
 }
 
 func (e *exchange) unpack(resp *kmsg.FetchResponse, asks []ask) error {
@@ -133,7 +134,7 @@ func (e *exchange) unpack(resp *kmsg.FetchResponse, asks []ask) error {
 			if a == nil {
 				continue
 			}
-			if a.err = base.Decode(p.ErrorCode, nil); a.err == nil {
+			if a.err = errcode.Decode(p.ErrorCode, nil); a.err == nil {
 				a.data, a.next, a.err = sift(p.RecordBatches, a.at, e.verified)
 				a.aborted = p.AbortedTransactions
 			}
@@ -158,7 +159,7 @@ func (e *exchange) confirmTopics(names []string, asks []ask) error {
 	}
 	for i, a := range asks {
 		if topic := answer.Topics[a.key.Topic]; topic != nil && (topic.Err != nil || topic.ID != a.topicID) {
-			asks[i].err = cmp.Or[error](topic.Err, base.ErrInconsistentTopicID)
+			asks[i].err = cmp.Or[error](topic.Err, rillog.ErrInconsistentTopicID)
 		}
 	}
 	return nil
@@ -167,7 +168,7 @@ func (e *exchange) confirmTopics(names []string, asks []ask) error {
 // expect indexes asks, and marks each as unanswered until a reply says otherwise.
 func expect(byKey map[Key]*ask, asks []ask) {
 	for i := range asks {
-		asks[i].err = base.ErrUnknownTopicOrPartition
+		asks[i].err = rillog.ErrUnknownTopicOrPartition
 		byKey[asks[i].key] = &asks[i]
 	}
 }

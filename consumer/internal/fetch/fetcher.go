@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/client"
 	"github.com/rillog/rillog/internal/metadata"
 )
@@ -143,7 +143,7 @@ func (f *Fetcher) Wait() {
 func (f *Fetcher) Fail(err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.failed == nil || err == base.ErrClosed { //nolint:errorlint // the consumer's own Close, not the connection's
+	if f.failed == nil || err == rillog.ErrClosed { //nolint:errorlint // the consumer's own Close, not the connection's
 		f.failed = err
 	}
 	f.interrupt()

@@ -7,8 +7,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/errcode"
 )
 
 // end is where a catch-up stops in one partition.
@@ -41,7 +42,7 @@ func (f *Fetcher) lookUp(ctx context.Context, c *client.Client, broker client.Ta
 			a.next, a.err = ends[i].next, ends[i].err
 		}
 		if a.err == nil && a.next < 0 {
-			a.err = base.ErrOffsetNotAvailable
+			a.err = rillog.ErrOffsetNotAvailable
 		}
 	}
 	return nil
@@ -87,7 +88,7 @@ func (f *Fetcher) listOffsets(ctx context.Context, c *client.Client, broker clie
 	for _, t := range resp.Topics {
 		for _, p := range t.Partitions {
 			if a := byKey[Key{Topic: t.Topic, Partition: p.Partition}]; a != nil {
-				a.next, a.epoch, a.err = p.Offset, p.LeaderEpoch, base.Decode(p.ErrorCode, nil)
+				a.next, a.epoch, a.err = p.Offset, p.LeaderEpoch, errcode.Decode(p.ErrorCode, nil)
 			}
 		}
 	}
@@ -114,11 +115,11 @@ func (f *Fetcher) findEnds(ctx context.Context) (map[Key]end, error) {
 	byLeader := map[int32][]ask{}
 	for _, key := range keys {
 		if !view.Has(key) {
-			return nil, client.Final(about(key, base.ErrUnknownTopicOrPartition))
+			return nil, client.Final(about(key, rillog.ErrUnknownTopicOrPartition))
 		}
 		leader, a := view.ask(key, Latest)
 		if leader < 0 {
-			return nil, about(key, base.ErrLeaderNotAvailable)
+			return nil, about(key, rillog.ErrLeaderNotAvailable)
 		}
 		byLeader[leader] = append(byLeader[leader], a)
 	}

@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/batch"
 )
 
@@ -51,7 +50,7 @@ func (f *Fetcher) Begin() (*Reader, error) {
 		return nil, f.failed
 	}
 	if f.reading {
-		return nil, fmt.Errorf("%w: another read of this consumer is in progress", base.ErrInvalidRequest)
+		return nil, fmt.Errorf("%w: another read of this consumer is in progress", rillog.ErrInvalidRequest)
 	}
 	f.reading = true
 	return &f.reader, nil
@@ -224,7 +223,7 @@ func (f *Fetcher) takeError(ch chunk) error {
 	switch {
 	case c.resolved && !f.wanted(c, c.handed.Load()):
 		return nil
-	case f.cfg.Reset != nil && errors.Is(ch.err, base.ErrOffsetOutOfRange):
+	case f.cfg.Reset != nil && errors.Is(ch.err, rillog.ErrOffsetOutOfRange):
 		f.cfg.Logger.Warn("consumer resets a position", "error", ch.err)
 		if cut, ok := errors.AsType[*rillog.TruncationError](ch.err); ok {
 			f.open(c.key, Start{Value: cut.Offset, Exact: true})
@@ -240,7 +239,7 @@ func (f *Fetcher) takeError(ch chunk) error {
 func (f *Fetcher) absence() error {
 	for _, key := range f.cfg.Chosen {
 		if c := f.cursors[key]; c != nil && !c.present && !f.paused[key] {
-			return about(key, base.ErrUnknownTopicOrPartition)
+			return about(key, rillog.ErrUnknownTopicOrPartition)
 		}
 	}
 	return nil

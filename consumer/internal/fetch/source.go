@@ -8,8 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -206,7 +207,7 @@ func (s *source) landAll(err error, e errand) {
 			continue
 		}
 		a.cursor.asked = unset
-		if abandoned := errors.Is(err, context.Canceled) && !base.Retriable(err); !abandoned {
+		if abandoned := errors.Is(err, context.Canceled) && !errcode.Retriable(err); !abandoned {
 			a.err = cmp.Or(err, a.err)
 			s.land(a, e)
 		}
@@ -239,12 +240,12 @@ func (s *source) land(a *ask, e errand) {
 	f, c := s.f, a.cursor
 	switch {
 	case c.dropped || c.err != nil || c.leaderEpoch != a.leaderEpoch || c.needs() != e || e != lookingUp && c.fetchAt != a.at:
-	case base.Retriable(a.err) || a.err != nil && c.aheadOfLeader():
+	case errcode.Retriable(a.err) || a.err != nil && c.aheadOfLeader():
 		f.cfg.Logger.Info("consumer will retry a partition", "partition", c.key, "error", a.err)
 		f.setBack(c)
 	case a.err != nil:
 		c.err, c.failedIn = about(c.key, a.err), a.leaderEpoch
-		if e != lookingUp && !errors.Is(a.err, base.ErrClosed) {
+		if e != lookingUp && !errors.Is(a.err, rillog.ErrClosed) {
 			c.err = about(c.key, fmt.Errorf("read from offset %d: %w", a.at, a.err))
 		}
 		f.enqueue(chunk{cursor: c, err: c.err})

@@ -8,9 +8,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/errcode"
 )
 
 // missingTopicPoll is how often a named topic that does not exist is looked for.
@@ -75,7 +76,7 @@ func (f *Fetcher) refresh(ctx context.Context, thorough bool) (err error) {
 	topics := map[string]*client.Topic{}
 	for name, topic := range answer.Topics {
 		switch {
-		case !f.Subscribes(topic) || errors.Is(topic.Err, base.ErrUnknownTopicOrPartition):
+		case !f.Subscribes(topic) || errors.Is(topic.Err, rillog.ErrUnknownTopicOrPartition):
 		case topic.Err != nil:
 			return topic.Err
 		default:
@@ -130,7 +131,7 @@ func (f *Fetcher) apply(topics map[string]*client.Topic) {
 func (f *Fetcher) forgetTopic(name string) {
 	delete(f.initial, name)
 	if f.named(name) {
-		f.report(fmt.Errorf("topic %q was deleted, and a new one of that name is read from its start: %w", name, base.ErrUnknownTopicOrPartition))
+		f.report(fmt.Errorf("topic %q was deleted, and a new one of that name is read from its start: %w", name, rillog.ErrUnknownTopicOrPartition))
 	}
 	for key, c := range f.cursors {
 		switch {
@@ -216,12 +217,12 @@ func (f *Fetcher) watch(ctx context.Context) {
 			f.rest(ctx)
 			f.client.Rotate()
 			continue
-		case errors.Is(err, base.ErrClosed):
+		case errors.Is(err, rillog.ErrClosed):
 			f.Fail(err)
 			return
 		case ctx.Err() != nil:
 			return
-		case base.Retriable(err):
+		case errcode.Retriable(err):
 			f.cfg.Logger.Warn("consumer cannot get metadata, and will retry", "error", err)
 		default:
 			f.Report(err)

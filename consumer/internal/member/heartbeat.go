@@ -8,8 +8,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/errcode"
 )
 
 var errStalled = errors.New("the application read nothing for MaxPollInterval")
@@ -49,14 +49,14 @@ func (m *Member) beat(ctx context.Context, s standing) {
 	attempt, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	resp, err := client.Do(attempt, m.beating, m.coordinator, req, func(resp *kmsg.HeartbeatResponse) error {
-		return base.Decode(resp.ErrorCode, nil)
+		return errcode.Decode(resp.ErrorCode, nil)
 	})
 	m.heed(s, err)
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	switch {
-	case resp != nil && !base.Retriable(err):
+	case resp != nil && !errcode.Retriable(err):
 		m.hear(sent)
 	case ctx.Err() == nil && m.generation != noGeneration && time.Since(m.heard) >= m.cfg.SessionTimeout:
 		// By now the group may have given the partitions away, and cannot tell us.

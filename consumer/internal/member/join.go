@@ -9,10 +9,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer/internal/assign"
 	"github.com/rillog/rillog/consumer/internal/fetch"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/origin"
 )
 
@@ -50,10 +51,10 @@ func (m *Member) join(ctx context.Context) ([]fetch.Key, error) {
 	switch {
 	case attempt.Err() != nil:
 		return nil, errInterrupted
-	case errors.Is(err, base.ErrFencedInstanceID):
+	case errors.Is(err, rillog.ErrFencedInstanceID):
 		m.lose(err)
 		return nil, errInterrupted
-	case errors.Is(err, base.ErrUnknownMemberID), errors.Is(err, base.ErrIllegalGeneration):
+	case errors.Is(err, rillog.ErrUnknownMemberID), errors.Is(err, rillog.ErrRebalanced):
 		m.lose(err)
 	case err == nil:
 		m.hear(time.Now())
@@ -63,14 +64,14 @@ func (m *Member) join(ctx context.Context) ([]fetch.Key, error) {
 
 func (m *Member) joinAndSync(ctx context.Context) ([]fetch.Key, error) {
 	joined, err := m.sendJoin(ctx)
-	if errors.Is(err, base.ErrMemberIDRequired) {
+	if errors.Is(err, rillog.ErrMemberIDRequired) {
 		joined, err = m.sendJoin(ctx)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("join: %w", err)
 	}
 	if joined.Protocol == nil || !slices.Contains(m.cfg.Strategies, *joined.Protocol) {
-		return nil, fmt.Errorf("%w: the coordinator chose an assignor that was not offered", base.ErrInconsistentGroupProtocol)
+		return nil, fmt.Errorf("%w: the coordinator chose an assignor that was not offered", rillog.ErrInconsistentGroupProtocol)
 	}
 	m.round.strategy = *joined.Protocol
 
@@ -83,7 +84,7 @@ func (m *Member) joinAndSync(ctx context.Context) ([]fetch.Key, error) {
 		}
 	}
 	synced, err := park(ctx, m, req, func(resp *kmsg.SyncGroupResponse) error {
-		return base.Decode(resp.ErrorCode, nil)
+		return errcode.Decode(resp.ErrorCode, nil)
 	})
 	if err != nil {
 		return nil, fmt.Errorf("sync: %w", err)
@@ -107,16 +108,16 @@ func (m *Member) sendJoin(ctx context.Context) (*kmsg.JoinGroupResponse, error) 
 		req.Protocols = append(req.Protocols, kmsg.JoinGroupRequestProtocol{Name: strategy, Metadata: self.Subscription(strategy)})
 	}
 	resp, err := park(ctx, m, req, func(resp *kmsg.JoinGroupResponse) error {
-		return base.Decode(resp.ErrorCode, nil)
+		return errcode.Decode(resp.ErrorCode, nil)
 	})
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if err == nil || errors.Is(err, base.ErrMemberIDRequired) {
+	if err == nil || errors.Is(err, rillog.ErrMemberIDRequired) {
 		m.id = resp.MemberID
 	}
 	// The group keeps a static member that misses a generation, in which others may have had its partitions.
 	if err == nil && m.instanceID != nil && len(m.owned) > 0 && resp.Generation > s.generation+1 {
-		m.lose(fmt.Errorf("%w: it went from %d to %d", base.ErrIllegalGeneration, s.generation, resp.Generation))
+		m.lose(fmt.Errorf("%w: it went from %d to %d", rillog.ErrRebalanced, s.generation, resp.Generation))
 	}
 	if err == nil && ctx.Err() == nil { // an abandoned join must not undo the loss that ended it
 		m.generation = resp.Generation
@@ -136,7 +137,7 @@ func park[R kmsg.Response](ctx context.Context, m *Member, req kmsg.Request, che
 	defer cancel()
 	resp, err := client.Do(limited, m.parking, m.coordinator, req, check)
 	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
-		err = base.ErrTimeout
+		err = rillog.ErrTimeout
 	}
 	return resp, err
 }

@@ -10,9 +10,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer/internal/fetch"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/origin"
 )
@@ -64,7 +65,7 @@ func (m *Member) commitStarts(ctx context.Context, keys []fetch.Key, committed m
 	marks = append(marks, found...)
 	err = m.Commit(ctx, func() ([]fetch.Mark, error) { return slices.Clone(marks), nil }, m.cfg.Committed)
 	switch {
-	case errors.Is(err, base.ErrGroupNotEmpty): // a reader of chosen partitions may still read
+	case errors.Is(err, rillog.ErrGroupNotEmpty): // a reader of chosen partitions may still read
 		m.cfg.Logger.Warn("consumer cannot commit where it starts", "group", m.cfg.Group, "error", err)
 	case err != nil:
 		return nil, err
@@ -195,7 +196,7 @@ func (m *Member) deletePlaceholder(ctx context.Context) {
 	req.Group = m.cfg.Group
 	req.Topics = []kmsg.OffsetDeleteRequestTopic{{Topic: placeholder.Topic, Partitions: []kmsg.OffsetDeleteRequestTopicPartition{{Partition: placeholder.Partition}}}}
 	if _, err := client.Do(ctx, m.client, m.coordinator, req, func(resp *kmsg.OffsetDeleteResponse) error {
-		return base.Decode(resp.ErrorCode, nil)
+		return errcode.Decode(resp.ErrorCode, nil)
 	}); err != nil {
 		m.cfg.Logger.Info("consumer could not delete the offset that held its group's start", "group", m.cfg.Group, "error", err)
 	}

@@ -13,10 +13,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer/internal/fetch"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/errcode"
 )
 
 const noGeneration = -1
@@ -120,13 +121,13 @@ func (m *Member) heed(then standing, err error) {
 	defer m.mu.Unlock()
 	switch {
 	case err == nil || then.id != m.id:
-	case errors.Is(err, base.ErrFencedInstanceID):
+	case errors.Is(err, rillog.ErrFencedInstanceID):
 		m.lose(err)
 	case then.joining != nil || m.joining != nil || then.generation != m.generation:
-	case errors.Is(err, base.ErrRebalanceInProgress):
+	case errors.Is(err, rillog.ErrRebalanceInProgress):
 		m.rebalancing = true
 		chans.Nudge(m.wake)
-	case errors.Is(err, base.ErrUnknownMemberID), errors.Is(err, base.ErrIllegalGeneration):
+	case errors.Is(err, rillog.ErrUnknownMemberID), errors.Is(err, rillog.ErrRebalanced):
 		m.lose(err)
 	}
 }
@@ -138,11 +139,11 @@ func (m *Member) lose(cause error) {
 	}
 	m.generation = noGeneration
 	m.fetcher.Bar(true)
-	if errors.Is(cause, base.ErrUnknownMemberID) {
+	if errors.Is(cause, rillog.ErrUnknownMemberID) {
 		m.id = ""
 	}
-	if errors.Is(cause, base.ErrFencedInstanceID) {
-		m.fenced = fmt.Errorf("group %q, instance %q: %w", m.cfg.Group, m.cfg.InstanceID, base.ErrFencedInstanceID)
+	if errors.Is(cause, rillog.ErrFencedInstanceID) {
+		m.fenced = fmt.Errorf("group %q, instance %q: %w", m.cfg.Group, m.cfg.InstanceID, rillog.ErrFencedInstanceID)
 	}
 	if m.abandonJoin != nil {
 		m.abandonJoin()
@@ -189,7 +190,7 @@ func (m *Member) sendLeave(ctx context.Context, id string) {
 	var err error
 	for range 2 { // the first attempt may only find out that its link is dead
 		_, err = client.Do(ctx, m.client, m.coordinator, req, func(resp *kmsg.LeaveGroupResponse) error {
-			return base.Decode(resp.ErrorCode, nil)
+			return errcode.Decode(resp.ErrorCode, nil)
 		})
 		if !client.Retriable(err) {
 			break

@@ -8,14 +8,15 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer/internal/fetch"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
 // ErrRebalanced is the kind of every refusal of a commit by a group that has moved on.
-var ErrRebalanced = base.ErrIllegalGeneration
+var ErrRebalanced = rillog.ErrRebalanced
 
 // Resume assigns partitions to the fetcher, at the group's committed offsets.
 func (m *Member) Resume(ctx context.Context, keys []fetch.Key) error {
@@ -69,7 +70,7 @@ func (m *Member) fetchOffsets(ctx context.Context, keys []fetch.Key) ([]storedOf
 		offsets = nil
 		for _, t := range resp.Topics {
 			for _, p := range t.Partitions {
-				if err := base.Decode(p.ErrorCode, nil); err != nil && !errors.Is(err, base.ErrUnknownTopicOrPartition) {
+				if err := errcode.Decode(p.ErrorCode, nil); err != nil && !errors.Is(err, rillog.ErrUnknownTopicOrPartition) {
 					return err
 				}
 				o := storedOffset{key: fetch.Key{Topic: t.Topic, Partition: p.Partition}, Stored: fetch.Stored{Offset: p.Offset, Epoch: p.LeaderEpoch}}
@@ -81,7 +82,7 @@ func (m *Member) fetchOffsets(ctx context.Context, keys []fetch.Key) ([]storedOf
 				}
 			}
 		}
-		return base.Decode(resp.ErrorCode, nil)
+		return errcode.Decode(resp.ErrorCode, nil)
 	})
 	if err != nil {
 		return nil, fmt.Errorf("get committed offsets: %w", err)
@@ -138,7 +139,7 @@ func (m *Member) commit(ctx context.Context, pick func() ([]fetch.Mark, error), 
 				return err
 			}
 			if m.joins() && then.generation == noGeneration {
-				return m.refusal(then, base.ErrUnknownMemberID) // an empty group would take it, as from no member
+				return m.refusal(then, rillog.ErrUnknownMemberID) // an empty group would take it, as from no member
 			}
 			var answered bool
 			if answered, err = send(ctx, then, marks); err == nil {
@@ -146,12 +147,12 @@ func (m *Member) commit(ctx context.Context, pick func() ([]fetch.Mark, error), 
 				stored(marks)
 				return nil
 			}
-			if errors.Is(err, base.ErrOffsetMetadataTooLarge) && m.notes.shorten() {
+			if errors.Is(err, rillog.ErrOffsetMetadataTooLarge) && m.notes.shorten() {
 				m.cfg.Logger.Warn("consumer stores less of when its group began, and may misjudge which topics are newer; raise offset.metadata.max.bytes to 4096",
 					"group", m.cfg.Group)
 				continue
 			}
-			unsure = unsure || !answered || errors.Is(err, base.ErrTimeout)
+			unsure = unsure || !answered || errors.Is(err, rillog.ErrTimeout)
 			if !m.joins() || !outdated(err) || !m.rejoined(ctx, then) {
 				return m.refusal(then, err)
 			}
@@ -183,7 +184,7 @@ func (m *Member) current(ctx context.Context, marks []fetch.Mark) ([]fetch.Mark,
 	}
 	return slices.DeleteFunc(marks, func(mark fetch.Mark) bool {
 		topic := answer.Topics[mark.Key.Topic]
-		return errors.Is(topic.Err, base.ErrUnknownTopicOrPartition) || topic.Err == nil && topic.ID != mark.TopicID
+		return errors.Is(topic.Err, rillog.ErrUnknownTopicOrPartition) || topic.Err == nil && topic.ID != mark.TopicID
 	}), nil
 }
 
@@ -207,14 +208,14 @@ func (m *Member) sendCommit(ctx context.Context, as standing, sorted []fetch.Mar
 		for _, t := range resp.Topics {
 			for _, p := range t.Partitions {
 				if p.ErrorCode != 0 {
-					return base.Decode(p.ErrorCode, nil)
+					return errcode.Decode(p.ErrorCode, nil)
 				}
 			}
 		}
 		return nil
 	})
 	// A coordinator that loses its role, or its followers, may have logged the offsets first.
-	return resp != nil && !errors.Is(err, base.ErrNotCoordinator) && !errors.Is(err, base.ErrCoordinatorNotAvailable), err
+	return resp != nil && !errors.Is(err, rillog.ErrNotCoordinator) && !errors.Is(err, rillog.ErrCoordinatorNotAvailable), err
 }
 
 // rejoined waits out a join in progress, and reports whether the member has a newer generation than then.
@@ -237,7 +238,7 @@ func (m *Member) refusal(then standing, err error) error {
 	m.heed(then, err)
 	switch {
 	case !m.joins() && outdated(err):
-		return fmt.Errorf("%w, and a consumer of chosen partitions is not one: %w", base.ErrGroupNotEmpty, err)
+		return fmt.Errorf("%w, and a consumer of chosen partitions is not one: %w", rillog.ErrGroupNotEmpty, err)
 	case outdated(err) && !errors.Is(err, ErrRebalanced):
 		return fmt.Errorf("%w: %w", ErrRebalanced, err)
 	}

@@ -8,10 +8,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer/internal/assign"
 	"github.com/rillog/rillog/consumer/internal/fetch"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
 )
 
@@ -25,7 +26,7 @@ func (m *Member) Run(ctx context.Context) {
 			continue
 		case ctx.Err() != nil || m.client.Err() != nil:
 			return
-		case errors.Is(err, base.ErrFencedInstanceID): // joining again would only fence the other
+		case errors.Is(err, rillog.ErrFencedInstanceID): // joining again would only fence the other
 			m.fetcher.Fail(err)
 			return
 		case transient(err):
@@ -51,12 +52,12 @@ func transient(err error) bool {
 	if _, ok := errors.AsType[hookError](err); ok {
 		return false
 	}
-	return base.Retriable(err) || errors.Is(err, errInterrupted) || outdated(err)
+	return errcode.Retriable(err) || errors.Is(err, errInterrupted) || outdated(err)
 }
 
 // outdated reports an answer which says that the group has moved on.
 func outdated(err error) bool {
-	return base.IsAny(err, base.ErrRebalanceInProgress, base.ErrIllegalGeneration, base.ErrUnknownMemberID)
+	return errcode.IsAny(err, rillog.ErrRebalanceInProgress, rillog.ErrRebalanced, rillog.ErrUnknownMemberID)
 }
 
 // turn takes the member through one generation.
@@ -215,7 +216,7 @@ func (m *Member) countPartitions(ctx context.Context, topics []string) (map[stri
 	counts := make(map[string]int, len(topics))
 	for _, name := range topics {
 		topic := answer.Topics[name]
-		if client.Retriable(topic.Err) && !errors.Is(topic.Err, base.ErrUnknownTopicOrPartition) {
+		if client.Retriable(topic.Err) && !errors.Is(topic.Err, rillog.ErrUnknownTopicOrPartition) {
 			return nil, topic.Err
 		}
 		counts[name] = len(topic.Partitions)

@@ -8,8 +8,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator/internal/znode"
-	"github.com/rillog/rillog/internal/base"
 )
 
 // Numbers are signed varints, and a path or data is a length and its bytes.
@@ -68,7 +68,7 @@ func encodeSnapshot(ns *nodes, next int64) []byte {
 func decodeSnapshot(b []byte) (ns *nodes, next int64, err error) {
 	end := len(b) - crc32.Size
 	if end < 0 || checksum(b[:end]) != binary.BigEndian.Uint32(b[end:]) {
-		return nil, 0, fmt.Errorf("%w: wrong checksum", base.ErrCorrupt)
+		return nil, 0, fmt.Errorf("%w: wrong checksum", rillog.ErrCorrupt)
 	}
 	r := newReader(b[:end])
 	ns = newNodes()
@@ -93,7 +93,7 @@ func decodeSnapshot(b []byte) (ns *nodes, next int64, err error) {
 
 // misfit reports stored data that is intact but impossible. The cause keeps
 // only its text, since its kind would blame the caller.
-func misfit(cause error) error { return fmt.Errorf("%w: %s", base.ErrCorrupt, cause.Error()) }
+func misfit(cause error) error { return fmt.Errorf("%w: %s", rillog.ErrCorrupt, cause.Error()) }
 
 // reader returns zeros after its first error.
 type reader struct {
@@ -104,7 +104,7 @@ type reader struct {
 func newReader(b []byte) *reader {
 	r := &reader{rest: b}
 	if version := r.number(); version > format {
-		r.err = fmt.Errorf("%w: format %d, and this version reads %d", base.ErrNewerFormat, version, format)
+		r.err = fmt.Errorf("%w: format %d, and this version reads %d", rillog.ErrNewerFormat, version, format)
 	} else {
 		r.require(version == format)
 	}
@@ -115,7 +115,7 @@ func (r *reader) more() bool { return r.err == nil && len(r.rest) > 0 }
 
 func (r *reader) require(ok bool) bool {
 	if !ok && r.err == nil {
-		r.err = fmt.Errorf("%w: malformed field", base.ErrCorrupt)
+		r.err = fmt.Errorf("%w: malformed field", rillog.ErrCorrupt)
 	}
 	return r.err == nil
 }

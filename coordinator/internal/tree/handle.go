@@ -3,9 +3,9 @@ package tree
 import (
 	"context"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/internal/znode"
-	"github.com/rillog/rillog/internal/base"
 )
 
 // Handle is one user's share of a tree, and a znode.Backend. The tree closes
@@ -29,7 +29,7 @@ func (h *Handle) Share() (*Handle, error) {
 	h.tree.mu.Lock()
 	defer h.tree.mu.Unlock()
 	if h.closed {
-		return nil, base.ErrClosed
+		return nil, rillog.ErrClosed
 	}
 	h.tree.handles++
 	return &Handle{tree: h.tree}, nil
@@ -40,7 +40,7 @@ func (h *Handle) Session() (*Session, error) {
 	h.tree.mu.Lock()
 	defer h.tree.mu.Unlock()
 	if h.closed {
-		return nil, base.ErrClosed
+		return nil, rillog.ErrClosed
 	}
 	return h.tree.connect(h), nil
 }
@@ -68,7 +68,7 @@ func (h *Handle) Close(ctx context.Context) error {
 	if !h.closed {
 		t.handles--
 		h.closed, h.last = true, t.handles == 0
-		h.endSessions(base.ErrClosed)
+		h.endSessions(rillog.ErrClosed)
 	}
 	if !h.last {
 		t.mu.Unlock()

@@ -8,7 +8,7 @@ import (
 	"io/fs"
 	"path/filepath"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/vfs"
@@ -25,12 +25,12 @@ func Examine(ctx context.Context, dir string) (rescue.Survey, error) {
 	found, path := survey.Damage(), filepath.Join(dir, snapshotName)
 	_, next, err := readSnapshot(vfs.From(ctx), path)
 	switch start, end := survey.Bounds(logName); {
-	case errors.Is(err, base.ErrCorrupt):
-		found = append(found, rescue.Damage{File: path, Problem: err.Error()})
+	case errors.Is(err, rillog.ErrCorrupt):
+		found = append(found, rillog.Damage{File: path, Problem: err.Error()})
 	case err != nil:
 		return nil, errors.Join(err, survey.Close())
 	case survey.ID() != "" && (next < start || next > end):
-		found = append(found, rescue.Damage{File: path,
+		found = append(found, rillog.Damage{File: path,
 			Problem: fmt.Sprintf("the snapshot is missing or ends at %d, but the log holds offsets from %d up to %d", next, start, end)})
 	}
 	for i := range found {
@@ -76,7 +76,7 @@ func (t *Tree) holdWriter(ctx context.Context) (handles int, err error) {
 	select {
 	case t.writer <- struct{}{}:
 	case <-t.done:
-		return 0, base.ErrClosed
+		return 0, rillog.ErrClosed
 	case <-ctx.Done():
 		return 0, context.Cause(ctx)
 	}
@@ -101,7 +101,7 @@ func (h *Handle) Freeze(ctx context.Context, during func() error) (name string, 
 	}
 	defer func() { <-t.writer }()
 	if handles > 1 {
-		return "", nil, fmt.Errorf("%w: the coordinator is shared, so the broker is one of a cluster", base.ErrPolicyViolation)
+		return "", nil, fmt.Errorf("%w: the coordinator is shared, so the broker is one of a cluster", rillog.ErrPolicyViolation)
 	}
 	if err := during(); err != nil {
 		return "", nil, err
@@ -156,11 +156,11 @@ func (t *Tree) scrub(ctx context.Context) rescue.Finding {
 	case err != nil:
 		f.Err = fmt.Errorf("%s: %w", s.snapshot, err)
 	case next < s.log.Offsets().Start:
-		f.Err = fmt.Errorf("%w: %s is missing or too old", base.ErrCorrupt, s.snapshot)
+		f.Err = fmt.Errorf("%w: %s is missing or too old", rillog.ErrCorrupt, s.snapshot)
 	default:
 		f.Name, f.Err = logName, scrubLog()
 	}
-	if errors.Is(f.Err, base.ErrCorrupt) {
+	if errors.Is(f.Err, rillog.ErrCorrupt) {
 		err := s.saveSnapshot(ctx, t.encode(s.next))
 		if err == nil {
 			err = scrubLog() // a snapshot does not remove a stray segment

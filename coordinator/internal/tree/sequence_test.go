@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator/internal/znode"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
 
@@ -35,7 +35,7 @@ func TestSequentialNodesAreNumberedByTheirParent(t *testing.T) {
 		[]string{"/q", "/q/a-0000000000", "/q/b-0000000001", "/q/0000000002", "/r0000000001"},
 		named(t, s, create("/q", ""), sequential("/q/a-"), fleeting("/q/b-"), sequential("/q/"), sequential("/r")))
 	require.ErrorIs(t, s.Multi(t.Context(), []znode.Op{sequential("/q/a-"), sequential("/missing/a-")}), znode.ErrNoNode)
-	require.ErrorIs(t, s.Multi(t.Context(), []znode.Op{sequential("a-")}), base.ErrInvalidRequest)
+	require.ErrorIs(t, s.Multi(t.Context(), []znode.Op{sequential("a-")}), rillog.ErrInvalidRequest)
 	assert.Equal(t, []string{"/q/a-0000000003"}, named(t, s, sequential("/q/a-")))
 
 	require.NoError(t, s.Close(t.Context()))

@@ -5,9 +5,9 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/internal/znode"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/chans"
 )
 
@@ -43,7 +43,7 @@ func (t *Tree) Connect(context.Context) (znode.Session, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.closed {
-		return nil, base.ErrClosed
+		return nil, rillog.ErrClosed
 	}
 	return t.connect(nil), nil
 }
@@ -71,7 +71,7 @@ func (t *Tree) Expire(id int64) { t.endSession(id, coordinator.ErrSessionExpired
 
 // Close implements znode.Session. It never waits for the disk.
 func (s *Session) Close(context.Context) error {
-	s.tree.endSession(s.id, base.ErrClosed)
+	s.tree.endSession(s.id, rillog.ErrClosed)
 	return nil
 }
 

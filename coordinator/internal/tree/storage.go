@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"sync/atomic"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator/internal/znode"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/log"
 )
@@ -69,7 +69,7 @@ func (s *storage) load(ctx context.Context) (*nodes, error) {
 	}
 	if held := s.log.Offsets(); s.next < held.Start || s.next > held.End {
 		return nil, fmt.Errorf("%w: the log holds offsets %d to %d, but %s is missing or ends at %d",
-			base.ErrCorrupt, held.Start, held.End, s.snapshot, s.next)
+			rillog.ErrCorrupt, held.Start, held.End, s.snapshot, s.next)
 	}
 	for entry, err := range s.log.Entries(ctx, s.next) {
 		if err != nil {
@@ -106,8 +106,8 @@ func (s *storage) append(ctx context.Context, t txn) error {
 	}
 	entry := encodeTxn(t)
 	offset, err := s.log.Append(ctx, log.Entry{Value: entry})
-	if errors.Is(err, base.ErrOutcomeUnknown) {
-		s.failed = fmt.Errorf("%w: a write to %s failed, so the coordinator must be opened again", base.ErrStorage, logName)
+	if errors.Is(err, rillog.ErrOutcomeUnknown) {
+		s.failed = fmt.Errorf("%w: a write to %s failed, so the coordinator must be opened again", rillog.ErrStorage, logName)
 	}
 	if err != nil {
 		return err

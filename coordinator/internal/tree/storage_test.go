@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator/internal/znode"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
@@ -146,7 +146,7 @@ func TestDamageToAnyByteOfTheSnapshotIsReported(t *testing.T) {
 		bit := i*8 + i%8
 		require.NoError(t, disk.FlipBit(snapshotPath, bit))
 		_, err := tryOpen(t, disk)
-		require.ErrorIs(t, err, base.ErrCorrupt, "bit %d", bit)
+		require.ErrorIs(t, err, rillog.ErrCorrupt, "bit %d", bit)
 		require.ErrorContains(t, err, snapshotName)
 		require.NoError(t, disk.FlipBit(snapshotPath, bit))
 	}
@@ -159,11 +159,11 @@ func TestUnusableSnapshotIsRefused(t *testing.T) {
 		content []byte
 		want    error
 	}{
-		"missing":          {nil, base.ErrCorrupt},
-		"empty":            {[]byte{}, base.ErrCorrupt},
-		"ahead of the log": {encodeSnapshot(newNodes(), 1000), base.ErrCorrupt},
-		"behind the log":   {encodeSnapshot(newNodes(), 0), base.ErrCorrupt},
-		"newer":            {sealed(appendNumbers(nil, format+1)), base.ErrNewerFormat},
+		"missing":          {nil, rillog.ErrCorrupt},
+		"empty":            {[]byte{}, rillog.ErrCorrupt},
+		"ahead of the log": {encodeSnapshot(newNodes(), 1000), rillog.ErrCorrupt},
+		"behind the log":   {encodeSnapshot(newNodes(), 0), rillog.ErrCorrupt},
+		"newer":            {sealed(appendNumbers(nil, format+1)), rillog.ErrNewerFormat},
 	} {
 		t.Run(name, func(t *testing.T) {
 			disk := simdisk.New(1)
@@ -231,8 +231,8 @@ func FuzzStoredBytesGiveATreeOrAnError(f *testing.F) {
 	f.Fuzz(func(t *testing.T, b []byte) {
 		_, _, snapshotErr := decodeSnapshot(binary.BigEndian.AppendUint32(b[:len(b):len(b)], checksum(b)))
 		for _, err := range []error{snapshotErr, replay(newNodes(), b)} {
-			if err != nil && !errors.Is(err, base.ErrNewerFormat) {
-				require.ErrorIs(t, err, base.ErrCorrupt)
+			if err != nil && !errors.Is(err, rillog.ErrNewerFormat) {
+				require.ErrorIs(t, err, rillog.ErrCorrupt)
 			}
 		}
 	})

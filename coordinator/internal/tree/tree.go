@@ -12,8 +12,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator/internal/znode"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/clock"
 )
@@ -93,7 +93,7 @@ func (t *Tree) shut() {
 	if !t.closed {
 		t.closed = true
 		for _, s := range t.sessions {
-			t.end(s, base.ErrClosed)
+			t.end(s, rillog.ErrClosed)
 		}
 		go func() {
 			t.writer <- struct{}{}
@@ -147,7 +147,7 @@ func (s *Session) Transact(ctx context.Context, ops []znode.Op) ([]znode.Op, err
 	case err := <-result:
 		return ops, err
 	case <-ctx.Done():
-		return nil, fmt.Errorf("%w: %w", base.ErrOutcomeUnknown, ctx.Err())
+		return nil, fmt.Errorf("%w: %w", rillog.ErrOutcomeUnknown, ctx.Err())
 	}
 }
 

@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/internal/znode"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/clock"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
@@ -196,7 +196,7 @@ func TestStalledDiskBlocksNeitherReadersNorDeadlines(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 1e9)
 		defer cancel()
 		err := s.Multi(ctx, []znode.Op{create("/slow", ""), ephemeral("/orphan")})
-		require.ErrorIs(t, err, base.ErrOutcomeUnknown)
+		require.ErrorIs(t, err, rillog.ErrOutcomeUnknown)
 		require.ErrorIs(t, err, context.DeadlineExceeded)
 		assert.Empty(t, children(t, reader, "/"))
 		require.NoError(t, s.Close(t.Context()))

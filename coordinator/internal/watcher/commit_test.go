@@ -11,9 +11,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/internal/znode"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
 
@@ -67,7 +67,7 @@ func TestBadCommitIsRefusedWhole(t *testing.T) {
 			"", "/", "a", "/a/", "/a//b", "/a/../b", "/a\x00", "/\xff", strings.Repeat("/a", 33), "/good",
 			"/controller", "/controller_epoch/x", "/brokers/ids", "/brokers/ids/2", "/zookeeper/quota", "/a/#origin",
 		} {
-			require.ErrorIs(t, b.commit(change("/good", "v", 0), change(key, "v", 0)), base.ErrInvalidRequest, "%q", key)
+			require.ErrorIs(t, b.commit(change("/good", "v", 0), change(key, "v", 0)), rillog.ErrInvalidRequest, "%q", key)
 		}
 		require.ErrorIs(t, b.commit(change("/k", strings.Repeat("x", coordinator.MaxCommitBytes-1), 0)), coordinator.ErrTooLarge)
 		require.ErrorIs(t, b.commit(make([]coordinator.Change, coordinator.MaxChanges+1)...), coordinator.ErrTooLarge)
@@ -113,7 +113,7 @@ func TestNextTermLearnsAnUnknownOutcome(t *testing.T) {
 		c.disk.Intercept(func(simdisk.Op) error { <-release; return nil })
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		require.ErrorIs(t, b.leading.Commit(ctx, []coordinator.Change{change("/k", "v", 0)}), base.ErrOutcomeUnknown)
+		require.ErrorIs(t, b.leading.Commit(ctx, []coordinator.Change{change("/k", "v", 0)}), rillog.ErrOutcomeUnknown)
 
 		close(release)
 		require.NoError(t, b.leading.Resign(t.Context()))

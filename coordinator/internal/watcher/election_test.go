@@ -10,9 +10,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/internal/znode"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
 
@@ -166,9 +166,9 @@ func TestElectionThatCannotBeStoredEndsTheSessionWithTheCause(t *testing.T) {
 		require.NoError(t, b.leading.Resign(t.Context()))
 		_, end := b.drain()
 		require.ErrorIs(t, end, coordinator.ErrSessionExpired)
-		require.ErrorIs(t, end, base.ErrStorage)
+		require.ErrorIs(t, end, rillog.ErrStorage)
 		_, err := c.Join(t.Context(), member(1))
-		assert.ErrorIs(t, err, base.ErrStorage)
+		assert.ErrorIs(t, err, rillog.ErrStorage)
 	})
 }
 
@@ -177,7 +177,7 @@ type lossy struct{ znode.Session }
 
 func (l lossy) Multi(ctx context.Context, ops []znode.Op) error {
 	_ = l.Session.Multi(ctx, ops)
-	return fmt.Errorf("%w: %w", base.ErrOutcomeUnknown, base.ErrNetwork)
+	return fmt.Errorf("%w: %w", rillog.ErrOutcomeUnknown, rillog.ErrNetwork)
 }
 
 type lossyBackend struct{ znode.Backend }
@@ -195,7 +195,7 @@ func TestLostRepliesAreSettledByReading(t *testing.T) {
 		require.NoError(t, first.Close(t.Context()))
 		b.catchUp()
 		assert.EqualValues(t, 2, b.leading.Epoch())
-		require.ErrorIs(t, b.commit(change("/k", "v", 0)), base.ErrOutcomeUnknown)
+		require.ErrorIs(t, b.commit(change("/k", "v", 0)), rillog.ErrOutcomeUnknown)
 		require.ErrorIs(t, b.leading.Resign(t.Context()), coordinator.ErrSessionExpired)
 		assert.Equal(t, entry("/k", "v", 1), c.join(member(2)).keys["/k"])
 	})

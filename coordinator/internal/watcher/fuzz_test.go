@@ -5,8 +5,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/base"
 )
 
 func FuzzRegistrationsAndEpochs(f *testing.F) {
@@ -20,7 +20,7 @@ func FuzzRegistrationsAndEpochs(f *testing.F) {
 		}
 		n, err := decodeNumber("/n", data)
 		if err != nil {
-			require.ErrorIs(t, err, base.ErrCorrupt)
+			require.ErrorIs(t, err, rillog.ErrCorrupt)
 		}
 		again, err := decodeNumber("/n", encodeNumber(n))
 		require.NoError(t, err)

@@ -8,9 +8,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/internal/znode"
-	"github.com/rillog/rillog/internal/base"
 )
 
 const plaintext = "PLAINTEXT"
@@ -77,7 +77,7 @@ func encodeNumber(n int32) []byte { return strconv.AppendInt(nil, int64(n), 10) 
 func decodeNumber(path string, data []byte) (int32, error) {
 	n, err := strconv.ParseUint(strings.TrimSpace(string(data)), 10, 31)
 	if err != nil {
-		return 0, fmt.Errorf("%w: %s holds %.40q, which is not a count", base.ErrCorrupt, path, data)
+		return 0, fmt.Errorf("%w: %s holds %.40q, which is not a count", rillog.ErrCorrupt, path, data)
 	}
 	return int32(n), nil
 }

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/internal/znode"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/clock"
 )
 
@@ -82,7 +82,7 @@ func (s *session) fail(ctx context.Context, reason error) error {
 }
 
 func ended(err error) bool {
-	return errors.Is(err, coordinator.ErrSessionExpired) || errors.Is(err, base.ErrClosed)
+	return errors.Is(err, coordinator.ErrSessionExpired) || errors.Is(err, rillog.ErrClosed)
 }
 
 func (s *session) takeTurn(ctx context.Context) error {

@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/internal/znode"
-	"github.com/rillog/rillog/internal/base"
 )
 
 // term holds no opinion on whether it is over: each commit asks the tree.
@@ -46,7 +46,7 @@ func (t *term) Commit(ctx context.Context, changes []coordinator.Change) error {
 	defer t.session.endTurn()
 	for {
 		err := t.try(ctx, changes)
-		if ended(err) && !errors.Is(err, base.ErrOutcomeUnknown) {
+		if ended(err) && !errors.Is(err, rillog.ErrOutcomeUnknown) {
 			return fmt.Errorf("%w: %w", coordinator.ErrFenced, err)
 		}
 		if !raced(err) {

@@ -9,9 +9,9 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/internal/znode"
-	"github.com/rillog/rillog/internal/base"
 	"github.com/rillog/rillog/internal/clock"
 )
 
@@ -32,7 +32,7 @@ func (c *Coordinator) Close(ctx context.Context) error { return c.backend.Close(
 // Join implements coordinator.Coordinator.
 func (c *Coordinator) Join(ctx context.Context, m coordinator.Member) (coordinator.Session, error) {
 	if m.ID < 0 {
-		return nil, fmt.Errorf("%w: broker id %d is negative", base.ErrInvalidConfig, m.ID)
+		return nil, fmt.Errorf("%w: broker id %d is negative", rillog.ErrInvalidConfig, m.ID)
 	}
 	conn, err := c.backend.Connect(ctx)
 	if err != nil {
@@ -119,5 +119,5 @@ func raced(err error) bool {
 // followed by another look: the node's owner tells who won, even if the reply
 // was lost. A failed disk gives no second chance.
 func settledByReading(err error) bool {
-	return raced(err) || errors.Is(err, base.ErrOutcomeUnknown) && errors.Is(err, base.ErrNetwork)
+	return raced(err) || errors.Is(err, rillog.ErrOutcomeUnknown) && errors.Is(err, rillog.ErrNetwork)
 }

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/base"
 )
 
 // The nodes that belong to the backend.
@@ -46,10 +46,10 @@ func CheckChanges(changes []coordinator.Change) error {
 			return err
 		}
 		if Reserved(c.Key) {
-			return fmt.Errorf("%w: key %s belongs to the coordinator", base.ErrInvalidRequest, c.Key)
+			return fmt.Errorf("%w: key %s belongs to the coordinator", rillog.ErrInvalidRequest, c.Key)
 		}
 		if seen[c.Key] {
-			return fmt.Errorf("%w: key %s is changed twice", base.ErrInvalidRequest, c.Key)
+			return fmt.Errorf("%w: key %s is changed twice", rillog.ErrInvalidRequest, c.Key)
 		}
 		seen[c.Key] = true
 	}

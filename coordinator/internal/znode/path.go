@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 )
 
 // Root always exists, and cannot be written.
@@ -16,7 +16,7 @@ const maxDepth = 32
 // CheckPath applies ZooKeeper's rules to a path below the root.
 func CheckPath(path string) error {
 	refuse := func(why string) error {
-		return fmt.Errorf("%w: path %.200q %s", base.ErrInvalidRequest, path, why)
+		return fmt.Errorf("%w: path %.200q %s", rillog.ErrInvalidRequest, path, why)
 	}
 	names, ok := strings.CutPrefix(path, "/")
 	if !ok {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/xdg-go/scram"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/secure"
 	"github.com/rillog/rillog/internal/secure/tlsfiles"
 	"github.com/rillog/rillog/internal/wire"
@@ -49,16 +49,16 @@ func prove(l secure.Login, exchange wire.Exchange) error {
 	// Kafka takes names and passwords as they are, without SASLprep.
 	client, err := scram.HashGeneratorFcn(s.Hash).NewClientUnprepped(l.User, l.Password, "")
 	if err != nil {
-		return fmt.Errorf("%w: %w", base.ErrAuthenticationFailed, err)
+		return fmt.Errorf("%w: %w", rillog.ErrAuthenticationFailed, err)
 	}
 	talk := client.NewConversation()
 	for heard := []byte(nil); ; {
 		if n := iterationsIn(string(heard)); n > secure.MaxIterations {
-			return fmt.Errorf("%w: the broker asks for %d iterations, and the limit is %d", base.ErrAuthenticationFailed, n, secure.MaxIterations)
+			return fmt.Errorf("%w: the broker asks for %d iterations, and the limit is %d", rillog.ErrAuthenticationFailed, n, secure.MaxIterations)
 		}
 		say, err := talk.Step(string(heard))
 		if err != nil {
-			return fmt.Errorf("%w: the broker's half of %s: %w", base.ErrAuthenticationFailed, s.Name, err)
+			return fmt.Errorf("%w: the broker's half of %s: %w", rillog.ErrAuthenticationFailed, s.Name, err)
 		}
 		if talk.Done() {
 			return nil

@@ -16,7 +16,7 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/secure"
 	"github.com/rillog/rillog/internal/secure/dn"
 )
@@ -187,10 +187,10 @@ func handshake(ctx context.Context, conn *tls.Conn) (*Conn, error) {
 // the other in TLS, and else nil. In TLS 1.3 a client hears so only at its first read.
 func Distrust(err error) error {
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return fmt.Errorf("%w: %s", base.ErrAuthenticationFailed, err.Error())
+		return fmt.Errorf("%w: %s", rillog.ErrAuthenticationFailed, err.Error())
 	}
 	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "remote error" {
-		return fmt.Errorf("%w: %w", base.ErrAuthenticationFailed, op)
+		return fmt.Errorf("%w: %w", rillog.ErrAuthenticationFailed, op)
 	}
 	return nil
 }

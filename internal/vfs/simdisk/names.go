@@ -10,7 +10,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/vfs"
 )
 
@@ -173,7 +173,7 @@ func (d *Disk) SyncDir(name string) error {
 func (d *Disk) Lock(name string) (held io.Closer, err error) {
 	err = d.withFile(Lock, name, func(n *node) error {
 		if d.locks[n] {
-			return base.ErrLocked
+			return rillog.ErrLocked
 		}
 		d.locks[n] = true
 		held = lock{d, n}

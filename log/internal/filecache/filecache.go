@@ -8,7 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/vfs"
 )
 
@@ -148,7 +148,7 @@ func (c *Cache) use(path string, opened vfs.File) (*file, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closed {
-		return nil, base.ErrClosed
+		return nil, rillog.ErrClosed
 	}
 	f := c.files[path]
 	if f == nil {

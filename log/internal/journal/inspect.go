@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/vfs"
 )
 
@@ -37,7 +37,7 @@ func (j *Journal) Checks() (checks []Check) {
 func (c Check) Run(fsys vfs.FS) (damage, err error) {
 	f, err := vfs.OpenRead(fsys, c.Path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%w: %s is missing", base.ErrCorrupt, c.Path)
+		return nil, fmt.Errorf("%w: %s is missing", rillog.ErrCorrupt, c.Path)
 	}
 	if err != nil {
 		return nil, err
@@ -48,7 +48,7 @@ func (c Check) Run(fsys vfs.FS) (damage, err error) {
 		return nil, err
 	}
 	if size < max(2*Reserve, c.used) {
-		return nil, fmt.Errorf("%w: %s has been cut to %d bytes", base.ErrCorrupt, c.Path, size)
+		return nil, fmt.Errorf("%w: %s has been cut to %d bytes", rillog.ErrCorrupt, c.Path, size)
 	}
 	var sound int64
 	err = (&Journal{salt: c.salt}).frames(&file{File: f, start: Position{Sequence: c.sequence}}, c.used, func(frame []byte) error {
@@ -56,7 +56,7 @@ func (c Check) Run(fsys vfs.FS) (damage, err error) {
 		return nil
 	})
 	if err == nil && sound < c.used {
-		damage = fmt.Errorf("%w: %s is damaged at byte %d", base.ErrCorrupt, c.Path, sound)
+		damage = fmt.Errorf("%w: %s is damaged at byte %d", rillog.ErrCorrupt, c.Path, sound)
 	}
 	return damage, err
 }

@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/vfs"
 )
 
@@ -32,7 +32,7 @@ func (j *Journal) openFiles(fsys vfs.FS, dir string) error {
 		path := filepath.Join(dir, name)
 		f, err := fsys.Open(path)
 		if errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("%w: %s is missing", base.ErrCorrupt, path)
+			return fmt.Errorf("%w: %s is missing", rillog.ErrCorrupt, path)
 		}
 		if err != nil {
 			return err
@@ -43,7 +43,7 @@ func (j *Journal) openFiles(fsys vfs.FS, dir string) error {
 			return err
 		}
 		if size < 2*Reserve {
-			return fmt.Errorf("%w: %s has been cut to %d bytes", base.ErrCorrupt, path, size)
+			return fmt.Errorf("%w: %s has been cut to %d bytes", rillog.ErrCorrupt, path, size)
 		}
 		j.files[i].size.Store(size)
 	}
@@ -58,7 +58,7 @@ func (j *Journal) findEnd(visit func([]byte) error) error {
 		f.start = Position{sequence, j.next}
 		err := j.frames(f, f.size.Load(), func(frame []byte) error {
 			if frameNumber(frame) != j.next {
-				return fmt.Errorf("%w: %s has commit %d where %d belongs", base.ErrCorrupt, f.path, frameNumber(frame), j.next)
+				return fmt.Errorf("%w: %s has commit %d where %d belongs", rillog.ErrCorrupt, f.path, frameNumber(frame), j.next)
 			}
 			j.current, last = f, append(last[:0], frame...)
 			j.next++
@@ -73,7 +73,7 @@ func (j *Journal) findEnd(visit func([]byte) error) error {
 			return err
 		}
 		if damaged {
-			return fmt.Errorf("%w: %s is damaged at byte %d, with later commits intact", base.ErrCorrupt, f.path, f.used)
+			return fmt.Errorf("%w: %s is damaged at byte %d, with later commits intact", rillog.ErrCorrupt, f.path, f.used)
 		}
 	}
 	if last == nil {
@@ -110,7 +110,7 @@ func (j *Journal) Replay(visit func(entries []byte) error) error {
 			return err
 		}
 		if seen != f.used {
-			return fmt.Errorf("%w: %s read differently the second time, at byte %d", base.ErrCorrupt, f.path, seen)
+			return fmt.Errorf("%w: %s read differently the second time, at byte %d", rillog.ErrCorrupt, f.path, seen)
 		}
 	}
 	return nil

@@ -6,7 +6,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/base"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/replication"
 )
@@ -69,7 +70,7 @@ func (s *script) commit(members ...int32) {
 }
 
 func (s *script) answer(err error, partitionEpoch int32) {
-	s.Answered(s.asked, metadata.Verdict{Code: base.Code(err), Partition: metadata.Partition{PartitionEpoch: partitionEpoch}}, s.review)
+	s.Answered(s.asked, metadata.Verdict{Code: errcode.Of(err), Partition: metadata.Partition{PartitionEpoch: partitionEpoch}}, s.review)
 }
 
 func TestTheWatermarkIsTheLowestSyncedOffsetInTheISR(t *testing.T) {
@@ -192,7 +193,7 @@ func TestAProposedMemberHoldsTheWatermarkUntilNoCopyOfTheProposalCanSucceed(t *t
 	s.wantProposal(1, 3) // one at a time, and repeated while unanswered
 	require.Zero(t, s.committed())
 
-	s.answer(base.ErrIneligibleReplica, 0)
+	s.answer(rillog.ErrIneligibleReplica, 0)
 	require.Zero(t, s.committed())
 	s.wantProposal(1)
 	s.answer(nil, 1)
@@ -211,7 +212,7 @@ func TestARefusalThatComesAfterItsRoleStillDelaysTheNextAttempt(t *testing.T) {
 	s.synced(3, 0)
 	s.wantProposal(1, 3)
 	s.commit(1)
-	s.answer(base.ErrIneligibleReplica, 1)
+	s.answer(rillog.ErrIneligibleReplica, 1)
 	s.synced(3, 0)
 	s.wantProposal()
 }

@@ -1,42 +1,46 @@
-// Package base holds what every layer shares: the error values and the seal on
-// a connection. The root package gives the public ones their names.
-package base
+// Package errcode carries errors across the wire, as Kafka's codes and fixed names.
+package errcode
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/rillog/rillog"
 )
 
-// Error is one kind of failure. Kinds are compared by identity, with errors.Is.
-type Error struct {
-	code      int16
-	retriable bool
-	text      string
-	// name stands for the kind on the wire, if it has no code to itself.
-	name string
+const noCode = -1
+
+// names stand on the wire for the kinds that have no code to themselves. They never
+// change: brokers and clients of every release match them, while an error's text may be reworded.
+var names = map[error]string{
+	rillog.ErrLocked:         "directory is in use",
+	rillog.ErrNewerFormat:    "data is from a newer version of Rillog",
+	rillog.ErrOutcomeUnknown: "outcome is unknown",
+	rillog.ErrDiskFull:       "disk is full",
 }
 
-func (e *Error) Error() string { return e.text }
+// spelledOut lists the kinds that Decode recognizes by their name in a message.
+var spelledOut = []error{rillog.ErrDiskFull, rillog.ErrOutcomeUnknown}
 
-// Code is Kafka's error code, or -1 for a kind that Kafka lacks.
-func (e *Error) Code() int16 { return e.code }
-
-// Name is the fixed name under which a kind without a code of its own crosses the wire, or empty.
-func (e *Error) Name() string { return e.name }
+// Name is the fixed name of a kind without a code of its own, or empty.
+func Name(kind error) string { return names[kind] }
 
 // Named returns the kind with this Name, or nil.
-func Named(name string) *Error { return byName[name] }
-
-// Retriable reports whether the same call may succeed later, unchanged.
-func (e *Error) Retriable() bool { return e.retriable }
+func Named(name string) error {
+	for kind, its := range names {
+		if its == name {
+			return kind
+		}
+	}
+	return nil
+}
 
 // Retriable reports whether err is of a kind that may pass by itself.
 func Retriable(err error) bool {
-	kind, ok := errors.AsType[*Error](err)
-	return ok && kind.retriable
+	kind, ok := errors.AsType[*rillog.Error](err)
+	return ok && kind.Retriable()
 }
 
 // IsAny reports whether err is of one of the kinds.
@@ -44,25 +48,25 @@ func IsAny(err error, kinds ...error) bool {
 	return slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) })
 }
 
-// Code is the protocol's code for err: 0 for nil, else that of the first kind
+// Of is the protocol's code for err: 0 for nil, else that of the first kind
 // in its tree that has one.
-func Code(err error) int16 {
+func Of(err error) int16 {
 	if err == nil {
 		return 0
 	}
 	if code := firstCode(err); code != noCode {
 		return code
 	}
-	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) || errors.Is(err, ErrOutcomeUnknown) {
-		return ErrTimeout.code
+	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) || errors.Is(err, rillog.ErrOutcomeUnknown) {
+		return firstCode(rillog.ErrTimeout)
 	}
 	return noCode
 }
 
 func firstCode(err error) int16 {
 	switch e := err.(type) { //nolint:errorlint // this is the walk that errors.As does, with a condition
-	case *Error:
-		return e.code
+	case *rillog.Error:
+		return e.Code()
 	case interface{ Unwrap() error }:
 		return firstCode(e.Unwrap())
 	case interface{ Unwrap() []error }:
@@ -87,14 +91,14 @@ func Encode(err error) (int16, *string) {
 	}
 	// Kafka's replies have no other field for the finer kinds, so the message must name just those that apply.
 	for _, finer := range spelledOut {
-		switch is, says := errors.Is(err, finer), strings.Contains(text, finer.name); {
+		switch is, says := errors.Is(err, finer), strings.Contains(text, names[finer]); {
 		case is && !says:
-			text = finer.name + ": " + text
+			text = names[finer] + ": " + text
 		case says && !is:
-			text = strings.ReplaceAll(text, finer.name, strings.ReplaceAll(finer.name, " ", "_"))
+			text = strings.ReplaceAll(text, names[finer], strings.ReplaceAll(names[finer], " ", "_"))
 		}
 	}
-	return Code(err), &text
+	return Of(err), &text
 }
 
 const maxMessage = 2048
@@ -105,22 +109,19 @@ func Decode(code int16, message *string) error {
 	if code == 0 {
 		return nil
 	}
-	kind, ok := byCode[code]
-	if !ok {
-		kind = &Error{code: code, text: fmt.Sprintf("Kafka error code %d", code)}
-	}
+	kind := rillog.ErrorForCode(code)
 	if message == nil || *message == "" {
 		return kind
 	}
 	decoded := &decodedError{text: *message}
 	// The finer kinds come first, so that errors.As finds their advice on retrying.
 	for _, finer := range spelledOut {
-		if strings.Contains(*message, finer.name) {
+		if strings.Contains(*message, names[finer]) {
 			decoded.kinds = append(decoded.kinds, finer)
 		}
 	}
-	if len(decoded.kinds) == 0 && !strings.Contains(*message, kind.text) {
-		decoded.text = kind.text + ": " + *message
+	if len(decoded.kinds) == 0 && !strings.Contains(*message, kind.Error()) {
+		decoded.text = kind.Error() + ": " + *message
 	}
 	decoded.kinds = append(decoded.kinds, kind)
 	return decoded

@@ -1,4 +1,4 @@
-package base
+package wire
 
 import (
 	"encoding/binary"
@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/pool"
 )
 
@@ -13,8 +14,8 @@ import (
 const (
 	// KeyCommand carries the controller's messages to a broker.
 	KeyCommand int16 = 30000 + iota
-	// KeyPetition carries a broker's calls to the controller.
-	KeyPetition
+	// KeyControllerRequest carries a broker's calls to the controller.
+	KeyControllerRequest
 	// KeyReplicate carries a follower's fetch.
 	KeyReplicate
 	// KeyBackup carries a live backup. Unlike the others, it comes from clients.
@@ -67,7 +68,7 @@ func (p *PrivateReply) AppendTo(dst []byte) []byte { return append(p.AppendHead(
 
 // AppendHead appends all that comes before the body.
 func (p *PrivateReply) AppendHead(dst []byte) []byte {
-	code, message := Encode(p.Err)
+	code, message := errcode.Encode(p.Err)
 	if message == nil {
 		message = new("")
 	}
@@ -82,6 +83,6 @@ func (p *PrivateReply) ReadFrom(src []byte) error {
 		return errors.New("the reply is cut short")
 	}
 	end := head + int(binary.BigEndian.Uint16(src[2:]))
-	p.Err, p.Body = Decode(int16(binary.BigEndian.Uint16(src)), new(string(src[head:end]))), src[end:]
+	p.Err, p.Body = errcode.Decode(int16(binary.BigEndian.Uint16(src)), new(string(src[head:end]))), src[end:]
 	return nil
 }

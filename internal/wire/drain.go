@@ -1,20 +1,21 @@
-package base
+package wire
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/rillog/rillog"
 )
 
 // drainLimit bounds the delivery at a Close without a deadline, as in a cluster that has no quorum.
 const drainLimit = 30 * time.Second
-
-// Drain makes a producer refuse new records, deliver those that it holds until ctx ends, and stop.
-type Drain func(ctx context.Context) Undelivered
 
 // Undelivered counts records that were not acknowledged.
 type Undelivered struct {
@@ -29,28 +30,31 @@ func (u *Undelivered) Add(records int, cause error) {
 		return
 	}
 	u.Records += records
-	if u.Cause == nil || errors.Is(cause, ErrOutcomeUnknown) && !errors.Is(u.Cause, ErrOutcomeUnknown) {
+	if u.Cause == nil || errors.Is(cause, rillog.ErrOutcomeUnknown) && !errors.Is(u.Cause, rillog.ErrOutcomeUnknown) {
 		u.Cause = cause
 	}
 }
 
-// Producers holds the running producers of one Dialer, so that its owner can
-// deliver their records before it closes. The zero value is ready.
-type Producers struct {
+// Owner is the part of a dialer that belongs to the broker or connection that closes it. It holds the
+// running producers, so that their records are delivered first. The zero value is ready.
+type Owner struct {
+	// Log may be set before the dialer is used.
+	Log *slog.Logger
+
 	mu      sync.Mutex
 	closing bool
-	drains  map[*Drain]struct{}
+	drains  map[*rillog.Drain]struct{}
 }
 
-// Add fails with ErrClosed once Drain has been called. A producer calls remove when it stops.
-func (s *Producers) Add(drain Drain) (remove func(), err error) {
+// OnClose fails with ErrClosed once Drain has been called. A producer calls remove when it stops.
+func (s *Owner) OnClose(drain rillog.Drain) (remove func(), err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closing {
 		return nil, ErrConnClosing
 	}
 	if s.drains == nil {
-		s.drains = map[*Drain]struct{}{}
+		s.drains = map[*rillog.Drain]struct{}{}
 	}
 	s.drains[&drain] = struct{}{}
 	return func() {
@@ -60,12 +64,15 @@ func (s *Producers) Add(drain Drain) (remove func(), err error) {
 	}, nil
 }
 
+// Logger implements rillog.Dialer.
+func (s *Owner) Logger() *slog.Logger { return cmp.Or(s.Log, slog.New(slog.DiscardHandler)) }
+
 // ErrConnClosing is what a producer's calls get once its Conn has begun to close.
-var ErrConnClosing = fmt.Errorf("the producer's Conn is %w", ErrClosed)
+var ErrConnClosing = fmt.Errorf("the producer's Conn is %w", rillog.ErrClosed)
 
 // Drain drains all at once, and leaves a fifth of ctx's time for the rest of the Close.
 // It fails with ErrUndelivered. Only the first call does anything.
-func (s *Producers) Drain(ctx context.Context) error {
+func (s *Owner) Drain(ctx context.Context) error {
 	s.mu.Lock()
 	drains := slices.Collect(maps.Keys(s.drains))
 	s.closing, s.drains = true, nil
@@ -82,7 +89,10 @@ func (s *Producers) Drain(ctx context.Context) error {
 	defer cancel()
 	results := make(chan Undelivered)
 	for _, drain := range drains {
-		go func() { results <- (*drain)(ctx) }()
+		go func() {
+			records, cause := (*drain)(ctx)
+			results <- Undelivered{records, cause}
+		}()
 	}
 	var all Undelivered
 	for range drains {
@@ -92,5 +102,5 @@ func (s *Producers) Drain(ctx context.Context) error {
 	if all.Records == 0 {
 		return nil
 	}
-	return fmt.Errorf("%w: %d in all, such as: %w", ErrUndelivered, all.Records, all.Cause)
+	return fmt.Errorf("%w: %d in all, such as: %w", rillog.ErrUndelivered, all.Records, all.Cause)
 }

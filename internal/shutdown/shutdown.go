@@ -1,4 +1,5 @@
-package base
+// Package shutdown gives the contexts that a Close goes by.
+package shutdown
 
 import (
 	"context"
@@ -6,17 +7,17 @@ import (
 	"time"
 )
 
-// CloseGrace is the time that a Close gets when its context was cancelled before the call.
-const CloseGrace = 5 * time.Second
+// Grace is the time that a Close gets when its context was cancelled before the call.
+const Grace = 5 * time.Second
 
-// Closing returns the context that a public Close goes by. A program is told to stop by the
+// Context returns the context that a public Close goes by. A program is told to stop by the
 // cancelling of its context, so a deferred Close usually gets a dead one, and yet must
 // flush, commit and unlock. A deadline still holds, and so does a cancelling during the call.
-func Closing(ctx context.Context) (context.Context, context.CancelFunc) {
+func Context(ctx context.Context) (context.Context, context.CancelFunc) {
 	if !errors.Is(ctx.Err(), context.Canceled) {
 		return ctx, func() {}
 	}
-	limit := time.Now().Add(CloseGrace)
+	limit := time.Now().Add(Grace)
 	if deadline, ok := ctx.Deadline(); ok && deadline.Before(limit) {
 		limit = deadline
 	}

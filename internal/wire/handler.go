@@ -1,0 +1,37 @@
+package wire
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/pool"
+)
+
+// Caller says who sent a request.
+type Caller struct {
+	ClientID string
+	// Host is the remote IP address, or empty for a caller in this process.
+	Host string
+	// Principal is who a caller over TCP has proved to be, such as User:alice.
+	// It is empty if the listener has no security.
+	Principal string
+	// Canonical is the principal in the spelling that is compared.
+	Canonical string
+	// Peer says that the principal is a broker's.
+	Peer bool
+	// Loans is memory for a Reply to use, which is taken back once its response
+	// is written. It is nil in this process, where the caller keeps the response.
+	Loans *pool.Loans
+}
+
+// Handler is the broker's end of a Link.
+type Handler interface {
+	// Versions gives the range served for a request key.
+	Versions(key int16) (lowest, highest int16, ok bool)
+	// Handle does the part of a request whose order matters, such as an append,
+	// and leaves all waiting to the Reply. An error from the Reply ends a TCP
+	// connection. The batches of a Produce are valid only until Handle returns.
+	Handle(ctx context.Context, from Caller, req kmsg.Request) rillog.Reply
+}
