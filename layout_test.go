@@ -20,44 +20,40 @@ const module = "github.com/rillog/rillog"
 // rows lists the layers from the top. A package belongs to the entry that is
 // its longest prefix, and imports only from its own entry and the rows below.
 var rows = [][]string{
-	{"cmd", "examples", "test/conntest", "test/golden"},
+	{"cmd", "examples", "test"},
 	{"broker/brokertest", "broker/metrics", "broker/console", "broker/properties"},
 	{"broker", "broker/security"},
 	{"broker/internal/door"},
 	{"broker/internal/auth"},
 	{"broker/internal/api"},
-	{"broker/internal/group", "broker/internal/txn", "broker/internal/peer", "broker/internal/unread"},
+	{"broker/internal/group", "broker/internal/txn", "broker/internal/peer"},
 	{"broker/internal/statelog"},
 	{"controller"},
 	{"replica"},
+	{"controller/metadata"},
 	{"partition"},
+	{"partition/topicconfig"},
 	{"coordinator/watch", "coordinator/zookeeper", "coordinator/raft", "coordinator/coordinatortest"},
 	{"coordinator/internal"},
 	{"coordinator", "log"},
-	// The clients are a wing of their own, which needs only the two rows below.
+	// The clients are a wing of their own, which needs only the rows below.
 	{"consumer/queue", "consumer/stream"},
 	{"producer", "consumer", "controller/admin", "broker/remote"},
-	{"."},
 	{"internal"},
+	{"."},
 }
 
 // confined gives the only entries that may import what others should not pay for.
 var confined = map[string][]string{
 	"github.com/spf13/":                {"cmd"},
 	"github.com/twmb/franz-go/pkg/kgo": {},
-	"github.com/stretchr/":             {"test/conntest", "test/golden"},
+	"github.com/stretchr/":             {"test"},
 	"os/signal":                        {"cmd", "examples"},
 	module + "/internal/vfs/simdisk":   {"broker/brokertest"},
 	module + "/internal/simnet":        {"broker/brokertest"},
 	"github.com/hashicorp/":            {"coordinator/raft"},
 	"go.etcd.io/bbolt":                 {"coordinator/raft"},
 	"github.com/prometheus/":           {"broker/metrics", "cmd"},
-	module + "/test/exhaustive":        {},
-	module + "/test/conntest":          {},
-	module + "/test/fuzzing":           {},
-	module + "/test/golden":            {},
-	module + "/test/manual":            {},
-	module + "/test/zkserver":          {},
 	"github.com/magiconair/properties": {"cmd"},
 	"github.com/klauspost/compress/":   {"internal"},
 	"github.com/go-zookeeper/":         {"coordinator/zookeeper"},

@@ -1,6 +1,7 @@
 package rillog
 
 import (
+	"encoding/base64"
 	"strconv"
 	"time"
 )
@@ -45,9 +46,15 @@ func (r Route) Partition() (int32, bool) { return r.partition, r.chosen }
 
 // TopicPartition names a partition.
 type TopicPartition struct {
-	Topic     string
-	Partition int32
+	Topic     string `json:"Topic"`
+	Partition int32  `json:"Partition"`
 }
 
 // String spells it as Kafka does: orders-0.
 func (tp TopicPartition) String() string { return tp.Topic + "-" + strconv.Itoa(int(tp.Partition)) }
+
+// TopicID tells a topic from earlier ones of the same name.
+type TopicID [16]byte
+
+// String spells the id as Kafka does.
+func (id TopicID) String() string { return base64.RawURLEncoding.EncodeToString(id[:]) }

@@ -3,7 +3,7 @@ package broker
 import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/api"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/log"
 	"github.com/rillog/rillog/replica"
 )

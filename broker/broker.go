@@ -27,8 +27,9 @@ import (
 	"github.com/rillog/rillog/broker/internal/auth"
 	"github.com/rillog/rillog/broker/internal/peer"
 	"github.com/rillog/rillog/controller"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/chans"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 	"github.com/rillog/rillog/internal/shutdown"
 	"github.com/rillog/rillog/internal/wire"
 	"github.com/rillog/rillog/partition"
@@ -140,6 +141,9 @@ func (b *Broker) ID() int32 { return b.self.ID }
 // Addr is the HOST:PORT that clients are told to connect to, or empty without a listener.
 func (b *Broker) Addr() string { return b.self.Addr }
 
+// Replicas is for the fault tests, until brokertest wires its own brokers.
+func (b *Broker) Replicas() *replica.Manager { return b.replicas }
+
 // Controller manages the cluster's topics, settings and groups.
 func (b *Broker) Controller() *controller.Controller { return b.controller }
 
@@ -149,10 +153,10 @@ func (b *Broker) Partition(topic string, index int32) (*partition.Partition, err
 	if err := b.checkOpen(); err != nil {
 		return nil, err
 	}
-	if err := metadata.CheckTopicName(topic); err != nil {
+	if err := kafka.CheckTopicName(topic); err != nil {
 		return nil, err
 	}
-	tp := metadata.TopicPartition{Topic: topic, Partition: index}
+	tp := rillog.TopicPartition{Topic: topic, Partition: index}
 	if !b.view.Exists(tp) {
 		return nil, fmt.Errorf("%w: %s", rillog.ErrUnknownTopicOrPartition, tp)
 	}
@@ -160,7 +164,7 @@ func (b *Broker) Partition(topic string, index int32) (*partition.Partition, err
 	if err != nil {
 		return nil, err
 	}
-	return partition.For(r), nil
+	return r.Partition(), nil
 }
 
 // Close first delivers what the producers in this process still hold, and aborts their open

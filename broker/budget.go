@@ -9,7 +9,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 const (
@@ -79,7 +79,7 @@ func (b *budget) admit(name string, batches []byte) error {
 		return nil
 	}
 	topic := name[:max(0, strings.LastIndexByte(name, '-'))]
-	essential := metadata.IsInternal(topic) || batch.Batch(batches).Control()
+	essential := kafka.IsInternal(topic) || batch.Batch(batches).Control()
 	g := b.gauge()
 	inBudget, onDisk := g.room(essential)
 	var err error

@@ -12,10 +12,11 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/group"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/internal/conf"
-	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/wire"
+	"github.com/rillog/rillog/partition/topicconfig"
 )
 
 // Config describes a broker. Only Dir is required. Names in parentheses are
@@ -186,7 +187,7 @@ func (c *Config) checkSettings() error {
 	if err != nil {
 		return err
 	}
-	_, err = metadata.ParseTopicConfig(c.TopicDefaults)
+	_, err = topicconfig.Parse(c.TopicDefaults)
 	return err
 }
 

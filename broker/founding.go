@@ -11,10 +11,10 @@ import (
 	"slices"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/watch"
 	"github.com/rillog/rillog/internal/backend"
-	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/vfs"
 )
 

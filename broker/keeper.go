@@ -13,13 +13,13 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/api"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/coordinator/watch"
 	"github.com/rillog/rillog/internal/archive"
 	"github.com/rillog/rillog/internal/backend"
 	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/errno"
 	"github.com/rillog/rillog/internal/hatch"
-	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/wire"
@@ -56,7 +56,7 @@ type keeper struct {
 func (a *assembly) startKeeper(ctx context.Context) {
 	k := &keeper{
 		cfg: a.cfg.Storage.withDefaults(), fsys: vfs.From(ctx), dir: a.cfg.Dir, logger: a.cfg.Logger,
-		store: hatch.Open(a.store), logs: a.store.Names, replicas: a.replicas, view: a.view, damaged: map[string]bool{},
+		store: a.store, logs: a.store.Names, replicas: a.replicas, view: a.view, damaged: map[string]bool{},
 	}
 	if embedded, ok := a.cfg.Coordinator.(*watch.Coordinator); ok {
 		k.tree = hatch.Open(embedded)
@@ -159,7 +159,7 @@ func (k *keeper) scrub(ctx context.Context) {
 	}
 }
 
-func (k *keeper) scrubPartition(ctx context.Context, tp metadata.TopicPartition) error {
+func (k *keeper) scrubPartition(ctx context.Context, tp rillog.TopicPartition) error {
 	p, err := k.replicas.Partition(tp)
 	switch {
 	case errors.Is(err, rillog.ErrNotLeader):

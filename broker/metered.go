@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/rillog/rillog/broker/internal/meter"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/wire"
 	"github.com/rillog/rillog/log"

@@ -19,9 +19,12 @@ import (
 	"github.com/rillog/rillog/broker"
 	metering "github.com/rillog/rillog/broker/internal/meter"
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/internal/wire"
+	"github.com/rillog/rillog/partition"
+	"github.com/rillog/rillog/partition/topicconfig"
 )
 
 // peerMessage is a command or a petition, with the JSON that follows its header.
@@ -42,19 +45,19 @@ func soundCommands(t *testing.T, image *metadata.Image) []peerMessage {
 		return peerMessage{wire.KeyCommand, op, fmt.Sprintf(`{"Stamp":%s,"Body":%s}`, spell(t, stamp), body)}
 	}
 	var all []peerMessage
-	for _, topic := range []*metadata.Topic{image.Topic("t"), image.Topic(metadata.OffsetsTopic)} {
-		tp, p := metadata.TopicPartition{Topic: topic.Name}, topic.Partitions[0]
-		role := metadata.Role{
+	for _, topic := range []*metadata.Topic{image.Topic("t"), image.Topic(kafka.OffsetsTopic)} {
+		tp, p := rillog.TopicPartition{Topic: topic.Name}, topic.Partitions[0]
+		role := partition.Role{
 			TopicPartition: tp, TopicID: topic.ID, Leader: 1, LeaderEpoch: p.LeaderEpoch + 1, PartitionEpoch: p.PartitionEpoch + 1,
 			Replicas: []int32{1, 2, 3}, ISR: []int32{1}, MinISR: 1, ELR: []int32{2}, Adding: []int32{3}, Removing: []int32{2}, Config: topic.Config,
 		}
 		all = append(all,
 			command("LeaderAndIsr", spell(t, metadata.Roles{role})),
-			command("StopReplica", spell(t, []metadata.Stop{{TopicPartition: tp, TopicID: topic.ID, PartitionEpoch: p.PartitionEpoch}})),
-			command("Survey", spell(t, []metadata.ReplicaRef{{TopicPartition: tp, TopicID: topic.ID}})),
+			command("StopReplica", spell(t, []partition.Stop{{TopicPartition: tp, TopicID: topic.ID, PartitionEpoch: p.PartitionEpoch}})),
+			command("Survey", spell(t, []partition.Ref{{TopicPartition: tp, TopicID: topic.ID}})),
 			command("UpdateMetadata", spell(t, metadata.Delta{
 				ClusterID: image.ClusterID, Brokers: image.Brokers, Pending: []string{"t"}, Topics: map[string]*metadata.Topic{topic.Name: topic},
-				Partitions: map[string]map[int32]metadata.Partition{topic.Name: {0: p}},
+				Partitions: map[string]map[int32]partition.State{topic.Name: {0: p}},
 				Shared:     &metadata.Shared{Values: map[string][]byte{metadata.ClusterSettingsKey: []byte(`{"version":1,"config":{}}`)}},
 			})))
 	}
@@ -62,23 +65,23 @@ func soundCommands(t *testing.T, image *metadata.Image) []peerMessage {
 }
 
 func soundPetitions(t *testing.T, image *metadata.Image) []peerMessage {
-	topic, life := image.Topic("t"), metadata.Life{ID: 1, Epoch: image.Brokers[0].Epoch}
-	p, ref := topic.Partitions[0], metadata.ReplicaRef{TopicPartition: metadata.TopicPartition{Topic: "t"}, TopicID: topic.ID}
+	topic, life := image.Topic("t"), partition.BrokerSession{ID: 1, Epoch: image.Brokers[0].Epoch}
+	p, ref := topic.Partitions[0], partition.Ref{TopicPartition: rillog.TopicPartition{Topic: "t"}, TopicID: topic.ID}
 	report := func(body string) string { return fmt.Sprintf(`{"From":%s,"Body":%s}`, spell(t, life), body) }
 	bodies := map[string]string{
 		"CreateTopic":         spell(t, metadata.NewTopic{Name: "u", Partitions: 1, ReplicationFactor: 1, Settings: map[string]string{"retention.ms": "1"}}),
 		"DeleteTopic":         spell(t, metadata.TopicRef{Name: "t", ID: topic.ID}),
 		"AddPartitions":       spell(t, metadata.Growth{Topic: "t", Total: 2, Assignment: [][]int32{{1}}}),
-		"AlterSettings":       spell(t, metadata.Alteration{Topic: "t", Edits: []metadata.Edit{{Name: "retention.ms", Value: "1"}}}),
-		"ElectLeaders":        spell(t, metadata.Election{Partitions: []metadata.TopicPartition{ref.TopicPartition}}),
+		"AlterSettings":       spell(t, metadata.Alteration{Topic: "t", Edits: []topicconfig.Edit{{Name: "retention.ms", Value: "1"}}}),
+		"ElectLeaders":        spell(t, metadata.Election{Partitions: []rillog.TopicPartition{ref.TopicPartition}}),
 		"Reassign":            spell(t, []metadata.Move{{TopicPartition: ref.TopicPartition, Replicas: []int32{1}}}),
 		"WriteShared":         spell(t, []metadata.SharedWrite{{Key: metadata.ClusterSettingsKey, New: []byte(`{"version":1,"config":{}}`)}}),
-		"EnsureInternalTopic": spell(t, metadata.TransactionTopic),
+		"EnsureInternalTopic": spell(t, kafka.TransactionTopic),
 		"Told":                "1",
 		"ReadConsumerKeys":    spell(t, metadata.ConsumersPrefix),
 		"ClaimGroupKeys":      spell(t, metadata.Tenure{}),
-		"AlterISR":            report(spell(t, []metadata.Proposal{{ReplicaRef: ref, LeaderEpoch: p.LeaderEpoch, PartitionEpoch: p.PartitionEpoch, ISR: []metadata.Life{life}}})),
-		"Forfeit":             report(spell(t, []metadata.ReplicaRef{ref})),
+		"AlterISR":            report(spell(t, []partition.Proposal{{Ref: ref, LeaderEpoch: p.LeaderEpoch, PartitionEpoch: p.PartitionEpoch, ISR: []partition.BrokerSession{life}}})),
+		"Forfeit":             report(spell(t, []partition.Ref{ref})),
 		"SetStanding":         report(spell(t, metadata.Active)),
 	}
 	var all []peerMessage

@@ -8,7 +8,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
 
@@ -19,7 +19,7 @@ func TestDescribingAGroupOrATransactionCreatesNoTopic(t *testing.T) {
 		require.ErrorIs(t, err, rillog.ErrGroupNotFound)
 		_, err = c.DescribeTransaction(t.Context(), "writer")
 		require.ErrorIs(t, err, rillog.ErrTransactionNotFound)
-		for _, topic := range []string{metadata.OffsetsTopic, metadata.TransactionTopic} {
+		for _, topic := range []string{kafka.OffsetsTopic, kafka.TransactionTopic} {
 			_, err = c.DescribeTopic(t.Context(), topic)
 			require.ErrorIs(t, err, rillog.ErrUnknownTopicOrPartition)
 		}

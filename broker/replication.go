@@ -5,7 +5,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/replica"
 )
 
 // Replication governs how replicas copy each other.
@@ -34,9 +34,9 @@ func (r Replication) check() error {
 }
 
 func (r Replication) withDefaults() Replication {
-	r.MaxLag = cmp.Or(r.MaxLag, metadata.DefaultMaxLag)
-	r.FetchWait = cmp.Or(r.FetchWait, metadata.DefaultFetchWait)
-	r.DiskTimeout = cmp.Or(r.DiskTimeout, metadata.DefaultDiskTimeout)
+	r.MaxLag = cmp.Or(r.MaxLag, replica.DefaultMaxLag)
+	r.FetchWait = cmp.Or(r.FetchWait, replica.DefaultFetchWait)
+	r.DiskTimeout = cmp.Or(r.DiskTimeout, replica.DefaultDiskTimeout)
 	return r
 }
 

@@ -14,7 +14,7 @@ import (
 	"github.com/rillog/rillog/broker/brokertest"
 	"github.com/rillog/rillog/broker/internal/statelog"
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 // logLines collects what a cluster logs.
@@ -52,7 +52,7 @@ func commitAt(t *testing.T, c *brokertest.Cluster, group string, offset int64) {
 func groupAwayFrom(c *brokertest.Cluster, id int32) (group string, coordinator int32) {
 	for n := 0; ; n++ {
 		group = fmt.Sprint("far-", n)
-		if coordinator = c.Leader(metadata.OffsetsTopic, statelog.PartitionOf(group, 3)); coordinator != id {
+		if coordinator = c.Leader(kafka.OffsetsTopic, statelog.PartitionOf(group, 3)); coordinator != id {
 			return group, coordinator
 		}
 	}
@@ -93,7 +93,7 @@ func TestRetentionDoesNotWaitForACoordinatorThatCannotBeReached(t *testing.T) {
 		far, coordinator := groupAwayFrom(c, leader)
 		commitAt(t, c, far, 0)
 		// No other broker may take the group over.
-		alone := admin.Assignment{Topic: metadata.OffsetsTopic, Partition: statelog.PartitionOf(far, 3), Replicas: []int32{coordinator}}
+		alone := admin.Assignment{Topic: kafka.OffsetsTopic, Partition: statelog.PartitionOf(far, 3), Replicas: []int32{coordinator}}
 		require.NoError(t, admin.New(c.Conn()).Reassign(t.Context(), []admin.Assignment{alone}))
 		c.Settle()
 		c.PowerOff(coordinator)

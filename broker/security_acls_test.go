@@ -20,7 +20,7 @@ import (
 	"github.com/rillog/rillog/controller/admin"
 	"github.com/rillog/rillog/coordinator/raft"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 	"github.com/rillog/rillog/internal/secure/securetest"
 	"github.com/rillog/rillog/internal/simnet"
 	"github.com/rillog/rillog/internal/vfs"
@@ -106,7 +106,7 @@ func TestNobodyWritesInternalTopicsAndAnUnacknowledgedRefusalHangsUp(t *testing.
 	b := openSecured(t, withACLs())
 	send(t, newProducer(t, b), "x", 1, 1)
 	read(t, b, "x", "g")
-	_, err := newProducer(t, dialAs(t, b, "root")).Send(t.Context(), rillog.Record{Topic: metadata.OffsetsTopic, Key: []byte("k")})
+	_, err := newProducer(t, dialAs(t, b, "root")).Send(t.Context(), rillog.Record{Topic: kafka.OffsetsTopic, Key: []byte("k")})
 	require.ErrorIs(t, err, rillog.ErrInvalidTopic)
 
 	req := sample(kmsg.Produce.Int16(), 9, [16]byte{}).(*kmsg.ProduceRequest)

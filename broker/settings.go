@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/rillog/rillog/internal/conf"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/partition/topicconfig"
 )
 
 // Bind is Rillog's own wiring, and not for applications. To fill a Config from
@@ -73,7 +73,7 @@ func knownProperties() []property {
 		{"log.roll.jitter.hours", topicDefaultIn(time.Hour, "segment.jitter.ms")},
 	}
 	known = slices.Concat(known, replicationProperties(), storageProperties(), transactionProperties())
-	for _, s := range metadata.TopicSettings {
+	for _, s := range topicconfig.Settings {
 		if s.BrokerName != "" {
 			known = append(known, property{s.BrokerName, topicDefault(s.Name)})
 		}

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/rillog/rillog/internal/conf"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/partition/topicconfig"
 )
 
 // The makers of accessors are not inlined, or each setting would get its own copy of their closures.
@@ -132,7 +132,7 @@ func setDir(c *Config, value string) error {
 
 func topicDefault(name string) accessor {
 	return accessor{set: func(c *Config, value string) error {
-		if _, err := metadata.ParseTopicConfig(map[string]string{name: value}); err != nil {
+		if _, err := topicconfig.Parse(map[string]string{name: value}); err != nil {
 			return err
 		}
 		if c.TopicDefaults == nil {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/api"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
 )
 
 // startAdmin serves the requests that describe and change the cluster.

@@ -5,7 +5,6 @@ import (
 
 	"github.com/rillog/rillog/broker/internal/api"
 	"github.com/rillog/rillog/broker/internal/unread"
-	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/replica"
 )
 
@@ -13,7 +12,7 @@ import (
 func (a *assembly) startReplicas(ctx context.Context) {
 	losses := unread.NewReporter(ctx, unread.Host{BrokerID: a.self.ID, Logger: a.cfg.Logger, View: a.view, Dialer: a.dialer})
 	a.onClose(losses.Close)
-	a.replicas = replica.New(ctx, metadata.Host{
+	a.replicas = replica.New(ctx, replica.Config{
 		BrokerID: a.self.ID, Dir: a.cfg.Dir, Logger: a.cfg.Logger,
 		RetentionCheckInterval: a.cfg.RetentionCheckInterval, CompactionCheckInterval: a.cfg.CompactionCheckInterval,
 		View: a.view, Dialer: a.dialer, Reports: a.authority, Removed: losses.Note,

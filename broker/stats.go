@@ -5,8 +5,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/meter"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
 )
 
 // Stats is what one broker holds, and what it has done since Open. The figures
@@ -120,7 +121,7 @@ func (b *Broker) Stats() Stats {
 				continue
 			}
 			held = true
-			if replica, err := b.replicas.Partition(metadata.TopicPartition{Topic: topic.Name, Partition: int32(i)}); err == nil {
+			if replica, err := b.replicas.Partition(rillog.TopicPartition{Topic: topic.Name, Partition: int32(i)}); err == nil {
 				t.LogBytes += replica.Size()
 			}
 		}

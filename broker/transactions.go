@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/rillog/rillog/broker/internal/txn"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
 )
 
 // Transactions governs transactional producers. A zero field takes its default.

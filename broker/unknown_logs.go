@@ -9,9 +9,7 @@ import (
 	"strings"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/hatch"
-	"github.com/rillog/rillog/internal/metadata"
-	"github.com/rillog/rillog/internal/replication"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/log"
 )
@@ -19,14 +17,14 @@ import (
 // findLogs names what the directory holds of partitions: the logs that carry a topic id, and the
 // directories of records that the checkpoint does not list. It warns of all that cannot be served.
 func findLogs(cfg *Config, store *log.Store) (names []string) {
-	for _, f := range hatch.Open(store).Unlisted() {
+	for _, f := range store.Unlisted() {
 		cfg.Logger.Warn("a directory is not among the logs, and is not served; 'rillog verify' says more", "log", f.Name, "error", f.Err)
 		if errors.Is(f.Err, rillog.ErrCorrupt) {
 			names = append(names, f.Name)
 		}
 	}
 	for _, name := range store.Names() {
-		if hatch.Open(store).Owner(name) != "" {
+		if store.Owner(name) != "" {
 			names = append(names, name)
 		} else {
 			cfg.Logger.Warn("a log belongs to no topic, and is not served", "log", name)
@@ -38,19 +36,19 @@ func findLogs(cfg *Config, store *log.Store) (names []string) {
 // storedLogs answers for a store's logs, open or not, without I/O.
 type storedLogs struct{ store *log.Store }
 
-func (s storedLogs) has(tp metadata.TopicPartition, id metadata.TopicID) bool {
-	return hatch.Open(s.store).Owner(tp.String()) == id.String()
+func (s storedLogs) has(tp rillog.TopicPartition, id rillog.TopicID) bool {
+	return s.store.Owner(tp.String()) == id.String()
 }
 
-func (s storedLogs) hasAny(tp metadata.TopicPartition) bool {
-	return hatch.Open(s.store).Owner(tp.String()) != ""
+func (s storedLogs) hasAny(tp rillog.TopicPartition) bool {
+	return s.store.Owner(tp.String()) != ""
 }
 
-func (s storedLogs) lastEpoch(tp metadata.TopicPartition, id metadata.TopicID) int32 {
+func (s storedLogs) lastEpoch(tp rillog.TopicPartition, id rillog.TopicID) int32 {
 	if !s.has(tp, id) {
 		return -1
 	}
-	return hatch.Open[replication.Store](s.store).Reached(tp.String()).LastEpoch
+	return s.store.Reached(tp.String()).LastEpoch
 }
 
 // warnOfUnknownLogs names the logs that the directory was opened with and that
@@ -144,7 +142,7 @@ func (e *examination) setUnknownAside(ctx context.Context) (aside []string, err 
 	}
 	defer func() { err = errors.Join(err, store.Close(ctx)) }()
 	for _, name := range e.unknown {
-		path, err := hatch.Open(store).SetAside(ctx, name)
+		path, err := store.SetAside(ctx, name)
 		if err != nil {
 			return aside, fmt.Errorf("set %s aside: %w", name, err)
 		}

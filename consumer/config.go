@@ -13,7 +13,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer/internal/fetch"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 // Config says what to read and how. Set Topics, Match or both, or else
@@ -175,7 +175,7 @@ func (c Config) settled() (Config, error) {
 	}
 	c.Topics = slices.Compact(slices.Sorted(slices.Values(c.Topics)))
 	c.Partitions = slices.Compact(slices.SortedFunc(slices.Values(c.Partitions), func(a, b TopicPartition) int {
-		return metadata.ComparePartitions(fetch.Key(a), fetch.Key(b))
+		return kafka.ComparePartitions(fetch.Key(a), fetch.Key(b))
 	}))
 	c.Interceptors = slices.Clone(c.Interceptors)
 	if c.Assignors = slices.Clone(c.Assignors); len(c.Assignors) == 0 {
@@ -212,7 +212,7 @@ func (c Config) checkSubscription() error {
 		return invalid("unknown OutOfRange policy %d", c.OutOfRange)
 	}
 	for _, topic := range c.Topics {
-		if err := metadata.CheckTopicName(topic); err != nil {
+		if err := kafka.CheckTopicName(topic); err != nil {
 			return err
 		}
 	}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer/internal/fetch"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 // Record is a record and where it is stored. It belongs to the caller, who may
@@ -28,7 +28,7 @@ func checkPartition(tp TopicPartition) error {
 	if tp.Partition < 0 {
 		return fmt.Errorf("%w: topic %q cannot have a partition %d", rillog.ErrUnknownTopicOrPartition, tp.Topic, tp.Partition)
 	}
-	return metadata.CheckTopicName(tp.Topic)
+	return kafka.CheckTopicName(tp.Topic)
 }
 
 func toKeys(partitions []TopicPartition) []fetch.Key {

@@ -4,7 +4,7 @@ import (
 	"errors"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/log"
 )
 
 // answered takes a broker's answers to a parcel.
@@ -42,7 +42,7 @@ func (r *reign) answered(o *outbox, sent *parcel) {
 			r.retryLater("asking where logs end", role.String(), sent.surveyErr)
 		default:
 			if p.ends == nil {
-				p.ends = map[int32]metadata.LogEnd{}
+				p.ends = map[int32]log.End{}
 			}
 			end := sent.ends[i]
 			end.Damaged, end.Closed = end.Damaged || roleErr != nil, end.Closed || roleErr != nil
@@ -58,7 +58,7 @@ func lasting(err error) bool {
 }
 
 // replicaOf returns nils if there is no longer such a replica.
-func (r *reign) replicaOf(tp metadata.TopicPartition, id metadata.TopicID, broker int32) (*partition, *replica) {
+func (r *reign) replicaOf(tp rillog.TopicPartition, id rillog.TopicID, broker int32) (*partitionInfo, *replicaInfo) {
 	t := r.cluster.topics[tp.Topic]
 	if t == nil || t.id != id {
 		return nil, nil
@@ -67,7 +67,7 @@ func (r *reign) replicaOf(tp metadata.TopicPartition, id metadata.TopicID, broke
 	return p, p.replicaOn(broker)
 }
 
-func (r *reign) orderFailed(p *partition, replica *replica, doing string, err error) {
+func (r *reign) orderFailed(p *partitionInfo, replica *replicaInfo, doing string, err error) {
 	replica.phase.interrupt()
 	r.stalled[p] = none{}
 	r.retryLater(doing, p.name().String(), err)

@@ -7,8 +7,10 @@ import (
 	"slices"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
+	"github.com/rillog/rillog/partition/topicconfig"
 )
 
 // applyAll takes entries that c.keys holds already, in any order.
@@ -122,14 +124,14 @@ func (c *cluster) applyAssignment(name string, load bool) {
 		return
 	}
 	if err == nil && v.TopicID == "" {
-		if c.keys.get(metadata.StateKey(metadata.TopicPartition{Topic: name})).Version == 0 {
+		if c.keys.get(metadata.StateKey(rillog.TopicPartition{Topic: name})).Version == 0 {
 			c.noteRequest(e)
 			return
 		}
 		// A new id would disown the topic's files.
 		err = fmt.Errorf("metadata key %s: %w: the topic has lost its id", e.Key, rillog.ErrCorrupt)
 	}
-	if err = errors.Join(err, metadata.CheckTopicName(name)); err == nil {
+	if err = errors.Join(err, kafka.CheckTopicName(name)); err == nil {
 		t = &topic{name: name, id: v.ID()}
 		c.topics[name], c.folded[fold(name)] = t, name
 		err = errors.Join(c.applyPartitions(t, v),
@@ -144,7 +146,7 @@ func (c *cluster) applyPartitions(t *topic, v metadata.Assignment) error {
 	for i := range int32(len(v.Partitions)) {
 		isNew := int(i) == len(t.partitions)
 		if isNew {
-			t.partitions = append(t.partitions, &partition{topic: t, index: i, phase: partitionNew})
+			t.partitions = append(t.partitions, &partitionInfo{topic: t, index: i, phase: partitionNew})
 		}
 		p := t.partitions[i]
 		p.listed.replicas, p.listed.adding, p.listed.removing = v.Partitions[i], v.Adding[i], v.Removing[i]
@@ -166,7 +168,7 @@ func (c *cluster) applyToTopic(t *topic, kind metadata.KeyKind, index int32, e c
 		return err
 	case kind == metadata.KindDeletion:
 		v, err := decode[metadata.Deletion](e)
-		if t.deleting = err == nil && v.TopicID == t.id.String() && !metadata.IsInternal(t.name); t.deleting {
+		if t.deleting = err == nil && v.TopicID == t.id.String() && !kafka.IsInternal(t.name); t.deleting {
 			delete(c.requests, e.Key)
 		}
 	case int(index) >= len(t.partitions):
@@ -184,7 +186,7 @@ func (c *cluster) applyToTopic(t *topic, kind metadata.KeyKind, index int32, e c
 }
 
 // setState keeps the indexes in step. The zero state takes a partition out of them.
-func (c *cluster) setState(p *partition, s state) {
+func (c *cluster) setState(p *partitionInfo, s state) {
 	old := p.state
 	p.state, p.ends = s, nil
 	if s.Grows && len(s.Replicas)-len(s.Adding) < maxDefaultReplicas {
@@ -202,7 +204,7 @@ func (c *cluster) setState(p *partition, s state) {
 		c.preferred[s.Replicas[0]]++
 	}
 	brokers := slices.Concat(s.Replicas, s.Retired)
-	p.replicas = slices.DeleteFunc(p.replicas, func(r replica) bool {
+	p.replicas = slices.DeleteFunc(p.replicas, func(r replicaInfo) bool {
 		gone := !slices.Contains(brokers, r.broker)
 		if gone {
 			delete(c.held[r.broker], p)
@@ -214,9 +216,9 @@ func (c *cluster) setState(p *partition, s state) {
 			continue
 		}
 		if c.held[id] == nil {
-			c.held[id] = map[*partition]none{}
+			c.held[id] = map[*partitionInfo]none{}
 		}
-		p.replicas, c.held[id][p] = append(p.replicas, replica{broker: id}), none{}
+		p.replicas, c.held[id][p] = append(p.replicas, replicaInfo{broker: id}), none{}
 	}
 }
 
@@ -245,7 +247,7 @@ func (c *cluster) setAsideIf(name string, err error) {
 
 func (c *cluster) configure(t *topic, settings map[string]string) {
 	t.settings = settings
-	t.config, _ = metadata.ParseTopicConfig(c.defaultsFor(t), settings) // nil marks the failure
+	t.config, _ = topicconfig.Parse(c.defaultsFor(t), settings) // nil marks the failure
 }
 
 func (c *cluster) applyShared(e coordinator.Entry) {

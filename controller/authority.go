@@ -8,14 +8,16 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/partition"
+	"github.com/rillog/rillog/partition/topicconfig"
 )
 
 // Start is wiring for package broker. It makes a broker a member of the cluster and a
 // candidate for controller, and does not wait for either.
 func Start(ctx context.Context, coord coordinator.Coordinator, host metadata.Candidate) (metadata.Authority, error) {
-	if _, err := metadata.ParseTopicConfig(host.TopicDefaults); err != nil {
+	if _, err := topicconfig.Parse(host.TopicDefaults); err != nil {
 		return nil, err
 	}
 	for _, n := range []int32{host.Partitions, host.OffsetsPartitions, host.TransactionPartitions} {
@@ -136,15 +138,15 @@ func (e *engine) WriteShared(ctx context.Context, writes []metadata.SharedWrite)
 	return err
 }
 
-func (e *engine) AlterISR(ctx context.Context, from metadata.Life, proposals []metadata.Proposal) ([]metadata.Verdict, error) {
+func (e *engine) AlterISR(ctx context.Context, from partition.BrokerSession, proposals []partition.Proposal) ([]partition.Verdict, error) {
 	return ask(ctx, e, alterISR{from, proposals})
 }
 
-func (e *engine) Forfeit(ctx context.Context, from metadata.Life, replicas []metadata.ReplicaRef) ([]metadata.Forfeited, error) {
+func (e *engine) Forfeit(ctx context.Context, from partition.BrokerSession, replicas []partition.Ref) ([]metadata.Forfeited, error) {
 	return ask(ctx, e, forfeitReplicas{from, replicas})
 }
 
-func (e *engine) SetStanding(ctx context.Context, from metadata.Life, s metadata.Standing) error {
+func (e *engine) SetStanding(ctx context.Context, from partition.BrokerSession, s metadata.Standing) error {
 	_, err := ask(ctx, e, setStanding{from, s})
 	return err
 }

@@ -6,8 +6,9 @@ import (
 	"slices"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/partition"
 )
 
 // setMembers makes a new roster, and leaves the old one as it was.
@@ -83,7 +84,7 @@ func (r *reign) disownReplaced() error {
 
 // disown takes brokers out of the ISRs and ELRs in which they stand for a directory that is gone.
 func (r *reign) disown(brokers []int32, outdated func(s state, broker int32) bool) error {
-	next := map[*partition]state{}
+	next := map[*partitionInfo]state{}
 	for _, id := range brokers {
 		count := 0
 		for p := range r.cluster.held[id] {
@@ -145,7 +146,7 @@ func (r *reign) brokersChanged() {
 }
 
 // checkLife refuses a report from any life but the broker's present one.
-func (r *reign) checkLife(from metadata.Life) error {
+func (r *reign) checkLife(from partition.BrokerSession) error {
 	b, alive := r.cluster.member(from.ID)
 	switch {
 	case alive && b.Epoch == from.Epoch && r.onRoster(from.ID):

@@ -13,7 +13,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/controller"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
 )
 
 func TestLeadershipPassesToAReplicaInSyncAndThenToAnEligibleOne(t *testing.T) {
@@ -151,7 +151,7 @@ func TestADirectoryThatRefusesTheClusterChangesNothing(t *testing.T) {
 func TestASlowBrokerDelaysNoOtherAndThenCatchesUp(t *testing.T) {
 	withBrokers(t, 2, func(t *testing.T, r *rig) {
 		slow, resume := r.nodes[2], make(chan struct{})
-		slow.peer.failWith(func(context.Context, metadata.TopicPartition) error { <-resume; return nil })
+		slow.peer.failWith(func(context.Context, rillog.TopicPartition) error { <-resume; return nil })
 		for _, name := range []string{"a", "b", "c"} {
 			r.create(name, 2)
 		}

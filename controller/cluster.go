@@ -8,7 +8,11 @@ import (
 	"strings"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/internal/kafka"
+	"github.com/rillog/rillog/log"
+	"github.com/rillog/rillog/partition"
+	"github.com/rillog/rillog/partition/topicconfig"
 )
 
 // cluster is the committed state. Its methods decide or apply, and never touch
@@ -42,11 +46,11 @@ type cluster struct {
 	// served nor touched, and their names stay taken.
 	unreadable map[string]error
 	// held finds the partitions of which a broker has a replica, or has one to delete.
-	held map[int32]map[*partition]none
+	held map[int32]map[*partitionInfo]none
 	// preferred counts the partitions whose first replica a broker is.
 	preferred map[int32]int
 	// growing holds the partitions that want more replicas when there are more brokers.
-	growing map[*partition]none
+	growing map[*partitionInfo]none
 
 	// requests holds the keys that an operator wrote and no controller has taken up.
 	requests       map[string]none
@@ -58,14 +62,14 @@ type cluster struct {
 
 type topic struct {
 	name       string
-	id         metadata.TopicID
-	partitions []*partition
+	id         rillog.TopicID
+	partitions []*partitionInfo
 	grows      bool
 	settings   map[string]string
 	fallbacks  map[string]string // see metadata.Fallbacks
 	// config is nil if the settings are not valid. The topic is then offline
 	// until they are corrected, since the defaults might delete its records.
-	config   *metadata.TopicConfig
+	config   *topicconfig.Config
 	deleting bool
 
 	// unreviewed counts its partitions in the reign's backlog. Those from seen up
@@ -75,14 +79,14 @@ type topic struct {
 	behind bool
 }
 
-type partition struct {
+type partitionInfo struct {
 	topic *topic
 	index int32
 	state state
 	// listed is what the topic's assignment says of the partition.
 	listed struct{ replicas, adding, removing []int32 }
 	// replicas has those of state.Replicas and state.Retired.
-	replicas []replica
+	replicas []replicaInfo
 
 	// The rest, with the phases of the replicas, means something only in a reign.
 	// Between reigns it is as in a new partition.
@@ -91,10 +95,10 @@ type partition struct {
 	// wish is the election that somebody has asked for.
 	wish wish
 	// ends holds the answers to a survey in this partition epoch.
-	ends map[int32]metadata.LogEnd
+	ends map[int32]log.End
 }
 
-type replica struct {
+type replicaInfo struct {
 	broker int32
 	phase  replicaPhase
 }
@@ -103,7 +107,7 @@ func newCluster(defaults map[string]string) *cluster {
 	return &cluster{keys: newKeyspace(), level: metadata.Level1, configured: defaults, defaults: defaults, broken: map[string]error{},
 		known: map[int32]metadata.Registration{}, reelections: map[int32]metadata.Reelection{},
 		topics: map[string]*topic{}, folded: map[string]string{}, unreadable: map[string]error{},
-		held: map[int32]map[*partition]none{}, preferred: map[int32]int{}, growing: map[*partition]none{},
+		held: map[int32]map[*partitionInfo]none{}, preferred: map[int32]int{}, growing: map[*partitionInfo]none{},
 		requests: map[string]none{}, consumerKeys: map[string][]byte{}, sharedValues: map[string][]byte{}}
 }
 
@@ -144,10 +148,10 @@ func (c *cluster) find(name string) (*topic, error) {
 	if t := c.topics[name]; t != nil && !t.deleting {
 		return t, nil
 	}
-	return nil, cmp.Or(c.unreadable[name], metadata.CheckTopicName(name), fmt.Errorf("%w: %q", rillog.ErrUnknownTopicOrPartition, name))
+	return nil, cmp.Or(c.unreadable[name], kafka.CheckTopicName(name), fmt.Errorf("%w: %q", rillog.ErrUnknownTopicOrPartition, name))
 }
 
-func (c *cluster) findPartition(tp metadata.TopicPartition) (*partition, error) {
+func (c *cluster) findPartition(tp rillog.TopicPartition) (*partitionInfo, error) {
 	t, err := c.find(tp.Topic)
 	if err != nil {
 		return nil, err
@@ -158,7 +162,7 @@ func (c *cluster) findPartition(tp metadata.TopicPartition) (*partition, error) 
 	return t.partitions[tp.Partition], nil
 }
 
-func (c *cluster) findReplica(ref metadata.ReplicaRef) (*partition, error) {
+func (c *cluster) findReplica(ref partition.Ref) (*partitionInfo, error) {
 	p, err := c.findPartition(ref.TopicPartition)
 	if err == nil && p.topic.id != ref.TopicID {
 		return nil, rillog.ErrUnknownTopicID
@@ -169,16 +173,16 @@ func (c *cluster) findReplica(ref metadata.ReplicaRef) (*partition, error) {
 // describe is a topic as brokers are told of it.
 func (c *cluster) describe(t *topic) *metadata.Topic {
 	d := &metadata.Topic{Name: t.name, ID: t.id, Settings: t.settings, Fallbacks: t.fallbacks, Config: t.config,
-		Partitions: make([]metadata.Partition, len(t.partitions))}
+		Partitions: make([]partition.State, len(t.partitions))}
 	for i, p := range t.partitions {
 		d.Partitions[i] = c.describePartition(p)
 	}
 	return d
 }
 
-func (c *cluster) describePartition(p *partition) metadata.Partition {
+func (c *cluster) describePartition(p *partitionInfo) partition.State {
 	s := p.state
-	d := metadata.Partition{Leader: metadata.NoBroker, LeaderEpoch: s.LeaderEpoch, PartitionEpoch: s.PartitionEpoch,
+	d := partition.State{Leader: metadata.NoBroker, LeaderEpoch: s.LeaderEpoch, PartitionEpoch: s.PartitionEpoch,
 		Replicas: s.Replicas, ELR: s.ELR, MinISR: s.MinISR, Adding: s.Adding, Removing: removing(s), Divergence: s.Divergence}
 	if p.born() {
 		d.ISR = s.ISR
@@ -209,23 +213,23 @@ func (t *topic) assignment(added [][]int32) metadata.Assignment {
 	return v
 }
 
-func (p *partition) name() metadata.TopicPartition {
-	return metadata.TopicPartition{Topic: p.topic.name, Partition: p.index}
+func (p *partitionInfo) name() rillog.TopicPartition {
+	return rillog.TopicPartition{Topic: p.topic.name, Partition: p.index}
 }
 
 // born reports whether the partition has a stored state.
-func (p *partition) born() bool { return p.state.PartitionEpoch >= 0 }
+func (p *partitionInfo) born() bool { return p.state.PartitionEpoch >= 0 }
 
 // replicaOn returns nil if the broker has none.
-func (p *partition) replicaOn(broker int32) *replica {
-	if i := slices.IndexFunc(p.replicas, func(r replica) bool { return r.broker == broker }); i >= 0 {
+func (p *partitionInfo) replicaOn(broker int32) *replicaInfo {
+	if i := slices.IndexFunc(p.replicas, func(r replicaInfo) bool { return r.broker == broker }); i >= 0 {
 		return &p.replicas[i]
 	}
 	return nil
 }
 
 // listedRightly reports whether the assignment agrees with the state.
-func (p *partition) listedRightly() bool {
+func (p *partitionInfo) listedRightly() bool {
 	return slices.Equal(p.listed.replicas, p.state.Replicas) && slices.Equal(p.listed.adding, p.state.Adding) &&
 		slices.Equal(p.listed.removing, removing(p.state))
 }

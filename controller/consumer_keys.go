@@ -7,8 +7,9 @@ import (
 	"strings"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 type readConsumerKeys struct{ prefix string }
@@ -27,9 +28,9 @@ func (e readConsumerKeys) run(r *reign) (map[string][]byte, condition, error) {
 }
 
 func (c *cluster) checkTenure(by metadata.Tenure) error {
-	p, err := c.findPartition(metadata.TopicPartition{Topic: metadata.OffsetsTopic, Partition: by.Partition})
+	p, err := c.findPartition(rillog.TopicPartition{Topic: kafka.OffsetsTopic, Partition: by.Partition})
 	if err != nil || p.state.LeaderEpoch != by.LeaderEpoch {
-		return fmt.Errorf("%w: %s-%d is not in leader epoch %d", rillog.ErrNotCoordinator, metadata.OffsetsTopic, by.Partition, by.LeaderEpoch)
+		return fmt.Errorf("%w: %s-%d is not in leader epoch %d", rillog.ErrNotCoordinator, kafka.OffsetsTopic, by.Partition, by.LeaderEpoch)
 	}
 	return nil
 }
@@ -62,7 +63,7 @@ func (e writeGroupKeys) run(r *reign) (none, condition, error) {
 		return none{}, nil, err
 	}
 	if last, issued := r.tickets[e.by.Partition]; !issued || last != e.by {
-		return none{}, nil, fmt.Errorf("%w: the ticket for %s-%d is void", rillog.ErrInvalidUpdateVersion, metadata.OffsetsTopic, e.by.Partition)
+		return none{}, nil, fmt.Errorf("%w: the ticket for %s-%d is void", rillog.ErrInvalidUpdateVersion, kafka.OffsetsTopic, e.by.Partition)
 	}
 	var changes []coordinator.Change
 	for _, key := range slices.Sorted(maps.Keys(e.values)) {

@@ -6,12 +6,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 func (r *rig) claimKeys(partition int32) metadata.Ticket {
 	r.t.Helper()
-	offsets, err := r.EnsureInternalTopic(r.t.Context(), metadata.OffsetsTopic)
+	offsets, err := r.EnsureInternalTopic(r.t.Context(), kafka.OffsetsTopic)
 	require.NoError(r.t, err)
 	ticket, err := r.ClaimGroupKeys(r.t.Context(), metadata.Tenure{Partition: partition, LeaderEpoch: offsets.Partitions[partition].LeaderEpoch})
 	require.NoError(r.t, err)
@@ -25,7 +26,7 @@ func (r *rig) writeWith(ticket metadata.Ticket) error {
 func TestADeposedGroupCoordinatorCannotWriteItsKeys(t *testing.T) {
 	withBrokers(t, 2, func(t *testing.T, r *rig) {
 		deposed := r.claimKeys(1)
-		require.EqualValues(t, 2, r.topic(metadata.OffsetsTopic).Partitions[1].Leader)
+		require.EqualValues(t, 2, r.topic(kafka.OffsetsTopic).Partitions[1].Leader)
 		require.NoError(t, r.writeWith(deposed))
 		r.down(2)
 		require.ErrorIs(t, r.writeWith(deposed), rillog.ErrNotCoordinator)

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/internal/chans"
-	"github.com/rillog/rillog/internal/metadata"
 )
 
 const (

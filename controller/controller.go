@@ -12,7 +12,7 @@ package controller
 import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
 )
 
 // Topic describes a topic to create.

@@ -6,7 +6,9 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/log"
+	"github.com/rillog/rillog/partition"
 )
 
 // firstPatience is the time that a broker has for a parcel. Each further try has that much more.
@@ -15,14 +17,14 @@ const firstPatience = 30 * time.Second
 // parcel belongs to the courier from when it is packed until its answer is queued.
 type parcel struct {
 	stamp metadata.Stamp
-	roles []metadata.Role
+	roles []partition.Role
 	delta metadata.Delta
-	stops []metadata.Stop
+	stops []partition.Stop
 	// surveyed holds the positions in roles of the replicas to ask where their logs end.
 	surveyed []int
 
 	roleErrs, stopErrs []error
-	ends               []metadata.LogEnd
+	ends               []log.End
 	surveyErr          error
 }
 
@@ -79,9 +81,9 @@ func (e *engine) send(ctx context.Context, to metadata.Broker, p *parcel, patien
 		}
 	}
 	if len(p.surveyed) > 0 {
-		refs := make([]metadata.ReplicaRef, len(p.surveyed))
+		refs := make([]partition.Ref, len(p.surveyed))
 		for i, at := range p.surveyed {
-			refs[i] = metadata.ReplicaRef{TopicPartition: p.roles[at].TopicPartition, TopicID: p.roles[at].TopicID}
+			refs[i] = partition.Ref{TopicPartition: p.roles[at].TopicPartition, TopicID: p.roles[at].TopicID}
 		}
 		// A failed survey is repeated by itself, and holds up no other news.
 		p.ends, err = peer.Survey(ctx, p.stamp, refs)

@@ -4,7 +4,8 @@ import (
 	"fmt"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 // A topic is deleted in steps, each of which a new controller can repeat:
@@ -51,7 +52,7 @@ func (r *reign) findToDelete(ref metadata.TopicRef) (*topic, error) {
 	if r.host.DisableTopicDeletion {
 		return nil, fmt.Errorf("%w by delete.topic.enable", rillog.ErrTopicDeletionDisabled)
 	}
-	if ref.Name == "" && ref.ID != (metadata.TopicID{}) {
+	if ref.Name == "" && ref.ID != (rillog.TopicID{}) {
 		for _, t := range c.topics {
 			if t.id == ref.ID {
 				return r.findToDelete(metadata.TopicRef{Name: t.name})
@@ -63,7 +64,7 @@ func (r *reign) findToDelete(ref metadata.TopicRef) (*topic, error) {
 	switch {
 	case t == nil:
 		return c.find(ref.Name)
-	case metadata.IsInternal(t.name):
+	case kafka.IsInternal(t.name):
 		return nil, fmt.Errorf("%w: %s holds the broker's own state, and cannot be deleted", rillog.ErrInvalidTopic, t.name)
 	}
 	return t, nil

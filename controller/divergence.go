@@ -5,7 +5,8 @@ import (
 	"slices"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/partition"
 )
 
 // withLossyEpoch records in next whether committed records may have been given up since before.
@@ -23,7 +24,7 @@ func withLossyEpoch(before, next state, level metadata.Level) state {
 }
 
 // resign deposes a leader that lacks committed records.
-func resign(s state, r metadata.Resignation) (state, error) {
+func resign(s state, r partition.Resignation) (state, error) {
 	follower := r.Divergence.Follower
 	if s.LossyEpoch == nil || follower == s.Leader || !slices.Contains(s.Replicas, follower) {
 		return s, fmt.Errorf("%w: broker %d cannot have refused a cut", rillog.ErrInvalidRequest, follower)
@@ -45,7 +46,7 @@ func resign(s state, r metadata.Resignation) (state, error) {
 }
 
 // logResignation follows the commit of one.
-func (r *reign) logResignation(p *partition, resigned metadata.Resignation) {
+func (r *reign) logResignation(p *partitionInfo, resigned partition.Resignation) {
 	if d := resigned.Divergence; !resigned.Committed {
 		r.host.Logger.Error("deposed a leader that lacks committed records, as after its directory is restored from an old copy; "+
 			"the next is a replica that is in sync or eligible, or else the best log once all replicas are alive",
@@ -54,24 +55,24 @@ func (r *reign) logResignation(p *partition, resigned metadata.Resignation) {
 	r.logDivergence(p)
 }
 
-func (r *reign) logDivergence(p *partition) {
+func (r *reign) logDivergence(p *partitionInfo) {
 	if d := p.state.Divergence; d != nil {
 		r.host.Logger.Error("partition is offline until an operator chooses its leader", "partition", p.name().String(), "because", d.OfflineReason())
 	}
 }
 
 // electChosen gives partitions without a leader to the broker that an operator has named.
-func (r *reign) electChosen(names []metadata.TopicPartition, leader int32) ([]metadata.Outcome, condition, error) {
-	outcomes, decided := make([]metadata.Outcome, len(names)), map[*partition]bool{}
+func (r *reign) electChosen(names []rillog.TopicPartition, leader int32) ([]metadata.Outcome, condition, error) {
+	outcomes, decided := make([]metadata.Outcome, len(names)), map[*partitionInfo]bool{}
 	var (
 		decisions  []decision
-		partitions []*partition
+		partitions []*partitionInfo
 	)
 	for i, tp := range names {
 		p, err := r.cluster.findPartition(tp)
 		if err == nil && !decided[p] {
 			// An election that loses nothing may be waiting in the backlog.
-			if err := r.review([]*partition{p}); err != nil {
+			if err := r.review([]*partitionInfo{p}); err != nil {
 				return nil, nil, unfinished(err)
 			}
 			var next state

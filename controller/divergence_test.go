@@ -5,7 +5,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/partition"
 )
 
 func TestLossyEpochIsRecordedFromLevel2(t *testing.T) {
@@ -37,7 +38,7 @@ func TestLossyEpochIsRecordedFromLevel2(t *testing.T) {
 
 func TestResignationPassesOverFollowersThatAgreeWithTheLeader(t *testing.T) {
 	s := state{Leader: 1, LeaderEpoch: 5, Replicas: []int32{1, 2, 3}, ISR: []int32{1, 2, 3}, MinISR: 2, LossyEpoch: new(int32(0))}
-	s, err := resign(s, metadata.Resignation{Divergence: metadata.Divergence{Leader: 1, Follower: 3}, Agreeing: []int32{2}, LastEpoch: 4})
+	s, err := resign(s, partition.Resignation{Divergence: partition.Divergence{Leader: 1, Follower: 3}, Agreeing: []int32{2}, LastEpoch: 4})
 	require.NoError(t, err)
 	s = facts{roster: roster{1: {}, 2: {}, 3: {}}}.decide(s)
 	require.EqualValues(t, 3, s.Leader)

@@ -7,7 +7,9 @@ import (
 	"slices"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/log"
+	"github.com/rillog/rillog/partition"
 )
 
 // The functions here and in moves.go take a partition's state and return the
@@ -53,7 +55,7 @@ type facts struct {
 	unclean bool
 	// preferred asks that the first replica lead.
 	preferred bool
-	ends      map[int32]metadata.LogEnd
+	ends      map[int32]log.End
 	// recruits holds the replicas to grow to, and deleted the retired ones that are gone.
 	recruits, deleted []int32
 	// silent holds the live brokers that the controller cannot reach.
@@ -172,11 +174,11 @@ func forfeit(s state, broker int32) state {
 }
 
 // propose checks a leader's proposal.
-func (r roster) propose(s state, from metadata.Life, p metadata.Proposal) (state, error) {
+func (r roster) propose(s state, from partition.BrokerSession, p partition.Proposal) (state, error) {
 	switch {
 	case p.LeaderEpoch != s.LeaderEpoch:
 		return s, rillog.ErrFencedLeaderEpoch
-	case from != metadata.Life{ID: s.Leader, Epoch: s.LeaderBrokerEpoch}:
+	case from != partition.BrokerSession{ID: s.Leader, Epoch: s.LeaderBrokerEpoch}:
 		return s, rillog.ErrNotLeader
 	case p.Resignation != nil:
 		return resign(s, *p.Resignation)
@@ -200,12 +202,12 @@ func (r roster) propose(s state, from metadata.Life, p metadata.Proposal) (state
 }
 
 // ledAloneBefore reports whether an earlier life of the broker led, with no other replica in sync.
-func ledAloneBefore(s state, b metadata.Life) bool {
+func ledAloneBefore(s state, b partition.BrokerSession) bool {
 	return s.Leader == b.ID && s.LeaderBrokerEpoch < b.Epoch && len(s.ISR) == 1
 }
 
 func reelected(s state, v metadata.Reelection) state {
-	if s.LeaderEpoch < v.LeaderEpoch && ledAloneBefore(s, metadata.Life{ID: v.Broker, Epoch: v.BrokerEpoch}) {
+	if s.LeaderEpoch < v.LeaderEpoch && ledAloneBefore(s, partition.BrokerSession{ID: v.Broker, Epoch: v.BrokerEpoch}) {
 		s.LeaderEpoch, s.LeaderBrokerEpoch = v.LeaderEpoch, v.BrokerEpoch
 	}
 	return s

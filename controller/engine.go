@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/internal/chans"
-	"github.com/rillog/rillog/internal/metadata"
 )
 
 const (

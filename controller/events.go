@@ -3,8 +3,8 @@ package controller
 import (
 	"slices"
 
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/metadata"
 )
 
 type none = struct{}

@@ -4,22 +4,23 @@ import (
 	"context"
 	"slices"
 
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/partition"
 )
 
 // Queued counts the events that wait.
 func Queued(a metadata.Authority) int { return len(a.(*engine).queue) }
 
 // Settled reports whether a is the controller of exactly these lives, and has nothing left to decide or send.
-func Settled(ctx context.Context, a metadata.Authority, lives []metadata.Life) bool {
+func Settled(ctx context.Context, a metadata.Authority, lives []partition.BrokerSession) bool {
 	yes, err := ask(ctx, a.(*engine), settled(lives))
 	return yes && err == nil
 }
 
-type settled []metadata.Life
+type settled []partition.BrokerSession
 
 func (lives settled) run(r *reign) (bool, condition, error) {
-	return !r.hasBacklog() && len(r.cluster.members) == len(lives) && !slices.ContainsFunc(lives, func(l metadata.Life) bool {
+	return !r.hasBacklog() && len(r.cluster.members) == len(lives) && !slices.ContainsFunc(lives, func(l partition.BrokerSession) bool {
 		o := r.outboxes[l.ID]
 		return o == nil || o.broker.Epoch != l.Epoch || !o.idle()
 	}), nil, nil

@@ -17,10 +17,12 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/controller"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/raft"
 	"github.com/rillog/rillog/coordinator/watch"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/log"
+	"github.com/rillog/rillog/partition"
 )
 
 // BenchmarkFailover has three brokers that each hold every partition and no logs,
@@ -95,7 +97,7 @@ type viewer struct {
 	view *metadata.View
 }
 
-func (*viewer) LeaderAndIsr(_ context.Context, _ metadata.Stamp, roles []metadata.Role) ([]error, error) {
+func (*viewer) LeaderAndIsr(_ context.Context, _ metadata.Stamp, roles []partition.Role) ([]error, error) {
 	return make([]error, len(roles)), nil
 }
 
@@ -110,8 +112,8 @@ func (*viewer) Greet(context.Context, metadata.Stamp) (metadata.Level, error) {
 	return metadata.LatestLevel, nil
 }
 
-func (v *viewer) Survey(_ context.Context, _ metadata.Stamp, replicas []metadata.ReplicaRef) ([]metadata.LogEnd, error) {
-	return make([]metadata.LogEnd, len(replicas)), nil
+func (v *viewer) Survey(_ context.Context, _ metadata.Stamp, replicas []partition.Ref) ([]log.End, error) {
+	return make([]log.End, len(replicas)), nil
 }
 
 // trio is a viewer and a candidate for controller on each coordinator.
@@ -160,9 +162,9 @@ func (c *trio) await(holds func(*node) bool) *node {
 }
 
 func (c *trio) settled(n *node) bool {
-	var lives []metadata.Life
+	var lives []partition.BrokerSession
 	for _, other := range c.nodes {
-		lives = append(lives, metadata.Life{ID: other.host.Self.ID, Epoch: other.host.View.BrokerEpoch()})
+		lives = append(lives, partition.BrokerSession{ID: other.host.Self.ID, Epoch: other.host.View.BrokerEpoch()})
 	}
 	return controller.Settled(c.Context(), n.Authority, lives)
 }

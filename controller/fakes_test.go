@@ -13,8 +13,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/log"
+	"github.com/rillog/rillog/partition"
 )
 
 // recorder is a broker that remembers its orders. Its replicas outlive a restart, as files do.
@@ -22,29 +24,29 @@ type recorder struct {
 	view *metadata.View
 
 	mu       sync.Mutex
-	replicas map[metadata.TopicPartition]metadata.Role
+	replicas map[rillog.TopicPartition]partition.Role
 	assigned int
 	stamp    metadata.Stamp
-	ends     map[metadata.TopicPartition]metadata.LogEnd
+	ends     map[rillog.TopicPartition]log.End
 	deltas   []metadata.Delta
 	// foreign makes it refuse every message.
 	foreign atomic.Bool
 	// firstRelease makes it announce the first level.
 	firstRelease atomic.Bool
 	// fault, if set, runs before each order with no lock held, and may fail or stall it.
-	fault atomic.Pointer[func(context.Context, metadata.TopicPartition) error]
+	fault atomic.Pointer[func(context.Context, rillog.TopicPartition) error]
 }
 
 func newRecorder() *recorder {
-	return &recorder{view: metadata.NewView(), replicas: map[metadata.TopicPartition]metadata.Role{},
-		ends: map[metadata.TopicPartition]metadata.LogEnd{}}
+	return &recorder{view: metadata.NewView(), replicas: map[rillog.TopicPartition]partition.Role{},
+		ends: map[rillog.TopicPartition]log.End{}}
 }
 
-func (p *recorder) failWith(fault func(context.Context, metadata.TopicPartition) error) {
+func (p *recorder) failWith(fault func(context.Context, rillog.TopicPartition) error) {
 	p.fault.Store(&fault)
 }
 
-func (p *recorder) obey(ctx context.Context, s metadata.Stamp, tp metadata.TopicPartition, act func()) error {
+func (p *recorder) obey(ctx context.Context, s metadata.Stamp, tp rillog.TopicPartition, act func()) error {
 	if fault := p.fault.Load(); fault != nil {
 		if err := (*fault)(ctx, tp); err != nil {
 			return err
@@ -88,7 +90,7 @@ func (p *recorder) Greet(_ context.Context, s metadata.Stamp) (metadata.Level, e
 	return metadata.LatestLevel, p.fenced(s, func() {})
 }
 
-func (p *recorder) Survey(_ context.Context, s metadata.Stamp, refs []metadata.ReplicaRef) (ends []metadata.LogEnd, _ error) {
+func (p *recorder) Survey(_ context.Context, s metadata.Stamp, refs []partition.Ref) (ends []log.End, _ error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	err := p.fenced(s, func() {
@@ -99,7 +101,7 @@ func (p *recorder) Survey(_ context.Context, s metadata.Stamp, refs []metadata.R
 	return ends, err
 }
 
-func (p *recorder) logEnds(tp metadata.TopicPartition, end metadata.LogEnd) {
+func (p *recorder) logEnds(tp rillog.TopicPartition, end log.End) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.ends[tp] = end
@@ -113,14 +115,14 @@ func (p *recorder) takeDeltas() (deltas []metadata.Delta) {
 	return deltas
 }
 
-func (p *recorder) LeaderAndIsr(ctx context.Context, s metadata.Stamp, roles []metadata.Role) (errs []error, _ error) {
+func (p *recorder) LeaderAndIsr(ctx context.Context, s metadata.Stamp, roles []partition.Role) (errs []error, _ error) {
 	for _, role := range roles {
 		errs = append(errs, p.obey(ctx, s, role.TopicPartition, func() { p.replicas[role.TopicPartition] = role; p.assigned++ }))
 	}
 	return errs, nil
 }
 
-func (p *recorder) StopReplica(ctx context.Context, s metadata.Stamp, stops []metadata.Stop) (errs []error, _ error) {
+func (p *recorder) StopReplica(ctx context.Context, s metadata.Stamp, stops []partition.Stop) (errs []error, _ error) {
 	for _, stop := range stops {
 		errs = append(errs, p.obey(ctx, s, stop.TopicPartition, func() {
 			if stop.Delete && p.replicas[stop.TopicPartition].TopicID == stop.TopicID {
@@ -140,7 +142,7 @@ func (p *recorder) UpdateMetadata(_ context.Context, s metadata.Stamp, d metadat
 	})
 }
 
-func (p *recorder) roles() []metadata.Role {
+func (p *recorder) roles() []partition.Role {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return slices.Collect(maps.Values(p.replicas))

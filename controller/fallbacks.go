@@ -3,8 +3,10 @@ package controller
 import (
 	"maps"
 
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
+	"github.com/rillog/rillog/partition/topicconfig"
 )
 
 // defaultsFor is what the topic inherits.
@@ -22,8 +24,8 @@ func (c *cluster) storedSettings(t *topic, settings map[string]string) metadata.
 	v := metadata.NewSettings(map[string]string{})
 	maps.Copy(v.Config, settings)
 	// Without defaults there is nothing to pick, and taking over need not parse each topic again.
-	if defaults := c.defaultsFor(t); len(defaults) > 0 && !metadata.IsInternal(t.name) {
-		v.Fallbacks = metadata.Fallbacks(defaults, settings)
+	if defaults := c.defaultsFor(t); len(defaults) > 0 && !kafka.IsInternal(t.name) {
+		v.Fallbacks = topicconfig.Fallbacks(defaults, settings)
 	}
 	return v
 }

@@ -12,7 +12,8 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/controller"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/partition/topicconfig"
 )
 
 func TestARestartedLeaderGetsANewEpoch(t *testing.T) {
@@ -163,7 +164,7 @@ func TestALeaderWhoseNewEpochCannotBeStoredDoesNotLeadInItsOldOne(t *testing.T) 
 
 func TestLeaderEpochsRiseThroughRestartsWithRoomForOneWrite(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
-		epochs := map[metadata.TopicPartition]int32{}
+		epochs := map[rillog.TopicPartition]int32{}
 		for life, full := range []bool{false, true, true, false, true, false} {
 			r.create(fmt.Sprint("t", life), 2) // so that the epochs differ
 			var commits atomic.Int32
@@ -188,7 +189,7 @@ func TestAFailedReplicaStopsNoOtherAndIsRetriedUnlessDamaged(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		var triesOfDamaged atomic.Int32
 		var hasRoom atomic.Bool
-		r.peer.failWith(func(_ context.Context, tp metadata.TopicPartition) error {
+		r.peer.failWith(func(_ context.Context, tp rillog.TopicPartition) error {
 			switch {
 			case tp.Partition == 0:
 				triesOfDamaged.Add(1)
@@ -211,7 +212,7 @@ func TestAFailedReplicaStopsNoOtherAndIsRetriedUnlessDamaged(t *testing.T) {
 func TestAFailedDeletionKeepsTheNameAndIsRetried(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.create("orders", 2)
-		r.peer.failWith(func(context.Context, metadata.TopicPartition) error { return rillog.ErrStorage })
+		r.peer.failWith(func(context.Context, rillog.TopicPartition) error { return rillog.ErrStorage })
 		err := r.delete("orders")
 		require.ErrorIs(t, err, rillog.ErrOutcomeUnknown)
 		require.ErrorContains(t, err, "storage failed")
@@ -256,7 +257,7 @@ func TestATopicWithAnUnknownStoredSettingIsOfflineUntilItIsRemoved(t *testing.T)
 		assert.EqualValues(t, metadata.NoBroker, r.topic("orders").Partitions[0].Leader)
 		assert.Equal(t, 1, r.peer.assigned, "the default retention must not reach its records")
 
-		require.NoError(t, r.AlterSettings(t.Context(), metadata.Alteration{Topic: "orders", Edits: []metadata.Edit{{Op: metadata.OpDelete, Name: "from.the.future"}}}))
+		require.NoError(t, r.AlterSettings(t.Context(), metadata.Alteration{Topic: "orders", Edits: []topicconfig.Edit{{Op: topicconfig.OpDelete, Name: "from.the.future"}}}))
 		assert.EqualValues(t, 1, r.topic("orders").Partitions[0].Leader)
 		assert.EqualValues(t, -1, r.peer.roles()[0].Config.RetentionMs)
 	})

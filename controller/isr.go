@@ -5,25 +5,26 @@ import (
 	"slices"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/partition"
 )
 
 type alterISR struct {
-	from      metadata.Life
-	proposals []metadata.Proposal
+	from      partition.BrokerSession
+	proposals []partition.Proposal
 }
 
-func (e alterISR) run(r *reign) ([]metadata.Verdict, condition, error) {
+func (e alterISR) run(r *reign) ([]partition.Verdict, condition, error) {
 	if err := r.checkLife(e.from); err != nil {
 		return nil, nil, err
 	}
 	c := r.cluster
-	verdicts, named := make([]metadata.Verdict, len(e.proposals)), make([]*partition, len(e.proposals))
-	decided := map[*partition]bool{}
+	verdicts, named := make([]partition.Verdict, len(e.proposals)), make([]*partitionInfo, len(e.proposals))
+	decided := map[*partitionInfo]bool{}
 	var decisions []decision
 	for i, proposal := range e.proposals {
-		p, err := c.findReplica(proposal.ReplicaRef)
+		p, err := c.findReplica(proposal.Ref)
 		if named[i] = p; err == nil && decided[p] {
 			err = rillog.ErrInvalidUpdateVersion
 		} else if err == nil {
@@ -51,13 +52,13 @@ func (e alterISR) run(r *reign) ([]metadata.Verdict, condition, error) {
 	return verdicts, nil, nil
 }
 
-func (r roster) anyImpaired(lives []metadata.Life) bool {
-	return slices.ContainsFunc(lives, func(l metadata.Life) bool { return r[l.ID].standing == metadata.Impaired })
+func (r roster) anyImpaired(lives []partition.BrokerSession) bool {
+	return slices.ContainsFunc(lives, func(l partition.BrokerSession) bool { return r[l.ID].standing == metadata.Impaired })
 }
 
 type forfeitReplicas struct {
-	from     metadata.Life
-	replicas []metadata.ReplicaRef
+	from     partition.BrokerSession
+	replicas []partition.Ref
 }
 
 // run writes a state even for a replica that is out of the ISR, since a proposal to add it may be on its way.
@@ -65,7 +66,7 @@ func (e forfeitReplicas) run(r *reign) ([]metadata.Forfeited, condition, error) 
 	if err := r.checkLife(e.from); err != nil {
 		return nil, nil, err
 	}
-	answers, decided := make([]metadata.Forfeited, len(e.replicas)), map[*partition]bool{}
+	answers, decided := make([]metadata.Forfeited, len(e.replicas)), map[*partitionInfo]bool{}
 	var decisions []decision
 	for i, ref := range e.replicas {
 		p, err := r.cluster.findReplica(ref)

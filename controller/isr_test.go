@@ -9,15 +9,17 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/log"
+	"github.com/rillog/rillog/partition"
 )
 
 func (r *rig) forfeit(ids ...int32) {
 	r.t.Helper()
 	for _, id := range ids {
 		before := r.orders()
-		answers, err := r.Forfeit(r.t.Context(), r.life(id), []metadata.ReplicaRef{{TopicPartition: orders, TopicID: r.topic(orders.Topic).ID}})
+		answers, err := r.Forfeit(r.t.Context(), r.life(id), []partition.Ref{{TopicPartition: orders, TopicID: r.topic(orders.Topic).ID}})
 		require.NoError(r.t, err)
 		require.Equal(r.t, []metadata.Forfeited{{PartitionEpoch: before.PartitionEpoch + 1}}, answers)
 	}
@@ -25,7 +27,7 @@ func (r *rig) forfeit(ids ...int32) {
 
 func (r *rig) elect(unclean bool) error {
 	r.t.Helper()
-	outcomes, err := r.ElectLeaders(r.t.Context(), metadata.Election{Unclean: unclean, Partitions: []metadata.TopicPartition{orders}})
+	outcomes, err := r.ElectLeaders(r.t.Context(), metadata.Election{Unclean: unclean, Partitions: []rillog.TopicPartition{orders}})
 	require.NoError(r.t, err)
 	return errcode.Decode(outcomes[0].Code, &outcomes[0].Message)
 }
@@ -40,25 +42,25 @@ func TestAProposalHoldsOnlyForTheStateAndTheLivesThatItNames(t *testing.T) {
 	withBrokers(t, 3, func(t *testing.T, r *rig) {
 		r.assign(1, 2, 3)
 		leader, shrink := r.proposal(orders, 1, 2)
-		for want, spoil := range map[error]func(*metadata.Proposal){
-			rillog.ErrUnknownTopicID:          func(p *metadata.Proposal) { p.TopicID[0]++ },
-			rillog.ErrUnknownTopicOrPartition: func(p *metadata.Proposal) { p.Partition = -1 },
-			rillog.ErrFencedLeaderEpoch:       func(p *metadata.Proposal) { p.LeaderEpoch-- },
-			rillog.ErrInvalidUpdateVersion:    func(p *metadata.Proposal) { p.PartitionEpoch++ },
-			rillog.ErrInvalidRequest:          func(p *metadata.Proposal) { p.ISR = p.ISR[1:] },
+		for want, spoil := range map[error]func(*partition.Proposal){
+			rillog.ErrUnknownTopicID:          func(p *partition.Proposal) { p.TopicID[0]++ },
+			rillog.ErrUnknownTopicOrPartition: func(p *partition.Proposal) { p.Partition = -1 },
+			rillog.ErrFencedLeaderEpoch:       func(p *partition.Proposal) { p.LeaderEpoch-- },
+			rillog.ErrInvalidUpdateVersion:    func(p *partition.Proposal) { p.PartitionEpoch++ },
+			rillog.ErrInvalidRequest:          func(p *partition.Proposal) { p.ISR = p.ISR[1:] },
 		} {
 			p := shrink
 			spoil(&p)
 			require.ErrorIs(t, r.send(leader, p), want)
 		}
 		require.ErrorIs(t, r.send(r.life(2), shrink), rillog.ErrNotLeader)
-		require.ErrorIs(t, r.send(metadata.Life{ID: 1, Epoch: leader.Epoch - 1}, shrink), rillog.ErrStaleBrokerEpoch)
+		require.ErrorIs(t, r.send(partition.BrokerSession{ID: 1, Epoch: leader.Epoch - 1}, shrink), rillog.ErrStaleBrokerEpoch)
 		r.want("leader 1 replicas [1 2 3] isr [1 2 3] min 2")
 
 		require.NoError(t, r.send(leader, shrink))
-		verdicts, err := r.AlterISR(t.Context(), leader, []metadata.Proposal{shrink})
+		verdicts, err := r.AlterISR(t.Context(), leader, []partition.Proposal{shrink})
 		require.NoError(t, err)
-		assert.Equal(t, metadata.Verdict{Code: errcode.Of(rillog.ErrInvalidUpdateVersion), Partition: r.orders()}, verdicts[0],
+		assert.Equal(t, partition.Verdict{Code: errcode.Of(rillog.ErrInvalidUpdateVersion), Partition: r.orders()}, verdicts[0],
 			"a leader that lost the reply learns what is committed")
 		r.want("leader 1 replicas [1 2 3] isr [1 2] min 2")
 	})
@@ -84,10 +86,10 @@ func TestADelayedProposalCannotAdmitAReplicaThatHasLostItsLogSince(t *testing.T)
 
 func TestProposalsAreCommittedTogether(t *testing.T) {
 	withBrokers(t, 2, func(t *testing.T, r *rig) {
-		var proposals []metadata.Proposal
+		var proposals []partition.Proposal
 		for i, p := range r.create("orders", 40).Partitions {
 			if p.Leader == 1 {
-				_, proposal := r.proposal(metadata.TopicPartition{Topic: "orders", Partition: int32(i)}, 1)
+				_, proposal := r.proposal(rillog.TopicPartition{Topic: "orders", Partition: int32(i)}, 1)
 				proposals = append(proposals, proposal)
 			}
 		}
@@ -129,8 +131,8 @@ func TestALastReplicaThatLostItsTailDoesNotLeadAgain(t *testing.T) {
 
 func TestWithNoReplicaEligibleTheBestOfAllLogsLeads(t *testing.T) {
 	type (
-		end   = metadata.LogEnd
-		start = metadata.EpochStart
+		end   = log.End
+		start = log.EpochStart
 	)
 	for _, c := range []struct {
 		ends   [3]end
@@ -174,7 +176,7 @@ func TestAnUncleanElectionHappensOnlyWhenAllowedAndThenAtOnce(t *testing.T) {
 	} {
 		withBrokers(t, 3, func(t *testing.T, r *rig) {
 			r.assign(3, 1, 2)
-			r.nodes[2].peer.logEnds(orders, metadata.LogEnd{End: 5})
+			r.nodes[2].peer.logEnds(orders, log.End{End: 5})
 			r.set("min.insync.replicas", "1")
 			r.alter(3)
 			require.ErrorIs(t, r.elect(true), rillog.ErrElectionNotNeeded)

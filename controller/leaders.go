@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
 )
 
 type electLeaders metadata.Election
@@ -26,9 +26,9 @@ func (e electLeaders) run(r *reign) ([]metadata.Outcome, condition, error) {
 			}
 		}
 	}
-	outcomes, named := make([]metadata.Outcome, len(e.Partitions)), make([]*partition, len(e.Partitions))
-	wished := map[*partition]bool{}
-	var partitions []*partition
+	outcomes, named := make([]metadata.Outcome, len(e.Partitions)), make([]*partitionInfo, len(e.Partitions))
+	wished := map[*partitionInfo]bool{}
+	var partitions []*partitionInfo
 	for i, tp := range e.Partitions {
 		p, err := c.findPartition(tp)
 		if err == nil && e.satisfied(c, p) {
@@ -51,7 +51,7 @@ func (e electLeaders) run(r *reign) ([]metadata.Outcome, condition, error) {
 	return outcomes, func() (bool, error) {
 		if told == nil {
 			// An unclean election lasts until the replicas have said where their logs end.
-			if slices.ContainsFunc(partitions, func(p *partition) bool { return p.wish == uncleanWish && p.phase != partitionNonexistent }) {
+			if slices.ContainsFunc(partitions, func(p *partitionInfo) bool { return p.wish == uncleanWish && p.phase != partitionNonexistent }) {
 				return false, nil
 			}
 			for i, p := range named {
@@ -65,7 +65,7 @@ func (e electLeaders) run(r *reign) ([]metadata.Outcome, condition, error) {
 	}, nil
 }
 
-func (e electLeaders) satisfied(c *cluster, p *partition) bool {
+func (e electLeaders) satisfied(c *cluster, p *partitionInfo) bool {
 	return p.phase != partitionNonexistent && c.roster.leads(p.state) && (e.Unclean || p.state.Leader == p.state.Replicas[0])
 }
 
@@ -77,7 +77,7 @@ func (e electLeaders) failure() error {
 }
 
 // topicsOf may name a topic more than once.
-func topicsOf(partitions []*partition) []*topic {
+func topicsOf(partitions []*partitionInfo) []*topic {
 	topics := make([]*topic, len(partitions))
 	for i, p := range partitions {
 		topics[i] = p.topic

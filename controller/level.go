@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
 )
 
 // levelOf is the highest feature level that this session of a broker supports, once it has said so.

@@ -10,7 +10,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/log"
+	"github.com/rillog/rillog/partition"
 	"github.com/rillog/rillog/test/exhaustive"
 )
 
@@ -49,23 +51,23 @@ type modelFetch struct {
 }
 
 type modelProposal struct {
-	from metadata.Life
-	metadata.Proposal
+	from partition.BrokerSession
+	partition.Proposal
 }
 
 const modelBrokers = 5
 
 func (m *model) facts() facts {
-	f := facts{roster: roster{}, minISR: m.minISR, ends: map[int32]metadata.LogEnd{}}
+	f := facts{roster: roster{}, minISR: m.minISR, ends: map[int32]log.End{}}
 	for id, b := range m.brokers {
 		if !b.alive {
 			continue
 		}
 		if f.roster[id] = b.presence; b.role.PartitionEpoch == m.state.PartitionEpoch {
-			end := metadata.LogEnd{LastEpoch: -1, End: int64(len(b.log))}
+			end := log.End{LastEpoch: -1, End: int64(len(b.log))}
 			for offset, record := range b.log {
 				if record.epoch != end.LastEpoch {
-					end.LastEpoch, end.Epochs = record.epoch, append(end.Epochs, metadata.EpochStart{Epoch: record.epoch, Offset: int64(offset)})
+					end.LastEpoch, end.Epochs = record.epoch, append(end.Epochs, log.EpochStart{Epoch: record.epoch, Offset: int64(offset)})
 				}
 			}
 			f.ends[id] = end
@@ -157,11 +159,11 @@ func (m *model) propose(id, other int32) {
 	default:
 		return
 	}
-	p := metadata.Proposal{LeaderEpoch: b.role.LeaderEpoch, PartitionEpoch: b.role.PartitionEpoch}
+	p := partition.Proposal{LeaderEpoch: b.role.LeaderEpoch, PartitionEpoch: b.role.PartitionEpoch}
 	for _, member := range b.proposed {
-		p.ISR = append(p.ISR, metadata.Life{ID: member, Epoch: b.fetched[member].life})
+		p.ISR = append(p.ISR, partition.BrokerSession{ID: member, Epoch: b.fetched[member].life})
 	}
-	m.proposals = append(m.proposals[max(0, len(m.proposals)-1):], modelProposal{metadata.Life{ID: id, Epoch: b.epoch}, p})
+	m.proposals = append(m.proposals[max(0, len(m.proposals)-1):], modelProposal{partition.BrokerSession{ID: id, Epoch: b.epoch}, p})
 }
 
 func (m *model) restart(id int32) {

@@ -9,8 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 // move cancels if it is given no replicas.
@@ -100,7 +101,7 @@ func TestAReplicaRemovedWhileItsBrokerWasAwayIsDeletedOnItsReturnUnlessItIsWante
 		require.NoError(t, r.move(2, 4))
 
 		var orders atomic.Int32
-		r.nodes[4].peer.failWith(func(context.Context, metadata.TopicPartition) error { orders.Add(1); return nil })
+		r.nodes[4].peer.failWith(func(context.Context, rillog.TopicPartition) error { orders.Add(1); return nil })
 		r.up(4)
 		assert.EqualValues(t, 1, orders.Load(), "a role, and no order to delete")
 		r.up(3)
@@ -114,7 +115,7 @@ func TestAReplicaThatIsMovedBackGetsItsRoleOnlyAfterItsDeletion(t *testing.T) {
 		r.assign(1, 2)
 		var deleting atomic.Bool
 		resume := make(chan struct{})
-		r.nodes[2].peer.failWith(func(context.Context, metadata.TopicPartition) error { deleting.Store(true); <-resume; return nil })
+		r.nodes[2].peer.failWith(func(context.Context, rillog.TopicPartition) error { deleting.Store(true); <-resume; return nil })
 		require.NoError(t, r.move(1))
 		r.until("the deletion begins", deleting.Load)
 		require.NoError(t, r.move(1, 2))
@@ -131,7 +132,7 @@ func TestDefaultTopicsGrowWithoutFallingBelowTheirMinimum(t *testing.T) {
 			return [3]int{len(p.Replicas), len(p.Adding), int(p.MinISR)}
 		}
 		r.create("orders", 6)
-		_, err := r.EnsureInternalTopic(t.Context(), metadata.TransactionTopic)
+		_, err := r.EnsureInternalTopic(t.Context(), kafka.TransactionTopic)
 		require.NoError(t, err)
 		_, err = r.CreateTopic(t.Context(), metadata.NewTopic{Name: "single", Partitions: 1, ReplicationFactor: 1})
 		require.NoError(t, err)
@@ -148,7 +149,7 @@ func TestDefaultTopicsGrowWithoutFallingBelowTheirMinimum(t *testing.T) {
 		r.up(4)
 		assert.Equal(t, [3]int{3, 0, 2}, shape())
 
-		assert.Len(t, r.topic(metadata.TransactionTopic).Partitions[0].Replicas, 3)
+		assert.Len(t, r.topic(kafka.TransactionTopic).Partitions[0].Replicas, 3)
 		assert.Len(t, r.topic("single").Partitions[0].Replicas, 1)
 		first := map[int32]int{}
 		for _, p := range r.topic("orders").Partitions {

@@ -7,8 +7,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/metadata"
 )
 
 var errOwnKey = errors.New("only the controller writes this key")

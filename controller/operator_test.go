@@ -10,8 +10,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog/controller"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 // operate writes a key behind the controller's back, as zkCli would.
@@ -98,7 +99,7 @@ func TestMalformedWritesAreLoggedAndUndone(t *testing.T) {
 		r.host.Logger = slog.New(slog.NewTextHandler(logged, nil))
 		r.up(1, 2)
 		r.assign(1, 2)
-		_, err := r.EnsureInternalTopic(t.Context(), metadata.OffsetsTopic)
+		_, err := r.EnsureInternalTopic(t.Context(), kafka.OffsetsTopic)
 		require.NoError(t, err)
 		r.echoed()
 		image := r.host.View.Image()

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
 )
 
 // outbox is the queue to one life of one broker. It notes what the broker lacks,
@@ -71,7 +71,7 @@ func (o *outbox) lackOf(topic string) *lack {
 	return l
 }
 
-func (o *outbox) post(p *partition, survey bool) {
+func (o *outbox) post(p *partitionInfo, survey bool) {
 	l := o.lackOf(p.topic.name)
 	if l.partitions == nil {
 		l.partitions = map[int32]bool{}
@@ -79,11 +79,11 @@ func (o *outbox) post(p *partition, survey bool) {
 	l.partitions[p.index] = survey || l.partitions[p.index]
 }
 
-func (o *outbox) postPartition(p *partition) { o.post(p, false) }
-func (o *outbox) postSurvey(p *partition)    { o.post(p, true) }
+func (o *outbox) postPartition(p *partitionInfo) { o.post(p, false) }
+func (o *outbox) postSurvey(p *partitionInfo)    { o.post(p, true) }
 
 // announce has every broker told of a partition's committed state.
-func (r *reign) announce(p *partition) {
+func (r *reign) announce(p *partitionInfo) {
 	for _, o := range r.outboxes {
 		o.postPartition(p)
 	}

@@ -5,7 +5,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/partition"
 )
 
 // parcelSize is the number of partitions past which a parcel takes no further topic that can wait.
@@ -25,7 +26,7 @@ func (r *reign) pack(o *outbox) *parcel {
 	p := &parcel{
 		stamp: r.stampFor(o.broker, o.packed),
 		delta: metadata.Delta{Full: o.packed == 0, ClusterID: c.identity.ID, Brokers: c.announced, Level: c.level,
-			Topics: map[string]*metadata.Topic{}, Partitions: map[string]map[int32]metadata.Partition{}},
+			Topics: map[string]*metadata.Topic{}, Partitions: map[string]map[int32]partition.State{}},
 	}
 	size := 0
 	for _, name := range o.urgent {
@@ -84,7 +85,7 @@ func (r *reign) packTopic(o *outbox, to *parcel, name string) int {
 	case l.whole:
 		to.delta.Topics[name], size = r.cluster.describe(t), len(t.partitions)
 	default:
-		to.delta.Partitions[name] = make(map[int32]metadata.Partition, len(l.partitions))
+		to.delta.Partitions[name] = make(map[int32]partition.State, len(l.partitions))
 	}
 	for _, i := range slices.Sorted(maps.Keys(l.partitions)) {
 		if int(i) >= len(t.partitions) {
@@ -98,7 +99,7 @@ func (r *reign) packTopic(o *outbox, to *parcel, name string) int {
 		switch replica := p.replicaOn(o.broker.ID); {
 		case replica == nil:
 		case replica.phase == deletionStarted:
-			stop := metadata.Stop{TopicPartition: p.name(), TopicID: t.id, Delete: true, PartitionEpoch: d.PartitionEpoch}
+			stop := partition.Stop{TopicPartition: p.name(), TopicID: t.id, Delete: true, PartitionEpoch: d.PartitionEpoch}
 			if t.deleting {
 				stop.PartitionEpoch = math.MaxInt32
 			}
@@ -107,7 +108,7 @@ func (r *reign) packTopic(o *outbox, to *parcel, name string) int {
 			if _, answered := p.ends[o.broker.ID]; l.partitions[i] && !answered && d.Leader == metadata.NoBroker {
 				to.surveyed = append(to.surveyed, len(to.roles))
 			}
-			to.roles = append(to.roles, metadata.Role{TopicPartition: p.name(), TopicID: t.id, Config: t.config,
+			to.roles = append(to.roles, partition.Role{TopicPartition: p.name(), TopicID: t.id, Config: t.config,
 				Leader: d.Leader, LeaderEpoch: d.LeaderEpoch, PartitionEpoch: d.PartitionEpoch, MinISR: d.MinISR,
 				Replicas: d.Replicas, ISR: d.ISR, ELR: d.ELR, Adding: d.Adding, Removing: d.Removing, LossyEpoch: p.state.LossyEpoch})
 		}

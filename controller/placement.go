@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
 )
 
 const maxDefaultReplicas = 3
@@ -106,7 +106,7 @@ func rotate(sites []*site, by int) []*site {
 
 // recruits returns the replicas that a partition should grow to now, or nil. A
 // broker that is there takes the place of a new replica whose broker is not.
-func (c *cluster) recruits(p *partition) []int32 {
+func (c *cluster) recruits(p *partitionInfo) []int32 {
 	s := p.state
 	if !s.Grows || len(s.Target) > 0 || !c.roster.leads(s) {
 		return nil

@@ -6,7 +6,7 @@ import (
 	"math/rand/v2"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
 )
 
 const (

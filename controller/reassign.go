@@ -5,15 +5,15 @@ import (
 	"slices"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
 )
 
 type reassign []metadata.Move
 
 func (e reassign) run(r *reign) ([]metadata.Outcome, condition, error) {
-	outcomes, seen := make([]metadata.Outcome, len(e)), map[metadata.TopicPartition]bool{}
+	outcomes, seen := make([]metadata.Outcome, len(e)), map[rillog.TopicPartition]bool{}
 	var decisions []decision
-	var partitions []*partition
+	var partitions []*partitionInfo
 	for i, move := range e {
 		d, err := r.cluster.decideMove(move)
 		if seen[move.TopicPartition] {
@@ -22,7 +22,7 @@ func (e reassign) run(r *reign) ([]metadata.Outcome, condition, error) {
 		if outcomes[i], seen[move.TopicPartition] = metadata.OutcomeOf(move.TopicPartition, err), true; err != nil {
 			continue
 		}
-		if partitions = append(partitions, d.partition); !sameState(d.next, d.state) {
+		if partitions = append(partitions, d.partitionInfo); !sameState(d.next, d.state) {
 			decisions = append(decisions, d)
 		}
 	}
@@ -33,7 +33,7 @@ func (e reassign) run(r *reign) ([]metadata.Outcome, condition, error) {
 }
 
 func (c *cluster) decideMove(move metadata.Move) (d decision, err error) {
-	if d.partition, err = c.findPartition(move.TopicPartition); err != nil {
+	if d.partitionInfo, err = c.findPartition(move.TopicPartition); err != nil {
 		return d, err
 	}
 	switch {

@@ -9,8 +9,9 @@ import (
 	"slices"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/partition/topicconfig"
 )
 
 var errReloaded = errors.New("the coordinator sent its whole state again")
@@ -34,9 +35,9 @@ type reign struct {
 
 	// These hold the partitions to review, in this order. unseen has whole topics,
 	// so that taking over costs nothing for each partition.
-	leaderless []*partition
+	leaderless []*partitionInfo
 	unseen     []*topic
-	backlog    []*partition
+	backlog    []*partitionInfo
 	// due holds the topics whose deletion or assignment may have a step to take.
 	due       map[*topic]none
 	deletions map[*topic]*deletion
@@ -44,7 +45,7 @@ type reign struct {
 	// retrying says that the timer runs, for stalled, for stalledTopics, and for
 	// brokers and operators' requests that are still to be taken up.
 	retrying      bool
-	stalled       map[*partition]none
+	stalled       map[*partitionInfo]none
 	stalledTopics map[*topic]none
 	// warned keeps a kind of step that goes on failing from being logged at every try.
 	warned map[string]bool
@@ -71,7 +72,7 @@ func newReign(e *engine, term coordinator.Term) *reign {
 	ctx, cancel := context.WithCancel(e.life)
 	return &reign{engine: e, ctx: ctx, cancel: cancel, term: term, outboxes: map[int32]*outbox{}, contacts: map[int32]*contact{},
 		due: map[*topic]none{}, deletions: map[*topic]*deletion{},
-		stalled: map[*partition]none{}, stalledTopics: map[*topic]none{}, warned: map[string]bool{}}
+		stalled: map[*partitionInfo]none{}, stalledTopics: map[*topic]none{}, warned: map[string]bool{}}
 }
 
 // checkCluster refuses metadata that is not this broker's, or is no longer anybody's.
@@ -128,7 +129,7 @@ func (r *reign) begin() error {
 // takeUp starts a topic that this reign has not seen from nothing.
 func (r *reign) takeUp(t *topic) {
 	if t.config == nil {
-		_, err := metadata.ParseTopicConfig(r.cluster.defaultsFor(t), t.settings)
+		_, err := topicconfig.Parse(r.cluster.defaultsFor(t), t.settings)
 		r.host.Logger.Error("topic is offline until its settings are corrected", "topic", t.name, "error", err)
 	}
 	t.unreviewed, t.seen, t.inherited = len(t.partitions), 0, len(t.partitions)

@@ -6,8 +6,9 @@ import (
 	"slices"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/partition"
 )
 
 const (
@@ -19,12 +20,12 @@ const (
 
 // decision is a state to store.
 type decision struct {
-	*partition
+	*partitionInfo
 	next state
 }
 
 // reconsider puts a partition in the backlog.
-func (r *reign) reconsider(p *partition) {
+func (r *reign) reconsider(p *partitionInfo) {
 	if i := int(p.index); p.unreviewed || p.topic.seen <= i && i < p.topic.inherited {
 		return
 	}
@@ -42,7 +43,7 @@ func (r *reign) hasBacklog() bool {
 }
 
 // nextInBacklog returns nil at the end.
-func (r *reign) nextInBacklog() *partition {
+func (r *reign) nextInBacklog() *partitionInfo {
 	if len(r.leaderless) == 0 && len(r.unseen) > 0 {
 		t := r.unseen[0]
 		if t.seen, t.unreviewed = t.seen+1, t.unreviewed-1; t.seen == t.inherited {
@@ -71,7 +72,7 @@ func (r *reign) work() {
 	if len(r.waiters) > 0 {
 		limit = hurriedSlice
 	}
-	var changing []*partition
+	var changing []*partitionInfo
 	for looks := 0; len(changing) < limit && looks < limit*looksPerWrite; looks++ {
 		p := r.nextInBacklog()
 		if p == nil {
@@ -97,7 +98,7 @@ func (r *reign) work() {
 func (r *reign) advanceTopic(t *topic) {
 	if t.deleting {
 		r.advanceDeletion(t)
-	} else if slices.ContainsFunc(t.partitions, func(p *partition) bool { return !p.listedRightly() }) {
+	} else if slices.ContainsFunc(t.partitions, func(p *partitionInfo) bool { return !p.listedRightly() }) {
 		if err := r.put(metadata.AssignmentKey(t.name), metadata.Encode(t.assignment(nil))); err != nil {
 			r.stalledTopics[t] = none{}
 			r.retryLater("storing an assignment", t.name, err)
@@ -105,7 +106,7 @@ func (r *reign) advanceTopic(t *topic) {
 	}
 }
 
-func (r *reign) factsOf(p *partition) facts {
+func (r *reign) factsOf(p *partitionInfo) facts {
 	f := facts{roster: r.cluster.roster, preferred: p.wish == preferredWish, unclean: p.wish == uncleanWish,
 		ends: p.ends, recruits: r.cluster.recruits(p), silent: r.silent}
 	if config := p.topic.config; config != nil {
@@ -120,7 +121,7 @@ func (r *reign) factsOf(p *partition) facts {
 	return f
 }
 
-func (r *reign) decide(p *partition) (next state, changed bool) {
+func (r *reign) decide(p *partitionInfo) (next state, changed bool) {
 	if p.topic.deleting || !p.phase.allows(partitionOnline) {
 		return p.state, false
 	}
@@ -130,10 +131,10 @@ func (r *reign) decide(p *partition) (next state, changed bool) {
 
 // review stores new states for the partitions until none is due, and brings their
 // replicas into line. What fails is tried again later.
-func (r *reign) review(partitions []*partition) (err error) {
+func (r *reign) review(partitions []*partitionInfo) (err error) {
 	for pending := partitions; len(pending) > 0 && err == nil; {
 		var decisions []decision
-		var changing []*partition
+		var changing []*partitionInfo
 		for _, p := range pending {
 			if next, changed := r.decide(p); changed {
 				decisions, changing = append(decisions, decision{p, next}), append(changing, p)
@@ -155,9 +156,9 @@ func (r *reign) review(partitions []*partition) (err error) {
 
 // enact stores what a request has decided, and then what follows from it.
 func (r *reign) enact(decisions []decision) error {
-	partitions := make([]*partition, len(decisions))
+	partitions := make([]*partitionInfo, len(decisions))
 	for i, d := range decisions {
-		partitions[i] = d.partition
+		partitions[i] = d.partitionInfo
 	}
 	err := r.store(decisions)
 	_ = r.review(partitions) // the request is stored, and what fails here is stalled
@@ -180,8 +181,8 @@ func (r *reign) store(decisions []decision) error {
 	}
 	done, err := r.commitLeading(changes)
 	for i, d := range decisions[:done] {
-		r.count(d.partition, before[i])
-		r.announce(d.partition)
+		r.count(d.partitionInfo, before[i])
+		r.announce(d.partitionInfo)
 	}
 	return err
 }
@@ -198,8 +199,8 @@ func phaseOf(r roster, s state) partitionPhase {
 // full disk, and so serve reads and run the retention that makes room.
 func (r *reign) reelect() {
 	for id, b := range r.cluster.roster {
-		life, leaderEpoch := metadata.Life{ID: id, Epoch: b.epoch}, int32(0)
-		var led []*partition
+		life, leaderEpoch := partition.BrokerSession{ID: id, Epoch: b.epoch}, int32(0)
+		var led []*partitionInfo
 		for p := range r.cluster.held[id] {
 			if ledAloneBefore(p.state, life) {
 				led, leaderEpoch = append(led, p), max(leaderEpoch, p.state.LeaderEpoch+1)
@@ -215,7 +216,7 @@ func (r *reign) reelect() {
 
 // align moves a partition and its replicas to the phases that its state calls
 // for, and posts the orders that those moves need.
-func (r *reign) align(p *partition) {
+func (r *reign) align(p *partitionInfo) {
 	t := p.topic
 	if !p.phase.allows(partitionOffline) {
 		return
@@ -249,7 +250,7 @@ func (r *reign) align(p *partition) {
 }
 
 // alignSurvey asks for the answers that a partition without a leader still needs.
-func (r *reign) alignSurvey(p *partition) {
+func (r *reign) alignSurvey(p *partitionInfo) {
 	var asked []int32
 	if p.state.Leader == metadata.NoBroker && !p.topic.deleting && p.topic.config != nil {
 		f := r.factsOf(p)

@@ -15,9 +15,11 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/controller"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/partition"
+	"github.com/rillog/rillog/partition/topicconfig"
 )
 
 // node is one broker's controller, with a recorder for the rest of the broker.
@@ -163,21 +165,21 @@ func (r *rig) letRetriesRun() { time.Sleep(1200 * time.Millisecond) }
 func (r *rig) settle() {
 	r.t.Helper()
 	r.until("the cluster settles", func() bool {
-		var lives []metadata.Life
+		var lives []partition.BrokerSession
 		for id, n := range r.nodes {
 			if n.Authority != nil {
 				lives = append(lives, r.life(id))
 			}
 		}
-		return slices.ContainsFunc(lives, func(l metadata.Life) bool {
+		return slices.ContainsFunc(lives, func(l partition.BrokerSession) bool {
 			r.node = r.nodes[l.ID]
 			return controller.Settled(r.t.Context(), r.Authority, lives)
 		})
 	})
 }
 
-func (r *rig) life(id int32) metadata.Life {
-	return metadata.Life{ID: id, Epoch: r.nodes[id].host.View.BrokerEpoch()}
+func (r *rig) life(id int32) partition.BrokerSession {
+	return partition.BrokerSession{ID: id, Epoch: r.nodes[id].host.View.BrokerEpoch()}
 }
 
 // holdCommits stalls the controller in its next commit, until resume is closed.
@@ -215,7 +217,7 @@ func (r *rig) delete(name string) error {
 func (r *rig) topic(name string) *metadata.Topic { return r.host.View.Image().Topic(name) }
 
 // orders is the partition that most tests of a cluster are about.
-var orders = metadata.TopicPartition{Topic: "orders"}
+var orders = rillog.TopicPartition{Topic: "orders"}
 
 // assign creates orders, with one partition on these brokers.
 func (r *rig) assign(replicas ...int32) {
@@ -229,10 +231,10 @@ func (r *rig) assign(replicas ...int32) {
 
 func (r *rig) set(name, value string) {
 	r.t.Helper()
-	require.NoError(r.t, r.AlterSettings(r.t.Context(), metadata.Alteration{Topic: orders.Topic, Edits: []metadata.Edit{{Name: name, Value: value}}}))
+	require.NoError(r.t, r.AlterSettings(r.t.Context(), metadata.Alteration{Topic: orders.Topic, Edits: []topicconfig.Edit{{Name: name, Value: value}}}))
 }
 
-func (r *rig) orders() metadata.Partition {
+func (r *rig) orders() partition.State {
 	r.t.Helper()
 	r.settle()
 	return r.topic(orders.Topic).Partitions[0]
@@ -250,18 +252,18 @@ func (r *rig) want(text string) {
 		seen, _ := n.host.View.Image().Partition(orders)
 		require.Equal(r.t, p, seen, "on broker %d", id)
 		roles := n.peer.roles()
-		i := slices.IndexFunc(roles, func(role metadata.Role) bool { return role.TopicPartition == orders })
+		i := slices.IndexFunc(roles, func(role partition.Role) bool { return role.TopicPartition == orders })
 		require.Equal(r.t, slices.Contains(p.Replicas, id), i >= 0, "whether broker %d has a replica", id)
 		if i >= 0 {
 			role := roles[i]
-			told := metadata.Partition{Leader: role.Leader, LeaderEpoch: role.LeaderEpoch, PartitionEpoch: role.PartitionEpoch,
+			told := partition.State{Leader: role.Leader, LeaderEpoch: role.LeaderEpoch, PartitionEpoch: role.PartitionEpoch,
 				Replicas: role.Replicas, ISR: role.ISR, ELR: role.ELR, MinISR: role.MinISR, Adding: role.Adding, Removing: role.Removing}
 			require.Equal(r.t, p, told)
 		}
 	}
 }
 
-func spell(p metadata.Partition) string {
+func spell(p partition.State) string {
 	text := fmt.Sprintf("leader %d replicas %v isr %v min %d", p.Leader, p.Replicas, slices.Sorted(slices.Values(p.ISR)), p.MinISR)
 	lists := map[string][]int32{"elr": p.ELR, "adding": p.Adding, "removing": p.Removing}
 	for _, name := range slices.Sorted(maps.Keys(lists)) {
@@ -273,18 +275,18 @@ func spell(p metadata.Partition) string {
 }
 
 // proposal is what the leader of a partition would send now.
-func (r *rig) proposal(tp metadata.TopicPartition, isr ...int32) (metadata.Life, metadata.Proposal) {
+func (r *rig) proposal(tp rillog.TopicPartition, isr ...int32) (partition.BrokerSession, partition.Proposal) {
 	t := r.topic(tp.Topic)
 	p := t.Partitions[tp.Partition]
-	proposal := metadata.Proposal{ReplicaRef: metadata.ReplicaRef{TopicPartition: tp, TopicID: t.ID}, LeaderEpoch: p.LeaderEpoch, PartitionEpoch: p.PartitionEpoch}
+	proposal := partition.Proposal{Ref: partition.Ref{TopicPartition: tp, TopicID: t.ID}, LeaderEpoch: p.LeaderEpoch, PartitionEpoch: p.PartitionEpoch}
 	for _, id := range isr {
 		proposal.ISR = append(proposal.ISR, r.life(id))
 	}
 	return r.life(p.Leader), proposal
 }
 
-func (r *rig) send(from metadata.Life, p metadata.Proposal) error {
-	verdicts, err := r.AlterISR(r.t.Context(), from, []metadata.Proposal{p})
+func (r *rig) send(from partition.BrokerSession, p partition.Proposal) error {
+	verdicts, err := r.AlterISR(r.t.Context(), from, []partition.Proposal{p})
 	if err != nil {
 		return err
 	}

@@ -7,8 +7,9 @@ import (
 	"strings"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/partition/topicconfig"
 )
 
 func (c *cluster) shared() *metadata.Shared {
@@ -33,7 +34,7 @@ func clusterDefaults(value []byte) (map[string]string, error) {
 			defaults[name] = value
 		}
 	}
-	_, err = metadata.ParseTopicConfig(defaults)
+	_, err = topicconfig.Parse(defaults)
 	return defaults, err
 }
 

@@ -5,14 +5,15 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/partition"
 )
 
 // handoverPatience is how long a broker that steps back waits for the others to hear of it.
 const handoverPatience = retryInterval
 
 type setStanding struct {
-	from     metadata.Life
+	from     partition.BrokerSession
 	standing metadata.Standing
 }
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
 )
 
 // Stats is the state of the cluster, as the active controller counts it.
@@ -90,7 +90,7 @@ func (t timings) record(name string, queued, handled time.Duration) {
 }
 
 // count notes a state that was just stored.
-func (r *reign) count(p *partition, before state) {
+func (r *reign) count(p *partitionInfo, before state) {
 	s := p.state
 	if before.PartitionEpoch < 0 {
 		return

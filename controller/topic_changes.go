@@ -5,7 +5,9 @@ import (
 	"slices"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/internal/kafka"
+	"github.com/rillog/rillog/partition/topicconfig"
 )
 
 type addPartitions metadata.Growth
@@ -40,7 +42,7 @@ func (c *cluster) decideGrowth(t *topic, g metadata.Growth) ([][]int32, error) {
 	have, want := len(t.partitions), int(g.Total)
 	replicas := len(destination(t.partitions[0].state))
 	switch {
-	case metadata.IsInternal(t.name):
+	case kafka.IsInternal(t.name):
 		return nil, fmt.Errorf("%w: the partition count of %s is fixed, because it decides where each group or transaction is stored", rillog.ErrInvalidTopic, t.name)
 	case want <= have:
 		return nil, fmt.Errorf("%w: %q has %d, and %d is not an increase", rillog.ErrInvalidPartitions, t.name, have, want)
@@ -81,7 +83,7 @@ func (c *cluster) decideSettings(t *topic, a metadata.Alteration) (map[string]st
 	}
 	edits := a.Edits
 	if a.IfUnset {
-		edits = slices.DeleteFunc(slices.Clone(edits), func(e metadata.Edit) bool {
+		edits = slices.DeleteFunc(slices.Clone(edits), func(e topicconfig.Edit) bool {
 			_, set := current[e.Name]
 			return set
 		})
@@ -90,18 +92,18 @@ func (c *cluster) decideSettings(t *topic, a metadata.Alteration) (map[string]st
 	if err != nil {
 		return nil, err
 	}
-	if metadata.IsInternal(t.name) && settings["cleanup.policy"] != "compact" {
+	if kafka.IsInternal(t.name) && settings["cleanup.policy"] != "compact" {
 		return nil, fmt.Errorf("%w: %s must keep cleanup.policy=compact, or retention would delete live state", rillog.ErrInvalidConfig, t.name)
 	}
-	if metadata.IsInternal(t.name) && settings["flush.messages"] != "1" {
+	if kafka.IsInternal(t.name) && settings["flush.messages"] != "1" {
 		return nil, fmt.Errorf("%w: %s must keep flush.messages=1, or a power cut could undo acknowledged commits", rillog.ErrInvalidConfig, t.name)
 	}
 	return settings, nil
 }
 
 // editSettings also refuses what a broker of the cluster's level could not parse.
-func (c *cluster) editSettings(defaults, current map[string]string, edits []metadata.Edit) (map[string]string, error) {
-	settings, err := metadata.EditSettings(defaults, current, edits)
+func (c *cluster) editSettings(defaults, current map[string]string, edits []topicconfig.Edit) (map[string]string, error) {
+	settings, err := topicconfig.Apply(defaults, current, edits)
 	if err != nil {
 		return nil, err
 	}

@@ -7,7 +7,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/partition/topicconfig"
 )
 
 func TestNewSettingsWaitForTheLastBrokerOfTheFirstRelease(t *testing.T) {
@@ -23,12 +24,12 @@ func TestNewSettingsWaitForTheLastBrokerOfTheFirstRelease(t *testing.T) {
 		_, err := r.CreateTopic(t.Context(), mirrored)
 		require.ErrorIs(t, err, rillog.ErrUnsupportedVersion)
 		require.ErrorContains(t, err, "segment.jitter.ms")
-		alter := func(e metadata.Edit) error {
-			return r.AlterSettings(t.Context(), metadata.Alteration{Topic: orders.Topic, Edits: []metadata.Edit{e}})
+		alter := func(e topicconfig.Edit) error {
+			return r.AlterSettings(t.Context(), metadata.Alteration{Topic: orders.Topic, Edits: []topicconfig.Edit{e}})
 		}
-		emptyPolicy := metadata.Edit{Op: metadata.OpSubtract, Name: "cleanup.policy", Value: "delete"}
+		emptyPolicy := topicconfig.Edit{Op: topicconfig.OpSubtract, Name: "cleanup.policy", Value: "delete"}
 		require.ErrorIs(t, alter(emptyPolicy), rillog.ErrUnsupportedVersion)
-		require.NoError(t, alter(metadata.Edit{Op: metadata.OpDelete, Name: "segment.jitter.ms"}))
+		require.NoError(t, alter(topicconfig.Edit{Op: topicconfig.OpDelete, Name: "segment.jitter.ms"}))
 
 		r.down(2)
 		r.nodes[2].peer.firstRelease.Store(false)

@@ -9,8 +9,10 @@ import (
 	"strings"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
+	"github.com/rillog/rillog/partition/topicconfig"
 )
 
 type createTopic metadata.NewTopic
@@ -31,17 +33,17 @@ func (e createTopic) run(r *reign) (*metadata.Topic, condition, error) {
 type ensureInternalTopic struct{ topic string }
 
 func (e ensureInternalTopic) run(r *reign) (*metadata.Topic, condition, error) {
-	if !metadata.IsInternal(e.topic) {
+	if !kafka.IsInternal(e.topic) {
 		return nil, nil, fmt.Errorf("%w: %q is not an internal topic", rillog.ErrInvalidTopic, e.topic)
 	}
 	if t := r.cluster.topics[e.topic]; t != nil {
 		return r.cluster.describe(t), r.told(t), nil
 	}
 	partitions := cmp.Or(r.host.OffsetsPartitions, metadata.DefaultOffsetsPartitions)
-	if e.topic == metadata.TransactionTopic {
+	if e.topic == kafka.TransactionTopic {
 		partitions = cmp.Or(r.host.TransactionPartitions, metadata.DefaultTransactionPartitions)
 	}
-	never := strconv.FormatInt(metadata.Never, 10)
+	never := strconv.FormatInt(topicconfig.Never, 10)
 	return r.create(metadata.NewTopic{
 		Name:              e.topic,
 		Partitions:        partitions,
@@ -114,7 +116,7 @@ func (r *reign) publish(t *topic) error {
 func stateKeys(topic string, first, end int) []string {
 	var keys []string
 	for i := first; i < end; i++ {
-		keys = append(keys, metadata.StateKey(metadata.TopicPartition{Topic: topic, Partition: int32(i)}))
+		keys = append(keys, metadata.StateKey(rillog.TopicPartition{Topic: topic, Partition: int32(i)}))
 	}
 	return keys
 }
@@ -134,14 +136,14 @@ func (c *cluster) decideTopic(spec metadata.NewTopic) (*topic, error) {
 	t := &topic{name: spec.Name, grows: spec.Assignment == nil && spec.ReplicationFactor == metadata.Default}
 	c.configure(t, settings)
 	for i, replicas := range assignment {
-		t.partitions = append(t.partitions, &partition{topic: t, index: int32(i), state: metadata.Unborn(replicas, t.grows)})
+		t.partitions = append(t.partitions, &partitionInfo{topic: t, index: int32(i), state: metadata.Unborn(replicas, t.grows)})
 	}
 	return t, nil
 }
 
-func editsFor(settings map[string]string) (edits []metadata.Edit) {
+func editsFor(settings map[string]string) (edits []topicconfig.Edit) {
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
-		edits = append(edits, metadata.Edit{Op: metadata.OpSet, Name: name, Value: settings[name]})
+		edits = append(edits, topicconfig.Edit{Op: topicconfig.OpSet, Name: name, Value: settings[name]})
 	}
 	return edits
 }
@@ -167,10 +169,10 @@ func (c *cluster) decideAssignment(spec metadata.NewTopic) ([][]int32, error) {
 
 // checkUserTopicName keeps the internal names free, also before their topics exist.
 func checkUserTopicName(name string) error {
-	if metadata.IsInternal(fold(name)) {
+	if kafka.IsInternal(fold(name)) {
 		return fmt.Errorf("%w: the name %q is reserved for the broker's own topic %s", rillog.ErrInvalidTopic, name, fold(name))
 	}
-	return metadata.CheckTopicName(name)
+	return kafka.CheckTopicName(name)
 }
 
 func (c *cluster) checkNameIsFree(name string) error {

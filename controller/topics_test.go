@@ -13,7 +13,9 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/controller"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/internal/kafka"
+	"github.com/rillog/rillog/partition/topicconfig"
 )
 
 func TestStoredKeysAndValuesAreKafkas(t *testing.T) {
@@ -49,7 +51,7 @@ func TestEveryChangeIsInForceWhenItsCallReturnsAndAfterARestart(t *testing.T) {
 		assert.Len(t, r.topic("orders").Partitions, 3)
 		assert.Equal(t, 3, r.peer.assigned, "a broker is sent only the roles that it lacks")
 
-		require.NoError(t, r.AlterSettings(t.Context(), metadata.Alteration{Topic: "orders", Edits: []metadata.Edit{{Name: "retention.ms", Value: "7"}}}))
+		require.NoError(t, r.AlterSettings(t.Context(), metadata.Alteration{Topic: "orders", Edits: []topicconfig.Edit{{Name: "retention.ms", Value: "7"}}}))
 		assert.EqualValues(t, 7, r.topic("orders").Config.RetentionMs)
 
 		clusterID := r.host.View.Image().ClusterID
@@ -201,7 +203,7 @@ func TestOneOfManyConcurrentCreatorsWins(t *testing.T) {
 
 func TestTheOffsetsTopicStaysCompactedAndSyncedAndKeepsItsPartitions(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
-		topic, err := r.EnsureInternalTopic(t.Context(), metadata.OffsetsTopic)
+		topic, err := r.EnsureInternalTopic(t.Context(), kafka.OffsetsTopic)
 		require.NoError(t, err)
 		assert.Len(t, r.peer.roles(), 16)
 		assert.True(t, topic.Config.Compact && !topic.Config.Delete)
@@ -212,18 +214,18 @@ func TestTheOffsetsTopicStaysCompactedAndSyncedAndKeepsItsPartitions(t *testing.
 		require.ErrorIs(t, r.AddPartitions(t.Context(), metadata.Growth{Topic: topic.Name, Total: 17}), rillog.ErrInvalidTopic)
 		require.ErrorIs(t, r.AlterSettings(t.Context(), metadata.Alteration{Topic: topic.Name, Replace: true}), rillog.ErrInvalidConfig)
 		for _, unsynced := range []metadata.Alteration{
-			{Topic: topic.Name, Edits: []metadata.Edit{{Name: "flush.messages", Value: "2"}}},
-			{Topic: topic.Name, Edits: []metadata.Edit{{Name: "cleanup.policy", Value: "compact"}}, Replace: true},
+			{Topic: topic.Name, Edits: []topicconfig.Edit{{Name: "flush.messages", Value: "2"}}},
+			{Topic: topic.Name, Edits: []topicconfig.Edit{{Name: "cleanup.policy", Value: "compact"}}, Replace: true},
 		} {
 			err := r.AlterSettings(t.Context(), unsynced)
 			require.ErrorIs(t, err, rillog.ErrInvalidConfig)
 			require.ErrorContains(t, err, "flush.messages=1")
 		}
-		require.NoError(t, r.AlterSettings(t.Context(), metadata.Alteration{Topic: topic.Name, Edits: []metadata.Edit{{Name: "segment.ms", Value: "1000"}}}))
+		require.NoError(t, r.AlterSettings(t.Context(), metadata.Alteration{Topic: topic.Name, Edits: []topicconfig.Edit{{Name: "segment.ms", Value: "1000"}}}))
 
 		r.host.OffsetsPartitions = 3
 		r.restart()
-		topic, err = r.EnsureInternalTopic(t.Context(), metadata.OffsetsTopic)
+		topic, err = r.EnsureInternalTopic(t.Context(), kafka.OffsetsTopic)
 		require.NoError(t, err)
 		assert.Len(t, topic.Partitions, 16)
 	})
@@ -266,7 +268,7 @@ func TestConsumerKeysAreDurableAndStayUnderTheirPrefix(t *testing.T) {
 }
 
 func (r *rig) writeGroupKeys(values map[string][]byte) error {
-	offsets, err := r.EnsureInternalTopic(r.t.Context(), metadata.OffsetsTopic)
+	offsets, err := r.EnsureInternalTopic(r.t.Context(), kafka.OffsetsTopic)
 	require.NoError(r.t, err)
 	ticket, err := r.ClaimGroupKeys(r.t.Context(), metadata.Tenure{LeaderEpoch: offsets.Partitions[0].LeaderEpoch})
 	require.NoError(r.t, err)

@@ -22,7 +22,9 @@ type audit struct {
 	found []rescue.Finding
 }
 
-func (s tended) Audit(ctx context.Context) []rescue.Finding {
+// Audit checks the store's own files, and looks for records that are no log's.
+// It ends with a new checkpoint, after which nothing depends on the older journal.
+func (s *Store) Audit(ctx context.Context) []rescue.Finding {
 	s.mu.Lock()
 	err := s.Err()
 	if err == nil && s.audit == nil {
@@ -88,8 +90,9 @@ func (a *audit) end(err error) {
 	a.finish(err)
 }
 
-func (s tended) Owner(name string) string {
-	l := replicatedStore{s}.find(name)
+// Owner is that of a log, or empty.
+func (s *Store) Owner(name string) string {
+	l := s.find(name)
 	if l == nil {
 		return ""
 	}
@@ -98,7 +101,8 @@ func (s tended) Owner(name string) string {
 	return l.m.owner
 }
 
-func (s tended) Unlisted() (found []rescue.Finding) {
+// Unlisted looks for directories with records that are no log's.
+func (s *Store) Unlisted() (found []rescue.Finding) {
 	entries, err := s.fs.List(s.dir)
 	if err != nil {
 		return []rescue.Finding{{Name: filepath.Base(s.dir), Err: err}}

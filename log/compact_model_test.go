@@ -7,8 +7,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
-
-	"github.com/rillog/rillog/internal/hatch"
 )
 
 const modelTombstoneAge = 40 * time.Millisecond
@@ -27,7 +25,7 @@ func replayed(records []modelRecord) map[string]string {
 // pass runs one compaction, and requires a reason for each record that is gone.
 func (m *modelled) pass(t *rapid.T, c Compaction, keep int64, held bool) {
 	c.TombstoneAge = modelTombstoneAge
-	hatch.Open(m.log).HoldTombstones(held)
+	m.log.HoldTombstones(held)
 	require.NoError(t, m.log.Compact(t.Context(), c, keep))
 	now, left := m.now.Load(), m.read(t, m.start)
 	rest := left

@@ -45,7 +45,9 @@ func (l *Log) rangeFrom(from int64) cutRange {
 	return cutRange{l.id, l.EpochAt(end - 1), from, end}
 }
 
-func (l replicated) KeepCommitted(ctx context.Context, from int64) error {
+// KeepCommitted durably copies the records from an offset on to a directory
+// beside the log's, and logs that. The log must not grow meanwhile.
+func (l *Log) KeepCommitted(ctx context.Context, from int64) error {
 	r := l.rangeFrom(from)
 	// The name follows from the range, so that a cut which is tried again makes no second copy.
 	dir := filepath.Join(l.store.dir, fmt.Sprintf("%.160s.%d-%d.%d-%d%s", l.name, r.from, r.end-1, r.logID, r.lastEpoch, rescue.AsideSuffix))
@@ -69,7 +71,8 @@ func (l *Log) copyOnce(ctx context.Context, dir string, r cutRange) error {
 	return err
 }
 
-func (l replicated) KeepTail(ctx context.Context, from int64) error {
+// KeepTail is KeepCommitted within the store's bounds for such copies. On a full disk it only warns.
+func (l *Log) KeepTail(ctx context.Context, from int64) error {
 	r := l.rangeFrom(from)
 	err := vfs.Classify(l.keepTail(ctx, r))
 	if !errors.Is(err, rillog.ErrDiskFull) {

@@ -12,7 +12,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
@@ -78,16 +77,16 @@ func TestALogThatIsHalfSetAsideDoesNotPassForSound(t *testing.T) {
 			}
 			return nil
 		})
-		_, err := hatch.Open(s).SetAside(t.Context(), "a")
+		_, err := s.SetAside(t.Context(), "a")
 		finished = err == nil
 		disk.Intercept(nil)
 
-		if l := openLog(t, s, "a", smallSegments); l.Offsets().End > 0 && !hatch.Open(l).Condemned() {
+		if l := openLog(t, s, "a", smallSegments); l.Offsets().End > 0 && !l.Condemned() {
 			require.Equal(t, values, readAll(t, l), "call %d", n)
 		}
-		_, err = hatch.Open(s).SetAside(t.Context(), "a")
+		_, err = s.SetAside(t.Context(), "a")
 		require.NoError(t, err)
-		require.False(t, hatch.Open(openLog(t, s, "a", smallSegments)).Condemned())
+		require.False(t, openLog(t, s, "a", smallSegments).Condemned())
 		require.Contains(t, disk.Files(), filepath.ToSlash(s.dir)+"/a.1.aside/00000000000000000000.log")
 	}
 }

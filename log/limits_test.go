@@ -14,7 +14,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
@@ -32,7 +31,7 @@ func TestASnapshotKeepsOnlySoManyRemovedSegments(t *testing.T) {
 		s := openStore(t, simdisk.New(1), defaultTuning())
 		l := openLog(t, s, "a", Config{SegmentBytes: 1024})
 		fill(t, l, segments+1, 600)
-		snap, err := hatch.Open(s).Snapshot(t.Context())
+		snap, err := s.Snapshot(t.Context())
 		require.NoError(t, err)
 		require.NoError(t, l.DeleteBefore(t.Context(), int64(segments)))
 		require.ErrorIs(t, snap.Save(t.Context(), &saved{files: files{}}), want)
@@ -51,7 +50,7 @@ func TestOneWriteIsBounded(t *testing.T) {
 func TestAppendsWaitOnceTheJournalIsFullAndNotBefore(t *testing.T) {
 	for budget, want := range map[int64]int64{0: 128 << 20, 1 << 40: 128 << 20, 8 << 20: 1 << 20, 1: 64 << 10} {
 		s := openStore(t, simdisk.New(1), defaultTuning())
-		hatch.Open(s).Guard(func(string, []byte) error { return nil }, budget)
+		s.Guard(func(string, []byte) error { return nil }, budget)
 		require.Equal(t, want, 2*s.tuning.journalBytes, "with a budget of %d", budget)
 	}
 	for spare, want := range []error{context.DeadlineExceeded, nil} {
@@ -123,7 +122,7 @@ func TestAPassMayFillItsKeysAndOneMoreTakesAnother(t *testing.T) {
 			}
 			for _, want := range []int{most, most + 1} {
 				require.NoError(t, l.Compact(t.Context(), c, math.MaxInt64))
-				require.EqualValues(t, want, hatch.Open(l).Compacted().Below)
+				require.EqualValues(t, want, l.Compacted().Below)
 			}
 		})
 	}

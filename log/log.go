@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/replication"
 	"github.com/rillog/rillog/internal/vfs"
 )
 
@@ -16,7 +15,6 @@ var errRemoved = fmt.Errorf("%w: the log was removed", rillog.ErrClosed)
 
 // Log is one sequence of records, numbered by offset. It is safe for concurrent use.
 type Log struct {
-	logHatch
 	store     *Store
 	id        int64
 	name, dir string
@@ -44,7 +42,7 @@ type Log struct {
 	tail       []byte
 	tailAt     int64
 	activePath string
-	hooks      replication.Hooks
+	hooks      Hooks
 	// stable is the prefix of the last segment that is synced in its own file.
 	// The checkpoint sets it without the token.
 	stable segment
@@ -127,7 +125,8 @@ func (l *Log) EpochEnd(epoch int32) (found int32, end int64) {
 	return found, l.m.end()
 }
 
-func (l replicated) SetHooks(h replication.Hooks) {
+// SetHooks replaces the log's hooks.
+func (l *Log) SetHooks(h Hooks) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.hooks = h

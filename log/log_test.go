@@ -17,8 +17,6 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/hatch"
-	"github.com/rillog/rillog/internal/replication"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
 
@@ -296,16 +294,16 @@ func TestOptingBackInCoversEarlierWrites(t *testing.T) {
 func TestTheSummaryIsStoredBeforeRecordsGoAndDroppedByACut(t *testing.T) {
 	disk := simdisk.New(1)
 	l := openLog(t, openStore(t, disk, defaultTuning()), "a", Config{})
-	hatch.Open(l).SetHooks(replication.Hooks{Summarize: func() ([]byte, int64) { return []byte("digest"), l.Offsets().End }})
+	l.SetHooks(Hooks{Summarize: func() ([]byte, int64) { return []byte("digest"), l.Offsets().End }})
 	fill(t, l, 4, 10)
 	require.NoError(t, l.DeleteBefore(t.Context(), 2))
 
 	l = openLog(t, openStore(t, disk.PowerOff(), small), "a", Config{})
-	summary, end := hatch.Open(l).Summary()
+	summary, end := l.Summary()
 	require.Equal(t, "digest", string(summary))
 	require.EqualValues(t, 4, end)
 	require.NoError(t, l.Truncate(t.Context(), 3))
-	summary, _ = hatch.Open(l).Summary()
+	summary, _ = l.Summary()
 	require.Nil(t, summary)
 }
 

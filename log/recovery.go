@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rillog/rillog/internal/hatch"
-	"github.com/rillog/rillog/internal/replication"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/log/internal/journal"
 )
@@ -58,7 +56,6 @@ func (s *Store) recover(ctx context.Context) error {
 
 func (s *Store) adopt(m manifest) *Log {
 	l := &Log{store: s, id: m.id, name: m.name, dir: filepath.Join(s.dir, m.name), writer: make(chan struct{}, 1), m: m}
-	l.logHatch = hatch.New[replication.Log](replicated{l})
 	if active := m.active(); active != nil {
 		l.stable, l.activePath = *active, l.path(active.base, logSuffix)
 	}

@@ -11,48 +11,43 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/hatch"
-	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/pool"
-	"github.com/rillog/rillog/internal/replication"
 )
 
-// A broker, which keeps copies of logs, reaches their other methods through these.
-type (
-	logHatch   = hatch.To[replication.Log]
-	storeHatch = hatch.To[replication.Store]
-)
-
-type replicated struct{ *Log }
-
-func (l replicated) Lend(ctx context.Context, from, to int64, maxBytes int, strict bool, loans *pool.Loans) ([]byte, error) {
+// Lend is the log's Read, into borrowed memory.
+func (l *Log) Lend(ctx context.Context, from, to int64, maxBytes int, strict bool, loans *pool.Loans) ([]byte, error) {
 	return l.read(ctx, Range{From: from, To: to, MaxBytes: maxBytes, Strict: strict}, loans)
 }
 
-func (l replicated) Watermark() int64 { return l.watermark.Load() }
+// Watermark is the stored high watermark.
+func (l *Log) Watermark() int64 { return l.watermark.Load() }
 
-func (l replicated) SetWatermark(offset int64) {
+// SetWatermark is stored with the next write or checkpoint.
+func (l *Log) SetWatermark(offset int64) {
 	if l.watermark.Swap(offset) != offset && !l.store.outdated.Load() {
 		l.store.outdated.Store(true)
 	}
 }
 
-func (l replicated) Unsure() bool { return l.unsure.Load() }
+// Unsure says that the log took writes without syncing them, and was then
+// not closed. It holds across restarts until Vouch.
+func (l *Log) Unsure() bool { return l.unsure.Load() }
 
 // Vouch is not stored until a checkpoint. A crash before that only brings the doubt back.
-func (l replicated) Vouch() {
+func (l *Log) Vouch() {
 	if l.unsure.Swap(false) {
 		l.store.outdated.Store(true)
 	}
 }
 
-func (l replicated) Condemned() bool {
+// Condemned says that Condemn has ever been called on the log.
+func (l *Log) Condemned() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.m.doubts&doubtDamaged != 0
 }
 
-func (l replicated) Condemn(ctx context.Context) error {
+func (l *Log) Condemn(ctx context.Context) error {
 	return l.change(ctx, func() error {
 		if err := l.usable(); err != nil || l.m.doubts&doubtDamaged != 0 {
 			return err
@@ -63,15 +58,18 @@ func (l replicated) Condemn(ctx context.Context) error {
 	})
 }
 
-func (l replicated) Compacted() replication.Compacted {
+// Compacted says how far compaction has come.
+func (l *Log) Compacted() Compacted {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return replication.Compacted{Below: l.m.compacted, Purged: l.m.purged, Purges: l.m.purges}
+	return Compacted{Below: l.m.compacted, Purged: l.m.purged, Purges: l.m.purges}
 }
 
-func (l replicated) HoldTombstones(hold bool) { l.tombstonesHeld.Store(hold) }
+// HoldTombstones keeps later passes of compaction from dropping tombstones and markers.
+func (l *Log) HoldTombstones(hold bool) { l.tombstonesHeld.Store(hold) }
 
-func (l replicated) Restart(ctx context.Context, start, purged int64, summary []byte) error {
+// Restart durably removes every record, and continues as a copy of another log from start.
+func (l *Log) Restart(ctx context.Context, start, purged int64, summary []byte) error {
 	if start < 0 {
 		return fmt.Errorf("%w: a log cannot start at %d", rillog.ErrOffsetOutOfRange, start)
 	}
@@ -90,12 +88,12 @@ func (l replicated) Restart(ctx context.Context, start, purged int64, summary []
 	})
 }
 
-type replicatedStore struct{ tended }
-
-func (s replicatedStore) Pulse(now time.Time) (time.Duration, int64) { return s.monitor.Pulse(now) }
+// Pulse is polled by one caller. It says for how long some call to the disk
+// has at least been under way, and how many calls have failed so far.
+func (s *Store) Pulse(now time.Time) (time.Duration, int64) { return s.monitor.Pulse(now) }
 
 // find returns nil if there is no such log.
-func (s replicatedStore) find(name string) *Log {
+func (s *Store) find(name string) *Log {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if l := s.logs[strings.ToLower(name)]; l != nil && l.name == name {
@@ -104,32 +102,36 @@ func (s replicatedStore) find(name string) *Log {
 	return nil
 }
 
-func (s replicatedStore) Reached(name string) metadata.LogEnd {
+// Reached says how far a log that cannot be opened had been synced. It does not touch the disk.
+func (s *Store) Reached(name string) End {
 	l := s.find(name)
 	if l == nil {
-		return metadata.LogEnd{LastEpoch: -1}
+		return End{LastEpoch: -1}
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.m.historyTo(max(l.m.end(), l.m.reach))
 }
 
-func (l replicated) End() metadata.LogEnd {
+// End says where the log ends, and in which epochs it came there.
+func (l *Log) End() End {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.m.historyTo(l.m.end())
 }
 
-func (m *manifest) historyTo(end int64) metadata.LogEnd {
-	h := metadata.LogEnd{LastEpoch: epochAt(m.epochs, end-1), End: end}
+func (m *manifest) historyTo(end int64) End {
+	h := End{LastEpoch: epochAt(m.epochs, end-1), End: end}
 	written := epochIndex(m.epochs, end-1) + 1
-	for _, e := range m.epochs[max(0, written-metadata.SurveyedEpochs):written] {
-		h.Epochs = append(h.Epochs, metadata.EpochStart{Epoch: int32(e.epoch), Offset: e.offset})
+	for _, e := range m.epochs[max(0, written-SurveyedEpochs):written] {
+		h.Epochs = append(h.Epochs, EpochStart{Epoch: int32(e.epoch), Offset: e.offset})
 	}
 	return h
 }
 
-func (s replicatedStore) SetAside(ctx context.Context, name string) (string, error) {
+// SetAside renames a log's directory and forgets the log, so that its name
+// is free. It returns the new path, or "" if the log had no files.
+func (s *Store) SetAside(ctx context.Context, name string) (string, error) {
 	l := s.find(name)
 	if l == nil {
 		return "", s.Err()

@@ -6,7 +6,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
 
@@ -19,23 +18,23 @@ func TestALogThatOptedOutIsUnsureUntilClosedOrVouchedFor(t *testing.T) {
 		}
 		disk = disk.PowerOff()
 		s = openStore(t, disk, defaultTuning())
-		require.False(t, hatch.Open(openLog(t, s, "durable", Config{})).Unsure())
+		require.False(t, openLog(t, s, "durable", Config{}).Unsure())
 		return openLog(t, s, "a", lazy)
 	}
 	fill(t, openLog(t, s, "durable", Config{}), 1, 10)
 	fill(t, openLog(t, s, "a", lazy), 1, 10)
 	require.NoError(t, s.runCheckpoint())
-	require.False(t, hatch.Open(reopen(true)).Unsure())
+	require.False(t, reopen(true).Unsure())
 	l := reopen(false)
-	require.False(t, hatch.Open(l).Unsure(), "it was not written")
+	require.False(t, l.Unsure(), "it was not written")
 
 	fill(t, l, 1, 10)
 	require.NoError(t, s.runCheckpoint())
-	require.True(t, hatch.Open(reopen(false)).Unsure())
+	require.True(t, reopen(false).Unsure())
 	l = reopen(true)
-	require.True(t, hatch.Open(l).Unsure(), "a clean close does not bring back what was lost")
-	hatch.Open(l).Vouch()
-	require.False(t, hatch.Open(reopen(true)).Unsure())
+	require.True(t, l.Unsure(), "a clean close does not bring back what was lost")
+	l.Vouch()
+	require.False(t, reopen(true).Unsure())
 }
 
 func TestTheWatermarkTravelsWithWritesAndFallsWithACut(t *testing.T) {
@@ -46,13 +45,13 @@ func TestTheWatermarkTravelsWithWritesAndFallsWithACut(t *testing.T) {
 	}
 	l := reopen()
 	fill(t, l, 3, 10)
-	hatch.Open(l).SetWatermark(3)
+	l.SetWatermark(3)
 	fill(t, l, 1, 10)
 	l = reopen()
-	require.EqualValues(t, 3, hatch.Open(l).Watermark())
+	require.EqualValues(t, 3, l.Watermark())
 	require.NoError(t, l.Truncate(t.Context(), 1))
 	fill(t, l, 3, 10)
-	require.EqualValues(t, 1, hatch.Open(reopen()).Watermark())
+	require.EqualValues(t, 1, reopen().Watermark())
 }
 
 func TestALogThatIsSetAsideKeepsItsBytesWhereverThePowerFails(t *testing.T) {
@@ -61,7 +60,7 @@ func TestALogThatIsSetAsideKeepsItsBytesWhereverThePowerFails(t *testing.T) {
 		s := openStore(t, disk, defaultTuning())
 		l := openLog(t, s, "a", Config{})
 		fill(t, l, 2, 10)
-		require.NoError(t, hatch.Open(l).Condemn(t.Context()))
+		require.NoError(t, l.Condemn(t.Context()))
 		left := calls
 		disk.Intercept(func(simdisk.Op) error {
 			if left--; left < 0 {
@@ -69,18 +68,18 @@ func TestALogThatIsSetAsideKeepsItsBytesWhereverThePowerFails(t *testing.T) {
 			}
 			return nil
 		})
-		_, err := hatch.Open(s).SetAside(t.Context(), "a")
+		_, err := s.SetAside(t.Context(), "a")
 		finished = err == nil
 
 		disk = disk.PowerOff()
 		s = openStore(t, disk, defaultTuning())
 		if l, err := s.Log(t.Context(), "a", Config{}); err == nil && l.Offsets().End > 0 {
-			require.True(t, hatch.Open(l).Condemned())
+			require.True(t, l.Condemned())
 		}
-		_, err = hatch.Open(s).SetAside(t.Context(), "a")
+		_, err = s.SetAside(t.Context(), "a")
 		require.NoError(t, err)
 		l = openLog(t, s, "a", Config{})
-		require.False(t, hatch.Open(l).Condemned())
+		require.False(t, l.Condemned())
 		require.Len(t, fill(t, l, 1, 10), len(readAll(t, l)))
 		require.Contains(t, strings.Join(disk.Files(), " "), "a.1.aside/00000000000000000000.log")
 	}

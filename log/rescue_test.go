@@ -16,7 +16,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
@@ -331,7 +330,7 @@ func TestASnapshotOutlastsRetentionCompactionAndRemoval(t *testing.T) {
 	for name, l := range logs {
 		want[name] = byOffset(t, l)
 	}
-	snap, err := hatch.Open(s).Snapshot(t.Context())
+	snap, err := s.Snapshot(t.Context())
 	require.NoError(t, err)
 	write()
 	require.NoError(t, logs["trimmed"].DeleteBefore(t.Context(), 60))
@@ -360,14 +359,14 @@ func TestAScrubRebuildsIndexesAndASnapshotRefusesDamage(t *testing.T) {
 	disk := good.flipped(good.ending(offsetSuffix)[1], 2).flipped("/data/checkpoint", 5).disk(t, 1)
 	s := openStore(t, disk, small)
 	openLog(t, s, "a", Config{IndexBytes: 100})
-	require.NoError(t, hatch.Open(s).Scrub(t.Context(), "a", unpaced))
-	require.Len(t, hatch.Open(s).Audit(t.Context()), 1)
+	require.NoError(t, s.Scrub(t.Context(), "a", unpaced))
+	require.Len(t, s.Audit(t.Context()), 1)
 	require.Empty(t, damageIn(t, filesOf(t, disk).disk(t, 1)))
 
 	segment := good.ending(logSuffix)[1]
 	require.NoError(t, disk.FlipBit(segment, 8*150))
-	require.ErrorIs(t, hatch.Open(s).Scrub(t.Context(), "a", unpaced), rillog.ErrCorrupt)
-	snap, err := hatch.Open(s).Snapshot(t.Context())
+	require.ErrorIs(t, s.Scrub(t.Context(), "a", unpaced), rillog.ErrCorrupt)
+	snap, err := s.Snapshot(t.Context())
 	require.NoError(t, err)
 	defer snap.Close()
 	err = snap.Save(t.Context(), &saved{files: files{}})

@@ -74,7 +74,7 @@ func (l *Log) cutSegments(m *manifest, end int64) error {
 
 // Reset durably removes every record, and continues at start, which may be any offset.
 func (l *Log) Reset(ctx context.Context, start int64) error {
-	return replicated{l}.Restart(ctx, start, 0, nil)
+	return l.Restart(ctx, start, 0, nil)
 }
 
 func (l *Log) cut(m manifest) error {

@@ -18,10 +18,8 @@ import (
 // scrubBytes is how much a scrub reads between two pauses.
 const scrubBytes = 256 << 10
 
-// tended is a store as its broker checks it, saves it and bounds its size.
-type tended struct{ *Store }
-
-func (s tended) Guard(gate rescue.Gate, budget int64) {
+// Guard puts a gate before every write. With a budget, the journal keeps to a share of it.
+func (s *Store) Guard(gate rescue.Gate, budget int64) {
 	s.care.gate.Store((*func(string, []byte) error)(&gate))
 	if budget > 0 {
 		// The journal never shrinks while it is open, so it could take the whole budget
@@ -32,7 +30,8 @@ func (s tended) Guard(gate rescue.Gate, budget int64) {
 	}
 }
 
-func (s tended) Used() int64 {
+// Used is the size of all segments and indexes, the journal and the checkpoint. It does not ask the disk.
+func (s *Store) Used() int64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	total := s.journal.Size() + s.care.checkpointBytes.Load()
@@ -47,7 +46,9 @@ func (s tended) Used() int64 {
 	return total
 }
 
-func (s tended) Scrub(ctx context.Context, name string, pace rescue.Pace) error {
+// Scrub reads all of a log, and stops at damage. It rebuilds the damaged
+// indexes of a log that has been opened, and changes nothing in any other.
+func (s *Store) Scrub(ctx context.Context, name string, pace rescue.Pace) error {
 	s.mu.Lock()
 	l := s.logs[strings.ToLower(name)]
 	s.mu.Unlock()

@@ -14,7 +14,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
@@ -50,13 +49,13 @@ func TestAnAuditNamesDamageToTheStoresOwnFilesAndMendsWhatMemoryHolds(t *testing
 		l := openLog(t, s, "a", Config{})
 		values := append(fill(t, l, 3, 20), fill(t, l, 1, 9000)...)
 		require.NoError(t, c.harm(disk))
-		found := hatch.Open(s).Audit(t.Context())
+		found := s.Audit(t.Context())
 		require.Len(t, found, 1, i)
 		require.ErrorIs(t, found[0].Err, rillog.ErrCorrupt, i)
 		require.ErrorContains(t, found[0].Err, "/data/"+c.name, i)
 		require.Equal(t, rescue.Finding{Name: c.name, Err: found[0].Err, Mended: c.mended}, found[0], i)
 		if c.mended {
-			require.Empty(t, hatch.Open(s).Audit(t.Context()), i)
+			require.Empty(t, s.Audit(t.Context()), i)
 			after := disk.PowerOff()
 			require.Empty(t, damageIn(t, after), i)
 			require.Equal(t, values, readAll(t, openLog(t, openStore(t, after, small), "a", Config{})), i)
@@ -75,7 +74,7 @@ func TestDamageIsNotCalledMendedIfTheCheckpointFails(t *testing.T) {
 		}
 		return nil
 	})
-	found := hatch.Open(s).Audit(t.Context())
+	found := s.Audit(t.Context())
 	require.Len(t, found, 2)
 	require.False(t, found[0].Mended)
 	require.ErrorIs(t, found[1].Err, rillog.ErrDiskFull)
@@ -98,7 +97,7 @@ func TestAScrubFindsWhatVerifyDoesWhetherOrNotTheLogIsOpen(t *testing.T) {
 					openLog(t, s, "a", Config{IndexBytes: 100})
 				}
 				before := filesOf(t, disk)
-				require.NoError(t, hatch.Open(s).Scrub(t.Context(), "a", unpaced))
+				require.NoError(t, s.Scrub(t.Context(), "a", unpaced))
 				if !opened {
 					require.Equal(t, before, filesOf(t, disk))
 				}
@@ -106,7 +105,7 @@ func TestAScrubFindsWhatVerifyDoesWhetherOrNotTheLogIsOpen(t *testing.T) {
 					s.files.Forget(segment)
 				}
 				require.NoError(t, harm(disk))
-				err := hatch.Open(s).Scrub(t.Context(), "a", unpaced)
+				err := s.Scrub(t.Context(), "a", unpaced)
 				require.ErrorIs(t, err, rillog.ErrCorrupt, "%s; killed %v, opened %v", named, killed, opened)
 				require.ErrorContains(t, err, named)
 			}
@@ -120,7 +119,7 @@ func TestALogThatIsPutToUseDuringItsScrubIsNotCalledDamaged(t *testing.T) {
 	fill(t, openLog(t, s, "a", cfg), 3, scrubBytes)
 	require.NoError(t, s.Close(t.Context()))
 	s, paced := openStore(t, disk, defaultTuning()), 0
-	require.NoError(t, hatch.Open(s).Scrub(t.Context(), "a", func(ctx context.Context, _ int) error {
+	require.NoError(t, s.Scrub(t.Context(), "a", func(ctx context.Context, _ int) error {
 		paced++
 		require.NoError(t, openLog(t, s, "a", cfg).Truncate(ctx, 1))
 		return nil
@@ -156,8 +155,8 @@ func TestFilesThatAreBeingWrittenAreNotCalledDamaged(t *testing.T) {
 		go func() { writers.Wait(); done() }()
 		passes := 0
 		for ; writing.Err() == nil; passes++ {
-			require.NoError(t, errors.Join(hatch.Open(s).Scrub(ctx, "a", unpaced), hatch.Open(s).Scrub(ctx, "bb", unpaced)))
-			assert.Empty(t, hatch.Open(s).Audit(ctx))
+			require.NoError(t, errors.Join(s.Scrub(ctx, "a", unpaced), s.Scrub(ctx, "bb", unpaced)))
+			assert.Empty(t, s.Audit(ctx))
 		}
 		require.Greater(t, passes, 10)
 	})
@@ -167,12 +166,12 @@ func TestUsedCountsEveryFileAndABudgetBoundsTheJournal(t *testing.T) {
 	const budget = 4 << 20
 	disk := simdisk.New(1)
 	s := openStore(t, disk, defaultTuning())
-	hatch.Open(s).Guard(func(string, []byte) error { return nil }, budget)
+	s.Guard(func(string, []byte) error { return nil }, budget)
 	l := openLog(t, s, "a", Config{})
 	fill(t, l, 100, budget/100)
-	require.Empty(t, hatch.Open(s).Audit(t.Context()))
-	require.Equal(t, disk.Used()-int64(len(formatText())), hatch.Open(s).Used())
-	require.Less(t, hatch.Open(s).Used()-l.Size(), int64(budget*6/10))
+	require.Empty(t, s.Audit(t.Context()))
+	require.Equal(t, disk.Used()-int64(len(formatText())), s.Used())
+	require.Less(t, s.Used()-l.Size(), int64(budget*6/10))
 }
 
 func TestOpenSaysWhatToDoAfterAnUnfinishedRestoreOrRepair(t *testing.T) {
@@ -187,5 +186,5 @@ func TestOpenSaysWhatToDoAfterAnUnfinishedRestoreOrRepair(t *testing.T) {
 func TestAnUnsyncedIndexOfALogThatIsNotOpenIsNoDamage(t *testing.T) {
 	good, _ := sample(t, false)
 	s := openStore(t, good.with(good.ending(offsetSuffix)[0], "").disk(t, 1), small)
-	require.NoError(t, hatch.Open(s).Scrub(t.Context(), "a", unpaced))
+	require.NoError(t, s.Scrub(t.Context(), "a", unpaced))
 }

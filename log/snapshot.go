@@ -53,7 +53,8 @@ type held struct {
 	err  error    // why it can no longer be read
 }
 
-func (s tended) Snapshot(ctx context.Context) (rescue.Snapshot, error) {
+// Snapshot holds every log as it is at one instant. Writes wait only while it is taken.
+func (s *Store) Snapshot(ctx context.Context) (rescue.Snapshot, error) {
 	// With every token held at once, no log has a write whose cause another lacks.
 	var locked []*Log
 	defer func() {
@@ -76,7 +77,7 @@ func (s tended) Snapshot(ctx context.Context) (rescue.Snapshot, error) {
 		}
 	}
 	// The copy has an id of its own, so that no controller takes it for the disk that went on.
-	snap := &snapshot{store: s.Store, held: map[string]*held{}, head: checkpoint{id: rand.Text(), salt: s.salt}}
+	snap := &snapshot{store: s, held: map[string]*held{}, head: checkpoint{id: rand.Text(), salt: s.salt}}
 	s.mu.Lock()
 	snap.head.nextID = s.nextID
 	s.mu.Unlock()

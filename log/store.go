@@ -14,8 +14,6 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/clock"
-	"github.com/rillog/rillog/internal/hatch"
-	"github.com/rillog/rillog/internal/replication"
 	"github.com/rillog/rillog/internal/shutdown"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/log/internal/filecache"
@@ -25,7 +23,6 @@ import (
 
 // Store is a directory of logs. It is safe for concurrent use.
 type Store struct {
-	storeHatch
 	fs      vfs.FS
 	monitor *monitor.FS // the same
 	dir     string
@@ -88,7 +85,6 @@ func open(ctx context.Context, dir string, opts StoreConfig, t tuning) (*Store, 
 		commitWanted: make(chan struct{}, 1), checkpointWanted: make(chan struct{}, 1),
 		stop: make(chan struct{}), stopCommits: make(chan struct{}),
 	}
-	s.storeHatch = hatch.New[replication.Store](replicatedStore{tended{s}})
 	if _, real := s.fs.(vfs.OS); real {
 		// Files are opened long after now, when the host may have changed directory.
 		abs, err := filepath.Abs(dir)

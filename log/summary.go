@@ -1,6 +1,8 @@
 package log
 
-func (l replicated) Summary() (summary []byte, end int64) {
+// Summary returns the last digest from [Hooks], so that only the records from
+// end on need replaying. It is nil if there is none, or none that a truncation has left whole.
+func (l *Log) Summary() (summary []byte, end int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.m.summary, l.m.summaryEnd

@@ -9,8 +9,6 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/hatch"
-	"github.com/rillog/rillog/internal/replication"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
 
@@ -20,7 +18,7 @@ func TestRetentionOnAFullDiskNeedsNoRoomForALargeManifest(t *testing.T) {
 		s := openStore(t, disk, defaultTuning())
 		l := openLog(t, s, "a", smallSegments)
 		want := fill(t, l, 6, 1000)
-		hatch.Open(l).SetHooks(replication.Hooks{Summarize: func() ([]byte, int64) { return make([]byte, 1<<20), 6 }})
+		l.SetHooks(Hooks{Summarize: func() ([]byte, int64) { return make([]byte, 1<<20), 6 }})
 		disk.SetCapacity(0)
 
 		require.NoError(t, l.DeleteBefore(t.Context(), 1))

@@ -12,7 +12,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
@@ -107,7 +106,7 @@ func TestBatchesNewerThanTheMetadataAreSetAsideAndNotServed(t *testing.T) {
 			defer abandon(s)
 			l := openLog(t, s, "a", smallSegments)
 			require.Equal(t, listed, readAll(t, l))
-			require.True(t, hatch.Open(l).Unsure(), "as a replica, it may lack committed records")
+			require.True(t, l.Unsure(), "as a replica, it may lack committed records")
 			require.Contains(t, logged.String(), rescue.AsideSuffix)
 
 			listed = append(listed, writeIn(t, l, 3, 6, 1000)...)
@@ -222,7 +221,7 @@ func TestACrashTailIsSetAsideAndIsNoDamage(t *testing.T) {
 	s := openStore(t, disk, small)
 	l := openLog(t, s, "a", Config{})
 	require.Len(t, readAll(t, l), 1)
-	require.False(t, hatch.Open(l).Unsure())
+	require.False(t, l.Unsure())
 	require.Contains(t, setAsideIn(t, disk), "unacknowledged")
 
 	require.NoError(t, s.Remove(t.Context(), "a"))
@@ -232,7 +231,7 @@ func TestACrashTailIsSetAsideAndIsNoDamage(t *testing.T) {
 func TestCrashTailsAreBoundedWithoutDeletingAny(t *testing.T) {
 	disk, _, later := staleCases["a tail in a later epoch"](t)
 	s := openStore(t, disk, small)
-	hatch.Open(openLog(t, s, "a", Config{})).Vouch()
+	openLog(t, s, "a", Config{}).Vouch()
 	require.NoError(t, s.Close(t.Context()))
 	const crashes = maxCrashTails + 3
 	for i := range crashes {
@@ -292,6 +291,6 @@ func TestABatchAcrossTheRecordedEndIsKeptWhole(t *testing.T) {
 		for _, v := range later {
 			require.Contains(t, setAsideIn(t, disk), v)
 		}
-		require.True(t, hatch.Open(l).Unsure())
+		require.True(t, l.Unsure())
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
 
@@ -63,7 +62,7 @@ func TestALogThatOptedOutNeverLosesARecordWithoutSayingSo(t *testing.T) {
 			defer abandon(s)
 			if l := openLog(t, s, "a", lazy); l.Offsets().End < acked {
 				losses++
-				require.True(t, hatch.Open(l).Unsure(), when)
+				require.True(t, l.Unsure(), when)
 			}
 		})
 	}

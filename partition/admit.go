@@ -6,11 +6,11 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/partition/topicconfig"
 )
 
 // admit applies the leader's rules to a batch, and settles its timestamps.
-func admit(req metadata.Append, cfg *metadata.TopicConfig, now int64, coder *batch.Coder) (batch.Batch, error) {
+func admit(req AppendRequest, cfg *topicconfig.Config, now int64, coder *batch.Coder) (batch.Batch, error) {
 	if batch.Legacy(req.Batches) {
 		return nil, fmt.Errorf("%w: only version 2 record batches are accepted", rillog.ErrInvalidRecord)
 	}
@@ -62,7 +62,7 @@ func admit(req metadata.Append, cfg *metadata.TopicConfig, now int64, coder *bat
 	return b, checkTimestamps(contents, cfg, now)
 }
 
-func checkTimestamps(c batch.Contents, cfg *metadata.TopicConfig, now int64) error {
+func checkTimestamps(c batch.Contents, cfg *topicconfig.Config, now int64) error {
 	switch {
 	case c.Earliest < -1:
 		return fmt.Errorf("%w: a record is dated before 1970", rillog.ErrInvalidTimestamp)

@@ -7,18 +7,18 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 // Append checks a batch and writes it, without waiting for the disk. A batch
 // that was written before gets the same answer again. Either way the answer
 // holds only once Await has returned.
-func (p replicated) Append(ctx context.Context, req metadata.Append) (metadata.Appended, error) {
+func (p *Replica) Append(ctx context.Context, req AppendRequest) (Appended, error) {
 	_, cfg, _, err := p.asLeader(req.LeaderEpoch)
 	if err != nil {
 		return notAppended(), err
 	}
-	if metadata.IsInternal(p.name.Topic) && !req.Internal {
+	if kafka.IsInternal(p.name.Topic) && !req.Internal {
 		return notAppended(), fmt.Errorf("%w: only brokers write to %s", rillog.ErrInvalidTopic, p.name.Topic)
 	}
 	now := p.wall()
@@ -31,7 +31,7 @@ func (p replicated) Append(ctx context.Context, req metadata.Append) (metadata.A
 	if !chosen || to.Codec == b.Codec() || req.Internal {
 		return p.writeProduced(ctx, b, req, now)
 	}
-	var appended metadata.Appended
+	var appended Appended
 	refusal := p.coder.Recode(ctx, b, to, int(cfg.MaxMessageBytes), func(b batch.Batch) {
 		appended, err = p.writeProduced(ctx, b, req, now)
 	})
@@ -48,7 +48,7 @@ func (p replicated) Append(ctx context.Context, req metadata.Append) (metadata.A
 }
 
 // writeProduced is write under the rules for producers and transactions.
-func (p replicated) writeProduced(ctx context.Context, b batch.Batch, req metadata.Append, now int64) (metadata.Appended, error) {
+func (p *Replica) writeProduced(ctx context.Context, b batch.Batch, req AppendRequest, now int64) (Appended, error) {
 	return p.write(ctx, b, req.LeaderEpoch, req.LeaderOnly, now, func(leaderEpoch int32) (*sent, error) {
 		earlier, err := p.producers.check(b)
 		if earlier != nil || err != nil {
@@ -58,13 +58,13 @@ func (p replicated) writeProduced(ctx context.Context, b batch.Batch, req metada
 	})
 }
 
-func notAppended() metadata.Appended {
-	return metadata.Appended{First: -1, Next: -1, LogStart: -1, AppendTime: -1, LeaderEpoch: -1}
+func notAppended() Appended {
+	return Appended{First: -1, Next: -1, LogStart: -1, AppendTime: -1, LeaderEpoch: -1}
 }
 
 // write is the leader's one way into the log. With mu held, check refuses the
 // batch or says where it was written before.
-func (p replicated) write(ctx context.Context, b batch.Batch, wantEpoch int32, leaderOnly bool, now int64, check func(leaderEpoch int32) (*sent, error)) (metadata.Appended, error) {
+func (p *Replica) write(ctx context.Context, b batch.Batch, wantEpoch int32, leaderOnly bool, now int64, check func(leaderEpoch int32) (*sent, error)) (Appended, error) {
 	none := notAppended()
 	if err := p.lockAppends(ctx); err != nil {
 		return none, err
@@ -104,18 +104,18 @@ func (p replicated) write(ctx context.Context, b batch.Batch, wantEpoch int32, l
 		}
 		earlier = new(sentOf(b))
 	}
-	return metadata.Appended{First: earlier.first, Next: earlier.next, LogStart: offsets.Start, AppendTime: earlier.appendTime, LeaderEpoch: epoch, LeaderOnly: leaderOnly}, nil
+	return Appended{First: earlier.first, Next: earlier.next, LogStart: offsets.Start, AppendTime: earlier.appendTime, LeaderEpoch: epoch, LeaderOnly: leaderOnly}, nil
 }
 
 // checkEnough needs mu.
-func (p *Partition) checkEnough(kind error) error {
+func (p *Replica) checkEnough(kind error) error {
 	if p.tracker == nil || p.tracker.Enough() {
 		return nil
 	}
 	return fmt.Errorf("%w: the ISR is %v, and min.insync.replicas is %d", kind, p.role.ISR, p.role.MinISR)
 }
 
-func (p *Partition) lockAppends(ctx context.Context) error {
+func (p *Replica) lockAppends(ctx context.Context) error {
 	select {
 	case p.appending <- struct{}{}:
 		return nil
@@ -129,12 +129,12 @@ func (p *Partition) lockAppends(ctx context.Context) error {
 	}
 }
 
-func (p *Partition) unlockAppends() { <-p.appending }
+func (p *Replica) unlockAppends() { <-p.appending }
 
 // Await waits until an append is committed, or with LeaderOnly synced here, in
 // the epoch in which it was made. Every error is an ErrOutcomeUnknown, since the
 // records are in the log.
-func (p replicated) Await(ctx context.Context, a metadata.Appended) error {
+func (p *Replica) Await(ctx context.Context, a Appended) error {
 	err := p.await(ctx, a.LeaderEpoch, func() (bool, error) {
 		if p.offsets().HighWatermark >= a.Next || a.LeaderOnly && (!p.role.Config.Durable() || p.log.Offsets().Durable >= a.Next) {
 			return true, nil
@@ -151,11 +151,11 @@ func (p replicated) Await(ctx context.Context, a metadata.Appended) error {
 }
 
 // await waits for a condition, which is checked with mu held, for as long as this broker leads in the epoch.
-func (p replicated) await(ctx context.Context, epoch int32, condition func() (bool, error)) error {
+func (p *Replica) await(ctx context.Context, epoch int32, condition func() (bool, error)) error {
 	check := func() (bool, error) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		if err := p.checkLeader(metadata.AnyEpoch); err != nil {
+		if err := p.checkLeader(AnyEpoch); err != nil {
 			return false, err
 		}
 		if epoch != p.role.LeaderEpoch {
@@ -167,7 +167,7 @@ func (p replicated) await(ctx context.Context, epoch int32, condition func() (bo
 	if done || err != nil {
 		return err
 	}
-	w := metadata.NewWaker()
+	w := NewWaker()
 	p.Watch(w)
 	defer p.Unwatch(w)
 	if done, err = check(); !done {

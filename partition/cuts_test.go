@@ -12,8 +12,8 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/replication"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
+	"github.com/rillog/rillog/log"
 )
 
 // writeAs appends one record of producer 7, and returns its offset.
@@ -110,9 +110,9 @@ func TestRetentionMayOvertakeTheReplayOfProducers(t *testing.T) {
 			f.putPlain(strings.Repeat("k", 600<<10)) // one to a read
 		}
 		f.wantAt(4, 7, 0, 0)
-		f.stored.SetHooks(replication.Hooks{})
+		f.log.SetHooks(log.Hooks{})
 		f.restart(true)
-		f.stored.SetHooks(replication.Hooks{})
+		f.log.SetHooks(log.Hooks{})
 		gate := make(chan struct{})
 		f.disk.Intercept(func(op simdisk.Op) error {
 			if op.Kind == simdisk.Read {
@@ -144,7 +144,7 @@ func TestACutIsRefusedOnceTheLogHasMovedFromWhereItWasJudged(t *testing.T) {
 		r.elect(r.b)
 		r.b.write("acknowledged")
 		order, _ := r.a.ask(r.b, 1<<20)
-		require.Equal(t, replication.Truncate, order.Step)
+		require.Equal(t, StepTruncate, order.Step)
 		judged := r.a.feed.Position
 
 		require.NoError(t, r.a.Cut(t.Context(), judged, order))

@@ -4,35 +4,33 @@ import (
 	"context"
 	"fmt"
 	"slices"
-
-	"github.com/rillog/rillog/internal/metadata"
-	"github.com/rillog/rillog/internal/replication"
 )
 
-func (p replicated) CheckCut(s replication.Supply) *replication.Refusal {
+// CheckCut returns nil if a Truncate may be carried out. It does not touch the disk.
+func (p *Replica) CheckCut(s Supply) *Refusal {
 	_, ownEnd := p.log.EpochEnd(s.Epoch)
 	return p.refusal(min(s.Offset, ownEnd))
 }
 
 // refusal is nil if this log may give up its records from an offset on.
-func (p *Partition) refusal(from int64) *replication.Refusal {
+func (p *Replica) refusal(from int64) *Refusal {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if o := p.offsets(); p.role.LossyEpoch != nil && from < o.HighWatermark && !p.predatesLossyElection() {
-		return &replication.Refusal{Offset: from, HighWatermark: o.HighWatermark}
+		return &Refusal{Offset: from, HighWatermark: o.HighWatermark}
 	}
 	return nil
 }
 
 // predatesLossyElection reports whether the log may still hold what such an election gave up.
 // With a record from that epoch or a later one, it has lost that already. It needs mu.
-func (p *Partition) predatesLossyElection() bool {
+func (p *Replica) predatesLossyElection() bool {
 	lossy := p.role.LossyEpoch
 	return lossy != nil && p.log.EpochAt(p.log.Offsets().End-1) < *lossy
 }
 
 // keepFrom sets aside the records that are about to be cut. It needs appends held off.
-func (p *Partition) keepFrom(ctx context.Context, offset int64) error {
+func (p *Replica) keepFrom(ctx context.Context, offset int64) error {
 	p.mu.Lock()
 	o, givenUp := p.offsets(), p.predatesLossyElection()
 	p.mu.Unlock()
@@ -40,11 +38,11 @@ func (p *Partition) keepFrom(ctx context.Context, offset int64) error {
 	switch offset = max(offset, o.Start); {
 	case offset >= o.End:
 	case offset >= o.HighWatermark && !givenUp:
-		if err := p.stored.KeepTail(ctx, offset); err != nil {
+		if err := p.log.KeepTail(ctx, offset); err != nil {
 			return p.inspect(fmt.Errorf("%v: set aside the records from offset %d, which the leader lacks: %w", p.name, offset, err))
 		}
 	default:
-		if err := p.stored.KeepCommitted(ctx, offset); err != nil {
+		if err := p.log.KeepCommitted(ctx, offset); err != nil {
 			return p.inspect(fmt.Errorf("%v: set aside the committed records from offset %d, which the leader lacks: %w", p.name, offset, err))
 		}
 	}
@@ -53,7 +51,7 @@ func (p *Partition) keepFrom(ctx context.Context, offset int64) error {
 
 // realign empties a log that ends inside the leader's batch at an offset. The two
 // have diverged there or earlier, though their epochs agree.
-func (p *Partition) realign(ctx context.Context, offset int64) error {
+func (p *Replica) realign(ctx context.Context, offset int64) error {
 	start := p.Offsets().Start
 	if refusal := p.refusal(max(offset, start)); refusal != nil {
 		return refusal
@@ -66,16 +64,17 @@ func (p *Partition) realign(ctx context.Context, offset int64) error {
 
 // beginAgain carries out a Restart. A Level1 leader may send one to a log that has
 // diverged, which shows in that the log is behind neither its start nor its compaction.
-func (p *Partition) beginAgain(ctx context.Context, role metadata.Role, s replication.Supply) error {
+func (p *Replica) beginAgain(ctx context.Context, role Role, s Supply) error {
 	if role.LossyEpoch == nil && p.log.Offsets().End >= s.Purged {
 		if err := p.keepFrom(ctx, s.Offset); err != nil {
 			return err
 		}
 	}
-	return p.reshaped(ctx, p.stored.Restart(ctx, s.Offset, s.Purged, s.Data))
+	return p.reshaped(ctx, p.log.Restart(ctx, s.Offset, s.Purged, s.Data))
 }
 
-func (p replicated) Refused(f *replication.Feed, r replication.Refusal) {
+// Refused stops the leader, which lacks committed records. Its reviews then ask that it be deposed.
+func (p *Replica) Refused(f *Feed, r Refusal) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.admitFeed(f) != nil {
@@ -84,8 +83,8 @@ func (p replicated) Refused(f *replication.Feed, r replication.Refusal) {
 	// What an earlier leader wrote after the follower's last record may be committed, though the watermark has yet to show it.
 	watermark := p.offsets().HighWatermark
 	committed := watermark > r.Offset || p.log.EpochAt(max(watermark, p.trustedFrom)-1) > f.Position.LastEpoch
-	p.tracker.Resign(&metadata.Resignation{
-		Divergence: metadata.Divergence{Leader: p.brokerID, Follower: f.Follower.ID, Offset: r.Offset, HighWatermark: r.HighWatermark},
+	p.tracker.Resign(&Resignation{
+		Divergence: Divergence{Leader: p.brokerID, Follower: f.Follower.ID, Offset: r.Offset, HighWatermark: r.HighWatermark},
 		Committed:  committed,
 		Agreeing:   p.tracker.Agreeing(f.Follower.ID),
 		LastEpoch:  f.Position.LastEpoch,
@@ -97,7 +96,7 @@ func (p replicated) Refused(f *replication.Feed, r replication.Refusal) {
 }
 
 // resignation is nil unless this leader has been refused. It needs mu.
-func (p *Partition) resignation() *metadata.Resignation {
+func (p *Replica) resignation() *Resignation {
 	if p.tracker == nil {
 		return nil
 	}
@@ -106,7 +105,7 @@ func (p *Partition) resignation() *metadata.Resignation {
 
 // outlasts reports whether a resignation still holds in the next role. The leader epoch
 // also rises for reasons that concern other replicas, and those excuse nothing.
-func outlasts(r *metadata.Resignation, old, next metadata.Role) bool {
+func outlasts(r *Resignation, old, next Role) bool {
 	return r != nil && next.Leader == r.Divergence.Leader && slices.Contains(next.Replicas, r.Divergence.Follower) &&
 		old.LossyEpoch != nil && next.LossyEpoch != nil && *old.LossyEpoch == *next.LossyEpoch
 }

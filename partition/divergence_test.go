@@ -10,8 +10,6 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/metadata"
-	"github.com/rillog/rillog/internal/replication"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
 
@@ -48,16 +46,16 @@ func (n *node) refuse(leader *node) {
 	n.t.Helper()
 	s, _ := n.ask(leader, 1<<20)
 	refusal := n.CheckCut(s)
-	require.Equal(n.t, &replication.Refusal{Offset: 1, HighWatermark: 2}, refusal)
-	require.Equal(n.t, refusal, n.Apply(n.t.Context(), n.LeaderEpoch(), s))
+	require.Equal(n.t, &Refusal{Offset: 1, HighWatermark: 2}, refusal)
+	require.Equal(n.t, refusal, n.Apply(n.t.Context(), n.Role().LeaderEpoch, s))
 	leader.Refused(n.feed, *refusal)
 }
 
-func (n *node) asksToResign() *metadata.Resignation {
+func (n *node) asksToResign() *Resignation {
 	n.t.Helper()
-	proposal, again := n.Review(replication.Review{Now: time.Now()})
+	proposal, again := n.Review(Review{Now: time.Now()})
 	require.True(n.t, again)
-	require.Equal(n.t, n.LeaderEpoch(), proposal.LeaderEpoch)
+	require.Equal(n.t, n.Role().LeaderEpoch, proposal.LeaderEpoch)
 	return proposal.Resignation
 }
 
@@ -66,7 +64,7 @@ func TestRefusedLeaderCommitsNothingWhateverBecomesOfItsISR(t *testing.T) {
 		r.elect(r.c, r.b)
 		pending := r.c.write("other")
 		r.b.refuse(r.c)
-		want := &metadata.Resignation{Divergence: metadata.Divergence{Leader: 3, Follower: 2, Offset: 1, HighWatermark: 2}, LastEpoch: 1}
+		want := &Resignation{Divergence: Divergence{Leader: 3, Follower: 2, Offset: 1, HighWatermark: 2}, LastEpoch: 1}
 
 		shrink := func() {
 			r.role.ISR, r.role.PartitionEpoch = []int32{3}, r.role.PartitionEpoch+1
@@ -127,7 +125,7 @@ func TestFollowerAtLevel1SetsCommittedRecordsAsideAndFollows(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			withStaleReplica(t, nil, func(t *testing.T, r *trio) {
 				r.elect(r.c)
-				restart := replication.Supply{Step: replication.Restart, Purged: c.purged, Data: new(producers).encode()}
+				restart := Supply{Step: StepRestart, Purged: c.purged, Data: new(producers).encode()}
 				require.NoError(t, r.b.Apply(t.Context(), r.role.LeaderEpoch, restart))
 				require.Zero(t, r.b.Offsets().End)
 				require.Equal(t, c.kept, r.b.keptAside())
@@ -184,7 +182,7 @@ func TestCompactedLogThatBeginsAgainKeepsAllThatTheLeaderMayLack(t *testing.T) {
 			r.a.write("same")
 		}
 		r.a.compactFully()
-		require.Greater(t, r.a.stored.Compacted().Below, int64(2))
+		require.Greater(t, r.a.log.Compacted().Below, int64(2))
 		unclean(r.b)
 		r.a.catchUp(r.b)
 		require.Equal(t, []string{"0:shared", "1:p"}, r.a.keys())
@@ -216,7 +214,7 @@ func TestFollowerThatEndsInsideTheLeadersBatchHasDiverged(t *testing.T) {
 		withStaleReplica(t, new(int32(0)), func(t *testing.T, r *trio) {
 			diverge(t, r)
 			s, _ := r.b.ask(r.a, 1<<20)
-			require.Equal(t, &replication.Refusal{Offset: 1, HighWatermark: 2}, r.b.Apply(t.Context(), r.role.LeaderEpoch, s))
+			require.Equal(t, &Refusal{Offset: 1, HighWatermark: 2}, r.b.Apply(t.Context(), r.role.LeaderEpoch, s))
 			require.Equal(t, []string{"0:first", "1:second"}, r.b.keys())
 		})
 	})

@@ -9,25 +9,24 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/metadata"
-	"github.com/rillog/rillog/internal/replication"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 func TestEveryQueryOfAnotherEpochIsRefusedWithoutAnOffset(t *testing.T) {
 	f := newFixture(t, nil)
 	f.putPlain("a")
 	f.restart(true)
-	none := metadata.Found{Offset: -1, Timestamp: -1, LeaderEpoch: -1}
+	none := Found{Offset: -1, Timestamp: -1, LeaderEpoch: -1}
 	for epoch, want := range map[int32]error{0: rillog.ErrFencedLeaderEpoch, 2: rillog.ErrUnknownLeaderEpoch} {
-		fetched, err := f.Fetch(t.Context(), metadata.Fetch{MaxBytes: 1000, LeaderEpoch: epoch})
+		fetched, err := f.Fetch(t.Context(), FetchRequest{MaxBytes: 1000, LeaderEpoch: epoch})
 		require.ErrorIs(t, err, want)
-		require.Equal(t, metadata.Fetched{LogStart: -1, HighWatermark: -1, LastStable: -1}, fetched)
+		require.Equal(t, Fetched{LogStart: -1, HighWatermark: -1, LastStable: -1}, fetched)
 
-		found, err := f.EpochEnd(metadata.EpochQuery{LeaderEpoch: epoch})
+		found, err := f.EpochEnd(EpochQuery{LeaderEpoch: epoch})
 		require.ErrorIs(t, err, want)
 		require.Equal(t, none, found)
-		for _, timestamp := range []int64{metadata.LookupStart, metadata.LookupEnd, metadata.LookupLatestTimestamp, 0} {
-			found, err = f.Lookup(t.Context(), metadata.Lookup{Timestamp: timestamp, LeaderEpoch: epoch})
+		for _, timestamp := range []int64{kafka.LookupStart, kafka.LookupEnd, kafka.LookupLatestTimestamp, 0} {
+			found, err = f.Lookup(t.Context(), LookupRequest{Timestamp: timestamp, LeaderEpoch: epoch})
 			require.ErrorIs(t, err, want)
 			require.Equal(t, none, found)
 		}
@@ -41,10 +40,10 @@ func TestANewLeaderCallsNoRecordAbsentThatTheOldOneFoundByTime(t *testing.T) {
 		r.b.fetch(r.a, 1)
 		r.b.ask(r.a, 1)
 		r.elect(r.b, r.a)
-		for _, req := range []metadata.Lookup{
-			{Timestamp: time.Now().UnixMilli()}, {Timestamp: metadata.LookupLatestTimestamp}, {Timestamp: metadata.LookupEnd, Stable: true},
+		for _, req := range []LookupRequest{
+			{Timestamp: time.Now().UnixMilli()}, {Timestamp: kafka.LookupLatestTimestamp}, {Timestamp: kafka.LookupEnd, Stable: true},
 		} {
-			req.LeaderEpoch = metadata.AnyEpoch
+			req.LeaderEpoch = AnyEpoch
 			_, err := r.b.Lookup(t.Context(), req)
 			require.ErrorIs(t, err, rillog.ErrOffsetNotAvailable, "%+v", req)
 		}
@@ -100,7 +99,7 @@ func TestAChangeOfISRDuringACutStoresNoWatermarkFromBeforeIt(t *testing.T) {
 		r.b.write("uncommitted")
 
 		cut, _ := r.a.ask(r.b, 1)
-		require.Equal(t, replication.Truncate, cut.Step)
+		require.Equal(t, StepTruncate, cut.Step)
 		release, result := r.a.stallSyncs(), make(chan error, 1)
 		go func() { result <- r.a.Apply(t.Context(), r.role.LeaderEpoch, cut) }()
 		synctest.Wait()

@@ -8,15 +8,14 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/metadata"
-	"github.com/rillog/rillog/internal/replication"
 )
 
-func (p replicated) Position(ctx context.Context) (replication.Position, error) {
+// Position waits until what was applied is safe, and says where the log stands.
+func (p *Replica) Position(ctx context.Context) (Position, error) {
 	role, o := p.Role(), p.log.Offsets()
 	if role.Config.Durable() && o.Durable < o.End {
 		if err := p.log.Sync(ctx); err != nil {
-			return replication.Position{}, err
+			return Position{}, err
 		}
 		o = p.log.Offsets()
 	}
@@ -25,13 +24,14 @@ func (p replicated) Position(ctx context.Context) (replication.Position, error) 
 	if p.offsets(); !role.Config.Durable() {
 		o.Durable = o.End
 	}
-	return replication.Position{
+	return Position{
 		LeaderEpoch: role.LeaderEpoch, PartitionEpoch: role.PartitionEpoch, LastEpoch: p.log.EpochAt(o.End - 1),
 		Start: o.Start, Synced: o.Durable, End: o.End,
 	}, errors.Join(p.retired, p.unwritable)
 }
 
-func (p replicated) Apply(ctx context.Context, leaderEpoch int32, s replication.Supply) error {
+// Apply carries out what the leader of an epoch sent, without waiting for a sync.
+func (p *Replica) Apply(ctx context.Context, leaderEpoch int32, s Supply) error {
 	if err := p.lockAppends(ctx); err != nil {
 		return err
 	}
@@ -39,7 +39,8 @@ func (p replicated) Apply(ctx context.Context, leaderEpoch int32, s replication.
 	return p.apply(ctx, leaderEpoch, s)
 }
 
-func (p replicated) Cut(ctx context.Context, judged replication.Position, s replication.Supply) error {
+// Cut is Apply for a Truncate that had to wait. It is refused unless the log stands where the leader judged it.
+func (p *Replica) Cut(ctx context.Context, judged Position, s Supply) error {
 	if err := p.lockAppends(ctx); err != nil {
 		return err
 	}
@@ -51,14 +52,14 @@ func (p replicated) Cut(ctx context.Context, judged replication.Position, s repl
 }
 
 // apply needs appends held off.
-func (p replicated) apply(ctx context.Context, leaderEpoch int32, s replication.Supply) error {
+func (p *Replica) apply(ctx context.Context, leaderEpoch int32, s Supply) error {
 	p.mu.Lock()
 	role, err := p.role, errors.Join(p.retired, p.unwritable)
 	p.mu.Unlock()
 	switch {
 	case err != nil:
 		return err
-	case role.LeaderEpoch != leaderEpoch || role.Leader == p.brokerID || role.Leader == metadata.NoBroker:
+	case role.LeaderEpoch != leaderEpoch || role.Leader == p.brokerID || role.Leader == NoLeader:
 		return fmt.Errorf("%w: %v no longer follows in epoch %d", rillog.ErrFencedLeaderEpoch, p.name, leaderEpoch)
 	case p.unsettled:
 		if err := p.configureLog(ctx, role); err != nil {
@@ -66,14 +67,14 @@ func (p replicated) apply(ctx context.Context, leaderEpoch int32, s replication.
 		}
 	}
 	switch s.Step {
-	case replication.Truncate:
+	case StepTruncate:
 		if refusal := p.CheckCut(s); refusal != nil {
 			return refusal
 		}
 		return p.truncate(ctx, s)
-	case replication.Restart:
+	case StepRestart:
 		return p.beginAgain(ctx, role, s)
-	case replication.Append:
+	case StepAppend:
 		return p.follow(ctx, role, s)
 	default:
 		return s.Err
@@ -83,7 +84,7 @@ func (p replicated) apply(ctx context.Context, leaderEpoch int32, s replication.
 // truncate cuts the log where it parts from the leader's. If it has nothing from the
 // epoch that the leader names, it only drops its later epochs, and the leader judges again.
 // The leader's offset may then lie inside a batch, where a cut would cost the whole log.
-func (p *Partition) truncate(ctx context.Context, s replication.Supply) error {
+func (p *Replica) truncate(ctx context.Context, s Supply) error {
 	o := p.log.Offsets()
 	epoch, end := p.log.EpochEnd(s.Epoch)
 	shared := epoch == s.Epoch
@@ -94,7 +95,7 @@ func (p *Partition) truncate(ctx context.Context, s replication.Supply) error {
 		return fmt.Errorf("%w: the leader has %v cut at %d, which is not below its end", rillog.ErrInvalidRequest, p.name, end)
 	}
 	// After an unclean election, what is cut may have displaced records that would count again.
-	emptied, lacking := end < max(o.Start, p.stored.Compacted().Below), end
+	emptied, lacking := end < max(o.Start, p.log.Compacted().Below), end
 	if emptied && !shared {
 		lacking = o.Start // the logs may part anywhere below end
 	}
@@ -115,12 +116,12 @@ func (p *Partition) truncate(ctx context.Context, s replication.Supply) error {
 }
 
 // startOver empties the log, after which the leader says where to begin.
-func (p *Partition) startOver(ctx context.Context) error {
-	return p.reshaped(ctx, p.stored.Restart(ctx, 0, 0, new(producers).encode()))
+func (p *Replica) startOver(ctx context.Context) error {
+	return p.reshaped(ctx, p.log.Restart(ctx, 0, 0, new(producers).encode()))
 }
 
 // reshaped follows a cut, which may have taken effect though it failed.
-func (p *Partition) reshaped(ctx context.Context, cutErr error) error {
+func (p *Replica) reshaped(ctx context.Context, cutErr error) error {
 	p.mu.Lock()
 	p.watermark, p.leaderWatermark = min(p.watermark, p.log.Offsets().End), 0
 	p.mu.Unlock()
@@ -129,7 +130,7 @@ func (p *Partition) reshaped(ctx context.Context, cutErr error) error {
 
 // follow appends the leader's batches and takes over its bounds. It moves the
 // start even if the batches do not fit, since that is what makes room.
-func (p *Partition) follow(ctx context.Context, role metadata.Role, s replication.Supply) error {
+func (p *Replica) follow(ctx context.Context, role Role, s Supply) error {
 	err := p.copyBatches(ctx, role, s.Data)
 	if errors.Is(err, errMisaligned) {
 		return p.realign(ctx, batch.Batch(s.Data).BaseOffset())
@@ -149,7 +150,7 @@ var errMisaligned = errors.New("the log ends inside one of the leader's batches"
 
 // copyBatches checks only integrity and order: policy was the leader's business.
 // It writes runs of batches that share an epoch and fit a segment.
-func (p *Partition) copyBatches(ctx context.Context, role metadata.Role, data []byte) error {
+func (p *Replica) copyBatches(ctx context.Context, role Role, data []byte) error {
 	first, rest, err := batch.Next(data)
 	if end := p.log.Offsets().End; err == nil && first.BaseOffset() < end && first.NextOffset() > end {
 		// The leader's compaction has merged a gap that this log has a part of.
@@ -181,7 +182,7 @@ func (p *Partition) copyBatches(ctx context.Context, role metadata.Role, data []
 }
 
 // nextRun checks the fields that are outside the checksums. The log checks the rest.
-func nextRun(data []byte, end int64, role metadata.Role) ([]byte, error) {
+func nextRun(data []byte, end int64, role Role) ([]byte, error) {
 	size, next := 0, end
 	for size < len(data) {
 		b, _, err := batch.Next(data[size:])

@@ -10,9 +10,8 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/metadata"
-	"github.com/rillog/rillog/internal/replication"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
+	"github.com/rillog/rillog/log"
 )
 
 func TestASummaryThatCannotBeReadIsRebuiltFromTheLog(t *testing.T) {
@@ -26,9 +25,9 @@ func TestASummaryThatCannotBeReadIsRebuiltFromTheLog(t *testing.T) {
 			f.writer(8).put("aborted").end(false)
 			f.writer(9).put("open")
 			summary, end := f.summarize()
-			f.stored.SetHooks(replication.Hooks{Summarize: func() ([]byte, int64) { return spoil(summary), end }})
+			f.log.SetHooks(log.Hooks{Summarize: func() ([]byte, int64) { return spoil(summary), end }})
 			f.restart(true)
-			stored, _ := f.stored.Summary()
+			stored, _ := f.log.Summary()
 			require.Equal(t, spoil(summary), stored)
 			f.wantAt(0, 7, 0, 0)
 			f.wantCommitted("a@0", "b@1")
@@ -40,7 +39,7 @@ func TestASummaryThatCannotBeReadIsRebuiltFromTheLog(t *testing.T) {
 func TestProducersAreReplayedAgainOnceAReadErrorHasPassed(t *testing.T) {
 	f := newFixture(t, nil)
 	f.wantAt(0, 7, 0, 0)
-	f.stored.SetHooks(replication.Hooks{})
+	f.log.SetHooks(log.Hooks{})
 	f.restart(true)
 	f.disk.Intercept(func(op simdisk.Op) error {
 		if op.Kind == simdisk.Read {
@@ -49,7 +48,7 @@ func TestProducersAreReplayedAgainOnceAReadErrorHasPassed(t *testing.T) {
 		return nil
 	})
 	require.Error(t, f.loadProducers(t.Context()))
-	require.ErrorIs(t, f.Expire(t.Context(), metadata.Upkeep{}), rillog.ErrStorage)
+	require.ErrorIs(t, f.Expire(t.Context(), Upkeep{}), rillog.ErrStorage)
 	f.disk.Intercept(nil)
 	f.wantRefused(rillog.ErrStorage, 7, 0, 0)
 
@@ -99,10 +98,10 @@ func TestAReplicaThatMissedADroppedMarkerNeitherStallsNorTakesALaterOutcome(t *t
 				w.put("kept").end(true)
 			} else {
 				r.a.write("kept")
-				require.NoError(t, r.a.Expire(t.Context(), metadata.Upkeep{Now: time.Now().Add(48 * time.Hour).UnixMilli()}))
+				require.NoError(t, r.a.Expire(t.Context(), Upkeep{Now: time.Now().Add(48 * time.Hour).UnixMilli()}))
 			}
 			r.a.compactFully()
-			require.EqualValues(t, 2, r.a.stored.Compacted().Purged, "the abort marker is gone")
+			require.EqualValues(t, 2, r.a.log.Compacted().Purged, "the abort marker is gone")
 
 			r.c.catchUp(r.a)
 			r.elect(r.c)
@@ -117,7 +116,7 @@ func TestTheStableOffsetRisesWithAStartThatPassesAnOpenTransaction(t *testing.T)
 		f := newFixture(t, nil)
 		w := f.writer(1).put("deleted").put("aborted")
 		f.putPlain("plain")
-		_, err := f.Delete(t.Context(), metadata.Trim{Before: 1})
+		_, err := f.Delete(t.Context(), Trim{Before: 1})
 		require.NoError(t, err)
 		for range 2 {
 			require.EqualValues(t, 1, f.LastStableOffset())
@@ -141,11 +140,11 @@ func TestAStableFetchKeepsItsAbortListThoughItIsForgottenDuringTheRead(t *testin
 			<-gate
 			return nil
 		})
-		var got metadata.Fetched
+		var got Fetched
 		result := make(chan error, 1)
 		go func() {
 			var err error
-			got, err = f.Fetch(t.Context(), metadata.Fetch{MaxBytes: 1 << 20, LeaderEpoch: metadata.AnyEpoch, Stable: true})
+			got, err = f.Fetch(t.Context(), FetchRequest{MaxBytes: 1 << 20, LeaderEpoch: AnyEpoch, Stable: true})
 			result <- err
 		}()
 		synctest.Wait()
@@ -159,7 +158,7 @@ func TestAStableFetchKeepsItsAbortListThoughItIsForgottenDuringTheRead(t *testin
 
 		require.NoError(t, <-result)
 		require.EqualValues(t, 2, got.LastStable)
-		require.Equal(t, []metadata.Aborted{{ProducerID: 1}}, got.Aborted)
+		require.Equal(t, []Aborted{{ProducerID: 1}}, got.Aborted)
 		for b := range batch.All(got.Batches) {
 			require.EqualValues(t, 1, b.Producer().ID)
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/log"
 )
 
@@ -17,10 +16,10 @@ const gapReadBytes = 64 << 10
 // readRecords reads for a consumer: it leaves out the batches that have no record for it,
 // and reads on until it has one that does. If none is left before r.To, it
 // reports a gap, and returns a batch that takes the consumer to the gap's end.
-func (p replicated) readRecords(ctx context.Context, r log.Range, view stableView, req metadata.Fetch) (batches []byte, gap bool, err error) {
+func (p *Replica) readRecords(ctx context.Context, r log.Range, view stableView, req FetchRequest) (batches []byte, gap bool, err error) {
 	next, epoch := r.From, int32(-1)
 	for size := r.MaxBytes; ; size = max(size, gapReadBytes) {
-		read, err := p.stored.Lend(ctx, next, r.To, size, r.Strict, req.Loans)
+		read, err := p.log.Lend(ctx, next, r.To, size, r.Strict, req.Loans)
 		if err == nil && req.Stable {
 			read, err = view.vet(read)
 		}
@@ -58,7 +57,7 @@ func (p replicated) readRecords(ctx context.Context, r log.Range, view stableVie
 
 // hasRecordFrom reports whether b has a record at offset or later. It decodes
 // only a batch that is entered in the middle and has lost records.
-func (p *Partition) hasRecordFrom(b batch.Batch, offset int64) bool {
+func (p *Replica) hasRecordFrom(b batch.Batch, offset int64) bool {
 	if count := int64(b.Count()); count == 0 || b.BaseOffset()+count > offset {
 		return count > 0
 	}

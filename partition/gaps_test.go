@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/metadata"
 )
 
 // gapped leaves every kind of gap in a log of several segments, and one before an open transaction.
@@ -59,7 +58,7 @@ func (f *fixture) offsetsIn(batches []byte, from int64) (offsets []int64) {
 // storedFrom is the offsets of the records that the log holds, and the number of its empty batches.
 func (f *fixture) storedFrom(from int64) (offsets []int64, empty int) {
 	for next := from; next < f.Offsets().End; {
-		got, err := f.Fetch(f.t.Context(), metadata.Fetch{Offset: next, MaxBytes: 1 << 20, LeaderEpoch: metadata.AnyEpoch, Uncommitted: true})
+		got, err := f.Fetch(f.t.Context(), FetchRequest{Offset: next, MaxBytes: 1 << 20, LeaderEpoch: AnyEpoch, Uncommitted: true})
 		require.NoError(f.t, err)
 		offsets = append(offsets, f.offsetsIn(got.Batches, from)...)
 		for b := range batch.All(got.Batches) {
@@ -80,7 +79,7 @@ func TestAFetchFromAnyOffsetBeginsWithTheNextRecordAndHasNoEmptyBatch(t *testing
 		for from := range f.Offsets().HighWatermark {
 			stored, _ := f.storedFrom(from)
 			for _, maxBytes := range []int{1, 200, 1 << 20} {
-				got, err := f.Fetch(t.Context(), metadata.Fetch{Offset: from, MaxBytes: maxBytes, LeaderEpoch: metadata.AnyEpoch})
+				got, err := f.Fetch(t.Context(), FetchRequest{Offset: from, MaxBytes: maxBytes, LeaderEpoch: AnyEpoch})
 				require.NoError(t, err)
 				where, batches := fmt.Sprint(maxBytes, " bytes from ", from), 0
 				for b := range batch.All(got.Batches) {
@@ -100,7 +99,7 @@ func TestAStrictFetchInAGapKeepsToItsLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f, _ := gapped(t)
 		for maxBytes, want := range map[int][]int64{batch.HeaderSize: nil, 100: {3}} {
-			got, err := f.Fetch(t.Context(), metadata.Fetch{MaxBytes: maxBytes, Strict: true, LeaderEpoch: metadata.AnyEpoch})
+			got, err := f.Fetch(t.Context(), FetchRequest{MaxBytes: maxBytes, Strict: true, LeaderEpoch: AnyEpoch})
 			require.NoError(t, err)
 			require.Equal(t, want, f.offsetsIn(got.Batches, 0))
 		}
@@ -112,7 +111,7 @@ func TestAGapThatReachesTheLastStableOffsetTakesTheReaderThere(t *testing.T) {
 		f, open := gapped(t)
 		f.wantCommitted("first@3", "k@49", "second@50")
 		for from := int64(51); from < f.LastStableOffset(); from++ {
-			got, err := f.Fetch(t.Context(), metadata.Fetch{Offset: from, MaxBytes: 1, Stable: true, LeaderEpoch: metadata.AnyEpoch})
+			got, err := f.Fetch(t.Context(), FetchRequest{Offset: from, MaxBytes: 1, Stable: true, LeaderEpoch: AnyEpoch})
 			require.NoError(t, err)
 			require.True(t, got.Gap)
 			b, rest, err := batch.Next(got.Batches)
@@ -120,7 +119,7 @@ func TestAGapThatReachesTheLastStableOffsetTakesTheReaderThere(t *testing.T) {
 			require.Empty(t, rest)
 			require.Empty(t, f.offsetsIn(b, from))
 			require.EqualValues(t, 251, b.NextOffset())
-			require.Equal(t, f.LeaderEpoch(), b.LeaderEpoch())
+			require.Equal(t, f.Role().LeaderEpoch, b.LeaderEpoch())
 		}
 		open.end(true)
 		f.wantCommitted("first@3", "k@49", "second@50", "undecided@251")

@@ -8,13 +8,11 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/metadata"
-	"github.com/rillog/rillog/internal/replication"
 	"github.com/rillog/rillog/log"
 )
 
 // attend, dropFeeds and grown need mu.
-func (p *Partition) attend(urgent bool) {
+func (p *Replica) attend(urgent bool) {
 	if p.supervisor != nil && (urgent || !p.attended) {
 		p.attended = true
 		p.supervisor.Attend(p.name, urgent)
@@ -22,7 +20,7 @@ func (p *Partition) attend(urgent bool) {
 }
 
 // dropFeeds has each follower told that it must attach again.
-func (p *Partition) dropFeeds() {
+func (p *Replica) dropFeeds() {
 	for _, f := range p.feeds {
 		f.Ready()
 		f.Queue.Wake()
@@ -34,7 +32,7 @@ func (p *Partition) dropFeeds() {
 }
 
 // grown notes an append to a log that had ended at end.
-func (p *Partition) grown(end int64) {
+func (p *Replica) grown(end int64) {
 	if p.tracker == nil {
 		return
 	}
@@ -46,7 +44,7 @@ func (p *Partition) grown(end int64) {
 }
 
 // flushFeeds sends followers what was appended, or with all whatever else has changed too.
-func (p *Partition) flushFeeds(all bool) {
+func (p *Replica) flushFeeds(all bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, f := range p.feeds {
@@ -58,7 +56,7 @@ func (p *Partition) flushFeeds(all bool) {
 }
 
 // admitFeed needs mu.
-func (p *Partition) admitFeed(f *replication.Feed) error {
+func (p *Replica) admitFeed(f *Feed) error {
 	if err := p.checkLeader(f.Position.LeaderEpoch); err != nil {
 		return err
 	}
@@ -70,54 +68,55 @@ func (p *Partition) admitFeed(f *replication.Feed) error {
 
 // compare says whether a follower's log is a prefix of this one, and if not,
 // what it must do. It needs mu.
-func (p *Partition) compare(at replication.Position, o Offsets) replication.Supply {
+func (p *Replica) compare(at Position, o Offsets) Supply {
 	if at.LastEpoch < 0 {
 		// An empty log has nothing to diverge, but must not skip what only this epoch wrote.
 		if at.End > max(p.epochStart, o.Start) {
-			return replication.Supply{Step: replication.Restart}
+			return Supply{Step: StepRestart}
 		}
 	} else if epoch, end := p.log.EpochEnd(at.LastEpoch); epoch != at.LastEpoch || end < at.End {
 		// Records that have diverged go by a Truncate, which the follower checks, even if it must then begin again.
 		switch {
 		case epoch >= 0:
-			return replication.Supply{Step: replication.Truncate, Epoch: epoch, Offset: end}
+			return Supply{Step: StepTruncate, Epoch: epoch, Offset: end}
 		case at.End > o.Start:
-			return replication.Supply{Step: replication.Truncate, Epoch: at.LastEpoch, Offset: o.Start}
+			return Supply{Step: StepTruncate, Epoch: at.LastEpoch, Offset: o.Start}
 		}
-		return replication.Supply{Step: replication.Restart}
+		return Supply{Step: StepRestart}
 	}
 	if at.End < o.HighWatermark {
-		if c := p.stored.Compacted(); at.End < c.Purged && at.Permit != p.permit(c) {
-			if at.End > o.Start && (p.unwritable != nil || p.stored.Condemned()) {
+		if c := p.log.Compacted(); at.End < c.Purged && at.Permit != p.permit(c) {
+			if at.End > o.Start && (p.unwritable != nil || p.log.Condemned()) {
 				// It would give up good records for a copy that cannot be finished.
-				return replication.Supply{Step: replication.Refuse, Err: fmt.Errorf("%w: the leader's copy of %v is damaged", rillog.ErrReplicaNotAvailable, p.name)}
+				return Supply{Step: StepRefuse, Err: fmt.Errorf("%w: the leader's copy of %v is damaged", rillog.ErrReplicaNotAvailable, p.name)}
 			}
-			return replication.Supply{Step: replication.Restart}
+			return Supply{Step: StepRestart}
 		}
 	}
-	return replication.Supply{Step: replication.Append}
+	return Supply{Step: StepAppend}
 }
 
 // permit names the compacted log as it is now. It is never 0.
-func (p *Partition) permit(c replication.Compacted) int64 {
+func (p *Replica) permit(c log.Compacted) int64 {
 	return int64(p.role.LeaderEpoch)<<32 | c.Purges&(1<<31-1) | 1<<31
 }
 
-func (p replicated) Acknowledge(f *replication.Feed, now time.Time) {
+// Acknowledge takes in the feed's Position, and queues the feed if it is owed an answer.
+func (p *Replica) Acknowledge(f *Feed, now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.admitFeed(f) != nil {
 		f.Ready()
 		return
 	}
-	if i := slices.IndexFunc(p.feeds, func(old *replication.Feed) bool { return old.Follower.ID == f.Follower.ID }); i < 0 {
+	if i := slices.IndexFunc(p.feeds, func(old *Feed) bool { return old.Follower.ID == f.Follower.ID }); i < 0 {
 		p.feeds = append(p.feeds, f)
 	} else if old := p.feeds[i]; old != f {
 		p.feeds[i] = f
 		old.Ready() // if its session is still alive, that attaches again
 	}
 	o := p.offsets()
-	if p.compare(f.Position, o).Step != replication.Append {
+	if p.compare(f.Position, o).Step != StepAppend {
 		p.tracker.Detach(f.Follower.ID, false)
 		f.Ready()
 		return
@@ -138,7 +137,8 @@ func (p replicated) Acknowledge(f *replication.Feed, now time.Time) {
 	}
 }
 
-func (p replicated) Detach(f *replication.Feed, failed bool) {
+// Detach ends a feed. With failed, its follower has said that it cannot keep up.
+func (p *Replica) Detach(f *Feed, failed bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if i := slices.Index(p.feeds, f); i >= 0 {
@@ -149,33 +149,34 @@ func (p replicated) Detach(f *replication.Feed, failed bool) {
 	}
 }
 
-func (p replicated) Supply(ctx context.Context, f *replication.Feed, q replication.Quota) (replication.Supply, replication.Yield) {
+// Supply returns what the feed's follower needs next. It may read the disk.
+func (p *Replica) Supply(ctx context.Context, f *Feed, q Quota) (Supply, Yield) {
 	s, o, err := p.plan(f)
 	at := f.Position
-	if q.Bytes = allow(q.Bytes, q.Leader, s.LeaderThrottled); err == nil && s.Step == replication.Append && at.End < o.End {
+	if q.Bytes = allow(q.Bytes, q.Leader, s.LeaderThrottled); err == nil && s.Step == StepAppend && at.End < o.End {
 		if q.Bytes = allow(q.Bytes, q.Follower, s.FollowerThrottled); q.Bytes == 0 {
-			return s, replication.Throttled
+			return s, Throttled
 		}
-		s.Data, err = p.stored.Lend(ctx, max(at.End, o.Start), o.End, q.Bytes, false, q.Loans)
+		s.Data, err = p.log.Lend(ctx, max(at.End, o.Start), o.End, q.Bytes, false, q.Loans)
 		// The role may have changed during the read, or a tombstone have gone.
-		if now, _, roleErr := p.plan(f); roleErr != nil || now.Step != replication.Append {
+		if now, _, roleErr := p.plan(f); roleErr != nil || now.Step != StepAppend {
 			s, err = now, roleErr
 		}
 	}
-	if s.Step == replication.Append && at.End < o.Start && (len(s.Data) == 0 || batch.Batch(s.Data).BaseOffset() != at.End) {
-		s.Step = replication.Restart
+	if s.Step == StepAppend && at.End < o.Start && (len(s.Data) == 0 || batch.Batch(s.Data).BaseOffset() != at.End) {
+		s.Step = StepRestart
 	}
-	if err == nil && s.Step == replication.Restart {
+	if err == nil && s.Step == StepRestart {
 		s, err = p.restart(ctx, o)
 	}
-	yield := replication.Supplied
+	yield := Supplied
 	switch {
 	case err != nil:
-		s = replication.Supply{Step: replication.Refuse, Err: p.inspect(err)}
-	case s.Step != replication.Append:
+		s = Supply{Step: StepRefuse, Err: p.inspect(err)}
+	case s.Step != StepAppend:
 		f.ToldStart, f.ToldWatermark = 0, 0
 	case len(s.Data) == 0 && max(at.Start, f.ToldStart) >= o.Start && f.ToldWatermark >= o.HighWatermark:
-		yield = replication.Nothing
+		yield = Nothing
 	default:
 		s.Start, s.HighWatermark, f.ToldStart, f.ToldWatermark = o.Start, o.HighWatermark, o.Start, o.HighWatermark
 	}
@@ -184,14 +185,14 @@ func (p replicated) Supply(ctx context.Context, f *replication.Feed, q replicati
 }
 
 func allow(bytes, allowance int, throttled bool) int {
-	if throttled && allowance != replication.Unlimited {
+	if throttled && allowance != Unlimited {
 		return min(bytes, allowance)
 	}
 	return bytes
 }
 
 // plan decides on a supply, without its records.
-func (p *Partition) plan(f *replication.Feed) (s replication.Supply, o Offsets, err error) {
+func (p *Replica) plan(f *Feed) (s Supply, o Offsets, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if err := p.admitFeed(f); err != nil {
@@ -212,20 +213,21 @@ func (p *Partition) plan(f *replication.Feed) (s replication.Supply, o Offsets, 
 }
 
 // restart sends a follower to the batch that holds the log's start.
-func (p *Partition) restart(ctx context.Context, o Offsets) (replication.Supply, error) {
-	s := replication.Supply{Step: replication.Restart, Offset: o.Start}
+func (p *Replica) restart(ctx context.Context, o Offsets) (Supply, error) {
+	s := Supply{Step: StepRestart, Offset: o.Start}
 	first, err := p.log.Read(ctx, log.Range{From: o.Start, To: o.Start + 1})
 	if len(first) > 0 {
 		s.Offset = batch.Batch(first).BaseOffset()
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	c, earlier := p.stored.Compacted(), p.producers.before(s.Offset)
+	c, earlier := p.log.Compacted(), p.producers.before(s.Offset)
 	s.Purged, s.Permit, s.Data = c.Purged, p.permit(c), earlier.encode()
 	return s, err
 }
 
-func (p replicated) Review(r replication.Review) (proposal *metadata.Proposal, again bool) {
+// Review returns a change of ISR to ask for, if any, and whether to review again soon.
+func (p *Replica) Review(r Review) (proposal *Proposal, again bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.attended = false
@@ -234,7 +236,7 @@ func (p replicated) Review(r replication.Review) (proposal *metadata.Proposal, a
 		proposal.Resignation = resignation
 		return proposal, true
 	}
-	if p.tracker == nil || p.checkLeader(metadata.AnyEpoch) != nil {
+	if p.tracker == nil || p.checkLeader(AnyEpoch) != nil {
 		return nil, false
 	}
 	o := p.offsets()
@@ -249,14 +251,15 @@ func (p replicated) Review(r replication.Review) (proposal *metadata.Proposal, a
 }
 
 // proposal needs mu.
-func (p *Partition) proposal(members []metadata.Life) *metadata.Proposal {
-	return &metadata.Proposal{
-		ReplicaRef:  metadata.ReplicaRef{TopicPartition: p.name, TopicID: p.topicID},
+func (p *Replica) proposal(members []BrokerSession) *Proposal {
+	return &Proposal{
+		Ref:         Ref{TopicPartition: p.name, TopicID: p.topicID},
 		LeaderEpoch: p.role.LeaderEpoch, PartitionEpoch: p.role.PartitionEpoch, ISR: members,
 	}
 }
 
-func (p replicated) Answered(asked metadata.Proposal, v metadata.Verdict, r replication.Review) {
+// Answered takes the controller's verdict on a proposal.
+func (p *Replica) Answered(asked Proposal, v Verdict, r Review) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.tracker != nil && asked.TopicID == p.topicID && asked.LeaderEpoch == p.ledEpoch {
@@ -266,8 +269,8 @@ func (p replicated) Answered(asked metadata.Proposal, v metadata.Verdict, r repl
 }
 
 // copying reports whether a follower is on its way through the records below an offset. It needs mu.
-func (p *Partition) copying(below int64) bool {
-	return slices.ContainsFunc(p.feeds, func(f *replication.Feed) bool {
+func (p *Replica) copying(below int64) bool {
+	return slices.ContainsFunc(p.feeds, func(f *Feed) bool {
 		return p.tracker.End(f.Follower.ID) < below && !slices.Contains(p.role.ISR, f.Follower.ID)
 	})
 }

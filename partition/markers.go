@@ -10,25 +10,24 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/metadata"
 )
 
 // Guard says whether a transactional append needs its coordinator's word first.
-func (p replicated) Guard(from batch.Producer) (metadata.Guard, error) {
-	_, _, epoch, err := p.asLeader(metadata.AnyEpoch)
+func (p *Replica) Guard(from batch.Producer) (Guard, error) {
+	_, _, epoch, err := p.asLeader(AnyEpoch)
 	if err != nil {
-		return metadata.Guard{}, err
+		return Guard{}, err
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if err := p.producers.checkEpoch(from.ID, from.Epoch); err != nil {
-		return metadata.Guard{}, fmt.Errorf("%v: %w", p.name, err)
+		return Guard{}, fmt.Errorf("%v: %w", p.name, err)
 	}
 	return p.producers.guard(from, epoch), nil
 }
 
-func (ps *producers) guard(from batch.Producer, leaderEpoch int32) metadata.Guard {
-	g := metadata.Guard{Needed: true, LeaderEpoch: leaderEpoch, Marker: -1, CoordinatorEpoch: -1}
+func (ps *producers) guard(from batch.Producer, leaderEpoch int32) Guard {
+	g := Guard{Needed: true, LeaderEpoch: leaderEpoch, Marker: -1, CoordinatorEpoch: -1}
 	if known := ps.byID[from.ID]; known != nil {
 		g.Needed = !known.inTransaction() || known.epoch != from.Epoch
 		g.Marker, g.CoordinatorEpoch = known.marker, known.coordinatorEpoch
@@ -37,7 +36,7 @@ func (ps *producers) guard(from batch.Producer, leaderEpoch int32) metadata.Guar
 }
 
 // checkTransaction applies the rules of transactions to a new batch of records.
-func (ps *producers) checkTransaction(b batch.Batch, req metadata.Append, leaderEpoch int32) error {
+func (ps *producers) checkTransaction(b batch.Batch, req AppendRequest, leaderEpoch int32) error {
 	from := b.Producer()
 	known := ps.byID[from.ID]
 	if !b.Transactional() {
@@ -58,7 +57,7 @@ func (ps *producers) checkTransaction(b batch.Batch, req metadata.Append, leader
 }
 
 // End writes a transaction's marker, which holds once AwaitEnd has returned. Repeating it is harmless.
-func (p replicated) End(ctx context.Context, req metadata.Ending) (metadata.Appended, error) {
+func (p *Replica) End(ctx context.Context, req Ending) (Appended, error) {
 	if req.ProducerID < 0 || req.ProducerEpoch < 0 {
 		return notAppended(), fmt.Errorf("%w: a marker needs a producer id and epoch", rillog.ErrInvalidRequest)
 	}
@@ -68,7 +67,7 @@ func (p replicated) End(ctx context.Context, req metadata.Ending) (metadata.Appe
 
 // AwaitEnd is Await for a marker. That is synced even if the topic opted out,
 // since losing it would leave the transaction open for good.
-func (p replicated) AwaitEnd(ctx context.Context, a metadata.Appended) error {
+func (p *Replica) AwaitEnd(ctx context.Context, a Appended) error {
 	if !p.Role().Config.Durable() {
 		if err := p.log.Sync(ctx); err != nil {
 			return fmt.Errorf("%w: %w", rillog.ErrOutcomeUnknown, err)
@@ -77,7 +76,7 @@ func (p replicated) AwaitEnd(ctx context.Context, a metadata.Appended) error {
 	return p.Await(ctx, a)
 }
 
-func (ps *producers) checkMarker(m metadata.Ending) error {
+func (ps *producers) checkMarker(m Ending) error {
 	known := ps.byID[m.ProducerID]
 	switch {
 	case known == nil:
@@ -92,7 +91,7 @@ func (ps *producers) checkMarker(m metadata.Ending) error {
 
 // LastStableOffset ends the records that read-committed consumers see. It is
 // the high watermark, or the start of the oldest transaction without a committed marker.
-func (p *Partition) LastStableOffset() int64 { return p.stableView().readable }
+func (p *Replica) LastStableOffset() int64 { return p.stableView().readable }
 
 // stableView is a partition's bounds and aborted transactions at one moment.
 type stableView struct {
@@ -109,12 +108,12 @@ type stableView struct {
 	flaw     error
 }
 
-func (p *Partition) stableView() stableView {
+func (p *Replica) stableView() stableView {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	v := stableView{Offsets: p.offsets(), aborted: p.producers.aborted, flaw: p.unwritable}
 	if v.unlisted = p.producers.unlisted; v.unlisted != (offsetRange{}) {
-		v.outcomes, v.purges = p.outcomes, p.stored.Compacted().Purges
+		v.outcomes, v.purges = p.outcomes, p.log.Compacted().Purges
 	}
 	v.stable = p.producers.stable(v.Offsets)
 	if v.readable = v.stable; v.flaw != nil {
@@ -142,31 +141,31 @@ func (v stableView) vet(batches []byte) ([]byte, error) {
 }
 
 // Producers lists the producers that the leader remembers, by id.
-func (p replicated) Producers() ([]metadata.ProducerState, error) {
-	if _, _, _, err := p.asLeader(metadata.AnyEpoch); err != nil {
+func (p *Replica) Producers() ([]ProducerState, error) {
+	if _, _, _, err := p.asLeader(AnyEpoch); err != nil {
 		return nil, err
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	states := make([]metadata.ProducerState, 0, len(p.producers.byID))
+	states := make([]ProducerState, 0, len(p.producers.byID))
 	for id, known := range p.producers.byID {
-		states = append(states, metadata.ProducerState{
+		states = append(states, ProducerState{
 			ID: id, Epoch: known.epoch, LastSequence: known.lastSequence(), LastTimestamp: known.lastSeen,
 			CoordinatorEpoch: known.coordinatorEpoch, OpenedAt: known.openedAt,
 		})
 	}
-	slices.SortFunc(states, func(a, b metadata.ProducerState) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(states, func(a, b ProducerState) int { return cmp.Compare(a.ID, b.ID) })
 	return states, nil
 }
 
 // ledger is the batch.Ledger of one compaction.
 type ledger struct {
-	p      *Partition
+	p      *Replica
 	view   stableView
 	listed func() abortIndex
 }
 
-func (p *Partition) ledger(view stableView) ledger {
+func (p *Replica) ledger(view stableView) ledger {
 	return ledger{p, view, sync.OnceValue(func() abortIndex { return view.aborted.within(view.Start, view.stable) })}
 }
 
@@ -203,5 +202,5 @@ func (l ledger) Cleaned(below int64) {
 	l.p.mu.Lock()
 	defer l.p.mu.Unlock()
 	// A follower may have started over since the pass, and copied aborted records again.
-	l.p.producers.forgetAborts(min(below, l.p.stored.Compacted().Below))
+	l.p.producers.forgetAborts(min(below, l.p.log.Compacted().Below))
 }

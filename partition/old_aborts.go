@@ -21,9 +21,9 @@ const markerScanBytes = 64 << 10
 var errLogChanged = fmt.Errorf("%w: the log changed during the search for a marker", rillog.ErrOffsetOutOfRange)
 
 // readStable reads batches of a view that may be old, with their aborted transactions.
-func (p *Partition) readStable(ctx context.Context, view stableView, from int64) ([]byte, abortIndex, error) {
+func (p *Replica) readStable(ctx context.Context, view stableView, from int64) ([]byte, abortIndex, error) {
 	for {
-		view.purges = p.stored.Compacted().Purges
+		view.purges = p.log.Compacted().Purges
 		batches, err := p.log.Read(ctx, log.Range{From: from, To: view.readable, MaxBytes: 1 << 20})
 		if err == nil {
 			batches, err = view.vet(batches)
@@ -40,7 +40,7 @@ func (p *Partition) readStable(ctx context.Context, view stableView, from int64)
 
 // indexAborts finds the aborted transactions among batches, which were read after the view was taken.
 // It cuts them short before the first whose marker cannot be read, and fails if that leaves none.
-func (p *Partition) indexAborts(ctx context.Context, view stableView, batches []byte) ([]byte, abortIndex, error) {
+func (p *Replica) indexAborts(ctx context.Context, view stableView, batches []byte) ([]byte, abortIndex, error) {
 	listed := view.aborted.around(batches)
 	if len(batches) == 0 || batch.Batch(batches).BaseOffset() >= view.unlisted.to {
 		return batches, listed, nil
@@ -62,7 +62,7 @@ func (p *Partition) indexAborts(ctx context.Context, view stableView, batches []
 		}
 		size += len(b)
 	}
-	if p.stored.Compacted().Purges != view.purges {
+	if p.log.Compacted().Purges != view.purges {
 		return nil, nil, errLogChanged
 	}
 	for producer, spans := range listed {
@@ -73,7 +73,7 @@ func (p *Partition) indexAborts(ctx context.Context, view stableView, batches []
 
 // unlistedAbort is for a batch below the stable offset that no listed abort holds.
 // If it was aborted all the same, the span runs from it to its marker.
-func (p *Partition) unlistedAbort(ctx context.Context, view stableView, b batch.Batch) (s span, aborted bool, err error) {
+func (p *Replica) unlistedAbort(ctx context.Context, view stableView, b batch.Batch) (s span, aborted bool, err error) {
 	if !b.Transactional() || b.Control() || b.NextOffset() <= view.unlisted.from || b.BaseOffset() >= view.unlisted.to {
 		return span{}, false, nil
 	}
@@ -91,7 +91,7 @@ func (p *Partition) unlistedAbort(ctx context.Context, view stableView, b batch.
 
 // scanForMarker reads on until it can finish an outcome, and caches those of the other transactions that it
 // passes. It then reads as far again, so that long transactions that overlap share a scan.
-func (p *Partition) scanForMarker(ctx context.Context, view stableView, wanted outcome) (outcome, error) {
+func (p *Replica) scanForMarker(ctx context.Context, view stableView, wanted outcome) (outcome, error) {
 	type start struct{ offset, scanned int64 }
 	open := map[int64]start{wanted.producer: {wanted.first, -wanted.cost}}
 	var scanned, needed int64
@@ -134,7 +134,7 @@ func (p *Partition) scanForMarker(ctx context.Context, view stableView, wanted o
 }
 
 // readAhead returns at least one batch, or an error.
-func (p *Partition) readAhead(ctx context.Context, from, to int64) ([]byte, error) {
+func (p *Replica) readAhead(ctx context.Context, from, to int64) ([]byte, error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}

@@ -16,7 +16,6 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/log"
 )
@@ -41,10 +40,10 @@ func (f *fixture) readKeys(from int64) (read []string) {
 func (f *fixture) copied() *fixture {
 	ctx, role, g := f.t.Context(), f.Role(), &fixture{t: f.t}
 	g.open(simdisk.New(2), role)
-	s, err := f.Partition.restart(ctx, f.Offsets())
+	s, err := f.Replica.restart(ctx, f.Offsets())
 	require.NoError(f.t, err)
 	require.EqualValues(f.t, summaryVersion, versionOf(s.Data), "a follower of the first release must understand it")
-	require.NoError(f.t, g.reshaped(ctx, g.stored.Restart(ctx, s.Offset, s.Purged, s.Data)))
+	require.NoError(f.t, g.reshaped(ctx, g.log.Restart(ctx, s.Offset, s.Purged, s.Data)))
 	for o := f.Offsets(); g.Offsets().End < o.End; {
 		data, err := f.log.Read(ctx, log.Range{From: max(o.Start, g.Offsets().End), To: o.End, MaxBytes: 1 << 20})
 		require.NoError(f.t, err)
@@ -172,7 +171,7 @@ func checkAbortsAgainstModel(t *rapid.T) {
 		},
 		"delete": func(t *rapid.T) {
 			o := f.Offsets()
-			_, err := f.Delete(ctx, metadata.Trim{Before: min(o.End, o.Start+rapid.Int64Range(0, 5).Draw(t, "count"))})
+			_, err := f.Delete(ctx, Trim{Before: min(o.End, o.Start+rapid.Int64Range(0, 5).Draw(t, "count"))})
 			require.NoError(t, err)
 		},
 		"cut": func(t *rapid.T) {
@@ -201,7 +200,7 @@ func (f *fixture) pour(batches []batch.Batch) {
 	for _, b := range batches {
 		data = append(data, b...)
 		placed := batch.Batch(data[len(data)-len(b):])
-		placed.Place(next, f.LeaderEpoch())
+		placed.Place(next, f.Role().LeaderEpoch)
 		next = placed.NextOffset()
 	}
 	require.NoError(f.t, f.copyBatches(f.t.Context(), f.Role(), data))
@@ -225,7 +224,7 @@ func TestMemoryAndCheckpointsStopGrowingWithAborts(t *testing.T) {
 		require.LessOrEqual(t, cached, maxCachedOutcomes)
 
 		f.restart(true)
-		summary, end := f.stored.Summary()
+		summary, end := f.log.Summary()
 		require.Equal(t, f.Offsets().End, end)
 		require.Less(t, len(summary), 4*maxListedAborts+100)
 	}
@@ -303,7 +302,7 @@ func TestReplayingOldTransactionsReadsTheLogAFewTimesAtMost(t *testing.T) {
 	require.Len(t, f.consume(markerScanBytes), committed)
 	require.Less(t, reads.Load(), 6*onePass)
 
-	recent := metadata.Fetch{Offset: f.producers.unlisted.to, MaxBytes: 1 << 20, LeaderEpoch: metadata.AnyEpoch}
+	recent := FetchRequest{Offset: f.producers.unlisted.to, MaxBytes: 1 << 20, LeaderEpoch: AnyEpoch}
 	var counts []int64
 	for _, recent.Stable = range []bool{false, false, true} {
 		f.outcomes = &outcomeCache{limit: maxCachedOutcomes}
@@ -327,7 +326,7 @@ func TestFetchesThatTimeOutStillReachADistantMarker(t *testing.T) {
 			}
 			return nil
 		})
-		got, err := f.Fetch(ctx, metadata.Fetch{Offset: secondStep, MaxBytes: 1, LeaderEpoch: metadata.AnyEpoch, Stable: true})
+		got, err := f.Fetch(ctx, FetchRequest{Offset: secondStep, MaxBytes: 1, LeaderEpoch: AnyEpoch, Stable: true})
 		if cancel(); err == nil {
 			require.Positive(t, attempt)
 			require.NotEmpty(t, got.Batches)
@@ -380,7 +379,7 @@ func TestCompactionThatCannotReadAMarkerRemovesNothing(t *testing.T) {
 				}
 				return nil
 			})
-			err := f.Compact(t.Context(), metadata.Upkeep{Now: time.Now().UnixMilli()})
+			err := f.Compact(t.Context(), Upkeep{Now: time.Now().UnixMilli()})
 			f.disk.Intercept(nil)
 			f.wantCommitted("k@0", "last@3")
 			if err == nil {

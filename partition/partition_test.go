@@ -13,15 +13,16 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/log"
+	"github.com/rillog/rillog/partition/topicconfig"
 )
 
 // fixture is a leading partition on a simulated disk.
 type fixture struct {
-	replicated
+	*Replica
 	t    testingT
 	disk *simdisk.Disk
 }
@@ -35,21 +36,21 @@ type testingT interface {
 }
 
 func newFixture(t testingT, settings map[string]string) *fixture {
-	cfg, err := metadata.ParseTopicConfig(settings)
+	cfg, err := topicconfig.Parse(settings)
 	require.NoError(t, err)
 	f := &fixture{t: t}
-	f.open(simdisk.New(1), metadata.Role{TopicPartition: metadata.TopicPartition{Topic: "t"}, TopicID: metadata.TopicID{1}, Leader: 1, Config: cfg})
+	f.open(simdisk.New(1), Role{TopicPartition: rillog.TopicPartition{Topic: "t"}, TopicID: rillog.TopicID{1}, Leader: 1, Config: cfg})
 	return f
 }
 
-func (f *fixture) open(disk *simdisk.Disk, role metadata.Role) {
+func (f *fixture) open(disk *simdisk.Disk, role Role) {
 	store, err := log.Open(vfs.With(f.t.Context(), disk), "/data", log.StoreConfig{})
 	require.NoError(f.t, err)
 	f.t.Cleanup(func() { _ = store.Close(context.Background()) }) // its disk may be dead
 	f.disk = disk
 	opened, err := Open(f.t.Context(), store, 1, role, new(batch.Coder))
 	require.NoError(f.t, err)
-	f.replicated = opened.(replicated)
+	f.Replica = opened
 }
 
 func (f *fixture) restart(clean bool) {
@@ -71,8 +72,8 @@ func (f *fixture) encode(from batch.Producer, timestamp int64, keys ...string) b
 	return encoded
 }
 
-func (f *fixture) append(b []byte) (metadata.Appended, error) {
-	return f.Append(f.t.Context(), metadata.Append{Batches: b, LeaderEpoch: metadata.AnyEpoch})
+func (f *fixture) append(b []byte) (Appended, error) {
+	return f.Append(f.t.Context(), AppendRequest{Batches: b, LeaderEpoch: AnyEpoch})
 }
 
 // send commits two records, and returns the first one's offset.
@@ -112,13 +113,13 @@ func (f *fixture) stallSyncs() (release func()) {
 }
 
 func TestARetryGetsItsFirstOffsetWhateverHappenedBetween(t *testing.T) {
-	pass := func() metadata.Upkeep { return metadata.Upkeep{Now: time.Now().UnixMilli()} }
+	pass := func() Upkeep { return Upkeep{Now: time.Now().UnixMilli()} }
 	for name, between := range map[string]func(*fixture){
 		"nothing":    func(*fixture) {},
 		"restart":    func(f *fixture) { f.restart(true) },
 		"power loss": func(f *fixture) { f.restart(false) },
 		"deletion and power loss": func(f *fixture) {
-			start, err := f.Delete(f.t.Context(), metadata.Trim{Before: -1})
+			start, err := f.Delete(f.t.Context(), Trim{Before: -1})
 			require.NoError(f.t, err)
 			require.EqualValues(f.t, 60, start)
 			f.restart(false)
@@ -162,7 +163,7 @@ func TestSequencesBeginAtZeroAndResetOnlyWithANewEpoch(t *testing.T) {
 func TestAnExpiredProducerCarriesOnAndItsSequenceWraps(t *testing.T) {
 	f := newFixture(t, nil)
 	f.wantAt(0, 7, 0, 0)
-	require.NoError(t, f.Expire(t.Context(), metadata.Upkeep{Now: time.Now().Add(25 * time.Hour).UnixMilli()}))
+	require.NoError(t, f.Expire(t.Context(), Upkeep{Now: time.Now().Add(25 * time.Hour).UnixMilli()}))
 	f.restart(true)
 	f.wantRefused(rillog.ErrUnknownProducerID, 8, 0, 2)
 	f.wantAt(2, 7, 0, math.MaxInt32)
@@ -196,9 +197,9 @@ func TestNothingIsShownAcknowledgedOrExpiredBeforeItIsDurable(t *testing.T) {
 			require.NoError(t, err)
 			require.ErrorIs(t, f.Await(ctx, a), rillog.ErrOutcomeUnknown)
 		}
-		require.NoError(t, f.Expire(t.Context(), metadata.Upkeep{Now: time.Now().UnixMilli()}))
+		require.NoError(t, f.Expire(t.Context(), Upkeep{Now: time.Now().UnixMilli()}))
 		require.Equal(t, Offsets{0, 2, 3}, f.Offsets())
-		got, err := f.Fetch(t.Context(), metadata.Fetch{Offset: 2, MaxBytes: 1000, LeaderEpoch: metadata.AnyEpoch})
+		got, err := f.Fetch(t.Context(), FetchRequest{Offset: 2, MaxBytes: 1000, LeaderEpoch: AnyEpoch})
 		require.NoError(t, err)
 		require.Empty(t, got.Batches)
 		var keys []string
@@ -207,12 +208,12 @@ func TestNothingIsShownAcknowledgedOrExpiredBeforeItIsDurable(t *testing.T) {
 			keys = append(keys, string(e.Key))
 		}
 		require.Equal(t, []string{"a", "b"}, keys)
-		_, err = f.Delete(t.Context(), metadata.Trim{Before: 3})
+		_, err = f.Delete(t.Context(), Trim{Before: 3})
 		require.ErrorIs(t, err, rillog.ErrOffsetOutOfRange)
 
 		release()
 		synctest.Wait()
-		require.NoError(t, f.Expire(t.Context(), metadata.Upkeep{Now: time.Now().UnixMilli()}))
+		require.NoError(t, f.Expire(t.Context(), Upkeep{Now: time.Now().UnixMilli()}))
 		require.Equal(t, Offsets{3, 3, 3}, f.Offsets())
 	})
 }
@@ -234,7 +235,7 @@ func TestAChangeOfEpochEndsAWaitAsUnknown(t *testing.T) {
 		require.ErrorIs(t, <-result, rillog.ErrOutcomeUnknown)
 		require.ErrorIs(t, f.SetRole(t.Context(), old), rillog.ErrFencedLeaderEpoch)
 		for epoch, want := range map[int32]error{0: rillog.ErrFencedLeaderEpoch, 2: rillog.ErrUnknownLeaderEpoch} {
-			_, err := f.Fetch(t.Context(), metadata.Fetch{LeaderEpoch: epoch})
+			_, err := f.Fetch(t.Context(), FetchRequest{LeaderEpoch: epoch})
 			require.ErrorIs(t, err, want)
 		}
 	})
@@ -293,20 +294,20 @@ func TestOffsetsAreFoundByTimeAndEpoch(t *testing.T) {
 		require.NoError(t, f.Await(t.Context(), a))
 		f.restart(false)
 	}
-	for timestamp, want := range map[int64]metadata.Found{
-		metadata.LookupStart:           {Offset: 0, Timestamp: -1, LeaderEpoch: 0},
-		metadata.LookupEnd:             {Offset: 3, Timestamp: -1, LeaderEpoch: 3},
-		metadata.LookupLatestTimestamp: {Offset: 1, Timestamp: 300, LeaderEpoch: 1},
-		100:                            {Offset: 0, Timestamp: 100, LeaderEpoch: 0},
-		101:                            {Offset: 1, Timestamp: 300, LeaderEpoch: 1},
-		301:                            {Offset: -1, Timestamp: -1, LeaderEpoch: -1},
+	for timestamp, want := range map[int64]Found{
+		kafka.LookupStart:           {Offset: 0, Timestamp: -1, LeaderEpoch: 0},
+		kafka.LookupEnd:             {Offset: 3, Timestamp: -1, LeaderEpoch: 3},
+		kafka.LookupLatestTimestamp: {Offset: 1, Timestamp: 300, LeaderEpoch: 1},
+		100:                         {Offset: 0, Timestamp: 100, LeaderEpoch: 0},
+		101:                         {Offset: 1, Timestamp: 300, LeaderEpoch: 1},
+		301:                         {Offset: -1, Timestamp: -1, LeaderEpoch: -1},
 	} {
-		got, err := f.Lookup(t.Context(), metadata.Lookup{Timestamp: timestamp, LeaderEpoch: metadata.AnyEpoch})
+		got, err := f.Lookup(t.Context(), LookupRequest{Timestamp: timestamp, LeaderEpoch: AnyEpoch})
 		require.NoError(t, err)
 		require.Equal(t, want, got, "timestamp %d", timestamp)
 	}
 	for epoch, want := range map[int32]int64{0: 1, 2: 3, 3: 3, 4: -1} {
-		got, err := f.EpochEnd(metadata.EpochQuery{Epoch: epoch, LeaderEpoch: metadata.AnyEpoch})
+		got, err := f.EpochEnd(EpochQuery{Epoch: epoch, LeaderEpoch: AnyEpoch})
 		require.NoError(t, err)
 		require.Equal(t, want, got.Offset, "epoch %d", epoch)
 	}

@@ -10,13 +10,13 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 	"github.com/rillog/rillog/log"
 )
 
 // Read yields the committed records from an offset up to the last stable offset
 // that held when it began, without those of aborted transactions. It stops after an error.
-func (p *Partition) Read(ctx context.Context, from int64) iter.Seq2[log.Entry, error] {
+func (p *Replica) Read(ctx context.Context, from int64) iter.Seq2[log.Entry, error] {
 	return func(yield func(log.Entry, error) bool) {
 		if err := p.read(ctx, from, func(e log.Entry) bool { return yield(e, nil) }); err != nil {
 			yield(log.Entry{Offset: -1}, p.inspect(err))
@@ -24,8 +24,8 @@ func (p *Partition) Read(ctx context.Context, from int64) iter.Seq2[log.Entry, e
 	}
 }
 
-func (p *Partition) read(ctx context.Context, from int64, visit func(log.Entry) bool) error {
-	if _, _, _, err := p.asLeader(metadata.AnyEpoch); err != nil {
+func (p *Replica) read(ctx context.Context, from int64, visit func(log.Entry) bool) error {
+	if _, _, _, err := p.asLeader(AnyEpoch); err != nil {
 		return err
 	}
 	view := p.stableView()
@@ -64,12 +64,12 @@ func (p *Partition) read(ctx context.Context, from int64, visit func(log.Entry) 
 }
 
 // Fetch returns whole batches, and does not wait for any.
-func (p replicated) Fetch(ctx context.Context, req metadata.Fetch) (metadata.Fetched, error) {
+func (p *Replica) Fetch(ctx context.Context, req FetchRequest) (Fetched, error) {
 	if _, _, _, err := p.asLeader(req.LeaderEpoch); err != nil {
-		return metadata.Fetched{LogStart: -1, HighWatermark: -1, LastStable: -1}, err
+		return Fetched{LogStart: -1, HighWatermark: -1, LastStable: -1}, err
 	}
 	offsets := p.stableView()
-	got := metadata.Fetched{LogStart: offsets.Start, HighWatermark: offsets.HighWatermark, LastStable: offsets.readable}
+	got := Fetched{LogStart: offsets.Start, HighWatermark: offsets.HighWatermark, LastStable: offsets.readable}
 	r := log.Range{From: req.Offset, To: offsets.HighWatermark, MaxBytes: req.MaxBytes, Strict: req.Strict}
 	switch {
 	case req.Uncommitted:
@@ -82,7 +82,7 @@ func (p replicated) Fetch(ctx context.Context, req metadata.Fetch) (metadata.Fet
 	}
 	var err error
 	if req.Uncommitted {
-		got.Batches, err = p.stored.Lend(ctx, r.From, r.To, r.MaxBytes, r.Strict, req.Loans)
+		got.Batches, err = p.log.Lend(ctx, r.From, r.To, r.MaxBytes, r.Strict, req.Loans)
 	} else {
 		got.Batches, got.Gap, err = p.readRecords(ctx, r, offsets, req)
 	}
@@ -104,14 +104,14 @@ func (p replicated) Fetch(ctx context.Context, req metadata.Fetch) (metadata.Fet
 }
 
 // Lookup finds an offset by time, among the committed records.
-func (p replicated) Lookup(ctx context.Context, req metadata.Lookup) (metadata.Found, error) {
-	none := metadata.Found{Offset: -1, Timestamp: -1, LeaderEpoch: -1}
-	if req.AnyReplica && req.Timestamp == metadata.LookupEnd {
-		return metadata.Found{Offset: p.Offsets().End, Timestamp: -1, LeaderEpoch: p.LeaderEpoch()}, nil
+func (p *Replica) Lookup(ctx context.Context, req LookupRequest) (Found, error) {
+	none := Found{Offset: -1, Timestamp: -1, LeaderEpoch: -1}
+	if req.AnyReplica && req.Timestamp == kafka.LookupEnd {
+		return Found{Offset: p.Offsets().End, Timestamp: -1, LeaderEpoch: p.Role().LeaderEpoch}, nil
 	}
-	if req.AnyReplica && req.Timestamp == metadata.LookupStart {
+	if req.AnyReplica && req.Timestamp == kafka.LookupStart {
 		start := p.Offsets().Start
-		return metadata.Found{Offset: start, Timestamp: -1, LeaderEpoch: p.log.EpochAt(start)}, nil
+		return Found{Offset: start, Timestamp: -1, LeaderEpoch: p.log.EpochAt(start)}, nil
 	}
 	offsets, _, epoch, err := p.asLeader(req.LeaderEpoch)
 	if err != nil {
@@ -123,14 +123,14 @@ func (p replicated) Lookup(ctx context.Context, req metadata.Lookup) (metadata.F
 	}
 	at := time.UnixMilli(req.Timestamp)
 	switch req.Timestamp {
-	case metadata.LookupEnd:
+	case kafka.LookupEnd:
 		if untrusted != nil {
 			return none, untrusted
 		}
-		return metadata.Found{Offset: end, Timestamp: -1, LeaderEpoch: epoch}, nil
-	case metadata.LookupStart:
-		return metadata.Found{Offset: offsets.Start, Timestamp: -1, LeaderEpoch: p.log.EpochAt(offsets.Start)}, nil
-	case metadata.LookupLatestTimestamp:
+		return Found{Offset: end, Timestamp: -1, LeaderEpoch: epoch}, nil
+	case kafka.LookupStart:
+		return Found{Offset: offsets.Start, Timestamp: -1, LeaderEpoch: p.log.EpochAt(offsets.Start)}, nil
+	case kafka.LookupLatestTimestamp:
 		var dated bool
 		if at, dated = p.log.LatestTimestamp(); !dated {
 			return none, nil
@@ -140,26 +140,26 @@ func (p replicated) Lookup(ctx context.Context, req metadata.Lookup) (metadata.F
 	if !found || e.Offset >= end {
 		return none, cmp.Or(p.inspect(err), untrusted)
 	}
-	return metadata.Found{Offset: e.Offset, Timestamp: e.Timestamp.UnixMilli(), LeaderEpoch: p.log.EpochAt(e.Offset)}, nil
+	return Found{Offset: e.Offset, Timestamp: e.Timestamp.UnixMilli(), LeaderEpoch: p.log.EpochAt(e.Offset)}, nil
 }
 
 // EpochEnd finds the newest epoch not above the one asked for, and where it
 // ends, so that a reader can tell whether its log has diverged.
-func (p replicated) EpochEnd(req metadata.EpochQuery) (metadata.Found, error) {
+func (p *Replica) EpochEnd(req EpochQuery) (Found, error) {
 	offsets, _, current, err := p.asLeader(req.LeaderEpoch)
 	switch {
 	case err != nil || req.Epoch < 0 || req.Epoch > current:
-		return metadata.Found{Offset: -1, Timestamp: -1, LeaderEpoch: -1}, err
+		return Found{Offset: -1, Timestamp: -1, LeaderEpoch: -1}, err
 	case req.Epoch == current:
-		return metadata.Found{Offset: offsets.End, Timestamp: -1, LeaderEpoch: current}, nil
+		return Found{Offset: offsets.End, Timestamp: -1, LeaderEpoch: current}, nil
 	}
 	epoch, end := p.log.EpochEnd(req.Epoch)
 	if epoch < 0 {
 		epoch = req.Epoch
 	}
-	return metadata.Found{Offset: max(end, offsets.Start), Timestamp: -1, LeaderEpoch: epoch}, nil
+	return Found{Offset: max(end, offsets.Start), Timestamp: -1, LeaderEpoch: epoch}, nil
 }
 
-func (p *Partition) outOfRange(offset int64, o Offsets) error {
+func (p *Replica) outOfRange(offset int64, o Offsets) error {
 	return fmt.Errorf("%w: %v has committed up to %d, not %d", rillog.ErrOffsetOutOfRange, p.name, o.HighWatermark, offset)
 }

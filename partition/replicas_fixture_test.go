@@ -9,35 +9,35 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/metadata"
-	"github.com/rillog/rillog/internal/replication"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/log"
+	"github.com/rillog/rillog/partition/topicconfig"
 )
 
 // node is one of three replicas whose messages the test carries by hand.
 type node struct {
 	*fixture
 	id     int32
-	feed   *replication.Feed
+	feed   *Feed
 	permit int64
 }
 
 type trio struct {
 	t       *testing.T
-	role    metadata.Role
+	role    Role
 	a, b, c *node
 }
 
 func withTrio(t *testing.T, settings map[string]string, test func(*testing.T, *trio)) {
 	synctest.Test(t, func(t *testing.T) {
-		cfg, err := metadata.ParseTopicConfig(settings)
+		cfg, err := topicconfig.Parse(settings)
 		require.NoError(t, err)
-		r := &trio{t: t, role: metadata.Role{
-			TopicPartition: metadata.TopicPartition{Topic: "t"}, TopicID: metadata.TopicID{1},
-			Leader: metadata.NoBroker, Replicas: []int32{1, 2, 3}, MinISR: 1, Config: cfg,
+		r := &trio{t: t, role: Role{
+			TopicPartition: rillog.TopicPartition{Topic: "t"}, TopicID: rillog.TopicID{1},
+			Leader: NoLeader, Replicas: []int32{1, 2, 3}, MinISR: 1, Config: cfg,
 		}}
 		for i, n := range []**node{&r.a, &r.b, &r.c} {
 			*n = &node{fixture: &fixture{t: t}, id: int32(i + 1)}
@@ -47,14 +47,14 @@ func withTrio(t *testing.T, settings map[string]string, test func(*testing.T, *t
 	})
 }
 
-func (n *node) boot(disk *simdisk.Disk, role metadata.Role) {
+func (n *node) boot(disk *simdisk.Disk, role Role) {
 	store, err := log.Open(vfs.With(n.t.Context(), disk), "/data", log.StoreConfig{})
 	require.NoError(n.t, err)
 	n.t.Cleanup(func() { _ = store.Close(context.Background()) }) // its disk may be dead
-	role.Leader, n.disk, n.feed = metadata.NoBroker, disk, nil
+	role.Leader, n.disk, n.feed = NoLeader, disk, nil
 	opened, err := Open(n.t.Context(), store, n.id, role, new(batch.Coder))
 	require.NoError(n.t, err)
-	n.replicated = opened.(replicated)
+	n.Replica = opened
 }
 
 func (n *node) powerCycle() { n.boot(n.disk.PowerOff(), n.Role()) }
@@ -74,12 +74,12 @@ func (r *trio) elect(isr ...*node) {
 }
 
 // write appends a batch of the keys, and waits for the leader's own disk.
-func (n *node) write(keys ...string) metadata.Appended {
+func (n *node) write(keys ...string) Appended {
 	n.t.Helper()
 	return n.writeBatch(n.encode(batch.NoProducer(), time.Now().UnixMilli(), keys...))
 }
 
-func (n *node) writeBatch(b []byte) metadata.Appended {
+func (n *node) writeBatch(b []byte) Appended {
 	n.t.Helper()
 	a, err := n.append(b)
 	require.NoError(n.t, err)
@@ -88,18 +88,18 @@ func (n *node) writeBatch(b []byte) metadata.Appended {
 }
 
 // ask reports to the leader, and returns its answer without applying it.
-func (n *node) ask(leader *node, bytes int) (replication.Supply, bool) {
+func (n *node) ask(leader *node, bytes int) (Supply, bool) {
 	n.t.Helper()
 	if n.feed == nil {
-		n.feed = &replication.Feed{Follower: metadata.Life{ID: n.id}, Queue: replication.NewQueue()}
+		n.feed = &Feed{Follower: BrokerSession{ID: n.id}, Queue: NewQueue()}
 	}
 	at, err := n.Position(n.t.Context())
 	require.NoError(n.t, err)
 	at.Permit = n.permit
 	n.feed.Position = at
 	leader.Acknowledge(n.feed, time.Now())
-	s, yield := leader.Supply(n.t.Context(), n.feed, replication.Quota{Bytes: bytes, Leader: replication.Unlimited, Follower: replication.Unlimited})
-	return s, yield == replication.Supplied
+	s, yield := leader.Supply(n.t.Context(), n.feed, Quota{Bytes: bytes, Leader: Unlimited, Follower: Unlimited})
+	return s, yield == Supplied
 }
 
 // fetch is one round, and reports whether the leader had anything to say.
@@ -107,8 +107,8 @@ func (n *node) fetch(leader *node, bytes int) bool {
 	n.t.Helper()
 	s, supplied := n.ask(leader, bytes)
 	if supplied {
-		require.NoError(n.t, n.Apply(n.t.Context(), n.LeaderEpoch(), s))
-		if s.Step == replication.Restart {
+		require.NoError(n.t, n.Apply(n.t.Context(), n.Role().LeaderEpoch, s))
+		if s.Step == StepRestart {
 			n.permit = s.Permit
 		}
 	}

@@ -11,8 +11,8 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/metadata"
-	"github.com/rillog/rillog/internal/replication"
+	"github.com/rillog/rillog/internal/kafka"
+	"github.com/rillog/rillog/partition/topicconfig"
 )
 
 func TestAFollowerKeepsWhatIsAboveItsOwnWatermark(t *testing.T) {
@@ -46,7 +46,7 @@ func TestLogsAgreeAfterLeadersChangeFasterThanTheyAreCut(t *testing.T) {
 		r.elect(r.a, r.b)
 
 		s, _ := r.b.ask(r.a, 1)
-		require.Equal(t, replication.Truncate, s.Step)
+		require.Equal(t, StepTruncate, s.Step)
 		require.EqualValues(t, 1, r.a.Offsets().HighWatermark, "a log that diverges makes no progress")
 		r.b.catchUp(r.a)
 		require.Equal(t, []string{"0:both", "1:a1", "2:a2", "3:a3"}, r.b.keys())
@@ -64,9 +64,9 @@ func TestMessagesOfAnotherEpochAreRefused(t *testing.T) {
 		require.Empty(t, r.b.keys())
 
 		for epoch, want := range map[int32]error{1: rillog.ErrFencedLeaderEpoch, 3: rillog.ErrUnknownLeaderEpoch} {
-			oldFeed.Position = replication.Position{LeaderEpoch: epoch, LastEpoch: 1, Synced: 1, End: 1}
+			oldFeed.Position = Position{LeaderEpoch: epoch, LastEpoch: 1, Synced: 1, End: 1}
 			r.a.Acknowledge(oldFeed, time.Now())
-			s, _ := r.a.Supply(t.Context(), oldFeed, replication.Quota{})
+			s, _ := r.a.Supply(t.Context(), oldFeed, Quota{})
 			require.ErrorIs(t, s.Err, want)
 			require.Zero(t, r.a.Offsets().HighWatermark)
 		}
@@ -76,7 +76,7 @@ func TestMessagesOfAnotherEpochAreRefused(t *testing.T) {
 func TestANewLeaderGivesNoEndOffsetBelowTheOldOnes(t *testing.T) {
 	withTrio(t, nil, func(t *testing.T, r *trio) {
 		end := func(n *node) (int64, error) {
-			found, err := n.Lookup(t.Context(), metadata.Lookup{Timestamp: metadata.LookupEnd, LeaderEpoch: metadata.AnyEpoch})
+			found, err := n.Lookup(t.Context(), LookupRequest{Timestamp: kafka.LookupEnd, LeaderEpoch: AnyEpoch})
 			return found.Offset, err
 		}
 		r.elect(r.a, r.b)
@@ -87,7 +87,7 @@ func TestANewLeaderGivesNoEndOffsetBelowTheOldOnes(t *testing.T) {
 		_, err := end(r.b)
 		require.ErrorIs(t, err, rillog.ErrOffsetNotAvailable)
 		require.ErrorIs(t, r.b.read(t.Context(), 0, nil), rillog.ErrOffsetNotAvailable)
-		_, err = r.b.Delete(t.Context(), metadata.Trim{Before: -1})
+		_, err = r.b.Delete(t.Context(), Trim{Before: -1})
 		require.ErrorIs(t, err, rillog.ErrOffsetNotAvailable)
 
 		r.a.catchUp(r.b)
@@ -156,7 +156,7 @@ func TestAFollowerChecksIntegrityButNotPolicy(t *testing.T) {
 		r.a.wantAt(0, 7, 0, 0)
 		r.a.wantAt(2, 7, 0, 2)
 		var err error
-		r.role.Config, err = metadata.ParseTopicConfig(map[string]string{"max.message.bytes": "1"})
+		r.role.Config, err = topicconfig.Parse(map[string]string{"max.message.bytes": "1"})
 		require.NoError(t, err)
 		r.elect(r.a)
 		s, _ := r.b.ask(r.a, 1)
@@ -164,7 +164,7 @@ func TestAFollowerChecksIntegrityButNotPolicy(t *testing.T) {
 			bad := s
 			bad.Data = slices.Clone(s.Data)
 			bad.Data[at] ^= 1
-			require.Error(t, r.b.Apply(t.Context(), r.b.LeaderEpoch(), bad))
+			require.Error(t, r.b.Apply(t.Context(), r.b.Role().LeaderEpoch, bad))
 		}
 		r.b.catchUp(r.a)
 		require.Equal(t, r.a.keys(), r.b.keys())
@@ -187,7 +187,7 @@ func TestRetriesAreKnownAfterAFailoverAndForgottenWithACut(t *testing.T) {
 		r.b.write("other")
 
 		r.a.catchUp(r.b)
-		_, summarized := r.a.stored.Summary()
+		_, summarized := r.a.log.Summary()
 		require.EqualValues(t, 2, summarized, "the cut needed no replay of the whole log")
 		r.elect(r.a)
 		r.a.wantAt(0, 7, 0, 0)
@@ -203,10 +203,10 @@ func TestAnOpenTransactionIsRebuiltWhenItsMarkerIsCut(t *testing.T) {
 		b.SetTransactional()
 		guard, err := r.a.Guard(from)
 		require.NoError(t, err)
-		_, err = r.a.Append(t.Context(), metadata.Append{Batches: b, LeaderEpoch: metadata.AnyEpoch, Guard: guard})
+		_, err = r.a.Append(t.Context(), AppendRequest{Batches: b, LeaderEpoch: AnyEpoch, Guard: guard})
 		require.NoError(t, errors.Join(err, r.a.log.Sync(t.Context())))
 		r.b.catchUp(r.a)
-		ending := metadata.Ending{LeaderEpoch: metadata.AnyEpoch}
+		ending := Ending{LeaderEpoch: AnyEpoch}
 		ending.ProducerID = 7
 		_, err = r.a.End(t.Context(), ending)
 		require.NoError(t, err)
@@ -226,7 +226,7 @@ func TestANewReplicaStartsInsideABatchAndKnowsDeletedProducers(t *testing.T) {
 		r.elect(r.a)
 		r.a.wantAt(0, 7, 0, 0)
 		r.a.write("p", "q", "r")
-		_, err := r.a.Delete(t.Context(), metadata.Trim{Before: 3})
+		_, err := r.a.Delete(t.Context(), Trim{Before: 3})
 		require.NoError(t, err)
 
 		r.b.fetch(r.a, 1)
@@ -252,7 +252,7 @@ func TestDeletingRecordsWaitsForTheReplicasInSync(t *testing.T) {
 		r.b.catchUp(r.a)
 		done := make(chan error, 1)
 		go func() {
-			_, err := r.a.Delete(t.Context(), metadata.Trim{Before: -1})
+			_, err := r.a.Delete(t.Context(), Trim{Before: -1})
 			done <- err
 		}()
 		synctest.Wait()
@@ -271,7 +271,7 @@ func compacting() map[string]string {
 func (n *node) compactFully() {
 	for range 2 {
 		time.Sleep(2 * time.Second)
-		require.NoError(n.t, n.Compact(n.t.Context(), metadata.Upkeep{Now: time.Now().UnixMilli()}))
+		require.NoError(n.t, n.Compact(n.t.Context(), Upkeep{Now: time.Now().UnixMilli()}))
 	}
 }
 
@@ -325,25 +325,25 @@ func TestADamagedLeaderHasNoFollowerGiveUpItsRecords(t *testing.T) {
 		r.elect(r.a)
 		r.a.erase("k")
 		r.a.compactFully()
-		require.NoError(t, r.a.stored.Condemn(t.Context()))
+		require.NoError(t, r.a.log.Condemn(t.Context()))
 		s, _ := r.c.ask(r.a, 1<<20)
-		require.Equal(t, replication.Refuse, s.Step)
+		require.Equal(t, StepRefuse, s.Step)
 	})
 }
 
 // reviews is a supervisor that notes whether it is asked for one.
 type reviews struct{ wanted bool }
 
-func (r *reviews) Attend(metadata.TopicPartition, bool) { r.wanted = true }
-func (*reviews) Damaged(metadata.ReplicaRef, error)     {}
+func (r *reviews) Attend(rillog.TopicPartition, bool) { r.wanted = true }
+func (*reviews) Damaged(Ref, error)                   {}
 
 func TestAFollowerThatCatchesUpWhileItIsBarredJoinsThoughNothingMoreIsWritten(t *testing.T) {
 	withTrio(t, nil, func(t *testing.T, r *trio) {
-		supervisor, leader := new(reviews), r.a.replicated
+		supervisor, leader := new(reviews), r.a.Replica
 		leader.Supervise(supervisor)
-		review := func() (proposal *metadata.Proposal) {
+		review := func() (proposal *Proposal) {
 			if now := time.Now(); supervisor.wanted {
-				proposal, supervisor.wanted = leader.Review(replication.Review{Now: now, MaxLag: 10 * time.Second, Followers: map[int32]replication.Presence{2: {Heard: now}}})
+				proposal, supervisor.wanted = leader.Review(Review{Now: now, MaxLag: 10 * time.Second, Followers: map[int32]Presence{2: {Heard: now}}})
 			}
 			return proposal
 		}

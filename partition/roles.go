@@ -4,17 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/metadata"
-	"github.com/rillog/rillog/internal/replication"
-	"github.com/rillog/rillog/partition/internal/isr"
+	"github.com/rillog/rillog/log"
 )
 
 // SetRole applies a new role or new settings. Calls must not overlap.
-func (p replicated) SetRole(ctx context.Context, role metadata.Role) error {
+func (p *Replica) SetRole(ctx context.Context, role Role) error {
 	old := p.Role()
 	switch {
 	case role.TopicID != p.topicID:
@@ -23,7 +20,7 @@ func (p replicated) SetRole(ctx context.Context, role metadata.Role) error {
 		return fmt.Errorf("%w: %v is at epoch %d, not %d", rillog.ErrFencedLeaderEpoch, p.name, old.LeaderEpoch, role.LeaderEpoch)
 	case old.Leader == p.brokerID && role.Leader != p.brokerID:
 		p.fence() // the append that is waited for below may be stuck on the disk
-	case role.Leader != p.brokerID && role.Leader != metadata.NoBroker &&
+	case role.Leader != p.brokerID && role.Leader != NoLeader &&
 		role.Leader == old.Leader && role.LeaderEpoch == old.LeaderEpoch && *role.Config == *old.Config:
 		// Nothing changes that a follower's writes go by, so a long cut need not be waited
 		// for. Not adopt: that stores the watermark, which the cut may just have lowered.
@@ -51,7 +48,7 @@ func (p replicated) SetRole(ctx context.Context, role metadata.Role) error {
 }
 
 // adopt needs mu, and appends held off.
-func (p *Partition) adopt(role metadata.Role) {
+func (p *Replica) adopt(role Role) {
 	offsets, old := p.offsets(), p.role // what the old role committed stays committed
 	resignation := p.resignation()
 	p.role, p.fenced = role, false
@@ -78,21 +75,21 @@ func (p *Partition) adopt(role metadata.Role) {
 	case p.tracker != nil:
 		p.tracker.Commit(role, time.Now())
 	case p.leads():
-		if p.tracker = isr.New(role, p.epochStart, time.Now()); outlasts(resignation, old, role) {
+		if p.tracker = newISRTracker(role, p.epochStart, time.Now()); outlasts(resignation, old, role) {
 			p.tracker.Resign(resignation)
 		}
 	}
 	p.fenced = p.resignation() != nil
-	p.stored.SetWatermark(p.offsets().HighWatermark)
+	p.log.SetWatermark(p.offsets().HighWatermark)
 	if p.leads() {
 		p.attend(true)
 	}
 }
 
-func (p *Partition) leads() bool { return p.role.Leader == p.brokerID }
+func (p *Replica) leads() bool { return p.role.Leader == p.brokerID }
 
 // fence stops the partition from leading until its next role.
-func (p *Partition) fence() {
+func (p *Replica) fence() {
 	p.mu.Lock()
 	p.fenced = true
 	p.dropFeeds()
@@ -101,21 +98,21 @@ func (p *Partition) fence() {
 }
 
 // configureLog needs appends held off. After an error the log may yet take the settings.
-func (p *Partition) configureLog(ctx context.Context, role metadata.Role) error {
+func (p *Replica) configureLog(ctx context.Context, role Role) error {
 	_, err := p.store.Log(ctx, p.name.String(), logConfig(role))
 	p.unsettled = err != nil
 	return err
 }
 
 // Role returns the last role that was applied.
-func (p replicated) Role() metadata.Role {
+func (p *Replica) Role() Role {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.role
 }
 
 // Retire fails every later call and releases those who wait.
-func (p replicated) Retire(r metadata.Retirement) {
+func (p *Replica) Retire(r Retirement) {
 	p.mu.Lock()
 	p.retired = r.Reason
 	p.dropFeeds()
@@ -124,7 +121,7 @@ func (p replicated) Retire(r metadata.Retirement) {
 }
 
 // Drain is Retire, and also waits for an append that is under way.
-func (p replicated) Drain(ctx context.Context, r metadata.Retirement) error {
+func (p *Replica) Drain(ctx context.Context, r Retirement) error {
 	p.Retire(r)
 	if err := p.lockAppends(ctx); err != nil {
 		return err
@@ -133,37 +130,42 @@ func (p replicated) Drain(ctx context.Context, r metadata.Retirement) error {
 	return nil
 }
 
-func (p replicated) Start() int64 { return p.Offsets().Start }
+func (p *Replica) Start() int64 { return p.Offsets().Start }
 
-func (p replicated) Supervise(s replication.Supervisor) {
+// Supervise is called once, before the first role that has a leader.
+func (p *Replica) Supervise(s Supervisor) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.supervisor = s
 }
 
-func (p replicated) Log() replication.Log { return p.stored }
+// Log is the partition's log.
+func (p *Replica) Log() *log.Log { return p.log }
 
-func (p replicated) Flaw() error {
+// Flaw is the damage that was found at opening, or nil.
+func (p *Replica) Flaw() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.unwritable
 }
 
-func (p replicated) Lag() int64 {
+// Lag is how far the log ends below the leader's high watermark, as last heard.
+func (p *Replica) Lag() int64 {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return max(0, p.leaderWatermark-p.log.Offsets().End)
 }
 
-func (p replicated) LogEnd() metadata.LogEnd {
-	end := p.stored.End()
-	end.Damaged = p.Flaw() != nil || p.stored.Condemned()
+// LogEnd answers a survey.
+func (p *Replica) LogEnd() log.End {
+	end := p.log.End()
+	end.Damaged = p.Flaw() != nil || p.log.Condemned()
 	return end
 }
 
 // inspect looks at the error of a read. If that is damage and another replica
 // has the records, this one stops leading, and its caller is sent elsewhere.
-func (p *Partition) inspect(err error) error {
+func (p *Replica) inspect(err error) error {
 	if !errors.Is(err, rillog.ErrCorrupt) {
 		return err
 	}
@@ -176,36 +178,18 @@ func (p *Partition) inspect(err error) error {
 	if supervisor == nil || len(role.Replicas) <= 1 {
 		return err
 	}
-	defer supervisor.Damaged(metadata.ReplicaRef{TopicPartition: p.name, TopicID: p.topicID}, err)
-	if replication.OnlyCopy(role, p.brokerID) {
+	defer supervisor.Damaged(Ref{TopicPartition: p.name, TopicID: p.topicID}, err)
+	if OnlyCopy(role, p.brokerID) {
 		return err
 	}
 	p.fence()
 	return fmt.Errorf("%v: %w: its copy is damaged", p.name, rillog.ErrNotLeader)
 }
 
-// Leader is the id of the broker that leads the partition, or -1.
-func (p *Partition) Leader() int32 { return replicated{p}.Role().Leader }
-
-// LeaderEpoch rises with each change of leader, and each restart of one.
-func (p *Partition) LeaderEpoch() int32 { return replicated{p}.Role().LeaderEpoch }
-
-// Replicas lists the brokers that the partition is assigned to.
-func (p *Partition) Replicas() []int32 { return slices.Clone(replicated{p}.Role().Replicas) }
-
-// ISR lists the replicas that are in sync.
-func (p *Partition) ISR() []int32 { return slices.Clone(replicated{p}.Role().ISR) }
-
-// OutOfSync lists the replicas that are assigned, but not in sync.
-func (p *Partition) OutOfSync() []int32 {
-	role := replicated{p}.Role()
-	return slices.DeleteFunc(slices.Clone(role.Replicas), func(id int32) bool { return slices.Contains(role.ISR, id) })
-}
-
 // ReplicaEnds gives the end offset of each assigned replica, by broker id. A
 // leader knows what each follower last told it, and a follower only its own.
 // What is not known is -1.
-func (p *Partition) ReplicaEnds() map[int32]int64 {
+func (p *Replica) ReplicaEnds() map[int32]int64 {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	ends := map[int32]int64{}

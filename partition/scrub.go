@@ -3,14 +3,13 @@ package partition
 import (
 	"context"
 
-	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/internal/rescue"
 )
 
 // Scrub reads the whole log, in any role, and returns the first damage. A replica
 // that has any goes the way of one whose reader met it.
-func (p replicated) Scrub(ctx context.Context, pace rescue.Pace) error {
-	err := hatch.Open(p.store).Scrub(ctx, p.name.String(), pace)
+func (p *Replica) Scrub(ctx context.Context, pace rescue.Pace) error {
+	err := p.store.Scrub(ctx, p.name.String(), pace)
 	_ = p.inspect(err) // its wording is for clients
 	return err
 }

@@ -9,11 +9,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/partition/topicconfig"
 )
 
-func (f *fixture) roleWith(settings map[string]string) metadata.Role {
-	cfg, err := metadata.ParseTopicConfig(settings)
+func (f *fixture) roleWith(settings map[string]string) Role {
+	cfg, err := topicconfig.Parse(settings)
 	require.NoError(f.t, err)
 	role := f.Role()
 	role.Config = cfg

@@ -11,7 +11,6 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/log"
 )
 
@@ -26,7 +25,7 @@ const (
 	unlistedVersion = 3
 )
 
-func (p *Partition) summarize() ([]byte, int64) {
+func (p *Replica) summarize() ([]byte, int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.unwritable != nil {
@@ -35,7 +34,7 @@ func (p *Partition) summarize() ([]byte, int64) {
 	return p.producers.encode(), p.producers.end
 }
 
-func (p *Partition) recall(start int64) []byte {
+func (p *Replica) recall(start int64) []byte {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.producers.end < start {
@@ -115,7 +114,7 @@ func decodeProducers(summary []byte, end int64) (producers, bool) {
 
 // loadProducers starts from the summary, or without one from the log's start,
 // and replays the rest. It needs appends held off.
-func (p *Partition) loadProducers(ctx context.Context) error {
+func (p *Replica) loadProducers(ctx context.Context) error {
 	for {
 		offsets := p.log.Offsets()
 		ps, err := p.replay(ctx, offsets)
@@ -133,9 +132,9 @@ func (p *Partition) loadProducers(ctx context.Context) error {
 	}
 }
 
-func (p *Partition) replay(ctx context.Context, offsets log.Offsets) (ps producers, err error) {
+func (p *Replica) replay(ctx context.Context, offsets log.Offsets) (ps producers, err error) {
 	now := p.wall()
-	ps, _ = decodeProducers(p.stored.Summary())
+	ps, _ = decodeProducers(p.log.Summary())
 	if ps.end < offsets.Start {
 		p.mu.Lock()
 		if p.producers.end >= offsets.Start {
@@ -156,8 +155,8 @@ func (p *Partition) replay(ctx context.Context, offsets log.Offsets) (ps produce
 }
 
 // retryProducers repeats a replay that failed for another cause than damage, since that may have passed.
-func (p *Partition) retryProducers(ctx context.Context) error {
-	if flaw := hatch.Open(p).Flaw(); flaw == nil || errors.Is(flaw, rillog.ErrCorrupt) {
+func (p *Replica) retryProducers(ctx context.Context) error {
+	if flaw := p.Flaw(); flaw == nil || errors.Is(flaw, rillog.ErrCorrupt) {
 		return nil
 	}
 	if err := p.lockAppends(ctx); err != nil {

@@ -11,7 +11,6 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/log"
 )
 
@@ -92,7 +91,7 @@ func TestASegmentEndsWhereItsSettingsSay(t *testing.T) {
 		for i := range int32(30) {
 			f.wantAt(int64(2*i), 7, 0, 2*i)
 		}
-		require.NoError(t, f.Expire(t.Context(), metadata.Upkeep{Now: time.Now().UnixMilli()}))
+		require.NoError(t, f.Expire(t.Context(), Upkeep{Now: time.Now().UnixMilli()}))
 		assert.Positive(t, f.Offsets().Start, name)
 	}
 }
@@ -115,9 +114,9 @@ func TestJitterSpreadsTheAgesAtWhichPartitionsRoll(t *testing.T) {
 func TestAnEmptyCleanupPolicyRemovesOnlyWhatIsDeletedByHand(t *testing.T) {
 	f := newFixture(t, map[string]string{"cleanup.policy": "", "retention.bytes": "0"})
 	f.wantAt(0, 7, 0, 0)
-	require.NoError(t, f.Expire(t.Context(), metadata.Upkeep{Now: time.Now().UnixMilli()}))
+	require.NoError(t, f.Expire(t.Context(), Upkeep{Now: time.Now().UnixMilli()}))
 	require.Zero(t, f.Offsets().Start)
-	start, err := f.Delete(t.Context(), metadata.Trim{Before: 1})
+	start, err := f.Delete(t.Context(), Trim{Before: 1})
 	require.NoError(t, err)
 	require.EqualValues(t, 1, start)
 }

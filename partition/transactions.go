@@ -7,7 +7,6 @@ import (
 	"sort"
 
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/metadata"
 )
 
 // maxListedAborts bounds a partition's list of aborted transactions. Past it the older half become unlisted.
@@ -162,7 +161,7 @@ func (as aborts) around(batches []byte) abortIndex {
 
 // among lists the aborted transactions that have a batch in batches. It must list no
 // other: compaction may have taken its marker, and a reader would then drop too much.
-func (index abortIndex) among(batches []byte) (found []metadata.Aborted) {
+func (index abortIndex) among(batches []byte) (found []Aborted) {
 	if len(index) == 0 {
 		return nil
 	}
@@ -170,9 +169,9 @@ func (index abortIndex) among(batches []byte) (found []metadata.Aborted) {
 	for b := range batch.All(batches) {
 		if s, ok := index.holding(b); ok && !listed[s.first] {
 			listed[s.first] = true
-			found = append(found, metadata.Aborted{ProducerID: s.producer, First: s.first})
+			found = append(found, Aborted{ProducerID: s.producer, First: s.first})
 		}
 	}
-	slices.SortFunc(found, func(a, b metadata.Aborted) int { return cmp.Compare(a.First, b.First) })
+	slices.SortFunc(found, func(a, b Aborted) int { return cmp.Compare(a.First, b.First) })
 	return found
 }

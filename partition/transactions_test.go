@@ -12,8 +12,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/metadata"
-	"github.com/rillog/rillog/internal/replication"
+	"github.com/rillog/rillog/internal/kafka"
 	"github.com/rillog/rillog/log"
 )
 
@@ -25,16 +24,16 @@ type writer struct {
 
 func (f *fixture) writer(id int64) *writer { return &writer{f, batch.Producer{ID: id}} }
 
-func (w *writer) guard() metadata.Guard {
+func (w *writer) guard() Guard {
 	guard, err := w.f.Guard(w.Producer)
 	require.NoError(w.f.t, err)
 	return guard
 }
 
-func (w *writer) try(guard metadata.Guard, keys ...string) (metadata.Appended, error) {
+func (w *writer) try(guard Guard, keys ...string) (Appended, error) {
 	b := w.f.encode(w.Producer, time.Now().UnixMilli(), keys...)
 	b.SetTransactional()
-	return w.f.Append(w.f.t.Context(), metadata.Append{Batches: b, LeaderEpoch: metadata.AnyEpoch, Guard: guard, FreshEpoch: true})
+	return w.f.Append(w.f.t.Context(), AppendRequest{Batches: b, LeaderEpoch: AnyEpoch, Guard: guard, FreshEpoch: true})
 }
 
 func (w *writer) put(keys ...string) *writer {
@@ -47,11 +46,11 @@ func (w *writer) put(keys ...string) *writer {
 
 func (w *writer) end(commit bool) {
 	w.Epoch, w.Sequence = w.Epoch+1, 0
-	require.NoError(w.f.t, w.f.mark(metadata.Ending{Marker: batch.Marker{ProducerID: w.ID, ProducerEpoch: w.Epoch, Commit: commit}, Bumped: true}))
+	require.NoError(w.f.t, w.f.mark(Ending{Marker: batch.Marker{ProducerID: w.ID, ProducerEpoch: w.Epoch, Commit: commit}, Bumped: true}))
 }
 
-func (f *fixture) mark(end metadata.Ending) error {
-	end.LeaderEpoch = metadata.AnyEpoch
+func (f *fixture) mark(end Ending) error {
+	end.LeaderEpoch = AnyEpoch
 	a, err := f.End(f.t.Context(), end)
 	if err != nil {
 		return err
@@ -68,7 +67,7 @@ func (f *fixture) putPlain(keys ...string) {
 // consume reads as Kafka's consumer does, a few batches at a time, and gives each record as key@offset.
 func (f *fixture) consume(maxBytes int) (seen []string) {
 	for next := f.Offsets().Start; ; {
-		got, err := f.Fetch(f.t.Context(), metadata.Fetch{Offset: next, MaxBytes: maxBytes, LeaderEpoch: metadata.AnyEpoch, Stable: true})
+		got, err := f.Fetch(f.t.Context(), FetchRequest{Offset: next, MaxBytes: maxBytes, LeaderEpoch: AnyEpoch, Stable: true})
 		require.NoError(f.t, err)
 		if len(got.Batches) == 0 {
 			return seen
@@ -107,7 +106,7 @@ func (f *fixture) wantCommitted(want ...string) {
 }
 
 func (f *fixture) tend() {
-	pass := metadata.Upkeep{Now: time.Now().UnixMilli()}
+	pass := Upkeep{Now: time.Now().UnixMilli()}
 	require.NoError(f.t, f.Expire(f.t.Context(), pass))
 	require.NoError(f.t, f.Compact(f.t.Context(), pass))
 }
@@ -115,7 +114,7 @@ func (f *fixture) tend() {
 // replayed is what a replica that copies the log derives from it.
 func (f *fixture) replayed() (ps producers, markers int) {
 	for ps.end = f.Offsets().Start; ps.end < f.Offsets().End; {
-		got, err := f.Fetch(f.t.Context(), metadata.Fetch{Offset: ps.end, MaxBytes: 1 << 20, LeaderEpoch: metadata.AnyEpoch, Uncommitted: true})
+		got, err := f.Fetch(f.t.Context(), FetchRequest{Offset: ps.end, MaxBytes: 1 << 20, LeaderEpoch: AnyEpoch, Uncommitted: true})
 		require.NoError(f.t, err)
 		for b := range batch.All(got.Batches) {
 			if ps.record(b, 0); b.Control() {
@@ -136,7 +135,7 @@ func TestStableReadersSeeOnlyCommittedTransactions(t *testing.T) {
 		b.put("b").end(true)
 		for _, clean := range []bool{false, true} {
 			f.wantCommitted("plain@0")
-			end, err := f.Lookup(t.Context(), metadata.Lookup{Timestamp: metadata.LookupEnd, LeaderEpoch: metadata.AnyEpoch, Stable: true})
+			end, err := f.Lookup(t.Context(), LookupRequest{Timestamp: kafka.LookupEnd, LeaderEpoch: AnyEpoch, Stable: true})
 			require.NoError(t, err)
 			require.EqualValues(t, 1, end.Offset)
 			f.restart(clean)
@@ -169,12 +168,12 @@ func TestAnAbortBetweenVerificationAndAppendLeavesNoTransactionOpen(t *testing.T
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t, nil)
 		w := f.writer(1)
-		_, err := w.try(metadata.Guard{}, "unverified")
+		_, err := w.try(Guard{}, "unverified")
 		require.ErrorIs(t, err, rillog.ErrInvalidTransactionState)
 
 		for range 2 { // before the first append, and then in the middle of a transaction
 			guard := w.guard()
-			require.NoError(t, f.mark(metadata.Ending{Marker: batch.Marker{ProducerID: 1}}))
+			require.NoError(t, f.mark(Ending{Marker: batch.Marker{ProducerID: 1}}))
 			_, err = w.try(guard, "late")
 			require.ErrorIs(t, err, rillog.ErrInvalidTransactionState)
 			require.Equal(t, f.Offsets().End, f.LastStableOffset())
@@ -193,17 +192,17 @@ func TestLateMarkersAndWritesAreFenced(t *testing.T) {
 		f := newFixture(t, nil)
 		w := f.writer(1).put("first")
 		zombie := *w
-		first := metadata.Ending{Marker: batch.Marker{ProducerID: 1, ProducerEpoch: 1, CoordinatorEpoch: 5, Commit: true}, Bumped: true}
+		first := Ending{Marker: batch.Marker{ProducerID: 1, ProducerEpoch: 1, CoordinatorEpoch: 5, Commit: true}, Bumped: true}
 		require.NoError(t, f.mark(first))
 		require.NoError(t, f.mark(first), "a repeat does no harm yet")
 		f.restart(true)
-		_, err := zombie.try(metadata.Guard{}, "late")
+		_, err := zombie.try(Guard{}, "late")
 		require.ErrorIs(t, err, rillog.ErrInvalidProducerEpoch)
 
 		w.Epoch, w.Sequence = 1, 0
 		w.put("second")
 		require.ErrorIs(t, f.mark(first), rillog.ErrInvalidProducerEpoch)
-		deposed := metadata.Ending{Marker: batch.Marker{ProducerID: 1, ProducerEpoch: 2, CoordinatorEpoch: 4}}
+		deposed := Ending{Marker: batch.Marker{ProducerID: 1, ProducerEpoch: 2, CoordinatorEpoch: 4}}
 		require.ErrorIs(t, f.mark(deposed), rillog.ErrTxnCoordinatorFenced)
 		f.wantRefused(rillog.ErrInvalidTransactionState, 1, 1, 1)
 		f.wantCommitted("first@0")
@@ -257,7 +256,7 @@ func TestASummaryFromBeforeTheStartLeavesNoTransactionOpen(t *testing.T) {
 		f := newFixture(t, nil)
 		ended, open := f.writer(1).put("deleted"), f.writer(2).put("deleted")
 		f.restart(true)
-		f.stored.SetHooks(replication.Hooks{Synced: f.wake})
+		f.log.SetHooks(log.Hooks{Synced: f.wake})
 		ended.end(true)
 		open.put("aborted")
 		f.putPlain("plain")
@@ -273,7 +272,7 @@ func TestACompactionThatACutOvertookForgetsNoAbort(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := compactedFixture(t)
 		f.writer(1).put("copied after the cut").end(false)
-		ledger{p: f.Partition}.Cleaned(2)
+		ledger{p: f.Replica}.Cleaned(2)
 		f.wantCommitted()
 	})
 }
@@ -301,7 +300,7 @@ func TestCompactionWithAFullKeyMapKeepsEachMarkerWithItsRecords(t *testing.T) {
 			require.Equal(t, f.Offsets().End, copied.stable(f.Offsets()), "a copy has a transaction open")
 		}
 		f.wantCommitted(want...)
-		require.EqualValues(t, 10, f.stored.Compacted().Below)
+		require.EqualValues(t, 10, f.log.Compacted().Below)
 	})
 }
 
@@ -420,7 +419,7 @@ func TestDamageIsReportedToStableReadersRatherThanTakenForTheEnd(t *testing.T) {
 		f.putPlain("before")
 		f.writer(1).put("a").end(false)
 		f.putPlain("after")
-		all, err := f.Fetch(t.Context(), metadata.Fetch{MaxBytes: 1 << 20, LeaderEpoch: metadata.AnyEpoch})
+		all, err := f.Fetch(t.Context(), FetchRequest{MaxBytes: 1 << 20, LeaderEpoch: AnyEpoch})
 		require.NoError(t, err)
 		batches := slices.Collect(batch.All(all.Batches))
 
@@ -429,11 +428,11 @@ func TestDamageIsReportedToStableReadersRatherThanTakenForTheEnd(t *testing.T) {
 		require.EqualValues(t, 4, f.LastStableOffset())
 		require.EqualValues(t, 1, f.stableView().stable, "upkeep keeps to what is known")
 		for offset, want := range map[int64]batch.Batch{0: batches[0], 3: batches[3]} {
-			got, err := f.Fetch(t.Context(), metadata.Fetch{Offset: offset, MaxBytes: 1 << 20, LeaderEpoch: metadata.AnyEpoch, Stable: true})
+			got, err := f.Fetch(t.Context(), FetchRequest{Offset: offset, MaxBytes: 1 << 20, LeaderEpoch: AnyEpoch, Stable: true})
 			require.NoError(t, err)
 			require.EqualValues(t, want, got.Batches)
 		}
-		_, err = f.Fetch(t.Context(), metadata.Fetch{Offset: 1, MaxBytes: 1 << 20, LeaderEpoch: metadata.AnyEpoch, Stable: true})
+		_, err = f.Fetch(t.Context(), FetchRequest{Offset: 1, MaxBytes: 1 << 20, LeaderEpoch: AnyEpoch, Stable: true})
 		require.ErrorIs(t, err, rillog.ErrCorrupt)
 		require.ErrorIs(t, f.read(t.Context(), 0, func(log.Entry) bool { return true }), rillog.ErrCorrupt)
 	})

@@ -8,13 +8,13 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 	"github.com/rillog/rillog/log"
 )
 
 // Delete removes records from the start, and returns the new start once every replica in sync has it.
-func (p replicated) Delete(ctx context.Context, req metadata.Trim) (int64, error) {
-	offsets, cfg, epoch, err := p.asLeader(metadata.AnyEpoch)
+func (p *Replica) Delete(ctx context.Context, req Trim) (int64, error) {
+	offsets, cfg, epoch, err := p.asLeader(AnyEpoch)
 	if err == nil && (req.Before == -1 || req.Before > offsets.HighWatermark) {
 		err = p.checkWatermark(offsets)
 	}
@@ -23,7 +23,7 @@ func (p replicated) Delete(ctx context.Context, req metadata.Trim) (int64, error
 	}
 	switch {
 	case err != nil:
-	case metadata.IsInternal(p.name.Topic):
+	case kafka.IsInternal(p.name.Topic):
 		err = fmt.Errorf("%w: records of %s cannot be deleted", rillog.ErrInvalidTopic, p.name.Topic)
 	case cfg.Compact && !cfg.Delete:
 		err = fmt.Errorf("%w: the cleanup.policy of %s lacks delete", rillog.ErrPolicyViolation, p.name.Topic)
@@ -45,7 +45,7 @@ func (p replicated) Delete(ctx context.Context, req metadata.Trim) (int64, error
 
 // Expire applies retention, never past the last stable offset, and forgets idle producers.
 // It first learns them again if a read error kept it from that.
-func (p replicated) Expire(ctx context.Context, pass metadata.Upkeep) error {
+func (p *Replica) Expire(ctx context.Context, pass Upkeep) error {
 	unread := p.retryProducers(ctx)
 	p.mu.Lock()
 	p.producers.expire(pass.Now)
@@ -71,8 +71,8 @@ func (p replicated) Expire(ctx context.Context, pass metadata.Upkeep) error {
 		}
 		gone, err := p.log.RemoveExpired(ctx, r, stable)
 		if gone.To > gone.From && pass.Removed != nil {
-			_, _, _, notLeading := p.asLeader(metadata.AnyEpoch)
-			pass.Removed(metadata.Removal{
+			_, _, _, notLeading := p.asLeader(AnyEpoch)
+			pass.Removed(Removal{
 				TopicPartition: p.name, From: gone.From, To: gone.To, Bytes: gone.Bytes,
 				Setting: fmt.Sprintf("%s=%d", setting, value), Leading: notLeading == nil,
 			})
@@ -90,7 +90,7 @@ func (p replicated) Expire(ctx context.Context, pass metadata.Upkeep) error {
 }
 
 // Compact keeps only each key's last record, if the topic asks for that and it is due.
-func (p replicated) Compact(ctx context.Context, pass metadata.Upkeep) error {
+func (p *Replica) Compact(ctx context.Context, pass Upkeep) error {
 	cfg := p.Role().Config
 	if !cfg.Compact {
 		return nil
@@ -98,7 +98,7 @@ func (p replicated) Compact(ctx context.Context, pass metadata.Upkeep) error {
 	view := p.stableView()
 	// A follower starts over when a tombstone goes that it has not reached, so one that is under way may finish first.
 	p.mu.Lock()
-	p.stored.HoldTombstones(p.copying(view.stable))
+	p.log.HoldTombstones(p.copying(view.stable))
 	p.mu.Unlock()
 	return p.inspect(p.log.Compact(ctx, log.Compaction{
 		Now:           time.UnixMilli(pass.Now),

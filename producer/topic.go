@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 const (
@@ -44,7 +44,7 @@ type topic struct {
 func (p *Producer) topic(name string) (*topic, error) {
 	t := p.topics[name]
 	if t == nil {
-		if err := metadata.CheckTopicName(name); err != nil {
+		if err := kafka.CheckTopicName(name); err != nil {
 			return nil, err
 		}
 		if len(p.topics) >= p.evictAt {

@@ -6,20 +6,19 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/metadata"
-	"github.com/rillog/rillog/internal/replication"
+	"github.com/rillog/rillog/partition"
 )
 
 // copies is a fetcher's partitions. A round touches only those that the last
 // reply named, and those that rest after a failure.
 type copies struct {
 	m        *Manager
-	byName   map[metadata.TopicPartition]*copying
+	byName   map[rillog.TopicPartition]*copying
 	bySlot   map[int32]*copying
 	lastSlot int32
 	// due are to be reported in the next request, and left are slots to end in it.
 	due     []*copying
-	left    []replication.Report
+	left    []fetchReport
 	resting map[*copying]time.Time
 	// cutting holds a token for each log that is being cut.
 	cutting chan struct{}
@@ -27,14 +26,14 @@ type copies struct {
 
 // copying is one partition, in one leader epoch.
 type copying struct {
-	partition replication.Replica
-	replica   replication.Follower
-	ref       metadata.ReplicaRef
+	partition *partition.Replica
+	replica   *partition.Replica
+	ref       partition.Ref
 	epoch     int32
 	// slot is 0 while the leader does not have the partition in its session.
 	slot     int32
 	due      bool
-	reported replication.Position
+	reported partition.Position
 	permit   int64
 	failures int
 	cut      *cut
@@ -44,16 +43,16 @@ type copying struct {
 
 func newCopies(m *Manager) copies {
 	return copies{
-		m: m, byName: map[metadata.TopicPartition]*copying{}, bySlot: map[int32]*copying{},
+		m: m, byName: map[rillog.TopicPartition]*copying{}, bySlot: map[int32]*copying{},
 		resting: map[*copying]time.Time{}, cutting: make(chan struct{}, maxCuts),
 	}
 }
 
-func (cs *copies) update(changes map[metadata.TopicPartition]replication.Replica) {
+func (cs *copies) update(changes map[rillog.TopicPartition]*partition.Replica) {
 	for tp, p := range changes {
 		c := cs.byName[tp]
 		if c != nil && (p != c.partition || p.Role().LeaderEpoch != c.epoch) {
-			cs.leave(c, replication.Report{Verb: replication.Leave})
+			cs.leave(c, fetchReport{Verb: verbLeave})
 			delete(cs.byName, tp)
 			delete(cs.resting, c)
 			c = nil
@@ -63,7 +62,7 @@ func (cs *copies) update(changes map[metadata.TopicPartition]replication.Replica
 		}
 		if c == nil {
 			role := p.Role()
-			c = &copying{partition: p, replica: p, ref: metadata.ReplicaRef{TopicPartition: tp, TopicID: role.TopicID}, epoch: role.LeaderEpoch}
+			c = &copying{partition: p, replica: p, ref: partition.Ref{TopicPartition: tp, TopicID: role.TopicID}, epoch: role.LeaderEpoch}
 			cs.byName[tp] = c
 		}
 		if _, resting := cs.resting[c]; !resting {
@@ -89,7 +88,7 @@ func (cs *copies) report(c *copying) {
 	}
 }
 
-func (cs *copies) leave(c *copying, last replication.Report) {
+func (cs *copies) leave(c *copying, last fetchReport) {
 	if last.Slot = c.slot; c.slot != 0 {
 		cs.left = append(cs.left, last)
 		delete(cs.bySlot, c.slot)
@@ -99,11 +98,11 @@ func (cs *copies) leave(c *copying, last replication.Report) {
 
 // rest takes a partition out of the session for a while, so that it holds up no other.
 func (cs *copies) rest(c *copying, cause error, own bool) {
-	verb := replication.Leave
+	verb := verbLeave
 	if own && (errors.Is(cause, rillog.ErrDiskFull) || errors.Is(cause, rillog.ErrStorage)) {
-		verb = replication.GiveUp
+		verb = verbGiveUp
 	}
-	cs.leave(c, replication.Report{Verb: verb})
+	cs.leave(c, fetchReport{Verb: verb})
 	cs.resting[c] = time.Now().Add(backoff(c.failures))
 	if c.failures++; c.failures == 12 && cs.m.life.Err() == nil {
 		cs.m.host.Logger.Warn("cannot copy a partition", "partition", c.ref.String(), "error", cause)
@@ -112,7 +111,7 @@ func (cs *copies) rest(c *copying, cause error, own bool) {
 
 // reports waits until all that was applied is synced: the first wait starts one
 // commit for every partition. It also says how long until one has rested enough.
-func (cs *copies) reports(into []replication.Report) (_ []replication.Report, untilRetry time.Duration) {
+func (cs *copies) reports(into []fetchReport) (_ []fetchReport, untilRetry time.Duration) {
 	now := time.Now()
 	for c, until := range cs.resting {
 		if !until.After(now) {
@@ -134,10 +133,10 @@ func (cs *copies) reports(into []replication.Report) (_ []replication.Report, un
 			continue
 		}
 		c.reported, at.Permit = at, c.permit
-		r := replication.Report{Verb: replication.Advance, Position: at}
+		r := fetchReport{Verb: verbAdvance, Position: at}
 		if c.slot == 0 {
 			cs.lastSlot = cs.lastSlot%math.MaxInt32 + 1
-			c.slot, cs.bySlot[cs.lastSlot], r.Verb, r.Replica = cs.lastSlot, c, replication.Attach, c.ref
+			c.slot, cs.bySlot[cs.lastSlot], r.Verb, r.Replica = cs.lastSlot, c, verbAttach, c.ref
 		}
 		r.Slot = c.slot
 		into = append(into, r)
@@ -151,23 +150,23 @@ func (cs *copies) reports(into []replication.Report) (_ []replication.Report, un
 	return into, untilRetry
 }
 
-func (cs *copies) apply(s replication.Supply) {
+func (cs *copies) apply(s partition.Supply) {
 	c := cs.bySlot[s.Slot]
 	switch {
 	case c == nil:
 		return
-	case s.Step == replication.Refuse:
+	case s.Step == partition.StepRefuse:
 		cs.rest(c, s.Err, false)
 		return
 	case c.cut != nil: // the leader still goes by the report from before the cut
 		return
-	case s.Step == replication.Truncate:
+	case s.Step == partition.StepTruncate:
 		cs.beginCut(c, s)
 		return
 	}
 	// Only Close interrupts this, so that no change to a log is left half known.
 	err := c.replica.Apply(cs.m.life, c.epoch, s)
-	if refusal, ok := errors.AsType[*replication.Refusal](err); ok {
+	if refusal, ok := errors.AsType[*partition.Refusal](err); ok {
 		cs.refuse(c, refusal)
 		return
 	}
@@ -175,7 +174,7 @@ func (cs *copies) apply(s replication.Supply) {
 		cs.rest(c, err, true)
 		return
 	}
-	if s.Step == replication.Restart {
+	if s.Step == partition.StepRestart {
 		c.permit = s.Permit
 	} else if c.failures = 0; len(s.Data) == 0 && s.Start <= c.reported.Start {
 		return

@@ -3,7 +3,7 @@ package replica
 import (
 	"time"
 
-	"github.com/rillog/rillog/internal/replication"
+	"github.com/rillog/rillog/partition"
 )
 
 const (
@@ -22,7 +22,7 @@ type cut struct {
 
 // beginCut keeps the partition out of the reports until awaitsCut has seen the cut end.
 // A refusal waits behind no other cut, since the leader may commit until it hears of it.
-func (cs *copies) beginCut(c *copying, s replication.Supply) {
+func (cs *copies) beginCut(c *copying, s partition.Supply) {
 	if refusal := c.replica.CheckCut(s); refusal != nil {
 		cs.refuse(c, refusal)
 		return
@@ -61,12 +61,12 @@ func (cs *copies) awaitsCut(c *copying) bool {
 }
 
 // refuse has the leader told. If that is lost, the leader asks for the cut again.
-func (cs *copies) refuse(c *copying, refusal *replication.Refusal) {
+func (cs *copies) refuse(c *copying, refusal *partition.Refusal) {
 	if !c.refused {
 		c.refused = true
 		cs.m.host.Logger.Error("refused to cut committed records; the leader's directory may be an old copy",
 			"partition", c.ref.String(), "leader", c.partition.Role().Leader, "error", refusal)
 	}
-	cs.leave(c, replication.Report{Verb: replication.RefuseCut, Refusal: *refusal})
+	cs.leave(c, fetchReport{Verb: verbRefuseCut, Refusal: *refusal})
 	cs.rest(c, refusal, false)
 }

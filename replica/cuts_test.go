@@ -12,13 +12,14 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
+	"github.com/rillog/rillog/partition"
 )
 
 // diverge gives the follower a second record that the leader lacks, and returns the roles that have it cut.
 // The records are too large to be kept in memory, so a cut must read the segment.
-func (p *pair) diverge(t *testing.T, roles ...metadata.Role) (next []metadata.Role) {
+func (p *pair) diverge(t *testing.T, roles ...partition.Role) (next []partition.Role) {
 	p.produce(t, 200<<10, roles...)
 	reversed := pair{leader: p.follower}
 	for _, r := range roles {

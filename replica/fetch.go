@@ -7,7 +7,8 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/pool"
+	"github.com/rillog/rillog/partition"
 )
 
 // maxFetchBytes bounds one reply, except that its first batch is always whole.
@@ -19,12 +20,12 @@ const gapWait = 100 * time.Millisecond
 
 // Fetch fills in each part's result. It returns once there are MinBytes, a
 // part has an error, or MaxWait has passed; appends wake it.
-func (m *Manager) Fetch(ctx context.Context, req metadata.FetchSet) error {
+func (m *Manager) Fetch(ctx context.Context, req FetchSet) error {
 	req.MaxBytes = min(req.MaxBytes, maxFetchBytes)
 	if m.fetchOnce(ctx, req) || req.MaxWait <= 0 {
 		return nil
 	}
-	w := metadata.NewWaker()
+	w := partition.NewWaker()
 	for i := range req.Parts {
 		if p, err := m.Partition(req.Parts[i].TopicPartition); err == nil {
 			p.Watch(w)
@@ -32,7 +33,7 @@ func (m *Manager) Fetch(ctx context.Context, req metadata.FetchSet) error {
 		}
 	}
 	wait := req.MaxWait
-	if slices.ContainsFunc(req.Parts, func(part metadata.FetchPart) bool { return part.Gap }) {
+	if slices.ContainsFunc(req.Parts, func(part FetchPart) bool { return part.Gap }) {
 		wait = min(wait/2, gapWait) // kafka-go does not move on a reply that took all of its wait
 	}
 	timer := time.NewTimer(wait)
@@ -58,11 +59,11 @@ func (m *Manager) Fetch(ctx context.Context, req metadata.FetchSet) error {
 }
 
 // fetchOnce reports whether the results are worth a reply.
-func (m *Manager) fetchOnce(ctx context.Context, req metadata.FetchSet) (enough bool) {
+func (m *Manager) fetchOnce(ctx context.Context, req FetchSet) (enough bool) {
 	total, room := 0, req.MaxBytes
 	for i := range req.Parts {
 		part := &req.Parts[i]
-		m.fetchPart(ctx, part, metadata.Fetch{MaxBytes: min(part.MaxBytes, room), Strict: total > 0, Stable: req.Stable, Loans: req.Loans})
+		m.fetchPart(ctx, part, partition.FetchRequest{MaxBytes: min(part.MaxBytes, room), Strict: total > 0, Stable: req.Stable, Loans: req.Loans})
 		if part.Gap {
 			continue // it holds no records, so it neither ends the wait nor takes another part's room
 		}
@@ -83,10 +84,10 @@ func (m *Manager) fetchOnce(ctx context.Context, req metadata.FetchSet) (enough 
 	return enough || total >= req.MinBytes
 }
 
-func (m *Manager) fetchPart(ctx context.Context, part *metadata.FetchPart, req metadata.Fetch) {
-	part.Fetched = metadata.Fetched{LogStart: -1, HighWatermark: -1, LastStable: -1}
+func (m *Manager) fetchPart(ctx context.Context, part *FetchPart, req partition.FetchRequest) {
+	part.Fetched = partition.Fetched{LogStart: -1, HighWatermark: -1, LastStable: -1}
 	p, err := m.Partition(part.TopicPartition)
-	if part.TopicID != (metadata.TopicID{}) && (part.Topic == "" || err == nil && p.Role().TopicID != part.TopicID) {
+	if part.TopicID != (rillog.TopicID{}) && (part.Topic == "" || err == nil && p.Role().TopicID != part.TopicID) {
 		err = rillog.ErrUnknownTopicID
 	}
 	if part.Err = err; err != nil {
@@ -94,4 +95,28 @@ func (m *Manager) fetchPart(ctx context.Context, part *metadata.FetchPart, req m
 	}
 	req.Offset, req.LeaderEpoch = part.Offset, part.LeaderEpoch
 	part.Fetched, part.Err = p.Fetch(ctx, req)
+}
+
+// FetchSet is one request to several partitions.
+type FetchSet struct {
+	Parts              []FetchPart
+	MinBytes, MaxBytes int
+	MaxWait            time.Duration
+	// Stable is Kafka's isolation level read_committed.
+	Stable bool
+	// Loans, if set, holds the batches and nothing else.
+	Loans *pool.Loans
+}
+
+// FetchPart is what is asked of one partition, and then its answer.
+type FetchPart struct {
+	rillog.TopicPartition
+	// TopicID must match, unless it is zero.
+	TopicID     rillog.TopicID
+	Offset      int64
+	MaxBytes    int
+	LeaderEpoch int32
+
+	partition.Fetched
+	Err error
 }

@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/chans"
-	"github.com/rillog/rillog/internal/metadata"
-	"github.com/rillog/rillog/internal/replication"
 	"github.com/rillog/rillog/internal/wire"
+	"github.com/rillog/rillog/partition"
 )
 
 // fetcher copies every partition that one other broker leads, over one link.
@@ -26,14 +26,14 @@ type fetcher struct {
 
 	mu sync.Mutex
 	// changes holds the partitions that are new or have a new role, and nil for those that are gone.
-	changes map[metadata.TopicPartition]replication.Replica
+	changes map[rillog.TopicPartition]*partition.Replica
 	changed chan struct{}
 
 	copies copies // belongs to run
 }
 
 // follow moves a partition from one leader's fetcher to another's. It needs ordering.
-func (m *Manager) follow(tp metadata.TopicPartition, p replication.Replica, from, to int32) {
+func (m *Manager) follow(tp rillog.TopicPartition, p *partition.Replica, from, to int32) {
 	if f := m.fetchers[from]; f != nil && from != to {
 		f.change(tp, nil)
 		if f.followed--; f.followed == 0 {
@@ -56,11 +56,11 @@ func (m *Manager) follow(tp metadata.TopicPartition, p replication.Replica, from
 	}
 }
 
-func (f *fetcher) change(tp metadata.TopicPartition, p replication.Replica) {
+func (f *fetcher) change(tp rillog.TopicPartition, p *partition.Replica) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.changes == nil {
-		f.changes = map[metadata.TopicPartition]replication.Replica{}
+		f.changes = map[rillog.TopicPartition]*partition.Replica{}
 	}
 	f.changes[tp] = p
 	chans.Nudge(f.changed)
@@ -107,10 +107,10 @@ func (f *fetcher) converse(ctx context.Context, leader metadata.Broker) (rounds 
 	if leader.Host != "" {
 		node.Addr = net.JoinHostPort(leader.Host, strconv.Itoa(int(leader.Port)))
 	}
-	req := replication.Request{From: m.self(), Session: m.lastSession.Add(1)}
+	req := fetchRequest{From: m.self(), Session: m.lastSession.Add(1)}
 	links := make(chan rillog.Link, 1)
 	helper.Go(func() {
-		end(f.accompany(ctx, leader, replication.Request{From: req.From, Session: req.Session}, links))
+		end(f.accompany(ctx, leader, fetchRequest{From: req.From, Session: req.Session}, links))
 	})
 	link, err := m.host.Dialer.Dial(ctx, node, "rillog-replica-"+strconv.Itoa(int(m.host.BrokerID)))
 	if err != nil {
@@ -129,11 +129,11 @@ func (f *fetcher) converse(ctx context.Context, leader metadata.Broker) (rounds 
 
 // exchange is the fetch loop. One request both reports what is synced and asks
 // for more, so a commit takes one round trip.
-func (f *fetcher) exchange(ctx context.Context, link rillog.Link, req *replication.Request, waiting func(bool)) (rounds int64, err error) {
+func (f *fetcher) exchange(ctx context.Context, link rillog.Link, req *fetchRequest, waiting func(bool)) (rounds int64, err error) {
 	var (
 		m        = f.m
 		body     []byte
-		supplies []replication.Supply
+		supplies []partition.Supply
 	)
 	for waiting(false); !m.watchdog.impaired.Load(); req.Sequence++ {
 		f.mu.Lock()
@@ -152,13 +152,13 @@ func (f *fetcher) exchange(ctx context.Context, link rillog.Link, req *replicati
 		body = req.AppendTo(body[:0])
 		reply, err := call(ctx, link, body)
 		if waiting(false); err == nil {
-			supplies, err = replication.DecodeReply(supplies[:0], reply.Body)
+			supplies, err = decodeReply(supplies[:0], reply.Body)
 		}
 		if err != nil {
 			return req.Sequence, errors.Join(err, context.Cause(ctx))
 		}
 		for _, s := range supplies {
-			if s.FollowerThrottled && req.Allowance != replication.Unlimited {
+			if s.FollowerThrottled && req.Allowance != partition.Unlimited {
 				m.followerThrottle.spend(len(s.Data))
 			}
 			f.copies.apply(s)
@@ -171,8 +171,8 @@ func (f *fetcher) exchange(ctx context.Context, link rillog.Link, req *replicati
 
 // accompany ends the wait of a session's request when there is more to ask
 // for. It returns when either broker's life is over.
-func (f *fetcher) accompany(ctx context.Context, leader metadata.Broker, req replication.Request, links <-chan rillog.Link) error {
-	req.Sequence = replication.Nudge
+func (f *fetcher) accompany(ctx context.Context, leader metadata.Broker, req fetchRequest, links <-chan rillog.Link) error {
+	req.Sequence = nudgeSequence
 	var (
 		link    rillog.Link
 		changed <-chan struct{}

@@ -11,7 +11,6 @@ import (
 
 	"github.com/rillog/rillog/broker/brokertest"
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/hatch"
 )
 
 func TestOneReplicaOfThreeHasEveryRecordThoughItNeverHeardThatTheyWereCommitted(t *testing.T) {
@@ -24,7 +23,7 @@ func TestOneReplicaOfThreeHasEveryRecordThoughItNeverHeardThatTheyWereCommitted(
 		o.Restart(o.c)
 		require.Equal(t, o.c, o.leader())
 		o.set("min.insync.replicas", "1")
-		o.Await("the leader to hear of it", func() bool { return hatch.Open(o.on(o.c)).Role().MinISR == 1 })
+		o.Await("the leader to hear of it", func() bool { return o.on(o.c).MinISR() == 1 })
 		o.verify()
 	})
 }

@@ -8,11 +8,11 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/metadata"
-	"github.com/rillog/rillog/internal/replication"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/internal/wire"
+	"github.com/rillog/rillog/partition"
 )
 
 func TestAFetchIsBoundedWhateverIsAsked(t *testing.T) {
@@ -29,7 +29,7 @@ func TestAFetchIsBoundedWhateverIsAsked(t *testing.T) {
 	}
 	half := 16<<20 - len(encode(8<<20))
 	for _, value := range []int{half, half, half + 1} {
-		a, err := p.Append(t.Context(), metadata.Append{Batches: encode(value), LeaderEpoch: metadata.AnyEpoch})
+		a, err := p.Append(t.Context(), partition.AppendRequest{Batches: encode(value), LeaderEpoch: partition.AnyEpoch})
 		require.NoError(t, err)
 		require.NoError(t, p.Await(t.Context(), a))
 	}
@@ -48,8 +48,8 @@ func supplied(t *testing.T, partitions ...[]int) (sizes []int) {
 	view := metadata.NewView()
 	view.Apply(1, metadata.Delta{Full: true, Brokers: []metadata.Broker{{ID: 1}, {ID: 2}}})
 	synctest.Test(t, func(t *testing.T) {
-		leader := startAs(t.Context(), t, simdisk.New(1), metadata.Host{BrokerID: 1, View: view, Reports: &pair{proposals: make(chan []metadata.Proposal, 100)}})
-		p, req := &pair{leader: leader}, replication.Request{From: metadata.Life{ID: 2}, Allowance: replication.Unlimited}
+		leader := startAs(t.Context(), t, simdisk.New(1), Config{BrokerID: 1, View: view, Reports: &pair{proposals: make(chan []partition.Proposal, 100)}})
+		p, req := &pair{leader: leader}, fetchRequest{From: partition.BrokerSession{ID: 2}, Allowance: partition.Unlimited}
 		zeros := make([]byte, 5<<20)
 		for i, batches := range partitions {
 			r := role(t, 1, int32(i), map[string]string{"max.message.bytes": "9000000"})
@@ -58,13 +58,13 @@ func supplied(t *testing.T, partitions ...[]int) (sizes []int) {
 			for _, size := range batches {
 				p.produce(t, 2*size-batch.SizeAlone[batch.Pair](nil, zeros[:size], nil), r)
 			}
-			req.Reports = append(req.Reports, replication.Report{
-				Slot: int32(i), Replica: metadata.ReplicaRef{TopicPartition: r.TopicPartition, TopicID: r.TopicID}, Position: replication.Position{LastEpoch: -1},
+			req.Reports = append(req.Reports, fetchReport{
+				Slot: int32(i), Replica: partition.Ref{TopicPartition: r.TopicPartition, TopicID: r.TopicID}, Position: partition.Position{LastEpoch: -1},
 			})
 		}
 		reply, err := leader.Replicate(req.AppendTo(nil))(t.Context())
 		require.NoError(t, err)
-		supplies, err := replication.DecodeReply(nil, reply.(*wire.PrivateReply).Body)
+		supplies, err := decodeReply(nil, reply.(*wire.PrivateReply).Body)
 		require.NoError(t, err)
 		for _, s := range supplies {
 			require.NoError(t, s.Err)
@@ -90,7 +90,7 @@ func TestAThrottleLetsItsRatePassAndPausesForOneMoreByte(t *testing.T) {
 	const setting, rate = "leader.replication.throttled.rate", 1000
 	view, began := metadata.NewView(), time.Unix(1, 0)
 	allowed, _ := new(throttle).allowance(view, began)
-	require.Equal(t, replication.Unlimited, allowed)
+	require.Equal(t, partition.Unlimited, allowed)
 	view.Apply(1, metadata.Delta{Shared: &metadata.Shared{Values: map[string][]byte{
 		metadata.ClusterSettingsKey: fmt.Appendf(nil, `{"version":1,"config":{%q:"%d"}}`, setting, rate),
 	}}})

@@ -16,16 +16,17 @@ import (
 	"sync/atomic"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/clock"
-	"github.com/rillog/rillog/internal/metadata"
-	"github.com/rillog/rillog/internal/replication"
+	"github.com/rillog/rillog/internal/kafka"
 	"github.com/rillog/rillog/log"
+	"github.com/rillog/rillog/partition"
 )
 
 // Manager is safe for concurrent use.
 type Manager struct {
-	host  metadata.Host
+	host  Config
 	store *log.Store
 	coder *batch.Coder
 	wall  clock.Wall
@@ -44,22 +45,22 @@ type Manager struct {
 	// ordering is held while an order is carried out, so that observers hear of changes in order.
 	ordering chan struct{}
 	// It guards these three. leaving has the stopped replicas that may still be appending.
-	leaving  map[metadata.TopicPartition]replication.Replica
-	troubled map[metadata.TopicPartition]*trouble
+	leaving  map[rillog.TopicPartition]*partition.Replica
+	troubled map[rillog.TopicPartition]*trouble
 	fetchers map[int32]*fetcher // by leader
 
 	mu        sync.RWMutex
-	replicas  map[metadata.TopicPartition]held
-	topics    map[metadata.TopicID]*heldTopic
+	replicas  map[rillog.TopicPartition]held
+	topics    map[rillog.TopicID]*heldTopic
 	named     map[string][]*heldTopic // several while a deleted topic's replicas remain
-	observers map[string]func(metadata.Leadership)
+	observers map[string]func(Leadership)
 	sessions  map[int32]*session // by follower
 }
 
 // held is a replica, or the reason why it could not be opened.
 type held struct {
-	replication.Replica
-	topicID metadata.TopicID
+	*partition.Replica
+	topicID rillog.TopicID
 	err     error
 }
 
@@ -69,20 +70,20 @@ type heldTopic struct {
 }
 
 // New starts a manager without replicas. The store stays the caller's to close.
-func New(ctx context.Context, host metadata.Host, store *log.Store) *Manager {
+func New(ctx context.Context, host Config, store *log.Store) *Manager {
 	host.Logger = cmp.Or(host.Logger, slog.New(slog.DiscardHandler))
 	host.View = cmp.Or(host.View, metadata.NewView())
-	host.MaxLag = cmp.Or(host.MaxLag, metadata.DefaultMaxLag)
-	host.FetchWait = cmp.Or(host.FetchWait, metadata.DefaultFetchWait)
-	host.DiskTimeout = cmp.Or(host.DiskTimeout, metadata.DefaultDiskTimeout)
+	host.MaxLag = cmp.Or(host.MaxLag, DefaultMaxLag)
+	host.FetchWait = cmp.Or(host.FetchWait, DefaultFetchWait)
+	host.DiskTimeout = cmp.Or(host.DiskTimeout, DefaultDiskTimeout)
 	m := &Manager{
-		supervisor: newSupervisor(), troubled: map[metadata.TopicPartition]*trouble{}, fetchers: map[int32]*fetcher{}, sessions: map[int32]*session{},
+		supervisor: newSupervisor(), troubled: map[rillog.TopicPartition]*trouble{}, fetchers: map[int32]*fetcher{}, sessions: map[int32]*session{},
 		leaderThrottle:   throttle{setting: "leader.replication.throttled.rate", broker: host.BrokerID},
 		followerThrottle: throttle{setting: "follower.replication.throttled.rate", broker: host.BrokerID},
 		host:             host, store: store, coder: batch.NewBoundedCoder(runtime.GOMAXPROCS(0)), wall: clock.From(ctx),
 		stopped: make(chan struct{}), ordering: make(chan struct{}, 1),
-		replicas: map[metadata.TopicPartition]held{}, topics: map[metadata.TopicID]*heldTopic{}, named: map[string][]*heldTopic{},
-		observers: map[string]func(metadata.Leadership){}, leaving: map[metadata.TopicPartition]replication.Replica{},
+		replicas: map[rillog.TopicPartition]held{}, topics: map[rillog.TopicID]*heldTopic{}, named: map[string][]*heldTopic{},
+		observers: map[string]func(Leadership){}, leaving: map[rillog.TopicPartition]*partition.Replica{},
 	}
 	m.life, m.end = context.WithCancelCause(context.WithoutCancel(ctx))
 	m.watchdog.set(false, false)
@@ -98,13 +99,13 @@ func New(ctx context.Context, host metadata.Host, store *log.Store) *Manager {
 	return m
 }
 
-func (m *Manager) self() metadata.Life {
-	return metadata.Life{ID: m.host.BrokerID, Epoch: m.host.View.BrokerEpoch()}
+func (m *Manager) self() partition.BrokerSession {
+	return partition.BrokerSession{ID: m.host.BrokerID, Epoch: m.host.View.BrokerEpoch()}
 }
 
 // Stats takes time in proportion to the replicas held.
-func (m *Manager) Stats() metadata.ReplicaStats {
-	stats := metadata.ReplicaStats{Shrinks: m.shrinks.Load(), Expansions: m.expansions.Load(), Impaired: m.watchdog.impaired.Load()}
+func (m *Manager) Stats() Stats {
+	stats := Stats{Shrinks: m.shrinks.Load(), Expansions: m.expansions.Load(), Impaired: m.watchdog.impaired.Load()}
 	m.mu.RLock()
 	all := slices.Collect(maps.Values(m.replicas))
 	m.mu.RUnlock()
@@ -126,18 +127,18 @@ func (m *Manager) Stats() metadata.ReplicaStats {
 }
 
 // Host describes the broker.
-func (m *Manager) Host() metadata.Host { return m.host }
+func (m *Manager) Host() Config { return m.host }
 
 // Observe tells fn, in order, when this broker begins or ceases to lead a
 // partition of the topic. Call it before the first Assign. fn must not block.
-func (m *Manager) Observe(topic string, fn func(metadata.Leadership)) {
+func (m *Manager) Observe(topic string, fn func(Leadership)) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.observers[topic] = fn
 }
 
 // Partition returns this broker's replica. Without one it fails with ErrNotLeader.
-func (m *Manager) Partition(tp metadata.TopicPartition) (replication.Replica, error) {
+func (m *Manager) Partition(tp rillog.TopicPartition) (*partition.Replica, error) {
 	h, ok := m.lookUp(tp)
 	switch {
 	case m.life.Err() != nil:
@@ -148,7 +149,7 @@ func (m *Manager) Partition(tp metadata.TopicPartition) (replication.Replica, er
 	return h.Replica, h.err
 }
 
-func (m *Manager) lookUp(tp metadata.TopicPartition) (held, bool) {
+func (m *Manager) lookUp(tp rillog.TopicPartition) (held, bool) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	h, ok := m.replicas[tp]
@@ -156,7 +157,7 @@ func (m *Manager) lookUp(tp metadata.TopicPartition) (held, bool) {
 }
 
 // TopicName finds a topic that has a replica here.
-func (m *Manager) TopicName(id metadata.TopicID) (string, bool) {
+func (m *Manager) TopicName(id rillog.TopicID) (string, bool) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	if t := m.topics[id]; t != nil {
@@ -166,10 +167,10 @@ func (m *Manager) TopicName(id metadata.TopicID) (string, bool) {
 }
 
 // Held lists the replicas here, in order.
-func (m *Manager) Held() []metadata.TopicPartition {
+func (m *Manager) Held() []rillog.TopicPartition {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	return slices.SortedFunc(maps.Keys(m.replicas), metadata.ComparePartitions)
+	return slices.SortedFunc(maps.Keys(m.replicas), kafka.ComparePartitions)
 }
 
 // StartSync begins one commit for all that was appended, to any partition, and sends it to the followers meanwhile.
@@ -188,7 +189,7 @@ func (m *Manager) Close(ctx context.Context) error {
 	m.mu.RLock()
 	for _, h := range m.replicas {
 		if h.Replica != nil {
-			h.Retire(metadata.Retirement{Reason: errClosing})
+			h.Retire(partition.Retirement{Reason: errClosing})
 		}
 	}
 	m.mu.RUnlock()
@@ -202,3 +203,22 @@ func (m *Manager) Close(ctx context.Context) error {
 
 // errClosing tells a remote client to look for the leader again.
 var errClosing = fmt.Errorf("%w: %w", rillog.ErrClosed, rillog.ErrNotLeader)
+
+// Stats counts the replicas on one broker.
+type Stats struct {
+	// Replicas are held here, Leaders of them lead, and Offline could not be opened.
+	Replicas, Leaders, Offline int
+	// UnderReplicated and UnderMinISR count partitions that are led here.
+	UnderReplicated, UnderMinISR int
+	// Shrinks and Expansions count, since the broker opened, the replicas that left and joined ISRs led here.
+	Shrinks, Expansions int64
+	// Impaired says that the disk has failed or is stalled.
+	Impaired bool
+}
+
+// Leadership reports that this broker began or ceased to lead a partition.
+type Leadership struct {
+	Partition   int32
+	LeaderEpoch int32
+	Leading     bool
+}

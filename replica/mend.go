@@ -7,9 +7,8 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/chans"
-	"github.com/rillog/rillog/internal/hatch"
-	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/partition"
 )
 
@@ -67,10 +66,15 @@ func (m *Manager) pursue(ctx context.Context, t *trouble) error {
 
 // whyReplaced tells a read that failed from one that gave wrong bytes, since only that speaks of the files.
 func whyReplaced(h held) string {
-	if h.Replica != nil && !h.Log().Condemned() {
-		if flaw := h.Flaw(); flaw != nil && !errors.Is(flaw, rillog.ErrCorrupt) {
-			return "it cannot be read: " + flaw.Error()
-		}
+	if h.Replica == nil {
+		return describeFlaw(nil, false)
+	}
+	return describeFlaw(h.Flaw(), h.Log().Condemned())
+}
+
+func describeFlaw(flaw error, condemned bool) string {
+	if flaw != nil && !condemned && !errors.Is(flaw, rillog.ErrCorrupt) {
+		return "it cannot be read: " + flaw.Error()
 	}
 	return "it is damaged"
 }
@@ -108,12 +112,12 @@ func (m *Manager) open(ctx context.Context, t *trouble) (held, error) {
 }
 
 // setAside frees a replica's name, and keeps its files. It needs ordering.
-func (m *Manager) setAside(ctx context.Context, tp metadata.TopicPartition, reason string) error {
+func (m *Manager) setAside(ctx context.Context, tp rillog.TopicPartition, reason string) error {
 	m.letGo(tp)
 	if err := m.drain(ctx, tp); err != nil {
 		return err
 	}
-	path, err := hatch.Open(m.store).SetAside(ctx, tp.String())
+	path, err := m.store.SetAside(ctx, tp.String())
 	if path != "" {
 		m.host.Logger.Warn("set a log aside", "partition", tp.String(), "because", reason, "path", path)
 	}
@@ -163,7 +167,7 @@ func (m *Manager) mend() {
 func (m *Manager) noteDamage(ctx context.Context) {
 	m.supervisor.mu.Lock()
 	found := m.supervisor.damaged
-	m.supervisor.damaged = map[metadata.ReplicaRef]error{}
+	m.supervisor.damaged = map[partition.Ref]error{}
 	m.supervisor.mu.Unlock()
 	for ref, cause := range found {
 		h, _ := m.lookUp(ref.TopicPartition)
@@ -183,7 +187,7 @@ func (m *Manager) noteDamage(ctx context.Context) {
 }
 
 // troubleOf returns a replica's trouble, or else a clean slate in the given role. It needs ordering.
-func (m *Manager) troubleOf(role metadata.Role) *trouble {
+func (m *Manager) troubleOf(role partition.Role) *trouble {
 	if t := m.troubled[role.TopicPartition]; t != nil {
 		return t
 	}
@@ -195,9 +199,9 @@ func (m *Manager) forfeit(troubles []*trouble) (heard bool) {
 	if m.host.Reports == nil {
 		return false
 	}
-	refs := make([]metadata.ReplicaRef, len(troubles))
+	refs := make([]partition.Ref, len(troubles))
 	m.carryOut(m.life, len(refs), func(_ context.Context, i int) error {
-		refs[i] = metadata.ReplicaRef{TopicPartition: troubles[i].role.TopicPartition, TopicID: troubles[i].role.TopicID}
+		refs[i] = partition.Ref{TopicPartition: troubles[i].role.TopicPartition, TopicID: troubles[i].role.TopicID}
 		return nil
 	})
 	ctx, cancel := context.WithTimeout(m.life, reportTimeout)

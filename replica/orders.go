@@ -8,11 +8,11 @@ import (
 	"slices"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/clock"
-	"github.com/rillog/rillog/internal/hatch"
-	"github.com/rillog/rillog/internal/metadata"
-	"github.com/rillog/rillog/internal/replication"
 	"github.com/rillog/rillog/log"
+	"github.com/rillog/rillog/partition"
+	"github.com/rillog/rillog/partition/topicconfig"
 )
 
 // carryOut runs n orders in turn. One that fails does not stop the others, and none waits on a stalled disk.
@@ -38,11 +38,11 @@ func (m *Manager) carryOut(ctx context.Context, n int, order func(ctx context.Co
 
 // Assign gives replicas their roles, and opens those that are new. A replica
 // that cannot be opened answers every request with the reason.
-func (m *Manager) Assign(ctx context.Context, roles []metadata.Role) []error {
+func (m *Manager) Assign(ctx context.Context, roles []partition.Role) []error {
 	return m.carryOut(ctx, len(roles), func(ctx context.Context, i int) error { return m.assign(ctx, roles[i]) })
 }
 
-func (m *Manager) assign(ctx context.Context, role metadata.Role) error {
+func (m *Manager) assign(ctx context.Context, role partition.Role) error {
 	switch last, ok := m.ordered(role.TopicPartition); {
 	case !ok:
 	case last.TopicID != role.TopicID:
@@ -66,18 +66,18 @@ func (m *Manager) assign(ctx context.Context, role metadata.Role) error {
 }
 
 // ordered returns the last role that a replica was given. It needs ordering.
-func (m *Manager) ordered(tp metadata.TopicPartition) (metadata.Role, bool) {
+func (m *Manager) ordered(tp rillog.TopicPartition) (partition.Role, bool) {
 	if t := m.troubled[tp]; t != nil {
 		return t.role, true
 	}
 	if h, _ := m.lookUp(tp); h.Replica != nil {
 		return h.Role(), true
 	}
-	return metadata.Role{}, false
+	return partition.Role{}, false
 }
 
 // apply sets a role, and tells those who depend on it.
-func (m *Manager) apply(ctx context.Context, p replication.Replica, role metadata.Role) error {
+func (m *Manager) apply(ctx context.Context, p *partition.Replica, role partition.Role) error {
 	old := p.Role()
 	if err := p.SetRole(ctx, role); err != nil {
 		return err
@@ -104,7 +104,7 @@ func missing(brokers, others []int32) (n int64) {
 	return n
 }
 
-func (m *Manager) hold(tp metadata.TopicPartition, h held) {
+func (m *Manager) hold(tp rillog.TopicPartition, h held) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.replicas[tp] = h
@@ -115,7 +115,7 @@ func (m *Manager) hold(tp metadata.TopicPartition, h held) {
 	m.topics[h.topicID].partitions[tp.Partition] = true
 }
 
-func (m *Manager) release(tp metadata.TopicPartition) {
+func (m *Manager) release(tp rillog.TopicPartition) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if h, ok := m.replicas[tp]; ok {
@@ -131,27 +131,27 @@ func (m *Manager) release(tp metadata.TopicPartition) {
 	}
 }
 
-func (m *Manager) announce(role metadata.Role, leading bool) {
+func (m *Manager) announce(role partition.Role, leading bool) {
 	m.mu.RLock()
 	observer := m.observers[role.Topic]
 	m.mu.RUnlock()
 	if observer != nil {
-		observer(metadata.Leadership{Partition: role.Partition, LeaderEpoch: role.LeaderEpoch, Leading: leading})
+		observer(Leadership{Partition: role.Partition, LeaderEpoch: role.LeaderEpoch, Leading: leading})
 	}
 }
 
 // Stop gives replicas up. Data is deleted only if it carries the order's topic id.
-func (m *Manager) Stop(ctx context.Context, stops []metadata.Stop) []error {
+func (m *Manager) Stop(ctx context.Context, stops []partition.Stop) []error {
 	return m.carryOut(ctx, len(stops), func(ctx context.Context, i int) error { return m.stop(ctx, stops[i]) })
 }
 
 // letGo ends a replica's service, and leaves its log to drain. It needs ordering.
-func (m *Manager) letGo(tp metadata.TopicPartition) {
+func (m *Manager) letGo(tp rillog.TopicPartition) {
 	h, _ := m.lookUp(tp)
 	if m.release(tp); h.Replica == nil {
 		return
 	}
-	h.Retire(metadata.Retirement{Reason: rillog.ErrNotLeader})
+	h.Retire(partition.Retirement{Reason: rillog.ErrNotLeader})
 	m.leaving[tp] = h.Replica
 	role := h.Role()
 	m.follow(tp, nil, role.Leader, metadata.NoBroker)
@@ -160,7 +160,7 @@ func (m *Manager) letGo(tp metadata.TopicPartition) {
 	}
 }
 
-func (m *Manager) stop(ctx context.Context, order metadata.Stop) error {
+func (m *Manager) stop(ctx context.Context, order partition.Stop) error {
 	h, ok := m.lookUp(order.TopicPartition)
 	last, ordered := m.ordered(order.TopicPartition)
 	switch {
@@ -190,9 +190,9 @@ func (m *Manager) stop(ctx context.Context, order metadata.Stop) error {
 }
 
 // drain waits until a stopped replica has let go of its log. Its successor would not know of a later append.
-func (m *Manager) drain(ctx context.Context, tp metadata.TopicPartition) error {
+func (m *Manager) drain(ctx context.Context, tp rillog.TopicPartition) error {
 	if p := m.leaving[tp]; p != nil {
-		if err := p.Drain(ctx, metadata.Retirement{Reason: rillog.ErrNotLeader}); err != nil {
+		if err := p.Drain(ctx, partition.Retirement{Reason: rillog.ErrNotLeader}); err != nil {
 			return err
 		}
 		delete(m.leaving, tp)
@@ -201,7 +201,7 @@ func (m *Manager) drain(ctx context.Context, tp metadata.TopicPartition) error {
 }
 
 // Configure applies a topic's new settings to its replicas here.
-func (m *Manager) Configure(topic string, cfg *metadata.TopicConfig) {
+func (m *Manager) Configure(topic string, cfg *topicconfig.Config) {
 	errs := m.carryOut(m.life, 1, func(ctx context.Context, _ int) (err error) {
 		for _, tp := range m.partitionsOf(topic) {
 			if role, ok := m.ordered(tp); ok && *role.Config != *cfg {
@@ -216,12 +216,12 @@ func (m *Manager) Configure(topic string, cfg *metadata.TopicConfig) {
 	}
 }
 
-func (m *Manager) partitionsOf(topic string) (found []metadata.TopicPartition) {
+func (m *Manager) partitionsOf(topic string) (found []rillog.TopicPartition) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	for _, t := range m.named[topic] {
 		for id := range t.partitions {
-			found = append(found, metadata.TopicPartition{Topic: topic, Partition: id})
+			found = append(found, rillog.TopicPartition{Topic: topic, Partition: id})
 		}
 	}
 	return found
@@ -229,8 +229,8 @@ func (m *Manager) partitionsOf(topic string) (found []metadata.TopicPartition) {
 
 // Survey says where logs end, for a controller that must choose among replicas
 // that may all be incomplete. It does not guess at one that it has not opened.
-func (m *Manager) Survey(ctx context.Context, replicas []metadata.ReplicaRef) ([]metadata.LogEnd, error) {
-	ends := make([]metadata.LogEnd, len(replicas))
+func (m *Manager) Survey(ctx context.Context, replicas []partition.Ref) ([]log.End, error) {
+	ends := make([]log.End, len(replicas))
 	errs := m.carryOut(ctx, len(replicas), func(_ context.Context, i int) error {
 		ends[i] = m.logEnd(replicas[i])
 		return nil
@@ -239,16 +239,16 @@ func (m *Manager) Survey(ctx context.Context, replicas []metadata.ReplicaRef) ([
 }
 
 // logEnd needs ordering.
-func (m *Manager) logEnd(ref metadata.ReplicaRef) metadata.LogEnd {
+func (m *Manager) logEnd(ref partition.Ref) log.End {
 	h, _ := m.lookUp(ref.TopicPartition)
-	t := m.troubleOf(metadata.Role{TopicPartition: ref.TopicPartition})
+	t := m.troubleOf(partition.Role{TopicPartition: ref.TopicPartition})
 	switch {
 	case t.unapplied, h.topicID == ref.TopicID && h.Replica == nil && !t.damaged:
-		return metadata.LogEnd{LastEpoch: -1, Closed: true}
+		return log.End{LastEpoch: -1, Closed: true}
 	case h.topicID != ref.TopicID:
-		return metadata.LogEnd{LastEpoch: -1, Closed: slices.Contains(m.store.Names(), ref.String())}
+		return log.End{LastEpoch: -1, Closed: slices.Contains(m.store.Names(), ref.String())}
 	case h.Replica == nil:
-		end := hatch.Open(m.store).Reached(ref.String())
+		end := m.store.Reached(ref.String())
 		end.Damaged, end.Closed = true, true
 		return end
 	}

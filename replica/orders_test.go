@@ -10,8 +10,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/partition"
@@ -22,18 +22,18 @@ func TestAReplicaThatIsStoppedAndAssignedAgainKnowsEveryBatch(t *testing.T) {
 		disk, r := simdisk.New(1), role(t, 1, 0, nil)
 		m := start(t.Context(), t, disk)
 		assign(t, m, r)
-		write := func() (metadata.Appended, error) {
+		write := func() (partition.Appended, error) {
 			var b batch.Builder
 			batch.Add[batch.Pair](&b, m.wall(), nil, nil, nil)
 			encoded, err := b.Finish(batch.Producer{ID: 7}, batch.None, nil)
 			if err != nil {
-				return metadata.Appended{}, err
+				return partition.Appended{}, err
 			}
 			p, err := m.Partition(r.TopicPartition)
 			if err != nil {
-				return metadata.Appended{}, err
+				return partition.Appended{}, err
 			}
-			return p.Append(t.Context(), metadata.Append{Batches: encoded, LeaderEpoch: metadata.AnyEpoch})
+			return p.Append(t.Context(), partition.AppendRequest{Batches: encoded, LeaderEpoch: partition.AnyEpoch})
 		}
 		// The append gives up the log once its first segment is made, and must queue for it again.
 		gate, errs := make(chan struct{}), make(chan error, 2)
@@ -44,8 +44,8 @@ func TestAReplicaThatIsStoppedAndAssignedAgainKnowsEveryBatch(t *testing.T) {
 		}()
 		synctest.Wait()
 		go func() {
-			stopped := m.Stop(t.Context(), []metadata.Stop{{TopicPartition: r.TopicPartition, TopicID: r.TopicID}})
-			errs <- errors.Join(stopped[0], m.Assign(t.Context(), []metadata.Role{r})[0])
+			stopped := m.Stop(t.Context(), []partition.Stop{{TopicPartition: r.TopicPartition, TopicID: r.TopicID}})
+			errs <- errors.Join(stopped[0], m.Assign(t.Context(), []partition.Role{r})[0])
 		}()
 		synctest.Wait()
 		close(gate)
@@ -70,11 +70,11 @@ func TestAnEarlierTopicsDataIsSetAsideForItsSuccessor(t *testing.T) {
 		assign(t, m, later)
 		p, err := m.Partition(later.TopicPartition)
 		require.NoError(t, err)
-		require.Zero(t, partition.For(p).Offsets().End)
+		require.Zero(t, p.Partition().Offsets().End)
 		send(t, m, later)
 
-		require.NoError(t, m.Stop(t.Context(), []metadata.Stop{{TopicPartition: earlier.TopicPartition, TopicID: earlier.TopicID, Delete: true}})[0])
-		require.EqualValues(t, 1, partition.For(p).Offsets().End)
+		require.NoError(t, m.Stop(t.Context(), []partition.Stop{{TopicPartition: earlier.TopicPartition, TopicID: earlier.TopicID, Delete: true}})[0])
+		require.EqualValues(t, 1, p.Partition().Offsets().End)
 		kept, err := vfs.ReadFile(disk.PowerOff(), "/data/t-0.1.aside/00000000000000000000.log")
 		require.NoError(t, err)
 		require.NoError(t, batch.Batch(kept).Verify())
@@ -91,14 +91,14 @@ func TestALogThatIsNotAssignedIsNamedOnceAndKept(t *testing.T) {
 		var logged strings.Builder
 		view := metadata.NewView()
 		view.Apply(1, metadata.Delta{Full: true, ClusterID: "c"})
-		m := startAs(t.Context(), t, disk.Kill(), metadata.Host{BrokerID: 1, View: view, Logger: slog.New(slog.NewTextHandler(&logged, nil))})
+		m := startAs(t.Context(), t, disk.Kill(), Config{BrokerID: 1, View: view, Logger: slog.New(slog.NewTextHandler(&logged, nil))})
 		time.Sleep(3*metadata.DefaultRetentionCheck + time.Second)
 		synctest.Wait()
 		require.Equal(t, 1, strings.Count(logged.String(), "first=t-0"))
 		assign(t, m, r)
 		p, err := m.Partition(r.TopicPartition)
 		require.NoError(t, err)
-		require.EqualValues(t, 1, partition.For(p).Offsets().End)
+		require.EqualValues(t, 1, p.Partition().Offsets().End)
 	})
 }
 
@@ -107,7 +107,7 @@ func TestAStopFromBeforeTheLatestRoleIsIgnored(t *testing.T) {
 	r.PartitionEpoch = 5
 	assign(t, m, r)
 	send(t, m, r)
-	require.NoError(t, m.Stop(t.Context(), []metadata.Stop{{TopicPartition: r.TopicPartition, TopicID: r.TopicID, Delete: true, PartitionEpoch: 4}})[0])
+	require.NoError(t, m.Stop(t.Context(), []partition.Stop{{TopicPartition: r.TopicPartition, TopicID: r.TopicID, Delete: true, PartitionEpoch: 4}})[0])
 	send(t, m, r)
 	require.Equal(t, []string{"t-0"}, m.store.Names())
 }

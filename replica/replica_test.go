@@ -11,50 +11,51 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/clock"
-	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/partition"
+	"github.com/rillog/rillog/partition/topicconfig"
 )
 
 func start(ctx context.Context, t *testing.T, disk *simdisk.Disk) *Manager {
-	return startAs(ctx, t, disk, metadata.Host{BrokerID: 1})
+	return startAs(ctx, t, disk, Config{BrokerID: 1})
 }
 
-func role(t *testing.T, id byte, partition int32, settings map[string]string) metadata.Role {
-	cfg, err := metadata.ParseTopicConfig(settings)
+func role(t *testing.T, id byte, index int32, settings map[string]string) partition.Role {
+	cfg, err := topicconfig.Parse(settings)
 	require.NoError(t, err)
-	return metadata.Role{TopicPartition: metadata.TopicPartition{Topic: "t", Partition: partition}, TopicID: metadata.TopicID{id}, Leader: 1, Config: cfg}
+	return partition.Role{TopicPartition: rillog.TopicPartition{Topic: "t", Partition: index}, TopicID: rillog.TopicID{id}, Leader: 1, Config: cfg}
 }
 
-func assign(t *testing.T, m *Manager, roles ...metadata.Role) {
+func assign(t *testing.T, m *Manager, roles ...partition.Role) {
 	require.NoError(t, errors.Join(m.Assign(t.Context(), roles)...))
 }
 
-func send(t *testing.T, m *Manager, r metadata.Role) {
+func send(t *testing.T, m *Manager, r partition.Role) {
 	var b batch.Builder
 	batch.Add[batch.Pair](&b, m.wall(), []byte("k"), make([]byte, 600), nil)
 	encoded, err := b.Finish(batch.NoProducer(), batch.None, nil)
 	require.NoError(t, err)
 	p, err := m.Partition(r.TopicPartition)
 	require.NoError(t, err)
-	a, err := p.Append(t.Context(), metadata.Append{Batches: encoded, LeaderEpoch: metadata.AnyEpoch})
+	a, err := p.Append(t.Context(), partition.AppendRequest{Batches: encoded, LeaderEpoch: partition.AnyEpoch})
 	require.NoError(t, err)
 	require.NoError(t, p.Await(t.Context(), a))
 }
 
-func startOffset(t *testing.T, m *Manager, r metadata.Role) int64 {
+func startOffset(t *testing.T, m *Manager, r partition.Role) int64 {
 	synctest.Wait()
 	p, err := m.Partition(r.TopicPartition)
 	require.NoError(t, err)
-	return partition.For(p).Offsets().Start
+	return p.Partition().Offsets().Start
 }
 
-func fetchSet(minBytes, maxBytes int, roles ...metadata.Role) metadata.FetchSet {
-	set := metadata.FetchSet{MinBytes: minBytes, MaxBytes: maxBytes, MaxWait: time.Minute}
+func fetchSet(minBytes, maxBytes int, roles ...partition.Role) FetchSet {
+	set := FetchSet{MinBytes: minBytes, MaxBytes: maxBytes, MaxWait: time.Minute}
 	for _, r := range roles {
-		set.Parts = append(set.Parts, metadata.FetchPart{TopicPartition: r.TopicPartition, TopicID: r.TopicID, MaxBytes: 1 << 20, LeaderEpoch: metadata.AnyEpoch})
+		set.Parts = append(set.Parts, FetchPart{TopicPartition: r.TopicPartition, TopicID: r.TopicID, MaxBytes: 1 << 20, LeaderEpoch: partition.AnyEpoch})
 	}
 	return set
 }
@@ -72,7 +73,7 @@ func TestAParkedFetchIsWokenByWhatConcernsIt(t *testing.T) {
 		"too few bytes": {5000, func(t *testing.T, m *Manager) { send(t, m, b) }, time.Minute, nil, true},
 		"nothing":       {1, func(*testing.T, *Manager) {}, time.Minute, nil, false},
 		"a deletion": {1, func(t *testing.T, m *Manager) {
-			require.NoError(t, m.Stop(t.Context(), []metadata.Stop{{TopicPartition: b.TopicPartition, TopicID: b.TopicID, Delete: true}})[0])
+			require.NoError(t, m.Stop(t.Context(), []partition.Stop{{TopicPartition: b.TopicPartition, TopicID: b.TopicID, Delete: true}})[0])
 		}, 0, rillog.ErrNotLeader, false},
 		"closing": {1, func(t *testing.T, m *Manager) { require.NoError(t, m.Close(t.Context())) }, 0, rillog.ErrClosed, false},
 	} {
@@ -113,8 +114,8 @@ func TestDataIsDeletedOnlyUnderItsOwnTopicID(t *testing.T) {
 	send(t, m, old)
 	disk = disk.PowerOff()
 	m = start(t.Context(), t, disk)
-	remove := func(r metadata.Role) {
-		require.NoError(t, m.Stop(t.Context(), []metadata.Stop{{TopicPartition: r.TopicPartition, TopicID: r.TopicID, Delete: true}})[0])
+	remove := func(r partition.Role) {
+		require.NoError(t, m.Stop(t.Context(), []partition.Stop{{TopicPartition: r.TopicPartition, TopicID: r.TopicID, Delete: true}})[0])
 	}
 	remove(fresh)
 	require.Equal(t, []string{"t-0"}, m.store.Names())

@@ -8,8 +8,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/chans"
-	"github.com/rillog/rillog/internal/metadata"
-	"github.com/rillog/rillog/internal/replication"
+	"github.com/rillog/rillog/partition"
 )
 
 const (
@@ -24,19 +23,19 @@ type supervisor struct {
 	reviewWanted, mendWanted chan struct{}
 
 	mu           sync.Mutex
-	soon, urgent map[metadata.TopicPartition]bool
-	damaged      map[metadata.ReplicaRef]error
+	soon, urgent map[rillog.TopicPartition]bool
+	damaged      map[partition.Ref]error
 }
 
 func newSupervisor() *supervisor {
 	return &supervisor{
 		reviewWanted: make(chan struct{}, 1), mendWanted: make(chan struct{}, 1),
-		soon: map[metadata.TopicPartition]bool{}, urgent: map[metadata.TopicPartition]bool{}, damaged: map[metadata.ReplicaRef]error{},
+		soon: map[rillog.TopicPartition]bool{}, urgent: map[rillog.TopicPartition]bool{}, damaged: map[partition.Ref]error{},
 	}
 }
 
 // Attend implements replication.Supervisor.
-func (s *supervisor) Attend(tp metadata.TopicPartition, urgent bool) {
+func (s *supervisor) Attend(tp rillog.TopicPartition, urgent bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if urgent || len(s.soon) == 0 {
@@ -50,7 +49,7 @@ func (s *supervisor) Attend(tp metadata.TopicPartition, urgent bool) {
 }
 
 // Damaged implements replication.Supervisor.
-func (s *supervisor) Damaged(ref metadata.ReplicaRef, cause error) {
+func (s *supervisor) Damaged(ref partition.Ref, cause error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.damaged[ref] = cause
@@ -58,10 +57,10 @@ func (s *supervisor) Damaged(ref metadata.ReplicaRef, cause error) {
 }
 
 // take returns the partitions to review now, and whether others are left.
-func (s *supervisor) take(all bool) (due map[metadata.TopicPartition]bool, more bool) {
+func (s *supervisor) take(all bool) (due map[rillog.TopicPartition]bool, more bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if due, s.urgent = s.urgent, map[metadata.TopicPartition]bool{}; all {
+	if due, s.urgent = s.urgent, map[rillog.TopicPartition]bool{}; all {
 		for tp := range s.soon {
 			due[tp] = true
 		}
@@ -99,8 +98,8 @@ func (m *Manager) keepISRs() {
 	}
 }
 
-func (m *Manager) circumstances(awake time.Time) replication.Review {
-	r := replication.Review{Now: time.Now(), MaxLag: m.host.MaxLag, MaxBehind: m.host.MaxBehind, Awake: awake, Followers: map[int32]replication.Presence{}}
+func (m *Manager) circumstances(awake time.Time) partition.Review {
+	r := partition.Review{Now: time.Now(), MaxLag: m.host.MaxLag, MaxBehind: m.host.MaxBehind, Awake: awake, Followers: map[int32]partition.Presence{}}
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	for id, s := range m.sessions {
@@ -109,7 +108,7 @@ func (m *Manager) circumstances(awake time.Time) replication.Review {
 	return r
 }
 
-func (m *Manager) review(partitions map[metadata.TopicPartition]bool, r replication.Review) (proposals []metadata.Proposal) {
+func (m *Manager) review(partitions map[rillog.TopicPartition]bool, r partition.Review) (proposals []partition.Proposal) {
 	for tp := range partitions {
 		h, _ := m.lookUp(tp)
 		if h.Replica == nil {
@@ -127,7 +126,7 @@ func (m *Manager) review(partitions map[metadata.TopicPartition]bool, r replicat
 }
 
 // propose leaves a proposal without a verdict for the next review to repeat.
-func (m *Manager) propose(proposals []metadata.Proposal, awake time.Time) {
+func (m *Manager) propose(proposals []partition.Proposal, awake time.Time) {
 	for len(proposals) > 0 && m.host.Reports != nil {
 		some := proposals[:min(len(proposals), reportBatch)]
 		proposals = proposals[len(some):]

@@ -11,24 +11,23 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/pool"
-	"github.com/rillog/rillog/internal/replication"
 	"github.com/rillog/rillog/internal/wire"
+	"github.com/rillog/rillog/partition"
 )
 
 // session is the leader's end of one follower's fetch loop.
 type session struct {
-	from  metadata.Life
+	from  partition.BrokerSession
 	id    int64
-	queue *replication.Queue
+	queue *partition.Queue
 
 	// These belong to the request that set busy.
-	feeds map[int32]*replication.Feed // by slot
+	feeds map[int32]*partition.Feed // by slot
 	// throttled feeds are looked at again whenever the session wakes.
-	throttled map[*replication.Feed]bool
-	taken     []*replication.Feed
-	supplies  []replication.Supply
+	throttled map[*partition.Feed]bool
+	taken     []*partition.Feed
+	supplies  []partition.Supply
 	loans     pool.Loans
 	// toldAt is when the follower was last sent the high watermarks that moved.
 	toldAt time.Time
@@ -37,14 +36,14 @@ type session struct {
 	sequence int64 // of the next request
 	// A busy session has a request under way, which a nudged or ended one does not park.
 	busy, nudged, ended bool
-	presence            replication.Presence
+	presence            partition.Presence
 	// readingSince is zero unless a request is reading the disk.
 	readingSince time.Time
 }
 
 // Replicate takes a follower's request. What may wait is left to the returned function, which must be called once.
 func (m *Manager) Replicate(body []byte) rillog.Reply {
-	req, err := replication.DecodeRequest(body)
+	req, err := decodeRequest(body)
 	var s *session
 	if err == nil {
 		s, err = m.sessionFor(&req)
@@ -52,7 +51,7 @@ func (m *Manager) Replicate(body []byte) rillog.Reply {
 	if err == nil {
 		err = s.begin(req.Sequence)
 	}
-	if err != nil || req.Sequence == replication.Nudge {
+	if err != nil || req.Sequence == nudgeSequence {
 		return func(context.Context) (kmsg.Response, error) { return answer(nil, err), nil }
 	}
 	return func(ctx context.Context) (kmsg.Response, error) {
@@ -70,7 +69,7 @@ func answer(body *pool.Buffer, err error) *wire.PrivateReply {
 	return reply
 }
 
-func (m *Manager) sessionFor(req *replication.Request) (*session, error) {
+func (m *Manager) sessionFor(req *fetchRequest) (*session, error) {
 	m.mu.RLock()
 	old := m.sessions[req.From.ID]
 	m.mu.RUnlock()
@@ -86,7 +85,7 @@ func (m *Manager) sessionFor(req *replication.Request) (*session, error) {
 	case req.From.Epoch != follower.Epoch:
 		return nil, fmt.Errorf("%w: broker %d is at epoch %d, not %d", rillog.ErrStaleBrokerEpoch, follower.ID, follower.Epoch, req.From.Epoch)
 	}
-	s := &session{from: req.From, id: req.Session, queue: replication.NewQueue(), feeds: map[int32]*replication.Feed{}, throttled: map[*replication.Feed]bool{}}
+	s := &session{from: req.From, id: req.Session, queue: partition.NewQueue(), feeds: map[int32]*partition.Feed{}, throttled: map[*partition.Feed]bool{}}
 	m.mu.Lock()
 	if old = m.sessions[req.From.ID]; old != nil && old.from == req.From && old.id >= req.Session {
 		m.mu.Unlock()
@@ -107,7 +106,7 @@ func (s *session) begin(sequence int64) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
-	case sequence == replication.Nudge:
+	case sequence == nudgeSequence:
 		s.nudged = true
 		s.queue.Wake()
 	case s.busy || s.ended || sequence != s.sequence:
@@ -172,7 +171,7 @@ func (s *session) detach(slot int32, failed bool) {
 // slowRead is how long this broker's disk must keep a follower waiting for that to excuse its lag.
 func (m *Manager) slowRead() time.Duration { return m.host.MaxLag / 10 }
 
-func (s *session) present(now time.Time, slow time.Duration) replication.Presence {
+func (s *session) present(now time.Time, slow time.Duration) partition.Presence {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.readingSince.IsZero() && now.Sub(s.readingSince) >= slow {

@@ -12,9 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/metadata"
-	"github.com/rillog/rillog/internal/replication"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/internal/wire"
@@ -28,13 +27,13 @@ type pair struct {
 	metadata.Reports
 	leader, follower *Manager
 	disks            [2]*simdisk.Disk
-	roles            []metadata.Role
+	roles            []partition.Role
 	bytes, calls     atomic.Int64
-	proposals        chan []metadata.Proposal
+	proposals        chan []partition.Proposal
 }
 
 func newPair(t *testing.T, partitions int32) *pair {
-	p := &pair{proposals: make(chan []metadata.Proposal, 100)}
+	p := &pair{proposals: make(chan []partition.Proposal, 100)}
 	view := metadata.NewView()
 	view.Apply(1, metadata.Delta{Full: true, Brokers: []metadata.Broker{{ID: 1}, {ID: 2}}})
 	for i := range partitions {
@@ -44,14 +43,14 @@ func newPair(t *testing.T, partitions int32) *pair {
 	}
 	for i, m := range []**Manager{&p.leader, &p.follower} {
 		p.disks[i] = simdisk.New(1)
-		*m = startAs(t.Context(), t, p.disks[i], metadata.Host{BrokerID: int32(i + 1), View: view, Dialer: p, Reports: p, DiskTimeout: time.Hour})
+		*m = startAs(t.Context(), t, p.disks[i], Config{BrokerID: int32(i + 1), View: view, Dialer: p, Reports: p, DiskTimeout: time.Hour})
 		assign(t, *m, p.roles...)
 	}
 	time.Sleep(time.Second)
 	return p
 }
 
-func startAs(ctx context.Context, t *testing.T, disk *simdisk.Disk, host metadata.Host) *Manager {
+func startAs(ctx context.Context, t *testing.T, disk *simdisk.Disk, host Config) *Manager {
 	store, err := log.Open(vfs.With(ctx, disk), "/data", log.StoreConfig{})
 	require.NoError(t, err)
 	m := New(ctx, host, store)
@@ -76,35 +75,37 @@ func (p *pair) Send(_ context.Context, req kmsg.Request) (rillog.Reply, error) {
 	}, nil
 }
 
-func (p *pair) AlterISR(_ context.Context, _ metadata.Life, proposals []metadata.Proposal) ([]metadata.Verdict, error) {
+func (p *pair) AlterISR(_ context.Context, _ partition.BrokerSession, proposals []partition.Proposal) ([]partition.Verdict, error) {
 	p.proposals <- proposals
-	verdicts := make([]metadata.Verdict, len(proposals))
+	verdicts := make([]partition.Verdict, len(proposals))
 	for i := range verdicts {
 		verdicts[i].Partition.PartitionEpoch = proposals[i].PartitionEpoch + 1
 	}
 	return verdicts, nil
 }
 
-func (p *pair) SetStanding(context.Context, metadata.Life, metadata.Standing) error { return nil }
+func (p *pair) SetStanding(context.Context, partition.BrokerSession, metadata.Standing) error {
+	return nil
+}
 
 // produce appends to each partition as one request does, without waiting.
-func (p *pair) produce(t *testing.T, size int, roles ...metadata.Role) {
+func (p *pair) produce(t *testing.T, size int, roles ...partition.Role) {
 	for _, r := range roles {
 		var b batch.Builder
 		batch.Add[batch.Pair](&b, p.leader.wall(), nil, make([]byte, size), nil)
 		encoded, err := b.Finish(batch.NoProducer(), batch.None, nil)
 		require.NoError(t, err)
 		h, _ := p.leader.lookUp(r.TopicPartition)
-		_, err = h.Append(t.Context(), metadata.Append{Batches: encoded, LeaderEpoch: metadata.AnyEpoch})
+		_, err = h.Append(t.Context(), partition.AppendRequest{Batches: encoded, LeaderEpoch: partition.AnyEpoch})
 		require.NoError(t, err)
 	}
 	p.leader.StartSync()
 	synctest.Wait()
 }
 
-func (p *pair) committed(r metadata.Role) int64 {
+func (p *pair) committed(r partition.Role) int64 {
 	h, _ := p.leader.lookUp(r.TopicPartition)
-	return partition.For(h.Replica).Offsets().HighWatermark
+	return h.Replica.Partition().Offsets().HighWatermark
 }
 
 func TestIdlePartitionsCostNoBytesAndStayInSync(t *testing.T) {
@@ -159,12 +160,12 @@ func TestANewPartitionDoesNotWaitForAParkedFetch(t *testing.T) {
 func TestPartitionsThatFailStopNoOtherAndLeaveTheISRInOneCall(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := newPair(t, 3)
-		stop := func(r metadata.Role) metadata.Stop {
-			return metadata.Stop{TopicPartition: r.TopicPartition, TopicID: r.TopicID}
+		stop := func(r partition.Role) partition.Stop {
+			return partition.Stop{TopicPartition: r.TopicPartition, TopicID: r.TopicID}
 		}
-		p.follower.Stop(t.Context(), []metadata.Stop{stop(p.roles[0])})
+		p.follower.Stop(t.Context(), []partition.Stop{stop(p.roles[0])})
 		h, _ := p.follower.lookUp(p.roles[1].TopicPartition)
-		h.Retire(metadata.Retirement{Reason: rillog.ErrCorrupt})
+		h.Retire(partition.Retirement{Reason: rillog.ErrCorrupt})
 		p.produce(t, 10, p.roles...)
 		require.EqualValues(t, 1, p.committed(p.roles[2]))
 		require.Zero(t, p.committed(p.roles[1]))
@@ -173,7 +174,7 @@ func TestPartitionsThatFailStopNoOtherAndLeaveTheISRInOneCall(t *testing.T) {
 		shrunk := p.roles[0]
 		shrunk.ISR, shrunk.PartitionEpoch = []int32{1}, 1
 		assign(t, p.leader, shrunk)
-		require.Equal(t, metadata.ReplicaStats{Replicas: 3, Leaders: 3, UnderReplicated: 1, Shrinks: 1}, p.leader.Stats())
+		require.Equal(t, Stats{Replicas: 3, Leaders: 3, UnderReplicated: 1, Shrinks: 1}, p.leader.Stats())
 	})
 }
 
@@ -199,11 +200,11 @@ func TestAFollowerThatWaitsOnTheLeadersDiskStaysInSync(t *testing.T) {
 func TestRequestsOutsideTheCurrentSessionAreRefused(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := newPair(t, 1)
-		for want, req := range map[error]replication.Request{
-			rillog.ErrBrokerNotAvailable:       {From: metadata.Life{ID: 9}},
-			rillog.ErrStaleBrokerEpoch:         {From: metadata.Life{ID: 2, Epoch: -1}, Session: 5},
-			rillog.ErrFetchSessionNotFound:     {From: metadata.Life{ID: 2}, Session: 5, Sequence: 1},
-			rillog.ErrInvalidFetchSessionEpoch: {From: metadata.Life{ID: 2}, Session: 1},
+		for want, req := range map[error]fetchRequest{
+			rillog.ErrBrokerNotAvailable:       {From: partition.BrokerSession{ID: 9}},
+			rillog.ErrStaleBrokerEpoch:         {From: partition.BrokerSession{ID: 2, Epoch: -1}, Session: 5},
+			rillog.ErrFetchSessionNotFound:     {From: partition.BrokerSession{ID: 2}, Session: 5, Sequence: 1},
+			rillog.ErrInvalidFetchSessionEpoch: {From: partition.BrokerSession{ID: 2}, Session: 1},
 			rillog.ErrInvalidRequest:           {Allowance: -2},
 		} {
 			reply, err := p.leader.Replicate(req.AppendTo(nil))(t.Context())
@@ -218,9 +219,9 @@ func TestRequestsOutsideTheCurrentSessionAreRefused(t *testing.T) {
 func TestNoReviewSeesAFollowersNewSessionWithoutItsExcuse(t *testing.T) {
 	view := metadata.NewView()
 	view.Apply(1, metadata.Delta{Full: true, Brokers: []metadata.Broker{{ID: 1}, {ID: 2}}})
-	m := startAs(t.Context(), t, simdisk.New(1), metadata.Host{BrokerID: 1, View: view, DiskTimeout: time.Hour})
+	m := startAs(t.Context(), t, simdisk.New(1), Config{BrokerID: 1, View: view, DiskTimeout: time.Hour})
 	open := func(id int64) (*session, error) {
-		return m.sessionFor(&replication.Request{From: metadata.Life{ID: 2}, Session: id})
+		return m.sessionFor(&fetchRequest{From: partition.BrokerSession{ID: 2}, Session: id})
 	}
 	first, err := open(1)
 	require.NoError(t, err)

@@ -6,31 +6,31 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/pool"
-	"github.com/rillog/rillog/internal/replication"
+	"github.com/rillog/rillog/partition"
 )
 
 // maxSupplyBytes bounds one partition's share of a reply to a follower.
 const maxSupplyBytes = 4 << 20
 
-func (m *Manager) takeReports(s *session, reports []replication.Report) {
+func (m *Manager) takeReports(s *session, reports []fetchReport) {
 	now := time.Now()
 	for _, r := range reports {
-		if f := s.feeds[r.Slot]; f != nil && r.Verb == replication.RefuseCut {
+		if f := s.feeds[r.Slot]; f != nil && r.Verb == verbRefuseCut {
 			f.Leader.Refused(f, r.Refusal)
 		}
-		if r.Verb != replication.Advance {
-			s.detach(r.Slot, r.Verb == replication.GiveUp)
+		if r.Verb != verbAdvance {
+			s.detach(r.Slot, r.Verb == verbGiveUp)
 		}
-		if r.Verb == replication.Attach {
+		if r.Verb == verbAttach {
 			p, err := m.Partition(r.Replica.TopicPartition)
 			if err == nil && p.Role().TopicID != r.Replica.TopicID {
 				err = rillog.ErrUnknownTopicID
 			}
 			if err != nil {
-				s.supplies = append(s.supplies, replication.Supply{Slot: r.Slot, Step: replication.Refuse, Err: err})
+				s.supplies = append(s.supplies, partition.Supply{Slot: r.Slot, Step: partition.StepRefuse, Err: err})
 				continue
 			}
-			s.feeds[r.Slot] = &replication.Feed{Follower: s.from, Slot: r.Slot, Queue: s.queue, Leader: p}
+			s.feeds[r.Slot] = &partition.Feed{Follower: s.from, Slot: r.Slot, Queue: s.queue, Leader: p}
 		}
 		if f := s.feeds[r.Slot]; f != nil {
 			f.Position = r.Position
@@ -40,7 +40,7 @@ func (m *Manager) takeReports(s *session, reports []replication.Report) {
 }
 
 // supply parks until there is something that the follower must act on.
-func (m *Manager) supply(ctx context.Context, s *session, req *replication.Request) (*pool.Buffer, error) {
+func (m *Manager) supply(ctx context.Context, s *session, req *fetchRequest) (*pool.Buffer, error) {
 	defer func() {
 		s.loans.Release()
 		clear(s.supplies)
@@ -57,10 +57,10 @@ func (m *Manager) supply(ctx context.Context, s *session, req *replication.Reque
 		if stale {
 			s.toldAt = now
 		}
-		m.gather(ctx, s, replication.Quota{Leader: allowance, Follower: req.Allowance, Loans: &s.loans}, stale)
+		m.gather(ctx, s, partition.Quota{Leader: allowance, Follower: req.Allowance, Loans: &s.loans}, stale)
 		s.present(time.Now(), m.slowRead())
 		if s.reading(time.Time{}); last || len(s.supplies) > 0 {
-			return replication.EncodeReply(s.supplies), nil
+			return encodeReply(s.supplies), nil
 		}
 		if wait = deadline.Sub(now); len(s.throttled) > 0 && refill > 0 {
 			wait = min(wait, refill)
@@ -83,7 +83,7 @@ func (m *Manager) supply(ctx context.Context, s *session, req *replication.Reque
 }
 
 // gather adds the supplies of the feeds that have changed. Those that do not fit go first next time.
-func (m *Manager) gather(ctx context.Context, s *session, q replication.Quota, stale bool) {
+func (m *Manager) gather(ctx context.Context, s *session, q partition.Quota, stale bool) {
 	feeds := s.queue.Take(s.taken[:0], stale)
 	for _, f := range feeds {
 		delete(s.throttled, f)
@@ -103,22 +103,22 @@ func (m *Manager) gather(ctx context.Context, s *session, q replication.Quota, s
 		}
 		q.Bytes = min(room, maxSupplyBytes)
 		supply, yield := f.Leader.Supply(ctx, f, q)
-		if yield == replication.Throttled {
+		if yield == partition.Throttled {
 			s.throttled[f] = true
 		}
-		if yield != replication.Supplied {
+		if yield != partition.Supplied {
 			continue
 		}
 		size := len(supply.Data)
 		s.supplies, room = append(s.supplies, supply), room-size
-		if supply.LeaderThrottled && q.Leader != replication.Unlimited {
+		if supply.LeaderThrottled && q.Leader != partition.Unlimited {
 			q.Leader = max(0, q.Leader-size)
 			m.leaderThrottle.spend(size)
 		}
-		if supply.FollowerThrottled && q.Follower != replication.Unlimited {
+		if supply.FollowerThrottled && q.Follower != partition.Unlimited {
 			q.Follower = max(0, q.Follower-size)
 		}
-		if supply.Step == replication.Refuse {
+		if supply.Step == partition.StepRefuse {
 			s.detach(f.Slot, false)
 		}
 	}

@@ -5,8 +5,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rillog/rillog/internal/metadata"
-	"github.com/rillog/rillog/internal/replication"
+	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/partition"
 )
 
 // throttle limits the bytes a second that this broker sends, or receives, for
@@ -34,7 +34,7 @@ func (t *throttle) allowance(view *metadata.View, now time.Time) (int, time.Dura
 		t.shared = shared
 	}
 	if t.rate == 0 {
-		return replication.Unlimited, 0
+		return partition.Unlimited, 0
 	}
 	if now.After(t.at) {
 		t.credit, t.at = min(t.rate, t.credit+t.rate*now.Sub(t.at).Seconds()), now

@@ -1,13 +1,13 @@
 package replica
 
 import (
-	"github.com/rillog/rillog/internal/metadata"
-	"github.com/rillog/rillog/internal/replication"
+	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/partition"
 )
 
 // trouble is what stands between a replica and the role that it was given.
 type trouble struct {
-	role metadata.Role
+	role partition.Role
 	// unsure and damaged logs may lack committed records. An offline one could not be opened.
 	unsure, damaged, offline bool
 	// unapplied says that the disk kept the role from being carried out.
@@ -38,7 +38,7 @@ func (t *trouble) remedy(self int32) remedy {
 		return wait
 	case !t.unsure && !t.damaged && !t.offline:
 		return serve
-	case !t.unsure && !t.offline && replication.OnlyCopy(role, self):
+	case !t.unsure && !t.offline && partition.OnlyCopy(role, self):
 		return serve // what is left of the only copy is better than none
 	case !t.forfeited:
 		return forfeit

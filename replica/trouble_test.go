@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/metadata"
-	"github.com/rillog/rillog/internal/replication"
+	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/partition"
 )
 
 func TestAReplicaThatMayHaveLostRecordsForfeitsBeforeItServes(t *testing.T) {
@@ -35,7 +35,7 @@ func TestAReplicaThatMayHaveLostRecordsForfeitsBeforeItServes(t *testing.T) {
 		"cannot be opened":        {trouble: trouble{offline: true}, leader: 1, isr: []int32{1, 2}, want: forfeit},
 		"may open later":          {trouble: trouble{offline: true, forfeited: true}, leader: 2, isr: []int32{2}, want: wait},
 	} {
-		c.role = metadata.Role{Leader: c.leader, PartitionEpoch: 5, Replicas: c.replicas, ISR: c.isr, ELR: c.elr}
+		c.role = partition.Role{Leader: c.leader, PartitionEpoch: 5, Replicas: c.replicas, ISR: c.isr, ELR: c.elr}
 		if c.replicas == nil {
 			c.role.Replicas = []int32{1, 2, 3}
 		}
@@ -61,25 +61,9 @@ func TestADiskIsImpairedByAStallOrRepeatedFailuresButNotByOne(t *testing.T) {
 	require.Error(t, d.poll(now, 0, 8, errors.New("a sync failed")))
 }
 
-type flawed struct {
-	replication.Replica
-	flaw      error
-	condemned bool
-}
-
-func (f flawed) Flaw() error          { return f.flaw }
-func (f flawed) Log() replication.Log { return judged{condemned: f.condemned} }
-
-type judged struct {
-	replication.Log
-	condemned bool
-}
-
-func (j judged) Condemned() bool { return j.condemned }
-
 func TestALogIsSaidToBeDamagedOnlyIfItsBytesWereWrong(t *testing.T) {
-	require.Equal(t, "it cannot be read: "+syscall.EIO.Error(), whyReplaced(held{Replica: flawed{flaw: syscall.EIO}}))
-	for _, r := range []replication.Replica{nil, flawed{flaw: rillog.ErrCorrupt}, flawed{flaw: syscall.EIO, condemned: true}} {
-		require.Equal(t, "it is damaged", whyReplaced(held{Replica: r}))
+	require.Equal(t, "it cannot be read: "+syscall.EIO.Error(), describeFlaw(syscall.EIO, false))
+	for _, why := range []string{whyReplaced(held{}), describeFlaw(rillog.ErrCorrupt, false), describeFlaw(syscall.EIO, true)} {
+		require.Equal(t, "it is damaged", why)
 	}
 }

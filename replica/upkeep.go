@@ -8,12 +8,12 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/clock"
-	"github.com/rillog/rillog/internal/metadata"
-	"github.com/rillog/rillog/internal/replication"
+	"github.com/rillog/rillog/partition"
 )
 
-type chore func(replication.Replica, context.Context, metadata.Upkeep) error
+type chore func(*partition.Replica, context.Context, partition.Upkeep) error
 
 // startUpkeep runs retention and compaction apart, so that a long compaction cannot delay the freeing of space.
 func (m *Manager) startUpkeep() {
@@ -21,8 +21,8 @@ func (m *Manager) startUpkeep() {
 		now := clock.NewCautious(m.wall)
 		m.work.Go(func() { m.repeat(name, every, now, run, after) })
 	}
-	start("retention", cmp.Or(max(0, m.host.RetentionCheckInterval), metadata.DefaultRetentionCheck), replication.Replica.Expire, m.strayReporter())
-	start("compaction", cmp.Or(max(0, m.host.CompactionCheckInterval), metadata.DefaultCompactionCheck), replication.Replica.Compact, m.endSilentSessions)
+	start("retention", cmp.Or(max(0, m.host.RetentionCheckInterval), metadata.DefaultRetentionCheck), (*partition.Replica).Expire, m.strayReporter())
+	start("compaction", cmp.Or(max(0, m.host.CompactionCheckInterval), metadata.DefaultCompactionCheck), (*partition.Replica).Compact, m.endSilentSessions)
 }
 
 func (m *Manager) repeat(name string, every time.Duration, now *clock.Cautious, run chore, after func()) {
@@ -34,7 +34,7 @@ func (m *Manager) repeat(name string, every time.Duration, now *clock.Cautious, 
 			return
 		case <-ticker.C:
 		}
-		pass := metadata.Upkeep{Now: now.Now(), Removed: m.reportRemoval}
+		pass := partition.Upkeep{Now: now.Now(), Removed: m.reportRemoval}
 		for _, tp := range m.Held() {
 			p, err := m.Partition(tp)
 			if err != nil {
@@ -48,8 +48,8 @@ func (m *Manager) repeat(name string, every time.Duration, now *clock.Cautious, 
 	}
 }
 
-func (m *Manager) reportRemoval(r metadata.Removal) {
-	m.host.Logger.Info(metadata.RemovalMessage, "partition", r.TopicPartition.String(),
+func (m *Manager) reportRemoval(r partition.Removal) {
+	m.host.Logger.Info(RemovalMessage, "partition", r.TopicPartition.String(),
 		"first_offset", r.From, "last_offset", r.To-1, "bytes", r.Bytes, "setting", r.Setting)
 	if r.Leading && m.host.Removed != nil {
 		m.host.Removed(r)
@@ -75,3 +75,6 @@ func (m *Manager) strayReporter() func() {
 		reported = strays
 	}
 }
+
+// RemovalMessage is how a Removal is logged.
+const RemovalMessage = "retention removed records"

@@ -8,9 +8,8 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/chans"
-	"github.com/rillog/rillog/internal/hatch"
-	"github.com/rillog/rillog/internal/metadata"
 )
 
 var errStalled = fmt.Errorf("%w: the disk does not answer", rillog.ErrStorage)
@@ -101,7 +100,7 @@ func (m *Manager) watchDisk() {
 		}
 		// Time in which this process did not run is not held against the disk.
 		now, last = now.Add(min(time.Since(last), m.host.DiskTimeout/2)), time.Now()
-		stalled, failures := hatch.Open(m.store).Pulse(now)
+		stalled, failures := m.store.Pulse(now)
 		err := health.poll(now, stalled, failures, m.store.Err())
 		standing := metadata.Active
 		if err != nil {

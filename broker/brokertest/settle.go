@@ -11,7 +11,6 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/internal/shutdown"
 )
 
@@ -255,7 +254,7 @@ func (c *Cluster) partitionSettled(views []view, goals goals, topic string, p km
 		}
 	}
 	// Below the minimum the high watermark stands still, so a new leader may wait for good.
-	if len(p.ISR) >= int(hatch.Open(leader).Role().MinISR) {
+	if len(p.ISR) >= leader.MinISR() {
 		for _, err := range leader.Read(shutdown.Expired(c.ctx), committed) { // expired, so that it reads no disk
 			if errors.Is(err, rillog.ErrOffsetNotAvailable) {
 				return err

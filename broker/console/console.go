@@ -24,7 +24,7 @@ import (
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/broker/internal/meter"
 	"github.com/rillog/rillog/broker/internal/readonly"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/shutdown"
 )
 

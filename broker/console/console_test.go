@@ -23,7 +23,9 @@ import (
 	"github.com/rillog/rillog/broker/security"
 	"github.com/rillog/rillog/consumer/queue"
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/internal/kafka"
+	"github.com/rillog/rillog/partition"
 	"github.com/rillog/rillog/producer"
 )
 
@@ -82,7 +84,7 @@ func TestViewingChangesNothing(t *testing.T) {
 		require.NoError(s, err)
 		require.NoError(s, q.Close(s.Context()))
 		image, before := s.view.Image(), s.b.Stats()
-		require.Nil(s, image.Topic(metadata.OffsetsTopic))
+		require.Nil(s, image.Topic(kafka.OffsetsTopic))
 
 		for _, view := range []string{"", "view=topics", "view=groups", "view=records", "view=queues", "view=queue&name=mail", "asset=style.css"} {
 			assert.NotContains(s, s.get(view, http.StatusOK), `role="alert"`, view)
@@ -234,9 +236,9 @@ func TestPagesStayBoundedWithAHundredThousandPartitions(t *testing.T) {
 		require.NoError(s, s.Close(s.Context()))
 		topics := map[string]*metadata.Topic{}
 		for i := range 100 {
-			topic := &metadata.Topic{Name: fmt.Sprint(strings.Repeat("t", 240), i), ID: metadata.TopicID{byte(i)}}
+			topic := &metadata.Topic{Name: fmt.Sprint(strings.Repeat("t", 240), i), ID: rillog.TopicID{byte(i)}}
 			for range 1000 {
-				topic.Partitions = append(topic.Partitions, metadata.Partition{Leader: 1, Replicas: []int32{1, 2, 3}, ISR: []int32{1, 2, 3}})
+				topic.Partitions = append(topic.Partitions, partition.State{Leader: 1, Replicas: []int32{1, 2, 3}, ISR: []int32{1, 2, 3}})
 			}
 			topics[topic.Name] = topic
 		}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/rillog/rillog/broker/internal/readonly"
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
 )
 
 const (

@@ -6,9 +6,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/broker/internal/readonly"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 // What is kept for the charts. Topics and groups are the first by name that fit.
@@ -57,7 +59,7 @@ type reading struct {
 	at    time.Time
 	stats broker.Stats
 	image *metadata.Image
-	ends  map[metadata.TopicPartition]int64
+	ends  map[rillog.TopicPartition]int64
 }
 
 func (c *Console) keepSampling(ctx context.Context) {
@@ -84,13 +86,13 @@ func (c *Console) read(ctx context.Context) reading {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 	r := reading{at: time.Now(), stats: c.b.Stats(), image: c.view.Image()}
-	var partitions []metadata.TopicPartition
+	var partitions []rillog.TopicPartition
 	for _, t := range first(r.image.Topics(), chartedTopics) {
 		if len(partitions)+len(t.Partitions) <= chartedPartitions {
 			partitions = append(partitions, partitionsOf(t, 0, len(t.Partitions))...)
 		}
 	}
-	r.ends, _ = c.offsets(ctx, r.image, partitions, metadata.LookupEnd) // what is missing leaves a gap
+	r.ends, _ = c.offsets(ctx, r.image, partitions, kafka.LookupEnd) // what is missing leaves a gap
 	return r
 }
 

@@ -13,7 +13,7 @@ import (
 
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/controller"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
 )
 
 // page is one request, and all that its template is given.

@@ -11,7 +11,6 @@ import (
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/client"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
 )
 
 const (
@@ -42,7 +41,7 @@ type header struct{ Key, Value excerpt }
 
 // reader gathers the rows of one page. It joins no group and commits nothing.
 type reader struct {
-	tp        metadata.TopicPartition
+	tp        rillog.TopicPartition
 	next, end int64
 	// want is how many rows, and shown how many bytes of each key and value.
 	want, shown int

@@ -6,7 +6,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog"
 )
 
 const (
@@ -38,8 +38,8 @@ func (c *Console) records(ctx context.Context, p *page) (*recordList, error) {
 	if err != nil {
 		return nil, err
 	}
-	tp := metadata.TopicPartition{Topic: t.Name, Partition: int32(partition)}
-	starts, ends, err := c.bounds(ctx, p.image, []metadata.TopicPartition{tp})
+	tp := rillog.TopicPartition{Topic: t.Name, Partition: int32(partition)}
+	starts, ends, err := c.bounds(ctx, p.image, []rillog.TopicPartition{tp})
 	if err != nil {
 		return nil, err
 	}
@@ -66,7 +66,7 @@ func (c *Console) records(ctx context.Context, p *page) (*recordList, error) {
 }
 
 // firstOffset goes by the query's time or offset, and otherwise gives the last page.
-func (c *Console) firstOffset(ctx context.Context, p *page, tp metadata.TopicPartition, end int64) (int64, error) {
+func (c *Console) firstOffset(ctx context.Context, p *page, tp rillog.TopicPartition, end int64) (int64, error) {
 	if p.Param("time") == "" {
 		return p.number("offset", end-recordsPerPage, math.MaxInt64)
 	}
@@ -77,7 +77,7 @@ func (c *Console) firstOffset(ctx context.Context, p *page, tp metadata.TopicPar
 	if err != nil {
 		return 0, err
 	}
-	found, err := c.offsets(ctx, p.image, []metadata.TopicPartition{tp}, max(at.UnixMilli(), 0))
+	found, err := c.offsets(ctx, p.image, []rillog.TopicPartition{tp}, max(at.UnixMilli(), 0))
 	if offset := offsetIn(found, tp); offset >= 0 {
 		return offset, nil
 	}

@@ -8,7 +8,8 @@ import (
 	"strings"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/partition"
 )
 
 const (
@@ -56,11 +57,11 @@ const (
 	sound           state = "in-sync"
 )
 
-func inSync(p metadata.Partition, id int32) bool {
+func inSync(p partition.State, id int32) bool {
 	return p.Leader != metadata.NoBroker && slices.Contains(p.ISR, id)
 }
 
-func stateOf(p metadata.Partition) state {
+func stateOf(p partition.State) state {
 	switch {
 	case p.Leader == metadata.NoBroker:
 		return offline
@@ -70,7 +71,7 @@ func stateOf(p metadata.Partition) state {
 	return sound
 }
 
-func cellOf(id int, p metadata.Partition) cell {
+func cellOf(id int, p partition.State) cell {
 	c := cell{ID: int32(id), Leader: p.Leader, Epoch: p.LeaderEpoch, State: stateOf(p), ISR: first(p.ISR, replicasShown)}
 	for _, replica := range first(p.Replicas, replicasShown) {
 		c.Replicas = append(c.Replicas, replicaMark{replica, inSync(p, replica), slices.Contains(p.Adding, replica)})

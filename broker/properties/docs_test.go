@@ -13,7 +13,7 @@ import (
 	"github.com/rillog/rillog/broker/properties"
 	"github.com/rillog/rillog/broker/security"
 	"github.com/rillog/rillog/internal/conf"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/partition/topicconfig"
 	"github.com/rillog/rillog/test/manual"
 )
 
@@ -24,7 +24,7 @@ func TestTheDocumentedPropertiesAreTheRealOnes(t *testing.T) {
 	for _, k := range table.Settings {
 		names[k.Name] = true
 	}
-	for _, s := range metadata.TopicSettings {
+	for _, s := range topicconfig.Settings {
 		delete(names, s.BrokerName) // package metadata tests their table
 	}
 	set := func(c *broker.Config, name, value string) error {

@@ -13,7 +13,7 @@ import (
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/broker/security"
 	"github.com/rillog/rillog/internal/conf"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/partition/topicconfig"
 )
 
 // Parsed is what a set of Kafka's broker settings asks for.
@@ -82,7 +82,7 @@ func (p *Parsed) parse(given map[string]string) error {
 
 // suggest also catches a topic's name for a setting in the place of the broker's.
 func suggest(key string, names []string) string {
-	for _, s := range metadata.TopicSettings {
+	for _, s := range topicconfig.Settings {
 		if s.Name == key && s.BrokerName != "" {
 			return fmt.Sprintf("; did you mean %q?", s.BrokerName)
 		}

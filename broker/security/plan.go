@@ -10,7 +10,7 @@ import (
 
 	"github.com/rillog/rillog/broker/internal/auth"
 	"github.com/rillog/rillog/broker/internal/door"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/secure"
 	"github.com/rillog/rillog/internal/secure/proof"
 	"github.com/rillog/rillog/internal/secure/tlsfiles"

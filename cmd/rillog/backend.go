@@ -13,12 +13,12 @@ import (
 	"strings"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/raft"
 	"github.com/rillog/rillog/coordinator/watch"
 	"github.com/rillog/rillog/coordinator/zookeeper"
 	"github.com/rillog/rillog/internal/conf"
-	"github.com/rillog/rillog/internal/metadata"
 )
 
 // The names of the backends.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/replica"
 )
 
 func logger(cmd *cobra.Command) *slog.Logger {
@@ -17,7 +17,7 @@ func logger(cmd *cobra.Command) *slog.Logger {
 type quiet struct{ slog.Handler }
 
 func (q quiet) Handle(ctx context.Context, r slog.Record) error {
-	if r.Level < slog.LevelWarn && r.Message != metadata.RemovalMessage {
+	if r.Level < slog.LevelWarn && r.Message != replica.RemovalMessage {
 		return nil
 	}
 	return q.Handler.Handle(ctx, r)

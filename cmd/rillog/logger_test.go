@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/replica"
 )
 
 func TestRemovalsAreTheOnlyRoutineEventsThatArePrinted(t *testing.T) {
@@ -17,8 +17,8 @@ func TestRemovalsAreTheOnlyRoutineEventsThatArePrinted(t *testing.T) {
 	log := logger(cmd).With("broker", 1).WithGroup("part")
 	log.Info("topic created")
 	require.Empty(t, printed.String())
-	log.Info(metadata.RemovalMessage)
+	log.Info(replica.RemovalMessage)
 	log.Warn("trouble")
-	require.Contains(t, printed.String(), metadata.RemovalMessage)
+	require.Contains(t, printed.String(), replica.RemovalMessage)
 	require.Contains(t, printed.String(), "trouble")
 }

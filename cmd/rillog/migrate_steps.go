@@ -9,8 +9,8 @@ import (
 	"slices"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/metadata"
 )
 
 // No broker uses a copy of the metadata whose cluster id is marked as closed. A

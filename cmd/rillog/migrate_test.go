@@ -12,11 +12,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/raft"
 	"github.com/rillog/rillog/coordinator/watch"
-	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
@@ -244,7 +245,7 @@ func TestAMoveNeitherOverwritesNorRevives(t *testing.T) {
 }
 
 func TestMovedEpochsMatchNoSessionAndKeepTheirOrder(t *testing.T) {
-	state := metadata.StateKey(metadata.TopicPartition{Topic: "t"})
+	state := metadata.StateKey(rillog.TopicPartition{Topic: "t"})
 	keys := map[string][]byte{
 		state:                       []byte(`{"controller_epoch":7,"leader_epoch":3,"leader_broker_epoch":4,"unknown":9007199254740993}`),
 		metadata.ReelectionKey(1):   []byte(`{"broker_epoch":10}`),

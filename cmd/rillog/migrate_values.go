@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
 )
 
 // isOurs tells Rillog's keys from those of other programs in the same ZooKeeper.

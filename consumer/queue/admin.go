@@ -11,7 +11,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/controller/admin"
 	"github.com/rillog/rillog/internal/clock"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 // List returns the names of the queues behind conn, sorted.
@@ -50,10 +50,10 @@ func (a *Admin) check() error {
 	if a.conn == nil {
 		return invalid("the Conn is nil")
 	}
-	if err := metadata.CheckTopicName(a.name); err != nil {
+	if err := kafka.CheckTopicName(a.name); err != nil {
 		return err
 	}
-	return metadata.CheckTopicName(a.names.delayed) // the longest
+	return kafka.CheckTopicName(a.names.delayed) // the longest
 }
 
 // visit runs one call, and puts what was attempted in front of its error.

@@ -7,7 +7,6 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer"
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/metadata"
 )
 
 // The partitions of the state topic: one for the dead letters, one for each
@@ -57,7 +56,7 @@ func (l *lane) currentID(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return metadata.TopicID(topic.ID).String(), nil
+	return rillog.TopicID(topic.ID).String(), nil
 }
 
 // survey returns the lane's last states, oldest first. It needs no more of the

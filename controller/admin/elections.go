@@ -13,7 +13,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/client"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 // Election is a way to choose a leader.
@@ -68,9 +68,9 @@ func (c *Client) elect(ctx context.Context, kind Election, topics []kmsg.ElectLe
 func (c *Client) ElectReplica(ctx context.Context, partition TopicPartition, broker int32) (ElectionResult, error) {
 	return get(ctx, c, "elect a replica", func(ctx context.Context, s *session) (result ElectionResult, err error) {
 		req := kmsg.NewPtrElectLeadersRequest()
-		req.ElectionType = metadata.ChosenLeaderElection
+		req.ElectionType = kafka.ChosenLeaderElection
 		req.Topics = []kmsg.ElectLeadersRequestTopic{{Topic: partition.Topic, Partitions: []int32{partition.Partition}}}
-		req.UnknownTags.Set(metadata.ChosenLeaderTag, binary.BigEndian.AppendUint32(nil, uint32(broker)))
+		req.UnknownTags.Set(kafka.ChosenLeaderTag, binary.BigEndian.AppendUint32(nil, uint32(broker)))
 		results, err := s.elect(ctx, req)
 		if err != nil {
 			return result, err

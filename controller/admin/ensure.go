@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 // EnsureTopic creates a topic unless it exists, as a service does at each start.
@@ -82,7 +82,7 @@ func (s *session) addSettings(ctx context.Context, r resource, wanted map[string
 		return own, err
 	}
 	var ifUnset kmsg.Tags
-	ifUnset.Set(metadata.IfUnsetTag, []byte{})
+	ifUnset.Set(kafka.IfUnsetTag, []byte{})
 	if err := s.alter(ctx, r, lacking, nil, ifUnset); err != nil {
 		return nil, err
 	}

@@ -11,24 +11,24 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/client"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 	"github.com/rillog/rillog/internal/origin"
 )
 
-func (s *session) committed(ctx context.Context, group string) (map[metadata.TopicPartition]int64, error) {
+func (s *session) committed(ctx context.Context, group string) (map[rillog.TopicPartition]int64, error) {
 	req := kmsg.NewPtrOffsetFetchRequest()
 	req.Group = group
-	var offsets map[metadata.TopicPartition]int64
+	var offsets map[rillog.TopicPartition]int64
 	err := query(ctx, s, client.Group(group), req, func(resp *kmsg.OffsetFetchResponse) error {
-		offsets = map[metadata.TopicPartition]int64{}
+		offsets = map[rillog.TopicPartition]int64{}
 		for _, t := range resp.Topics {
 			for _, p := range t.Partitions {
 				if err := partitionError(t.Topic, p.Partition, p.ErrorCode); err != nil {
 					return err
 				}
 				// A placeholder only says when its group began, and is no position to lag behind.
-				if p.Offset >= 0 && (t.Topic != metadata.OffsetsTopic || !origin.Decode([]byte(text(p.Metadata))).Placeholder) {
-					offsets[metadata.TopicPartition{Topic: t.Topic, Partition: p.Partition}] = p.Offset
+				if p.Offset >= 0 && (t.Topic != kafka.OffsetsTopic || !origin.Decode([]byte(text(p.Metadata))).Placeholder) {
+					offsets[rillog.TopicPartition{Topic: t.Topic, Partition: p.Partition}] = p.Offset
 				}
 			}
 		}

@@ -13,7 +13,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/client"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 // GroupSummary is a group as [Client.ListGroups] shows it.
@@ -87,7 +87,7 @@ func (c *Client) ListGroups(ctx context.Context) ([]GroupSummary, error) {
 // [rillog.ErrGroupNotFound] if the group has neither members nor offsets.
 func (c *Client) DescribeGroup(ctx context.Context, group string) (GroupInfo, error) {
 	return get(ctx, c, fmt.Sprintf("describe group %q", group), func(ctx context.Context, s *session) (GroupInfo, error) {
-		if s.lacks(ctx, metadata.OffsetsTopic) {
+		if s.lacks(ctx, kafka.OffsetsTopic) {
 			return GroupInfo{}, rillog.ErrGroupNotFound
 		}
 		described, err := s.describeGroup(ctx, group)
@@ -137,8 +137,8 @@ func (s *session) describeGroup(ctx context.Context, group string) (kmsg.Describ
 
 // owners maps partitions to member ids. Assignments are opaque to a broker, so
 // one that is not a consumer's, or is not made yet, owns nothing.
-func owners(group kmsg.DescribeGroupsResponseGroup) map[metadata.TopicPartition]string {
-	owned := map[metadata.TopicPartition]string{}
+func owners(group kmsg.DescribeGroupsResponseGroup) map[rillog.TopicPartition]string {
+	owned := map[rillog.TopicPartition]string{}
 	for _, m := range group.Members {
 		var assignment kmsg.ConsumerMemberAssignment
 		if group.ProtocolType != "consumer" || assignment.ReadFrom(m.MemberAssignment) != nil {
@@ -146,16 +146,16 @@ func owners(group kmsg.DescribeGroupsResponseGroup) map[metadata.TopicPartition]
 		}
 		for _, t := range assignment.Topics {
 			for _, p := range t.Partitions {
-				owned[metadata.TopicPartition{Topic: t.Topic, Partition: p}] = m.MemberID
+				owned[rillog.TopicPartition{Topic: t.Topic, Partition: p}] = m.MemberID
 			}
 		}
 	}
 	return owned
 }
 
-func groupPartitions(committed map[metadata.TopicPartition]int64, owned map[metadata.TopicPartition]string) []GroupPartition {
+func groupPartitions(committed map[rillog.TopicPartition]int64, owned map[rillog.TopicPartition]string) []GroupPartition {
 	var partitions []GroupPartition
-	add := func(tp metadata.TopicPartition, offset int64) {
+	add := func(tp rillog.TopicPartition, offset int64) {
 		partitions = append(partitions, GroupPartition{tp.Topic, tp.Partition, offset, -1, -1, owned[tp]})
 	}
 	for tp, offset := range committed {

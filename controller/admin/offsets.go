@@ -12,7 +12,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/client"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 // Offset is a place in a partition.
@@ -121,7 +121,7 @@ func (c *Client) DeleteRecords(ctx context.Context, topic string, partition int3
 		if before < 0 {
 			return 0, fmt.Errorf("%w: %d", rillog.ErrOffsetOutOfRange, before)
 		}
-		if err := metadata.CheckTopicName(topic); err != nil {
+		if err := kafka.CheckTopicName(topic); err != nil {
 			return 0, err
 		}
 		req := kmsg.NewPtrDeleteRecordsRequest()

@@ -15,7 +15,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/client"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 // TopicPartition names a partition.
@@ -73,7 +73,7 @@ func without(ids, excluded []int32) []int32 {
 // describePartitions is describeTopic with the eligible replicas, where the broker can tell them.
 func (s *session) describePartitions(ctx context.Context, topic string) (TopicInfo, error) {
 	info := TopicInfo{Name: topic}
-	if err := metadata.CheckTopicName(topic); err != nil {
+	if err := kafka.CheckTopicName(topic); err != nil {
 		return info, err
 	}
 	req := kmsg.NewPtrDescribeTopicPartitionsRequest()
@@ -87,7 +87,7 @@ func (s *session) describePartitions(ctx context.Context, topic string) (TopicIn
 				if more = resp.NextCursor != nil; more && len(t.Partitions) == 0 {
 					return errBadReply
 				}
-				info.ID, info.Internal = metadata.TopicID(t.TopicID).String(), t.IsInternal
+				info.ID, info.Internal = rillog.TopicID(t.TopicID).String(), t.IsInternal
 				for _, p := range t.Partitions {
 					info.Partitions = append(info.Partitions, PartitionInfo{p.Partition, p.LeaderID, p.LeaderEpoch, p.Replicas, p.ISR,
 						without(p.EligibleLeaderReplicas, nil), without(p.OfflineReplicas, nil), offlineReason(&p)})
@@ -111,7 +111,7 @@ func (s *session) describePartitions(ctx context.Context, topic string) (TopicIn
 
 func offlineReason(p *kmsg.DescribeTopicPartitionsResponseTopicPartition) (reason string) {
 	p.UnknownTags.Each(func(tag uint32, field []byte) {
-		if tag == metadata.OfflineReasonTag {
+		if tag == kafka.OfflineReasonTag {
 			reason = string(field)
 		}
 	})

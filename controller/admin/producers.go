@@ -12,7 +12,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/client"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 // ProducerInfo is what a partition's leader remembers of one producer.
@@ -168,7 +168,7 @@ var errCoordinatorsUnsettled = fmt.Errorf("%w: a transaction that hangs cannot b
 
 // coordinatorEpochs fails unless every transactional id has a coordinator.
 func (s *session) coordinatorEpochs(ctx context.Context) ([]int32, error) {
-	info, err := s.describeTopic(ctx, metadata.TransactionTopic)
+	info, err := s.describeTopic(ctx, kafka.TransactionTopic)
 	if errors.Is(err, rillog.ErrUnknownTopicOrPartition) {
 		return nil, nil
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/client"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 // Assignment says which brokers hold a partition. The first is the preferred leader.
@@ -29,7 +29,7 @@ func (a Assignment) partition() TopicPartition {
 func checkAssignments(assignments []Assignment) error {
 	seen := map[TopicPartition]bool{}
 	for _, a := range assignments {
-		if err := metadata.CheckTopicName(a.Topic); err != nil {
+		if err := kafka.CheckTopicName(a.Topic); err != nil {
 			return err
 		}
 		distinct := slices.Compact(slices.Sorted(slices.Values(a.Replicas)))

@@ -14,7 +14,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/client"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 // Setting is the value that a topic or a broker goes by.
@@ -87,7 +87,7 @@ func (r resource) address() (kmsg.ConfigResourceType, string, client.Target) {
 func (s *session) reach(ctx context.Context, r resource) error {
 	switch r.source {
 	case SourceTopic:
-		return metadata.CheckTopicName(r.topic)
+		return kafka.CheckTopicName(r.topic)
 	case SourceBroker:
 		return s.checkAlive(ctx, r.broker)
 	default:

@@ -14,7 +14,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/client"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 // Topic is a topic to create. A zero field takes the broker's default.
@@ -64,7 +64,7 @@ func (c *Client) CreateTopic(ctx context.Context, topic Topic) error {
 
 func (t Topic) request() (kmsg.CreateTopicsRequestTopic, error) {
 	req := kmsg.NewCreateTopicsRequestTopic()
-	if err := metadata.CheckTopicName(t.Name); err != nil {
+	if err := kafka.CheckTopicName(t.Name); err != nil {
 		return req, err
 	}
 	if t.Partitions < 0 || t.Partitions > math.MaxInt32 {
@@ -114,14 +114,14 @@ func (c *Client) DescribeTopic(ctx context.Context, topic string) (TopicInfo, er
 
 func (s *session) describeTopic(ctx context.Context, topic string) (TopicInfo, error) {
 	info := TopicInfo{Name: topic}
-	if err := metadata.CheckTopicName(topic); err != nil {
+	if err := kafka.CheckTopicName(topic); err != nil {
 		return info, err
 	}
 	req := kmsg.NewPtrMetadataRequest()
 	req.Topics, req.AllowAutoTopicCreation = []kmsg.MetadataRequestTopic{{Topic: &topic}}, false
 	err := query(ctx, s, client.Any(), req, func(resp *kmsg.MetadataResponse) error {
 		return only(resp.Topics, func(t kmsg.MetadataResponseTopic) error {
-			info.ID, info.Internal, info.Partitions = metadata.TopicID(t.TopicID).String(), t.IsInternal, nil
+			info.ID, info.Internal, info.Partitions = rillog.TopicID(t.TopicID).String(), t.IsInternal, nil
 			for _, p := range t.Partitions {
 				info.Partitions = append(info.Partitions, PartitionInfo{p.Partition, p.Leader, p.LeaderEpoch, p.Replicas, p.ISR, nil, without(p.OfflineReplicas, nil), ""})
 			}
@@ -137,7 +137,7 @@ func (s *session) describeTopic(ctx context.Context, topic string) (TopicInfo, e
 // brokers of each new partition.
 func (c *Client) IncreasePartitions(ctx context.Context, topic string, total int, assignment ...[]int32) error {
 	return c.do(ctx, fmt.Sprintf("add partitions to topic %q", topic), func(ctx context.Context, s *session) error {
-		if err := metadata.CheckTopicName(topic); err != nil {
+		if err := kafka.CheckTopicName(topic); err != nil {
 			return err
 		}
 		if total < 1 || total > math.MaxInt32 {

@@ -13,7 +13,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/client"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 // TransactionSummary is a transactional id as [Client.ListTransactions] shows it.
@@ -64,7 +64,7 @@ func (s *session) listTransactions(ctx context.Context, req *kmsg.ListTransactio
 // has used the transactional id, or it has expired.
 func (c *Client) DescribeTransaction(ctx context.Context, id string) (TransactionInfo, error) {
 	return get(ctx, c, fmt.Sprintf("describe transaction %q", id), func(ctx context.Context, s *session) (TransactionInfo, error) {
-		if id != "" && s.lacks(ctx, metadata.TransactionTopic) {
+		if id != "" && s.lacks(ctx, kafka.TransactionTopic) {
 			return TransactionInfo{}, rillog.ErrTransactionNotFound
 		}
 		return s.describeTransaction(ctx, id)

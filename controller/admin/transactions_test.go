@@ -12,7 +12,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 	"github.com/rillog/rillog/producer"
 	"github.com/rillog/rillog/test/conntest"
 )
@@ -77,7 +77,7 @@ func TestAHangingTransactionIsFoundAndAbortedOnlyIfEveryCoordinatorDisownsIt(t *
 		case *kmsg.ListTransactionsResponse:
 			resp.TransactionStates = nil
 		case *kmsg.MetadataResponse:
-			if coordinatorOffline && len(resp.Topics) == 1 && *resp.Topics[0].Topic == metadata.TransactionTopic {
+			if coordinatorOffline && len(resp.Topics) == 1 && *resp.Topics[0].Topic == kafka.TransactionTopic {
 				resp.Topics[0].Partitions[0].Leader = -1
 			}
 		}

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/vfs"
 )
@@ -19,7 +18,7 @@ const ballotBytes = 64 << 10
 
 // Used implements rescue.Coordinator.
 func (s *storage) Used() int64 {
-	return hatch.Open(s.store).Used() + s.snapshots.latest().Size + ballotBytes
+	return s.store.Used() + s.snapshots.latest().Size + ballotBytes
 }
 
 // Scrub implements rescue.Coordinator. Only the store's own files are mended: a
@@ -33,10 +32,10 @@ func (s *storage) Scrub(ctx context.Context, pace rescue.Pace) (found []rescue.F
 			found = append(found, rescue.Finding{Name: name, Err: fmt.Errorf("%s: %w", filepath.Join(s.cfg.Dir, name), err)})
 		}
 	}
-	note(logName, hatch.Open(s.store).Scrub(ctx, logName, pace))
+	note(logName, s.store.Scrub(ctx, logName, pace))
 	note(snapshotName, s.snapshots.scrub())
 	note(ballotName, s.stable.scrub(ctx))
-	return append(found, hatch.Open(s.store).Audit(ctx)...)
+	return append(found, s.store.Audit(ctx)...)
 }
 
 // scrub takes no lock: the file is replaced whole, and before latest says so.

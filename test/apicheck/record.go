@@ -35,7 +35,7 @@ func loadPublic(dir string) (public []*types.Package, err error) {
 		return nil, errors.New("the module does not build")
 	}
 	for _, p := range loaded {
-		if p.Name != "main" && p.PkgPath != unpromised && !isInternal(p.Types) && slices.ContainsFunc(p.Types.Scope().Names(), token.IsExported) {
+		if p.Name != "main" && p.PkgPath != unpromised && !strings.HasPrefix(p.PkgPath, module+"/test/") && !isInternal(p.Types) && slices.ContainsFunc(p.Types.Scope().Names(), token.IsExported) {
 			public = append(public, p.Types)
 		}
 	}

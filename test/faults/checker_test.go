@@ -8,7 +8,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/partition"
 )
 
@@ -191,7 +190,7 @@ func TestOnlyAnEarlierCommitThatWasGivenUpExcusesAnOffsetThatGoesBack(t *testing
 func TestADamagedReplicaIsExcusedOnlyUntilItIsWholeAgain(t *testing.T) {
 	// see shows broker 1 leading with 10 committed records, and broker 2 in sync with so many.
 	see := func(m *monitor, at place, epoch int32, end int64) {
-		role := metadata.Role{Leader: 1, LeaderEpoch: epoch, PartitionEpoch: epoch, ISR: []int32{1, 2}}
+		role := partition.Role{Leader: 1, LeaderEpoch: epoch, PartitionEpoch: epoch, ISR: []int32{1, 2}}
 		m.observe([]glimpse{
 			{place: at, broker: 1, role: role, Offsets: partition.Offsets{HighWatermark: 10, End: 10}, announced: 10, taken: time.Now()},
 			{place: at, broker: 2, role: role, Offsets: partition.Offsets{End: end}, announced: -1, taken: time.Now()},
@@ -233,7 +232,7 @@ func TestADamagedReplicaIsExcusedOnlyUntilItIsWholeAgain(t *testing.T) {
 func TestTheMonitorFindsEachBrokenPromise(t *testing.T) {
 	replica := func(broker, leader, epoch int32, watermark, end int64) glimpse {
 		g := glimpse{place: plain0, broker: broker, Offsets: partition.Offsets{HighWatermark: watermark, End: end}, announced: -1}
-		g.role = metadata.Role{Leader: leader, LeaderEpoch: epoch, ISR: []int32{1, 2}, ELR: []int32{3}}
+		g.role = partition.Role{Leader: leader, LeaderEpoch: epoch, ISR: []int32{1, 2}, ELR: []int32{3}}
 		return g
 	}
 	announcing := func(g glimpse) glimpse { g.announced = g.HighWatermark; return g }
@@ -260,13 +259,13 @@ func TestTheMonitorFindsEachBrokenPromise(t *testing.T) {
 
 func TestAnEmptyReplicaWithAnOldRoleIsExcusedOnlyOnceItCannotBeElected(t *testing.T) {
 	verdict := func(isr, elr []int32) []rule {
-		leader := func(role metadata.Role) []glimpse {
+		leader := func(role partition.Role) []glimpse {
 			return []glimpse{{place: plain0, broker: 1, role: role, Offsets: partition.Offsets{HighWatermark: 10, End: 10}, announced: -1}}
 		}
 		m := newMonitor(&timeline{})
-		m.observe(leader(metadata.Role{Leader: 1, LeaderEpoch: 1, PartitionEpoch: 1, ISR: []int32{1, 3}}))
-		m.observe(leader(metadata.Role{Leader: 1, LeaderEpoch: 2, PartitionEpoch: 3, ISR: isr, ELR: elr}))
-		old := metadata.Role{Leader: 1, LeaderEpoch: 2, PartitionEpoch: 2, ISR: []int32{1}, ELR: []int32{3}}
+		m.observe(leader(partition.Role{Leader: 1, LeaderEpoch: 1, PartitionEpoch: 1, ISR: []int32{1, 3}}))
+		m.observe(leader(partition.Role{Leader: 1, LeaderEpoch: 2, PartitionEpoch: 3, ISR: isr, ELR: elr}))
+		old := partition.Role{Leader: 1, LeaderEpoch: 2, PartitionEpoch: 2, ISR: []int32{1}, ELR: []int32{3}}
 		m.observe([]glimpse{{place: plain0, broker: 3, role: old, announced: -1}})
 		return rules(m.verdict)
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/partition"
 )
 
 // glimpses asks the brokers, which takes several requests, so only those of a quiet cluster are true.
@@ -45,7 +45,7 @@ func (f *farm) glimpses(at place) (all []glimpse) {
 	}
 	p, reached := topic.Partitions[at.partition], progress[at.partition]
 	g := glimpse{place: at, stable: reached.HighWatermark, announced: reached.HighWatermark}
-	g.role = metadata.Role{Leader: p.Leader, LeaderEpoch: p.LeaderEpoch, Replicas: p.Replicas, ISR: p.ISR, ELR: p.Eligible}
+	g.role = partition.Role{Leader: p.Leader, LeaderEpoch: p.LeaderEpoch, Replicas: p.Replicas, ISR: p.ISR, ELR: p.Eligible}
 	for _, producer := range producers {
 		if producer.TransactionStart >= 0 {
 			g.stable = min(g.stable, producer.TransactionStart)

@@ -7,9 +7,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/brokertest"
-	"github.com/rillog/rillog/internal/hatch"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 	"github.com/rillog/rillog/partition"
 )
 
@@ -17,7 +17,7 @@ import (
 type glimpse struct {
 	place
 	broker int32
-	role   metadata.Role
+	role   partition.Role
 	partition.Offsets
 	stable int64
 	// announced is the end offset that it gives clients, or -1.
@@ -41,16 +41,16 @@ func glimpses(c *brokertest.Cluster, at place) []glimpse {
 		if b == nil {
 			continue
 		}
-		p, err := b.Partition(at.topic, at.partition)
+		p, err := b.Replicas().Partition(rillog.TopicPartition{Topic: at.topic, Partition: at.partition})
 		if err != nil {
 			continue
 		}
-		g := glimpse{place: at, broker: id, role: hatch.Open(p).Role(), Offsets: p.Offsets(), stable: p.LastStableOffset(), announced: -1, taken: time.Now()}
+		g := glimpse{place: at, broker: id, role: p.Role(), Offsets: p.Offsets(), stable: p.LastStableOffset(), announced: -1, taken: time.Now()}
 		if g.leads() {
-			found, _ := hatch.Open(p).Lookup(context.Background(), metadata.Lookup{Timestamp: metadata.LookupEnd, LeaderEpoch: g.role.LeaderEpoch})
+			found, _ := p.Lookup(context.Background(), partition.LookupRequest{Timestamp: kafka.LookupEnd, LeaderEpoch: g.role.LeaderEpoch})
 			g.announced = found.Offset
 		}
-		if p.Offsets() == g.Offsets && hatch.Open(p).Role().PartitionEpoch == g.role.PartitionEpoch && c.Broker(id) == b {
+		if p.Offsets() == g.Offsets && p.Role().PartitionEpoch == g.role.PartitionEpoch && c.Broker(id) == b {
 			all = append(all, g)
 		}
 	}
@@ -59,7 +59,7 @@ func glimpses(c *brokertest.Cluster, at place) []glimpse {
 
 // lineage is one partition of one life of a topic.
 type lineage struct {
-	topic     metadata.TopicID
+	topic     rillog.TopicID
 	partition int32
 }
 
@@ -68,15 +68,15 @@ type past struct {
 	// committed and announced hold the highest watermark, and end offset given out, in each leader epoch.
 	committed, announced map[int32]int64
 	leaders              map[int32]int32
-	roles                map[int32]metadata.Role
+	roles                map[int32]partition.Role
 }
 
-func eligible(role metadata.Role, broker int32) bool {
+func eligible(role partition.Role, broker int32) bool {
 	return slices.Contains(role.ISR, broker) || slices.Contains(role.ELR, broker)
 }
 
 // latest is the newest state that g or any replica before it has shown.
-func (p *past) latest(g glimpse) metadata.Role {
+func (p *past) latest(g glimpse) partition.Role {
 	latest := g.role
 	for _, role := range p.roles {
 		if role.PartitionEpoch > latest.PartitionEpoch {
@@ -180,7 +180,7 @@ func (m *monitor) observe(replicas []glimpse) {
 		}
 		key := lineage{g.role.TopicID, g.partition}
 		if m.pasts[key] == nil {
-			m.pasts[key] = &past{map[int32]int64{}, map[int32]int64{}, map[int32]int32{}, map[int32]metadata.Role{}}
+			m.pasts[key] = &past{map[int32]int64{}, map[int32]int64{}, map[int32]int32{}, map[int32]partition.Role{}}
 		}
 		found := len(m.verdict)
 		m.judge(g, m.pasts[key])

@@ -41,7 +41,7 @@ var guards = []guard{
 	{
 		name: "ack-after-isr", rule: "The high watermark waits for every follower in the ISR.",
 		needs: "depose", seeds: []int{1},
-		edits: []edit{{"partition/internal/isr/isr.go", "f.inSync || f.proposed || f.joining", "f.proposed || f.joining"}},
+		edits: []edit{{"partition/isr.go", "f.inSync || f.proposed || f.joining", "f.proposed || f.joining"}},
 	},
 	{
 		name: "follower-sync", rule: "A follower reports what it has synced, and not what it has fetched.",
@@ -54,17 +54,17 @@ var guards = []guard{
 	{
 		name: "min-isr", rule: "Nothing is committed while the ISR is below min.insync.replicas.",
 		needs: "cut-followers", seeds: []int{26},
-		edits: []edit{{"partition/internal/isr/isr.go", "return members >= t.minISR", "return members >= 1"}},
+		edits: []edit{{"partition/isr.go", "return members >= t.minISR", "return members >= 1"}},
 	},
 	{
 		name: "isr-catch-up", rule: "A follower joins the ISR only once it holds all that is committed.",
 		seeds: []int{1},
-		edits: []edit{{"partition/internal/isr/review.go", "f.synced >= max(watermark, t.epochStart)", "f.synced >= 0"}},
+		edits: []edit{{"partition/isr.go", "f.synced >= max(watermark, t.epochStart)", "f.synced >= 0"}},
 	},
 	{
 		name: "new-leader-watermark", rule: "A new leader gives out no end offset until its high watermark has caught up.",
 		needs: "depose", seeds: []int{1},
-		edits: []edit{{"partition/partition.go", "o.HighWatermark < p.trustedFrom", "false"}},
+		edits: []edit{{"partition/replica.go", "o.HighWatermark < p.trustedFrom", "false"}},
 	},
 
 	// The controller

@@ -8,7 +8,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
 	"github.com/rillog/rillog/broker/internal/txn"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/wire"
 )
 
@@ -70,7 +70,7 @@ func (t Transactions) addOffsetsToTxn(ctx context.Context, _ wire.Caller, req *k
 	wait := statelog.Refuse[[]error](err)
 	if err == nil {
 		wait = t.Coordinator.Admit(ctx, metadata.Enlistment{
-			TransactionalID: req.TransactionalID, ProducerID: req.ProducerID, ProducerEpoch: req.ProducerEpoch, Partitions: []metadata.TopicPartition{tp}, Add: true,
+			TransactionalID: req.TransactionalID, ProducerID: req.ProducerID, ProducerEpoch: req.ProducerEpoch, Partitions: []rillog.TopicPartition{tp}, Add: true,
 		})
 	}
 	return onceDecided(wait, func(errs []error, err error) kmsg.Response {

@@ -7,7 +7,8 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 // Admin serves the requests about the cluster, its topics and their settings.
@@ -88,7 +89,7 @@ func knownTopic(image *metadata.Image, name string) (*metadata.Topic, error) {
 	if t := image.Topic(name); t != nil {
 		return t, nil
 	}
-	if err := metadata.CheckTopicName(name); err != nil {
+	if err := kafka.CheckTopicName(name); err != nil {
 		return nil, err
 	}
 	return nil, absent(image, fmt.Errorf("%w: %q", rillog.ErrUnknownTopicOrPartition, name))

@@ -12,31 +12,33 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/controller"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/coordinator/watch"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/internal/wire"
+	"github.com/rillog/rillog/partition"
+	"github.com/rillog/rillog/partition/topicconfig"
 )
 
 // obedientReplicas takes every order.
 type obedientReplicas struct {
 	orders  int
-	configs map[string]*metadata.TopicConfig
+	configs map[string]*topicconfig.Config
 }
 
-func (o *obedientReplicas) Assign(_ context.Context, roles []metadata.Role) []error {
+func (o *obedientReplicas) Assign(_ context.Context, roles []partition.Role) []error {
 	o.orders++
 	return make([]error, len(roles))
 }
 
-func (o *obedientReplicas) Stop(_ context.Context, stops []metadata.Stop) []error {
+func (o *obedientReplicas) Stop(_ context.Context, stops []partition.Stop) []error {
 	o.orders++
 	return make([]error, len(stops))
 }
 
-func (o *obedientReplicas) Configure(topic string, config *metadata.TopicConfig) {
+func (o *obedientReplicas) Configure(topic string, config *topicconfig.Config) {
 	o.configs[topic] = config
 }
 
@@ -56,7 +58,7 @@ func withAdmin(t *testing.T, test func(t *testing.T, r *adminRig)) {
 		require.NoError(t, err)
 		defer func() { require.NoError(t, coord.Close(ctx)) }()
 
-		r := &adminRig{t: t, replicas: &obedientReplicas{configs: map[string]*metadata.TopicConfig{}}}
+		r := &adminRig{t: t, replicas: &obedientReplicas{configs: map[string]*topicconfig.Config{}}}
 		r.Admin = Admin{BrokerID: 7, View: metadata.NewView(), AutoCreateTopics: true,
 			TopicDefaults: map[string]string{"retention.ms": "1000"}, BrokerSettings: map[string]string{"num.partitions": "2"}}
 		control := NewControl(r.View, r.replicas)
@@ -191,9 +193,9 @@ func TestABrokerRefusesStaleCommands(t *testing.T) {
 		{ControllerID: 1, ControllerEpoch: 2, BrokerEpoch: 5}: rillog.ErrStaleControllerEpoch,
 		{ControllerID: 1, ControllerEpoch: 3, BrokerEpoch: 4}: rillog.ErrStaleBrokerEpoch,
 	} {
-		_, err := control.LeaderAndIsr(t.Context(), stamp, make([]metadata.Role, 1))
+		_, err := control.LeaderAndIsr(t.Context(), stamp, make([]partition.Role, 1))
 		require.ErrorIs(t, err, want)
-		_, err = control.StopReplica(t.Context(), stamp, make([]metadata.Stop, 1))
+		_, err = control.StopReplica(t.Context(), stamp, make([]partition.Stop, 1))
 		require.ErrorIs(t, err, want)
 		require.ErrorIs(t, control.UpdateMetadata(t.Context(), stamp, metadata.Delta{}), want)
 	}

@@ -7,14 +7,16 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 	"github.com/rillog/rillog/internal/wire"
+	"github.com/rillog/rillog/partition/topicconfig"
 )
 
 // askedEdit is an edit as both requests carry it, with a value that may be null.
 type askedEdit struct {
-	op    metadata.EditOp
+	op    topicconfig.EditOp
 	name  string
 	value *string
 }
@@ -32,7 +34,7 @@ func (a Admin) alterConfigs(ctx context.Context, _ wire.Caller, req *kmsg.AlterC
 		if err == nil {
 			edits := make([]askedEdit, len(asked.Configs))
 			for i, c := range asked.Configs {
-				edits[i] = askedEdit{metadata.OpSet, c.Name, c.Value}
+				edits[i] = askedEdit{topicconfig.OpSet, c.Name, c.Value}
 			}
 			err = a.alter(ctx, resourceOf(asked), edits, metadata.Alteration{Replace: true, ValidateOnly: req.ValidateOnly})
 		}
@@ -56,10 +58,10 @@ func (a Admin) incrementalAlterConfigs(ctx context.Context, _ wire.Caller, req *
 		if err == nil {
 			edits := make([]askedEdit, len(asked.Configs))
 			for i, c := range asked.Configs {
-				edits[i] = askedEdit{metadata.EditOp(c.Op), c.Name, c.Value}
+				edits[i] = askedEdit{topicconfig.EditOp(c.Op), c.Name, c.Value}
 			}
 			change := metadata.Alteration{ValidateOnly: req.ValidateOnly}
-			asked.UnknownTags.Each(func(tag uint32, _ []byte) { change.IfUnset = change.IfUnset || tag == metadata.IfUnsetTag })
+			asked.UnknownTags.Each(func(tag uint32, _ []byte) { change.IfUnset = change.IfUnset || tag == kafka.IfUnsetTag })
 			err = a.alter(ctx, resourceOf(asked), edits, change)
 		}
 		out := kmsg.IncrementalAlterConfigsResponseResource{ResourceType: asked.ResourceType, ResourceName: asked.ResourceName}
@@ -74,10 +76,10 @@ func (a Admin) alter(ctx context.Context, r configResource, edits []askedEdit, c
 		return noSettings(r.kind)
 	}
 	for _, e := range edits {
-		edit := metadata.Edit{Op: e.op, Name: e.name}
+		edit := topicconfig.Edit{Op: e.op, Name: e.name}
 		if e.value != nil {
 			edit.Value = *e.value
-		} else if e.op != metadata.OpDelete {
+		} else if e.op != topicconfig.OpDelete {
 			return fmt.Errorf("%w: setting %q has no value", rillog.ErrInvalidRequest, e.name)
 		}
 		change.Edits = append(change.Edits, edit)

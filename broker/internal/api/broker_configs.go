@@ -12,8 +12,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/conf"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/partition/topicconfig"
 )
 
 // The settings that can change while brokers run.
@@ -89,20 +90,20 @@ func (a Admin) editDynamic(settings map[string]string, change metadata.Alteratio
 	if change.Replace {
 		clear(settings)
 	}
-	for e, err := range eachOnce(change.Edits, func(e metadata.Edit) string { return e.Name }) {
+	for e, err := range eachOnce(change.Edits, func(e topicconfig.Edit) string { return e.Name }) {
 		if err != nil {
 			return fmt.Errorf("setting %q: %w", e.Name, err)
 		}
 		// A stored setting can be removed even if this version does not know it.
-		if _, stored := settings[e.Name]; !stored || e.Op != metadata.OpDelete {
+		if _, stored := settings[e.Name]; !stored || e.Op != topicconfig.OpDelete {
 			if err := a.checkDynamic(e.Name, cluster); err != nil {
 				return err
 			}
 		}
 		switch e.Op {
-		case metadata.OpDelete:
+		case topicconfig.OpDelete:
 			delete(settings, e.Name)
-		case metadata.OpSet:
+		case topicconfig.OpSet:
 			if settings[e.Name], err = dynamicValue(e); err != nil {
 				return err
 			}
@@ -127,9 +128,9 @@ func (a Admin) checkDynamic(name string, cluster bool) error {
 	}
 }
 
-func dynamicValue(e metadata.Edit) (string, error) {
+func dynamicValue(e topicconfig.Edit) (string, error) {
 	if slices.Contains(dynamicDefaults, e.Name) {
-		checked, err := metadata.EditSettings(nil, nil, []metadata.Edit{e})
+		checked, err := topicconfig.Apply(nil, nil, []topicconfig.Edit{e})
 		return strings.ToLower(checked[e.Name]), err
 	}
 	rate, err := strconv.ParseInt(strings.TrimSpace(e.Value), 10, 64)
@@ -152,7 +153,7 @@ func (a Admin) staticSettings() layered {
 	settings := layered{}
 	settings.add(a.BrokerSettings, kmsg.ConfigSourceStaticBrokerConfig)
 	settings.add(a.BrokerDefaults, kmsg.ConfigSourceDefaultConfig)
-	for _, s := range metadata.TopicSettings {
+	for _, s := range topicconfig.Settings {
 		if s.BrokerName != "" {
 			settings[s.BrokerName] = a.defaultsOf(s)
 		}
@@ -183,8 +184,8 @@ func (a Admin) brokerSettings(image *metadata.Image, name string) ([]describedSe
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		s := describeSetting(name, kmsg.ConfigTypeString, values[name])
 		s.ReadOnly = !slices.Contains(dynamicDefaults, name)
-		if i := slices.IndexFunc(metadata.TopicSettings, func(t metadata.TopicSetting) bool { return t.BrokerName == name }); i >= 0 {
-			s.ConfigType = kmsg.ConfigType(metadata.TopicSettings[i].Type)
+		if i := slices.IndexFunc(topicconfig.Settings, func(t topicconfig.Setting) bool { return t.BrokerName == name }); i >= 0 {
+			s.ConfigType = kmsg.ConfigType(topicconfig.Settings[i].Type)
 		} else if slices.Contains(dynamicRates, name) {
 			s.ConfigType, s.ReadOnly = kmsg.ConfigTypeLong, false
 		}

@@ -13,9 +13,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/wire"
+	"github.com/rillog/rillog/partition"
 )
 
 // scriptedController accepts everything, and records it. While absent, calls wait out their contexts.
@@ -75,12 +76,12 @@ func withImage(t *testing.T, test func(t *testing.T, r *adminRig, c *scriptedCon
 		r := &adminRig{t: t, Admin: Admin{BrokerID: 7, View: metadata.NewView(), Controller: c, AutoCreateTopics: true}}
 		r.server = NewServer(metadata.NewView(), r.Routes())
 		topics := map[string]*metadata.Topic{
-			"a": {Name: "a", ID: metadata.NewTopicID(), Partitions: []metadata.Partition{
+			"a": {Name: "a", ID: metadata.NewTopicID(), Partitions: []partition.State{
 				{Leader: 7, Replicas: []int32{7, 8, 9}, ISR: []int32{7}, Adding: []int32{8}, Removing: []int32{9}},
 				{Leader: 8, Replicas: []int32{8, 7}, ISR: []int32{8, 7}},
 				{Leader: metadata.NoBroker, Replicas: []int32{9}, ELR: []int32{9}},
 			}},
-			"b": {Name: "b", ID: metadata.NewTopicID(), Partitions: []metadata.Partition{{Leader: 7, Replicas: []int32{7}, ISR: []int32{7}}}},
+			"b": {Name: "b", ID: metadata.NewTopicID(), Partitions: []partition.State{{Leader: 7, Replicas: []int32{7}, ISR: []int32{7}}}},
 		}
 		c.publish = func() {
 			r.View.Apply(8, metadata.Delta{Full: true, ClusterID: "c", Topics: topics, Shared: &metadata.Shared{Values: maps.Clone(c.shared)},
@@ -172,7 +173,7 @@ func TestOnlyNullTopicsAskForAnElectionEverywhere(t *testing.T) {
 			askAdmin[*kmsg.ElectLeadersResponse](r, v, &kmsg.ElectLeadersRequest{ElectionType: uncleanElection})
 			askAdmin[*kmsg.ElectLeadersResponse](r, v, &kmsg.ElectLeadersRequest{Topics: []kmsg.ElectLeadersRequestTopic{}})
 			got := askAdmin[*kmsg.ElectLeadersResponse](r, v, &kmsg.ElectLeadersRequest{Topics: twice})
-			assert.Equal(t, []metadata.Election{{All: true, Unclean: v > 0}, {}, {Partitions: []metadata.TopicPartition{{Topic: "a", Partition: 1}}}}, c.elections)
+			assert.Equal(t, []metadata.Election{{All: true, Unclean: v > 0}, {}, {Partitions: []rillog.TopicPartition{{Topic: "a", Partition: 1}}}}, c.elections)
 			assert.Equal(t, errcode.Of(rillog.ErrElectionNotNeeded), got.Topics[0].Partitions[0].ErrorCode)
 		}
 		assert.Equal(t, errcode.Of(rillog.ErrInvalidRequest), askAdmin[*kmsg.ElectLeadersResponse](r, 2, &kmsg.ElectLeadersRequest{ElectionType: 2}).ErrorCode)
@@ -194,7 +195,7 @@ func TestOnlyNullReplicasCancelAMove(t *testing.T) {
 		}
 		assert.Equal(t, map[int32]int16{0: 0, 1: errcode.Of(rillog.ErrInvalidReplicaAssignment), 2: errcode.Of(rillog.ErrInvalidRequest)},
 			codes(0, moves{{}, {Partition: 1, Replicas: []int32{}}, {Partition: 2}, {Partition: 2}}))
-		assert.Equal(t, []metadata.Move{{TopicPartition: metadata.TopicPartition{Topic: "a"}}}, c.moves)
+		assert.Equal(t, []metadata.Move{{TopicPartition: rillog.TopicPartition{Topic: "a"}}}, c.moves)
 
 		resizing := moves{{Replicas: []int32{8, 9}}, {Partition: 1, Replicas: []int32{7}}}
 		assert.Equal(t, map[int32]int16{0: 0, 1: 0}, codes(0, resizing))

@@ -6,15 +6,18 @@ import (
 	"fmt"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/log"
+	"github.com/rillog/rillog/partition"
+	"github.com/rillog/rillog/partition/topicconfig"
 )
 
 // Commanded is the part of a broker's replicas that the controller drives.
 type Commanded interface {
-	Assign(ctx context.Context, roles []metadata.Role) []error
-	Stop(ctx context.Context, stops []metadata.Stop) []error
-	Survey(ctx context.Context, replicas []metadata.ReplicaRef) ([]metadata.LogEnd, error)
-	Configure(topic string, config *metadata.TopicConfig)
+	Assign(ctx context.Context, roles []partition.Role) []error
+	Stop(ctx context.Context, stops []partition.Stop) []error
+	Survey(ctx context.Context, replicas []partition.Ref) ([]log.End, error)
+	Configure(topic string, config *topicconfig.Config)
 }
 
 // Control is the metadata.Peer that carries out the controller's messages on
@@ -39,19 +42,19 @@ func (c *Control) Greet(context.Context, metadata.Stamp) (metadata.Level, error)
 }
 
 // LeaderAndIsr implements metadata.Peer.
-func (c *Control) LeaderAndIsr(ctx context.Context, s metadata.Stamp, roles []metadata.Role) (errs []error, err error) {
+func (c *Control) LeaderAndIsr(ctx context.Context, s metadata.Stamp, roles []partition.Role) (errs []error, err error) {
 	err = c.obey(ctx, s, func() { errs = c.replicas.Assign(ctx, roles) })
 	return errs, err
 }
 
 // StopReplica implements metadata.Peer.
-func (c *Control) StopReplica(ctx context.Context, s metadata.Stamp, stops []metadata.Stop) (errs []error, err error) {
+func (c *Control) StopReplica(ctx context.Context, s metadata.Stamp, stops []partition.Stop) (errs []error, err error) {
 	err = c.obey(ctx, s, func() { errs = c.replicas.Stop(ctx, stops) })
 	return errs, err
 }
 
 // Survey implements metadata.Peer.
-func (c *Control) Survey(ctx context.Context, s metadata.Stamp, replicas []metadata.ReplicaRef) (ends []metadata.LogEnd, err error) {
+func (c *Control) Survey(ctx context.Context, s metadata.Stamp, replicas []partition.Ref) (ends []log.End, err error) {
 	refusal := c.obey(ctx, s, func() { ends, err = c.replicas.Survey(ctx, replicas) })
 	return ends, errors.Join(refusal, err)
 }

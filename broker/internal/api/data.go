@@ -8,9 +8,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/metadata"
-	"github.com/rillog/rillog/internal/replication"
 	"github.com/rillog/rillog/internal/wire"
+	"github.com/rillog/rillog/partition"
 	"github.com/rillog/rillog/replica"
 )
 
@@ -18,7 +17,7 @@ import (
 type Data struct {
 	Replicas *replica.Manager
 	// Exists reports whether the cluster has a partition, here or elsewhere.
-	Exists func(metadata.TopicPartition) bool
+	Exists func(rillog.TopicPartition) bool
 	// Transactions is asked before a transaction's first append to a partition. Nil refuses them all.
 	Transactions Enlister
 }
@@ -46,14 +45,14 @@ func (d Data) replicate(_ context.Context, _ wire.Caller, req kmsg.Request) rill
 	return d.Replicas.Replicate(private.Body)
 }
 
-func (d Data) partition(topic string, id int32) (replication.Replica, error) {
-	tp := metadata.TopicPartition{Topic: topic, Partition: id}
+func (d Data) partition(topic string, id int32) (*partition.Replica, error) {
+	tp := rillog.TopicPartition{Topic: topic, Partition: id}
 	p, err := d.Replicas.Partition(tp)
 	return p, d.explain(tp, err)
 }
 
 // explain tells a partition that is elsewhere from one that does not exist.
-func (d Data) explain(tp metadata.TopicPartition, err error) error {
+func (d Data) explain(tp rillog.TopicPartition, err error) error {
 	switch {
 	case err == nil:
 		return nil

@@ -7,8 +7,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/wire"
 )
 
@@ -18,7 +18,7 @@ func (a Admin) deleteTopics(ctx context.Context, _ wire.Caller, req *kmsg.Delete
 	resp := kmsg.NewPtrDeleteTopicsResponse()
 	resp.Version = req.Version
 	for ref, err := range eachOnce(topicsToDelete(req), func(ref metadata.TopicRef) metadata.TopicRef { return ref }) {
-		if ref.Name != "" && ref.ID != (metadata.TopicID{}) {
+		if ref.Name != "" && ref.ID != (rillog.TopicID{}) {
 			err = fmt.Errorf("%w: give a topic's name or its id, not both", rillog.ErrInvalidRequest)
 		}
 		if err == nil {
@@ -28,7 +28,7 @@ func (a Admin) deleteTopics(ctx context.Context, _ wire.Caller, req *kmsg.Delete
 			}
 		}
 		out := kmsg.DeleteTopicsResponseTopic{TopicID: ref.ID}
-		if ref.Name != "" || ref.ID == (metadata.TopicID{}) {
+		if ref.Name != "" || ref.ID == (rillog.TopicID{}) {
 			out.Topic = new(ref.Name)
 		}
 		out.ErrorCode, out.ErrorMessage = errcode.Encode(err)

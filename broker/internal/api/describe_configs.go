@@ -10,9 +10,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/wire"
+	"github.com/rillog/rillog/partition/topicconfig"
 )
 
 type (
@@ -72,7 +73,7 @@ func (a Admin) topicSettings(t *metadata.Topic) []describedSetting {
 	cluster := layered{}
 	cluster.add(dynamicSettings(a.View.Image(), metadata.ClusterSettingsKey), kmsg.ConfigSourceDynamicDefaultBrokerConfig)
 	var settings []describedSetting
-	for _, s := range metadata.TopicSettings {
+	for _, s := range topicconfig.Settings {
 		synonyms := append(cluster[s.BrokerName], a.defaultsOf(s)...)
 		if value, ok := t.Fallbacks[s.Name]; ok { // just above the built-in default
 			synonyms = slices.Insert(synonyms, len(synonyms)-1, settingSynonym{Name: s.BrokerName, Value: new(value), Source: kmsg.ConfigSourceStaticBrokerConfig})
@@ -85,7 +86,7 @@ func (a Admin) topicSettings(t *metadata.Topic) []describedSetting {
 	// What is left is Kafka's internal setting, or one that a later version stored.
 	for _, name := range slices.Sorted(maps.Keys(t.Settings)) {
 		if !slices.ContainsFunc(settings, func(s describedSetting) bool { return s.Name == name }) {
-			s, _ := metadata.FindTopicSetting(name)
+			s, _ := topicconfig.Find(name)
 			own := settingSynonym{Name: name, Value: new(t.Settings[name]), Source: kmsg.ConfigSourceDynamicTopicConfig}
 			settings = append(settings, describeSetting(name, kmsg.ConfigType(s.Type), []settingSynonym{own}))
 		}
@@ -94,7 +95,7 @@ func (a Admin) topicSettings(t *metadata.Topic) []describedSetting {
 }
 
 // defaultsOf lists the values that a topic inherits from the broker's configuration, the strongest first.
-func (a Admin) defaultsOf(s metadata.TopicSetting) []settingSynonym {
+func (a Admin) defaultsOf(s topicconfig.Setting) []settingSynonym {
 	builtIn := settingSynonym{Name: cmp.Or(s.BrokerName, s.Name), Value: new(s.Default), Source: kmsg.ConfigSourceDefaultConfig}
 	if value, ok := a.TopicDefaults[s.Name]; ok {
 		return []settingSynonym{{Name: s.BrokerName, Value: new(value), Source: kmsg.ConfigSourceStaticBrokerConfig}, builtIn}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/partition/topicconfig"
 )
 
 func (r *adminRig) askSettings(version int16, kind kmsg.ConfigResourceType, name string, only ...string) kmsg.DescribeConfigsResponseResource {
@@ -38,7 +38,7 @@ func TestASettingShowsWhereItsValueComesFrom(t *testing.T) {
 			}}}, r.askSettings(4, kmsg.ConfigResourceTypeTopic, "orders", "retention.ms", "no.such").Configs)
 		for _, v := range r.versionsOf(kmsg.DescribeConfigs) {
 			all := r.askSettings(v, kmsg.ConfigResourceTypeTopic, "orders").Configs
-			require.Len(t, all, len(metadata.TopicSettings))
+			require.Len(t, all, len(topicconfig.Settings))
 			assert.True(t, all[0].IsDefault || all[0].Source == kmsg.ConfigSourceDefaultConfig)
 		}
 		assert.Equal(t, errcode.Of(rillog.ErrUnknownTopicOrPartition), r.askSettings(4, kmsg.ConfigResourceTypeTopic, "other").ErrorCode)

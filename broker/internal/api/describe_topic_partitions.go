@@ -7,8 +7,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 	"github.com/rillog/rillog/internal/wire"
 )
 
@@ -71,12 +72,12 @@ func (a Admin) describeTopicPartitions(_ context.Context, from wire.Caller, req 
 
 func undescribedTopic(name string, err error) kmsg.DescribeTopicPartitionsResponseTopic {
 	out := kmsg.NewDescribeTopicPartitionsResponseTopic()
-	out.Topic, out.ErrorCode, out.IsInternal = &name, errcode.Of(err), metadata.IsInternal(name)
+	out.Topic, out.ErrorCode, out.IsInternal = &name, errcode.Of(err), kafka.IsInternal(name)
 	return out
 }
 
 func (s sight) describeTopic(t *metadata.Topic, first, end int) kmsg.DescribeTopicPartitionsResponseTopic {
-	out := kmsg.DescribeTopicPartitionsResponseTopic{Topic: new(t.Name), TopicID: t.ID, IsInternal: metadata.IsInternal(t.Name), AuthorizedOperations: topicOperations}
+	out := kmsg.DescribeTopicPartitionsResponseTopic{Topic: new(t.Name), TopicID: t.ID, IsInternal: kafka.IsInternal(t.Name), AuthorizedOperations: topicOperations}
 	for i := first; i < end; i++ {
 		p := t.Partitions[i]
 		described := kmsg.DescribeTopicPartitionsResponseTopicPartition{
@@ -86,7 +87,7 @@ func (s sight) describeTopic(t *metadata.Topic, first, end int) kmsg.DescribeTop
 			EligibleLeaderReplicas: append([]int32{}, p.ELR...), LastKnownELR: []int32{},
 		}
 		if p.Divergence != nil {
-			described.UnknownTags.Set(metadata.OfflineReasonTag, []byte(p.Divergence.OfflineReason()))
+			described.UnknownTags.Set(kafka.OfflineReasonTag, []byte(p.Divergence.OfflineReason()))
 		}
 		out.Partitions = append(out.Partitions, described)
 	}

@@ -8,8 +8,9 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/txn"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 	"github.com/rillog/rillog/internal/wire"
+	"github.com/rillog/rillog/partition"
 )
 
 func (t Transactions) describeTransactions(ctx context.Context, _ wire.Caller, req *kmsg.DescribeTransactionsRequest) rillog.Reply {
@@ -20,7 +21,7 @@ func (t Transactions) describeTransactions(ctx context.Context, _ wire.Caller, r
 			result.State, result.TimeoutMillis, result.StartTimestamp = d.State.String(), int32(d.Timeout.Milliseconds()), d.Started
 			result.ProducerID, result.ProducerEpoch = d.ID, d.Epoch
 		}
-		for topic, numbers := range metadata.ByTopic(d.Partitions) {
+		for topic, numbers := range kafka.ByTopic(d.Partitions) {
 			result.Topics = append(result.Topics, kmsg.DescribeTransactionsResponseTransactionStateTopic{Topic: topic, Partitions: numbers})
 		}
 		resp.TransactionStates = append(resp.TransactionStates, result)
@@ -57,12 +58,12 @@ func (t Transactions) listTransactions(ctx context.Context, _ wire.Caller, req *
 }
 
 func (t Transactions) describeProducers(_ context.Context, _ wire.Caller, req *kmsg.DescribeProducersRequest) kmsg.Response {
-	var asked []metadata.TopicPartition
+	var asked []rillog.TopicPartition
 	for _, topic := range req.Topics {
-		asked = metadata.AppendPartitions(asked, topic.Topic, topic.Partitions)
+		asked = kafka.AppendPartitions(asked, topic.Topic, topic.Partitions)
 	}
 	resp := &kmsg.DescribeProducersResponse{Version: req.Version}
-	for topic, numbers := range metadata.ByTopic(firstMentions(asked)) {
+	for topic, numbers := range kafka.ByTopic(firstMentions(asked)) {
 		result := kmsg.DescribeProducersResponseTopic{Topic: topic}
 		for _, n := range numbers {
 			result.Partitions = append(result.Partitions, t.producersOf(topic, n))
@@ -74,7 +75,7 @@ func (t Transactions) describeProducers(_ context.Context, _ wire.Caller, req *k
 
 func (t Transactions) producersOf(topic string, n int32) kmsg.DescribeProducersResponseTopicPartition {
 	result := kmsg.DescribeProducersResponseTopicPartition{Partition: n}
-	var states []metadata.ProducerState
+	var states []partition.ProducerState
 	p, err := t.Data.partition(topic, n)
 	if err == nil {
 		states, err = p.Producers()

@@ -8,8 +8,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 	"github.com/rillog/rillog/internal/wire"
 )
 
@@ -21,13 +22,13 @@ func (a Admin) electLeaders(ctx context.Context, _ wire.Caller, req *kmsg.ElectL
 	ctx, cancel := withControllerTimeout(ctx, req.TimeoutMillis)
 	defer cancel()
 	election := metadata.Election{Unclean: req.ElectionType == uncleanElection, All: req.Topics == nil}
-	var named []metadata.TopicPartition
+	var named []rillog.TopicPartition
 	for _, t := range req.Topics {
 		for _, p := range t.Partitions {
-			named = append(named, metadata.TopicPartition{Topic: t.Topic, Partition: p})
+			named = append(named, rillog.TopicPartition{Topic: t.Topic, Partition: p})
 		}
 	}
-	for tp := range eachOnce(named, func(tp metadata.TopicPartition) metadata.TopicPartition { return tp }) {
+	for tp := range eachOnce(named, func(tp rillog.TopicPartition) rillog.TopicPartition { return tp }) {
 		election.Partitions = append(election.Partitions, tp)
 	}
 
@@ -35,7 +36,7 @@ func (a Admin) electLeaders(ctx context.Context, _ wire.Caller, req *kmsg.ElectL
 	var err error
 	switch req.ElectionType {
 	case preferredElection, uncleanElection:
-	case metadata.ChosenLeaderElection:
+	case kafka.ChosenLeaderElection:
 		election.Leader, err = a.chosenLeader(req)
 	default:
 		err = fmt.Errorf("%w: unknown kind of election %d", rillog.ErrInvalidRequest, req.ElectionType)
@@ -64,7 +65,7 @@ func (a Admin) electLeaders(ctx context.Context, _ wire.Caller, req *kmsg.ElectL
 
 func (a Admin) chosenLeader(req *kmsg.ElectLeadersRequest) (leader *int32, err error) {
 	req.UnknownTags.Each(func(tag uint32, field []byte) {
-		if tag == metadata.ChosenLeaderTag && len(field) == 4 {
+		if tag == kafka.ChosenLeaderTag && len(field) == 4 {
 			leader = new(int32(binary.BigEndian.Uint32(field)))
 		}
 	})

@@ -10,8 +10,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
+	"github.com/rillog/rillog/partition"
 )
 
 const (
@@ -27,16 +29,16 @@ type Enlister interface {
 
 // admission is the coordinator's word on a transactional append.
 type admission struct {
-	guard metadata.Guard
+	guard partition.Guard
 	err   error
 }
 
 // enlist asks about the batches that would open a transaction on their partition.
 // It waits before any is appended, so the connection's later requests cannot overtake them.
-func (d Data) enlist(ctx context.Context, req *kmsg.ProduceRequest) map[metadata.TopicPartition]admission {
+func (d Data) enlist(ctx context.Context, req *kmsg.ProduceRequest) map[rillog.TopicPartition]admission {
 	var (
-		admissions map[metadata.TopicPartition]admission
-		names      []metadata.TopicPartition
+		admissions map[rillog.TopicPartition]admission
+		names      []rillog.TopicPartition
 		from       batch.Producer
 	)
 	for _, topic := range req.Topics {
@@ -46,9 +48,9 @@ func (d Data) enlist(ctx context.Context, req *kmsg.ProduceRequest) map[metadata
 				continue
 			}
 			if admissions == nil {
-				admissions, from = map[metadata.TopicPartition]admission{}, b.Producer()
+				admissions, from = map[rillog.TopicPartition]admission{}, b.Producer()
 			}
-			name := metadata.TopicPartition{Topic: topic.Topic, Partition: part.Partition}
+			name := rillog.TopicPartition{Topic: topic.Topic, Partition: part.Partition}
 			if err := d.checkTransactional(req, name, from, b.Producer()); err != nil {
 				admissions[name] = admission{err: err}
 			} else {
@@ -69,13 +71,13 @@ func (d Data) enlist(ctx context.Context, req *kmsg.ProduceRequest) map[metadata
 	return admissions
 }
 
-func (d Data) checkTransactional(req *kmsg.ProduceRequest, name metadata.TopicPartition, first, from batch.Producer) error {
+func (d Data) checkTransactional(req *kmsg.ProduceRequest, name rillog.TopicPartition, first, from batch.Producer) error {
 	switch {
 	case req.Acks != -1:
 		return fmt.Errorf("%w: a transaction needs acks=all", rillog.ErrInvalidRequiredAcks)
 	case req.TransactionID == nil || d.Transactions == nil:
 		return fmt.Errorf("%w: a transactional batch came without a transactional id", rillog.ErrInvalidTransactionState)
-	case metadata.IsInternal(name.Topic):
+	case kafka.IsInternal(name.Topic):
 		return fmt.Errorf("%w: only brokers write to %s", rillog.ErrInvalidTopic, name.Topic)
 	case from.ID != first.ID || from.Epoch != first.Epoch:
 		return fmt.Errorf("%w: the request's transactional batches are from different producers", rillog.ErrInvalidProducerIDMapping)
@@ -85,7 +87,7 @@ func (d Data) checkTransactional(req *kmsg.ProduceRequest, name metadata.TopicPa
 
 // admit takes each partition's guard and then asks the coordinator. The last
 // transaction's markers may land meanwhile and void a guard, so it looks twice.
-func (d Data) admit(ctx context.Context, ask metadata.Enlistment, admissions map[metadata.TopicPartition]admission) {
+func (d Data) admit(ctx context.Context, ask metadata.Enlistment, admissions map[rillog.TopicPartition]admission) {
 	for range 2 {
 		names := ask.Partitions
 		ask.Partitions = nil

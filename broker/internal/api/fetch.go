@@ -9,8 +9,8 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/wire"
+	"github.com/rillog/rillog/replica"
 )
 
 const (
@@ -48,18 +48,18 @@ func (d Data) fetch(_ context.Context, from wire.Caller, req *kmsg.FetchRequest)
 	}
 }
 
-func (d Data) fetchSet(req *kmsg.FetchRequest) metadata.FetchSet {
-	set := metadata.FetchSet{MinBytes: int(req.MinBytes), MaxBytes: int(req.MaxBytes), MaxWait: time.Duration(req.MaxWaitMillis) * time.Millisecond}
+func (d Data) fetchSet(req *kmsg.FetchRequest) replica.FetchSet {
+	set := replica.FetchSet{MinBytes: int(req.MinBytes), MaxBytes: int(req.MaxBytes), MaxWait: time.Duration(req.MaxWaitMillis) * time.Millisecond}
 	set.Stable = req.IsolationLevel == readCommitted
 	for _, topic := range req.Topics {
-		name, id := topic.Topic, metadata.TopicID{}
+		name, id := topic.Topic, rillog.TopicID{}
 		if req.Version >= firstTopicIDFetch {
 			id = topic.TopicID
 			name, _ = d.Replicas.TopicName(id)
 		}
 		for _, p := range topic.Partitions {
-			set.Parts = append(set.Parts, metadata.FetchPart{
-				TopicPartition: metadata.TopicPartition{Topic: name, Partition: p.Partition}, TopicID: id,
+			set.Parts = append(set.Parts, replica.FetchPart{
+				TopicPartition: rillog.TopicPartition{Topic: name, Partition: p.Partition}, TopicID: id,
 				Offset: p.FetchOffset, MaxBytes: int(p.PartitionMaxBytes), LeaderEpoch: p.CurrentLeaderEpoch,
 			})
 		}
@@ -67,7 +67,7 @@ func (d Data) fetchSet(req *kmsg.FetchRequest) metadata.FetchSet {
 	return set
 }
 
-func (d Data) fetchResult(version int16, part *metadata.FetchPart) kmsg.FetchResponseTopicPartition {
+func (d Data) fetchResult(version int16, part *replica.FetchPart) kmsg.FetchResponseTopicPartition {
 	result := kmsg.NewFetchResponseTopicPartition()
 	result.Partition = part.Partition
 	result.HighWatermark, result.LastStableOffset, result.LogStartOffset = part.HighWatermark, part.LastStable, part.LogStart

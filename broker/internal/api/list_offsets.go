@@ -8,8 +8,9 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 	"github.com/rillog/rillog/internal/wire"
+	"github.com/rillog/rillog/partition"
 )
 
 const (
@@ -25,14 +26,14 @@ func (d Data) listOffsets(ctx context.Context, _ wire.Caller, req *kmsg.ListOffs
 	for _, topic := range req.Topics {
 		results := kmsg.ListOffsetsResponseTopic{Topic: topic.Topic}
 		for _, part := range topic.Partitions {
-			found := metadata.Found{Offset: -1, Timestamp: -1, LeaderEpoch: -1}
+			found := partition.Found{Offset: -1, Timestamp: -1, LeaderEpoch: -1}
 			p, err := d.partition(topic.Topic, part.Partition)
 			switch {
 			case err != nil:
-			case part.Timestamp < metadata.LookupLatestTimestamp:
+			case part.Timestamp < kafka.LookupLatestTimestamp:
 				err = rillog.ErrUnsupportedVersion // later versions give these a meaning
 			default:
-				found, err = p.Lookup(ctx, metadata.Lookup{
+				found, err = p.Lookup(ctx, partition.LookupRequest{
 					Timestamp: part.Timestamp, LeaderEpoch: part.CurrentLeaderEpoch,
 					Stable: req.IsolationLevel == readCommitted, AnyReplica: req.ReplicaID == debuggingReplica,
 				})

@@ -5,16 +5,16 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/wire"
 )
 
 // describeLogDirs lists every replica if the request's topics are null.
 func (d Data) describeLogDirs(_ context.Context, _ wire.Caller, req *kmsg.DescribeLogDirsRequest) kmsg.Response {
-	asked := map[metadata.TopicPartition]bool{}
+	asked := map[rillog.TopicPartition]bool{}
 	for _, topic := range req.Topics {
 		for _, id := range topic.Partitions {
-			asked[metadata.TopicPartition{Topic: topic.Topic, Partition: id}] = true
+			asked[rillog.TopicPartition{Topic: topic.Topic, Partition: id}] = true
 		}
 	}
 	dir := kmsg.NewDescribeLogDirsResponseDir()

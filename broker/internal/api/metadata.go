@@ -9,8 +9,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 	"github.com/rillog/rillog/internal/wire"
 )
 
@@ -88,7 +89,7 @@ func (a Admin) autoCreate(ctx context.Context, refs []metadata.TopicRef) map[str
 	ctx, cancel := context.WithTimeout(ctx, autoCreateWait)
 	defer cancel()
 	for _, ref := range refs {
-		if a.View.Image().Topic(ref.Name) != nil || metadata.CheckTopicName(ref.Name) != nil {
+		if a.View.Image().Topic(ref.Name) != nil || kafka.CheckTopicName(ref.Name) != nil {
 			continue
 		}
 		if check, ok := ctx.Value(creationCheckKey{}).(func(string) error); ok {
@@ -100,7 +101,7 @@ func (a Admin) autoCreate(ctx context.Context, refs []metadata.TopicRef) map[str
 		switch tried++; {
 		case tried > maxAutoCreations:
 			err = rillog.ErrLeaderNotAvailable
-		case ref.Name == metadata.OffsetsTopic:
+		case ref.Name == kafka.OffsetsTopic:
 			_, err = a.Controller.EnsureInternalTopic(ctx, ref.Name)
 		default:
 			_, err = a.Controller.CreateTopic(ctx, metadata.NewTopic{Name: ref.Name, Partitions: metadata.Default, ReplicationFactor: metadata.Default})
@@ -117,7 +118,7 @@ func (a Admin) autoCreate(ctx context.Context, refs []metadata.TopicRef) map[str
 
 func (s sight) askedMetadata(ref metadata.TopicRef, refusal error, version int16) kmsg.MetadataResponseTopic {
 	missing := kmsg.NewMetadataResponseTopic()
-	if ref.ID != (metadata.TopicID{}) {
+	if ref.ID != (rillog.TopicID{}) {
 		if t := s.TopicByID(ref.ID); t != nil {
 			return s.topicMetadata(t, version)
 		}
@@ -134,14 +135,14 @@ func (s sight) askedMetadata(ref metadata.TopicRef, refusal error, version int16
 	if refusal != nil {
 		err = refusal
 	}
-	missing.Topic, missing.ErrorCode, missing.IsInternal = new(ref.Name), errcode.Of(err), metadata.IsInternal(ref.Name)
+	missing.Topic, missing.ErrorCode, missing.IsInternal = new(ref.Name), errcode.Of(err), kafka.IsInternal(ref.Name)
 	return missing
 }
 
 // topicMetadata copies what it takes from the image, since a caller in this process owns the response.
 func (s sight) topicMetadata(t *metadata.Topic, version int16) kmsg.MetadataResponseTopic {
 	out := kmsg.NewMetadataResponseTopic()
-	out.Topic, out.TopicID, out.IsInternal = new(t.Name), t.ID, metadata.IsInternal(t.Name)
+	out.Topic, out.TopicID, out.IsInternal = new(t.Name), t.ID, kafka.IsInternal(t.Name)
 	out.Partitions = make([]kmsg.MetadataResponseTopicPartition, len(t.Partitions))
 	for i, p := range t.Partitions {
 		told := &out.Partitions[i]

@@ -9,8 +9,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 func (r *adminRig) askMetadata(version int16, create bool, names ...string) []kmsg.MetadataResponseTopic {
@@ -44,7 +45,7 @@ func TestMetadataCreatesATopicAndShowsItsLeadersInTheSameReply(t *testing.T) {
 func TestMetadataCreatesOnlyWhenBothSidesAllowItAndTheNameIsGood(t *testing.T) {
 	withAdmin(t, func(t *testing.T, r *adminRig) {
 		r.createOrders()
-		for _, name := range []string{"", "../x", "Orders", metadata.TransactionTopic} {
+		for _, name := range []string{"", "../x", "Orders", kafka.TransactionTopic} {
 			assert.Equal(t, errcode.Of(rillog.ErrInvalidTopic), r.askMetadata(12, true, name)[0].ErrorCode, name)
 		}
 		assert.Equal(t, errcode.Of(rillog.ErrUnknownTopicOrPartition), r.askMetadata(12, false, "new")[0].ErrorCode)
@@ -68,7 +69,7 @@ func TestMetadataBoundsTheTopicsThatOneRequestCreates(t *testing.T) {
 
 func TestMetadataFindsTopicsByIDAndMarksInternalOnes(t *testing.T) {
 	withAdmin(t, func(t *testing.T, r *adminRig) {
-		offsets := r.askMetadata(12, true, metadata.OffsetsTopic)[0]
+		offsets := r.askMetadata(12, true, kafka.OffsetsTopic)[0]
 		assert.True(t, offsets.IsInternal)
 		assert.Len(t, offsets.Partitions, 16)
 		got := askAdmin[*kmsg.MetadataResponse](r, 12, &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{TopicID: offsets.TopicID}, {TopicID: metadata.NewTopicID()}}}).Topics

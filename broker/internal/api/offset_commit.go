@@ -8,7 +8,6 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/group"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/wire"
 )
 
@@ -40,7 +39,7 @@ func (g Groups) offsetCommit(ctx context.Context, _ wire.Caller, req *kmsg.Offse
 }
 
 func offsetOf(topic string, partition int32, offset int64, leaderEpoch int32, note *string) group.Offset {
-	o := group.Offset{TopicPartition: metadata.TopicPartition{Topic: topic, Partition: partition}, Offset: offset, LeaderEpoch: leaderEpoch}
+	o := group.Offset{TopicPartition: rillog.TopicPartition{Topic: topic, Partition: partition}, Offset: offset, LeaderEpoch: leaderEpoch}
 	if note != nil {
 		o.Metadata = *note
 	}

@@ -7,15 +7,14 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/wire"
 )
 
 func (g Groups) offsetDelete(ctx context.Context, _ wire.Caller, req *kmsg.OffsetDeleteRequest) rillog.Reply {
-	var partitions []metadata.TopicPartition
+	var partitions []rillog.TopicPartition
 	for _, t := range req.Topics {
 		for _, p := range t.Partitions {
-			partitions = append(partitions, metadata.TopicPartition{Topic: t.Topic, Partition: p.Partition})
+			partitions = append(partitions, rillog.TopicPartition{Topic: t.Topic, Partition: p.Partition})
 		}
 	}
 	return onceDecided(g.Coordinator.DeleteOffsets(ctx, req.Group, partitions), func(errs []error, err error) kmsg.Response {

@@ -8,15 +8,14 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/group"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/wire"
 )
 
 func (g Groups) offsetFetch(ctx context.Context, _ wire.Caller, req *kmsg.OffsetFetchRequest) rillog.Reply {
-	var asked []metadata.TopicPartition
+	var asked []rillog.TopicPartition
 	for _, t := range req.Topics {
 		for _, p := range t.Partitions {
-			asked = append(asked, metadata.TopicPartition{Topic: t.Topic, Partition: p})
+			asked = append(asked, rillog.TopicPartition{Topic: t.Topic, Partition: p})
 		}
 	}
 	// From version 2, null asks for everything.

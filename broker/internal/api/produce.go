@@ -12,9 +12,8 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
-	"github.com/rillog/rillog/internal/replication"
 	"github.com/rillog/rillog/internal/wire"
+	"github.com/rillog/rillog/partition"
 )
 
 const (
@@ -25,9 +24,9 @@ const (
 
 // written is an append whose result is not yet committed.
 type written struct {
-	partition replication.Replica
-	name      metadata.TopicPartition
-	appended  metadata.Appended
+	partition *partition.Replica
+	name      rillog.TopicPartition
+	appended  partition.Appended
 	admission admission
 	result    *kmsg.ProduceResponseTopicPartition
 }
@@ -48,7 +47,7 @@ func (d Data) produce(ctx context.Context, _ wire.Caller, req *kmsg.ProduceReque
 		resp.Topics[i] = kmsg.ProduceResponseTopic{Topic: topic.Topic, Partitions: results}
 		waiting = slices.Grow(waiting, len(results))
 		for j, part := range topic.Partitions {
-			w := written{name: metadata.TopicPartition{Topic: topic.Topic, Partition: part.Partition}, result: &results[j]}
+			w := written{name: rillog.TopicPartition{Topic: topic.Topic, Partition: part.Partition}, result: &results[j]}
 			w.admission = admissions[w.name]
 			w.result.Default()
 			w.result.Partition = part.Partition
@@ -96,8 +95,8 @@ func (d Data) append(ctx context.Context, req *kmsg.ProduceRequest, w *written, 
 	if w.partition, err = d.Replicas.Partition(w.name); err != nil {
 		return err
 	}
-	w.appended, err = w.partition.Append(ctx, metadata.Append{
-		Batches: records, LeaderEpoch: metadata.AnyEpoch, Guard: w.admission.guard, FreshEpoch: req.Version >= firstAddingProduce,
+	w.appended, err = w.partition.Append(ctx, partition.AppendRequest{
+		Batches: records, LeaderEpoch: partition.AnyEpoch, Guard: w.admission.guard, FreshEpoch: req.Version >= firstAddingProduce,
 		LeaderOnly: req.Acks != -1,
 	})
 	w.result.LogStartOffset = w.appended.LogStart

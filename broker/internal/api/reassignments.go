@@ -8,8 +8,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/wire"
 )
 
@@ -23,11 +23,11 @@ func (a Admin) alterReassignments(ctx context.Context, _ wire.Caller, req *kmsg.
 	var asked, moves []metadata.Move
 	for _, t := range req.Topics {
 		for _, p := range t.Partitions {
-			asked = append(asked, metadata.Move{TopicPartition: metadata.TopicPartition{Topic: t.Topic, Partition: p.Partition}, Replicas: slices.Clone(p.Replicas)})
+			asked = append(asked, metadata.Move{TopicPartition: rillog.TopicPartition{Topic: t.Topic, Partition: p.Partition}, Replicas: slices.Clone(p.Replicas)})
 		}
 	}
 	var refused []metadata.Outcome
-	for move, err := range eachOnce(asked, func(m metadata.Move) metadata.TopicPartition { return m.TopicPartition }) {
+	for move, err := range eachOnce(asked, func(m metadata.Move) rillog.TopicPartition { return m.TopicPartition }) {
 		if err == nil {
 			err = checkMove(a.View.Image(), move, resp.AllowReplicationFactorChange)
 		}
@@ -81,16 +81,16 @@ func (a Admin) listReassignments(_ context.Context, _ wire.Caller, req *kmsg.Lis
 		resp.ErrorCode, resp.ErrorMessage = errcode.Encode(fmt.Errorf("%w: it has not joined its cluster yet", rillog.ErrNotController))
 		return resp
 	}
-	asked := map[metadata.TopicPartition]bool{}
+	asked := map[rillog.TopicPartition]bool{}
 	for _, t := range req.Topics {
 		for _, p := range t.Partitions {
-			asked[metadata.TopicPartition{Topic: t.Topic, Partition: p}] = true
+			asked[rillog.TopicPartition{Topic: t.Topic, Partition: p}] = true
 		}
 	}
 	for _, t := range image.Topics() {
 		out := kmsg.ListPartitionReassignmentsResponseTopic{Topic: t.Name}
 		for i, p := range t.Partitions {
-			if len(p.Adding)+len(p.Removing) > 0 && (req.Topics == nil || asked[metadata.TopicPartition{Topic: t.Name, Partition: int32(i)}]) {
+			if len(p.Adding)+len(p.Removing) > 0 && (req.Topics == nil || asked[rillog.TopicPartition{Topic: t.Name, Partition: int32(i)}]) {
 				out.Partitions = append(out.Partitions, kmsg.ListPartitionReassignmentsResponseTopicPartition{
 					Partition: int32(i), Replicas: slices.Clone(p.Replicas), AddingReplicas: slices.Clone(p.Adding), RemovingReplicas: slices.Clone(p.Removing),
 				})

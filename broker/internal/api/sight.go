@@ -5,8 +5,9 @@ import (
 	"slices"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/wire"
+	"github.com/rillog/rillog/partition"
 )
 
 // errNotJoined has the code on which every client asks again.
@@ -48,14 +49,14 @@ func (s sight) reaches(id int32) bool {
 	return slices.ContainsFunc(s.brokers, func(b metadata.Broker) bool { return b.ID == id })
 }
 
-func (s sight) leader(p metadata.Partition) int32 {
+func (s sight) leader(p partition.State) int32 {
 	if !s.reaches(p.Leader) {
 		return metadata.NoBroker
 	}
 	return p.Leader
 }
 
-func (s sight) offline(p metadata.Partition) []int32 {
+func (s sight) offline(p partition.State) []int32 {
 	var ids []int32
 	for _, id := range p.Replicas {
 		if !s.reaches(id) {

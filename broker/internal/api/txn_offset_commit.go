@@ -10,9 +10,10 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/group"
 	"github.com/rillog/rillog/broker/internal/statelog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/wire"
+	"github.com/rillog/rillog/partition"
 )
 
 const (
@@ -52,15 +53,15 @@ func (t Transactions) txnOffsetCommit(ctx context.Context, _ wire.Caller, req *k
 }
 
 // enlistGroup treats the group's partition of the offsets topic as Produce treats any other.
-func (t Transactions) enlistGroup(ctx context.Context, req *kmsg.TxnOffsetCommitRequest) (metadata.Guard, error) {
+func (t Transactions) enlistGroup(ctx context.Context, req *kmsg.TxnOffsetCommitRequest) (partition.Guard, error) {
 	tp, err := t.Groups.Partition(req.Group)
 	if err != nil {
-		return metadata.Guard{}, err
+		return partition.Guard{}, err
 	}
-	admissions := map[metadata.TopicPartition]admission{}
+	admissions := map[rillog.TopicPartition]admission{}
 	t.Data.admit(ctx, metadata.Enlistment{
 		TransactionalID: req.TransactionalID, ProducerID: req.ProducerID, ProducerEpoch: req.ProducerEpoch,
-		Partitions: []metadata.TopicPartition{tp}, Add: req.Version >= firstAddingTxnCommit,
+		Partitions: []rillog.TopicPartition{tp}, Add: req.Version >= firstAddingTxnCommit,
 	}, admissions)
 	switch err = appendError(admissions[tp].err, req.Version >= firstAbortableTxnCommit); {
 	case errors.Is(err, rillog.ErrNotEnoughReplicas):

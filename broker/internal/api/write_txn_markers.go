@@ -11,29 +11,30 @@ import (
 	"github.com/rillog/rillog/broker/internal/txn"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 	"github.com/rillog/rillog/internal/wire"
+	"github.com/rillog/rillog/partition"
 )
 
 // writeTxnMarkers serves coordinators, and operators who abort a transaction that none will end.
 func (t Transactions) writeTxnMarkers(ctx context.Context, _ wire.Caller, req *kmsg.WriteTxnMarkersRequest) rillog.Reply {
 	type marking struct {
-		name metadata.TopicPartition
+		name rillog.TopicPartition
 		wait statelog.Wait[struct{}]
 		code *int16
 	}
 	var markings []marking
 	resp := &kmsg.WriteTxnMarkersResponse{Version: req.Version}
 	for _, m := range req.Markers {
-		end := metadata.Ending{
+		end := partition.Ending{
 			Marker: batch.Marker{ProducerID: m.ProducerID, ProducerEpoch: m.ProducerEpoch, CoordinatorEpoch: m.CoordinatorEpoch, Commit: m.Committed},
-			Bumped: req.Version >= 2 && m.TransactionVersion >= 2, LeaderEpoch: metadata.AnyEpoch,
+			Bumped: req.Version >= 2 && m.TransactionVersion >= 2, LeaderEpoch: partition.AnyEpoch,
 		}
 		result := kmsg.WriteTxnMarkersResponseMarker{ProducerID: m.ProducerID}
 		for _, topic := range m.Topics {
 			partitions := make([]kmsg.WriteTxnMarkersResponseMarkerTopicPartition, len(topic.Partitions))
 			for i, p := range topic.Partitions {
-				name := metadata.TopicPartition{Topic: topic.Topic, Partition: p}
+				name := rillog.TopicPartition{Topic: topic.Topic, Partition: p}
 				partitions[i].Partition = p
 				markings = append(markings, marking{name, t.mark(ctx, name, end), &partitions[i].ErrorCode})
 			}
@@ -55,11 +56,11 @@ func (t Transactions) writeTxnMarkers(ctx context.Context, _ wire.Caller, req *k
 	}
 }
 
-func (t Transactions) mark(ctx context.Context, name metadata.TopicPartition, end metadata.Ending) statelog.Wait[struct{}] {
+func (t Transactions) mark(ctx context.Context, name rillog.TopicPartition, end partition.Ending) statelog.Wait[struct{}] {
 	switch name.Topic {
-	case metadata.OffsetsTopic:
+	case kafka.OffsetsTopic:
 		return t.Groups.End(ctx, name.Partition, end)
-	case metadata.TransactionTopic:
+	case kafka.TransactionTopic:
 		return statelog.Refuse[struct{}](rillog.ErrInvalidTopic)
 	}
 	p, err := t.Data.Replicas.Partition(name)

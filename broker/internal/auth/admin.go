@@ -10,8 +10,8 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/api"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/secure"
 	"github.com/rillog/rillog/internal/wire"
 )

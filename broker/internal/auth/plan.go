@@ -3,7 +3,7 @@ package auth
 import (
 	"log/slog"
 
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/secure"
 	"github.com/rillog/rillog/internal/wire"
 )

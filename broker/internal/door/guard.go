@@ -13,7 +13,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/auth"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/secure"
 	"github.com/rillog/rillog/internal/secure/tlsfiles"
 	"github.com/rillog/rillog/internal/wire"

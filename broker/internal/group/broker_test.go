@@ -18,7 +18,7 @@ import (
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/watch"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
@@ -28,7 +28,7 @@ func TestTheFirstSearchForACoordinatorCreatesTheOffsetsTopic(t *testing.T) {
 		n := start(t, cfg, simdisk.New(1))
 		require.ErrorIs(t, n.commit("g", 1), rillog.ErrNotCoordinator)
 		require.Zero(t, send[*kmsg.ListGroupsResponse](n, new(kmsg.ListGroupsRequest))().ErrorCode)
-		require.NotContains(t, strings.Join(n.disk.Files(), " "), metadata.OffsetsTopic)
+		require.NotContains(t, strings.Join(n.disk.Files(), " "), kafka.OffsetsTopic)
 
 		began := time.Now()
 		require.NoError(t, n.commitAs(n.find().enter(), 1))
@@ -180,7 +180,7 @@ func TestGroupsAreTheSameAfterCompaction(t *testing.T) {
 		require.Zero(t, send[*kmsg.DeleteGroupsResponse](n, &kmsg.DeleteGroupsRequest{Groups: []string{"deleted"}})().Groups[0].ErrorCode)
 		size := func() int64 {
 			dirs := send[*kmsg.DescribeLogDirsResponse](n, &kmsg.DescribeLogDirsRequest{
-				Topics: []kmsg.DescribeLogDirsRequestTopic{{Topic: metadata.OffsetsTopic, Partitions: []int32{0}}}})()
+				Topics: []kmsg.DescribeLogDirsRequestTopic{{Topic: kafka.OffsetsTopic, Partitions: []int32{0}}}})()
 			return dirs.Dirs[0].Topics[0].Partitions[0].Size
 		}
 		described, before := n.describe("g"), size()

@@ -12,8 +12,10 @@ import (
 	"fmt"
 	"log/slog"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 // Host is what a Coordinator needs of its broker.
@@ -24,7 +26,7 @@ type Host struct {
 	Replicas   statelog.Replicas
 	Controller Controller
 	// HasLog, if set, reports whether this broker stores a log of that topic, known to the metadata or not.
-	HasLog func(metadata.TopicPartition, metadata.TopicID) bool
+	HasLog func(rillog.TopicPartition, rillog.TopicID) bool
 }
 
 // Controller is the part of metadata.Authority that groups use.
@@ -53,26 +55,26 @@ func New(ctx context.Context, cfg Config, host Host) (*Coordinator, error) {
 	if host.Logger == nil {
 		host.Logger = slog.New(slog.DiscardHandler)
 	}
-	c := &Coordinator{host: host, topic: statelog.Topic{Name: metadata.OffsetsTopic, View: host.View, Creator: host.Controller}}
+	c := &Coordinator{host: host, topic: statelog.Topic{Name: kafka.OffsetsTopic, View: host.View, Creator: host.Controller}}
 	env := &environment{
 		Config: cfg.WithDefaults(), logger: host.Logger, process: newProcess(host.BrokerID),
 		topicID: c.topicID, hasLog: host.HasLog, unique: rand.Text,
-		informed: func() bool { return host.View.Image().Topic(metadata.OffsetsTopic) != nil },
+		informed: func() bool { return host.View.Image().Topic(kafka.OffsetsTopic) != nil },
 	}
 	env.census = &census{limit: env.MaxCount, logger: host.Logger, led: func() []int32 { return c.runtime.Partitions() }}
 	c.runtime = statelog.New(ctx, statelog.Config[*machine]{
-		Topic: metadata.OffsetsTopic, Logger: host.Logger,
+		Topic: kafka.OffsetsTopic, Logger: host.Logger,
 		New:    func(partition, _ int32) *machine { return newMachine(env, partition) },
 		Loaded: c.refreshImage,
 		Open: func(partition, leaderEpoch int32) (statelog.Log, error) {
-			log, err := host.Replicas.Log(metadata.TopicPartition{Topic: metadata.OffsetsTopic, Partition: partition}, leaderEpoch)
+			log, err := host.Replicas.Log(rillog.TopicPartition{Topic: kafka.OffsetsTopic, Partition: partition}, leaderEpoch)
 			if cfg.OffsetsInCoordinator {
 				log = &keyedLog{host: host, groups: log, tenure: metadata.Tenure{Partition: partition, LeaderEpoch: leaderEpoch}}
 			}
 			return log, err
 		},
 	})
-	host.Replicas.Observe(metadata.OffsetsTopic, c.runtime.Lead)
+	host.Replicas.Observe(kafka.OffsetsTopic, c.runtime.Lead)
 	return c, nil
 }
 
@@ -100,25 +102,25 @@ func (c *Coordinator) Find(ctx context.Context, id string) (metadata.Broker, err
 }
 
 // Partition gives the partition of the offsets topic that holds a group.
-func (c *Coordinator) Partition(id string) (metadata.TopicPartition, error) {
+func (c *Coordinator) Partition(id string) (rillog.TopicPartition, error) {
 	if err := checkID(id); err != nil {
-		return metadata.TopicPartition{}, err
+		return rillog.TopicPartition{}, err
 	}
 	return c.topic.Partition(id)
 }
 
 // Place is Partition, but creates the offsets topic if need be.
-func (c *Coordinator) Place(ctx context.Context, id string) (metadata.TopicPartition, error) {
+func (c *Coordinator) Place(ctx context.Context, id string) (rillog.TopicPartition, error) {
 	if err := checkID(id); err != nil {
-		return metadata.TopicPartition{}, err
+		return rillog.TopicPartition{}, err
 	}
 	return c.topic.Place(ctx, id)
 }
 
-func (c *Coordinator) topicID(tp metadata.TopicPartition) (metadata.TopicID, bool) {
+func (c *Coordinator) topicID(tp rillog.TopicPartition) (rillog.TopicID, bool) {
 	image := c.host.View.Image()
 	if _, ok := image.Partition(tp); !ok {
-		return metadata.TopicID{}, false
+		return rillog.TopicID{}, false
 	}
 	return image.Topic(tp.Topic).ID, true
 }

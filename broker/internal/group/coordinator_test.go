@@ -7,7 +7,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/metadata"
 )
 
 // tellingController has been deposed, and has nothing more to tell.
@@ -28,7 +27,7 @@ func TestALoadAsksTheControllerBeforeItTakesATopicForDeleted(t *testing.T) {
 	c := &Coordinator{host: Host{Controller: tellingController{told: &told}}}
 	require.NoError(t, s.commit(outsider, orders, 1))
 	require.NoError(t, c.refreshImage(t.Context(), s.m))
-	for _, stale := range []map[string]metadata.TopicID{nil, {"audit": {2}}, {"orders": {9}}} {
+	for _, stale := range []map[string]rillog.TopicID{nil, {"audit": {2}}, {"orders": {9}}} {
 		s.topics = stale
 		require.ErrorIs(t, c.refreshImage(t.Context(), s.m), rillog.ErrNotController)
 	}

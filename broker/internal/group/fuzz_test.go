@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog"
 )
 
 // An offset in the coordinator is two keys, and operators edit the one that is text.
@@ -16,7 +16,7 @@ func FuzzOffsetsInTheCoordinator(f *testing.F) {
 	f.Add("/consumers/%2E/offsets/t/0", "7", []byte{})
 	f.Fuzz(func(t *testing.T, id, text string, commit []byte) {
 		parseOffsetName(id)
-		n := offsetName{id, metadata.TopicPartition{Topic: "t", Partition: 1}}
+		n := offsetName{id, rillog.TopicPartition{Topic: "t", Partition: 1}}
 		again, ok := parseOffsetName(n.key(offsetsNode))
 		require.True(t, ok)
 		require.Equal(t, n, again)

@@ -8,7 +8,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/metadata"
 )
 
 // consumerProtocol is the protocol type whose metadata names topics.
@@ -19,8 +18,8 @@ type group struct {
 
 	// What the log holds. Only Apply changes these three.
 	stored  *kmsg.GroupMetadataValue
-	offsets map[metadata.TopicPartition]committed
-	pending map[metadata.TopicPartition][]pending // in the log's order
+	offsets map[rillog.TopicPartition]committed
+	pending map[rillog.TopicPartition][]pending // in the log's order
 
 	// Membership, which runs ahead of stored during a rebalance.
 	state                  State
@@ -68,8 +67,8 @@ type member struct {
 }
 
 func newGroup(id string) *group {
-	return &group{id: id, state: Empty, pending: map[metadata.TopicPartition][]pending{},
-		offsets: map[metadata.TopicPartition]committed{}, byID: map[string]*member{}, invited: map[string]time.Time{}}
+	return &group{id: id, state: Empty, pending: map[rillog.TopicPartition][]pending{},
+		offsets: map[rillog.TopicPartition]committed{}, byID: map[string]*member{}, invited: map[string]time.Time{}}
 }
 
 func (g *group) add(mb *member) {

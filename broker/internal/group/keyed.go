@@ -13,8 +13,9 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/clock"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 // keyedLog keeps offsets in the cluster's coordinator, and only the groups and
@@ -39,11 +40,11 @@ const (
 )
 
 // lostTopic is an id that no topic has: Kafka reserves it for its own metadata.
-var lostTopic = metadata.TopicID{15: 1}
+var lostTopic = rillog.TopicID{15: 1}
 
 type offsetName struct {
 	group string
-	metadata.TopicPartition
+	rillog.TopicPartition
 }
 
 func (n offsetName) key(node string) string {
@@ -58,8 +59,8 @@ func parseOffsetName(key string) (offsetName, bool) {
 	}
 	group, _ := url.PathUnescape(path[0])
 	partition, _ := strconv.ParseInt(path[3], 10, 32)
-	n := offsetName{group, metadata.TopicPartition{Topic: path[2], Partition: int32(partition)}}
-	return n, metadata.CheckTopicName(n.Topic) == nil && (key == n.key(offsetsNode) || key == n.key(commitsNode))
+	n := offsetName{group, rillog.TopicPartition{Topic: path[2], Partition: int32(partition)}}
+	return n, kafka.CheckTopicName(n.Topic) == nil && (key == n.key(offsetsNode) || key == n.key(commitsNode))
 }
 
 // escapeID makes a group id one legal part of a path.
@@ -130,7 +131,7 @@ func (l *keyedLog) claim(ctx context.Context) error {
 func (l *keyedLog) awaitPartitionCount(ctx context.Context) (int, error) {
 	for {
 		image, replaced := l.host.View.Watch()
-		if topic := image.Topic(metadata.OffsetsTopic); topic != nil {
+		if topic := image.Topic(kafka.OffsetsTopic); topic != nil {
 			return len(topic.Partitions), nil
 		}
 		select {

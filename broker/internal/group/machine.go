@@ -10,7 +10,6 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
-	"github.com/rillog/rillog/internal/metadata"
 )
 
 // environment is everything that a machine learns other than by message.
@@ -18,9 +17,9 @@ type environment struct {
 	Config
 	logger *slog.Logger
 	// topicID gives the id of the topic that has a partition, if there is one.
-	topicID func(metadata.TopicPartition) (metadata.TopicID, bool)
+	topicID func(rillog.TopicPartition) (rillog.TopicID, bool)
 	// hasLog is Host.HasLog.
-	hasLog func(metadata.TopicPartition, metadata.TopicID) bool
+	hasLog func(rillog.TopicPartition, rillog.TopicID) bool
 	// informed reports whether topicID can be believed when it finds nothing.
 	informed func() bool
 	// unique returns a string that it has never returned before.

@@ -3,8 +3,8 @@ package group
 import (
 	"time"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
-	"github.com/rillog/rillog/internal/metadata"
 )
 
 // State is a group's place in the protocol, by Kafka's name for it.
@@ -90,7 +90,7 @@ type Synced struct {
 // Offset is a group's position in one partition. Its Offset and LeaderEpoch are
 // -1 where there is none.
 type Offset struct {
-	metadata.TopicPartition
+	rillog.TopicPartition
 	Offset      int64
 	LeaderEpoch int32
 	Metadata    string

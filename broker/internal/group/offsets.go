@@ -7,7 +7,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 // committed is a stored offset.
@@ -17,7 +17,7 @@ type committed struct {
 	metadata    string
 	// topicID tells the topic from a later one of the same name. Records in
 	// Kafka's older formats leave it zero.
-	topicID metadata.TopicID
+	topicID rillog.TopicID
 	// at is the time of the commit, and expires is 0 unless the client chose it.
 	at, expires int64
 	// order is higher for a later commit. It is 0 in the offsets topic alone, whose log gives the order.
@@ -109,7 +109,7 @@ func (m *machine) checkCommitter(g *group, c Claim, transactional bool) error {
 
 // fetch answers in the order asked, or with every offset if partitions is nil.
 // It waits for earlier commits, so a client that pipelines reads what it wrote.
-func (m *machine) fetch(id string, partitions []metadata.TopicPartition, stable bool, reply func([]Offset, error)) {
+func (m *machine) fetch(id string, partitions []rillog.TopicPartition, stable bool, reply func([]Offset, error)) {
 	change(m, id, reply, func(g *group) {
 		if g == nil {
 			g = newGroup(id)
@@ -117,10 +117,10 @@ func (m *machine) fetch(id string, partitions []metadata.TopicPartition, stable 
 		m.afterWrites(g, func() {
 			asked := partitions
 			if asked == nil {
-				asked = g.partitions(func(tp metadata.TopicPartition, c committed) bool { return !m.orphaned(tp, c) })
+				asked = g.partitions(func(tp rillog.TopicPartition, c committed) bool { return !m.orphaned(tp, c) })
 				if stable {
 					asked = slices.AppendSeq(asked, maps.Keys(g.pending))
-					slices.SortFunc(asked, metadata.ComparePartitions)
+					slices.SortFunc(asked, kafka.ComparePartitions)
 					asked = slices.Compact(asked)
 				}
 			}
@@ -144,17 +144,17 @@ func (m *machine) fetch(id string, partitions []metadata.TopicPartition, stable 
 }
 
 // orphaned reports whether an offset's topic has been deleted since the commit.
-func (m *machine) orphaned(tp metadata.TopicPartition, c committed) bool {
+func (m *machine) orphaned(tp rillog.TopicPartition, c committed) bool {
 	id, ok := m.topicID(tp)
 	if !ok {
 		return m.informed()
 	}
-	return c.topicID != id && c.topicID != metadata.TopicID{}
+	return c.topicID != id && c.topicID != rillog.TopicID{}
 }
 
 // holdsStrangers reports whether any offset is for a topic that the broker's image lacks.
 func (m *machine) holdsStrangers() bool {
-	strange := func(tp metadata.TopicPartition, c committed) bool {
+	strange := func(tp rillog.TopicPartition, c committed) bool {
 		_, known := m.topicID(tp)
 		return !known || m.orphaned(tp, c)
 	}
@@ -174,8 +174,8 @@ func (m *machine) holdsStrangers() bool {
 }
 
 // partitions lists, in order, those whose offsets match.
-func (g *group) partitions(match func(metadata.TopicPartition, committed) bool) []metadata.TopicPartition {
-	all := slices.DeleteFunc(slices.Collect(maps.Keys(g.offsets)), func(tp metadata.TopicPartition) bool { return !match(tp, g.offsets[tp]) })
-	slices.SortFunc(all, metadata.ComparePartitions)
+func (g *group) partitions(match func(rillog.TopicPartition, committed) bool) []rillog.TopicPartition {
+	all := slices.DeleteFunc(slices.Collect(maps.Keys(g.offsets)), func(tp rillog.TopicPartition) bool { return !match(tp, g.offsets[tp]) })
+	slices.SortFunc(all, kafka.ComparePartitions)
 	return all
 }

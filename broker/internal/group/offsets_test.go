@@ -9,7 +9,6 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
 )
 
 // hourly keeps offsets for an hour, and looks every minute.
@@ -42,7 +41,7 @@ func TestEachOffsetOfACommitIsJudgedAlone(t *testing.T) {
 	require.ErrorIs(t, s.commit(Claim{Group: "g", Generation: 1}, orders, 1), rillog.ErrRebalanced)
 	good := Offset{TopicPartition: orders, Offset: 7, LeaderEpoch: 3, Metadata: "note"}
 	errs := s.send(Commit{Claim: outsider, Offsets: []Offset{
-		{TopicPartition: metadata.TopicPartition{Topic: "missing"}}, good, {TopicPartition: audit, Metadata: "too long"},
+		{TopicPartition: rillog.TopicPartition{Topic: "missing"}}, good, {TopicPartition: audit, Metadata: "too long"},
 	}}).ok()
 	require.Equal(t, []error{rillog.ErrUnknownTopicOrPartition, nil, rillog.ErrOffsetMetadataTooLarge}, errs)
 	require.Equal(t, []Offset{good}, s.fetch().ok())
@@ -53,7 +52,7 @@ func TestEachOffsetOfACommitIsJudgedAlone(t *testing.T) {
 func manyOffsets(n int, note string) Commit {
 	req := Commit{Claim: outsider}
 	for p := range n {
-		req.Offsets = append(req.Offsets, Offset{TopicPartition: metadata.TopicPartition{Topic: "orders", Partition: int32(p)}, Metadata: note})
+		req.Offsets = append(req.Offsets, Offset{TopicPartition: rillog.TopicPartition{Topic: "orders", Partition: int32(p)}, Metadata: note})
 	}
 	return req
 }
@@ -181,7 +180,7 @@ func TestOffsetsGoWithTheirTopic(t *testing.T) {
 	j := s.alone()
 	require.NoError(t, s.commit(claim(j), orders, 1))
 	require.NoError(t, s.commit(claim(j), audit, 2))
-	s.topics = map[string]metadata.TopicID{"orders": {9}}
+	s.topics = map[string]rillog.TopicID{"orders": {9}}
 	for range 2 {
 		s.wantOffset(orders, -1)
 		require.Empty(t, s.fetch().ok())
@@ -225,7 +224,7 @@ func TestOnlyOffsetsThatNoMemberReadsAreDeleted(t *testing.T) {
 	require.NoError(t, s.commit(claim(j), orders, 1))
 	require.NoError(t, s.commit(claim(j), audit, 2))
 	require.Equal(t, []error{rillog.ErrGroupSubscribedToTopic, nil, rillog.ErrUnknownTopicOrPartition},
-		s.deleteOffsets(orders, audit, metadata.TopicPartition{Topic: "missing"}).ok())
+		s.deleteOffsets(orders, audit, rillog.TopicPartition{Topic: "missing"}).ok())
 	s.reload()
 	s.wantOffset(orders, 1)
 	s.wantOffset(audit, -1)

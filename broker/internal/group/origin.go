@@ -1,7 +1,8 @@
 package group
 
 import (
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/kafka"
 	"github.com/rillog/rillog/internal/origin"
 )
 
@@ -10,19 +11,19 @@ import (
 // that they commit themselves while they have no topic. Nothing is written for that, so it
 // holds from the moment of the deletion, on whichever broker coordinates the group.
 
-var placeholder = metadata.TopicPartition{Topic: metadata.OffsetsTopic}
+var placeholder = rillog.TopicPartition{Topic: kafka.OffsetsTopic}
 
 func (c committed) origin() origin.Origin { return origin.Decode([]byte(c.metadata)).Origin }
 
 // originHolder returns the offset to keep, if the group has an origin and only orphaned offsets.
-func (m *machine) originHolder(g *group) (holder metadata.TopicPartition, ok bool) {
+func (m *machine) originHolder(g *group) (holder rillog.TopicPartition, ok bool) {
 	for tp, c := range g.offsets {
 		if !m.orphaned(tp, c) {
 			return holder, false
 		}
 	}
 	var best origin.Origin
-	for _, tp := range g.partitions(func(metadata.TopicPartition, committed) bool { return true }) {
+	for _, tp := range g.partitions(func(rillog.TopicPartition, committed) bool { return true }) {
 		if o := g.offsets[tp].origin(); o.Known() && o.Supersedes(best) {
 			holder, best = tp, o
 		}
@@ -41,7 +42,7 @@ func (m *machine) placeholderOffset(g *group) (Offset, bool) {
 }
 
 // doomOrigins adds to a client's deletion the orphaned offsets that would bring the origin back.
-func (m *machine) doomOrigins(g *group, doomed map[metadata.TopicPartition]bool) {
+func (m *machine) doomOrigins(g *group, doomed map[rillog.TopicPartition]bool) {
 	if len(doomed) == 0 {
 		return
 	}

@@ -5,7 +5,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/kafka"
 	"github.com/rillog/rillog/internal/origin"
 )
 
@@ -27,7 +28,7 @@ func TestAnOriginOutlastsItsTopicsButNotItsOffsets(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			for _, keyed := range []bool{false, true} {
 				s := newScript(t, Config{OffsetsRetention: 7 * day, OffsetsInCoordinator: keyed})
-				s.topics[metadata.OffsetsTopic] = metadata.TopicID{3}
+				s.topics[kafka.OffsetsTopic] = rillog.TopicID{3}
 				s.send(Commit{Claim: outsider, Offsets: []Offset{
 					{TopicPartition: audit, Metadata: string(origin.Note{Origin: origin.Origin{Began: began.Began}}.Encode())},
 					{TopicPartition: orders, Metadata: string(origin.Note{Origin: began}.Encode())},

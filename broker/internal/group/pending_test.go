@@ -11,7 +11,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/partition"
 )
 
 func (s *script) hold(producer int64, c Claim, offset int64) error {
@@ -25,13 +25,13 @@ func (s *script) hold(producer int64, c Claim, offset int64) error {
 }
 
 func (s *script) mark(producer int64, commit bool) *answer[struct{}] {
-	end := metadata.Ending{Marker: batch.Marker{ProducerID: producer, Commit: commit}}
+	end := partition.Ending{Marker: batch.Marker{ProducerID: producer, Commit: commit}}
 	return ask(s, func(reply func(struct{}, error)) { s.m.end(end, reply) })
 }
 
 func (s *script) end(producer int64, commit bool) { s.mark(producer, commit).ok() }
 
-func (s *script) fetchStable(partitions ...metadata.TopicPartition) []Offset {
+func (s *script) fetchStable(partitions ...rillog.TopicPartition) []Offset {
 	return ask(s, func(reply func([]Offset, error)) { s.m.fetch("g", partitions, true, reply) }).ok()
 }
 

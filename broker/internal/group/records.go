@@ -10,7 +10,6 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
-	"github.com/rillog/rillog/internal/metadata"
 )
 
 // The records are Kafka's. A key's version says what kind of record it is.
@@ -28,7 +27,7 @@ const (
 	orderTag   = 10001
 )
 
-func offsetKey(group string, tp metadata.TopicPartition) []byte {
+func offsetKey(group string, tp rillog.TopicPartition) []byte {
 	key := kmsg.OffsetCommitKey{Version: offsetKeyVersion, Group: group, Topic: tp.Topic, Partition: tp.Partition}
 	return key.AppendTo(nil)
 }
@@ -64,7 +63,7 @@ func (c committed) encode() []byte {
 }
 
 // decodeOffset gives a nil offset for a tombstone.
-func decodeOffset(r statelog.Record) (group string, tp metadata.TopicPartition, c *committed, err error) {
+func decodeOffset(r statelog.Record) (group string, tp rillog.TopicPartition, c *committed, err error) {
 	var (
 		key   kmsg.OffsetCommitKey
 		value kmsg.OffsetCommitValue
@@ -88,7 +87,7 @@ func decodeOffset(r statelog.Record) (group string, tp metadata.TopicPartition, 
 			}
 		})
 	}
-	return key.Group, metadata.TopicPartition{Topic: key.Topic, Partition: key.Partition}, c, nil
+	return key.Group, rillog.TopicPartition{Topic: key.Topic, Partition: key.Partition}, c, nil
 }
 
 func decode(r statelog.Record, key, value interface{ ReadFrom([]byte) error }) error {

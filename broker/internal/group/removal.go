@@ -7,7 +7,6 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
-	"github.com/rillog/rillog/internal/metadata"
 )
 
 // deleteGroup removes an empty group with its offsets.
@@ -26,14 +25,14 @@ func (m *machine) deleteGroup(id string, reply func(struct{}, error)) {
 					done(fmt.Errorf("%w: an open transaction holds offsets for it", rillog.ErrGroupNotEmpty))
 					return
 				}
-				m.erase(g, g.partitions(func(metadata.TopicPartition, committed) bool { return true }), true, done)
+				m.erase(g, g.partitions(func(rillog.TopicPartition, committed) bool { return true }), true, done)
 			})
 		}
 	})
 }
 
 // deleteOffsets removes offsets of topics that no member reads.
-func (m *machine) deleteOffsets(id string, partitions []metadata.TopicPartition, reply func([]error, error)) {
+func (m *machine) deleteOffsets(id string, partitions []rillog.TopicPartition, reply func([]error, error)) {
 	change(m, id, reply, func(g *group) {
 		if g == nil {
 			fail(reply, rillog.ErrGroupNotFound)
@@ -44,7 +43,7 @@ func (m *machine) deleteOffsets(id string, partitions []metadata.TopicPartition,
 			return
 		}
 		subscribed, known := g.subscriptions()
-		errs, doomed := make([]error, len(partitions)), map[metadata.TopicPartition]bool{}
+		errs, doomed := make([]error, len(partitions)), map[rillog.TopicPartition]bool{}
 		for i, tp := range partitions {
 			if _, exists := m.topicID(tp); !exists {
 				errs[i] = rillog.ErrUnknownTopicOrPartition
@@ -62,14 +61,14 @@ func (m *machine) deleteOffsets(id string, partitions []metadata.TopicPartition,
 				}
 			}
 			m.doomOrigins(g, doomed)
-			m.erase(g, g.partitions(func(tp metadata.TopicPartition, _ committed) bool { return doomed[tp] && len(g.pending[tp]) == 0 }), false, done)
+			m.erase(g, g.partitions(func(tp rillog.TopicPartition, _ committed) bool { return doomed[tp] && len(g.pending[tp]) == 0 }), false, done)
 		})
 	})
 }
 
 // erase removes offsets of a frozen group, a batch at a time, and then perhaps
 // the group. It stops at the first failure.
-func (m *machine) erase(g *group, partitions []metadata.TopicPartition, wholeGroup bool, done func(error)) {
+func (m *machine) erase(g *group, partitions []rillog.TopicPartition, wholeGroup bool, done func(error)) {
 	var records []statelog.Record
 	n := min(len(partitions), tombstonesPerWrite)
 	for _, tp := range partitions[:n] {
@@ -105,10 +104,10 @@ func (m *machine) sweep() {
 			continue
 		}
 		expired := m.expiry(g)
-		doomed := g.partitions(func(tp metadata.TopicPartition, c committed) bool { return m.deleted(tp, c) || expired(tp, c) })
+		doomed := g.partitions(func(tp rillog.TopicPartition, c committed) bool { return m.deleted(tp, c) || expired(tp, c) })
 		wholeGroup := g.state == Empty && len(g.invited) == 0 && len(doomed) == len(g.offsets)
 		if holder, ok := m.originHolder(g); ok && !expired(holder, g.offsets[holder]) {
-			doomed, wholeGroup = slices.DeleteFunc(doomed, func(tp metadata.TopicPartition) bool { return tp == holder }), false
+			doomed, wholeGroup = slices.DeleteFunc(doomed, func(tp rillog.TopicPartition) bool { return tp == holder }), false
 		}
 		if len(doomed) > 0 || wholeGroup {
 			// After a failure, the next sweep tries again.
@@ -123,7 +122,7 @@ func (m *machine) sweep() {
 
 // deleted is orphaned for a removal, which cannot be undone. Deleting a topic removes its
 // logs, so one that is still here may mean that the metadata is an older copy.
-func (m *machine) deleted(tp metadata.TopicPartition, c committed) bool {
+func (m *machine) deleted(tp rillog.TopicPartition, c committed) bool {
 	return m.orphaned(tp, c) && (m.hasLog == nil || !m.hasLog(tp, c.topicID))
 }
 
@@ -141,9 +140,9 @@ func (m *machine) dropAbandoned() {
 
 // expiry returns the test for a group's offsets. Those of a topic that a member
 // may be reading never expire. Without a retention none does, whatever its client asked for.
-func (m *machine) expiry(g *group) func(metadata.TopicPartition, committed) bool {
+func (m *machine) expiry(g *group) func(rillog.TopicPartition, committed) bool {
 	if m.OffsetsRetention == 0 {
-		return func(metadata.TopicPartition, committed) bool { return false }
+		return func(rillog.TopicPartition, committed) bool { return false }
 	}
 	subscribed, known := g.subscriptions()
 	settled := g.state == Stable || g.state == Empty && g.retryAt.IsZero() && len(g.invited) == 0
@@ -152,7 +151,7 @@ func (m *machine) expiry(g *group) func(metadata.TopicPartition, committed) bool
 		emptied = g.stored.CurrentStateTimestamp
 	}
 	now := min(m.now.Wall, m.now.Steady(m.started))
-	return func(tp metadata.TopicPartition, c committed) bool {
+	return func(tp rillog.TopicPartition, c committed) bool {
 		switch {
 		case !settled || !known || subscribed[tp.Topic]:
 			return false

@@ -12,7 +12,6 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
-	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/test/exhaustive"
 )
 
@@ -108,7 +107,7 @@ func (s *script) randomStep(rng *rand.Rand) *bool {
 		someone = Joined{MemberID: mb.MemberID, Generation: g.generation, Members: g.describe(false)}
 		static = func(j *Join) { j.InstanceID = mb.InstanceID }
 	}
-	tp := []metadata.TopicPartition{orders, audit}[rng.IntN(2)]
+	tp := []rillog.TopicPartition{orders, audit}[rng.IntN(2)]
 	protocols := offering([][]string{{"range"}, {"range"}, {"sticky", "range"}, {"sticky"}}[rng.IntN(4)]...)
 	switch rng.IntN(20) {
 	case 0:

@@ -6,7 +6,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/partition"
 )
 
 // The requests below take effect in the order of the calls, and leave all waiting
@@ -40,12 +40,12 @@ func (c *Coordinator) Commit(ctx context.Context, req Commit) statelog.Wait[[]er
 
 // Offsets gives the committed offsets of partitions, in their order. With nil it
 // gives all that the group has, sorted. With stable, it marks those that a transaction may change.
-func (c *Coordinator) Offsets(ctx context.Context, id string, partitions []metadata.TopicPartition, stable bool) statelog.Wait[[]Offset] {
+func (c *Coordinator) Offsets(ctx context.Context, id string, partitions []rillog.TopicPartition, stable bool) statelog.Wait[[]Offset] {
 	return call(ctx, c, id, func(m *machine, reply func([]Offset, error)) { m.fetch(id, partitions, stable, reply) })
 }
 
 // DeleteOffsets removes offsets that no member uses, with an error for each partition.
-func (c *Coordinator) DeleteOffsets(ctx context.Context, id string, partitions []metadata.TopicPartition) statelog.Wait[[]error] {
+func (c *Coordinator) DeleteOffsets(ctx context.Context, id string, partitions []rillog.TopicPartition) statelog.Wait[[]error] {
 	return callAsMember(ctx, c, id, func(m *machine, reply func([]error, error)) { m.deleteOffsets(id, partitions, reply) })
 }
 
@@ -65,7 +65,7 @@ func (c *Coordinator) List(ctx context.Context) statelog.Wait[[]Description] {
 }
 
 // End is answered when a transaction's marker is committed in a partition of the offsets topic.
-func (c *Coordinator) End(ctx context.Context, partition int32, end metadata.Ending) statelog.Wait[struct{}] {
+func (c *Coordinator) End(ctx context.Context, partition int32, end partition.Ending) statelog.Wait[struct{}] {
 	return statelog.Call(ctx, c.runtime, partition, func(m *machine, reply func(struct{}, error)) { m.end(end, reply) })
 }
 

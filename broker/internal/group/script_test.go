@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
-	"github.com/rillog/rillog/internal/metadata"
 )
 
 const (
@@ -20,8 +20,8 @@ const (
 )
 
 var (
-	orders = metadata.TopicPartition{Topic: "orders"}
-	audit  = metadata.TopicPartition{Topic: "audit"}
+	orders = rillog.TopicPartition{Topic: "orders"}
+	audit  = rillog.TopicPartition{Topic: "audit"}
 )
 
 // script drives a machine by hand, as its log and its clock.
@@ -30,7 +30,7 @@ type script struct {
 	env    *environment
 	m      *machine
 	now    statelog.Time
-	topics map[string]metadata.TopicID
+	topics map[string]rillog.TopicID
 	log    []statelog.Record
 	queue  []statelog.Write
 	// stalled keeps writes in the queue, and refusal fails them.
@@ -40,11 +40,11 @@ type script struct {
 
 func newScript(t require.TestingT, cfg Config) *script {
 	s := &script{t: t, now: statelog.Time{Mono: time.Unix(1, 0), Wall: 1e12},
-		topics: map[string]metadata.TopicID{"orders": {1}, "audit": {2}}}
+		topics: map[string]rillog.TopicID{"orders": {1}, "audit": {2}}}
 	ids := 0
 	s.env = &environment{
 		Config: cfg.WithDefaults(), logger: slog.New(slog.DiscardHandler), process: newProcess(1),
-		topicID: func(tp metadata.TopicPartition) (metadata.TopicID, bool) {
+		topicID: func(tp rillog.TopicPartition) (rillog.TopicID, bool) {
 			id, ok := s.topics[tp.Topic]
 			return id, ok && tp.Partition >= 0
 		},
@@ -226,11 +226,11 @@ func (s *script) send(req Commit) *answer[[]error] {
 	return ask(s, func(reply func([]error, error)) { s.m.commit(req, reply) })
 }
 
-func commitOf(c Claim, tp metadata.TopicPartition, offset int64) Commit {
+func commitOf(c Claim, tp rillog.TopicPartition, offset int64) Commit {
 	return Commit{Claim: c, Offsets: []Offset{{TopicPartition: tp, Offset: offset}}}
 }
 
-func (s *script) commit(c Claim, tp metadata.TopicPartition, offset int64) error {
+func (s *script) commit(c Claim, tp rillog.TopicPartition, offset int64) error {
 	a := s.send(commitOf(c, tp, offset))
 	if err := a.failure(); err != nil {
 		return err
@@ -238,11 +238,11 @@ func (s *script) commit(c Claim, tp metadata.TopicPartition, offset int64) error
 	return a.value[0]
 }
 
-func (s *script) fetch(partitions ...metadata.TopicPartition) *answer[[]Offset] {
+func (s *script) fetch(partitions ...rillog.TopicPartition) *answer[[]Offset] {
 	return ask(s, func(reply func([]Offset, error)) { s.m.fetch("g", partitions, false, reply) })
 }
 
-func (s *script) wantOffset(tp metadata.TopicPartition, want int64) {
+func (s *script) wantOffset(tp rillog.TopicPartition, want int64) {
 	require.Equal(s.t, want, s.fetch(tp).ok()[0].Offset)
 }
 
@@ -250,7 +250,7 @@ func (s *script) deleteGroup() *answer[struct{}] {
 	return ask(s, func(reply func(struct{}, error)) { s.m.deleteGroup("g", reply) })
 }
 
-func (s *script) deleteOffsets(partitions ...metadata.TopicPartition) *answer[[]error] {
+func (s *script) deleteOffsets(partitions ...rillog.TopicPartition) *answer[[]error] {
 	return ask(s, func(reply func([]error, error)) { s.m.deleteOffsets("g", partitions, reply) })
 }
 

@@ -10,8 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/wire"
 )
@@ -29,7 +29,7 @@ func answering(m *Meter, resp kmsg.Response, err error) wire.Handler {
 
 func withOrders(t *testing.T) (m *Meter, twoRecords []byte) {
 	view := metadata.NewView()
-	view.Apply(1, metadata.Delta{Full: true, Topics: map[string]*metadata.Topic{"orders": {Name: "orders", ID: metadata.TopicID{1}}}})
+	view.Apply(1, metadata.Delta{Full: true, Topics: map[string]*metadata.Topic{"orders": {Name: "orders", ID: rillog.TopicID{1}}}})
 	var builder batch.Builder
 	batch.Add[batch.Pair](&builder, 0, nil, nil, nil)
 	batch.Add[batch.Pair](&builder, 0, nil, nil, nil)
@@ -89,7 +89,7 @@ func (idleFile) WriteAt(b []byte, _ int64) (int, error) { return len(b), nil }
 func TestCountingAllocatesNothing(t *testing.T) {
 	m, b := withOrders(t)
 	fetched := &kmsg.FetchResponse{Topics: []kmsg.FetchResponseTopic{{
-		TopicID: metadata.TopicID{1}, Partitions: []kmsg.FetchResponseTopicPartition{{RecordBatches: b}},
+		TopicID: rillog.TopicID{1}, Partitions: []kmsg.FetchResponseTopicPartition{{RecordBatches: b}},
 	}}}
 	ctx, f := t.Context(), vfs.File(&file{idleFile{}, m})
 	for req, h := range map[kmsg.Request]wire.Handler{

@@ -5,7 +5,9 @@ import (
 	"errors"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/internal/kafka"
+	"github.com/rillog/rillog/partition"
 )
 
 // forwarder is the metadata.Authority of the whole cluster.
@@ -73,7 +75,7 @@ func (f *forwarder) ProducerIDs(ctx context.Context) (metadata.ProducerIDBlock, 
 }
 
 func (f *forwarder) EnsureInternalTopic(ctx context.Context, name string) (*metadata.Topic, error) {
-	if t := f.m.cfg.View.Image().Topic(name); t != nil && metadata.IsInternal(name) {
+	if t := f.m.cfg.View.Image().Topic(name); t != nil && kafka.IsInternal(name) {
 		return t, nil
 	}
 	return forward(ctx, f, ensureTopic, name)
@@ -91,14 +93,14 @@ func (f *forwarder) WriteGroupKeys(ctx context.Context, by metadata.Ticket, valu
 	return errorOf(forward(ctx, f, writeKeys, groupKeys{by, values}))
 }
 
-func (f *forwarder) AlterISR(ctx context.Context, from metadata.Life, proposals []metadata.Proposal) ([]metadata.Verdict, error) {
-	return forward(ctx, f, alterISR, report[[]metadata.Proposal]{from, proposals})
+func (f *forwarder) AlterISR(ctx context.Context, from partition.BrokerSession, proposals []partition.Proposal) ([]partition.Verdict, error) {
+	return forward(ctx, f, alterISR, report[[]partition.Proposal]{from, proposals})
 }
 
-func (f *forwarder) Forfeit(ctx context.Context, from metadata.Life, replicas []metadata.ReplicaRef) ([]metadata.Forfeited, error) {
-	return forward(ctx, f, forfeit, report[[]metadata.ReplicaRef]{from, replicas})
+func (f *forwarder) Forfeit(ctx context.Context, from partition.BrokerSession, replicas []partition.Ref) ([]metadata.Forfeited, error) {
+	return forward(ctx, f, forfeit, report[[]partition.Ref]{from, replicas})
 }
 
-func (f *forwarder) SetStanding(ctx context.Context, from metadata.Life, s metadata.Standing) error {
+func (f *forwarder) SetStanding(ctx context.Context, from partition.BrokerSession, s metadata.Standing) error {
 	return errorOf(forward(ctx, f, setStanding, report[metadata.Standing]{from, s}))
 }

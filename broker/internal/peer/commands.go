@@ -8,7 +8,10 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/internal/kafka"
+	"github.com/rillog/rillog/log"
+	"github.com/rillog/rillog/partition"
 )
 
 const (
@@ -68,20 +71,20 @@ func sendEach[R any, S ~[]I, I any](ctx context.Context, r remote, op string, s 
 // Greet is on the wire a survey of no replicas, which every release answers.
 func (r remote) Greet(ctx context.Context, s metadata.Stamp) (metadata.Level, error) {
 	var a answer
-	err := r.line.ask(ctx, errand{op: opSurvey, cluster: s.ClusterID, to: r.to, patience: commandPatience}, command[[]metadata.ReplicaRef]{Stamp: s}, &a)
+	err := r.line.ask(ctx, errand{op: opSurvey, cluster: s.ClusterID, to: r.to, patience: commandPatience}, command[[]partition.Ref]{Stamp: s}, &a)
 	return a.MaxLevel.OrFirst(), err
 }
 
-func (r remote) LeaderAndIsr(ctx context.Context, s metadata.Stamp, roles []metadata.Role) ([]error, error) {
+func (r remote) LeaderAndIsr(ctx context.Context, s metadata.Stamp, roles []partition.Role) ([]error, error) {
 	return fromFaults(sendEach[*fault](ctx, r, opLeaderAndIsr, s, metadata.Roles(roles)))
 }
 
-func (r remote) StopReplica(ctx context.Context, s metadata.Stamp, stops []metadata.Stop) ([]error, error) {
+func (r remote) StopReplica(ctx context.Context, s metadata.Stamp, stops []partition.Stop) ([]error, error) {
 	return fromFaults(sendEach[*fault](ctx, r, opStopReplica, s, stops))
 }
 
-func (r remote) Survey(ctx context.Context, s metadata.Stamp, replicas []metadata.ReplicaRef) ([]metadata.LogEnd, error) {
-	return sendEach[metadata.LogEnd](ctx, r, opSurvey, s, replicas)
+func (r remote) Survey(ctx context.Context, s metadata.Stamp, replicas []partition.Ref) ([]log.End, error) {
+	return sendEach[log.End](ctx, r, opSurvey, s, replicas)
 }
 
 func (r remote) UpdateMetadata(ctx context.Context, s metadata.Stamp, d metadata.Delta) error {
@@ -99,27 +102,27 @@ func (m *Member) HandleCommand(ctx context.Context, body []byte) ([]byte, error)
 	switch h.Op {
 	case opLeaderAndIsr:
 		return obey(h, payload, func(c command[metadata.Roles]) ([]*fault, error) {
-			if slices.ContainsFunc(c.Body, func(r metadata.Role) bool { return r.Config == nil || !named(r.TopicPartition) }) {
+			if slices.ContainsFunc(c.Body, func(r partition.Role) bool { return r.Config == nil || !named(r.TopicPartition) }) {
 				return nil, fmt.Errorf("%w: a role lacks its settings or a legal name", rillog.ErrInvalidRequest)
 			}
 			return toFaults(o.LeaderAndIsr(ctx, c.Stamp, c.Body))
 		})
 	case opStopReplica:
-		return obey(h, payload, func(c command[[]metadata.Stop]) ([]*fault, error) {
-			if slices.ContainsFunc(c.Body, func(s metadata.Stop) bool { return !named(s.TopicPartition) }) {
+		return obey(h, payload, func(c command[[]partition.Stop]) ([]*fault, error) {
+			if slices.ContainsFunc(c.Body, func(s partition.Stop) bool { return !named(s.TopicPartition) }) {
 				return nil, fmt.Errorf("%w: a stop lacks a legal name", rillog.ErrInvalidRequest)
 			}
 			return toFaults(o.StopReplica(ctx, c.Stamp, c.Body))
 		})
 	case opSurvey:
-		var c command[[]metadata.ReplicaRef]
+		var c command[[]partition.Ref]
 		switch err := decodeArgs(h.Op, payload, &c); {
 		case err != nil:
 			return nil, err
 		case len(c.Body) == 0:
 			level, err := o.Greet(ctx, c.Stamp)
 			return json.Marshal(answer{Fault: toFault(err), MaxLevel: level})
-		case slices.ContainsFunc(c.Body, func(r metadata.ReplicaRef) bool { return !named(r.TopicPartition) }):
+		case slices.ContainsFunc(c.Body, func(r partition.Ref) bool { return !named(r.TopicPartition) }):
 			return encodeAnswer(nil, fmt.Errorf("%w: a replica lacks a legal name", rillog.ErrInvalidRequest))
 		}
 		return encodeAnswer(o.Survey(ctx, c.Stamp, c.Body))
@@ -138,8 +141,8 @@ func (m *Member) HandleCommand(ctx context.Context, body []byte) ([]byte, error)
 }
 
 // named guards the directory, where a partition's name becomes a path.
-func named(tp metadata.TopicPartition) bool {
-	return tp.Partition >= 0 && metadata.CheckTopicName(tp.Topic) == nil
+func named(tp rillog.TopicPartition) bool {
+	return tp.Partition >= 0 && kafka.CheckTopicName(tp.Topic) == nil
 }
 
 func obey[B, R any](h header, payload []byte, act func(command[B]) (R, error)) ([]byte, error) {

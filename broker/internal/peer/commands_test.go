@@ -12,14 +12,16 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/wire"
+	"github.com/rillog/rillog/partition"
+	"github.com/rillog/rillog/partition/topicconfig"
 )
 
-func roles(n int) []metadata.Role {
-	all, config := make([]metadata.Role, n), new(metadata.TopicConfig)
+func roles(n int) []partition.Role {
+	all, config := make([]partition.Role, n), new(topicconfig.Config)
 	for i := range all {
-		all[i] = metadata.Role{TopicPartition: metadata.TopicPartition{Topic: "t", Partition: int32(i)}, Config: config}
+		all[i] = partition.Role{TopicPartition: rillog.TopicPartition{Topic: "t", Partition: int32(i)}, Config: config}
 	}
 	return all
 }
@@ -159,7 +161,7 @@ func TestMalformedMessagesAreRefused(t *testing.T) {
 		}
 		unset, misnamed := roles(1), roles(1)
 		unset[0].Config, misnamed[0].Topic = nil, "../t"
-		for _, bad := range [][]metadata.Role{unset, misnamed} {
+		for _, bad := range [][]partition.Role{unset, misnamed} {
 			_, err := r.peer(brokerAt(2)).LeaderAndIsr(t.Context(), stamp(1), bad)
 			require.ErrorIs(t, err, rillog.ErrInvalidRequest)
 		}

@@ -9,7 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/partition"
 )
 
 func (r *rig) create(name string, limit time.Duration) error {
@@ -22,7 +23,7 @@ func (r *rig) create(name string, limit time.Duration) error {
 func (r *rig) stand(s metadata.Standing, limit time.Duration) error {
 	ctx, cancel := context.WithTimeout(r.t.Context(), limit)
 	defer cancel()
-	return r.nodes[3].forwarder.SetStanding(ctx, metadata.Life{}, s)
+	return r.nodes[3].forwarder.SetStanding(ctx, partition.BrokerSession{}, s)
 }
 
 func TestACallWaitsForAControllerAndThenForItsOwnBrokerToBeTold(t *testing.T) {

@@ -10,8 +10,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/wire"
+	"github.com/rillog/rillog/log"
+	"github.com/rillog/rillog/partition"
+	"github.com/rillog/rillog/partition/topicconfig"
 	"github.com/rillog/rillog/test/golden"
 )
 
@@ -53,8 +56,8 @@ func TestMessagesKeepTheirBytes(t *testing.T) {
 		pinned[header, answer](t, s, "")
 		pinned[command[metadata.Roles], []*fault](t, s, opLeaderAndIsr)
 		pinned[command[metadata.Delta], none](t, s, opUpdateMetadata)
-		pinned[command[[]metadata.Stop], []*fault](t, s, opStopReplica)
-		pinned[command[[]metadata.ReplicaRef], []metadata.LogEnd](t, s, opSurvey)
+		pinned[command[[]partition.Stop], []*fault](t, s, opStopReplica)
+		pinned[command[[]partition.Ref], []log.End](t, s, opSurvey)
 		pinnedCall(t, s, createTopic)
 		pinnedCall(t, s, deleteTopic)
 		pinnedCall(t, s, addPartitions)
@@ -77,7 +80,7 @@ func TestMessagesKeepTheirBytes(t *testing.T) {
 		assert.Empty(t, s, "%s has messages that are no longer known", file)
 	}
 	assert.Equal(t, []metadata.Standing{0, 1, 2}, []metadata.Standing{metadata.Active, metadata.Stopping, metadata.Impaired})
-	assert.Equal(t, []metadata.EditOp{0, 1, 2, 3}, []metadata.EditOp{metadata.OpSet, metadata.OpDelete, metadata.OpAppend, metadata.OpSubtract})
+	assert.Equal(t, []topicconfig.EditOp{0, 1, 2, 3}, []topicconfig.EditOp{topicconfig.OpSet, topicconfig.OpDelete, topicconfig.OpAppend, topicconfig.OpSubtract})
 	assert.Equal(t, []int16{30000, 30001, 30002, 30003}, []int16{wire.KeyCommand, wire.KeyControllerRequest, wire.KeyReplicate, wire.KeyBackup})
 }
 

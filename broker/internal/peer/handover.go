@@ -8,7 +8,8 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/partition"
 )
 
 // pingPatience is how long a closing broker looks for a controller that answers.
@@ -51,7 +52,7 @@ func (m *Member) HandOver(ctx context.Context) error {
 		}
 	})
 	st, _ := m.look()
-	if err := f.SetStanding(ctx, metadata.Life{ID: m.cfg.Self.ID, Epoch: st.epoch}, metadata.Stopping); err != nil {
+	if err := f.SetStanding(ctx, partition.BrokerSession{ID: m.cfg.Self.ID, Epoch: st.epoch}, metadata.Stopping); err != nil {
 		return err
 	}
 	return f.Told(ctx, m.cfg.Self.ID)

@@ -10,7 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/partition"
 )
 
 func TestAMessageMayFillItsLimitButNotPassIt(t *testing.T) {
@@ -36,7 +37,7 @@ func (e slowEngine) Told(ctx context.Context, id int32) error {
 	return e.node.Told(ctx, id)
 }
 
-func (e slowEngine) SetStanding(ctx context.Context, from metadata.Life, s metadata.Standing) error {
+func (e slowEngine) SetStanding(ctx context.Context, from partition.BrokerSession, s metadata.Standing) error {
 	defer func() { <-e.tokens }()
 	return e.node.SetStanding(ctx, from, s)
 }
@@ -50,7 +51,7 @@ func TestABrokerMakesSoManyCallsOfEachKindAndTheNextWaits(t *testing.T) {
 		var calls sync.WaitGroup
 		for kind, call := range []func() error{
 			func() error { return caller.Told(t.Context(), 2) },
-			func() error { return caller.SetStanding(t.Context(), metadata.Life{}, metadata.Active) },
+			func() error { return caller.SetStanding(t.Context(), partition.BrokerSession{}, metadata.Active) },
 		} {
 			for made := 1; made <= 33; made++ {
 				calls.Go(func() { assert.NoError(t, call()) })

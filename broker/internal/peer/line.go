@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/wire"
 )
 

@@ -8,9 +8,9 @@ import (
 	"sync"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/secure"
 	"github.com/rillog/rillog/internal/wire"
 )

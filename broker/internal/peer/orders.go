@@ -5,7 +5,9 @@ import (
 	"fmt"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/log"
+	"github.com/rillog/rillog/partition"
 )
 
 // orders is this broker as any controller commands it. It passes on only what
@@ -19,21 +21,21 @@ func (o orders) Greet(ctx context.Context, s metadata.Stamp) (metadata.Level, er
 	return o.m.control.Greet(ctx, s)
 }
 
-func (o orders) LeaderAndIsr(ctx context.Context, s metadata.Stamp, roles []metadata.Role) ([]error, error) {
+func (o orders) LeaderAndIsr(ctx context.Context, s metadata.Stamp, roles []partition.Role) ([]error, error) {
 	if err := o.admit(ctx, s); err != nil {
 		return nil, err
 	}
 	return o.m.control.LeaderAndIsr(ctx, s, roles)
 }
 
-func (o orders) StopReplica(ctx context.Context, s metadata.Stamp, stops []metadata.Stop) ([]error, error) {
+func (o orders) StopReplica(ctx context.Context, s metadata.Stamp, stops []partition.Stop) ([]error, error) {
 	if err := o.admit(ctx, s); err != nil {
 		return nil, err
 	}
 	return o.m.control.StopReplica(ctx, s, stops)
 }
 
-func (o orders) Survey(ctx context.Context, s metadata.Stamp, replicas []metadata.ReplicaRef) ([]metadata.LogEnd, error) {
+func (o orders) Survey(ctx context.Context, s metadata.Stamp, replicas []partition.Ref) ([]log.End, error) {
 	if err := o.admit(ctx, s); err != nil {
 		return nil, err
 	}

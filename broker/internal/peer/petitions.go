@@ -6,7 +6,8 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/partition"
 )
 
 // petition is one call that brokers make to the controller.
@@ -36,8 +37,8 @@ const (
 )
 
 type report[B any] struct {
-	From metadata.Life `json:"From"`
-	Body B             `json:"Body"`
+	From partition.BrokerSession `json:"From"`
+	Body B                       `json:"Body"`
 }
 
 type groupKeys struct {
@@ -66,8 +67,8 @@ var (
 		return none{}, a.WriteGroupKeys(ctx, k.By, k.Values)
 	}}
 
-	alterISR    = petition[report[[]metadata.Proposal], []metadata.Verdict]{heading{"AlterISR", repeatable | urgent}, reporting(authority.AlterISR)}
-	forfeit     = petition[report[[]metadata.ReplicaRef], []metadata.Forfeited]{heading{"Forfeit", repeatable | urgent | ordered}, reporting(authority.Forfeit)}
+	alterISR    = petition[report[[]partition.Proposal], []partition.Verdict]{heading{"AlterISR", repeatable | urgent}, reporting(authority.AlterISR)}
+	forfeit     = petition[report[[]partition.Ref], []metadata.Forfeited]{heading{"Forfeit", repeatable | urgent | ordered}, reporting(authority.Forfeit)}
 	setStanding = petition[report[metadata.Standing], none]{heading{"SetStanding", repeatable | urgent | ordered}, func(a authority, ctx context.Context, r report[metadata.Standing]) (none, error) {
 		return none{}, a.SetStanding(ctx, r.From, r.Body)
 	}}
@@ -104,7 +105,7 @@ func noArgs[R any](run func(authority, context.Context) (R, error)) func(authori
 	return func(a authority, ctx context.Context, _ none) (R, error) { return run(a, ctx) }
 }
 
-func reporting[B, R any](run func(authority, context.Context, metadata.Life, B) (R, error)) func(authority, context.Context, report[B]) (R, error) {
+func reporting[B, R any](run func(authority, context.Context, partition.BrokerSession, B) (R, error)) func(authority, context.Context, report[B]) (R, error) {
 	return func(a authority, ctx context.Context, r report[B]) (R, error) { return run(a, ctx, r.From, r.Body) }
 }
 

@@ -14,10 +14,13 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/api"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/metadata"
 	"github.com/rillog/rillog/internal/simnet"
 	"github.com/rillog/rillog/internal/wire"
+	"github.com/rillog/rillog/log"
+	"github.com/rillog/rillog/partition"
+	"github.com/rillog/rillog/partition/topicconfig"
 )
 
 const (
@@ -34,7 +37,7 @@ type node struct {
 
 	mu       sync.Mutex
 	calls    []string
-	roles    []metadata.Role
+	roles    []partition.Role
 	enrolled []string
 	// answer is what the engine says to any call.
 	answer error
@@ -69,22 +72,24 @@ func (n *node) CreateTopic(_ context.Context, t metadata.NewTopic) (*metadata.To
 	return &metadata.Topic{Name: t.Name}, n.note("CreateTopic " + t.Name)
 }
 
-func (n *node) SetStanding(_ context.Context, _ metadata.Life, s metadata.Standing) error {
+func (n *node) SetStanding(_ context.Context, _ partition.BrokerSession, s metadata.Standing) error {
 	return n.note(fmt.Sprint("SetStanding ", s))
 }
 
-func (n *node) Assign(_ context.Context, roles []metadata.Role) []error {
+func (n *node) Assign(_ context.Context, roles []partition.Role) []error {
 	n.roles = append(n.roles, roles...)
 	errs := make([]error, len(roles))
 	errs[len(errs)-1] = n.note("Assign")
 	return errs
 }
 
-func (*node) Stop(_ context.Context, stops []metadata.Stop) []error { return make([]error, len(stops)) }
-func (*node) Configure(string, *metadata.TopicConfig)               {}
+func (*node) Stop(_ context.Context, stops []partition.Stop) []error {
+	return make([]error, len(stops))
+}
+func (*node) Configure(string, *topicconfig.Config) {}
 
-func (*node) Survey(_ context.Context, refs []metadata.ReplicaRef) ([]metadata.LogEnd, error) {
-	return make([]metadata.LogEnd, len(refs)), nil
+func (*node) Survey(_ context.Context, refs []partition.Ref) ([]log.End, error) {
+	return make([]log.End, len(refs)), nil
 }
 
 func (*node) Join(context.Context, coordinator.Member) (coordinator.Session, error) {

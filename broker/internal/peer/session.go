@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/metadata"
 )
 
 // solitude is how long a broker that nobody can reach waits to be elected. If it

@@ -10,8 +10,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 	"github.com/rillog/rillog/internal/wire"
 )
 
@@ -48,7 +49,7 @@ func (l link) Send(ctx context.Context, req kmsg.Request) (rillog.Reply, error) 
 		reads = !req.AllowAutoTopicCreation || len(req.Topics) == 0
 	case *kmsg.FindCoordinatorRequest:
 		// The first search for a coordinator would create its topic.
-		if reads = req.CoordinatorType == 0; reads && l.view.Image().Topic(metadata.OffsetsTopic) == nil {
+		if reads = req.CoordinatorType == 0; reads && l.view.Image().Topic(kafka.OffsetsTopic) == nil {
 			return func(context.Context) (kmsg.Response, error) {
 				return &kmsg.FindCoordinatorResponse{ErrorCode: errcode.Of(rillog.ErrGroupNotFound), NodeID: metadata.NoBroker}, nil
 			}, nil

@@ -11,7 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/partition"
+	"github.com/rillog/rillog/replica"
 )
 
 // table is a machine that maps keys to values.
@@ -88,23 +89,23 @@ func blockUntil(release <-chan struct{}) func(context.Context) error {
 	}
 }
 
-func (p *leader) Append(ctx context.Context, a metadata.Append) (metadata.Appended, error) {
+func (p *leader) Append(ctx context.Context, a partition.AppendRequest) (partition.Appended, error) {
 	if err := p.run(ctx, &p.onAppend); err != nil {
-		return metadata.Appended{}, err
+		return partition.Appended{}, err
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	b := batch.Batch(slices.Clone(a.Batches))
 	b.Place(p.end, a.LeaderEpoch)
 	p.batches, p.end = append(p.batches, b), b.NextOffset()
-	return metadata.Appended{First: b.BaseOffset(), Next: p.end}, nil
+	return partition.Appended{First: b.BaseOffset(), Next: p.end}, nil
 }
 
-func (p *leader) End(ctx context.Context, e metadata.Ending) (metadata.Appended, error) {
-	return p.Append(ctx, metadata.Append{Batches: e.Batch(0), LeaderEpoch: e.LeaderEpoch})
+func (p *leader) End(ctx context.Context, e partition.Ending) (partition.Appended, error) {
+	return p.Append(ctx, partition.AppendRequest{Batches: e.Batch(0), LeaderEpoch: e.LeaderEpoch})
 }
 
-func (p *leader) Await(ctx context.Context, a metadata.Appended) error {
+func (p *leader) Await(ctx context.Context, a partition.Appended) error {
 	if err := p.run(ctx, &p.onAwait); err != nil {
 		return err
 	}
@@ -115,13 +116,13 @@ func (p *leader) Await(ctx context.Context, a metadata.Appended) error {
 	return nil
 }
 
-func (p *leader) Fetch(ctx context.Context, f metadata.Fetch) (metadata.Fetched, error) {
+func (p *leader) Fetch(ctx context.Context, f partition.FetchRequest) (partition.Fetched, error) {
 	if err := p.run(ctx, &p.onFetch); err != nil {
-		return metadata.Fetched{}, err
+		return partition.Fetched{}, err
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	got := metadata.Fetched{HighWatermark: p.highWatermark}
+	got := partition.Fetched{HighWatermark: p.highWatermark}
 	for _, b := range p.batches {
 		if b.NextOffset() > f.Offset && (f.Uncommitted || b.NextOffset() <= p.highWatermark) {
 			got.Batches = slices.Clone(b)
@@ -149,8 +150,8 @@ func newFixture(t *testing.T) fixture {
 	return fixture{r, t, p}
 }
 
-func (f fixture) lead(epoch int32)   { f.Lead(metadata.Leadership{LeaderEpoch: epoch, Leading: true}) }
-func (f fixture) resign(epoch int32) { f.Lead(metadata.Leadership{LeaderEpoch: epoch}) }
+func (f fixture) lead(epoch int32)   { f.Lead(replica.Leadership{LeaderEpoch: epoch, Leading: true}) }
+func (f fixture) resign(epoch int32) { f.Lead(replica.Leadership{LeaderEpoch: epoch}) }
 
 func (f fixture) put(key, value string) func() error {
 	wait := Call(f.t.Context(), f.Runtime, 0, func(m *table, reply func(struct{}, error)) {

@@ -8,17 +8,17 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/clock"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/partition"
 )
 
 const replayBytes = 1 << 20
 
 // Partition is what a Log needs of a replica that leads.
 type Partition interface {
-	Append(context.Context, metadata.Append) (metadata.Appended, error)
-	End(context.Context, metadata.Ending) (metadata.Appended, error)
-	Await(context.Context, metadata.Appended) error
-	Fetch(context.Context, metadata.Fetch) (metadata.Fetched, error)
+	Append(context.Context, partition.AppendRequest) (partition.Appended, error)
+	End(context.Context, partition.Ending) (partition.Appended, error)
+	Await(context.Context, partition.Appended) error
+	Fetch(context.Context, partition.FetchRequest) (partition.Fetched, error)
 }
 
 // OnPartition is the Log of p, whose first offset is start. It fails once the
@@ -41,7 +41,7 @@ func (l partitionLog) Replay(ctx context.Context, apply func(Record) error) erro
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		got, err := l.p.Fetch(ctx, metadata.Fetch{Offset: next, MaxBytes: replayBytes, LeaderEpoch: l.epoch, Uncommitted: true})
+		got, err := l.p.Fetch(ctx, partition.FetchRequest{Offset: next, MaxBytes: replayBytes, LeaderEpoch: l.epoch, Uncommitted: true})
 		if err != nil {
 			return fmt.Errorf("read at offset %d: %w", next, err)
 		}
@@ -49,7 +49,7 @@ func (l partitionLog) Replay(ctx context.Context, apply func(Record) error) erro
 			if got.HighWatermark >= next {
 				return nil
 			}
-			return l.p.Await(ctx, metadata.Appended{First: got.HighWatermark, Next: next, LeaderEpoch: l.epoch})
+			return l.p.Await(ctx, partition.Appended{First: got.HighWatermark, Next: next, LeaderEpoch: l.epoch})
 		}
 		for rest := got.Batches; len(rest) > 0; {
 			var b batch.Batch
@@ -69,7 +69,7 @@ func replayBatch(b batch.Batch, coder *batch.Coder, apply func(Record) error) er
 		return err
 	}
 	if marker, ok := b.Marker(); ok {
-		return apply(Record{Ending: &metadata.Ending{Marker: marker}})
+		return apply(Record{Ending: &partition.Ending{Marker: marker}})
 	}
 	if b.Control() {
 		return nil
@@ -94,7 +94,7 @@ func (l partitionLog) Commit(ctx context.Context, writes [][]Record) ([]error, e
 	var (
 		refused = make([]error, len(writes))
 		now     = clock.From(ctx)()
-		last    *metadata.Appended
+		last    *partition.Appended
 	)
 	for i, records := range writes {
 		if len(records) == 0 {
@@ -116,9 +116,9 @@ func (l partitionLog) Commit(ctx context.Context, writes [][]Record) ([]error, e
 	return refused, l.p.Await(ctx, *last)
 }
 
-func (l partitionLog) append(ctx context.Context, records []Record, now int64) (metadata.Appended, error) {
+func (l partitionLog) append(ctx context.Context, records []Record, now int64) (partition.Appended, error) {
 	if end := records[0].Ending; end != nil {
-		return l.p.End(ctx, metadata.Ending{Marker: end.Marker, Bumped: end.Bumped, LeaderEpoch: l.epoch})
+		return l.p.End(ctx, partition.Ending{Marker: end.Marker, Bumped: end.Bumped, LeaderEpoch: l.epoch})
 	}
 	var builder batch.Builder
 	for _, r := range records {
@@ -126,9 +126,9 @@ func (l partitionLog) append(ctx context.Context, records []Record, now int64) (
 	}
 	b, err := builder.Finish(batch.NoProducer(), batch.None, nil)
 	if err != nil {
-		return metadata.Appended{}, err
+		return partition.Appended{}, err
 	}
-	req := metadata.Append{Batches: b, LeaderEpoch: l.epoch, Internal: true}
+	req := partition.AppendRequest{Batches: b, LeaderEpoch: l.epoch, Internal: true}
 	if in := records[0].Within; in != nil {
 		b.SetProducer(batch.Producer{ID: in.ProducerID, Epoch: in.ProducerEpoch, Sequence: -1})
 		b.SetTransactional()

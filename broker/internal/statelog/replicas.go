@@ -1,7 +1,7 @@
 package statelog
 
 import (
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/replica"
 )
 
@@ -10,7 +10,7 @@ func OnReplicas(m *replica.Manager) Replicas { return managed{m} }
 
 type managed struct{ *replica.Manager }
 
-func (m managed) Log(tp metadata.TopicPartition, leaderEpoch int32) (Log, error) {
+func (m managed) Log(tp rillog.TopicPartition, leaderEpoch int32) (Log, error) {
 	p, err := m.Partition(tp)
 	if err != nil {
 		return nil, err

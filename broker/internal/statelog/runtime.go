@@ -10,7 +10,8 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/clock"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/partition"
+	"github.com/rillog/rillog/replica"
 )
 
 // Config says what a Runtime runs, and on what.
@@ -48,7 +49,7 @@ func New[M Machine](ctx context.Context, cfg Config[M]) *Runtime[M] {
 
 // Lead loads or unloads a partition, without blocking. A load begins only when
 // the unload before it has ended, and news of an older epoch is ignored.
-func (r *Runtime[M]) Lead(l metadata.Leadership) {
+func (r *Runtime[M]) Lead(l replica.Leadership) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.ctx.Err() != nil {
@@ -56,7 +57,7 @@ func (r *Runtime[M]) Lead(l metadata.Leadership) {
 	}
 	old := r.shards[l.Partition]
 	if old != nil && old.ctx.Err() == nil {
-		stale := l.LeaderEpoch != metadata.AnyEpoch && l.LeaderEpoch < old.epoch
+		stale := l.LeaderEpoch != partition.AnyEpoch && l.LeaderEpoch < old.epoch
 		if stale || l.Leading && l.LeaderEpoch == old.epoch {
 			return
 		}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/chans"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/replica"
 )
 
 const (
@@ -32,7 +32,7 @@ type call[M Machine] struct {
 type shard[M Machine] struct {
 	runtime          *Runtime[M]
 	partition, epoch int32
-	name             metadata.TopicPartition
+	name             rillog.TopicPartition
 	logger           *slog.Logger
 	ctx              context.Context
 	cancel           context.CancelFunc
@@ -48,8 +48,8 @@ type shard[M Machine] struct {
 	writing chan struct{}
 }
 
-func newShard[M Machine](r *Runtime[M], l metadata.Leadership) *shard[M] {
-	name := metadata.TopicPartition{Topic: r.cfg.Topic, Partition: l.Partition}
+func newShard[M Machine](r *Runtime[M], l replica.Leadership) *shard[M] {
+	name := rillog.TopicPartition{Topic: r.cfg.Topic, Partition: l.Partition}
 	s := &shard[M]{
 		runtime: r, partition: l.Partition, epoch: l.LeaderEpoch, name: name,
 		logger:  r.cfg.Logger.With("partition", name.String(), "epoch", l.LeaderEpoch),

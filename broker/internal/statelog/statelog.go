@@ -11,7 +11,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/partition"
+	"github.com/rillog/rillog/replica"
 )
 
 // Record is one entry of the log. A nil Value removes the key.
@@ -20,7 +22,7 @@ type Record struct {
 	// Within is the transaction that the record is part of, with the rest of its write.
 	Within *Transaction
 	// Ending makes the record a transaction's marker, which has a write to itself.
-	Ending *metadata.Ending
+	Ending *partition.Ending
 }
 
 // Transaction is that of a client for which a machine writes.
@@ -28,7 +30,7 @@ type Transaction struct {
 	ProducerID    int64
 	ProducerEpoch int16
 	// Guard is not stored.
-	Guard metadata.Guard
+	Guard partition.Guard
 }
 
 // Time is a reading of both clocks.
@@ -94,7 +96,7 @@ type Log interface {
 // Replicas is the partitions on this broker.
 type Replicas interface {
 	// Observe reports changes in the leadership of a topic's partitions, in order.
-	Observe(topic string, changed func(metadata.Leadership))
+	Observe(topic string, changed func(replica.Leadership))
 	// Log gives a partition's log, fenced by the leader epoch.
-	Log(tp metadata.TopicPartition, leaderEpoch int32) (Log, error)
+	Log(tp rillog.TopicPartition, leaderEpoch int32) (Log, error)
 }

@@ -8,8 +8,8 @@ import (
 	"unicode/utf16"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
 )
 
 // Creator makes an internal topic, unless it exists.
@@ -52,9 +52,9 @@ func (t Topic) ensure(ctx context.Context) (*metadata.Topic, error) {
 }
 
 // Place is Partition, but creates the topic if need be.
-func (t Topic) Place(ctx context.Context, key string) (metadata.TopicPartition, error) {
+func (t Topic) Place(ctx context.Context, key string) (rillog.TopicPartition, error) {
 	if _, err := t.ensure(ctx); err != nil {
-		return metadata.TopicPartition{}, err
+		return rillog.TopicPartition{}, err
 	}
 	return t.Partition(key)
 }
@@ -74,12 +74,12 @@ func (t Topic) Find(ctx context.Context, key string) (metadata.Broker, error) {
 }
 
 // Partition fails with ErrNotCoordinator until the broker knows of the topic.
-func (t Topic) Partition(key string) (metadata.TopicPartition, error) {
+func (t Topic) Partition(key string) (rillog.TopicPartition, error) {
 	topic := t.View.Image().Topic(t.Name)
 	if topic == nil {
-		return metadata.TopicPartition{}, rillog.ErrNotCoordinator
+		return rillog.TopicPartition{}, rillog.ErrNotCoordinator
 	}
-	return metadata.TopicPartition{Topic: t.Name, Partition: PartitionOf(key, len(topic.Partitions))}, nil
+	return rillog.TopicPartition{Topic: t.Name, Partition: PartitionOf(key, len(topic.Partitions))}, nil
 }
 
 // PartitionOf places a key as Kafka does, by Java's String.hashCode.

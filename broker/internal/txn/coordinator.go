@@ -15,8 +15,9 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/client"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 // maxID bounds a transactional id.
@@ -32,7 +33,7 @@ type Host struct {
 	// Dialer reaches every broker, this one too.
 	Dialer rillog.Dialer
 	// HasLog, if set, reports whether this broker stores a log of that name, known to the metadata or not.
-	HasLog func(metadata.TopicPartition) bool
+	HasLog func(rillog.TopicPartition) bool
 }
 
 // Controller is the part of metadata.Authority that transactions use.
@@ -68,23 +69,23 @@ func New(ctx context.Context, cfg Config, host Host) (*Coordinator, error) {
 	}
 	options := client.Options{ClientID: fmt.Sprintf("broker-%d-transactions", host.BrokerID), RequestTimeout: exchangeTimeout}
 	c := &Coordinator{
-		host: host, topic: statelog.Topic{Name: metadata.TransactionTopic, View: host.View, Creator: host.Controller},
+		host: host, topic: statelog.Topic{Name: kafka.TransactionTopic, View: host.View, Creator: host.Controller},
 		freeIDs: make(chan idRange, 1), markers: client.New(host.Dialer, options), enlistments: client.New(host.Dialer, options),
 	}
 	c.freeIDs <- idRange{}
 	c.life, c.stop = context.WithCancel(context.WithoutCancel(ctx))
 	c.runtime = statelog.New(ctx, statelog.Config[*machine]{
-		Topic: metadata.TransactionTopic, Logger: host.Logger,
+		Topic: kafka.TransactionTopic, Logger: host.Logger,
 		New: func(partition, leaderEpoch int32) *machine {
 			m := newMachine(cfg.WithDefaults(), host.Logger, leaderEpoch)
 			m.send = func(d delivery) { c.deliveries.Go(func() { c.carry(m, partition, d) }) }
 			return m
 		},
 		Open: func(partition, leaderEpoch int32) (statelog.Log, error) {
-			return host.Replicas.Log(metadata.TopicPartition{Topic: metadata.TransactionTopic, Partition: partition}, leaderEpoch)
+			return host.Replicas.Log(rillog.TopicPartition{Topic: kafka.TransactionTopic, Partition: partition}, leaderEpoch)
 		},
 	})
-	host.Replicas.Observe(metadata.TransactionTopic, c.runtime.Lead)
+	host.Replicas.Observe(kafka.TransactionTopic, c.runtime.Lead)
 	return c, nil
 }
 
@@ -149,7 +150,7 @@ func (c *Coordinator) Admit(ctx context.Context, req metadata.Enlistment) statel
 	for i, tp := range req.Partitions {
 		switch {
 		case !req.Add:
-		case tp.Topic == metadata.TransactionTopic:
+		case tp.Topic == kafka.TransactionTopic:
 			errs[i], refused = rillog.ErrInvalidTopic, true
 		case !c.host.View.Exists(tp):
 			errs[i], refused = rillog.ErrUnknownTopicOrPartition, true

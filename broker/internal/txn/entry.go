@@ -11,7 +11,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 // lastEpoch is never given to a producer, so that one is left to fence it with.
@@ -22,7 +22,7 @@ type entry struct {
 	Producer
 	state      State
 	timeout    time.Duration
-	partitions []metadata.TopicPartition // sorted
+	partitions []rillog.TopicPartition // sorted
 	// started and updated are in Unix milliseconds.
 	started, updated int64
 	// previous is what the rightful holder had before the last bump, whose reply it
@@ -38,8 +38,8 @@ func (e entry) prepared() bool { return e.state == PrepareCommit || e.state == P
 
 func (e entry) committed() bool { return e.state == PrepareCommit || e.state == CompleteCommit }
 
-func (e entry) has(tp metadata.TopicPartition) bool {
-	_, found := slices.BinarySearchFunc(e.partitions, tp, metadata.ComparePartitions)
+func (e entry) has(tp rillog.TopicPartition) bool {
+	_, found := slices.BinarySearchFunc(e.partitions, tp, kafka.ComparePartitions)
 	return found
 }
 
@@ -97,7 +97,7 @@ func record(id string, e *entry) statelog.Record {
 		Version: valueVersion, ProducerID: e.ID, ProducerEpoch: e.Epoch, TimeoutMillis: int32(e.timeout.Milliseconds()), State: e.state,
 		LastUpdateTimestamp: e.updated, StartTimestamp: e.started, PreviousProducerID: e.previous.ID, NextProducerID: e.nextID, NextProducerEpoch: -1,
 	}
-	for topic, numbers := range metadata.ByTopic(e.partitions) {
+	for topic, numbers := range kafka.ByTopic(e.partitions) {
 		value.Topics = append(value.Topics, kmsg.TxnMetadataValueTopic{Topic: topic, Partitions: numbers})
 	}
 	if e.bumped {
@@ -136,9 +136,9 @@ func decode(r statelog.Record) (string, *entry, error) {
 		previous: Nobody(), nextID: value.NextProducerID, bumped: value.ClientTransactionVersion >= bumpedVersion,
 	}
 	for _, topic := range value.Topics {
-		e.partitions = metadata.AppendPartitions(e.partitions, topic.Topic, topic.Partitions)
+		e.partitions = kafka.AppendPartitions(e.partitions, topic.Topic, topic.Partitions)
 	}
-	slices.SortFunc(e.partitions, metadata.ComparePartitions)
+	slices.SortFunc(e.partitions, kafka.ComparePartitions)
 	value.UnknownTags.Each(func(tag uint32, field []byte) {
 		if tag == previousEpochTag && len(field) == 2 {
 			e.previous = Producer{value.PreviousProducerID, int16(binary.BigEndian.Uint16(field))}

@@ -16,7 +16,7 @@ import (
 	"github.com/rillog/rillog/broker/brokertest"
 	"github.com/rillog/rillog/internal/client"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 // bothStores runs a test on three brokers, with offsets in the topic and in the coordinator.
@@ -32,7 +32,7 @@ func TestCommittedOffsetsSurviveTheLossOfTheirCoordinator(t *testing.T) {
 	bothStores(t, func(t *testing.T, r *rig) {
 		for offset, lose := range []func(...int32){r.Kill, r.PowerOff, r.Stop} {
 			require.NoError(t, r.commitPlain(int64(offset)))
-			lost := r.Leader(metadata.OffsetsTopic, 0)
+			lost := r.Leader(kafka.OffsetsTopic, 0)
 			lose(lost)
 			require.EqualValues(t, offset, r.fetchOffset(false).Offset)
 			r.Restart(lost)
@@ -44,18 +44,18 @@ func TestCommittedOffsetsSurviveTheLossOfTheirCoordinator(t *testing.T) {
 func TestADeposedCoordinatorCommitsNothing(t *testing.T) {
 	bothStores(t, func(t *testing.T, r *rig) {
 		require.NoError(t, r.commitPlain(1))
-		deposed := r.Leader(metadata.OffsetsTopic, 0)
+		deposed := r.Leader(kafka.OffsetsTopic, 0)
 		r.Isolate(deposed)
 		_, err := client.Do(t.Context(), r.links, client.Broker(deposed), plainCommit(2),
 			func(resp *kmsg.OffsetCommitResponse) error {
 				return errcode.Decode(resp.Topics[0].Partitions[0].ErrorCode, nil)
 			})
 		require.True(t, errcode.Retriable(err), "the answer is %v", err)
-		require.NotEqual(t, deposed, r.Leader(metadata.OffsetsTopic, 0))
+		require.NotEqual(t, deposed, r.Leader(kafka.OffsetsTopic, 0))
 		require.NoError(t, r.commitPlain(3))
 		r.Heal()
 		r.Settle()
-		r.Stop(r.Leader(metadata.OffsetsTopic, 0))
+		r.Stop(r.Leader(kafka.OffsetsTopic, 0))
 		require.EqualValues(t, 3, r.fetchOffset(false).Offset)
 	})
 }
@@ -66,12 +66,12 @@ func TestAnOpenTransactionSurvivesTheLossOfBothCoordinators(t *testing.T) {
 		for partition := range int32(partitions) {
 			require.NoError(t, p.send(partition, "whole"))
 		}
-		lost := r.Leader(metadata.TransactionTopic, 0)
+		lost := r.Leader(kafka.TransactionTopic, 0)
 		r.PowerOff(lost)
 		require.NoError(t, p.sendOffset(1))
 		r.Restart(lost)
 		r.Settle()
-		r.Kill(r.Leader(metadata.OffsetsTopic, 0))
+		r.Kill(r.Leader(kafka.OffsetsTopic, 0))
 		require.Equal(t, errcode.Of(rillog.ErrUnstableOffsetCommit), r.fetchOffset(true).ErrorCode)
 		require.NoError(t, p.end(true))
 		r.awaitStable()
@@ -99,7 +99,7 @@ func TestTheNextCoordinatorFinishesADecidedTransaction(t *testing.T) {
 		r := newRig(t, c)
 		// A controller that is cut off from a leader would replace it, and so let the markers through.
 		coordinator := r.Others(r.Controller())[0]
-		r.lead(coordinator, metadata.TransactionTopic)
+		r.lead(coordinator, kafka.TransactionTopic)
 		p := r.start(true)
 		require.NoError(t, p.write("decided", 1))
 		r.Cut(coordinator, r.Others(coordinator, r.Controller())[0])

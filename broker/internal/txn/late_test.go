@@ -14,7 +14,7 @@ import (
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/client"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 // lead puts a broker first among the three replicas of partition 0, and has it elected.
@@ -31,7 +31,7 @@ func TestACommitThatReachesTheControllerAfterItWasGivenUpChangesNothing(t *testi
 	brokertest.Each(t, cluster(3, true), func(t *testing.T, c *brokertest.Cluster) {
 		r := newRig(t, c)
 		coordinator := r.Others(r.Controller())[0]
-		r.lead(coordinator, metadata.OffsetsTopic)
+		r.lead(coordinator, kafka.OffsetsTopic)
 		require.NoError(t, r.commitPlain(1))
 
 		r.Delay(coordinator, r.Controller(), 30*time.Second)
@@ -51,10 +51,10 @@ func TestACommitThatReachesTheControllerAfterItWasGivenUpChangesNothing(t *testi
 		r.Heal()
 		time.Sleep(time.Minute)
 		require.Error(t, <-given)
-		require.Equal(t, coordinator, r.Leader(metadata.OffsetsTopic, 0))
+		require.Equal(t, coordinator, r.Leader(kafka.OffsetsTopic, 0))
 		require.EqualValues(t, 1, r.fetchOffset(false).Offset)
 
-		r.lead(r.Controller(), metadata.OffsetsTopic)
+		r.lead(r.Controller(), kafka.OffsetsTopic)
 		require.EqualValues(t, 1, r.fetchOffset(false).Offset)
 	})
 }
@@ -63,7 +63,7 @@ func TestCommitsInTheCoordinatorGoOnUnderANewController(t *testing.T) {
 	brokertest.Each(t, cluster(3, true), func(t *testing.T, c *brokertest.Cluster) {
 		r := newRig(t, c)
 		coordinator := r.Others(r.Controller())[0]
-		r.lead(coordinator, metadata.OffsetsTopic)
+		r.lead(coordinator, kafka.OffsetsTopic)
 		require.NoError(t, r.commitPlain(1))
 		r.Stop(r.Controller())
 		r.Settle()
@@ -78,7 +78,7 @@ func TestCommitsInTheCoordinatorGoOnUnderANewController(t *testing.T) {
 func TestAMarkerThatMeetsAStorageErrorIsSentAgainUntilItIsWritten(t *testing.T) {
 	brokertest.Run(t, cluster(3, false), func(t *testing.T, c *brokertest.Cluster) {
 		r := newRig(t, c)
-		failing := r.Others(r.Controller(), r.Leader(metadata.TransactionTopic, 0))[0]
+		failing := r.Others(r.Controller(), r.Leader(kafka.TransactionTopic, 0))[0]
 		r.lead(failing, topic)
 		p := r.start(true)
 		require.NoError(t, p.send(0, "decided"))

@@ -10,7 +10,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
 )
 
 const (
@@ -54,7 +54,7 @@ type transaction struct {
 	waiters []waiter
 
 	// unmarked lists the partitions of a prepared transaction that still lack its marker.
-	unmarked []metadata.TopicPartition
+	unmarked []rillog.TopicPartition
 	failures int
 	// due is when to act unasked: to time out, to send markers again, or to store the completion.
 	due time.Time

@@ -11,7 +11,7 @@ import (
 	"github.com/rillog/rillog/broker/internal/statelog"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/partition"
 )
 
 func TestANewInstanceKeepsTheIDAbortsAndFencesTheOld(t *testing.T) {
@@ -20,7 +20,7 @@ func TestANewInstanceKeepsTheIDAbortsAndFencesTheOld(t *testing.T) {
 	s.failOver()
 	fresh := s.init(Nobody()).ok()
 	require.Equal(t, old.ID, fresh.ID)
-	require.Equal(t, metadata.Ending{Marker: batch.Marker{ProducerID: old.ID, ProducerEpoch: 1, CoordinatorEpoch: 2}, Bumped: true}, s.lastMarker(orders))
+	require.Equal(t, partition.Ending{Marker: batch.Marker{ProducerID: old.ID, ProducerEpoch: 1, CoordinatorEpoch: 2}, Bumped: true}, s.lastMarker(orders))
 	s.add(fresh, audit).ok()
 
 	s.add(old, orders).fails(rillog.ErrProducerFenced)
@@ -169,7 +169,7 @@ func TestABusyProducerCostsTwoRecordsATransaction(t *testing.T) {
 	require.Len(t, s.log, before+2)
 
 	s.stalled = true
-	waiting := []*answer[[]error]{s.add(p, orders), s.add(p, audit), s.add(p, metadata.TopicPartition{Topic: "third"})}
+	waiting := []*answer[[]error]{s.add(p, orders), s.add(p, audit), s.add(p, rillog.TopicPartition{Topic: "third"})}
 	s.stalled = false
 	s.flush()
 	for _, a := range waiting {
@@ -189,7 +189,7 @@ func TestATransactionTimesOutFromItsBeginning(t *testing.T) {
 	p := s.begin()
 	s.pass(timeout / 2)
 	s.failOver()
-	s.add(p, metadata.TopicPartition{Topic: "third"}).ok()
+	s.add(p, rillog.TopicPartition{Topic: "third"}).ok()
 	s.pass(timeout/2 - time.Millisecond)
 	require.Empty(t, s.markers)
 	s.refusal = rillog.ErrDiskFull
@@ -253,7 +253,7 @@ func TestAFullPartitionEvictsOnlyItsLongestIdleIDs(t *testing.T) {
 func TestEveryTransactionOfALargeBacklogGetsItsMarkers(t *testing.T) {
 	s := newScript(t)
 	for i := range int64(3 * maxSending) {
-		e := entry{Producer: Producer{ID: i}, state: PrepareCommit, partitions: []metadata.TopicPartition{orders}, previous: Nobody(), nextID: -1}
+		e := entry{Producer: Producer{ID: i}, state: PrepareCommit, partitions: []rillog.TopicPartition{orders}, previous: Nobody(), nextID: -1}
 		s.log = append(s.log, record(fmt.Sprint(i), &e))
 	}
 	s.failOver()
@@ -262,7 +262,7 @@ func TestEveryTransactionOfALargeBacklogGetsItsMarkers(t *testing.T) {
 }
 
 func FuzzNoRecordPanicsALoad(f *testing.F) {
-	r := record("id", &entry{state: Ongoing, timeout: timeout, partitions: []metadata.TopicPartition{orders}, nextID: -1})
+	r := record("id", &entry{state: Ongoing, timeout: timeout, partitions: []rillog.TopicPartition{orders}, nextID: -1})
 	f.Add(r.Key, r.Value)
 	f.Add(r.Key, r.Value[:9])
 	f.Fuzz(func(t *testing.T, key, value []byte) {

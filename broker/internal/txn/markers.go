@@ -4,8 +4,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/partition"
 )
 
 const (
@@ -21,8 +22,8 @@ const (
 // delivery is one attempt to write a transaction's markers.
 type delivery struct {
 	transactionalID string
-	metadata.Ending
-	partitions []metadata.TopicPartition
+	partition.Ending
+	partitions []rillog.TopicPartition
 }
 
 // decide stores a commit or an abort, and only then sends its markers.
@@ -52,11 +53,11 @@ func (m *machine) mark(t *transaction) {
 	m.sending++
 	e := t.stored
 	marker := batch.Marker{ProducerID: e.ID, ProducerEpoch: e.Epoch, CoordinatorEpoch: m.epoch, Commit: e.committed()}
-	m.send(delivery{t.id, metadata.Ending{Marker: marker, Bumped: e.bumped}, t.unmarked})
+	m.send(delivery{t.id, partition.Ending{Marker: marker, Bumped: e.bumped}, t.unmarked})
 }
 
 // delivered ends an attempt. Left lists, in order, the partitions that still lack the marker, and cause says why.
-func (m *machine) delivered(id string, left []metadata.TopicPartition, cause error) {
+func (m *machine) delivered(id string, left []rillog.TopicPartition, cause error) {
 	t := m.ids[id]
 	if t.unmarked = left; len(left) == 0 {
 		t.failures, t.due = 0, m.now.Mono.Add(completionDelay)

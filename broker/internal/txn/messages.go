@@ -6,7 +6,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 // State is where a transactional id stands. Its String is Kafka's name for it.
@@ -57,7 +59,7 @@ type Description struct {
 	// Started is when its last transaction began, in Unix milliseconds, or -1.
 	Started int64
 	// Partitions lists, in order, those that still lack a marker.
-	Partitions []metadata.TopicPartition
+	Partitions []rillog.TopicPartition
 }
 
 // Filter chooses transactional ids. An empty list or set matches all.
@@ -73,7 +75,7 @@ const coordinatorEpochTag = 10000
 
 func encodeEnlistment(e metadata.Enlistment) kmsg.AddPartitionsToTxnRequestTransaction {
 	asked := kmsg.AddPartitionsToTxnRequestTransaction{TransactionalID: e.TransactionalID, ProducerID: e.ProducerID, ProducerEpoch: e.ProducerEpoch, VerifyOnly: !e.Add}
-	for topic, numbers := range metadata.ByTopic(e.Partitions) {
+	for topic, numbers := range kafka.ByTopic(e.Partitions) {
 		asked.Topics = append(asked.Topics, kmsg.AddPartitionsToTxnRequestTransactionTopic{Topic: topic, Partitions: numbers})
 	}
 	asked.UnknownTags.Set(coordinatorEpochTag, binary.BigEndian.AppendUint32(nil, uint32(e.CoordinatorEpoch)))
@@ -84,7 +86,7 @@ func encodeEnlistment(e metadata.Enlistment) kmsg.AddPartitionsToTxnRequestTrans
 func EnlistmentOf(asked kmsg.AddPartitionsToTxnRequestTransaction) metadata.Enlistment {
 	e := metadata.Enlistment{TransactionalID: asked.TransactionalID, ProducerID: asked.ProducerID, ProducerEpoch: asked.ProducerEpoch, Add: !asked.VerifyOnly}
 	for _, topic := range asked.Topics {
-		e.Partitions = metadata.AppendPartitions(e.Partitions, topic.Topic, topic.Partitions)
+		e.Partitions = kafka.AppendPartitions(e.Partitions, topic.Topic, topic.Partitions)
 	}
 	asked.UnknownTags.Each(func(tag uint32, field []byte) {
 		if tag == coordinatorEpochTag && len(field) == 4 {

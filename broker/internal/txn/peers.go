@@ -15,9 +15,11 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/client"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
+	"github.com/rillog/rillog/partition"
 )
 
 const (
@@ -30,10 +32,10 @@ const (
 )
 
 // outcomes holds what a broker answered for each partition.
-type outcomes map[metadata.TopicPartition]error
+type outcomes map[rillog.TopicPartition]error
 
 // of gives failure, or else an error for a partition that the answer left out.
-func (o outcomes) of(tp metadata.TopicPartition, failure error) error {
+func (o outcomes) of(tp rillog.TopicPartition, failure error) error {
 	if err, answered := o[tp]; answered {
 		return err
 	}
@@ -41,9 +43,9 @@ func (o outcomes) of(tp metadata.TopicPartition, failure error) error {
 }
 
 // deliver writes a marker to each partition's leader, once, and returns the partitions that still lack it.
-func (c *Coordinator) deliver(ctx context.Context, d delivery) (left []metadata.TopicPartition, cause error) {
+func (c *Coordinator) deliver(ctx context.Context, d delivery) (left []rillog.TopicPartition, cause error) {
 	image := c.host.View.Image()
-	absent := func(tp metadata.TopicPartition) bool { _, ok := image.Partition(tp); return !ok }
+	absent := func(tp rillog.TopicPartition) bool { _, ok := image.Partition(tp); return !ok }
 	var unsure error
 	if slices.ContainsFunc(d.partitions, absent) {
 		// The topic may be one that this broker has yet to hear of, rather than deleted.
@@ -52,7 +54,7 @@ func (c *Coordinator) deliver(ctx context.Context, d delivery) (left []metadata.
 		cancel()
 		image = c.host.View.Image()
 	}
-	byLeader := map[int32][]metadata.TopicPartition{}
+	byLeader := map[int32][]rillog.TopicPartition{}
 	for _, tp := range d.partitions {
 		if p, ok := image.Partition(tp); ok {
 			byLeader[p.Leader] = append(byLeader[p.Leader], tp)
@@ -81,16 +83,16 @@ func (c *Coordinator) deliver(ctx context.Context, d delivery) (left []metadata.
 		})
 	}
 	leaders.Wait()
-	slices.SortFunc(left, metadata.ComparePartitions)
+	slices.SortFunc(left, kafka.ComparePartitions)
 	return left, cause
 }
 
-func (c *Coordinator) writeMarkers(ctx context.Context, leader int32, end metadata.Ending, partitions []metadata.TopicPartition) (outcomes, error) {
+func (c *Coordinator) writeMarkers(ctx context.Context, leader int32, end partition.Ending, partitions []rillog.TopicPartition) (outcomes, error) {
 	marker := kmsg.WriteTxnMarkersRequestMarker{ProducerID: end.ProducerID, ProducerEpoch: end.ProducerEpoch, Committed: end.Commit, CoordinatorEpoch: end.CoordinatorEpoch}
 	if end.Bumped {
 		marker.TransactionVersion = bumpedVersion
 	}
-	for topic, numbers := range metadata.ByTopic(partitions) {
+	for topic, numbers := range kafka.ByTopic(partitions) {
 		marker.Topics = append(marker.Topics, kmsg.WriteTxnMarkersRequestMarkerTopic{Topic: topic, Partitions: numbers})
 	}
 	req := &kmsg.WriteTxnMarkersRequest{Markers: []kmsg.WriteTxnMarkersRequestMarker{marker}}
@@ -102,7 +104,7 @@ func (c *Coordinator) writeMarkers(ctx context.Context, leader int32, end metada
 	for _, m := range resp.Markers {
 		for _, topic := range m.Topics {
 			for _, p := range topic.Partitions {
-				answers[metadata.TopicPartition{Topic: topic.Topic, Partition: p.Partition}] = errcode.Decode(p.ErrorCode, nil)
+				answers[rillog.TopicPartition{Topic: topic.Topic, Partition: p.Partition}] = errcode.Decode(p.ErrorCode, nil)
 			}
 		}
 	}
@@ -145,7 +147,7 @@ func (c *Coordinator) askCoordinator(ctx context.Context, req metadata.Enlistmen
 		return nil, err
 	}
 	state, _ := c.host.View.Image().Partition(home)
-	resp, err := exchange[*kmsg.AddPartitionsToTxnResponse](ctx, c.host.View, c.enlistments, state.Leader, []metadata.TopicPartition{home},
+	resp, err := exchange[*kmsg.AddPartitionsToTxnResponse](ctx, c.host.View, c.enlistments, state.Leader, []rillog.TopicPartition{home},
 		&kmsg.AddPartitionsToTxnRequest{Transactions: []kmsg.AddPartitionsToTxnRequestTransaction{encodeEnlistment(req)}})
 	if err != nil {
 		return nil, err
@@ -154,7 +156,7 @@ func (c *Coordinator) askCoordinator(ctx context.Context, req metadata.Enlistmen
 	for _, t := range resp.Transactions {
 		for _, topic := range t.Topics {
 			for _, p := range topic.Partitions {
-				answers[metadata.TopicPartition{Topic: topic.Topic, Partition: p.Partition}] = errcode.Decode(p.ErrorCode, nil)
+				answers[rillog.TopicPartition{Topic: topic.Topic, Partition: p.Partition}] = errcode.Decode(p.ErrorCode, nil)
 			}
 		}
 	}
@@ -163,7 +165,7 @@ func (c *Coordinator) askCoordinator(ctx context.Context, req metadata.Enlistmen
 
 // exchange sends a request to the leader of some partitions. A dead broker may never
 // answer, so it gives up as soon as the view shows that the broker leads none of them.
-func exchange[R kmsg.Response](ctx context.Context, view *metadata.View, links *client.Client, leader int32, partitions []metadata.TopicPartition, req kmsg.Request) (resp R, err error) {
+func exchange[R kmsg.Response](ctx context.Context, view *metadata.View, links *client.Client, leader int32, partitions []rillog.TopicPartition, req kmsg.Request) (resp R, err error) {
 	broker, alive := view.Image().Broker(leader)
 	if !alive {
 		return resp, fmt.Errorf("%v: %w", partitions[0], rillog.ErrLeaderNotAvailable)
@@ -204,10 +206,10 @@ func exchange[R kmsg.Response](ctx context.Context, view *metadata.View, links *
 	return resp, nil
 }
 
-func awaitDeposed(ctx context.Context, view *metadata.View, leader metadata.Broker, partitions []metadata.TopicPartition) {
+func awaitDeposed(ctx context.Context, view *metadata.View, leader metadata.Broker, partitions []rillog.TopicPartition) {
 	for {
 		image, replaced := view.Watch()
-		leads := func(tp metadata.TopicPartition) bool {
+		leads := func(tp rillog.TopicPartition) bool {
 			p, ok := image.Partition(tp)
 			return ok && p.Leader == leader.ID
 		}

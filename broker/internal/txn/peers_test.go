@@ -7,7 +7,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/partition"
 )
 
 type tellingController struct {
@@ -22,15 +23,15 @@ func (c tellingController) Confirm(context.Context) error { return c.deposed }
 
 func TestOnlyTheControllersWordMakesATopicDeleted(t *testing.T) {
 	view := metadata.NewView()
-	deliver := func(deposed error, tell func() error) []metadata.TopicPartition {
+	deliver := func(deposed error, tell func() error) []rillog.TopicPartition {
 		c := &Coordinator{host: Host{View: view, Controller: tellingController{tell: tell, deposed: deposed}}}
-		left, _ := c.deliver(t.Context(), delivery{partitions: []metadata.TopicPartition{audit, orders}})
+		left, _ := c.deliver(t.Context(), delivery{partitions: []rillog.TopicPartition{audit, orders}})
 		return left
 	}
 	require.Len(t, deliver(rillog.ErrNotController, func() error { return nil }), 2)
 	require.Len(t, deliver(nil, func() error { return rillog.ErrNotController }), 2)
-	require.Equal(t, []metadata.TopicPartition{orders}, deliver(nil, func() error {
-		view.Apply(1, metadata.Delta{Topics: map[string]*metadata.Topic{"orders": {Name: "orders", Partitions: []metadata.Partition{{Leader: metadata.NoBroker}}}}})
+	require.Equal(t, []rillog.TopicPartition{orders}, deliver(nil, func() error {
+		view.Apply(1, metadata.Delta{Topics: map[string]*metadata.Topic{"orders": {Name: "orders", Partitions: []partition.State{{Leader: metadata.NoBroker}}}}})
 		return nil
 	}))
 }

@@ -7,7 +7,8 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 // errNeedsID asks for a request to be made again with a spare producer id, which a machine cannot wait for.
@@ -115,7 +116,7 @@ func (m *machine) enlist(req metadata.Enlistment, reply func([]error, error)) {
 			}
 			e.partitions = append(e.partitions, w.enlists.Partitions...)
 		}
-		slices.SortFunc(e.partitions, metadata.ComparePartitions)
+		slices.SortFunc(e.partitions, kafka.ComparePartitions)
 		e.partitions = slices.Compact(e.partitions)
 		m.store(t, &e, func(err error) {
 			if err == nil && begins {

@@ -14,7 +14,7 @@ import (
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/client"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 	"github.com/rillog/rillog/internal/wire"
 )
 
@@ -193,7 +193,7 @@ func (r *rig) awaitStable() {
 				return false
 			}
 		}
-		_, stable := r.read(metadata.OffsetsTopic, 0)
+		_, stable := r.read(kafka.OffsetsTopic, 0)
 		return stable
 	})
 }

@@ -7,15 +7,17 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/partition"
 )
 
 const timeout = time.Minute
 
 var (
-	orders = metadata.TopicPartition{Topic: "orders"}
-	audit  = metadata.TopicPartition{Topic: "audit"}
+	orders = rillog.TopicPartition{Topic: "orders"}
+	audit  = rillog.TopicPartition{Topic: "audit"}
 )
 
 // script drives a machine by hand, as its log, its clock and the partitions' leaders.
@@ -31,13 +33,13 @@ type script struct {
 	refusal error
 
 	attempts []delivery
-	markers  map[metadata.TopicPartition][]metadata.Ending
-	down     map[metadata.TopicPartition]bool
+	markers  map[rillog.TopicPartition][]partition.Ending
+	down     map[rillog.TopicPartition]bool
 }
 
 func newScript(t *testing.T) *script {
 	s := &script{t: t, now: statelog.Time{Mono: time.Unix(1, 0), Wall: 1e12}, nextID: 100, m: new(machine),
-		markers: map[metadata.TopicPartition][]metadata.Ending{}, down: map[metadata.TopicPartition]bool{}}
+		markers: map[rillog.TopicPartition][]partition.Ending{}, down: map[rillog.TopicPartition]bool{}}
 	s.failOver()
 	return s
 }
@@ -58,7 +60,7 @@ func (s *script) flush() {
 		case len(s.attempts) > 0:
 			d := s.attempts[0]
 			s.attempts = s.attempts[1:]
-			var left []metadata.TopicPartition
+			var left []rillog.TopicPartition
 			for _, tp := range d.partitions {
 				if s.down[tp] {
 					left = append(left, tp)
@@ -129,12 +131,12 @@ func (s *script) init(holder Producer) *answer[Producer] {
 	return ask(s, func(reply func(Producer, error)) { s.m.init(Init{"id", timeout, holder}, s.spare(), reply) })
 }
 
-func (s *script) enlist(p Producer, add bool, partitions ...metadata.TopicPartition) *answer[[]error] {
+func (s *script) enlist(p Producer, add bool, partitions ...rillog.TopicPartition) *answer[[]error] {
 	req := metadata.Enlistment{TransactionalID: "id", ProducerID: p.ID, ProducerEpoch: p.Epoch, Partitions: partitions, Add: add}
 	return ask(s, func(reply func([]error, error)) { s.m.enlist(req, reply) })
 }
 
-func (s *script) add(p Producer, partitions ...metadata.TopicPartition) *answer[[]error] {
+func (s *script) add(p Producer, partitions ...rillog.TopicPartition) *answer[[]error] {
 	return s.enlist(p, true, partitions...)
 }
 
@@ -152,7 +154,7 @@ func (s *script) end(p Producer, commit, bump bool) *answer[Producer] {
 func (s *script) commit(p Producer) *answer[Producer] { return s.end(p, true, true) }
 func (s *script) abort(p Producer) *answer[Producer]  { return s.end(p, false, true) }
 
-func (s *script) wantState(want State, partitions ...metadata.TopicPartition) {
+func (s *script) wantState(want State, partitions ...rillog.TopicPartition) {
 	s.t.Helper()
 	d, err := s.m.describe("id")
 	require.NoError(s.t, err)
@@ -160,7 +162,7 @@ func (s *script) wantState(want State, partitions ...metadata.TopicPartition) {
 	require.ElementsMatch(s.t, partitions, d.Partitions)
 }
 
-func (s *script) lastMarker(tp metadata.TopicPartition) metadata.Ending {
+func (s *script) lastMarker(tp rillog.TopicPartition) partition.Ending {
 	s.t.Helper()
 	require.NotEmpty(s.t, s.markers[tp])
 	return s.markers[tp][len(s.markers[tp])-1]

@@ -17,9 +17,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/client"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
+	"github.com/rillog/rillog/partition"
 )
 
 const (
@@ -41,7 +43,7 @@ type Host struct {
 }
 
 // removals holds one entry for a partition, however often retention runs during a check.
-type removals map[metadata.TopicPartition]metadata.Removal
+type removals map[rillog.TopicPartition]partition.Removal
 
 // Reporter is safe for concurrent use. It has a goroutine only while there is something to check.
 type Reporter struct {
@@ -63,10 +65,10 @@ func NewReporter(ctx context.Context, host Host) *Reporter {
 }
 
 // Note has a removal checked in the background.
-func (r *Reporter) Note(removal metadata.Removal) {
+func (r *Reporter) Note(removal partition.Removal) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.life.Err() != nil || r.host.View.Image().Topic(metadata.OffsetsTopic) == nil {
+	if r.life.Err() != nil || r.host.View.Image().Topic(kafka.OffsetsTopic) == nil {
 		return // there has never been a group, or nobody can be asked any more
 	}
 	if earlier, ok := r.waiting[removal.TopicPartition]; ok {
@@ -128,7 +130,7 @@ type check struct {
 
 // askAll goes on after a coordinator fails, so that the groups of the others are reported at once.
 func (c *check) askAll(ctx context.Context) error {
-	topic := c.View.Image().Topic(metadata.OffsetsTopic)
+	topic := c.View.Image().Topic(kafka.OffsetsTopic)
 	if topic == nil {
 		return nil
 	}
@@ -139,13 +141,13 @@ func (c *check) askAll(ctx context.Context) error {
 	var errs []error
 	for _, id := range slices.Sorted(maps.Keys(coordinators)) {
 		if _, alive := c.View.Image().Broker(id); !alive {
-			errs = append(errs, fmt.Errorf("%w: a partition of %s has no leader", rillog.ErrCoordinatorNotAvailable, metadata.OffsetsTopic))
+			errs = append(errs, fmt.Errorf("%w: a partition of %s has no leader", rillog.ErrCoordinatorNotAvailable, kafka.OffsetsTopic))
 		} else if err := c.ask(ctx, client.Broker(id)); err != nil {
 			errs = append(errs, fmt.Errorf("ask broker %d: %w", id, err))
 		}
 	}
 	// Groups that moved meanwhile may have been in no broker's list.
-	if now := c.View.Image().Topic(metadata.OffsetsTopic); now != nil {
+	if now := c.View.Image().Topic(kafka.OffsetsTopic); now != nil {
 		for i, p := range topic.Partitions {
 			if i < len(now.Partitions) && now.Partitions[i].Leader != p.Leader {
 				return errors.Join(append(errs, rillog.ErrNotCoordinator)...)
@@ -176,14 +178,14 @@ func (c *check) ask(ctx context.Context, coordinator client.Target) error {
 		c.judged[g.Group] = true
 		for _, t := range offsets.Topics {
 			for _, p := range t.Partitions {
-				c.judge(g.Group, metadata.TopicPartition{Topic: t.Topic, Partition: p.Partition}, p.Offset)
+				c.judge(g.Group, rillog.TopicPartition{Topic: t.Topic, Partition: p.Partition}, p.Offset)
 			}
 		}
 	}
 	return nil
 }
 
-func (c *check) judge(group string, tp metadata.TopicPartition, committed int64) {
+func (c *check) judge(group string, tp rillog.TopicPartition, committed int64) {
 	removal, ok := c.due[tp]
 	if !ok || committed < 0 || committed >= removal.To {
 		return

@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/rillog/rillog/consumer/internal/fetch"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 type partition = fetch.Key
@@ -55,7 +55,7 @@ func Share(strategy string, members []Member, counts map[string]int) (Plan, bool
 	}
 	plan := make(Plan, len(members))
 	for i, m := range members {
-		slices.SortFunc(shares[i], metadata.ComparePartitions)
+		slices.SortFunc(shares[i], kafka.ComparePartitions)
 		plan[m.ID] = shares[i]
 	}
 	return plan, true

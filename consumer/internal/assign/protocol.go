@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 // ProtocolType is what consumers call themselves when they join a group.
@@ -45,7 +45,7 @@ func ReadMember(joined kmsg.JoinGroupResponseMember) (Member, error) {
 		m.Generation = int32(binary.BigEndian.Uint32(s.UserData))
 	}
 	for _, t := range s.OwnedPartitions {
-		m.Owned = metadata.AppendPartitions(m.Owned, t.Topic, t.Partitions)
+		m.Owned = kafka.AppendPartitions(m.Owned, t.Topic, t.Partitions)
 	}
 	return m, nil
 }
@@ -66,15 +66,15 @@ func DecodeShare(encoded []byte) (share []partition, userData []byte, err error)
 		return nil, nil, fmt.Errorf("%w: assignment: %w", rillog.ErrInconsistentGroupProtocol, err)
 	}
 	for _, t := range a.Topics {
-		share = metadata.AppendPartitions(share, t.Topic, t.Partitions)
+		share = kafka.AppendPartitions(share, t.Topic, t.Partitions)
 	}
-	slices.SortFunc(share, metadata.ComparePartitions)
+	slices.SortFunc(share, kafka.ComparePartitions)
 	return slices.Compact(share), a.UserData, nil
 }
 
 func byTopic(sorted []partition) []kmsg.ConsumerMemberAssignmentTopic {
 	var topics []kmsg.ConsumerMemberAssignmentTopic
-	for topic, numbers := range metadata.ByTopic(sorted) {
+	for topic, numbers := range kafka.ByTopic(sorted) {
 		topics = append(topics, kmsg.ConsumerMemberAssignmentTopic{Topic: topic, Partitions: numbers})
 	}
 	return topics

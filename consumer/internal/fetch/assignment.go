@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 // Assign adds partitions, at their committed offsets where they have one, or
@@ -58,7 +58,7 @@ func (f *Fetcher) Unassign(keys []Key) {
 func (f *Fetcher) Assignment() []Key {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return slices.SortedFunc(maps.Keys(f.cursors), metadata.ComparePartitions)
+	return slices.SortedFunc(maps.Keys(f.cursors), kafka.ComparePartitions)
 }
 
 // Settle says which Shape of the view the assignment is complete for, or -1 for none.

@@ -13,11 +13,10 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/client"
-	"github.com/rillog/rillog/internal/metadata"
 )
 
 // Key names a partition.
-type Key = metadata.TopicPartition
+type Key = rillog.TopicPartition
 
 // Start is a place in a partition.
 type Start struct {

@@ -11,7 +11,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/client"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 const (
@@ -79,7 +79,7 @@ func (c *cursor) ask(at int64) ask {
 	return ask{cursor: c, key: c.key, topicID: c.topicID, leaderEpoch: c.leaderEpoch, at: at}
 }
 
-func compareAsks(a, b ask) int { return metadata.ComparePartitions(a.key, b.key) }
+func compareAsks(a, b ask) int { return kafka.ComparePartitions(a.key, b.key) }
 
 func (f *Fetcher) sourceFor(broker int32) *source {
 	if f.sources[broker] == nil && f.life.Err() == nil {
@@ -167,7 +167,7 @@ func (s *source) planFetch() bool {
 		}
 	}
 	slices.SortFunc(s.asks, compareAsks)
-	if i := slices.IndexFunc(s.asks, func(a ask) bool { return metadata.ComparePartitions(a.key, s.served) > 0 }); i > 0 {
+	if i := slices.IndexFunc(s.asks, func(a ask) bool { return kafka.ComparePartitions(a.key, s.served) > 0 }); i > 0 {
 		slices.Reverse(s.asks[:i]) // three reversals rotate in place
 		slices.Reverse(s.asks[i:])
 		slices.Reverse(s.asks)

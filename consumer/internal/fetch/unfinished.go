@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 // Ticket stands for a record that was handed over and must be marked done.
@@ -131,6 +131,6 @@ func (f *Fetcher) Stuck() (stuck []Unfinished, full bool) {
 			t.seen = true
 		}
 	}
-	slices.SortFunc(stuck, func(a, b Unfinished) int { return metadata.ComparePartitions(a.Key, b.Key) })
+	slices.SortFunc(stuck, func(a, b Unfinished) int { return kafka.ComparePartitions(a.Key, b.Key) })
 	return stuck, f.full()
 }

@@ -14,13 +14,13 @@ import (
 	"github.com/rillog/rillog/consumer/internal/fetch"
 	"github.com/rillog/rillog/internal/client"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 	"github.com/rillog/rillog/internal/origin"
 )
 
 // placeholder holds the origin of a group none of whose topics exists yet.
 // Brokers take offsets only for topics that exist, and this one always does.
-var placeholder = fetch.Key{Topic: metadata.OffsetsTopic}
+var placeholder = fetch.Key{Topic: kafka.OffsetsTopic}
 
 // commitStarts decides where a group that starts at Latest begins in the
 // partitions that have no offset, and commits that before any is read. It adds

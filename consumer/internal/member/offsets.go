@@ -12,7 +12,7 @@ import (
 	"github.com/rillog/rillog/consumer/internal/fetch"
 	"github.com/rillog/rillog/internal/client"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 // ErrRebalanced is the kind of every refusal of a commit by a group that has moved on.
@@ -58,7 +58,7 @@ type storedOffset struct {
 func (m *Member) fetchOffsets(ctx context.Context, keys []fetch.Key) ([]storedOffset, error) {
 	req := kmsg.NewPtrOffsetFetchRequest()
 	req.Group, req.RequireStable = m.cfg.Group, len(keys) > 0
-	for _, key := range slices.SortedFunc(slices.Values(keys), metadata.ComparePartitions) {
+	for _, key := range slices.SortedFunc(slices.Values(keys), kafka.ComparePartitions) {
 		if n := len(req.Topics); n == 0 || req.Topics[n-1].Topic != key.Topic {
 			req.Topics = append(req.Topics, kmsg.OffsetFetchRequestTopic{Topic: key.Topic})
 		}
@@ -173,7 +173,7 @@ func (m *Member) current(ctx context.Context, marks []fetch.Mark) ([]fetch.Mark,
 	if len(marks) == 0 {
 		return nil, nil
 	}
-	slices.SortFunc(marks, func(a, b fetch.Mark) int { return metadata.ComparePartitions(a.Key, b.Key) })
+	slices.SortFunc(marks, func(a, b fetch.Mark) int { return kafka.ComparePartitions(a.Key, b.Key) })
 	topics := make([]string, len(marks))
 	for i, mark := range marks {
 		topics[i] = mark.Key.Topic

@@ -13,7 +13,7 @@ import (
 	"github.com/rillog/rillog/consumer/internal/fetch"
 	"github.com/rillog/rillog/internal/client"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/metadata"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 // Run joins the group, and joins again whenever it must, until ctx ends.
@@ -96,7 +96,7 @@ func (m *Member) turn(ctx context.Context) error {
 
 func without(keys, sorted []fetch.Key) []fetch.Key {
 	return slices.DeleteFunc(slices.Clone(keys), func(key fetch.Key) bool {
-		_, found := slices.BinarySearchFunc(sorted, key, metadata.ComparePartitions)
+		_, found := slices.BinarySearchFunc(sorted, key, kafka.ComparePartitions)
 		return found
 	})
 }
@@ -142,7 +142,7 @@ func (m *Member) takeUp(ctx context.Context, keys []fetch.Key) error {
 		m.fetcher.Unassign(keys)
 		return hookError{err}
 	}
-	m.owned = slices.SortedFunc(slices.Values(slices.Concat(m.owned, keys)), metadata.ComparePartitions)
+	m.owned = slices.SortedFunc(slices.Values(slices.Concat(m.owned, keys)), kafka.ComparePartitions)
 	return nil
 }
 

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/log"
@@ -128,7 +127,7 @@ func (h *Handle) Anchor(ctx context.Context) error {
 // Used implements rescue.Tree.
 func (h *Handle) Used() int64 {
 	s := h.tree.storage
-	return hatch.Open(s.store).Used() + s.stored.Load()
+	return s.store.Used() + s.stored.Load()
 }
 
 // Scrub implements rescue.Tree. It keeps no pace, since changes wait for it.
@@ -136,7 +135,7 @@ func (h *Handle) Scrub(ctx context.Context, _ rescue.Pace) (found []rescue.Findi
 	if f := h.tree.scrub(ctx); f.Err != nil {
 		found = append(found, f)
 	}
-	return append(found, hatch.Open(h.tree.storage.store).Audit(ctx)...)
+	return append(found, h.tree.storage.store.Audit(ctx)...)
 }
 
 func (t *Tree) scrub(ctx context.Context) rescue.Finding {
@@ -149,7 +148,7 @@ func (t *Tree) scrub(ctx context.Context) rescue.Finding {
 		return rescue.Finding{Name: logName, Err: s.failed}
 	}
 	scrubLog := func() error {
-		return hatch.Open(s.store).Scrub(ctx, logName, func(context.Context, int) error { return nil })
+		return s.store.Scrub(ctx, logName, func(context.Context, int) error { return nil })
 	}
 	f := rescue.Finding{Name: snapshotName}
 	switch _, next, err := readSnapshot(s.fsys, s.snapshot); {

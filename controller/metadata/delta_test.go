@@ -1,0 +1,68 @@
+package metadata
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/partition"
+	"github.com/rillog/rillog/partition/topicconfig"
+)
+
+func throughJSON[T Delta | Roles](t *testing.T, sent T) (received T, text string) {
+	data, err := json.Marshal(sent)
+	require.NoError(t, err)
+	require.NoError(t, json.Unmarshal(data, &received))
+	require.Equal(t, sent, received)
+	return received, string(data)
+}
+
+func TestTheFirstImageWaitsForEveryTopicAndLaterOnesDoNot(t *testing.T) {
+	v := NewView()
+	apply := func(controller int32, d Delta) {
+		d, _ = throughJSON(t, d)
+		v.Apply(controller, d)
+	}
+	a, b := &Topic{Name: "a", ID: rillog.TopicID{1}, Partitions: make([]partition.State, 2)}, &Topic{Name: "b", ID: rillog.TopicID{2}}
+	apply(1, Delta{Full: true, Topics: map[string]*Topic{"a": a}, Pending: []string{"b", "deleted"}})
+	apply(1, Delta{Topics: map[string]*Topic{"b": b}})
+	assert.EqualValues(t, NoBroker, v.Image().ControllerID)
+	apply(1, Delta{Topics: map[string]*Topic{"deleted": nil}})
+	first := v.Image()
+	assert.Equal(t, []*Topic{a, b}, first.Topics())
+
+	apply(2, Delta{Full: true, Pending: []string{"a"}})
+	assert.Equal(t, []*Topic{a}, v.Image().Topics())
+	assert.Nil(t, v.Image().TopicByID(b.ID))
+
+	apply(2, Delta{Partitions: map[string]map[int32]partition.State{"a": {1: {Leader: 7}, 2: {}, -1: {}}, "b": {0: {}}}})
+	assert.Equal(t, []partition.State{{}, {Leader: 7}}, v.Image().TopicByID(a.ID).Partitions)
+	assert.Equal(t, a, first.Topic("a"), "an image never changes")
+}
+
+func TestRolesSpellASharedConfigOnce(t *testing.T) {
+	config, err := topicconfig.Parse(map[string]string{"leader.replication.throttled.replicas": "0:1, 12:30"})
+	require.NoError(t, err)
+	roles, text := throughJSON(t, Roles{{Config: config, ELR: []int32{1}}, {Config: config}, {}})
+	assert.Equal(t, 1, strings.Count(text, "12:30"))
+	assert.Same(t, roles[0].Config, roles[1].Config)
+}
+
+func TestAReplicaListNamesExactlyItsReplicas(t *testing.T) {
+	parse := func(list string) (*topicconfig.Config, error) {
+		return topicconfig.Parse(map[string]string{"follower.replication.throttled.replicas": list})
+	}
+	for list, want := range map[string]bool{"": false, "*": true, "0:1, 02:3": true, "12:3,2:30": false} {
+		config, err := parse(list)
+		require.NoError(t, err)
+		assert.Equal(t, want, config.FollowerThrottled.Has(2, 3), list)
+	}
+	for _, bad := range []string{"1", "*,0:1", "-1:0", "0:1:2"} {
+		_, err := parse(bad)
+		require.ErrorContains(t, err, "PARTITION:BROKER")
+	}
+}

@@ -1,0 +1,72 @@
+package metadata
+
+import (
+	"cmp"
+	"sync/atomic"
+
+	"github.com/rillog/rillog"
+)
+
+// View is what one broker has been told. Reading it never waits.
+type View struct {
+	current     atomic.Pointer[published]
+	brokerEpoch atomic.Int64
+	// draft is the first image while awaited names topics that it still lacks.
+	draft   *Image
+	awaited map[string]bool
+}
+
+type published struct {
+	image    *Image
+	replaced chan struct{}
+}
+
+// NewView starts with an image that has no brokers, topics or controller.
+func NewView() *View {
+	v := new(View)
+	v.current.Store(&published{&Image{ControllerID: NoBroker, Level: Level1}, make(chan struct{})})
+	return v
+}
+
+// Image returns the latest image.
+func (v *View) Image() *Image { return v.current.Load().image }
+
+// Watch returns the latest image, and a channel that is closed when there is a newer one.
+func (v *View) Watch() (*Image, <-chan struct{}) {
+	p := v.current.Load()
+	return p.image, p.replaced
+}
+
+// Exists reports whether the cluster has the partition.
+func (v *View) Exists(tp rillog.TopicPartition) bool {
+	_, ok := v.Image().Partition(tp)
+	return ok
+}
+
+// Apply publishes the next image, but holds back the first until it has every
+// topic. Calls must not overlap.
+func (v *View) Apply(controller int32, d Delta) {
+	old := v.current.Load()
+	next := cmp.Or(v.draft, old.image).with(controller, d)
+	if d.Full && old.image.ControllerID == NoBroker {
+		v.awaited = make(map[string]bool, len(d.Pending))
+		for _, name := range d.Pending {
+			v.awaited[name] = true
+		}
+	}
+	for name := range d.Topics {
+		delete(v.awaited, name)
+	}
+	if v.draft = nil; len(v.awaited) > 0 {
+		v.draft = next
+		return
+	}
+	v.current.Store(&published{next, make(chan struct{})})
+	close(old.replaced)
+}
+
+// BrokerEpoch is the epoch of this broker's latest session.
+func (v *View) BrokerEpoch() int64 { return v.brokerEpoch.Load() }
+
+// Joined records the epoch of a new session.
+func (v *View) Joined(brokerEpoch int64) { v.brokerEpoch.Store(brokerEpoch) }

@@ -1,0 +1,30 @@
+package metadata
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/partition"
+)
+
+func TestAViewReplacesItsImageAndNeverChangesOne(t *testing.T) {
+	a := &Topic{Name: "a", ID: NewTopicID(), Partitions: make([]partition.State, 2)}
+	b, newB := &Topic{Name: "b", ID: NewTopicID()}, &Topic{Name: "b", ID: NewTopicID()}
+	view := NewView()
+	view.Apply(1, Delta{Topics: map[string]*Topic{"a": a, "b": b}})
+	assert.True(t, view.Exists(rillog.TopicPartition{"a", 1}))
+	assert.False(t, view.Exists(rillog.TopicPartition{"a", 2}))
+	assert.False(t, view.Exists(rillog.TopicPartition{"a", -1}))
+
+	first, replaced := view.Watch()
+	view.Apply(1, Delta{Topics: map[string]*Topic{"b": newB}})
+	<-replaced
+	assert.Equal(t, []*Topic{a, b}, first.Topics())
+	assert.Equal(t, []*Topic{a, newB}, view.Image().Topics())
+	assert.Nil(t, view.Image().TopicByID(b.ID))
+
+	view.Apply(1, Delta{Full: true, Topics: map[string]*Topic{"a": nil}})
+	assert.Empty(t, view.Image().Topics())
+}

@@ -1,0 +1,25 @@
+package log
+
+// Hooks connect a log to state that is derived from it. They must be quick,
+// and may call only the methods of the Log that take no context.
+type Hooks struct {
+	// Synced is called after each commit that the log took part in, good or bad.
+	Synced func()
+	// Summarize returns a digest of the records below end. The log stores it
+	// now and then, and always before it deletes or compacts records.
+	Summarize func() (summary []byte, end int64)
+	// Recall returns what is still known of the records below the log's start, or nil.
+	// A cut stores it in place of a summary that is lost with the records cut.
+	Recall func(start int64) []byte
+}
+
+// Compacted is what compaction has done to a log.
+type Compacted struct {
+	// Below ends the offsets that have lost records to later ones.
+	Below int64
+	// Purged is past the last tombstone or marker that was dropped. A replica
+	// that ends before it may hold what that one cancelled.
+	Purged int64
+	// Purges rises whenever any is dropped.
+	Purges int64
+}

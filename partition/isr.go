@@ -1,0 +1,286 @@
+package partition
+
+import (
+	"math"
+	"slices"
+	"time"
+)
+
+// isrTracker is not safe for concurrent use.
+type isrTracker struct {
+	self int32
+	// epochStart is where the log ended when the epoch began.
+	epochStart     int64
+	partitionEpoch int32
+	minISR         int
+	followers      []follower
+	// pending is the one proposal that may yet be committed. Only a role with a
+	// newer partition epoch, or the acceptance of no change, ends it.
+	pending *proposal
+	// resignation stops the high watermark, whatever becomes of the ISR.
+	resignation *Resignation
+}
+
+type follower struct {
+	id     int32
+	inSync bool // in the committed ISR
+	// proposed and joining followers hold back the high watermark as if they were in sync.
+	proposed, joining bool
+	attached, failed  bool
+
+	// life and partitionEpoch are those of its last report. removedAt is the
+	// partition epoch that took it out of the ISR, and voids earlier reports.
+	life                      int64
+	partitionEpoch, removedAt int32
+	// start, synced and end are -1 until it reports.
+	start, synced, end int64
+
+	// It had all that the leader had at caughtUpAt. It will have all that the
+	// leader had at targetAt once it reaches target.
+	caughtUpAt, targetAt time.Time
+	target               int64
+	// admittedAt starts a member's first period of grace, or a wait for it to join.
+	admittedAt  time.Time
+	barredUntil time.Time
+}
+
+type proposal struct {
+	isr []BrokerSession
+	// answered says that the epochs have moved on, and the role is on its way.
+	answered bool
+}
+
+// newISRTracker begins an epoch.
+func newISRTracker(role Role, epochStart int64, now time.Time) *isrTracker {
+	t := &isrTracker{self: role.Leader, epochStart: epochStart}
+	t.Commit(role, now)
+	return t
+}
+
+// Commit takes the partition's state from the controller.
+func (t *isrTracker) Commit(role Role, now time.Time) {
+	if role.PartitionEpoch != t.partitionEpoch {
+		t.pending = nil
+	}
+	followers := make([]follower, 0, len(role.Replicas))
+	for _, id := range role.Replicas {
+		if id == t.self {
+			continue
+		}
+		f := follower{id: id, life: -1, start: -1, synced: -1, end: -1, target: -1}
+		if known := t.find(id); known != nil {
+			f = *known
+		}
+		switch inSync := slices.Contains(role.ISR, id); {
+		case inSync && !f.inSync:
+			f.inSync, f.joining, f.admittedAt = true, false, now
+		case !inSync && f.inSync:
+			f.inSync, f.removedAt = false, role.PartitionEpoch
+		}
+		f.proposed = f.proposed && t.pending != nil
+		followers = append(followers, f)
+	}
+	t.followers, t.partitionEpoch, t.minISR = followers, role.PartitionEpoch, int(role.MinISR)
+}
+
+func (t *isrTracker) find(id int32) *follower {
+	for i := range t.followers {
+		if t.followers[i].id == id {
+			return &t.followers[i]
+		}
+	}
+	return nil
+}
+
+// Enough reports whether the committed ISR has min.insync.replicas members.
+func (t *isrTracker) Enough() bool {
+	members := 1
+	for i := range t.followers {
+		if t.followers[i].inSync {
+			members++
+		}
+	}
+	return members >= t.minISR
+}
+
+// Watermark is the offset below which every replica that could be elected has
+// synced, given how far the leader has. It is -1 while that must stand still.
+func (t *isrTracker) Watermark(synced int64) int64 {
+	if !t.Enough() || t.resignation != nil {
+		return -1
+	}
+	for i := range t.followers {
+		if f := &t.followers[i]; f.inSync || f.proposed || f.joining {
+			synced = min(synced, f.synced)
+		}
+	}
+	return synced
+}
+
+// Appended notes that the leader's log has grown past end.
+func (t *isrTracker) Appended(end int64, now time.Time) {
+	for i := range t.followers {
+		if f := &t.followers[i]; f.synced >= end {
+			f.caughtUpAt = now
+		}
+	}
+}
+
+// Report takes the position of a follower whose log agrees with the leader's,
+// which ends at end. It returns whether the follower is waiting to join.
+func (t *isrTracker) Report(from BrokerSession, at Position, end int64, now time.Time) (outside bool) {
+	f := t.find(from.ID)
+	if f == nil {
+		return false
+	}
+	f.attached, f.failed = true, f.failed && at.Synced <= f.synced && at.Synced < end
+	f.life, f.partitionEpoch = from.Epoch, at.PartitionEpoch
+	f.start, f.synced, f.end = at.Start, at.Synced, at.End
+	if f.synced >= f.target {
+		if f.targetAt.After(f.caughtUpAt) {
+			f.caughtUpAt = f.targetAt
+		}
+		f.target, f.targetAt = end, now
+	}
+	if f.synced >= end {
+		f.caughtUpAt = now
+	}
+	return !f.inSync && t.pending == nil && !now.Before(f.barredUntil)
+}
+
+// Detach notes that a follower has stopped fetching, or must first cut its log.
+func (t *isrTracker) Detach(id int32, failed bool) {
+	if f := t.find(id); f != nil {
+		f.attached, f.joining, f.failed = false, false, f.failed || failed
+	}
+}
+
+// End is where a follower's log ended at its last report, or -1.
+func (t *isrTracker) End(id int32) int64 {
+	if f := t.find(id); f != nil {
+		return f.end
+	}
+	return -1
+}
+
+// LowestStart is the lowest log start among the followers in sync.
+func (t *isrTracker) LowestStart() int64 {
+	lowest := int64(math.MaxInt64)
+	for i := range t.followers {
+		if f := &t.followers[i]; f.inSync {
+			lowest = min(lowest, f.start)
+		}
+	}
+	return lowest
+}
+
+// Agreeing lists the followers, but for one, that have shown their logs to be a prefix of the leader's.
+func (t *isrTracker) Agreeing(except int32) (ids []int32) {
+	for i := range t.followers {
+		if f := &t.followers[i]; f.end >= 0 && f.id != except {
+			ids = append(ids, f.id)
+		}
+	}
+	return ids
+}
+
+// Resign commits nothing more in this epoch.
+func (t *isrTracker) Resign(r *Resignation) { t.resignation = r }
+
+// Resignation is nil before Resign.
+func (t *isrTracker) Resignation() *Resignation { return t.resignation }
+
+// Review returns the ISR to ask the controller for, or nil, and whether time
+// alone may change the answer. It repeats a proposal until that is answered.
+func (t *isrTracker) Review(r Review, watermark, end int64) (isr []BrokerSession, again bool) {
+	changed := false
+	isr = []BrokerSession{{ID: t.self, Epoch: committed}}
+	for i := range t.followers {
+		f := &t.followers[i]
+		switch {
+		case f.inSync && f.lagging(r, end):
+			changed = true
+		case f.inSync:
+			isr, again = append(isr, BrokerSession{ID: f.id, Epoch: committed}), again || f.synced < end
+		case !f.candidate(r, end):
+			f.joining = false
+			again = again || f.attached && f.synced >= watermark
+		case r.Now.Before(f.barredUntil):
+			again = true
+		case f.synced >= max(watermark, t.epochStart):
+			if t.pending == nil {
+				isr, changed, f.proposed = append(isr, BrokerSession{ID: f.id, Epoch: f.life}), true, true
+			}
+		default:
+			f.await(r)
+			again = again || f.joining
+		}
+	}
+	if changed && t.pending == nil {
+		t.pending = &proposal{isr: isr}
+	}
+	if t.pending == nil || t.pending.answered {
+		return nil, again
+	}
+	return t.pending.isr, true
+}
+
+func (f *follower) tooFar(r Review, end int64) bool {
+	return r.MaxBehind > 0 && f.synced >= 0 && end-f.synced > r.MaxBehind
+}
+
+// lagging is never true of a follower that has everything, however long ago it said so.
+func (f *follower) lagging(r Review, end int64) bool {
+	if f.synced >= end {
+		return false
+	}
+	presence, since := r.Followers[f.id], f.caughtUpAt
+	if presence.Heard.Before(since) {
+		since = presence.Heard
+	}
+	excused := slices.MaxFunc([]time.Time{presence.Excused, r.Awake}, time.Time.Compare)
+	since = slices.MaxFunc([]time.Time{since, f.admittedAt, excused}, time.Time.Compare)
+	return f.failed || r.Now.Sub(since) > r.MaxLag || f.tooFar(r, end) && r.Now.Sub(excused) > patience(r)
+}
+
+// candidate reports whether a follower outside the ISR is fetching, and would not be removed at once.
+func (f *follower) candidate(r Review, end int64) bool {
+	return f.attached && !f.failed && f.partitionEpoch >= f.removedAt && !f.tooFar(r, end) &&
+		r.Now.Sub(r.Followers[f.id].Heard) <= r.MaxLag
+}
+
+// await holds the high watermark, briefly, for a follower that is close behind
+// it. Under steady load a follower would otherwise never be seen to reach it.
+func (f *follower) await(r Review) {
+	switch {
+	case !f.joining && r.Now.Sub(f.caughtUpAt) <= patience(r):
+		f.joining, f.admittedAt = true, r.Now
+	case f.joining && r.Now.Sub(f.admittedAt) > patience(r):
+		f.joining, f.barredUntil = false, r.Now.Add(r.MaxLag)
+	}
+}
+
+// Answered takes the verdict on a proposal.
+func (t *isrTracker) Answered(asked Proposal, v Verdict, r Review) {
+	newcomer := func(member BrokerSession) bool { return member.Epoch != committed }
+	for _, member := range asked.ISR {
+		if f := t.find(member.ID); f != nil && v.Code != 0 && newcomer(member) {
+			f.joining, f.barredUntil = false, r.Now.Add(patience(r))
+		}
+	}
+	switch {
+	case t.pending == nil || asked.PartitionEpoch != t.partitionEpoch:
+	case v.Partition.PartitionEpoch > asked.PartitionEpoch:
+		t.pending.answered = true
+	case v.Code == 0:
+		t.pending = nil
+		for i := range t.followers {
+			t.followers[i].proposed = false
+		}
+	default:
+		// A copy of the proposal may still be on its way, and meet a controller
+		// that has changed its mind. Only a new partition epoch rules that out,
+		// so the next proposal asks for no more than can be had.
+		t.pending.isr = slices.DeleteFunc(slices.Clone(t.pending.isr), newcomer)
+	}
+}

@@ -1,0 +1,67 @@
+package partition
+
+import (
+	"fmt"
+
+	"github.com/rillog/rillog"
+)
+
+// Divergence says that a leader lacks records which a follower knows to be
+// committed, though no election gave them up.
+type Divergence struct {
+	Leader   int32 `json:"leader"`
+	Follower int32 `json:"follower"`
+	// The leader lacks the follower's records from Offset up to HighWatermark, and perhaps more.
+	Offset        int64 `json:"offset"`
+	HighWatermark int64 `json:"high_watermark"`
+}
+
+// OfflineReason explains a partition whose state holds the divergence.
+func (d Divergence) OfflineReason() string {
+	return fmt.Sprintf("the logs of brokers %d and %d have diverged: %[1]d lacks offsets %[3]d to %d, which are committed on %[2]d, "+
+		"and has committed other records in their place; choose the log to keep with 'rillog elect --election-type unclean --leader ID'",
+		d.Leader, d.Follower, d.Offset, d.HighWatermark-1)
+}
+
+// Resignation is a leader's request to be deposed for a Divergence. It needs Level2.
+type Resignation struct {
+	Divergence Divergence `json:"Divergence"`
+	// Committed says that the leader's log may have committed records that the follower's lacks.
+	Committed bool `json:"Committed"`
+	// Agreeing lists the followers whose logs are a prefix of the leader's, and so lack the same records.
+	Agreeing []int32 `json:"Agreeing"`
+	// LastEpoch is the leader epoch of the follower's last record.
+	LastEpoch int32 `json:"LastEpoch"`
+}
+
+// BrokerSession is one session of one broker.
+type BrokerSession struct {
+	ID    int32 `json:"ID"`
+	Epoch int64 `json:"Epoch"`
+}
+
+// Ref names a partition of one incarnation of a topic.
+type Ref struct {
+	rillog.TopicPartition
+	TopicID rillog.TopicID `json:"TopicID"`
+}
+
+// Proposal asks for a new ISR, if the partition is still in these epochs.
+type Proposal struct {
+	Ref
+	LeaderEpoch    int32 `json:"LeaderEpoch"`
+	PartitionEpoch int32 `json:"PartitionEpoch"`
+	// ISR gives each member with the life in which it last fetched, or epoch -1
+	// for one that is in the committed ISR already.
+	ISR []BrokerSession `json:"ISR"`
+	// Resignation takes the place of ISR, and holds in any partition epoch.
+	Resignation *Resignation `json:"Resignation,omitempty"`
+}
+
+// Verdict answers a Proposal, with the partition as it is committed now.
+type Verdict struct {
+	// Code is Kafka's error code. Any but 0 is a definite refusal of this copy
+	// of the proposal, though an earlier copy may be what moved the epochs on.
+	Code      int16 `json:"Code"`
+	Partition State `json:"Partition"`
+}
