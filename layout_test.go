@@ -1,8 +1,11 @@
 package rillog_test
 
 import (
+	"cmp"
+	"go/ast"
 	"go/parser"
 	"go/token"
+	"go/types"
 	"io/fs"
 	"os"
 	"path"
@@ -73,8 +76,16 @@ func place(pkg string) (entry string, row int) {
 	return entry, row
 }
 
-// eachImport visits the imports of the module's code, without its tests, their data and nested modules.
 func eachImport(t *testing.T, visit func(pkg, imported string)) {
+	eachFile(t, func(pkg string, file *ast.File) {
+		for _, spec := range file.Imports {
+			visit(pkg, strings.Trim(spec.Path.Value, `"`))
+		}
+	})
+}
+
+// eachFile visits the module's code, without its tests, their data and nested modules.
+func eachFile(t *testing.T, visit func(pkg string, file *ast.File)) {
 	require.NoError(t, filepath.WalkDir(".", func(name string, d fs.DirEntry, err error) error {
 		if err != nil {
 			return err
@@ -87,13 +98,11 @@ func eachImport(t *testing.T, visit func(pkg, imported string)) {
 		if !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go") {
 			return nil
 		}
-		file, err := parser.ParseFile(token.NewFileSet(), name, nil, parser.ImportsOnly)
+		file, err := parser.ParseFile(token.NewFileSet(), name, nil, parser.SkipObjectResolution)
 		if err != nil {
 			return err
 		}
-		for _, spec := range file.Imports {
-			visit(path.Dir(filepath.ToSlash(name)), strings.Trim(spec.Path.Value, `"`))
-		}
+		visit(path.Dir(filepath.ToSlash(name)), file)
 		return nil
 	}))
 }
@@ -144,3 +153,34 @@ func TestTheModuleCanBeImportedAsItIs(t *testing.T) {
 	require.NoError(t, err)
 	require.False(t, slices.ContainsFunc(strings.Split(string(mod), "\n"), func(line string) bool { return strings.HasPrefix(line, "replace") }))
 }
+
+// The check is on what go doc prints: the exported declarations, without the bodies of functions.
+func TestPublicPackagesNameNothingInternal(t *testing.T) {
+	checked := 0
+	eachFile(t, func(pkg string, file *ast.File) {
+		if file.Name.Name == "main" || isInternal(pkg) || strings.HasPrefix(pkg, "test/") {
+			return
+		}
+		internal := map[string]bool{}
+		for _, spec := range file.Imports {
+			imported := strings.Trim(spec.Path.Value, `"`)
+			name := cmp.Or(spec.Name, ast.NewIdent(path.Base(imported))).Name
+			internal[name] = isInternal(imported)
+		}
+		ast.FileExports(file)
+		ast.Inspect(file, func(node ast.Node) bool {
+			switch node := node.(type) {
+			case *ast.FuncDecl:
+				node.Body = nil
+				return node.Recv == nil || ast.IsExported(strings.TrimPrefix(types.ExprString(node.Recv.List[0].Type), "*"))
+			case *ast.SelectorExpr:
+				checked++
+				assert.False(t, internal[types.ExprString(node.X)], "%s shows %s", pkg, types.ExprString(node))
+			}
+			return true
+		})
+	})
+	require.Greater(t, checked, 100)
+}
+
+func isInternal(pkg string) bool { return slices.Contains(strings.Split(pkg, "/"), "internal") }

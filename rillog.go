@@ -26,8 +26,8 @@
 //
 // # Compatibility
 //
-// Later releases keep every exported name, and may add fields, methods and kinds of
-// error, so name the fields in a struct literal. The interfaces of package coordinator
-// never grow. Outside this promise are the texts of errors, package replica, and the few
-// functions and fields whose types come from an internal package, which are wiring.
+// A program that follows a release's README, manual and examples keeps working in later
+// releases. The changelog gives the upgrade step for each exception. Releases add fields,
+// methods and kinds of error, so name the fields in a struct literal. Everything else may
+// change, such as the texts of errors and whatever is described as wiring.
 package rillog

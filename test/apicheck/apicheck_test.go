@@ -31,6 +31,8 @@ type Queue[T any] struct{}
 func (*Queue[T]) Enqueue(T) {}
 func Open(Config) *base.Error { return nil }
 func Start(base.Host) {}
+func Unlisted() {}
+type Handle struct{ id int }
 `
 
 type importer struct{ *types.Package }
@@ -59,12 +61,13 @@ func breaking(changes []change) (texts []string) {
 }
 
 func TestOnlyChangesThatBreakUsersFail(t *testing.T) {
+	docs := wordsIn("Open(Config{Dir}), Start, Host, a Coordinator, Enqueue, Stats, Handle, and an Error with its Text and Code")
 	export, err := encode(compile(t, source))
 	require.NoError(t, err)
 	recorded, err := decode(export)
 	require.NoError(t, err)
-	require.Empty(t, comparePackages(recorded, compile(t, source)))
-	require.Equal(t, []string{module + ": removed"}, breaking(comparePackages(recorded, nil)))
+	require.Empty(t, comparePackages(recorded, compile(t, source), docs))
+	require.Equal(t, []string{module + ": removed"}, breaking(comparePackages(recorded, nil, docs)))
 
 	for name, c := range map[string]struct{ old, new, breaks string }{
 		"a field goes":                     {"Dir string;", "", "Config.Dir: removed"},
@@ -75,6 +78,8 @@ func TestOnlyChangesThatBreakUsersFail(t *testing.T) {
 		"an alias's method changes":        {"Code() int16", "Code() int32", "(*Error).Code: changed"},
 		"an alias stops being comparable":  {"code int", "code []int", "comparable"},
 		"an embedded type loses a method":  {"Stats()", "stats()", "Stats, method set of"},
+		"a name that was not shown goes":   {"Unlisted", "unlisted", ""},
+		"a handle stops being comparable":  {"id int", "id []int", ""},
 		"a field comes":                    {"Dir string;", "Dir, Rack string;", ""},
 		"an alias gains a field":           {"Text string;", "Text, Hint string;", ""},
 		"an internal type changes":         {"ID int", "Name string", ""},
@@ -84,7 +89,7 @@ func TestOnlyChangesThatBreakUsersFail(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			require.Contains(t, source, c.old)
-			broken := breaking(comparePackages(recorded, compile(t, strings.Replace(source, c.old, c.new, 1))))
+			broken := breaking(comparePackages(recorded, compile(t, strings.Replace(source, c.old, c.new, 1)), docs))
 			if c.breaks == "" {
 				require.Empty(t, broken)
 			} else {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"go/types"
 	"regexp"
 	"slices"
@@ -9,9 +10,9 @@ import (
 	"golang.org/x/exp/apidiff"
 )
 
-// comparePackages is apidiff, with two amendments: it follows aliases into other
-// packages, where apidiff compares only the name, and it lets wiring change.
-func comparePackages(recorded, present []*types.Package) (changes []change) {
+// comparePackages is apidiff, with three amendments: it follows aliases into other packages, where
+// apidiff compares only the name, and it lets wiring change, and whatever the docs did not show.
+func comparePackages(recorded, present []*types.Package, docs shown) (changes []change) {
 	promised := aliased(recorded)
 	for _, old := range recorded {
 		i := slices.IndexFunc(present, func(p *types.Package) bool { return p.Path() == old.Path() })
@@ -19,13 +20,18 @@ func comparePackages(recorded, present []*types.Package) (changes []change) {
 			changes = append(changes, change{old.Path() + ": removed", true})
 			continue
 		}
-		changes = append(changes, diff(old, present[i], old.Path(), promised, func(string) bool { return true })...)
+		// Where an internal type is defined does not matter. The loop below compares its members.
+		inPlace := func(top string) bool {
+			was, is := definition(old.Scope().Lookup(top)), definition(present[i].Scope().Lookup(top))
+			return was == nil || is == nil || !isInternal(was.Pkg())
+		}
+		changes = append(changes, diff(old, present[i], old.Path(), promised, docs, inPlace)...)
 		for _, name := range old.Scope().Names() {
 			was, is := definition(old.Scope().Lookup(name)), definition(present[i].Scope().Lookup(name))
 			if was == nil || is == nil || was.Pkg() == old && is.Pkg() == present[i] {
 				continue
 			}
-			changes = append(changes, diff(was.Pkg(), is.Pkg(), old.Path()+"."+name, promised, func(top string) bool { return top == was.Name() })...)
+			changes = append(changes, diff(was.Pkg(), is.Pkg(), old.Path()+"."+name, promised, docs, func(top string) bool { return top == was.Name() })...)
 		}
 	}
 	return changes
@@ -34,18 +40,30 @@ func comparePackages(recorded, present []*types.Package) (changes []change) {
 // subject picks the names out of "F: ...", "T.F: ..." and "(*T[E]).M: ...".
 var subject = regexp.MustCompile(`^(?:\(\*)?(\w+)(?:\[[^\]]*\])?\)?(?:\.(\w+))?[:,]`)
 
-func diff(old, present *types.Package, where string, promised typeSet, wanted func(top string) bool) (changes []change) {
+func diff(old, present *types.Package, where string, promised typeSet, docs shown, wanted func(top string) bool) (changes []change) {
 	for _, c := range apidiff.Changes(old, present).Changes {
 		// A message that names its subject in another way is of a promoted method, and is kept.
+		breaks := !c.Compatible
 		if names := subject.FindStringSubmatch(c.Message); names != nil {
 			if !wanted(names[1]) || promised.isWiring(lookup(old, names[1], names[2])) {
 				continue
 			}
+			// A type such as a handle is never named, and yet its methods are shown.
+			breaks = breaks && (docs[cmp.Or(names[2], names[1])] || strings.HasSuffix(c.Message, ": added") && docs[names[1]])
+			if strings.Contains(c.Message, "comparable") && isOpaque(lookup(old, names[1], "")) {
+				breaks = false
+			}
 		}
-		changes = append(changes, change{where + ": " + c.Message, !c.Compatible})
+		changes = append(changes, change{where + ": " + c.Message, breaks})
 	}
 	slices.SortFunc(changes, func(a, b change) int { return strings.Compare(a.text, b.text) })
 	return changes
+}
+
+// isOpaque reports a struct without exported fields, whose values a program has no reason to compare.
+func isOpaque(obj types.Object) bool {
+	s, ok := obj.Type().Underlying().(*types.Struct)
+	return ok && !slices.ContainsFunc(slices.Collect(s.Fields()), (*types.Var).Exported)
 }
 
 // lookup finds a package's object, or with a member that type's field or method. It may return nil.

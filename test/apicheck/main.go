@@ -1,5 +1,5 @@
-// Apicheck fails if Rillog's Go API, or its command's flags and HTTP routes, no
-// longer offer all that was recorded. Run it as .ci/api.
+// Apicheck fails if a Go name that the last release's user docs show, or one of
+// its command's flags and HTTP routes, is no longer offered. Run it as .ci/api.
 package main
 
 import (
@@ -14,6 +14,7 @@ import (
 const (
 	root          = "../.."
 	goRecord      = "testdata/go.zip"
+	shownRecord   = "testdata/shown.txt"
 	commandRecord = "testdata/command.txt"
 )
 
@@ -49,8 +50,13 @@ func write() error {
 	if err != nil {
 		return err
 	}
+	words, err := readShown(root)
+	if err != nil {
+		return err
+	}
 	fmt.Printf("recorded %d packages, and %d commands, flags and routes\n", len(packages), len(lines))
-	return errors.Join(os.WriteFile(goRecord, export, 0o644), os.WriteFile(commandRecord, []byte(strings.Join(lines, "\n")+"\n"), 0o644))
+	return errors.Join(os.WriteFile(goRecord, export, 0o644), os.WriteFile(shownRecord, words.encode(), 0o644),
+		os.WriteFile(commandRecord, []byte(strings.Join(lines, "\n")+"\n"), 0o644))
 }
 
 func check() error {
@@ -61,7 +67,7 @@ func check() error {
 	}
 	broken := 0
 	for _, c := range slices.Concat(goChanges, commandChanges) {
-		verdict := "compatible"
+		verdict := "allowed"
 		if c.breaks {
 			verdict, broken = "INCOMPATIBLE", broken+1
 		}
@@ -86,7 +92,8 @@ func checkGo() ([]change, error) {
 	if err != nil {
 		return nil, err
 	}
-	return comparePackages(recorded, present), nil
+	words, err := os.ReadFile(shownRecord)
+	return comparePackages(recorded, present, wordsIn(string(words))), err
 }
 
 func checkCommand() ([]change, error) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"go/token"
 	"go/types"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -14,12 +15,12 @@ import (
 )
 
 const (
-	module = "github.com/rillog/rillog"
-	// unpromised is wiring as a whole, as the root package's overview says.
-	unpromised = module + "/replica"
-
+	module       = "github.com/rillog/rillog"
 	exportSuffix = ".export"
 )
+
+// unpromised matches the packages that are wiring as a whole, and the tests' helpers.
+var unpromised = regexp.MustCompile("^" + module + "/(controller/metadata$|partition/topicconfig$|test/)")
 
 func isInternal(p *types.Package) bool {
 	return p != nil && strings.HasPrefix(p.Path(), module+"/") && slices.Contains(strings.Split(p.Path(), "/"), "internal")
@@ -35,7 +36,7 @@ func loadPublic(dir string) (public []*types.Package, err error) {
 		return nil, errors.New("the module does not build")
 	}
 	for _, p := range loaded {
-		if p.Name != "main" && p.PkgPath != unpromised && !strings.HasPrefix(p.PkgPath, module+"/test/") && !isInternal(p.Types) && slices.ContainsFunc(p.Types.Scope().Names(), token.IsExported) {
+		if p.Name != "main" && !unpromised.MatchString(p.PkgPath) && !isInternal(p.Types) && slices.ContainsFunc(p.Types.Scope().Names(), token.IsExported) {
 			public = append(public, p.Types)
 		}
 	}
