@@ -3,7 +3,6 @@ package batch
 import (
 	"bytes"
 	"cmp"
-	"compress/gzip"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -11,6 +10,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/snappy"
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
@@ -76,40 +76,22 @@ func (e Encoding) effort() int {
 	return min(max(level, 1), maxEffort)
 }
 
-// compressor may use the memory of dst. As a function it links only those
-// methods of a library's writer that it calls, which an interface would not.
-type compressor func(dst, src []byte) ([]byte, error)
-
-func newCompressor(codec Codec, effort int) (compressor, error) {
-	switch codec {
-	case Gzip:
-		// The standard one: klauspost's is faster, but adds over 100 KB to every program.
-		w, err := gzip.NewWriterLevel(nil, cmp.Or(effort, gzip.DefaultCompression))
-		return streaming(w), err
-	case LZ4:
-		w := lz4.NewWriter(nil)
-		levels := [...]lz4.CompressionLevel{lz4.Fast, lz4.Level1, lz4.Level2, lz4.Level3, lz4.Level4, lz4.Level5, lz4.Level6, lz4.Level7, lz4.Level8, lz4.Level9}
-		return streaming(w), w.Apply(lz4.BlockSizeOption(lz4.Block64Kb), lz4.CompressionLevelOption(levels[effort]))
-	default:
-		level := cmp.Or(zstd.EncoderLevel(effort), zstd.SpeedDefault)
-		z, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(level), zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20))
-		// EncodeAll states the size in the frame, which some clients rely on.
-		return func(dst, src []byte) ([]byte, error) { return z.EncodeAll(src, dst), nil }, err
-	}
-}
-
-type writer interface {
+type compressor interface {
 	io.WriteCloser
 	Reset(io.Writer)
 }
 
-func streaming(w writer) compressor {
-	return func(dst, src []byte) ([]byte, error) {
-		out := bytes.NewBuffer(dst)
-		w.Reset(out)
-		_, err := w.Write(src)
-		err = errors.Join(err, w.Close())
-		return out.Bytes(), err
+func newCompressor(codec Codec, effort int) (compressor, error) {
+	switch codec {
+	case Gzip:
+		return gzip.NewWriterLevel(nil, cmp.Or(effort, gzip.DefaultCompression))
+	case LZ4:
+		w := lz4.NewWriter(nil)
+		levels := [...]lz4.CompressionLevel{lz4.Fast, lz4.Level1, lz4.Level2, lz4.Level3, lz4.Level4, lz4.Level5, lz4.Level6, lz4.Level7, lz4.Level8, lz4.Level9}
+		return w, w.Apply(lz4.BlockSizeOption(lz4.Block64Kb), lz4.CompressionLevelOption(levels[effort]))
+	default:
+		level := cmp.Or(zstd.EncoderLevel(effort), zstd.SpeedDefault)
+		return zstd.NewWriter(nil, zstd.WithEncoderLevel(level), zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20))
 	}
 }
 
@@ -135,11 +117,16 @@ func (c *Coder) encode(to Encoding, dst, src []byte) ([]byte, error) {
 		}
 	}
 	defer c.writers[codec][effort].Put(w)
-	out, err := w(dst, src)
-	if err != nil {
+	if z, ok := w.(*zstd.Encoder); ok {
+		return z.EncodeAll(src, dst), nil // states the size in the frame, which some clients rely on
+	}
+	out := bytes.NewBuffer(dst)
+	w.Reset(out)
+	_, err := w.Write(src)
+	if err = errors.Join(err, w.Close()); err != nil {
 		return nil, fmt.Errorf("compress with %v: %w", codec, err)
 	}
-	return out, nil
+	return out.Bytes(), nil
 }
 
 var errOverLimit = errors.New("over the limit")

@@ -16,9 +16,7 @@ func sticky(members []Member, counts map[string]int) [][]partition {
 	holders := holdersOf(members)
 	topics := audiences(members, counts)
 	// Topics with the fewest takers choose first.
-	slices.SortFunc(topics, func(a, b audience) int {
-		return cmp.Or(cmp.Compare(len(a.members), len(b.members)), cmp.Compare(a.topic, b.topic))
-	})
+	slices.SortStableFunc(topics, func(a, b audience) int { return cmp.Compare(len(a.members), len(b.members)) })
 
 	// In each share the kept partitions come first, so they are the last to move.
 	shares := make([][]partition, len(members))
