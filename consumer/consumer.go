@@ -30,7 +30,6 @@ import (
 // Consumer reads partitions, each in order. One goroutine may read at a time.
 // Its other methods are safe for concurrent use, and within a loop body.
 type Consumer struct {
-	progress
 	cfg     Config
 	client  *client.Client
 	fetcher *fetch.Fetcher
@@ -72,7 +71,6 @@ func New(conn rillog.Conn, cfg Config) (*Consumer, error) {
 	}
 	fetching := cfg.fetching()
 	c := &Consumer{cfg: cfg, closed: make(chan struct{})}
-	c.progress = client.NewProgressSeal(c.offer)
 	c.client = client.New(conn.Dialer(), client.Options{ClientID: cfg.ClientID, UntilDeadline: true})
 	if err := c.client.Err(); err != nil {
 		return nil, fmt.Errorf("consumer: %w", err)

@@ -4,15 +4,17 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer/internal/fetch"
 	"github.com/rillog/rillog/internal/client"
 )
 
-// progress lets a producer add the consumer's offsets to a transaction.
-type progress = client.ProgressSeal
-
-func (c *Consumer) offer(ctx context.Context, send client.OffsetSender) error {
+// SendOffsetsToTransaction is the consumer's half of the producer's AddOffsets, which
+// is what an application calls. Send makes one attempt at the request, and once it
+// succeeds the offsets count as committed. It is wiring, and may change.
+func (c *Consumer) SendOffsetsToTransaction(ctx context.Context, send func(context.Context, *kmsg.TxnOffsetCommitRequest) error) error {
 	if err := c.canCommit(ctx); err != nil {
 		return err
 	}

@@ -15,8 +15,13 @@ import (
 	"github.com/rillog/rillog/internal/wire"
 )
 
-// Consumer is a *consumer.Consumer.
-type Consumer = client.Progress
+// Consumer is what [Producer.AddOffsets] needs of a *consumer.Consumer, so that
+// neither package imports the other. Its method is wiring, and may change.
+type Consumer interface {
+	// SendOffsetsToTransaction calls send with the consumer's group, generation and
+	// offsets, and again for as long as a retry may help. Send adds the producer's part.
+	SendOffsetsToTransaction(ctx context.Context, send func(context.Context, *kmsg.TxnOffsetCommitRequest) error) error
+}
 
 // AddOffsets declares every record that the consumer has handed over finished,
 // and makes its offsets part of the transaction: the group has them if, and only
@@ -49,7 +54,7 @@ func (p *Producer) AddOffsets(ctx context.Context, from Consumer) error {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(p.life, cancel)()
-		err = client.Offer(ctx, from, func(ctx context.Context, req *kmsg.TxnOffsetCommitRequest) error { return p.sendOffsets(ctx, t, req) })
+		err = from.SendOffsetsToTransaction(ctx, func(ctx context.Context, req *kmsg.TxnOffsetCommitRequest) error { return p.sendOffsets(ctx, t, req) })
 	}
 	if err != nil {
 		return fmt.Errorf("add offsets to transaction: %w", aborted(err))

@@ -100,7 +100,7 @@ func (m *Member) Commit(ctx context.Context, pick func() ([]fetch.Mark, error), 
 }
 
 // Offer is Commit into a transaction. The offsets count as committed from then on.
-func (m *Member) Offer(ctx context.Context, send client.OffsetSender, pick func() ([]fetch.Mark, error)) error {
+func (m *Member) Offer(ctx context.Context, send func(context.Context, *kmsg.TxnOffsetCommitRequest) error, pick func() ([]fetch.Mark, error)) error {
 	return m.commit(ctx, pick, func(ctx context.Context, as standing, sorted []fetch.Mark) (bool, error) {
 		req := kmsg.NewPtrTxnOffsetCommitRequest()
 		req.Group, req.Generation, req.MemberID, req.InstanceID = m.cfg.Group, as.generation, as.id, m.instanceID
