@@ -1,11 +1,8 @@
 package producer
 
 import (
-	"bytes"
 	"context"
-	"runtime"
 	"slices"
-	"strconv"
 	"sync"
 
 	"github.com/rillog/rillog"
@@ -74,21 +71,4 @@ func (p *Producer) awaitCallbacks(ctx context.Context) error {
 	p.callbacks.drained = append(p.callbacks.drained, f)
 	p.mu.Unlock()
 	return chans.Await(ctx, f.done)
-}
-
-// inCallback reports whether the caller is a callback, which must not wait for
-// callbacks. Nothing in its arguments tells, so it goes by the goroutine. That
-// takes microseconds, and is asked only before a wait.
-func (p *Producer) inCallback() bool {
-	id := goroutineID()
-	return id != 0 && id == p.dispatcher.Load()
-}
-
-// goroutineID reads the number from a stack trace, which starts "goroutine 12 [". It is 0 if that fails.
-func goroutineID() uint64 {
-	var buf [40]byte
-	trace := bytes.TrimPrefix(buf[:runtime.Stack(buf[:], false)], []byte("goroutine "))
-	number, _, _ := bytes.Cut(trace, []byte(" "))
-	id, _ := strconv.ParseUint(string(number), 10, 64)
-	return id
 }

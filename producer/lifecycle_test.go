@@ -171,6 +171,29 @@ func TestACallbackMaySendFlushAndClose(t *testing.T) {
 	})
 }
 
+func TestOnlyTheRunningCallbackItselfFlushesWithoutWaitingForIt(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		ctx, p, other := t.Context(), r.producer(producer.Config{}), r.producer(producer.Config{})
+		gate, flushed := make(chan struct{}), make(chan string, 3)
+		flush := func(caller string) {
+			assert.NoError(t, p.Flush(ctx))
+			flushed <- caller
+		}
+		require.NoError(t, p.SendAsync(ctx, record(topic, "a"), func(rillog.Position, error) {
+			flush("the callback")
+			<-gate
+		}))
+		require.Equal(t, "the callback", <-flushed)
+
+		go flush("a goroutine")
+		require.NoError(t, other.SendAsync(ctx, record(topic, "b"), func(rillog.Position, error) { flush("another producer's callback") }))
+		synctest.Wait()
+		assert.Empty(t, flushed)
+		close(gate)
+		assert.ElementsMatch(t, []string{"a goroutine", "another producer's callback"}, []string{<-flushed, <-flushed})
+	})
+}
+
 func TestInterceptorsChangeDropAndSeeOutcomes(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {
 		appending := func(suffix string) producer.Interceptor {
