@@ -48,12 +48,10 @@ func (c *Consumer) CommitOffsets(ctx context.Context, offsets map[TopicPartition
 	if c.cfg.Commit == CommitBefore || c.cfg.Commit == CommitDone {
 		return invalid("CommitOffsets cannot be used with CommitBefore or CommitDone")
 	}
-	byKey := make(map[fetch.Key]int64, len(offsets))
 	for tp, offset := range offsets {
 		if err := errors.Join(checkPartition(tp), AtOffset(offset).check()); err != nil {
 			return err
 		}
-		byKey[fetch.Key(tp)] = offset
 	}
 	notOurs := rillog.ErrRebalanced
 	if !c.cfg.joins() {
@@ -63,8 +61,8 @@ func (c *Consumer) CommitOffsets(ctx context.Context, offsets map[TopicPartition
 		}
 	}
 	return c.store(ctx, func() ([]fetch.Mark, error) {
-		marks := c.fetcher.At(byKey, c.cfg.Commit == CommitAuto)
-		missing := maps.Clone(byKey)
+		marks := c.fetcher.At(offsets, c.cfg.Commit == CommitAuto)
+		missing := maps.Clone(offsets)
 		for _, mark := range marks {
 			delete(missing, mark.Key)
 		}
@@ -122,7 +120,7 @@ func (c *Consumer) committed(marks []fetch.Mark) {
 		}
 		offsets := make(map[TopicPartition]int64, len(marks))
 		for _, mark := range marks {
-			offsets[TopicPartition(mark.Key)] = mark.Offset
+			offsets[mark.Key] = mark.Offset
 		}
 		i.OnCommit(offsets)
 	}

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/consumer/internal/fetch"
 	"github.com/rillog/rillog/internal/kafka"
 )
 
@@ -175,7 +174,7 @@ func (c Config) settled() (Config, error) {
 	}
 	c.Topics = slices.Compact(slices.Sorted(slices.Values(c.Topics)))
 	c.Partitions = slices.Compact(slices.SortedFunc(slices.Values(c.Partitions), func(a, b TopicPartition) int {
-		return kafka.ComparePartitions(fetch.Key(a), fetch.Key(b))
+		return kafka.ComparePartitions(a, b)
 	}))
 	c.Interceptors = slices.Clone(c.Interceptors)
 	if c.Assignors = slices.Clone(c.Assignors); len(c.Assignors) == 0 {

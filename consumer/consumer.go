@@ -84,7 +84,7 @@ func New(conn rillog.Conn, cfg Config) (*Consumer, error) {
 
 func (c Config) fetching() fetch.Config {
 	cfg := fetch.Config{
-		Topics: c.Topics, Chosen: toKeys(c.Partitions), Start: c.Start.place(), ReadUncommitted: c.ReadUncommitted,
+		Topics: c.Topics, Chosen: c.Partitions, Start: c.Start.place(), ReadUncommitted: c.ReadUncommitted,
 		Assigned: c.Group != "" || len(c.Partitions) > 0, Grouped: c.joins(),
 		MaxBytes: int32(c.FetchMaxBytes), PartitionMaxBytes: int32(c.PartitionMaxBytes), MinBytes: int32(c.FetchMinBytes),
 		MaxWait: c.FetchMaxWait, MetadataMaxAge: c.MetadataMaxAge, Logger: c.Logger,

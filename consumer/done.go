@@ -19,7 +19,7 @@ func (r Record) Done() {
 }
 
 // awaitDone lets other goroutines finish with partitions that are being revoked.
-func (c *Consumer) awaitDone(keys []fetch.Key) {
+func (c *Consumer) awaitDone(keys []TopicPartition) {
 	// The group waits MaxPollInterval for the member, which has yet to commit.
 	ctx, cancel := context.WithTimeout(c.life, min(c.cfg.DoneTimeout, c.cfg.MaxPollInterval/2))
 	defer cancel()

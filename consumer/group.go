@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
-	"github.com/rillog/rillog/consumer/internal/fetch"
 	"github.com/rillog/rillog/consumer/internal/member"
 	"github.com/rillog/rillog/internal/errcode"
 )
@@ -16,9 +16,9 @@ func (c *Consumer) membership() member.Config {
 		SessionTimeout: c.cfg.SessionTimeout, HeartbeatInterval: c.cfg.HeartbeatInterval,
 		MaxPollInterval: c.cfg.MaxPollInterval, MetadataMaxAge: c.cfg.MetadataMaxAge, Logger: c.cfg.Logger,
 		Latest: c.cfg.Start == Latest(), Committed: c.committed,
-		Assigned: func(keys []fetch.Key) error { return c.call("OnAssign", c.cfg.OnAssign, keys) },
-		Lost:     func(keys []fetch.Key) error { return c.call("OnLost", c.cfg.OnLost, keys) },
-		Revoked: func(keys []fetch.Key) error {
+		Assigned: func(keys []TopicPartition) error { return c.call("OnAssign", c.cfg.OnAssign, keys) },
+		Lost:     func(keys []TopicPartition) error { return c.call("OnLost", c.cfg.OnLost, keys) },
+		Revoked: func(keys []TopicPartition) error {
 			if c.cfg.Commit == CommitDone {
 				c.awaitDone(keys)
 			}
@@ -36,11 +36,11 @@ func (c *Consumer) membership() member.Config {
 	return cfg
 }
 
-func (c *Consumer) call(name string, callback Callback, keys []fetch.Key) error {
+func (c *Consumer) call(name string, callback Callback, keys []TopicPartition) error {
 	if callback == nil || len(keys) == 0 {
 		return nil
 	}
-	if err := callback(context.WithValue(c.life, callbackKey{}, c), fromKeys(keys)); err != nil {
+	if err := callback(context.WithValue(c.life, callbackKey{}, c), slices.Clone(keys)); err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	return nil
@@ -56,7 +56,7 @@ func (c *Consumer) revokeAll() error {
 
 // assignChosen starts Config.Partitions, from the group's offsets if there is a group.
 func (c *Consumer) assignChosen(ctx context.Context) {
-	keys := toKeys(c.cfg.Partitions)
+	keys := c.cfg.Partitions
 	for failures := 1; ; failures++ {
 		var err error
 		if c.member != nil {

@@ -2,8 +2,6 @@ package consumer
 
 import (
 	"context"
-
-	"github.com/rillog/rillog/consumer/internal/fetch"
 )
 
 // Seek moves the position in a partition that the consumer reads, and returns
@@ -20,7 +18,7 @@ func (c *Consumer) Seek(ctx context.Context, partition TopicPartition, to Start)
 	if err := c.start(ctx); err != nil {
 		return err
 	}
-	return c.fetcher.Seek(ctx, fetch.Key(partition), to.place())
+	return c.fetcher.Seek(ctx, partition, to.place())
 }
 
 // Pause holds back the records of partitions until Resume. It may come before
@@ -39,7 +37,7 @@ func (c *Consumer) setPaused(partitions []TopicPartition, paused bool) error {
 	if err := c.client.Err(); err != nil {
 		return err
 	}
-	c.fetcher.SetPaused(toKeys(partitions), paused)
+	c.fetcher.SetPaused(partitions, paused)
 	return nil
 }
 
@@ -50,15 +48,7 @@ func (c *Consumer) Positions(ctx context.Context) (map[TopicPartition]int64, err
 	if err := c.start(ctx); err != nil {
 		return nil, err
 	}
-	byKey, err := c.fetcher.Positions(ctx)
-	if err != nil {
-		return nil, err
-	}
-	positions := make(map[TopicPartition]int64, len(byKey))
-	for key, offset := range byKey {
-		positions[TopicPartition(key)] = offset
-	}
-	return positions, nil
+	return c.fetcher.Positions(ctx)
 }
 
 // Assignment lists the partitions that the consumer has now, in order. It does not wait.
@@ -66,5 +56,5 @@ func (c *Consumer) Assignment() []TopicPartition {
 	if c.client.Err() != nil {
 		return nil
 	}
-	return fromKeys(c.fetcher.Assignment())
+	return c.fetcher.Assignment()
 }

@@ -158,7 +158,7 @@ func (c *Consumer) next(ctx context.Context, r *fetch.Reader) (limit int64, err 
 }
 
 // decode reports whether a record that was just taken is to be handed over.
-func (c *Consumer) decode(rec *Record, r *fetch.Reader, key fetch.Key, raw *batch.Record) bool {
+func (c *Consumer) decode(rec *Record, r *fetch.Reader, key TopicPartition, raw *batch.Record) bool {
 	if c.cfg.Commit == CommitBefore && c.closing.Load() {
 		return false // Close may have seen the position before this record, and given it back
 	}

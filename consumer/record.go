@@ -31,22 +31,6 @@ func checkPartition(tp TopicPartition) error {
 	return kafka.CheckTopicName(tp.Topic)
 }
 
-func toKeys(partitions []TopicPartition) []fetch.Key {
-	var keys []fetch.Key
-	for _, tp := range partitions {
-		keys = append(keys, fetch.Key(tp))
-	}
-	return keys
-}
-
-func fromKeys(keys []fetch.Key) []TopicPartition {
-	var partitions []TopicPartition
-	for _, key := range keys {
-		partitions = append(partitions, TopicPartition(key))
-	}
-	return partitions
-}
-
 // Start is a place in a partition. The zero value is Earliest.
 type Start struct {
 	at     fetch.Start

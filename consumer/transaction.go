@@ -41,7 +41,9 @@ func (c *Consumer) Rewind(ctx context.Context) error {
 	if err := c.canCommit(ctx); err != nil {
 		return err
 	}
-	err := c.fetcher.Rewind(func(keys []fetch.Key) (map[fetch.Key]fetch.Stored, error) { return c.member.Stored(ctx, keys) })
+	err := c.fetcher.Rewind(func(keys []TopicPartition) (map[TopicPartition]fetch.Stored, error) {
+		return c.member.Stored(ctx, keys)
+	})
 	if err != nil {
 		return fmt.Errorf("rewind: %w", err)
 	}

@@ -28,7 +28,7 @@ type request struct {
 type loan struct {
 	*pending
 	topic     string
-	topicID   [16]byte
+	topicID   rillog.TopicID
 	partition int32
 	attempt   attempt
 }

@@ -22,7 +22,7 @@ var errPartitionGone = fmt.Errorf("%w: the topic now has fewer partitions", rill
 // topic is what the producer knows of a topic.
 type topic struct {
 	name string
-	id   [16]byte
+	id   rillog.TopicID
 	// count is 0 until a lookup has succeeded. Partitions is never shortened,
 	// since each remembers which epoch it has used.
 	count      int32

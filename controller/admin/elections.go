@@ -102,7 +102,7 @@ func (s *session) elect(ctx context.Context, req *kmsg.ElectLeadersRequest) ([]E
 		return again
 	})
 	var results []ElectionResult
-	for _, tp := range slices.SortedFunc(maps.Keys(outcomes), comparePartitions) {
+	for _, tp := range slices.SortedFunc(maps.Keys(outcomes), kafka.ComparePartitions) {
 		results = append(results, outcomes[tp])
 	}
 	return results, err

@@ -21,10 +21,6 @@ import (
 // TopicPartition names a partition.
 type TopicPartition = rillog.TopicPartition
 
-func comparePartitions(tp, other TopicPartition) int {
-	return cmp.Or(cmp.Compare(tp.Topic, other.Topic), cmp.Compare(tp.Partition, other.Partition))
-}
-
 // byTopic builds a request's list of topics, each of which, like its partitions, appears once.
 func byTopic[T any](partitions []TopicPartition, entry func(topic string, partitions []int32) T) []T {
 	ids := map[string][]int32{}

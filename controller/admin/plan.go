@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 // Plan proposes where the partitions in current should live if brokers are to
@@ -85,7 +86,7 @@ func newPlanner(current []Assignment, brokers []Broker, factor int) (*planner, e
 		}
 		p.parts = append(p.parts, part)
 	}
-	slices.SortFunc(p.parts, func(a, b *placement) int { return comparePartitions(a.partition(), b.partition()) })
+	slices.SortFunc(p.parts, func(a, b *placement) int { return kafka.ComparePartitions(a.partition(), b.partition()) })
 	return p, nil
 }
 

@@ -65,7 +65,7 @@ func (s *session) producers(ctx context.Context, partitions []TopicPartition) ([
 		return nil
 	})
 	slices.SortFunc(producers, func(a, b ProducerInfo) int {
-		return cmp.Or(comparePartitions(a.partition(), b.partition()), cmp.Compare(a.ID, b.ID))
+		return cmp.Or(kafka.ComparePartitions(a.partition(), b.partition()), cmp.Compare(a.ID, b.ID))
 	})
 	return producers, err
 }

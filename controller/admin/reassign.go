@@ -154,7 +154,7 @@ func (s *session) reassignments(ctx context.Context) ([]Reassignment, error) {
 		return errcode.Decode(resp.ErrorCode, resp.ErrorMessage)
 	})
 	slices.SortFunc(moves, func(a, b Reassignment) int {
-		return comparePartitions(TopicPartition{Topic: a.Topic, Partition: a.Partition}, TopicPartition{Topic: b.Topic, Partition: b.Partition})
+		return kafka.ComparePartitions(TopicPartition{Topic: a.Topic, Partition: a.Partition}, TopicPartition{Topic: b.Topic, Partition: b.Partition})
 	})
 	return moves, err
 }

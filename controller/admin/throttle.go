@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 // The settings that make a throttle: two of a broker's, and two of a topic's.
@@ -34,7 +35,7 @@ func (c *Client) Throttle(ctx context.Context, plan []Assignment, bytesPerSecond
 			return err
 		}
 		senders, takers := map[string][]string{}, map[string][]string{}
-		for _, tp := range slices.SortedFunc(maps.Keys(moves), comparePartitions) {
+		for _, tp := range slices.SortedFunc(maps.Keys(moves), kafka.ComparePartitions) {
 			for _, id := range moves[tp].from {
 				senders[tp.Topic] = append(senders[tp.Topic], fmt.Sprintf("%d:%d", tp.Partition, id))
 			}

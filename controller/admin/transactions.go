@@ -97,7 +97,7 @@ func (s *session) describeTransaction(ctx context.Context, id string) (Transacti
 			info.Partitions = append(info.Partitions, TopicPartition{Topic: topic.Topic, Partition: p})
 		}
 	}
-	slices.SortFunc(info.Partitions, comparePartitions)
+	slices.SortFunc(info.Partitions, kafka.ComparePartitions)
 	return info, err
 }
 

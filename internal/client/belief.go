@@ -18,8 +18,8 @@ const dissentTime = 2 * time.Second
 // a deletion. But no broker's own view goes back. So an answer that seems older
 // is believed only from a witness, or once most brokers have kept giving it.
 type belief struct {
-	topic  *Topic   // its Err is set after a deletion
-	former [16]byte // the id of the topic that had the name before
+	topic  *Topic         // its Err is set after a deletion
+	former rillog.TopicID // the id of the topic that had the name before
 
 	witnesses    []int32 // brokers that have given this account
 	dissenters   []int32
@@ -64,7 +64,7 @@ func (b *belief) compare(answer *Topic) (older, newer bool) {
 	known := b.topic
 	switch {
 	case known.Err != nil:
-		return answer.Err == nil && answer.ID == b.former && b.former != [16]byte{}, answer.Err == nil
+		return answer.Err == nil && answer.ID == b.former && b.former != (rillog.TopicID{}), answer.Err == nil
 	case answer.Err != nil || answer.ID != known.ID || len(answer.Partitions) < len(known.Partitions):
 		return true, false
 	}

@@ -29,7 +29,7 @@ type Metadata struct {
 type Topic struct {
 	Name string
 	// ID changes when the topic is deleted and created again. Old brokers leave it zero.
-	ID       [16]byte
+	ID       rillog.TopicID
 	Internal bool
 	// Err is why the broker did not describe the topic. If it is nil there are partitions.
 	Err error

@@ -7,11 +7,9 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/rillog/rillog/consumer/internal/fetch"
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/kafka"
 )
-
-type partition = fetch.Key
 
 // Kafka's names for the strategies.
 const (
@@ -26,7 +24,7 @@ type Member struct {
 	InstanceID string   // empty unless static
 	Topics     []string // sorted
 	// Owned lists what the member still reads, as of Generation.
-	Owned      []partition
+	Owned      []rillog.TopicPartition
 	Generation int32
 }
 
@@ -36,13 +34,13 @@ func (m *Member) wants(topic string) bool {
 }
 
 // Plan gives each member's partitions, sorted, by member id.
-type Plan map[string][]partition
+type Plan map[string][]rillog.TopicPartition
 
 // Share runs a strategy over topics with these partition counts. It reports
 // false for a strategy that it does not know.
 func Share(strategy string, members []Member, counts map[string]int) (Plan, bool) {
 	members = slices.SortedFunc(slices.Values(members), compareMembers)
-	var shares [][]partition
+	var shares [][]rillog.TopicPartition
 	switch strategy {
 	case Range:
 		shares = byRange(members, counts)
@@ -77,7 +75,9 @@ type audience struct {
 	members    []int
 }
 
-func (a audience) at(p int) partition { return partition{Topic: a.topic, Partition: int32(p)} }
+func (a audience) at(p int) rillog.TopicPartition {
+	return rillog.TopicPartition{Topic: a.topic, Partition: int32(p)}
+}
 
 func audiences(members []Member, counts map[string]int) []audience {
 	var all []audience
@@ -95,8 +95,8 @@ func audiences(members []Member, counts map[string]int) []audience {
 	return all
 }
 
-func byRange(members []Member, counts map[string]int) [][]partition {
-	shares := make([][]partition, len(members))
+func byRange(members []Member, counts map[string]int) [][]rillog.TopicPartition {
+	shares := make([][]rillog.TopicPartition, len(members))
 	for _, a := range audiences(members, counts) {
 		next := 0
 		for rank, i := range a.members {
@@ -113,8 +113,8 @@ func byRange(members []Member, counts map[string]int) [][]partition {
 	return shares
 }
 
-func inTurn(members []Member, counts map[string]int) [][]partition {
-	shares := make([][]partition, len(members))
+func inTurn(members []Member, counts map[string]int) [][]rillog.TopicPartition {
+	shares := make([][]rillog.TopicPartition, len(members))
 	turn := 0
 	for _, a := range audiences(members, counts) {
 		for p := range a.partitions {

@@ -11,12 +11,14 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"pgregory.net/rapid"
+
+	"github.com/rillog/rillog"
 )
 
 // parts reads "a0 b1" as partition 0 of topic a and partition 1 of topic b.
-func parts(text string) (all []partition) {
+func parts(text string) (all []rillog.TopicPartition) {
 	for word := range strings.FieldsSeq(text) {
-		all = append(all, partition{Topic: word[:1], Partition: int32(word[1] - '0')})
+		all = append(all, rillog.TopicPartition{Topic: word[:1], Partition: int32(word[1] - '0')})
 	}
 	return all
 }
@@ -95,7 +97,7 @@ func scatter(t *rapid.T, members []Member, counts map[string]int) {
 }
 
 func requireComplete(t *rapid.T, members []Member, counts map[string]int, plan Plan) {
-	var want, got []partition
+	var want, got []rillog.TopicPartition
 	for _, a := range audiences(members, counts) {
 		for p := range a.partitions {
 			want = append(want, a.at(p))

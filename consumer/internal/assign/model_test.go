@@ -17,7 +17,7 @@ import (
 func TestRangeAndRoundRobinFollowTheirDefinitions(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		members, counts := drawGroup(t, false)
-		want, turn := map[string]map[partition]string{Range: {}, RoundRobin: {}}, 0
+		want, turn := map[string]map[rillog.TopicPartition]string{Range: {}, RoundRobin: {}}, 0
 		for _, topic := range slices.Sorted(maps.Keys(counts)) {
 			readers := slices.DeleteFunc(slices.Clone(members), func(m Member) bool { return !slices.Contains(m.Topics, topic) })
 			if len(readers) == 0 {
@@ -29,17 +29,17 @@ func TestRangeAndRoundRobinFollowTheirDefinitions(t *testing.T) {
 				for !slices.Contains(members[turn%len(members)].Topics, topic) {
 					turn++
 				}
-				want[RoundRobin][partition{Topic: topic, Partition: int32(p)}] = members[turn%len(members)].ID
+				want[RoundRobin][rillog.TopicPartition{Topic: topic, Partition: int32(p)}] = members[turn%len(members)].ID
 				turn++
 			}
 			slices.Sort(dealt) // as many each as if dealt like cards, but side by side
 			for p, id := range dealt {
-				want[Range][partition{Topic: topic, Partition: int32(p)}] = id
+				want[Range][rillog.TopicPartition{Topic: topic, Partition: int32(p)}] = id
 			}
 		}
 		for strategy, owners := range want {
 			plan, _ := Share(strategy, members, counts)
-			got := map[partition]string{}
+			got := map[rillog.TopicPartition]string{}
 			for id, share := range plan {
 				for _, tp := range share {
 					got[tp] = id
@@ -73,7 +73,7 @@ func FuzzSubscriptionsAndShares(f *testing.F) {
 		}
 		for _, strategy := range []string{Range, RoundRobin, CooperativeSticky} {
 			plan, _ := Share(strategy, members, counts)
-			given := map[partition]bool{}
+			given := map[rillog.TopicPartition]bool{}
 			for _, m := range members {
 				for _, tp := range plan[m.ID] {
 					require.True(t, !given[tp] && m.wants(tp.Topic) && tp.Partition >= 0 && int(tp.Partition) < counts[tp.Topic], "%s gives %v", strategy, plan)

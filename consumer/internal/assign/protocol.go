@@ -51,13 +51,13 @@ func ReadMember(joined kmsg.JoinGroupResponseMember) (Member, error) {
 }
 
 // EncodeShare encodes sorted partitions as SyncGroup carries them.
-func EncodeShare(share []partition, userData []byte) []byte {
+func EncodeShare(share []rillog.TopicPartition, userData []byte) []byte {
 	a := kmsg.ConsumerMemberAssignment{Version: protocolVersion, Topics: byTopic(share), UserData: userData}
 	return a.AppendTo(nil)
 }
 
 // DecodeShare returns sorted partitions. No bytes mean none.
-func DecodeShare(encoded []byte) (share []partition, userData []byte, err error) {
+func DecodeShare(encoded []byte) (share []rillog.TopicPartition, userData []byte, err error) {
 	if len(encoded) == 0 {
 		return nil, nil, nil
 	}
@@ -72,7 +72,7 @@ func DecodeShare(encoded []byte) (share []partition, userData []byte, err error)
 	return slices.Compact(share), a.UserData, nil
 }
 
-func byTopic(sorted []partition) []kmsg.ConsumerMemberAssignmentTopic {
+func byTopic(sorted []rillog.TopicPartition) []kmsg.ConsumerMemberAssignmentTopic {
 	var topics []kmsg.ConsumerMemberAssignmentTopic
 	for topic, numbers := range kafka.ByTopic(sorted) {
 		topics = append(topics, kmsg.ConsumerMemberAssignmentTopic{Topic: topic, Partitions: numbers})

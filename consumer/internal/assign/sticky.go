@@ -4,6 +4,8 @@ import (
 	"cmp"
 
 	"slices"
+
+	"github.com/rillog/rillog"
 )
 
 // nobody holds a partition that two members claim with equal right.
@@ -12,15 +14,15 @@ const nobody = -1
 // sticky leaves partitions where they are as far as balance allows. One that
 // must move is given to no one: its holder gives it up and joins again, and the
 // next round hands it out.
-func sticky(members []Member, counts map[string]int) [][]partition {
+func sticky(members []Member, counts map[string]int) [][]rillog.TopicPartition {
 	holders := holdersOf(members)
 	topics := audiences(members, counts)
 	// Topics with the fewest takers choose first.
 	slices.SortStableFunc(topics, func(a, b audience) int { return cmp.Compare(len(a.members), len(b.members)) })
 
 	// In each share the kept partitions come first, so they are the last to move.
-	shares := make([][]partition, len(members))
-	free := make([][]partition, len(topics))
+	shares := make([][]rillog.TopicPartition, len(members))
+	free := make([][]rillog.TopicPartition, len(topics))
 	for t, a := range topics {
 		for p := range a.partitions {
 			if i, held := holders[a.at(p)]; held && i != nobody && members[i].wants(a.topic) {
@@ -48,7 +50,7 @@ func sticky(members []Member, counts map[string]int) [][]partition {
 	}
 
 	for i := range shares {
-		shares[i] = slices.DeleteFunc(shares[i], func(tp partition) bool {
+		shares[i] = slices.DeleteFunc(shares[i], func(tp rillog.TopicPartition) bool {
 			holder, held := holders[tp]
 			return held && holder != i
 		})
@@ -57,8 +59,8 @@ func sticky(members []Member, counts map[string]int) [][]partition {
 }
 
 // holdersOf settles rival claims in favour of the later generation.
-func holdersOf(members []Member) map[partition]int {
-	holders, generations := map[partition]int{}, map[partition]int32{}
+func holdersOf(members []Member) map[rillog.TopicPartition]int {
+	holders, generations := map[rillog.TopicPartition]int{}, map[rillog.TopicPartition]int32{}
 	for i, m := range members {
 		for _, tp := range m.Owned {
 			latest, claimed := generations[tp]
@@ -75,7 +77,7 @@ func holdersOf(members []Member) map[partition]int {
 
 // moveOne narrows the widest gap that it can, among members ordered by load.
 // Each move lowers the sum of the squared loads, so repeating it ends.
-func moveOne(members []Member, shares [][]partition, ranked []int) bool {
+func moveOne(members []Member, shares [][]rillog.TopicPartition, ranked []int) bool {
 	for _, from := range slices.Backward(ranked) {
 		for _, to := range ranked {
 			if len(shares[from]) <= len(shares[to])+1 {

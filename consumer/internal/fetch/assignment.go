@@ -5,12 +5,13 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/kafka"
 )
 
 // Assign adds partitions, at their committed offsets where they have one, or
 // else at their starts. The view must be at least as new as the assignment.
-func (f *Fetcher) Assign(keys []Key, committed map[Key]Stored, starts map[Key]Start) {
+func (f *Fetcher) Assign(keys []rillog.TopicPartition, committed map[rillog.TopicPartition]Stored, starts map[rillog.TopicPartition]Start) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, key := range keys {
@@ -32,7 +33,7 @@ type Stored struct {
 	Epoch  int32
 }
 
-func (f *Fetcher) resume(key Key, at Stored) {
+func (f *Fetcher) resume(key rillog.TopicPartition, at Stored) {
 	f.open(key, Start{Value: at.Offset, Exact: true})
 	c := f.cursors[key]
 	c.committed = at.Offset
@@ -40,7 +41,7 @@ func (f *Fetcher) resume(key Key, at Stored) {
 }
 
 // Unassign takes partitions away. With none left, the fetcher awaits an assignment.
-func (f *Fetcher) Unassign(keys []Key) {
+func (f *Fetcher) Unassign(keys []rillog.TopicPartition) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, key := range keys {
@@ -55,7 +56,7 @@ func (f *Fetcher) Unassign(keys []Key) {
 }
 
 // Assignment lists the partitions being read, in order.
-func (f *Fetcher) Assignment() []Key {
+func (f *Fetcher) Assignment() []rillog.TopicPartition {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return slices.SortedFunc(maps.Keys(f.cursors), kafka.ComparePartitions)

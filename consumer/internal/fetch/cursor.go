@@ -15,7 +15,7 @@ const unset = -1
 // cursor is one pass through a partition. A seek replaces it, so whatever is
 // still in flight for the old one has nowhere to land.
 type cursor struct {
-	key Key
+	key rillog.TopicPartition
 	// Invariant once resolved: origin <= finished <= handed <= fetchAt.
 	// The reader moves these two without the lock.
 	handed, finished atomic.Int64
@@ -43,7 +43,7 @@ type cursor struct {
 	resetting bool
 
 	present     bool // the partition exists, under topicID
-	topicID     [16]byte
+	topicID     rillog.TopicID
 	source      *source // nil while the leader is unknown
 	leaderEpoch int32
 	// history has the epochs of what was fetched. The leader of confirmedIn has the same records.
@@ -68,7 +68,7 @@ func (c *cursor) finish(offset int64) {
 }
 
 // open puts a new cursor in the place of any that the partition has.
-func (f *Fetcher) open(key Key, start Start) {
+func (f *Fetcher) open(key rillog.TopicPartition, start Start) {
 	c := &cursor{key: key, start: start, asked: unset, committed: unset, confirmedIn: unset}
 	if old := f.cursors[key]; old != nil {
 		c.tickets, old.tickets = old.tickets, nil
@@ -113,7 +113,7 @@ func (f *Fetcher) wanted(c *cursor, offset int64) bool {
 }
 
 // SetPaused pauses or resumes partitions, whether or not they are assigned.
-func (f *Fetcher) SetPaused(keys []Key, paused bool) {
+func (f *Fetcher) SetPaused(keys []rillog.TopicPartition, paused bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, key := range keys {
@@ -128,7 +128,7 @@ func (f *Fetcher) SetPaused(keys []Key, paused bool) {
 }
 
 // Seek moves a partition's position, and waits until that is an offset.
-func (f *Fetcher) Seek(ctx context.Context, key Key, start Start) error {
+func (f *Fetcher) Seek(ctx context.Context, key rillog.TopicPartition, start Start) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if err := f.awaitAssignment(ctx); err != nil {
@@ -151,7 +151,7 @@ func (f *Fetcher) Seek(ctx context.Context, key Key, start Start) error {
 }
 
 // Positions waits for an assignment, and returns the next offset to read in each partition.
-func (f *Fetcher) Positions(ctx context.Context) (map[Key]int64, error) {
+func (f *Fetcher) Positions(ctx context.Context) (map[rillog.TopicPartition]int64, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for {
@@ -165,7 +165,7 @@ func (f *Fetcher) Positions(ctx context.Context) (map[Key]int64, error) {
 			break
 		}
 	}
-	positions := make(map[Key]int64, len(f.cursors))
+	positions := make(map[rillog.TopicPartition]int64, len(f.cursors))
 	for key, c := range f.cursors {
 		if c.present {
 			positions[key] = c.handed.Load()

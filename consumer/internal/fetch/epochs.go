@@ -111,11 +111,11 @@ func askEpochEnds(ctx context.Context, c *client.Client, broker client.Target, a
 	if err != nil {
 		return err
 	}
-	byKey := make(map[Key]*ask, len(asks))
+	byKey := make(map[rillog.TopicPartition]*ask, len(asks))
 	expect(byKey, asks)
 	for _, t := range resp.Topics {
 		for _, p := range t.Partitions {
-			if a := byKey[Key{Topic: t.Topic, Partition: p.Partition}]; a != nil {
+			if a := byKey[rillog.TopicPartition{Topic: t.Topic, Partition: p.Partition}]; a != nil {
 				a.next, a.epoch, a.err = p.EndOffset, p.LeaderEpoch, errcode.Decode(p.ErrorCode, nil)
 			}
 		}

@@ -39,14 +39,14 @@ type exchange struct {
 
 	req   *kmsg.FetchRequest
 	parts []kmsg.FetchRequestTopicPartition
-	names map[[16]byte]string
-	byKey map[Key]*ask
+	names map[rillog.TopicID]string
+	byKey map[rillog.TopicPartition]*ask
 }
 
 func newExchange(life context.Context, c *client.Client, broker client.Target) exchange {
 	req := kmsg.NewPtrFetchRequest()
 	req.ReplicaID, req.SessionEpoch = -1, -1
-	return exchange{life: life, client: c, broker: broker, req: req, names: map[[16]byte]string{}, byKey: map[Key]*ask{}}
+	return exchange{life: life, client: c, broker: broker, req: req, names: map[rillog.TopicID]string{}, byKey: map[rillog.TopicPartition]*ask{}}
 }
 
 // prepare returns what abandons the next fetch, which then fails with context.Canceled.
@@ -130,7 +130,7 @@ func (e *exchange) unpack(resp *kmsg.FetchResponse, asks []ask) error {
 		}
 		for i := range t.Partitions {
 			p := &t.Partitions[i]
-			a := e.byKey[Key{Topic: name, Partition: p.Partition}]
+			a := e.byKey[rillog.TopicPartition{Topic: name, Partition: p.Partition}]
 			if a == nil {
 				continue
 			}
@@ -166,7 +166,7 @@ func (e *exchange) confirmTopics(names []string, asks []ask) error {
 }
 
 // expect indexes asks, and marks each as unanswered until a reply says otherwise.
-func expect(byKey map[Key]*ask, asks []ask) {
+func expect(byKey map[rillog.TopicPartition]*ask, asks []ask) {
 	for i := range asks {
 		asks[i].err = rillog.ErrUnknownTopicOrPartition
 		byKey[asks[i].key] = &asks[i]

@@ -15,9 +15,6 @@ import (
 	"github.com/rillog/rillog/internal/client"
 )
 
-// Key names a partition.
-type Key = rillog.TopicPartition
-
 // Start is a place in a partition.
 type Start struct {
 	// Value is an offset if Exact, and else a timestamp as ListOffsets takes it.
@@ -36,7 +33,7 @@ type Config struct {
 	Topics []string
 	Match  func(topic string) bool // may be nil
 	// Chosen narrows Topics to these partitions, whose absence is an error.
-	Chosen []Key
+	Chosen []rillog.TopicPartition
 	// Assigned leaves the choice of partitions to Assign. Otherwise all are read.
 	Assigned bool
 	// Grouped makes a catch-up wait for Settle.
@@ -81,15 +78,15 @@ type Fetcher struct {
 	view View
 	// initial has the partition counts of the first view, less deleted topics.
 	initial map[string]int
-	cursors map[Key]*cursor
-	paused  map[Key]bool
+	cursors map[rillog.TopicPartition]*cursor
+	paused  map[rillog.TopicPartition]bool
 	sources map[int32]*source
 
 	// queue is in the order of arrival, so each partition's chunks are in order.
 	queue    []chunk
 	buffered int
 	// ends bounds a catch-up, and is nil outside one.
-	ends map[Key]end
+	ends map[rillog.TopicPartition]end
 
 	assigned bool // the partitions to read are known
 	settled  int  // the shape that the group's assignment is complete for, or -1
@@ -114,7 +111,7 @@ func New(c *client.Client, cfg Config) *Fetcher {
 	f := &Fetcher{
 		client: c, cfg: cfg, settled: -1,
 		refreshing: make(chan struct{}, 1), stranded: make(chan struct{}, 1), reshaped: make(chan struct{}, 1),
-		cursors: map[Key]*cursor{}, paused: map[Key]bool{}, sources: map[int32]*source{},
+		cursors: map[rillog.TopicPartition]*cursor{}, paused: map[rillog.TopicPartition]bool{}, sources: map[int32]*source{},
 	}
 	f.cond.L = &f.mu
 	f.reader.f = f
@@ -210,6 +207,6 @@ func (f *Fetcher) demand(ctx context.Context, done func() bool) error {
 	return f.await(ctx, done)
 }
 
-func about(key Key, err error) error {
+func about(key rillog.TopicPartition, err error) error {
 	return fmt.Errorf("topic %q, partition %d: %w", key.Topic, key.Partition, err)
 }

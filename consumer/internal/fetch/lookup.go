@@ -14,7 +14,7 @@ import (
 
 // end is where a catch-up stops in one partition.
 type end struct {
-	topicID [16]byte
+	topicID rillog.TopicID
 	offset  int64
 }
 
@@ -83,11 +83,11 @@ func (f *Fetcher) listOffsets(ctx context.Context, c *client.Client, broker clie
 	if err != nil {
 		return err
 	}
-	byKey := make(map[Key]*ask, len(asks))
+	byKey := make(map[rillog.TopicPartition]*ask, len(asks))
 	expect(byKey, asks)
 	for _, t := range resp.Topics {
 		for _, p := range t.Partitions {
-			if a := byKey[Key{Topic: t.Topic, Partition: p.Partition}]; a != nil {
+			if a := byKey[rillog.TopicPartition{Topic: t.Topic, Partition: p.Partition}]; a != nil {
 				a.next, a.epoch, a.err = p.Offset, p.LeaderEpoch, errcode.Decode(p.ErrorCode, nil)
 			}
 		}
@@ -96,7 +96,7 @@ func (f *Fetcher) listOffsets(ctx context.Context, c *client.Client, broker clie
 }
 
 // ask prepares a lookup in a partition of the view. The leader is negative if there is none.
-func (v View) ask(key Key, timestamp int64) (leader int32, a ask) {
+func (v View) ask(key rillog.TopicPartition, timestamp int64) (leader int32, a ask) {
 	topic := v.Topics[key.Topic]
 	p := topic.Partitions[key.Partition]
 	return p.Leader.ID, ask{key: key, topicID: topic.ID, leaderEpoch: p.LeaderEpoch, at: timestamp}
@@ -104,12 +104,12 @@ func (v View) ask(key Key, timestamp int64) (leader int32, a ask) {
 
 // findEnds covers every partition that the consumer may come to read, since a
 // rebalance can change which it does.
-func (f *Fetcher) findEnds(ctx context.Context) (map[Key]end, error) {
+func (f *Fetcher) findEnds(ctx context.Context) (map[rillog.TopicPartition]end, error) {
 	if err := f.refresh(ctx, true); err != nil {
 		return nil, err
 	}
 	view, keys := f.View(), f.cfg.Chosen
-	if keys == nil {
+	if len(keys) == 0 {
 		keys = view.keys()
 	}
 	byLeader := map[int32][]ask{}
@@ -123,7 +123,7 @@ func (f *Fetcher) findEnds(ctx context.Context) (map[Key]end, error) {
 		}
 		byLeader[leader] = append(byLeader[leader], a)
 	}
-	ends := make(map[Key]end, len(keys))
+	ends := make(map[rillog.TopicPartition]end, len(keys))
 	for leader, asks := range byLeader {
 		if err := f.lookUp(ctx, f.client, client.Broker(leader), asks); err != nil {
 			return nil, fmt.Errorf("find end offsets: %w", err)

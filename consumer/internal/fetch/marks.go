@@ -1,9 +1,11 @@
 package fetch
 
+import "github.com/rillog/rillog"
+
 // Mark is an offset to commit for one partition.
 type Mark struct {
-	Key     Key
-	TopicID [16]byte
+	Key     rillog.TopicPartition
+	TopicID rillog.TopicID
 	Offset  int64
 	Epoch   int32   // of the record before Offset, or -1
 	cursor  *cursor // nil before the partition is assigned
@@ -37,7 +39,7 @@ func (f *Fetcher) Handed() []Mark {
 
 // At marks the given offsets, of those partitions that are being read. With
 // finish, one that covers all that was handed over counts that as finished.
-func (f *Fetcher) At(offsets map[Key]int64, finish bool) []Mark {
+func (f *Fetcher) At(offsets map[rillog.TopicPartition]int64, finish bool) []Mark {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	var marks []Mark

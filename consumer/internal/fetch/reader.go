@@ -59,7 +59,7 @@ func (f *Fetcher) Begin() (*Reader, error) {
 // Bound makes the read end at the end offsets of this moment.
 func (r *Reader) Bound(ctx context.Context) error {
 	f := r.f
-	var ends map[Key]end
+	var ends map[rillog.TopicPartition]end
 	if err := f.client.Retry(ctx, func() (err error) {
 		if ends, err = f.findEnds(ctx); err != nil {
 			f.client.Rotate()
@@ -258,7 +258,7 @@ func (f *Fetcher) caughtUp() bool {
 }
 
 // Key is the partition of the current chunk.
-func (r *Reader) Key() Key { return r.cursor.key }
+func (r *Reader) Key() rillog.TopicPartition { return r.cursor.key }
 
 // Horizon is the end of the offsets that the current chunk may yield.
 func (r *Reader) Horizon() int64 { return min(r.chunkEnd, r.limit) }

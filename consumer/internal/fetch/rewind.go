@@ -3,6 +3,8 @@ package fetch
 import (
 	"maps"
 	"slices"
+
+	"github.com/rillog/rillog"
 )
 
 // Spoiled reports whether a partition has left with records read but not
@@ -14,7 +16,7 @@ func (f *Fetcher) Spoiled() bool {
 }
 
 // Rewind moves the partitions to the offsets that stored gives, and the others back to their origins.
-func (f *Fetcher) Rewind(stored func([]Key) (map[Key]Stored, error)) error {
+func (f *Fetcher) Rewind(stored func([]rillog.TopicPartition) (map[rillog.TopicPartition]Stored, error)) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	cursors := maps.Clone(f.cursors)

@@ -34,7 +34,7 @@ type source struct {
 	minBytes int32              // of that fetch
 	// served is the last partition to get records. A broker fills its reply in
 	// the order of the request, so the next one begins after it.
-	served Key
+	served rillog.TopicPartition
 	// leftOut counts the partitions that the planned fetch has no room for, and
 	// dry those that fetches have asked for since the last record came.
 	leftOut, dry int
@@ -43,8 +43,8 @@ type source struct {
 // ask is one partition's part of a request, and then its outcome.
 type ask struct {
 	cursor      *cursor
-	key         Key
-	topicID     [16]byte
+	key         rillog.TopicPartition
+	topicID     rillog.TopicID
 	leaderEpoch int32
 	at          int64 // an offset to fetch from or to confirm, or a timestamp to look up
 	epoch       int32 // the one to confirm, and then the one in the answer

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"time"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/client"
 )
 
@@ -20,7 +21,7 @@ func (f *Fetcher) Initial(topic string) int {
 
 // LookUp turns starts, none of them Exact, into offsets in the topics of a view.
 // It leaves out those that no leader answers for within lookUpTime.
-func (f *Fetcher) LookUp(ctx context.Context, view View, starts map[Key]Start) ([]Mark, error) {
+func (f *Fetcher) LookUp(ctx context.Context, view View, starts map[rillog.TopicPartition]Start) ([]Mark, error) {
 	limited, cancel := context.WithTimeout(ctx, lookUpTime)
 	defer cancel()
 	var marks []Mark
@@ -68,10 +69,10 @@ func (a ask) mark() Mark {
 // HaveRecordsBefore finds the topics in which some partition begins with a record that is dated before a time.
 func (f *Fetcher) HaveRecordsBefore(ctx context.Context, view View, topics []string, unixMilli int64) (map[string]bool, error) {
 	firstSince := func(unixMilli int64) ([]Mark, error) {
-		starts := map[Key]Start{}
+		starts := map[rillog.TopicPartition]Start{}
 		for _, name := range topics {
 			for p := range view.Topics[name].Partitions {
-				starts[Key{Topic: name, Partition: int32(p)}] = Start{Value: unixMilli}
+				starts[rillog.TopicPartition{Topic: name, Partition: int32(p)}] = Start{Value: unixMilli}
 			}
 		}
 		return f.LookUp(ctx, view, starts)
@@ -81,7 +82,7 @@ func (f *Fetcher) HaveRecordsBefore(ctx context.Context, view View, topics []str
 	if err != nil {
 		return nil, err
 	}
-	firstLater := make(map[Key]int64, len(later))
+	firstLater := make(map[rillog.TopicPartition]int64, len(later))
 	for _, m := range later {
 		firstLater[m.Key] = m.Offset
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/kafka"
 )
 
@@ -94,13 +95,13 @@ func (c *cursor) finishedPrefix() int64 {
 
 // Unfinished is the oldest record of a partition that is not done.
 type Unfinished struct {
-	Key    Key
+	Key    rillog.TopicPartition
 	Offset int64
 }
 
 // AwaitDone waits, while the reader is frozen, until every record of these
 // partitions is done. It returns those left when ctx ends or the fetcher fails.
-func (f *Fetcher) AwaitDone(ctx context.Context, keys []Key) (left []Unfinished) {
+func (f *Fetcher) AwaitDone(ctx context.Context, keys []rillog.TopicPartition) (left []Unfinished) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, key := range keys {

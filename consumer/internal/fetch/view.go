@@ -29,7 +29,7 @@ type View struct {
 }
 
 // Has reports whether the partition exists.
-func (v View) Has(key Key) bool {
+func (v View) Has(key rillog.TopicPartition) bool {
 	topic := v.Topics[key.Topic]
 	return topic != nil && key.Partition >= 0 && int(key.Partition) < len(topic.Partitions)
 }
@@ -154,11 +154,11 @@ func (f *Fetcher) openAll() {
 	}
 }
 
-func (v View) keys() []Key {
-	var keys []Key
+func (v View) keys() []rillog.TopicPartition {
+	var keys []rillog.TopicPartition
 	for name, topic := range v.Topics {
 		for p := range topic.Partitions {
-			keys = append(keys, Key{Topic: name, Partition: int32(p)})
+			keys = append(keys, rillog.TopicPartition{Topic: name, Partition: int32(p)})
 		}
 	}
 	return keys
@@ -166,7 +166,7 @@ func (v View) keys() []Key {
 
 // startOf is where to begin without a committed offset. All of a partition that
 // is newer than the consumer comes after "latest", so none of it is skipped.
-func (f *Fetcher) startOf(key Key) Start {
+func (f *Fetcher) startOf(key rillog.TopicPartition) Start {
 	byTime := !f.cfg.Start.Exact && f.cfg.Start.Value >= 0
 	if byTime || int(key.Partition) < f.initial[key.Topic] {
 		return f.cfg.Start

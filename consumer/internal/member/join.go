@@ -11,7 +11,6 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer/internal/assign"
-	"github.com/rillog/rillog/consumer/internal/fetch"
 	"github.com/rillog/rillog/internal/client"
 	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/origin"
@@ -26,7 +25,7 @@ type round struct {
 }
 
 // join returns the member's share of the next generation.
-func (m *Member) join(ctx context.Context) ([]fetch.Key, error) {
+func (m *Member) join(ctx context.Context) ([]rillog.TopicPartition, error) {
 	if err := m.fetcher.Refresh(ctx); err != nil {
 		return nil, err
 	}
@@ -62,7 +61,7 @@ func (m *Member) join(ctx context.Context) ([]fetch.Key, error) {
 	return share, err
 }
 
-func (m *Member) joinAndSync(ctx context.Context) ([]fetch.Key, error) {
+func (m *Member) joinAndSync(ctx context.Context) ([]rillog.TopicPartition, error) {
 	joined, err := m.sendJoin(ctx)
 	if errors.Is(err, rillog.ErrMemberIDRequired) {
 		joined, err = m.sendJoin(ctx)
@@ -94,7 +93,7 @@ func (m *Member) joinAndSync(ctx context.Context) ([]fetch.Key, error) {
 		m.notes.learn(origin.Decode(userData).Origin)
 	}
 	// A static member that restarts with other topics is first given its old share.
-	return slices.DeleteFunc(share, func(key fetch.Key) bool { return !slices.Contains(m.round.topics, key.Topic) }), err
+	return slices.DeleteFunc(share, func(key rillog.TopicPartition) bool { return !slices.Contains(m.round.topics, key.Topic) }), err
 }
 
 func (m *Member) sendJoin(ctx context.Context) (*kmsg.JoinGroupResponse, error) {

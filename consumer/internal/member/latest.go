@@ -20,12 +20,12 @@ import (
 
 // placeholder holds the origin of a group none of whose topics exists yet.
 // Brokers take offsets only for topics that exist, and this one always does.
-var placeholder = fetch.Key{Topic: kafka.OffsetsTopic}
+var placeholder = rillog.TopicPartition{Topic: kafka.OffsetsTopic}
 
 // commitStarts decides where a group that starts at Latest begins in the
 // partitions that have no offset, and commits that before any is read. It adds
 // those offsets to committed, and returns the starts that no leader answered for.
-func (m *Member) commitStarts(ctx context.Context, keys []fetch.Key, committed map[fetch.Key]fetch.Stored) (map[fetch.Key]fetch.Start, error) {
+func (m *Member) commitStarts(ctx context.Context, keys []rillog.TopicPartition, committed map[rillog.TopicPartition]fetch.Stored) (map[rillog.TopicPartition]fetch.Start, error) {
 	stored, err := m.readNotes(ctx)
 	if err != nil {
 		return nil, err
@@ -35,7 +35,7 @@ func (m *Member) commitStarts(ctx context.Context, keys []fetch.Key, committed m
 		return nil, err
 	}
 	view := m.fetcher.View()
-	keys = slices.DeleteFunc(slices.Clone(keys), func(key fetch.Key) bool { return !view.Has(key) })
+	keys = slices.DeleteFunc(slices.Clone(keys), func(key rillog.TopicPartition) bool { return !view.Has(key) })
 	topics, err := m.subscriptions(ctx, keys, view, began, stored)
 	if err != nil {
 		return nil, err
@@ -43,7 +43,7 @@ func (m *Member) commitStarts(ctx context.Context, keys []fetch.Key, committed m
 	m.notes.subscribe(topics, view)
 
 	var marks []fetch.Mark
-	starts := map[fetch.Key]fetch.Start{}
+	starts := map[rillog.TopicPartition]fetch.Start{}
 	for _, key := range keys {
 		topic := topics[key.Topic]
 		switch at, ok := committed[key]; {
@@ -88,7 +88,7 @@ func (m *Member) commitStarts(ctx context.Context, keys []fetch.Key, committed m
 func after(unixMilli int64) fetch.Start { return fetch.Start{Value: max(unixMilli+1, unixMilli)} }
 
 // subscriptions says how the group reads the topics of these partitions.
-func (m *Member) subscriptions(ctx context.Context, keys []fetch.Key, view fetch.View, began origin.Origin, stored storedNotes) (map[string]notedTopic, error) {
+func (m *Member) subscriptions(ctx context.Context, keys []rillog.TopicPartition, view fetch.View, began origin.Origin, stored storedNotes) (map[string]notedTopic, error) {
 	topics := map[string]notedTopic{}
 	var unsure []string
 	for _, key := range keys {

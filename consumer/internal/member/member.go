@@ -23,7 +23,7 @@ import (
 const noGeneration = -1
 
 // Hook is told of partitions while the reader is frozen.
-type Hook func(keys []fetch.Key) error
+type Hook func(keys []rillog.TopicPartition) error
 
 // Config is complete: it has no defaults.
 type Config struct {
@@ -59,7 +59,7 @@ type Member struct {
 	committing chan struct{} // admits one commit, so that none overtakes a later one
 
 	// These belong to Run's goroutine.
-	owned []fetch.Key // sorted
+	owned []rillog.TopicPartition // sorted
 	round round
 	// insisted counts the joins in a row for a partition without a reader. If the
 	// first did not help, a catch-up no longer waits for it.
@@ -110,7 +110,7 @@ func (m *Member) now() standing {
 
 // Owned is for use once Run has returned. It lists the partitions that the
 // member still reads, and says whether others may have them.
-func (m *Member) Owned() (keys []fetch.Key, lost bool) {
+func (m *Member) Owned() (keys []rillog.TopicPartition, lost bool) {
 	return m.owned, m.now().generation == noGeneration
 }
 

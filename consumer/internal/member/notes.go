@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer/internal/fetch"
 	"github.com/rillog/rillog/internal/origin"
 )
@@ -36,7 +37,7 @@ type notes struct {
 }
 
 type notedTopic struct {
-	id [16]byte
+	id rillog.TopicID
 	origin.Subscription
 }
 

@@ -15,17 +15,14 @@ import (
 	"github.com/rillog/rillog/internal/kafka"
 )
 
-// ErrRebalanced is the kind of every refusal of a commit by a group that has moved on.
-var ErrRebalanced = rillog.ErrRebalanced
-
 // Resume assigns partitions to the fetcher, at the group's committed offsets.
-func (m *Member) Resume(ctx context.Context, keys []fetch.Key) error {
+func (m *Member) Resume(ctx context.Context, keys []rillog.TopicPartition) error {
 	// The view comes first. If a topic is replaced after that, the fetcher notices.
 	if err := m.fetcher.Refresh(ctx); err != nil {
 		return err
 	}
 	committed, err := m.Stored(ctx, keys)
-	var starts map[fetch.Key]fetch.Start
+	var starts map[rillog.TopicPartition]fetch.Start
 	if err == nil && m.cfg.Latest {
 		starts, err = m.commitStarts(ctx, keys, committed)
 	}
@@ -36,8 +33,8 @@ func (m *Member) Resume(ctx context.Context, keys []fetch.Key) error {
 }
 
 // Stored gets the group's committed offsets, once no open transaction may change them.
-func (m *Member) Stored(ctx context.Context, keys []fetch.Key) (map[fetch.Key]fetch.Stored, error) {
-	committed := map[fetch.Key]fetch.Stored{}
+func (m *Member) Stored(ctx context.Context, keys []rillog.TopicPartition) (map[rillog.TopicPartition]fetch.Stored, error) {
+	committed := map[rillog.TopicPartition]fetch.Stored{}
 	if len(keys) == 0 { // which fetchOffsets would take for all
 		return committed, nil
 	}
@@ -50,12 +47,12 @@ func (m *Member) Stored(ctx context.Context, keys []fetch.Key) (map[fetch.Key]fe
 
 type storedOffset struct {
 	fetch.Stored
-	key      fetch.Key
+	key      rillog.TopicPartition
 	metadata string
 }
 
 // fetchOffsets gets the stable offsets of some partitions, or for none all offsets as they stand.
-func (m *Member) fetchOffsets(ctx context.Context, keys []fetch.Key) ([]storedOffset, error) {
+func (m *Member) fetchOffsets(ctx context.Context, keys []rillog.TopicPartition) ([]storedOffset, error) {
 	req := kmsg.NewPtrOffsetFetchRequest()
 	req.Group, req.RequireStable = m.cfg.Group, len(keys) > 0
 	for _, key := range slices.SortedFunc(slices.Values(keys), kafka.ComparePartitions) {
@@ -73,7 +70,7 @@ func (m *Member) fetchOffsets(ctx context.Context, keys []fetch.Key) ([]storedOf
 				if err := errcode.Decode(p.ErrorCode, nil); err != nil && !errors.Is(err, rillog.ErrUnknownTopicOrPartition) {
 					return err
 				}
-				o := storedOffset{key: fetch.Key{Topic: t.Topic, Partition: p.Partition}, Stored: fetch.Stored{Offset: p.Offset, Epoch: p.LeaderEpoch}}
+				o := storedOffset{key: rillog.TopicPartition{Topic: t.Topic, Partition: p.Partition}, Stored: fetch.Stored{Offset: p.Offset, Epoch: p.LeaderEpoch}}
 				if p.Metadata != nil {
 					o.metadata = *p.Metadata
 				}
@@ -239,8 +236,8 @@ func (m *Member) refusal(then standing, err error) error {
 	switch {
 	case !m.joins() && outdated(err):
 		return fmt.Errorf("%w, and a consumer of chosen partitions is not one: %w", rillog.ErrGroupNotEmpty, err)
-	case outdated(err) && !errors.Is(err, ErrRebalanced):
-		return fmt.Errorf("%w: %w", ErrRebalanced, err)
+	case outdated(err) && !errors.Is(err, rillog.ErrRebalanced):
+		return fmt.Errorf("%w: %w", rillog.ErrRebalanced, err)
 	}
 	return err
 }

@@ -94,14 +94,14 @@ func (m *Member) turn(ctx context.Context) error {
 	return m.serve(ctx)
 }
 
-func without(keys, sorted []fetch.Key) []fetch.Key {
-	return slices.DeleteFunc(slices.Clone(keys), func(key fetch.Key) bool {
+func without(keys, sorted []rillog.TopicPartition) []rillog.TopicPartition {
+	return slices.DeleteFunc(slices.Clone(keys), func(key rillog.TopicPartition) bool {
 		_, found := slices.BinarySearchFunc(sorted, key, kafka.ComparePartitions)
 		return found
 	})
 }
 
-func (m *Member) giveUp(ctx context.Context, keys []fetch.Key) error {
+func (m *Member) giveUp(ctx context.Context, keys []rillog.TopicPartition) error {
 	if len(keys) == 0 {
 		return nil
 	}
@@ -121,7 +121,7 @@ func (m *Member) giveUp(ctx context.Context, keys []fetch.Key) error {
 	return nil
 }
 
-func (m *Member) takeUp(ctx context.Context, keys []fetch.Key) error {
+func (m *Member) takeUp(ctx context.Context, keys []rillog.TopicPartition) error {
 	if len(keys) == 0 {
 		if m.cfg.Latest && len(m.owned) == 0 {
 			if err := m.keepOrigin(ctx); err != nil {
