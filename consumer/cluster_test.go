@@ -87,7 +87,7 @@ func TestAGroupKeepsItsPlaceAndOffsetsThroughChangesOfCoordinator(t *testing.T) 
 	t.Parallel()
 	brokertest.Each(t, smallCluster, func(t *testing.T, c *brokertest.Cluster) {
 		c.CreateTopic(admin.Topic{Name: "t"})
-		w, owners := newWorld(t, c.Conn(), time.Hour), newLedger(t)
+		w, owners := newWorld(t, c.Conn(), time.Hour), newOwnership(t)
 		member := w.consumer(owners.watch("a", consumer.Config{Topics: []string{"t"}, Group: "g", Commit: consumer.CommitManual}))
 		require.Empty(t, w.catchUp(member))
 		c.Settle()
@@ -281,7 +281,7 @@ func TestAJoinThatACoordinatorLostWithItsPowerIsSentAgain(t *testing.T) {
 		other := w.follow(w.consumer(member))
 		w.shares([]int{1}, other)
 
-		// The group waits for the busy member, so the joins of the others are parked when the power goes.
+		// The group waits for the busy member, so the joins of the others are waiting when the power goes.
 		w.send("t", 0, "held")
 		w.send("t", 1, "held")
 		_, err = busy.Poll(w.ctx)

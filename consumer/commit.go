@@ -27,11 +27,11 @@ func (c *Consumer) Commit(ctx context.Context) error {
 		return c.commit(ctx, c.fetcher.Finished)
 	}
 	var err error
-	if c.fetcher.Handed(); c.cfg.Commit != CommitBefore { // there the group is ahead already
-		// Not Handed again: by the time of a retry, the reader may have gone on.
+	if c.fetcher.FinishDelivered(); c.cfg.Commit != CommitBefore { // there the group is ahead already
+		// Not FinishDelivered again: by the time of a retry, the reader may have gone on.
 		err = c.commit(ctx, c.fetcher.AllFinished)
 	}
-	if forfeited := c.fetcher.Release(); forfeited && err == nil && c.cfg.Commit != CommitBefore {
+	if revokedUncommitted := c.fetcher.Release(); revokedUncommitted && err == nil && c.cfg.Commit != CommitBefore {
 		return fmt.Errorf("commit to group %q: partitions were revoked since the last read: %w", c.cfg.Group, rillog.ErrRebalanced)
 	}
 	return err
@@ -60,16 +60,16 @@ func (c *Consumer) CommitOffsets(ctx context.Context, offsets map[TopicPartition
 			return err
 		}
 	}
-	return c.store(ctx, func() ([]fetch.Mark, error) {
-		marks := c.fetcher.At(offsets, c.cfg.Commit == CommitAuto)
+	return c.store(ctx, func() ([]fetch.OffsetCommit, error) {
+		commits := c.fetcher.At(offsets, c.cfg.Commit == CommitAuto)
 		missing := maps.Clone(offsets)
-		for _, mark := range marks {
-			delete(missing, mark.Key)
+		for _, commit := range commits {
+			delete(missing, commit.Key)
 		}
 		for key := range missing {
 			return nil, client.Final(fmt.Errorf("this consumer does not have topic %q, partition %d: %w", key.Topic, key.Partition, notOurs))
 		}
-		return marks, nil
+		return commits, nil
 	})
 }
 
@@ -83,17 +83,17 @@ func (c *Consumer) canCommit(ctx context.Context) error {
 	return nil
 }
 
-func (c *Consumer) commit(ctx context.Context, marks func() []fetch.Mark) error {
-	return c.store(ctx, func() ([]fetch.Mark, error) { return marks(), nil })
+func (c *Consumer) commit(ctx context.Context, commits func() []fetch.OffsetCommit) error {
+	return c.store(ctx, func() ([]fetch.OffsetCommit, error) { return commits(), nil })
 }
 
-func (c *Consumer) store(ctx context.Context, pick func() ([]fetch.Mark, error)) error {
-	return c.member.Commit(ctx, func() ([]fetch.Mark, error) {
-		marks, err := pick()
-		if err == nil && len(marks) > 0 && c.cfg.Flush != nil {
+func (c *Consumer) store(ctx context.Context, pick func() ([]fetch.OffsetCommit, error)) error {
+	return c.member.Commit(ctx, func() ([]fetch.OffsetCommit, error) {
+		commits, err := pick()
+		if err == nil && len(commits) > 0 && c.cfg.Flush != nil {
 			err = client.Final(c.flush(ctx))
 		}
-		return marks, err
+		return commits, err
 	}, c.committed)
 }
 
@@ -113,14 +113,14 @@ func (c *Consumer) flush(ctx context.Context) error {
 	return c.flushErr
 }
 
-func (c *Consumer) committed(marks []fetch.Mark) {
+func (c *Consumer) committed(commits []fetch.OffsetCommit) {
 	for _, i := range c.cfg.Interceptors {
 		if i.OnCommit == nil {
 			continue
 		}
-		offsets := make(map[TopicPartition]int64, len(marks))
-		for _, mark := range marks {
-			offsets[mark.Key] = mark.Offset
+		offsets := make(map[TopicPartition]int64, len(commits))
+		for _, commit := range commits {
+			offsets[commit.Key] = commit.Offset
 		}
 		i.OnCommit(offsets)
 	}
@@ -139,11 +139,11 @@ func (c *Consumer) commitOnInterval(ctx context.Context) {
 			return
 		case <-ticker.C:
 		}
-		marks := c.fetcher.Finished
+		commits := c.fetcher.Finished
 		if !c.cfg.joins() && time.Since(renewed) >= renewInterval {
-			marks, renewed = c.fetcher.AllFinished, time.Now()
+			commits, renewed = c.fetcher.AllFinished, time.Now()
 		}
-		c.noteCommit(c.commit(ctx, marks))
+		c.noteCommit(c.commit(ctx, commits))
 	}
 }
 
@@ -165,7 +165,7 @@ func (c *Consumer) commitOnLeaving(ctx context.Context) error {
 	case c.member == nil || c.cfg.Commit == CommitManual:
 		return nil
 	case c.cfg.Commit == CommitBefore: // gives back what was committed ahead and never handed over
-		return c.commit(ctx, c.fetcher.Handed)
+		return c.commit(ctx, c.fetcher.FinishDelivered)
 	}
 	return c.commit(ctx, c.fetcher.Finished)
 }
@@ -181,14 +181,14 @@ func (c *Consumer) commitAfterRevoke() error {
 // commitAhead returns the offset below which the current chunk's records are committed.
 func (c *Consumer) commitAhead(ctx context.Context, r *fetch.Reader) (int64, error) {
 	raw := r.Peek()
-	if claimed := r.Claimed(); raw == nil || raw.Offset < claimed {
-		return max(claimed, 0), nil
+	if committed := r.LastCommitted(); raw == nil || raw.Offset < committed {
+		return max(committed, 0), nil
 	}
-	ahead := min(raw.Offset+int64(c.cfg.MaxPollRecords), r.Horizon())
-	if err := c.commit(ctx, func() []fetch.Mark { return r.Claim(ahead) }); err != nil {
+	ahead := min(raw.Offset+int64(c.cfg.MaxPollRecords), r.EndOffset())
+	if err := c.commit(ctx, func() []fetch.OffsetCommit { return r.CommitAt(ahead) }); err != nil {
 		return -1, err
 	}
-	if r.Claimed() != ahead { // the topic is gone, which a fresh view will show
+	if r.LastCommitted() != ahead { // the topic is gone, which a fresh view will show
 		return 0, c.fetcher.Refresh(ctx)
 	}
 	return ahead, nil

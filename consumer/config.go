@@ -62,10 +62,10 @@ type Config struct {
 	// DoneTimeout is how long, with CommitDone, a revocation waits for records to be
 	// done, and a record may hold back commits before that is logged. The default is 30 s.
 	DoneTimeout time.Duration
-	// SessionTimeout is how long the group waits for a silent member
+	// SessionTimeout is how long the group waits for a member that sends no heartbeat
 	// (session.timeout.ms). The default is 45 s.
 	SessionTimeout time.Duration
-	// HeartbeatInterval is also how soon a member hears of a rebalance
+	// HeartbeatInterval is also how soon a member learns of a rebalance
 	// (heartbeat.interval.ms). The default is 1 s, or a third of SessionTimeout if less.
 	HeartbeatInterval time.Duration
 	// MaxPollInterval is how long the application may go without asking for a
@@ -102,11 +102,11 @@ type Config struct {
 	MetadataMaxAge time.Duration
 	// ClientID names the consumer to brokers (client.id). The default is "rillog".
 	ClientID string
-	// Logger hears of failures that are being retried. The default discards them.
+	// Logger logs failures that are being retried. The default discards them.
 	Logger *slog.Logger
 }
 
-// Callback hears of partitions that a group member gains or loses. It runs on
+// Callback is told of partitions that a group member gains or loses. It runs on
 // a goroutine of the consumer, never beside another callback, nor beside a loop
 // body except in Close.
 // With the context that it is given it may call any method but Close and those
@@ -167,8 +167,8 @@ const (
 	CooperativeSticky Assignor = "cooperative-sticky"
 )
 
-// settled checks the configuration and returns a private copy with defaults filled in.
-func (c Config) settled() (Config, error) {
+// resolve checks the configuration and returns a private copy with defaults filled in.
+func (c Config) resolve() (Config, error) {
 	if err := errors.Join(c.checkSubscription(), c.checkGroup(), c.checkNumbers()); err != nil {
 		return c, err
 	}

@@ -65,7 +65,7 @@ func New(conn rillog.Conn, cfg Config) (*Consumer, error) {
 	if conn == nil {
 		return nil, fmt.Errorf("consumer: %w", invalid("the Conn is nil"))
 	}
-	cfg, err := cfg.settled()
+	cfg, err := cfg.resolve()
 	if err != nil {
 		return nil, fmt.Errorf("consumer: %w", err)
 	}

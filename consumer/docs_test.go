@@ -11,7 +11,7 @@ import (
 
 // Kafka's names for these are tested in cmd/rillog, which parses them.
 func TestTheDocumentedSettingsAreTheRealOnes(t *testing.T) {
-	defaults, err := Config{Topics: []string{"required"}}.settled()
+	defaults, err := Config{Topics: []string{"required"}}.resolve()
 	require.NoError(t, err)
 	defaults.Topics = nil
 	assert.Empty(t, manual.CheckDefaults(manual.Read(t, "docs/settings.md"), defaults, map[string]any{

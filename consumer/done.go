@@ -13,8 +13,8 @@ import (
 // It does nothing in other modes, a second time, or for a record that has to be
 // read again: one whose partition has left the consumer or was moved back over it.
 func (r Record) Done() {
-	if r.ticket != nil {
-		r.ticket.Done()
+	if r.done != nil {
+		r.done.Done()
 	}
 }
 

@@ -300,7 +300,7 @@ func TestAnyMixOfCallsReadsEachOffsetOnceInOrder(t *testing.T) {
 						}
 					}
 				}
-				assert.Zero(t, time.Since(began), "no read waited for a parked fetch")
+				assert.Zero(t, time.Since(began), "no read waited for a long poll")
 			})
 		})
 	}

@@ -234,17 +234,17 @@ func (w *world) shares(want []int, members ...*follower) {
 	})
 }
 
-// ledger follows callbacks, and fails the test if a partition ever has two owners.
-type ledger struct {
+// ownership follows callbacks, and fails the test if a partition ever has two owners.
+type ownership struct {
 	t      *testing.T
 	mu     sync.Mutex
 	owners map[partition]string
 	events []string
 }
 
-func newLedger(t *testing.T) *ledger { return &ledger{t: t, owners: map[partition]string{}} }
+func newOwnership(t *testing.T) *ownership { return &ownership{t: t, owners: map[partition]string{}} }
 
-func (l *ledger) watch(name string, cfg consumer.Config) consumer.Config {
+func (l *ownership) watch(name string, cfg consumer.Config) consumer.Config {
 	note := func(event string) consumer.Callback {
 		return func(_ context.Context, partitions []partition) error {
 			l.mu.Lock()
@@ -267,13 +267,13 @@ func (l *ledger) watch(name string, cfg consumer.Config) consumer.Config {
 	return cfg
 }
 
-func (l *ledger) history() []string {
+func (l *ownership) history() []string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return slices.Clone(l.events)
 }
 
-func (l *ledger) owned() []partition {
+func (l *ownership) owned() []partition {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return slices.Collect(maps.Keys(l.owners))

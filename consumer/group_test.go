@@ -35,7 +35,7 @@ func TestBehaviourMembersShareATopicAndReadEachRecordOnce(t *testing.T) {
 	for _, assignor := range assignors {
 		t.Run(string(assignor), func(t *testing.T) {
 			everywhere(t, func(t *testing.T, w *world) {
-				topic, books := w.topic(2), newLedger(t)
+				topic, owners := w.topic(2), newOwnership(t)
 				cfg := brisk(assignor, topic)
 				var members []*follower
 				var sent []string
@@ -48,7 +48,7 @@ func TestBehaviourMembersShareATopicAndReadEachRecordOnce(t *testing.T) {
 				}
 				for _, shares := range [][]int{{2}, {1, 1}, {0, 1, 1}} {
 					name := string(rune('a' + len(members)))
-					members = append(members, w.follow(w.consumer(books.watch(name, cfg))))
+					members = append(members, w.follow(w.consumer(owners.watch(name, cfg))))
 					step(name, shares, members...)
 				}
 				require.NoError(t, members[0].Close(w.ctx))
@@ -57,7 +57,7 @@ func TestBehaviourMembersShareATopicAndReadEachRecordOnce(t *testing.T) {
 					require.NoError(t, m.Close(w.ctx))
 				}
 				assert.ElementsMatch(t, sent, seenBy(members...))
-				assert.Empty(t, books.owned())
+				assert.Empty(t, owners.owned())
 			})
 		})
 	}
@@ -65,14 +65,14 @@ func TestBehaviourMembersShareATopicAndReadEachRecordOnce(t *testing.T) {
 
 func TestBehaviourCooperativeMembersKeepWhatNeedNotMove(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
-		topic, books := w.topic(4), newLedger(t)
+		topic, owners := w.topic(4), newOwnership(t)
 		cfg := brisk(consumer.CooperativeSticky, topic)
-		a := w.follow(w.consumer(books.watch("a", cfg)))
+		a := w.follow(w.consumer(owners.watch("a", cfg)))
 		w.shares([]int{4}, a)
-		b := w.consumer(books.watch("b", cfg))
+		b := w.consumer(owners.watch("b", cfg))
 		assert.Empty(t, w.catchUp(b))
 		assert.Len(t, b.Assignment(), 2, "CatchUp waits for the partitions that are on their way")
-		assert.Equal(t, []string{"a gains 4", "a gives 2", "b gains 2"}, books.history())
+		assert.Equal(t, []string{"a gains 4", "a gives 2", "b gains 2"}, owners.history())
 	})
 }
 
@@ -102,39 +102,39 @@ func TestBehaviourGroupFollowsNewTopicsAndPartitions(t *testing.T) {
 
 func TestBehaviourStaticMemberRestartsWithoutARebalance(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
-		topic, books := w.topic(2), newLedger(t)
+		topic, owners := w.topic(2), newOwnership(t)
 		cfg := brisk(consumer.Range, topic)
 		static := func(name string) *follower {
 			cfg.InstanceID = name
-			return w.follow(w.consumer(books.watch(name, cfg)))
+			return w.follow(w.consumer(owners.watch(name, cfg)))
 		}
 		a := static("a")
 		w.shares([]int{2}, a)
 		b := static("b")
-		w.eventually("both gain one", func() bool { return len(books.history()) == 4 })
+		w.eventually("both gain one", func() bool { return len(owners.history()) == 4 })
 		for name, m := range map[string]*follower{"a": a, "b": b} {
-			had, before := m.Assignment(), len(books.history())
+			had, before := m.Assignment(), len(owners.history())
 			require.NoError(t, m.Close(w.ctx))
 			m = static(name)
-			w.eventually("the restart", func() bool { return len(books.history()) >= before+2 })
+			w.eventually("the restart", func() bool { return len(owners.history()) >= before+2 })
 			assert.Equal(t, had, m.Assignment())
-			assert.Equal(t, []string{name + " gives 1", name + " gains 1"}, books.history()[before:])
+			assert.Equal(t, []string{name + " gives 1", name + " gains 1"}, owners.history()[before:])
 		}
 	})
 }
 
 func TestBehaviourStaticMemberIsFencedByItsTwin(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
-		topic, books := w.topic(1), newLedger(t)
+		topic, owners := w.topic(1), newOwnership(t)
 		cfg := brisk(consumer.Range, topic)
 		cfg.InstanceID = "one"
-		old := w.follow(w.consumer(books.watch("old", cfg)))
-		w.eventually("a join", func() bool { return slices.Contains(books.history(), "old gains 1") })
+		old := w.follow(w.consumer(owners.watch("old", cfg)))
+		w.eventually("a join", func() bool { return slices.Contains(owners.history(), "old gains 1") })
 		twin := w.consumer(cfg)
 		w.positions(twin)
 
 		require.ErrorIs(t, old.wait(), rillog.ErrFencedInstanceID)
-		assert.Equal(t, []string{"old gains 1", "old loses 1"}, books.history())
+		assert.Equal(t, []string{"old gains 1", "old loses 1"}, owners.history())
 		w.send(topic, 0, "a")
 		assert.Equal(t, []string{"a"}, w.catchUp(twin))
 	})

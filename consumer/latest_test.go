@@ -158,7 +158,7 @@ func refuse(conn rillog.Conn, kind kmsg.Key, refusing *atomic.Bool, err error) *
 
 func TestAMemberThatDiesBeforeItCommitsItsStartCostsNoRecord(t *testing.T) {
 	simulated(t, func(t *testing.T, w *world) {
-		// A note says that both partitions started at their end, but only one has an offset.
+		// The metadata says that both partitions started at their end, but only one has an offset.
 		topic := conntest.Name()
 		chosen := consumer.Config{Group: conntest.Name(), Partitions: []partition{{Topic: topic}}, Start: consumer.Latest()}
 		w.create(topic, 2)

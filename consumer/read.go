@@ -24,7 +24,7 @@ func (c *Consumer) Records(ctx context.Context) iter.Seq2[Record, error] {
 
 // CatchUp is Records, but ends at the end offsets seen when its loop began. It
 // covers the partitions that are not paused and, in a group, that this member
-// has once the group has settled.
+// has once the group is stable.
 func (c *Consumer) CatchUp(ctx context.Context) iter.Seq2[Record, error] {
 	return c.loop(ctx, true)
 }
@@ -56,7 +56,7 @@ func (c *Consumer) read(ctx context.Context, bounded bool, yield func(Record, er
 		return err
 	}
 	if bounded {
-		if err := r.Bound(ctx); err != nil {
+		if err := r.StopAtEndOffsets(ctx); err != nil {
 			r.End(fetch.FinishLater) // as for the records of an earlier Poll
 			return err
 		}
@@ -104,11 +104,11 @@ func (c *Consumer) Poll(ctx context.Context) (records []Record, err error) {
 		records = c.gather(records, r, limit)
 		// One commit ahead covers one partition.
 		for c.cfg.Commit != CommitBefore && len(records) > 0 && len(records) < c.cfg.MaxPollRecords && r.More() {
-			records = c.gather(records, r, r.Horizon())
+			records = c.gather(records, r, r.EndOffset())
 		}
 	}
 	if ending = fetch.Hold; c.cfg.Commit == CommitDone {
-		ending = fetch.FinishLater // their tickets hold them
+		ending = fetch.FinishLater // they are finished by Done
 	}
 	return records, nil
 }
@@ -145,7 +145,7 @@ func (c *Consumer) next(ctx context.Context, r *fetch.Reader) (limit int64, err 
 			return -1, err
 		}
 		if c.cfg.Commit != CommitBefore {
-			return r.Horizon(), nil
+			return r.EndOffset(), nil
 		}
 		if limit, err = c.commitAhead(ctx, r); !errors.Is(err, rillog.ErrRebalanced) {
 			return limit, err
@@ -175,14 +175,14 @@ func (c *Consumer) decode(rec *Record, r *fetch.Reader, key TopicPartition, raw 
 		return false
 	}
 	if c.cfg.Commit == CommitDone {
-		rec.ticket = r.Track()
+		rec.done = r.Track()
 	}
 	return true
 }
 
 func (c *Consumer) intercept(rec *Record) bool {
 	c.intercepted = *rec
-	c.intercepted.Route, c.intercepted.ticket = rillog.Route{}, nil
+	c.intercepted.Route, c.intercepted.done = rillog.Route{}, nil
 	for _, i := range c.cfg.Interceptors {
 		if i.OnRead != nil && !i.OnRead(&c.intercepted) {
 			return false

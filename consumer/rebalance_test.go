@@ -49,18 +49,18 @@ func TestABusyMemberKeepsItsPlaceAndARebalanceWaitsForItsRecord(t *testing.T) {
 			simulated(t, func(t *testing.T, w *world) {
 				cfg, _ := w.grouped(consumer.CommitAuto)
 				cfg.MaxPollRecords = 1
-				books := newLedger(t)
-				a := w.consumer(books.watch("a", cfg))
+				owners := newOwnership(t)
+				a := w.consumer(owners.watch("a", cfg))
 				var b *follower
 				hold(w, a, func() {
-					b = w.follow(w.consumer(books.watch("b", cfg)))
+					b = w.follow(w.consumer(owners.watch("b", cfg)))
 					time.Sleep(3 * time.Minute)
-					assert.Equal(t, []string{"a gains 1"}, books.history())
+					assert.Equal(t, []string{"a gains 1"}, owners.history())
 				})
 				require.NoError(t, a.Close(w.ctx))
 				time.Sleep(5 * time.Second)
 				assert.Len(t, b.seen(), 9)
-				assert.NotContains(t, books.history(), "a loses 1")
+				assert.NotContains(t, owners.history(), "a loses 1")
 			})
 		})
 	}
@@ -70,8 +70,8 @@ func TestAMemberThatStopsReadingLeavesUntilItReadsAgain(t *testing.T) {
 	simulated(t, func(t *testing.T, w *world) {
 		cfg, tp := w.grouped(consumer.CommitAuto)
 		cfg.MaxPollInterval = 10 * time.Second
-		books := newLedger(t)
-		c := w.consumer(books.watch("a", cfg))
+		owners := newOwnership(t)
+		c := w.consumer(owners.watch("a", cfg))
 		members := func() int {
 			info, err := w.admin.DescribeGroup(w.ctx, cfg.Group)
 			require.NoError(t, err)
@@ -93,7 +93,7 @@ func TestAMemberThatStopsReadingLeavesUntilItReadsAgain(t *testing.T) {
 		assert.Zero(t, members())
 		assert.Equal(t, int64(4), w.committed(cfg.Group, tp.Topic))
 		assert.Len(t, w.catchUp(c), 6)
-		assert.Equal(t, []string{"a gains 1", "a loses 1", "a gains 1"}, books.history())
+		assert.Equal(t, []string{"a gains 1", "a loses 1", "a gains 1"}, owners.history())
 	})
 }
 
@@ -101,12 +101,12 @@ func TestAMemberThatIsCutOffStopsReadingAndIsReplaced(t *testing.T) {
 	for _, assignor := range assignors {
 		t.Run(string(assignor), func(t *testing.T) {
 			simulated(t, func(t *testing.T, w *world) {
-				topic, books, conn := w.topic(2), newLedger(t), newTap(w.conn)
+				topic, owners, conn := w.topic(2), newOwnership(t), newTap(w.conn)
 				cfg := consumer.Config{Topics: []string{topic}, Group: "g", Assignors: []consumer.Assignor{assignor}, SessionTimeout: 10 * time.Second}
 				// Heartbeats out of step keep the loss and the takeover from falling on one instant.
-				a := w.follow(w.consumerOn(conn, books.watch("a", cfg)))
+				a := w.follow(w.consumerOn(conn, owners.watch("a", cfg)))
 				time.Sleep(500 * time.Millisecond)
-				b := w.follow(w.consumer(books.watch("b", cfg)))
+				b := w.follow(w.consumer(owners.watch("b", cfg)))
 				time.Sleep(5100 * time.Millisecond)
 				w.shares([]int{1, 1}, a, b)
 
@@ -114,7 +114,7 @@ func TestAMemberThatIsCutOffStopsReadingAndIsReplaced(t *testing.T) {
 				time.Sleep(15 * time.Second)
 				assert.Empty(t, a.Assignment())
 				assert.Len(t, b.Assignment(), 2)
-				assert.Contains(t, books.history(), "a loses 1")
+				assert.Contains(t, owners.history(), "a loses 1")
 				conn.cut.Store(false)
 				w.shares([]int{1, 1}, a, b)
 			})
@@ -222,13 +222,13 @@ func TestMembersComingAndGoingUnderLoadReadEachRecordOnce(t *testing.T) {
 		for _, mode := range []consumer.CommitMode{consumer.CommitAuto, consumer.CommitBefore} {
 			t.Run(fmt.Sprintf("%s/mode=%d", assignor, mode), func(t *testing.T) {
 				simulated(t, func(t *testing.T, w *world) {
-					random, topic, books := rand.New(rand.NewPCG(7, uint64(mode))), w.topic(5), newLedger(t)
+					random, topic, owners := rand.New(rand.NewPCG(7, uint64(mode))), w.topic(5), newOwnership(t)
 					cfg := consumer.Config{Topics: []string{topic}, Group: "g", Commit: mode, Assignors: []consumer.Assignor{assignor}}
 					var all, live []*follower
 					var sent []string
 					for step := range 60 {
 						if len(live) < 2 || len(live) < 5 && random.IntN(2) == 0 {
-							m := w.follow(w.consumer(books.watch(fmt.Sprint(step), cfg)))
+							m := w.follow(w.consumer(owners.watch(fmt.Sprint(step), cfg)))
 							all, live = append(all, m), append(live, m)
 						} else {
 							i := random.IntN(len(live))
@@ -244,7 +244,7 @@ func TestMembersComingAndGoingUnderLoadReadEachRecordOnce(t *testing.T) {
 					}
 					time.Sleep(time.Minute)
 					assert.ElementsMatch(t, sent, seenBy(all...))
-					assert.Len(t, books.owned(), 5)
+					assert.Len(t, owners.owned(), 5)
 				})
 			})
 		}

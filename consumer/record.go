@@ -18,7 +18,7 @@ type Record struct {
 	// LogAppendTime says that the broker set the Timestamp, not the producer.
 	LogAppendTime bool
 
-	ticket *fetch.Ticket // only with CommitDone
+	done *fetch.DoneHandle // only with CommitDone
 }
 
 // TopicPartition names a partition.

@@ -36,10 +36,10 @@ func TestAMemberKeepsItsPlaceOverARestartOfItsBroker(t *testing.T) {
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, conn.Close(ctx)) })
 
-	w, books := newWorld(t, conn, patience), newLedger(t)
+	w, owners := newWorld(t, conn, patience), newOwnership(t)
 	topic := w.topic(1)
 	cfg := brisk(consumer.Range, topic)
-	c := w.consumer(books.watch("a", cfg))
+	c := w.consumer(owners.watch("a", cfg))
 	w.send(topic, 0, "before")
 	assert.Equal(t, []string{"before"}, w.take(c, 1))
 
@@ -49,5 +49,5 @@ func TestAMemberKeepsItsPlaceOverARestartOfItsBroker(t *testing.T) {
 	assert.Equal(t, []string{"before", "after"}, w.take(c, 2))
 	require.NoError(t, c.Commit(w.ctx))
 	assert.Equal(t, int64(2), w.committed(cfg.Group, topic))
-	assert.Equal(t, []string{"a gains 1"}, books.history())
+	assert.Equal(t, []string{"a gains 1"}, owners.history())
 }

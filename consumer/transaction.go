@@ -22,15 +22,15 @@ func (c *Consumer) SendOffsetsToTransaction(ctx context.Context, send func(conte
 		return invalid("offsets in a transaction need CommitManual, or they are committed outside it too")
 	}
 	if !c.inCallback(ctx) {
-		c.fetcher.Handed()
+		c.fetcher.FinishDelivered()
 		defer c.fetcher.Release()
 	}
-	return c.member.Offer(ctx, send, func() ([]fetch.Mark, error) {
-		marks := c.fetcher.Finished()
-		if c.fetcher.Spoiled() { // asked second, so that no partition can leave unseen
+	return c.member.CommitInTransaction(ctx, send, func() ([]fetch.OffsetCommit, error) {
+		commits := c.fetcher.Finished()
+		if c.fetcher.RevokedSinceRewind() { // asked second, so that no partition can leave unseen
 			return nil, client.Final(fmt.Errorf("records were read from partitions that have been revoked since: %w", rillog.ErrRebalanced))
 		}
-		return marks, nil
+		return commits, nil
 	})
 }
 
@@ -41,8 +41,8 @@ func (c *Consumer) Rewind(ctx context.Context) error {
 	if err := c.canCommit(ctx); err != nil {
 		return err
 	}
-	err := c.fetcher.Rewind(func(keys []TopicPartition) (map[TopicPartition]fetch.Stored, error) {
-		return c.member.Stored(ctx, keys)
+	err := c.fetcher.Rewind(func(keys []TopicPartition) (map[TopicPartition]fetch.CommittedOffset, error) {
+		return c.member.CommittedOffsets(ctx, keys)
 	})
 	if err != nil {
 		return fmt.Errorf("rewind: %w", err)

@@ -21,8 +21,8 @@ type outgoing struct {
 	size int       // the most that the record adds to a batch
 	hash uint32    // of the key, if the key picks the partition
 	now  time.Time // a fresh reading of the clock, or zero
-	// partition was picked among this many; among is 0 until then.
-	partition, among int32
+	// partition was picked when the topic had partitionCount of them, which is 0 until then.
+	partition, partitionCount int32
 	// blockedAt is when the send first had to wait. MaxBlock counts from there.
 	blockedAt time.Time
 	// hasTurn is set for the sender at the front of those that wait for memory,
@@ -74,15 +74,15 @@ func checkSize(out *outgoing, limit int, setting string) error {
 	return nil
 }
 
-// place starts over after each step that let go of the lock, since the topic may have changed.
+// place starts over after each step that released the lock, since the topic may have changed.
 func (p *Producer) place(ctx context.Context, out *outgoing) (err error) {
 	p.mu.Lock()
 	for placed := false; !placed && err == nil; {
 		if err = p.refusal; err != nil {
 			break
 		}
-		if p.session != nil {
-			if err = p.admit(out); err != nil {
+		if p.txnManager != nil {
+			if err = p.bindToTransaction(out); err != nil {
 				break
 			}
 		}
@@ -100,7 +100,7 @@ func (p *Producer) place(ctx context.Context, out *outgoing) (err error) {
 	return err
 }
 
-// route finds the record's partition. It returns none, and no error, after it has let go of mu.
+// route finds the record's partition. It returns none, and no error, after it has released mu.
 func (p *Producer) route(ctx context.Context, out *outgoing) (*partition, error) {
 	t := p.recent
 	if t == nil || t.name != out.Topic {
@@ -121,29 +121,30 @@ func (p *Producer) route(ctx context.Context, out *outgoing) (*partition, error)
 	switch {
 	case chosen:
 		return t.partitions[pinned], nil
-	case out.among == t.count:
+	case out.partitionCount == t.count:
 	case p.cfg.Partitioner != nil:
 		return nil, p.askPartitioner(out, t.count)
 	case out.Key != nil:
 		out.partition = partitionForHash(out.hash, t.count)
 	default:
-		if t.turn++; t.turn >= t.count {
-			t.turn = 0
+		if t.roundRobin++; t.roundRobin >= t.count {
+			t.roundRobin = 0
 		}
-		out.partition = t.turn
+		out.partition = t.roundRobin
 	}
-	out.among = t.count
+	out.partitionCount = t.count
 	return t.partitions[out.partition], nil
 }
 
-// askPartitioner lets go of mu, and with it of the sender's turn: a Partitioner may panic.
+// askPartitioner releases mu, and the sender's place at the front of the wait for
+// memory, since a Partitioner may panic.
 func (p *Producer) askPartitioner(out *outgoing, count int32) error {
 	if out.hasTurn {
 		out.hasTurn = false
 		p.memory.passTurn()
 	}
 	p.mu.Unlock()
-	out.partition, out.among = p.cfg.Partitioner(out.Record, count), count
+	out.partition, out.partitionCount = p.cfg.Partitioner(out.Record, count), count
 	p.mu.Lock()
 	if out.partition < 0 || out.partition >= count {
 		return fmt.Errorf("%w: the Partitioner chose %d, and the partitions are 0 to %d", rillog.ErrUnknownTopicOrPartition, out.partition, count-1)
@@ -156,7 +157,7 @@ func (p *Producer) add(part *partition, out *outgoing) bool {
 	b := part.open
 	if b != nil && b.size+out.size > part.topic.batchSize {
 		b.due, part.open, b = true, nil, nil
-		p.offer(part)
+		p.markReady(part)
 	}
 	if b == nil {
 		if b = p.startBatch(part, out); b == nil {
@@ -172,7 +173,7 @@ func (p *Producer) add(part *partition, out *outgoing) bool {
 		b.waiters = append(b.waiters, w)
 	} else {
 		if out.done == nil {
-			b.unheard++
+			b.unreported++
 		}
 		if out.done != nil || len(p.cfg.Interceptors) > 0 {
 			b.callbacks = append(b.callbacks, callback{b.count, out.done})
@@ -183,16 +184,16 @@ func (p *Producer) add(part *partition, out *outgoing) bool {
 	b.size += grown
 	b.due = b.due || b.size >= part.topic.batchSize
 
-	if s := part.offeredTo; s != nil {
+	if s := part.readyOn; s != nil {
 		s.grew(grown)
 	} else {
-		p.offer(part)
+		p.markReady(part)
 	}
 	return true
 }
 
 // makeRoom fails if the buffer cannot pay for one more record in b.
-func (p *Producer) makeRoom(b *pending, out *outgoing) bool {
+func (p *Producer) makeRoom(b *pendingBatch, out *outgoing) bool {
 	size := len(b.buf)
 	if need := b.size + out.size; need > size {
 		size = p.memory.bufferFor(need)
@@ -209,7 +210,7 @@ func (p *Producer) makeRoom(b *pending, out *outgoing) bool {
 }
 
 // startBatch returns nil if there is no room in the buffer.
-func (p *Producer) startBatch(part *partition, out *outgoing) *pending {
+func (p *Producer) startBatch(part *partition, out *outgoing) *pendingBatch {
 	size := p.memory.bufferFor(batch.HeaderSize + out.size)
 	if !p.memory.admits(footprint(size, 1), out) {
 		return nil
@@ -245,7 +246,7 @@ func (p *Producer) startBatch(part *partition, out *outgoing) *pending {
 	return b
 }
 
-// block waits until a channel is ready, with mu let go: for a receive from
+// block waits until a channel is ready, with mu released: for a receive from
 // ready, or a send to turn. It returns expired once MaxBlock has passed.
 func (p *Producer) block(ctx context.Context, out *outgoing, ready <-chan struct{}, turn chan<- struct{}, expired func() error) error {
 	if out.blockedAt.IsZero() {

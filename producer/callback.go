@@ -9,7 +9,8 @@ import (
 	"github.com/rillog/rillog/internal/chans"
 )
 
-// callback is owed to the record with this index in its batch. Done is nil if only interceptors listen.
+// callback is to be called with the outcome of the record at this index in its
+// batch. Done is nil if only interceptors listen.
 type callback struct {
 	index int32
 	done  func(rillog.Position, error)
@@ -18,15 +19,15 @@ type callback struct {
 // callbackQueue holds the finished batches whose callbacks have yet to return.
 // They stay charged to the buffer, which bounds the queue.
 type callbackQueue struct {
-	batches []*pending
+	batches []*pendingBatch
 	wake    sync.Cond
-	// drained has a channel to close, for each Flush, after so many more batches.
+	// drained has an entry for each waiting Flush, which counts the batches still ahead of it.
 	drained []*flush
 }
 
-func (p *Producer) queueCallbacks(b *pending) {
-	p.memory.settled += b.charged
-	p.memory.announce()
+func (p *Producer) queueCallbacks(b *pendingBatch) {
+	p.memory.awaitingCallbacks += b.charged
+	p.memory.notify()
 	p.callbacks.batches = append(p.callbacks.batches, b)
 	p.callbacks.wake.Signal()
 }
@@ -53,7 +54,7 @@ func (p *Producer) dispatch() {
 		p.mu.Lock()
 		q.batches[0] = nil
 		q.batches = q.batches[1:]
-		p.memory.settled -= b.charged
+		p.memory.awaitingCallbacks -= b.charged
 		p.release(b)
 		q.drained = slices.DeleteFunc(q.drained, (*flush).countDown)
 	}

@@ -7,13 +7,13 @@ import (
 )
 
 // drain is the rillog.Drain by which a closing Conn ends the producer. It counts the records of SendAsync that
-// fail meanwhile, and earlier failures that nobody has heard of. Send and Commit report their own.
+// fail meanwhile, and earlier failures that no Flush has returned. Send and Commit report their own.
 func (p *Producer) drain(ctx context.Context) (int, error) {
 	p.mu.Lock()
 	p.refuse(wire.ErrConnClosing)
-	if p.session == nil {
+	if p.txnManager == nil {
 		p.draining = true
-		p.undelivered.Add(p.unheard.records, p.unheard.err)
+		p.undelivered.Add(p.unreported.records, p.unreported.err)
 	}
 	p.mu.Unlock()
 

@@ -30,13 +30,13 @@ func (f *flush) countDown() bool {
 // was sent without one, unless another Flush had returned it before this call.
 func (p *Producer) Flush(ctx context.Context) error {
 	p.mu.Lock()
-	err, unheard := p.refusal, p.unheard
+	err, unreported := p.refusal, p.unreported
 	p.mu.Unlock()
 	if err == nil {
 		err = p.flush(ctx)
 	}
 	if err == nil {
-		err = p.read(unheard)
+		err = p.takeFailure(unreported)
 	}
 	if err != nil {
 		return fmt.Errorf("flush: %w", err)
@@ -63,7 +63,7 @@ func (p *Producer) deliver(ctx context.Context) error {
 		last.flushes = append(last.flushes, f)
 	}
 	p.flushing++
-	p.offerAll()
+	p.markAllReady()
 	p.unlock()
 
 	err := chans.Await(ctx, f.done)
@@ -74,25 +74,25 @@ func (p *Producer) deliver(ctx context.Context) error {
 	return err
 }
 
-// report holds the first failure that no callback or Send was there to hear.
-// Every Flush and Close that began before it was read shares it.
-type report struct {
+// failureReport holds the first failure of a record that was sent without a callback. Every
+// Flush and Close that began before one of them returned it shares it.
+type failureReport struct {
 	err error
-	// records counts all that have failed so.
+	// records counts all such records that have failed.
 	records int
 }
 
-func (r *report) add(records int32, err error) {
+func (r *failureReport) add(records int32, err error) {
 	if records > 0 && err != nil {
 		r.err, r.records = cmp.Or(r.err, err), r.records+int(records)
 	}
 }
 
-func (p *Producer) read(r *report) error {
+func (p *Producer) takeFailure(r *failureReport) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if r.err != nil && r == p.unheard {
-		p.unheard = new(report)
+	if r.err != nil && r == p.unreported {
+		p.unreported = new(failureReport)
 	}
 	return r.err
 }

@@ -96,7 +96,7 @@ func TestClosingTheBrokerDeliversWhatTheProducerHoldsAndStopsIt(t *testing.T) {
 	})
 }
 
-func TestFlushReportsAFailureThatNoCallbackHeard(t *testing.T) {
+func TestFlushReportsAFailureThatHadNoCallback(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {
 		p := r.warm(producer.Config{})
 		r.inject(kmsg.Produce, answer(rillog.ErrDiskFull))

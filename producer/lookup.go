@@ -19,8 +19,8 @@ type lookup struct {
 	final error // set if another attempt would not help
 }
 
-// finding is what a lookup learned.
-type finding struct {
+// lookupResult is the outcome of a lookup.
+type lookupResult struct {
 	*client.Topic
 	maxMessage int
 	err        error
@@ -30,31 +30,31 @@ type finding struct {
 func (p *Producer) lookUp(t *topic) *lookup {
 	if t.lookup == nil && !p.stopped {
 		t.lookup = &lookup{done: make(chan struct{})}
-		misses, missingSince := t.misses, t.missingSince
+		failedLookups, missingSince := t.failedLookups, t.missingSince
 		p.spawn(func() {
-			found := p.find(t.name, misses, missingSince)
+			found := p.fetchMetadata(t.name, failedLookups, missingSince)
 			p.mu.Lock()
 			defer p.unlock()
-			p.learn(t, found)
+			p.applyLookup(t, found)
 		})
 	}
 	return t.lookup
 }
 
-// find runs without the lock.
-func (p *Producer) find(name string, misses int, missingSince time.Time) finding {
-	if err := p.client.Sleep(p.life, min(client.Poll(misses), p.client.Backoff(misses))); err != nil {
-		return finding{err: err}
+// fetchMetadata runs without the lock.
+func (p *Producer) fetchMetadata(name string, failedLookups int, missingSince time.Time) lookupResult {
+	if err := p.client.Sleep(p.life, min(client.Poll(failedLookups), p.client.Backoff(failedLookups))); err != nil {
+		return lookupResult{err: err}
 	}
 	m, err := p.client.Refresh(p.life, []string{name}, true)
 	if err != nil {
-		return finding{err: err}
+		return lookupResult{err: err}
 	}
-	found := finding{Topic: m.Topics[name], err: m.Topics[name].Err}
+	found := lookupResult{Topic: m.Topics[name], err: m.Topics[name].Err}
 	switch {
 	case errors.Is(found.err, rillog.ErrUnknownTopicOrPartition):
 		// Apache Kafka says the same while it creates a topic as when it never will.
-		if !missingSince.IsZero() && time.Since(missingSince) >= spreadTime && !p.createsTopics(m) {
+		if !missingSince.IsZero() && time.Since(missingSince) >= propagationTime && !p.createsTopics(m) {
 			found.err = client.Final(found.err)
 		}
 	case errors.Is(found.err, rillog.ErrStorage): // the topic could not be created
@@ -93,8 +93,8 @@ func (p *Producer) setting(from client.Target, kind kmsg.ConfigResourceType, res
 	return ""
 }
 
-// learn ends a lookup, and starts the next if batches are left without a leader that takes them.
-func (p *Producer) learn(t *topic, found finding) {
+// applyLookup ends a lookup, and starts the next if batches are left without a leader that takes them.
+func (p *Producer) applyLookup(t *topic, found lookupResult) {
 	l := t.lookup
 	t.lookup = nil
 	defer close(l.done)
@@ -107,7 +107,7 @@ func (p *Producer) learn(t *topic, found finding) {
 		p.update(t, found)
 	case !client.Retriable(found.err):
 		l.final = found.err
-		t.count, t.misses, t.missingSince = 0, 0, time.Time{}
+		t.count, t.failedLookups, t.missingSince = 0, 0, time.Time{}
 		for _, part := range t.partitions {
 			part.leader = nil
 			p.failAll(part, found.err)
@@ -122,39 +122,39 @@ func (p *Producer) learn(t *topic, found finding) {
 		}
 	}
 
-	stranded, now := false, time.Now()
+	needsLeader, now := false, time.Now()
 	for _, part := range t.partitions {
 		if len(part.queue) > 0 && part.replicated && part.leader != nil {
-			if silent := part.waitsFor(now); silent != nil {
-				p.client.Shun(silent.node)
-				stranded = true
+			if slow := part.slowSender(now); slow != nil {
+				p.client.Avoid(slow.node)
+				needsLeader = true
 			}
-			stranded = stranded || part.failures > 0
+			needsLeader = needsLeader || part.failures > 0
 		}
 		if part.leader == nil && part.index < t.count {
 			t.expires = time.Time{} // so that a later batch for it starts a lookup
-			stranded = stranded || len(part.queue) > 0
+			needsLeader = needsLeader || len(part.queue) > 0
 		}
 	}
-	if t.misses++; found.err == nil && !t.expires.IsZero() && !stranded {
-		t.misses = 0
+	if t.failedLookups++; found.err == nil && !t.expires.IsZero() && !needsLeader {
+		t.failedLookups = 0
 	}
-	if stranded {
+	if needsLeader {
 		p.client.Rotate()
 		p.lookUp(t)
 	}
 }
 
-func (p *Producer) update(t *topic, found finding) {
+func (p *Producer) update(t *topic, found lookupResult) {
 	now := time.Now()
-	if found.ID != t.id || now.Sub(t.shrunkAt) > memoryTime {
+	if found.ID != t.id || now.Sub(t.shrunkAt) > topicTTL {
 		t.batchSize = p.cfg.BatchSize
 	}
 	if t.maxMessage = found.maxMessage; t.maxMessage > 0 {
 		t.batchSize = min(p.cfg.BatchSize, t.maxMessage)
 	}
 	if t.count == 0 {
-		t.turn = rand.Int32N(int32(len(found.Partitions))) // or short-lived producers would all favour partition 0
+		t.roundRobin = rand.Int32N(int32(len(found.Partitions))) // or short-lived producers would all favour partition 0
 	}
 	t.id, t.count = found.ID, int32(len(found.Partitions))
 	t.expires, t.missingSince = now.Add(p.cfg.MetadataMaxAge), time.Time{}
@@ -166,24 +166,24 @@ func (p *Producer) update(t *topic, found finding) {
 		if i >= len(found.Partitions) {
 			p.failAll(part, errPartitionGone)
 		} else if where := found.Partitions[i]; where.Leader.ID >= 0 {
-			p.follow(part, where, now)
+			p.setLeader(part, where, now)
 		}
 	}
 }
 
-// follow sends a partition's batches to its leader, at once if that is a new one.
-func (p *Producer) follow(part *partition, where client.Partition, now time.Time) {
+// setLeader sends a partition's batches to its leader, at once if that is a new one.
+func (p *Producer) setLeader(part *partition, where client.Partition, now time.Time) {
 	part.leader, part.replicated = p.sender(where.Leader), len(where.Replicas) > 1
 	if where.LeaderEpoch != part.leaderEpoch {
 		part.leaderEpoch, part.failures, part.retryAt = where.LeaderEpoch, 0, time.Time{}
 	}
-	if old := part.offeredTo; old != nil && old != part.leader {
-		part.offeredTo = nil
-		old.offered = slices.DeleteFunc(old.offered, func(other *partition) bool { return other == part })
+	if old := part.readyOn; old != nil && old != part.leader {
+		part.readyOn = nil
+		old.readyPartitions = slices.DeleteFunc(old.readyPartitions, func(other *partition) bool { return other == part })
 	}
 	// The same broker under a new epoch may have lost power, and the connection with it.
-	if old := part.via; part.inFlight > 0 && (old != part.leader || part.viaEpoch != part.leaderEpoch) && old.overdue(now) {
+	if old := part.inFlightOn; part.inFlight > 0 && (old != part.leader || part.inFlightEpoch != part.leaderEpoch) && old.overdue(now) {
 		old.abandon(client.ErrReplaced)
 	}
-	p.offer(part)
+	p.markReady(part)
 }

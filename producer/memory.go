@@ -13,12 +13,12 @@ import (
 // that small records cannot starve a large one.
 type memory struct {
 	limit, used int
-	// settled is the part of used that only waits for callbacks to run.
-	settled int
-	// blocked counts the senders in line. The one at the front holds turn.
+	// awaitingCallbacks is the part of used that only waits for callbacks to run.
+	awaitingCallbacks int
+	// blocked counts the senders that wait for memory. Turn is a semaphore, held by the first of them.
 	blocked int
 	turn    chan struct{}
-	// changed, if anyone waits on it, is closed when memory is freed or settled.
+	// changed, if anyone waits on it, is closed when used falls or awaitingCallbacks rises.
 	changed chan struct{}
 }
 
@@ -29,19 +29,19 @@ func footprint(size int, records int32) int { return size + 256 + 16*int(records
 func (m *memory) admits(n int, out *outgoing) bool {
 	used := m.used
 	if out.inCallback {
-		used -= m.settled // it cannot be freed until this very callback returns
+		used -= m.awaitingCallbacks // it cannot be freed until this very callback returns
 	} else if m.blocked > 0 && !out.hasTurn {
 		return false
 	}
 	return used+n <= m.limit || used == 0
 }
 
-func (m *memory) charge(b *pending, n int) {
+func (m *memory) charge(b *pendingBatch, n int) {
 	b.charged += n
 	m.used += n
 }
 
-func (m *memory) announce() {
+func (m *memory) notify() {
 	if m.changed != nil {
 		close(m.changed)
 		m.changed = nil
@@ -50,17 +50,17 @@ func (m *memory) announce() {
 
 func (m *memory) passTurn() {
 	m.blocked--
-	<-m.turn // never waits: the caller put it there
+	<-m.turn // never blocks: the caller holds the semaphore
 }
 
-// awaitRoom returns when it is worth trying again. It lets go of mu.
+// awaitRoom returns when it is worth trying again. It releases mu.
 func (p *Producer) awaitRoom(ctx context.Context, out *outgoing) error {
 	m := &p.memory
 	full := func() error {
 		return fmt.Errorf("%w: buffer.memory is %d bytes, and no room came within max.block.ms (%v)", rillog.ErrBufferFull, m.limit, p.cfg.MaxBlock)
 	}
 	if !out.hasTurn && !out.inCallback {
-		if out.inCallback = m.settled > 0 && p.inCallback(); out.inCallback {
+		if out.inCallback = m.awaitingCallbacks > 0 && p.inCallback(); out.inCallback {
 			return nil
 		}
 		m.blocked++
@@ -78,7 +78,7 @@ func (p *Producer) awaitRoom(ctx context.Context, out *outgoing) error {
 	}
 	if p.cfg.Linger > 0 { // lingering is pointless when no record can join
 		p.flushing++
-		p.offerAll()
+		p.markAllReady()
 		defer func() { p.flushing-- }()
 	}
 	if m.changed == nil {
@@ -88,10 +88,10 @@ func (p *Producer) awaitRoom(ctx context.Context, out *outgoing) error {
 }
 
 // release frees a batch that has its outcome and no callback left to run.
-func (p *Producer) release(b *pending) {
+func (p *Producer) release(b *pendingBatch) {
 	p.memory.used -= b.charged
-	p.memory.announce()
-	if !b.lent {
+	p.memory.notify()
+	if !b.inFlight {
 		p.batches.put(b)
 	}
 }
@@ -113,20 +113,20 @@ func (m *memory) bufferFor(size int) int {
 }
 
 // get returns an empty batch with a buffer of exactly this size.
-func (pool *batchPool) get(size int) *pending {
-	var b *pending
+func (pool *batchPool) get(size int) *pendingBatch {
+	var b *pendingBatch
 	if c := class(size); c <= maxClass && size == 1<<c {
-		b, _ = pool[c].Get().(*pending)
+		b, _ = pool[c].Get().(*pendingBatch)
 	}
 	if b == nil {
-		b = &pending{buf: make([]byte, size)}
+		b = &pendingBatch{buf: make([]byte, size)}
 	}
 	b.builder.Reset(b.buf)
 	return b
 }
 
 // grow moves b to a larger buffer. The list of callbacks goes with the buffer, since their sizes go together.
-func (pool *batchPool) grow(b *pending, size int) {
+func (pool *batchPool) grow(b *pendingBatch, size int) {
 	spare := pool.get(size)
 	b.builder.Move(spare.buf)
 	b.buf, spare.buf = spare.buf, b.buf
@@ -134,11 +134,11 @@ func (pool *batchPool) grow(b *pending, size int) {
 	pool.put(spare)
 }
 
-func (pool *batchPool) put(b *pending) {
+func (pool *batchPool) put(b *pendingBatch) {
 	if c := class(len(b.buf)); c <= maxClass && len(b.buf) == 1<<c {
 		clear(b.callbacks)
 		clear(b.waiters)
-		*b = pending{buf: b.buf, callbacks: b.callbacks[:0], waiters: b.waiters[:0]}
+		*b = pendingBatch{buf: b.buf, callbacks: b.callbacks[:0], waiters: b.waiters[:0]}
 		pool[c].Put(b)
 	}
 }

@@ -10,15 +10,15 @@ import (
 	"github.com/rillog/rillog/internal/errcode"
 )
 
-// attempt is what came of sending a batch once.
+// attempt is the result of sending a batch once.
 type attempt struct {
-	offset int64
-	err    error
-	doubt  doubt
+	offset     int64
+	err        error
+	writeState writeState
 }
 
-// answered reads a broker's answer for one batch.
-func answered(offset int64, code int16, message *string) attempt {
+// attemptFromResponse reads a broker's answer for one batch.
+func attemptFromResponse(offset int64, code int16, message *string) attempt {
 	err := errcode.Decode(code, message)
 	switch {
 	case err == nil:
@@ -26,48 +26,48 @@ func answered(offset int64, code int16, message *string) attempt {
 	case errors.Is(err, rillog.ErrDuplicateSequence): // written, too long ago to say where
 		return attempt{offset: -1}
 	case errors.Is(err, rillog.ErrOutcomeUnknown):
-		return attempt{err: err, doubt: unanswered}
+		return attempt{err: err, writeState: maybeWritten}
 	case errors.Is(err, rillog.ErrDiskFull):
 		return attempt{err: err}
 	case errcode.IsAny(err, rillog.ErrTimeout, rillog.ErrNotEnoughReplicasAfterAppend, rillog.ErrStorage, rillog.ErrNetwork, rillog.ErrUnknownServer):
-		return attempt{err: err, doubt: unanswered}
+		return attempt{err: err, writeState: maybeWritten}
 	case errors.Is(err, rillog.ErrNotLeader):
-		return attempt{err: err, doubt: deposed}
+		return attempt{err: err, writeState: notLeader}
 	}
 	return attempt{err: err}
 }
 
-// settle takes a batch back from a request. Requests settle in the order they were sent.
-func (p *Producer) settle(b *pending, a attempt, s *sender) {
+// completeAttempt applies the result of one attempt at a batch. Requests complete in the order they were sent.
+func (p *Producer) completeAttempt(b *pendingBatch, a attempt, s *sender) {
 	part := b.part
-	if !b.finished { // else it ran out of time meanwhile, and stays lent so that nothing reuses it
-		b.lent, b.doubt = false, max(b.doubt, a.doubt)
+	if !b.finished { // else it timed out meanwhile, and stays inFlight so that its buffer is not reused
+		b.inFlight, b.writeState = false, max(b.writeState, a.writeState)
 		switch {
 		case b != part.queue[0]:
-			part.settleBehind(b, a)
+			part.completeBehindRetry(b, a)
 		case a.err == nil:
 			part.failures, part.cause = 0, nil
 			part.pipelining = part.sequence.running && b.run == part.sequence.run
 			p.finish(part, a.offset, nil, s)
 		default:
 			part.pipelining, part.cause = false, a.err
-			p.settleFailure(part, b, a.err)
+			p.handleFailure(part, b, a.err)
 		}
 	}
 	if part.inFlight--; part.inFlight == 0 {
 		part.next = 0
 	}
-	p.offer(part)
+	p.markReady(part)
 }
 
-// settleBehind handles a batch behind one that must be sent again. It is sent
+// completeBehindRetry handles a batch behind one that must be sent again. It is sent
 // again too. If it was written, the broker will then say where.
-func (part *partition) settleBehind(b *pending, a attempt) {
+func (part *partition) completeBehindRetry(b *pendingBatch, a attempt) {
 	part.pipelining = false
 	if a.err != nil {
 		return
 	}
-	b.doubt = unanswered
+	b.writeState = maybeWritten
 	for _, earlier := range part.queue {
 		if earlier == b {
 			break
@@ -76,15 +76,14 @@ func (part *partition) settleBehind(b *pending, a attempt) {
 	}
 }
 
-// settleFailure decides what becomes of the partition's first batch.
-func (p *Producer) settleFailure(part *partition, b *pending, err error) {
+// handleFailure decides what becomes of the partition's first batch.
+func (p *Producer) handleFailure(part *partition, b *pendingBatch, err error) {
 	t := part.topic
 	switch {
-	case p.session == nil && b.run != 0 && errcode.IsAny(err, rillog.ErrOutOfOrderSequence, rillog.ErrUnknownProducerID, rillog.ErrInvalidProducerEpoch):
-		// The broker cannot place the number: a batch before it failed, the
-		// producer has been forgotten, or the topic is a new one. Under a new
-		// number a batch that was written would be written again.
-		if b.doubt == unanswered || b.overtaken {
+	case p.txnManager == nil && b.run != 0 && errcode.IsAny(err, rillog.ErrOutOfOrderSequence, rillog.ErrUnknownProducerID, rillog.ErrInvalidProducerEpoch):
+		// The broker does not expect this sequence number: a batch before it failed, the producer has been forgotten, or
+		// the topic is a new one. Under a new number a batch that was written would be written again.
+		if b.writeState == maybeWritten || b.overtaken {
 			break
 		}
 		if part.sequence.running && b.run == part.sequence.run {
@@ -116,9 +115,9 @@ func (p *Producer) settleFailure(part *partition, b *pending, err error) {
 		p.alarm.set(part.retryAt)
 		return
 
-	case mayPass(err):
+	case retriable(err):
 		p.lookUp(t)
-		if b.retries < p.cfg.Retries && (p.cfg.Acks != AcksNone || b.doubt == unwritten) {
+		if b.retries < p.cfg.Retries && (p.cfg.Acks != AcksNone || b.writeState == notWritten) {
 			b.retries++
 			p.backOff(part)
 			return
@@ -127,9 +126,9 @@ func (p *Producer) settleFailure(part *partition, b *pending, err error) {
 	p.fail(part, err)
 }
 
-// mayPass looks past ErrOutcomeUnknown, which advises callers not to repeat a
+// retriable looks past ErrOutcomeUnknown, which advises callers not to repeat a
 // write but is no obstacle to a retry under the same number.
-func mayPass(err error) bool {
+func retriable(err error) bool {
 	if errors.Is(err, rillog.ErrOutcomeUnknown) {
 		return errcode.Retriable(errcode.Decode(errcode.Of(err), nil))
 	}
@@ -142,7 +141,7 @@ func (p *Producer) backOff(part *partition) {
 	// An attempt that the deadline cuts short would turn a refusal into an unknown outcome.
 	b := part.queue[0]
 	deadline := b.created.Add(p.cfg.DeliveryTimeout)
-	if b.doubt == unwritten && deadline.Sub(part.retryAt) < min(p.cfg.DeliveryTimeout/20, time.Second) {
+	if b.writeState == notWritten && deadline.Sub(part.retryAt) < min(p.cfg.DeliveryTimeout/20, time.Second) {
 		part.retryAt = deadline
 	}
 	p.alarm.set(part.retryAt)

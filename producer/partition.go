@@ -17,17 +17,17 @@ type partition struct {
 	leader      *sender // nil while there is none
 	replicated  bool
 
-	queue    []*pending
-	open     *pending // the last of queue, while it takes records
-	lastSize int      // of the latest batch, as a guess at the next
-	activeAt int      // its place in Producer.active, while queue is not empty
+	queue    []*pendingBatch
+	open     *pendingBatch // the last of queue, while it takes records
+	lastSize int           // of the latest batch, as a guess at the next
+	activeAt int           // its place in Producer.active, while queue is not empty
 
-	offeredTo *sender // whose next request will ask for a batch
+	readyOn *sender // the sender whose readyPartitions has this one, if any
 	// next indexes the batch to send next. It goes back to 0 once nothing is in flight.
-	next     int
-	inFlight int
-	via      *sender // what carries those in flight
-	viaEpoch int32   // of the leader that they were sent to
+	next          int
+	inFlight      int
+	inFlightOn    *sender // the sender of the batches in flight
+	inFlightEpoch int32   // of the leader that they were sent to
 	// pipelining allows several batches in flight. It needs an acknowledgement
 	// in this run, since a broker that does not know the producer may accept the
 	// second batch after refusing the first. Any failure ends it.
@@ -38,7 +38,7 @@ type partition struct {
 
 	sequence sequence
 	// The latest transactions that have asked the coordinator to add the partition, and been answered.
-	wantedBy, enlistedIn *transaction
+	requestedBy, addedTo *transaction
 }
 
 func (p *Producer) activate(part *partition) {
@@ -54,11 +54,11 @@ func (p *Producer) deactivate(part *partition) {
 	p.active = p.active[:last]
 }
 
-// waitsFor returns the sender whose broker is slow to answer, if that holds the partition up.
-func (part *partition) waitsFor(now time.Time) *sender {
+// slowSender returns the sender whose broker is slow to answer, if that holds the partition up.
+func (part *partition) slowSender(now time.Time) *sender {
 	s := part.leader
 	if part.inFlight > 0 {
-		s = part.via
+		s = part.inFlightOn
 	}
 	if s == nil || !s.overdue(now) {
 		return nil
@@ -67,58 +67,58 @@ func (part *partition) waitsFor(now time.Time) *sender {
 }
 
 // sendable returns the batch that may be sent now, if there is one.
-func (p *Producer) sendable(part *partition) *pending {
+func (p *Producer) sendable(part *partition) *pendingBatch {
 	if part.next >= len(part.queue) || part.leader == nil || !part.retryAt.IsZero() {
 		return nil
 	}
-	if part.inFlight > 0 && (!part.pipelining || part.via != part.leader) {
+	if part.inFlight > 0 && (!part.pipelining || part.inFlightOn != part.leader) {
 		return nil
 	}
 	b := part.queue[part.next]
-	if !b.due && p.flushing == 0 || !p.canNumber(part, b) {
+	if !b.due && p.flushing == 0 || !p.canAssignSequence(part, b) {
 		return nil
 	}
 	return b
 }
 
-// offer puts a partition on its leader's list if it has a batch to send. Only
-// such partitions are looked at, so idle ones cost a request nothing.
-func (p *Producer) offer(part *partition) {
-	if part.offeredTo != nil || p.stopped || p.sendable(part) == nil {
+// markReady adds a partition to its leader's readyPartitions if it has a batch to send.
+// A request looks only at those, so idle partitions cost nothing.
+func (p *Producer) markReady(part *partition) {
+	if part.readyOn != nil || p.stopped || p.sendable(part) == nil {
 		return
 	}
 	s := part.leader
-	part.offeredTo = s
-	s.offered = append(s.offered, part)
+	part.readyOn = s
+	s.readyPartitions = append(s.readyPartitions, part)
 	for _, b := range part.queue[part.next:] {
 		if s.waiting += b.size; s.waiting >= pipelineBytes {
 			break
 		}
 	}
-	s.kick()
+	s.wakeWorker()
 }
 
-func (p *Producer) offerAll() {
+func (p *Producer) markAllReady() {
 	for _, part := range p.active {
-		p.offer(part)
+		p.markReady(part)
 	}
 }
 
-// lend hands the partition's next batch to a request.
-func (p *Producer) lend(part *partition, b *pending, s *sender) {
+// markInFlight hands the partition's next batch to a request.
+func (p *Producer) markInFlight(part *partition, b *pendingBatch, s *sender) {
 	if part.open == b {
 		part.open = nil
 	}
-	p.number(part, b)
-	b.lent, b.due = true, true
+	p.assignSequence(part, b)
+	b.inFlight, b.due = true, true
 	part.lastSize = b.size
 	part.next++
 	part.inFlight++
-	part.via, part.viaEpoch = s, part.leaderEpoch
+	part.inFlightOn, part.inFlightEpoch = s, part.leaderEpoch
 }
 
-// finish gives the first batch its outcome. If a sender brought that, its next
-// request waits for the Sends that this wakes.
+// finish gives the first batch its outcome. If that came in a response to sender s, its next
+// request waits for the Sends that this wakes: see sender.returningSends.
 func (p *Producer) finish(part *partition, offset int64, err error, s *sender) {
 	b := part.queue[0]
 	part.queue = slices.Delete(part.queue, 0, 1)
@@ -136,13 +136,13 @@ func (p *Producer) finish(part *partition, offset int64, err error, s *sender) {
 		if w.abandoned {
 			continue
 		}
-		w.settled, w.pos, w.err, w.sender = true, b.position(w.index), err, s
+		w.completed, w.pos, w.err, w.sender = true, b.position(w.index), err, s
 		w.next, p.woken = p.woken, w
 		if s != nil {
-			s.leaving.Add(1)
+			s.returningSends.Add(1)
 		}
 	}
-	p.unheard.add(b.unheard, err)
+	p.unreported.add(b.unreported, err)
 	if p.draining {
 		p.undelivered.Add(int(b.count)-len(b.waiters), err)
 	}
@@ -158,17 +158,17 @@ func (p *Producer) finish(part *partition, offset int64, err error, s *sender) {
 
 // fail gives up on the first batch, and with it on a transaction and all its batches.
 func (p *Producer) fail(part *partition, cause error) {
-	if p.session == nil {
-		p.giveUp(part, cause)
+	if p.txnManager == nil {
+		p.failFirstBatch(part, cause)
 		return
 	}
-	p.spoil(part.explain(cause))
+	p.failTransaction(part.explain(cause))
 }
 
-func (p *Producer) giveUp(part *partition, cause error) {
+func (p *Producer) failFirstBatch(part *partition, cause error) {
 	b := part.queue[0]
-	if p.session == nil {
-		if b.lent || b.doubt != unwritten {
+	if p.txnManager == nil {
+		if b.inFlight || b.writeState != notWritten {
 			cause = client.Unknown(cause)
 		}
 		cause = part.explain(cause)

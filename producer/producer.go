@@ -26,7 +26,7 @@ import (
 // concurrent use, and one producer shared by many goroutines is the fastest.
 type Producer struct {
 	cfg Config
-	// client makes lookups. Links carries the batches, so that no lookup waits behind a sync.
+	// client makes metadata and coordinator requests. Links carries the batches, so that no lookup waits behind a sync.
 	client, links *client.Client
 	coder         batch.Coder
 	batches       batchPool
@@ -49,19 +49,19 @@ type Producer struct {
 	stopped    bool  // every batch has its outcome
 	goroutines int
 	topics     map[string]*topic
-	recent     *topic // spares most sends the map
+	recent     *topic // the last one used, which saves most sends a map lookup
 	evictAt    int    // the number of topics at which idle ones are dropped
 	senders    map[rillog.Node]*sender
 	active     []*partition // those with batches
 	identity   identity
-	session    *session // nil without a TransactionalID
+	txnManager *txnManager // nil without a TransactionalID
 	memory     memory
-	stamps     stamper
+	timestamps timestampCache
 	alarm      alarm
 	callbacks  callbackQueue
 	woken      *waiter // Sends that unlock must wake
 	flushing   int
-	unheard    *report
+	unreported *failureReport
 	// While draining is set, undelivered counts every record of SendAsync that fails.
 	draining    bool
 	undelivered wire.Undelivered
@@ -82,22 +82,22 @@ func New(conn rillog.Conn, cfg Config) (*Producer, error) {
 		return nil, fmt.Errorf("new producer: %w", err)
 	}
 	p := &Producer{
-		cfg:      cfg,
-		client:   c,
-		links:    c.Dedicated(0),
-		refusing: make(chan struct{}),
-		exited:   make(chan struct{}),
-		topics:   map[string]*topic{},
-		senders:  map[rillog.Node]*sender{},
-		unheard:  new(report),
-		memory:   memory{limit: cfg.BufferMemory, turn: make(chan struct{}, 1)},
-		alarm:    alarm{timer: time.NewTimer(cfg.DeliveryTimeout)},
+		cfg:        cfg,
+		client:     c,
+		links:      c.Dedicated(0),
+		refusing:   make(chan struct{}),
+		exited:     make(chan struct{}),
+		topics:     map[string]*topic{},
+		senders:    map[rillog.Node]*sender{},
+		unreported: new(failureReport),
+		memory:     memory{limit: cfg.BufferMemory, turn: make(chan struct{}, 1)},
+		alarm:      alarm{timer: time.NewTimer(cfg.DeliveryTimeout)},
 	}
 	p.life, p.end = context.WithCancelCause(context.Background())
 	p.callbacks.wake.L = &p.mu
 	if cfg.TransactionalID != "" {
-		p.session = &session{coordinator: client.Transaction(cfg.TransactionalID), stale: true}
-		p.session.quiet.L = &p.mu
+		p.txnManager = &txnManager{coordinator: client.Transaction(cfg.TransactionalID), stale: true}
+		p.txnManager.callsDone.L = &p.mu
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -110,7 +110,7 @@ func New(conn rillog.Conn, cfg Config) (*Producer, error) {
 	}
 	p.spawn(func() {
 		defer remove()
-		p.keepTime()
+		p.runTimer()
 	})
 	p.spawn(p.dispatch)
 	return p, nil
@@ -146,7 +146,7 @@ func (p *Producer) Close(ctx context.Context) error {
 	defer cancel()
 	p.mu.Lock()
 	p.refuse(errProducerClosed)
-	unheard := p.unheard
+	unreported := p.unreported
 	p.mu.Unlock()
 
 	err := p.closeTransaction(ctx)
@@ -165,7 +165,7 @@ func (p *Producer) Close(ctx context.Context) error {
 		}
 	}
 	if err == nil {
-		err = p.read(unheard)
+		err = p.takeFailure(unreported)
 	}
 	if err != nil {
 		return fmt.Errorf("close producer: %w", err)

@@ -16,17 +16,17 @@ import (
 
 // request is one Produce request. A worker reuses it, with all its memory.
 type request struct {
-	ctx   context.Context
-	began time.Time
-	loans []loan
+	ctx     context.Context
+	began   time.Time
+	batches []sentBatch
 
 	wire       *kmsg.ProduceRequest
 	partitions []kmsg.ProduceRequestTopicPartition
 }
 
-// loan is a batch in a request, with copies of what may change while the lock is not held.
-type loan struct {
-	*pending
+// sentBatch is a batch in a request, with copies of what may change while the lock is not held.
+type sentBatch struct {
+	*pendingBatch
 	topic     string
 	topicID   rillog.TopicID
 	partition int32
@@ -43,13 +43,13 @@ func newRequest(cfg Config) *request {
 }
 
 func (r *request) build(codec Compression, coder *batch.Coder) *kmsg.ProduceRequest {
-	slices.SortFunc(r.loans, func(a, b loan) int { return strings.Compare(a.topic, b.topic) })
-	r.partitions = slices.Grow(r.partitions, len(r.loans))
+	slices.SortFunc(r.batches, func(a, b sentBatch) int { return strings.Compare(a.topic, b.topic) })
+	r.partitions = slices.Grow(r.partitions, len(r.batches))
 	topics, first := r.wire.Topics, 0
-	for i := range r.loans {
-		l := &r.loans[i]
+	for i := range r.batches {
+		l := &r.batches[i]
 		r.partitions = append(r.partitions, kmsg.ProduceRequestTopicPartition{Partition: l.partition, Records: l.encode(codec, coder, r.wire.TransactionID != nil)})
-		if i+1 == len(r.loans) || r.loans[i+1].topic != l.topic {
+		if i+1 == len(r.batches) || r.batches[i+1].topic != l.topic {
 			topics = append(topics, kmsg.ProduceRequestTopic{Topic: l.topic, TopicID: l.topicID, Partitions: r.partitions[first : i+1]})
 			first = i + 1
 		}
@@ -60,11 +60,11 @@ func (r *request) build(codec Compression, coder *batch.Coder) *kmsg.ProduceRequ
 
 var errLeftOut = fmt.Errorf("%w: its answer leaves the partition out", rillog.ErrUnknownServer)
 
-// read matches the answers to the loans. A broker may give them in any order.
+// read matches the response's partitions to the batches. A broker may list them in any order.
 func (r *request) read(resp kmsg.Response) {
 	if r.wire.Acks == 0 {
-		for i := range r.loans {
-			r.loans[i].attempt = attempt{offset: -1}
+		for i := range r.batches {
+			r.batches[i].attempt = attempt{offset: -1}
 		}
 		return
 	}
@@ -83,23 +83,23 @@ func (r *request) read(resp kmsg.Response) {
 		}
 		for i := range t.Partitions {
 			answer := &t.Partitions[i]
-			found := next < len(r.loans) && r.loans[next].partition == answer.Partition && r.loans[next].topic == name
+			found := next < len(r.batches) && r.batches[next].partition == answer.Partition && r.batches[next].topic == name
 			if !found {
 				if !sorted {
-					slices.SortFunc(r.loans, compareLoans)
+					slices.SortFunc(r.batches, compareSentBatches)
 					sorted = true
 				}
-				next, found = slices.BinarySearchFunc(r.loans, loan{topic: name, partition: answer.Partition}, compareLoans)
+				next, found = slices.BinarySearchFunc(r.batches, sentBatch{topic: name, partition: answer.Partition}, compareSentBatches)
 			}
 			if found {
-				r.loans[next].attempt = answered(answer.BaseOffset, answer.ErrorCode, answer.ErrorMessage)
+				r.batches[next].attempt = attemptFromResponse(answer.BaseOffset, answer.ErrorCode, answer.ErrorMessage)
 				next++
 			}
 		}
 	}
 }
 
-func compareLoans(a, b loan) int {
+func compareSentBatches(a, b sentBatch) int {
 	return cmp.Or(strings.Compare(a.topic, b.topic), cmp.Compare(a.partition, b.partition))
 }
 
@@ -107,16 +107,16 @@ func compareLoans(a, b loan) int {
 func (r *request) failAll(err error, sent bool) {
 	failed := attempt{err: err}
 	if sent {
-		failed.doubt = unanswered
+		failed.writeState = maybeWritten
 	}
-	for i := range r.loans {
-		r.loans[i].attempt = failed
+	for i := range r.batches {
+		r.batches[i].attempt = failed
 	}
 }
 
 func (r *request) reset() {
-	clear(r.loans)
+	clear(r.batches)
 	clear(r.partitions)
 	clear(r.wire.Topics)
-	r.loans, r.partitions, r.wire.Topics = r.loans[:0], r.partitions[:0], r.wire.Topics[:0]
+	r.batches, r.partitions, r.wire.Topics = r.batches[:0], r.partitions[:0], r.wire.Topics[:0]
 }

@@ -42,11 +42,11 @@ func TestABatchThatMayBeWrittenIsNeverRenumbered(t *testing.T) {
 		simulate(t, func(t *testing.T, r *rig) {
 			p := r.warm(producer.Config{})
 			r.inject(kmsg.Produce, inTurn(loseReply, answer(refusal)))
-			pos, err := p.Send(t.Context(), record(topic, "doubtful"))
+			pos, err := p.Send(t.Context(), record(topic, "unanswered"))
 			requireUnknown(t, pos, err, refusal)
 
 			send(t, p, record(topic, "next"))
-			assert.Equal(t, []string{"first", "doubtful", "next"}, r.values())
+			assert.Equal(t, []string{"first", "unanswered", "next"}, r.values())
 		})
 	}
 }
@@ -212,7 +212,7 @@ func TestAFailureSaysWhetherTheRecordMayBeWritten(t *testing.T) {
 		"lost, then refused":     {inTurn(loseRequest, answer(rillog.ErrDiskFull)), rillog.ErrDiskFull, true},
 		"never answered":         {twice(held(nil, loseRequest)), rillog.ErrTimeout, true},
 		"timed out in broker":    {twice(answer(rillog.ErrTimeout)), rillog.ErrTimeout, true},
-		"leader was deposed":     {twice(answer(rillog.ErrNotLeader)), rillog.ErrNotLeader, true},
+		"leader was replaced":    {twice(answer(rillog.ErrNotLeader)), rillog.ErrNotLeader, true},
 		"the only disk failed":   {inTurn(answer(rillog.ErrStorage)), rillog.ErrStorage, true},
 		"left out of the answer": {inTurn(edited(func(resp *kmsg.ProduceResponse) { resp.Topics = nil })), rillog.ErrUnknownServer, true},
 	} {

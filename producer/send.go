@@ -18,7 +18,7 @@ import (
 // error and whatever held the record up. It matches [rillog.ErrOutcomeUnknown]
 // too, unless brokers had refused the batch and it could be taken back.
 func (p *Producer) Send(ctx context.Context, rec rillog.Record) (rillog.Position, error) {
-	pos, err := nowhere(), p.intercept(ctx, &rec)
+	pos, err := noPosition(), p.intercept(ctx, &rec)
 	if err == nil {
 		pos, err = p.sendAndWait(ctx, &rec)
 		// The topic was created anew with fewer partitions, or a broker's view of it is old.
@@ -49,12 +49,12 @@ func (p *Producer) SendAsync(ctx context.Context, rec rillog.Record, done func(r
 		err = p.accept(ctx, &out)
 	}
 	if err != nil {
-		p.acknowledge(out.Topic, nowhere(), err)
+		p.acknowledge(out.Topic, noPosition(), err)
 	}
 	return err
 }
 
-func nowhere() rillog.Position { return rillog.Position{Partition: -1, Offset: -1} }
+func noPosition() rillog.Position { return rillog.Position{Partition: -1, Offset: -1} }
 
 // waiter is a Send that waits for its record's outcome.
 type waiter struct {
@@ -63,8 +63,8 @@ type waiter struct {
 	index int32 // of the record in its batch
 	pos   rillog.Position
 	err   error
-	// Either settled or abandoned gets set, whichever comes first.
-	settled, abandoned bool
+	// Either completed or abandoned gets set, whichever comes first.
+	completed, abandoned bool
 	// sender, if set, holds its next request until this Send has returned.
 	sender *sender
 	next   *waiter
@@ -77,7 +77,7 @@ func (p *Producer) sendAndWait(ctx context.Context, rec *rillog.Record) (rillog.
 	}
 	if err := p.accept(ctx, &outgoing{Record: *rec, waiter: w, now: time.Now()}); err != nil {
 		p.waiters.Put(w)
-		return nowhere(), err
+		return noPosition(), err
 	}
 	if done := ctx.Done(); done == nil {
 		<-w.wake
@@ -95,7 +95,7 @@ func (p *Producer) sendAndWait(ctx context.Context, rec *rillog.Record) (rillog.
 	*w = waiter{wake: w.wake}
 	p.waiters.Put(w)
 	if s != nil {
-		s.left()
+		s.sendReturned()
 	}
 	return pos, err
 }
@@ -104,14 +104,14 @@ func (p *Producer) sendAndWait(ctx context.Context, rec *rillog.Record) (rillog.
 func (p *Producer) abandon(w *waiter, why error) error {
 	p.mu.Lock()
 	defer p.unlock()
-	if w.settled {
+	if w.completed {
 		return nil
 	}
 	part := w.part
 	why = p.withCause(part, why)
-	if b := part.queue[0]; part.cause != nil && !b.lent && b.doubt == unwritten && b.onlyAwaitedBy(w) {
+	if b := part.queue[0]; part.cause != nil && !b.inFlight && b.writeState == notWritten && b.onlyAwaitedBy(w) {
 		p.fail(part, why)
-		p.offer(part)
+		p.markReady(part)
 		return nil
 	}
 	w.abandoned = true
@@ -119,13 +119,13 @@ func (p *Producer) abandon(w *waiter, why error) error {
 }
 
 // onlyAwaitedBy reports whether w is in the batch, and the senders of all its other records have given up.
-func (b *pending) onlyAwaitedBy(w *waiter) bool {
+func (b *pendingBatch) onlyAwaitedBy(w *waiter) bool {
 	others := slices.ContainsFunc(b.waiters, func(other *waiter) bool { return other != w && !other.abandoned })
 	return !others && len(b.waiters) == int(b.count) && slices.Contains(b.waiters, w)
 }
 
-// unlock releases mu and then wakes the Sends that were settled under it, which
-// would otherwise run straight into the lock. Whoever may have finished a batch must use it.
+// unlock releases mu and then wakes the Sends that were completed under it, which would otherwise
+// block on the lock at once. Whoever may have finished a batch must use it.
 func (p *Producer) unlock() {
 	w := p.woken
 	p.woken = nil

@@ -27,29 +27,28 @@ const (
 	fillBytes = 4<<20 - 64<<10
 )
 
-// sender carries batches to one broker. Each request in flight has a worker
-// goroutine that gathers it, sends it, awaits it and settles it, so a lone Send
-// is handed over once on the way out and once on the way back.
+// sender sends batches to one broker. Each request in flight has a worker goroutine that fills it, sends it and
+// handles its response, so a lone Send changes goroutine once on the way out and once on the way back.
 type sender struct {
 	p    *Producer
 	node rillog.Node
-	// leaving counts the Sends that were woken and have not yet returned. Most
+	// returningSends counts the Sends that were woken and have not yet returned. Most
 	// come straight back with another record, so the next request waits for the
 	// last of them. That fills it without a timer.
-	leaving atomic.Int32
+	returningSends atomic.Int32
 
-	offered []*partition
-	spare   []*partition // the memory for the next offered
-	waiting int          // roughly, the bytes that offered has to send
+	readyPartitions []*partition
+	spare           []*partition // reused as the next readyPartitions
+	waiting         int          // roughly, the bytes that readyPartitions have to send
 
-	flights []*request // oldest first
-	// sending is set from gathering a request until the link has it, which keeps requests in order.
+	inFlight []*request // oldest first
+	// sending is set from filling a request until the link has it, which keeps requests in order.
 	sending bool
-	// kicked is set while a worker is sure to look for a request to send.
-	kicked        bool
+	// workerWoken is set while a worker is sure to look for a request to send.
+	workerWoken   bool
 	workers, idle int
 	wake          sync.Cond // for idle workers
-	landed        sync.Cond // for workers whose request is not yet the oldest
+	requestDone   sync.Cond // for workers whose request is not yet the oldest
 
 	// ctx covers all requests in flight, so that none needs a timer of its own.
 	ctx    context.Context
@@ -60,7 +59,7 @@ func (p *Producer) sender(node rillog.Node) *sender {
 	s := p.senders[node]
 	if s == nil {
 		s = &sender{p: p, node: node}
-		s.wake.L, s.landed.L = &p.mu, &p.mu
+		s.wake.L, s.requestDone.L = &p.mu, &p.mu
 		s.ctx, s.cancel = context.WithCancelCause(p.life)
 		p.senders[node] = s
 	}
@@ -68,18 +67,18 @@ func (p *Producer) sender(node rillog.Node) *sender {
 }
 
 func (s *sender) ready() bool {
-	if s.sending || len(s.offered) == 0 || s.leaving.Load() > 0 {
+	if s.sending || len(s.readyPartitions) == 0 || s.returningSends.Load() > 0 {
 		return false
 	}
-	return len(s.flights) == 0 || len(s.flights) < maxInFlight && s.waiting >= pipelineBytes
+	return len(s.inFlight) == 0 || len(s.inFlight) < maxInFlight && s.waiting >= pipelineBytes
 }
 
-// kick gets a worker going if a request may be sent.
-func (s *sender) kick() {
-	if s.kicked || s.p.stopped || !s.ready() {
+// wakeWorker gets a worker going if a request may be sent.
+func (s *sender) wakeWorker() {
+	if s.workerWoken || s.p.stopped || !s.ready() {
 		return
 	}
-	s.kicked = true
+	s.workerWoken = true
 	if s.idle > 0 {
 		s.wake.Signal()
 	} else if s.workers < maxInFlight {
@@ -88,18 +87,18 @@ func (s *sender) kick() {
 	}
 }
 
-// grew notes a record added to a partition that is on offer.
+// grew counts a record that was added to one of readyPartitions.
 func (s *sender) grew(n int) {
 	if s.waiting += n; s.waiting >= pipelineBytes {
-		s.kick()
+		s.wakeWorker()
 	}
 }
 
-// left is called, without the lock, by each Send that this sender woke.
-func (s *sender) left() {
-	if s.leaving.Add(-1) == 0 {
+// sendReturned is called, without the lock, by each Send that this sender woke.
+func (s *sender) sendReturned() {
+	if s.returningSends.Add(-1) == 0 {
 		s.p.mu.Lock()
-		s.kick()
+		s.wakeWorker()
 		s.p.mu.Unlock()
 	}
 }
@@ -111,7 +110,7 @@ func (s *sender) abandon(why error) {
 }
 
 func (s *sender) overdue(now time.Time) bool {
-	return len(s.flights) > 0 && s.flights[0].ctx == s.ctx && now.Sub(s.flights[0].began) >= client.Overdue
+	return len(s.inFlight) > 0 && s.inFlight[0].ctx == s.ctx && now.Sub(s.inFlight[0].began) >= client.SlowResponse
 }
 
 func (s *sender) work() {
@@ -119,61 +118,61 @@ func (s *sender) work() {
 	r := newRequest(p.cfg)
 	p.mu.Lock()
 	for !p.stopped {
-		s.kicked = false
+		s.workerWoken = false
 		if !s.ready() {
 			s.idle++
 			s.wake.Wait()
 			s.idle--
 			continue
 		}
-		if err := p.client.Err(); err != nil { // before any batch is put in doubt
+		if err := p.client.Err(); err != nil { // before a send could make an outcome unknown
 			p.stop(err)
 			break
 		}
-		if !s.gather(r) {
+		if !s.fillRequest(r) {
 			continue
 		}
 		p.mu.Unlock()
 		s.exchange(r)
 		p.mu.Lock()
-		s.land(r)
+		s.completeRequest(r)
 		p.unlock()
 		p.mu.Lock()
 	}
 	p.unlock()
 }
 
-// gather fills r with a batch from each partition on offer, as far as they fit.
-func (s *sender) gather(r *request) bool {
-	p, offered := s.p, s.offered
-	s.offered, s.waiting, s.sending = s.spare[:0], 0, true
+// fillRequest adds a batch from each ready partition to r, as far as they fit.
+func (s *sender) fillRequest(r *request) bool {
+	p, readyPartitions := s.p, s.readyPartitions
+	s.readyPartitions, s.waiting, s.sending = s.spare[:0], 0, true
 	size := 0
-	for _, part := range offered {
-		part.offeredTo = nil
+	for _, part := range readyPartitions {
+		part.readyOn = nil
 		b := p.sendable(part)
 		if b == nil || part.leader != s || size > 0 && size+b.size > min(p.cfg.MaxRequestSize, fillBytes) {
-			p.offer(part) // ahead of those that had their turn
+			p.markReady(part) // ahead of those that had their turn
 			continue
 		}
 		size += b.size
-		p.lend(part, b, s)
-		r.loans = append(r.loans, loan{pending: b, topic: part.topic.name, topicID: part.topic.id, partition: part.index})
+		p.markInFlight(part, b, s)
+		r.batches = append(r.batches, sentBatch{pendingBatch: b, topic: part.topic.name, topicID: part.topic.id, partition: part.index})
 	}
-	for i := range r.loans {
-		p.offer(r.loans[i].part)
+	for i := range r.batches {
+		p.markReady(r.batches[i].part)
 	}
-	clear(offered)
-	s.spare = offered
-	if len(r.loans) == 0 {
+	clear(readyPartitions)
+	s.spare = readyPartitions
+	if len(r.batches) == 0 {
 		s.sending = false
 		return false
 	}
-	if p.session != nil {
-		wire.UseTransactionsV2(r.wire, p.session.v2)
+	if p.txnManager != nil {
+		wire.UseTransactionsV2(r.wire, p.txnManager.v2)
 	}
 	r.ctx, r.began = s.ctx, time.Now()
-	p.alarm.set(r.began.Add(min(client.Overdue, p.cfg.RequestTimeout)))
-	s.flights = append(s.flights, r)
+	p.alarm.set(r.began.Add(min(client.SlowResponse, p.cfg.RequestTimeout)))
+	s.inFlight = append(s.inFlight, r)
 	return true
 }
 
@@ -190,7 +189,7 @@ func (s *sender) exchange(r *request) {
 
 	p.mu.Lock()
 	s.sending = false
-	s.kick()
+	s.wakeWorker()
 	p.mu.Unlock()
 
 	var resp kmsg.Response
@@ -202,25 +201,25 @@ func (s *sender) exchange(r *request) {
 	}
 	if link != nil {
 		p.links.Drop(s.node, link)
-		err = p.links.Explain(r.ctx, s.node, err)
+		err = p.links.Classify(r.ctx, s.node, err)
 	}
 	if errors.Is(err, context.Canceled) {
 		err = fmt.Errorf("broker %d: %w", s.node.ID, context.Cause(r.ctx))
 	}
-	p.client.Shun(s.node)
+	p.client.Avoid(s.node)
 	r.failAll(err, sent)
 }
 
-// land settles r after the requests that were sent before it.
-func (s *sender) land(r *request) {
-	for s.flights[0] != r {
-		s.landed.Wait()
+// completeRequest applies the results of r, after those of the requests that were sent before it.
+func (s *sender) completeRequest(r *request) {
+	for s.inFlight[0] != r {
+		s.requestDone.Wait()
 	}
-	s.kicked = true
-	for i := range r.loans {
-		s.p.settle(r.loans[i].pending, r.loans[i].attempt, s)
+	s.workerWoken = true
+	for i := range r.batches {
+		s.p.completeAttempt(r.batches[i].pendingBatch, r.batches[i].attempt, s)
 	}
 	r.reset()
-	s.flights = slices.Delete(s.flights, 0, 1)
-	s.landed.Broadcast()
+	s.inFlight = slices.Delete(s.inFlight, 0, 1)
+	s.requestDone.Broadcast()
 }

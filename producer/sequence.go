@@ -21,9 +21,9 @@ type identity struct {
 	epoch int16
 	known bool
 
-	asking   bool
-	failures int
-	err      error // of the last request for an id
+	requesting bool
+	failures   int
+	err        error // of the last request for an id
 }
 
 // sequence numbers a partition's batches, so that a broker can tell a retry
@@ -39,75 +39,75 @@ type sequence struct {
 	next    batch.Producer
 }
 
-func (b *pending) keepsNumber() bool {
+func (b *pendingBatch) keepsSequence() bool {
 	s := &b.part.sequence
-	return b.run != 0 && (s.running && b.run == s.run || b.doubt != unwritten)
+	return b.run != 0 && (s.running && b.run == s.run || b.writeState != notWritten)
 }
 
 // endRun ends the run that b belongs to, unless that is over already.
-func (part *partition) endRun(b *pending) {
+func (part *partition) endRun(b *pendingBatch) {
 	if b.run == part.sequence.run {
 		part.sequence.running, part.pipelining = false, false
 	}
 }
 
-// canNumber asks for a producer id if b has to wait for one.
-func (p *Producer) canNumber(part *partition, b *pending) bool {
-	if p.session != nil {
-		return p.canJoin(part)
+// canAssignSequence asks for a producer id if b has to wait for one.
+func (p *Producer) canAssignSequence(part *partition, b *pendingBatch) bool {
+	if p.txnManager != nil {
+		return p.canSendInTransaction(part)
 	}
-	s, me := &part.sequence, &p.identity
-	if s.running || !p.cfg.idempotent() || b.keepsNumber() {
+	s, self := &part.sequence, &p.identity
+	if s.running || !p.cfg.idempotent() || b.keepsSequence() {
 		return true
 	}
-	if me.known && s.run > 0 && s.next.ID == me.id && s.next.Epoch == me.epoch {
-		me.raise()
+	if self.known && s.run > 0 && s.next.ID == self.id && s.next.Epoch == self.epoch {
+		self.bumpEpoch()
 	}
-	if !me.known && !me.asking {
-		me.asking = true
-		failures := me.failures
-		p.spawn(func() { p.askForID(failures) })
+	if !self.known && !self.requesting {
+		self.requesting = true
+		failures := self.failures
+		p.spawn(func() { p.requestProducerID(failures) })
 	}
-	return me.known
+	return self.known
 }
 
-// raise moves to an epoch that no partition has used, or gives up an id that has none left.
-func (me *identity) raise() {
-	if me.epoch == math.MaxInt16 {
-		me.known = false
+// bumpEpoch moves to an epoch that no partition has used, or gives up an id that has none left.
+func (self *identity) bumpEpoch() {
+	if self.epoch == math.MaxInt16 {
+		self.known = false
 	} else {
-		me.epoch++
+		self.epoch++
 	}
 }
 
-// number must follow canNumber.
-func (p *Producer) number(part *partition, b *pending) {
+// assignSequence must follow canAssignSequence.
+func (p *Producer) assignSequence(part *partition, b *pendingBatch) {
 	if !p.cfg.idempotent() {
 		b.number = batch.NoProducer()
 		return
 	}
-	if b.keepsNumber() {
+	if b.keepsSequence() {
 		return
 	}
 	s := &part.sequence
 	if !s.running {
 		*s = sequence{run: s.run + 1, running: true, next: batch.Producer{ID: p.identity.id, Epoch: p.identity.epoch}}
 	}
-	if p.session != nil {
-		p.session.txn.touched = true
+	if p.txnManager != nil {
+		p.txnManager.txn.knownToBrokers = true
 	}
 	b.number, b.run = s.next, s.run
 	s.next.Sequence = batch.AddSequence(s.next.Sequence, b.count)
 }
 
-// askForID makes one attempt. Offering the partitions again brings the next, if one is needed.
-func (p *Producer) askForID(failures int) {
+// requestProducerID makes one attempt. Marking the partitions ready again starts the next, if one is needed.
+func (p *Producer) requestProducerID(failures int) {
 	var resp *kmsg.InitProducerIDResponse
 	err := p.client.Pause(p.life, failures)
 	if err == nil {
 		req := kmsg.NewPtrInitProducerIDRequest()
 		req.TransactionTimeoutMillis = math.MaxInt32
-		resp, err = client.Ask(p.life, p.client, req, func(resp *kmsg.InitProducerIDResponse) error {
+		resp, err = client.DoAny(p.life, p.client, req, func(resp *kmsg.InitProducerIDResponse) error {
 			return errcode.Decode(resp.ErrorCode, nil)
 		})
 	}
@@ -116,17 +116,17 @@ func (p *Producer) askForID(failures int) {
 	defer p.unlock()
 	if err == nil {
 		p.identity = identity{id: resp.ProducerID, epoch: resp.ProducerEpoch, known: true}
-		p.offerAll()
+		p.markAllReady()
 		return
 	}
 	err = fmt.Errorf("get a producer id: %w", err)
 	p.identity = identity{failures: failures + 1, err: err}
 	if !client.Retriable(err) || errors.Is(err, rillog.ErrStorage) {
 		for _, part := range slices.Clone(p.active) {
-			for len(part.queue) > 0 && !part.sequence.running && !part.queue[0].keepsNumber() {
+			for len(part.queue) > 0 && !part.sequence.running && !part.queue[0].keepsSequence() {
 				p.fail(part, err)
 			}
 		}
 	}
-	p.offerAll()
+	p.markAllReady()
 }

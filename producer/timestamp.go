@@ -2,10 +2,10 @@ package producer
 
 import "time"
 
-// stamper spares bulk sends a reading of the clock for each record, which would
-// cost as much as all else they do. Once a burst of records has fallen in one
-// millisecond, a reading is reused until the alarm rings a millisecond later.
-type stamper struct {
+// timestampCache saves bulk sends from reading the clock for each record, which would cost
+// as much as all else they do. Once a burst of records has fallen in one millisecond, a
+// reading is reused until the alarm fires a millisecond later.
+type timestampCache struct {
 	millis int64
 	streak int // readings in a row that gave millis
 	reuses int // how many more records may take millis
@@ -19,7 +19,7 @@ const (
 
 // timestamp is the record's own, or else the time of sending, in Unix milliseconds.
 func (p *Producer) timestamp(out *outgoing) int64 {
-	s := &p.stamps
+	s := &p.timestamps
 	switch {
 	case !out.Timestamp.IsZero():
 		return out.Timestamp.UnixMilli()

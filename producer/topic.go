@@ -11,10 +11,10 @@ import (
 )
 
 const (
-	// spreadTime is allowed for news of a topic or partition to reach the broker that is asked.
-	spreadTime = time.Second
-	// memoryTime is how long an idle topic, or a lesson about a topic's size limit, is kept.
-	memoryTime = 5 * time.Minute
+	// propagationTime is how long a new topic or partition may take to appear in a broker's metadata.
+	propagationTime = time.Second
+	// topicTTL is how long an idle topic is kept, and a batch size that was reduced after a refusal.
+	topicTTL = 5 * time.Minute
 )
 
 var errPartitionGone = fmt.Errorf("%w: the topic now has fewer partitions", rillog.ErrUnknownTopicOrPartition)
@@ -27,17 +27,17 @@ type topic struct {
 	// since each remembers which epoch it has used.
 	count      int32
 	partitions []*partition
-	turn       int32 // the partition of the last record without a key
+	roundRobin int32 // the partition of the last record without a key
 
 	batchSize  int
 	shrunkAt   time.Time
 	maxMessage int // max.message.bytes, looked up only where no answer would report it
 
-	lookup       *lookup // the one under way
-	expires      time.Time
-	misses       int       // lookups in a row that left something wanting
-	missingSince time.Time // zero unless brokers say that there is no such topic
-	err          error     // of the last lookup
+	lookup        *lookup // the one under way
+	expires       time.Time
+	failedLookups int       // in a row, counting those that left a partition without a working leader
+	missingSince  time.Time // zero unless brokers say that there is no such topic
+	err           error     // of the last lookup
 }
 
 // topic finds or adds a topic.
@@ -67,15 +67,15 @@ func (p *Producer) evictIdle() {
 	before := len(p.topics)
 	for name, t := range p.topics {
 		switch {
-		case t.lookup != nil || time.Since(t.expires) <= memoryTime || slices.ContainsFunc(t.partitions, busy):
-		case p.session != nil && slices.ContainsFunc(t.partitions, numbered):
-			p.session.stale = true
+		case t.lookup != nil || time.Since(t.expires) <= topicTTL || slices.ContainsFunc(t.partitions, busy):
+		case p.txnManager != nil && slices.ContainsFunc(t.partitions, numbered):
+			p.txnManager.stale = true
 		default:
 			delete(p.topics, name)
 		}
 	}
-	if len(p.topics) < before && p.session == nil {
-		p.identity.raise() // a topic that comes back starts at sequence 0, which must not look like a retry
+	if len(p.topics) < before && p.txnManager == nil {
+		p.identity.bumpEpoch() // a topic that comes back starts at sequence 0, which must not look like a retry
 	}
 	p.evictAt = 2*len(p.topics) + 64
 }
@@ -85,7 +85,7 @@ func (t *topic) shrinkBatches(size int) {
 	t.batchSize, t.shrunkAt = min(t.batchSize, size), time.Now()
 }
 
-// awaitPartition waits for one lookup of a topic that is not known to have this partition. It lets go of mu.
+// awaitPartition waits for one lookup of a topic that is not known to have this partition. It releases mu.
 func (p *Producer) awaitPartition(ctx context.Context, out *outgoing, t *topic, partition int32) error {
 	l := p.lookUp(t)
 	err := p.block(ctx, out, l.done, nil, func() error {
@@ -103,16 +103,16 @@ func (p *Producer) awaitPartition(ctx context.Context, out *outgoing, t *topic, 
 	case l.final != nil:
 		return l.final
 	case t.err == nil && t.count > 0 && partition >= t.count:
-		if time.Since(out.blockedAt) >= spreadTime {
+		if time.Since(out.blockedAt) >= propagationTime {
 			return t.noPartition(partition)
 		}
-		t.misses = max(t.misses, missesForPolling)
+		t.failedLookups = max(t.failedLookups, failedLookupsForPolling)
 	}
 	return nil
 }
 
-// missesForPolling spaces the lookups of a partition that may be about to appear.
-const missesForPolling = 5
+// failedLookupsForPolling spaces the lookups of a partition that may be about to appear.
+const failedLookupsForPolling = 5
 
 func (t *topic) noPartition(partition int32) error {
 	return fmt.Errorf("%w: there is no partition %d, only 0 to %d", rillog.ErrUnknownTopicOrPartition, partition, t.count-1)

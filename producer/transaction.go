@@ -15,9 +15,9 @@ import (
 type phase int8
 
 const (
-	taking   phase = iota // it takes records and offsets
-	draining              // Commit waits for what it has taken
-	ending                // a goroutine of the producer is telling the coordinator
+	accepting phase = iota // it takes records and offsets
+	draining               // Commit waits for the records that were accepted
+	ending                 // a goroutine of the producer is telling the coordinator
 	ended
 )
 
@@ -26,21 +26,21 @@ type transaction struct {
 	phase phase
 	// failure is why the transaction cannot commit.
 	failure error
-	// touched is set once a broker may have heard of the transaction.
-	touched bool
+	// knownToBrokers is set once a request of the transaction may have reached a broker.
+	knownToBrokers bool
 	// calls counts the requests under way that add partitions or offsets. The end waits for them.
 	calls int
 
-	// These are for the older protocol, where the producer announces each partition and group.
-	wanted    []*partition
-	enlisting bool
-	groups    []string
+	// These are for the protocol before KIP-890, where the producer adds each partition and group by a request of its own.
+	partitionsToAdd  []*partition
+	addingPartitions bool
+	groups           []string
 
 	committing bool          // the coordinator was, or will be, asked to commit
 	outcome    error         // of a commit, set before done is closed
 	done       chan struct{} // closed at the end
-	// unreported is set while a Commit has returned without the outcome.
-	unreported bool
+	// outcomePending is set while a Commit has returned without the outcome.
+	outcomePending bool
 }
 
 var (
@@ -73,21 +73,21 @@ func (e *abortedError) Is(kind error) bool {
 // unusable says why the producer can have no transaction. It needs mu.
 func (p *Producer) unusable() error {
 	switch {
-	case p.session == nil:
+	case p.txnManager == nil:
 		return errNotTransactional
 	case p.refusal != nil:
 		return p.refusal
 	}
-	return p.session.fenced
+	return p.txnManager.fenced
 }
 
-// joinable returns the transaction if it takes records and offsets. It needs mu.
-func (p *Producer) joinable() (*transaction, error) {
+// openTransaction returns the transaction if it takes records and offsets. It needs mu.
+func (p *Producer) openTransaction() (*transaction, error) {
 	if err := p.unusable(); err != nil {
 		return nil, err
 	}
-	switch t := p.session.txn; {
-	case t == nil || t.phase != taking:
+	switch t := p.txnManager.txn; {
+	case t == nil || t.phase != accepting:
 		return nil, errNoTransaction
 	case t.failure != nil:
 		return nil, aborted(t.failure)
@@ -96,9 +96,9 @@ func (p *Producer) joinable() (*transaction, error) {
 	}
 }
 
-// admit keeps a send that has waited from slipping into the next transaction. It needs mu.
-func (p *Producer) admit(out *outgoing) error {
-	t, err := p.joinable()
+// bindToTransaction keeps a send that has waited from slipping into the next transaction. It needs mu.
+func (p *Producer) bindToTransaction(out *outgoing) error {
+	t, err := p.openTransaction()
 	if err == nil && out.txn != nil && out.txn != t {
 		return errNoTransaction
 	}
@@ -125,15 +125,15 @@ func (p *Producer) begin(ctx context.Context) error {
 		if err := errors.Join(ctx.Err(), p.unusable()); err != nil {
 			return err
 		}
-		switch s := p.session; {
+		switch s := p.txnManager; {
 		case s.txn != nil && s.txn.phase < ending:
 			return errStillOpen
 		case s.txn != nil && s.txn.phase == ending:
 			if err := p.awaitCoordinator(ctx, s.txn.done); err != nil {
 				return err
 			}
-		case s.stale || s.renewal != nil:
-			r := p.renew()
+		case s.stale || s.epochRequest != nil:
+			r := p.requestEpoch()
 			if err := p.awaitCoordinator(ctx, r.done); err != nil {
 				return err
 			}
@@ -147,7 +147,7 @@ func (p *Producer) begin(ctx context.Context) error {
 	}
 }
 
-// awaitCoordinator lets go of mu until done, for at most DeliveryTimeout.
+// awaitCoordinator releases mu until done, for at most DeliveryTimeout.
 func (p *Producer) awaitCoordinator(ctx context.Context, done <-chan struct{}) (err error) {
 	timer := time.NewTimer(p.cfg.DeliveryTimeout)
 	defer timer.Stop()
@@ -163,7 +163,7 @@ func (p *Producer) awaitCoordinator(ctx context.Context, done <-chan struct{}) (
 	if chans.Closed(done) {
 		return nil
 	}
-	if last := p.session.setback; last != nil {
+	if last := p.txnManager.lastErr; last != nil {
 		return fmt.Errorf("%w, after: %w", err, last)
 	}
 	return err
@@ -186,13 +186,13 @@ func (p *Producer) Commit(ctx context.Context) error {
 func (p *Producer) commit(ctx context.Context) error {
 	p.mu.Lock()
 	defer p.unlock()
-	if p.session == nil {
+	if p.txnManager == nil {
 		return errNotTransactional
 	}
-	t := p.session.txn
+	t := p.txnManager.txn
 	switch {
-	case t != nil && t.unreported:
-	case t == nil || t.phase != taking:
+	case t != nil && t.outcomePending:
+	case t == nil || t.phase != accepting:
 		if err := p.unusable(); err != nil {
 			return err
 		}
@@ -203,20 +203,20 @@ func (p *Producer) commit(ctx context.Context) error {
 			p.unlock()
 			err := p.flush(ctx)
 			p.mu.Lock()
-			p.doom(t, errors.Join(err, p.refusal))
+			p.setAbortCause(t, errors.Join(err, p.refusal))
 		}
-		p.conclude(t)
+		p.endTransaction(t)
 	}
 	err := p.awaitCoordinator(ctx, t.done)
 	switch {
 	case err == nil:
-		t.unreported = errors.Is(t.outcome, rillog.ErrOutcomeUnknown)
+		t.outcomePending = errors.Is(t.outcome, rillog.ErrOutcomeUnknown)
 		return t.outcome
 	case t.failure != nil:
-		t.unreported = false
+		t.outcomePending = false
 		return aborted(t.failure)
 	}
-	t.unreported = true
+	t.outcomePending = true
 	return client.Unknown(err)
 }
 
@@ -235,19 +235,19 @@ func (p *Producer) Abort(ctx context.Context) error {
 func (p *Producer) abort(ctx context.Context) error {
 	p.mu.Lock()
 	defer p.unlock()
-	if p.session == nil {
+	if p.txnManager == nil {
 		return errNotTransactional
 	}
-	switch t := p.session.txn; {
+	switch t := p.txnManager.txn; {
 	case t == nil:
 		return nil
 	case t.phase < ending:
-		p.doom(t, rillog.ErrTransactionAborted)
-		p.conclude(t)
-	case t.failure == nil && (t.unreported || t.phase == ending):
+		p.setAbortCause(t, rillog.ErrTransactionAborted)
+		p.endTransaction(t)
+	case t.failure == nil && (t.outcomePending || t.phase == ending):
 		return errCommitUnderWay
 	}
-	return p.awaitCoordinator(ctx, p.session.txn.done)
+	return p.awaitCoordinator(ctx, p.txnManager.txn.done)
 }
 
 // Transact runs do as a transaction. It commits if do returns nil, with the
@@ -274,14 +274,14 @@ func (p *Producer) Transact(ctx context.Context, do func(context.Context) error)
 func (p *Producer) explainFence(err error) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if fenced := p.session.fenced; fenced != nil && err != nil && !errors.Is(err, fenced) {
+	if fenced := p.txnManager.fenced; fenced != nil && err != nil && !errors.Is(err, fenced) {
 		return fmt.Errorf("%w: %w", fenced, err)
 	}
 	return err
 }
 
-// doom keeps a transaction from committing, unless cause is nil or it is too late. It needs mu.
-func (p *Producer) doom(t *transaction, cause error) {
+// setAbortCause keeps a transaction from committing, unless cause is nil or it is too late. It needs mu.
+func (p *Producer) setAbortCause(t *transaction, cause error) {
 	if cause != nil && t.failure == nil && !t.committing {
 		t.failure = cause
 	}
@@ -291,13 +291,13 @@ func (p *Producer) doom(t *transaction, cause error) {
 func (p *Producer) closeTransaction(ctx context.Context) error {
 	p.mu.Lock()
 	defer p.unlock()
-	if p.session == nil || p.session.txn == nil {
+	if p.txnManager == nil || p.txnManager.txn == nil {
 		return nil
 	}
-	t := p.session.txn
+	t := p.txnManager.txn
 	if t.phase < ending {
-		p.doom(t, errProducerClosed)
-		p.conclude(t)
+		p.setAbortCause(t, errProducerClosed)
+		p.endTransaction(t)
 	}
 	return p.awaitCoordinator(ctx, t.done)
 }

@@ -42,7 +42,7 @@ func within(t *testing.T, limit time.Duration) context.Context {
 	return ctx
 }
 
-func TestACommitWhoseReplyIsLostIsSettled(t *testing.T) {
+func TestACommitWhoseReplyIsLostIsResolved(t *testing.T) {
 	simulateTransactions(t, func(t *testing.T, r *rig, start func(producer.Config) *producer.Producer) {
 		p := start(producer.Config{})
 		r.inject(kmsg.EndTxn, inTurn(loseReply, loseRequest, loseReply))
@@ -52,7 +52,7 @@ func TestACommitWhoseReplyIsLostIsSettled(t *testing.T) {
 	})
 }
 
-func TestAnUnansweredCommitIsUnknownUntilItIsSettled(t *testing.T) {
+func TestAnUnansweredCommitIsUnknownUntilItIsResolved(t *testing.T) {
 	simulateTransactions(t, func(t *testing.T, r *rig, start func(producer.Config) *producer.Producer) {
 		p := start(producer.Config{})
 		require.NoError(t, p.Begin(t.Context()))

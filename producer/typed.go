@@ -78,7 +78,7 @@ func serialize[T any](with Serializer[T], v T, what, topic string) (data []byte,
 func (t *Typed[K, V]) Send(ctx context.Context, key K, value V) (rillog.Position, error) {
 	rec, err := t.Record(key, value)
 	if err != nil {
-		return nowhere(), err
+		return noPosition(), err
 	}
 	return t.producer.Send(ctx, rec)
 }

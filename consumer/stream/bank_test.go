@@ -173,14 +173,14 @@ func runBank(t *testing.T, c *brokertest.Cluster, seed uint64) {
 	fatal := []kmsg.Key{kmsg.Produce, kmsg.TxnOffsetCommit, kmsg.EndTxn}
 	for round, victim := range victims {
 		// A worker dies at a chosen step of a transaction, and a broker at any moment near that.
-		doomed := tellers[round%2]
-		doomed.fatal.Store(int32(fatal[(round+int(seed))%len(fatal)]))
+		crashing := tellers[round%2]
+		crashing.fatal.Store(int32(fatal[(round+int(seed))%len(fatal)]))
 		time.Sleep(time.Duration(random.IntN(1000)) * time.Millisecond)
 		id := victim()
 		how := random.IntN(4)
 		[]func(){func() { c.Kill(id) }, func() { c.PowerOff(id) }, func() { c.Isolate(id) }, func() { c.Pause(id) }}[how]()
-		c.Await("the worker's death", doomed.died.Load)
-		doomed.stop()
+		c.Await("the worker's death", crashing.died.Load)
+		crashing.stop()
 		tellers[round%2] = hire(t, c.Conn())
 		time.Sleep(time.Duration(random.IntN(8000)) * time.Millisecond)
 		[]func(){func() { c.Restart(id) }, func() { c.Restart(id) }, c.Heal, func() { c.Resume(id) }}[how]()

@@ -37,14 +37,14 @@ type Config struct {
 	OnUndecodable Policy
 
 	// Consumer tunes the reading. The stream sets Group, Topics, Commit,
-	// AutoCommitInterval and Flush. Its Logger also hears of aborted transactions.
+	// AutoCommitInterval and Flush. Its Logger also logs aborted transactions.
 	Consumer consumer.Config
 	// Producer tunes the writing. With ExactlyOnce, TransactionTimeout defaults to
 	// 10 s more than CommitInterval, and TransactionalID to one of this instance's own.
 	Producer producer.Config
 }
 
-func (c Config) settled() (Config, error) {
+func (c Config) resolve() (Config, error) {
 	c.CommitInterval = cmp.Or(c.CommitInterval, 100*time.Millisecond)
 	if c.OnUndecodable == nil {
 		c.OnUndecodable = Stop

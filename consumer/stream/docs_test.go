@@ -13,7 +13,7 @@ import (
 )
 
 func TestTheDocumentedSettingsAreTheRealOnes(t *testing.T) {
-	defaults, err := Config{Group: "required"}.settled()
+	defaults, err := Config{Group: "required"}.resolve()
 	require.NoError(t, err)
 	assert.Equal(t, defaults.CommitInterval+10*time.Second, defaults.Producer.TransactionTimeout)
 	defaults.Group, defaults.Consumer, defaults.Producer = "", consumer.Config{}, producer.Config{}

@@ -110,7 +110,7 @@ func TestStoppingCommitsWhatIsFinished(t *testing.T) {
 func TestBadSettingsAreNamed(t *testing.T) {
 	simulated(t, func(t *testing.T, w *world) {
 		good := w.cfg
-		for want, spoil := range map[string]func(*stream.Config){
+		for want, misconfigure := range map[string]func(*stream.Config){
 			"Group is empty":     func(c *stream.Config) { c.Group = "" },
 			"nothing to read":    func(c *stream.Config) { c.Topics = nil },
 			"unknown Guarantee":  func(c *stream.Config) { c.Guarantee = 7 },
@@ -122,7 +122,7 @@ func TestBadSettingsAreNamed(t *testing.T) {
 			"TransactionTimeout": func(c *stream.Config) { c.Producer.TransactionTimeout = time.Millisecond },
 		} {
 			w.cfg = good
-			spoil(&w.cfg)
+			misconfigure(&w.cfg)
 			err := w.run(w.ctx, w.relay)
 			require.ErrorIs(t, err, rillog.ErrInvalidConfig, want)
 			require.ErrorContains(t, err, want)

@@ -28,7 +28,7 @@ const stopTime = 10 * time.Second
 // leaves the group and returns nil. Otherwise it returns what stopped it, and
 // the next run goes on from the last commit.
 func Run[K, V any](ctx context.Context, conn rillog.Conn, cfg Config, key consumer.Deserializer[K], value consumer.Deserializer[V], fn Func[K, V]) error {
-	cfg, err := cfg.settled()
+	cfg, err := cfg.resolve()
 	if err == nil && (key == nil || value == nil || fn == nil) {
 		err = invalid("the deserializers and the function must not be nil")
 	}
@@ -83,7 +83,7 @@ func runAtLeastOnce(ctx, work context.Context, conn rillog.Conn, cfg Config, pro
 		return err
 	}
 	defer func() { err = errors.Join(err, closeSoon(work, p.Close)) }()
-	out := &Output{ctx: work, producer: p, flush: failForGood(p.Flush), deadLetters: newDeadLetters(conn, cfg)}
+	out := &Output{ctx: work, producer: p, flush: stickyFlush(p.Flush), deadLetters: newDeadLetters(conn, cfg)}
 	cfg.Consumer.AutoCommitInterval, cfg.Consumer.Flush = cfg.CommitInterval, out.flush
 	c, err := consumer.New(conn, cfg.Consumer)
 	if err != nil {
@@ -103,14 +103,14 @@ func runAtLeastOnce(ctx, work context.Context, conn rillog.Conn, cfg Config, pro
 	return errors.Join(unlessStopped(ctx, err), out.err)
 }
 
-// failForGood lets every caller hear of a lost output, which a producer reports only once.
-func failForGood(flush func(context.Context) error) func(context.Context) error {
+// stickyFlush returns a lost output's error to every later caller. A producer reports it only once.
+func stickyFlush(flush func(context.Context) error) func(context.Context) error {
 	var lost error
-	turn := make(chan struct{}, 1)
+	lock := make(chan struct{}, 1)
 	return func(ctx context.Context) error {
 		select {
-		case turn <- struct{}{}:
-			defer func() { <-turn }()
+		case lock <- struct{}{}:
+			defer func() { <-lock }()
 		case <-ctx.Done():
 			return ctx.Err()
 		}

@@ -101,7 +101,7 @@ func (c *Client) CreateACLs(ctx context.Context, acls ...ACL) error {
 		})
 	}
 	return c.do(ctx, "create ACLs", func(ctx context.Context, s *session) error {
-		return insist(ctx, s, client.Any(), req, func(resp *kmsg.CreateACLsResponse) (err error) {
+		return changeIdempotent(ctx, s, client.Any(), req, func(resp *kmsg.CreateACLsResponse) (err error) {
 			if len(resp.Results) != len(acls) {
 				return errBadReply
 			}
@@ -159,7 +159,7 @@ func (c *Client) DeleteACLs(ctx context.Context, filters ...ACL) ([]ACL, error) 
 			}
 			req.Filters = append(req.Filters, f.filter())
 		}
-		err = insist(ctx, s, client.Any(), req, func(resp *kmsg.DeleteACLsResponse) (err error) {
+		err = changeIdempotent(ctx, s, client.Any(), req, func(resp *kmsg.DeleteACLsResponse) (err error) {
 			for _, r := range resp.Results {
 				err = cmp.Or(err, errcode.Decode(r.ErrorCode, r.ErrorMessage))
 				for _, a := range r.MatchingACLs {

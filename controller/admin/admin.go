@@ -33,8 +33,8 @@ func New(conn rillog.Conn) *Client { return &Client{conn} }
 const (
 	// brokerTimeoutMillis is below the time limit of a request, so that the broker's answer arrives.
 	brokerTimeoutMillis = 25_000
-	// settleTimeout bounds the wait for a committed change to show in metadata.
-	settleTimeout = 5 * time.Second
+	// visibleTimeout bounds the wait for a committed change to show in metadata.
+	visibleTimeout = 5 * time.Second
 )
 
 var errBadReply = fmt.Errorf("%w: the reply does not match the request", rillog.ErrUnknownServer)
@@ -65,28 +65,28 @@ func (c *Client) do(ctx context.Context, what string, call func(context.Context,
 
 // query sends a request that is safe to repeat. Read may run more than once.
 func query[R kmsg.Response](ctx context.Context, s *session, to client.Target, req kmsg.Request, read func(R) error) error {
-	_, err := client.Call(ctx, s.Client, to, req, func(resp R) error { return verdict(read(resp)) })
+	_, err := client.Call(ctx, s.Client, to, req, func(resp R) error { return failFast(read(resp)) })
 	return err
 }
 
 // change sends a request that must not take effect twice.
 func change[R kmsg.Response](ctx context.Context, s *session, to client.Target, req kmsg.Request, read func(R) error) error {
-	_, err := client.Write(ctx, s.Client, to, req, func(resp R) error { return verdict(read(resp)) })
+	_, err := client.Write(ctx, s.Client, to, req, func(resp R) error { return failFast(read(resp)) })
 	return err
 }
 
-// insist sends a change that may take effect twice, until it has a verdict. Read
-// may run more than once.
-func insist[R kmsg.Response](ctx context.Context, s *session, to client.Target, req kmsg.Request, read func(R) error) error {
-	return s.repeat(ctx, to, func() error {
-		_, err := client.Do(ctx, s.Client, to, req, func(resp R) error { return verdict(read(resp)) })
+// changeIdempotent sends a change that is safe to repeat, until it is accepted or
+// refused. Read may run more than once.
+func changeIdempotent[R kmsg.Response](ctx context.Context, s *session, to client.Target, req kmsg.Request, read func(R) error) error {
+	return s.retryChange(ctx, to, func() error {
+		_, err := client.Do(ctx, s.Client, to, req, func(resp R) error { return failFast(read(resp)) })
 		return err
 	})
 }
 
-// repeat retries single attempts at a change. If it fails in the end, one whose
+// retryChange retries single attempts at a change. If it fails in the end, one whose
 // answer was lost may still have taken effect.
-func (s *session) repeat(ctx context.Context, to client.Target, try func() error) error {
+func (s *session) retryChange(ctx context.Context, to client.Target, try func() error) error {
 	if err := cmp.Or(ctx.Err(), s.Err()); err != nil {
 		return err
 	}
@@ -109,19 +109,19 @@ func (s *session) repeat(ctx context.Context, to client.Target, try func() error
 // lostAnswers are the failures that can follow a request's arrival.
 var lostAnswers = []error{rillog.ErrOutcomeUnknown, rillog.ErrTimeout, rillog.ErrNetwork, rillog.ErrClosed, context.Canceled, context.DeadlineExceeded}
 
-// verdict makes final what a producer would wait out but an operator wants to hear at once.
-func verdict(err error) error {
+// failFast stops the retries of errors that a producer would wait out but an operator wants to see at once.
+func failFast(err error) error {
 	if errors.Is(err, rillog.ErrUnknownTopicOrPartition) || errors.Is(err, rillog.ErrStorage) {
 		return client.Final(err)
 	}
 	return err
 }
 
-// settle waits until a change that has been committed is visible, so that the
+// awaitVisible waits until a change that has been committed is visible, so that the
 // caller's next call sees it. Apache Kafka answers before its brokers know.
 // The change is made either way, so running out of time is no error.
-func (s *session) settle(ctx context.Context, visible func(context.Context) bool) {
-	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
+func (s *session) awaitVisible(ctx context.Context, visible func(context.Context) bool) {
+	ctx, cancel := context.WithTimeout(ctx, visibleTimeout)
 	defer cancel()
 	for failures := 1; !visible(ctx); failures++ {
 		if s.Pause(ctx, failures) != nil {

@@ -90,7 +90,7 @@ func askAll[R kmsg.Response](ctx context.Context, s *session, req kmsg.Request, 
 			return err
 		}
 		for _, b := range brokers {
-			resp, err := client.Do(ctx, s.Client, client.Broker(b.ID), req, func(resp R) error { return verdict(errcode.Decode(code(resp), nil)) })
+			resp, err := client.Do(ctx, s.Client, client.Broker(b.ID), req, func(resp R) error { return failFast(errcode.Decode(code(resp), nil)) })
 			if err != nil {
 				return fmt.Errorf("broker %d: %w", b.ID, err)
 			}

@@ -83,13 +83,13 @@ func (c *Client) ElectReplica(ctx context.Context, partition TopicPartition, bro
 func (s *session) elect(ctx context.Context, req *kmsg.ElectLeadersRequest) ([]ElectionResult, error) {
 	req.TimeoutMillis = brokerTimeoutMillis
 	outcomes := map[TopicPartition]ElectionResult{}
-	err := insist(ctx, s, client.Any(), req, func(resp *kmsg.ElectLeadersResponse) error {
+	err := changeIdempotent(ctx, s, client.Any(), req, func(resp *kmsg.ElectLeadersResponse) error {
 		again := errcode.Decode(resp.ErrorCode, nil)
 		for _, t := range resp.Topics {
 			for _, p := range t.Partitions {
 				tp, err := TopicPartition{Topic: t.Topic, Partition: p.Partition}, errcode.Decode(p.ErrorCode, p.ErrorMessage)
 				switch {
-				case unanswered(err):
+				case noControllerAnswer(err):
 					again = err
 				case outcomes[tp].Elected: // by an earlier attempt
 				case errors.Is(err, rillog.ErrElectionNotNeeded):
@@ -108,8 +108,8 @@ func (s *session) elect(ctx context.Context, req *kmsg.ElectLeadersRequest) ([]E
 	return results, err
 }
 
-// unanswered reports whether a partition's error says only that no controller has given a verdict.
-func unanswered(err error) bool {
+// noControllerAnswer reports whether a partition's error says only that no controller has decided the election.
+func noControllerAnswer(err error) bool {
 	return errors.Is(err, rillog.ErrNotController) || errors.Is(err, rillog.ErrTimeout) || errors.Is(err, rillog.ErrOutcomeUnknown) ||
 		errors.Is(err, rillog.ErrNetwork) || errors.Is(err, rillog.ErrBrokerNotAvailable) || errors.Is(err, rillog.ErrLeaderNotAvailable)
 }

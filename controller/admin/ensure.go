@@ -86,6 +86,6 @@ func (s *session) addSettings(ctx context.Context, r resource, wanted map[string
 	if err := s.alter(ctx, r, lacking, nil, ifUnset); err != nil {
 		return nil, err
 	}
-	s.settle(ctx, func(ctx context.Context) bool { return look(ctx) == nil && len(lacking) == 0 })
+	s.awaitVisible(ctx, func(ctx context.Context) bool { return look(ctx) == nil && len(lacking) == 0 })
 	return own, nil
 }

@@ -87,7 +87,7 @@ func (c *Client) ListGroups(ctx context.Context) ([]GroupSummary, error) {
 // [rillog.ErrGroupNotFound] if the group has neither members nor offsets.
 func (c *Client) DescribeGroup(ctx context.Context, group string) (GroupInfo, error) {
 	return get(ctx, c, fmt.Sprintf("describe group %q", group), func(ctx context.Context, s *session) (GroupInfo, error) {
-		if s.lacks(ctx, kafka.OffsetsTopic) {
+		if s.topicAbsent(ctx, kafka.OffsetsTopic) {
 			return GroupInfo{}, rillog.ErrGroupNotFound
 		}
 		described, err := s.describeGroup(ctx, group)
@@ -112,9 +112,9 @@ func (c *Client) DescribeGroup(ctx context.Context, group string) (GroupInfo, er
 	})
 }
 
-// lacks reports that an internal topic is known not to exist. A read must not
+// topicAbsent reports that an internal topic is known not to exist. A read must not
 // then look for a coordinator, which would create it.
-func (s *session) lacks(ctx context.Context, topic string) bool {
+func (s *session) topicAbsent(ctx context.Context, topic string) bool {
 	m, err := s.Refresh(ctx, []string{topic}, false)
 	return err == nil && errors.Is(m.Topics[topic].Err, rillog.ErrUnknownTopicOrPartition)
 }

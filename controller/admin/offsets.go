@@ -160,5 +160,5 @@ func leaderError(code int16) error {
 	if code == errcode.Of(rillog.ErrUnknownTopicOrPartition) {
 		return rillog.ErrNotLeader
 	}
-	return verdict(errcode.Decode(code, nil))
+	return failFast(errcode.Decode(code, nil))
 }

@@ -125,7 +125,7 @@ type Progress struct {
 }
 
 const (
-	// probeTimeout is all that one silent broker can cost ReplicaProgress.
+	// probeTimeout is the longest that one unresponsive broker can delay ReplicaProgress.
 	probeTimeout = 3 * time.Second
 	// A consumer's id asks ListOffsets for the high watermark, and the debugging
 	// id asks any replica for the end of its own log.
@@ -165,12 +165,12 @@ func (c *Client) ReplicaProgress(ctx context.Context, topics ...string) ([]Progr
 		defer cancel()
 		for id := range held {
 			probes.Go(func() {
-				marks, ends := s.probe(limited, id, asConsumer, led[id]), s.probe(limited, id, asDebugger, held[id])
+				watermarks, ends := s.probe(limited, id, asConsumer, led[id]), s.probe(limited, id, asDebugger, held[id])
 				mu.Lock()
 				defer mu.Unlock()
 				for _, tp := range held[id] {
-					if mark, ok := marks[tp]; ok {
-						found[tp].HighWatermark = mark
+					if watermark, ok := watermarks[tp]; ok {
+						found[tp].HighWatermark = watermark
 					}
 					if end, ok := ends[tp]; ok {
 						found[tp].Ends[id] = end

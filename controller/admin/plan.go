@@ -30,9 +30,9 @@ func Plan(current []Assignment, brokers []Broker, replicationFactor int) ([]Assi
 	for _, part := range p.parts {
 		p.fill(part)
 	}
-	for p.level(freeMoves) || p.level(anyMoves) {
+	for p.balance(freeMoves) || p.balance(anyMoves) {
 	}
-	p.levelLeaders()
+	p.balanceLeaders()
 
 	var plan []Assignment
 	for _, part := range p.parts {
@@ -95,8 +95,8 @@ func (p *planner) count(part *placement, broker int32, change int) {
 	p.topicLoad[topicOn{part.Topic, broker}] += change
 }
 
-// lighter orders brokers by how much they should hold this partition.
-func (p *planner) lighter(part *placement) func(a, b int32) int {
+// compareLoad orders brokers by how much they should hold this partition.
+func (p *planner) compareLoad(part *placement) func(a, b int32) int {
 	return func(a, b int32) int {
 		return cmp.Or(cmp.Compare(p.load[a], p.load[b]), cmp.Compare(p.topicLoad[topicOn{part.Topic, a}], p.topicLoad[topicOn{part.Topic, b}]))
 	}
@@ -105,7 +105,7 @@ func (p *planner) lighter(part *placement) func(a, b int32) int {
 // trim drops the replicas that are too many, for the partition or for a rack.
 func (p *planner) trim(part *placement) {
 	var kept []int32
-	for _, id := range slices.SortedStableFunc(slices.Values(part.next), p.lighter(part)) {
+	for _, id := range slices.SortedStableFunc(slices.Values(part.next), p.compareLoad(part)) {
 		if p.racks.allow(append(kept, id), part.factor) {
 			kept = append(kept, id)
 		} else {
@@ -119,7 +119,7 @@ func (p *planner) fill(part *placement) {
 	if len(part.next) == part.factor {
 		return
 	}
-	for _, id := range slices.SortedStableFunc(slices.Values(p.brokers), p.lighter(part)) {
+	for _, id := range slices.SortedStableFunc(slices.Values(p.brokers), p.compareLoad(part)) {
 		if !slices.Contains(part.next, id) && p.racks.allow(append(part.next, id), part.factor) {
 			part.next = append(part.next, id)
 			p.count(part, id, 1)
@@ -132,11 +132,11 @@ type moveKind struct {
 	// free admits only moves that add no copying: those of a replica that is
 	// to be copied anyway, or back to a broker that has the data.
 	free bool
-	// topicGap, unless 0, is how many more of the topic's replicas the giver must have than the taker.
+	// topicGap, unless 0, is how many more of the topic's replicas the source broker must have than the destination.
 	topicGap int
 }
 
-// The kinds of move, the most welcome first.
+// The kinds of move, the most preferred first.
 var (
 	freeMoves = []moveKind{{true, 2}, {true, 1}, {true, 0}}
 	anyMoves  = []moveKind{{true, 0}, {false, 2}, {false, 1}, {false, 0}}
@@ -149,9 +149,9 @@ type search struct {
 	kind     moveKind
 }
 
-// level moves replicas from the fullest brokers to the emptiest, and reports
+// balance moves replicas from the fullest brokers to the emptiest, and reports
 // whether it moved any. Each move lowers the sum of the squared loads, so it ends.
-func (p *planner) level(kinds []moveKind) (moved bool) {
+func (p *planner) balance(kinds []moveKind) (moved bool) {
 	held, passed := map[int32][]*placement{}, map[search]int{}
 	for _, part := range p.parts {
 		for _, id := range part.next {
@@ -183,7 +183,7 @@ func (p *planner) level(kinds []moveKind) (moved bool) {
 	return moved
 }
 
-// widestGap offers try the uneven pairs of brokers, the extremes first, until it takes one.
+// widestGap calls try with each pair of unevenly loaded brokers, the extremes first, until it returns true.
 func (p *planner) widestGap(try func(from, to int32) bool) bool {
 	byLoad := slices.SortedStableFunc(slices.Values(p.brokers), func(a, b int32) int { return cmp.Compare(p.load[a], p.load[b]) })
 	for _, from := range slices.Backward(byLoad) {
@@ -212,8 +212,8 @@ func (p *planner) admits(s search, part *placement) bool {
 	return p.racks.allow(after, part.factor)
 }
 
-// levelLeaders only reorders replicas, which copies nothing.
-func (p *planner) levelLeaders() {
+// balanceLeaders only reorders replicas, which copies nothing.
+func (p *planner) balanceLeaders() {
 	leads := map[int32]int{}
 	for _, part := range p.parts {
 		leads[part.next[0]]++

@@ -151,7 +151,7 @@ func (s *session) tryOwnerOf(ctx context.Context, p ProducerInfo) (owner *Transa
 	}
 	if owner == nil {
 		if after, err := s.coordinatorEpochs(ctx); err != nil || !slices.Equal(before, after) {
-			return nil, false, cmp.Or(err, errCoordinatorsUnsettled)
+			return nil, false, cmp.Or(err, errCoordinatorsUnavailable)
 		}
 	}
 	// A coordinator lets go of a partition only after its marker is written, so
@@ -164,7 +164,7 @@ func (s *session) tryOwnerOf(ctx context.Context, p ProducerInfo) (owner *Transa
 }
 
 // A list of transactions silently lacks those of a coordinator that is offline or moving.
-var errCoordinatorsUnsettled = fmt.Errorf("%w: a transaction that hangs cannot be told from one that will be finished", rillog.ErrCoordinatorNotAvailable)
+var errCoordinatorsUnavailable = fmt.Errorf("%w: a transaction that hangs cannot be told from one that will be finished", rillog.ErrCoordinatorNotAvailable)
 
 // coordinatorEpochs fails unless every transactional id has a coordinator.
 func (s *session) coordinatorEpochs(ctx context.Context) ([]int32, error) {
@@ -175,7 +175,7 @@ func (s *session) coordinatorEpochs(ctx context.Context) ([]int32, error) {
 	var epochs []int32
 	for _, p := range info.Partitions {
 		if p.Leader < 0 {
-			return nil, errCoordinatorsUnsettled
+			return nil, errCoordinatorsUnavailable
 		}
 		epochs = append(epochs, p.LeaderEpoch)
 	}

@@ -94,7 +94,7 @@ func (c *Client) CancelReassignments(ctx context.Context, partitions ...TopicPar
 // maxRefusalsNamed keeps the error for a large plan readable.
 const maxRefusalsNamed = 10
 
-// reassign cancels where the target is nil. It empties pending as verdicts come.
+// reassign cancels where the target is nil. It removes each partition from pending once that is accepted or refused.
 func (s *session) reassign(ctx context.Context, pending map[TopicPartition][]int32) error {
 	req := kmsg.NewPtrAlterPartitionAssignmentsRequest()
 	req.TimeoutMillis, req.AllowReplicationFactorChange = brokerTimeoutMillis, true
@@ -106,7 +106,7 @@ func (s *session) reassign(ctx context.Context, pending map[TopicPartition][]int
 		return t
 	})
 	var refusals []error
-	err := insist(ctx, s, client.Any(), req, func(resp *kmsg.AlterPartitionAssignmentsResponse) error {
+	err := changeIdempotent(ctx, s, client.Any(), req, func(resp *kmsg.AlterPartitionAssignmentsResponse) error {
 		again := errcode.Decode(resp.ErrorCode, resp.ErrorMessage)
 		for _, t := range resp.Topics {
 			for _, p := range t.Partitions {
@@ -114,7 +114,7 @@ func (s *session) reassign(ctx context.Context, pending map[TopicPartition][]int
 				switch _, open := pending[tp]; {
 				case !open:
 					continue
-				case unanswered(err):
+				case noControllerAnswer(err):
 					again = err
 					continue
 				case err != nil && !errors.Is(err, rillog.ErrNoReassignmentInProgress):

@@ -83,8 +83,8 @@ func (r resource) address() (kmsg.ConfigResourceType, string, client.Target) {
 	}
 }
 
-// reach runs before each attempt, so that a call ends when its broker has left.
-func (s *session) reach(ctx context.Context, r resource) error {
+// checkReachable runs before each attempt, so that a call ends when its broker has left.
+func (s *session) checkReachable(ctx context.Context, r resource) error {
 	switch r.source {
 	case SourceTopic:
 		return kafka.CheckTopicName(r.topic)
@@ -120,7 +120,7 @@ func (s *session) settings(ctx context.Context, r resource) ([]Setting, error) {
 	req.Resources = []kmsg.DescribeConfigsRequestResource{{ResourceType: kind, ResourceName: name}}
 	var settings []Setting
 	err := s.Retry(ctx, func() error {
-		if err := s.reach(ctx, r); err != nil {
+		if err := s.checkReachable(ctx, r); err != nil {
 			return err
 		}
 		_, err := client.Do(ctx, s.Client, to, req, func(resp *kmsg.DescribeConfigsResponse) error {
@@ -129,7 +129,7 @@ func (s *session) settings(ctx context.Context, r resource) ([]Setting, error) {
 				for _, c := range r.Configs {
 					settings = append(settings, Setting{c.Name, text(c.Value), sourceOf(c.Source), c.IsSensitive})
 				}
-				return verdict(errcode.Decode(r.ErrorCode, r.ErrorMessage))
+				return failFast(errcode.Decode(r.ErrorCode, r.ErrorMessage))
 			})
 		})
 		return err
@@ -164,7 +164,7 @@ func (s *session) reconfigure(ctx context.Context, r resource, set map[string]st
 	if err := s.alter(ctx, r, set, unset, kmsg.Tags{}); err != nil {
 		return err
 	}
-	s.settle(ctx, func(ctx context.Context) bool {
+	s.awaitVisible(ctx, func(ctx context.Context) bool {
 		settings, err := s.settings(ctx, r)
 		return err == nil && r.shows(settings, set, unset)
 	})
@@ -189,13 +189,13 @@ func (s *session) alter(ctx context.Context, r resource, set map[string]string, 
 	}
 	req := kmsg.NewPtrIncrementalAlterConfigsRequest()
 	req.Resources = []kmsg.IncrementalAlterConfigsRequestResource{edits}
-	return s.repeat(ctx, to, func() error {
-		if err := s.reach(ctx, r); err != nil {
+	return s.retryChange(ctx, to, func() error {
+		if err := s.checkReachable(ctx, r); err != nil {
 			return err
 		}
 		_, err := client.Do(ctx, s.Client, to, req, func(resp *kmsg.IncrementalAlterConfigsResponse) error {
 			return only(resp.Resources, func(r kmsg.IncrementalAlterConfigsResponseResource) error {
-				return verdict(errcode.Decode(r.ErrorCode, r.ErrorMessage))
+				return failFast(errcode.Decode(r.ErrorCode, r.ErrorMessage))
 			})
 		})
 		return err

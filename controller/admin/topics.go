@@ -173,7 +173,7 @@ func (c *Client) DeleteTopic(ctx context.Context, topic string) error {
 			return only(resp.Topics, func(t kmsg.DeleteTopicsResponseTopic) error { return errcode.Decode(t.ErrorCode, t.ErrorMessage) })
 		})
 		if err == nil {
-			s.settle(ctx, func(ctx context.Context) bool {
+			s.awaitVisible(ctx, func(ctx context.Context) bool {
 				after, err := s.describeTopic(ctx, topic)
 				return errors.Is(err, rillog.ErrUnknownTopicOrPartition) || err == nil && after.ID != before.ID
 			})
@@ -183,7 +183,7 @@ func (c *Client) DeleteTopic(ctx context.Context, topic string) error {
 }
 
 func (s *session) awaitPartitions(ctx context.Context, topic string, count int) {
-	s.settle(ctx, func(ctx context.Context) bool {
+	s.awaitVisible(ctx, func(ctx context.Context) bool {
 		info, err := s.describeTopic(ctx, topic)
 		leaderless := slices.ContainsFunc(info.Partitions, func(p PartitionInfo) bool { return p.Leader < 0 })
 		return err == nil && len(info.Partitions) >= count && !leaderless

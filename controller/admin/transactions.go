@@ -64,7 +64,7 @@ func (s *session) listTransactions(ctx context.Context, req *kmsg.ListTransactio
 // has used the transactional id, or it has expired.
 func (c *Client) DescribeTransaction(ctx context.Context, id string) (TransactionInfo, error) {
 	return get(ctx, c, fmt.Sprintf("describe transaction %q", id), func(ctx context.Context, s *session) (TransactionInfo, error) {
-		if id != "" && s.lacks(ctx, kafka.TransactionTopic) {
+		if id != "" && s.topicAbsent(ctx, kafka.TransactionTopic) {
 			return TransactionInfo{}, rillog.ErrTransactionNotFound
 		}
 		return s.describeTransaction(ctx, id)
@@ -124,5 +124,5 @@ func (c *Client) AbortTransaction(ctx context.Context, id string) error {
 func (s *session) fence(ctx context.Context, t TransactionInfo) error {
 	req := kmsg.NewPtrInitProducerIDRequest()
 	req.TransactionalID, req.TransactionTimeoutMillis = &t.ID, int32(t.Timeout.Milliseconds())
-	return insist(ctx, s, client.Transaction(t.ID), req, func(resp *kmsg.InitProducerIDResponse) error { return errcode.Decode(resp.ErrorCode, nil) })
+	return changeIdempotent(ctx, s, client.Transaction(t.ID), req, func(resp *kmsg.InitProducerIDResponse) error { return errcode.Decode(resp.ErrorCode, nil) })
 }

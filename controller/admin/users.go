@@ -50,7 +50,7 @@ func (c *Client) SetPassword(ctx context.Context, of Credential, password rillog
 		if err != nil {
 			return err
 		}
-		return insist(ctx, s, client.Any(), &kmsg.AlterUserSCRAMCredentialsRequest{Upsertions: []kmsg.AlterUserSCRAMCredentialsRequestUpsertion{
+		return changeIdempotent(ctx, s, client.Any(), &kmsg.AlterUserSCRAMCredentialsRequest{Upsertions: []kmsg.AlterUserSCRAMCredentialsRequestUpsertion{
 			{Name: of.User, Mechanism: scram.Number, Iterations: int32(iterations), Salt: salt, SaltedPassword: salted},
 		}}, userAltered)
 	})

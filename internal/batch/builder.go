@@ -81,6 +81,12 @@ func Add[H Header](b *Builder, timestamp int64, key, value []byte, headers []H) 
 	b.maxTimestamp = max(b.maxTimestamp, timestamp)
 }
 
+// MarkTransactional is Batch.SetTransactional before Finish, which spares a second checksum.
+// The builder must hold a record.
+func (b *Builder) MarkTransactional() {
+	be.PutUint16(b.buf[attributesAt:], Batch(b.buf).attributes()|transactionalFlag)
+}
+
 // Finish completes a batch of at least one record, in the builder's memory.
 // Records that the codec does not shrink stay uncompressed. The coder may be
 // nil with None.

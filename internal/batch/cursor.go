@@ -58,7 +58,7 @@ func (b Batch) Records(coder *Coder, limit int) (Cursor, error) {
 }
 
 // Next decodes the next record into r. Once it returns false, check Err.
-func (c *Cursor) Next(r *Record) bool { return c.skim(r) || c.decode(r) }
+func (c *Cursor) Next(r *Record) bool { return c.decodeFast(r) || c.decode(r) }
 
 func (c *Cursor) decode(r *Record) bool {
 	if c.left <= 0 {
@@ -99,10 +99,10 @@ func (c *Cursor) decode(r *Record) bool {
 	return true
 }
 
-// skim is Next for the common record: a valid one without headers, whose
+// decodeFast is Next for the common record: a valid one without headers, whose
 // varints take at most three bytes. For any other record
 // it returns false and has done nothing.
-func (c *Cursor) skim(r *Record) bool {
+func (c *Cursor) decodeFast(r *Record) bool {
 	if c.left <= 0 || c.batch.LogAppendTime() {
 		return false
 	}

@@ -13,24 +13,24 @@ import (
 const (
 	// maxCoordinators bounds what a client that visits many groups remembers of them.
 	maxCoordinators = 4096
-	// beliefTime is how long a topic that nobody asks about is sure to be remembered.
-	beliefTime = 10 * time.Minute
+	// topicTTL is how long a topic that nobody asks about is sure to be remembered.
+	topicTTL = 10 * time.Minute
 )
 
 // cache is what a client knows of the cluster.
 type cache struct {
-	// refreshing admits one metadata request at a time, so that a broker's answers are heard in order.
+	// refreshing admits one metadata request at a time, so that a broker's responses are applied in order.
 	refreshing chan struct{}
 
 	mu      sync.Mutex
-	rota    rota
+	picker  brokerPicker
 	nodes   map[Target]rillog.Node // brokers, the controller and coordinators
-	topics  map[string]*belief
+	topics  map[string]*topicState
 	pruneAt int // the number of topics at which old ones are dropped
 }
 
 func newCache(seeds []rillog.Node) *cache {
-	return &cache{refreshing: make(chan struct{}, 1), rota: newRota(seeds), nodes: map[Target]rillog.Node{}, topics: map[string]*belief{}}
+	return &cache{refreshing: make(chan struct{}, 1), picker: newBrokerPicker(seeds), nodes: map[Target]rillog.Node{}, topics: map[string]*topicState{}}
 }
 
 // Cached returns a topic without I/O, or nil if it is unknown, invalidated or too old.
@@ -56,11 +56,11 @@ func (c *cache) expire(topic string) {
 func (c *cache) anyNode() (rillog.Node, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if len(c.rota.all) == 0 {
+	if len(c.picker.all) == 0 {
 		return rillog.Node{}, fmt.Errorf("no broker is known: %w", rillog.ErrBrokerNotAvailable)
 	}
-	c.rota.used = true
-	return c.rota.current, nil
+	c.picker.used = true
+	return c.picker.current, nil
 }
 
 func (c *cache) node(to Target) (rillog.Node, bool) {
@@ -73,13 +73,14 @@ func (c *cache) node(to Target) (rillog.Node, bool) {
 func (c *cache) setCoordinator(to Target, node rillog.Node) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if len(c.nodes) >= maxCoordinators+len(c.rota.brokers) {
+	if len(c.nodes) >= maxCoordinators+len(c.picker.brokers) {
 		clear(c.nodes)
 	}
 	c.nodes[to] = node
 }
 
-// update records an answer, and corrects it where more is known. One that is complete lists every topic.
+// update caches a response, and replaces its topics by newer ones from the cache, in
+// which case it is stale. A complete response lists every topic.
 func (c *cache) update(m *Metadata, asked rillog.Node, complete bool, maxAge time.Duration) (stale bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -91,24 +92,24 @@ func (c *cache) update(m *Metadata, asked rillog.Node, complete bool, maxAge tim
 			}
 		}
 	}
-	wanting := false
+	incomplete := false
 	for name, answer := range m.Topics {
 		b := c.topics[name]
 		switch {
 		case answer.Err != nil && (b == nil || !answer.missing()):
 			c.expire(name)
-			wanting = true
+			incomplete = true
 			continue
 		case b == nil:
-			b = &belief{topic: answer}
+			b = &topicState{topic: answer}
 			c.topics[name] = b
 		}
-		if b.hear(answer, from.ID, len(m.Brokers), now) {
+		if b.update(answer, from.ID, len(m.Brokers), now) {
 			b.expires = now.Add(maxAge)
 		} else {
 			stale, b.expires = true, time.Time{}
 		}
-		wanting = wanting || b.topic.Err != nil && !complete
+		incomplete = incomplete || b.topic.Err != nil && !complete
 		if m.Topics[name] = b.topic; complete && b.topic.Err != nil {
 			delete(m.Topics, name)
 		}
@@ -116,18 +117,18 @@ func (c *cache) update(m *Metadata, asked rillog.Node, complete bool, maxAge tim
 	if !stale {
 		c.setBrokers(m, from)
 	}
-	if stale || wanting {
-		c.rota.pass(now)
+	if stale || incomplete {
+		c.picker.advance(now)
 	}
 	if len(c.topics) >= c.pruneAt {
-		maps.DeleteFunc(c.topics, func(_ string, b *belief) bool { return now.Sub(b.heard) > beliefTime })
+		maps.DeleteFunc(c.topics, func(_ string, b *topicState) bool { return now.Sub(b.updatedAt) > topicTTL })
 		c.pruneAt = 2*len(c.topics) + 64
 	}
 	return stale
 }
 
 func (c *cache) setBrokers(m *Metadata, from rillog.Node) {
-	c.rota.list(m.Brokers, from)
+	c.picker.setBrokers(m.Brokers, from)
 	maps.DeleteFunc(c.nodes, func(to Target, _ rillog.Node) bool { return to.role != coordinator })
 	for _, node := range m.Brokers {
 		c.nodes[Broker(node.ID)] = node

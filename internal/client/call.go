@@ -38,9 +38,9 @@ func Call[R kmsg.Response](ctx context.Context, c *Client, to Target, req kmsg.R
 // refusals only. A lost reply, or a timeout in the broker, is ErrOutcomeUnknown.
 func Write[R kmsg.Response](ctx context.Context, c *Client, to Target, req kmsg.Request, check func(R) error) (resp R, err error) {
 	err = c.Retry(ctx, func() error {
-		var unsure bool
-		resp, unsure, err = attempt(ctx, c, to, req, check)
-		if unsure {
+		var outcomeUnknown bool
+		resp, outcomeUnknown, err = attempt(ctx, c, to, req, check)
+		if outcomeUnknown {
 			return Final(Unknown(err))
 		}
 		return err
@@ -56,8 +56,8 @@ func Unknown(cause error) error {
 	return fmt.Errorf("%w: %w", rillog.ErrOutcomeUnknown, cause)
 }
 
-// attempt reports as unsure a failure after which the request may have taken effect.
-func attempt[R kmsg.Response](ctx context.Context, c *Client, to Target, req kmsg.Request, check func(R) error) (resp R, unsure bool, err error) {
+// attempt sets outcomeUnknown for a failure after which the request may have taken effect.
+func attempt[R kmsg.Response](ctx context.Context, c *Client, to Target, req kmsg.Request, check func(R) error) (resp R, outcomeUnknown bool, err error) {
 	if err := ctx.Err(); err != nil {
 		return resp, false, err
 	}
@@ -68,16 +68,16 @@ func attempt[R kmsg.Response](ctx context.Context, c *Client, to Target, req kms
 	limited := ctx
 	if to.role != anyBroker {
 		var stop func()
-		limited, stop = c.watch(ctx, to, node)
+		limited, stop = c.cancelIfReplaced(ctx, to, node)
 		defer stop()
 	}
 	return attemptAt(ctx, limited, c, to, node, req, check)
 }
 
 // attemptAt gives up on the broker when limited ends, which is derived from ctx.
-func attemptAt[R kmsg.Response](ctx, limited context.Context, c *Client, to Target, node rillog.Node, req kmsg.Request, check func(R) error) (resp R, unsure bool, err error) {
-	raw, unsure, err := c.exchange(ctx, limited, node, req)
-	silent := err != nil
+func attemptAt[R kmsg.Response](ctx, limited context.Context, c *Client, to Target, node rillog.Node, req kmsg.Request, check func(R) error) (resp R, outcomeUnknown bool, err error) {
+	raw, outcomeUnknown, err := c.exchange(ctx, limited, node, req)
+	noResponse := err != nil
 	if err == nil {
 		var ok bool
 		if resp, ok = raw.(R); !ok {
@@ -86,12 +86,12 @@ func attemptAt[R kmsg.Response](ctx, limited context.Context, c *Client, to Targ
 		if check != nil {
 			err = check(resp)
 		}
-		unsure = errors.Is(err, rillog.ErrTimeout) || errors.Is(err, rillog.ErrOutcomeUnknown)
+		outcomeUnknown = errors.Is(err, rillog.ErrTimeout) || errors.Is(err, rillog.ErrOutcomeUnknown)
 	}
 	if errcode.Retriable(err) {
-		c.forget(to, node, silent)
+		c.forget(to, node, noResponse)
 	}
-	return resp, unsure, err
+	return resp, outcomeUnknown, err
 }
 
 type finalError struct{ error }
@@ -117,7 +117,7 @@ func Retriable(err error) bool {
 func (c *Client) Retry(ctx context.Context, try func() error) error {
 	deadline := time.Now().Add(c.opts.RetryTimeout)
 	_, bounded := ctx.Deadline()
-	patient := bounded && c.opts.UntilDeadline
+	untilDeadline := bounded && c.opts.UntilDeadline
 	var last error
 	for failures := 1; ; failures++ {
 		err := try()
@@ -128,7 +128,7 @@ func (c *Client) Retry(ctx context.Context, try func() error) error {
 			return err
 		}
 		last = err
-		if !patient && !time.Now().Before(deadline) {
+		if !untilDeadline && !time.Now().Before(deadline) {
 			return Final(fmt.Errorf("%w after %v: %w", rillog.ErrTimeout, c.opts.RetryTimeout, last))
 		}
 		if err := c.Pause(ctx, failures); err != nil {

@@ -40,10 +40,10 @@ type Client struct {
 	dialer rillog.Dialer
 	opts   Options
 	cache  *cache
-	// root is the client that New returned. Its lookups client carries those of
-	// all the others, so that they wait behind no parked request.
+	// root is the client that New returned. Its lookups client makes the metadata and
+	// coordinator lookups of all the others, so that they wait behind no long poll.
 	root, lookups *Client
-	park          time.Duration
+	maxWait       time.Duration
 
 	// life ends at Close.
 	life context.Context
@@ -68,15 +68,14 @@ func New(dialer rillog.Dialer, opts Options) *Client {
 	return c
 }
 
-// Dedicated returns a client with links of its own and the same cache, for one
-// caller whose requests park in the broker, such as fetches and joins. Each
-// attempt gets park on top of RequestTimeout. A link whose reply is abandoned
-// is closed, so that the next request does not wait behind it.
+// Dedicated returns a client with links of its own and the same cache, for one caller whose requests wait in
+// the broker, such as fetches and joins. Each attempt gets maxWait on top of RequestTimeout. A link whose
+// reply is abandoned is closed, so that the next request does not wait behind it.
 //
 // Closing the client that New returned closes this one too.
-func (c *Client) Dedicated(park time.Duration) *Client {
+func (c *Client) Dedicated(maxWait time.Duration) *Client {
 	root := c.root
-	d := &Client{dialer: c.dialer, opts: c.opts, cache: c.cache, root: root, park: park, slots: map[rillog.Node]*slot{}}
+	d := &Client{dialer: c.dialer, opts: c.opts, cache: c.cache, root: root, maxWait: maxWait, slots: map[rillog.Node]*slot{}}
 	d.life, d.end = context.WithCancel(root.life)
 	root.mu.Lock()
 	defer root.mu.Unlock()
@@ -106,7 +105,7 @@ func (c *Client) Close() {
 	c.mu.Unlock()
 
 	for _, link := range links {
-		_ = link.Close() // nothing is owed to a link that is being given up
+		_ = link.Close() // the link is discarded, so its error does not matter
 	}
 	for d := range dedicated {
 		d.Close()

@@ -18,17 +18,17 @@ import (
 	"github.com/rillog/rillog/internal/wire"
 )
 
-// cluster plays three brokers. One of them, the chief, is the controller, every
+// cluster plays three brokers. One of them, the leader, is the controller, every
 // group's coordinator and the leader of topic "t". A Heartbeat stands for any
-// request that only the chief takes, and a Fetch for one that parks.
+// request that only the leader takes, and a Fetch for a long poll.
 type cluster struct {
 	wire.Owner
 	done chan struct{}
 
-	mu     sync.Mutex
-	chief  int32
-	down   int32
-	silent int32
+	mu           sync.Mutex
+	leader       int32
+	down         int32
+	unresponsive int32
 	// stale has what lagging brokers make of an answer.
 	stale     map[int32]func(kmsg.Response)
 	epoch     int32
@@ -40,7 +40,7 @@ type cluster struct {
 
 func run(t *testing.T, test func(*testing.T, *cluster, *client.Client)) {
 	synctest.Test(t, func(t *testing.T) {
-		k := &cluster{done: make(chan struct{}), chief: 2, stale: map[int32]func(kmsg.Response){}}
+		k := &cluster{done: make(chan struct{}), leader: 2, stale: map[int32]func(kmsg.Response){}}
 		c := client.New(k, client.Options{})
 		test(t, k, c)
 		c.Close()
@@ -83,14 +83,14 @@ func (l *link) Send(_ context.Context, req kmsg.Request) (rillog.Reply, error) {
 	if l.id == l.down {
 		return nil, rillog.ErrNetwork
 	}
-	if l.id == l.silent {
-		return l.park, nil
+	if l.id == l.unresponsive {
+		return l.longPoll, nil
 	}
 	resp := req.ResponseKind()
 	var err error
 	switch resp := resp.(type) {
 	case *kmsg.FetchResponse:
-		return l.park, nil
+		return l.longPoll, nil
 	case *kmsg.MetadataResponse:
 		l.describe(resp)
 		if asked := req.(*kmsg.MetadataRequest).Topics; len(asked) == 1 && *asked[0].Topic == "__consumer_offsets" {
@@ -100,10 +100,10 @@ func (l *link) Send(_ context.Context, req kmsg.Request) (rillog.Reply, error) {
 		}
 	case *kmsg.FindCoordinatorResponse:
 		l.lookups++
-		resp.Coordinators = []kmsg.FindCoordinatorResponseCoordinator{{NodeID: l.chief, Host: "broker", Port: l.chief}}
+		resp.Coordinators = []kmsg.FindCoordinatorResponseCoordinator{{NodeID: l.leader, Host: "broker", Port: l.leader}}
 	case *kmsg.HeartbeatResponse:
 		l.delivered = append(l.delivered, l.id)
-		if l.id != l.chief {
+		if l.id != l.leader {
 			resp.ErrorCode = errcode.Of(rillog.ErrNotLeader)
 		}
 		if l.loseNext {
@@ -116,7 +116,7 @@ func (l *link) Send(_ context.Context, req kmsg.Request) (rillog.Reply, error) {
 	return func(context.Context) (kmsg.Response, error) { return resp, err }, nil
 }
 
-func (l *link) park(ctx context.Context) (kmsg.Response, error) {
+func (l *link) longPoll(ctx context.Context) (kmsg.Response, error) {
 	select {
 	case <-ctx.Done():
 		return nil, ctx.Err()
@@ -126,12 +126,12 @@ func (l *link) park(ctx context.Context) (kmsg.Response, error) {
 }
 
 func (k *cluster) describe(resp *kmsg.MetadataResponse) {
-	resp.ControllerID = k.chief
+	resp.ControllerID = k.leader
 	for _, id := range []int32{3, 1, 2} {
 		resp.Brokers = append(resp.Brokers, kmsg.MetadataResponseBroker{NodeID: id, Host: "broker", Port: id})
 	}
 	resp.Topics = []kmsg.MetadataResponseTopic{{Topic: new("t"), TopicID: [16]byte{1}, Partitions: []kmsg.MetadataResponseTopicPartition{
-		{Partition: 1, Leader: -1}, {Partition: 0, Leader: k.chief, LeaderEpoch: k.epoch},
+		{Partition: 1, Leader: -1}, {Partition: 0, Leader: k.leader, LeaderEpoch: k.epoch},
 	}}}
 }
 
@@ -152,10 +152,10 @@ func TestACallFollowsItsTargetAndLooksItUpOnlyWhenItMoves(t *testing.T) {
 		run(t, func(t *testing.T, k *cluster, c *client.Client) {
 			require.NoError(t, call(t.Context(), c, to))
 			require.NoError(t, call(t.Context(), c, to))
-			k.chief = 1
+			k.leader = 1
 			require.NoError(t, call(t.Context(), c, to))
 			assert.Equal(t, 2, k.lookups)
-			k.chief, k.down = 3, 1
+			k.leader, k.down = 3, 1
 			require.NoError(t, call(t.Context(), c, to))
 			assert.Equal(t, []int32{2, 2, 2, 1, 3}, k.delivered)
 		})
@@ -214,7 +214,7 @@ func TestAWriteIsRetriedAfterARefusalButNotAfterALostReply(t *testing.T) {
 			return err
 		}
 		require.NoError(t, write())
-		k.chief = 3
+		k.leader = 3
 		require.NoError(t, write())
 		k.loseNext = true
 		require.ErrorIs(t, write(), rillog.ErrOutcomeUnknown)
@@ -233,7 +233,7 @@ func TestAnAbandonedRequestCostsADedicatedLinkButNotASharedOne(t *testing.T) {
 	})
 }
 
-func TestAParkedRequestGetsExtraTimeAndEndsAtClose(t *testing.T) {
+func TestALongPollGetsExtraTimeAndEndsAtClose(t *testing.T) {
 	run(t, func(t *testing.T, _ *cluster, c *client.Client) {
 		dedicated, start := c.Dedicated(time.Minute), time.Now()
 		require.ErrorIs(t, fetch(t.Context(), dedicated), rillog.ErrTimeout)

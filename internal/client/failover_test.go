@@ -37,22 +37,22 @@ func describeNext(t *testing.T, c *client.Client) *client.Topic {
 	return m.Topics["t"]
 }
 
-func TestACallLeavesASilentBrokerSoonAfterItIsReplaced(t *testing.T) {
+func TestACallLeavesAnUnresponsiveBrokerSoonAfterItIsReplaced(t *testing.T) {
 	for _, to := range []client.Target{client.Group("g"), client.Leader("t", 0)} {
 		run(t, func(t *testing.T, k *cluster, c *client.Client) {
 			require.NoError(t, call(t.Context(), c, to))
-			k.silent = 2
+			k.unresponsive = 2
 			start := time.Now()
-			time.AfterFunc(3*time.Second, func() { k.change(func() { k.chief, k.epoch = 3, 1 }) })
+			time.AfterFunc(3*time.Second, func() { k.change(func() { k.leader, k.epoch = 3, 1 }) })
 			require.NoError(t, call(t.Context(), c, to))
 			assert.Less(t, time.Since(start), 3500*time.Millisecond)
 		})
 	}
 }
 
-func TestASilentSeedCostsOneSecond(t *testing.T) {
+func TestAnUnresponsiveSeedCostsOneSecond(t *testing.T) {
 	run(t, func(t *testing.T, k *cluster, c *client.Client) {
-		k.silent = 1
+		k.unresponsive = 1
 		start := time.Now()
 		_, err := c.Topic(t.Context(), "t")
 		require.NoError(t, err)
@@ -92,7 +92,7 @@ func TestANewTopicIsFoundThoughTheFirstBrokerLags(t *testing.T) {
 	})
 }
 
-func TestADeletionIsBelievedFromABrokerThatHadTheTopicAndNotUndone(t *testing.T) {
+func TestADeletionIsAcceptedFromABrokerThatHadTheTopicAndNotUndone(t *testing.T) {
 	run(t, func(t *testing.T, k *cluster, c *client.Client) {
 		for range 3 {
 			require.NoError(t, describeNext(t, c).Err)
@@ -106,7 +106,7 @@ func TestADeletionIsBelievedFromABrokerThatHadTheTopicAndNotUndone(t *testing.T)
 	})
 }
 
-func TestADeletionIsBelievedFromMostBrokersInTheEnd(t *testing.T) {
+func TestADeletionIsAcceptedFromMostBrokersInTheEnd(t *testing.T) {
 	run(t, func(t *testing.T, k *cluster, c *client.Client) {
 		_, err := c.Topic(t.Context(), "t")
 		require.NoError(t, err)
@@ -120,7 +120,7 @@ func TestADeletionIsBelievedFromMostBrokersInTheEnd(t *testing.T) {
 	})
 }
 
-func TestALaggingBrokerDoesNotLeadBackToADeposedCoordinator(t *testing.T) {
+func TestALaggingBrokerDoesNotLeadBackToAFormerCoordinator(t *testing.T) {
 	run(t, func(t *testing.T, k *cluster, c *client.Client) {
 		k.epoch = 1
 		k.stale[3] = func(resp kmsg.Response) {

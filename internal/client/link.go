@@ -39,7 +39,7 @@ func (c *Client) Link(ctx context.Context, node rillog.Node) (rillog.Link, error
 	defer context.AfterFunc(c.life, cancel)()
 	link, err := c.dialer.Dial(attempt, node, c.opts.ClientID)
 	if err != nil {
-		return nil, c.Explain(ctx, node, err)
+		return nil, c.Classify(ctx, node, err)
 	}
 	c.mu.Lock()
 	open := c.life.Err() == nil
@@ -79,9 +79,9 @@ func (c *Client) Drop(node rillog.Node, link rillog.Link) {
 	}
 }
 
-// Explain gives a failure of a link its kind. Ctx is the caller's context,
-// without the time limit of the attempt.
-func (c *Client) Explain(ctx context.Context, node rillog.Node, err error) error {
+// Classify wraps a link's failure in the rillog error that fits it. Ctx is the
+// caller's context, without the time limit of the attempt.
+func (c *Client) Classify(ctx context.Context, node rillog.Node, err error) error {
 	if closed := c.Err(); closed != nil {
 		return closed
 	}
@@ -111,14 +111,14 @@ func describe(node rillog.Node) string {
 func (c *Client) exchange(ctx, limited context.Context, node rillog.Node, req kmsg.Request) (resp kmsg.Response, sent bool, err error) {
 	defer func() {
 		if err != nil && limited.Err() != nil {
-			err = c.Explain(ctx, node, context.Cause(limited))
+			err = c.Classify(ctx, node, context.Cause(limited))
 		}
 	}()
 	link, err := c.Link(limited, node)
 	if err != nil {
 		return nil, false, err
 	}
-	attempt, cancel := context.WithTimeout(limited, c.opts.RequestTimeout+c.park)
+	attempt, cancel := context.WithTimeout(limited, c.opts.RequestTimeout+c.maxWait)
 	defer cancel()
 	reply, err := link.Send(attempt, req)
 	if err == nil {
@@ -132,5 +132,5 @@ func (c *Client) exchange(ctx, limited context.Context, node rillog.Node, req km
 	if !healthy {
 		c.Drop(node, link)
 	}
-	return nil, sent, c.Explain(ctx, node, err)
+	return nil, sent, c.Classify(ctx, node, err)
 }

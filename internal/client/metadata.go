@@ -124,7 +124,7 @@ func (c *Client) describe(ctx context.Context, req *kmsg.MetadataRequest, asked 
 
 // describeAt needs cache.refreshing. It reports whether the broker's own answer was out of date.
 func (c *Client) describeAt(ctx context.Context, from rillog.Node, req *kmsg.MetadataRequest, asked []string) (m *Metadata, stale bool, err error) {
-	resp, err := ask(ctx, c, from, req, func(resp *kmsg.MetadataResponse) error {
+	resp, err := doLookup(ctx, c, from, req, func(resp *kmsg.MetadataResponse) error {
 		if resp.ErrorCode == 0 && len(resp.Brokers) == 0 {
 			return fmt.Errorf("%w: it has not heard from a controller", rillog.ErrBrokerNotAvailable)
 		}

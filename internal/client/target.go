@@ -111,7 +111,7 @@ func (c *Client) findCoordinator(ctx context.Context, to Target) (rillog.Node, e
 	if err != nil {
 		return rillog.Node{}, err
 	}
-	resp, err := ask[*kmsg.FindCoordinatorResponse](ctx, c, from, req, nil)
+	resp, err := doLookup[*kmsg.FindCoordinatorResponse](ctx, c, from, req, nil)
 	if err != nil {
 		return rillog.Node{}, err
 	}
@@ -130,12 +130,12 @@ func (c *Client) findCoordinator(ctx context.Context, to Target) (rillog.Node, e
 	return node, nil
 }
 
-// checkCurrent keeps a lagging broker from leading the client back to a deposed
-// coordinator, which may still answer with old offsets. Coordinators are the
-// leaders of an internal topic, so that topic's epochs date the broker's view.
+// checkCurrent keeps a lagging broker from leading the client back to a former coordinator,
+// which may still answer with old offsets. Coordinators are the leaders of an internal topic, so
+// that topic's leader epochs show how old the broker's view is.
 func (c *Client) checkCurrent(ctx context.Context, from rillog.Node, to Target) error {
 	c.cache.mu.Lock()
-	alone := len(c.cache.rota.brokers) == 1
+	alone := len(c.cache.picker.brokers) == 1
 	c.cache.mu.Unlock()
 	if alone {
 		return nil
@@ -160,7 +160,7 @@ func (c *Client) Forget(to Target) {
 	defer c.cache.mu.Unlock()
 	switch to.role {
 	case anyBroker:
-		c.cache.rota.pass(time.Now())
+		c.cache.picker.advance(time.Now())
 	case leader:
 		c.cache.expire(to.name)
 	default:
@@ -170,15 +170,15 @@ func (c *Client) Forget(to Target) {
 
 // forget is Forget, unless another caller has already moved on from the node that failed.
 // The next lookup goes to another broker, since this one's advice was bad.
-func (c *Client) forget(to Target, failed rillog.Node, silent bool) {
+func (c *Client) forget(to Target, failed rillog.Node, noResponse bool) {
 	k, now := c.cache, time.Now()
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if silent {
-		k.rota.shun(failed, now)
+	if noResponse {
+		k.picker.avoid(failed, now)
 	}
-	if to.role != anyBroker || k.rota.current == failed {
-		k.rota.pass(now)
+	if to.role != anyBroker || k.picker.current == failed {
+		k.picker.advance(now)
 	}
 	if to.role == leader {
 		k.expire(to.name)

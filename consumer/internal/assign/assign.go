@@ -33,34 +33,33 @@ func (m *Member) wants(topic string) bool {
 	return found
 }
 
-// Plan gives each member's partitions, sorted, by member id.
+// Plan has each member's partitions, sorted, by member id.
 type Plan map[string][]rillog.TopicPartition
 
-// Share runs a strategy over topics with these partition counts. It reports
+// Assign runs a strategy over topics with these partition counts. It reports
 // false for a strategy that it does not know.
-func Share(strategy string, members []Member, counts map[string]int) (Plan, bool) {
+func Assign(strategy string, members []Member, counts map[string]int) (Plan, bool) {
 	members = slices.SortedFunc(slices.Values(members), compareMembers)
-	var shares [][]rillog.TopicPartition
+	var assignments [][]rillog.TopicPartition
 	switch strategy {
 	case Range:
-		shares = byRange(members, counts)
+		assignments = byRange(members, counts)
 	case RoundRobin:
-		shares = inTurn(members, counts)
+		assignments = roundRobin(members, counts)
 	case CooperativeSticky:
-		shares = sticky(members, counts)
+		assignments = sticky(members, counts)
 	default:
 		return nil, false
 	}
 	plan := make(Plan, len(members))
 	for i, m := range members {
-		slices.SortFunc(shares[i], kafka.ComparePartitions)
-		plan[m.ID] = shares[i]
+		slices.SortFunc(assignments[i], kafka.ComparePartitions)
+		plan[m.ID] = assignments[i]
 	}
 	return plan, true
 }
 
-// compareMembers puts static members first, by instance id, so that their
-// shares outlast a change of member id.
+// compareMembers puts static members first, by instance id, so that their assignments outlast a change of member id.
 func compareMembers(a, b Member) int {
 	if (a.InstanceID == "") != (b.InstanceID == "") {
 		return cmp.Compare(b.InstanceID, a.InstanceID)
@@ -68,21 +67,21 @@ func compareMembers(a, b Member) int {
 	return cmp.Or(cmp.Compare(a.InstanceID, b.InstanceID), cmp.Compare(a.ID, b.ID))
 }
 
-// audience is a topic and the indexes of the members, at least one, that want it.
-type audience struct {
+// subscribers is a topic and the indexes of the members, at least one, that want it.
+type subscribers struct {
 	topic      string
 	partitions int
 	members    []int
 }
 
-func (a audience) at(p int) rillog.TopicPartition {
+func (a subscribers) at(p int) rillog.TopicPartition {
 	return rillog.TopicPartition{Topic: a.topic, Partition: int32(p)}
 }
 
-func audiences(members []Member, counts map[string]int) []audience {
-	var all []audience
+func subscribersByTopic(members []Member, counts map[string]int) []subscribers {
+	var all []subscribers
 	for _, topic := range slices.Sorted(maps.Keys(counts)) {
-		a := audience{topic: topic, partitions: counts[topic]}
+		a := subscribers{topic: topic, partitions: counts[topic]}
 		for i := range members {
 			if members[i].wants(topic) {
 				a.members = append(a.members, i)
@@ -96,8 +95,8 @@ func audiences(members []Member, counts map[string]int) []audience {
 }
 
 func byRange(members []Member, counts map[string]int) [][]rillog.TopicPartition {
-	shares := make([][]rillog.TopicPartition, len(members))
-	for _, a := range audiences(members, counts) {
+	assignments := make([][]rillog.TopicPartition, len(members))
+	for _, a := range subscribersByTopic(members, counts) {
 		next := 0
 		for rank, i := range a.members {
 			size := a.partitions / len(a.members)
@@ -105,24 +104,24 @@ func byRange(members []Member, counts map[string]int) [][]rillog.TopicPartition 
 				size++
 			}
 			for range size {
-				shares[i] = append(shares[i], a.at(next))
+				assignments[i] = append(assignments[i], a.at(next))
 				next++
 			}
 		}
 	}
-	return shares
+	return assignments
 }
 
-func inTurn(members []Member, counts map[string]int) [][]rillog.TopicPartition {
-	shares := make([][]rillog.TopicPartition, len(members))
+func roundRobin(members []Member, counts map[string]int) [][]rillog.TopicPartition {
+	assignments := make([][]rillog.TopicPartition, len(members))
 	turn := 0
-	for _, a := range audiences(members, counts) {
+	for _, a := range subscribersByTopic(members, counts) {
 		for p := range a.partitions {
 			rank, _ := slices.BinarySearch(a.members, turn)
 			i := a.members[rank%len(a.members)]
-			shares[i] = append(shares[i], a.at(p))
+			assignments[i] = append(assignments[i], a.at(p))
 			turn = i + 1
 		}
 	}
-	return shares
+	return assignments
 }

@@ -62,11 +62,11 @@ func TestEachAssignorGivesTheExpectedPlan(t *testing.T) {
 			Plan{"x": nil, "y": nil},
 		},
 	} {
-		plan, known := Share(tc.strategy, tc.members, counts)
+		plan, known := Assign(tc.strategy, tc.members, counts)
 		require.True(t, known)
 		assert.Equal(t, fmt.Sprint(tc.want), fmt.Sprint(plan), name)
 	}
-	_, known := Share("other", pair, counts)
+	_, known := Assign("other", pair, counts)
 	assert.False(t, known)
 }
 
@@ -87,7 +87,7 @@ func drawGroup(t *rapid.T, uniform bool) ([]Member, map[string]int) {
 
 // scatter gives most partitions a holder, whatever it subscribes to.
 func scatter(t *rapid.T, members []Member, counts map[string]int) {
-	for _, a := range audiences(members, counts) {
+	for _, a := range subscribersByTopic(members, counts) {
 		for p := range a.partitions {
 			if i := rapid.IntRange(0, len(members)).Draw(t, "holder"); i < len(members) {
 				members[i].Owned = append(members[i].Owned, a.at(p))
@@ -98,7 +98,7 @@ func scatter(t *rapid.T, members []Member, counts map[string]int) {
 
 func requireComplete(t *rapid.T, members []Member, counts map[string]int, plan Plan) {
 	var want, got []rillog.TopicPartition
-	for _, a := range audiences(members, counts) {
+	for _, a := range subscribersByTopic(members, counts) {
 		for p := range a.partitions {
 			want = append(want, a.at(p))
 		}
@@ -114,8 +114,8 @@ func requireComplete(t *rapid.T, members []Member, counts map[string]int, plan P
 
 func spread(plan Plan) int {
 	var sizes []int
-	for _, share := range plan {
-		sizes = append(sizes, len(share))
+	for _, assignment := range plan {
+		sizes = append(sizes, len(assignment))
 	}
 	return slices.Max(sizes) - slices.Min(sizes)
 }
@@ -125,9 +125,9 @@ func TestEveryPartitionGoesToOneSubscriberWhateverTheOrderOfMembers(t *testing.T
 		uniform := rapid.Bool().Draw(t, "uniform")
 		members, counts := drawGroup(t, uniform)
 		for _, strategy := range []string{Range, RoundRobin, CooperativeSticky} {
-			plan, _ := Share(strategy, members, counts)
+			plan, _ := Assign(strategy, members, counts)
 			requireComplete(t, members, counts, plan)
-			shuffled, _ := Share(strategy, rapid.Permutation(members).Draw(t, "order"), counts)
+			shuffled, _ := Assign(strategy, rapid.Permutation(members).Draw(t, "order"), counts)
 			require.Equal(t, plan, shuffled)
 			if uniform && strategy != Range {
 				require.LessOrEqual(t, spread(plan), 1)
@@ -136,18 +136,18 @@ func TestEveryPartitionGoesToOneSubscriberWhateverTheOrderOfMembers(t *testing.T
 	})
 }
 
-// settle runs cooperative rounds until one revokes nothing.
-func settle(t *rapid.T, members []Member, counts map[string]int) (plan Plan, rounds, revoked int) {
+// rebalanceUntilStable runs cooperative rounds until one revokes nothing.
+func rebalanceUntilStable(t *rapid.T, members []Member, counts map[string]int) (plan Plan, rounds, revoked int) {
 	for before := -1; revoked > before; rounds++ {
 		require.Less(t, rounds, 6, "the group never settles")
 		before = revoked
-		holders := holdersOf(members)
-		plan, _ = Share(CooperativeSticky, members, counts)
+		owners := ownersOf(members)
+		plan, _ = Assign(CooperativeSticky, members, counts)
 		for i := range members {
 			m := &members[i]
 			revoked += len(m.Owned)
 			for _, tp := range plan[m.ID] {
-				if holder, held := holders[tp]; held {
+				if holder, held := owners[tp]; held {
 					require.Equal(t, i, holder, "%v is handed over while it is held", tp)
 					revoked--
 				}
@@ -162,11 +162,11 @@ func TestCooperativeRoundsSettleAndNeverGiveAPartitionTwoReaders(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		members, counts := drawGroup(t, false)
 		scatter(t, members, counts)
-		plan, _, _ := settle(t, members, counts)
+		plan, _, _ := rebalanceUntilStable(t, members, counts)
 		requireComplete(t, members, counts, plan)
 		for _, from := range members {
 			for _, to := range members {
-				movable := slices.ContainsFunc(plan[from.ID], func(tp partition) bool { return to.wants(tp.Topic) })
+				movable := slices.ContainsFunc(plan[from.ID], func(tp rillog.TopicPartition) bool { return to.wants(tp.Topic) })
 				require.False(t, movable && len(plan[from.ID]) > len(plan[to.ID])+1, "%s should pass one to %s", from.ID, to.ID)
 			}
 		}
@@ -186,7 +186,7 @@ func TestEqualSubscriptionsSettleInTwoRoundsWithTheFewestMoves(t *testing.T) {
 			quota := (total + len(members) - 1 - rank) / len(members)
 			fewest += max(len(m.Owned)-quota, 0)
 		}
-		plan, rounds, revoked := settle(t, members, counts)
+		plan, rounds, revoked := rebalanceUntilStable(t, members, counts)
 		require.LessOrEqual(t, spread(plan), 1)
 		require.LessOrEqual(t, rounds, 2)
 		require.Equal(t, fewest, revoked)
@@ -204,7 +204,7 @@ func TestEncodingsAreKafkas(t *testing.T) {
 	m := member("x", "a", "a0 a2", 7)
 	assert.Equal(t, "\x00\x02"+topics+userData+owned+generation, string(m.Subscription(CooperativeSticky)))
 	assert.Equal(t, "\x00\x02"+topics+null+owned+generation, string(m.Subscription(Range)))
-	assert.Equal(t, "\x00\x02"+owned+null, string(EncodeShare(m.Owned, nil)))
+	assert.Equal(t, "\x00\x02"+owned+null, string(EncodeAssignment(m.Owned, nil)))
 
 	for encoded, want := range map[string]Member{
 		"\x00\x00" + topics + null:                                           member("x", "a", "", -1),
@@ -215,11 +215,11 @@ func TestEncodingsAreKafkas(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, want, got)
 	}
-	share, _, err := DecodeShare([]byte("\x00\x03" + owned + null))
+	assignment, _, err := DecodeAssignment([]byte("\x00\x03" + owned + null))
 	require.NoError(t, err)
-	assert.Equal(t, m.Owned, share)
+	assert.Equal(t, m.Owned, assignment)
 
-	_, _, err = DecodeShare([]byte("\x00\x00\x7f"))
+	_, _, err = DecodeAssignment([]byte("\x00\x00\x7f"))
 	require.Error(t, err)
 	_, err = ReadMember(kmsg.JoinGroupResponseMember{ProtocolMetadata: []byte("\x00\x00\x7f")})
 	require.Error(t, err)

@@ -38,10 +38,10 @@ func TestRangeAndRoundRobinFollowTheirDefinitions(t *testing.T) {
 			}
 		}
 		for strategy, owners := range want {
-			plan, _ := Share(strategy, members, counts)
+			plan, _ := Assign(strategy, members, counts)
 			got := map[rillog.TopicPartition]string{}
-			for id, share := range plan {
-				for _, tp := range share {
+			for id, assignment := range plan {
+				for _, tp := range assignment {
 					got[tp] = id
 				}
 			}
@@ -54,7 +54,7 @@ func TestRangeAndRoundRobinFollowTheirDefinitions(t *testing.T) {
 func FuzzSubscriptionsAndShares(f *testing.F) {
 	x, y := member("x", "ab", "a0 a1 b2", 3), member("y", "a", "a1", 3)
 	f.Add(x.Subscription(CooperativeSticky), y.Subscription(Range))
-	f.Add(EncodeShare(x.Owned, nil), []byte("\x00\x00\x7f\xff\xff\xff"))
+	f.Add(EncodeAssignment(x.Owned, nil), []byte("\x00\x00\x7f\xff\xff\xff"))
 	counts := map[string]int{"a": 3, "b": 2}
 	f.Fuzz(func(t *testing.T, first, second []byte) {
 		var members []Member
@@ -64,15 +64,15 @@ func FuzzSubscriptionsAndShares(f *testing.F) {
 				if members = append(members, m); err != nil {
 					require.ErrorIs(t, err, rillog.ErrInconsistentGroupProtocol)
 				}
-				if share, _, err := DecodeShare(data); err == nil {
-					again, _, err := DecodeShare(EncodeShare(share, nil))
+				if assignment, _, err := DecodeAssignment(data); err == nil {
+					again, _, err := DecodeAssignment(EncodeAssignment(assignment, nil))
 					require.NoError(t, err)
-					require.Equal(t, share, again)
+					require.Equal(t, assignment, again)
 				}
 			})
 		}
 		for _, strategy := range []string{Range, RoundRobin, CooperativeSticky} {
-			plan, _ := Share(strategy, members, counts)
+			plan, _ := Assign(strategy, members, counts)
 			given := map[rillog.TopicPartition]bool{}
 			for _, m := range members {
 				for _, tp := range plan[m.ID] {

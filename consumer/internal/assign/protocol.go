@@ -50,14 +50,14 @@ func ReadMember(joined kmsg.JoinGroupResponseMember) (Member, error) {
 	return m, nil
 }
 
-// EncodeShare encodes sorted partitions as SyncGroup carries them.
-func EncodeShare(share []rillog.TopicPartition, userData []byte) []byte {
-	a := kmsg.ConsumerMemberAssignment{Version: protocolVersion, Topics: byTopic(share), UserData: userData}
+// EncodeAssignment encodes sorted partitions as SyncGroup carries them.
+func EncodeAssignment(assignment []rillog.TopicPartition, userData []byte) []byte {
+	a := kmsg.ConsumerMemberAssignment{Version: protocolVersion, Topics: byTopic(assignment), UserData: userData}
 	return a.AppendTo(nil)
 }
 
-// DecodeShare returns sorted partitions. No bytes mean none.
-func DecodeShare(encoded []byte) (share []rillog.TopicPartition, userData []byte, err error) {
+// DecodeAssignment returns sorted partitions. No bytes mean none.
+func DecodeAssignment(encoded []byte) (assignment []rillog.TopicPartition, userData []byte, err error) {
 	if len(encoded) == 0 {
 		return nil, nil, nil
 	}
@@ -66,10 +66,10 @@ func DecodeShare(encoded []byte) (share []rillog.TopicPartition, userData []byte
 		return nil, nil, fmt.Errorf("%w: assignment: %w", rillog.ErrInconsistentGroupProtocol, err)
 	}
 	for _, t := range a.Topics {
-		share = kafka.AppendPartitions(share, t.Topic, t.Partitions)
+		assignment = kafka.AppendPartitions(assignment, t.Topic, t.Partitions)
 	}
-	slices.SortFunc(share, kafka.ComparePartitions)
-	return slices.Compact(share), a.UserData, nil
+	slices.SortFunc(assignment, kafka.ComparePartitions)
+	return slices.Compact(assignment), a.UserData, nil
 }
 
 func byTopic(sorted []rillog.TopicPartition) []kmsg.ConsumerMemberAssignmentTopic {

@@ -8,35 +8,37 @@ import (
 	"github.com/rillog/rillog"
 )
 
-// nobody holds a partition that two members claim with equal right.
-const nobody = -1
+// noOwner stands for the owner of a partition that two members claim in the same generation.
+const noOwner = -1
 
 // sticky leaves partitions where they are as far as balance allows. One that
 // must move is given to no one: its holder gives it up and joins again, and the
 // next round hands it out.
 func sticky(members []Member, counts map[string]int) [][]rillog.TopicPartition {
-	holders := holdersOf(members)
-	topics := audiences(members, counts)
-	// Topics with the fewest takers choose first.
-	slices.SortStableFunc(topics, func(a, b audience) int { return cmp.Compare(len(a.members), len(b.members)) })
+	owners := ownersOf(members)
+	topics := subscribersByTopic(members, counts)
+	// Topics with the fewest subscribers are assigned first.
+	slices.SortStableFunc(topics, func(a, b subscribers) int { return cmp.Compare(len(a.members), len(b.members)) })
 
-	// In each share the kept partitions come first, so they are the last to move.
-	shares := make([][]rillog.TopicPartition, len(members))
+	// In each assignment the kept partitions come first, so they are the last to move.
+	assignments := make([][]rillog.TopicPartition, len(members))
 	free := make([][]rillog.TopicPartition, len(topics))
 	for t, a := range topics {
 		for p := range a.partitions {
-			if i, held := holders[a.at(p)]; held && i != nobody && members[i].wants(a.topic) {
-				shares[i] = append(shares[i], a.at(p))
+			if i, held := owners[a.at(p)]; held && i != noOwner && members[i].wants(a.topic) {
+				assignments[i] = append(assignments[i], a.at(p))
 			} else {
 				free[t] = append(free[t], a.at(p))
 			}
 		}
 	}
-	byLoad := func(i, j int) int { return cmp.Or(cmp.Compare(len(shares[i]), len(shares[j])), cmp.Compare(i, j)) }
+	byLoad := func(i, j int) int {
+		return cmp.Or(cmp.Compare(len(assignments[i]), len(assignments[j])), cmp.Compare(i, j))
+	}
 	for t, a := range topics {
 		for _, tp := range free[t] {
 			i := slices.MinFunc(a.members, byLoad)
-			shares[i] = append(shares[i], tp)
+			assignments[i] = append(assignments[i], tp)
 		}
 	}
 
@@ -46,47 +48,47 @@ func sticky(members []Member, counts map[string]int) [][]rillog.TopicPartition {
 	}
 	for moved := true; moved; {
 		slices.SortFunc(ranked, byLoad)
-		moved = moveOne(members, shares, ranked)
+		moved = moveOne(members, assignments, ranked)
 	}
 
-	for i := range shares {
-		shares[i] = slices.DeleteFunc(shares[i], func(tp rillog.TopicPartition) bool {
-			holder, held := holders[tp]
+	for i := range assignments {
+		assignments[i] = slices.DeleteFunc(assignments[i], func(tp rillog.TopicPartition) bool {
+			holder, held := owners[tp]
 			return held && holder != i
 		})
 	}
-	return shares
+	return assignments
 }
 
-// holdersOf settles rival claims in favour of the later generation.
-func holdersOf(members []Member) map[rillog.TopicPartition]int {
-	holders, generations := map[rillog.TopicPartition]int{}, map[rillog.TopicPartition]int32{}
+// ownersOf gives a partition that several members claim to the one of the latest generation.
+func ownersOf(members []Member) map[rillog.TopicPartition]int {
+	owners, generations := map[rillog.TopicPartition]int{}, map[rillog.TopicPartition]int32{}
 	for i, m := range members {
 		for _, tp := range m.Owned {
 			latest, claimed := generations[tp]
 			switch {
 			case !claimed || m.Generation > latest:
-				holders[tp], generations[tp] = i, m.Generation
-			case m.Generation == latest && holders[tp] != i:
-				holders[tp] = nobody
+				owners[tp], generations[tp] = i, m.Generation
+			case m.Generation == latest && owners[tp] != i:
+				owners[tp] = noOwner
 			}
 		}
 	}
-	return holders
+	return owners
 }
 
 // moveOne narrows the widest gap that it can, among members ordered by load.
 // Each move lowers the sum of the squared loads, so repeating it ends.
-func moveOne(members []Member, shares [][]rillog.TopicPartition, ranked []int) bool {
+func moveOne(members []Member, assignments [][]rillog.TopicPartition, ranked []int) bool {
 	for _, from := range slices.Backward(ranked) {
 		for _, to := range ranked {
-			if len(shares[from]) <= len(shares[to])+1 {
+			if len(assignments[from]) <= len(assignments[to])+1 {
 				break
 			}
-			for k, tp := range slices.Backward(shares[from]) {
+			for k, tp := range slices.Backward(assignments[from]) {
 				if members[to].wants(tp.Topic) {
-					shares[from] = slices.Delete(shares[from], k, k+1)
-					shares[to] = append(shares[to], tp)
+					assignments[from] = slices.Delete(assignments[from], k, k+1)
+					assignments[to] = append(assignments[to], tp)
 					return true
 				}
 			}

@@ -26,8 +26,8 @@ func newAborts(listed []abortedTxn) aborts {
 	return aborts{ahead: listed, open: map[int64]struct{}{}}
 }
 
-// hides must see every batch of the chunk, in order.
-func (a *aborts) hides(b batch.Batch) bool {
+// isAborted must see every batch of the chunk, in order.
+func (a *aborts) isAborted(b batch.Batch) bool {
 	if a.open == nil || !b.Transactional() {
 		return false
 	}

@@ -11,7 +11,7 @@ import (
 
 // Assign adds partitions, at their committed offsets where they have one, or
 // else at their starts. The view must be at least as new as the assignment.
-func (f *Fetcher) Assign(keys []rillog.TopicPartition, committed map[rillog.TopicPartition]Stored, starts map[rillog.TopicPartition]Start) {
+func (f *Fetcher) Assign(keys []rillog.TopicPartition, committed map[rillog.TopicPartition]CommittedOffset, starts map[rillog.TopicPartition]Start) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, key := range keys {
@@ -24,16 +24,16 @@ func (f *Fetcher) Assign(keys []rillog.TopicPartition, committed map[rillog.Topi
 		}
 	}
 	f.assigned = true
-	f.reconsider()
+	f.replanFetches()
 }
 
-// Stored is a committed offset, and the leader epoch of the record before it or -1.
-type Stored struct {
+// CommittedOffset is a committed offset, and the leader epoch of the record before it or -1.
+type CommittedOffset struct {
 	Offset int64
 	Epoch  int32
 }
 
-func (f *Fetcher) resume(key rillog.TopicPartition, at Stored) {
+func (f *Fetcher) resume(key rillog.TopicPartition, at CommittedOffset) {
 	f.open(key, Start{Value: at.Offset, Exact: true})
 	c := f.cursors[key]
 	c.committed = at.Offset
@@ -46,9 +46,9 @@ func (f *Fetcher) Unassign(keys []rillog.TopicPartition) {
 	defer f.mu.Unlock()
 	for _, key := range keys {
 		if c := f.cursors[key]; c != nil {
-			handed := c.handed.Load()
-			f.forfeited = f.forfeited || c.resolved && handed != c.origin && handed != c.committed
-			f.spoiled = f.spoiled || c.resolved && handed != c.clean.Load()
+			position := c.position.Load()
+			f.revokedUncommitted = f.revokedUncommitted || c.resolved && position != c.startOffset && position != c.committed
+			f.revokedSinceRewind = f.revokedSinceRewind || c.resolved && position != c.committedThrough.Load()
 			f.drop(c)
 		}
 	}
@@ -62,44 +62,45 @@ func (f *Fetcher) Assignment() []rillog.TopicPartition {
 	return slices.SortedFunc(maps.Keys(f.cursors), kafka.ComparePartitions)
 }
 
-// Settle says which Shape of the view the assignment is complete for, or -1 for none.
-func (f *Fetcher) Settle(shape int) {
+// SetAssignedLayout says for which LayoutVersion the group's assignment is complete, or -1 for none.
+func (f *Fetcher) SetAssignedLayout(layoutVersion int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.settled = shape
+	f.assignedLayout = layoutVersion
 	f.cond.Broadcast()
 }
 
-// Freeze stops the reader until Thaw, and waits for the application to put
-// down the records that it holds. The reader stays stopped after an error.
-func (f *Fetcher) Freeze(ctx context.Context) error {
+// SuspendReads stops the reader until ResumeReads, and waits until the application has
+// finished the records that it holds. The reader stays stopped after an error.
+func (f *Fetcher) SuspendReads(ctx context.Context) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.frozen = true
+	f.suspended = true
 	f.interrupt()
 	return f.await(ctx, func() bool { return !f.held })
 }
 
-// Thaw lets the reader go on.
-func (f *Fetcher) Thaw() {
+// ResumeReads lets the reader go on.
+func (f *Fetcher) ResumeReads() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.frozen = false
+	f.suspended = false
 	f.cond.Broadcast()
 }
 
-// Bar stops the reader before its next record, or lets it go on. It does not wait.
-func (f *Fetcher) Bar(barred bool) {
+// SetFenced stops the reader before its next record, since other members may have
+// the partitions, or lets it go on. It does not wait.
+func (f *Fetcher) SetFenced(fenced bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.barred = barred
+	f.fenced = fenced
 	f.interrupt()
 }
 
 // Activity is a sample of the application's progress, taken so that reading needs no clock.
 type Activity struct {
 	Waiting bool
-	turns   uint64
+	reads   uint64
 	offset  int64
 }
 
@@ -107,15 +108,15 @@ type Activity struct {
 func (f *Fetcher) Activity() Activity {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	a := Activity{Waiting: f.waiting > 0, turns: f.turns}
+	a := Activity{Waiting: f.waiting > 0, reads: f.reads}
 	if c := f.reader.cursor; c != nil {
-		a.offset = c.handed.Load()
+		a.offset = c.position.Load()
 	}
 	return a
 }
 
-// AwaitDemand returns once the application has seen any report, and waits for more.
-func (f *Fetcher) AwaitDemand(ctx context.Context) error {
+// AwaitRead returns once the application has taken any reported error, and is waiting for records.
+func (f *Fetcher) AwaitRead(ctx context.Context) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.assigned = false

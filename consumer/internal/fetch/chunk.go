@@ -43,15 +43,15 @@ func (f *Fetcher) dequeue() chunk {
 	return ch
 }
 
-// sift returns the sound batches at the start of a reply to a fetch from an
-// offset, and the offset that follows them. Damage after sound batches is left
-// for the next fetch to meet, so that the records before it are read first.
-func sift(data []byte, from int64, verified bool) (sound []byte, next int64, err error) {
+// validBatches returns the valid batches at the start of a reply to a fetch from an offset,
+// and the offset that follows them. Damage after valid batches is left for the next fetch
+// to meet, so that the records before it are read first.
+func validBatches(data []byte, from int64, verified bool) (valid []byte, next int64, err error) {
 	next = from
 	size := 0
 	for size < len(data) {
 		var b batch.Batch
-		if b, err = soundBatch(data[size:], next, size == 0, verified); err != nil {
+		if b, err = validBatch(data[size:], next, size == 0, verified); err != nil {
 			break
 		}
 		size, next = size+len(b), max(next, b.NextOffset())
@@ -67,7 +67,7 @@ func sift(data []byte, from int64, verified bool) (sound []byte, next int64, err
 	return nil, from, err
 }
 
-func soundBatch(data []byte, next int64, first, verified bool) (batch.Batch, error) {
+func validBatch(data []byte, next int64, first, verified bool) (batch.Batch, error) {
 	b, _, err := batch.Next(data)
 	if err == nil && !verified {
 		err = b.Verify()

@@ -12,29 +12,30 @@ import (
 // unset stands for an offset that there is none of.
 const unset = -1
 
-// cursor is one pass through a partition. A seek replaces it, so whatever is
-// still in flight for the old one has nowhere to land.
+// cursor is the state of reading one partition from one start. A seek replaces it, so
+// the responses still in flight for the old one are discarded.
 type cursor struct {
 	key rillog.TopicPartition
-	// Invariant once resolved: origin <= finished <= handed <= fetchAt.
-	// The reader moves these two without the lock.
-	handed, finished atomic.Int64
-	// clean equals handed while every record handed over is committed, whatever markers came after.
-	clean atomic.Int64
+	// position is the next offset to hand to the application, and finished the one after the
+	// last record that it has finished. The reader moves both without the lock. Once
+	// resolved, startOffset <= finished <= position <= fetchAt.
+	position, finished atomic.Int64
+	// committedThrough equals position while every record handed over is committed, whatever markers came after.
+	committedThrough atomic.Int64
 
 	// The rest is guarded by Fetcher.mu.
-	start    Start
-	resolved bool // start has become origin
-	verified bool // the broker has accepted a fetch, so origin was in range
-	dropped  bool
-	origin   int64
-	fetchAt  int64
-	// asked is the offset in the fetch that is in flight, or unset.
-	asked     int64
-	committed int64
-	// tickets heads the ring of records that are not done, or is nil. A seek hands
-	// it on, so those before origin go on holding back the commit.
-	tickets *Ticket
+	start       Start
+	resolved    bool // start has been turned into startOffset
+	verified    bool // the broker has accepted a fetch, so startOffset was in range
+	dropped     bool
+	startOffset int64
+	fetchAt     int64
+	// inFlightAt is the offset in the fetch that is in flight, or unset.
+	inFlightAt int64
+	committed  int64
+	// notDone heads the circular list of records that are not done, or is nil. A seek passes it to
+	// the new cursor, so those before startOffset go on holding back the commit.
+	notDone *DoneHandle
 	// err is in the queue, and stops fetching until the reader takes it.
 	err error
 	// failedIn is the leader epoch in which err was given.
@@ -46,17 +47,17 @@ type cursor struct {
 	topicID     rillog.TopicID
 	source      *source // nil while the leader is unknown
 	leaderEpoch int32
-	// history has the epochs of what was fetched. The leader of confirmedIn has the same records.
+	// history has the epochs of what was fetched. The leader of validatedIn has the same records.
 	history     history
-	confirmedIn int32
-	setbacks    int // failures in a row that a retry may cure
+	validatedIn int32
+	retries     int // failures in a row that a retry may cure
 }
 
 func (c *cursor) resolve(offset int64) {
-	c.resolved, c.origin, c.fetchAt = true, offset, offset
-	c.handed.Store(offset)
+	c.resolved, c.startOffset, c.fetchAt = true, offset, offset
+	c.position.Store(offset)
 	c.finished.Store(offset)
-	c.clean.Store(offset)
+	c.committedThrough.Store(offset)
 	c.releaseFrom(offset)
 }
 
@@ -69,9 +70,9 @@ func (c *cursor) finish(offset int64) {
 
 // open puts a new cursor in the place of any that the partition has.
 func (f *Fetcher) open(key rillog.TopicPartition, start Start) {
-	c := &cursor{key: key, start: start, asked: unset, committed: unset, confirmedIn: unset}
+	c := &cursor{key: key, start: start, inFlightAt: unset, committed: unset, validatedIn: unset}
 	if old := f.cursors[key]; old != nil {
-		c.tickets, old.tickets = old.tickets, nil
+		c.notDone, old.notDone = old.notDone, nil
 		f.drop(old)
 	}
 	if start.Exact {
@@ -124,7 +125,7 @@ func (f *Fetcher) SetPaused(keys []rillog.TopicPartition, paused bool) {
 		}
 	}
 	f.interrupt()
-	f.reconsider()
+	f.replanFetches()
 }
 
 // Seek moves a partition's position, and waits until that is an offset.
@@ -143,10 +144,10 @@ func (f *Fetcher) Seek(ctx context.Context, key rillog.TopicPartition, start Sta
 		}
 	}
 	if c := f.cursors[key]; c == nil || !c.present {
-		return about(key, fmt.Errorf("not one that this consumer reads: %w", rillog.ErrUnknownTopicOrPartition))
+		return partitionError(key, fmt.Errorf("not one that this consumer reads: %w", rillog.ErrUnknownTopicOrPartition))
 	}
 	f.open(key, start)
-	f.reconsider()
+	f.replanFetches()
 	return f.awaitResolved(ctx, func(c *cursor) bool { return c.key == key })
 }
 
@@ -168,11 +169,11 @@ func (f *Fetcher) Positions(ctx context.Context) (map[rillog.TopicPartition]int6
 	positions := make(map[rillog.TopicPartition]int64, len(f.cursors))
 	for key, c := range f.cursors {
 		if c.present {
-			positions[key] = c.handed.Load()
+			positions[key] = c.position.Load()
 		}
 	}
 	if f.reader.repeat {
-		for _, c := range f.reader.lent {
+		for _, c := range f.reader.delivering {
 			if !c.dropped {
 				positions[c.key] = c.finished.Load()
 			}
@@ -182,11 +183,11 @@ func (f *Fetcher) Positions(ctx context.Context) (map[rillog.TopicPartition]int6
 }
 
 func (f *Fetcher) awaitAssignment(ctx context.Context) error {
-	err := f.demand(ctx, func() bool { return f.assigned || f.failed != nil || f.reported != nil })
+	err := f.awaitAsReader(ctx, func() bool { return f.assigned || f.failed != nil || f.reported != nil })
 	if err != nil || f.assigned {
 		return err
 	}
-	return f.trouble()
+	return f.takeReadError()
 }
 
 func (f *Fetcher) awaitResolved(ctx context.Context, concerns func(*cursor) bool) error {

@@ -15,8 +15,8 @@ import (
 const (
 	// maxHistory is far more changes of leader than fit between a commit and the fetches ahead of it.
 	maxHistory = 64
-	// maxSetbacksAhead ends the wait for a leader as new as a committed offset, whose epoch may be wrong.
-	maxSetbacksAhead = 100
+	// maxRetriesAheadOfLeader ends the wait for a leader as new as a committed offset, whose epoch may be wrong.
+	maxRetriesAheadOfLeader = 100
 )
 
 // history says under which leader epochs the records that a cursor passed were written. Both fields rise.
@@ -63,20 +63,21 @@ func (c *cursor) epochBefore(offset int64) int32 {
 	return c.history.before(offset).last()
 }
 
-// unconfirmed reports whether the leader has changed since the last record was written,
+// needsValidation reports whether the leader has changed since the last record was written,
 // and has yet to say that its log holds that record.
-func (c *cursor) unconfirmed() bool {
+func (c *cursor) needsValidation() bool {
 	last := c.history.last()
-	return last >= 0 && last < c.leaderEpoch && c.confirmedIn != c.leaderEpoch
+	return last >= 0 && last < c.leaderEpoch && c.validatedIn != c.leaderEpoch
 }
 
 // aheadOfLeader reports whether the position comes from a later leader than the one in the view.
 func (c *cursor) aheadOfLeader() bool {
-	return c.leaderEpoch >= 0 && c.history.last() > c.leaderEpoch && c.setbacks < maxSetbacksAhead
+	return c.leaderEpoch >= 0 && c.history.last() > c.leaderEpoch && c.retries < maxRetriesAheadOfLeader
 }
 
-// confirm takes the leader's latest epoch that is not after the cursor's, and where that ends.
-func (c *cursor) confirm(epoch int32, end int64) error {
+// validate checks the position against truncation (KIP-320), given the leader's
+// latest epoch that is not after the cursor's, and where that ends.
+func (c *cursor) validate(epoch int32, end int64) error {
 	if end >= 0 { // else the leader cannot tell
 		// A history that starts after the epoch does not know where the epoch ended.
 		if i := slices.IndexFunc(c.history, func(s epochStart) bool { return s.epoch > epoch }); i > 0 {
@@ -86,20 +87,20 @@ func (c *cursor) confirm(epoch int32, end int64) error {
 			return &rillog.TruncationError{Topic: c.key.Topic, Partition: c.key.Partition, Offset: end}
 		}
 	}
-	c.confirmedIn = c.leaderEpoch
+	c.validatedIn = c.leaderEpoch
 	return nil
 }
 
-// findEpochEnds asks where each ask's epoch ends in the leader's log.
-func findEpochEnds(ctx context.Context, c *client.Client, broker client.Target, asks []ask) error {
-	slices.SortFunc(asks, compareAsks)
-	return inParts(asks, func(some []ask) error { return askEpochEnds(ctx, c, broker, some) })
+// findEpochEnds asks where each query's epoch ends in the leader's log.
+func findEpochEnds(ctx context.Context, c *client.Client, broker client.Target, queries []partitionQuery) error {
+	slices.SortFunc(queries, compareQueries)
+	return inParts(queries, func(some []partitionQuery) error { return requestEpochEnds(ctx, c, broker, some) })
 }
 
-func askEpochEnds(ctx context.Context, c *client.Client, broker client.Target, asks []ask) error {
+func requestEpochEnds(ctx context.Context, c *client.Client, broker client.Target, queries []partitionQuery) error {
 	req := kmsg.NewPtrOffsetForLeaderEpochRequest()
 	req.ReplicaID = -1
-	for _, a := range asks {
+	for _, a := range queries {
 		if n := len(req.Topics); n == 0 || req.Topics[n-1].Topic != a.key.Topic {
 			req.Topics = append(req.Topics, kmsg.OffsetForLeaderEpochRequestTopic{Topic: a.key.Topic})
 		}
@@ -111,8 +112,8 @@ func askEpochEnds(ctx context.Context, c *client.Client, broker client.Target, a
 	if err != nil {
 		return err
 	}
-	byKey := make(map[rillog.TopicPartition]*ask, len(asks))
-	expect(byKey, asks)
+	byKey := make(map[rillog.TopicPartition]*partitionQuery, len(queries))
+	indexQueries(byKey, queries)
 	for _, t := range resp.Topics {
 		for _, p := range t.Partitions {
 			if a := byKey[rillog.TopicPartition{Topic: t.Topic, Partition: p.Partition}]; a != nil {

@@ -29,10 +29,10 @@ type exchange struct {
 	client *client.Client
 	broker client.Target
 
-	// ctx lasts until a fetch is abandoned, or overdue fires.
+	// ctx lasts until a fetch is abandoned, or timeout fires.
 	ctx     context.Context
 	abort   context.CancelFunc
-	overdue *time.Timer
+	timeout *time.Timer
 
 	// verified says that the last reply is the very memory that the broker checked as it read it.
 	verified bool
@@ -40,52 +40,52 @@ type exchange struct {
 	req   *kmsg.FetchRequest
 	parts []kmsg.FetchRequestTopicPartition
 	names map[rillog.TopicID]string
-	byKey map[rillog.TopicPartition]*ask
+	byKey map[rillog.TopicPartition]*partitionQuery
 }
 
 func newExchange(life context.Context, c *client.Client, broker client.Target) exchange {
 	req := kmsg.NewPtrFetchRequest()
 	req.ReplicaID, req.SessionEpoch = -1, -1
-	return exchange{life: life, client: c, broker: broker, req: req, names: map[rillog.TopicID]string{}, byKey: map[rillog.TopicPartition]*ask{}}
+	return exchange{life: life, client: c, broker: broker, req: req, names: map[rillog.TopicID]string{}, byKey: map[rillog.TopicPartition]*partitionQuery{}}
 }
 
 // prepare returns what abandons the next fetch, which then fails with context.Canceled.
 func (e *exchange) prepare() context.CancelFunc {
 	if e.ctx == nil || e.ctx.Err() != nil {
 		e.ctx, e.abort = context.WithCancel(e.life)
-		e.overdue = time.AfterFunc(replyTimeout, e.abort)
-		e.overdue.Stop()
+		e.timeout = time.AfterFunc(replyTimeout, e.abort)
+		e.timeout.Stop()
 	}
 	return e.abort
 }
 
-// fetch fills in the outcome of each ask, unless the whole request fails.
-func (e *exchange) fetch(cfg *Config, asks []ask) error {
-	e.overdue.Reset(cfg.MaxWait + replyTimeout)
-	e.build(cfg, asks)
+// fetch fills in the outcome of each query, unless the whole request fails.
+func (e *exchange) fetch(cfg *Config, queries []partitionQuery) error {
+	e.timeout.Reset(cfg.MaxWait + replyTimeout)
+	e.build(cfg, queries)
 	resp, err := e.send()
 	if err == nil {
-		err = e.unpack(resp, asks)
+		err = e.unpack(resp, queries)
 	}
-	if !e.overdue.Stop() {
+	if !e.timeout.Stop() {
 		<-e.ctx.Done() // so that the late cancellation cannot hit the next fetch
 		err = fmt.Errorf("fetch: %w", rillog.ErrTimeout)
 	}
 	return err
 }
 
-func (e *exchange) build(cfg *Config, asks []ask) {
+func (e *exchange) build(cfg *Config, queries []partitionQuery) {
 	req := e.req
 	req.MaxBytes, req.MinBytes, req.MaxWaitMillis = cfg.MaxBytes, cfg.MinBytes, int32(cfg.MaxWait.Milliseconds())
-	req.Topics, e.parts = req.Topics[:0], slices.Grow(e.parts[:0], len(asks))
+	req.Topics, e.parts = req.Topics[:0], slices.Grow(e.parts[:0], len(queries))
 	req.IsolationLevel = cfg.isolation()
 	clear(e.names)
 	first := 0
-	for i, a := range asks {
+	for i, a := range queries {
 		p := kmsg.NewFetchRequestTopicPartition()
 		p.Partition, p.CurrentLeaderEpoch, p.FetchOffset, p.PartitionMaxBytes = a.key.Partition, a.leaderEpoch, a.at, cfg.PartitionMaxBytes
 		e.parts = append(e.parts, p)
-		if i+1 == len(asks) || asks[i+1].key.Topic != a.key.Topic {
+		if i+1 == len(queries) || queries[i+1].key.Topic != a.key.Topic {
 			req.Topics = append(req.Topics, kmsg.FetchRequestTopic{Topic: a.key.Topic, TopicID: a.topicID, Partitions: e.parts[first:]})
 			e.names[a.topicID], first = a.key.Topic, i+1
 		}
@@ -99,7 +99,7 @@ func (e *exchange) send() (*kmsg.FetchResponse, error) {
 	}
 	link, err := e.client.Link(e.ctx, node)
 	if err != nil {
-		e.client.Shun(node)
+		e.client.Avoid(node)
 		return nil, err
 	}
 	e.verified = wire.InProcess(link)
@@ -110,7 +110,7 @@ func (e *exchange) send() (*kmsg.FetchResponse, error) {
 	}
 	if err != nil {
 		e.client.Drop(node, link) // the next request must not wait behind this one
-		return nil, e.client.Explain(e.ctx, node, err)
+		return nil, e.client.Classify(e.ctx, node, err)
 	}
 	resp, ok := raw.(*kmsg.FetchResponse)
 	if !ok {
@@ -119,8 +119,8 @@ func (e *exchange) send() (*kmsg.FetchResponse, error) {
 	return resp, errcode.Decode(resp.ErrorCode, nil)
 }
 
-func (e *exchange) unpack(resp *kmsg.FetchResponse, asks []ask) error {
-	expect(e.byKey, asks)
+func (e *exchange) unpack(resp *kmsg.FetchResponse, queries []partitionQuery) error {
+	indexQueries(e.byKey, queries)
 	defer clear(e.byKey)
 	var unconfirmed []string
 	for _, t := range resp.Topics {
@@ -135,7 +135,7 @@ func (e *exchange) unpack(resp *kmsg.FetchResponse, asks []ask) error {
 				continue
 			}
 			if a.err = errcode.Decode(p.ErrorCode, nil); a.err == nil {
-				a.data, a.next, a.err = sift(p.RecordBatches, a.at, e.verified)
+				a.data, a.next, a.err = validBatches(p.RecordBatches, a.at, e.verified)
 				a.aborted = p.AbortedTransactions
 			}
 			if resp.Version < firstFetchByID && (len(a.data) > 0 || a.err != nil) {
@@ -147,28 +147,28 @@ func (e *exchange) unpack(resp *kmsg.FetchResponse, asks []ask) error {
 		return nil
 	}
 	slices.Sort(unconfirmed)
-	return e.confirmTopics(slices.Compact(unconfirmed), asks)
+	return e.confirmTopics(slices.Compact(unconfirmed), queries)
 }
 
 // confirmTopics makes up for a fetch by name. A topic that has the same id
 // after the fetch as before is the one that the records came from.
-func (e *exchange) confirmTopics(names []string, asks []ask) error {
+func (e *exchange) confirmTopics(names []string, queries []partitionQuery) error {
 	answer, err := e.client.Refresh(e.ctx, names, false)
 	if err != nil {
 		return err
 	}
-	for i, a := range asks {
+	for i, a := range queries {
 		if topic := answer.Topics[a.key.Topic]; topic != nil && (topic.Err != nil || topic.ID != a.topicID) {
-			asks[i].err = cmp.Or[error](topic.Err, rillog.ErrInconsistentTopicID)
+			queries[i].err = cmp.Or[error](topic.Err, rillog.ErrInconsistentTopicID)
 		}
 	}
 	return nil
 }
 
-// expect indexes asks, and marks each as unanswered until a reply says otherwise.
-func expect(byKey map[rillog.TopicPartition]*ask, asks []ask) {
-	for i := range asks {
-		asks[i].err = rillog.ErrUnknownTopicOrPartition
-		byKey[asks[i].key] = &asks[i]
+// indexQueries fills byKey, and gives each query an error that its part of the reply will replace.
+func indexQueries(byKey map[rillog.TopicPartition]*partitionQuery, queries []partitionQuery) {
+	for i := range queries {
+		queries[i].err = rillog.ErrUnknownTopicOrPartition
+		byKey[queries[i].key] = &queries[i]
 	}
 }

@@ -1,7 +1,7 @@
 // Package fetch keeps a consumer's positions, fetches ahead of them in the
 // background, and decodes what it fetched for one reader.
 //
-//	watch (metadata) -> cursors -> a source per broker -> queue of chunks -> Reader
+//	refreshLoop (metadata) -> cursors -> a source per broker -> queue of chunks -> Reader
 package fetch
 
 import (
@@ -36,14 +36,14 @@ type Config struct {
 	Chosen []rillog.TopicPartition
 	// Assigned leaves the choice of partitions to Assign. Otherwise all are read.
 	Assigned bool
-	// Grouped makes a catch-up wait for Settle.
+	// Grouped makes a catch-up wait for SetAssignedLayout.
 	Grouped bool
 	Start   Start
 	// Reset replaces a position that is out of range. Nil makes that an error.
 	Reset *Start
 	// ReadUncommitted reads open and aborted transactions too.
 	ReadUncommitted bool
-	// MaxUnfinished bounds the open tickets. It is 0 if Track is not used.
+	// MaxUnfinished bounds the records that are not done. It is 0 if Track is not used.
 	MaxUnfinished int
 
 	MaxBytes, PartitionMaxBytes, MinBytes int32
@@ -64,11 +64,11 @@ type Fetcher struct {
 	cfg    Config
 	reader Reader
 
-	refreshing chan struct{} // admits one Refresh, so that views apply in order
-	stranded   chan struct{} // tells watch that a cursor needs a leader
-	listed     time.Time     // when all topics were last listed; it belongs to the Refresh under way
-	reshaped   chan struct{} // tells the group that the view's shape changed
-	background sync.WaitGroup
+	refreshing    chan struct{} // admits one Refresh, so that views apply in order
+	needLeader    chan struct{} // tells refreshLoop that a cursor needs a leader
+	listed        time.Time     // when all topics were last listed; it belongs to the Refresh under way
+	layoutChanged chan struct{} // tells the group that the view's LayoutVersion has risen
+	background    sync.WaitGroup
 
 	// mu guards all below, and cond announces any change to it.
 	mu   sync.Mutex
@@ -88,19 +88,19 @@ type Fetcher struct {
 	// ends bounds a catch-up, and is nil outside one.
 	ends map[rillog.TopicPartition]end
 
-	assigned bool // the partitions to read are known
-	settled  int  // the shape that the group's assignment is complete for, or -1
-	frozen   bool // the reader must take no record
-	barred   bool // the same, because others may have the partitions
-	reading  bool // between Begin and End
-	held     bool // the application has records in hand
-	waiting  int  // calls that wait for records or an assignment
-	turns    uint64
-	// unfinished counts the open tickets of all cursors.
+	assigned       bool // the partitions to read are known
+	assignedLayout int  // the LayoutVersion that the group's assignment is complete for, or -1
+	suspended      bool // the reader must take no record
+	fenced         bool // the same, because others may have the partitions
+	reading        bool // between Begin and End
+	held           bool // the application has records in hand
+	waiting        int  // calls that wait for records or an assignment
+	reads          uint64
+	// unfinished counts the records of all cursors that are not done.
 	unfinished int
-	// forfeited says that partitions left with records read but not committed.
-	// So does spoiled, but across reads.
-	forfeited, spoiled bool
+	// Both say that a partition was revoked with records read but not committed. The
+	// next read clears the first, and only Rewind the second.
+	revokedUncommitted, revokedSinceRewind bool
 
 	reported error // for the next read
 	failed   error // for every read
@@ -109,8 +109,8 @@ type Fetcher struct {
 // New starts nothing.
 func New(c *client.Client, cfg Config) *Fetcher {
 	f := &Fetcher{
-		client: c, cfg: cfg, settled: -1,
-		refreshing: make(chan struct{}, 1), stranded: make(chan struct{}, 1), reshaped: make(chan struct{}, 1),
+		client: c, cfg: cfg, assignedLayout: -1,
+		refreshing: make(chan struct{}, 1), needLeader: make(chan struct{}, 1), layoutChanged: make(chan struct{}, 1),
 		cursors: map[rillog.TopicPartition]*cursor{}, paused: map[rillog.TopicPartition]bool{}, sources: map[int32]*source{},
 	}
 	f.cond.L = &f.mu
@@ -124,7 +124,7 @@ func (f *Fetcher) Run(ctx context.Context) {
 	defer f.mu.Unlock()
 	f.life = ctx
 	context.AfterFunc(ctx, f.wake)
-	f.background.Go(func() { f.watch(ctx) })
+	f.background.Go(func() { f.refreshLoop(ctx) })
 }
 
 // Wait returns once Run's context has ended and nothing is left running.
@@ -160,8 +160,8 @@ func (f *Fetcher) report(err error) {
 	}
 }
 
-// trouble returns the failure, or else takes the report.
-func (f *Fetcher) trouble() error {
+// takeReadError returns the failure, or else takes the report.
+func (f *Fetcher) takeReadError() error {
 	if f.failed != nil {
 		return f.failed
 	}
@@ -196,9 +196,9 @@ func (f *Fetcher) await(ctx context.Context, done func() bool) error {
 	return ctx.Err()
 }
 
-// demand is await on behalf of the application, which counts as alive meanwhile.
-func (f *Fetcher) demand(ctx context.Context, done func() bool) error {
-	f.turns++
+// awaitAsReader is await on behalf of the application, which counts as alive meanwhile.
+func (f *Fetcher) awaitAsReader(ctx context.Context, done func() bool) error {
+	f.reads++
 	f.waiting++
 	defer func() { f.waiting-- }()
 	if !f.assigned {
@@ -207,6 +207,6 @@ func (f *Fetcher) demand(ctx context.Context, done func() bool) error {
 	return f.await(ctx, done)
 }
 
-func about(key rillog.TopicPartition, err error) error {
+func partitionError(key rillog.TopicPartition, err error) error {
 	return fmt.Errorf("topic %q, partition %d: %w", key.Topic, key.Partition, err)
 }

@@ -18,14 +18,14 @@ type end struct {
 	offset  int64
 }
 
-// lookUp turns each ask's timestamp into an offset. A time after the last
-// record gives the end, which is asked for first so that no record falls between.
-func (f *Fetcher) lookUp(ctx context.Context, c *client.Client, broker client.Target, asks []ask) error {
-	slices.SortFunc(asks, compareAsks)
-	list := func(some []ask) error { return f.listOffsets(ctx, c, broker, some) }
-	var ends []ask
-	if slices.ContainsFunc(asks, func(a ask) bool { return a.at >= 0 }) {
-		ends = slices.Clone(asks)
+// lookUp turns each query's timestamp into an offset. A time after the last record gives
+// the end, which is asked for first so that no record falls between.
+func (f *Fetcher) lookUp(ctx context.Context, c *client.Client, broker client.Target, queries []partitionQuery) error {
+	slices.SortFunc(queries, compareQueries)
+	list := func(some []partitionQuery) error { return f.listOffsets(ctx, c, broker, some) }
+	var ends []partitionQuery
+	if slices.ContainsFunc(queries, func(a partitionQuery) bool { return a.at >= 0 }) {
+		ends = slices.Clone(queries)
 		for i := range ends {
 			ends[i].at = Latest
 		}
@@ -33,11 +33,11 @@ func (f *Fetcher) lookUp(ctx context.Context, c *client.Client, broker client.Ta
 			return err
 		}
 	}
-	if err := inParts(asks, list); err != nil {
+	if err := inParts(queries, list); err != nil {
 		return err
 	}
-	for i := range asks {
-		a := &asks[i]
+	for i := range queries {
+		a := &queries[i]
 		if a.at >= 0 && a.err == nil && a.next < 0 {
 			a.next, a.err = ends[i].next, ends[i].err
 		}
@@ -48,29 +48,29 @@ func (f *Fetcher) lookUp(ctx context.Context, c *client.Client, broker client.Ta
 	return nil
 }
 
-// inParts makes as many requests as the asks need, which are in order, to keep each
-// within the size that a broker takes by default. These requests name their topics.
-func inParts(asks []ask, request func([]ask) error) error {
+// inParts splits sorted queries over as many requests as it takes to keep each within the size
+// that a broker accepts by default. These requests name their topics.
+func inParts(queries []partitionQuery, request func([]partitionQuery) error) error {
 	const mostBytes, topicBytes, partitionBytes = 512 << 10, 8, 20
-	for len(asks) > 0 {
+	for len(queries) > 0 {
 		n := 0
-		for size := 0; n < len(asks) && size < mostBytes; n++ {
-			if size += partitionBytes; n == 0 || asks[n].key.Topic != asks[n-1].key.Topic {
-				size += topicBytes + len(asks[n].key.Topic)
+		for size := 0; n < len(queries) && size < mostBytes; n++ {
+			if size += partitionBytes; n == 0 || queries[n].key.Topic != queries[n-1].key.Topic {
+				size += topicBytes + len(queries[n].key.Topic)
 			}
 		}
-		if err := request(asks[:n]); err != nil {
+		if err := request(queries[:n]); err != nil {
 			return err
 		}
-		asks = asks[n:]
+		queries = queries[n:]
 	}
 	return nil
 }
 
-func (f *Fetcher) listOffsets(ctx context.Context, c *client.Client, broker client.Target, asks []ask) error {
+func (f *Fetcher) listOffsets(ctx context.Context, c *client.Client, broker client.Target, queries []partitionQuery) error {
 	req := kmsg.NewPtrListOffsetsRequest()
 	req.ReplicaID, req.IsolationLevel = -1, f.cfg.isolation()
-	for _, a := range asks {
+	for _, a := range queries {
 		if n := len(req.Topics); n == 0 || req.Topics[n-1].Topic != a.key.Topic {
 			req.Topics = append(req.Topics, kmsg.ListOffsetsRequestTopic{Topic: a.key.Topic})
 		}
@@ -83,8 +83,8 @@ func (f *Fetcher) listOffsets(ctx context.Context, c *client.Client, broker clie
 	if err != nil {
 		return err
 	}
-	byKey := make(map[rillog.TopicPartition]*ask, len(asks))
-	expect(byKey, asks)
+	byKey := make(map[rillog.TopicPartition]*partitionQuery, len(queries))
+	indexQueries(byKey, queries)
 	for _, t := range resp.Topics {
 		for _, p := range t.Partitions {
 			if a := byKey[rillog.TopicPartition{Topic: t.Topic, Partition: p.Partition}]; a != nil {
@@ -95,11 +95,11 @@ func (f *Fetcher) listOffsets(ctx context.Context, c *client.Client, broker clie
 	return nil
 }
 
-// ask prepares a lookup in a partition of the view. The leader is negative if there is none.
-func (v View) ask(key rillog.TopicPartition, timestamp int64) (leader int32, a ask) {
+// query prepares a lookup in a partition of the view. The leader is negative if there is none.
+func (v View) query(key rillog.TopicPartition, timestamp int64) (leader int32, a partitionQuery) {
 	topic := v.Topics[key.Topic]
 	p := topic.Partitions[key.Partition]
-	return p.Leader.ID, ask{key: key, topicID: topic.ID, leaderEpoch: p.LeaderEpoch, at: timestamp}
+	return p.Leader.ID, partitionQuery{key: key, topicID: topic.ID, leaderEpoch: p.LeaderEpoch, at: timestamp}
 }
 
 // findEnds covers every partition that the consumer may come to read, since a
@@ -112,25 +112,25 @@ func (f *Fetcher) findEnds(ctx context.Context) (map[rillog.TopicPartition]end, 
 	if len(keys) == 0 {
 		keys = view.keys()
 	}
-	byLeader := map[int32][]ask{}
+	byLeader := map[int32][]partitionQuery{}
 	for _, key := range keys {
 		if !view.Has(key) {
-			return nil, client.Final(about(key, rillog.ErrUnknownTopicOrPartition))
+			return nil, client.Final(partitionError(key, rillog.ErrUnknownTopicOrPartition))
 		}
-		leader, a := view.ask(key, Latest)
+		leader, a := view.query(key, Latest)
 		if leader < 0 {
-			return nil, about(key, rillog.ErrLeaderNotAvailable)
+			return nil, partitionError(key, rillog.ErrLeaderNotAvailable)
 		}
 		byLeader[leader] = append(byLeader[leader], a)
 	}
 	ends := make(map[rillog.TopicPartition]end, len(keys))
-	for leader, asks := range byLeader {
-		if err := f.lookUp(ctx, f.client, client.Broker(leader), asks); err != nil {
+	for leader, queries := range byLeader {
+		if err := f.lookUp(ctx, f.client, client.Broker(leader), queries); err != nil {
 			return nil, fmt.Errorf("find end offsets: %w", err)
 		}
-		for _, a := range asks {
+		for _, a := range queries {
 			if a.err != nil {
-				return nil, about(a.key, fmt.Errorf("find the end offset: %w", a.err))
+				return nil, partitionError(a.key, fmt.Errorf("find the end offset: %w", a.err))
 			}
 			ends[a.key] = end{topicID: a.topicID, offset: a.next}
 		}

@@ -19,11 +19,11 @@ type Reader struct {
 	interrupted atomic.Bool
 
 	// Written with Fetcher.mu held.
-	cursor *cursor   // whose chunk this is, or nil
-	lent   []*cursor // those that may have handed over more than they finished
-	repeat bool      // the next read takes again what they did not finish
-	// lastTicket is what Track last returned, since Next.
-	lastTicket *Ticket
+	cursor     *cursor   // whose chunk this is, or nil
+	delivering []*cursor // those that may have handed over more than they finished
+	repeat     bool      // the next read takes again what they did not finish
+	// lastHandle is what Track last returned, since Next.
+	lastHandle *DoneHandle
 
 	decoder
 }
@@ -56,8 +56,8 @@ func (f *Fetcher) Begin() (*Reader, error) {
 	return &f.reader, nil
 }
 
-// Bound makes the read end at the end offsets of this moment.
-func (r *Reader) Bound(ctx context.Context) error {
+// StopAtEndOffsets makes the read end at the end offsets of this moment.
+func (r *Reader) StopAtEndOffsets(ctx context.Context) error {
 	f := r.f
 	var ends map[rillog.TopicPartition]end
 	if err := f.client.Retry(ctx, func() (err error) {
@@ -71,7 +71,7 @@ func (r *Reader) Bound(ctx context.Context) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.ends = ends
-	f.reconsider()
+	f.replanFetches()
 	return nil
 }
 
@@ -81,7 +81,7 @@ type Ending int8
 // The endings.
 const (
 	FinishLater Ending = iota // the next read finishes them
-	Hold                      // the same, and Freeze waits for that
+	Hold                      // the same, and SuspendReads waits for that
 	Repeat                    // the next read takes them again, unless they are finished before it
 )
 
@@ -93,15 +93,15 @@ func (r *Reader) End(ending Ending) {
 	f.reading, f.held = false, ending == Hold
 	if ending == Repeat {
 		r.repeat = true
-		for _, c := range r.lent {
+		for _, c := range r.delivering {
 			c.releaseFrom(c.finished.Load())
 		}
 	}
-	f.turns++
+	f.reads++
 	if f.ends != nil {
 		f.ends = nil
-		f.reconsider()
-	} else if f.frozen {
+		f.replanFetches()
+	} else if f.suspended {
 		f.cond.Broadcast()
 	}
 }
@@ -112,29 +112,29 @@ func (r *Reader) Next(ctx context.Context) (ready bool, err error) {
 	f := r.f
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for _, c := range r.lent {
-		if finished := c.finished.Load(); r.repeat && !c.dropped && finished < c.handed.Load() {
+	for _, c := range r.delivering {
+		if finished := c.finished.Load(); r.repeat && !c.dropped && finished < c.position.Load() {
 			// They are fetched again, since the application may have changed their bytes.
-			c.handed.Store(finished)
+			c.position.Store(finished)
 			r.rewind(c)
 		} else {
-			c.finish(c.handed.Load())
+			c.finish(c.position.Load())
 		}
 	}
-	clear(r.lent)
-	r.repeat, r.lastTicket = false, nil
-	r.lent, f.held, f.forfeited = r.lent[:0], false, false
-	if f.frozen {
+	clear(r.delivering)
+	r.repeat, r.lastHandle = false, nil
+	r.delivering, f.held, f.revokedUncommitted = r.delivering[:0], false, false
+	if f.suspended {
 		f.cond.Broadcast()
 	}
 	if err := ctx.Err(); err != nil {
 		return false, err
 	}
-	if waitErr := f.demand(ctx, func() bool {
-		if err = f.trouble(); err != nil {
+	if waitErr := f.awaitAsReader(ctx, func() bool {
+		if err = f.takeReadError(); err != nil {
 			return true
 		}
-		if f.frozen || f.barred {
+		if f.suspended || f.fenced {
 			return false
 		}
 		if !f.full() {
@@ -142,7 +142,7 @@ func (r *Reader) Next(ctx context.Context) (ready bool, err error) {
 				return true
 			}
 		}
-		err = f.absence()
+		err = f.missingPartition()
 		return err != nil || f.caughtUp()
 	}); waitErr != nil {
 		return false, waitErr
@@ -155,7 +155,7 @@ func (r *Reader) More() bool {
 	f := r.f
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.frozen || f.barred || f.full() || f.failed != nil || f.reported != nil {
+	if f.suspended || f.fenced || f.full() || f.failed != nil || f.reported != nil {
 		return false
 	}
 	ready, _ := r.advance(false)
@@ -172,11 +172,11 @@ func (r *Reader) advance(takeErrors bool) (bool, error) {
 				if !takeErrors {
 					return false, nil
 				}
-				err := about(c.key, r.err)
+				err := partitionError(c.key, r.err)
 				r.rewind(c)
 				return false, err
 			case wanted && r.at < r.chunkEnd:
-				r.lend(c)
+				r.deliverFrom(c)
 				return true, nil
 			case r.at < r.chunkEnd:
 				r.rewind(c)
@@ -188,19 +188,19 @@ func (r *Reader) advance(takeErrors bool) (bool, error) {
 		}
 		ch := f.dequeue()
 		if ch.err == nil {
-			r.cursor, r.decoder = ch.cursor, decoder{rest: ch.data, aborts: newAborts(ch.aborted), chunkEnd: ch.next, at: ch.cursor.handed.Load()}
+			r.cursor, r.decoder = ch.cursor, decoder{rest: ch.data, aborts: newAborts(ch.aborted), chunkEnd: ch.next, at: ch.cursor.position.Load()}
 		} else if err := f.takeError(ch); err != nil {
 			return false, err
 		}
 	}
 }
 
-func (r *Reader) lend(c *cursor) {
+func (r *Reader) deliverFrom(c *cursor) {
 	r.limit = math.MaxInt64
 	if r.f.ends != nil {
 		r.limit = r.f.ends[c.key].offset
 	}
-	r.lent = append(r.lent, c)
+	r.delivering = append(r.delivering, c)
 	r.f.held = true
 	r.interrupted.Store(false)
 }
@@ -210,18 +210,18 @@ func (r *Reader) lend(c *cursor) {
 func (r *Reader) rewind(c *cursor) {
 	r.cursor, r.decoder = nil, decoder{}
 	r.f.purge(c)
-	c.fetchAt = c.handed.Load()
+	c.fetchAt = c.position.Load()
 	c.history.cut(c.fetchAt)
-	r.f.reconsider()
+	r.f.replanFetches()
 }
 
 // takeError lets the cursor try again, so an error lasts only as long as its cause.
 func (f *Fetcher) takeError(ch chunk) error {
 	c := ch.cursor
 	c.err = nil
-	defer f.reconsider()
+	defer f.replanFetches()
 	switch {
-	case c.resolved && !f.wanted(c, c.handed.Load()):
+	case c.resolved && !f.wanted(c, c.position.Load()):
 		return nil
 	case f.cfg.Reset != nil && errors.Is(ch.err, rillog.ErrOffsetOutOfRange):
 		f.cfg.Logger.Warn("consumer resets a position", "error", ch.err)
@@ -235,22 +235,22 @@ func (f *Fetcher) takeError(ch chunk) error {
 	return ch.err
 }
 
-// absence names a chosen partition that does not exist.
-func (f *Fetcher) absence() error {
+// missingPartition names a chosen partition that does not exist.
+func (f *Fetcher) missingPartition() error {
 	for _, key := range f.cfg.Chosen {
 		if c := f.cursors[key]; c != nil && !c.present && !f.paused[key] {
-			return about(key, rillog.ErrUnknownTopicOrPartition)
+			return partitionError(key, rillog.ErrUnknownTopicOrPartition)
 		}
 	}
 	return nil
 }
 
 func (f *Fetcher) caughtUp() bool {
-	if f.ends == nil || !f.assigned || f.cfg.Grouped && f.settled != f.view.Shape {
+	if f.ends == nil || !f.assigned || f.cfg.Grouped && f.assignedLayout != f.view.LayoutVersion {
 		return false
 	}
 	for _, c := range f.cursors {
-		if f.wanted(c, c.handed.Load()) {
+		if f.wanted(c, c.position.Load()) {
 			return false
 		}
 	}
@@ -260,8 +260,8 @@ func (f *Fetcher) caughtUp() bool {
 // Key is the partition of the current chunk.
 func (r *Reader) Key() rillog.TopicPartition { return r.cursor.key }
 
-// Horizon is the end of the offsets that the current chunk may yield.
-func (r *Reader) Horizon() int64 { return min(r.chunkEnd, r.limit) }
+// EndOffset is the end of the offsets that the current chunk may yield.
+func (r *Reader) EndOffset() int64 { return min(r.chunkEnd, r.limit) }
 
 // Peek returns the next record, valid until the next Peek after Take. It
 // returns nil when the reader must go back to Next or More.
@@ -292,7 +292,7 @@ func (r *Reader) nextBatch() bool {
 		return false
 	}
 	if r.batchEnd > r.at {
-		r.cursor.clean.CompareAndSwap(r.at, r.batchEnd)
+		r.cursor.committedThrough.CompareAndSwap(r.at, r.batchEnd)
 		r.moveTo(r.batchEnd)
 	}
 	if len(r.rest) == 0 {
@@ -303,7 +303,7 @@ func (r *Reader) nextBatch() bool {
 		return false
 	}
 	r.batchEnd, r.records = b.NextOffset(), batch.Cursor{}
-	if !r.aborts.hides(b) && !b.Control() {
+	if !r.aborts.isAborted(b) && !b.Control() {
 		r.records, r.err = b.Records(&r.coder, batch.MaxSize)
 	}
 	return r.err == nil
@@ -312,7 +312,7 @@ func (r *Reader) nextBatch() bool {
 func (r *Reader) moveTo(offset int64) {
 	if offset > r.at {
 		r.at = offset
-		r.cursor.handed.Store(offset)
+		r.cursor.position.Store(offset)
 	}
 }
 

@@ -7,16 +7,16 @@ import (
 	"github.com/rillog/rillog"
 )
 
-// Spoiled reports whether a partition has left with records read but not
+// RevokedSinceRewind reports whether a partition has left with records read but not
 // committed, since the last Rewind. A transaction may hold their results.
-func (f *Fetcher) Spoiled() bool {
+func (f *Fetcher) RevokedSinceRewind() bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.spoiled
+	return f.revokedSinceRewind
 }
 
-// Rewind moves the partitions to the offsets that stored gives, and the others back to their origins.
-func (f *Fetcher) Rewind(stored func([]rillog.TopicPartition) (map[rillog.TopicPartition]Stored, error)) error {
+// Rewind moves the partitions to the offsets that stored gives, and the others back to where reading them began.
+func (f *Fetcher) Rewind(stored func([]rillog.TopicPartition) (map[rillog.TopicPartition]CommittedOffset, error)) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	cursors := maps.Clone(f.cursors)
@@ -30,10 +30,10 @@ func (f *Fetcher) Rewind(stored func([]rillog.TopicPartition) (map[rillog.TopicP
 		if at, ok := offsets[key]; ok && !c.dropped {
 			f.resume(key, at)
 		} else if c.resolved && !c.dropped {
-			f.open(key, Start{Value: c.origin, Exact: true})
+			f.open(key, Start{Value: c.startOffset, Exact: true})
 		}
 	}
-	f.spoiled, f.forfeited, f.held = false, false, f.held && f.reading
-	f.reconsider()
+	f.revokedSinceRewind, f.revokedUncommitted, f.held = false, false, f.held && f.reading
+	f.replanFetches()
 	return nil
 }

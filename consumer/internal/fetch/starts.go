@@ -21,28 +21,28 @@ func (f *Fetcher) Initial(topic string) int {
 
 // LookUp turns starts, none of them Exact, into offsets in the topics of a view.
 // It leaves out those that no leader answers for within lookUpTime.
-func (f *Fetcher) LookUp(ctx context.Context, view View, starts map[rillog.TopicPartition]Start) ([]Mark, error) {
+func (f *Fetcher) LookUp(ctx context.Context, view View, starts map[rillog.TopicPartition]Start) ([]OffsetCommit, error) {
 	limited, cancel := context.WithTimeout(ctx, lookUpTime)
 	defer cancel()
-	var marks []Mark
+	var commits []OffsetCommit
 	left := maps.Clone(starts)
 	for failures := 1; len(left) > 0; failures++ {
-		byLeader := map[int32][]ask{}
+		byLeader := map[int32][]partitionQuery{}
 		leaders := f.View()
 		for key, start := range left {
 			if !leaders.Has(key) || leaders.Topics[key.Topic].ID != view.Topics[key.Topic].ID {
 				delete(left, key)
-			} else if leader, a := leaders.ask(key, start.Value); leader >= 0 {
+			} else if leader, a := leaders.query(key, start.Value); leader >= 0 {
 				byLeader[leader] = append(byLeader[leader], a)
 			}
 		}
-		for leader, asks := range byLeader {
-			if f.lookUp(limited, f.client, client.Broker(leader), asks) != nil {
+		for leader, queries := range byLeader {
+			if f.lookUp(limited, f.client, client.Broker(leader), queries) != nil {
 				continue
 			}
-			for _, a := range asks {
+			for _, a := range queries {
 				if a.err == nil {
-					marks = append(marks, a.mark())
+					commits = append(commits, a.offsetCommit())
 				}
 				if !client.Retriable(a.err) { // a refusal is for the cursor to meet and report
 					delete(left, a.key)
@@ -54,12 +54,12 @@ func (f *Fetcher) LookUp(ctx context.Context, view View, starts map[rillog.Topic
 		}
 		_ = f.refresh(limited, false) // the next attempt shows whether it helped
 	}
-	return marks, ctx.Err()
+	return commits, ctx.Err()
 }
 
-// mark is the outcome of a lookup. Only that of Latest has the epoch of the record before it.
-func (a ask) mark() Mark {
-	m := Mark{Key: a.key, TopicID: a.topicID, Offset: a.next, Epoch: unset}
+// offsetCommit converts the outcome of a lookup. Only that of Latest has the epoch of the record before it.
+func (a partitionQuery) offsetCommit() OffsetCommit {
+	m := OffsetCommit{Key: a.key, TopicID: a.topicID, Offset: a.next, Epoch: unset}
 	if a.at == Latest && a.next > 0 {
 		m.Epoch = a.epoch
 	}
@@ -68,7 +68,7 @@ func (a ask) mark() Mark {
 
 // HaveRecordsBefore finds the topics in which some partition begins with a record that is dated before a time.
 func (f *Fetcher) HaveRecordsBefore(ctx context.Context, view View, topics []string, unixMilli int64) (map[string]bool, error) {
-	firstSince := func(unixMilli int64) ([]Mark, error) {
+	firstSince := func(unixMilli int64) ([]OffsetCommit, error) {
 		starts := map[rillog.TopicPartition]Start{}
 		for _, name := range topics {
 			for p := range view.Topics[name].Partitions {

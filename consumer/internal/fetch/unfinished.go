@@ -8,37 +8,36 @@ import (
 	"github.com/rillog/rillog/internal/kafka"
 )
 
-// Ticket stands for a record that was handed over and must be marked done.
+// DoneHandle stands for a record that was handed over and must be marked done.
 //
-// A partition's open tickets form a ring, in the order of their offsets, around
-// a head that stands for no record. A record that is done takes no memory,
-// however long an earlier one stays unfinished.
-type Ticket struct {
+// A partition's handles form a circular list, in the order of their offsets, around a head that stands for no
+// record. A record that is done takes no memory, however long an earlier one stays unfinished.
+type DoneHandle struct {
 	f      *Fetcher
 	cursor *cursor
 	offset int64
 
 	// Guarded by Fetcher.mu.
-	prev, next *Ticket // nil once it has left the ring
-	seen       bool    // by Stuck
+	prev, next *DoneHandle // nil once it has left the list
+	seen       bool        // by Stuck
 }
 
-// Track returns the ticket of the record that was just taken, or nil if its
+// Track returns the handle of the record that was just taken, or nil if its
 // partition has been moved or taken away meanwhile.
-func (r *Reader) Track() *Ticket {
+func (r *Reader) Track() *DoneHandle {
 	f, c := r.f, r.cursor
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if c.dropped {
 		return nil
 	}
-	if c.tickets == nil {
-		c.tickets = new(Ticket)
-		c.tickets.prev, c.tickets.next = c.tickets, c.tickets
+	if c.notDone == nil {
+		c.notDone = new(DoneHandle)
+		c.notDone.prev, c.notDone.next = c.notDone, c.notDone
 	}
-	t := &Ticket{f: f, cursor: c, offset: r.at - 1, prev: c.tickets.prev, next: c.tickets}
+	t := &DoneHandle{f: f, cursor: c, offset: r.at - 1, prev: c.notDone.prev, next: c.notDone}
 	t.prev.next, t.next.prev = t, t
-	r.lastTicket = t
+	r.lastHandle = t
 	if f.unfinished++; f.full() {
 		r.interrupted.Store(true)
 	}
@@ -46,22 +45,22 @@ func (r *Reader) Track() *Ticket {
 }
 
 // Done finishes the record. It does nothing if the record is to be read again, or has been.
-func (t *Ticket) Done() {
+func (t *DoneHandle) Done() {
 	f := t.f
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if t.next != nil || f.reader.repeat && t == f.reader.lastTicket {
-		t.cursor.finish(t.offset + 1) // any unfinished record before it has a ticket
+	if t.next != nil || f.reader.repeat && t == f.reader.lastHandle {
+		t.cursor.finish(t.offset + 1) // any unfinished record before it is still in the list
 	}
 	if t.next != nil {
 		t.release()
 	}
 }
 
-func (t *Ticket) release() {
+func (t *DoneHandle) release() {
 	f := t.f
 	t.prev.next, t.next.prev = t.next, t.prev
-	if last := t.prev == t.next; f.full() || last && f.frozen {
+	if last := t.prev == t.next; f.full() || last && f.suspended {
 		f.cond.Broadcast()
 	}
 	t.prev, t.next = nil, nil
@@ -71,23 +70,23 @@ func (t *Ticket) release() {
 // full reports whether the reader must wait for a record to be done.
 func (f *Fetcher) full() bool { return f.cfg.MaxUnfinished > 0 && f.unfinished >= f.cfg.MaxUnfinished }
 
-// releaseFrom gives up the tickets at and after an offset.
+// releaseFrom drops the handles at and after an offset.
 func (c *cursor) releaseFrom(offset int64) {
-	for c.oldestTicket() != nil && c.tickets.prev.offset >= offset {
-		c.tickets.prev.release()
+	for c.oldestNotDone() != nil && c.notDone.prev.offset >= offset {
+		c.notDone.prev.release()
 	}
 }
 
-func (c *cursor) oldestTicket() *Ticket {
-	if c.tickets == nil || c.tickets.next == c.tickets {
+func (c *cursor) oldestNotDone() *DoneHandle {
+	if c.notDone == nil || c.notDone.next == c.notDone {
 		return nil
 	}
-	return c.tickets.next
+	return c.notDone.next
 }
 
 // finishedPrefix is the offset below which every record is finished.
 func (c *cursor) finishedPrefix() int64 {
-	if t := c.oldestTicket(); t != nil {
+	if t := c.oldestNotDone(); t != nil {
 		return min(t.offset, c.finished.Load())
 	}
 	return c.finished.Load()
@@ -99,15 +98,15 @@ type Unfinished struct {
 	Offset int64
 }
 
-// AwaitDone waits, while the reader is frozen, until every record of these
-// partitions is done. It returns those left when ctx ends or the fetcher fails.
+// AwaitDone waits, while reads are suspended, until every record of these partitions is
+// done. It returns those left when ctx ends or the fetcher fails.
 func (f *Fetcher) AwaitDone(ctx context.Context, keys []rillog.TopicPartition) (left []Unfinished) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, key := range keys {
-		oldest := func() *Ticket {
+		oldest := func() *DoneHandle {
 			if c := f.cursors[key]; c != nil {
-				return c.oldestTicket()
+				return c.oldestNotDone()
 			}
 			return nil
 		}
@@ -125,7 +124,7 @@ func (f *Fetcher) Stuck() (stuck []Unfinished, full bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for key, c := range f.cursors {
-		if t := c.oldestTicket(); t != nil {
+		if t := c.oldestNotDone(); t != nil {
 			if t.seen {
 				stuck = append(stuck, Unfinished{key, t.offset})
 			}

@@ -17,15 +17,15 @@ import (
 // missingTopicPoll is how often a named topic that does not exist is looked for.
 const missingTopicPoll = 200 * time.Millisecond
 
-// leaderPoll is how often the leaders of replicated partitions are looked up.
-// Nothing else tells a silent leader from one that has no records to send.
+// leaderPoll is how often the leaders of replicated partitions are looked up. Nothing else
+// tells an unresponsive leader from one that has no records to send.
 const leaderPoll = 500 * time.Millisecond
 
 // View is the subscribed topics that exist. It is never changed, only replaced.
 type View struct {
-	// Shape rises when a topic or partition comes or goes.
-	Shape  int
-	Topics map[string]*client.Topic // nil before the first answer
+	// LayoutVersion rises when a topic or partition comes or goes.
+	LayoutVersion int
+	Topics        map[string]*client.Topic // nil before the first answer
 }
 
 // Has reports whether the partition exists.
@@ -41,16 +41,16 @@ func (f *Fetcher) View() View {
 	return f.view
 }
 
-// Reshaped gets a token when the view's Shape rises.
-func (f *Fetcher) Reshaped() <-chan struct{} { return f.reshaped }
+// LayoutChanged gets a token when the view's LayoutVersion rises.
+func (f *Fetcher) LayoutChanged() <-chan struct{} { return f.layoutChanged }
 
 // Refresh brings the view up to date, with retries.
 func (f *Fetcher) Refresh(ctx context.Context) error {
 	return f.client.Retry(ctx, func() error { return f.refresh(ctx, true) })
 }
 
-// refresh looks for new topics that match the pattern only if thorough, or if that is due.
-func (f *Fetcher) refresh(ctx context.Context, thorough bool) (err error) {
+// refresh looks for new topics that match the pattern only with listAll, or if that is due.
+func (f *Fetcher) refresh(ctx context.Context, listAll bool) (err error) {
 	select {
 	case f.refreshing <- struct{}{}:
 		defer func() { <-f.refreshing }()
@@ -61,7 +61,7 @@ func (f *Fetcher) refresh(ctx context.Context, thorough bool) (err error) {
 	switch began := time.Now(); {
 	case f.cfg.Match == nil:
 		answer, err = f.client.Refresh(ctx, f.cfg.Topics, false)
-	case thorough || began.Sub(f.listed) >= f.cfg.MetadataMaxAge:
+	case listAll || began.Sub(f.listed) >= f.cfg.MetadataMaxAge:
 		if answer, err = f.client.RefreshAll(ctx); err == nil {
 			f.listed = began
 		}
@@ -108,10 +108,10 @@ func (f *Fetcher) apply(topics map[string]*client.Topic) {
 			f.initial[name] = len(topic.Partitions)
 		}
 	}
-	sameShape := func(a, b *client.Topic) bool { return a.ID == b.ID && len(a.Partitions) == len(b.Partitions) }
-	if old.Topics == nil || !maps.EqualFunc(old.Topics, topics, sameShape) {
-		f.view.Shape++
-		chans.Nudge(f.reshaped)
+	sameLayout := func(a, b *client.Topic) bool { return a.ID == b.ID && len(a.Partitions) == len(b.Partitions) }
+	if old.Topics == nil || !maps.EqualFunc(old.Topics, topics, sameLayout) {
+		f.view.LayoutVersion++
+		chans.Nudge(f.layoutChanged)
 		for name, was := range old.Topics {
 			if now := topics[name]; now == nil || now.ID != was.ID {
 				f.forgetTopic(name)
@@ -124,7 +124,7 @@ func (f *Fetcher) apply(topics map[string]*client.Topic) {
 	for _, c := range f.cursors {
 		f.route(c)
 	}
-	f.reconsider()
+	f.replanFetches()
 }
 
 // forgetTopic ends the positions in a deleted topic, which mean nothing in another of its name.
@@ -181,40 +181,40 @@ func (f *Fetcher) route(c *cursor) {
 		if old == c.source && oldEpoch == c.leaderEpoch {
 			return
 		}
-		if c.asked = unset; old != nil && old.cancel != nil {
+		if c.inFlightAt = unset; old != nil && old.cancel != nil {
 			old.cancel() // the broker may never answer, even if it leads again
 		}
 	}()
 	c.source = nil
 	if c.present = f.view.Has(c.key); !c.present {
-		f.setBack(c)
+		f.retryLater(c)
 		return
 	}
 	topic := f.view.Topics[c.key.Topic]
 	partition := topic.Partitions[c.key.Partition]
 	c.topicID, c.leaderEpoch = topic.ID, partition.LeaderEpoch
 	if partition.Leader.ID < 0 {
-		f.setBack(c)
+		f.retryLater(c)
 		return
 	}
 	c.source = f.sourceFor(partition.Leader.ID)
 }
 
-// setBack leaves a cursor for watch to route again, after a pause that grows.
-func (f *Fetcher) setBack(c *cursor) {
-	c.source, c.asked = nil, unset
-	c.setbacks++
-	chans.Nudge(f.stranded)
+// retryLater leaves a cursor for refreshLoop to route again, after a pause that grows.
+func (f *Fetcher) retryLater(c *cursor) {
+	c.source, c.inFlightAt = nil, unset
+	c.retries++
+	chans.Nudge(f.needLeader)
 }
 
-// watch refreshes the view whenever it is due.
-func (f *Fetcher) watch(ctx context.Context) {
+// refreshLoop refreshes the view whenever it is due.
+func (f *Fetcher) refreshLoop(ctx context.Context) {
 	for failures := 0; ctx.Err() == nil; {
 		err := f.refresh(ctx, false)
 		switch {
 		case err == nil:
 			failures = 0
-			f.rest(ctx)
+			f.awaitRefreshDue(ctx)
 			f.client.Rotate()
 			continue
 		case errors.Is(err, rillog.ErrClosed):
@@ -232,12 +232,12 @@ func (f *Fetcher) watch(ctx context.Context) {
 	}
 }
 
-// rest waits until the next refresh is due, or the connection closes.
-func (f *Fetcher) rest(ctx context.Context) {
+// awaitRefreshDue waits until the next refresh is due, or the connection closes.
+func (f *Fetcher) awaitRefreshDue(ctx context.Context) {
 	began := time.Now()
 	for {
 		select {
-		case <-f.stranded:
+		case <-f.needLeader:
 			continue
 		case <-time.After(f.refreshAfter() - time.Since(began)):
 		case <-ctx.Done():
@@ -261,7 +261,7 @@ func (f *Fetcher) refreshAfter() time.Duration {
 	}
 	for _, c := range f.cursors {
 		if c.source == nil {
-			after = min(after, client.Poll(c.setbacks))
+			after = min(after, client.Poll(c.retries))
 		}
 	}
 	return after

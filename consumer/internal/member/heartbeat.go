@@ -25,49 +25,49 @@ func (m *Member) Heartbeat(ctx context.Context) {
 			return
 		case <-ticker.C:
 		}
-		s := m.now()
+		s := m.state()
 		if activity := m.fetcher.Activity(); activity.Waiting || activity != seen {
 			seen, activeAt = activity, time.Now()
 		}
 		switch {
 		case s.generation == noGeneration:
 		case s.joining == nil && time.Since(activeAt) > m.cfg.MaxPollInterval:
-			m.rest(ctx, errStalled)
+			m.leaveUntilRead(ctx, errStalled)
 		default:
-			m.beat(ctx, s)
+			m.sendHeartbeat(ctx, s)
 		}
 	}
 }
 
-func (m *Member) beat(ctx context.Context, s standing) {
+func (m *Member) sendHeartbeat(ctx context.Context, s membership) {
 	req := kmsg.NewPtrHeartbeatRequest()
 	req.Group, req.Generation, req.MemberID, req.InstanceID = m.cfg.Group, s.generation, s.id, m.instanceID
 	sent := time.Now()
 	m.mu.Lock()
-	deadline := m.heard.Add(m.cfg.SessionTimeout)
+	deadline := m.lastResponse.Add(m.cfg.SessionTimeout)
 	m.mu.Unlock()
 	attempt, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	resp, err := client.Do(attempt, m.beating, m.coordinator, req, func(resp *kmsg.HeartbeatResponse) error {
+	resp, err := client.Do(attempt, m.heartbeatClient, m.coordinator, req, func(resp *kmsg.HeartbeatResponse) error {
 		return errcode.Decode(resp.ErrorCode, nil)
 	})
-	m.heed(s, err)
+	m.handleError(s, err)
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	switch {
 	case resp != nil && !errcode.Retriable(err):
-		m.hear(sent)
-	case ctx.Err() == nil && m.generation != noGeneration && time.Since(m.heard) >= m.cfg.SessionTimeout:
+		m.recordResponse(sent)
+	case ctx.Err() == nil && m.generation != noGeneration && time.Since(m.lastResponse) >= m.cfg.SessionTimeout:
 		// By now the group may have given the partitions away, and cannot tell us.
 		m.client.Forget(m.coordinator)
-		m.lose(fmt.Errorf("no heartbeat was answered within SessionTimeout: %w", err))
+		m.loseMembership(fmt.Errorf("no heartbeat was answered within SessionTimeout: %w", err))
 	}
 }
 
-// hear needs mu.
-func (m *Member) hear(at time.Time) {
-	if at.After(m.heard) {
-		m.heard = at
+// recordResponse notes when a request that the coordinator answered was sent. It needs mu.
+func (m *Member) recordResponse(at time.Time) {
+	if at.After(m.lastResponse) {
+		m.lastResponse = at
 	}
 }

@@ -16,15 +16,15 @@ import (
 	"github.com/rillog/rillog/internal/origin"
 )
 
-// round is what the current generation was built on.
-type round struct {
+// joinInfo is the strategy and the topics with which the current generation was assigned.
+type joinInfo struct {
 	strategy string
 	topics   []string
 	// counts has the partitions of every member's topics. Only the leader has it.
 	counts map[string]int
 }
 
-// join returns the member's share of the next generation.
+// join returns the member's assignment in the next generation.
 func (m *Member) join(ctx context.Context) ([]rillog.TopicPartition, error) {
 	if err := m.fetcher.Refresh(ctx); err != nil {
 		return nil, err
@@ -36,12 +36,12 @@ func (m *Member) join(ctx context.Context) ([]rillog.TopicPartition, error) {
 		m.mu.Unlock()
 		return nil, errInterrupted
 	}
-	m.fetcher.Bar(false) // whatever was lost has been given up
-	m.joining, m.abandonJoin, m.rebalancing, m.resting = make(chan struct{}), cancel, false, false
+	m.fetcher.SetFenced(false) // whatever was lost has been given up
+	m.joining, m.abandonJoin, m.rebalancing, m.leftUntilRead = make(chan struct{}), cancel, false, false
 	m.mu.Unlock()
 
-	m.round = round{topics: m.subscription(m.fetcher.View())}
-	share, err := m.joinAndSync(attempt)
+	m.joinInfo = joinInfo{topics: m.subscription(m.fetcher.View())}
+	assignment, err := m.joinAndSync(attempt)
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -51,14 +51,14 @@ func (m *Member) join(ctx context.Context) ([]rillog.TopicPartition, error) {
 	case attempt.Err() != nil:
 		return nil, errInterrupted
 	case errors.Is(err, rillog.ErrFencedInstanceID):
-		m.lose(err)
+		m.loseMembership(err)
 		return nil, errInterrupted
 	case errors.Is(err, rillog.ErrUnknownMemberID), errors.Is(err, rillog.ErrRebalanced):
-		m.lose(err)
+		m.loseMembership(err)
 	case err == nil:
-		m.hear(time.Now())
+		m.recordResponse(time.Now())
 	}
-	return share, err
+	return assignment, err
 }
 
 func (m *Member) joinAndSync(ctx context.Context) ([]rillog.TopicPartition, error) {
@@ -72,41 +72,41 @@ func (m *Member) joinAndSync(ctx context.Context) ([]rillog.TopicPartition, erro
 	if joined.Protocol == nil || !slices.Contains(m.cfg.Strategies, *joined.Protocol) {
 		return nil, fmt.Errorf("%w: the coordinator chose an assignor that was not offered", rillog.ErrInconsistentGroupProtocol)
 	}
-	m.round.strategy = *joined.Protocol
+	m.joinInfo.strategy = *joined.Protocol
 
 	req := kmsg.NewPtrSyncGroupRequest()
 	req.Group, req.Generation, req.MemberID, req.InstanceID = m.cfg.Group, joined.Generation, joined.MemberID, m.instanceID
 	req.ProtocolType, req.Protocol = new(assign.ProtocolType), joined.Protocol
 	if joined.LeaderID == joined.MemberID {
-		if req.GroupAssignment, err = m.lead(ctx, joined); err != nil {
+		if req.GroupAssignment, err = m.assignAsLeader(ctx, joined); err != nil {
 			return nil, fmt.Errorf("assign partitions: %w", err)
 		}
 	}
-	synced, err := park(ctx, m, req, func(resp *kmsg.SyncGroupResponse) error {
+	synced, err := sendAndWait(ctx, m, req, func(resp *kmsg.SyncGroupResponse) error {
 		return errcode.Decode(resp.ErrorCode, nil)
 	})
 	if err != nil {
 		return nil, fmt.Errorf("sync: %w", err)
 	}
-	share, userData, err := assign.DecodeShare(synced.MemberAssignment)
+	assignment, userData, err := assign.DecodeAssignment(synced.MemberAssignment)
 	if m.cfg.Latest {
-		m.notes.learn(origin.Decode(userData).Origin)
+		m.offsetMetadata.mergeOrigin(origin.Decode(userData).Origin)
 	}
-	// A static member that restarts with other topics is first given its old share.
-	return slices.DeleteFunc(share, func(key rillog.TopicPartition) bool { return !slices.Contains(m.round.topics, key.Topic) }), err
+	// A static member that restarts with other topics is first given its old assignment.
+	return slices.DeleteFunc(assignment, func(key rillog.TopicPartition) bool { return !slices.Contains(m.joinInfo.topics, key.Topic) }), err
 }
 
 func (m *Member) sendJoin(ctx context.Context) (*kmsg.JoinGroupResponse, error) {
-	s := m.now()
+	s := m.state()
 	req := kmsg.NewPtrJoinGroupRequest()
 	req.Group, req.MemberID, req.InstanceID, req.ProtocolType = m.cfg.Group, s.id, m.instanceID, assign.ProtocolType
 	req.SessionTimeoutMillis = int32(m.cfg.SessionTimeout.Milliseconds())
 	req.RebalanceTimeoutMillis = int32(m.cfg.MaxPollInterval.Milliseconds())
-	self := assign.Member{Topics: m.round.topics, Owned: m.owned, Generation: s.generation}
+	self := assign.Member{Topics: m.joinInfo.topics, Owned: m.owned, Generation: s.generation}
 	for _, strategy := range m.cfg.Strategies {
 		req.Protocols = append(req.Protocols, kmsg.JoinGroupRequestProtocol{Name: strategy, Metadata: self.Subscription(strategy)})
 	}
-	resp, err := park(ctx, m, req, func(resp *kmsg.JoinGroupResponse) error {
+	resp, err := sendAndWait(ctx, m, req, func(resp *kmsg.JoinGroupResponse) error {
 		return errcode.Decode(resp.ErrorCode, nil)
 	})
 	m.mu.Lock()
@@ -116,33 +116,33 @@ func (m *Member) sendJoin(ctx context.Context) (*kmsg.JoinGroupResponse, error) 
 	}
 	// The group keeps a static member that misses a generation, in which others may have had its partitions.
 	if err == nil && m.instanceID != nil && len(m.owned) > 0 && resp.Generation > s.generation+1 {
-		m.lose(fmt.Errorf("%w: it went from %d to %d", rillog.ErrRebalanced, s.generation, resp.Generation))
+		m.loseMembership(fmt.Errorf("%w: it went from %d to %d", rillog.ErrRebalanced, s.generation, resp.Generation))
 	}
 	if err == nil && ctx.Err() == nil { // an abandoned join must not undo the loss that ended it
 		m.generation = resp.Generation
-		m.hear(time.Now())
+		m.recordResponse(time.Now())
 	}
 	return resp, err
 }
 
-// minPark keeps a short session from making a slow rebalance busy.
-const minPark = 10 * time.Second
+// minJoinWait keeps a short session from making a slow rebalance busy.
+const minJoinWait = 10 * time.Second
 
-// park sends a join or a sync, and gives up after a session so that it is sent
+// sendAndWait sends a join or a sync, and gives up after a session so that it is sent
 // again. A coordinator that lost power and came back will never answer it, yet
-// would hold up the whole group for a member whose heartbeats it hears.
-func park[R kmsg.Response](ctx context.Context, m *Member, req kmsg.Request, check func(R) error) (R, error) {
-	limited, cancel := context.WithTimeout(ctx, max(m.cfg.SessionTimeout, minPark))
+// would hold up the whole group for a member whose heartbeats it receives.
+func sendAndWait[R kmsg.Response](ctx context.Context, m *Member, req kmsg.Request, check func(R) error) (R, error) {
+	limited, cancel := context.WithTimeout(ctx, max(m.cfg.SessionTimeout, minJoinWait))
 	defer cancel()
-	resp, err := client.Do(limited, m.parking, m.coordinator, req, check)
+	resp, err := client.Do(limited, m.joinClient, m.coordinator, req, check)
 	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
 		err = rillog.ErrTimeout
 	}
 	return resp, err
 }
 
-// lead shares out the partitions of every member's topics.
-func (m *Member) lead(ctx context.Context, joined *kmsg.JoinGroupResponse) ([]kmsg.SyncGroupRequestGroupAssignment, error) {
+// assignAsLeader assigns the partitions of every member's topics.
+func (m *Member) assignAsLeader(ctx context.Context, joined *kmsg.JoinGroupResponse) ([]kmsg.SyncGroupRequestGroupAssignment, error) {
 	members := make([]assign.Member, len(joined.Members))
 	var topics []string
 	for i, raw := range joined.Members {
@@ -154,24 +154,24 @@ func (m *Member) lead(ctx context.Context, joined *kmsg.JoinGroupResponse) ([]km
 	}
 	slices.Sort(topics)
 	var err error
-	if m.round.counts, err = m.countPartitions(ctx, slices.Compact(topics)); err != nil || joined.SkipAssignment {
+	if m.joinInfo.counts, err = m.countPartitions(ctx, slices.Compact(topics)); err != nil || joined.SkipAssignment {
 		return nil, err
 	}
 	userData, err := m.shareOrigin(ctx, len(members))
 	if err != nil {
 		return nil, err
 	}
-	plan, _ := assign.Share(m.round.strategy, members, m.round.counts) // the strategy is one that we offered
-	shares := make([]kmsg.SyncGroupRequestGroupAssignment, len(members))
+	plan, _ := assign.Assign(m.joinInfo.strategy, members, m.joinInfo.counts) // the strategy is one that we offered
+	assignments := make([]kmsg.SyncGroupRequestGroupAssignment, len(members))
 	for i, member := range members {
-		shares[i].MemberID, shares[i].MemberAssignment = member.ID, assign.EncodeShare(plan[member.ID], userData)
+		assignments[i].MemberID, assignments[i].MemberAssignment = member.ID, assign.EncodeAssignment(plan[member.ID], userData)
 	}
-	return shares, nil
+	return assignments, nil
 }
 
-// withheld reports whether some partition of the member's topics has no reader
+// hasUnassigned reports whether some partition of the member's topics has no reader
 // in this generation, as in the first half of a cooperative rebalance.
-func (m *Member) withheld(ctx context.Context) (withheld, known bool) {
+func (m *Member) hasUnassigned(ctx context.Context) (hasUnassigned, known bool) {
 	req := kmsg.NewPtrDescribeGroupsRequest()
 	req.Groups = []string{m.cfg.Group}
 	resp, err := client.Do[*kmsg.DescribeGroupsResponse](ctx, m.client, m.coordinator, req, nil)
@@ -180,8 +180,8 @@ func (m *Member) withheld(ctx context.Context) (withheld, known bool) {
 	}
 	read := map[string]int{}
 	for _, member := range resp.Groups[0].Members {
-		share, _, _ := assign.DecodeShare(member.MemberAssignment) // an unreadable share covers nothing
-		for _, key := range share {
+		assignment, _, _ := assign.DecodeAssignment(member.MemberAssignment) // an unreadable assignment covers nothing
+		for _, key := range assignment {
 			read[key.Topic]++
 		}
 	}

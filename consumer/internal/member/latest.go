@@ -25,8 +25,8 @@ var placeholder = rillog.TopicPartition{Topic: kafka.OffsetsTopic}
 // commitStarts decides where a group that starts at Latest begins in the
 // partitions that have no offset, and commits that before any is read. It adds
 // those offsets to committed, and returns the starts that no leader answered for.
-func (m *Member) commitStarts(ctx context.Context, keys []rillog.TopicPartition, committed map[rillog.TopicPartition]fetch.Stored) (map[rillog.TopicPartition]fetch.Start, error) {
-	stored, err := m.readNotes(ctx)
+func (m *Member) commitStarts(ctx context.Context, keys []rillog.TopicPartition, committed map[rillog.TopicPartition]fetch.CommittedOffset) (map[rillog.TopicPartition]fetch.Start, error) {
+	stored, err := m.readMetadata(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -40,15 +40,15 @@ func (m *Member) commitStarts(ctx context.Context, keys []rillog.TopicPartition,
 	if err != nil {
 		return nil, err
 	}
-	m.notes.subscribe(topics, view)
+	m.offsetMetadata.subscribe(topics, view)
 
-	var marks []fetch.Mark
+	var commits []fetch.OffsetCommit
 	starts := map[rillog.TopicPartition]fetch.Start{}
 	for _, key := range keys {
 		topic := topics[key.Topic]
 		switch at, ok := committed[key]; {
-		case ok && m.joins() && !stored.origin.Known(): // once more, for the sake of the note
-			marks = append(marks, fetch.Mark{Key: key, TopicID: topic.id, Offset: at.Offset, Epoch: at.Epoch})
+		case ok && m.joins() && !stored.origin.Known(): // committed again, to add the metadata
+			commits = append(commits, fetch.OffsetCommit{Key: key, TopicID: topic.id, Offset: at.Offset, Epoch: at.Epoch})
 		case ok:
 		case key.Partition >= topic.Partitions:
 			starts[key] = fetch.Start{Value: fetch.Earliest}
@@ -62,19 +62,19 @@ func (m *Member) commitStarts(ctx context.Context, keys []rillog.TopicPartition,
 	if err != nil {
 		return nil, err
 	}
-	marks = append(marks, found...)
-	err = m.Commit(ctx, func() ([]fetch.Mark, error) { return slices.Clone(marks), nil }, m.cfg.Committed)
+	commits = append(commits, found...)
+	err = m.Commit(ctx, func() ([]fetch.OffsetCommit, error) { return slices.Clone(commits), nil }, m.cfg.Committed)
 	switch {
 	case errors.Is(err, rillog.ErrGroupNotEmpty): // a reader of chosen partitions may still read
 		m.cfg.Logger.Warn("consumer cannot commit where it starts", "group", m.cfg.Group, "error", err)
 	case err != nil:
 		return nil, err
-	case stored.placeholder && len(marks) > 0:
+	case stored.placeholder && len(commits) > 0:
 		m.deletePlaceholder(ctx)
 	}
-	for _, mark := range found {
-		committed[mark.Key] = fetch.Stored{Offset: mark.Offset, Epoch: mark.Epoch}
-		delete(starts, mark.Key)
+	for _, commit := range found {
+		committed[commit.Key] = fetch.CommittedOffset{Offset: commit.Offset, Epoch: commit.Epoch}
+		delete(starts, commit.Key)
 	}
 	for key, start := range starts {
 		if start.Value == fetch.Latest { // by the time it has a leader, its end may be past new records
@@ -88,8 +88,8 @@ func (m *Member) commitStarts(ctx context.Context, keys []rillog.TopicPartition,
 func after(unixMilli int64) fetch.Start { return fetch.Start{Value: max(unixMilli+1, unixMilli)} }
 
 // subscriptions says how the group reads the topics of these partitions.
-func (m *Member) subscriptions(ctx context.Context, keys []rillog.TopicPartition, view fetch.View, began origin.Origin, stored storedNotes) (map[string]notedTopic, error) {
-	topics := map[string]notedTopic{}
+func (m *Member) subscriptions(ctx context.Context, keys []rillog.TopicPartition, view fetch.View, began origin.Origin, stored storedMetadata) (map[string]topicStart, error) {
+	topics := map[string]topicStart{}
 	var unsure []string
 	for _, key := range keys {
 		if _, decided := topics[key.Topic]; decided {
@@ -98,36 +98,36 @@ func (m *Member) subscriptions(ctx context.Context, keys []rillog.TopicPartition
 		topic := view.Topics[key.Topic]
 		// Partitions that were added since the consumer started are new to it, whatever the topic's age.
 		fromNow := origin.Subscription{Since: time.Now().UnixMilli(), Partitions: int32(cmp.Or(m.fetcher.Initial(key.Topic), len(topic.Partitions)))}
-		noted := notedTopic{id: topic.ID}
-		switch note, hasOffsets := stored.topics[key.Topic]; {
-		case note.Known():
-			noted.Subscription = note.Subscription
+		start := topicStart{id: topic.ID}
+		switch meta, hasOffsets := stored.topics[key.Topic]; {
+		case meta.Known():
+			start.Subscription = meta.Subscription
 		case hasOffsets && m.joins(): // the group was reading all of the topic, so what lacks an offset came later
 		case hasOffsets:
-			noted.Subscription = fromNow
+			start.Subscription = fromNow
 		default:
 			age := began.AgeOf(topic)
 			if age != origin.Newer {
-				noted.Subscription = fromNow
+				start.Subscription = fromNow
 			}
 			if age == origin.Unsure {
 				unsure = append(unsure, key.Topic)
 			}
 		}
-		topics[key.Topic] = noted
+		topics[key.Topic] = start
 	}
 	older, err := m.fetcher.HaveRecordsBefore(ctx, view, unsure, began.Began)
 	for _, name := range unsure {
 		if !older[name] {
-			topics[name] = notedTopic{id: topics[name].id}
+			topics[name] = topicStart{id: topics[name].id}
 		}
 	}
 	return topics, err
 }
 
 // findOrigin returns when the group began, which is now if nothing says otherwise.
-func (m *Member) findOrigin(ctx context.Context, stored storedNotes) (origin.Origin, error) {
-	if known := m.notes.learn(stored.origin); known.Known() {
+func (m *Member) findOrigin(ctx context.Context, stored storedMetadata) (origin.Origin, error) {
+	if known := m.offsetMetadata.mergeOrigin(stored.origin); known.Known() {
 		return known, nil
 	}
 	now := time.Now().UnixMilli()
@@ -142,14 +142,14 @@ func (m *Member) findOrigin(ctx context.Context, stored storedNotes) (origin.Ori
 	for name, topic := range all.Topics {
 		_, hasOffsets := stored.topics[name]
 		sinceConsumer := m.fetcher.Initial(name) == 0
-		// Offsets without a note are of a group that began at an unknown time. It
-		// would have offsets in a topic that its pattern matched while it ran.
+		// Offsets without metadata are of a group that began at an unknown time. It would
+		// have offsets in a topic that its pattern matched while it ran.
 		sinceOffsets := len(stored.topics) > 0 && !hasOffsets && m.joins() && !slices.Contains(m.cfg.Topics, name)
 		if !m.fetcher.Subscribes(topic) || !sinceConsumer && !sinceOffsets {
 			older = append(older, topic)
 		}
 	}
-	return m.notes.learn(origin.New(now, older)), nil
+	return m.offsetMetadata.mergeOrigin(origin.New(now, older)), nil
 }
 
 // shareOrigin returns the user data of a leader's assignments. With it, members
@@ -158,17 +158,17 @@ func (m *Member) shareOrigin(ctx context.Context, members int) ([]byte, error) {
 	if !m.cfg.Latest {
 		return nil, nil
 	}
-	stored, err := m.readNotes(ctx)
+	stored, err := m.readMetadata(ctx)
 	if err != nil {
 		return nil, err
 	}
 	began, err := m.findOrigin(ctx, stored)
-	return shared(began, members), err
+	return encodeForMembers(began, members), err
 }
 
 // keepOrigin is commitStarts for a member without partitions.
 func (m *Member) keepOrigin(ctx context.Context) error {
-	stored, err := m.readNotes(ctx)
+	stored, err := m.readMetadata(ctx)
 	if err == nil {
 		_, err = m.findOrigin(ctx, stored)
 	}
@@ -176,11 +176,11 @@ func (m *Member) keepOrigin(ctx context.Context) error {
 	if err != nil || stored.origin.Known() || len(view.Topics) > 0 {
 		return err
 	}
-	m.notes.subscribe(map[string]notedTopic{}, view)
+	m.offsetMetadata.subscribe(map[string]topicStart{}, view)
 	answer, err := m.client.Refresh(ctx, []string{placeholder.Topic}, false)
 	if err == nil {
-		mark := fetch.Mark{Key: placeholder, TopicID: answer.Topics[placeholder.Topic].ID, Epoch: -1}
-		err = m.Commit(ctx, func() ([]fetch.Mark, error) { return []fetch.Mark{mark}, nil }, func([]fetch.Mark) {})
+		commit := fetch.OffsetCommit{Key: placeholder, TopicID: answer.Topics[placeholder.Topic].ID, Epoch: -1}
+		err = m.Commit(ctx, func() ([]fetch.OffsetCommit, error) { return []fetch.OffsetCommit{commit}, nil }, func([]fetch.OffsetCommit) {})
 	}
 	if err != nil && !transient(err) {
 		m.cfg.Logger.Warn("the group has no topic yet and cannot store when it began, so a topic that appears while no member runs starts at Latest",

@@ -22,7 +22,7 @@ import (
 
 const noGeneration = -1
 
-// Hook is told of partitions while the reader is frozen.
+// Hook is told of partitions while reads are suspended.
 type Hook func(keys []rillog.TopicPartition) error
 
 // Config is complete: it has no defaults.
@@ -34,8 +34,8 @@ type Config struct {
 	Strategies []string
 	// Latest says that the group starts at the end of what is older than it.
 	Latest bool
-	// Committed hears of the starts that the member commits by itself.
-	Committed func([]fetch.Mark)
+	// Committed is told of the starts that the member commits by itself.
+	Committed func([]fetch.OffsetCommit)
 
 	SessionTimeout, HeartbeatInterval time.Duration
 	MaxPollInterval, MetadataMaxAge   time.Duration
@@ -46,52 +46,52 @@ type Config struct {
 
 // Member is safe for concurrent use.
 type Member struct {
-	cfg         Config
-	coordinator client.Target
-	instanceID  *string
-	client      *client.Client
-	parking     *client.Client // for joins and syncs, which would hold up commits
-	beating     *client.Client // for heartbeats, which must not wait behind a commit
-	fetcher     *fetch.Fetcher
-	notes       notes
+	cfg             Config
+	coordinator     client.Target
+	instanceID      *string
+	client          *client.Client
+	joinClient      *client.Client // for joins and syncs, which would hold up commits
+	heartbeatClient *client.Client // for heartbeats, which must not wait behind a commit
+	fetcher         *fetch.Fetcher
+	offsetMetadata  offsetMetadata
 
-	wake       chan struct{} // tells Run that the standing changed
+	wake       chan struct{} // tells Run that the membership changed
 	committing chan struct{} // admits one commit, so that none overtakes a later one
 
 	// These belong to Run's goroutine.
-	owned []rillog.TopicPartition // sorted
-	round round
-	// insisted counts the joins in a row for a partition without a reader. If the
+	owned    []rillog.TopicPartition // sorted
+	joinInfo joinInfo
+	// rejoinsForUnassigned counts the joins in a row for a partition without a reader. If the
 	// first did not help, a catch-up no longer waits for it.
-	insisted int
+	rejoinsForUnassigned int
 
 	mu sync.Mutex
-	standing
-	heard time.Time // when the last answered request was sent
+	membership
+	lastResponse time.Time // when the last answered request was sent
 	// abandonJoin ends the join in progress.
 	abandonJoin context.CancelFunc
 }
 
-// standing is the member's place in the group.
-type standing struct {
+// membership is the member's place in the group.
+type membership struct {
 	id string
 	// generation is noGeneration while the member has no right to any partition.
 	generation int32
 	// joining is non-nil from a JoinGroup to the end of its SyncGroup, and then closed.
-	joining     chan struct{}
-	rebalancing bool // the coordinator has asked the member to join again
-	resting     bool // the member has left until the application reads again
-	fenced      error
+	joining       chan struct{}
+	rebalancing   bool // the coordinator has asked the member to join again
+	leftUntilRead bool // the member has left until the application reads again
+	fenced        error
 }
 
 // New starts nothing.
 func New(c *client.Client, f *fetch.Fetcher, cfg Config) *Member {
 	m := &Member{
 		cfg: cfg, coordinator: client.Group(cfg.Group), client: c, fetcher: f,
-		parking:  c.Dedicated(cfg.MaxPollInterval),
-		beating:  c.Dedicated(0),
-		wake:     make(chan struct{}, 1),
-		standing: standing{generation: noGeneration}, committing: make(chan struct{}, 1),
+		joinClient:      c.Dedicated(cfg.MaxPollInterval),
+		heartbeatClient: c.Dedicated(0),
+		wake:            make(chan struct{}, 1),
+		membership:      membership{generation: noGeneration}, committing: make(chan struct{}, 1),
 	}
 	if cfg.InstanceID != "" {
 		m.instanceID = &cfg.InstanceID
@@ -102,43 +102,43 @@ func New(c *client.Client, f *fetch.Fetcher, cfg Config) *Member {
 // joins is false for a consumer that only keeps its offsets in the group.
 func (m *Member) joins() bool { return len(m.cfg.Strategies) > 0 }
 
-func (m *Member) now() standing {
+func (m *Member) state() membership {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.standing
+	return m.membership
 }
 
 // Owned is for use once Run has returned. It lists the partitions that the
 // member still reads, and says whether others may have them.
 func (m *Member) Owned() (keys []rillog.TopicPartition, lost bool) {
-	return m.owned, m.now().generation == noGeneration
+	return m.owned, m.state().generation == noGeneration
 }
 
-// heed acts on an error in answer to a request that was made with this standing.
-// During a join the answers are about a generation that is being replaced.
-func (m *Member) heed(then standing, err error) {
+// handleError acts on the error in a response. Before is the membership with which the request was
+// made. During a join the responses are about a generation that is being replaced.
+func (m *Member) handleError(before membership, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	switch {
-	case err == nil || then.id != m.id:
+	case err == nil || before.id != m.id:
 	case errors.Is(err, rillog.ErrFencedInstanceID):
-		m.lose(err)
-	case then.joining != nil || m.joining != nil || then.generation != m.generation:
+		m.loseMembership(err)
+	case before.joining != nil || m.joining != nil || before.generation != m.generation:
 	case errors.Is(err, rillog.ErrRebalanceInProgress):
 		m.rebalancing = true
 		chans.Nudge(m.wake)
 	case errors.Is(err, rillog.ErrUnknownMemberID), errors.Is(err, rillog.ErrRebalanced):
-		m.lose(err)
+		m.loseMembership(err)
 	}
 }
 
-// lose ends the member's right to its partitions. It needs mu.
-func (m *Member) lose(cause error) {
+// loseMembership ends the member's right to its partitions. It needs mu.
+func (m *Member) loseMembership(cause error) {
 	if m.generation != noGeneration {
 		m.cfg.Logger.Warn("consumer lost its place in the group", "group", m.cfg.Group, "cause", cause)
 	}
 	m.generation = noGeneration
-	m.fetcher.Bar(true)
+	m.fetcher.SetFenced(true)
 	if errors.Is(cause, rillog.ErrUnknownMemberID) {
 		m.id = ""
 	}
@@ -151,12 +151,12 @@ func (m *Member) lose(cause error) {
 	chans.Nudge(m.wake)
 }
 
-// rest gives up the member's place until the application reads again.
-func (m *Member) rest(ctx context.Context, cause error) {
+// leaveUntilRead gives up the member's place until the application reads again.
+func (m *Member) leaveUntilRead(ctx context.Context, cause error) {
 	m.mu.Lock()
-	m.resting = true
-	m.lose(cause)
-	id := m.disown()
+	m.leftUntilRead = true
+	m.loseMembership(cause)
+	id := m.takeMemberID()
 	m.mu.Unlock()
 	m.sendLeave(ctx, id)
 }
@@ -165,13 +165,13 @@ func (m *Member) rest(ctx context.Context, cause error) {
 func (m *Member) Leave(ctx context.Context) {
 	m.mu.Lock()
 	m.generation = noGeneration
-	id := m.disown()
+	id := m.takeMemberID()
 	m.mu.Unlock()
 	m.sendLeave(ctx, id)
 }
 
-// disown returns the id to leave under. A static member keeps its place. It needs mu.
-func (m *Member) disown() string {
+// takeMemberID returns the id to leave under. A static member keeps its place. It needs mu.
+func (m *Member) takeMemberID() string {
 	if m.instanceID != nil {
 		return ""
 	}

@@ -21,7 +21,7 @@ func (m *Member) Resume(ctx context.Context, keys []rillog.TopicPartition) error
 	if err := m.fetcher.Refresh(ctx); err != nil {
 		return err
 	}
-	committed, err := m.Stored(ctx, keys)
+	committed, err := m.CommittedOffsets(ctx, keys)
 	var starts map[rillog.TopicPartition]fetch.Start
 	if err == nil && m.cfg.Latest {
 		starts, err = m.commitStarts(ctx, keys, committed)
@@ -32,21 +32,21 @@ func (m *Member) Resume(ctx context.Context, keys []rillog.TopicPartition) error
 	return err
 }
 
-// Stored gets the group's committed offsets, once no open transaction may change them.
-func (m *Member) Stored(ctx context.Context, keys []rillog.TopicPartition) (map[rillog.TopicPartition]fetch.Stored, error) {
-	committed := map[rillog.TopicPartition]fetch.Stored{}
+// CommittedOffsets gets the group's committed offsets, once no open transaction may change them.
+func (m *Member) CommittedOffsets(ctx context.Context, keys []rillog.TopicPartition) (map[rillog.TopicPartition]fetch.CommittedOffset, error) {
+	committed := map[rillog.TopicPartition]fetch.CommittedOffset{}
 	if len(keys) == 0 { // which fetchOffsets would take for all
 		return committed, nil
 	}
 	offsets, err := m.fetchOffsets(ctx, keys)
 	for _, o := range offsets {
-		committed[o.key] = o.Stored
+		committed[o.key] = o.CommittedOffset
 	}
 	return committed, err
 }
 
 type storedOffset struct {
-	fetch.Stored
+	fetch.CommittedOffset
 	key      rillog.TopicPartition
 	metadata string
 }
@@ -70,7 +70,7 @@ func (m *Member) fetchOffsets(ctx context.Context, keys []rillog.TopicPartition)
 				if err := errcode.Decode(p.ErrorCode, nil); err != nil && !errors.Is(err, rillog.ErrUnknownTopicOrPartition) {
 					return err
 				}
-				o := storedOffset{key: rillog.TopicPartition{Topic: t.Topic, Partition: p.Partition}, Stored: fetch.Stored{Offset: p.Offset, Epoch: p.LeaderEpoch}}
+				o := storedOffset{key: rillog.TopicPartition{Topic: t.Topic, Partition: p.Partition}, CommittedOffset: fetch.CommittedOffset{Offset: p.Offset, Epoch: p.LeaderEpoch}}
 				if p.Metadata != nil {
 					o.metadata = *p.Metadata
 				}
@@ -92,112 +92,112 @@ func (m *Member) fetchOffsets(ctx context.Context, keys []rillog.TopicPartition)
 // Each attempt picks afresh, after it has read the generation. So a partition
 // that has gone to another member is either left out or sent with a generation
 // that the coordinator refuses.
-func (m *Member) Commit(ctx context.Context, pick func() ([]fetch.Mark, error), stored func([]fetch.Mark)) error {
+func (m *Member) Commit(ctx context.Context, pick func() ([]fetch.OffsetCommit, error), stored func([]fetch.OffsetCommit)) error {
 	return m.commit(ctx, pick, m.sendCommit, stored)
 }
 
-// Offer is Commit into a transaction. The offsets count as committed from then on.
-func (m *Member) Offer(ctx context.Context, send func(context.Context, *kmsg.TxnOffsetCommitRequest) error, pick func() ([]fetch.Mark, error)) error {
-	return m.commit(ctx, pick, func(ctx context.Context, as standing, sorted []fetch.Mark) (bool, error) {
+// CommitInTransaction is Commit into a transaction. The offsets count as committed from then on.
+func (m *Member) CommitInTransaction(ctx context.Context, send func(context.Context, *kmsg.TxnOffsetCommitRequest) error, pick func() ([]fetch.OffsetCommit, error)) error {
+	return m.commit(ctx, pick, func(ctx context.Context, as membership, sorted []fetch.OffsetCommit) (bool, error) {
 		req := kmsg.NewPtrTxnOffsetCommitRequest()
 		req.Group, req.Generation, req.MemberID, req.InstanceID = m.cfg.Group, as.generation, as.id, m.instanceID
-		notes := m.notes.metadata(sorted)
-		for i, mark := range sorted {
-			if n := len(req.Topics); n == 0 || req.Topics[n-1].Topic != mark.Key.Topic {
-				req.Topics = append(req.Topics, kmsg.TxnOffsetCommitRequestTopic{Topic: mark.Key.Topic})
+		offsetMetadata := m.offsetMetadata.encode(sorted)
+		for i, commit := range sorted {
+			if n := len(req.Topics); n == 0 || req.Topics[n-1].Topic != commit.Key.Topic {
+				req.Topics = append(req.Topics, kmsg.TxnOffsetCommitRequestTopic{Topic: commit.Key.Topic})
 			}
 			topic := &req.Topics[len(req.Topics)-1]
 			topic.Partitions = append(topic.Partitions,
-				kmsg.TxnOffsetCommitRequestTopicPartition{Partition: mark.Key.Partition, Offset: mark.Offset, LeaderEpoch: mark.Epoch, Metadata: &notes[i]})
+				kmsg.TxnOffsetCommitRequestTopicPartition{Partition: commit.Key.Partition, Offset: commit.Offset, LeaderEpoch: commit.Epoch, Metadata: &offsetMetadata[i]})
 		}
 		return true, send(ctx, req)
-	}, func([]fetch.Mark) {})
+	}, func([]fetch.OffsetCommit) {})
 }
 
 // committer makes one attempt, and reports whether its outcome is known.
-type committer func(ctx context.Context, as standing, sorted []fetch.Mark) (known bool, err error)
+type committer func(ctx context.Context, as membership, sorted []fetch.OffsetCommit) (known bool, err error)
 
-func (m *Member) commit(ctx context.Context, pick func() ([]fetch.Mark, error), send committer, stored func([]fetch.Mark)) error {
+func (m *Member) commit(ctx context.Context, pick func() ([]fetch.OffsetCommit, error), send committer, stored func([]fetch.OffsetCommit)) error {
 	select {
 	case m.committing <- struct{}{}:
 		defer func() { <-m.committing }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	unsure := false
+	outcomeUnknown := false
 	err := m.client.Retry(ctx, func() error {
 		for {
-			then := m.now()
-			marks, err := pick()
+			before := m.state()
+			commits, err := pick()
 			if err == nil {
-				marks, err = m.current(ctx, marks)
+				commits, err = m.dropDeletedTopics(ctx, commits)
 			}
-			if err != nil || len(marks) == 0 {
+			if err != nil || len(commits) == 0 {
 				return err
 			}
-			if m.joins() && then.generation == noGeneration {
-				return m.refusal(then, rillog.ErrUnknownMemberID) // an empty group would take it, as from no member
+			if m.joins() && before.generation == noGeneration {
+				return m.commitError(before, rillog.ErrUnknownMemberID) // an empty group would take it, as from no member
 			}
 			var answered bool
-			if answered, err = send(ctx, then, marks); err == nil {
-				m.fetcher.Committed(marks)
-				stored(marks)
+			if answered, err = send(ctx, before, commits); err == nil {
+				m.fetcher.Committed(commits)
+				stored(commits)
 				return nil
 			}
-			if errors.Is(err, rillog.ErrOffsetMetadataTooLarge) && m.notes.shorten() {
+			if errors.Is(err, rillog.ErrOffsetMetadataTooLarge) && m.offsetMetadata.shorten() {
 				m.cfg.Logger.Warn("consumer stores less of when its group began, and may misjudge which topics are newer; raise offset.metadata.max.bytes to 4096",
 					"group", m.cfg.Group)
 				continue
 			}
-			unsure = unsure || !answered || errors.Is(err, rillog.ErrTimeout)
-			if !m.joins() || !outdated(err) || !m.rejoined(ctx, then) {
-				return m.refusal(then, err)
+			outcomeUnknown = outcomeUnknown || !answered || errors.Is(err, rillog.ErrTimeout)
+			if !m.joins() || !outdated(err) || !m.rejoined(ctx, before) {
+				return m.commitError(before, err)
 			}
 		}
 	})
 	if err == nil {
 		return nil
 	}
-	if unsure {
+	if outcomeUnknown {
 		err = client.Unknown(err)
 	}
 	return fmt.Errorf("commit to group %q: %w", m.cfg.Group, err)
 }
 
-// current leaves out offsets in deleted topics. A commit goes by name, and
+// dropDeletedTopics leaves out offsets in deleted topics. A commit goes by name, and
 // would make the group skip the start of a new topic of that name.
-func (m *Member) current(ctx context.Context, marks []fetch.Mark) ([]fetch.Mark, error) {
-	if len(marks) == 0 {
+func (m *Member) dropDeletedTopics(ctx context.Context, commits []fetch.OffsetCommit) ([]fetch.OffsetCommit, error) {
+	if len(commits) == 0 {
 		return nil, nil
 	}
-	slices.SortFunc(marks, func(a, b fetch.Mark) int { return kafka.ComparePartitions(a.Key, b.Key) })
-	topics := make([]string, len(marks))
-	for i, mark := range marks {
-		topics[i] = mark.Key.Topic
+	slices.SortFunc(commits, func(a, b fetch.OffsetCommit) int { return kafka.ComparePartitions(a.Key, b.Key) })
+	topics := make([]string, len(commits))
+	for i, commit := range commits {
+		topics[i] = commit.Key.Topic
 	}
 	answer, err := m.client.Refresh(ctx, slices.Compact(topics), false)
 	if err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(marks, func(mark fetch.Mark) bool {
-		topic := answer.Topics[mark.Key.Topic]
-		return errors.Is(topic.Err, rillog.ErrUnknownTopicOrPartition) || topic.Err == nil && topic.ID != mark.TopicID
+	return slices.DeleteFunc(commits, func(commit fetch.OffsetCommit) bool {
+		topic := answer.Topics[commit.Key.Topic]
+		return errors.Is(topic.Err, rillog.ErrUnknownTopicOrPartition) || topic.Err == nil && topic.ID != commit.TopicID
 	}), nil
 }
 
-func (m *Member) sendCommit(ctx context.Context, as standing, sorted []fetch.Mark) (known bool, err error) {
+func (m *Member) sendCommit(ctx context.Context, as membership, sorted []fetch.OffsetCommit) (known bool, err error) {
 	if _, err := m.client.Resolve(ctx, m.coordinator); err != nil {
 		return true, err
 	}
 	req := kmsg.NewPtrOffsetCommitRequest()
 	req.Group, req.Generation, req.MemberID, req.InstanceID = m.cfg.Group, as.generation, as.id, m.instanceID
-	notes := m.notes.metadata(sorted)
-	for i, mark := range sorted {
-		if n := len(req.Topics); n == 0 || req.Topics[n-1].Topic != mark.Key.Topic {
-			req.Topics = append(req.Topics, kmsg.OffsetCommitRequestTopic{Topic: mark.Key.Topic})
+	offsetMetadata := m.offsetMetadata.encode(sorted)
+	for i, commit := range sorted {
+		if n := len(req.Topics); n == 0 || req.Topics[n-1].Topic != commit.Key.Topic {
+			req.Topics = append(req.Topics, kmsg.OffsetCommitRequestTopic{Topic: commit.Key.Topic})
 		}
 		p := kmsg.NewOffsetCommitRequestTopicPartition()
-		p.Partition, p.Offset, p.LeaderEpoch, p.Metadata = mark.Key.Partition, mark.Offset, mark.Epoch, &notes[i]
+		p.Partition, p.Offset, p.LeaderEpoch, p.Metadata = commit.Key.Partition, commit.Offset, commit.Epoch, &offsetMetadata[i]
 		topic := &req.Topics[len(req.Topics)-1]
 		topic.Partitions = append(topic.Partitions, p)
 	}
@@ -216,23 +216,23 @@ func (m *Member) sendCommit(ctx context.Context, as standing, sorted []fetch.Mar
 }
 
 // rejoined waits out a join in progress, and reports whether the member has a newer generation than then.
-func (m *Member) rejoined(ctx context.Context, then standing) bool {
-	if then.generation == noGeneration {
+func (m *Member) rejoined(ctx context.Context, before membership) bool {
+	if before.generation == noGeneration {
 		return false
 	}
-	if joining := m.now().joining; joining != nil {
+	if joining := m.state().joining; joining != nil {
 		select {
 		case <-joining:
 		case <-ctx.Done():
 			return false
 		}
 	}
-	now := m.now()
-	return now.generation != noGeneration && (now.generation != then.generation || then.joining != nil)
+	now := m.state()
+	return now.generation != noGeneration && (now.generation != before.generation || before.joining != nil)
 }
 
-func (m *Member) refusal(then standing, err error) error {
-	m.heed(then, err)
+func (m *Member) commitError(before membership, err error) error {
+	m.handleError(before, err)
 	switch {
 	case !m.joins() && outdated(err):
 		return fmt.Errorf("%w, and a consumer of chosen partitions is not one: %w", rillog.ErrGroupNotEmpty, err)

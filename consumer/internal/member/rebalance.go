@@ -19,7 +19,7 @@ import (
 // Run joins the group, and joins again whenever it must, until ctx ends.
 func (m *Member) Run(ctx context.Context) {
 	for failures := 0; ctx.Err() == nil; {
-		err := m.turn(ctx)
+		err := m.runGeneration(ctx)
 		switch {
 		case err == nil:
 			failures = 0
@@ -33,14 +33,14 @@ func (m *Member) Run(ctx context.Context) {
 			m.cfg.Logger.Info("consumer will join its group again", "group", m.cfg.Group, "error", err)
 		default:
 			m.fetcher.Report(fmt.Errorf("group %q: %w", m.cfg.Group, err))
-			m.rest(ctx, err)
+			m.leaveUntilRead(ctx, err)
 		}
 		failures++
-		_ = m.client.Pause(ctx, failures) // the next turn meets the same error
+		_ = m.client.Pause(ctx, failures) // the next attempt meets the same error
 	}
 }
 
-// errInterrupted ends a turn whose cause is in the member's standing.
+// errInterrupted ends runGeneration when the membership has changed under it.
 var errInterrupted = errors.New("the join was interrupted")
 
 // hookError keeps the kind of an application's error from being taken for the group's.
@@ -60,38 +60,38 @@ func outdated(err error) bool {
 	return errcode.IsAny(err, rillog.ErrRebalanceInProgress, rillog.ErrRebalanced, rillog.ErrUnknownMemberID)
 }
 
-// turn takes the member through one generation.
-func (m *Member) turn(ctx context.Context) error {
-	m.fetcher.Settle(-1)
+// runGeneration takes the member through one generation.
+func (m *Member) runGeneration(ctx context.Context) error {
+	m.fetcher.SetAssignedLayout(-1)
 	// A mixed list may end in a strategy that ignores what members still hold.
 	cooperative := slices.Equal(m.cfg.Strategies, []string{assign.CooperativeSticky})
-	if !cooperative || m.now().generation == noGeneration {
-		if err := m.giveUp(ctx, m.owned); err != nil {
+	if !cooperative || m.state().generation == noGeneration {
+		if err := m.revoke(ctx, m.owned); err != nil {
 			return err
 		}
 	}
-	switch s := m.now(); {
+	switch s := m.state(); {
 	case s.fenced != nil:
 		return s.fenced
 	case s.generation == noGeneration && len(m.owned) > 0:
 		return errInterrupted
-	case s.resting:
-		if err := m.fetcher.AwaitDemand(ctx); err != nil {
+	case s.leftUntilRead:
+		if err := m.fetcher.AwaitRead(ctx); err != nil {
 			return err
 		}
 	}
-	share, err := m.join(ctx)
+	assignment, err := m.join(ctx)
 	if err != nil {
 		return err
 	}
-	revoked := without(m.owned, share)
-	if err := m.giveUp(ctx, revoked); err != nil {
+	revoked := without(m.owned, assignment)
+	if err := m.revoke(ctx, revoked); err != nil {
 		return err
 	}
-	if err := m.takeUp(ctx, without(share, m.owned)); err != nil || len(revoked) > 0 {
+	if err := m.addPartitions(ctx, without(assignment, m.owned)); err != nil || len(revoked) > 0 {
 		return err // what was revoked is handed out in the next generation
 	}
-	return m.serve(ctx)
+	return m.awaitRebalance(ctx)
 }
 
 func without(keys, sorted []rillog.TopicPartition) []rillog.TopicPartition {
@@ -101,16 +101,16 @@ func without(keys, sorted []rillog.TopicPartition) []rillog.TopicPartition {
 	})
 }
 
-func (m *Member) giveUp(ctx context.Context, keys []rillog.TopicPartition) error {
+func (m *Member) revoke(ctx context.Context, keys []rillog.TopicPartition) error {
 	if len(keys) == 0 {
 		return nil
 	}
-	if err := m.fetcher.Freeze(ctx); err != nil {
+	if err := m.fetcher.SuspendReads(ctx); err != nil {
 		return err
 	}
-	defer m.fetcher.Thaw()
+	defer m.fetcher.ResumeReads()
 	hook := m.cfg.Revoked
-	if m.now().generation == noGeneration {
+	if m.state().generation == noGeneration {
 		hook = m.cfg.Lost
 	}
 	if err := hook(keys); err != nil {
@@ -121,7 +121,7 @@ func (m *Member) giveUp(ctx context.Context, keys []rillog.TopicPartition) error
 	return nil
 }
 
-func (m *Member) takeUp(ctx context.Context, keys []rillog.TopicPartition) error {
+func (m *Member) addPartitions(ctx context.Context, keys []rillog.TopicPartition) error {
 	if len(keys) == 0 {
 		if m.cfg.Latest && len(m.owned) == 0 {
 			if err := m.keepOrigin(ctx); err != nil {
@@ -131,10 +131,10 @@ func (m *Member) takeUp(ctx context.Context, keys []rillog.TopicPartition) error
 		m.fetcher.Assign(nil, nil, nil)
 		return nil
 	}
-	if err := m.fetcher.Freeze(ctx); err != nil {
+	if err := m.fetcher.SuspendReads(ctx); err != nil {
 		return err
 	}
-	defer m.fetcher.Thaw()
+	defer m.fetcher.ResumeReads()
 	if err := m.Resume(ctx, keys); err != nil {
 		return err
 	}
@@ -146,43 +146,43 @@ func (m *Member) takeUp(ctx context.Context, keys []rillog.TopicPartition) error
 	return nil
 }
 
-// serve returns when there is a reason to join again.
-func (m *Member) serve(ctx context.Context) error {
+// awaitRebalance returns when there is a reason to join again.
+func (m *Member) awaitRebalance(ctx context.Context) error {
 	ticker := time.NewTicker(m.cfg.MetadataMaxAge)
 	defer ticker.Stop()
 	// A member that gives a partition up starts another rebalance. But a static one
 	// that restarts meanwhile does not know that it must, so the others see to it.
 	var (
-		recheck <-chan time.Time
-		owed    bool
+		recheck    <-chan time.Time
+		unassigned bool
 	)
 	check := func() {
 		var known bool
-		if owed, known = m.withheld(ctx); owed || !known {
-			recheck = time.After(min(m.cfg.SessionTimeout, minPark) << min(m.insisted, 5))
+		if unassigned, known = m.hasUnassigned(ctx); unassigned || !known {
+			recheck = time.After(min(m.cfg.SessionTimeout, minJoinWait) << min(m.rejoinsForUnassigned, 5))
 		} else {
-			m.insisted = 0
+			m.rejoinsForUnassigned = 0
 		}
 	}
-	if m.round.strategy == assign.CooperativeSticky {
+	if m.joinInfo.strategy == assign.CooperativeSticky {
 		check()
 	}
 	for {
-		if s := m.now(); s.rebalancing || s.generation == noGeneration {
+		if s := m.state(); s.rebalancing || s.generation == noGeneration {
 			return nil
 		}
 		view := m.fetcher.View()
-		if !slices.Equal(m.subscription(view), m.round.topics) {
+		if !slices.Equal(m.subscription(view), m.joinInfo.topics) {
 			return nil
 		}
-		if m.round.counts != nil {
-			counts, err := m.countPartitions(ctx, slices.Collect(maps.Keys(m.round.counts)))
-			if err == nil && !maps.Equal(counts, m.round.counts) {
+		if m.joinInfo.counts != nil {
+			counts, err := m.countPartitions(ctx, slices.Collect(maps.Keys(m.joinInfo.counts)))
+			if err == nil && !maps.Equal(counts, m.joinInfo.counts) {
 				return nil
 			}
 		}
-		if !owed || m.insisted > 0 {
-			m.fetcher.Settle(view.Shape)
+		if !unassigned || m.rejoinsForUnassigned > 0 {
+			m.fetcher.SetAssignedLayout(view.LayoutVersion)
 		}
 		select {
 		case <-ctx.Done():
@@ -190,12 +190,12 @@ func (m *Member) serve(ctx context.Context) error {
 		case <-m.client.ConnDone():
 			return m.client.Err()
 		case <-recheck:
-			if check(); owed {
-				m.insisted++
+			if check(); unassigned {
+				m.rejoinsForUnassigned++
 				return nil
 			}
 		case <-m.wake:
-		case <-m.fetcher.Reshaped():
+		case <-m.fetcher.LayoutChanged():
 		case <-ticker.C:
 		}
 	}

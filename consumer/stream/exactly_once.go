@@ -14,12 +14,12 @@ import (
 	"github.com/rillog/rillog/producer"
 )
 
-// exact runs a stream in rounds: read for CommitInterval, then commit the
+// exactlyOnce runs a stream in rounds: read for CommitInterval, then commit the
 // outputs and the offsets as one transaction, or else abort and rewind.
 //
 // The group's generation, not the transactional id, keeps an instance that has
 // lost its partitions from committing (KIP-447).
-type exact struct {
+type exactlyOnce struct {
 	conn     rillog.Conn
 	cfg      Config
 	process  step
@@ -27,17 +27,17 @@ type exact struct {
 	// ownID says that no other producer has the transactional id, so that a fence only means a timeout.
 	ownID bool
 
-	// turn guards the rest between reads. During one, the consumer keeps its
+	// lock guards the rest between reads. During one, the consumer keeps its
 	// callbacks apart from the loop body.
-	turn chan struct{}
+	lock chan struct{}
 	out  Output
 	open bool // a transaction has begun
-	// spoiled is why the records read since the last commit must be read again.
-	spoiled error
+	// abortCause is why the records read since the last commit must be read again.
+	abortCause error
 }
 
 func runExactlyOnce(ctx, work context.Context, conn rillog.Conn, cfg Config, process step) (err error) {
-	e := &exact{conn: conn, cfg: cfg, process: process, turn: make(chan struct{}, 1)}
+	e := &exactlyOnce{conn: conn, cfg: cfg, process: process, lock: make(chan struct{}, 1)}
 	e.out = Output{ctx: work, flush: e.flush, deadLetters: newDeadLetters(conn, cfg)}
 	if id := &e.cfg.Producer.TransactionalID; *id == "" {
 		instance := cfg.Consumer.InstanceID
@@ -56,23 +56,23 @@ func runExactlyOnce(ctx, work context.Context, conn rillog.Conn, cfg Config, pro
 		return err
 	}
 	defer func() { err = errors.Join(err, closeSoon(work, e.consumer.Close)) }()
-	defer e.giveUp()
+	defer e.discardRound()
 	return unlessStopped(ctx, e.run(ctx, work))
 }
 
-func (e *exact) run(ctx, work context.Context) error {
+func (e *exactlyOnce) run(ctx, work context.Context) error {
 	// This aborts what an earlier instance with the id left open, which would hold up the group's offsets.
-	e.spoiled = e.out.producer.Transact(ctx, func(context.Context) error { return nil })
+	e.abortCause = e.out.producer.Transact(ctx, func(context.Context) error { return nil })
 	for failures := 0; ctx.Err() == nil; {
 		// After a failure one record goes alone, so that even one that outlasts a transaction gets through.
 		if err := e.read(ctx, failures > 0); err != nil {
 			return err
 		}
-		e.turn <- struct{}{}
+		e.lock <- struct{}{}
 		e.commit(work)
-		cause := e.spoiled
+		cause := e.abortCause
 		err := e.recover(ctx)
-		<-e.turn
+		<-e.lock
 		if err != nil {
 			return err
 		}
@@ -84,9 +84,9 @@ func (e *exact) run(ctx, work context.Context) error {
 	return nil
 }
 
-// read returns when a commit is due, or the round is spoiled. Its error stops the stream.
-func (e *exact) read(ctx context.Context, single bool) error {
-	if e.isSpoiled() {
+// read returns when a commit is due, or the round must abort. Its error stops the stream.
+func (e *exactlyOnce) read(ctx context.Context, single bool) error {
+	if e.mustAbort() {
 		return nil
 	}
 	round, end := context.WithCancel(ctx)
@@ -98,11 +98,11 @@ func (e *exact) read(ctx context.Context, single bool) error {
 		if err != nil {
 			break
 		}
-		if !e.open && e.spoiled == nil {
-			e.spoiled = e.out.producer.Begin(ctx)
-			e.open = e.spoiled == nil
+		if !e.open && e.abortCause == nil {
+			e.abortCause = e.out.producer.Begin(ctx)
+			e.open = e.abortCause == nil
 		}
-		if e.spoiled != nil {
+		if e.abortCause != nil {
 			return nil
 		}
 		if single {
@@ -111,11 +111,11 @@ func (e *exact) read(ctx context.Context, single bool) error {
 			due = time.AfterFunc(e.cfg.CommitInterval, end)
 			defer due.Stop()
 		}
-		e.spoiled = errUnfinished // until it returns, in case it panics
+		e.abortCause = errUnfinished // until it returns, in case it panics
 		if err := e.process(ctx, &rec, &e.out); err != nil {
 			return err
 		}
-		if e.spoiled, e.out.err = e.out.err, nil; e.spoiled != nil {
+		if e.abortCause, e.out.err = e.out.err, nil; e.abortCause != nil {
 			return nil
 		}
 	}
@@ -123,31 +123,31 @@ func (e *exact) read(ctx context.Context, single bool) error {
 }
 
 // flush leaves a lost output to the transaction, which refuses all that follows it.
-func (e *exact) flush(ctx context.Context) error {
+func (e *exactlyOnce) flush(ctx context.Context) error {
 	_ = e.out.producer.Flush(ctx)
 	return ctx.Err()
 }
 
 var errUnfinished = errors.New("the function did not finish a record")
 
-func (e *exact) isSpoiled() bool {
-	e.turn <- struct{}{}
-	defer func() { <-e.turn }()
-	return e.spoiled != nil
+func (e *exactlyOnce) mustAbort() bool {
+	e.lock <- struct{}{}
+	defer func() { <-e.lock }()
+	return e.abortCause != nil
 }
 
-// commit leaves any failure in spoiled.
-func (e *exact) commit(ctx context.Context) {
+// commit leaves any failure in abortCause.
+func (e *exactlyOnce) commit(ctx context.Context) {
 	if !e.open {
 		return
 	}
 	e.open = false
 	p := e.out.producer
-	if e.spoiled == nil {
-		e.spoiled = p.AddOffsets(ctx, e.consumer)
+	if e.abortCause == nil {
+		e.abortCause = p.AddOffsets(ctx, e.consumer)
 	}
-	if e.spoiled == nil {
-		e.spoiled = p.Commit(ctx)
+	if e.abortCause == nil {
+		e.abortCause = p.Commit(ctx)
 	} else {
 		_ = p.Abort(ctx) // it can fail only to wait, and the next Begin waits again
 	}
@@ -155,35 +155,35 @@ func (e *exact) commit(ctx context.Context) {
 
 // onRevoke commits before the partitions go. Nothing is needed for partitions
 // that are lost: the consumer then refuses to add its offsets.
-func (e *exact) onRevoke(ctx context.Context, partitions []consumer.TopicPartition) error {
-	e.turn <- struct{}{}
+func (e *exactlyOnce) onRevoke(ctx context.Context, partitions []consumer.TopicPartition) error {
+	e.lock <- struct{}{}
 	e.commit(ctx)
-	<-e.turn
+	<-e.lock
 	if e.cfg.Consumer.OnRevoke == nil {
 		return nil
 	}
 	return e.cfg.Consumer.OnRevoke(ctx, partitions)
 }
 
-// giveUp keeps Close from committing a round that was cut short.
-func (e *exact) giveUp() {
-	e.turn <- struct{}{}
-	defer func() { <-e.turn }()
-	e.spoiled = errUnfinished
+// discardRound keeps Close from committing a round that was cut short.
+func (e *exactlyOnce) discardRound() {
+	e.lock <- struct{}{}
+	defer func() { <-e.lock }()
+	e.abortCause = errUnfinished
 }
 
-// recover goes back to the last commit after a spoiled round. That may be the
+// recover goes back to the last commit after a round that failed. That may be the
 // round's own, if its outcome was unknown: the group's offsets tell.
-func (e *exact) recover(ctx context.Context) error {
-	for e.spoiled != nil {
-		cause := e.spoiled
+func (e *exactlyOnce) recover(ctx context.Context) error {
+	for e.abortCause != nil {
+		cause := e.abortCause
 		fenced := errors.Is(cause, rillog.ErrProducerFenced)
-		if fenced && !e.ownID || !passes(cause) {
+		if fenced && !e.ownID || !retriable(cause) {
 			return cause
 		}
 		select {
 		case <-ctx.Done():
-			return nil // a clean stop: the round stays spoiled, so it is not committed
+			return nil // a clean stop: abortCause stays set, so the round is not committed
 		default:
 		}
 		e.cfg.Consumer.Logger.Warn("stream goes back to its last commit", "group", e.cfg.Group, "cause", cause)
@@ -195,13 +195,13 @@ func (e *exact) recover(ctx context.Context) error {
 			_ = closeSoon(ctx, e.out.producer.Close) // it holds nothing
 			e.out.producer = fresh
 		}
-		e.spoiled = e.consumer.Rewind(ctx)
+		e.abortCause = e.consumer.Rewind(ctx)
 	}
 	return nil
 }
 
-// passes reports whether another attempt at the same records may succeed.
-func passes(err error) bool {
+// retriable reports whether another attempt at the same records may succeed.
+func retriable(err error) bool {
 	is := func(kind error) bool { return errors.Is(err, kind) }
 	return !is(rillog.ErrClosed) && slices.ContainsFunc([]error{
 		rillog.ErrRebalanced, rillog.ErrOutcomeUnknown, rillog.ErrTimeout, rillog.ErrBufferFull, rillog.ErrProducerFenced,

@@ -24,8 +24,8 @@ func (a *alarm) set(at time.Time) {
 	}
 }
 
-// keepTime serves the alarm, and stops the producer when its Conn closes.
-func (p *Producer) keepTime() {
+// runTimer checks the deadlines when the alarm fires, and stops the producer when its Conn closes.
+func (p *Producer) runTimer() {
 	defer p.client.Close()
 	defer p.alarm.timer.Stop()
 	for {
@@ -38,16 +38,16 @@ func (p *Producer) keepTime() {
 			p.unlock()
 		case <-p.alarm.timer.C:
 			p.mu.Lock()
-			p.sweep(time.Now())
+			p.checkDeadlines(time.Now())
 			p.unlock()
 		}
 	}
 }
 
-// sweep acts on every deadline that has passed, and sets the alarm for the next.
-func (p *Producer) sweep(now time.Time) {
+// checkDeadlines acts on every deadline that has passed, and sets the alarm for the next.
+func (p *Producer) checkDeadlines(now time.Time) {
 	p.alarm.at = time.Time{}
-	p.stamps.reuses = 0
+	p.timestamps.reuses = 0
 	var next time.Time
 	passed := func(deadline time.Time) bool {
 		if deadline.After(now) && (next.IsZero() || deadline.Before(next)) {
@@ -57,13 +57,13 @@ func (p *Producer) sweep(now time.Time) {
 	}
 
 	for _, s := range p.senders {
-		for _, r := range s.flights {
+		for _, r := range s.inFlight {
 			switch {
 			case r.ctx != s.ctx:
 			case passed(r.began.Add(p.cfg.RequestTimeout)):
 				s.abandon(fmt.Errorf("%w: no answer within request.timeout.ms (%v)", rillog.ErrTimeout, p.cfg.RequestTimeout))
-			case passed(r.began.Add(client.Overdue)):
-				passed(now.Add(client.Overdue)) // other partitions may come to wait behind it
+			case passed(r.began.Add(client.SlowResponse)):
+				passed(now.Add(client.SlowResponse)) // other partitions may come to wait behind it
 			}
 		}
 	}
@@ -81,11 +81,11 @@ func (p *Producer) sweep(now time.Time) {
 		if b := part.open; b != nil && !b.due {
 			b.due = passed(b.created.Add(p.cfg.Linger))
 		}
-		if silent := part.waitsFor(now); silent != nil && part.replicated {
-			p.client.Shun(silent.node)
+		if slow := part.slowSender(now); slow != nil && part.replicated {
+			p.client.Avoid(slow.node)
 			p.lookUp(part.topic)
 		}
-		p.offer(part)
+		p.markReady(part)
 	}
 	if !next.IsZero() {
 		p.alarm.set(next)

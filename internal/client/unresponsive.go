@@ -11,30 +11,30 @@ import (
 	"github.com/rillog/rillog"
 )
 
-// Overdue is how long a broker may stay silent before the others are asked whether it still has its role.
-const Overdue = 250 * time.Millisecond
+// SlowResponse is how long a request may go unanswered before other brokers are asked whether its target has moved.
+const SlowResponse = 250 * time.Millisecond
 
 // ErrReplaced ends the wait for a broker that has lost its role, and may never answer.
 var ErrReplaced = fmt.Errorf("%w: the broker was replaced before it answered", rillog.ErrTimeout)
 
-// Ask is Do to any broker, for a request that is safe to repeat. It gives up
-// early on a silent broker if there is another, and waits behind no write.
-func Ask[R kmsg.Response](ctx context.Context, c *Client, req kmsg.Request, check func(R) error) (R, error) {
+// DoAny is Do to any broker, for a request that is safe to repeat. It gives up early on a
+// broker that does not answer if there is another, and waits behind no write.
+func DoAny[R kmsg.Response](ctx context.Context, c *Client, req kmsg.Request, check func(R) error) (R, error) {
 	node, err := c.cache.anyNode()
 	if err != nil {
 		return *new(R), err
 	}
-	return ask(ctx, c, node, req, check)
+	return doLookup(ctx, c, node, req, check)
 }
 
-func ask[R kmsg.Response](ctx context.Context, c *Client, node rillog.Node, req kmsg.Request, check func(R) error) (resp R, err error) {
+func doLookup[R kmsg.Response](ctx context.Context, c *Client, node rillog.Node, req kmsg.Request, check func(R) error) (resp R, err error) {
 	c.cache.mu.Lock()
-	patience := c.cache.rota.patience()
+	lookupTimeout := c.cache.picker.lookupTimeout()
 	c.cache.mu.Unlock()
 	limited := ctx
-	if patience > 0 {
+	if lookupTimeout > 0 {
 		var cancel context.CancelFunc
-		limited, cancel = context.WithTimeout(ctx, patience)
+		limited, cancel = context.WithTimeout(ctx, lookupTimeout)
 		defer cancel()
 	}
 	resp, _, err = attemptAt(ctx, limited, c.root.lookups, Any(), node, req, check)
@@ -42,25 +42,25 @@ func ask[R kmsg.Response](ctx context.Context, c *Client, node rillog.Node, req 
 	c.cache.mu.Lock()
 	defer c.cache.mu.Unlock()
 	if err == nil {
-		c.cache.rota.timeouts = 0
+		c.cache.picker.timeouts = 0
 	} else if errors.Is(err, rillog.ErrTimeout) {
-		c.cache.rota.timeouts++
+		c.cache.picker.timeouts++
 	}
 	return resp, err
 }
 
-// watch returns a context that ends with ErrReplaced once node is no longer the target. Call stop in any case.
-func (c *Client) watch(ctx context.Context, to Target, node rillog.Node) (watched context.Context, stop func()) {
+// cancelIfReplaced returns a context that ends with ErrReplaced once node is no longer the target. Call stop in any case.
+func (c *Client) cancelIfReplaced(ctx context.Context, to Target, node rillog.Node) (watched context.Context, stop func()) {
 	watched, cancel := context.WithCancelCause(ctx)
 	done := make(chan struct{})
-	timer := time.AfterFunc(Overdue, func() {
+	timer := time.AfterFunc(SlowResponse, func() {
 		defer close(done)
 		// It takes two answers in a row, as one may come from a broker that lags.
-		for round, against := 1, 0; ; round++ {
-			if against++; !c.replaced(watched, to, node) {
-				against = 0
+		for round, confirmations := 1, 0; ; round++ {
+			if confirmations++; !c.replaced(watched, to, node) {
+				confirmations = 0
 			}
-			if against == 2 {
+			if confirmations == 2 {
 				cancel(ErrReplaced)
 			}
 			if c.Sleep(watched, Poll(round+2)) != nil {
@@ -76,16 +76,16 @@ func (c *Client) watch(ctx context.Context, to Target, node rillog.Node) (watche
 	}
 }
 
-// replaced asks a broker other than node.
+// replaced asks another broker whether node has ceased to be the target.
 func (c *Client) replaced(ctx context.Context, to Target, node rillog.Node) bool {
 	c.cache.mu.Lock()
-	brokers := c.cache.rota.brokers
+	brokers := c.cache.picker.brokers
 	c.cache.mu.Unlock()
 	if len(brokers) == 1 && brokers[0] == node {
 		return false
 	}
 	c.Rotate()
-	c.Shun(node)
+	c.Avoid(node)
 	var topics []string
 	switch {
 	case to.role == leader:

@@ -14,37 +14,37 @@ import (
 	"github.com/rillog/rillog/internal/wire"
 )
 
-// session is a transactional producer's standing with its coordinator, which
-// alone gives it epochs. It is guarded by Producer.mu.
+// txnManager is a transactional producer's state with its coordinator, which alone
+// gives it epochs. It is guarded by Producer.mu.
 //
-// Requests that change the standing run on goroutines of the producer, and are
-// repeated until they are answered. So a caller that gives up leaves nothing half done.
-type session struct {
+// Requests that change that state run on goroutines of the producer, and are repeated until
+// they are answered. So a caller that gives up leaves nothing half done.
+type txnManager struct {
 	coordinator client.Target
 	txn         *transaction // the latest
 	// v2 is KIP-890: each end raises the epoch, and brokers add partitions to the transaction themselves.
 	v2 bool
 	// stale is set while the next transaction needs a new epoch.
-	stale   bool
-	renewal *renewal // the one under way
-	fenced  error
-	setback error     // of the last request, if it is being repeated
-	quiet   sync.Cond // announces that a transaction's calls have ended
+	stale        bool
+	epochRequest *epochRequest // the one under way
+	fenced       error
+	lastErr      error     // of the last request, if it is being repeated
+	callsDone    sync.Cond // signalled when one of a transaction's calls ends
 }
 
-type renewal struct {
+type epochRequest struct {
 	done chan struct{}
 	err  error
 }
 
-// persist repeats try for as long as its failure may pass and the producer runs.
-func (p *Producer) persist(try func() error) error {
+// retryCoordinator repeats try for as long as its error is retriable and the producer runs.
+func (p *Producer) retryCoordinator(try func() error) error {
 	for failures := 1; ; failures++ {
 		err := try()
-		again := mayPass(err) && p.life.Err() == nil
+		again := retriable(err) && p.life.Err() == nil
 		p.mu.Lock()
-		if p.session.setback = nil; again {
-			p.session.setback = err
+		if p.txnManager.lastErr = nil; again {
+			p.txnManager.lastErr = err
 		}
 		p.mu.Unlock()
 		if again {
@@ -59,29 +59,29 @@ func (p *Producer) persist(try func() error) error {
 	}
 }
 
-// renew asks for an epoch, unless that is under way. It needs mu, and a producer that has not stopped.
-func (p *Producer) renew() *renewal {
-	s := p.session
-	if s.renewal != nil {
-		return s.renewal
+// requestEpoch asks for an epoch, unless that is under way. It needs mu, and a producer that has not stopped.
+func (p *Producer) requestEpoch() *epochRequest {
+	s := p.txnManager
+	if s.epochRequest != nil {
+		return s.epochRequest
 	}
-	r, was := &renewal{done: make(chan struct{})}, p.identity
-	s.renewal = r
+	r, was := &epochRequest{done: make(chan struct{})}, p.identity
+	s.epochRequest = r
 	p.spawn(func() {
 		defer close(r.done)
 		var (
 			now identity
 			v2  bool
 		)
-		r.err = p.persist(func() (err error) {
-			if v2, err = p.offersV2(); err == nil {
-				now, err = p.askForEpoch(was)
+		r.err = p.retryCoordinator(func() (err error) {
+			if v2, err = p.supportsTransactionsV2(); err == nil {
+				now, err = p.initProducerID(was)
 			}
 			return err
 		})
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		if s.renewal = nil; r.err == nil {
+		if s.epochRequest = nil; r.err == nil {
 			p.identity, s.v2, s.stale = now, v2, false
 		} else if errcode.IsAny(r.err, rillog.ErrProducerFenced, rillog.ErrInvalidProducerEpoch, rillog.ErrInvalidProducerIDMapping) {
 			r.err = p.fence()
@@ -92,14 +92,14 @@ func (p *Producer) renew() *renewal {
 
 // fence needs mu.
 func (p *Producer) fence() error {
-	p.session.fenced = fmt.Errorf("transactional id %q: %w", p.cfg.TransactionalID, rillog.ErrProducerFenced)
-	return p.session.fenced
+	p.txnManager.fenced = fmt.Errorf("transactional id %q: %w", p.cfg.TransactionalID, rillog.ErrProducerFenced)
+	return p.txnManager.fenced
 }
 
-func (p *Producer) offersV2() (bool, error) {
+func (p *Producer) supportsTransactionsV2() (bool, error) {
 	req := kmsg.NewPtrApiVersionsRequest()
 	req.ClientSoftwareName, req.ClientSoftwareVersion = "rillog", "1"
-	resp, err := client.Do(p.life, p.client, p.session.coordinator, req, func(resp *kmsg.ApiVersionsResponse) error {
+	resp, err := client.Do(p.life, p.client, p.txnManager.coordinator, req, func(resp *kmsg.ApiVersionsResponse) error {
 		return errcode.Decode(resp.ErrorCode, nil)
 	})
 	if err != nil {
@@ -113,14 +113,14 @@ func (p *Producer) offersV2() (bool, error) {
 	return false, nil
 }
 
-// askForEpoch names the epoch that it replaces, so that a fenced producer cannot take the id back.
-func (p *Producer) askForEpoch(was identity) (identity, error) {
+// initProducerID names the epoch that it replaces, so that a fenced producer cannot take the id back.
+func (p *Producer) initProducerID(was identity) (identity, error) {
 	req := kmsg.NewPtrInitProducerIDRequest()
 	req.TransactionalID, req.TransactionTimeoutMillis = &p.cfg.TransactionalID, int32(p.cfg.TransactionTimeout.Milliseconds())
 	if was.known {
 		req.ProducerID, req.ProducerEpoch = was.id, was.epoch
 	}
-	resp, err := client.Do(p.life, p.client, p.session.coordinator, req, func(resp *kmsg.InitProducerIDResponse) error {
+	resp, err := client.Do(p.life, p.client, p.txnManager.coordinator, req, func(resp *kmsg.InitProducerIDResponse) error {
 		return errcode.Decode(resp.ErrorCode, nil)
 	})
 	switch {
@@ -132,18 +132,18 @@ func (p *Producer) askForEpoch(was identity) (identity, error) {
 	return identity{id: resp.ProducerID, epoch: resp.ProducerEpoch, known: true}, nil
 }
 
-// conclude starts the end of a transaction: a commit, unless it has a failure. It needs mu.
-func (p *Producer) conclude(t *transaction) {
+// endTransaction starts the end of a transaction: a commit, unless it has a failure. It needs mu.
+func (p *Producer) endTransaction(t *transaction) {
 	if t.phase >= ending {
 		return
 	}
 	t.phase = ending
 	if t.failure != nil {
-		p.spoil(t.failure)
-		p.unheard = new(report) // those records count for nothing now
+		p.failTransaction(t.failure)
+		p.unreported = new(failureReport) // those records count for nothing now
 	}
 	if p.stopped {
-		p.doom(t, p.refusal)
+		p.setAbortCause(t, p.refusal)
 		t.finish(aborted(t.failure))
 		return
 	}
@@ -151,9 +151,9 @@ func (p *Producer) conclude(t *transaction) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		for t.calls > 0 {
-			p.session.quiet.Wait()
+			p.txnManager.callsDone.Wait()
 		}
-		t.finish(p.settleTransaction(t))
+		t.finish(p.commitOrAbort(t))
 	})
 }
 
@@ -162,18 +162,18 @@ func (t *transaction) finish(outcome error) {
 	close(t.done)
 }
 
-// settleTransaction lets go of mu while it waits.
-func (p *Producer) settleTransaction(t *transaction) (outcome error) {
-	s := p.session
+// commitOrAbort releases mu while it waits.
+func (p *Producer) commitOrAbort(t *transaction) (outcome error) {
+	s := p.txnManager
 	if t.committing = t.failure == nil; t.committing {
-		if !t.touched {
+		if !t.knownToBrokers {
 			return nil
 		}
-		unsure, err := p.tellEnd(true)
+		outcomeUnknown, err := p.sendEndTxn(true)
 		switch {
 		case err == nil:
 			return nil
-		case unsure:
+		case outcomeUnknown:
 			// Whichever way it went, it is over by the time that a new epoch is granted.
 			s.stale = true
 			if errors.Is(err, rillog.ErrProducerFenced) {
@@ -183,10 +183,10 @@ func (p *Producer) settleTransaction(t *transaction) (outcome error) {
 		}
 		t.failure = err
 	}
-	if !t.touched {
+	if !t.knownToBrokers {
 		return aborted(t.failure)
 	}
-	_, err := p.tellEnd(false)
+	_, err := p.sendEndTxn(false)
 	// Under the older protocol only a new epoch shuts out late requests, and mends the sequences.
 	s.stale = s.stale || err != nil || !s.v2
 	if errors.Is(err, rillog.ErrProducerFenced) {
@@ -199,15 +199,15 @@ func (p *Producer) settleTransaction(t *transaction) (outcome error) {
 	return aborted(t.failure)
 }
 
-// tellEnd lets go of mu. Unsure says that an attempt that failed may have taken effect.
-func (p *Producer) tellEnd(commit bool) (unsure bool, err error) {
-	s := p.session
+// sendEndTxn releases mu while it waits. It sets outcomeUnknown if an attempt that failed may have taken effect.
+func (p *Producer) sendEndTxn(commit bool) (outcomeUnknown bool, err error) {
+	s := p.txnManager
 	req := kmsg.NewPtrEndTxnRequest()
 	req.TransactionalID, req.ProducerID, req.ProducerEpoch, req.Commit = p.cfg.TransactionalID, p.identity.id, p.identity.epoch, commit
 	v2 := s.v2
 	p.mu.Unlock()
 	var resp *kmsg.EndTxnResponse
-	err = p.persist(func() error {
+	err = p.retryCoordinator(func() error {
 		if _, err := p.client.Resolve(p.life, s.coordinator); err != nil {
 			return err
 		}
@@ -218,12 +218,12 @@ func (p *Producer) tellEnd(commit bool) (unsure bool, err error) {
 		// A coordinator that says it has moved may have logged the decision first.
 		refused := resp != nil && errcode.IsAny(err, rillog.ErrConcurrentTransactions, rillog.ErrCoordinatorLoading, rillog.ErrProducerFenced, rillog.ErrInvalidProducerEpoch,
 			rillog.ErrInvalidTransactionState, rillog.ErrInvalidProducerIDMapping, rillog.ErrTxnAbortable, rillog.ErrTransactionalIDAuthorizationFailed)
-		unsure = unsure || err != nil && !refused
+		outcomeUnknown = outcomeUnknown || err != nil && !refused
 		return err
 	})
 	p.mu.Lock()
 	if err == nil && v2 {
 		p.identity = identity{id: resp.ProducerID, epoch: resp.ProducerEpoch, known: true}
 	}
-	return unsure, err
+	return outcomeUnknown, err
 }

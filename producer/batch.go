@@ -9,46 +9,46 @@ import (
 	"github.com/rillog/rillog/internal/batch"
 )
 
-// doubt says how far a batch may have been written by attempts that failed.
-type doubt int8
+// writeState says whether attempts that failed may have written a batch. A higher value is likelier to have.
+type writeState int8
 
 const (
-	unwritten doubt = iota
-	// deposed follows "not the leader". That is nearly always a refusal, but is
+	notWritten writeState = iota
+	// notLeader follows "not the leader". That is nearly always a refusal, but is
 	// also said by a leader that lost its role after the append.
-	deposed
-	// unanswered follows an attempt that may well have been written.
-	unanswered
+	notLeader
+	// maybeWritten follows an attempt that may well have been written.
+	maybeWritten
 )
 
-// pending is a batch, from its first record until its callbacks have run.
-type pending struct {
+// pendingBatch is a batch, from its first record until its callbacks have run.
+type pendingBatch struct {
 	part    *partition
 	created time.Time
 	count   int32
 	size    int // before compression
 	charged int // against buffer.memory
 
-	// While the batch is lent to a request, only that request's goroutine uses
-	// these four, and without the lock.
+	// While the batch is in flight, only its request's goroutine uses these four, and without the lock.
 	buf          []byte // the builder's memory
 	builder      batch.Builder
 	encoded      batch.Batch // nil until the first attempt
 	maxTimestamp int64
 
 	// These two are in the order of the records.
-	callbacks []callback
-	waiters   []*waiter
-	unheard   int32 // the records that have neither
-	flushes   []*flush
+	callbacks  []callback
+	waiters    []*waiter
+	unreported int32 // counts the records that have neither a callback nor a waiter
+	flushes    []*flush
 
-	due  bool // it lingers no longer
-	lent bool
+	due      bool // it is full, or Linger has passed
+	inFlight bool
 
-	// number belongs to this run of the partition. Run 0 means that there is none yet.
-	number batch.Producer
-	run    int
-	doubt  doubt
+	// number is the batch's producer id, epoch and first sequence number, assigned in
+	// this run (see sequence). Run 0 means that it has none yet.
+	number     batch.Producer
+	run        int
+	writeState writeState
 	// overtaken is set when a later batch has been written.
 	overtaken bool
 	retries   int
@@ -59,7 +59,7 @@ type pending struct {
 }
 
 // position is where the record with this index ended up.
-func (b *pending) position(index int32) rillog.Position {
+func (b *pendingBatch) position(index int32) rillog.Position {
 	if b.offset < 0 {
 		return rillog.Position{Partition: b.part.index, Offset: -1}
 	}
@@ -67,7 +67,7 @@ func (b *pending) position(index int32) rillog.Position {
 }
 
 // encode returns the bytes for an attempt.
-func (b *pending) encode(codec Compression, coder *batch.Coder, transactional bool) batch.Batch {
+func (b *pendingBatch) encode(codec Compression, coder *batch.Coder, transactional bool) batch.Batch {
 	if b.encoded != nil {
 		b.restore()
 		if b.encoded.Producer() != b.number {
@@ -88,7 +88,7 @@ func (b *pending) encode(codec Compression, coder *batch.Coder, transactional bo
 }
 
 // restore removes what a broker in this process has stamped into the batch.
-func (b *pending) restore() {
+func (b *pendingBatch) restore() {
 	b.encoded.Place(0, -1)
 	if b.encoded.LogAppendTime() {
 		b.encoded.SetMaxTimestamp(b.maxTimestamp, false)
@@ -105,15 +105,15 @@ func (p *Producer) split(part *partition, limit int) error {
 		return fmt.Errorf("split a batch: %w", err)
 	}
 	var (
-		pieces []*pending
-		piece  *pending
+		pieces []*pendingBatch
+		piece  *pendingBatch
 		rec    batch.Record
 	)
 	for cursor.Next(&rec) {
 		headers := batch.Headers[rillog.Header](&rec)
 		if piece == nil || piece.size+batch.MaxRecordSize(rec.Key, rec.Value, headers) > limit {
-			piece = &pending{part: part, created: whole.created, due: true, number: whole.number, run: whole.run,
-				doubt: whole.doubt, overtaken: whole.overtaken, retries: whole.retries}
+			piece = &pendingBatch{part: part, created: whole.created, due: true, number: whole.number, run: whole.run,
+				writeState: whole.writeState, overtaken: whole.overtaken, retries: whole.retries}
 			piece.number.Sequence = batch.AddSequence(whole.number.Sequence, int32(rec.Offset))
 			pieces = append(pieces, piece)
 		}
@@ -125,7 +125,7 @@ func (p *Producer) split(part *partition, limit int) error {
 		return fmt.Errorf("split a batch: %w", err)
 	}
 
-	whole.handOver(pieces)
+	whole.moveWaitersTo(pieces)
 	for _, piece := range pieces {
 		p.memory.charge(piece, footprint(piece.size, piece.count))
 	}
@@ -134,23 +134,23 @@ func (p *Producer) split(part *partition, limit int) error {
 	return nil
 }
 
-// handOver gives each piece those who wait for its records.
-func (b *pending) handOver(pieces []*pending) {
+// moveWaitersTo gives each piece of a split batch the callbacks and Sends of its records.
+func (b *pendingBatch) moveWaitersTo(pieces []*pendingBatch) {
 	callbacks, waiters, first := b.callbacks, b.waiters, int32(0)
 	for _, piece := range pieces {
-		end, heard := first+piece.count, int32(0)
+		end, reported := first+piece.count, int32(0)
 		for ; len(callbacks) > 0 && callbacks[0].index < end; callbacks = callbacks[1:] {
 			piece.callbacks = append(piece.callbacks, callback{callbacks[0].index - first, callbacks[0].done})
 			if callbacks[0].done != nil {
-				heard++
+				reported++
 			}
 		}
 		for ; len(waiters) > 0 && waiters[0].index < end; waiters = waiters[1:] {
 			waiters[0].index -= first
 			piece.waiters = append(piece.waiters, waiters[0])
-			heard++
+			reported++
 		}
-		piece.unheard = piece.count - heard
+		piece.unreported = piece.count - reported
 		first = end
 	}
 	pieces[len(pieces)-1].flushes = b.flushes

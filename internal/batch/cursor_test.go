@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func FuzzSkimAgreesWithDecode(f *testing.F) {
+func FuzzDecodeFastAgreesWithDecode(f *testing.F) {
 	for _, r := range []struct{ key, value []byte }{{nil, nil}, {[]byte{}, []byte{}}, {[]byte("k"), make([]byte, 300)}} {
 		var b Builder
 		b.Reset(nil)
@@ -17,7 +17,7 @@ func FuzzSkimAgreesWithDecode(f *testing.F) {
 		quick := Cursor{batch: Empty(5, 100, 0), rest: records, left: 1}
 		slow := quick
 		got, want := Record{Key: []byte("stale"), Value: []byte("stale"), HeaderCount: 1}, Record{}
-		if !quick.skim(&got) {
+		if !quick.decodeFast(&got) {
 			require.Equal(t, slow, quick)
 			return
 		}

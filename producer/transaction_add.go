@@ -32,7 +32,7 @@ type Consumer interface {
 // partition which another member may have now. After any abort, Rewind the consumer.
 func (p *Producer) AddOffsets(ctx context.Context, from Consumer) error {
 	p.mu.Lock()
-	t, err := p.joinable()
+	t, err := p.openTransaction()
 	if err == nil {
 		t.calls++
 	}
@@ -46,7 +46,7 @@ func (p *Producer) AddOffsets(ctx context.Context, from Consumer) error {
 		p.mu.Lock()
 		defer p.unlock()
 		if err != nil {
-			p.spoil(err)
+			p.failTransaction(err)
 		}
 		p.endCall(t)
 	}()
@@ -65,21 +65,21 @@ func (p *Producer) AddOffsets(ctx context.Context, from Consumer) error {
 // endCall needs mu.
 func (p *Producer) endCall(t *transaction) {
 	t.calls--
-	p.session.quiet.Broadcast()
+	p.txnManager.callsDone.Broadcast()
 }
 
 func (p *Producer) sendOffsets(ctx context.Context, t *transaction, req *kmsg.TxnOffsetCommitRequest) error {
 	p.mu.Lock()
-	me, v2, announced, failure := p.identity, p.session.v2, slices.Contains(t.groups, req.Group), t.failure
-	t.touched = t.touched || failure == nil
+	self, v2, groupAdded, failure := p.identity, p.txnManager.v2, slices.Contains(t.groups, req.Group), t.failure
+	t.knownToBrokers = t.knownToBrokers || failure == nil
 	p.mu.Unlock()
 	if failure != nil {
 		return client.Final(aborted(failure))
 	}
-	if !v2 && !announced {
+	if !v2 && !groupAdded {
 		add := kmsg.NewPtrAddOffsetsToTxnRequest()
-		add.TransactionalID, add.ProducerID, add.ProducerEpoch, add.Group = p.cfg.TransactionalID, me.id, me.epoch, req.Group
-		if _, err := client.Do(ctx, p.client, p.session.coordinator, add, func(resp *kmsg.AddOffsetsToTxnResponse) error {
+		add.TransactionalID, add.ProducerID, add.ProducerEpoch, add.Group = p.cfg.TransactionalID, self.id, self.epoch, req.Group
+		if _, err := client.Do(ctx, p.client, p.txnManager.coordinator, add, func(resp *kmsg.AddOffsetsToTxnResponse) error {
 			return errcode.Decode(resp.ErrorCode, nil)
 		}); err != nil {
 			return err
@@ -88,7 +88,7 @@ func (p *Producer) sendOffsets(ctx context.Context, t *transaction, req *kmsg.Tx
 		t.groups = append(t.groups, req.Group)
 		p.mu.Unlock()
 	}
-	req.TransactionalID, req.ProducerID, req.ProducerEpoch = p.cfg.TransactionalID, me.id, me.epoch
+	req.TransactionalID, req.ProducerID, req.ProducerEpoch = p.cfg.TransactionalID, self.id, self.epoch
 	wire.UseTransactionsV2(req, v2)
 	_, err := client.Do(ctx, p.client, client.Group(req.Group), req, func(resp *kmsg.TxnOffsetCommitResponse) error {
 		for _, topic := range resp.Topics {
@@ -103,63 +103,64 @@ func (p *Producer) sendOffsets(ctx context.Context, t *transaction, req *kmsg.Tx
 	return err
 }
 
-// canJoin is canNumber in a transaction. It announces the partition if that has to come first.
-func (p *Producer) canJoin(part *partition) bool {
-	t := p.session.txn
+// canSendInTransaction is canAssignSequence for a transactional producer. Under the older protocol it
+// is false until the coordinator has added the partition, which it requests.
+func (p *Producer) canSendInTransaction(part *partition) bool {
+	t := p.txnManager.txn
 	if t.failure != nil {
 		return false
 	}
 	if s := &part.sequence; s.next.ID != p.identity.id || s.next.Epoch != p.identity.epoch {
 		s.running, part.pipelining = false, false
 	}
-	if p.session.v2 || part.enlistedIn == t {
+	if p.txnManager.v2 || part.addedTo == t {
 		return true
 	}
-	if part.wantedBy != t {
-		part.wantedBy, t.wanted = t, append(t.wanted, part)
+	if part.requestedBy != t {
+		part.requestedBy, t.partitionsToAdd = t, append(t.partitionsToAdd, part)
 	}
-	if !t.enlisting {
-		t.enlisting, t.touched = true, true
+	if !t.addingPartitions {
+		t.addingPartitions, t.knownToBrokers = true, true
 		t.calls++
-		p.spawn(func() { p.enlist(t) })
+		p.spawn(func() { p.addPartitionsLoop(t) })
 	}
 	return false
 }
 
-// enlist announces partitions until none is wanted.
-func (p *Producer) enlist(t *transaction) {
+// addPartitionsLoop sends AddPartitionsToTxn until partitionsToAdd is empty.
+func (p *Producer) addPartitionsLoop(t *transaction) {
 	p.mu.Lock()
 	defer p.unlock()
-	for len(t.wanted) > 0 && t.failure == nil {
-		parts, me := t.wanted, p.identity
-		t.wanted = nil
+	for len(t.partitionsToAdd) > 0 && t.failure == nil {
+		parts, self := t.partitionsToAdd, p.identity
+		t.partitionsToAdd = nil
 		p.mu.Unlock()
-		err := p.persist(func() error {
+		err := p.retryCoordinator(func() error {
 			p.mu.Lock()
 			failure := t.failure
 			p.mu.Unlock()
 			if failure != nil {
 				return aborted(failure)
 			}
-			return p.addPartitions(me, parts)
+			return p.addPartitions(self, parts)
 		})
 		p.mu.Lock()
 		if err != nil {
-			p.spoil(fmt.Errorf("add partitions to the transaction: %w", err))
+			p.failTransaction(fmt.Errorf("add partitions to the transaction: %w", err))
 			break
 		}
 		for _, part := range parts {
-			part.enlistedIn = t
-			p.offer(part)
+			part.addedTo = t
+			p.markReady(part)
 		}
 	}
-	t.enlisting = false
+	t.addingPartitions = false
 	p.endCall(t)
 }
 
-func (p *Producer) addPartitions(me identity, parts []*partition) error {
+func (p *Producer) addPartitions(self identity, parts []*partition) error {
 	req := kmsg.NewPtrAddPartitionsToTxnRequest()
-	req.TransactionalID, req.ProducerID, req.ProducerEpoch = p.cfg.TransactionalID, me.id, me.epoch
+	req.TransactionalID, req.ProducerID, req.ProducerEpoch = p.cfg.TransactionalID, self.id, self.epoch
 	slices.SortFunc(parts, func(a, b *partition) int { return strings.Compare(a.topic.name, b.topic.name) })
 	for _, part := range parts {
 		if n := len(req.Topics); n == 0 || req.Topics[n-1].Topic != part.topic.name {
@@ -168,7 +169,7 @@ func (p *Producer) addPartitions(me identity, parts []*partition) error {
 		topic := &req.Topics[len(req.Topics)-1]
 		topic.Partitions = append(topic.Partitions, part.index)
 	}
-	_, err := client.Do(p.life, p.client, p.session.coordinator, req, func(resp *kmsg.AddPartitionsToTxnResponse) (first error) {
+	_, err := client.Do(p.life, p.client, p.txnManager.coordinator, req, func(resp *kmsg.AddPartitionsToTxnResponse) (first error) {
 		for _, topic := range resp.Topics {
 			for _, part := range topic.Partitions {
 				if err := errcode.Decode(part.ErrorCode, nil); err != nil && (first == nil || errors.Is(first, rillog.ErrOperationNotAttempted)) {
@@ -181,11 +182,11 @@ func (p *Producer) addPartitions(me identity, parts []*partition) error {
 	return err
 }
 
-// spoil dooms the transaction, and fails the batches that it holds: nothing will send them now. It needs mu.
-func (p *Producer) spoil(cause error) {
-	t := p.session.txn
-	p.doom(t, cause)
+// failTransaction makes the transaction abort, and fails its queued batches, which nothing would send. It needs mu.
+func (p *Producer) failTransaction(cause error) {
+	t := p.txnManager.txn
+	p.setAbortCause(t, cause)
 	for len(p.active) > 0 {
-		p.giveUp(p.active[0], aborted(t.failure))
+		p.failFirstBatch(p.active[0], aborted(t.failure))
 	}
 }
