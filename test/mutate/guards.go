@@ -96,13 +96,13 @@ var guards = []guard{
 		edits: []edit{
 			{"partition/producers.go", "from.Sequence != want", "false"},
 			// The producer all but never leaves a gap: it sends nothing to a new leader while the old one may answer.
-			{"producer/partition.go", "(!part.pipelining || part.via != part.leader)", "false"},
+			{"producer/partition.go", "(!part.pipelining || part.inFlightOn != part.leader)", "false"},
 		},
 	},
 	{
 		name: "unknown-outcome", rule: "A write that may have been made is never reported as not done.",
 		seeds: []int{4},
-		edits: []edit{{"producer/outcome.go", "max(b.doubt, a.doubt)", "unwritten"}},
+		edits: []edit{{"producer/outcome.go", "max(b.writeState, a.writeState)", "notWritten"}},
 	},
 
 	// Groups
