@@ -23,7 +23,7 @@ const (
 	// bytesPerTopic makes the filter wrong about one new topic in three million.
 	bytesPerTopic = 4
 	minFilter     = 32
-	// maxFilter leaves a note within the 4,096 bytes that brokers allow by default.
+	// maxFilter leaves encoded Metadata within the 4,096 bytes that brokers allow by default.
 	maxFilter = 2048
 )
 

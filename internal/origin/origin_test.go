@@ -18,13 +18,13 @@ func topics(prefix string, n int) (all []*client.Topic) {
 }
 
 func TestTheStoredFormIsFixed(t *testing.T) {
-	note := Note{Origin: New(1700000000000, topics("t", 1)), Subscription: Subscription{Since: 1700000000001, Partitions: 3}, Placeholder: true}
+	meta := Metadata{Origin: New(1700000000000, topics("t", 1)), Subscription: Subscription{Since: 1700000000001, Partitions: 3}, Placeholder: true}
 	const stored = `{"rillog":1,"began":1700000000000,"since":1700000000001,"partitions":3,"placeholder":true,"topics":"AABACAgAgCAIAgIAAEQAAAgQAACBAAAAAAAEAAgAAAA="}`
-	assert.Equal(t, stored, string(note.Encode())) //nolint:testifylint // the very bytes count
-	assert.Equal(t, note, Decode([]byte(stored)))
+	assert.Equal(t, stored, string(meta.Encode())) //nolint:testifylint // the very bytes count
+	assert.Equal(t, meta, Decode([]byte(stored)))
 }
 
-func TestOtherClientsMetadataIsNoNote(t *testing.T) {
+func TestOtherClientsMetadataDecodesAsZero(t *testing.T) {
 	for _, text := range []string{"", "member-1", "null", `{"began":5}`, `{"rillog":1}`, `{"rillog":1,"began":5,"since":-3}`, `{"rillog":1,"began":5,"topics":"?"}`} {
 		assert.Zero(t, Decode([]byte(text)), text)
 	}
@@ -40,7 +40,7 @@ func TestTheFilterIsSureOnlyWhileItHasRoom(t *testing.T) {
 		for _, topic := range append(topics("new", 1000), &client.Topic{Name: "old0", ID: [16]byte{2}}) {
 			assert.NotEqual(t, Older, o.AgeOf(topic))
 		}
-		assert.Less(t, len(Note{o, Subscription{math.MaxInt64, math.MaxInt32}, true}.Encode()), 4096)
+		assert.Less(t, len(Metadata{o, Subscription{math.MaxInt64, math.MaxInt32}, true}.Encode()), 4096)
 	}
 }
 

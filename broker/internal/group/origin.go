@@ -37,7 +37,7 @@ func (m *machine) placeholderOffset(g *group) (Offset, bool) {
 	if !ok {
 		return Offset{}, false
 	}
-	note := origin.Note{Origin: g.offsets[holder].origin(), Placeholder: true}
+	note := origin.Metadata{Origin: g.offsets[holder].origin(), Placeholder: true}
 	return Offset{TopicPartition: placeholder, LeaderEpoch: -1, Metadata: string(note.Encode())}, true
 }
 

@@ -16,7 +16,7 @@ func TestAnOriginOutlastsItsTopicsButNotItsOffsets(t *testing.T) {
 		delete(s.topics, "audit")
 		s.pass(day)
 		s.reload()
-		note := origin.Note{Origin: began, Placeholder: true}
+		note := origin.Metadata{Origin: began, Placeholder: true}
 		require.Equal(s.t, []Offset{{TopicPartition: placeholder, LeaderEpoch: -1, Metadata: string(note.Encode())}}, s.fetch().ok())
 	}
 	for name, forget := range map[string]func(*script){
@@ -30,8 +30,8 @@ func TestAnOriginOutlastsItsTopicsButNotItsOffsets(t *testing.T) {
 				s := newScript(t, Config{OffsetsRetention: 7 * day, OffsetsInCoordinator: keyed})
 				s.topics[kafka.OffsetsTopic] = rillog.TopicID{3}
 				s.send(Commit{Claim: outsider, Offsets: []Offset{
-					{TopicPartition: audit, Metadata: string(origin.Note{Origin: origin.Origin{Began: began.Began}}.Encode())},
-					{TopicPartition: orders, Metadata: string(origin.Note{Origin: began}.Encode())},
+					{TopicPartition: audit, Metadata: string(origin.Metadata{Origin: origin.Origin{Began: began.Began}}.Encode())},
+					{TopicPartition: orders, Metadata: string(origin.Metadata{Origin: began}.Encode())},
 				}}).ok()
 				delete(s.topics, "orders")
 				require.Len(t, s.fetch().ok(), 1, "no placeholder beside an offset")

@@ -88,7 +88,7 @@ func (n *offsetMetadata) encode(sorted []fetch.OffsetCommit) []string {
 		if i-first >= copiesPerTopic {
 			continue
 		}
-		meta := origin.Note{Origin: n.origin, Placeholder: commit.Key == placeholder && len(n.topics) == 0}
+		meta := origin.Metadata{Origin: n.origin, Placeholder: commit.Key == placeholder && len(n.topics) == 0}
 		if topic := n.topics[commit.Key.Topic]; topic.id == commit.TopicID {
 			meta.Subscription = topic.Subscription
 		}
@@ -105,21 +105,21 @@ func encodeForMembers(o origin.Origin, members int) []byte {
 	if members*len(o.Topics) > mostSharedBytes {
 		o.Topics = nil
 	}
-	return origin.Note{Origin: o}.Encode()
+	return origin.Metadata{Origin: o}.Encode()
 }
 
 // storedMetadata is what all of a group's offsets say.
 type storedMetadata struct {
 	origin origin.Origin
 	// topics has every topic with an offset, and the zero value where none of its offsets has metadata.
-	topics      map[string]origin.Note
+	topics      map[string]origin.Metadata
 	placeholder bool
 }
 
 // readMetadata does not wait for open transactions, of which other members may always have one.
 func (m *Member) readMetadata(ctx context.Context) (storedMetadata, error) {
 	offsets, err := m.fetchOffsets(ctx, nil)
-	stored := storedMetadata{topics: map[string]origin.Note{}}
+	stored := storedMetadata{topics: map[string]origin.Metadata{}}
 	for _, o := range offsets {
 		meta := origin.Decode([]byte(o.metadata))
 		stored.origin = stored.origin.Or(meta.Origin)
