@@ -32,7 +32,7 @@ type Compaction struct {
 	// take further passes. Zero means a million.
 	MaxKeys int
 	// Ledger is wiring for package broker, whose logs hold transactions. Without it markers stay.
-	Ledger batch.Ledger
+	Ledger batch.ProducerState
 }
 
 // Compact runs one pass, if one is due, that drops the records for which a

@@ -158,7 +158,7 @@ func (p *Replica) Producers() ([]ProducerState, error) {
 	return states, nil
 }
 
-// ledger is the batch.Ledger of one compaction.
+// ledger is the batch.ProducerState of one compaction.
 type ledger struct {
 	p      *Replica
 	view   stableView

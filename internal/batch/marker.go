@@ -64,8 +64,8 @@ func (b Batch) Emptied() Batch {
 	return out
 }
 
-// Ledger tells compaction what a batch cannot say for itself.
-type Ledger interface {
+// ProducerState tells compaction what it needs to know of transactions and producers, which a batch does not say.
+type ProducerState interface {
 	// Aborted reports whether b holds records of an aborted transaction. It may read the log.
 	Aborted(ctx context.Context, b Batch) (bool, error)
 	// Latest reports whether b may be the last committed batch of records, or marker, of a live
