@@ -15,7 +15,7 @@ import (
 func TestAWriteMayTakeTheLastByteOfRoomButNoMore(t *testing.T) {
 	const room, plenty = 1000, 1 << 40
 	var builder batch.Builder
-	batch.Add[batch.Pair](&builder, 1, nil, make([]byte, room), nil)
+	batch.Add(&builder, 1, nil, make([]byte, room), nil)
 	records, err := builder.Finish(batch.NoProducer(), batch.None, nil)
 	require.NoError(t, err)
 	for name, c := range map[string]struct {

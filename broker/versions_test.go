@@ -63,7 +63,7 @@ func TestZstdIsKeptFromVersionsThatPredateIt(t *testing.T) {
 	createTopic(t, b, "t", nil)
 	var builder batch.Builder
 	builder.Reset(nil)
-	batch.Add[batch.Pair](&builder, time.Now().UnixMilli(), nil, value(0, 1000), nil)
+	batch.Add(&builder, time.Now().UnixMilli(), nil, value(0, 1000), nil)
 	compressed, err := builder.Finish(batch.NoProducer(), batch.Zstd, new(batch.Coder))
 	require.NoError(t, err)
 

@@ -165,7 +165,7 @@ func (c *Consumer) decode(rec *Record, r *fetch.Reader, key TopicPartition, raw 
 	rec.Topic, rec.Key, rec.Value, rec.Headers = key.Topic, raw.Key, raw.Value, nil
 	rec.Position = rillog.Position{Partition: key.Partition, Offset: raw.Offset}
 	if raw.HeaderCount > 0 {
-		rec.Headers = batch.Headers[rillog.Header](raw)
+		rec.Headers = batch.Headers(raw)
 	}
 	rec.Timestamp, rec.LogAppendTime = time.Time{}, raw.LogAppendTime
 	if raw.Timestamp >= 0 {

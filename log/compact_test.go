@@ -30,7 +30,7 @@ func writeKeys(t *testing.T, l *Log, seed uint64, batches int) {
 			if rng.IntN(4) == 0 {
 				v = nil
 			}
-			batch.Add(&b, int64(1000+rng.IntN(100)), fmt.Append(nil, "key", rng.IntN(8)), v, []batch.Pair{{Key: "h", Value: v}})
+			batch.Add(&b, int64(1000+rng.IntN(100)), fmt.Append(nil, "key", rng.IntN(8)), v, []rillog.Header{{Key: "h", Value: v}})
 		}
 		encoded, err := b.Finish(batch.NoProducer(), batch.Codec(i%5), &l.store.coder)
 		require.NoError(t, err)

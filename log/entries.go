@@ -108,7 +108,7 @@ func (l *Log) Entry(ctx context.Context, offset int64) (Entry, error) {
 }
 
 func entryOf(r *batch.Record) Entry {
-	return Entry{Offset: r.Offset, Timestamp: time.UnixMilli(r.Timestamp), Key: r.Key, Value: r.Value, Headers: batch.Headers[rillog.Header](r)}
+	return Entry{Offset: r.Offset, Timestamp: time.UnixMilli(r.Timestamp), Key: r.Key, Value: r.Value, Headers: batch.Headers(r)}
 }
 
 // EntryAt returns the first entry whose timestamp is t or later, and whether there is one.

@@ -91,7 +91,7 @@ func encode(t *testing.T, values ...string) []byte {
 	t.Helper()
 	var b batch.Builder
 	for _, v := range values {
-		batch.Add[batch.Pair](&b, 1000, nil, []byte(v), nil)
+		batch.Add(&b, 1000, nil, []byte(v), nil)
 	}
 	encoded, err := b.Finish(batch.NoProducer(), batch.None, nil)
 	require.NoError(t, err)

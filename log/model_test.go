@@ -107,7 +107,7 @@ func (m *modelled) write(t *rapid.T) {
 				m.serial++
 				r.value = value(fmt.Sprint(m.serial), size)
 			}
-			batch.Add[batch.Pair](&b, r.timestamp, nilIfEmpty(r.key), nilIfEmpty(r.value), nil)
+			batch.Add(&b, r.timestamp, nilIfEmpty(r.key), nilIfEmpty(r.value), nil)
 			delete(m.met, r)
 			m.records, m.epochs[m.end] = append(m.records, r), m.epoch
 			m.end++

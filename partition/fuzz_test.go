@@ -29,7 +29,7 @@ func FuzzProducerSummaries(f *testing.F) {
 	f.Add(seed.encode())
 	f.Add([]byte("\x04\x00\xfe\xff\xff\xff\x7f"))
 	var b batch.Builder
-	batch.Add[batch.Pair](&b, 0, nil, nil, nil)
+	batch.Add(&b, 0, nil, nil, nil)
 	next, err := b.Finish(batch.Producer{ID: 7, Sequence: 2}, batch.None, nil)
 	require.NoError(f, err)
 	next.SetTransactional()

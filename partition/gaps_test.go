@@ -27,7 +27,7 @@ func gapped(t *testing.T) (f *fixture, open *writer) {
 	f.putPlain("k", "second")
 	var tombstones batch.Builder
 	for range 200 { // enough to have a segment to themselves
-		batch.Add[batch.Pair](&tombstones, time.Now().UnixMilli(), []byte("gone"), nil, nil)
+		batch.Add(&tombstones, time.Now().UnixMilli(), []byte("gone"), nil, nil)
 	}
 	b, err := tombstones.Finish(batch.NoProducer(), batch.None, nil)
 	require.NoError(t, err)

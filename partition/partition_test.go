@@ -65,7 +65,7 @@ func (f *fixture) restart(clean bool) {
 func (f *fixture) encode(from batch.Producer, timestamp int64, keys ...string) batch.Batch {
 	var b batch.Builder
 	for _, key := range keys {
-		batch.Add[batch.Pair](&b, timestamp, []byte(key), []byte("value"), nil)
+		batch.Add(&b, timestamp, []byte(key), []byte("value"), nil)
 	}
 	encoded, err := b.Finish(from, batch.None, nil)
 	require.NoError(f.t, err)
@@ -253,7 +253,7 @@ func TestBadBatchesAreRefusedByName(t *testing.T) {
 		return b
 	}
 	var keyless batch.Builder
-	batch.Add[batch.Pair](&keyless, now, nil, nil, nil)
+	batch.Add(&keyless, now, nil, nil, nil)
 	withoutKey, err := keyless.Finish(batch.NoProducer(), batch.None, nil)
 	require.NoError(t, err)
 	for name, c := range map[string]struct {

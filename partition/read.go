@@ -48,7 +48,7 @@ func (p *Replica) read(ctx context.Context, from int64, visit func(log.Entry) bo
 				}
 				for r := new(batch.Record); records.Next(r); {
 					if r.Offset >= from && !visit(log.Entry{
-						Offset: r.Offset, Timestamp: time.UnixMilli(r.Timestamp), Key: r.Key, Value: r.Value, Headers: batch.Headers[rillog.Header](r),
+						Offset: r.Offset, Timestamp: time.UnixMilli(r.Timestamp), Key: r.Key, Value: r.Value, Headers: batch.Headers(r),
 					}) {
 						return nil
 					}

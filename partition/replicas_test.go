@@ -277,7 +277,7 @@ func (n *node) compactFully() {
 
 func (n *node) erase(key string) {
 	var b batch.Builder
-	batch.Add[batch.Pair](&b, time.Now().UnixMilli(), []byte(key), nil, nil)
+	batch.Add(&b, time.Now().UnixMilli(), []byte(key), nil, nil)
 	encoded, err := b.Finish(batch.NoProducer(), batch.None, nil)
 	require.NoError(n.t, err)
 	n.writeBatch(encoded)

@@ -17,7 +17,7 @@ import (
 // compressed has one record, which takes 7 bytes more than a value of 64 to 8,000.
 func (f *fixture) compressed(codec batch.Codec, valueSize int) batch.Batch {
 	var b batch.Builder
-	batch.Add[batch.Pair](&b, time.Now().UnixMilli(), nil, make([]byte, valueSize), nil)
+	batch.Add(&b, time.Now().UnixMilli(), nil, make([]byte, valueSize), nil)
 	encoded, err := b.Finish(batch.NoProducer(), codec, f.coder)
 	require.NoError(f.t, err)
 	require.Equal(f.t, codec, encoded.Codec())

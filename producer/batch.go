@@ -110,7 +110,7 @@ func (p *Producer) split(part *partition, limit int) error {
 		rec    batch.Record
 	)
 	for cursor.Next(&rec) {
-		headers := batch.Headers[rillog.Header](&rec)
+		headers := batch.Headers(&rec)
 		if piece == nil || piece.size+batch.MaxRecordSize(rec.Key, rec.Value, headers) > limit {
 			piece = &pendingBatch{part: part, created: whole.created, due: true, number: whole.number, run: whole.run,
 				writeState: whole.writeState, overtaken: whole.overtaken, retries: whole.retries}

@@ -37,7 +37,7 @@ func TestBehaviourRecordsAreStoredAsSent(t *testing.T) {
 		require.Len(t, got, 3)
 		assert.Equal(t, [][]byte{[]byte("key"), nil, {}}, [][]byte{got[0].Key, got[1].Key, got[2].Key})
 		assert.Equal(t, [][]byte{[]byte("value"), nil, {}}, [][]byte{got[0].Value, got[1].Value, got[2].Value})
-		assert.Equal(t, headers, batch.Headers[rillog.Header](&got[0]))
+		assert.Equal(t, headers, batch.Headers(&got[0]))
 		assert.Equal(t, earlier.UnixMilli(), got[0].Timestamp)
 		assert.GreaterOrEqual(t, got[1].Timestamp, before)
 		assert.LessOrEqual(t, got[1].Timestamp, after)

@@ -26,8 +26,8 @@ func TestMaxRequestSizeIsBounded(t *testing.T) {
 // takingAlone is a record whose batch has exactly this size.
 func takingAlone(t *testing.T, topic string, size int) rillog.Record {
 	value := make([]byte, size)
-	value = value[:2*size-batch.SizeAlone[batch.Pair](nil, value, nil)]
-	require.Equal(t, size, batch.SizeAlone[batch.Pair](nil, value, nil))
+	value = value[:2*size-batch.SizeAlone(nil, value, nil)]
+	require.Equal(t, size, batch.SizeAlone(nil, value, nil))
 	return rillog.Record{Topic: topic, Value: value}
 }
 
@@ -84,7 +84,7 @@ func TestRecordsMayFillTheBufferAndOneMoreByteWaits(t *testing.T) {
 			defer close(gate)
 			r.inject(kmsg.Produce, held(gate, nil))
 			value := make([]byte, limit-smallest-2*bookkeeping-batch.HeaderSize+over)
-			value = value[:2*len(value)-batch.MaxRecordSize[batch.Pair](nil, value, nil)]
+			value = value[:2*len(value)-batch.MaxRecordSize(nil, value, nil)]
 			require.NoError(t, p.SendAsync(t.Context(), rillog.Record{Topic: topic, Value: value}, nil))
 			held, _ := p.Held()
 			require.Equal(t, limit+over, held+smallest+bookkeeping)

@@ -22,7 +22,7 @@ func TestAFetchIsBoundedWhateverIsAsked(t *testing.T) {
 	require.NoError(t, err)
 	encode := func(value int) batch.Batch {
 		var b batch.Builder
-		batch.Add[batch.Pair](&b, m.wall(), nil, make([]byte, value), nil)
+		batch.Add(&b, m.wall(), nil, make([]byte, value), nil)
 		encoded, err := b.Finish(batch.NoProducer(), batch.None, nil)
 		require.NoError(t, err)
 		return encoded
@@ -56,7 +56,7 @@ func supplied(t *testing.T, partitions ...[]int) (sizes []int) {
 			r.Replicas, r.ISR = []int32{1, 2}, []int32{1, 2}
 			assign(t, leader, r)
 			for _, size := range batches {
-				p.produce(t, 2*size-batch.SizeAlone[batch.Pair](nil, zeros[:size], nil), r)
+				p.produce(t, 2*size-batch.SizeAlone(nil, zeros[:size], nil), r)
 			}
 			req.Reports = append(req.Reports, fetchReport{
 				Slot: int32(i), Replica: partition.Ref{TopicPartition: r.TopicPartition, TopicID: r.TopicID}, Position: partition.Position{LastEpoch: -1},

@@ -24,7 +24,7 @@ func TestAReplicaThatIsStoppedAndAssignedAgainKnowsEveryBatch(t *testing.T) {
 		assign(t, m, r)
 		write := func() (partition.Appended, error) {
 			var b batch.Builder
-			batch.Add[batch.Pair](&b, m.wall(), nil, nil, nil)
+			batch.Add(&b, m.wall(), nil, nil, nil)
 			encoded, err := b.Finish(batch.Producer{ID: 7}, batch.None, nil)
 			if err != nil {
 				return partition.Appended{}, err

@@ -35,7 +35,7 @@ func assign(t *testing.T, m *Manager, roles ...partition.Role) {
 
 func send(t *testing.T, m *Manager, r partition.Role) {
 	var b batch.Builder
-	batch.Add[batch.Pair](&b, m.wall(), []byte("k"), make([]byte, 600), nil)
+	batch.Add(&b, m.wall(), []byte("k"), make([]byte, 600), nil)
 	encoded, err := b.Finish(batch.NoProducer(), batch.None, nil)
 	require.NoError(t, err)
 	p, err := m.Partition(r.TopicPartition)

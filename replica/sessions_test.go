@@ -92,7 +92,7 @@ func (p *pair) SetStanding(context.Context, partition.BrokerSession, metadata.St
 func (p *pair) produce(t *testing.T, size int, roles ...partition.Role) {
 	for _, r := range roles {
 		var b batch.Builder
-		batch.Add[batch.Pair](&b, p.leader.wall(), nil, make([]byte, size), nil)
+		batch.Add(&b, p.leader.wall(), nil, make([]byte, size), nil)
 		encoded, err := b.Finish(batch.NoProducer(), batch.None, nil)
 		require.NoError(t, err)
 		h, _ := p.leader.lookUp(r.TopicPartition)

@@ -39,12 +39,12 @@ func TestSoManyPagesAreMadeAtOnceAndTheNextWaits(t *testing.T) {
 
 func TestABatchIsShownUpToItsLimitAndNamedPastIt(t *testing.T) {
 	value := make([]byte, 32<<20)
-	fits := 2*len(value) - (batch.SizeAlone[batch.Pair](nil, value, nil) - batch.HeaderSize)
+	fits := 2*len(value) - (batch.SizeAlone(nil, value, nil) - batch.HeaderSize)
 	var b batch.Builder
 	for over, note := range []string{"^$", "not shown.*33554432"} {
 		r := reader{want: 1, shown: excerptBytes}
 		b.Reset(nil)
-		batch.Add[batch.Pair](&b, 1, nil, value[:fits+over], nil)
+		batch.Add(&b, 1, nil, value[:fits+over], nil)
 		require.Equal(t, 32<<20+over, b.Size()-batch.HeaderSize)
 		packed, err := b.Finish(batch.NoProducer(), batch.Snappy, &r.coder)
 		require.NoError(t, err)

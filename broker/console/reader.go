@@ -161,7 +161,7 @@ func (r *reader) row(rec *batch.Record, fate string) recordRow {
 		Key: excerptOf(rec.Key, r.shown), Value: excerptOf(rec.Value, r.shown),
 	}
 	if rec.HeaderCount <= headersDecoded {
-		for _, h := range first(batch.Headers[batch.Pair](rec), headersShown) {
+		for _, h := range first(batch.Headers(rec), headersShown) {
 			row.Headers = append(row.Headers, header{excerptOf([]byte(h.Key), r.shown/headersShown), excerptOf(h.Value, r.shown/8)})
 		}
 	}

@@ -183,7 +183,7 @@ func (d *dumper) inspect(b batch.Batch) (batchView, error) {
 		}
 		record := recordView{Offset: r.Offset, Timestamp: r.Timestamp, KeySize: sizeOf(r.Key), ValueSize: sizeOf(r.Value)}
 		if d.data {
-			record.payloadView = new(payloadOf(r.Key, r.Value, batch.Headers[rillog.Header](r)))
+			record.payloadView = new(payloadOf(r.Key, r.Value, batch.Headers(r)))
 		}
 		view.Records = append(view.Records, record)
 	}

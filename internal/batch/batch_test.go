@@ -19,12 +19,12 @@ import (
 type plain struct {
 	Offset, Timestamp int64
 	Key, Value        []byte
-	Headers           []Pair
+	Headers           []rillog.Header
 }
 
 var sample = []plain{
 	{0, 5000, nil, bytes.Repeat([]byte("compressible "), 100), nil},
-	{1, 100, []byte{}, nil, []Pair{{"a", nil}, {"a", []byte{}}, {"", []byte("v")}}},
+	{1, 100, []byte{}, nil, []rillog.Header{{Key: "a"}, {Key: "a", Value: []byte{}}, {Value: []byte("v")}}},
 	{2, 1 << 50, []byte("key"), []byte{}, nil},
 }
 
@@ -46,7 +46,7 @@ func decode(b Batch, limit int) (records []plain, err error) {
 		return nil, err
 	}
 	for r := new(Record); c.Next(r); {
-		records = append(records, plain{r.Offset, r.Timestamp, r.Key, r.Value, Headers[Pair](r)})
+		records = append(records, plain{r.Offset, r.Timestamp, r.Key, r.Value, Headers(r)})
 	}
 	return records, c.Err()
 }

@@ -4,21 +4,9 @@ import (
 	"encoding/binary"
 	"math/bits"
 	"slices"
+
+	"github.com/rillog/rillog"
 )
-
-// Header matches rillog.Header, which this package cannot import.
-type Header interface {
-	~struct {
-		Key   string
-		Value []byte
-	}
-}
-
-// Pair is a Header for callers that have no type of their own.
-type Pair struct {
-	Key   string
-	Value []byte
-}
 
 // Builder encodes one batch. The zero value is ready to use.
 type Builder struct {
@@ -44,26 +32,26 @@ func (b *Builder) Size() int { return max(len(b.buf), HeaderSize) }
 const recordOverhead = 5 + 1 + 10 + 5
 
 // MaxRecordSize is the most by which Add can grow a batch.
-func MaxRecordSize[H Header](key, value []byte, headers []H) int {
+func MaxRecordSize(key, value []byte, headers []rillog.Header) int {
 	return recordOverhead + payloadSize(key, value, headers)
 }
 
 // SizeAlone is the exact size of an uncompressed batch of just this record.
-func SizeAlone[H Header](key, value []byte, headers []H) int {
+func SizeAlone(key, value []byte, headers []rillog.Header) int {
 	body := 3 + payloadSize(key, value, headers)
 	return HeaderSize + varintSize(int64(body)) + body
 }
 
-func payloadSize[H Header](key, value []byte, headers []H) int {
+func payloadSize(key, value []byte, headers []rillog.Header) int {
 	size := bytesSize(len(key)) + bytesSize(len(value)) + varintSize(int64(len(headers)))
 	for _, h := range headers {
-		size += bytesSize(len(Pair(h).Key)) + bytesSize(len(Pair(h).Value))
+		size += bytesSize(len(h.Key)) + bytesSize(len(h.Value))
 	}
 	return size
 }
 
 // Add copies a record into b. The timestamp is in Unix milliseconds.
-func Add[H Header](b *Builder, timestamp int64, key, value []byte, headers []H) {
+func Add(b *Builder, timestamp int64, key, value []byte, headers []rillog.Header) {
 	if b.count == 0 {
 		b.buf = append(b.buf[:0], make([]byte, HeaderSize)...)
 		b.baseTimestamp, b.maxTimestamp = timestamp, timestamp
@@ -72,9 +60,8 @@ func Add[H Header](b *Builder, timestamp int64, key, value []byte, headers []H) 
 	buf = appendBytes(appendBytes(buf, key), value)
 	buf = binary.AppendVarint(buf, int64(len(headers)))
 	for _, h := range headers {
-		pair := Pair(h)
-		buf = append(binary.AppendVarint(buf, int64(len(pair.Key))), pair.Key...)
-		buf = appendBytes(buf, pair.Value)
+		buf = append(binary.AppendVarint(buf, int64(len(h.Key))), h.Key...)
+		buf = appendBytes(buf, h.Value)
 	}
 	b.buf = buf
 	b.count++

@@ -24,14 +24,14 @@ type Record struct {
 }
 
 // Headers decodes a record's headers. It allocates only if there are any.
-func Headers[H Header](r *Record) []H {
+func Headers(r *Record) []rillog.Header {
 	if r.HeaderCount == 0 {
 		return nil
 	}
-	headers := make([]H, r.HeaderCount)
+	headers := make([]rillog.Header, r.HeaderCount)
 	f := fields{buf: r.headers}
 	for i := range headers {
-		headers[i] = H(Pair{Key: string(f.bytes()), Value: f.bytes()})
+		headers[i] = rillog.Header{Key: string(f.bytes()), Value: f.bytes()}
 	}
 	return headers
 }

@@ -4,13 +4,15 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/rillog/rillog"
 )
 
 func FuzzDecodeFastAgreesWithDecode(f *testing.F) {
 	for _, r := range []struct{ key, value []byte }{{nil, nil}, {[]byte{}, []byte{}}, {[]byte("k"), make([]byte, 300)}} {
 		var b Builder
 		b.Reset(nil)
-		Add(&b, 7, r.key, r.value, []Pair(nil))
+		Add(&b, 7, r.key, r.value, []rillog.Header(nil))
 		f.Add(b.buf[HeaderSize:])
 	}
 	f.Fuzz(func(t *testing.T, records []byte) {

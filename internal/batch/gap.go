@@ -18,7 +18,7 @@ func Gap(from, next int64, leaderEpoch int32) Batch {
 	}
 	var builder Builder
 	// The value is as long as a marker's, since some clients decode it whatever the type.
-	Add[Pair](&builder, -1, be.AppendUint16([]byte{0, 0}, gapType), make([]byte, 6), nil)
+	Add(&builder, -1, be.AppendUint16([]byte{0, 0}, gapType), make([]byte, 6), nil)
 	b, _ := builder.Finish(NoProducer(), None, nil) // only a codec can fail
 	b.Place(from-1, leaderEpoch)
 	be.PutUint16(b[attributesAt:], controlFlag)

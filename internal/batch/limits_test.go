@@ -35,11 +35,11 @@ func TestABatchMayUnpackToTheLargestSizeButNoMore(t *testing.T) {
 		t.Skip("it takes hundreds of megabytes; set RILLOG_TEST_WIDE=1")
 	}
 	value, coder := make([]byte, 64<<20), new(Coder)
-	fits := 2*len(value) - (SizeAlone[Pair](nil, value, nil) - HeaderSize)
+	fits := 2*len(value) - (SizeAlone(nil, value, nil) - HeaderSize)
 	for codec := None + 1; codec <= Zstd; codec++ {
 		for over, want := range []error{nil, rillog.ErrRecordTooLarge} {
 			var b Builder
-			Add[Pair](&b, 1, nil, value[:fits+over], nil)
+			Add(&b, 1, nil, value[:fits+over], nil)
 			require.Equal(t, 64<<20+over, b.Size()-HeaderSize)
 			packed, err := b.Finish(NoProducer(), codec, coder)
 			require.NoError(t, err)

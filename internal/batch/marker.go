@@ -27,7 +27,7 @@ func (m Marker) Batch(timestamp int64) Batch {
 		key[3] = commitType
 	}
 	var builder Builder
-	Add[Pair](&builder, timestamp, key, be.AppendUint32([]byte{0, 0}, uint32(m.CoordinatorEpoch)), nil)
+	Add(&builder, timestamp, key, be.AppendUint32([]byte{0, 0}, uint32(m.CoordinatorEpoch)), nil)
 	b, _ := builder.Finish(Producer{m.ProducerID, m.ProducerEpoch, -1}, None, nil) // only a codec can fail
 	be.PutUint16(b[attributesAt:], transactionalFlag|controlFlag)
 	b.seal()

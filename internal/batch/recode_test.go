@@ -95,6 +95,6 @@ func TestInspectMeasuresTheLargestRecord(t *testing.T) {
 	for size := 50; size < 70; size++ { // across the step to a length of two bytes
 		contents, err := new(Coder).Inspect(build(t, None, plain{}, plain{Value: make([]byte, size)}, plain{}))
 		require.NoError(t, err)
-		require.Equal(t, 3+payloadSize[Pair](nil, make([]byte, size), nil), contents.Largest)
+		require.Equal(t, 3+payloadSize(nil, make([]byte, size), nil), contents.Largest)
 	}
 }

@@ -31,8 +31,8 @@ func withOrders(t *testing.T) (m *Meter, twoRecords []byte) {
 	view := metadata.NewView()
 	view.Apply(1, metadata.Delta{Full: true, Topics: map[string]*metadata.Topic{"orders": {Name: "orders", ID: rillog.TopicID{1}}}})
 	var builder batch.Builder
-	batch.Add[batch.Pair](&builder, 0, nil, nil, nil)
-	batch.Add[batch.Pair](&builder, 0, nil, nil, nil)
+	batch.Add(&builder, 0, nil, nil, nil)
+	batch.Add(&builder, 0, nil, nil, nil)
 	b, err := builder.Finish(batch.NoProducer(), batch.None, nil)
 	require.NoError(t, err)
 	return New(view), b

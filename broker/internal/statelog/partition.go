@@ -122,7 +122,7 @@ func (l partitionLog) append(ctx context.Context, records []Record, now int64) (
 	}
 	var builder batch.Builder
 	for _, r := range records {
-		batch.Add[batch.Pair](&builder, now, r.Key, r.Value, nil)
+		batch.Add(&builder, now, r.Key, r.Value, nil)
 	}
 	b, err := builder.Finish(batch.NoProducer(), batch.None, nil)
 	if err != nil {

@@ -97,7 +97,7 @@ func TestAProduceThatFailsBeforeOrAfterItsAppendCarriesNoOffset(t *testing.T) {
 		leader := r.Leader(topic, 0)
 		r.StallDisk(r.Others(leader, r.Controller())[0])
 		var builder batch.Builder
-		batch.Add[batch.Pair](&builder, time.Now().UnixMilli(), nil, nil, nil)
+		batch.Add(&builder, time.Now().UnixMilli(), nil, nil, nil)
 		b, err := builder.Finish(batch.NoProducer(), batch.None, nil)
 		require.NoError(t, err)
 		req := &kmsg.ProduceRequest{Acks: -1, TimeoutMillis: 1000, Topics: []kmsg.ProduceRequestTopic{{Topic: topic,

@@ -91,7 +91,7 @@ func (p *instance) send(partition int32, value string) error {
 
 func (p *instance) produce(partition int32, value string, acks int16) error {
 	var builder batch.Builder
-	batch.Add[batch.Pair](&builder, time.Now().UnixMilli(), nil, []byte(value), nil)
+	batch.Add(&builder, time.Now().UnixMilli(), nil, []byte(value), nil)
 	b, err := builder.Finish(batch.Producer{ID: p.id, Epoch: p.epoch, Sequence: p.sequences[partition]}, batch.None, nil)
 	if err != nil {
 		return err
