@@ -84,6 +84,7 @@ func walkRequests(t *testing.T, b *broker.Broker, visit func(name string, req km
 	topics := answerTo[*kmsg.MetadataResponse](t, connectAs(t, b, "root"), &kmsg.MetadataRequest{Version: 12}).Topics
 	keys := answerTo[*kmsg.ApiVersionsResponse](t, connect(t, b), &kmsg.ApiVersionsRequest{}).ApiKeys
 	require.Greater(t, len(keys), 45)
+	require.Len(t, keys, wire.KindCount, "every kind needs a route")
 	for _, k := range keys {
 		for version := k.MinVersion; version <= k.MaxVersion; version++ {
 			visit(fmt.Sprintf("%s (key %d) version %d", kmsg.NameForKey(k.ApiKey), k.ApiKey, version), sample(k.ApiKey, version, topics[0].TopicID))

@@ -180,7 +180,7 @@ func (c *serverConn) readSmallFrame() ([]byte, error) {
 	return frame, c.read(frame)
 }
 
-// readStranger reads one of the three requests that may come before a login. An
+// readStranger reads a request that may come before a login. An
 // ApiVersions that is too new has only its version.
 func (c *serverConn) readStranger() (req kmsg.Request, id int32, err error) {
 	frame, err := c.readSmallFrame()
@@ -191,7 +191,7 @@ func (c *serverConn) readStranger() (req kmsg.Request, id int32, err error) {
 		return nil, 0, fmt.Errorf("%w: its size is %d", errMalformed, len(frame))
 	}
 	key, version := kmsg.Key(binary.BigEndian.Uint16(frame)), int16(binary.BigEndian.Uint16(frame[2:]))
-	if key != kmsg.ApiVersions && key != kmsg.SASLHandshake && key != kmsg.SASLAuthenticate {
+	if !KindOf(key.Int16()).Is(BeforeLogin) {
 		return nil, 0, fmt.Errorf("%w: %s (key %d) came before a login", rillog.ErrIllegalSASLState, key.Name(), key)
 	}
 	req, id = newRequest(key.Int16()), int32(binary.BigEndian.Uint32(frame[4:]))

@@ -32,11 +32,11 @@ const (
 )
 
 // decodedLimit is the most memory that a request may take beside its frame.
-func decodedLimit(key int16, size int64) int64 {
-	if key == kmsg.Produce.Int16() {
+func decodedLimit(kind *Kind, size int64) int64 {
+	if kind.Is(carriesBatches) {
 		return min(size*produceExpansion, maxProduceCost) + expansionSlack
 	}
-	if IsPrivate(key) {
+	if kind.Is(private) {
 		return expansionSlack // its body is decoded by its handler
 	}
 	return size*otherExpansion + expansionSlack
@@ -48,13 +48,14 @@ type decoder chan struct{}
 // decode fills in req, which then points into body, and returns the further memory that it takes.
 func (turn decoder) decode(ctx context.Context, req kmsg.Request, body []byte) (cost int64, err error) {
 	_, isProduce := req.(*kmsg.ProduceRequest)
-	limit := decodedLimit(req.Key(), int64(len(body)))
+	kind := KindOf(req.Key())
+	limit := decodedLimit(kind, int64(len(body)))
 	switch {
 	case isProduce:
 		if cost, err = scanProduce(body, req.GetVersion(), req.IsFlexible()); err == nil && cost <= limit {
 			err = req.ReadFrom(body)
 		}
-	case len(body) > tinyFrame && !IsPrivate(req.Key()):
+	case len(body) > tinyFrame && !kind.Is(private):
 		select {
 		case turn <- struct{}{}:
 			defer func() { <-turn }()

@@ -38,9 +38,9 @@ func (e *encoder) frame(id int32, resp kmsg.Response) (pieces net.Buffers, size 
 	}
 	if fetch, ok := resp.(*kmsg.FetchResponse); ok && spliceable(fetch) {
 		e.fetch(fetch)
-	} else if private, ok := resp.(*PrivateReply); ok {
-		e.buf = private.AppendHead(e.buf)
-		e.data(private.Body)
+	} else if own, ok := resp.(*PrivateReply); ok {
+		e.buf = own.AppendHead(e.buf)
+		e.data(own.Body)
 	} else {
 		e.buf = resp.AppendTo(e.buf)
 	}

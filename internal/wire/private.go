@@ -10,10 +10,13 @@ import (
 	"github.com/rillog/rillog/internal/pool"
 )
 
-// The keys of Rillog's own requests, far above Kafka's.
+// firstPrivateKey is far above Kafka's keys.
+const firstPrivateKey int16 = 30000
+
+// The keys of Rillog's own requests.
 const (
 	// KeyCommand carries the controller's messages to a broker.
-	KeyCommand int16 = 30000 + iota
+	KeyCommand = firstPrivateKey + iota
 	// KeyControllerRequest carries a broker's calls to the controller.
 	KeyControllerRequest
 	// KeyReplicate carries a follower's fetch.
@@ -23,7 +26,7 @@ const (
 )
 
 // IsPrivate reports whether the key is one of Rillog's own.
-func IsPrivate(key int16) bool { return key >= KeyCommand && key <= KeyBackup }
+func IsPrivate(key int16) bool { return KindOf(key).Is(private) }
 
 // Private is a request of Rillog's own, in Kafka's framing. Its sender and its
 // handler agree on the body.

@@ -88,7 +88,7 @@ func (l *remoteLink) send(ctx context.Context, req kmsg.Request) (rillog.Reply, 
 	l.lastID++
 	reply := noResponse
 	if produce, ok := req.(*kmsg.ProduceRequest); !ok || produce.Acks != 0 {
-		c, resp := &call{id: l.lastID, body: make(chan []byte, 1), lend: req.Key() == KeyReplicate}, req.ResponseKind()
+		c, resp := &call{id: l.lastID, body: make(chan []byte, 1), lend: KindOf(req.Key()).Is(pooledResponse)}, req.ResponseKind()
 		select {
 		case l.awaited <- c:
 		case <-l.life.Done():
@@ -150,8 +150,8 @@ func (l *remoteLink) await(ctx context.Context, c *call, resp kmsg.Response) (km
 		l.fail(l.broken(err))
 		return nil, l.interrupted(ctx)
 	}
-	if private, ok := resp.(*PrivateReply); ok {
-		private.Memory = c.memory
+	if own, ok := resp.(*PrivateReply); ok {
+		own.Memory = c.memory
 	}
 	return resp, nil
 }

@@ -40,16 +40,10 @@ const (
 // server stops reading.
 const (
 	pipelineDepth = 64
-	// queryDepth is for queries, whose responses may be large, and wait
-	// uncounted for their turn to be written.
+	// queryDepth is for the kinds that are not pipelined. Their responses may be
+	// large, and are not counted in the budget while they wait to be written.
 	queryDepth = 4
 )
-
-// isQuery is false for the writes that gain from sharing a sync, and for Fetch,
-// which builds its response only when its turn comes.
-func isQuery(key int16) bool {
-	return key != kmsg.Produce.Int16() && key != kmsg.OffsetCommit.Int16() && key != kmsg.Fetch.Int16()
-}
 
 // What brokers say to each other has room of its own, whatever clients have taken.
 const (
@@ -63,10 +57,6 @@ const (
 	probation        = time.Second
 )
 
-func isControl(key int16) bool { return key == KeyCommand || key == KeyControllerRequest }
-
-func isFromBroker(key int16) bool { return isControl(key) || key == KeyReplicate }
-
 func (l Limits) withDefaults() Limits {
 	return Limits{
 		RequestBytes: cmp.Or(l.RequestBytes, DefaultRequestBytes),
@@ -78,11 +68,11 @@ func (l Limits) withDefaults() Limits {
 }
 
 // frameBytes is the largest frame of one kind of request.
-func (l Limits) frameBytes(key int16, peer bool) int64 {
-	if peer && isControl(key) {
+func (l Limits) frameBytes(kind *Kind, peer bool) int64 {
+	if peer && kind.Is(control) {
 		return ControlBytes
 	}
-	if key == kmsg.Produce.Int16() || peer && IsPrivate(key) {
+	if kind.Is(carriesBatches) || peer && kind.Is(private) {
 		return l.RequestBytes
 	}
 	return min(l.RequestBytes, max(l.MemoryBytes/worstExpansion, 64<<10))

@@ -14,8 +14,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kmsg"
-
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/pool"
 )
@@ -64,7 +62,7 @@ type serverConn struct {
 
 // handled is a request that awaits its answer.
 type handled struct {
-	key    int16
+	kind   *Kind
 	id     int32
 	reply  rillog.Reply
 	query  bool         // it holds a place in queries
@@ -154,8 +152,8 @@ func contain(err *error) {
 	}
 }
 
-func (c *serverConn) payer(key int16) *account {
-	if c.peer && isControl(key) {
+func (c *serverConn) payer(kind *Kind) *account {
+	if c.peer && kind.Is(control) {
 		return c.control
 	}
 	return c.account
@@ -178,7 +176,7 @@ func (c *serverConn) writeResponses() {
 func (c *serverConn) respond(h handled) (err error) {
 	defer contain(&err)
 	defer c.loans.Release()
-	if h.key == kmsg.Fetch.Int16() {
+	if h.kind.Is(readsLog) {
 		// No more is read from disk while unread responses overdraw the budget.
 		// This fails only when the connection ends, which the Reply sees too.
 		_ = c.account.reserve(c.life, 0)
@@ -188,18 +186,18 @@ func (c *serverConn) respond(h handled) (err error) {
 		return err
 	}
 	defer c.encoder.reset()
-	if private, ok := resp.(*PrivateReply); ok {
-		defer private.Memory.Release()
+	if own, ok := resp.(*PrivateReply); ok {
+		defer own.Memory.Release()
 	}
 	if err := c.revoked(); err != nil && !h.alters {
 		return err
 	}
 	var size int64
 	if c.pieces, size = c.encoder.frame(h.id, resp); size > math.MaxInt32 {
-		return fmt.Errorf("a %s response of %d bytes does not fit a frame", kmsg.NameForKey(h.key), size)
+		return fmt.Errorf("a %s response of %d bytes does not fit a frame", h.kind.Name(), size)
 	}
-	c.payer(h.key).overdraw(size)
-	defer c.payer(h.key).release(size, false)
+	c.payer(h.kind).overdraw(size)
+	defer c.payer(h.kind).release(size, false)
 	if _, err := c.pieces.WriteTo(c.conn); err != nil {
 		return fmt.Errorf("%w: %w", errHungUp, err)
 	}
@@ -212,5 +210,5 @@ func (c *serverConn) release(h handled, answered bool) {
 		<-c.queries
 	}
 	h.frame.Release()
-	c.payer(h.key).release(h.held, answered)
+	c.payer(h.kind).release(h.held, answered)
 }

@@ -17,7 +17,7 @@ import (
 func (c *serverConn) readRequests() {
 	defer close(c.pending)
 	for c.life.Err() == nil {
-		var h handled
+		h := handled{kind: &unknownKind}
 		if err := c.readRequest(&h); err != nil {
 			c.release(h, false)
 			c.end(err)
@@ -35,45 +35,45 @@ func (c *serverConn) readRequest(h *handled) (err error) {
 	if err != nil {
 		return err
 	}
-	version := int16(binary.BigEndian.Uint16(c.head[6:]))
-	h.key, h.id = int16(binary.BigEndian.Uint16(c.head[4:])), int32(binary.BigEndian.Uint32(c.head[8:]))
-	if limit := s.limits.frameBytes(h.key, c.peer); size > limit {
+	key, version := int16(binary.BigEndian.Uint16(c.head[4:])), int16(binary.BigEndian.Uint16(c.head[6:]))
+	h.kind, h.id = KindOf(key), int32(binary.BigEndian.Uint32(c.head[8:]))
+	if limit := s.limits.frameBytes(h.kind, c.peer); size > limit {
 		return fmt.Errorf("%w: a %s of %d bytes is over the limit of %d (socket.request.max.bytes, queued.max.request.bytes)",
-			errMalformed, kmsg.NameForKey(h.key), size, limit)
+			errMalformed, kmsg.NameForKey(key), size, limit)
 	}
 	size -= fixedHeader
-	if c.probation != nil && h.key != kmsg.ApiVersions.Int16() {
-		if !isFromBroker(h.key) {
+	if c.probation != nil && key != kmsg.ApiVersions.Int16() {
+		if !h.kind.Is(BrokersOnly) {
 			return errTooMany
 		}
 		c.probation.Stop()
 	}
 
-	req := newRequest(h.key)
-	lowest, highest, served := s.versions.Versions(h.key)
-	if served && h.key == kmsg.ApiVersions.Int16() && version > highest {
-		h.reply = offerVersions(s.versions[h.key])
+	req := newRequest(key)
+	lowest, highest, served := s.versions.Versions(key)
+	if served && key == kmsg.ApiVersions.Int16() && version > highest {
+		h.reply = offerVersions(s.versions[key])
 		if _, err := c.reader.Discard(int(size)); err != nil {
 			return fmt.Errorf("%w: %w", errHungUp, err)
 		}
 		return nil
 	}
 	if req == nil || !served || version < lowest || version > highest {
-		return fmt.Errorf("%w: %s (key %d) version %d", rillog.ErrUnsupportedVersion, kmsg.NameForKey(h.key), h.key, version)
+		return fmt.Errorf("%w: %s (key %d) version %d", rillog.ErrUnsupportedVersion, kmsg.NameForKey(key), key, version)
 	}
 	req.SetVersion(version)
 	if err := c.readBody(h, req, size); err != nil {
 		return err
 	}
 	c.idle.Reset(s.limits.Idle)
-	if h.query = isQuery(h.key); h.query {
+	if h.query = !h.kind.Is(pipelined); h.query {
 		c.queries <- struct{}{} // the writer frees a place, whatever happens
 	}
 	if err := c.revoked(); err != nil {
 		c.awaitAlters()
 		return err
 	}
-	if h.alters = h.key == kmsg.AlterUserSCRAMCredentials.Int16(); h.alters {
+	if h.alters = h.kind.Is(altersUsers); h.alters {
 		c.altering.Add(1)
 	}
 	h.reply = s.handler.Handle(c.life, c.from, req)
@@ -101,12 +101,12 @@ func (c *serverConn) readHead() (size int64, err error) {
 
 func (c *serverConn) readBody(h *handled, req kmsg.Request, size int64) error {
 	// Handlers may keep the bytes of other requests, such as a member's metadata.
-	reuse := h.key == kmsg.Produce.Int16()
-	frameCost, decodedCost := size, decodedLimit(h.key, size)
+	reuse := h.kind.Is(carriesBatches)
+	frameCost, decodedCost := size, decodedLimit(h.kind, size)
 	if reuse {
 		frameCost = pool.Capacity(size)
 	}
-	if err := c.payer(h.key).reserve(c.life, frameCost+decodedCost); err != nil {
+	if err := c.payer(h.kind).reserve(c.life, frameCost+decodedCost); err != nil {
 		return err
 	}
 	h.held = frameCost + decodedCost
@@ -131,7 +131,7 @@ func (c *serverConn) readBody(h *handled, req kmsg.Request, size int64) error {
 	if err != nil {
 		return err
 	}
-	c.payer(h.key).release(decodedCost-cost, false)
+	c.payer(h.kind).release(decodedCost-cost, false)
 	h.held = frameCost + cost
 	return nil
 }

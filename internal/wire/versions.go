@@ -11,64 +11,24 @@ import (
 	"github.com/rillog/rillog/internal/errcode"
 )
 
-// newestSpoken is the highest version at which our clients fill in a request.
-// Later ones move or replace fields, as ids replace names in Produce, so a newer
-// broker must not tempt us above it.
+// newestSpoken is the highest version at which req, as our clients fill it in, may be sent.
 func newestSpoken(req kmsg.Request) int16 {
-	if v2, ok := firstOfTransactionsV2(req); ok && req.GetVersion() == v2 {
-		return v2
+	kind := KindOf(req.Key())
+	if !kind.Known() {
+		return req.MaxVersion()
+	}
+	if v2 := kind.transactionsV2; v2 != 0 && req.GetVersion() == v2 {
+		return v2 // UseTransactionsV2 asked for it
 	}
 	if add, ok := req.(*kmsg.AddPartitionsToTxnRequest); ok && len(add.Transactions) > 0 {
 		return 5 // the form that brokers send each other
 	}
-	switch kmsg.Key(req.Key()) {
-	case kmsg.Fetch:
-		return 13
-	case kmsg.Metadata:
-		return 12
-	case kmsg.Produce:
-		return 11
-	case kmsg.JoinGroup:
-		return 9
-	case kmsg.OffsetCommit:
-		return 8
-	case kmsg.ListOffsets, kmsg.OffsetFetch, kmsg.CreateTopics:
-		return 7
-	case kmsg.SyncGroup, kmsg.LeaveGroup, kmsg.DeleteTopics, kmsg.DescribeGroups, kmsg.InitProducerID:
-		return 5
-	case kmsg.FindCoordinator, kmsg.Heartbeat, kmsg.ListGroups, kmsg.AddOffsetsToTxn, kmsg.EndTxn, kmsg.TxnOffsetCommit,
-		kmsg.DescribeConfigs, kmsg.DescribeLogDirs, kmsg.OffsetForLeaderEpoch:
-		return 4
-	case kmsg.ApiVersions, kmsg.CreatePartitions, kmsg.AddPartitionsToTxn, kmsg.DescribeACLs, kmsg.CreateACLs, kmsg.DeleteACLs:
-		return 3
-	case kmsg.DeleteGroups, kmsg.DeleteRecords, kmsg.AlterConfigs, kmsg.ElectLeaders, kmsg.WriteTxnMarkers, kmsg.SASLAuthenticate:
-		return 2
-	case kmsg.IncrementalAlterConfigs, kmsg.DescribeCluster, kmsg.ListTransactions, kmsg.SASLHandshake:
-		return 1
-	case kmsg.OffsetDelete, kmsg.AlterPartitionAssignments, kmsg.ListPartitionReassignments,
-		kmsg.DescribeProducers, kmsg.DescribeTransactions, kmsg.DescribeUserSCRAMCredentials, kmsg.AlterUserSCRAMCredentials:
-		return 0
-	default:
-		return req.MaxVersion()
-	}
-}
-
-// firstOfTransactionsV2 is the version by which a request tells the broker that
-// its client follows KIP-890. A link uses it only after UseTransactionsV2.
-func firstOfTransactionsV2(req kmsg.Request) (version int16, ok bool) {
-	switch kmsg.Key(req.Key()) {
-	case kmsg.Produce:
-		return 12, true
-	case kmsg.EndTxn, kmsg.TxnOffsetCommit:
-		return 5, true
-	default:
-		return 0, false
-	}
+	return kind.spoken
 }
 
 // UseTransactionsV2 chooses the protocol of a Produce, EndTxn or TxnOffsetCommit. The default is the older.
 func UseTransactionsV2(req kmsg.Request, use bool) {
-	version, _ := firstOfTransactionsV2(req)
+	version := KindOf(req.Key()).transactionsV2
 	if !use {
 		version = 0
 	}

@@ -28,18 +28,18 @@ type Admin struct {
 // Routes lists the requests that it serves.
 func (a Admin) Routes() []Route {
 	return []Route{
-		staged(0, 12, a.metadata),
-		staged(0, 0, a.describeTopicPartitions),
-		direct(0, 1, a.describeCluster),
-		direct(0, 7, a.createTopics),
-		direct(0, 6, a.deleteTopics),
-		direct(0, 3, a.createPartitions),
-		direct(0, 2, a.electLeaders),
-		direct(0, 1, a.alterReassignments),
-		direct(0, 0, a.listReassignments),
-		direct(0, 4, a.describeConfigs),
-		direct(0, 2, a.alterConfigs),
-		direct(0, 1, a.incrementalAlterConfigs),
+		staged(a.metadata),
+		staged(a.describeTopicPartitions),
+		Direct(a.describeCluster),
+		Direct(a.createTopics),
+		Direct(a.deleteTopics),
+		Direct(a.createPartitions),
+		Direct(a.electLeaders),
+		Direct(a.alterReassignments),
+		Direct(a.listReassignments),
+		Direct(a.describeConfigs),
+		Direct(a.alterConfigs),
+		Direct(a.incrementalAlterConfigs),
 	}
 }
 

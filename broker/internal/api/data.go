@@ -25,13 +25,12 @@ type Data struct {
 // Routes lists the requests served.
 func (d Data) Routes() []Route {
 	return []Route{
-		// Produce 0 to 2 are refused, but librdkafka compresses only if they are advertised.
-		staged(0, 12, d.produce),
-		staged(4, 13, d.fetch),
-		direct(1, 7, d.listOffsets),
-		direct(0, 2, d.deleteRecords),
-		direct(0, 4, d.describeLogDirs),
-		direct(2, 4, d.offsetForLeaderEpoch),
+		staged(d.produce),
+		staged(d.fetch),
+		Direct(d.listOffsets),
+		Direct(d.deleteRecords),
+		Direct(d.describeLogDirs),
+		Direct(d.offsetForLeaderEpoch),
 		{key: wire.KeyReplicate, handle: d.replicate},
 	}
 }

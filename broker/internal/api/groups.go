@@ -24,17 +24,17 @@ type Groups struct {
 // Routes lists the requests served.
 func (g Groups) Routes() []Route {
 	return []Route{
-		direct(0, 4, g.findCoordinator),
-		staged(0, 9, g.joinGroup),
-		staged(0, 5, g.syncGroup),
-		staged(0, 4, g.heartbeat),
-		staged(0, 5, g.leaveGroup),
-		staged(2, 8, g.offsetCommit),
-		staged(1, 7, g.offsetFetch),
-		staged(0, 5, g.listGroups),
-		staged(0, 5, g.describeGroups),
-		staged(0, 2, g.deleteGroups),
-		staged(0, 0, g.offsetDelete),
+		Direct(g.findCoordinator),
+		staged(g.joinGroup),
+		staged(g.syncGroup),
+		staged(g.heartbeat),
+		staged(g.leaveGroup),
+		staged(g.offsetCommit),
+		staged(g.offsetFetch),
+		staged(g.listGroups),
+		staged(g.describeGroups),
+		staged(g.deleteGroups),
+		staged(g.offsetDelete),
 	}
 }
 

@@ -3,10 +3,8 @@
 package api
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -16,17 +14,19 @@ import (
 	"github.com/rillog/rillog/internal/wire"
 )
 
-// Route serves one kind of request, in a range of versions.
+// Route serves one kind of request, in the versions that its wire.Kind gives.
 type Route struct {
-	key, lowest, highest int16
-	handle               func(context.Context, wire.Caller, kmsg.Request) rillog.Reply
+	key    int16
+	handle handler
 }
+
+type handler func(context.Context, wire.Caller, kmsg.Request) rillog.Reply
 
 // staged makes a route for a handler that leaves its waiting to the Reply, so
 // that the connection's next request can start meanwhile.
-func staged[R kmsg.Request](lowest, highest int16, handle func(context.Context, wire.Caller, R) rillog.Reply) Route {
+func staged[R kmsg.Request](handle func(context.Context, wire.Caller, R) rillog.Reply) Route {
 	var kind R
-	return Route{key: kind.Key(), lowest: lowest, highest: highest,
+	return Route{key: kind.Key(),
 		handle: func(ctx context.Context, from wire.Caller, req kmsg.Request) rillog.Reply {
 			typed, ok := req.(R)
 			if !ok {
@@ -36,16 +36,11 @@ func staged[R kmsg.Request](lowest, highest int16, handle func(context.Context, 
 		}}
 }
 
-// direct makes a route for a handler that finishes before the connection's next request starts.
-func direct[R kmsg.Request](lowest, highest int16, handle func(context.Context, wire.Caller, R) kmsg.Response) Route {
-	return staged(lowest, highest, func(ctx context.Context, from wire.Caller, req R) rillog.Reply {
+// Direct makes a route for a handler that finishes before the connection's next request starts.
+func Direct[R kmsg.Request](handle func(context.Context, wire.Caller, R) kmsg.Response) Route {
+	return staged(func(ctx context.Context, from wire.Caller, req R) rillog.Reply {
 		return answer(handle(ctx, from, req))
 	})
-}
-
-// Direct is direct, for handlers in other packages.
-func Direct[R kmsg.Request](lowest, highest int16, handle func(context.Context, wire.Caller, R) kmsg.Response) Route {
-	return direct(lowest, highest, handle)
 }
 
 // Private makes a route for one of Rillog's own requests. All of handle runs in
@@ -73,47 +68,66 @@ func refuse(err error) rillog.Reply {
 
 // Server is a wire.Handler over a fixed set of routes.
 type Server struct {
-	routes map[int16]Route
-	view   *metadata.View
+	handlers [wire.KindCount]handler
+	view     *metadata.View
 }
 
 // NewServer serves the routes, and ApiVersions to advertise them and the view's feature level.
 func NewServer(view *metadata.View, routes ...[]Route) *Server {
-	s := &Server{routes: map[int16]Route{}, view: view}
-	for _, r := range append(slices.Concat(routes...), direct(0, 3, s.apiVersions)) {
-		s.routes[r.key] = r
+	s := &Server{view: view}
+	for _, r := range append(slices.Concat(routes...), Direct(s.apiVersions)) {
+		kind := wire.KindOf(r.key)
+		if !kind.Known() {
+			panic(fmt.Sprintf("api: the route for key %d has no wire.Kind", r.key))
+		}
+		s.handlers[kind.Index()] = r.handle
 	}
 	return s
 }
 
 // Versions implements wire.Handler.
 func (s *Server) Versions(key int16) (lowest, highest int16, ok bool) {
-	r, ok := s.routes[key]
-	return r.lowest, r.highest, ok
+	kind := wire.KindOf(key)
+	if s.handlerOf(kind) == nil {
+		return 0, 0, false
+	}
+	lowest, highest = kind.Served()
+	return lowest, highest, true
+}
+
+// handlerOf is nil for a kind without a route.
+func (s *Server) handlerOf(kind *wire.Kind) handler {
+	if !kind.Known() {
+		return nil
+	}
+	return s.handlers[kind.Index()]
 }
 
 // Handle implements wire.Handler.
 func (s *Server) Handle(ctx context.Context, from wire.Caller, req kmsg.Request) rillog.Reply {
-	r, ok := s.routes[req.Key()]
-	if v := req.GetVersion(); !ok || v < r.lowest || v > r.highest {
+	kind := wire.KindOf(req.Key())
+	handle := s.handlerOf(kind)
+	lowest, highest := kind.Served()
+	if v := req.GetVersion(); handle == nil || v < lowest || v > highest {
 		return refuse(fmt.Errorf("%w: %s version %d", rillog.ErrUnsupportedVersion, kmsg.NameForKey(req.Key()), v))
 	}
-	return r.handle(ctx, from, req)
+	return handle(ctx, from, req)
 }
 
 func (s *Server) apiVersions(_ context.Context, _ wire.Caller, req *kmsg.ApiVersionsRequest) kmsg.Response {
 	resp := kmsg.NewPtrApiVersionsResponse()
 	resp.Version = req.Version
-	for _, key := range slices.SortedFunc(maps.Keys(s.routes), cmp.Compare) {
-		r := s.routes[key]
-		resp.ApiKeys = append(resp.ApiKeys, kmsg.ApiVersionsResponseApiKey{ApiKey: key, MinVersion: r.lowest, MaxVersion: r.highest})
+	for kind := range wire.Kinds() {
+		if lowest, highest, ok := s.Versions(kind.Key()); ok {
+			resp.ApiKeys = append(resp.ApiKeys, kmsg.ApiVersionsResponseApiKey{ApiKey: kind.Key(), MinVersion: lowest, MaxVersion: highest})
+		}
 	}
 	level := int16(s.view.Image().Level)
 	// The level never falls, and no other feature changes.
 	resp.FinalizedFeaturesEpoch = int64(level)
 	resp.SupportedFeatures = []kmsg.ApiVersionsResponseSupportedFeature{{Name: metadata.LevelName, MinVersion: int16(metadata.Level1), MaxVersion: int16(metadata.LatestLevel)}}
 	resp.FinalizedFeatures = []kmsg.ApiVersionsResponseFinalizedFeature{{Name: metadata.LevelName, MinVersionLevel: level, MaxVersionLevel: level}}
-	if s.routes[kmsg.EndTxn.Int16()].highest >= 5 {
+	if _, highest, _ := s.Versions(kmsg.EndTxn.Int16()); highest >= firstBumpingEndTxn {
 		const name = "transaction.version"
 		resp.SupportedFeatures = append(resp.SupportedFeatures, kmsg.ApiVersionsResponseSupportedFeature{Name: name, MaxVersion: 2})
 		resp.FinalizedFeatures = append(resp.FinalizedFeatures, kmsg.ApiVersionsResponseFinalizedFeature{Name: name, MinVersionLevel: 2, MaxVersionLevel: 2})

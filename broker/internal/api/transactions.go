@@ -20,15 +20,15 @@ type Transactions struct {
 // Routes lists the requests served.
 func (t Transactions) Routes() []Route {
 	return []Route{
-		staged(0, 5, t.initProducerID),
-		staged(0, 5, t.addPartitionsToTxn),
-		staged(0, 4, t.addOffsetsToTxn),
-		staged(0, 5, t.endTxn),
-		staged(0, 2, t.writeTxnMarkers),
-		staged(0, 5, t.txnOffsetCommit),
-		direct(0, 0, t.describeProducers),
-		staged(0, 0, t.describeTransactions),
-		staged(0, 1, t.listTransactions),
+		staged(t.initProducerID),
+		staged(t.addPartitionsToTxn),
+		staged(t.addOffsetsToTxn),
+		staged(t.endTxn),
+		staged(t.writeTxnMarkers),
+		staged(t.txnOffsetCommit),
+		Direct(t.describeProducers),
+		staged(t.describeTransactions),
+		staged(t.listTransactions),
 	}
 }
 

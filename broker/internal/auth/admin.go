@@ -32,17 +32,17 @@ type Admin struct {
 func (a Admin) Routes() []api.Route {
 	return []api.Route{
 		// A login comes before any handler, so these two are always out of turn here.
-		api.Direct(0, 1, func(_ context.Context, _ wire.Caller, req *kmsg.SASLHandshakeRequest) kmsg.Response {
+		api.Direct(func(_ context.Context, _ wire.Caller, req *kmsg.SASLHandshakeRequest) kmsg.Response {
 			return &kmsg.SASLHandshakeResponse{Version: req.Version, ErrorCode: errcode.Of(rillog.ErrIllegalSASLState)}
 		}),
-		api.Direct(0, 2, func(_ context.Context, _ wire.Caller, req *kmsg.SASLAuthenticateRequest) kmsg.Response {
+		api.Direct(func(_ context.Context, _ wire.Caller, req *kmsg.SASLAuthenticateRequest) kmsg.Response {
 			return &kmsg.SASLAuthenticateResponse{Version: req.Version, ErrorCode: errcode.Of(rillog.ErrIllegalSASLState)}
 		}),
-		api.Direct(1, 3, a.describeACLs),
-		api.Direct(1, 3, a.createACLs),
-		api.Direct(1, 3, a.deleteACLs),
-		api.Direct(0, 0, a.describeUsers),
-		api.Direct(0, 0, a.alterUsers),
+		api.Direct(a.describeACLs),
+		api.Direct(a.createACLs),
+		api.Direct(a.deleteACLs),
+		api.Direct(a.describeUsers),
+		api.Direct(a.alterUsers),
 	}
 }
 

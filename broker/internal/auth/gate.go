@@ -43,14 +43,15 @@ type Gate struct {
 // NewGate stands in front of inner, and reads ACLs from the view.
 func NewGate(inner wire.Handler, policy Policy, view *metadata.View, logger *slog.Logger) *Gate {
 	g := &Gate{Handler: inner, policy: policy, view: view, logger: logger, rules: map[int16]rule{}, superUsers: policy.Naming.Set(policy.SuperUsers)}
-	for _, r := range slices.Concat(dataRules(), topicRules(), groupRules(), transactionRules(), clusterRules()) {
+	for _, r := range slices.Concat(dataRules(), topicRules(), groupRules(), transactionRules(), clusterRules(), brokerRules()) {
 		g.rules[r.key] = r
 	}
 	g.acls.Store(newIndex(nil, policy.Naming))
 	return g
 }
 
-// rule judges one kind of request. Later versions may name resources in other fields.
+// rule authorizes one kind of request, up to the highest version that it was written for.
+// That is not taken from wire.Kind: a later version may name resources in fields that the rule does not check.
 type rule struct {
 	key, highest int16
 	judge        func(*call, kmsg.Request) rillog.Reply

@@ -47,10 +47,21 @@ func clusterRules() []rule {
 				return kmsg.AlterUserSCRAMCredentialsResponseResult{User: name, ErrorCode: code}
 			})}
 		}),
-		private(wire.KeyCommand, (*call).needPeer), private(wire.KeyControllerRequest, (*call).needPeer), private(wire.KeyReplicate, (*call).needPeer),
 		// A backup reads every record, as this right does in Kafka.
 		private(wire.KeyBackup, func(c *call) error { return c.needOnCluster(clusterAction) }),
 	}
+}
+
+// brokerRules refuses the kinds that only brokers may send.
+func brokerRules() (rules []rule) {
+	for k := range wire.Kinds() {
+		if k.Is(wire.BrokersOnly) {
+			r := private(k.Key(), (*call).needPeer)
+			_, r.highest = k.Served()
+			rules = append(rules, r)
+		}
+	}
+	return rules
 }
 
 // open needs no right.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 // Meter is safe for concurrent use.
@@ -23,7 +24,7 @@ type Meter struct {
 	Syncs   Histogram
 
 	started time.Time
-	kinds   [kindCount]kind
+	kinds   [wire.KindCount]kind
 	calls   sync.Pool // of *call
 	topics  sync.Map  // name to *Counters
 	// added counts the entries made in topics since it was last swept.

@@ -3,7 +3,6 @@ package meter
 import (
 	"context"
 	"iter"
-	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -12,12 +11,6 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/wire"
-)
-
-// Kafka's keys come first in Meter.kinds, and Rillog's own after them.
-const (
-	kafkaKinds = 128
-	kindCount  = kafkaKinds + 8
 )
 
 type kind struct {
@@ -35,9 +28,9 @@ type Requests struct {
 // Requests yields the kinds that have been handled.
 func (m *Meter) Requests() iter.Seq[Requests] {
 	return func(yield func(Requests) bool) {
-		for i := range m.kinds {
-			k := &m.kinds[i]
-			if count, _ := k.latency.Sum(); count > 0 && !yield(Requests{kindName(i), k.failed.Load(), &k.latency}) {
+		for kind := range wire.Kinds() {
+			k := &m.kinds[kind.Index()]
+			if count, _ := k.latency.Sum(); count > 0 && !yield(Requests{kind.Name(), k.failed.Load(), &k.latency}) {
 				return
 			}
 		}
@@ -46,31 +39,10 @@ func (m *Meter) Requests() iter.Seq[Requests] {
 
 // kind is nil for a key that no broker serves.
 func (m *Meter) kind(key int16) *kind {
-	if key >= 0 && key < kafkaKinds {
-		return &m.kinds[key]
-	}
-	if i := int(key) - int(wire.KeyCommand); i >= 0 && kafkaKinds+i < kindCount {
-		return &m.kinds[kafkaKinds+i]
+	if k := wire.KindOf(key); k.Known() {
+		return &m.kinds[k.Index()]
 	}
 	return nil
-}
-
-func kindName(i int) string {
-	if i < kafkaKinds {
-		return kmsg.NameForKey(int16(i))
-	}
-	switch key := wire.KeyCommand + int16(i-kafkaKinds); key {
-	case wire.KeyCommand:
-		return "ControllerCommand"
-	case wire.KeyControllerRequest:
-		return "ControllerPetition"
-	case wire.KeyReplicate:
-		return "Replicate"
-	case wire.KeyBackup:
-		return "Backup"
-	default:
-		return "Key" + strconv.Itoa(int(key))
-	}
 }
 
 // Handler times each request from Handle to the end of its Reply, and counts the records that pass.

@@ -5,7 +5,6 @@ package readonly
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -40,10 +39,7 @@ type link struct {
 }
 
 func (l link) Send(ctx context.Context, req kmsg.Request) (rillog.Reply, error) {
-	reads := slices.Contains([]kmsg.Key{
-		kmsg.Fetch, kmsg.ListOffsets, kmsg.OffsetForLeaderEpoch, kmsg.DescribeCluster, kmsg.DescribeTopicPartitions,
-		kmsg.DescribeConfigs, kmsg.ListGroups, kmsg.DescribeGroups, kmsg.OffsetFetch,
-	}, kmsg.Key(req.Key()))
+	reads := wire.KindOf(req.Key()).Is(wire.ReadOnly)
 	switch req := req.(type) {
 	case *kmsg.MetadataRequest:
 		reads = !req.AllowAutoTopicCreation || len(req.Topics) == 0
