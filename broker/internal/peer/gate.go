@@ -27,12 +27,8 @@ type gate struct {
 
 func (st state) serves() bool { return st.told || st.served && !st.company }
 
-func isGreeting(key int16) bool {
-	return key == kmsg.ApiVersions.Int16() || key == kmsg.SASLHandshake.Int16()
-}
-
 func (g gate) Handle(ctx context.Context, from wire.Caller, req kmsg.Request) rillog.Reply {
-	if st, _ := g.m.look(); st.serves() || isGreeting(req.Key()) || wire.IsPrivate(req.Key()) {
+	if st, _ := g.m.look(); st.serves() || wire.KindOf(req.Key()).Is(wire.BeforeJoin) {
 		return g.Handler.Handle(ctx, from, req)
 	}
 	wait, cancel := context.WithTimeout(ctx, gatePatience)
