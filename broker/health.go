@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/broker/internal/meter"
 )
 
 // Health is nil unless this broker itself is in trouble: it is closed
@@ -24,7 +23,7 @@ func (b *Broker) Health() error {
 	if err := b.meteredStore.Err(); err != nil {
 		return err
 	}
-	if stalled := meter.Of(b).Stalled(); stalled >= b.diskTimeout {
+	if stalled := b.meter.Stalled(); stalled >= b.diskTimeout {
 		return fmt.Errorf("%w: the disk has not answered for %v", rillog.ErrStorage, stalled.Round(time.Millisecond))
 	}
 	if b.replicas.Stats().Impaired {

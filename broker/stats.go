@@ -98,7 +98,7 @@ type Bucket struct {
 // Stats asks no other broker, and the file system only for its free space. It
 // works after Close too, and takes time in proportion to the cluster's partitions.
 func (b *Broker) Stats() Stats {
-	m, replicas, image := meter.Of(b), b.replicas.Stats(), b.view.Image()
+	m, replicas, image := b.meter, b.replicas.Stats(), b.view.Image()
 	s := Stats{
 		Uptime: m.Uptime(), Ready: b.checkOpen() == nil && b.member.IsReady(), Controller: image.ControllerID,
 		Traffic: Traffic(m.Total.Read()), RefusedBatches: m.RefusedBatches.Load(),
@@ -131,6 +131,10 @@ func (b *Broker) Stats() Stats {
 	}
 	return s
 }
+
+// ClusterImage is the cluster's metadata as this broker last heard it. The image
+// is shared, and must not be changed. It is wiring, and may change.
+func (b *Broker) ClusterImage() *metadata.Image { return b.view.Image() }
 
 func latencyOf(h *meter.Histogram) Latency {
 	var l Latency

@@ -22,9 +22,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
-	"github.com/rillog/rillog/broker/internal/meter"
 	"github.com/rillog/rillog/broker/internal/readonly"
-	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/shutdown"
 )
 
@@ -51,7 +49,6 @@ type Config struct {
 // query, so it works wherever it is mounted or proxied.
 type Console struct {
 	b         *broker.Broker
-	view      *metadata.View
 	conn      rillog.Conn
 	templates *template.Template
 	history   *history
@@ -62,9 +59,8 @@ type Console struct {
 
 // New starts to take samples for the charts, until the console or b is closed.
 func New(b *broker.Broker, cfg Config) *Console {
-	view := meter.Of(b).View
 	c := &Console{
-		b: b, view: view, conn: readonly.Conn(b, view),
+		b: b, conn: readonly.Conn(b, b.ClusterImage),
 		templates: template.Must(template.New("").Funcs(formats()).ParseFS(assets, "assets/*.html")),
 		history:   &history{interval: cmp.Or(max(cfg.Interval, 0), 10*time.Second)},
 		turns:     make(chan struct{}, maxPages), stopped: make(chan struct{}),
@@ -138,7 +134,7 @@ func (c *Console) render(ctx context.Context, query url.Values) (body []byte, st
 	defer func() { <-c.turns }()
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
-	p := &page{query: query, image: c.view.Image(), Self: c.b.ID(), Now: time.Now()}
+	p := &page{query: query, image: c.b.ClusterImage(), Self: c.b.ID(), Now: time.Now()}
 	if err := c.b.Health(); err != nil {
 		p.warn(fmt.Errorf("this broker is not healthy: %w", err))
 	} else if err := c.ready(ctx); err != nil {

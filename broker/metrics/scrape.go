@@ -12,7 +12,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/rillog/rillog/broker"
-	"github.com/rillog/rillog/broker/internal/meter"
 	"github.com/rillog/rillog/broker/internal/readonly"
 )
 
@@ -114,7 +113,7 @@ func (s scrape) groups(ctx context.Context) error {
 	if s.cfg.MaxGroups == 0 {
 		return nil
 	}
-	conn := readonly.Conn(s.b, meter.Of(s.b).View)
+	conn := readonly.Conn(s.b, s.b.ClusterImage)
 	all, err := readonly.ListGroups(ctx, conn, s.b.ID())
 	shown := all[:min(len(all), s.cfg.MaxGroups)]
 	series, omitted := 0, 0

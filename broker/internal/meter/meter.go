@@ -14,7 +14,6 @@ import (
 
 // Meter is safe for concurrent use.
 type Meter struct {
-	View *metadata.View
 	// Total is the traffic of all topics, also of those since deleted.
 	Total Counters
 	// RefusedBatches counts the produced batches that were answered with an error.
@@ -23,6 +22,7 @@ type Meter struct {
 	Written atomic.Int64
 	Syncs   Histogram
 
+	view    *metadata.View
 	started time.Time
 	kinds   [wire.KindCount]kind
 	calls   sync.Pool // of *call
@@ -35,7 +35,7 @@ type Meter struct {
 }
 
 // New starts the clock.
-func New(view *metadata.View) *Meter { return &Meter{View: view, started: time.Now()} }
+func New(view *metadata.View) *Meter { return &Meter{view: view, started: time.Now()} }
 
 // Uptime is the time since New.
 func (m *Meter) Uptime() time.Duration { return time.Since(m.started) }
@@ -84,7 +84,7 @@ func (m *Meter) counters(topic *metadata.Topic) *Counters {
 		return c
 	}
 	if m.added.Add(1)%sweepEvery == 0 {
-		image := m.View.Image()
+		image := m.view.Image()
 		for key := range m.topics.Range {
 			if name, _ := key.(string); image.Topic(name) == nil {
 				m.topics.Delete(key)
@@ -94,15 +94,3 @@ func (m *Meter) counters(topic *metadata.Topic) *Counters {
 	m.topics.LoadOrStore(topic.Name, new(Counters))
 	return m.known(topic.Name)
 }
-
-// Seal lets the packages beside broker reach a broker's Meter. Embed it
-// through an unexported alias, so that it adds nothing to the API.
-type Seal struct{ m *Meter }
-
-// NewSeal wraps m.
-func NewSeal(m *Meter) Seal { return Seal{m} }
-
-func (s Seal) meter() *Meter { return s.m }
-
-// Of opens the seal.
-func Of(sealed interface{ meter() *Meter }) *Meter { return sealed.meter() }

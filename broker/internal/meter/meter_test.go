@@ -69,7 +69,7 @@ func TestOnlyAcceptedBatchesAreCounted(t *testing.T) {
 
 func TestDeletedTopicsAreForgotten(t *testing.T) {
 	m, _ := withOrders(t)
-	kept := m.counters(m.View.Image().Topic("orders"))
+	kept := m.counters(m.view.Image().Topic("orders"))
 	for i := range 3 * sweepEvery {
 		m.counters(&metadata.Topic{Name: fmt.Sprint("gone", i)})
 	}

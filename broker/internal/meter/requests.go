@@ -96,7 +96,7 @@ func (h handler) Handle(ctx context.Context, from wire.Caller, req kmsg.Request)
 }
 
 func (c *call) note(req *kmsg.ProduceRequest) {
-	image := c.m.View.Image()
+	image := c.m.view.Image()
 	for i := range req.Topics {
 		t := &req.Topics[i]
 		counters := c.m.counters(image.Topic(t.Topic))
@@ -156,9 +156,9 @@ func (m *Meter) countFetched(resp *kmsg.FetchResponse) {
 			continue
 		}
 		m.Total.out.add(sum)
-		topic := m.View.Image().Topic(t.Topic)
+		topic := m.view.Image().Topic(t.Topic)
 		if topic == nil {
-			topic = m.View.Image().TopicByID(t.TopicID)
+			topic = m.view.Image().TopicByID(t.TopicID)
 		}
 		if counters := m.counters(topic); counters != nil {
 			counters.out.add(sum)

@@ -15,14 +15,14 @@ import (
 	"github.com/rillog/rillog/internal/wire"
 )
 
-// Conn passes on only the requests that read. View is that of the broker behind conn.
-func Conn(conn rillog.Conn, view *metadata.View) rillog.Conn {
-	return wire.NewConn(dialer{conn.Dialer(), view})
+// Conn passes on only the requests that read. Image gives the metadata of the broker behind conn.
+func Conn(conn rillog.Conn, image func() *metadata.Image) rillog.Conn {
+	return wire.NewConn(dialer{conn.Dialer(), image})
 }
 
 type dialer struct {
 	rillog.Dialer
-	view *metadata.View
+	image func() *metadata.Image
 }
 
 func (d dialer) Dial(ctx context.Context, node rillog.Node, clientID string) (rillog.Link, error) {
@@ -30,12 +30,12 @@ func (d dialer) Dial(ctx context.Context, node rillog.Node, clientID string) (ri
 	if err != nil {
 		return nil, err
 	}
-	return link{inner, d.view}, nil
+	return link{inner, d.image}, nil
 }
 
 type link struct {
 	rillog.Link
-	view *metadata.View
+	image func() *metadata.Image
 }
 
 func (l link) Send(ctx context.Context, req kmsg.Request) (rillog.Reply, error) {
@@ -45,7 +45,7 @@ func (l link) Send(ctx context.Context, req kmsg.Request) (rillog.Reply, error) 
 		reads = !req.AllowAutoTopicCreation || len(req.Topics) == 0
 	case *kmsg.FindCoordinatorRequest:
 		// The first search for a coordinator would create its topic.
-		if reads = req.CoordinatorType == 0; reads && l.view.Image().Topic(kafka.OffsetsTopic) == nil {
+		if reads = req.CoordinatorType == 0; reads && l.image().Topic(kafka.OffsetsTopic) == nil {
 			return func(context.Context) (kmsg.Response, error) {
 				return &kmsg.FindCoordinatorResponse{ErrorCode: errcode.Of(rillog.ErrGroupNotFound), NodeID: metadata.NoBroker}, nil
 			}, nil
