@@ -21,6 +21,8 @@ type Caller struct {
 	Canonical string
 	// Peer says that the principal is a broker's.
 	Peer bool
+	// AuthorizeCreate, unless nil, is asked before a Metadata request creates a topic.
+	AuthorizeCreate func(topic string) error
 	// Loans is memory for a Reply to use, which is taken back once its response
 	// is written. It is nil in this process, where the caller keeps the response.
 	Loans *pool.Loans

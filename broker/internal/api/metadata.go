@@ -37,7 +37,7 @@ func (a Admin) metadata(ctx context.Context, from wire.Caller, req *kmsg.Metadat
 	var refusals map[string]error
 	// Before version 4 a request cannot decline.
 	if ready && a.AutoCreateTopics && (req.AllowAutoTopicCreation || req.Version < 4) {
-		refusals = a.autoCreate(ctx, refs)
+		refusals = a.autoCreate(ctx, from, refs)
 	}
 
 	seen := a.sightOf(from)
@@ -76,15 +76,8 @@ func metadataRef(t kmsg.MetadataRequestTopic) metadata.TopicRef {
 	return topicRef(t.Topic, t.TopicID)
 }
 
-type creationCheckKey struct{}
-
-// WithCreationCheck makes a Metadata request ask before it creates a topic.
-func WithCreationCheck(ctx context.Context, check func(topic string) error) context.Context {
-	return context.WithValue(ctx, creationCheckKey{}, check)
-}
-
 // autoCreate returns, for each topic that it did not create, what to tell the client.
-func (a Admin) autoCreate(ctx context.Context, refs []metadata.TopicRef) map[string]error {
+func (a Admin) autoCreate(ctx context.Context, from wire.Caller, refs []metadata.TopicRef) map[string]error {
 	refusals, tried := map[string]error{}, 0
 	ctx, cancel := context.WithTimeout(ctx, autoCreateWait)
 	defer cancel()
@@ -92,8 +85,8 @@ func (a Admin) autoCreate(ctx context.Context, refs []metadata.TopicRef) map[str
 		if a.View.Image().Topic(ref.Name) != nil || kafka.CheckTopicName(ref.Name) != nil {
 			continue
 		}
-		if check, ok := ctx.Value(creationCheckKey{}).(func(string) error); ok {
-			if refusals[ref.Name] = check(ref.Name); refusals[ref.Name] != nil {
+		if from.AuthorizeCreate != nil {
+			if refusals[ref.Name] = from.AuthorizeCreate(ref.Name); refusals[ref.Name] != nil {
 				continue
 			}
 		}

@@ -6,7 +6,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/broker/internal/api"
 	"github.com/rillog/rillog/internal/errcode"
 )
 
@@ -29,12 +28,12 @@ func describeMetadata(c *call, req *kmsg.MetadataRequest) rillog.Reply {
 	if c.unlimited {
 		return c.pass()
 	}
-	c.ctx = api.WithCreationCheck(c.ctx, func(name string) error {
+	c.from.AuthorizeCreate = func(name string) error {
 		if err := c.need(describe, topic, name); err != nil {
 			return err
 		}
 		return c.needToCreate(name)
-	})
+	}
 	// Topics that are asked for by name are refused before the handler tells the existing from the rest.
 	byID, listing := map[[16]byte]bool{}, req.Topics == nil || len(req.Topics) == 0 && req.Version == 0
 	var refused []kmsg.MetadataResponseTopic
