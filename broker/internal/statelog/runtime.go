@@ -112,40 +112,26 @@ func Refuse[R any](err error) Wait[R] {
 // machine may keep reply and call it later. If it is unloaded first, the answer
 // is ErrNotCoordinator. Only the first answer counts, and reply never blocks.
 func Call[M Machine, R any](ctx context.Context, r *Runtime[M], partition int32, op func(m M, reply func(R, error))) Wait[R] {
-	var result R
-	wait := r.enqueue(ctx, partition, func(m M, answer func(keep func(), err error)) {
-		op(m, func(value R, err error) { answer(func() { result = value }, err) })
-	})
-	return func(ctx context.Context) (none R, _ error) {
-		answered, err := wait(ctx)
-		if !answered {
-			return none, err
-		}
-		return result, err
-	}
-}
-
-// enqueue is the part of Call that need not be compiled for each type of result.
-// Keep stores the result, and runs only for the answer that counts.
-func (r *Runtime[M]) enqueue(ctx context.Context, partition int32, op func(m M, answer func(keep func(), err error))) Wait[bool] {
 	r.mu.Lock()
 	s := r.shards[partition]
 	r.mu.Unlock()
 	if s == nil || s.ctx.Err() != nil {
-		return Refuse[bool](rillog.ErrNotCoordinator)
+		return Refuse[R](rillog.ErrNotCoordinator)
 	}
 
-	var failure error
-	answered := make(chan struct{})
+	var (
+		result   R
+		failure  error
+		answered = make(chan struct{})
+	)
 	c := &call[M]{fail: func(err error) {
 		failure = err
 		close(answered)
 	}}
 	c.run = func(m M) {
-		op(m, func(keep func(), err error) {
+		op(m, func(value R, err error) {
 			if s.settle(c) {
-				keep()
-				failure = err
+				result, failure = value, err
 				close(answered)
 			}
 		})
@@ -153,12 +139,12 @@ func (r *Runtime[M]) enqueue(ctx context.Context, partition int32, op func(m M, 
 	select {
 	case s.calls <- c:
 	case <-s.ctx.Done():
-		return Refuse[bool](rillog.ErrNotCoordinator)
+		return Refuse[R](rillog.ErrNotCoordinator)
 	case <-ctx.Done():
-		return Refuse[bool](ctx.Err())
+		return Refuse[R](ctx.Err())
 	}
 
-	return func(ctx context.Context) (bool, error) {
+	return func(ctx context.Context) (R, error) {
 		var err error
 		select {
 		case <-answered:
@@ -169,9 +155,10 @@ func (r *Runtime[M]) enqueue(ctx context.Context, partition int32, op func(m M, 
 		}
 		select {
 		case <-answered:
-			return true, failure
+			return result, failure
 		default:
-			return false, err
+			var none R
+			return none, err
 		}
 	}
 }
