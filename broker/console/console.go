@@ -23,6 +23,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/broker/internal/readonly"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/shutdown"
 )
 
@@ -49,6 +50,7 @@ type Config struct {
 // query, so it works wherever it is mounted or proxied.
 type Console struct {
 	b         *broker.Broker
+	image     func() *metadata.Image
 	conn      rillog.Conn
 	templates *template.Template
 	history   *history
@@ -60,7 +62,7 @@ type Console struct {
 // New starts to take samples for the charts, until the console or b is closed.
 func New(b *broker.Broker, cfg Config) *Console {
 	c := &Console{
-		b: b, conn: readonly.Conn(b, b.ClusterImage),
+		b: b, image: b.ClusterImage, conn: readonly.Conn(b, b.ClusterImage),
 		templates: template.Must(template.New("").Funcs(formats()).ParseFS(assets, "assets/*.html")),
 		history:   &history{interval: cmp.Or(max(cfg.Interval, 0), 10*time.Second)},
 		turns:     make(chan struct{}, maxPages), stopped: make(chan struct{}),
@@ -134,7 +136,7 @@ func (c *Console) render(ctx context.Context, query url.Values) (body []byte, st
 	defer func() { <-c.turns }()
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
-	p := &page{query: query, image: c.b.ClusterImage(), Self: c.b.ID(), Now: time.Now()}
+	p := &page{query: query, image: c.image(), Self: c.b.ID(), Now: time.Now()}
 	if err := c.b.Health(); err != nil {
 		p.warn(fmt.Errorf("this broker is not healthy: %w", err))
 	} else if err := c.ready(ctx); err != nil {

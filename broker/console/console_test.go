@@ -83,7 +83,7 @@ func TestViewingChangesNothing(t *testing.T) {
 		q, err := queue.Open[string](s.Context(), s.b, "mail", queue.Config{})
 		require.NoError(s, err)
 		require.NoError(s, q.Close(s.Context()))
-		image, before := s.view.Image(), s.b.Stats()
+		image, before := s.image(), s.b.Stats()
 		require.Nil(s, image.Topic(kafka.OffsetsTopic))
 
 		for _, view := range []string{"", "view=topics", "view=groups", "view=records", "view=queues", "view=queue&name=mail", "asset=style.css"} {
@@ -104,7 +104,7 @@ func TestViewingChangesNothing(t *testing.T) {
 		require.ErrorContains(s, admin.New(s.conn).CreateTopic(s.Context(), admin.Topic{Name: "new"}), "read-only")
 
 		time.Sleep(time.Minute)
-		assert.Equal(s, image.Topics(), s.view.Image().Topics())
+		assert.Equal(s, image.Topics(), s.image().Topics())
 		assert.Equal(s, before.LogBytes, s.b.Stats().LogBytes)
 	})
 }
@@ -244,8 +244,9 @@ func TestPagesStayBoundedWithAHundredThousandPartitions(t *testing.T) {
 		}
 		last := strings.Repeat("t", 240) + "99"
 		topics[last].Partitions[999].Leader = metadata.NoBroker
-		s.view = metadata.NewView()
-		s.view.Apply(1, metadata.Delta{Full: true, Topics: topics})
+		view := metadata.NewView()
+		s.image = view.Image
+		view.Apply(1, metadata.Delta{Full: true, Topics: topics})
 
 		assert.Contains(s, s.get("", http.StatusOK), "Partition 999: offline", "trouble is never left out")
 		assert.Contains(s, s.text("view=topics"), "1 to 25 of 100")

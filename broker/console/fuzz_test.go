@@ -39,14 +39,14 @@ func FuzzQueries(f *testing.F) {
 			q, err := queue.Open[string](s.Context(), s.b, "mail", queue.Config{Partitions: 1})
 			require.NoError(s, err)
 			require.NoError(s, q.Close(s.Context()))
-			topics := s.view.Image().Topics()
+			topics := s.image().Topics()
 
 			w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil)
 			r.URL.RawQuery = query
 			s.ServeHTTP(w, r)
 			require.Contains(s, []int{http.StatusOK, http.StatusBadRequest, http.StatusNotFound}, w.Code, "%.3000s", w.Body)
 			require.NotContains(s, w.Body.String(), "<script")
-			require.Equal(s, topics, s.view.Image().Topics())
+			require.Equal(s, topics, s.image().Topics())
 		})
 	})
 }

@@ -85,7 +85,7 @@ func (c *Console) keepSampling(ctx context.Context) {
 func (c *Console) read(ctx context.Context) reading {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
-	r := reading{at: time.Now(), stats: c.b.Stats(), image: c.b.ClusterImage()}
+	r := reading{at: time.Now(), stats: c.b.Stats(), image: c.image()}
 	var partitions []rillog.TopicPartition
 	for _, t := range first(r.image.Topics(), chartedTopics) {
 		if len(partitions)+len(t.Partitions) <= chartedPartitions {
@@ -117,7 +117,7 @@ func (r reading) since(last reading) *sample {
 func (c *Console) addLag(ctx context.Context, s *sample) {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
-	names, err := c.groupNames(ctx, c.b.ClusterImage())
+	names, err := c.groupNames(ctx, c.image())
 	s.totalLagKnown = err == nil
 	for _, g := range readonly.DescribeGroups(ctx, c.conn, first(names, chartedGroups)) {
 		if g.Err != nil {
