@@ -17,7 +17,6 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
-	metering "github.com/rillog/rillog/broker/internal/meter"
 	"github.com/rillog/rillog/controller/admin"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/kafka"
@@ -131,7 +130,7 @@ func hearGarbled(t *testing.T, sound func(*testing.T, *metadata.Image) []peerMes
 		return use(ctx)
 	}
 
-	image, dialer := metering.Of(b).View.Image(), b.Dialer()
+	image, dialer := b.ClusterImage(), b.Dialer()
 	all := sound(t, image)
 	m := all[int(which)%len(all)]
 	body := fmt.Sprintf(`{"Op":%q,"Cluster":%q,"To":1,"Directory":%q}`+"\n%s", m.op, image.ClusterID, image.Brokers[0].Directory, garble(m.body, edits))
