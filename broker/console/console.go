@@ -49,23 +49,23 @@ type Config struct {
 // Console is an http.Handler. It ignores the request's path, and links only by
 // query, so it works wherever it is mounted or proxied.
 type Console struct {
-	b         *broker.Broker
-	image     func() *metadata.Image
-	conn      rillog.Conn
-	templates *template.Template
-	history   *history
-	turns     chan struct{}
-	stop      context.CancelFunc
-	stopped   chan struct{}
+	b           *broker.Broker
+	image       func() *metadata.Image
+	conn        rillog.Conn
+	templates   *template.Template
+	history     *history
+	renderSlots chan struct{}
+	stop        context.CancelFunc
+	stopped     chan struct{}
 }
 
 // New starts to take samples for the charts, until the console or b is closed.
 func New(b *broker.Broker, cfg Config) *Console {
 	c := &Console{
 		b: b, image: b.ClusterImage, conn: readonly.Conn(b, b.ClusterImage),
-		templates: template.Must(template.New("").Funcs(formats()).ParseFS(assets, "assets/*.html")),
-		history:   &history{interval: cmp.Or(max(cfg.Interval, 0), 10*time.Second)},
-		turns:     make(chan struct{}, maxPages), stopped: make(chan struct{}),
+		templates:   template.Must(template.New("").Funcs(formats()).ParseFS(assets, "assets/*.html")),
+		history:     &history{interval: cmp.Or(max(cfg.Interval, 0), 10*time.Second)},
+		renderSlots: make(chan struct{}, maxPages), stopped: make(chan struct{}),
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	c.stop = stop
@@ -104,7 +104,7 @@ func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	select {
-	case c.turns <- struct{}{}:
+	case c.renderSlots <- struct{}{}:
 	case <-r.Context().Done():
 		http.Error(w, "the console is busy", http.StatusServiceUnavailable)
 		return
@@ -131,9 +131,9 @@ func serveAsset(w http.ResponseWriter, r *http.Request, name string) {
 	_, _ = w.Write(content) // fails only if the reader has left
 }
 
-// render gives back the turn that its caller took, so that a slow reader does not hold one.
+// render releases the slot that its caller took, so that a slow reader does not hold one.
 func (c *Console) render(ctx context.Context, query url.Values) (body []byte, status int, err error) {
-	defer func() { <-c.turns }()
+	defer func() { <-c.renderSlots }()
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 	p := &page{query: query, image: c.image(), Self: c.b.ID(), Now: time.Now()}

@@ -140,8 +140,8 @@ func TestRecordsSayWhatBecameOfTheirTransaction(t *testing.T) {
 			s.send(p, rillog.Record{Value: []byte("v")})
 			require.NoError(s, end(s.Context()))
 		}
-		fates := regexp.MustCompile(`\d aborted|\d undecided|\w+ marker`).FindAllString(s.text("view=records&topic=orders"), -1)
-		assert.Equal(s, []string{"0 aborted", "abort marker", "commit marker", "4 aborted", "abort marker", "6 undecided"}, fates)
+		statuses := regexp.MustCompile(`\d aborted|\d undecided|\w+ marker`).FindAllString(s.text("view=records&topic=orders"), -1)
+		assert.Equal(s, []string{"0 aborted", "abort marker", "commit marker", "4 aborted", "abort marker", "6 undecided"}, statuses)
 	})
 }
 

@@ -32,7 +32,7 @@ func partitionsOf(t *metadata.Topic, from, to int) (partitions []rillog.TopicPar
 }
 
 // offsets asks each leader once for the offsets that go with a timestamp. It
-// returns what it heard, and one of the reasons for the rest.
+// returns the answers that it got, and one of the reasons for the rest.
 func (c *Console) offsets(ctx context.Context, image *metadata.Image, partitions []rillog.TopicPartition, timestamp int64) (map[rillog.TopicPartition]int64, error) {
 	var failure error
 	requests := map[int32]*kmsg.ListOffsetsRequest{}
@@ -81,7 +81,7 @@ func (c *Console) offsets(ctx context.Context, image *metadata.Image, partitions
 	return found, failure
 }
 
-// bounds asks for both at once, so that a silent leader does not use up the time for the second.
+// bounds asks for both at once, so that a leader that does not answer does not use up the time for the second.
 func (c *Console) bounds(ctx context.Context, image *metadata.Image, partitions []rillog.TopicPartition) (starts, ends map[rillog.TopicPartition]int64, err error) {
 	var startErr error
 	var asking sync.WaitGroup

@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	queuesPerPage  = 25
-	lettersPerPage = 25
+	queuesPerPage      = 25
+	deadLettersPerPage = 25
 )
 
 type queueRow struct {
@@ -21,11 +21,11 @@ type queueRow struct {
 
 type queueDetail struct {
 	queueRow
-	Letters []letter
+	Letters []deadLetter
 }
 
-// letter keeps no more of a dead letter than is shown.
-type letter struct {
+// deadLetter keeps no more of a dead letter than is shown.
+type deadLetter struct {
 	ID, Key, Args, Error excerpt
 	Attempts             int
 	EnqueuedAt, FailedAt time.Time
@@ -56,16 +56,16 @@ func (c *Console) queue(ctx context.Context, p *page) (*queueDetail, error) {
 	if detail.Err != nil {
 		return nil, detail.Err
 	}
-	from, _, err := p.window(int(detail.Dead), lettersPerPage)
+	from, _, err := p.window(int(detail.Dead), deadLettersPerPage)
 	if err != nil {
 		return nil, err
 	}
 	for l, err := range queue.NewAdmin(c.conn, detail.Name).DeadLetters(ctx) {
-		if p.warn(err); err != nil || len(detail.Letters) == lettersPerPage {
+		if p.warn(err); err != nil || len(detail.Letters) == deadLettersPerPage {
 			break
 		}
 		if from--; from < 0 {
-			detail.Letters = append(detail.Letters, letter{
+			detail.Letters = append(detail.Letters, deadLetter{
 				excerptOf([]byte(l.ID), nameBytes), excerptOf([]byte(l.Key), nameBytes), excerptOf(l.Args, excerptBytes),
 				excerptOf([]byte(l.Error), excerptBytes), l.Attempts, l.EnqueuedAt, l.FailedAt,
 			})

@@ -32,9 +32,9 @@ type recordRow struct {
 	Key, Value  excerpt
 	Headers     []header
 	MoreHeaders int
-	// Fate is aborted or undecided, for a record that a read-committed consumer would not get.
-	Fate string
-	Note string
+	// TxnStatus is aborted or undecided, for a record that a read-committed consumer would not get.
+	TxnStatus string
+	Note      string
 }
 
 type header struct{ Key, Value excerpt }
@@ -108,16 +108,16 @@ func (r *reader) take(got kmsg.FetchResponseTopicPartition, decided bool) error 
 			r.takeMarker(b)
 			continue
 		}
-		fate := ""
+		txnStatus := ""
 		if b.Transactional() && !decided {
-			fate = "undecided"
+			txnStatus = "undecided"
 		}
 		for _, a := range got.AbortedTransactions {
 			if b.Transactional() && a.ProducerID == b.Producer().ID && ended[a.ProducerID] <= a.FirstOffset && a.FirstOffset <= b.BaseOffset() {
-				fate = "aborted"
+				txnStatus = "aborted"
 			}
 		}
-		r.takeRecords(b, fate)
+		r.takeRecords(b, txnStatus)
 	}
 	return nil
 }
@@ -132,7 +132,7 @@ func (r *reader) takeMarker(b batch.Batch) {
 	r.next = max(r.next, b.NextOffset())
 }
 
-func (r *reader) takeRecords(b batch.Batch, fate string) {
+func (r *reader) takeRecords(b batch.Batch, txnStatus string) {
 	cursor, err := b.Records(&r.coder, unpackedBytes)
 	for rec := new(batch.Record); err == nil && cursor.Next(rec); {
 		if rec.Offset < r.next {
@@ -141,7 +141,7 @@ func (r *reader) takeRecords(b batch.Batch, fate string) {
 		if len(r.rows) == r.want {
 			return
 		}
-		r.rows, r.next = append(r.rows, r.row(rec, fate)), rec.Offset+1
+		r.rows, r.next = append(r.rows, r.row(rec, txnStatus)), rec.Offset+1
 	}
 	if err == nil {
 		err = cursor.Err()
@@ -155,9 +155,9 @@ func (r *reader) takeRecords(b batch.Batch, fate string) {
 	r.next = max(r.next, b.NextOffset())
 }
 
-func (r *reader) row(rec *batch.Record, fate string) recordRow {
+func (r *reader) row(rec *batch.Record, txnStatus string) recordRow {
 	row := recordRow{
-		Offset: rec.Offset, Time: timeOf(rec.Timestamp), Fate: fate,
+		Offset: rec.Offset, Time: timeOf(rec.Timestamp), TxnStatus: txnStatus,
 		Key: excerptOf(rec.Key, r.shown), Value: excerptOf(rec.Value, r.shown),
 	}
 	if rec.HeaderCount <= headersDecoded {

@@ -54,7 +54,7 @@ type state string
 const (
 	offline         state = "offline"
 	underReplicated state = "under-replicated"
-	sound           state = "in-sync"
+	fullyReplicated state = "in-sync"
 )
 
 func inSync(p partition.State, id int32) bool {
@@ -68,7 +68,7 @@ func stateOf(p partition.State) state {
 	case slices.ContainsFunc(p.Replicas, func(id int32) bool { return !inSync(p, id) && !slices.Contains(p.Adding, id) }):
 		return underReplicated
 	}
-	return sound
+	return fullyReplicated
 }
 
 func cellOf(id int, p partition.State) cell {
@@ -108,7 +108,7 @@ func summarise(topics []*metadata.Topic) []topicRow {
 func (c *Console) draw(rows []topicRow) *partitionMap {
 	for i := range rows {
 		row := &rows[i]
-		for _, wanted := range []state{offline, underReplicated, sound} {
+		for _, wanted := range []state{offline, underReplicated, fullyReplicated} {
 			for id, p := range row.topic.Partitions {
 				if len(row.Cells) < cellsPerTopic && stateOf(p) == wanted {
 					row.Cells = append(row.Cells, cellOf(id, p))

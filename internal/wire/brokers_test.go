@@ -54,18 +54,18 @@ func TestOnlyBrokersMayPassTheConnectionLimit(t *testing.T) {
 	})
 }
 
-func TestOnASwitchboardOnlyTheEndOfOnesOwnBrokerIsFinal(t *testing.T) {
+func TestOnALocalNetworkOnlyTheEndOfOnesOwnBrokerIsFinal(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ctx, board := t.Context(), new(Switchboard)
+		ctx, network := t.Context(), new(Switchboard)
 		connect := func(id int32) *Local {
 			d := NewLocal(ctx, rillog.Node{ID: id})
-			require.True(t, board.Connect(d))
+			require.True(t, network.Connect(d))
 			d.Serve(newScript(parkFetches))
 			t.Cleanup(func() { assert.NoError(t, d.Close(context.WithoutCancel(ctx))) })
 			return d
 		}
 		own, other := connect(1), connect(2)
-		require.False(t, board.Connect(NewLocal(ctx, rillog.Node{ID: 2})))
+		require.False(t, network.Connect(NewLocal(ctx, rillog.Node{ID: 2})))
 		parkedUntil := func(closing *Local) error {
 			link, err := own.Dial(ctx, rillog.Node{ID: 2}, "test")
 			require.NoError(t, err)

@@ -12,15 +12,15 @@ import (
 )
 
 const (
-	// allowance is the memory that each connection may hold outside the budget,
+	// unbudgetedBytes is the memory that each connection may hold outside the budget,
 	// so that heartbeats and other small requests never wait for it.
-	allowance = 64 << 10
-	// patience is how long a connection may hold memory that others wait for
-	// without being answered.
-	patience = time.Second
+	unbudgetedBytes = 64 << 10
+	// evictAfter is how long a connection may go unanswered while it holds
+	// memory that others wait for. Then it is closed.
+	evictAfter = time.Second
 )
 
-var errHoarding = errors.New("it held request memory that others were waiting for")
+var errEvicted = errors.New("it held request memory that others were waiting for")
 
 // budget bounds the memory that all connections' requests and responses hold.
 // A request reserves its memory whole before it is read, so two never wait for
@@ -31,10 +31,10 @@ type budget struct {
 	mu      sync.Mutex
 	used    int64                 // the sum of every account's excess
 	holders map[*account]struct{} // accounts with an excess
-	waiters []*waiter             // smallest first, so that giants cannot block the line
+	waiters []*waiter             // smallest first, so that a large request does not block the queue
 }
 
-// account is one connection's share. The budget's mutex guards its fields.
+// account is the memory that one connection holds. The budget's mutex guards its fields.
 type account struct {
 	budget *budget
 	// evict ends the connection, which then gives back what it holds. It does not block.
@@ -55,7 +55,8 @@ func newBudget(limit int64) *budget {
 	return &budget{limit: limit, holders: map[*account]struct{}{}}
 }
 
-func excess(held int64) int64 { return max(0, held-allowance) }
+// excess is the part of what a connection holds that counts against the budget.
+func excess(held int64) int64 { return max(0, held-unbudgetedBytes) }
 
 // reserve waits until size more bytes fit. A size above the limit fits when
 // nothing else is held, and a size of zero when the budget is not overdrawn.
@@ -72,11 +73,11 @@ func (a *account) reserve(ctx context.Context, size int64) error {
 	b.waiters = slices.Insert(b.waiters, at, w)
 	b.mu.Unlock()
 
-	tick := time.NewTicker(patience / 4)
+	tick := time.NewTicker(evictAfter / 4)
 	defer tick.Stop()
 	for {
-		for _, hoarder := range b.hoarders(w) {
-			hoarder.evict(errHoarding)
+		for _, victim := range b.pickEvictions(w) {
+			victim.evict(errEvicted)
 		}
 		select {
 		case <-w.granted:
@@ -100,15 +101,15 @@ func (b *budget) withdraw(w *waiter, err error) error {
 	return err
 }
 
-// hoarders picks the connections to end so that w fits, those that have gone
-// longest unanswered first. Only the head of the line picks.
-func (b *budget) hoarders(w *waiter) (picked []*account) {
+// pickEvictions picks the connections to close so that w fits, those that have gone
+// longest unanswered first. It picks none unless w is the first waiter.
+func (b *budget) pickEvictions(w *waiter) (picked []*account) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if len(b.waiters) == 0 || b.waiters[0] != w {
 		return nil
 	}
-	// The last to be let through may have parked, and so released nothing.
+	// grant usually follows a release, but the last request granted may be in a long poll.
 	if b.grant(); chans.Closed(w.granted) {
 		return nil
 	}
@@ -117,7 +118,7 @@ func (b *budget) hoarders(w *waiter) (picked []*account) {
 	for a := range b.holders {
 		if a.evicted {
 			short -= excess(a.held)
-		} else if a != w.account && time.Since(a.since) >= patience {
+		} else if a != w.account && time.Since(a.since) >= evictAfter {
 			overdue = append(overdue, a)
 		}
 	}
@@ -131,14 +132,14 @@ func (b *budget) hoarders(w *waiter) (picked []*account) {
 	return picked
 }
 
-// overdraw counts a response, whose memory is already taken.
+// overdraw counts a response even past the limit, as its memory is already allocated.
 func (a *account) overdraw(size int64) {
 	a.budget.mu.Lock()
 	defer a.budget.mu.Unlock()
 	a.add(size)
 }
 
-// release gives memory back. An answer also restarts the connection's clock.
+// release gives memory back. An answer also restarts the connection's evictAfter.
 func (a *account) release(size int64, answered bool) {
 	b := a.budget
 	b.mu.Lock()

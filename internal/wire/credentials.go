@@ -30,7 +30,7 @@ type ClientTLS interface {
 }
 
 // Exchange sends one SASL message and returns the server's.
-type Exchange func(say []byte) (heard []byte, err error)
+type Exchange func(toSend []byte) (received []byte, err error)
 
 // Present makes d connect with the credentials. Call it before d is used.
 func (d *Remote) Present(c Credentials) { d.credentials = c }
@@ -48,8 +48,8 @@ func logIn(ctx context.Context, l *remoteLink, login Credentials) error {
 	case offer.ErrorCode != 0:
 		return fmt.Errorf("%w: %s does not use SASL", rillog.ErrAuthenticationFailed, l.addr)
 	}
-	err = login.Prove(func(say []byte) ([]byte, error) {
-		resp, err := exchange[*kmsg.SASLAuthenticateResponse](ctx, l, &kmsg.SASLAuthenticateRequest{SASLAuthBytes: say})
+	err = login.Prove(func(toSend []byte) ([]byte, error) {
+		resp, err := exchange[*kmsg.SASLAuthenticateResponse](ctx, l, &kmsg.SASLAuthenticateRequest{SASLAuthBytes: toSend})
 		if err != nil {
 			return nil, err
 		}

@@ -17,7 +17,7 @@ import (
 const (
 	// worstExpansion bounds the bytes that kmsg allocates for each that it reads.
 	worstExpansion = 256
-	// tinyFrame is the largest request that is decoded without taking turns.
+	// tinyFrame is the largest request that is decoded concurrently with others.
 	tinyFrame = 4 << 10
 
 	// A decoded request may take this many times its frame, plus expansionSlack.
@@ -42,11 +42,11 @@ func decodedLimit(kind *Kind, size int64) int64 {
 	return size*otherExpansion + expansionSlack
 }
 
-// decoder is a semaphore: the turn to decode a request that is not tiny.
+// decoder is a semaphore that lets one request above tinyFrame be decoded at a time.
 type decoder chan struct{}
 
 // decode fills in req, which then points into body, and returns the further memory that it takes.
-func (turn decoder) decode(ctx context.Context, req kmsg.Request, body []byte) (cost int64, err error) {
+func (sem decoder) decode(ctx context.Context, req kmsg.Request, body []byte) (cost int64, err error) {
 	_, isProduce := req.(*kmsg.ProduceRequest)
 	kind := KindOf(req.Key())
 	limit := decodedLimit(kind, int64(len(body)))
@@ -57,8 +57,8 @@ func (turn decoder) decode(ctx context.Context, req kmsg.Request, body []byte) (
 		}
 	case len(body) > tinyFrame && !kind.Is(private):
 		select {
-		case turn <- struct{}{}:
-			defer func() { <-turn }()
+		case sem <- struct{}{}:
+			defer func() { <-sem }()
 		case <-ctx.Done():
 			return 0, ctx.Err()
 		}

@@ -35,8 +35,8 @@ func (u *Undelivered) Add(records int, cause error) {
 	}
 }
 
-// Owner is the part of a dialer that belongs to the broker or connection that closes it. It holds the
-// running producers, so that their records are delivered first. The zero value is ready.
+// Owner is embedded in a dialer. It tracks the producers that use the dialer, so that closing
+// their broker or connection can deliver their records first. The zero value is ready.
 type Owner struct {
 	// Log may be set before the dialer is used.
 	Log *slog.Logger
@@ -70,7 +70,7 @@ func (s *Owner) Logger() *slog.Logger { return cmp.Or(s.Log, slog.New(slog.Disca
 // ErrConnClosing is what a producer's calls get once its Conn has begun to close.
 var ErrConnClosing = fmt.Errorf("the producer's Conn is %w", rillog.ErrClosed)
 
-// Drain drains all at once, and leaves a fifth of ctx's time for the rest of the Close.
+// Drain flushes all the producers concurrently, and leaves a fifth of ctx's time for the rest of the Close.
 // It fails with ErrUndelivered. Only the first call does anything.
 func (s *Owner) Drain(ctx context.Context) error {
 	s.mu.Lock()

@@ -130,7 +130,7 @@ func TestARequestMayTakeTheLastByteOfMemoryButWaitsForOneMore(t *testing.T) {
 				}
 				left := c.memory - c.count*(c.body*c.factor+slack-own)
 				link := r.link()
-				for over, wait := range []time.Duration{0, patience} {
+				for over, wait := range []time.Duration{0, evictAfter} {
 					began, clientID := time.Now(), 2+len("test")
 					_, err := roundTrip(t.Context(), link, &Private{Kind: c.last, Body: make([]byte, left+own-slack-clientID+over)})
 					require.NoError(t, err)

@@ -18,9 +18,9 @@ var (
 // Local is the rillog.Dialer of a broker in this process. A request to that
 // broker is a call of its handler on the sender's goroutine.
 type Local struct {
-	self  rillog.Node
-	peers *Remote
-	board *Switchboard
+	self    rillog.Node
+	peers   *Remote
+	network *Switchboard
 
 	Owner
 
@@ -67,12 +67,12 @@ func (d *Local) Dial(ctx context.Context, node rillog.Node, clientID string) (ri
 	if node.ID == d.self.ID {
 		return d.accept(ctx, d, clientID)
 	}
-	if other := d.board.find(node.ID); other != nil && node.Addr == "" {
+	if other := d.network.find(node.ID); other != nil && node.Addr == "" {
 		return other.accept(ctx, d, clientID)
 	}
 	link, err := d.peers.Dial(ctx, node, clientID)
 	if errors.Is(err, rillog.ErrAuthenticationFailed) {
-		// Brokers must outlast a mistake in each other's credentials, as they do an outage.
+		// A broker must keep retrying another that rejects its credentials, as it does in an outage.
 		err = fmt.Errorf("%w: %s", rillog.ErrNetwork, err.Error())
 	}
 	return link, err
@@ -95,7 +95,7 @@ func (d *Local) accept(ctx context.Context, dialer *Local, clientID string) (ril
 	}
 	d.links[l] = struct{}{}
 	if dialer != d {
-		l.unhook = context.AfterFunc(dialer.peers.life, func() { _ = l.Close() })
+		l.stopAfterFunc = context.AfterFunc(dialer.peers.life, func() { _ = l.Close() })
 	}
 	return l, nil
 }

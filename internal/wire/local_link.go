@@ -15,11 +15,11 @@ type localLink struct {
 	// owner is the broker that is called, and dialer the one that its caller uses.
 	owner, dialer *Local
 	from          Caller
-	unhook        func() bool // stops the dialer's Close from closing the link
+	stopAfterFunc func() bool // stops the dialer's Close from closing the link
 
 	err    error
 	scopes map[<-chan struct{}]*scope
-	recent *scope // kept though unused, since most callers bring the same context again
+	recent *scope // kept though unused, since most callers pass the same context again
 }
 
 // scope is a caller's context that also ends when the link does.
@@ -72,7 +72,7 @@ func (l *localLink) await(ctx context.Context, sent *scope, reply rillog.Reply) 
 	return nil, err
 }
 
-// abandon lets a Reply that nobody will hear release what it holds.
+// abandon lets a Reply whose response nobody wants release what it holds.
 func abandon(ctx context.Context, reply rillog.Reply) {
 	ctx, cancel := context.WithCancel(ctx)
 	cancel()
@@ -139,7 +139,7 @@ func (l *localLink) fail(err error) {
 		s.cancel()
 	}
 	delete(l.owner.links, l)
-	if l.unhook != nil {
-		l.unhook()
+	if l.stopAfterFunc != nil {
+		l.stopAfterFunc()
 	}
 }

@@ -120,12 +120,12 @@ func (d *Remote) connect(ctx context.Context, addr, clientID string) (*remoteLin
 		}
 	}
 	l := newRemoteLink(d, conn, addr, clientID)
-	if !d.adopt(l) {
+	if !d.addLink(l) {
 		l.fail(errConnClosed)
 		return nil, errConnClosed
 	}
 	go func() {
-		defer d.forget(l)
+		defer d.removeLink(l)
 		l.fail(l.broken(l.readResponses()))
 	}()
 	l.versions, err = askVersions(ctx, l)
@@ -152,7 +152,7 @@ func askVersions(ctx context.Context, l *remoteLink) (advertised, error) {
 	return advertisedIn(resp)
 }
 
-func (d *Remote) adopt(l *remoteLink) bool {
+func (d *Remote) addLink(l *remoteLink) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.life.Err() != nil {
@@ -162,7 +162,7 @@ func (d *Remote) adopt(l *remoteLink) bool {
 	return true
 }
 
-func (d *Remote) forget(l *remoteLink) {
+func (d *Remote) removeLink(l *remoteLink) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	delete(d.links, l)

@@ -19,8 +19,8 @@ import (
 const (
 	// maxAwaited bounds a link's unanswered requests. Past it, Send waits.
 	maxAwaited = 256
-	// maxResponse is far above any fetch, and below what the first four bytes
-	// of HTTP or TLS spell.
+	// maxResponse is far above any fetch, and below the first four bytes of
+	// HTTP or TLS, read as a size.
 	maxResponse = 256 << 20
 	// maxKeptRequest is the largest encoding buffer that a link holds on to.
 	maxKeptRequest = 4 << 20
@@ -39,28 +39,28 @@ type remoteLink struct {
 	end     context.CancelCauseFunc
 	awaited chan *call // in the order sent
 
-	// turn is held while a request is written, and guards the fields below.
-	turn   chan struct{}
-	lastID int32
-	buf    []byte
+	// writeLock is a semaphore, held while a request is written, and guards the fields below.
+	writeLock chan struct{}
+	lastID    int32
+	buf       []byte
 }
 
 type call struct {
 	id   int32
 	body chan []byte // has room for the one response
-	// lend asks for the response in borrowed memory, which is set before body is sent.
-	lend   bool
+	// pooled asks for the response in pooled memory, which is set before body is sent.
+	pooled bool
 	memory *pool.Buffer
 }
 
 func newRemoteLink(owner *Remote, conn net.Conn, addr, clientID string) *remoteLink {
 	l := &remoteLink{
-		owner:   owner,
-		conn:    conn,
-		addr:    addr,
-		format:  kmsg.NewRequestFormatter(kmsg.FormatterClientID(clientID)),
-		awaited: make(chan *call, maxAwaited),
-		turn:    make(chan struct{}, 1),
+		owner:     owner,
+		conn:      conn,
+		addr:      addr,
+		format:    kmsg.NewRequestFormatter(kmsg.FormatterClientID(clientID)),
+		awaited:   make(chan *call, maxAwaited),
+		writeLock: make(chan struct{}, 1),
 	}
 	l.life, l.end = context.WithCancelCause(context.Background())
 	return l
@@ -78,8 +78,8 @@ func (l *remoteLink) send(ctx context.Context, req kmsg.Request) (rillog.Reply, 
 		return nil, err
 	}
 	select {
-	case l.turn <- struct{}{}:
-		defer func() { <-l.turn }()
+	case l.writeLock <- struct{}{}:
+		defer func() { <-l.writeLock }()
 	case <-l.life.Done():
 		return nil, l.interrupted(ctx)
 	case <-ctx.Done():
@@ -88,7 +88,7 @@ func (l *remoteLink) send(ctx context.Context, req kmsg.Request) (rillog.Reply, 
 	l.lastID++
 	reply := noResponse
 	if produce, ok := req.(*kmsg.ProduceRequest); !ok || produce.Acks != 0 {
-		c, resp := &call{id: l.lastID, body: make(chan []byte, 1), lend: KindOf(req.Key()).Is(pooledResponse)}, req.ResponseKind()
+		c, resp := &call{id: l.lastID, body: make(chan []byte, 1), pooled: KindOf(req.Key()).Is(pooledResponse)}, req.ResponseKind()
 		select {
 		case l.awaited <- c:
 		case <-l.life.Done():
@@ -180,7 +180,7 @@ func (l *remoteLink) readResponses() error {
 		}
 		// The response will point into body, and belongs to the caller.
 		var body []byte
-		if c.lend {
+		if c.pooled {
 			c.memory = pool.Get(int64(size - 4))
 			body = c.memory.Bytes
 		} else {
@@ -200,7 +200,7 @@ func (l *remoteLink) broken(err error) error {
 	return fmt.Errorf("%w: %s: %w", rillog.ErrNetwork, l.addr, err)
 }
 
-// interrupted gives the most final reason to stop waiting, if there is one.
+// interrupted gives the reason to stop waiting, if any: a closed dialer, else ctx, else a broken link.
 func (l *remoteLink) interrupted(ctx context.Context) error {
 	if l.owner.life.Err() != nil {
 		return errConnClosed

@@ -19,7 +19,8 @@ func (c *serverConn) revoked() error {
 	return err
 }
 
-// awaitAlters comes before the end of a revoked connection. The writer ends it as soon as they are answered.
+// awaitAlters delays the close of a revoked connection while it has requests that alter users.
+// The writer closes it as soon as they are answered.
 func (c *serverConn) awaitAlters() {
 	if c.altering.Load() > 0 {
 		chans.Sleep(c.life, alterGrace)
@@ -35,6 +36,6 @@ func (c *serverConn) endWhenRevoked() {
 			c.end(err)
 			return
 		}
-		_ = chans.Await(c.life, again) // the loop sees to the end of life
+		_ = chans.Await(c.life, again) // the loop checks c.life
 	}
 }

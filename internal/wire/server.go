@@ -24,7 +24,7 @@ type Limits struct {
 	Connections int
 	// Idle is how long a connection may go without a whole request or response.
 	Idle time.Duration
-	// Guard admits connections. Nil admits all, and takes any for a broker's.
+	// Guard is nil without TLS and SASL. Then every connection counts as a broker's.
 	Guard Guard
 }
 
@@ -45,16 +45,16 @@ const (
 	queryDepth = 4
 )
 
-// What brokers say to each other has room of its own, whatever clients have taken.
+// Requests between brokers have memory and connections that clients cannot use up.
 const (
-	// ControlBytes is the largest command or petition.
+	// ControlBytes is the largest request to or from the controller.
 	ControlBytes = 2 << 20
-	// controlMemory is shared by those.
+	// controlMemory is the budget of those requests.
 	controlMemory = 64 << 20
-	// spareConnections are accepted past the limit. Each has probation to make a
-	// request that only brokers make, as a peer, and is closed at the first of another kind.
+	// spareConnections are accepted past the limit. Each must authenticate as a broker and send
+	// a BrokersOnly request within spareTimeout. Any other request but ApiVersions closes it.
 	spareConnections = 256
-	probation        = time.Second
+	spareTimeout     = time.Second
 )
 
 func (l Limits) withDefaults() Limits {
@@ -141,25 +141,25 @@ func (s *Server) run() {
 	var conns sync.WaitGroup
 	defer conns.Wait()
 	for conn := s.accept(); conn != nil; conn = s.accept() {
-		place := s.takePlace()
-		if place == nil {
+		slots := s.acquireSlot()
+		if slots == nil {
 			s.logger.Warn("refused a connection: max.connections is reached", "client", conn.RemoteAddr(), "limit", s.limits.Connections)
 			_ = conn.Close()
 			continue
 		}
 		conns.Go(func() {
-			defer func() { <-place }()
-			s.serve(conn, place == s.spares)
+			defer func() { <-slots }()
+			s.serve(conn, slots == s.spares)
 		})
 	}
 }
 
-// takePlace returns the semaphore that it took a place in, or nil.
-func (s *Server) takePlace() chan struct{} {
-	for _, places := range []chan struct{}{s.slots, s.spares} {
+// acquireSlot returns the semaphore in which it took a slot, or nil.
+func (s *Server) acquireSlot() chan struct{} {
+	for _, slots := range []chan struct{}{s.slots, s.spares} {
 		select {
-		case places <- struct{}{}:
-			return places
+		case slots <- struct{}{}:
+			return slots
 		default:
 		}
 	}

@@ -32,12 +32,12 @@ var (
 type serverConn struct {
 	server *Server
 	conn   net.Conn
-	// account pays for requests, and control for commands and petitions.
+	// control holds the memory of requests to and from the controller, and account that of the rest.
 	account, control *account
 	idle             *time.Timer
-	// probation is nil unless the connection is past the limit.
-	probation *time.Timer
-	// peer says that the connection may use what is kept for brokers.
+	// spareTimer is nil unless the connection is past the limit. It closes one that proves not to be a broker's.
+	spareTimer *time.Timer
+	// peer says that the client is a broker, which may use the memory and connections kept for those.
 	peer bool
 	// check is nil unless the login can be revoked. Altering counts the unanswered requests that change users.
 	check    Check
@@ -46,22 +46,22 @@ type serverConn struct {
 	life context.Context // its cause is why the connection ended
 	end  context.CancelCauseFunc
 	// pending holds two less than the depth: the reader and the writer hold one each.
-	pending chan handled
+	pending chan pendingRequest
 	queries chan struct{} // one for each unanswered query
 
-	// The reader's own.
+	// Only the reading goroutine uses these.
 	reader *bufio.Reader
 	head   [4 + fixedHeader]byte
 	from   Caller
 
-	// The writer's own.
+	// Only the writing goroutine uses these.
 	encoder encoder
 	pieces  net.Buffers
 	loans   pool.Loans
 }
 
-// handled is a request that awaits its answer.
-type handled struct {
+// pendingRequest is a request that awaits its answer.
+type pendingRequest struct {
 	kind   *Kind
 	id     int32
 	reply  rillog.Reply
@@ -76,7 +76,7 @@ func (s *Server) serve(conn net.Conn, spare bool) {
 		server:  s,
 		peer:    s.limits.Guard == nil,
 		conn:    conn,
-		pending: make(chan handled, pipelineDepth-2),
+		pending: make(chan pendingRequest, pipelineDepth-2),
 		queries: make(chan struct{}, queryDepth),
 		reader:  bufio.NewReaderSize(conn, readBufferSize),
 		from:    Caller{Host: hostOf(conn.RemoteAddr())},
@@ -86,12 +86,12 @@ func (s *Server) serve(conn net.Conn, spare bool) {
 	c.account = &account{budget: s.budget, evict: c.end}
 	c.control = &account{budget: s.controlBudget, evict: c.end}
 	if spare {
-		wait := probation
+		wait := spareTimeout
 		if s.limits.Guard != nil {
-			wait = guardedProbation
+			wait = spareLoginTimeout
 		}
-		c.probation = time.AfterFunc(wait, func() { c.end(errTooMany) })
-		defer c.probation.Stop()
+		c.spareTimer = time.AfterFunc(wait, func() { c.end(errTooMany) })
+		defer c.spareTimer.Stop()
 	}
 	c.idle = time.AfterFunc(s.limits.Idle, func() { c.end(errIdle) })
 	defer c.idle.Stop()
@@ -102,7 +102,7 @@ func (s *Server) serve(conn net.Conn, spare bool) {
 		_ = conn.Close() // nothing more could be done for this client
 	})
 	if guard := s.limits.Guard; guard != nil {
-		if err := c.admit(guard); err != nil {
+		if err := c.authenticate(guard); err != nil {
 			c.end(err)
 		}
 	}
@@ -121,7 +121,7 @@ func (s *Server) serve(conn net.Conn, spare bool) {
 	c.logEnd(context.Cause(c.life))
 }
 
-// hostOf is never empty, which would mean this process, and so every right.
+// hostOf is never empty: an empty host means a caller in this process, which may do anything.
 func hostOf(addr net.Addr) string {
 	const unknown = "unknown"
 	switch addr.(type) {
@@ -145,14 +145,14 @@ func (c *serverConn) logEnd(cause error) {
 	c.server.logger.Log(c.life, level, "closed a connection", "client", c.conn.RemoteAddr(), "client_id", c.from.ClientID, "reason", cause)
 }
 
-// contain confines a bug that a request provokes to that request's connection.
-func contain(err *error) {
+// recoverPanic confines a bug that a request provokes to that request's connection.
+func recoverPanic(err *error) {
 	if value := recover(); value != nil {
 		*err = fmt.Errorf("%w: %v\n%s", errPanic, value, debug.Stack())
 	}
 }
 
-func (c *serverConn) payer(kind *Kind) *account {
+func (c *serverConn) accountFor(kind *Kind) *account {
 	if c.peer && kind.Is(control) {
 		return c.control
 	}
@@ -173,8 +173,8 @@ func (c *serverConn) writeResponses() {
 }
 
 // respond calls the Reply even if the connection has ended, so that it can clean up.
-func (c *serverConn) respond(h handled) (err error) {
-	defer contain(&err)
+func (c *serverConn) respond(h pendingRequest) (err error) {
+	defer recoverPanic(&err)
 	defer c.loans.Release()
 	if h.kind.Is(readsLog) {
 		// No more is read from disk while unread responses overdraw the budget.
@@ -196,8 +196,8 @@ func (c *serverConn) respond(h handled) (err error) {
 	if c.pieces, size = c.encoder.frame(h.id, resp); size > math.MaxInt32 {
 		return fmt.Errorf("a %s response of %d bytes does not fit a frame", h.kind.Name(), size)
 	}
-	c.payer(h.kind).overdraw(size)
-	defer c.payer(h.kind).release(size, false)
+	c.accountFor(h.kind).overdraw(size)
+	defer c.accountFor(h.kind).release(size, false)
 	if _, err := c.pieces.WriteTo(c.conn); err != nil {
 		return fmt.Errorf("%w: %w", errHungUp, err)
 	}
@@ -205,10 +205,10 @@ func (c *serverConn) respond(h handled) (err error) {
 	return nil
 }
 
-func (c *serverConn) release(h handled, answered bool) {
+func (c *serverConn) release(h pendingRequest, answered bool) {
 	if h.query {
 		<-c.queries
 	}
 	h.frame.Release()
-	c.payer(h.kind).release(h.held, answered)
+	c.accountFor(h.kind).release(h.held, answered)
 }

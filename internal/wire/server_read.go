@@ -17,7 +17,7 @@ import (
 func (c *serverConn) readRequests() {
 	defer close(c.pending)
 	for c.life.Err() == nil {
-		h := handled{kind: &unknownKind}
+		h := pendingRequest{kind: &unknownKind}
 		if err := c.readRequest(&h); err != nil {
 			c.release(h, false)
 			c.end(err)
@@ -28,8 +28,8 @@ func (c *serverConn) readRequests() {
 }
 
 // readRequest reads and handles one request. If it fails, h still says what to release.
-func (c *serverConn) readRequest(h *handled) (err error) {
-	defer contain(&err)
+func (c *serverConn) readRequest(h *pendingRequest) (err error) {
+	defer recoverPanic(&err)
 	s := c.server
 	size, err := c.readHead()
 	if err != nil {
@@ -42,11 +42,11 @@ func (c *serverConn) readRequest(h *handled) (err error) {
 			errMalformed, kmsg.NameForKey(key), size, limit)
 	}
 	size -= fixedHeader
-	if c.probation != nil && key != kmsg.ApiVersions.Int16() {
+	if c.spareTimer != nil && key != kmsg.ApiVersions.Int16() {
 		if !h.kind.Is(BrokersOnly) {
 			return errTooMany
 		}
-		c.probation.Stop()
+		c.spareTimer.Stop()
 	}
 
 	req := newRequest(key)
@@ -67,7 +67,7 @@ func (c *serverConn) readRequest(h *handled) (err error) {
 	}
 	c.idle.Reset(s.limits.Idle)
 	if h.query = !h.kind.Is(pipelined); h.query {
-		c.queries <- struct{}{} // the writer frees a place, whatever happens
+		c.queries <- struct{}{} // the writer frees a slot, whatever happens
 	}
 	if err := c.revoked(); err != nil {
 		c.awaitAlters()
@@ -82,7 +82,7 @@ func (c *serverConn) readRequest(h *handled) (err error) {
 	return nil
 }
 
-// readHead judges the size alone, so that a client of another protocol is not kept waiting.
+// readHead checks the size before it reads on, so that a client of another protocol is not kept waiting.
 func (c *serverConn) readHead() (size int64, err error) {
 	if err := c.read(c.head[:4]); err != nil {
 		return 0, err
@@ -93,20 +93,20 @@ func (c *serverConn) readHead() (size int64, err error) {
 		if size < fixedHeader || size > ControlBytes || !c.peer {
 			return 0, refusal
 		}
-		// It may be a command, but only if its key follows at once.
-		defer time.AfterFunc(probation, func() { c.end(refusal) }).Stop()
+		// A control request may exceed that limit. Its key must follow at once.
+		defer time.AfterFunc(spareTimeout, func() { c.end(refusal) }).Stop()
 	}
 	return size, c.read(c.head[4:])
 }
 
-func (c *serverConn) readBody(h *handled, req kmsg.Request, size int64) error {
+func (c *serverConn) readBody(h *pendingRequest, req kmsg.Request, size int64) error {
 	// Handlers may keep the bytes of other requests, such as a member's metadata.
 	reuse := h.kind.Is(carriesBatches)
 	frameCost, decodedCost := size, decodedLimit(h.kind, size)
 	if reuse {
 		frameCost = pool.Capacity(size)
 	}
-	if err := c.payer(h.kind).reserve(c.life, frameCost+decodedCost); err != nil {
+	if err := c.accountFor(h.kind).reserve(c.life, frameCost+decodedCost); err != nil {
 		return err
 	}
 	h.held = frameCost + decodedCost
@@ -131,7 +131,7 @@ func (c *serverConn) readBody(h *handled, req kmsg.Request, size int64) error {
 	if err != nil {
 		return err
 	}
-	c.payer(h.kind).release(decodedCost-cost, false)
+	c.accountFor(h.kind).release(decodedCost-cost, false)
 	h.held = frameCost + cost
 	return nil
 }

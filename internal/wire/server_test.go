@@ -221,7 +221,7 @@ func TestOnlyIdleConnectionsAreClosed(t *testing.T) {
 	})
 }
 
-func TestHoardersOfMemoryStarveNobody(t *testing.T) {
+func TestConnectionsThatHoldMemoryStarveNobody(t *testing.T) {
 	const memory = 4 << 20
 	large := frameOf(produce(-1, make([]byte, 500<<10)), 7, 1)
 	parked := kmsg.NewPtrFetchRequest()
@@ -246,7 +246,7 @@ func TestHoardersOfMemoryStarveNobody(t *testing.T) {
 				assert.Zero(t, time.Since(began), "a small request waited")
 				_, err = roundTrip(t.Context(), link, produce(-1, make([]byte, 400<<10)))
 				require.NoError(t, err)
-				assert.Less(t, time.Since(began), 10*patience)
+				assert.Less(t, time.Since(began), 10*evictAfter)
 			})
 		})
 	}
@@ -256,7 +256,7 @@ func TestBusyClientsTakeTurnsAtMemoryAndAllGetThrough(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, newScript(func(_ context.Context, _ Caller, req kmsg.Request) rillog.Reply {
 			return func(context.Context) (kmsg.Response, error) {
-				time.Sleep(patience / 3)
+				time.Sleep(evictAfter / 3)
 				return req.ResponseKind(), nil
 			}
 		}), Limits{MemoryBytes: 1 << 20})

@@ -8,7 +8,6 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
 	"github.com/rillog/rillog/broker/internal/txn"
-	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/wire"
 )
 
@@ -25,7 +24,7 @@ func (t Transactions) addPartitionsToTxn(ctx context.Context, _ wire.Caller, req
 	}
 	waits := make([]statelog.Wait[[]error], len(asked))
 	for i, a := range asked {
-		waits[i] = t.Coordinator.Admit(ctx, txn.EnlistmentOf(a))
+		waits[i] = t.Coordinator.AddPartitions(ctx, txn.AddPartitionsOf(a))
 	}
 	return func(ctx context.Context) (kmsg.Response, error) {
 		resp := &kmsg.AddPartitionsToTxnResponse{Version: req.Version}
@@ -66,14 +65,14 @@ func addPartitionsResult(version int16, asked kmsg.AddPartitionsToTxnRequestTran
 
 func (t Transactions) addOffsetsToTxn(ctx context.Context, _ wire.Caller, req *kmsg.AddOffsetsToTxnRequest) rillog.Reply {
 	// The producer may come here before anyone has asked for a group's coordinator.
-	tp, err := t.Groups.Place(ctx, req.Group)
+	tp, err := t.Groups.EnsurePartition(ctx, req.Group)
 	wait := statelog.Refuse[[]error](err)
 	if err == nil {
-		wait = t.Coordinator.Admit(ctx, metadata.Enlistment{
+		wait = t.Coordinator.AddPartitions(ctx, txn.AddPartitions{
 			TransactionalID: req.TransactionalID, ProducerID: req.ProducerID, ProducerEpoch: req.ProducerEpoch, Partitions: []rillog.TopicPartition{tp}, Add: true,
 		})
 	}
-	return onceDecided(wait, func(errs []error, err error) kmsg.Response {
+	return respondAfter(wait, func(errs []error, err error) kmsg.Response {
 		return &kmsg.AddOffsetsToTxnResponse{Version: req.Version, ErrorCode: fencedCode(outcomeAt(0, errs, err), req.Version >= 2)}
 	})
 }

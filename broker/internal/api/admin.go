@@ -28,8 +28,8 @@ type Admin struct {
 // Routes lists the requests that it serves.
 func (a Admin) Routes() []Route {
 	return []Route{
-		staged(a.metadata),
-		staged(a.describeTopicPartitions),
+		async(a.metadata),
+		async(a.describeTopicPartitions),
 		Direct(a.describeCluster),
 		Direct(a.createTopics),
 		Direct(a.deleteTopics),
@@ -44,7 +44,7 @@ func (a Admin) Routes() []Route {
 }
 
 // controllerWait bounds a wait for the controller where the request sets no limit.
-// It is below the 30 s that clients wait by default, so that they hear the cause.
+// It is below the 30 s that clients wait by default, so that they get the cause.
 const controllerWait = 25 * time.Second
 
 func withControllerTimeout(ctx context.Context, millis int32) (context.Context, context.CancelFunc) {
@@ -92,5 +92,5 @@ func knownTopic(image *metadata.Image, name string) (*metadata.Topic, error) {
 	if err := kafka.CheckTopicName(name); err != nil {
 		return nil, err
 	}
-	return nil, absent(image, fmt.Errorf("%w: %q", rillog.ErrUnknownTopicOrPartition, name))
+	return nil, unknownOrNotJoined(image, fmt.Errorf("%w: %q", rillog.ErrUnknownTopicOrPartition, name))
 }

@@ -140,7 +140,7 @@ func dynamicValue(e topicconfig.Edit) (string, error) {
 	return strconv.FormatInt(rate, 10), nil
 }
 
-// layered holds the values of settings by name, the strongest first.
+// layered holds the values of settings by name, highest precedence first.
 type layered map[string][]settingSynonym
 
 func (l layered) add(values map[string]string, source kmsg.ConfigSource) {

@@ -22,15 +22,15 @@ import (
 // scriptedController accepts everything, and records it. While absent, calls wait out their contexts.
 type scriptedController struct {
 	metadata.Authority
-	absent    bool
-	elections []metadata.Election
-	moves     []metadata.Move
-	shared    map[string][]byte
-	publish   func()
+	unknownOrNotJoined bool
+	elections          []metadata.Election
+	moves              []metadata.Move
+	shared             map[string][]byte
+	publish            func()
 }
 
 func (c *scriptedController) await(ctx context.Context) error {
-	if c.absent {
+	if c.unknownOrNotJoined {
 		<-ctx.Done()
 	}
 	return ctx.Err()
@@ -212,7 +212,7 @@ func TestOnlyNullReplicasCancelAMove(t *testing.T) {
 
 func TestARequestWaitsForAControllerOnlyAsLongAsItAsked(t *testing.T) {
 	withImage(t, func(t *testing.T, r *adminRig, c *scriptedController) {
-		c.absent = true
+		c.unknownOrNotJoined = true
 		start, timedOut := time.Now(), errcode.Of(rillog.ErrTimeout)
 		elected := askAdmin[*kmsg.ElectLeadersResponse](r, 0, &kmsg.ElectLeadersRequest{TimeoutMillis: 100, Topics: []kmsg.ElectLeadersRequestTopic{{Topic: "a", Partitions: []int32{0}}}})
 		assert.Equal(t, timedOut, elected.Topics[0].Partitions[0].ErrorCode)

@@ -19,14 +19,14 @@ type Data struct {
 	// Exists reports whether the cluster has a partition, here or elsewhere.
 	Exists func(rillog.TopicPartition) bool
 	// Transactions is asked before a transaction's first append to a partition. Nil refuses them all.
-	Transactions Enlister
+	Transactions TxnCoordinators
 }
 
 // Routes lists the requests served.
 func (d Data) Routes() []Route {
 	return []Route{
-		staged(d.produce),
-		staged(d.fetch),
+		async(d.produce),
+		async(d.fetch),
 		Direct(d.listOffsets),
 		Direct(d.deleteRecords),
 		Direct(d.describeLogDirs),

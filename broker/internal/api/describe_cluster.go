@@ -11,7 +11,7 @@ import (
 	"github.com/rillog/rillog/internal/wire"
 )
 
-// All that applies to a topic or to the cluster. Where there are ACLs, their gate narrows it.
+// The operations that apply to a topic and to the cluster. With ACLs, package auth clears those that the caller may not do.
 const (
 	commonOperations = 1<<kmsg.ACLOperationCreate | 1<<kmsg.ACLOperationAlter | 1<<kmsg.ACLOperationDescribe |
 		1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
@@ -29,13 +29,13 @@ func (a Admin) describeCluster(_ context.Context, from wire.Caller, req *kmsg.De
 		resp.ErrorCode, resp.ErrorMessage = errcode.Encode(fmt.Errorf("%w: type %d; there are only broker endpoints", rillog.ErrMismatchedEndpointType, req.EndpointType))
 		return resp
 	}
-	seen := a.sightOf(from)
-	if !joined(seen.Image) {
+	view := a.viewFor(from)
+	if !joined(view.Image) {
 		resp.ErrorCode, resp.ErrorMessage = errcode.Encode(errNotJoined)
 		return resp
 	}
-	resp.ClusterID, resp.ControllerID = seen.ClusterID, seen.controller
-	for _, b := range seen.brokers {
+	resp.ClusterID, resp.ControllerID = view.ClusterID, view.controller
+	for _, b := range view.brokers {
 		resp.Brokers = append(resp.Brokers, kmsg.DescribeClusterResponseBroker{NodeID: b.ID, Host: b.Host, Port: b.Port, Rack: rackOf(b)})
 	}
 	if req.IncludeClusterAuthorizedOperations {

@@ -94,7 +94,7 @@ func (a Admin) topicSettings(t *metadata.Topic) []describedSetting {
 	return settings
 }
 
-// defaultsOf lists the values that a topic inherits from the broker's configuration, the strongest first.
+// defaultsOf lists the values that a topic inherits from the broker's configuration, highest precedence first.
 func (a Admin) defaultsOf(s topicconfig.Setting) []settingSynonym {
 	builtIn := settingSynonym{Name: cmp.Or(s.BrokerName, s.Name), Value: new(s.Default), Source: kmsg.ConfigSourceDefaultConfig}
 	if value, ok := a.TopicDefaults[s.Name]; ok {

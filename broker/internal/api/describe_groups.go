@@ -17,7 +17,7 @@ const groupOperations = 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationDelete | 
 
 func (g Groups) describeGroups(ctx context.Context, _ wire.Caller, req *kmsg.DescribeGroupsRequest) rillog.Reply {
 	resp := &kmsg.DescribeGroupsResponse{Version: req.Version}
-	return forEachID(ctx, firstMentions(req.Groups), g.Coordinator.Describe, func(id string, d group.Description, err error) {
+	return forEachID(ctx, dedupe(req.Groups), g.Coordinator.Describe, func(id string, d group.Description, err error) {
 		described := kmsg.NewDescribeGroupsResponseGroup()
 		described.Group, described.ErrorCode = id, errcode.Of(err)
 		described.State, described.ProtocolType, described.Protocol = string(d.State), d.ProtocolType, d.Protocol

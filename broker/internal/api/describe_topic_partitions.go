@@ -18,16 +18,16 @@ const maxDescribedPartitions = 2000
 
 // describeTopicPartitions answers a page at a time, in order of name. Naming no topic asks for all.
 func (a Admin) describeTopicPartitions(_ context.Context, from wire.Caller, req *kmsg.DescribeTopicPartitionsRequest) rillog.Reply {
-	seen := a.sightOf(from)
+	view := a.viewFor(from)
 	var names []string
 	for _, t := range req.Topics {
 		names = append(names, t.Topic)
 	}
 	if names == nil {
-		if !joined(seen.Image) {
+		if !joined(view.Image) {
 			return refuse(errNotJoined)
 		}
-		for _, t := range seen.Topics() {
+		for _, t := range view.Topics() {
 			names = append(names, t.Name)
 		}
 	}
@@ -49,7 +49,7 @@ func (a Admin) describeTopicPartitions(_ context.Context, from wire.Caller, req 
 	}
 	room := max(1, min(int(req.ResponsePartitionLimit), maxDescribedPartitions))
 	for _, name := range names[start:] {
-		t, err := knownTopic(seen.Image, name)
+		t, err := knownTopic(view.Image, name)
 		if err != nil {
 			resp.Topics = append(resp.Topics, undescribedTopic(name, err))
 			continue
@@ -60,7 +60,7 @@ func (a Admin) describeTopicPartitions(_ context.Context, from wire.Caller, req 
 		}
 		end := min(first+room, len(t.Partitions))
 		if room > 0 {
-			resp.Topics = append(resp.Topics, seen.describeTopic(t, first, end))
+			resp.Topics = append(resp.Topics, view.describeTopic(t, first, end))
 		}
 		if room -= end - first; end < len(t.Partitions) {
 			resp.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name, Partition: int32(end)}
@@ -76,7 +76,7 @@ func undescribedTopic(name string, err error) kmsg.DescribeTopicPartitionsRespon
 	return out
 }
 
-func (s sight) describeTopic(t *metadata.Topic, first, end int) kmsg.DescribeTopicPartitionsResponseTopic {
+func (s callerView) describeTopic(t *metadata.Topic, first, end int) kmsg.DescribeTopicPartitionsResponseTopic {
 	out := kmsg.DescribeTopicPartitionsResponseTopic{Topic: new(t.Name), TopicID: t.ID, IsInternal: kafka.IsInternal(t.Name), AuthorizedOperations: topicOperations}
 	for i := first; i < end; i++ {
 		p := t.Partitions[i]

@@ -15,7 +15,7 @@ import (
 
 func (t Transactions) describeTransactions(ctx context.Context, _ wire.Caller, req *kmsg.DescribeTransactionsRequest) rillog.Reply {
 	resp := &kmsg.DescribeTransactionsResponse{Version: req.Version}
-	return forEachID(ctx, firstMentions(req.TransactionalIDs), t.Coordinator.Describe, func(id string, d txn.Description, err error) {
+	return forEachID(ctx, dedupe(req.TransactionalIDs), t.Coordinator.Describe, func(id string, d txn.Description, err error) {
 		result := kmsg.DescribeTransactionsResponseTransactionState{TransactionalID: id, ErrorCode: errcode.Of(err)}
 		if err == nil {
 			result.State, result.TimeoutMillis, result.StartTimestamp = d.State.String(), int32(d.Timeout.Milliseconds()), d.Started
@@ -37,7 +37,7 @@ func (t Transactions) listTransactions(ctx context.Context, _ wire.Caller, req *
 	for _, id := range req.ProducerIDFilters {
 		filter.Producers[id] = true
 	}
-	for _, name := range firstMentions(req.StateFilters) {
+	for _, name := range dedupe(req.StateFilters) {
 		if state, err := kmsg.ParseTransactionState(name); err == nil && state.String() == name {
 			filter.States = append(filter.States, state)
 		} else {
@@ -47,7 +47,7 @@ func (t Transactions) listTransactions(ctx context.Context, _ wire.Caller, req *
 	if len(req.StateFilters) > 0 && len(filter.States) == 0 {
 		return answer(resp)
 	}
-	return onceDecided(t.Coordinator.List(ctx, filter), func(found []txn.Description, err error) kmsg.Response {
+	return respondAfter(t.Coordinator.List(ctx, filter), func(found []txn.Description, err error) kmsg.Response {
 		resp.ErrorCode = errcode.Of(err)
 		for _, d := range found {
 			resp.TransactionStates = append(resp.TransactionStates,
@@ -63,7 +63,7 @@ func (t Transactions) describeProducers(_ context.Context, _ wire.Caller, req *k
 		asked = kafka.AppendPartitions(asked, topic.Topic, topic.Partitions)
 	}
 	resp := &kmsg.DescribeProducersResponse{Version: req.Version}
-	for topic, numbers := range kafka.ByTopic(firstMentions(asked)) {
+	for topic, numbers := range kafka.ByTopic(dedupe(asked)) {
 		result := kmsg.DescribeProducersResponseTopic{Topic: topic}
 		for _, n := range numbers {
 			result.Partitions = append(result.Partitions, t.producersOf(topic, n))

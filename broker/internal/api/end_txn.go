@@ -17,9 +17,9 @@ func (t Transactions) endTxn(ctx context.Context, _ wire.Caller, req *kmsg.EndTx
 		TransactionalID: req.TransactionalID, Producer: txn.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch},
 		Commit: req.Commit, Bump: req.Version >= firstBumpingEndTxn,
 	})
-	return onceDecided(wait, func(next txn.Producer, err error) kmsg.Response {
+	return respondAfter(wait, func(next txn.Producer, err error) kmsg.Response {
 		if err != nil || req.Version < firstBumpingEndTxn {
-			next = txn.Nobody()
+			next = txn.NoProducer()
 		}
 		return &kmsg.EndTxnResponse{Version: req.Version, ErrorCode: fencedCode(err, req.Version >= 2), ProducerID: next.ID, ProducerEpoch: next.Epoch}
 	})

@@ -25,21 +25,21 @@ type Groups struct {
 func (g Groups) Routes() []Route {
 	return []Route{
 		Direct(g.findCoordinator),
-		staged(g.joinGroup),
-		staged(g.syncGroup),
-		staged(g.heartbeat),
-		staged(g.leaveGroup),
-		staged(g.offsetCommit),
-		staged(g.offsetFetch),
-		staged(g.listGroups),
-		staged(g.describeGroups),
-		staged(g.deleteGroups),
-		staged(g.offsetDelete),
+		async(g.joinGroup),
+		async(g.syncGroup),
+		async(g.heartbeat),
+		async(g.leaveGroup),
+		async(g.offsetCommit),
+		async(g.offsetFetch),
+		async(g.listGroups),
+		async(g.describeGroups),
+		async(g.deleteGroups),
+		async(g.offsetDelete),
 	}
 }
 
-// onceDecided builds a response from the coordinator's answer.
-func onceDecided[R any](wait statelog.Wait[R], respond func(R, error) kmsg.Response) rillog.Reply {
+// respondAfter builds a response from the coordinator's answer.
+func respondAfter[R any](wait statelog.Wait[R], respond func(R, error) kmsg.Response) rillog.Reply {
 	return func(ctx context.Context) (kmsg.Response, error) {
 		result, err := wait(ctx)
 		if err != nil && ctx.Err() != nil {
@@ -68,8 +68,8 @@ func forEachID[R any](ctx context.Context, ids []string, ask func(context.Contex
 	}
 }
 
-func claimOf(groupID, memberID string, instanceID *string, generation int32) group.Claim {
-	return group.Claim{Group: groupID, Identity: identityOf(memberID, instanceID), Generation: generation}
+func membershipOf(groupID, memberID string, instanceID *string, generation int32) group.Membership {
+	return group.Membership{Group: groupID, Identity: identityOf(memberID, instanceID), Generation: generation}
 }
 
 func identityOf(memberID string, instanceID *string) group.Identity {
@@ -83,9 +83,9 @@ func copyOptional(s *string) *string {
 	return new(*s)
 }
 
-// firstMentions drops repeats, so that a small request cannot ask for the same
+// dedupe drops repeats, so that a small request cannot ask for the same
 // large answer many times over.
-func firstMentions[T comparable](all []T) []T {
+func dedupe[T comparable](all []T) []T {
 	seen, first := map[T]bool{}, make([]T, 0, len(all))
 	for _, v := range all {
 		if !seen[v] {

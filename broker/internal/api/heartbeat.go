@@ -11,8 +11,8 @@ import (
 )
 
 func (g Groups) heartbeat(ctx context.Context, _ wire.Caller, req *kmsg.HeartbeatRequest) rillog.Reply {
-	wait := g.Coordinator.Heartbeat(ctx, claimOf(req.Group, req.MemberID, req.InstanceID, req.Generation))
-	return onceDecided(wait, func(_ struct{}, err error) kmsg.Response {
+	wait := g.Coordinator.Heartbeat(ctx, membershipOf(req.Group, req.MemberID, req.InstanceID, req.Generation))
+	return respondAfter(wait, func(_ struct{}, err error) kmsg.Response {
 		return &kmsg.HeartbeatResponse{Version: req.Version, ErrorCode: errcode.Of(err)}
 	})
 }

@@ -13,7 +13,7 @@ import (
 )
 
 func (t Transactions) initProducerID(ctx context.Context, _ wire.Caller, req *kmsg.InitProducerIDRequest) rillog.Reply {
-	holder := txn.Nobody()
+	holder := txn.NoProducer()
 	if req.Version >= 3 {
 		holder = txn.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch}
 	}
@@ -33,9 +33,9 @@ func (t Transactions) initProducerID(ctx context.Context, _ wire.Caller, req *km
 			return txn.Producer{ID: id}, err
 		}
 	}
-	return onceDecided(wait, func(p txn.Producer, err error) kmsg.Response {
+	return respondAfter(wait, func(p txn.Producer, err error) kmsg.Response {
 		if err != nil {
-			p = txn.Nobody()
+			p = txn.NoProducer()
 		}
 		return &kmsg.InitProducerIDResponse{Version: req.Version, ErrorCode: fencedCode(err, req.Version >= 4), ProducerID: p.ID, ProducerEpoch: p.Epoch}
 	})

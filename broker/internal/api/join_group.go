@@ -27,7 +27,7 @@ func (g Groups) joinGroup(ctx context.Context, from wire.Caller, req *kmsg.JoinG
 	for _, p := range req.Protocols {
 		join.Protocols = append(join.Protocols, group.Protocol{Name: p.Name, Metadata: bytes.Clone(p.Metadata)})
 	}
-	return onceDecided(g.Coordinator.Join(ctx, join), func(joined group.Joined, err error) kmsg.Response {
+	return respondAfter(g.Coordinator.Join(ctx, join), func(joined group.Joined, err error) kmsg.Response {
 		resp := kmsg.NewPtrJoinGroupResponse()
 		resp.Version, resp.ErrorCode, resp.MemberID = req.Version, errcode.Of(err), cmp.Or(joined.MemberID, req.MemberID)
 		if err != nil {

@@ -20,7 +20,7 @@ func (g Groups) leaveGroup(ctx context.Context, _ wire.Caller, req *kmsg.LeaveGr
 			leavers = append(leavers, identityOf(m.MemberID, m.InstanceID))
 		}
 	}
-	return onceDecided(g.Coordinator.Leave(ctx, req.Group, leavers), func(errs []error, err error) kmsg.Response {
+	return respondAfter(g.Coordinator.Leave(ctx, req.Group, leavers), func(errs []error, err error) kmsg.Response {
 		resp := &kmsg.LeaveGroupResponse{Version: req.Version, ErrorCode: errcode.Of(err)}
 		for i, err := range errs {
 			if batched {

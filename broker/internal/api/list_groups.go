@@ -21,7 +21,7 @@ func (g Groups) listGroups(ctx context.Context, _ wire.Caller, req *kmsg.ListGro
 	for _, state := range []group.State{group.Empty, group.PreparingRebalance, group.CompletingRebalance, group.Stable} {
 		wanted[state] = passesFilter(req.StatesFilter, string(state)) && passesFilter(req.TypesFilter, classicGroup)
 	}
-	return onceDecided(g.Coordinator.List(ctx), func(all []group.Description, err error) kmsg.Response {
+	return respondAfter(g.Coordinator.List(ctx), func(all []group.Description, err error) kmsg.Response {
 		resp := &kmsg.ListGroupsResponse{Version: req.Version, ErrorCode: errcode.Of(err)}
 		for _, d := range all {
 			if wanted[d.State] {

@@ -40,22 +40,22 @@ func (a Admin) metadata(ctx context.Context, from wire.Caller, req *kmsg.Metadat
 		refusals = a.autoCreate(ctx, from, refs)
 	}
 
-	seen := a.sightOf(from)
+	view := a.viewFor(from)
 	resp := kmsg.NewPtrMetadataResponse()
-	resp.Version, resp.ControllerID = req.Version, seen.controller
-	if seen.ClusterID != "" {
-		resp.ClusterID = new(seen.ClusterID)
+	resp.Version, resp.ControllerID = req.Version, view.controller
+	if view.ClusterID != "" {
+		resp.ClusterID = new(view.ClusterID)
 	}
-	for _, b := range seen.brokers {
+	for _, b := range view.brokers {
 		resp.Brokers = append(resp.Brokers, kmsg.MetadataResponseBroker{NodeID: b.ID, Host: b.Host, Port: b.Port, Rack: rackOf(b)})
 	}
 	if all {
-		for _, t := range seen.Topics() {
-			resp.Topics = append(resp.Topics, seen.topicMetadata(t, req.Version))
+		for _, t := range view.Topics() {
+			resp.Topics = append(resp.Topics, view.topicMetadata(t, req.Version))
 		}
 	}
 	for _, ref := range refs {
-		resp.Topics = append(resp.Topics, seen.askedMetadata(ref, refusals[ref.Name], req.Version))
+		resp.Topics = append(resp.Topics, view.askedMetadata(ref, refusals[ref.Name], req.Version))
 	}
 	if req.IncludeClusterAuthorizedOperations {
 		resp.AuthorizedOperations = clusterOperations
@@ -109,13 +109,13 @@ func (a Admin) autoCreate(ctx context.Context, from wire.Caller, refs []metadata
 	return refusals
 }
 
-func (s sight) askedMetadata(ref metadata.TopicRef, refusal error, version int16) kmsg.MetadataResponseTopic {
+func (s callerView) askedMetadata(ref metadata.TopicRef, refusal error, version int16) kmsg.MetadataResponseTopic {
 	missing := kmsg.NewMetadataResponseTopic()
 	if ref.ID != (rillog.TopicID{}) {
 		if t := s.TopicByID(ref.ID); t != nil {
 			return s.topicMetadata(t, version)
 		}
-		missing.TopicID, missing.ErrorCode = ref.ID, errcode.Of(absent(s.Image, rillog.ErrUnknownTopicID))
+		missing.TopicID, missing.ErrorCode = ref.ID, errcode.Of(unknownOrNotJoined(s.Image, rillog.ErrUnknownTopicID))
 		if version < 12 { // the name cannot be null yet
 			missing.Topic = new("")
 		}
@@ -133,18 +133,18 @@ func (s sight) askedMetadata(ref metadata.TopicRef, refusal error, version int16
 }
 
 // topicMetadata copies what it takes from the image, since a caller in this process owns the response.
-func (s sight) topicMetadata(t *metadata.Topic, version int16) kmsg.MetadataResponseTopic {
+func (s callerView) topicMetadata(t *metadata.Topic, version int16) kmsg.MetadataResponseTopic {
 	out := kmsg.NewMetadataResponseTopic()
 	out.Topic, out.TopicID, out.IsInternal = new(t.Name), t.ID, kafka.IsInternal(t.Name)
 	out.Partitions = make([]kmsg.MetadataResponseTopicPartition, len(t.Partitions))
 	for i, p := range t.Partitions {
-		told := &out.Partitions[i]
-		told.Partition, told.Leader, told.LeaderEpoch = int32(i), s.leader(p), p.LeaderEpoch
-		told.Replicas, told.ISR, told.OfflineReplicas = slices.Clone(p.Replicas), slices.Clone(p.ISR), s.offline(p)
-		if told.Leader == metadata.NoBroker {
-			told.ErrorCode = errcode.Of(rillog.ErrLeaderNotAvailable)
+		described := &out.Partitions[i]
+		described.Partition, described.Leader, described.LeaderEpoch = int32(i), s.leader(p), p.LeaderEpoch
+		described.Replicas, described.ISR, described.OfflineReplicas = slices.Clone(p.Replicas), slices.Clone(p.ISR), s.offline(p)
+		if described.Leader == metadata.NoBroker {
+			described.ErrorCode = errcode.Of(rillog.ErrLeaderNotAvailable)
 			if _, alive := s.Broker(p.Leader); alive && version >= 6 {
-				told.ErrorCode = listenerNotFound
+				described.ErrorCode = listenerNotFound
 			}
 		}
 	}

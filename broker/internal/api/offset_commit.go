@@ -12,7 +12,7 @@ import (
 )
 
 func (g Groups) offsetCommit(ctx context.Context, _ wire.Caller, req *kmsg.OffsetCommitRequest) rillog.Reply {
-	commit := group.Commit{Claim: claimOf(req.Group, req.MemberID, req.InstanceID, req.Generation)}
+	commit := group.Commit{Membership: membershipOf(req.Group, req.MemberID, req.InstanceID, req.Generation)}
 	if req.Version <= 4 {
 		commit.RetentionMs = req.RetentionTimeMillis
 	}
@@ -21,7 +21,7 @@ func (g Groups) offsetCommit(ctx context.Context, _ wire.Caller, req *kmsg.Offse
 			commit.Offsets = append(commit.Offsets, offsetOf(t.Topic, p.Partition, p.Offset, p.LeaderEpoch, p.Metadata))
 		}
 	}
-	return onceDecided(g.Coordinator.Commit(ctx, commit), func(errs []error, err error) kmsg.Response {
+	return respondAfter(g.Coordinator.Commit(ctx, commit), func(errs []error, err error) kmsg.Response {
 		resp := &kmsg.OffsetCommitResponse{Version: req.Version}
 		for _, t := range req.Topics {
 			topic := kmsg.OffsetCommitResponseTopic{Topic: t.Topic}

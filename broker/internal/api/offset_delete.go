@@ -17,7 +17,7 @@ func (g Groups) offsetDelete(ctx context.Context, _ wire.Caller, req *kmsg.Offse
 			partitions = append(partitions, rillog.TopicPartition{Topic: t.Topic, Partition: p.Partition})
 		}
 	}
-	return onceDecided(g.Coordinator.DeleteOffsets(ctx, req.Group, partitions), func(errs []error, err error) kmsg.Response {
+	return respondAfter(g.Coordinator.DeleteOffsets(ctx, req.Group, partitions), func(errs []error, err error) kmsg.Response {
 		resp := &kmsg.OffsetDeleteResponse{Version: req.Version, ErrorCode: errcode.Of(err)}
 		if err != nil {
 			return resp

@@ -20,9 +20,9 @@ func (g Groups) offsetFetch(ctx context.Context, _ wire.Caller, req *kmsg.Offset
 	}
 	// From version 2, null asks for everything.
 	if req.Topics != nil || req.Version < 2 {
-		asked = firstMentions(asked)
+		asked = dedupe(asked)
 	}
-	return onceDecided(g.Coordinator.Offsets(ctx, req.Group, asked, req.Version >= 7 && req.RequireStable), func(offsets []group.Offset, err error) kmsg.Response {
+	return respondAfter(g.Coordinator.Offsets(ctx, req.Group, asked, req.Version >= 7 && req.RequireStable), func(offsets []group.Offset, err error) kmsg.Response {
 		resp := &kmsg.OffsetFetchResponse{Version: req.Version, ErrorCode: errcode.Of(err)}
 		// Version 1 has no error of its own, and repeats it for each partition.
 		if err != nil && req.Version < 2 {

@@ -27,7 +27,7 @@ type written struct {
 	partition *partition.Replica
 	name      rillog.TopicPartition
 	appended  partition.Appended
-	admission admission
+	txnCheck  txnCheck
 	result    *kmsg.ProduceResponseTopicPartition
 }
 
@@ -41,14 +41,14 @@ func (d Data) produce(ctx context.Context, _ wire.Caller, req *kmsg.ProduceReque
 		waiting []written
 		refusal error
 	)
-	admissions := d.enlist(ctx, req)
+	txnChecks := d.checkTransaction(ctx, req)
 	for i, topic := range req.Topics {
 		results := make([]kmsg.ProduceResponseTopicPartition, len(topic.Partitions))
 		resp.Topics[i] = kmsg.ProduceResponseTopic{Topic: topic.Topic, Partitions: results}
 		waiting = slices.Grow(waiting, len(results))
 		for j, part := range topic.Partitions {
 			w := written{name: rillog.TopicPartition{Topic: topic.Topic, Partition: part.Partition}, result: &results[j]}
-			w.admission = admissions[w.name]
+			w.txnCheck = txnChecks[w.name]
 			w.result.Default()
 			w.result.Partition = part.Partition
 			if err := d.append(ctx, req, &w, part.Records); err != nil {
@@ -89,14 +89,14 @@ func (d Data) append(ctx context.Context, req *kmsg.ProduceRequest, w *written, 
 		return fmt.Errorf("%w: %d is none of 0, 1 and -1", rillog.ErrInvalidRequiredAcks, req.Acks)
 	case req.Version < firstZstdProduce && hasZstd(records):
 		return fmt.Errorf("%w: zstd needs Produce version %d", rillog.ErrUnsupportedCompression, firstZstdProduce)
-	case w.admission.err != nil:
-		return w.admission.err
+	case w.txnCheck.err != nil:
+		return w.txnCheck.err
 	}
 	if w.partition, err = d.Replicas.Partition(w.name); err != nil {
 		return err
 	}
 	w.appended, err = w.partition.Append(ctx, partition.AppendRequest{
-		Batches: records, LeaderEpoch: partition.AnyEpoch, Guard: w.admission.guard, FreshEpoch: req.Version >= firstAddingProduce,
+		Batches: records, LeaderEpoch: partition.AnyEpoch, Guard: w.txnCheck.guard, FreshEpoch: req.Version >= firstAddingProduce,
 		LeaderOnly: req.Acks != -1,
 	})
 	w.result.LogStartOffset = w.appended.LogStart

@@ -52,7 +52,7 @@ func (a Admin) alterReassignments(ctx context.Context, _ wire.Caller, req *kmsg.
 	return resp
 }
 
-// checkMove judges what a Move cannot say to the controller.
+// checkMove makes the checks that the controller cannot make from a Move.
 func checkMove(image *metadata.Image, move metadata.Move, anyFactor bool) error {
 	switch {
 	case move.Replicas == nil:
@@ -64,7 +64,7 @@ func checkMove(image *metadata.Image, move metadata.Move, anyFactor bool) error 
 	}
 	p, ok := image.Partition(move.TopicPartition)
 	if !ok {
-		return absent(image, fmt.Errorf("%w: %s", rillog.ErrUnknownTopicOrPartition, move.TopicPartition))
+		return unknownOrNotJoined(image, fmt.Errorf("%w: %s", rillog.ErrUnknownTopicOrPartition, move.TopicPartition))
 	}
 	if factor := len(p.Replicas) - len(p.Removing); factor != len(move.Replicas) {
 		return fmt.Errorf("%w: the request forbids a change from %d to %d", rillog.ErrInvalidReplicationFactor, factor, len(move.Replicas))

@@ -22,9 +22,9 @@ type Route struct {
 
 type handler func(context.Context, wire.Caller, kmsg.Request) rillog.Reply
 
-// staged makes a route for a handler that leaves its waiting to the Reply, so
+// async makes a route for a handler that leaves its waiting to the Reply, so
 // that the connection's next request can start meanwhile.
-func staged[R kmsg.Request](handle func(context.Context, wire.Caller, R) rillog.Reply) Route {
+func async[R kmsg.Request](handle func(context.Context, wire.Caller, R) rillog.Reply) Route {
 	var kind R
 	return Route{key: kind.Key(),
 		handle: func(ctx context.Context, from wire.Caller, req kmsg.Request) rillog.Reply {
@@ -38,7 +38,7 @@ func staged[R kmsg.Request](handle func(context.Context, wire.Caller, R) rillog.
 
 // Direct makes a route for a handler that finishes before the connection's next request starts.
 func Direct[R kmsg.Request](handle func(context.Context, wire.Caller, R) kmsg.Response) Route {
-	return staged(func(ctx context.Context, from wire.Caller, req R) rillog.Reply {
+	return async(func(ctx context.Context, from wire.Caller, req R) rillog.Reply {
 		return answer(handle(ctx, from, req))
 	})
 }

@@ -14,14 +14,14 @@ import (
 
 func (g Groups) syncGroup(ctx context.Context, _ wire.Caller, req *kmsg.SyncGroupRequest) rillog.Reply {
 	sync := group.Sync{
-		Claim:        claimOf(req.Group, req.MemberID, req.InstanceID, req.Generation),
+		Membership:   membershipOf(req.Group, req.MemberID, req.InstanceID, req.Generation),
 		ProtocolType: copyOptional(req.ProtocolType), Protocol: copyOptional(req.Protocol),
 		Assignments: map[string][]byte{},
 	}
 	for _, a := range req.GroupAssignment {
 		sync.Assignments[a.MemberID] = bytes.Clone(a.MemberAssignment)
 	}
-	return onceDecided(g.Coordinator.Sync(ctx, sync), func(synced group.Synced, err error) kmsg.Response {
+	return respondAfter(g.Coordinator.Sync(ctx, sync), func(synced group.Synced, err error) kmsg.Response {
 		resp := kmsg.NewPtrSyncGroupResponse()
 		resp.Version, resp.ErrorCode = req.Version, errcode.Of(err)
 		if err == nil {

@@ -13,22 +13,22 @@ import (
 type Transactions struct {
 	Coordinator *txn.Coordinator
 	Groups      *group.Coordinator
-	// Data must have Coordinator as its Enlister.
+	// Data must have Coordinator as its TxnCoordinators.
 	Data Data
 }
 
 // Routes lists the requests served.
 func (t Transactions) Routes() []Route {
 	return []Route{
-		staged(t.initProducerID),
-		staged(t.addPartitionsToTxn),
-		staged(t.addOffsetsToTxn),
-		staged(t.endTxn),
-		staged(t.writeTxnMarkers),
-		staged(t.txnOffsetCommit),
+		async(t.initProducerID),
+		async(t.addPartitionsToTxn),
+		async(t.addOffsetsToTxn),
+		async(t.endTxn),
+		async(t.writeTxnMarkers),
+		async(t.txnOffsetCommit),
 		Direct(t.describeProducers),
-		staged(t.describeTransactions),
-		staged(t.listTransactions),
+		async(t.describeTransactions),
+		async(t.listTransactions),
 	}
 }
 

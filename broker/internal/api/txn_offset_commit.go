@@ -10,7 +10,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/group"
 	"github.com/rillog/rillog/broker/internal/statelog"
-	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/broker/internal/txn"
 	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/wire"
 	"github.com/rillog/rillog/partition"
@@ -23,22 +23,22 @@ const (
 )
 
 func (t Transactions) txnOffsetCommit(ctx context.Context, _ wire.Caller, req *kmsg.TxnOffsetCommitRequest) rillog.Reply {
-	commit := group.Commit{Claim: group.Claim{Group: req.Group, Generation: -1}}
+	commit := group.Commit{Membership: group.Membership{Group: req.Group, Generation: -1}}
 	if req.Version >= firstMemberTxnCommit {
-		commit.Claim = claimOf(req.Group, req.MemberID, req.InstanceID, req.Generation)
+		commit.Membership = membershipOf(req.Group, req.MemberID, req.InstanceID, req.Generation)
 	}
 	for _, topic := range req.Topics {
 		for _, p := range topic.Partitions {
 			commit.Offsets = append(commit.Offsets, offsetOf(topic.Topic, p.Partition, p.Offset, p.LeaderEpoch, p.Metadata))
 		}
 	}
-	guard, err := t.enlistGroup(ctx, req)
+	guard, err := t.checkOffsetsPartition(ctx, req)
 	wait := statelog.Refuse[[]error](err)
 	if err == nil {
 		commit.Within = &statelog.Transaction{ProducerID: req.ProducerID, ProducerEpoch: req.ProducerEpoch, Guard: guard}
 		wait = t.Groups.Commit(ctx, commit)
 	}
-	return onceDecided(wait, func(errs []error, err error) kmsg.Response {
+	return respondAfter(wait, func(errs []error, err error) kmsg.Response {
 		resp, n := &kmsg.TxnOffsetCommitResponse{Version: req.Version}, 0
 		for _, topic := range req.Topics {
 			partitions := make([]kmsg.TxnOffsetCommitResponseTopicPartition, len(topic.Partitions))
@@ -52,22 +52,22 @@ func (t Transactions) txnOffsetCommit(ctx context.Context, _ wire.Caller, req *k
 	})
 }
 
-// enlistGroup treats the group's partition of the offsets topic as Produce treats any other.
-func (t Transactions) enlistGroup(ctx context.Context, req *kmsg.TxnOffsetCommitRequest) (partition.Guard, error) {
+// checkOffsetsPartition treats the group's partition of the offsets topic as Produce treats any other.
+func (t Transactions) checkOffsetsPartition(ctx context.Context, req *kmsg.TxnOffsetCommitRequest) (partition.Guard, error) {
 	tp, err := t.Groups.Partition(req.Group)
 	if err != nil {
 		return partition.Guard{}, err
 	}
-	admissions := map[rillog.TopicPartition]admission{}
-	t.Data.admit(ctx, metadata.Enlistment{
+	txnChecks := map[rillog.TopicPartition]txnCheck{}
+	t.Data.checkWithCoordinator(ctx, txn.AddPartitions{
 		TransactionalID: req.TransactionalID, ProducerID: req.ProducerID, ProducerEpoch: req.ProducerEpoch,
 		Partitions: []rillog.TopicPartition{tp}, Add: req.Version >= firstAddingTxnCommit,
-	}, admissions)
-	switch err = appendError(admissions[tp].err, req.Version >= firstAbortableTxnCommit); {
+	}, txnChecks)
+	switch err = appendError(txnChecks[tp].err, req.Version >= firstAbortableTxnCommit); {
 	case errors.Is(err, rillog.ErrNotEnoughReplicas):
 		err = fmt.Errorf("%w: %w", rillog.ErrCoordinatorLoading, err) // the client should stay here, and try again
 	case errcode.Retriable(err), errors.Is(err, rillog.ErrClosed):
 		err = statelog.CoordinatorError(err)
 	}
-	return admissions[tp].guard, err
+	return txnChecks[tp].guard, err
 }

@@ -1,6 +1,6 @@
-// Package auth decides who a client is and what it may do. Guard admits
-// connections, Gate stands in front of the request handlers, and Admin manages
-// users and ACLs, which are shared keys of the cluster's metadata.
+// Package auth decides what an authenticated client may do. Authorizer wraps the
+// request handlers, and Admin manages users and ACLs, which are shared keys of
+// the cluster's metadata.
 package auth
 
 import (
@@ -120,7 +120,7 @@ func canonicalHost(host string) string {
 	return ip.Unmap().WithZone("").String()
 }
 
-// filter is an ACL in which any part may be left open.
+// filter is an ACL in which any part may match everything.
 type filter struct {
 	kind                  kind
 	match                 kmsg.ACLResourcePatternType
@@ -137,7 +137,7 @@ func (f filter) check() error {
 	return nil
 }
 
-func (f filter) takesPattern(p pattern) bool {
+func (f filter) matchesPattern(p pattern) bool {
 	switch {
 	case f.kind != kmsg.ACLResourceTypeAny && f.kind != p.kind:
 		return false
@@ -147,22 +147,24 @@ func (f filter) takesPattern(p pattern) bool {
 	return (f.match == kmsg.ACLResourcePatternTypeAny || f.match == p.match) && (f.name == nil || *f.name == p.name)
 }
 
-// spellings remembers the canonical principals of one request, which may hold many filters against many entries.
-type spellings struct {
+// principalCache caches the canonical principals of one request, which may hold many filters against many entries.
+type principalCache struct {
 	naming secure.Naming
 	known  map[string]string
 }
 
-func newSpellings(naming secure.Naming) spellings { return spellings{naming, map[string]string{}} }
+func newPrincipalCache(naming secure.Naming) principalCache {
+	return principalCache{naming, map[string]string{}}
+}
 
-func (s spellings) canonical(principal string) string {
+func (s principalCache) canonical(principal string) string {
 	if _, ok := s.known[principal]; !ok {
 		s.known[principal] = s.naming.Canonical(principal)
 	}
 	return s.known[principal]
 }
 
-func (f filter) takesEntry(e entry, s spellings) bool {
+func (f filter) matchesEntry(e entry, s principalCache) bool {
 	return (f.principal == nil || s.canonical(*f.principal) == s.canonical(e.principal)) && (f.host == nil || *f.host == e.host) &&
 		(f.operation == kmsg.ACLOperationAny || f.operation == e.operation) &&
 		(f.permission == kmsg.ACLPermissionTypeAny || f.permission == e.permission)
@@ -176,7 +178,7 @@ func (p pattern) key() string {
 	return fmt.Sprintf("%s%s:%s:%s", metadata.ACLPrefix, p.kind, p.match, escape(p.name))
 }
 
-// escape makes any name one legal step of a ZooKeeper path.
+// escape makes any name one legal element of a ZooKeeper path.
 func escape(name string) string { return strings.ReplaceAll(url.QueryEscape(name), ".", "%2E") }
 
 func patternOf(key string) (p pattern, ok bool) {
@@ -185,7 +187,7 @@ func patternOf(key string) (p pattern, ok bool) {
 	if !ok || len(parts) != 3 {
 		return p, false
 	}
-	// What cannot be read does not give the same key again.
+	// A part that fails to parse makes p.key() differ from key.
 	p.kind, _ = kmsg.ParseACLResourceType(parts[0])
 	p.match, _ = kmsg.ParseACLResourcePatternType(parts[1])
 	p.name, _ = url.QueryUnescape(parts[2])

@@ -31,7 +31,7 @@ type Admin struct {
 // Routes lists the requests that it serves.
 func (a Admin) Routes() []api.Route {
 	return []api.Route{
-		// A login comes before any handler, so these two are always out of turn here.
+		// wire.Server handles a login itself, so one that gets here is unexpected.
 		api.Direct(func(_ context.Context, _ wire.Caller, req *kmsg.SASLHandshakeRequest) kmsg.Response {
 			return &kmsg.SASLHandshakeResponse{Version: req.Version, ErrorCode: errcode.Of(rillog.ErrIllegalSASLState)}
 		}),
@@ -47,7 +47,7 @@ func (a Admin) Routes() []api.Route {
 }
 
 const (
-	// controllerWait is below the 30 s that clients wait by default, so that they hear the cause.
+	// controllerWait is below the 30 s that clients wait by default, so that they get the cause.
 	controllerWait = 25 * time.Second
 	// maxValueBytes keeps a key well within one commit of any coordinator.
 	maxValueBytes = 512 << 10

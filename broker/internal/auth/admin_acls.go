@@ -33,11 +33,11 @@ func (a Admin) describeACLs(_ context.Context, from wire.Caller, req *kmsg.Descr
 	if resp.ErrorCode, resp.ErrorMessage = errcode.Encode(cmp.Or(a.checkEnabled(from), f.check())); resp.ErrorCode != 0 {
 		return resp
 	}
-	acls, spellings := aclsIn(a.View.Image().Shared), newSpellings(a.Naming)
+	acls, principals := aclsIn(a.View.Image().Shared), newPrincipalCache(a.Naming)
 	for _, p := range sortedPatterns(acls) {
 		out := kmsg.DescribeACLsResponseResource{ResourceType: p.kind, ResourceName: p.name, ResourcePatternType: p.match}
 		for _, e := range acls[p] {
-			if f.takesPattern(p) && f.takesEntry(e, spellings) {
+			if f.matchesPattern(p) && f.matchesEntry(e, principals) {
 				out.ACLs = append(out.ACLs, kmsg.DescribeACLsResponseResourceACL{Principal: e.principal, Host: e.host, Operation: e.operation, PermissionType: e.permission})
 			}
 		}
@@ -92,25 +92,25 @@ func (a Admin) deleteACLs(ctx context.Context, from wire.Caller, req *kmsg.Delet
 	}
 	// An ACL that was just made through another broker must not be overlooked.
 	err := a.Controller.WriteShared(ctx, nil)
-	acls, spellings := aclsIn(a.View.Image().Shared), newSpellings(a.Naming)
+	acls, principals := aclsIn(a.View.Image().Shared), newPrincipalCache(a.Naming)
 	for _, p := range sortedPatterns(acls) {
 		// The first filter to match an ACL reports it.
-		taker := func(e entry) int {
-			return slices.IndexFunc(valid, func(i int) bool { return filters[i].takesPattern(p) && filters[i].takesEntry(e, spellings) })
+		firstMatch := func(e entry) int {
+			return slices.IndexFunc(valid, func(i int) bool { return filters[i].matchesPattern(p) && filters[i].matchesEntry(e, principals) })
 		}
-		kept := func(e entry) bool { return taker(e) < 0 }
-		var gone []entry
+		kept := func(e entry) bool { return firstMatch(e) < 0 }
+		var deleted []entry
 		if err == nil && len(slices.DeleteFunc(acls[p], kept)) > 0 {
 			err = a.update(ctx, p.key(), func(old []byte) ([]byte, error) {
-				gone = slices.DeleteFunc(decodeEntries(p, old), kept)
+				deleted = slices.DeleteFunc(decodeEntries(p, old), kept)
 				return encodeEntries(slices.DeleteFunc(decodeEntries(p, old), func(e entry) bool { return !kept(e) })), nil
 			})
 		}
 		if err != nil {
 			break
 		}
-		for _, e := range gone {
-			out := &resp.Results[valid[taker(e)]]
+		for _, e := range deleted {
+			out := &resp.Results[valid[firstMatch(e)]]
 			out.MatchingACLs = append(out.MatchingACLs, kmsg.DeleteACLsResponseResultMatchingACL{
 				ResourceType: p.kind, ResourceName: p.name, ResourcePatternType: p.match,
 				Principal: e.principal, Host: e.host, Operation: e.operation, PermissionType: e.permission,

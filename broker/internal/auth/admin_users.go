@@ -22,25 +22,25 @@ const maxSaltBytes = 1024
 
 // describeUsers lists all the stored users if the request names none.
 func (a Admin) describeUsers(_ context.Context, _ wire.Caller, req *kmsg.DescribeUserSCRAMCredentialsRequest) kmsg.Response {
-	values, mentions := valuesOf(a.View.Image().Shared), map[string]int{}
+	values, timesNamed := valuesOf(a.View.Image().Shared), map[string]int{}
 	for _, u := range req.Users {
-		mentions[u.Name]++
+		timesNamed[u.Name]++
 	}
 	for key := range values {
 		escaped, ok := strings.CutPrefix(key, metadata.UserPrefix)
 		if name, err := url.QueryUnescape(escaped); ok && err == nil && len(req.Users) == 0 {
-			mentions[name] = 0
+			timesNamed[name] = 0
 		}
 	}
 	resp := &kmsg.DescribeUserSCRAMCredentialsResponse{Version: req.Version}
-	for _, name := range slices.Sorted(maps.Keys(mentions)) {
+	for _, name := range slices.Sorted(maps.Keys(timesNamed)) {
 		out := kmsg.DescribeUserSCRAMCredentialsResponseResult{User: name}
 		credentials, err := decodeUser(values[userKey(name)])
 		switch {
 		case err != nil:
-		case mentions[name] > 1:
+		case timesNamed[name] > 1:
 			err = fmt.Errorf("%w: user %q", rillog.ErrDuplicateResource, name)
-		case len(credentials) == 0 && mentions[name] == 0:
+		case len(credentials) == 0 && timesNamed[name] == 0:
 			continue
 		case len(credentials) == 0:
 			err = fmt.Errorf("%w: user %q", rillog.ErrUserNotFound, name)

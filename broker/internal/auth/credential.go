@@ -12,7 +12,7 @@ import (
 	"github.com/rillog/rillog/internal/secure"
 )
 
-// Credential checks a password for one SCRAM mechanism, and cannot give it back.
+// Credential checks a password for one SCRAM mechanism, and does not reveal it.
 type Credential struct {
 	Salt       []byte `json:"salt"`
 	StoredKey  []byte `json:"stored_key"`
@@ -45,7 +45,7 @@ func decodeUser(value []byte) (map[string]Credential, error) {
 	return u.Credentials, nil
 }
 
-// StoredCredentials returns a user's by mechanism, and none for a stranger.
+// StoredCredentials returns a user's credentials by mechanism, and none for an unknown user.
 func StoredCredentials(image *metadata.Image, name string) (map[string]Credential, error) {
 	return decodeUser(valuesOf(image.Shared)[userKey(name)])
 }

@@ -36,11 +36,11 @@ type Gate struct {
 	logger *slog.Logger
 	rules  map[int16]rule
 	acls   atomic.Pointer[index]
-	// superUsers goes by canonical spelling.
+	// superUsers is keyed by canonical principal.
 	superUsers map[string]bool
 }
 
-// NewGate stands in front of inner, and reads ACLs from the view.
+// NewGate wraps inner, and reads ACLs from the view.
 func NewGate(inner wire.Handler, policy Policy, view *metadata.View, logger *slog.Logger) *Gate {
 	g := &Gate{Handler: inner, policy: policy, view: view, logger: logger, rules: map[int16]rule{}, superUsers: policy.Naming.Set(policy.SuperUsers)}
 	for _, r := range slices.Concat(dataRules(), topicRules(), groupRules(), transactionRules(), clusterRules(), brokerRules()) {
@@ -54,16 +54,16 @@ func NewGate(inner wire.Handler, policy Policy, view *metadata.View, logger *slo
 // That is not taken from wire.Kind: a later version may name resources in fields that the rule does not check.
 type rule struct {
 	key, highest int16
-	judge        func(*call, kmsg.Request) rillog.Reply
+	authorize    func(*call, kmsg.Request) rillog.Reply
 }
 
-func on[Q kmsg.Request](highest int16, judge func(*call, Q) rillog.Reply) rule {
+func on[Q kmsg.Request](highest int16, authorize func(*call, Q) rillog.Reply) rule {
 	var kind Q
 	return rule{kind.Key(), highest, func(c *call, req kmsg.Request) rillog.Reply {
 		if typed, ok := req.(Q); ok {
-			return judge(c, typed)
+			return authorize(c, typed)
 		}
-		return hangUp(fmt.Errorf("%w: %T for key %d", rillog.ErrInvalidRequest, req, req.Key()))
+		return closeConn(fmt.Errorf("%w: %T for key %d", rillog.ErrInvalidRequest, req, req.Key()))
 	}}
 }
 
@@ -74,22 +74,22 @@ func (g *Gate) Handle(ctx context.Context, from wire.Caller, req kmsg.Request) r
 	}
 	r, ok := g.rules[req.Key()]
 	if !ok || req.GetVersion() > r.highest {
-		return hangUp(fmt.Errorf("%w: no rule covers key %d, version %d", rillog.ErrClusterAuthorizationFailed, req.Key(), req.GetVersion()))
+		return closeConn(fmt.Errorf("%w: no rule covers key %d, version %d", rillog.ErrClusterAuthorizationFailed, req.Key(), req.GetVersion()))
 	}
 	image, acls := g.view.Image(), g.acls.Load()
 	if g.policy.ACLs && acls.of != image.Shared {
 		acls = newIndex(image.Shared, g.policy.Naming)
 		g.acls.Store(acls)
 	}
-	return r.judge(&call{gate: g, ctx: ctx, from: from, req: req, image: image, rights: rights{
+	return r.authorize(&call{gate: g, ctx: ctx, from: from, req: req, image: image, rights: rights{
 		acls: acls, principal: from.Canonical, host: cmp.Or(canonicalHost(from.Host), from.Host),
 		unlimited: !g.policy.ACLs || g.superUsers[from.Canonical],
-		// Until the controller has spoken, there is no telling that a resource has no ACL.
+		// Before the first metadata from a controller, a resource may only seem to have no ACL.
 		openIfNoACL: g.policy.OpenIfNoACL && image.ControllerID != metadata.NoBroker,
 	}}, req)
 }
 
-// call is one request under judgement. It came over TCP, so a rule may edit it.
+// call is one request that is being authorized. It came over TCP, so a rule may edit it.
 type call struct {
 	rights
 	gate  *Gate
@@ -128,19 +128,19 @@ func (c *call) needOnCluster(op operation) error { return c.need(op, cluster, cl
 
 func (c *call) mayOnCluster(op operation) bool { return c.may(op, cluster, clusterName) }
 
-// needPeer always fails, since the requests of peers do not come this far.
+// needPeer always fails, since Handle applies no rule to brokers.
 func (c *call) needPeer() error {
 	c.gate.logger.Warn("refused a request that only brokers may make", "principal", c.from.Principal, "host", c.host, "key", c.req.Key())
 	return fmt.Errorf("%w: %s is not among broker.principals", rillog.ErrClusterAuthorizationFailed, c.from.Principal)
 }
 
-// pass hands the request on.
-func (c *call) pass() rillog.Reply { return c.gate.Handler.Handle(c.ctx, c.from, c.req) }
+// forward calls the wrapped handler.
+func (c *call) forward() rillog.Reply { return c.gate.Handler.Handle(c.ctx, c.from, c.req) }
 
-// unless passes the request on, or if err is not nil answers with what refusal makes of its code.
-func (c *call) unless(err error, refusal func(code int16) kmsg.Response) rillog.Reply {
+// forwardUnless forwards the request if err is nil. Otherwise it answers with the response that refusal builds.
+func (c *call) forwardUnless(err error, refusal func(code int16) kmsg.Response) rillog.Reply {
 	if err == nil {
-		return c.pass()
+		return c.forward()
 	}
 	return c.answer(refusal(errcode.Of(err)))
 }
@@ -150,12 +150,13 @@ func (c *call) answer(resp kmsg.Response) rillog.Reply {
 	return func(context.Context) (kmsg.Response, error) { return resp, nil }
 }
 
-func hangUp(err error) rillog.Reply {
+// closeConn fails the Reply, which closes a TCP connection.
+func closeConn(err error) rillog.Reply {
 	return func(context.Context) (kmsg.Response, error) { return nil, err }
 }
 
-// amend edits a reply's response, if it has one.
-func amend[R kmsg.Response](reply rillog.Reply, edit func(R)) rillog.Reply {
+// editResponse edits a reply's response, if it has one.
+func editResponse[R kmsg.Response](reply rillog.Reply, edit func(R)) rillog.Reply {
 	return func(ctx context.Context) (kmsg.Response, error) {
 		resp, err := reply(ctx)
 		if typed, ok := resp.(R); ok {
@@ -165,9 +166,9 @@ func amend[R kmsg.Response](reply rillog.Reply, edit func(R)) rillog.Reply {
 	}
 }
 
-// sift takes the items that fail the check out of the request, and passes on
+// filterItems takes the items that fail the check out of the request, and passes on
 // the rest. Refuse then adds each that was taken out to the response.
-func sift[T any, R kmsg.Response](c *call, items *[]T, check func(T) error, refuse func(resp R, item T, code int16)) rillog.Reply {
+func filterItems[T any, R kmsg.Response](c *call, items *[]T, check func(T) error, refuse func(resp R, item T, code int16)) rillog.Reply {
 	var refused []T
 	var codes []int16
 	*items = slices.DeleteFunc(*items, func(item T) bool {
@@ -180,21 +181,21 @@ func sift[T any, R kmsg.Response](c *call, items *[]T, check func(T) error, refu
 	var reply rillog.Reply
 	switch {
 	case len(refused) == 0:
-		return c.pass()
-	case len(*items) == 0: // to a handler, none may mean all
+		return c.forward()
+	case len(*items) == 0: // a handler may take an empty list to mean all
 		reply = c.answer(c.req.ResponseKind())
 	default:
-		reply = c.pass()
+		reply = c.forward()
 	}
-	return amend(reply, func(resp R) {
+	return editResponse(reply, func(resp R) {
 		for i, item := range refused {
 			refuse(resp, item, codes[i])
 		}
 	})
 }
 
-// each maps the partitions of a request's topic to those of the response's.
-func each[T, U any](items []T, convert func(T) U) []U {
+// mapSlice maps the partitions of a request's topic to those of the response's.
+func mapSlice[T, U any](items []T, convert func(T) U) []U {
 	out := make([]U, len(items))
 	for i, item := range items {
 		out[i] = convert(item)

@@ -8,7 +8,7 @@ import (
 	"github.com/rillog/rillog/internal/wire"
 )
 
-// Plan is what a broker learns of its security settings. The zero value lets anyone in.
+// Plan is a broker's security settings, as package security hands them over. The zero value lets anyone in.
 type Plan struct {
 	Protocol secure.Protocol
 	// MayBeExposed allows a listener that other machines can reach.
@@ -21,13 +21,13 @@ type Plan struct {
 	Start func(*metadata.View, *slog.Logger) (Protection, error)
 }
 
-// Protection is a Plan, ready for use.
+// Protection is what Plan.Start builds.
 type Protection struct {
 	// Credentials are for the connections to other brokers.
 	Credentials wire.Credentials
 	// Guard is nil for a listener with neither TLS nor SASL.
 	Guard wire.Guard
-	// Gate is nil if clients cannot be told apart.
+	// Gate wraps a handler in an Authorizer. It is nil if clients have no principals.
 	Gate func(wire.Handler) wire.Handler
 	// ACLs, FixedUsers and Naming are those of Admin.
 	ACLs       bool

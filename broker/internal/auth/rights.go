@@ -65,7 +65,7 @@ func (r *rights) may(op operation, k kind, name string) bool {
 		return true
 	}
 	var covered, allowed, denied bool
-	weigh := func(p pattern) {
+	applyACLs := func(p pattern) {
 		for _, e := range r.acls.entries[p] {
 			covered = true
 			if (e.principal == r.principal || e.principal == everyone) && (e.host == wildcard || e.host == r.host) {
@@ -74,13 +74,13 @@ func (r *rights) may(op operation, k kind, name string) bool {
 			}
 		}
 	}
-	weigh(pattern{k, literal, name})
-	weigh(pattern{k, literal, wildcard})
+	applyACLs(pattern{k, literal, name})
+	applyACLs(pattern{k, literal, wildcard})
 	for _, n := range r.acls.lengths {
 		if n > len(name) {
 			break
 		}
-		weigh(pattern{k, prefixed, name[:n]})
+		applyACLs(pattern{k, prefixed, name[:n]})
 	}
 	return allowed && !denied || !covered && r.openIfNoACL
 }
@@ -109,8 +109,8 @@ func (r *rights) mayWriteSomeTopic() bool {
 	return false
 }
 
-// narrow clears, in a field of authorized operations, those that are not.
-func (r *rights) narrow(operations int32, k kind, name string) int32 {
+// filterOperations clears the operations that the caller may not do from a response's bit field.
+func (r *rights) filterOperations(operations int32, k kind, name string) int32 {
 	for op := read; op <= idempotentWrite; op++ {
 		if operations&(1<<op) != 0 && !r.may(op, k, name) {
 			operations &^= 1 << op

@@ -14,9 +14,9 @@ func clusterRules() []rule {
 	return []rule{
 		open[*kmsg.ApiVersionsRequest](3), open[*kmsg.SASLHandshakeRequest](1), open[*kmsg.SASLAuthenticateRequest](2),
 		on(1, func(c *call, req *kmsg.DescribeClusterRequest) rillog.Reply {
-			return amend(c.pass(), func(resp *kmsg.DescribeClusterResponse) {
+			return editResponse(c.forward(), func(resp *kmsg.DescribeClusterResponse) {
 				if req.IncludeClusterAuthorizedOperations {
-					resp.ClusterAuthorizedOperations = c.narrowOnCluster(resp.ClusterAuthorizedOperations)
+					resp.ClusterAuthorizedOperations = c.filterClusterOperations(resp.ClusterAuthorizedOperations)
 				}
 			})
 		}),
@@ -43,7 +43,7 @@ func clusterRules() []rule {
 			return &kmsg.DescribeUserSCRAMCredentialsResponse{ErrorCode: code}
 		}),
 		onCluster(0, alter, func(req *kmsg.AlterUserSCRAMCredentialsRequest, code int16) kmsg.Response {
-			return &kmsg.AlterUserSCRAMCredentialsResponse{Results: each(slices.Sorted(maps.Keys(editsByUser(req))), func(name string) kmsg.AlterUserSCRAMCredentialsResponseResult {
+			return &kmsg.AlterUserSCRAMCredentialsResponse{Results: mapSlice(slices.Sorted(maps.Keys(editsByUser(req))), func(name string) kmsg.AlterUserSCRAMCredentialsResponseResult {
 				return kmsg.AlterUserSCRAMCredentialsResponseResult{User: name, ErrorCode: code}
 			})}
 		}),
@@ -66,26 +66,26 @@ func brokerRules() (rules []rule) {
 
 // open needs no right.
 func open[Q kmsg.Request](highest int16) rule {
-	return on(highest, func(c *call, _ Q) rillog.Reply { return c.pass() })
+	return on(highest, func(c *call, _ Q) rillog.Reply { return c.forward() })
 }
 
 func onCluster[Q kmsg.Request](highest int16, op operation, refusal func(req Q, code int16) kmsg.Response) rule {
 	return on(highest, func(c *call, req Q) rillog.Reply {
-		return c.unless(c.needOnCluster(op), func(code int16) kmsg.Response { return refusal(req, code) })
+		return c.forwardUnless(c.needOnCluster(op), func(code int16) kmsg.Response { return refusal(req, code) })
 	})
 }
 
 func private(key int16, check func(*call) error) rule {
-	return rule{key: key, judge: func(c *call, _ kmsg.Request) rillog.Reply {
+	return rule{key: key, authorize: func(c *call, _ kmsg.Request) rillog.Reply {
 		err := check(c)
-		return c.unless(err, func(int16) kmsg.Response { return &wire.PrivateReply{Kind: key, Err: err} })
+		return c.forwardUnless(err, func(int16) kmsg.Response { return &wire.PrivateReply{Kind: key, Err: err} })
 	}}
 }
 
 // refuseElections repeats the code, since version 0 has no error of its own.
 func refuseElections(req *kmsg.ElectLeadersRequest, code int16) kmsg.Response {
-	return &kmsg.ElectLeadersResponse{ErrorCode: code, Topics: each(req.Topics, func(t kmsg.ElectLeadersRequestTopic) kmsg.ElectLeadersResponseTopic {
-		return kmsg.ElectLeadersResponseTopic{Topic: t.Topic, Partitions: each(t.Partitions, func(p int32) kmsg.ElectLeadersResponseTopicPartition {
+	return &kmsg.ElectLeadersResponse{ErrorCode: code, Topics: mapSlice(req.Topics, func(t kmsg.ElectLeadersRequestTopic) kmsg.ElectLeadersResponseTopic {
+		return kmsg.ElectLeadersResponseTopic{Topic: t.Topic, Partitions: mapSlice(t.Partitions, func(p int32) kmsg.ElectLeadersResponseTopicPartition {
 			return kmsg.ElectLeadersResponseTopicPartition{Partition: p, ErrorCode: code}
 		})}
 	})}

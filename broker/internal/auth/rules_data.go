@@ -14,17 +14,17 @@ func dataRules() []rule {
 }
 
 func produce(c *call, req *kmsg.ProduceRequest) rillog.Reply {
-	var whole, refusal error
+	var requestErr, refusal error
 	if req.TransactionID != nil {
-		whole = c.need(write, txnID, *req.TransactionID)
+		requestErr = c.need(write, txnID, *req.TransactionID)
 	}
-	reply := sift(c, &req.Topics, func(t kmsg.ProduceRequestTopic) error {
-		err := cmp.Or(whole, c.need(write, topic, t.Topic))
+	reply := filterItems(c, &req.Topics, func(t kmsg.ProduceRequestTopic) error {
+		err := cmp.Or(requestErr, c.need(write, topic, t.Topic))
 		refusal = cmp.Or(refusal, err)
 		return err
 	}, func(resp *kmsg.ProduceResponse, t kmsg.ProduceRequestTopic, code int16) {
 		resp.Topics = append(resp.Topics, kmsg.ProduceResponseTopic{Topic: t.Topic,
-			Partitions: each(t.Partitions, func(p kmsg.ProduceRequestTopicPartition) kmsg.ProduceResponseTopicPartition {
+			Partitions: mapSlice(t.Partitions, func(p kmsg.ProduceRequestTopicPartition) kmsg.ProduceResponseTopicPartition {
 				out := kmsg.NewProduceResponseTopicPartition()
 				out.Partition, out.ErrorCode, out.BaseOffset = p.Partition, code, -1
 				return out
@@ -41,7 +41,7 @@ func produce(c *call, req *kmsg.ProduceRequest) rillog.Reply {
 
 func fetch(c *call, req *kmsg.FetchRequest) rillog.Reply {
 	const firstByID = 13
-	return sift(c, &req.Topics, func(t kmsg.FetchRequestTopic) error {
+	return filterItems(c, &req.Topics, func(t kmsg.FetchRequestTopic) error {
 		if req.Version < firstByID || c.unlimited {
 			return c.need(read, topic, t.Topic)
 		}
@@ -54,7 +54,7 @@ func fetch(c *call, req *kmsg.FetchRequest) rillog.Reply {
 		return c.need(read, topic, known.Name)
 	}, func(resp *kmsg.FetchResponse, t kmsg.FetchRequestTopic, code int16) {
 		resp.Topics = append(resp.Topics, kmsg.FetchResponseTopic{Topic: t.Topic, TopicID: t.TopicID,
-			Partitions: each(t.Partitions, func(p kmsg.FetchRequestTopicPartition) kmsg.FetchResponseTopicPartition {
+			Partitions: mapSlice(t.Partitions, func(p kmsg.FetchRequestTopicPartition) kmsg.FetchResponseTopicPartition {
 				out := kmsg.NewFetchResponseTopicPartition()
 				out.Partition, out.ErrorCode, out.HighWatermark = p.Partition, code, -1
 				return out
@@ -63,20 +63,20 @@ func fetch(c *call, req *kmsg.FetchRequest) rillog.Reply {
 }
 
 func listOffsets(c *call, req *kmsg.ListOffsetsRequest) rillog.Reply {
-	return sift(c, &req.Topics, func(t kmsg.ListOffsetsRequestTopic) error { return c.need(describe, topic, t.Topic) },
+	return filterItems(c, &req.Topics, func(t kmsg.ListOffsetsRequestTopic) error { return c.need(describe, topic, t.Topic) },
 		func(resp *kmsg.ListOffsetsResponse, t kmsg.ListOffsetsRequestTopic, code int16) {
 			resp.Topics = append(resp.Topics, kmsg.ListOffsetsResponseTopic{Topic: t.Topic,
-				Partitions: each(t.Partitions, func(p kmsg.ListOffsetsRequestTopicPartition) kmsg.ListOffsetsResponseTopicPartition {
+				Partitions: mapSlice(t.Partitions, func(p kmsg.ListOffsetsRequestTopicPartition) kmsg.ListOffsetsResponseTopicPartition {
 					return kmsg.ListOffsetsResponseTopicPartition{Partition: p.Partition, ErrorCode: code, Offset: -1, Timestamp: -1, LeaderEpoch: -1}
 				})})
 		})
 }
 
 func deleteRecords(c *call, req *kmsg.DeleteRecordsRequest) rillog.Reply {
-	return sift(c, &req.Topics, func(t kmsg.DeleteRecordsRequestTopic) error { return c.need(remove, topic, t.Topic) },
+	return filterItems(c, &req.Topics, func(t kmsg.DeleteRecordsRequestTopic) error { return c.need(remove, topic, t.Topic) },
 		func(resp *kmsg.DeleteRecordsResponse, t kmsg.DeleteRecordsRequestTopic, code int16) {
 			resp.Topics = append(resp.Topics, kmsg.DeleteRecordsResponseTopic{Topic: t.Topic,
-				Partitions: each(t.Partitions, func(p kmsg.DeleteRecordsRequestTopicPartition) kmsg.DeleteRecordsResponseTopicPartition {
+				Partitions: mapSlice(t.Partitions, func(p kmsg.DeleteRecordsRequestTopicPartition) kmsg.DeleteRecordsResponseTopicPartition {
 					return kmsg.DeleteRecordsResponseTopicPartition{Partition: p.Partition, ErrorCode: code, LowWatermark: -1}
 				})})
 		})
@@ -84,22 +84,22 @@ func deleteRecords(c *call, req *kmsg.DeleteRecordsRequest) rillog.Reply {
 
 func offsetForLeaderEpoch(c *call, req *kmsg.OffsetForLeaderEpochRequest) rillog.Reply {
 	if c.mayOnCluster(clusterAction) {
-		return c.pass()
+		return c.forward()
 	}
-	return sift(c, &req.Topics, func(t kmsg.OffsetForLeaderEpochRequestTopic) error { return c.need(describe, topic, t.Topic) },
+	return filterItems(c, &req.Topics, func(t kmsg.OffsetForLeaderEpochRequestTopic) error { return c.need(describe, topic, t.Topic) },
 		func(resp *kmsg.OffsetForLeaderEpochResponse, t kmsg.OffsetForLeaderEpochRequestTopic, code int16) {
 			resp.Topics = append(resp.Topics, kmsg.OffsetForLeaderEpochResponseTopic{Topic: t.Topic,
-				Partitions: each(t.Partitions, func(p kmsg.OffsetForLeaderEpochRequestTopicPartition) kmsg.OffsetForLeaderEpochResponseTopicPartition {
+				Partitions: mapSlice(t.Partitions, func(p kmsg.OffsetForLeaderEpochRequestTopicPartition) kmsg.OffsetForLeaderEpochResponseTopicPartition {
 					return kmsg.OffsetForLeaderEpochResponseTopicPartition{Partition: p.Partition, ErrorCode: code, LeaderEpoch: -1, EndOffset: -1}
 				})})
 		})
 }
 
 func describeProducers(c *call, req *kmsg.DescribeProducersRequest) rillog.Reply {
-	return sift(c, &req.Topics, func(t kmsg.DescribeProducersRequestTopic) error { return c.need(read, topic, t.Topic) },
+	return filterItems(c, &req.Topics, func(t kmsg.DescribeProducersRequestTopic) error { return c.need(read, topic, t.Topic) },
 		func(resp *kmsg.DescribeProducersResponse, t kmsg.DescribeProducersRequestTopic, code int16) {
 			resp.Topics = append(resp.Topics, kmsg.DescribeProducersResponseTopic{Topic: t.Topic,
-				Partitions: each(t.Partitions, func(p int32) kmsg.DescribeProducersResponseTopicPartition {
+				Partitions: mapSlice(t.Partitions, func(p int32) kmsg.DescribeProducersResponseTopicPartition {
 					return kmsg.DescribeProducersResponseTopicPartition{Partition: p, ErrorCode: code}
 				})})
 		})

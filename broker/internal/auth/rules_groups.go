@@ -13,18 +13,18 @@ import (
 func groupRules() []rule {
 	return []rule{
 		on(9, func(c *call, req *kmsg.JoinGroupRequest) rillog.Reply {
-			return c.unless(c.need(read, group, req.Group), func(code int16) kmsg.Response {
+			return c.forwardUnless(c.need(read, group, req.Group), func(code int16) kmsg.Response {
 				return &kmsg.JoinGroupResponse{ErrorCode: code, Generation: -1, Protocol: new("")}
 			})
 		}),
 		on(5, func(c *call, req *kmsg.SyncGroupRequest) rillog.Reply {
-			return c.unless(c.need(read, group, req.Group), func(code int16) kmsg.Response { return &kmsg.SyncGroupResponse{ErrorCode: code} })
+			return c.forwardUnless(c.need(read, group, req.Group), func(code int16) kmsg.Response { return &kmsg.SyncGroupResponse{ErrorCode: code} })
 		}),
 		on(4, func(c *call, req *kmsg.HeartbeatRequest) rillog.Reply {
-			return c.unless(c.need(read, group, req.Group), func(code int16) kmsg.Response { return &kmsg.HeartbeatResponse{ErrorCode: code} })
+			return c.forwardUnless(c.need(read, group, req.Group), func(code int16) kmsg.Response { return &kmsg.HeartbeatResponse{ErrorCode: code} })
 		}),
 		on(5, func(c *call, req *kmsg.LeaveGroupRequest) rillog.Reply {
-			return c.unless(c.need(read, group, req.Group), func(code int16) kmsg.Response { return &kmsg.LeaveGroupResponse{ErrorCode: code} })
+			return c.forwardUnless(c.need(read, group, req.Group), func(code int16) kmsg.Response { return &kmsg.LeaveGroupResponse{ErrorCode: code} })
 		}),
 		on(4, findCoordinator), on(8, offsetCommit), on(7, offsetFetch), on(0, offsetDelete),
 		on(5, listGroups), on(5, describeGroups), on(2, deleteGroups),
@@ -44,24 +44,24 @@ func findCoordinator(c *call, req *kmsg.FindCoordinatorRequest) rillog.Reply {
 		}
 	}
 	if req.Version < firstBatched {
-		return c.unless(check(req.CoordinatorKey), func(code int16) kmsg.Response {
+		return c.forwardUnless(check(req.CoordinatorKey), func(code int16) kmsg.Response {
 			return &kmsg.FindCoordinatorResponse{ErrorCode: code, NodeID: -1, Port: -1}
 		})
 	}
-	return sift(c, &req.CoordinatorKeys, check, func(resp *kmsg.FindCoordinatorResponse, key string, code int16) {
+	return filterItems(c, &req.CoordinatorKeys, check, func(resp *kmsg.FindCoordinatorResponse, key string, code int16) {
 		resp.Coordinators = append(resp.Coordinators, kmsg.FindCoordinatorResponseCoordinator{Key: key, ErrorCode: code, NodeID: -1, Port: -1})
 	})
 }
 
 func offsetCommit(c *call, req *kmsg.OffsetCommitRequest) rillog.Reply {
-	whole := c.need(read, group, req.Group)
-	if len(req.Topics) == 0 && whole != nil {
+	requestErr := c.need(read, group, req.Group)
+	if len(req.Topics) == 0 && requestErr != nil {
 		return c.answer(req.ResponseKind())
 	}
-	return sift(c, &req.Topics, func(t kmsg.OffsetCommitRequestTopic) error { return cmp.Or(whole, c.need(read, topic, t.Topic)) },
+	return filterItems(c, &req.Topics, func(t kmsg.OffsetCommitRequestTopic) error { return cmp.Or(requestErr, c.need(read, topic, t.Topic)) },
 		func(resp *kmsg.OffsetCommitResponse, t kmsg.OffsetCommitRequestTopic, code int16) {
 			resp.Topics = append(resp.Topics, kmsg.OffsetCommitResponseTopic{Topic: t.Topic,
-				Partitions: each(t.Partitions, func(p kmsg.OffsetCommitRequestTopicPartition) kmsg.OffsetCommitResponseTopicPartition {
+				Partitions: mapSlice(t.Partitions, func(p kmsg.OffsetCommitRequestTopicPartition) kmsg.OffsetCommitResponseTopicPartition {
 					return kmsg.OffsetCommitResponseTopicPartition{Partition: p.Partition, ErrorCode: code}
 				})})
 		})
@@ -69,19 +69,21 @@ func offsetCommit(c *call, req *kmsg.OffsetCommitRequest) rillog.Reply {
 
 func offsetFetch(c *call, req *kmsg.OffsetFetchRequest) rillog.Reply {
 	const firstWithOwnError = 2
-	whole := c.need(describe, group, req.Group)
-	if whole != nil && (req.Version >= firstWithOwnError || len(req.Topics) == 0) {
-		return c.answer(&kmsg.OffsetFetchResponse{ErrorCode: errcode.Of(whole)})
+	requestErr := c.need(describe, group, req.Group)
+	if requestErr != nil && (req.Version >= firstWithOwnError || len(req.Topics) == 0) {
+		return c.answer(&kmsg.OffsetFetchResponse{ErrorCode: errcode.Of(requestErr)})
 	}
 	if len(req.Topics) == 0 {
-		return amend(c.pass(), func(resp *kmsg.OffsetFetchResponse) {
+		return editResponse(c.forward(), func(resp *kmsg.OffsetFetchResponse) {
 			resp.Topics = slices.DeleteFunc(resp.Topics, func(t kmsg.OffsetFetchResponseTopic) bool { return !c.may(describe, topic, t.Topic) })
 		})
 	}
-	return sift(c, &req.Topics, func(t kmsg.OffsetFetchRequestTopic) error { return cmp.Or(whole, c.need(describe, topic, t.Topic)) },
+	return filterItems(c, &req.Topics, func(t kmsg.OffsetFetchRequestTopic) error {
+		return cmp.Or(requestErr, c.need(describe, topic, t.Topic))
+	},
 		func(resp *kmsg.OffsetFetchResponse, t kmsg.OffsetFetchRequestTopic, code int16) {
 			resp.Topics = append(resp.Topics, kmsg.OffsetFetchResponseTopic{Topic: t.Topic,
-				Partitions: each(t.Partitions, func(p int32) kmsg.OffsetFetchResponseTopicPartition {
+				Partitions: mapSlice(t.Partitions, func(p int32) kmsg.OffsetFetchResponseTopicPartition {
 					return kmsg.OffsetFetchResponseTopicPartition{Partition: p, ErrorCode: code, Offset: -1, LeaderEpoch: -1, Metadata: new("")}
 				})})
 		})
@@ -91,10 +93,10 @@ func offsetDelete(c *call, req *kmsg.OffsetDeleteRequest) rillog.Reply {
 	if err := c.need(remove, group, req.Group); err != nil {
 		return c.answer(&kmsg.OffsetDeleteResponse{ErrorCode: errcode.Of(err)})
 	}
-	return sift(c, &req.Topics, func(t kmsg.OffsetDeleteRequestTopic) error { return c.need(read, topic, t.Topic) },
+	return filterItems(c, &req.Topics, func(t kmsg.OffsetDeleteRequestTopic) error { return c.need(read, topic, t.Topic) },
 		func(resp *kmsg.OffsetDeleteResponse, t kmsg.OffsetDeleteRequestTopic, code int16) {
 			resp.Topics = append(resp.Topics, kmsg.OffsetDeleteResponseTopic{Topic: t.Topic,
-				Partitions: each(t.Partitions, func(p kmsg.OffsetDeleteRequestTopicPartition) kmsg.OffsetDeleteResponseTopicPartition {
+				Partitions: mapSlice(t.Partitions, func(p kmsg.OffsetDeleteRequestTopicPartition) kmsg.OffsetDeleteResponseTopicPartition {
 					return kmsg.OffsetDeleteResponseTopicPartition{Partition: p.Partition, ErrorCode: code}
 				})})
 		})
@@ -102,29 +104,29 @@ func offsetDelete(c *call, req *kmsg.OffsetDeleteRequest) rillog.Reply {
 
 func listGroups(c *call, _ *kmsg.ListGroupsRequest) rillog.Reply {
 	if c.mayOnCluster(describe) {
-		return c.pass()
+		return c.forward()
 	}
-	return amend(c.pass(), func(resp *kmsg.ListGroupsResponse) {
+	return editResponse(c.forward(), func(resp *kmsg.ListGroupsResponse) {
 		resp.Groups = slices.DeleteFunc(resp.Groups, func(g kmsg.ListGroupsResponseGroup) bool { return !c.may(describe, group, g.Group) })
 	})
 }
 
 func describeGroups(c *call, req *kmsg.DescribeGroupsRequest) rillog.Reply {
-	reply := sift(c, &req.Groups, func(id string) error { return c.need(describe, group, id) },
+	reply := filterItems(c, &req.Groups, func(id string) error { return c.need(describe, group, id) },
 		func(resp *kmsg.DescribeGroupsResponse, id string, code int16) {
 			out := kmsg.NewDescribeGroupsResponseGroup()
 			out.Group, out.ErrorCode = id, code
 			resp.Groups = append(resp.Groups, out)
 		})
-	return amend(reply, func(resp *kmsg.DescribeGroupsResponse) {
+	return editResponse(reply, func(resp *kmsg.DescribeGroupsResponse) {
 		for i, g := range resp.Groups {
-			resp.Groups[i].AuthorizedOperations = c.narrow(g.AuthorizedOperations, group, g.Group)
+			resp.Groups[i].AuthorizedOperations = c.filterOperations(g.AuthorizedOperations, group, g.Group)
 		}
 	})
 }
 
 func deleteGroups(c *call, req *kmsg.DeleteGroupsRequest) rillog.Reply {
-	return sift(c, &req.Groups, func(id string) error { return c.need(remove, group, id) },
+	return filterItems(c, &req.Groups, func(id string) error { return c.need(remove, group, id) },
 		func(resp *kmsg.DeleteGroupsResponse, id string, code int16) {
 			resp.Groups = append(resp.Groups, kmsg.DeleteGroupsResponseGroup{Group: id, ErrorCode: code})
 		})

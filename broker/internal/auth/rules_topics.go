@@ -26,7 +26,7 @@ func (c *call) needToCreate(name string) error {
 
 func describeMetadata(c *call, req *kmsg.MetadataRequest) rillog.Reply {
 	if c.unlimited {
-		return c.pass()
+		return c.forward()
 	}
 	c.from.AuthorizeCreate = func(name string) error {
 		if err := c.need(describe, topic, name); err != nil {
@@ -52,7 +52,7 @@ func describeMetadata(c *call, req *kmsg.MetadataRequest) rillog.Reply {
 		return false
 	})
 	emptied := !listing && len(req.Topics) == 0 // which version 0 takes for all
-	return amend(c.pass(), func(resp *kmsg.MetadataResponse) {
+	return editResponse(c.forward(), func(resp *kmsg.MetadataResponse) {
 		resp.Topics = slices.DeleteFunc(resp.Topics, func(t kmsg.MetadataResponseTopic) bool {
 			hidden := t.TopicID != [16]byte{} && t.ErrorCode == 0 && !c.may(describe, topic, *t.Topic)
 			if hidden && byID[t.TopicID] && req.Version >= 12 {
@@ -64,28 +64,28 @@ func describeMetadata(c *call, req *kmsg.MetadataRequest) rillog.Reply {
 		})
 		for i, t := range resp.Topics {
 			if t.Topic != nil {
-				resp.Topics[i].AuthorizedOperations = c.narrow(t.AuthorizedOperations, topic, *t.Topic)
+				resp.Topics[i].AuthorizedOperations = c.filterOperations(t.AuthorizedOperations, topic, *t.Topic)
 			}
 		}
 		resp.Topics = append(resp.Topics, refused...)
 		if req.IncludeClusterAuthorizedOperations {
-			resp.AuthorizedOperations = c.narrowOnCluster(resp.AuthorizedOperations)
+			resp.AuthorizedOperations = c.filterClusterOperations(resp.AuthorizedOperations)
 		}
 	})
 }
 
-func (c *call) narrowOnCluster(operations int32) int32 {
+func (c *call) filterClusterOperations(operations int32) int32 {
 	if !c.mayOnCluster(describe) {
 		return 0
 	}
-	return c.narrow(operations, cluster, clusterName)
+	return c.filterOperations(operations, cluster, clusterName)
 }
 
 // describeTopicPartitions names the topics itself, since the cursor of a full listing could name a hidden one.
 func describeTopicPartitions(c *call, req *kmsg.DescribeTopicPartitionsRequest) rillog.Reply {
 	type asked = kmsg.DescribeTopicPartitionsRequestTopic
 	if c.unlimited {
-		return c.pass()
+		return c.forward()
 	}
 	if len(req.Topics) == 0 {
 		for _, t := range c.image.Topics() {
@@ -103,27 +103,27 @@ func describeTopicPartitions(c *call, req *kmsg.DescribeTopicPartitionsRequest) 
 	if len(req.Topics) == 0 {
 		return c.answer(req.ResponseKind())
 	}
-	reply := sift(c, &req.Topics, func(t asked) error { return c.need(describe, topic, t.Topic) },
+	reply := filterItems(c, &req.Topics, func(t asked) error { return c.need(describe, topic, t.Topic) },
 		func(resp *kmsg.DescribeTopicPartitionsResponse, t asked, code int16) {
 			out := kmsg.NewDescribeTopicPartitionsResponseTopic()
 			out.Topic, out.ErrorCode = &t.Topic, code
 			resp.Topics = append(resp.Topics, out)
 		})
-	return amend(reply, func(resp *kmsg.DescribeTopicPartitionsResponse) {
+	return editResponse(reply, func(resp *kmsg.DescribeTopicPartitionsResponse) {
 		for i, t := range resp.Topics {
-			resp.Topics[i].AuthorizedOperations = c.narrow(t.AuthorizedOperations, topic, *t.Topic)
+			resp.Topics[i].AuthorizedOperations = c.filterOperations(t.AuthorizedOperations, topic, *t.Topic)
 		}
 	})
 }
 
 func createTopics(c *call, req *kmsg.CreateTopicsRequest) rillog.Reply {
-	reply := sift(c, &req.Topics, func(t kmsg.CreateTopicsRequestTopic) error { return c.needToCreate(t.Topic) },
+	reply := filterItems(c, &req.Topics, func(t kmsg.CreateTopicsRequestTopic) error { return c.needToCreate(t.Topic) },
 		func(resp *kmsg.CreateTopicsResponse, t kmsg.CreateTopicsRequestTopic, code int16) {
 			out := kmsg.NewCreateTopicsResponseTopic()
 			out.Topic, out.ErrorCode = t.Topic, code
 			resp.Topics = append(resp.Topics, out)
 		})
-	return amend(reply, func(resp *kmsg.CreateTopicsResponse) {
+	return editResponse(reply, func(resp *kmsg.CreateTopicsResponse) {
 		for i := range resp.Topics {
 			if t := &resp.Topics[i]; t.ErrorCode == 0 && !c.may(describeConfigs, topic, t.Topic) {
 				t.ConfigErrorCode, t.Configs, t.NumPartitions, t.ReplicationFactor = errcode.Of(rillog.ErrTopicAuthorizationFailed), nil, -1, -1
@@ -135,15 +135,15 @@ func createTopics(c *call, req *kmsg.CreateTopicsRequest) rillog.Reply {
 func deleteTopics(c *call, req *kmsg.DeleteTopicsRequest) rillog.Reply {
 	const firstByID = 6
 	if c.unlimited {
-		return c.pass()
+		return c.forward()
 	}
 	if req.Version < firstByID {
-		return sift(c, &req.TopicNames, func(name string) error { return c.need(remove, topic, name) },
+		return filterItems(c, &req.TopicNames, func(name string) error { return c.need(remove, topic, name) },
 			func(resp *kmsg.DeleteTopicsResponse, name string, code int16) {
 				resp.Topics = append(resp.Topics, kmsg.DeleteTopicsResponseTopic{Topic: &name, ErrorCode: code})
 			})
 	}
-	return sift(c, &req.Topics, func(t kmsg.DeleteTopicsRequestTopic) error {
+	return filterItems(c, &req.Topics, func(t kmsg.DeleteTopicsRequestTopic) error {
 		if t.TopicID == [16]byte{} && t.Topic != nil {
 			return c.need(remove, topic, *t.Topic)
 		}
@@ -157,7 +157,7 @@ func deleteTopics(c *call, req *kmsg.DeleteTopicsRequest) rillog.Reply {
 }
 
 func createPartitions(c *call, req *kmsg.CreatePartitionsRequest) rillog.Reply {
-	return sift(c, &req.Topics, func(t kmsg.CreatePartitionsRequestTopic) error { return c.need(alter, topic, t.Topic) },
+	return filterItems(c, &req.Topics, func(t kmsg.CreatePartitionsRequestTopic) error { return c.need(alter, topic, t.Topic) },
 		func(resp *kmsg.CreatePartitionsResponse, t kmsg.CreatePartitionsRequestTopic, code int16) {
 			resp.Topics = append(resp.Topics, kmsg.CreatePartitionsResponseTopic{Topic: t.Topic, ErrorCode: code})
 		})
@@ -173,7 +173,7 @@ func (c *call) needOnSettings(op operation, of kmsg.ConfigResourceType, name str
 
 func describeSettings(c *call, req *kmsg.DescribeConfigsRequest) rillog.Reply {
 	type asked = kmsg.DescribeConfigsRequestResource
-	return sift(c, &req.Resources, func(r asked) error { return c.needOnSettings(describeConfigs, r.ResourceType, r.ResourceName) },
+	return filterItems(c, &req.Resources, func(r asked) error { return c.needOnSettings(describeConfigs, r.ResourceType, r.ResourceName) },
 		func(resp *kmsg.DescribeConfigsResponse, r asked, code int16) {
 			resp.Resources = append(resp.Resources, kmsg.DescribeConfigsResponseResource{ResourceType: r.ResourceType, ResourceName: r.ResourceName, ErrorCode: code})
 		})
@@ -181,7 +181,7 @@ func describeSettings(c *call, req *kmsg.DescribeConfigsRequest) rillog.Reply {
 
 func alterSettings(c *call, req *kmsg.AlterConfigsRequest) rillog.Reply {
 	type asked = kmsg.AlterConfigsRequestResource
-	return sift(c, &req.Resources, func(r asked) error { return c.needOnSettings(alterConfigs, r.ResourceType, r.ResourceName) },
+	return filterItems(c, &req.Resources, func(r asked) error { return c.needOnSettings(alterConfigs, r.ResourceType, r.ResourceName) },
 		func(resp *kmsg.AlterConfigsResponse, r asked, code int16) {
 			resp.Resources = append(resp.Resources, kmsg.AlterConfigsResponseResource{ResourceType: r.ResourceType, ResourceName: r.ResourceName, ErrorCode: code})
 		})
@@ -189,7 +189,7 @@ func alterSettings(c *call, req *kmsg.AlterConfigsRequest) rillog.Reply {
 
 func alterSettingsIncrementally(c *call, req *kmsg.IncrementalAlterConfigsRequest) rillog.Reply {
 	type asked = kmsg.IncrementalAlterConfigsRequestResource
-	return sift(c, &req.Resources, func(r asked) error { return c.needOnSettings(alterConfigs, r.ResourceType, r.ResourceName) },
+	return filterItems(c, &req.Resources, func(r asked) error { return c.needOnSettings(alterConfigs, r.ResourceType, r.ResourceName) },
 		func(resp *kmsg.IncrementalAlterConfigsResponse, r asked, code int16) {
 			resp.Resources = append(resp.Resources, kmsg.IncrementalAlterConfigsResponseResource{ResourceType: r.ResourceType, ResourceName: r.ResourceName, ErrorCode: code})
 		})

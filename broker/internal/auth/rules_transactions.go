@@ -13,12 +13,12 @@ import (
 func transactionRules() []rule {
 	return []rule{
 		on(4, func(c *call, req *kmsg.AddOffsetsToTxnRequest) rillog.Reply {
-			return c.unless(cmp.Or(c.need(write, txnID, req.TransactionalID), c.need(read, group, req.Group)), func(code int16) kmsg.Response {
+			return c.forwardUnless(cmp.Or(c.need(write, txnID, req.TransactionalID), c.need(read, group, req.Group)), func(code int16) kmsg.Response {
 				return &kmsg.AddOffsetsToTxnResponse{ErrorCode: code}
 			})
 		}),
 		on(5, func(c *call, req *kmsg.EndTxnRequest) rillog.Reply {
-			return c.unless(c.need(write, txnID, req.TransactionalID), func(code int16) kmsg.Response {
+			return c.forwardUnless(c.need(write, txnID, req.TransactionalID), func(code int16) kmsg.Response {
 				return &kmsg.EndTxnResponse{ErrorCode: code, ProducerID: -1, ProducerEpoch: -1}
 			})
 		}),
@@ -34,7 +34,7 @@ func initProducerID(c *call, req *kmsg.InitProducerIDRequest) rillog.Reply {
 	} else if !c.mayWriteSomeTopic() {
 		err = c.needOnCluster(idempotentWrite)
 	}
-	return c.unless(err, func(code int16) kmsg.Response {
+	return c.forwardUnless(err, func(code int16) kmsg.Response {
 		return &kmsg.InitProducerIDResponse{ErrorCode: code, ProducerID: -1, ProducerEpoch: -1}
 	})
 }
@@ -45,40 +45,42 @@ func addPartitionsToTxn(c *call, req *kmsg.AddPartitionsToTxnRequest) rillog.Rep
 	if req.Version >= firstFromBrokers {
 		return c.answer(&kmsg.AddPartitionsToTxnResponse{ErrorCode: errcode.Of(c.needPeer())})
 	}
-	whole := c.need(write, txnID, req.TransactionalID)
-	if whole == nil && !slices.ContainsFunc(req.Topics, func(t kmsg.AddPartitionsToTxnRequestTopic) bool { return !c.may(write, topic, t.Topic) }) {
-		return c.pass()
+	requestErr := c.need(write, txnID, req.TransactionalID)
+	if requestErr == nil && !slices.ContainsFunc(req.Topics, func(t kmsg.AddPartitionsToTxnRequestTopic) bool { return !c.may(write, topic, t.Topic) }) {
+		return c.forward()
 	}
-	return c.answer(&kmsg.AddPartitionsToTxnResponse{Topics: each(req.Topics, func(t kmsg.AddPartitionsToTxnRequestTopic) kmsg.AddPartitionsToTxnResponseTopic {
-		code := errcode.Of(cmp.Or(whole, c.need(write, topic, t.Topic), error(rillog.ErrOperationNotAttempted)))
-		return kmsg.AddPartitionsToTxnResponseTopic{Topic: t.Topic, Partitions: each(t.Partitions, func(p int32) kmsg.AddPartitionsToTxnResponseTopicPartition {
+	return c.answer(&kmsg.AddPartitionsToTxnResponse{Topics: mapSlice(req.Topics, func(t kmsg.AddPartitionsToTxnRequestTopic) kmsg.AddPartitionsToTxnResponseTopic {
+		code := errcode.Of(cmp.Or(requestErr, c.need(write, topic, t.Topic), error(rillog.ErrOperationNotAttempted)))
+		return kmsg.AddPartitionsToTxnResponseTopic{Topic: t.Topic, Partitions: mapSlice(t.Partitions, func(p int32) kmsg.AddPartitionsToTxnResponseTopicPartition {
 			return kmsg.AddPartitionsToTxnResponseTopicPartition{Partition: p, ErrorCode: code}
 		})}
 	})})
 }
 
 func txnOffsetCommit(c *call, req *kmsg.TxnOffsetCommitRequest) rillog.Reply {
-	whole := cmp.Or(c.need(write, txnID, req.TransactionalID), c.need(read, group, req.Group))
-	if len(req.Topics) == 0 && whole != nil { // even this would enlist the group
+	requestErr := cmp.Or(c.need(write, txnID, req.TransactionalID), c.need(read, group, req.Group))
+	if len(req.Topics) == 0 && requestErr != nil { // even this would add the group to the transaction
 		return c.answer(req.ResponseKind())
 	}
-	return sift(c, &req.Topics, func(t kmsg.TxnOffsetCommitRequestTopic) error { return cmp.Or(whole, c.need(read, topic, t.Topic)) },
+	return filterItems(c, &req.Topics, func(t kmsg.TxnOffsetCommitRequestTopic) error {
+		return cmp.Or(requestErr, c.need(read, topic, t.Topic))
+	},
 		func(resp *kmsg.TxnOffsetCommitResponse, t kmsg.TxnOffsetCommitRequestTopic, code int16) {
 			resp.Topics = append(resp.Topics, kmsg.TxnOffsetCommitResponseTopic{Topic: t.Topic,
-				Partitions: each(t.Partitions, func(p kmsg.TxnOffsetCommitRequestTopicPartition) kmsg.TxnOffsetCommitResponseTopicPartition {
+				Partitions: mapSlice(t.Partitions, func(p kmsg.TxnOffsetCommitRequestTopicPartition) kmsg.TxnOffsetCommitResponseTopicPartition {
 					return kmsg.TxnOffsetCommitResponseTopicPartition{Partition: p.Partition, ErrorCode: code}
 				})})
 		})
 }
 
-// writeTxnMarkers refuses aborts too: one behind the coordinator's back makes a commit take effect in part.
+// writeTxnMarkers refuses aborts too: one that the coordinator does not know of makes a commit take effect in part.
 func writeTxnMarkers(c *call, req *kmsg.WriteTxnMarkersRequest) rillog.Reply {
-	return c.unless(c.needPeer(), func(code int16) kmsg.Response {
-		return &kmsg.WriteTxnMarkersResponse{Markers: each(req.Markers, func(m kmsg.WriteTxnMarkersRequestMarker) kmsg.WriteTxnMarkersResponseMarker {
+	return c.forwardUnless(c.needPeer(), func(code int16) kmsg.Response {
+		return &kmsg.WriteTxnMarkersResponse{Markers: mapSlice(req.Markers, func(m kmsg.WriteTxnMarkersRequestMarker) kmsg.WriteTxnMarkersResponseMarker {
 			return kmsg.WriteTxnMarkersResponseMarker{ProducerID: m.ProducerID,
-				Topics: each(m.Topics, func(t kmsg.WriteTxnMarkersRequestMarkerTopic) kmsg.WriteTxnMarkersResponseMarkerTopic {
+				Topics: mapSlice(m.Topics, func(t kmsg.WriteTxnMarkersRequestMarkerTopic) kmsg.WriteTxnMarkersResponseMarkerTopic {
 					return kmsg.WriteTxnMarkersResponseMarkerTopic{Topic: t.Topic,
-						Partitions: each(t.Partitions, func(p int32) kmsg.WriteTxnMarkersResponseMarkerTopicPartition {
+						Partitions: mapSlice(t.Partitions, func(p int32) kmsg.WriteTxnMarkersResponseMarkerTopicPartition {
 							return kmsg.WriteTxnMarkersResponseMarkerTopicPartition{Partition: p, ErrorCode: code}
 						})}
 				})}
@@ -87,11 +89,11 @@ func writeTxnMarkers(c *call, req *kmsg.WriteTxnMarkersRequest) rillog.Reply {
 }
 
 func describeTransactions(c *call, req *kmsg.DescribeTransactionsRequest) rillog.Reply {
-	reply := sift(c, &req.TransactionalIDs, func(id string) error { return c.need(describe, txnID, id) },
+	reply := filterItems(c, &req.TransactionalIDs, func(id string) error { return c.need(describe, txnID, id) },
 		func(resp *kmsg.DescribeTransactionsResponse, id string, code int16) {
 			resp.TransactionStates = append(resp.TransactionStates, kmsg.DescribeTransactionsResponseTransactionState{TransactionalID: id, ErrorCode: code})
 		})
-	return amend(reply, func(resp *kmsg.DescribeTransactionsResponse) {
+	return editResponse(reply, func(resp *kmsg.DescribeTransactionsResponse) {
 		for i, state := range resp.TransactionStates {
 			resp.TransactionStates[i].Topics = slices.DeleteFunc(state.Topics, func(t kmsg.DescribeTransactionsResponseTransactionStateTopic) bool {
 				return !c.may(describe, topic, t.Topic)
@@ -101,7 +103,7 @@ func describeTransactions(c *call, req *kmsg.DescribeTransactionsRequest) rillog
 }
 
 func listTransactions(c *call, _ *kmsg.ListTransactionsRequest) rillog.Reply {
-	return amend(c.pass(), func(resp *kmsg.ListTransactionsResponse) {
+	return editResponse(c.forward(), func(resp *kmsg.ListTransactionsResponse) {
 		resp.TransactionStates = slices.DeleteFunc(resp.TransactionStates, func(s kmsg.ListTransactionsResponseTransactionState) bool {
 			return !c.may(describe, txnID, s.TransactionalID)
 		})

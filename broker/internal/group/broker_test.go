@@ -155,10 +155,10 @@ func TestAStalledDiskAndCloseBothAnswerParkedRequests(t *testing.T) {
 
 		req := joinRequest("g")
 		req.InstanceID = new("b")
-		parked, err := n.link.Send(t.Context(), req)
+		isWaiting, err := n.link.Send(t.Context(), req)
 		require.NoError(t, err)
 		require.NoError(t, n.b.Close(t.Context()))
-		if resp, err := parked(t.Context()); err != nil {
+		if resp, err := isWaiting(t.Context()); err != nil {
 			require.ErrorIs(t, err, rillog.ErrClosed)
 		} else {
 			require.Equal(t, errcode.Of(rillog.ErrNotCoordinator), resp.(*kmsg.JoinGroupResponse).ErrorCode)

@@ -32,7 +32,7 @@ type Host struct {
 // Controller is the part of metadata.Authority that groups use.
 type Controller interface {
 	statelog.Creator
-	statelog.Informer
+	statelog.ViewSource
 	ReadConsumerKeys(ctx context.Context, prefix string) (map[string][]byte, error)
 	ClaimGroupKeys(ctx context.Context, by metadata.Tenure) (metadata.Ticket, error)
 	WriteGroupKeys(ctx context.Context, by metadata.Ticket, values map[string][]byte) error
@@ -59,9 +59,9 @@ func New(ctx context.Context, cfg Config, host Host) (*Coordinator, error) {
 	env := &environment{
 		Config: cfg.WithDefaults(), logger: host.Logger, process: newProcess(host.BrokerID),
 		topicID: c.topicID, hasLog: host.HasLog, unique: rand.Text,
-		informed: func() bool { return host.View.Image().Topic(kafka.OffsetsTopic) != nil },
+		hasMetadata: func() bool { return host.View.Image().Topic(kafka.OffsetsTopic) != nil },
 	}
-	env.census = &census{limit: env.MaxCount, logger: host.Logger, led: func() []int32 { return c.runtime.Partitions() }}
+	env.groupCounter = &groupCounter{limit: env.MaxCount, logger: host.Logger, led: func() []int32 { return c.runtime.Partitions() }}
 	c.runtime = statelog.New(ctx, statelog.Config[*machine]{
 		Topic: kafka.OffsetsTopic, Logger: host.Logger,
 		New:    func(partition, _ int32) *machine { return newMachine(env, partition) },
@@ -69,7 +69,7 @@ func New(ctx context.Context, cfg Config, host Host) (*Coordinator, error) {
 		Open: func(partition, leaderEpoch int32) (statelog.Log, error) {
 			log, err := host.Replicas.Log(rillog.TopicPartition{Topic: kafka.OffsetsTopic, Partition: partition}, leaderEpoch)
 			if cfg.OffsetsInCoordinator {
-				log = &keyedLog{host: host, groups: log, tenure: metadata.Tenure{Partition: partition, LeaderEpoch: leaderEpoch}}
+				log = &coordinatorOffsetsLog{host: host, groups: log, tenure: metadata.Tenure{Partition: partition, LeaderEpoch: leaderEpoch}}
 			}
 			return log, err
 		},
@@ -78,13 +78,13 @@ func New(ctx context.Context, cfg Config, host Host) (*Coordinator, error) {
 	return c, nil
 }
 
-// refreshImage keeps a topic that this broker has yet to hear of from being taken for
-// deleted. The last coordinator may have had a newer image; later commits go by this one.
+// refreshImage runs after a load. The last coordinator may have had newer metadata, and a
+// topic that this broker does not know yet must not be treated as deleted.
 func (c *Coordinator) refreshImage(ctx context.Context, m *machine) error {
-	if !m.holdsStrangers() {
+	if !m.hasOffsetsOfUnknownTopics() {
 		return nil
 	}
-	if err := statelog.Inform(ctx, c.host.Controller, c.host.BrokerID); err != nil {
+	if err := statelog.RefreshView(ctx, c.host.Controller, c.host.BrokerID); err != nil {
 		return fmt.Errorf("learn which topics exist: %w", err)
 	}
 	return nil
@@ -109,12 +109,12 @@ func (c *Coordinator) Partition(id string) (rillog.TopicPartition, error) {
 	return c.topic.Partition(id)
 }
 
-// Place is Partition, but creates the offsets topic if need be.
-func (c *Coordinator) Place(ctx context.Context, id string) (rillog.TopicPartition, error) {
+// EnsurePartition is Partition, but creates the offsets topic if need be.
+func (c *Coordinator) EnsurePartition(ctx context.Context, id string) (rillog.TopicPartition, error) {
 	if err := checkID(id); err != nil {
 		return rillog.TopicPartition{}, err
 	}
-	return c.topic.Place(ctx, id)
+	return c.topic.EnsurePartition(ctx, id)
 }
 
 func (c *Coordinator) topicID(tp rillog.TopicPartition) (rillog.TopicID, bool) {

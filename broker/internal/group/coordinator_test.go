@@ -9,22 +9,22 @@ import (
 	"github.com/rillog/rillog"
 )
 
-// tellingController has been deposed, and has nothing more to tell.
-type tellingController struct {
+// refreshingController has been deposed, and has nothing more to tell.
+type refreshingController struct {
 	Controller
 	told *int
 }
 
-func (tellingController) Told(context.Context, int32) error { return nil }
+func (refreshingController) Told(context.Context, int32) error { return nil }
 
-func (c tellingController) Confirm(context.Context) error {
+func (c refreshingController) Confirm(context.Context) error {
 	*c.told++
 	return rillog.ErrNotController
 }
 
 func TestALoadAsksTheControllerBeforeItTakesATopicForDeleted(t *testing.T) {
 	s, told := newScript(t, Config{}), 0
-	c := &Coordinator{host: Host{Controller: tellingController{told: &told}}}
+	c := &Coordinator{host: Host{Controller: refreshingController{told: &told}}}
 	require.NoError(t, s.commit(outsider, orders, 1))
 	require.NoError(t, c.refreshImage(t.Context(), s.m))
 	for _, stale := range []map[string]rillog.TopicID{nil, {"audit": {2}}, {"orders": {9}}} {

@@ -29,14 +29,14 @@ type group struct {
 	members []*member
 	byID    map[string]*member
 	leader  *member
-	// invited holds the ids given out with ErrMemberIDRequired, and when they lapse.
-	invited map[string]time.Time
+	// pendingMembers holds the ids given out with ErrMemberIDRequired, and when they expire.
+	pendingMembers map[string]time.Time
 
 	// deadline ends the wait for joins or for syncs. Heartbeats never move it.
 	deadline time.Time
-	// gathering is set during the first rebalance of a group that was empty. That
-	// one ends when newcomers stop arriving, at this time at the latest.
-	gathering time.Time
+	// initialDelayEnd is set during the first rebalance of a group that was empty. That
+	// one ends when new members stop arriving, at this time at the latest.
+	initialDelayEnd time.Time
 	// retryAt is set while the group is empty but the log does not say so.
 	retryAt time.Time
 
@@ -56,19 +56,19 @@ type member struct {
 	protocols                        []Protocol
 	assignment                       []byte
 
-	// expires ends the session. It does not count while a request is parked,
-	// since the member cannot send heartbeats then, except for a newcomer.
-	expires  time.Time
-	newcomer bool
-	synced   bool
-	// The parked requests. Whoever answers one sets it to nil.
+	// expires ends the session. It does not count while a join or sync waits,
+	// since the member cannot send heartbeats then, unless it has never been in a generation.
+	expires time.Time
+	isNew   bool
+	synced  bool
+	// The replies of the requests that wait. Whoever answers one sets it to nil.
 	joining func(Joined, error)
 	syncing func(Synced, error)
 }
 
 func newGroup(id string) *group {
 	return &group{id: id, state: Empty, pending: map[rillog.TopicPartition][]pending{},
-		offsets: map[rillog.TopicPartition]committed{}, byID: map[string]*member{}, invited: map[string]time.Time{}}
+		offsets: map[rillog.TopicPartition]committed{}, byID: map[string]*member{}, pendingMembers: map[string]time.Time{}}
 }
 
 func (g *group) add(mb *member) {
@@ -80,7 +80,7 @@ func (g *group) add(mb *member) {
 }
 
 func (g *group) remove(mb *member) {
-	mb.dismiss(rillog.ErrUnknownMemberID)
+	mb.failWaiting(rillog.ErrUnknownMemberID)
 	g.members = slices.DeleteFunc(g.members, func(other *member) bool { return other == mb })
 	delete(g.byID, mb.MemberID)
 	if g.leader == mb {
@@ -131,7 +131,7 @@ func (g *group) identify(who Identity) (*member, error) {
 }
 
 // verify finds a member of the current generation.
-func (g *group) verify(c Claim) (*member, error) {
+func (g *group) verify(c Membership) (*member, error) {
 	mb, err := g.identify(c.Identity)
 	if err == nil && c.Generation != g.generation {
 		return nil, rillog.ErrRebalanced
@@ -139,20 +139,20 @@ func (g *group) verify(c Claim) (*member, error) {
 	return mb, err
 }
 
-// shared reports whether every member but one offers a protocol.
-func (g *group) shared(protocol string, except *member) bool {
+// allOffer reports whether every member but one offers a protocol.
+func (g *group) allOffer(protocol string, except *member) bool {
 	return !slices.ContainsFunc(g.members, func(mb *member) bool {
 		_, ok := mb.offer(protocol)
 		return !ok && mb != except
 	})
 }
 
-// vote picks the protocol that most members like best among those that all
+// vote picks the protocol that most members prefer among those that all
 // offer. The oldest member's order breaks a tie.
 func (g *group) vote() string {
 	votes := map[string]int{}
 	for _, p := range g.members[0].protocols {
-		if g.shared(p.Name, nil) {
+		if g.allOffer(p.Name, nil) {
 			votes[p.Name] = 0
 		}
 	}
@@ -202,7 +202,7 @@ func (g *group) subscriptions() (topics map[string]bool, known bool) {
 
 // unused reports whether nothing would be lost by forgetting the group.
 func (g *group) unused() bool {
-	return g.stored == nil && g.writes == 0 && len(g.offsets)+len(g.pending)+len(g.members)+len(g.invited)+len(g.deferred) == 0
+	return g.stored == nil && g.writes == 0 && len(g.offsets)+len(g.pending)+len(g.members)+len(g.pendingMembers)+len(g.deferred) == 0
 }
 
 func (g *group) describe(withMetadata bool) []Member {
@@ -249,18 +249,18 @@ func (mb *member) topics() (names []string, ok bool) {
 	return slices.Compact(names), true
 }
 
-func (mb *member) parked() bool { return mb.joining != nil || mb.syncing != nil }
+func (mb *member) isWaiting() bool { return mb.joining != nil || mb.syncing != nil }
 
 // sessionEnd is zero while the session cannot end.
 func (mb *member) sessionEnd() time.Time {
-	if mb.parked() && !mb.newcomer {
+	if mb.isWaiting() && !mb.isNew {
 		return time.Time{}
 	}
 	return mb.expires
 }
 
-// dismiss fails the member's parked requests.
-func (mb *member) dismiss(err error) {
+// failWaiting fails the member's waiting requests.
+func (mb *member) failWaiting(err error) {
 	if mb.joining != nil {
 		mb.joining(Joined{}, err)
 	}

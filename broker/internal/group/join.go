@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	// newcomerTimeout bounds the wait of a member that has never been in a
+	// newMemberTimeout bounds the wait of a member that has never been in a
 	// generation, whose client may have given up and joined again under another id.
-	newcomerTimeout = 5 * time.Minute
+	newMemberTimeout = 5 * time.Minute
 	// maxClientID is how much of a client id is kept.
 	maxClientID = 255
 )
@@ -56,62 +56,62 @@ func (m *machine) checkJoin(req Join) error {
 	return nil
 }
 
-// admit answers or parks a join, unless it returns an error.
+// admit answers a join or leaves it waiting, unless it returns an error.
 func (m *machine) admit(g *group, req Join, reply func(Joined, error)) error {
 	var current *member
-	_, invited := g.invited[req.MemberID]
+	_, pendingMembers := g.pendingMembers[req.MemberID]
 	if req.MemberID == "" {
 		current = g.static(req.InstanceID)
-	} else if !invited || req.InstanceID != nil {
+	} else if !pendingMembers || req.InstanceID != nil {
 		var err error
 		if current, err = g.identify(req.Identity); err != nil {
 			return err
 		}
 	}
-	applicant := m.applicant(req)
-	if err := m.checkFit(g, req.ProtocolType, applicant, current); err != nil {
-		delete(g.invited, req.MemberID)
+	candidate := m.candidate(req)
+	if err := m.checkFit(g, req.ProtocolType, candidate, current); err != nil {
+		delete(g.pendingMembers, req.MemberID)
 		m.tryCompleteJoin(g)
 		return err
 	}
 	if req.MemberID == "" {
-		prefix := applicant.clientID
+		prefix := candidate.clientID
 		if req.InstanceID != nil {
 			prefix = *req.InstanceID
 		}
-		applicant.MemberID = prefix + "-" + m.unique()
+		candidate.MemberID = prefix + "-" + m.unique()
 	}
 
 	switch {
 	case current != nil && req.MemberID == "":
-		m.claimInstance(g, applicant, reply, func() { m.succeed(g, current, applicant, req, reply) })
+		m.storeInstance(g, candidate, reply, func() { m.replaceStaticMember(g, current, candidate, req, reply) })
 	case current != nil:
-		m.rejoin(g, current, applicant, reply)
+		m.rejoin(g, current, candidate, reply)
 	case req.MemberID == "" && req.InstanceID == nil && req.RequireMemberID:
-		if len(g.invited) >= m.MaxSize {
-			return fmt.Errorf("%w: %d member ids wait to be used", rillog.ErrCoordinatorNotAvailable, len(g.invited))
+		if len(g.pendingMembers) >= m.MaxSize {
+			return fmt.Errorf("%w: %d member ids wait to be used", rillog.ErrCoordinatorNotAvailable, len(g.pendingMembers))
 		}
-		g.invited[applicant.MemberID] = m.after(req.SessionTimeout)
-		reply(Joined{MemberID: applicant.MemberID}, rillog.ErrMemberIDRequired)
+		g.pendingMembers[candidate.MemberID] = m.after(req.SessionTimeout)
+		reply(Joined{MemberID: candidate.MemberID}, rillog.ErrMemberIDRequired)
 	default:
-		delete(g.invited, req.MemberID)
-		m.claimInstance(g, applicant, reply, func() { m.enrol(g, applicant, req, reply) })
+		delete(g.pendingMembers, req.MemberID)
+		m.storeInstance(g, candidate, reply, func() { m.addMember(g, candidate, req, reply) })
 	}
 	return nil
 }
 
-func (m *machine) enrol(g *group, applicant *member, req Join, reply func(Joined, error)) {
-	applicant.newcomer, applicant.expires, applicant.joining = true, m.after(newcomerTimeout), reply
+func (m *machine) addMember(g *group, candidate *member, req Join, reply func(Joined, error)) {
+	candidate.isNew, candidate.expires, candidate.joining = true, m.after(newMemberTimeout), reply
 	g.protocolType = req.ProtocolType
-	g.add(applicant)
-	if !g.gathering.IsZero() {
-		g.deadline = statelog.Earlier(m.after(m.InitialRebalanceDelay), g.gathering)
+	g.add(candidate)
+	if !g.initialDelayEnd.IsZero() {
+		g.deadline = statelog.Earlier(m.after(m.InitialRebalanceDelay), g.initialDelayEnd)
 	}
 	m.rebalance(g, "a member joined")
 }
 
-// applicant is the member as the request describes it.
-func (m *machine) applicant(req Join) *member {
+// candidate is the member as the request describes it.
+func (m *machine) candidate(req Join) *member {
 	mb := &member{
 		Identity:       req.Identity,
 		clientID:       strings.Clone(strings.ToValidUTF8(req.ClientID[:min(len(req.ClientID), maxClientID)], "")),
@@ -127,18 +127,18 @@ func (m *machine) applicant(req Join) *member {
 	return mb
 }
 
-// checkFit tells whether the applicant can be in the group, in place of current if that is not nil.
-func (m *machine) checkFit(g *group, protocolType string, applicant, current *member) error {
-	others, size := 0, applicant.size()
+// checkFit tells whether the candidate can be in the group, in place of current if that is not nil.
+func (m *machine) checkFit(g *group, protocolType string, candidate, current *member) error {
+	others, size := 0, candidate.size()
 	for _, mb := range g.members {
 		if mb != current {
 			others++
 			size += mb.size()
 		}
 	}
-	// A group that was loaded above the limit sheds the members that rejoin last.
+	// A group that was loaded above the limit drops the members that rejoin last.
 	full := others >= m.MaxSize && (current == nil || current.joining == nil && g.joiners() >= m.MaxSize)
-	usable := func(p Protocol) bool { return g.shared(p.Name, current) }
+	usable := func(p Protocol) bool { return g.allOffer(p.Name, current) }
 	switch {
 	case full:
 		if current != nil {
@@ -147,23 +147,23 @@ func (m *machine) checkFit(g *group, protocolType string, applicant, current *me
 		return fmt.Errorf("%w: the limit is %d members", rillog.ErrGroupMaxSizeReached, m.MaxSize)
 	case size > maxGroupBytes:
 		return fmt.Errorf("%w: the limit is %d bytes of member metadata", rillog.ErrGroupMaxSizeReached, maxGroupBytes)
-	case g.state != Empty && protocolType != g.protocolType, !slices.ContainsFunc(applicant.protocols, usable):
+	case g.state != Empty && protocolType != g.protocolType, !slices.ContainsFunc(candidate.protocols, usable):
 		return rillog.ErrInconsistentGroupProtocol
 	}
 	return nil
 }
 
 // rejoin takes the join of a member that the group knows by its id.
-func (m *machine) rejoin(g *group, mb, applicant *member, reply func(Joined, error)) {
+func (m *machine) rejoin(g *group, mb, candidate *member, reply func(Joined, error)) {
 	// A member that changes nothing may just have missed its answer. The leader of
 	// a stable group joins to have the partitions assigned anew.
-	if mb.offers(applicant.protocols) && (g.state == CompletingRebalance || g.state == Stable && mb != g.leader) {
-		m.touch(mb)
+	if mb.offers(candidate.protocols) && (g.state == CompletingRebalance || g.state == Stable && mb != g.leader) {
+		m.extendSession(mb)
 		reply(g.joined(mb), nil)
 		return
 	}
-	mb.dismiss(rillog.ErrRebalanceInProgress)
-	mb.update(applicant)
+	mb.failWaiting(rillog.ErrRebalanceInProgress)
+	mb.update(candidate)
 	mb.joining = reply
 	m.rebalance(g, "a member joined again")
 }
@@ -173,11 +173,11 @@ func (mb *member) update(from *member) {
 	mb.sessionTimeout, mb.rebalanceTimeout = from.sessionTimeout, from.rebalanceTimeout
 }
 
-// claimInstance stores a static member's new id over any stored one before it goes on, whatever the
+// storeInstance stores a static member's new id over any stored one before it calls then, whatever the
 // state, and even if the old incarnation has been removed from memory. Otherwise the next coordinator
 // would accept the old incarnation and fence the new one.
-func (m *machine) claimInstance(g *group, applicant *member, reply func(Joined, error), then func()) {
-	record, ok := g.storedWith(applicant)
+func (m *machine) storeInstance(g *group, candidate *member, reply func(Joined, error), then func()) {
+	record, ok := g.storedWith(candidate)
 	if !ok {
 		then()
 		return
@@ -215,15 +215,15 @@ func (g *group) storedWith(successor *member) (kmsg.GroupMetadataValue, bool) {
 	return record, true
 }
 
-// succeed gives a static member's place to its next incarnation.
-func (m *machine) succeed(g *group, mb, applicant *member, req Join, reply func(Joined, error)) {
+// replaceStaticMember gives a static member's place to its next incarnation.
+func (m *machine) replaceStaticMember(g *group, mb, candidate *member, req Join, reply func(Joined, error)) {
 	oldID := mb.MemberID
 	oldTopics, _ := mb.topics()
-	mb.dismiss(rillog.ErrFencedInstanceID)
+	mb.failWaiting(rillog.ErrFencedInstanceID)
 	delete(g.byID, oldID)
-	mb.MemberID = applicant.MemberID
+	mb.MemberID = candidate.MemberID
 	g.byID[mb.MemberID] = mb
-	mb.update(applicant)
+	mb.update(candidate)
 
 	topics, _ := mb.topics()
 	resubscribed := g.protocolType == consumerProtocol && !slices.Equal(topics, oldTopics)
@@ -232,7 +232,7 @@ func (m *machine) succeed(g *group, mb, applicant *member, req Join, reply func(
 		m.rebalance(g, "a static member returned")
 		return
 	}
-	m.touch(mb)
+	m.extendSession(mb)
 	joined := g.joined(mb)
 	if mb == g.leader {
 		// A stable group would ignore a new assignment. A client that cannot be

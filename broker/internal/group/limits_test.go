@@ -14,7 +14,7 @@ import (
 
 func TestAJoinIsTakenAtEachLimitAndRefusedJustPastIt(t *testing.T) {
 	text := func(n int) string { return strings.Repeat("x", n) }
-	overhead := newScript(t, Config{}).m.applicant(Join{ClientID: "client", ClientHost: "192.0.2.1", Protocols: []Protocol{{Name: "range"}}}).size()
+	overhead := newScript(t, Config{}).m.candidate(Join{ClientID: "client", ClientHost: "192.0.2.1", Protocols: []Protocol{{Name: "range"}}}).size()
 	for name, c := range map[string]struct {
 		edit func(j *Join, past int)
 		want error
@@ -48,14 +48,14 @@ func TestAGroupHasAThousandMembersByDefault(t *testing.T) {
 
 func TestALongClientIDIsCut(t *testing.T) {
 	for _, n := range []int{255, 256} {
-		require.Len(t, newScript(t, Config{}).m.applicant(Join{ClientID: strings.Repeat("c", n)}).clientID, 255)
+		require.Len(t, newScript(t, Config{}).m.candidate(Join{ClientID: strings.Repeat("c", n)}).clientID, 255)
 	}
 }
 
 func TestAssignmentsMayFillTheirLimit(t *testing.T) {
 	s := newScript(t, Config{})
 	j := s.join("").ok()
-	req := Sync{Claim: claim(j), Assignments: map[string][]byte{j.MemberID: make([]byte, 6<<20)}}
+	req := Sync{Membership: claim(j), Assignments: map[string][]byte{j.MemberID: make([]byte, 6<<20)}}
 	ask(s, func(reply func(Synced, error)) { s.m.sync(req, reply) }).ok()
 }
 

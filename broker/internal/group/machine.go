@@ -20,13 +20,13 @@ type environment struct {
 	topicID func(rillog.TopicPartition) (rillog.TopicID, bool)
 	// hasLog is Host.HasLog.
 	hasLog func(rillog.TopicPartition, rillog.TopicID) bool
-	// informed reports whether topicID can be believed when it finds nothing.
-	informed func() bool
+	// hasMetadata reports whether the broker has metadata, so that a topic which topicID lacks is deleted.
+	hasMetadata func() bool
 	// unique returns a string that it has never returned before.
 	unique func() string
 	// process is the client host of members in this process.
-	process process
-	census  *census
+	process      process
+	groupCounter *groupCounter
 }
 
 // machine decides for the groups of one partition. It is a statelog.Machine.
@@ -37,7 +37,8 @@ type machine struct {
 	// transactions holds, by producer id, those with offsets pending here.
 	transactions map[int64]openTransaction
 	writes       []statelog.Write
-	// order is that of the latest commit, and keysUnderWay counts by key the unfinished writes to the coordinator.
+	// These two are for offsets.storage=coordinator. order numbers the latest commit, and
+	// keysUnderWay counts by key the unfinished writes to the coordinator.
 	order        int64
 	keysUnderWay map[string]int
 
@@ -50,7 +51,7 @@ type machine struct {
 }
 
 func newMachine(env *environment, partition int32) *machine {
-	env.census.set(partition, 0)
+	env.groupCounter.set(partition, 0)
 	return &machine{
 		environment: env, partition: partition, groups: map[string]*group{}, timed: map[string]*group{},
 		transactions: map[int64]openTransaction{}, keysUnderWay: map[string]int{},
@@ -60,7 +61,7 @@ func newMachine(env *environment, partition int32) *machine {
 // create is ensure for a client's request, which may not take the broker past its limit of groups.
 func (m *machine) create(id string) (*group, error) {
 	if m.groups[id] == nil {
-		if err := m.census.admit(m.partition, id, m.now.Mono); err != nil {
+		if err := m.groupCounter.admit(m.partition, id, m.now.Mono); err != nil {
 			return nil, err
 		}
 	}
@@ -84,16 +85,16 @@ func (m *machine) Start(now statelog.Time) {
 		g := m.groups[id]
 		g.restore(now.Mono)
 		// A member that lived in this broker's last process died with it, and its
-		// successor need not wait for the session to end.
-		died := g.removeIf(func(mb *member) bool { return mb.InstanceID == nil && m.process.succeeds(mb.clientHost) })
+		// replacement need not wait for the session to end.
+		died := g.removeIf(func(mb *member) bool { return mb.InstanceID == nil && m.process.isEarlierRun(mb.clientHost) })
 		if died || len(g.members) > m.MaxSize {
 			m.rebalance(g, "members changed while the group was unloaded")
 		}
-		m.settle(g)
+		m.reschedule(g)
 	}
 	m.dropAbandoned()
-	m.census.set(m.partition, len(m.groups))
-	m.census.warnIfNear(now.Mono)
+	m.groupCounter.set(m.partition, len(m.groups))
+	m.groupCounter.warnIfNear(now.Mono)
 }
 
 func (m *machine) Advance(now statelog.Time) {
@@ -105,13 +106,13 @@ func (m *machine) Advance(now statelog.Time) {
 			if !g.frozen {
 				m.fireTimers(g)
 			}
-			m.settle(g)
+			m.reschedule(g)
 		}
 	}
 	if m.due(m.nextSweep) {
 		m.nextSweep = now.Mono.Add(m.OffsetsRetentionCheckInterval)
 		m.sweep()
-		m.census.warnIfNear(now.Mono)
+		m.groupCounter.warnIfNear(now.Mono)
 	}
 }
 
@@ -132,24 +133,24 @@ func (m *machine) due(t time.Time) bool { return m.now.Due(t) }
 
 func (m *machine) after(d time.Duration) time.Time { return m.now.Mono.Add(d) }
 
-// settle follows every change to a group, other than a session's extension. It
+// reschedule follows every change to a group, other than a session's extension. It
 // schedules the group's timers, or forgets the group.
-func (m *machine) settle(g *group) {
+func (m *machine) reschedule(g *group) {
 	if m.groups[g.id] != g {
 		return
 	}
 	delete(m.timed, g.id)
 	if g.unused() {
 		delete(m.groups, g.id)
-		m.census.set(m.partition, len(m.groups))
+		m.groupCounter.set(m.partition, len(m.groups))
 		return
 	}
 	next := statelog.Earlier(g.deadline, g.retryAt)
 	for _, mb := range g.members {
 		next = statelog.Earlier(next, mb.sessionEnd())
 	}
-	for _, lapses := range g.invited {
-		next = statelog.Earlier(next, lapses)
+	for _, expires := range g.pendingMembers {
+		next = statelog.Earlier(next, expires)
 	}
 	if !next.IsZero() && !g.frozen {
 		m.timed[g.id] = g
@@ -168,7 +169,7 @@ func change[R any](m *machine, id string, reply func(R, error), request func(*gr
 	case g == nil || !g.frozen:
 		request(g)
 		if g = m.groups[id]; g != nil {
-			m.settle(g)
+			m.reschedule(g)
 		}
 	case len(g.deferred) < maxDeferred:
 		g.deferred = append(g.deferred, func() { change(m, id, reply, request) })
@@ -188,7 +189,7 @@ func (m *machine) write(g *group, records []statelog.Record, done func(error)) {
 	m.enqueue(records, func(err error) {
 		g.writes--
 		done(clientError(err))
-		m.settle(g)
+		m.reschedule(g)
 	})
 }
 
@@ -202,7 +203,7 @@ func (m *machine) enqueue(records []statelog.Record, done func(error)) {
 }
 
 func (m *machine) countKeys(records []statelog.Record, sign int) {
-	if !m.OffsetsInCoordinator || len(records) == 0 || !isKeyed(records[0]) {
+	if !m.OffsetsInCoordinator || len(records) == 0 || !isNonTxnOffset(records[0]) {
 		return
 	}
 	for _, r := range records {
@@ -213,7 +214,7 @@ func (m *machine) countKeys(records []statelog.Record, sign int) {
 	}
 }
 
-// freeze holds a group still until the returned function has run done.
+// freeze defers changes to a group until the returned function has run done.
 func (m *machine) freeze(g *group, done func(error)) func(error) {
 	g.frozen = true
 	return func(err error) {
@@ -221,7 +222,7 @@ func (m *machine) freeze(g *group, done func(error)) func(error) {
 		done(err)
 		deferred := g.deferred
 		g.deferred = nil
-		m.settle(g)
+		m.reschedule(g)
 		for _, request := range deferred {
 			request()
 		}

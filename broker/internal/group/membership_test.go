@@ -17,10 +17,10 @@ func TestALoneMemberStartsAtOnce(t *testing.T) {
 	s := newScript(t, Config{})
 	require.ErrorIs(t, s.join("", requireID).failure(), rillog.ErrMemberIDRequired) // and is never heard of again
 
-	invited := s.join("", requireID)
-	require.ErrorIs(t, invited.failure(), rillog.ErrMemberIDRequired)
-	j := s.join(invited.value.MemberID, requireID).ok()
-	require.Equal(t, invited.value.MemberID, j.Leader)
+	first := s.join("", requireID)
+	require.ErrorIs(t, first.failure(), rillog.ErrMemberIDRequired)
+	j := s.join(first.value.MemberID, requireID).ok()
+	require.Equal(t, first.value.MemberID, j.Leader)
 	require.EqualValues(t, 1, j.Generation)
 	require.Equal(t, subscription("orders"), j.Members[0].Metadata)
 	require.Equal(t, j.MemberID, string(s.sync(j).ok().Assignment))
@@ -93,7 +93,7 @@ func TestTheProtocolIsTheFavouriteOfThoseThatAllOffer(t *testing.T) {
 	s.pass(time.Second)
 	require.Equal(t, "sticky", first.ok().Protocol)
 
-	wrong := Sync{Claim: claim(first.value), Protocol: new("range")}
+	wrong := Sync{Membership: claim(first.value), Protocol: new("range")}
 	require.ErrorIs(t, ask(s, func(reply func(Synced, error)) { s.m.sync(wrong, reply) }).failure(), rillog.ErrInconsistentGroupProtocol)
 }
 
@@ -121,7 +121,7 @@ func TestBadJoinsAreRefusedAndLeaveNoGroup(t *testing.T) {
 	}
 }
 
-func TestAFullGroupTurnsNewcomersAwayUndisturbed(t *testing.T) {
+func TestAFullGroupRefusesNewMembersWithoutARebalance(t *testing.T) {
 	s := newScript(t, Config{MaxSize: 2})
 	leader, follower := s.pair()
 	require.ErrorIs(t, s.join("").failure(), rillog.ErrGroupMaxSizeReached)
@@ -194,9 +194,9 @@ func TestAMemberThatVanishesMidJoinHoldsNobodyUpForGood(t *testing.T) {
 
 	s = newScript(t, Config{})
 	slow := s.alone(func(j *Join) { j.RebalanceTimeout = day })
-	newcomer := s.join("")
-	s.beat(newcomerTimeout, claim(slow))
-	require.ErrorIs(t, newcomer.failure(), rillog.ErrUnknownMemberID)
+	isNew := s.join("")
+	s.beat(newMemberTimeout, claim(slow))
+	require.ErrorIs(t, isNew.failure(), rillog.ErrUnknownMemberID)
 }
 
 func TestARepeatedRequestReleasesTheOneBefore(t *testing.T) {
@@ -238,7 +238,7 @@ func TestAssignmentsAreHandedOutOnlyOnceStored(t *testing.T) {
 func TestOversizedAssignmentsAreRefused(t *testing.T) {
 	s := newScript(t, Config{})
 	j := s.join("").ok()
-	req := Sync{Claim: claim(j), Assignments: map[string][]byte{j.MemberID: make([]byte, maxGroupBytes+1)}}
+	req := Sync{Membership: claim(j), Assignments: map[string][]byte{j.MemberID: make([]byte, maxGroupBytes+1)}}
 	require.ErrorIs(t, ask(s, func(reply func(Synced, error)) { s.m.sync(req, reply) }).failure(), rillog.ErrGroupMaxSizeReached)
 	require.Empty(t, s.log)
 }

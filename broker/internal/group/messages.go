@@ -25,8 +25,8 @@ type Identity struct {
 	InstanceID *string
 }
 
-// Claim says who is calling, and in which generation it believes itself to be.
-type Claim struct {
+// Membership is the group, member and generation that a request states.
+type Membership struct {
 	Group string
 	Identity
 	Generation int32
@@ -75,7 +75,7 @@ type Member struct {
 
 // Sync asks for a member's assignment, and from the leader brings everyone's.
 type Sync struct {
-	Claim
+	Membership
 	// ProtocolType and Protocol are checked unless nil.
 	ProtocolType, Protocol *string
 	Assignments            map[string][]byte
@@ -101,7 +101,7 @@ type Offset struct {
 // Commit stores offsets. A negative generation without an identity commits for
 // a group that has no members.
 type Commit struct {
-	Claim
+	Membership
 	Offsets []Offset
 	// RetentionMs replaces the broker's retention for these offsets, if both are positive.
 	RetentionMs int64

@@ -28,10 +28,10 @@ type node struct {
 
 // bothStores runs a test with offsets in the topic, and in the coordinator.
 func bothStores(t *testing.T, test func(*testing.T, broker.Config)) {
-	for name, keyed := range map[string]bool{"topic": false, "coordinator": true} {
+	for name, inCoordinator := range map[string]bool{"topic": false, "coordinator": true} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				test(t, broker.Config{Groups: broker.Groups{OffsetsInCoordinator: keyed, OffsetsPartitions: 2}})
+				test(t, broker.Config{Groups: broker.Groups{OffsetsInCoordinator: inCoordinator, OffsetsPartitions: 2}})
 			})
 		})
 	}

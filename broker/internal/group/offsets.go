@@ -30,7 +30,7 @@ const maxRetentionMs = 1 << 62
 // commit answers with an error for each offset, or one for all.
 func (m *machine) commit(req Commit, reply func([]error, error)) {
 	change(m, req.Group, reply, func(g *group) {
-		if err := m.checkCommitter(g, req.Claim, req.Within != nil); err != nil {
+		if err := m.checkCommitter(g, req.Membership, req.Within != nil); err != nil {
 			fail(reply, err)
 			return
 		}
@@ -43,7 +43,7 @@ func (m *machine) commit(req Commit, reply func([]error, error)) {
 			m.order++
 		}
 		for i, o := range req.Offsets {
-			c := committed{offset: o.Offset, leaderEpoch: o.LeaderEpoch, metadata: o.Metadata, at: m.stamp(), order: m.order}
+			c := committed{offset: o.Offset, leaderEpoch: o.LeaderEpoch, metadata: o.Metadata, at: m.timestamp(), order: m.order}
 			if req.RetentionMs > 0 && m.OffsetsRetention > 0 {
 				c.expires = c.at + min(req.RetentionMs, maxRetentionMs)
 			}
@@ -86,7 +86,7 @@ func failRest(errs []error, err error) []error {
 	return errs
 }
 
-func (m *machine) checkCommitter(g *group, c Claim, transactional bool) error {
+func (m *machine) checkCommitter(g *group, c Membership, transactional bool) error {
 	switch {
 	case c.Generation < 0 && (g == nil || g.state == Empty):
 		return nil
@@ -103,7 +103,7 @@ func (m *machine) checkCommitter(g *group, c Claim, transactional bool) error {
 	if g.state == CompletingRebalance && !transactional {
 		return rillog.ErrRebalanceInProgress
 	}
-	m.touch(mb)
+	m.extendSession(mb)
 	return nil
 }
 
@@ -147,25 +147,25 @@ func (m *machine) fetch(id string, partitions []rillog.TopicPartition, stable bo
 func (m *machine) orphaned(tp rillog.TopicPartition, c committed) bool {
 	id, ok := m.topicID(tp)
 	if !ok {
-		return m.informed()
+		return m.hasMetadata()
 	}
 	return c.topicID != id && c.topicID != rillog.TopicID{}
 }
 
-// holdsStrangers reports whether any offset is for a topic that the broker's image lacks.
-func (m *machine) holdsStrangers() bool {
-	strange := func(tp rillog.TopicPartition, c committed) bool {
+// hasOffsetsOfUnknownTopics reports whether any offset is for a topic that the broker's image lacks.
+func (m *machine) hasOffsetsOfUnknownTopics() bool {
+	unknown := func(tp rillog.TopicPartition, c committed) bool {
 		_, known := m.topicID(tp)
 		return !known || m.orphaned(tp, c)
 	}
 	for _, g := range m.groups {
 		for tp, c := range g.offsets {
-			if strange(tp, c) {
+			if unknown(tp, c) {
 				return true
 			}
 		}
 		for tp, list := range g.pending {
-			if slices.ContainsFunc(list, func(p pending) bool { return strange(tp, p.committed) }) {
+			if slices.ContainsFunc(list, func(p pending) bool { return unknown(tp, p.committed) }) {
 				return true
 			}
 		}

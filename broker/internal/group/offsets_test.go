@@ -38,9 +38,9 @@ func TestAZombieCannotCommitOverItsSuccessor(t *testing.T) {
 
 func TestEachOffsetOfACommitIsJudgedAlone(t *testing.T) {
 	s := newScript(t, Config{OffsetMetadataMaxBytes: 4})
-	require.ErrorIs(t, s.commit(Claim{Group: "g", Generation: 1}, orders, 1), rillog.ErrRebalanced)
+	require.ErrorIs(t, s.commit(Membership{Group: "g", Generation: 1}, orders, 1), rillog.ErrRebalanced)
 	good := Offset{TopicPartition: orders, Offset: 7, LeaderEpoch: 3, Metadata: "note"}
-	errs := s.send(Commit{Claim: outsider, Offsets: []Offset{
+	errs := s.send(Commit{Membership: outsider, Offsets: []Offset{
 		{TopicPartition: rillog.TopicPartition{Topic: "missing"}}, good, {TopicPartition: audit, Metadata: "too long"},
 	}}).ok()
 	require.Equal(t, []error{rillog.ErrUnknownTopicOrPartition, nil, rillog.ErrOffsetMetadataTooLarge}, errs)
@@ -50,7 +50,7 @@ func TestEachOffsetOfACommitIsJudgedAlone(t *testing.T) {
 }
 
 func manyOffsets(n int, note string) Commit {
-	req := Commit{Claim: outsider}
+	req := Commit{Membership: outsider}
 	for p := range n {
 		req.Offsets = append(req.Offsets, Offset{TopicPartition: rillog.TopicPartition{Topic: "orders", Partition: int32(p)}, Metadata: note})
 	}

@@ -41,14 +41,14 @@ func (m *machine) placeholderOffset(g *group) (Offset, bool) {
 	return Offset{TopicPartition: placeholder, LeaderEpoch: -1, Metadata: string(note.Encode())}, true
 }
 
-// doomOrigins adds to a client's deletion the orphaned offsets that would bring the origin back.
-func (m *machine) doomOrigins(g *group, doomed map[rillog.TopicPartition]bool) {
-	if len(doomed) == 0 {
+// addOrphanedOrigins adds to a client's deletion the orphaned offsets that would bring the origin back.
+func (m *machine) addOrphanedOrigins(g *group, toDelete map[rillog.TopicPartition]bool) {
+	if len(toDelete) == 0 {
 		return
 	}
 	for tp, c := range g.offsets {
 		if m.deleted(tp, c) && c.origin().Known() {
-			doomed[tp] = true
+			toDelete[tp] = true
 		}
 	}
 }

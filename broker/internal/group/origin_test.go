@@ -26,10 +26,10 @@ func TestAnOriginOutlastsItsTopicsButNotItsOffsets(t *testing.T) {
 		"expire":                  func(s *script) { loseTopics(s); s.pass(7 * day) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			for _, keyed := range []bool{false, true} {
-				s := newScript(t, Config{OffsetsRetention: 7 * day, OffsetsInCoordinator: keyed})
+			for _, inCoordinator := range []bool{false, true} {
+				s := newScript(t, Config{OffsetsRetention: 7 * day, OffsetsInCoordinator: inCoordinator})
 				s.topics[kafka.OffsetsTopic] = rillog.TopicID{3}
-				s.send(Commit{Claim: outsider, Offsets: []Offset{
+				s.send(Commit{Membership: outsider, Offsets: []Offset{
 					{TopicPartition: audit, Metadata: string(origin.Metadata{Origin: origin.Origin{Began: began.Began}}.Encode())},
 					{TopicPartition: orders, Metadata: string(origin.Metadata{Origin: began}.Encode())},
 				}}).ok()

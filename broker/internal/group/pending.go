@@ -14,9 +14,9 @@ import (
 type pending struct {
 	committed
 	producer int64
-	// overtaken says that a commit later in the log has taken effect. That one
+	// superseded says that a commit later in the log has taken effect. That one
 	// wins whenever the markers come, as it does under compaction.
-	overtaken bool
+	superseded bool
 }
 
 // openTransaction is a producer's transaction, as one partition of the offsets topic sees it.
@@ -33,13 +33,13 @@ func (m *machine) applyPending(g *group, tp rillog.TopicPartition, c committed, 
 	open.epoch, open.groups[g.id] = in.ProducerEpoch, g
 	m.transactions[in.ProducerID] = open
 	others := slices.DeleteFunc(g.pending[tp], func(p pending) bool { return p.producer == in.ProducerID })
-	g.pending[tp] = append(others, pending{committed: c, producer: in.ProducerID, overtaken: g.offsets[tp].order > c.order})
+	g.pending[tp] = append(others, pending{committed: c, producer: in.ProducerID, superseded: g.offsets[tp].order > c.order})
 }
 
-// overtake follows a commit of that order that has taken effect.
-func overtake(list []pending, order int64) {
+// supersede marks the pending offsets that a commit with this order number replaces.
+func supersede(list []pending, order int64) {
 	for i := range list {
-		list[i].overtaken = list[i].overtaken || list[i].order <= order
+		list[i].superseded = list[i].superseded || list[i].order <= order
 	}
 }
 
@@ -51,9 +51,9 @@ func (m *machine) applyMarker(end partition.Ending) {
 				continue
 			}
 			// Offsets that are kept in the coordinator were written there before the marker.
-			if end.Commit && !list[i].overtaken && !m.OffsetsInCoordinator {
+			if end.Commit && !list[i].superseded && !m.OffsetsInCoordinator {
 				g.offsets[tp] = list[i].committed
-				overtake(list[:i], list[i].order)
+				supersede(list[:i], list[i].order)
 			}
 			if g.pending[tp] = slices.Delete(list, i, i+1); len(list) == 1 {
 				delete(g.pending, tp)
@@ -75,7 +75,7 @@ func (m *machine) end(end partition.Ending, reply func(struct{}, error)) {
 		m.enqueue(nil, func(error) { groups = slices.Collect(maps.Values(m.transactions[end.ProducerID].groups)) })
 		m.enqueue([]statelog.Record{{Ending: &end}}, func(err error) {
 			for _, g := range groups {
-				m.settle(g)
+				m.reschedule(g)
 			}
 			fail(reply, err)
 		})
@@ -99,13 +99,13 @@ func (m *machine) publish(end partition.Ending, done func(error)) {
 	for _, g := range open.groups {
 		for tp, list := range g.pending {
 			for _, p := range list {
-				if p.producer == end.ProducerID && !p.overtaken && !m.orphaned(tp, p.committed) {
+				if p.producer == end.ProducerID && !p.superseded && !m.orphaned(tp, p.committed) {
 					records = append(records, statelog.Record{Key: offsetKey(g.id, tp), Value: p.encode()})
 				}
 			}
 		}
 	}
-	// Whether a commit that is under way overtakes these is known only when it has ended.
+	// Whether a commit that is under way supersedes these is known only when it has ended.
 	if slices.ContainsFunc(records, func(r statelog.Record) bool { return m.keysUnderWay[string(r.Key)] > 0 }) {
 		m.enqueue(nil, func(error) { m.publish(end, done) })
 		return

@@ -14,7 +14,7 @@ import (
 	"github.com/rillog/rillog/partition"
 )
 
-func (s *script) hold(producer int64, c Claim, offset int64) error {
+func (s *script) hold(producer int64, c Membership, offset int64) error {
 	req := commitOf(c, orders, offset)
 	req.Within = &statelog.Transaction{ProducerID: producer}
 	a := s.send(req)
@@ -58,11 +58,11 @@ func TestAStableFetchIsRefusedWhileAnOffsetIsPending(t *testing.T) {
 func TestATransactionalCommitMustBeOfTheCurrentGeneration(t *testing.T) {
 	s := newScript(t, Config{})
 	member := claim(s.alone())
-	stale, stranger := member, member
+	stale, unknown := member, member
 	stale.Generation--
-	stranger.MemberID = "gone"
+	unknown.MemberID = "gone"
 	require.ErrorIs(t, s.hold(1, stale, 1), rillog.ErrRebalanced)
-	require.ErrorIs(t, s.hold(1, stranger, 1), rillog.ErrUnknownMemberID)
+	require.ErrorIs(t, s.hold(1, unknown, 1), rillog.ErrUnknownMemberID)
 	require.NoError(t, s.hold(1, member, 1))
 	require.NoError(t, s.hold(1, outsider, 1), "an older producer names no member")
 }
@@ -104,8 +104,8 @@ func TestAGroupWithAPendingOffsetNeitherExpiresNorIsDeleted(t *testing.T) {
 
 // bothStores runs a test with offsets in the topic and in the coordinator.
 func bothStores(t *testing.T, test func(*testing.T, *script)) {
-	for name, keyed := range map[string]bool{"topic": false, "coordinator": true} {
-		t.Run(name, func(t *testing.T) { test(t, newScript(t, Config{OffsetsInCoordinator: keyed})) })
+	for name, inCoordinator := range map[string]bool{"topic": false, "coordinator": true} {
+		t.Run(name, func(t *testing.T) { test(t, newScript(t, Config{OffsetsInCoordinator: inCoordinator})) })
 	}
 }
 

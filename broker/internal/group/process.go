@@ -6,18 +6,18 @@ import (
 	"strings"
 )
 
-// process names one life of a broker. It stands in for the host of members that
+// process names one run of a broker, from Open to Close. It stands in for the host of members that
 // call the broker in process, and so cannot outlive it.
-type process struct{ broker, life string }
+type process struct{ broker, run string }
 
 func newProcess(brokerID int32) process {
-	return process{broker: fmt.Sprintf("/in-process/%d/", brokerID), life: rand.Text()[:8]}
+	return process{broker: fmt.Sprintf("/in-process/%d/", brokerID), run: rand.Text()[:8]}
 }
 
-func (p process) host() string { return p.broker + p.life }
+func (p process) host() string { return p.broker + p.run }
 
-// succeeds reports whether host is an earlier life of the same broker.
-func (p process) succeeds(host string) bool {
-	life, ok := strings.CutPrefix(host, p.broker)
-	return ok && life != p.life
+// isEarlierRun reports whether host is an earlier run of the same broker.
+func (p process) isEarlierRun(host string) bool {
+	run, ok := strings.CutPrefix(host, p.broker)
+	return ok && run != p.run
 }

@@ -13,21 +13,21 @@ import (
 // storeRetry is the pause before an empty group is written again.
 const storeRetry = 5 * time.Second
 
-// touch extends a member's session.
-func (m *machine) touch(mb *member) {
-	if !mb.newcomer {
+// extendSession extends a member's session.
+func (m *machine) extendSession(mb *member) {
+	if !mb.isNew {
 		mb.expires = m.after(mb.sessionTimeout)
 	}
 }
 
-// rebalance calls for everyone to join, unless that call is already out.
+// rebalance moves the group to PreparingRebalance, if it is not there yet.
 func (m *machine) rebalance(g *group, reason string) {
 	if g.state != PreparingRebalance {
 		m.logger.Debug("group is rebalancing", "group", g.id, "generation", g.generation, "reason", reason)
 		g.deadline, g.retryAt = m.after(g.rebalanceTimeout()), time.Time{}
 		if g.state == Empty {
-			g.gathering = g.deadline
-			g.deadline = statelog.Earlier(m.after(m.InitialRebalanceDelay), g.gathering)
+			g.initialDelayEnd = g.deadline
+			g.deadline = statelog.Earlier(m.after(m.InitialRebalanceDelay), g.initialDelayEnd)
 		}
 		g.state = PreparingRebalance
 		m.answerSyncs(g, rillog.ErrRebalanceInProgress)
@@ -40,11 +40,11 @@ func (m *machine) tryCompleteJoin(g *group) {
 	if g.state != PreparingRebalance {
 		return
 	}
-	everyone := g.joiners() == len(g.members) && len(g.invited) == 0 && g.gathering.IsZero()
+	everyone := g.joiners() == len(g.members) && len(g.pendingMembers) == 0 && g.initialDelayEnd.IsZero()
 	if !everyone && !m.due(g.deadline) && len(g.members) > 0 {
 		return
 	}
-	g.gathering = time.Time{}
+	g.initialDelayEnd = time.Time{}
 	// A static member keeps its place until its session ends.
 	g.removeIf(func(mb *member) bool { return mb.joining == nil && mb.InstanceID == nil })
 	if len(g.members) == 0 {
@@ -71,8 +71,8 @@ func (m *machine) tryCompleteJoin(g *group) {
 	for _, mb := range g.members {
 		if mb.joining != nil {
 			mb.joining(g.joined(mb), nil)
-			mb.joining, mb.newcomer = nil, false
-			m.touch(mb)
+			mb.joining, mb.isNew = nil, false
+			m.extendSession(mb)
 		}
 	}
 }
@@ -80,7 +80,7 @@ func (m *machine) tryCompleteJoin(g *group) {
 // storeEmpty records when the group emptied, which starts the clock of its offsets.
 func (m *machine) storeEmpty(g *group) {
 	g.retryAt = time.Time{}
-	m.store(g, g.record(m.stamp(), nil), func(err error) {
+	m.store(g, g.record(m.timestamp(), nil), func(err error) {
 		if err != nil {
 			g.retryAt = m.after(storeRetry)
 		}
@@ -89,7 +89,7 @@ func (m *machine) storeEmpty(g *group) {
 
 func (m *machine) sync(req Sync, reply func(Synced, error)) {
 	change(m, req.Group, reply, func(g *group) {
-		mb, err := g.verify(req.Claim)
+		mb, err := g.verify(req.Membership)
 		switch {
 		case err != nil:
 			fail(reply, err)
@@ -98,7 +98,7 @@ func (m *machine) sync(req Sync, reply func(Synced, error)) {
 		case g.state == PreparingRebalance:
 			fail(reply, rillog.ErrRebalanceInProgress)
 		default:
-			mb.dismiss(rillog.ErrRebalanceInProgress)
+			mb.failWaiting(rillog.ErrRebalanceInProgress)
 			mb.syncing, mb.synced = reply, true
 			if g.state == Stable {
 				m.answerSyncs(g, nil)
@@ -132,7 +132,7 @@ func (m *machine) assign(g *group, assignments map[string][]byte) {
 		done(fmt.Errorf("%w: the limit is %d bytes of assignments", rillog.ErrGroupMaxSizeReached, maxGroupBytes))
 		return
 	}
-	m.store(g, g.record(m.stamp(), assignments), done)
+	m.store(g, g.record(m.timestamp(), assignments), done)
 }
 
 func (m *machine) answerSyncs(g *group, err error) {
@@ -146,18 +146,18 @@ func (m *machine) answerSyncs(g *group, err error) {
 			mb.syncing(Synced{ProtocolType: g.protocolType, Protocol: g.protocol, Assignment: mb.assignment}, nil)
 		}
 		mb.syncing = nil
-		m.touch(mb)
+		m.extendSession(mb)
 	}
 }
 
 // heartbeat does not wait for a frozen group, so a slow disk ends no session.
-func (m *machine) heartbeat(c Claim) error {
+func (m *machine) heartbeat(c Membership) error {
 	g := m.groups[c.Group]
 	mb, err := g.verify(c)
 	if err != nil {
 		return err
 	}
-	m.touch(mb)
+	m.extendSession(mb)
 	if g.state == PreparingRebalance {
 		return rillog.ErrRebalanceInProgress
 	}
@@ -165,14 +165,14 @@ func (m *machine) heartbeat(c Claim) error {
 }
 
 // leave answers once a group that it empties is stored. A broker that is closed
-// right after its last consumer would otherwise wake up waiting for that member.
+// right after its last consumer would otherwise reopen waiting for that member.
 func (m *machine) leave(id string, leavers []Identity, reply func([]error, error)) {
 	change(m, id, reply, func(g *group) {
 		errs, left := make([]error, len(leavers)), false
 		for i, who := range leavers {
 			if g != nil {
-				if _, ok := g.invited[who.MemberID]; ok {
-					delete(g.invited, who.MemberID)
+				if _, ok := g.pendingMembers[who.MemberID]; ok {
+					delete(g.pendingMembers, who.MemberID)
 					continue
 				}
 				// An administrator names a static member by its instance id alone.
@@ -196,7 +196,7 @@ func (m *machine) leave(id string, leavers []Identity, reply func([]error, error
 }
 
 func (m *machine) fireTimers(g *group) {
-	maps.DeleteFunc(g.invited, func(_ string, lapses time.Time) bool { return m.due(lapses) })
+	maps.DeleteFunc(g.pendingMembers, func(_ string, expires time.Time) bool { return m.due(expires) })
 	switch {
 	case g.removeIf(func(mb *member) bool { return m.due(mb.sessionEnd()) }):
 		m.rebalance(g, "a session timed out")

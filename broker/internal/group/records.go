@@ -129,10 +129,10 @@ func (m *machine) Apply(r statelog.Record) error {
 		case c != nil:
 			g = m.ensure(id)
 			g.offsets[tp] = *c
-			overtake(g.pending[tp], c.order)
+			supersede(g.pending[tp], c.order)
 		case g != nil:
 			delete(g.offsets, tp)
-			overtake(g.pending[tp], m.order)
+			supersede(g.pending[tp], m.order)
 		}
 	case version(r.Key) == groupKeyVersion:
 		var (

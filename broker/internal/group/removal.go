@@ -43,25 +43,25 @@ func (m *machine) deleteOffsets(id string, partitions []rillog.TopicPartition, r
 			return
 		}
 		subscribed, known := g.subscriptions()
-		errs, doomed := make([]error, len(partitions)), map[rillog.TopicPartition]bool{}
+		errs, toDelete := make([]error, len(partitions)), map[rillog.TopicPartition]bool{}
 		for i, tp := range partitions {
 			if _, exists := m.topicID(tp); !exists {
 				errs[i] = rillog.ErrUnknownTopicOrPartition
 			} else if !known || subscribed[tp.Topic] {
 				errs[i] = rillog.ErrGroupSubscribedToTopic
 			} else {
-				doomed[tp] = true
+				toDelete[tp] = true
 			}
 		}
 		done := m.freeze(g, func(err error) { reply(errs, err) })
 		m.afterWrites(g, func() {
 			for i, tp := range partitions {
-				if doomed[tp] && len(g.pending[tp]) > 0 {
+				if toDelete[tp] && len(g.pending[tp]) > 0 {
 					errs[i] = fmt.Errorf("%w: an open transaction holds an offset for it", rillog.ErrGroupSubscribedToTopic)
 				}
 			}
-			m.doomOrigins(g, doomed)
-			m.erase(g, g.partitions(func(tp rillog.TopicPartition, _ committed) bool { return doomed[tp] && len(g.pending[tp]) == 0 }), false, done)
+			m.addOrphanedOrigins(g, toDelete)
+			m.erase(g, g.partitions(func(tp rillog.TopicPartition, _ committed) bool { return toDelete[tp] && len(g.pending[tp]) == 0 }), false, done)
 		})
 	})
 }
@@ -80,7 +80,7 @@ func (m *machine) erase(g *group, partitions []rillog.TopicPartition, wholeGroup
 	}
 	if len(records) == 0 {
 		if wholeGroup {
-			clear(g.invited)
+			clear(g.pendingMembers)
 		}
 		done(nil)
 		return
@@ -104,23 +104,23 @@ func (m *machine) sweep() {
 			continue
 		}
 		expired := m.expiry(g)
-		doomed := g.partitions(func(tp rillog.TopicPartition, c committed) bool { return m.deleted(tp, c) || expired(tp, c) })
-		wholeGroup := g.state == Empty && len(g.invited) == 0 && len(doomed) == len(g.offsets)
+		toDelete := g.partitions(func(tp rillog.TopicPartition, c committed) bool { return m.deleted(tp, c) || expired(tp, c) })
+		wholeGroup := g.state == Empty && len(g.pendingMembers) == 0 && len(toDelete) == len(g.offsets)
 		if holder, ok := m.originHolder(g); ok && !expired(holder, g.offsets[holder]) {
-			doomed, wholeGroup = slices.DeleteFunc(doomed, func(tp rillog.TopicPartition) bool { return tp == holder }), false
+			toDelete, wholeGroup = slices.DeleteFunc(toDelete, func(tp rillog.TopicPartition) bool { return tp == holder }), false
 		}
-		if len(doomed) > 0 || wholeGroup {
+		if len(toDelete) > 0 || wholeGroup {
 			// After a failure, the next sweep tries again.
-			m.erase(g, doomed, wholeGroup, m.freeze(g, func(err error) {
-				if err == nil && len(doomed) > 0 {
-					m.logger.Info("removed offsets that had expired or lost their topic", "group", id, "offsets", len(doomed), "whole_group", wholeGroup)
+			m.erase(g, toDelete, wholeGroup, m.freeze(g, func(err error) {
+				if err == nil && len(toDelete) > 0 {
+					m.logger.Info("removed offsets that had expired or lost their topic", "group", id, "offsets", len(toDelete), "whole_group", wholeGroup)
 				}
 			}))
 		}
 	}
 }
 
-// deleted is orphaned for a removal, which cannot be undone. Deleting a topic removes its
+// deleted is a stricter orphaned, for removals, which cannot be undone. Deleting a topic removes its
 // logs, so one that is still here may mean that the metadata is an older copy.
 func (m *machine) deleted(tp rillog.TopicPartition, c committed) bool {
 	return m.orphaned(tp, c) && (m.hasLog == nil || !m.hasLog(tp, c.topicID))
@@ -145,7 +145,7 @@ func (m *machine) expiry(g *group) func(rillog.TopicPartition, committed) bool {
 		return func(rillog.TopicPartition, committed) bool { return false }
 	}
 	subscribed, known := g.subscriptions()
-	settled := g.state == Stable || g.state == Empty && g.retryAt.IsZero() && len(g.invited) == 0
+	settled := g.state == Stable || g.state == Empty && g.retryAt.IsZero() && len(g.pendingMembers) == 0
 	var emptied int64
 	if g.state == Empty && g.stored != nil {
 		emptied = g.stored.CurrentStateTimestamp
@@ -163,4 +163,4 @@ func (m *machine) expiry(g *group) func(rillog.TopicPartition, committed) bool {
 	}
 }
 
-func (m *machine) stamp() int64 { return max(m.now.Wall, m.now.Steady(m.started)) }
+func (m *machine) timestamp() int64 { return max(m.now.Wall, m.now.Steady(m.started)) }

@@ -64,8 +64,8 @@ func FuzzLoad(f *testing.F) {
 		s.log = append(s.log, r)
 		s.reload()
 		joining := s.join("", instance("a"))
-		s.pass(newcomerTimeout)
-		require.True(t, joining.given || s.m.groups["g"].rebalanceTimeout() > newcomerTimeout)
+		s.pass(newMemberTimeout)
+		require.True(t, joining.given || s.m.groups["g"].rebalanceTimeout() > newMemberTimeout)
 	})
 }
 

@@ -24,7 +24,7 @@ func (c *Coordinator) Sync(ctx context.Context, req Sync) statelog.Wait[Synced] 
 }
 
 // Heartbeat extends a session. ErrRebalanceInProgress tells the member to join again.
-func (c *Coordinator) Heartbeat(ctx context.Context, claim Claim) statelog.Wait[struct{}] {
+func (c *Coordinator) Heartbeat(ctx context.Context, claim Membership) statelog.Wait[struct{}] {
 	return callAsMember(ctx, c, claim.Group, func(m *machine, reply func(struct{}, error)) { fail(reply, m.heartbeat(claim)) })
 }
 

@@ -48,10 +48,10 @@ func newScript(t require.TestingT, cfg Config) *script {
 			id, ok := s.topics[tp.Topic]
 			return id, ok && tp.Partition >= 0
 		},
-		informed: func() bool { return s.topics != nil },
-		unique:   func() string { ids++; return fmt.Sprint(ids) },
+		hasMetadata: func() bool { return s.topics != nil },
+		unique:      func() string { ids++; return fmt.Sprint(ids) },
 	}
-	s.env.census = &census{limit: s.env.MaxCount, logger: s.env.logger, led: func() []int32 { return []int32{0, 1} }}
+	s.env.groupCounter = &groupCounter{limit: s.env.MaxCount, logger: s.env.logger, led: func() []int32 { return []int32{0, 1} }}
 	s.reload()
 	return s
 }
@@ -59,8 +59,8 @@ func newScript(t require.TestingT, cfg Config) *script {
 func (s *script) load(log []statelog.Record) *machine {
 	m := newMachine(s.env, 0)
 	if s.env.OffsetsInCoordinator { // the keys are loaded first, and each has only its last value
-		keys := compact(slices.DeleteFunc(slices.Clone(log), func(r statelog.Record) bool { return !isKeyed(r) }), false)
-		log = append(keys, slices.DeleteFunc(slices.Clone(log), isKeyed)...)
+		keys := compact(slices.DeleteFunc(slices.Clone(log), func(r statelog.Record) bool { return !isNonTxnOffset(r) }), false)
+		log = append(keys, slices.DeleteFunc(slices.Clone(log), isNonTxnOffset)...)
 	}
 	for _, r := range log {
 		require.NoError(s.t, m.Apply(r))
@@ -112,7 +112,7 @@ func (s *script) pass(d time.Duration) {
 }
 
 // beat passes time while members send heartbeats.
-func (s *script) beat(d time.Duration, members ...Claim) {
+func (s *script) beat(d time.Duration, members ...Membership) {
 	for step := session / 2; d > 0; d -= step {
 		for _, c := range members {
 			_ = s.m.heartbeat(c)
@@ -174,22 +174,22 @@ func (s *script) join(memberID string, edits ...func(*Join)) *answer[Joined] {
 	return ask(s, func(reply func(Joined, error)) { s.m.join(req, reply) })
 }
 
-func claim(j Joined) Claim {
-	return Claim{Group: "g", Identity: Identity{MemberID: j.MemberID}, Generation: j.Generation}
+func claim(j Joined) Membership {
+	return Membership{Group: "g", Identity: Identity{MemberID: j.MemberID}, Generation: j.Generation}
 }
 
-func staticClaim(j Joined, instanceID string) Claim {
+func staticMembership(j Joined, instanceID string) Membership {
 	c := claim(j)
 	c.InstanceID = &instanceID
 	return c
 }
 
 // outsider commits without being a member.
-var outsider = Claim{Group: "g", Generation: -1}
+var outsider = Membership{Group: "g", Generation: -1}
 
 // sync gives each member its own id as its assignment, if j is the leader's.
 func (s *script) sync(j Joined) *answer[Synced] {
-	req := Sync{Claim: claim(j), Assignments: map[string][]byte{}}
+	req := Sync{Membership: claim(j), Assignments: map[string][]byte{}}
 	for _, mb := range j.Members {
 		req.Assignments[mb.MemberID] = []byte(mb.MemberID)
 	}
@@ -226,11 +226,11 @@ func (s *script) send(req Commit) *answer[[]error] {
 	return ask(s, func(reply func([]error, error)) { s.m.commit(req, reply) })
 }
 
-func commitOf(c Claim, tp rillog.TopicPartition, offset int64) Commit {
-	return Commit{Claim: c, Offsets: []Offset{{TopicPartition: tp, Offset: offset}}}
+func commitOf(c Membership, tp rillog.TopicPartition, offset int64) Commit {
+	return Commit{Membership: c, Offsets: []Offset{{TopicPartition: tp, Offset: offset}}}
 }
 
-func (s *script) commit(c Claim, tp rillog.TopicPartition, offset int64) error {
+func (s *script) commit(c Membership, tp rillog.TopicPartition, offset int64) error {
 	a := s.send(commitOf(c, tp, offset))
 	if err := a.failure(); err != nil {
 		return err

@@ -52,7 +52,7 @@ func TestAReplacedStaticMemberStaysFencedAfterAFailover(t *testing.T) {
 			successor := joining.ok()
 
 			for range 2 {
-				zombie := staticClaim(old, "a")
+				zombie := staticMembership(old, "a")
 				require.ErrorIs(t, s.commit(zombie, orders, 100), rillog.ErrFencedInstanceID)
 				require.ErrorIs(t, s.m.heartbeat(zombie), rillog.ErrFencedInstanceID)
 				require.ErrorIs(t, s.join(old.MemberID, instance("a")).failure(), rillog.ErrFencedInstanceID)
@@ -74,7 +74,7 @@ func TestAStaticMemberThatWasRemovedAndCameBackIsNotFencedByAFailover(t *testing
 	back := joining.ok()
 
 	s.reload()
-	require.ErrorIs(t, s.m.heartbeat(staticClaim(old, "a")), rillog.ErrFencedInstanceID)
+	require.ErrorIs(t, s.m.heartbeat(staticMembership(old, "a")), rillog.ErrFencedInstanceID)
 	require.Equal(t, back.MemberID, s.join(back.MemberID, instance("a")).ok().MemberID)
 }
 
@@ -83,15 +83,15 @@ func TestAReplacementThatCannotBeStoredChangesNothing(t *testing.T) {
 	old := s.alone(instance("a"))
 	s.refusal = rillog.ErrDiskFull
 	require.ErrorIs(t, s.join("", instance("a")).failure(), rillog.ErrCoordinatorNotAvailable)
-	require.NoError(t, s.m.heartbeat(staticClaim(old, "a")))
+	require.NoError(t, s.m.heartbeat(staticMembership(old, "a")))
 }
 
 func TestAParkedJoinOfAReplacedMemberIsFenced(t *testing.T) {
 	s := newScript(t, Config{})
 	s.alone()
-	parked := s.join("", instance("a"))
+	isWaiting := s.join("", instance("a"))
 	s.join("", instance("a"))
-	require.ErrorIs(t, parked.failure(), rillog.ErrFencedInstanceID)
+	require.ErrorIs(t, isWaiting.failure(), rillog.ErrFencedInstanceID)
 }
 
 func TestAnAbsentStaticMemberKeepsItsPlaceUntilItsSessionEnds(t *testing.T) {

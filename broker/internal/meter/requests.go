@@ -53,7 +53,7 @@ type handler struct {
 	m *Meter
 }
 
-// call is one request on its way. Calls are reused, so that a request costs no
+// call is one request in flight. Calls are reused, so that a request costs no
 // closure; that is sound because a Reply is called only once.
 type call struct {
 	m     *Meter
@@ -61,19 +61,19 @@ type call struct {
 	inner rillog.Reply
 	kind  *kind
 	began time.Duration
-	// offered is measured in Handle, after which the batches are the caller's again.
-	offered []offer
+	// produced is measured in Handle, after which the batches are the caller's again.
+	produced []producedBatches
 }
 
 type amount struct{ records, bytes int64 }
 
-type place struct {
+type partitionKey struct {
 	topic     *Counters
 	partition int32
 }
 
-type offer struct {
-	place
+type producedBatches struct {
+	partitionKey
 	amount
 }
 
@@ -89,19 +89,19 @@ func (h handler) Handle(ctx context.Context, from wire.Caller, req kmsg.Request)
 	}
 	c.kind, c.began = k, h.m.Uptime()
 	if produce, ok := req.(*kmsg.ProduceRequest); ok {
-		c.note(produce)
+		c.measureProduce(produce)
 	}
 	c.inner = h.Handler.Handle(ctx, from, req)
 	return c.reply
 }
 
-func (c *call) note(req *kmsg.ProduceRequest) {
+func (c *call) measureProduce(req *kmsg.ProduceRequest) {
 	image := c.m.view.Image()
 	for i := range req.Topics {
 		t := &req.Topics[i]
 		counters := c.m.counters(image.Topic(t.Topic))
 		for j := range t.Partitions {
-			c.offered = append(c.offered, offer{place{counters, t.Partitions[j].Partition}, measure(t.Partitions[j].Records)})
+			c.produced = append(c.produced, producedBatches{partitionKey{counters, t.Partitions[j].Partition}, measure(t.Partitions[j].Records)})
 		}
 	}
 }
@@ -113,31 +113,31 @@ func (c *call) finish(ctx context.Context) (kmsg.Response, error) {
 		c.kind.failed.Add(1)
 	} else if ok {
 		c.m.countFetched(fetched)
-	} else if len(c.offered) > 0 {
-		produced, _ := resp.(*kmsg.ProduceResponse) // none with acks=0
-		c.countProduced(produced)
+	} else if len(c.produced) > 0 {
+		response, _ := resp.(*kmsg.ProduceResponse) // none with acks=0
+		c.countProduced(response)
 	}
-	c.inner, c.offered = nil, c.offered[:0]
+	c.inner, c.produced = nil, c.produced[:0]
 	c.m.calls.Put(c)
 	return resp, err
 }
 
 func (c *call) countProduced(resp *kmsg.ProduceResponse) {
-	var refused map[place]bool
+	var refused map[partitionKey]bool
 	for i := 0; resp != nil && i < len(resp.Topics); i++ {
 		t := &resp.Topics[i]
 		for j := range t.Partitions {
 			if p := &t.Partitions[j]; p.ErrorCode != 0 {
 				if refused == nil {
-					refused = map[place]bool{}
+					refused = map[partitionKey]bool{}
 				}
-				refused[place{c.m.known(t.Topic), p.Partition}] = true
+				refused[partitionKey{c.m.known(t.Topic), p.Partition}] = true
 				c.m.RefusedBatches.Add(1)
 			}
 		}
 	}
-	for _, o := range c.offered {
-		if o.topic != nil && !refused[o.place] {
+	for _, o := range c.produced {
+		if o.topic != nil && !refused[o.partitionKey] {
 			o.topic.in.add(o.amount)
 			c.m.Total.in.add(o.amount)
 		}

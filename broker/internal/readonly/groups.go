@@ -30,8 +30,8 @@ func (g Group) Lag() (lag int64) {
 }
 
 // ListGroups gives the sorted names of the groups that these brokers
-// coordinate. It asks each once, all at the same time, and returns what it
-// heard even with an error: a cluster in trouble is the one worth looking at.
+// coordinate. It asks each once, all at the same time, and returns the
+// answers that it got even with an error, so that a failing cluster can still be shown.
 func ListGroups(ctx context.Context, conn rillog.Conn, brokers ...int32) ([]string, error) {
 	c := client.New(conn.Dialer(), client.Options{ClientID: "rillog-monitor"})
 	defer c.Close()
@@ -66,12 +66,12 @@ func DescribeGroups(ctx context.Context, conn rillog.Conn, names []string) []Gro
 
 // Each runs n lookups, a few at a time, so that one that hangs does not hold up the rest.
 func Each(n int, lookUp func(i int)) {
-	turns := make(chan struct{}, 8)
+	slots := make(chan struct{}, 8)
 	var running sync.WaitGroup
 	for i := range n {
-		turns <- struct{}{}
+		slots <- struct{}{}
 		running.Go(func() {
-			defer func() { <-turns }()
+			defer func() { <-slots }()
 			lookUp(i)
 		})
 	}

@@ -35,27 +35,27 @@ type Runtime[M Machine] struct {
 	cancel context.CancelFunc
 
 	mu sync.Mutex
-	// shards holds the latest shard of each partition, also once it has been told
+	// runners holds the latest runner of each partition, also once it has been told
 	// to stop, because the next one must wait for it.
-	shards map[int32]*shard[M]
+	runners map[int32]*runner[M]
 }
 
 // New starts nothing: Lead does.
 func New[M Machine](ctx context.Context, cfg Config[M]) *Runtime[M] {
-	r := &Runtime[M]{cfg: cfg, wall: clock.From(ctx), shards: map[int32]*shard[M]{}}
+	r := &Runtime[M]{cfg: cfg, wall: clock.From(ctx), runners: map[int32]*runner[M]{}}
 	r.ctx, r.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	return r
 }
 
 // Lead loads or unloads a partition, without blocking. A load begins only when
-// the unload before it has ended, and news of an older epoch is ignored.
+// the unload before it has ended, and a change from an older epoch is ignored.
 func (r *Runtime[M]) Lead(l replica.Leadership) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.ctx.Err() != nil {
 		return
 	}
-	old := r.shards[l.Partition]
+	old := r.runners[l.Partition]
 	if old != nil && old.ctx.Err() == nil {
 		stale := l.LeaderEpoch != partition.AnyEpoch && l.LeaderEpoch < old.epoch
 		if stale || l.Leading && l.LeaderEpoch == old.epoch {
@@ -66,8 +66,8 @@ func (r *Runtime[M]) Lead(l replica.Leadership) {
 	if !l.Leading {
 		return
 	}
-	s := newShard(r, l)
-	r.shards[l.Partition] = s
+	s := newRunner(r, l)
+	r.runners[l.Partition] = s
 	if old != nil {
 		s.writing = old.stopped
 	}
@@ -78,16 +78,16 @@ func (r *Runtime[M]) Lead(l replica.Leadership) {
 func (r *Runtime[M]) Partitions() []int32 {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(r.shards)), func(p int32) bool { return r.shards[p].ctx.Err() != nil })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(r.runners)), func(p int32) bool { return r.runners[p].ctx.Err() != nil })
 }
 
 // Close unloads every partition, which answers all calls that still wait.
 func (r *Runtime[M]) Close(ctx context.Context) error {
 	r.mu.Lock()
 	r.cancel()
-	shards := slices.Collect(maps.Values(r.shards))
+	runners := slices.Collect(maps.Values(r.runners))
 	r.mu.Unlock()
-	for _, s := range shards {
+	for _, s := range runners {
 		select {
 		case <-s.stopped:
 		case <-ctx.Done():
@@ -113,7 +113,7 @@ func Refuse[R any](err error) Wait[R] {
 // is ErrNotCoordinator. Only the first answer counts, and reply never blocks.
 func Call[M Machine, R any](ctx context.Context, r *Runtime[M], partition int32, op func(m M, reply func(R, error))) Wait[R] {
 	r.mu.Lock()
-	s := r.shards[partition]
+	s := r.runners[partition]
 	r.mu.Unlock()
 	if s == nil || s.ctx.Err() != nil {
 		return Refuse[R](rillog.ErrNotCoordinator)
@@ -130,7 +130,7 @@ func Call[M Machine, R any](ctx context.Context, r *Runtime[M], partition int32,
 	}}
 	c.run = func(m M) {
 		op(m, func(value R, err error) {
-			if s.settle(c) {
+			if s.markAnswered(c) {
 				result, failure = value, err
 				close(answered)
 			}

@@ -3,7 +3,7 @@
 //
 // A machine changes its durable state only in Apply, which sees a record only
 // after the log has committed it. So memory is never ahead of the log. When the
-// fate of a write is unknown, the machine is thrown away and loaded again, so
+// outcome of a write is unknown, the machine is thrown away and loaded again, so
 // memory is never behind it either.
 package statelog
 
@@ -42,7 +42,7 @@ type Time struct {
 }
 
 // Steady is what the wall clock would read had it not jumped since an earlier reading.
-// Stamps take the later of the two and expiry the earlier, so that a jump either
+// Timestamps take the later of the two and expiry the earlier, so that a jump either
 // way can only keep things for longer.
 func (t Time) Steady(since Time) int64 { return since.Wall + t.Mono.Sub(since.Mono).Milliseconds() }
 

@@ -146,13 +146,13 @@ func TestAnUnknownOutcomeIsSettledByLoadingAgain(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			inBubble(t, func(t *testing.T, f fixture) {
 				f.lead(0)
-				parked := f.park()
+				unanswered := f.park()
 				f.p.set(&f.p.onAwait, func(ctx context.Context) error {
 					f.p.set(&f.p.onAwait, nil)
 					return fault(ctx)
 				})
 				require.ErrorIs(t, f.put("k", "written")(), rillog.ErrNotCoordinator)
-				_, err := parked(t.Context())
+				_, err := unanswered(t.Context())
 				require.ErrorIs(t, err, rillog.ErrNotCoordinator)
 				f.wantValue("k", "written")
 			})
@@ -186,16 +186,16 @@ func TestADamagedLogIsNotServed(t *testing.T) {
 func TestUnloadAndCloseAnswerParkedCalls(t *testing.T) {
 	inBubble(t, func(t *testing.T, f fixture) {
 		f.lead(0)
-		parked := f.park()
+		unanswered := f.park()
 		synctest.Wait()
 		f.resign(1)
-		_, err := parked(t.Context())
+		_, err := unanswered(t.Context())
 		require.ErrorIs(t, err, rillog.ErrNotCoordinator)
 
 		f.lead(2)
-		parked = f.park()
+		unanswered = f.park()
 		require.NoError(t, f.Close(t.Context()))
-		_, err = parked(t.Context())
+		_, err = unanswered(t.Context())
 		require.ErrorIs(t, err, rillog.ErrNotCoordinator)
 		f.lead(3)
 		require.Empty(t, f.Partitions())

@@ -17,14 +17,14 @@ type Creator interface {
 	EnsureInternalTopic(ctx context.Context, name string) (*metadata.Topic, error)
 }
 
-// Informer is the controller, as the source of a broker's View.
-type Informer interface {
+// ViewSource is the controller, as the source of a broker's View.
+type ViewSource interface {
 	Confirm(ctx context.Context) error
 	Told(ctx context.Context, broker int32) error
 }
 
-// Inform returns when a topic that the broker's View lacks can be taken for deleted.
-func Inform(ctx context.Context, controller Informer, broker int32) error {
+// RefreshView waits until the broker's View is current, so that a topic which it lacks is known to be deleted.
+func RefreshView(ctx context.Context, controller ViewSource, broker int32) error {
 	if err := controller.Confirm(ctx); err != nil {
 		return err
 	}
@@ -51,8 +51,8 @@ func (t Topic) ensure(ctx context.Context) (*metadata.Topic, error) {
 	return topic, nil
 }
 
-// Place is Partition, but creates the topic if need be.
-func (t Topic) Place(ctx context.Context, key string) (rillog.TopicPartition, error) {
+// EnsurePartition is Partition, but creates the topic if need be.
+func (t Topic) EnsurePartition(ctx context.Context, key string) (rillog.TopicPartition, error) {
 	if _, err := t.ensure(ctx); err != nil {
 		return rillog.TopicPartition{}, err
 	}

@@ -31,7 +31,7 @@ func TestACoordinatorWhoseClockIsBehindWaitsAtMostOneTimeout(t *testing.T) {
 func TestAJumpOfTheClockExpiresNoID(t *testing.T) {
 	s := newScript(t)
 	s.now.Wall -= year.Milliseconds()
-	p := s.init(Nobody()).ok()
+	p := s.init(NoProducer()).ok()
 	s.now.Wall += 2 * year.Milliseconds()
 	s.pass(2 * s.m.IDExpiryCheckInterval)
 	s.add(p, orders).ok()

@@ -3,7 +3,7 @@
 // The deciding is done by a machine for each partition of the transaction topic,
 // which takes time and messages and has no goroutine, clock, disk or network of
 // its own. Package statelog runs those machines, and Coordinator routes requests
-// to them and carries their markers to the partitions' leaders.
+// to them and sends their markers to the partitions' leaders.
 package txn
 
 import (
@@ -39,7 +39,7 @@ type Host struct {
 // Controller is the part of metadata.Authority that transactions use.
 type Controller interface {
 	statelog.Creator
-	statelog.Informer
+	statelog.ViewSource
 	ProducerIDs(ctx context.Context) (metadata.ProducerIDBlock, error)
 }
 
@@ -53,10 +53,10 @@ type Coordinator struct {
 	// freeIDs holds one range. Taking it is the lock.
 	freeIDs chan idRange
 
-	// Enlistments wait for markers, so the two must not share a link.
-	markers, enlistments *client.Client
-	life                 context.Context
-	stop                 context.CancelFunc
+	// An AddPartitionsToTxn may wait for markers, so the two must not share a connection.
+	markers, additions *client.Client
+	life               context.Context
+	stop               context.CancelFunc
 	// deliveries is added to only by machines.
 	deliveries sync.WaitGroup
 }
@@ -70,7 +70,7 @@ func New(ctx context.Context, cfg Config, host Host) (*Coordinator, error) {
 	options := client.Options{ClientID: fmt.Sprintf("broker-%d-transactions", host.BrokerID), RequestTimeout: exchangeTimeout}
 	c := &Coordinator{
 		host: host, topic: statelog.Topic{Name: kafka.TransactionTopic, View: host.View, Creator: host.Controller},
-		freeIDs: make(chan idRange, 1), markers: client.New(host.Dialer, options), enlistments: client.New(host.Dialer, options),
+		freeIDs: make(chan idRange, 1), markers: client.New(host.Dialer, options), additions: client.New(host.Dialer, options),
 	}
 	c.freeIDs <- idRange{}
 	c.life, c.stop = context.WithCancel(context.WithoutCancel(ctx))
@@ -78,7 +78,7 @@ func New(ctx context.Context, cfg Config, host Host) (*Coordinator, error) {
 		Topic: kafka.TransactionTopic, Logger: host.Logger,
 		New: func(partition, leaderEpoch int32) *machine {
 			m := newMachine(cfg.WithDefaults(), host.Logger, leaderEpoch)
-			m.send = func(d delivery) { c.deliveries.Go(func() { c.carry(m, partition, d) }) }
+			m.send = func(d delivery) { c.deliveries.Go(func() { c.sendMarkers(m, partition, d) }) }
 			return m
 		},
 		Open: func(partition, leaderEpoch int32) (statelog.Log, error) {
@@ -89,8 +89,8 @@ func New(ctx context.Context, cfg Config, host Host) (*Coordinator, error) {
 	return c, nil
 }
 
-// carry makes one attempt at markers, and reports to the machine that asked, if that still runs.
-func (c *Coordinator) carry(from *machine, partition int32, d delivery) {
+// sendMarkers makes one attempt to write markers, and reports to the machine that asked, if that still runs.
+func (c *Coordinator) sendMarkers(from *machine, partition int32, d delivery) {
 	left, cause := c.deliver(c.life, d)
 	statelog.Call(c.life, c.runtime, partition, func(m *machine, reply func(struct{}, error)) {
 		if reply(struct{}{}, nil); m == from {
@@ -103,7 +103,7 @@ func (c *Coordinator) carry(from *machine, partition int32, d delivery) {
 func (c *Coordinator) Close(ctx context.Context) error {
 	c.stop()
 	c.markers.Close()
-	c.enlistments.Close()
+	c.additions.Close()
 	if err := c.runtime.Close(ctx); err != nil {
 		return err
 	}
@@ -137,15 +137,15 @@ func (c *Coordinator) withSpareID(ctx context.Context, id string, op func(*machi
 		}
 		spare, err := c.takeID(ctx)
 		if err != nil {
-			return Nobody(), fmt.Errorf("%w: reserve producer ids: %w", rillog.ErrCoordinatorNotAvailable, err)
+			return NoProducer(), fmt.Errorf("%w: reserve producer ids: %w", rillog.ErrCoordinatorNotAvailable, err)
 		}
 		return call(ctx, c, id, func(m *machine, reply func(Producer, error)) { op(m, spare, reply) })(ctx)
 	}
 }
 
-// Admit adds partitions to a transaction that this broker coordinates, all or
+// AddPartitions adds partitions to a transaction that this broker coordinates, all or
 // none, or checks that it has them. It answers with an error for each, or one for all.
-func (c *Coordinator) Admit(ctx context.Context, req metadata.Enlistment) statelog.Wait[[]error] {
+func (c *Coordinator) AddPartitions(ctx context.Context, req AddPartitions) statelog.Wait[[]error] {
 	errs, refused := make([]error, len(req.Partitions)), false
 	for i, tp := range req.Partitions {
 		switch {
@@ -161,7 +161,7 @@ func (c *Coordinator) Admit(ctx context.Context, req metadata.Enlistment) statel
 	if refused {
 		return func(context.Context) ([]error, error) { return errs, nil }
 	}
-	return call(ctx, c, req.TransactionalID, func(m *machine, reply func([]error, error)) { m.enlist(req, reply) })
+	return call(ctx, c, req.TransactionalID, func(m *machine, reply func([]error, error)) { m.addPartitions(req, reply) })
 }
 
 // Describe fails with ErrTxnIDNotFound for an id that is not in use.

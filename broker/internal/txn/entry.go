@@ -25,8 +25,8 @@ type entry struct {
 	partitions []rillog.TopicPartition // sorted
 	// started and updated are in Unix milliseconds.
 	started, updated int64
-	// previous is what the rightful holder had before the last bump, whose reply it
-	// may have missed. It is Nobody once the holder has shown that it knows.
+	// previous is the current producer's id and epoch before the last bump, whose reply it
+	// may have missed. It is NoProducer once the producer has used the new ones.
 	previous Producer
 	// nextID takes over from an exhausted id when the prepared transaction completes, or is -1.
 	nextID int64
@@ -103,7 +103,7 @@ func record(id string, e *entry) statelog.Record {
 	if e.bumped {
 		value.ClientTransactionVersion = bumpedVersion
 	}
-	if e.previous != Nobody() {
+	if e.previous != NoProducer() {
 		value.UnknownTags.Set(previousEpochTag, binary.BigEndian.AppendUint16(nil, uint16(e.previous.Epoch)))
 	}
 	return statelog.Record{Key: key.AppendTo(nil), Value: value.AppendTo(nil)}
@@ -133,7 +133,7 @@ func decode(r statelog.Record) (string, *entry, error) {
 	e := &entry{
 		Producer: Producer{value.ProducerID, value.ProducerEpoch}, state: value.State, timeout: time.Duration(value.TimeoutMillis) * time.Millisecond,
 		started: value.StartTimestamp, updated: value.LastUpdateTimestamp,
-		previous: Nobody(), nextID: value.NextProducerID, bumped: value.ClientTransactionVersion >= bumpedVersion,
+		previous: NoProducer(), nextID: value.NextProducerID, bumped: value.ClientTransactionVersion >= bumpedVersion,
 	}
 	for _, topic := range value.Topics {
 		e.partitions = kafka.AppendPartitions(e.partitions, topic.Topic, topic.Partitions)

@@ -18,7 +18,7 @@ func TestATransactionalIDIsBounded(t *testing.T) {
 func TestATimeoutIsBounded(t *testing.T) {
 	s := newScript(t)
 	start := func(d time.Duration) *answer[Producer] {
-		return ask(s, func(reply func(Producer, error)) { s.m.init(Init{"id", d, Nobody()}, 1, reply) })
+		return ask(s, func(reply func(Producer, error)) { s.m.init(Init{"id", d, NoProducer()}, 1, reply) })
 	}
 	start(15*time.Minute + time.Millisecond).fails(rillog.ErrInvalidTransactionTimeout)
 	start(15 * time.Minute).ok()
@@ -26,7 +26,7 @@ func TestATimeoutIsBounded(t *testing.T) {
 
 func TestRequestsThatWaitForOneIDAreBounded(t *testing.T) {
 	s := newScript(t)
-	p := s.init(Nobody()).ok()
+	p := s.init(NoProducer()).ok()
 	s.stalled = true
 	s.add(p, orders) // whose write the rest wait for
 	for range 256 {

@@ -10,13 +10,12 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
-	"github.com/rillog/rillog/controller/metadata"
 )
 
 const (
-	// patience is how long a request waits for markers. They rarely take as long,
+	// markerWait is how long a request waits for markers. They rarely take as long,
 	// so a producer rarely has to back off and ask again.
-	patience = time.Second
+	markerWait = time.Second
 	// maxWaiters bounds the requests that wait for one transactional id.
 	maxWaiters = 256
 )
@@ -56,7 +55,7 @@ type transaction struct {
 	// unmarked lists the partitions of a prepared transaction that still lack its marker.
 	unmarked []rillog.TopicPartition
 	failures int
-	// due is when to act unasked: to time out, to send markers again, or to store the completion.
+	// due is when to act without a request: to time out, to send markers again, or to store the completion.
 	due time.Time
 }
 
@@ -64,8 +63,8 @@ type transaction struct {
 type waiter struct {
 	run, giveUp func()
 	until       time.Time
-	// enlists is the request, if it is an enlistment.
-	enlists *metadata.Enlistment
+	// adds is the request, if it is an AddPartitions.
+	adds *AddPartitions
 }
 
 func (t *transaction) busy() bool { return t.writing || len(t.unmarked) > 0 }
@@ -117,7 +116,7 @@ func (m *machine) Start(now statelog.Time) {
 			elapsed := min(max(now.Wall-e.started, 0), e.timeout.Milliseconds())
 			t.due = now.Mono.Add(e.timeout - time.Duration(elapsed)*time.Millisecond)
 		}
-		m.settle(t)
+		m.reschedule(t)
 	}
 }
 
@@ -135,9 +134,9 @@ func (m *machine) Advance(now statelog.Time) {
 			})
 			if now.Due(t.due) && !t.writing {
 				t.due = time.Time{}
-				m.act(t)
+				m.onDeadline(t)
 			}
-			m.settle(t)
+			m.reschedule(t)
 		}
 	}
 	if now.Due(m.nextSweep) {
@@ -159,9 +158,9 @@ func (m *machine) Writes() []statelog.Write {
 	return writes
 }
 
-// settle follows every change to an id. It runs the requests whose turn has come,
+// reschedule follows every change to an id. It runs the requests that need wait no longer,
 // and schedules the id's timers or forgets it.
-func (m *machine) settle(t *transaction) {
+func (m *machine) reschedule(t *transaction) {
 	for !t.busy() && len(t.waiters) > 0 {
 		w := t.waiters[0]
 		t.waiters = slices.Delete(t.waiters, 0, 1)
@@ -182,15 +181,15 @@ func (m *machine) settle(t *transaction) {
 	}
 }
 
-// inTurn runs a request after the id's earlier ones, once no write or marker is outstanding.
-func (m *machine) inTurn(t *transaction, enlists *metadata.Enlistment, refuse func(error), run func()) {
+// enqueue runs a request after the id's earlier ones, once no write or marker is outstanding.
+func (m *machine) enqueue(t *transaction, adds *AddPartitions, refuse func(error), run func()) {
 	giveUp := func() { refuse(fmt.Errorf("%w: transactional id %q", rillog.ErrConcurrentTransactions, t.id)) }
 	if len(t.waiters) >= maxWaiters {
 		giveUp()
 		return
 	}
-	t.waiters = append(t.waiters, waiter{run, giveUp, m.now.Mono.Add(patience), enlists})
-	m.settle(t)
+	t.waiters = append(t.waiters, waiter{run, giveUp, m.now.Mono.Add(markerWait), adds})
+	m.reschedule(t)
 }
 
 // store replaces an id's entry, or with nil removes it. The error that done gets is fit for a client.
@@ -206,7 +205,7 @@ func (m *machine) store(t *transaction, e *entry, done func(error)) {
 		} else {
 			done(statelog.CoordinatorError(err))
 		}
-		m.settle(t)
+		m.reschedule(t)
 	}})
 }
 

@@ -18,7 +18,7 @@ func TestANewInstanceKeepsTheIDAbortsAndFencesTheOld(t *testing.T) {
 	s := newScript(t)
 	old := s.begin()
 	s.failOver()
-	fresh := s.init(Nobody()).ok()
+	fresh := s.init(NoProducer()).ok()
 	require.Equal(t, old.ID, fresh.ID)
 	require.Equal(t, partition.Ending{Marker: batch.Marker{ProducerID: old.ID, ProducerEpoch: 1, CoordinatorEpoch: 2}, Bumped: true}, s.lastMarker(orders))
 	s.add(fresh, audit).ok()
@@ -33,7 +33,7 @@ func TestANewInstanceKeepsTheIDAbortsAndFencesTheOld(t *testing.T) {
 
 func TestABumpWhoseReplyWasLostCanBeRepeated(t *testing.T) {
 	s := newScript(t)
-	p := s.init(Nobody()).ok()
+	p := s.init(NoProducer()).ok()
 	for _, open := range []bool{false, true} {
 		if open {
 			s.add(p, orders).ok()
@@ -51,7 +51,7 @@ func TestAFailedWriteBurnsNoEpochAndDecidesNothing(t *testing.T) {
 	p := s.begin()
 	for cause, want := range map[error]error{rillog.ErrNotEnoughReplicas: rillog.ErrCoordinatorNotAvailable, rillog.ErrNotLeader: rillog.ErrNotCoordinator} {
 		s.refusal = cause
-		require.Equal(t, errcode.Of(want), errcode.Of(s.init(Nobody()).err))
+		require.Equal(t, errcode.Of(want), errcode.Of(s.init(NoProducer()).err))
 		require.Equal(t, errcode.Of(want), errcode.Of(s.commit(p).err))
 	}
 	require.Empty(t, s.markers)
@@ -61,10 +61,10 @@ func TestAFailedWriteBurnsNoEpochAndDecidesNothing(t *testing.T) {
 
 func TestNothingIsAnsweredOrMarkedBeforeItIsStored(t *testing.T) {
 	s := newScript(t)
-	p := s.init(Nobody()).ok()
+	p := s.init(NoProducer()).ok()
 	s.stalled = true
 	require.False(t, s.add(p, orders).given)
-	require.False(t, s.enlist(p, false, orders).given)
+	require.False(t, s.addPartitions(p, false, orders).given)
 	s.stalled = false
 	s.flush()
 	s.stalled = true
@@ -78,7 +78,7 @@ func TestAnExhaustedEpochBringsANewID(t *testing.T) {
 	for name, exhaust := range map[string]func(*script, Producer) Producer{
 		"commit":         func(s *script, p Producer) Producer { return s.commit(p).ok() },
 		"bump":           func(s *script, p Producer) Producer { return s.init(p).ok() },
-		"new instance":   func(s *script, _ Producer) Producer { return s.init(Nobody()).ok() },
+		"new instance":   func(s *script, _ Producer) Producer { return s.init(NoProducer()).ok() },
 		"timeout, abort": func(s *script, p Producer) Producer { s.pass(timeout); return s.abort(p).ok() },
 		"repeated commit": func(s *script, p Producer) Producer {
 			first := s.commit(p).ok()
@@ -117,7 +117,7 @@ func TestWithoutAnOpenTransactionOnlyABumpingAbortIsTaken(t *testing.T) {
 	s := newScript(t)
 	s.commit(Producer{}).fails(rillog.ErrInvalidProducerIDMapping)
 	require.Empty(t, s.m.ids)
-	p := s.init(Nobody()).ok()
+	p := s.init(NoProducer()).ok()
 	s.commit(p).fails(rillog.ErrInvalidTransactionState)
 	s.end(p, false, false).fails(rillog.ErrInvalidTransactionState)
 	require.Equal(t, Producer{p.ID, 1}, s.abort(p).ok(), "a write may still be on its way")
@@ -126,15 +126,15 @@ func TestWithoutAnOpenTransactionOnlyABumpingAbortIsTaken(t *testing.T) {
 
 func TestAnOlderProducerKeepsItsEpochAndIsVerified(t *testing.T) {
 	s := newScript(t)
-	p := s.init(Nobody()).ok()
+	p := s.init(NoProducer()).ok()
 	s.add(p, orders).ok()
-	require.Equal(t, []error{rillog.ErrTxnAbortable, nil}, s.enlist(p, false, audit, orders).ok())
+	require.Equal(t, []error{rillog.ErrTxnAbortable, nil}, s.addPartitions(p, false, audit, orders).ok())
 	for range 2 {
 		require.Equal(t, p, s.end(p, true, false).ok())
 	}
 	require.False(t, s.lastMarker(orders).Bumped)
 	s.end(p, false, false).fails(rillog.ErrInvalidTransactionState)
-	require.Equal(t, []error{rillog.ErrTxnAbortable}, s.enlist(p, false, orders).ok())
+	require.Equal(t, []error{rillog.ErrTxnAbortable}, s.addPartitions(p, false, orders).ok())
 }
 
 func TestADecidedTransactionIsFinishedWhateverIntervenes(t *testing.T) {
@@ -143,7 +143,7 @@ func TestADecidedTransactionIsFinishedWhateverIntervenes(t *testing.T) {
 	s.down[audit] = true
 	committing := s.commit(p)
 	require.False(t, committing.given)
-	s.pass(patience)
+	s.pass(markerWait)
 	next := committing.ok()
 	adding := s.add(next, orders)
 	s.pass(2 * timeout)
@@ -175,7 +175,7 @@ func TestABusyProducerCostsTwoRecordsATransaction(t *testing.T) {
 	for _, a := range waiting {
 		a.ok()
 	}
-	require.Len(t, s.log, before+4, "enlistments that wait share a record")
+	require.Len(t, s.log, before+4, "AddPartitions requests that wait share a record")
 
 	s.commit(p).ok()
 	s.pass(completionDelay)
@@ -201,7 +201,7 @@ func TestATransactionTimesOutFromItsBeginning(t *testing.T) {
 	s.add(s.abort(p).ok(), orders).ok()
 
 	for _, bad := range []time.Duration{0, 15*time.Minute + 1} {
-		ask(s, func(reply func(Producer, error)) { s.m.init(Init{"id", bad, Nobody()}, 1, reply) }).fails(rillog.ErrInvalidTransactionTimeout)
+		ask(s, func(reply func(Producer, error)) { s.m.init(Init{"id", bad, NoProducer()}, 1, reply) }).fails(rillog.ErrInvalidTransactionTimeout)
 	}
 }
 
@@ -219,27 +219,27 @@ func TestOnlyAnIdleIDExpires(t *testing.T) {
 	require.Empty(t, s.m.ids)
 	s.failOver()
 	s.add(p, orders).fails(rillog.ErrInvalidProducerIDMapping)
-	require.NotEqual(t, p.ID, s.init(Nobody()).ok().ID)
+	require.NotEqual(t, p.ID, s.init(NoProducer()).ok().ID)
 }
 
 func TestAFullPartitionEvictsOnlyItsLongestIdleIDs(t *testing.T) {
 	s := newScript(t)
 	for i := range int64(maxIDs) {
-		e := entry{Producer: Producer{ID: i}, updated: s.now.Wall - maxIDs + i, previous: Nobody(), nextID: -1}
+		e := entry{Producer: Producer{ID: i}, updated: s.now.Wall - maxIDs + i, previous: NoProducer(), nextID: -1}
 		if i == 0 {
 			e.state, e.started, e.timeout = Ongoing, s.now.Wall, 2*minIdle
 		}
 		s.log = append(s.log, record(fmt.Sprint(i), &e))
 	}
 	s.failOver()
-	s.init(Nobody()).fails(rillog.ErrCoordinatorNotAvailable)
+	s.init(NoProducer()).fails(rillog.ErrCoordinatorNotAvailable)
 	require.Len(t, s.m.ids, maxIDs)
-	ask(s, func(reply func(Producer, error)) { s.m.init(Init{"1", timeout, Nobody()}, -1, reply) }).ok()
+	ask(s, func(reply func(Producer, error)) { s.m.init(Init{"1", timeout, NoProducer()}, -1, reply) }).ok()
 
 	s.pass(minIdle)
 	s.stalled = true
 	for range 3 {
-		s.init(Nobody()).fails(rillog.ErrCoordinatorNotAvailable)
+		s.init(NoProducer()).fails(rillog.ErrCoordinatorNotAvailable)
 	}
 	s.stalled = false
 	s.flush()
@@ -247,13 +247,13 @@ func TestAFullPartitionEvictsOnlyItsLongestIdleIDs(t *testing.T) {
 	for id, kept := range map[int]bool{0: true, 1: true, 2: false, maxIDs - 1: true} {
 		require.Equal(t, kept, s.m.ids[fmt.Sprint(id)] != nil, "id %d", id)
 	}
-	s.init(Nobody()).ok()
+	s.init(NoProducer()).ok()
 }
 
 func TestEveryTransactionOfALargeBacklogGetsItsMarkers(t *testing.T) {
 	s := newScript(t)
 	for i := range int64(3 * maxSending) {
-		e := entry{Producer: Producer{ID: i}, state: PrepareCommit, partitions: []rillog.TopicPartition{orders}, previous: Nobody(), nextID: -1}
+		e := entry{Producer: Producer{ID: i}, state: PrepareCommit, partitions: []rillog.TopicPartition{orders}, previous: NoProducer(), nextID: -1}
 		s.log = append(s.log, record(fmt.Sprint(i), &e))
 	}
 	s.failOver()

@@ -13,7 +13,7 @@ const (
 	// completionDelay holds back the record that completes a transaction. The
 	// next transaction's first record makes it needless, which saves a sync.
 	completionDelay = 250 * time.Millisecond
-	// Markers and unasked writes that fail are tried again after a pause that doubles between these.
+	// Markers and background writes that fail are tried again after a pause that doubles between these.
 	minPause, maxPause = 10 * time.Millisecond, time.Second
 	// maxSending bounds one machine's attempts to write markers.
 	maxSending = 128
@@ -69,7 +69,7 @@ func (m *machine) delivered(id string, left []rillog.TopicPartition, cause error
 		m.backlog = slices.Delete(m.backlog, 0, 1)
 		m.mark(next)
 	}
-	m.settle(t)
+	m.reschedule(t)
 }
 
 func (m *machine) backOff(t *transaction) {
@@ -77,8 +77,8 @@ func (m *machine) backOff(t *transaction) {
 	t.failures++
 }
 
-// act does what was due.
-func (m *machine) act(t *transaction) {
+// onDeadline runs when t.due has come.
+func (m *machine) onDeadline(t *transaction) {
 	retry := func(err error) {
 		if err != nil {
 			m.backOff(t)

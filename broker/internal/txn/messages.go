@@ -7,7 +7,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/kafka"
 )
 
@@ -30,15 +29,27 @@ type Producer struct {
 	Epoch int16
 }
 
-// Nobody is the Producer of a client that has none.
-func Nobody() Producer { return Producer{-1, -1} }
+// NoProducer is the Producer of a client that has none.
+func NoProducer() Producer { return Producer{-1, -1} }
 
 // Init asks for a transactional id's next epoch, which fences the earlier ones.
 type Init struct {
 	TransactionalID string
 	Timeout         time.Duration
-	// Holder is Nobody for a new instance, and else what the caller has held so far.
+	// Holder is NoProducer for a new instance, and else what the caller has held so far.
 	Holder Producer
+}
+
+// AddPartitions asks to add partitions to a transaction, or only to verify that they are in it.
+type AddPartitions struct {
+	TransactionalID string
+	ProducerID      int64
+	ProducerEpoch   int16
+	Partitions      []rillog.TopicPartition
+	// Add adds them, and begins the transaction if need be.
+	Add bool
+	// CoordinatorEpoch is one that has sent a marker. An older coordinator may still consider that transaction open.
+	CoordinatorEpoch int32
 }
 
 // End asks to commit or abort.
@@ -73,7 +84,7 @@ type Filter struct {
 // coordinatorEpochTag carries a field that Kafka's request lacks.
 const coordinatorEpochTag = 10000
 
-func encodeEnlistment(e metadata.Enlistment) kmsg.AddPartitionsToTxnRequestTransaction {
+func encodeAddPartitions(e AddPartitions) kmsg.AddPartitionsToTxnRequestTransaction {
 	asked := kmsg.AddPartitionsToTxnRequestTransaction{TransactionalID: e.TransactionalID, ProducerID: e.ProducerID, ProducerEpoch: e.ProducerEpoch, VerifyOnly: !e.Add}
 	for topic, numbers := range kafka.ByTopic(e.Partitions) {
 		asked.Topics = append(asked.Topics, kmsg.AddPartitionsToTxnRequestTransactionTopic{Topic: topic, Partitions: numbers})
@@ -82,9 +93,9 @@ func encodeEnlistment(e metadata.Enlistment) kmsg.AddPartitionsToTxnRequestTrans
 	return asked
 }
 
-// EnlistmentOf reads one transaction of an AddPartitionsToTxn request.
-func EnlistmentOf(asked kmsg.AddPartitionsToTxnRequestTransaction) metadata.Enlistment {
-	e := metadata.Enlistment{TransactionalID: asked.TransactionalID, ProducerID: asked.ProducerID, ProducerEpoch: asked.ProducerEpoch, Add: !asked.VerifyOnly}
+// AddPartitionsOf reads one transaction of an AddPartitionsToTxn request.
+func AddPartitionsOf(asked kmsg.AddPartitionsToTxnRequestTransaction) AddPartitions {
+	e := AddPartitions{TransactionalID: asked.TransactionalID, ProducerID: asked.ProducerID, ProducerEpoch: asked.ProducerEpoch, Add: !asked.VerifyOnly}
 	for _, topic := range asked.Topics {
 		e.Partitions = kafka.AppendPartitions(e.Partitions, topic.Topic, topic.Partitions)
 	}

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/kafka"
 )
 
@@ -20,7 +19,7 @@ func unknownID(id string) error {
 
 // init gives the caller an epoch that nobody has used. Spare is a new producer id, or -1.
 func (m *machine) init(req Init, spare int64, reply func(Producer, error)) {
-	refuse := func(err error) { reply(Nobody(), err) }
+	refuse := func(err error) { reply(NoProducer(), err) }
 	if req.Timeout <= 0 || req.Timeout > m.MaxTimeout {
 		refuse(fmt.Errorf("%w: it is %v, and transaction.max.timeout.ms allows %v", rillog.ErrInvalidTransactionTimeout, req.Timeout, m.MaxTimeout))
 		return
@@ -31,11 +30,11 @@ func (m *machine) init(req Init, spare int64, reply func(Producer, error)) {
 		return
 	}
 	t := m.ensure(req.TransactionalID)
-	m.inTurn(t, nil, refuse, func() {
+	m.enqueue(t, nil, refuse, func() {
 		next := entry{Producer: Producer{spare, 0}, state: Empty, timeout: req.Timeout, started: -1, previous: req.Holder, nextID: -1}
 		if t.stored != nil {
 			switch e := t.current(); {
-			case req.Holder != Nobody() && req.Holder != e.Producer && req.Holder != e.previous:
+			case req.Holder != NoProducer() && req.Holder != e.Producer && req.Holder != e.previous:
 				refuse(e.fenced(req.Holder))
 				return
 			case e.state == Ongoing:
@@ -47,7 +46,7 @@ func (m *machine) init(req Init, spare int64, reply func(Producer, error)) {
 					m.init(req, spare, reply)
 				})
 				return
-			case req.Holder != Nobody() && req.Holder == e.previous && e.Epoch != lastEpoch:
+			case req.Holder != NoProducer() && req.Holder == e.previous && e.Epoch != lastEpoch:
 				reply(e.Producer, nil)
 				return
 			case e.Epoch < lastEpoch-1:
@@ -69,21 +68,21 @@ func (m *machine) init(req Init, spare int64, reply func(Producer, error)) {
 	})
 }
 
-// fence aborts an open transaction at a higher epoch, which only heir may take up.
-func fence(e entry, heir Producer) entry {
-	e.state, e.previous, e.bumped = PrepareAbort, heir, true
+// fence aborts an open transaction at a higher epoch, which only the given producer may take up.
+func fence(e entry, previous Producer) entry {
+	e.state, e.previous, e.bumped = PrepareAbort, previous, true
 	e.Epoch = min(e.Epoch, lastEpoch-1) + 1
 	return e
 }
 
-// enlist answers with an error for each partition, or one for all.
-func (m *machine) enlist(req metadata.Enlistment, reply func([]error, error)) {
+// addPartitions answers with an error for each partition, or one for all.
+func (m *machine) addPartitions(req AddPartitions, reply func([]error, error)) {
 	if req.CoordinatorEpoch > m.epoch {
 		reply(nil, fmt.Errorf("%w: its epoch is %d, and %d has sent a marker", rillog.ErrNotCoordinator, m.epoch, req.CoordinatorEpoch))
 		return
 	}
 	t := m.ensure(req.TransactionalID)
-	m.inTurn(t, &req, func(err error) { reply(nil, err) }, func() {
+	m.enqueue(t, &req, func(err error) { reply(nil, err) }, func() {
 		if t.stored == nil {
 			reply(nil, unknownID(t.id))
 			return
@@ -106,15 +105,15 @@ func (m *machine) enlist(req metadata.Enlistment, reply func([]error, error)) {
 		clear(errs)
 		begins := e.state != Ongoing
 		if begins {
-			e.state, e.started, e.previous, e.bumped = Ongoing, m.now.Wall, Nobody(), false
+			e.state, e.started, e.previous, e.bumped = Ongoing, m.now.Wall, NoProducer(), false
 		}
 		e.partitions = slices.Concat(e.partitions, req.Partitions)
 		// Several leaders ask at once when a transaction begins, and can share a write.
 		for _, w := range t.waiters {
-			if w.enlists == nil || !w.enlists.Add || e.check(Producer{w.enlists.ProducerID, w.enlists.ProducerEpoch}) != nil {
+			if w.adds == nil || !w.adds.Add || e.check(Producer{w.adds.ProducerID, w.adds.ProducerEpoch}) != nil {
 				break
 			}
-			e.partitions = append(e.partitions, w.enlists.Partitions...)
+			e.partitions = append(e.partitions, w.adds.Partitions...)
 		}
 		slices.SortFunc(e.partitions, kafka.ComparePartitions)
 		e.partitions = slices.Compact(e.partitions)
@@ -130,7 +129,7 @@ func (m *machine) enlist(req metadata.Enlistment, reply func([]error, error)) {
 // end answers with the producer of the next transaction. The decision is final once it
 // is stored, but the answer waits a little for the markers, so that a commit can be read at once.
 func (m *machine) end(req End, spare int64, reply func(Producer, error)) {
-	refuse := func(err error) { reply(Nobody(), err) }
+	refuse := func(err error) { reply(NoProducer(), err) }
 	t := m.ensure(req.TransactionalID)
 	confirm := func() {
 		successor := t.stored.successor()
@@ -139,14 +138,14 @@ func (m *machine) end(req End, spare int64, reply func(Producer, error)) {
 			answer()
 			return
 		}
-		t.waiters = slices.Insert(t.waiters, 0, waiter{run: answer, giveUp: answer, until: m.now.Mono.Add(patience)})
+		t.waiters = slices.Insert(t.waiters, 0, waiter{run: answer, giveUp: answer, until: m.now.Mono.Add(markerWait)})
 	}
 	if len(t.unmarked) > 0 && t.stored.endedBy(req) && t.stored.committed() == req.Commit {
 		confirm()
-		m.settle(t)
+		m.reschedule(t)
 		return
 	}
-	m.inTurn(t, nil, refuse, func() {
+	m.enqueue(t, nil, refuse, func() {
 		if t.stored == nil {
 			refuse(unknownID(t.id))
 			return
@@ -184,7 +183,7 @@ func (e entry) endedBy(req End) bool {
 	case e.state == Empty || e.state == Ongoing:
 		return false
 	case req.Bump:
-		return req.Producer == e.previous && e.previous != Nobody() && (e.Epoch != lastEpoch || !e.prepared() || e.nextID >= 0)
+		return req.Producer == e.previous && e.previous != NoProducer() && (e.Epoch != lastEpoch || !e.prepared() || e.nextID >= 0)
 	}
 	return req.Producer == e.Producer && !e.bumped
 }

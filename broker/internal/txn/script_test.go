@@ -9,7 +9,6 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
-	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/partition"
 )
 
@@ -131,18 +130,18 @@ func (s *script) init(holder Producer) *answer[Producer] {
 	return ask(s, func(reply func(Producer, error)) { s.m.init(Init{"id", timeout, holder}, s.spare(), reply) })
 }
 
-func (s *script) enlist(p Producer, add bool, partitions ...rillog.TopicPartition) *answer[[]error] {
-	req := metadata.Enlistment{TransactionalID: "id", ProducerID: p.ID, ProducerEpoch: p.Epoch, Partitions: partitions, Add: add}
-	return ask(s, func(reply func([]error, error)) { s.m.enlist(req, reply) })
+func (s *script) addPartitions(p Producer, add bool, partitions ...rillog.TopicPartition) *answer[[]error] {
+	req := AddPartitions{TransactionalID: "id", ProducerID: p.ID, ProducerEpoch: p.Epoch, Partitions: partitions, Add: add}
+	return ask(s, func(reply func([]error, error)) { s.m.addPartitions(req, reply) })
 }
 
 func (s *script) add(p Producer, partitions ...rillog.TopicPartition) *answer[[]error] {
-	return s.enlist(p, true, partitions...)
+	return s.addPartitions(p, true, partitions...)
 }
 
 // begin starts an instance with a transaction open on both partitions.
 func (s *script) begin() Producer {
-	p := s.init(Nobody()).ok()
+	p := s.init(NoProducer()).ok()
 	s.add(p, orders, audit).ok()
 	return p
 }
@@ -171,7 +170,7 @@ func (s *script) lastMarker(tp rillog.TopicPartition) partition.Ending {
 // startAt stores the id as it is after very many transactions.
 func (s *script) startAt(epoch int16) Producer {
 	p := Producer{7, epoch}
-	s.log = append(s.log, record("id", &entry{Producer: p, timeout: timeout, updated: s.now.Wall, previous: Nobody(), nextID: -1}))
+	s.log = append(s.log, record("id", &entry{Producer: p, timeout: timeout, updated: s.now.Wall, previous: NoProducer(), nextID: -1}))
 	s.failOver()
 	return p
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/broker/internal/txn"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/kafka"
 	"github.com/rillog/rillog/partition"
@@ -21,25 +21,25 @@ const (
 	firstAddingProduce    = 12 // the version that adds its partitions to the transaction
 )
 
-// Enlister reaches a transaction's coordinator, on whichever broker it is.
-type Enlister interface {
-	// Enlist returns an error, or nil, for each of the partitions.
-	Enlist(ctx context.Context, req metadata.Enlistment) []error
+// TxnCoordinators reaches a transaction's coordinator, on whichever broker it is.
+type TxnCoordinators interface {
+	// AddPartitionsAtCoordinator returns an error, or nil, for each of the partitions.
+	AddPartitionsAtCoordinator(ctx context.Context, req txn.AddPartitions) []error
 }
 
-// admission is the coordinator's word on a transactional append.
-type admission struct {
+// txnCheck is the result of checking a transactional append with its coordinator.
+type txnCheck struct {
 	guard partition.Guard
 	err   error
 }
 
-// enlist asks about the batches that would open a transaction on their partition.
+// checkTransaction checks with the coordinator the batches that would open a transaction on their partition.
 // It waits before any is appended, so the connection's later requests cannot overtake them.
-func (d Data) enlist(ctx context.Context, req *kmsg.ProduceRequest) map[rillog.TopicPartition]admission {
+func (d Data) checkTransaction(ctx context.Context, req *kmsg.ProduceRequest) map[rillog.TopicPartition]txnCheck {
 	var (
-		admissions map[rillog.TopicPartition]admission
-		names      []rillog.TopicPartition
-		from       batch.Producer
+		txnChecks map[rillog.TopicPartition]txnCheck
+		names     []rillog.TopicPartition
+		from      batch.Producer
 	)
 	for _, topic := range req.Topics {
 		for _, part := range topic.Partitions {
@@ -47,28 +47,28 @@ func (d Data) enlist(ctx context.Context, req *kmsg.ProduceRequest) map[rillog.T
 			if err != nil || !b.Transactional() || b.Producer().ID < 0 {
 				continue
 			}
-			if admissions == nil {
-				admissions, from = map[rillog.TopicPartition]admission{}, b.Producer()
+			if txnChecks == nil {
+				txnChecks, from = map[rillog.TopicPartition]txnCheck{}, b.Producer()
 			}
 			name := rillog.TopicPartition{Topic: topic.Topic, Partition: part.Partition}
 			if err := d.checkTransactional(req, name, from, b.Producer()); err != nil {
-				admissions[name] = admission{err: err}
+				txnChecks[name] = txnCheck{err: err}
 			} else {
 				names = append(names, name)
 			}
 		}
 	}
 	if len(names) == 0 {
-		return admissions
+		return txnChecks
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(cmp.Or(max(0, req.TimeoutMillis), defaultProduceMs))*time.Millisecond)
 	defer cancel()
-	ask := metadata.Enlistment{TransactionalID: *req.TransactionID, ProducerID: from.ID, ProducerEpoch: from.Epoch, Partitions: names, Add: req.Version >= firstAddingProduce}
-	d.admit(ctx, ask, admissions)
-	for name, a := range admissions {
-		admissions[name] = admission{a.guard, appendError(a.err, req.Version >= firstAbortableProduce)}
+	ask := txn.AddPartitions{TransactionalID: *req.TransactionID, ProducerID: from.ID, ProducerEpoch: from.Epoch, Partitions: names, Add: req.Version >= firstAddingProduce}
+	d.checkWithCoordinator(ctx, ask, txnChecks)
+	for name, a := range txnChecks {
+		txnChecks[name] = txnCheck{a.guard, appendError(a.err, req.Version >= firstAbortableProduce)}
 	}
-	return admissions
+	return txnChecks
 }
 
 func (d Data) checkTransactional(req *kmsg.ProduceRequest, name rillog.TopicPartition, first, from batch.Producer) error {
@@ -85,33 +85,33 @@ func (d Data) checkTransactional(req *kmsg.ProduceRequest, name rillog.TopicPart
 	return nil
 }
 
-// admit takes each partition's guard and then asks the coordinator. The last
-// transaction's markers may land meanwhile and void a guard, so it looks twice.
-func (d Data) admit(ctx context.Context, ask metadata.Enlistment, admissions map[rillog.TopicPartition]admission) {
+// checkWithCoordinator takes each partition's guard and then asks the coordinator. The last
+// transaction's markers may be written meanwhile and invalidate a guard, so it tries twice.
+func (d Data) checkWithCoordinator(ctx context.Context, ask txn.AddPartitions, txnChecks map[rillog.TopicPartition]txnCheck) {
 	for range 2 {
 		names := ask.Partitions
 		ask.Partitions = nil
 		for _, name := range names {
-			was := admissions[name]
+			was := txnChecks[name]
 			if was.err != nil {
 				continue
 			}
-			var now admission
+			var now txnCheck
 			if p, err := d.Replicas.Partition(name); err != nil {
 				now.err = err
 			} else {
 				now.guard, now.err = p.Guard(batch.Producer{ID: ask.ProducerID, Epoch: ask.ProducerEpoch})
 			}
-			if admissions[name] = now; now.guard.Needed && now.guard != was.guard {
+			if txnChecks[name] = now; now.guard.Needed && now.guard != was.guard {
 				ask.Partitions, ask.CoordinatorEpoch = append(ask.Partitions, name), max(ask.CoordinatorEpoch, now.guard.CoordinatorEpoch)
 			}
 		}
 		if len(ask.Partitions) == 0 {
 			return
 		}
-		for i, err := range d.Transactions.Enlist(ctx, ask) {
+		for i, err := range d.Transactions.AddPartitionsAtCoordinator(ctx, ask) {
 			if err != nil {
-				admissions[ask.Partitions[i]] = admission{err: err}
+				txnChecks[ask.Partitions[i]] = txnCheck{err: err}
 			}
 		}
 	}

@@ -29,9 +29,9 @@ func (k keySpace) WriteGroupKeys(_ context.Context, _ metadata.Ticket, values ma
 	return nil
 }
 
-type willingLog struct{ statelog.Log }
+type acceptingLog struct{ statelog.Log }
 
-func (willingLog) Commit(_ context.Context, writes [][]statelog.Record) ([]error, error) {
+func (acceptingLog) Commit(_ context.Context, writes [][]statelog.Record) ([]error, error) {
 	return make([]error, len(writes)), nil
 }
 
@@ -44,7 +44,7 @@ func TestAFailureInTheCoordinatorReachesJustTheWritesThatItConcerns(t *testing.T
 	}
 	commit := func(fault error) (written string, refused []error, err error) {
 		keys := keySpace{values: map[string][]byte{}, faults: map[string]error{"/consumers/g/offsets/audit/0": fault}}
-		refused, err = (&keyedLog{host: Host{Controller: keys}, groups: willingLog{}}).Commit(t.Context(), writes)
+		refused, err = (&coordinatorOffsetsLog{host: Host{Controller: keys}, groups: acceptingLog{}}).Commit(t.Context(), writes)
 		return string(keys.values["/consumers/g/offsets/orders/0"]), refused, err
 	}
 

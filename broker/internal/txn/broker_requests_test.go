@@ -11,20 +11,20 @@ import (
 	"github.com/rillog/rillog/partition"
 )
 
-type tellingController struct {
+type refreshingController struct {
 	Controller
 	tell    func() error
 	deposed error
 }
 
-func (c tellingController) Told(context.Context, int32) error { return c.tell() }
+func (c refreshingController) Told(context.Context, int32) error { return c.tell() }
 
-func (c tellingController) Confirm(context.Context) error { return c.deposed }
+func (c refreshingController) Confirm(context.Context) error { return c.deposed }
 
 func TestOnlyTheControllersWordMakesATopicDeleted(t *testing.T) {
 	view := metadata.NewView()
 	deliver := func(deposed error, tell func() error) []rillog.TopicPartition {
-		c := &Coordinator{host: Host{View: view, Controller: tellingController{tell: tell, deposed: deposed}}}
+		c := &Coordinator{host: Host{View: view, Controller: refreshingController{tell: tell, deposed: deposed}}}
 		left, _ := c.deliver(t.Context(), delivery{partitions: []rillog.TopicPartition{audit, orders}})
 		return left
 	}

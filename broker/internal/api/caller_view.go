@@ -16,50 +16,50 @@ var errNotJoined = fmt.Errorf("%w: the broker has not joined its cluster yet", r
 // joined reports whether the image came from a controller. Until then, what it lacks may well exist.
 func joined(image *metadata.Image) bool { return image.ControllerID != metadata.NoBroker }
 
-// absent is the answer about something that the image lacks.
-func absent(image *metadata.Image, unknown error) error {
+// unknownOrNotJoined returns unknown for something that the image lacks, unless the broker has not joined yet.
+func unknownOrNotJoined(image *metadata.Image, unknown error) error {
 	if !joined(image) {
 		return errNotJoined
 	}
 	return unknown
 }
 
-// sight is the cluster as one caller can use it.
-type sight struct {
+// callerView is the metadata as one caller sees it: only the brokers that it can dial.
+type callerView struct {
 	*metadata.Image
 	// brokers leaves out, for a caller over TCP, those without a listener.
 	brokers    []metadata.Broker
 	controller int32
 }
 
-func (a Admin) sightOf(from wire.Caller) sight {
+func (a Admin) viewFor(from wire.Caller) callerView {
 	image := a.View.Image()
-	s := sight{image, image.Brokers, image.ControllerID}
+	s := callerView{image, image.Brokers, image.ControllerID}
 	if from.Host != "" {
 		s.brokers = slices.DeleteFunc(slices.Clone(s.brokers), func(b metadata.Broker) bool { return b.Port == 0 })
 	}
-	// Every broker forwards, so this one stands in for a controller that cannot be dialled.
-	if !s.reaches(s.controller) && s.reaches(a.BrokerID) {
+	// Every broker forwards to the controller, so this one is named if the caller cannot dial that.
+	if !s.canDial(s.controller) && s.canDial(a.BrokerID) {
 		s.controller = a.BrokerID
 	}
 	return s
 }
 
-func (s sight) reaches(id int32) bool {
+func (s callerView) canDial(id int32) bool {
 	return slices.ContainsFunc(s.brokers, func(b metadata.Broker) bool { return b.ID == id })
 }
 
-func (s sight) leader(p partition.State) int32 {
-	if !s.reaches(p.Leader) {
+func (s callerView) leader(p partition.State) int32 {
+	if !s.canDial(p.Leader) {
 		return metadata.NoBroker
 	}
 	return p.Leader
 }
 
-func (s sight) offline(p partition.State) []int32 {
+func (s callerView) offline(p partition.State) []int32 {
 	var ids []int32
 	for _, id := range p.Replicas {
-		if !s.reaches(id) {
+		if !s.canDial(id) {
 			ids = append(ids, id)
 		}
 	}

@@ -12,15 +12,15 @@ import (
 )
 
 func (s *script) commitAs(group string) error {
-	return s.commit(Claim{Group: group, Generation: -1}, orders, 1)
+	return s.commit(Membership{Group: group, Generation: -1}, orders, 1)
 }
 
 func TestOnlyNewGroupsAreRefusedAtTheLimit(t *testing.T) {
 	s := newScript(t, Config{MaxCount: 5})
 	var said strings.Builder
-	s.env.census.logger = slog.New(slog.NewTextHandler(&said, nil))
-	s.env.census.set(1, 2) // another partition on this broker
-	s.env.census.set(2, 9) // one that has moved away
+	s.env.groupCounter.logger = slog.New(slog.NewTextHandler(&said, nil))
+	s.env.groupCounter.set(1, 2) // another partition on this broker
+	s.env.groupCounter.set(2, 9) // one that has moved away
 	require.NoError(t, s.commitAs("g"))
 	require.Empty(t, said.String())
 	require.NoError(t, s.commitAs("fourth"))
@@ -47,7 +47,7 @@ func TestStoredGroupsLoadAndGoOnAboveTheLimit(t *testing.T) {
 		require.NoError(t, s.commitAs(id))
 	}
 	var said strings.Builder
-	s.env.census.limit, s.env.census.logger = 1, slog.New(slog.NewTextHandler(&said, nil))
+	s.env.groupCounter.limit, s.env.groupCounter.logger = 1, slog.New(slog.NewTextHandler(&said, nil))
 	s.reload()
 	require.Contains(t, said.String(), "groups=3 limit=1")
 	s.wantOffset(orders, 1)

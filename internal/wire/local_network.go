@@ -7,7 +7,7 @@ import (
 )
 
 // Switchboard lets the brokers of one cluster in one process reach each other
-// without listeners. The zero value is ready, and nil joins nobody.
+// without listeners. The zero value is ready, and nil connects nobody.
 type Switchboard struct {
 	mu      sync.Mutex
 	brokers map[int32]*Local
@@ -40,6 +40,6 @@ func (s *Switchboard) Connect(d *Local) bool {
 	if s.brokers == nil {
 		s.brokers = map[int32]*Local{}
 	}
-	s.brokers[d.self.ID], d.board = d, s
+	s.brokers[d.self.ID], d.network = d, s
 	return true
 }

@@ -14,9 +14,9 @@ import (
 const (
 	// maxCalls bounds the queue of calls. When it is full, Call waits.
 	maxCalls = 256
-	// loadPatience is how long calls wait for a load before they are told that it
-	// goes on. Most loads are shorter, and cost the client no retry.
-	loadPatience = 500 * time.Millisecond
+	// loadWait is how long calls wait for a load before they fail with
+	// ErrCoordinatorLoading. Most loads are shorter, and cost the client no retry.
+	loadWait = 500 * time.Millisecond
 	// A failed load is tried again after a pause that doubles between these.
 	minPause, maxPause = 100 * time.Millisecond, 10 * time.Second
 	// createTimeout bounds a client's wait for the controller to create the topic.
@@ -28,8 +28,8 @@ type call[M Machine] struct {
 	fail func(error)
 }
 
-// shard is one partition during one leader epoch.
-type shard[M Machine] struct {
+// runner loads and runs the machine of one partition, during one leader epoch.
+type runner[M Machine] struct {
 	runtime          *Runtime[M]
 	partition, epoch int32
 	name             rillog.TopicPartition
@@ -41,38 +41,38 @@ type shard[M Machine] struct {
 
 	// The rest belongs to the goroutine in run.
 
-	// parked holds the calls that have run and are not answered yet.
-	parked map[*call[M]]struct{}
+	// unanswered holds the calls that have run and are not answered yet.
+	unanswered map[*call[M]]struct{}
 	// writing is closed when the latest commit has returned. At first that is
-	// when the shard before this one has stopped.
+	// when the runner before this one has stopped.
 	writing chan struct{}
 }
 
-func newShard[M Machine](r *Runtime[M], l replica.Leadership) *shard[M] {
+func newRunner[M Machine](r *Runtime[M], l replica.Leadership) *runner[M] {
 	name := rillog.TopicPartition{Topic: r.cfg.Topic, Partition: l.Partition}
-	s := &shard[M]{
+	s := &runner[M]{
 		runtime: r, partition: l.Partition, epoch: l.LeaderEpoch, name: name,
-		logger:  r.cfg.Logger.With("partition", name.String(), "epoch", l.LeaderEpoch),
-		calls:   make(chan *call[M], maxCalls),
-		stopped: make(chan struct{}),
-		parked:  map[*call[M]]struct{}{},
-		writing: make(chan struct{}),
+		logger:     r.cfg.Logger.With("partition", name.String(), "epoch", l.LeaderEpoch),
+		calls:      make(chan *call[M], maxCalls),
+		stopped:    make(chan struct{}),
+		unanswered: map[*call[M]]struct{}{},
+		writing:    make(chan struct{}),
 	}
 	close(s.writing)
 	s.ctx, s.cancel = context.WithCancel(r.ctx)
 	return s
 }
 
-func (s *shard[M]) now() Time { return Time{Mono: time.Now(), Wall: s.runtime.wall()} }
+func (s *runner[M]) now() Time { return Time{Mono: time.Now(), Wall: s.runtime.wall()} }
 
-// settle reports whether c was still waiting for its answer.
-func (s *shard[M]) settle(c *call[M]) bool {
-	_, ok := s.parked[c]
-	delete(s.parked, c)
+// markAnswered marks c as answered, and reports whether this is its first answer.
+func (s *runner[M]) markAnswered(c *call[M]) bool {
+	_, ok := s.unanswered[c]
+	delete(s.unanswered, c)
 	return ok
 }
 
-func (s *shard[M]) run() {
+func (s *runner[M]) run() {
 	defer close(s.stopped)
 	for s.ctx.Err() == nil {
 		m, log, ok := s.awaitLoad()
@@ -82,16 +82,16 @@ func (s *shard[M]) run() {
 		if err := s.serve(m, log); s.ctx.Err() == nil {
 			s.logger.Warn("outcome of a write is unknown; loading the partition again", "error", err)
 		}
-		for c := range s.parked {
+		for c := range s.unanswered {
 			c.fail(rillog.ErrNotCoordinator)
 		}
-		clear(s.parked)
+		clear(s.unanswered)
 	}
 	<-s.writing
 }
 
-// awaitLoad turns calls away until the partition is loaded or given up.
-func (s *shard[M]) awaitLoad() (m M, log Log, ok bool) {
+// awaitLoad loads the partition until that succeeds or the epoch ends. Calls fail if it takes long.
+func (s *runner[M]) awaitLoad() (m M, log Log, ok bool) {
 	loaded := make(chan struct{})
 	go func() {
 		defer close(loaded)
@@ -107,12 +107,12 @@ func (s *shard[M]) awaitLoad() (m M, log Log, ok bool) {
 		}
 	}()
 	var calls chan *call[M]
-	patience := time.After(loadPatience)
+	waited := time.After(loadWait)
 	for {
 		select {
 		case <-loaded:
 			return m, log, s.ctx.Err() == nil
-		case <-patience:
+		case <-waited:
 			calls = s.calls
 		case c := <-calls:
 			c.fail(fmt.Errorf("%w: %s", rillog.ErrCoordinatorLoading, s.name))
@@ -120,7 +120,7 @@ func (s *shard[M]) awaitLoad() (m M, log Log, ok bool) {
 	}
 }
 
-func (s *shard[M]) load() (M, Log, error) {
+func (s *runner[M]) load() (M, Log, error) {
 	m := s.runtime.cfg.New(s.partition, s.epoch)
 	log, err := s.runtime.cfg.Open(s.partition, s.epoch)
 	if err == nil {
@@ -134,7 +134,7 @@ func (s *shard[M]) load() (M, Log, error) {
 
 // serve runs a loaded machine until the epoch ends, or the machine can no longer
 // be trusted to match the log.
-func (s *shard[M]) serve(m M, log Log) error {
+func (s *runner[M]) serve(m M, log Log) error {
 	w := writer{log: log, logger: s.logger, idle: s.writing}
 	defer func() {
 		s.writing = w.idle
@@ -163,7 +163,7 @@ func (s *shard[M]) serve(m M, log Log) error {
 			m.Advance(s.now())
 			// Calls that arrived together share a commit.
 			for waiting := len(s.calls); ; waiting-- {
-				s.parked[c] = struct{}{}
+				s.unanswered[c] = struct{}{}
 				c.run(m)
 				if waiting == 0 {
 					break

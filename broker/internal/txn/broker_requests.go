@@ -27,8 +27,8 @@ const (
 	MarkerTimeout = 15 * time.Second
 	// exchangeTimeout is longer, so that a marker is not sent again while its first copy is being served.
 	exchangeTimeout = MarkerTimeout + 5*time.Second
-	// enlistTimeout bounds how long an enlistment holds up its producer's connection.
-	enlistTimeout = 5 * time.Second
+	// addPartitionsTimeout bounds how long an AddPartitionsToTxn holds up its producer's connection.
+	addPartitionsTimeout = 5 * time.Second
 )
 
 // outcomes holds what a broker answered for each partition.
@@ -46,11 +46,11 @@ func (o outcomes) of(tp rillog.TopicPartition, failure error) error {
 func (c *Coordinator) deliver(ctx context.Context, d delivery) (left []rillog.TopicPartition, cause error) {
 	image := c.host.View.Image()
 	absent := func(tp rillog.TopicPartition) bool { _, ok := image.Partition(tp); return !ok }
-	var unsure error
+	var refreshErr error
 	if slices.ContainsFunc(d.partitions, absent) {
 		// The topic may be one that this broker has yet to hear of, rather than deleted.
 		wait, cancel := context.WithTimeout(ctx, controllerWait)
-		unsure = statelog.Inform(wait, c.host.Controller, c.host.BrokerID)
+		refreshErr = statelog.RefreshView(wait, c.host.Controller, c.host.BrokerID)
 		cancel()
 		image = c.host.View.Image()
 	}
@@ -58,8 +58,8 @@ func (c *Coordinator) deliver(ctx context.Context, d delivery) (left []rillog.To
 	for _, tp := range d.partitions {
 		if p, ok := image.Partition(tp); ok {
 			byLeader[p.Leader] = append(byLeader[p.Leader], tp)
-		} else if unsure != nil {
-			left, cause = append(left, tp), unsure
+		} else if refreshErr != nil {
+			left, cause = append(left, tp), refreshErr
 		} else if c.host.HasLog != nil && c.host.HasLog(tp) {
 			// Without its marker, the transaction would stay open for good once the newer metadata is back.
 			left, cause = append(left, tp), fmt.Errorf("%w: %v has a log here, so the metadata may be from an older copy", rillog.ErrUnknownTopicOrPartition, tp)
@@ -111,44 +111,44 @@ func (c *Coordinator) writeMarkers(ctx context.Context, leader int32, end partit
 	return answers, nil
 }
 
-// Enlist is Admit, at the transaction's coordinator wherever that is. It is for
+// AddPartitionsAtCoordinator is AddPartitions, at the transaction's coordinator wherever that is. It is for
 // partitions that this broker leads, and returns an error, or nil, for each.
-func (c *Coordinator) Enlist(ctx context.Context, req metadata.Enlistment) []error {
-	ctx, cancel := context.WithTimeout(ctx, enlistTimeout)
+func (c *Coordinator) AddPartitionsAtCoordinator(ctx context.Context, req AddPartitions) []error {
+	ctx, cancel := context.WithTimeout(ctx, addPartitionsTimeout)
 	defer cancel()
 	errs := make([]error, len(req.Partitions))
 	for failures := 1; ; failures++ {
 		answers, failure := c.askCoordinator(ctx, req)
-		var passing error
+		var retriable error
 		for i, tp := range req.Partitions {
 			// That includes an unknown partition, which the coordinator has yet to hear of.
 			if errs[i] = answers.of(tp, failure); errcode.Retriable(errs[i]) {
-				passing = errs[i]
+				retriable = errs[i]
 			}
 		}
-		if passing == nil {
+		if retriable == nil {
 			return errs
 		}
-		if c.enlistments.Pause(ctx, failures) != nil {
+		if c.additions.Pause(ctx, failures) != nil {
 			for i := range errs {
-				errs[i] = fmt.Errorf("%w: %s", rillog.ErrCoordinatorNotAvailable, passing.Error())
+				errs[i] = fmt.Errorf("%w: %s", rillog.ErrCoordinatorNotAvailable, retriable.Error())
 			}
 			return errs
 		}
 	}
 }
 
-func (c *Coordinator) askCoordinator(ctx context.Context, req metadata.Enlistment) (outcomes, error) {
+func (c *Coordinator) askCoordinator(ctx context.Context, req AddPartitions) (outcomes, error) {
 	if err := checkID(req.TransactionalID); err != nil {
 		return nil, err
 	}
-	home, err := c.topic.Partition(req.TransactionalID)
+	statePartition, err := c.topic.Partition(req.TransactionalID)
 	if err != nil {
 		return nil, err
 	}
-	state, _ := c.host.View.Image().Partition(home)
-	resp, err := exchange[*kmsg.AddPartitionsToTxnResponse](ctx, c.host.View, c.enlistments, state.Leader, []rillog.TopicPartition{home},
-		&kmsg.AddPartitionsToTxnRequest{Transactions: []kmsg.AddPartitionsToTxnRequestTransaction{encodeEnlistment(req)}})
+	state, _ := c.host.View.Image().Partition(statePartition)
+	resp, err := exchange[*kmsg.AddPartitionsToTxnResponse](ctx, c.host.View, c.additions, state.Leader, []rillog.TopicPartition{statePartition},
+		&kmsg.AddPartitionsToTxnRequest{Transactions: []kmsg.AddPartitionsToTxnRequestTransaction{encodeAddPartitions(req)}})
 	if err != nil {
 		return nil, err
 	}
@@ -179,7 +179,7 @@ func exchange[R kmsg.Response](ctx context.Context, view *metadata.View, links *
 	defer watcher.Wait()
 	defer cancel()
 	watcher.Go(func() {
-		awaitDeposed(attempt, view, broker, partitions)
+		awaitLeaderChange(attempt, view, broker, partitions)
 		cancel()
 	})
 
@@ -206,7 +206,7 @@ func exchange[R kmsg.Response](ctx context.Context, view *metadata.View, links *
 	return resp, nil
 }
 
-func awaitDeposed(ctx context.Context, view *metadata.View, leader metadata.Broker, partitions []rillog.TopicPartition) {
+func awaitLeaderChange(ctx context.Context, view *metadata.View, leader metadata.Broker, partitions []rillog.TopicPartition) {
 	for {
 		image, replaced := view.Watch()
 		leads := func(tp rillog.TopicPartition) bool {

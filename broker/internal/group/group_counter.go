@@ -18,12 +18,12 @@ const (
 	limitRemedy = "delete groups that are not used, or raise group.max.count"
 )
 
-// census counts the groups of all the machines of a broker, and holds new groups to
+// groupCounter counts the groups of all the machines of a broker, and refuses new groups past
 // the limit. Stored groups are counted but never refused. It is safe for concurrent use.
-type census struct {
+type groupCounter struct {
 	limit  int
 	logger *slog.Logger
-	// led lists the partitions whose counts matter. The others are of machines that were unloaded.
+	// led lists the partitions that the broker leads. The counts of the others are stale.
 	led func() []int32
 
 	mu     sync.Mutex
@@ -32,7 +32,7 @@ type census struct {
 	nextNear, nextFull time.Time
 }
 
-func (c *census) set(partition int32, groups int) {
+func (c *groupCounter) set(partition int32, groups int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.counts == nil {
@@ -42,7 +42,7 @@ func (c *census) set(partition int32, groups int) {
 }
 
 // admit counts a new group, or refuses it.
-func (c *census) admit(partition int32, id string, now time.Time) error {
+func (c *groupCounter) admit(partition int32, id string, now time.Time) error {
 	led := c.led()
 	c.mu.Lock()
 	total := c.total(led)
@@ -50,7 +50,7 @@ func (c *census) admit(partition int32, id string, now time.Time) error {
 	if !full {
 		c.counts[partition]++
 	}
-	warn := full && claimTurn(&c.nextFull, now)
+	warn := full && warningDue(&c.nextFull, now)
 	c.mu.Unlock()
 	if !full {
 		c.warnIfNear(now)
@@ -62,26 +62,26 @@ func (c *census) admit(partition int32, id string, now time.Time) error {
 	return fmt.Errorf("%w: group %q is new, and its broker has %d groups with a limit of %d; %s", rillog.ErrGroupMaxSizeReached, id, total, c.limit, limitRemedy)
 }
 
-func (c *census) warnIfNear(now time.Time) {
+func (c *groupCounter) warnIfNear(now time.Time) {
 	led := c.led()
 	c.mu.Lock()
 	total := c.total(led)
-	warn := int64(total)*100 >= int64(c.limit)*nearLimitPercent && claimTurn(&c.nextNear, now)
+	warn := int64(total)*100 >= int64(c.limit)*nearLimitPercent && warningDue(&c.nextNear, now)
 	c.mu.Unlock()
 	if warn {
 		c.logger.Warn("this broker is near its limit of groups; "+limitRemedy, "groups", total, "limit", c.limit)
 	}
 }
 
-func (c *census) total(led []int32) (groups int) {
+func (c *groupCounter) total(led []int32) (groups int) {
 	for _, partition := range led {
 		groups += c.counts[partition]
 	}
 	return groups
 }
 
-// claimTurn reports whether a warning is due, and if so puts off the next.
-func claimTurn(next *time.Time, now time.Time) bool {
+// warningDue reports whether a warning is due, and if so delays the next.
+func warningDue(next *time.Time, now time.Time) bool {
 	if now.Before(*next) {
 		return false
 	}

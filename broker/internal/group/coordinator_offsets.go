@@ -18,15 +18,15 @@ import (
 	"github.com/rillog/rillog/internal/kafka"
 )
 
-// keyedLog keeps offsets in the cluster's coordinator, and only the groups and
+// coordinatorOffsetsLog keeps offsets in the cluster's coordinator, and only the groups and
 // pending offsets in the offsets topic. An offset takes two keys:
 //
 //	/consumers/G/offsets/T/P  the offset in decimal, as early Kafka wrote it
 //	/consumers/G/commits/T/P  the whole record, as the offsets topic would hold it
 //
-// The first decides, since the controller removes it with its topic, and tools
+// The first is authoritative, since the controller removes it with its topic, and tools
 // for early Kafka know no other.
-type keyedLog struct {
+type coordinatorOffsetsLog struct {
 	host   Host
 	groups statelog.Log
 	tenure metadata.Tenure
@@ -39,8 +39,8 @@ const (
 	commitsNode = "commits"
 )
 
-// lostTopic is an id that no topic has: Kafka reserves it for its own metadata.
-var lostTopic = rillog.TopicID{15: 1}
+// deletedTopicID is an id that no topic has: Kafka reserves it for its own metadata.
+var deletedTopicID = rillog.TopicID{15: 1}
 
 type offsetName struct {
 	group string
@@ -74,22 +74,22 @@ func escapeID(id string) string {
 	return url.PathEscape(id)
 }
 
-func isKeyed(r statelog.Record) bool { return isOffset(r) && r.Within == nil }
+func isNonTxnOffset(r statelog.Record) bool { return isOffset(r) && r.Within == nil }
 
-// Replay takes the keys first. Their order tells which pending offsets they have overtaken.
-func (l *keyedLog) Replay(ctx context.Context, apply func(statelog.Record) error) error {
+// Replay takes the keys first. Their order numbers tell which pending offsets they supersede.
+func (l *coordinatorOffsetsLog) Replay(ctx context.Context, apply func(statelog.Record) error) error {
 	if err := l.replayKeys(ctx, apply); err != nil {
 		return err
 	}
 	return l.groups.Replay(ctx, func(r statelog.Record) error {
-		if isKeyed(r) {
+		if isNonTxnOffset(r) {
 			return nil
 		}
 		return apply(r)
 	})
 }
 
-func (l *keyedLog) replayKeys(ctx context.Context, apply func(statelog.Record) error) error {
+func (l *coordinatorOffsetsLog) replayKeys(ctx context.Context, apply func(statelog.Record) error) error {
 	partitions, err := l.awaitPartitionCount(ctx)
 	if err != nil {
 		return err
@@ -119,7 +119,7 @@ func (l *keyedLog) replayKeys(ctx context.Context, apply func(statelog.Record) e
 }
 
 // claim keeps the old ticket if it fails: an empty one would name another tenure.
-func (l *keyedLog) claim(ctx context.Context) error {
+func (l *coordinatorOffsetsLog) claim(ctx context.Context) error {
 	ticket, err := l.host.Controller.ClaimGroupKeys(ctx, l.tenure)
 	if err == nil {
 		l.ticket = ticket
@@ -128,7 +128,7 @@ func (l *keyedLog) claim(ctx context.Context) error {
 }
 
 // awaitPartitionCount is needed because a broker gets its roles before its image.
-func (l *keyedLog) awaitPartitionCount(ctx context.Context) (int, error) {
+func (l *coordinatorOffsetsLog) awaitPartitionCount(ctx context.Context) (int, error) {
 	for {
 		image, replaced := l.host.View.Watch()
 		if topic := image.Topic(kafka.OffsetsTopic); topic != nil {
@@ -151,7 +151,7 @@ func (n offsetName) record(values map[string][]byte, now int64) (statelog.Record
 		// Loaded as an offset of a deleted topic, the leftover is hidden and then swept.
 		// Its metadata may hold the group's origin.
 		leftover := cmp.Or(whole, &committed{})
-		r.Value = committed{topicID: lostTopic, metadata: leftover.metadata, at: leftover.at, expires: leftover.expires}.encode()
+		r.Value = committed{topicID: deletedTopicID, metadata: leftover.metadata, at: leftover.at, expires: leftover.expires}.encode()
 		return r, nil
 	}
 	offset, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64)
@@ -165,11 +165,11 @@ func (n offsetName) record(values map[string][]byte, now int64) (statelog.Record
 }
 
 // Commit relies on the machine never mixing offsets and groups in one write.
-func (l *keyedLog) Commit(ctx context.Context, writes [][]statelog.Record) ([]error, error) {
+func (l *coordinatorOffsetsLog) Commit(ctx context.Context, writes [][]statelog.Record) ([]error, error) {
 	groups, offsets := slices.Clone(writes), make([]map[string][]byte, len(writes))
 	all := map[string][]byte{}
 	for i, records := range writes {
-		if len(records) == 0 || !isKeyed(records[0]) {
+		if len(records) == 0 || !isNonTxnOffset(records[0]) {
 			continue
 		}
 		var err error
@@ -198,7 +198,7 @@ func (l *keyedLog) Commit(ctx context.Context, writes [][]statelog.Record) ([]er
 }
 
 // write tells a refusal from an unknown outcome.
-func (l *keyedLog) write(ctx context.Context, values map[string][]byte) (refusal, unknown error) {
+func (l *coordinatorOffsetsLog) write(ctx context.Context, values map[string][]byte) (refusal, unknown error) {
 	err := l.host.Controller.WriteGroupKeys(ctx, l.ticket, values)
 	if errors.Is(err, rillog.ErrInvalidUpdateVersion) { // as under a new controller
 		if err = l.claim(ctx); err == nil {

@@ -17,18 +17,18 @@ import (
 	"github.com/rillog/rillog/internal/errcode"
 )
 
-// What a connection gets before it has said who it is.
+// The limits of a connection that has not authenticated.
 const (
-	strangerBytes    = 16 << 10
-	strangerRequests = 8
-	strangerTime     = 10 * time.Second
-	// guardedProbation leaves a connection past the limit the time for TLS and SASL.
-	guardedProbation = 3 * time.Second
-	// refusalDelay slows the guessing of passwords.
-	refusalDelay = 100 * time.Millisecond
+	preLoginBytes    = 16 << 10
+	preLoginRequests = 8
+	loginTimeout     = 10 * time.Second
+	// spareLoginTimeout replaces spareTimeout where a connection must get through TLS and SASL first.
+	spareLoginTimeout = 3 * time.Second
+	// authFailureDelay slows the guessing of passwords.
+	authFailureDelay = 100 * time.Millisecond
 )
 
-var errSlowStranger = fmt.Errorf("it did not authenticate within %v", strangerTime)
+var errLoginTimeout = fmt.Errorf("it did not authenticate within %v", loginTimeout)
 
 // Guard establishes who is at the far end of a connection.
 type Guard interface {
@@ -53,20 +53,20 @@ type Identity struct {
 // when that may have changed. It is safe for concurrent use, and cheap enough for every request.
 type Check func() (again <-chan struct{}, err error)
 
-// Login takes a client's next SASL message. The identity is nil until the
-// last. ErrAuthenticationFailed is told to the client; any other error only
-// ends the connection, so that the client tries again.
-type Login func(ctx context.Context, heard []byte) (say []byte, who *Identity, err error)
+// Login takes a client's next SASL message and returns the answer. The identity is nil
+// until the last message. ErrAuthenticationFailed is sent to the client; any other error
+// only closes the connection, so that the client tries again.
+type Login func(ctx context.Context, received []byte) (toSend []byte, who *Identity, err error)
 
-// admit runs before the connection's first ordinary request, and sets who the caller is.
-func (c *serverConn) admit(guard Guard) (err error) {
-	defer contain(&err)
-	defer time.AfterFunc(strangerTime, func() { c.end(errSlowStranger) }).Stop()
+// authenticate runs before the connection's first ordinary request, and sets c.from.
+func (c *serverConn) authenticate(guard Guard) (err error) {
+	defer recoverPanic(&err)
+	defer time.AfterFunc(loginTimeout, func() { c.end(errLoginTimeout) }).Stop()
 	secured, who, err := guard.Greet(c.life, c.conn)
 	if errors.Is(err, io.EOF) {
 		return fmt.Errorf("%w: %w", errHungUp, err) // a check that the port is open
 	} else if err != nil {
-		c.delayRefusal() // closing at once could cut off the alert that says why
+		c.delayAuthFailure() // closing at once could cut off the alert that says why
 		return err
 	}
 	c.conn = secured
@@ -78,7 +78,7 @@ func (c *serverConn) admit(guard Guard) (err error) {
 	}
 	c.peer, c.check = who.Peer, who.Check
 	c.from.Principal, c.from.Canonical, c.from.Peer = who.Principal, who.Canonical, who.Peer
-	if c.probation != nil && !c.peer {
+	if c.spareTimer != nil && !c.peer {
 		return errTooMany
 	}
 	return nil
@@ -86,8 +86,8 @@ func (c *serverConn) admit(guard Guard) (err error) {
 
 func (c *serverConn) logIn(guard Guard) (who *Identity, err error) {
 	var login Login
-	for range strangerRequests {
-		req, id, err := c.readStranger()
+	for range preLoginRequests {
+		req, id, err := c.readPreLogin()
 		if err != nil {
 			return nil, err
 		}
@@ -109,7 +109,7 @@ func (c *serverConn) logIn(guard Guard) (who *Identity, err error) {
 				break
 			}
 			if login = guard.Begin(req.Mechanism); req.Version == 0 {
-				return c.logInBare(id, resp, login)
+				return c.logInWithoutHeaders(id, resp, login)
 			}
 		case *kmsg.SASLAuthenticateRequest:
 			out := &kmsg.SASLAuthenticateResponse{Version: req.Version}
@@ -131,7 +131,7 @@ func (c *serverConn) logIn(guard Guard) (who *Identity, err error) {
 			return who, nil
 		}
 	}
-	return nil, fmt.Errorf("%w: no login in %d requests", rillog.ErrIllegalSASLState, strangerRequests)
+	return nil, fmt.Errorf("%w: no login in %d requests", rillog.ErrIllegalSASLState, preLoginRequests)
 }
 
 func (c *serverConn) versionsFor(req *kmsg.ApiVersionsRequest) rillog.Reply {
@@ -141,31 +141,31 @@ func (c *serverConn) versionsFor(req *kmsg.ApiVersionsRequest) rillog.Reply {
 	return c.server.handler.Handle(c.life, c.from, req)
 }
 
-// logInBare follows a handshake of version 0, after which messages have a size and no header.
-func (c *serverConn) logInBare(id int32, handshake kmsg.Response, login Login) (who *Identity, err error) {
+// logInWithoutHeaders follows a handshake of version 0, after which messages have a size and no header.
+func (c *serverConn) logInWithoutHeaders(id int32, handshake kmsg.Response, login Login) (who *Identity, err error) {
 	for err = c.write(id, handshake); err == nil && who == nil; {
-		var heard, say []byte
-		if heard, err = c.readSmallFrame(); err != nil {
+		var received, toSend []byte
+		if received, err = c.readSmallFrame(); err != nil {
 			break
 		}
-		if say, who, err = c.step(login, heard); err == nil {
-			_, err = c.conn.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(say))), say...))
+		if toSend, who, err = c.step(login, received); err == nil {
+			_, err = c.conn.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(toSend))), toSend...))
 		}
 	}
 	return who, err
 }
 
-func (c *serverConn) step(login Login, heard []byte) ([]byte, *Identity, error) {
-	say, who, err := login(c.life, heard)
+func (c *serverConn) step(login Login, received []byte) ([]byte, *Identity, error) {
+	toSend, who, err := login(c.life, received)
 	if err != nil {
-		c.delayRefusal()
+		c.delayAuthFailure()
 		return nil, nil, err
 	}
-	return say, who, nil
+	return toSend, who, nil
 }
 
-func (c *serverConn) delayRefusal() {
-	chans.Sleep(c.life, refusalDelay)
+func (c *serverConn) delayAuthFailure() {
+	chans.Sleep(c.life, authFailureDelay)
 }
 
 func (c *serverConn) readSmallFrame() ([]byte, error) {
@@ -173,16 +173,16 @@ func (c *serverConn) readSmallFrame() ([]byte, error) {
 		return nil, err
 	}
 	size := binary.BigEndian.Uint32(c.head[:])
-	if size > strangerBytes {
-		return nil, fmt.Errorf("%w: its size is %d, and the limit before a login is %d", errMalformed, size, strangerBytes)
+	if size > preLoginBytes {
+		return nil, fmt.Errorf("%w: its size is %d, and the limit before a login is %d", errMalformed, size, preLoginBytes)
 	}
 	frame := make([]byte, size)
 	return frame, c.read(frame)
 }
 
-// readStranger reads a request that may come before a login. An
+// readPreLogin reads a request that may come before a login. An
 // ApiVersions that is too new has only its version.
-func (c *serverConn) readStranger() (req kmsg.Request, id int32, err error) {
+func (c *serverConn) readPreLogin() (req kmsg.Request, id int32, err error) {
 	frame, err := c.readSmallFrame()
 	if err != nil {
 		return nil, 0, err
