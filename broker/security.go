@@ -55,8 +55,8 @@ func (b *Broker) protect(cfg *Config) (p auth.Protection, err error) {
 func (a *assembly) handler() wire.Handler {
 	p := a.broker.protection
 	a.serve(auth.Admin{View: a.view, Controller: a.authority, ACLs: p.ACLs, FixedUsers: p.FixedUsers, Naming: p.Naming}.Routes()...)
-	if p.Gate == nil {
+	if p.Authorize == nil {
 		return api.NewServer(a.view, a.routes...)
 	}
-	return p.Gate(api.NewServer(a.view, a.routes...))
+	return p.Authorize(api.NewServer(a.view, a.routes...))
 }

@@ -95,7 +95,7 @@ func (b *Broker) start(ctx context.Context, cfg *Config) error {
 func (b *Broker) join(ctx context.Context, cfg *Config, store *log.Store, id identity, self metadata.Broker) error {
 	traits, fsys := backend.Of(cfg.Coordinator), vfs.From(ctx)
 	local := wire.NewLocal(ctx, b.self)
-	local.Present(b.protection.Credentials)
+	local.SetCredentials(b.protection.Credentials)
 	local.Log = cfg.Logger
 	b.dialer, b.entrances = local, append(b.entrances, local.Close)
 	if !traits.Switchboard.Connect(local) {

@@ -62,7 +62,7 @@ func Dial(ctx context.Context, cfg Config) (*Conn, error) {
 	}
 	dialer := wire.NewRemote(ctx, seeds, cfg.DialTimeout)
 	dialer.Log = cfg.Logger
-	dialer.Present(credentials)
+	dialer.SetCredentials(credentials)
 	if err := probe(ctx, dialer, cfg.Login.Mechanism != ""); err != nil {
 		return nil, errors.Join(err, dialer.Close(context.WithoutCancel(ctx)))
 	}

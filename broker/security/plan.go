@@ -54,10 +54,10 @@ func (s Config) start(view *metadata.View, logger *slog.Logger) (p auth.Protecti
 	p.Naming = entry.Naming()
 	if entry.Identifies() {
 		policy := auth.Policy{Naming: p.Naming, ACLs: s.ACLs, SuperUsers: slices.Clone(s.SuperUsers), OpenIfNoACL: s.AllowIfNoACL}
-		p.Gate = func(inner wire.Handler) wire.Handler { return auth.NewGate(inner, policy, view, logger) }
+		p.Authorize = func(inner wire.Handler) wire.Handler { return auth.NewAuthorizer(inner, policy, view, logger) }
 	}
 	if s.protocol() != (secure.Protocol{}) {
-		p.Guard, err = door.NewGuard(entry, view)
+		p.Authenticator, err = door.NewGuard(entry, view)
 	}
 	return p, err
 }

@@ -55,7 +55,7 @@ func Open(ctx context.Context, cfg Config) (*Coordinator, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the coordinator in %s: %w", cfg.Dir, err)
 	}
-	traits := backend.Traits{Name: "watch", Switchboard: new(wire.Switchboard)}
+	traits := backend.Traits{Name: "watch", Switchboard: new(wire.LocalNetwork)}
 	return newCoordinator(t.Handle(), clock.From(ctx), backend.NewSeal(traits)), nil
 }
 

@@ -15,7 +15,7 @@ type Traits struct {
 	// broker.Open must not wait for Join.
 	AwaitsPeers bool
 	// Switchboard joins the brokers in this process that share the backend. It may be nil.
-	Switchboard *wire.Switchboard
+	Switchboard *wire.LocalNetwork
 	// Files is set by a coordinator that is not a rescue.Tree, and has files of its own.
 	Files rescue.Coordinator
 	// TellData is set by a coordinator whose nodes form a cluster among themselves, before any broker joins.

@@ -30,10 +30,10 @@ const (
 
 var errLoginTimeout = fmt.Errorf("it did not authenticate within %v", loginTimeout)
 
-// Guard establishes who is at the far end of a connection.
-type Guard interface {
-	// Greet does the TLS handshake, if there is one. The identity holds unless SASL gives another.
-	Greet(ctx context.Context, conn net.Conn) (secured net.Conn, who *Identity, err error)
+// Authenticator establishes who is at the far end of a connection.
+type Authenticator interface {
+	// Handshake does the TLS handshake, if there is one. The identity holds unless SASL gives another.
+	Handshake(ctx context.Context, conn net.Conn) (secured net.Conn, who *Identity, err error)
 	// Mechanisms lists those of SASL. If there are any, every client must log in.
 	Mechanisms() []string
 	// Begin starts a login by one of the Mechanisms.
@@ -59,10 +59,10 @@ type Check func() (again <-chan struct{}, err error)
 type Login func(ctx context.Context, received []byte) (toSend []byte, who *Identity, err error)
 
 // authenticate runs before the connection's first ordinary request, and sets c.from.
-func (c *serverConn) authenticate(guard Guard) (err error) {
+func (c *serverConn) authenticate(authn Authenticator) (err error) {
 	defer recoverPanic(&err)
 	defer time.AfterFunc(loginTimeout, func() { c.end(errLoginTimeout) }).Stop()
-	secured, who, err := guard.Greet(c.life, c.conn)
+	secured, who, err := authn.Handshake(c.life, c.conn)
 	if errors.Is(err, io.EOF) {
 		return fmt.Errorf("%w: %w", errHungUp, err) // a check that the port is open
 	} else if err != nil {
@@ -71,8 +71,8 @@ func (c *serverConn) authenticate(guard Guard) (err error) {
 	}
 	c.conn = secured
 	c.reader.Reset(secured)
-	if len(guard.Mechanisms()) > 0 {
-		if who, err = c.logIn(guard); err != nil {
+	if len(authn.Mechanisms()) > 0 {
+		if who, err = c.logIn(authn); err != nil {
 			return err
 		}
 	}
@@ -84,7 +84,7 @@ func (c *serverConn) authenticate(guard Guard) (err error) {
 	return nil
 }
 
-func (c *serverConn) logIn(guard Guard) (who *Identity, err error) {
+func (c *serverConn) logIn(authn Authenticator) (who *Identity, err error) {
 	var login Login
 	for range preLoginRequests {
 		req, id, err := c.readPreLogin()
@@ -101,14 +101,14 @@ func (c *serverConn) logIn(guard Guard) (who *Identity, err error) {
 		case *kmsg.SASLHandshakeRequest:
 			if login != nil {
 				refusal = rillog.ErrIllegalSASLState
-			} else if !slices.Contains(guard.Mechanisms(), req.Mechanism) {
+			} else if !slices.Contains(authn.Mechanisms(), req.Mechanism) {
 				refusal = fmt.Errorf("%w: %.40q", rillog.ErrUnsupportedSASLMechanism, req.Mechanism)
 			}
-			resp = &kmsg.SASLHandshakeResponse{Version: req.Version, ErrorCode: errcode.Of(refusal), SupportedMechanisms: guard.Mechanisms()}
+			resp = &kmsg.SASLHandshakeResponse{Version: req.Version, ErrorCode: errcode.Of(refusal), SupportedMechanisms: authn.Mechanisms()}
 			if refusal != nil {
 				break
 			}
-			if login = guard.Begin(req.Mechanism); req.Version == 0 {
+			if login = authn.Begin(req.Mechanism); req.Version == 0 {
 				return c.logInWithoutHeaders(id, resp, login)
 			}
 		case *kmsg.SASLAuthenticateRequest:

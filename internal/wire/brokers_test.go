@@ -56,7 +56,7 @@ func TestOnlyBrokersMayPassTheConnectionLimit(t *testing.T) {
 
 func TestOnALocalNetworkOnlyTheEndOfOnesOwnBrokerIsFinal(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ctx, network := t.Context(), new(Switchboard)
+		ctx, network := t.Context(), new(LocalNetwork)
 		connect := func(id int32) *Local {
 			d := NewLocal(ctx, rillog.Node{ID: id})
 			require.True(t, network.Connect(d))

@@ -16,7 +16,7 @@ import (
 type Credentials struct {
 	// TLS is nil for plain text.
 	TLS ClientTLS
-	// Mechanism, unless empty, is that of SASL by which Prove logs in.
+	// Mechanism, unless empty, is that of SASL with which Prove logs in.
 	Mechanism string
 	Prove     func(Exchange) error
 }
@@ -32,11 +32,11 @@ type ClientTLS interface {
 // Exchange sends one SASL message and returns the server's.
 type Exchange func(toSend []byte) (received []byte, err error)
 
-// Present makes d connect with the credentials. Call it before d is used.
-func (d *Remote) Present(c Credentials) { d.credentials = c }
+// SetCredentials makes d connect with the credentials. Call it before d is used.
+func (d *Remote) SetCredentials(c Credentials) { d.credentials = c }
 
-// Present makes d connect to other brokers with the credentials. Call it before d is used.
-func (d *Local) Present(c Credentials) { d.peers.Present(c) }
+// SetCredentials makes d connect to other brokers with the credentials. Call it before d is used.
+func (d *Local) SetCredentials(c Credentials) { d.peers.SetCredentials(c) }
 
 func logIn(ctx context.Context, l *remoteLink, login Credentials) error {
 	offer, err := exchange[*kmsg.SASLHandshakeResponse](ctx, l, &kmsg.SASLHandshakeRequest{Mechanism: login.Mechanism})

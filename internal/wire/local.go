@@ -20,7 +20,7 @@ var (
 type Local struct {
 	self    rillog.Node
 	peers   *Remote
-	network *Switchboard
+	network *LocalNetwork
 
 	Owner
 
@@ -38,7 +38,7 @@ type Local struct {
 
 // NewLocal makes the dialer of broker self. It exists before the handler does,
 // because the handler's parts need it. Other brokers are reached over TCP, or
-// if they have no listener through the Switchboard.
+// if they have no listener through the LocalNetwork.
 func NewLocal(ctx context.Context, self rillog.Node) *Local {
 	return &Local{
 		self:    self,

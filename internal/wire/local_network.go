@@ -6,14 +6,14 @@ import (
 	"github.com/rillog/rillog/internal/chans"
 )
 
-// Switchboard lets the brokers of one cluster in one process reach each other
+// LocalNetwork lets the brokers of one cluster in one process reach each other
 // without listeners. The zero value is ready, and nil connects nobody.
-type Switchboard struct {
+type LocalNetwork struct {
 	mu      sync.Mutex
 	brokers map[int32]*Local
 }
 
-func (s *Switchboard) find(id int32) *Local {
+func (s *LocalNetwork) find(id int32) *Local {
 	if s == nil {
 		return nil
 	}
@@ -28,7 +28,7 @@ func (s *Switchboard) find(id int32) *Local {
 
 // Connect makes d reachable until it closes, and lets it reach the others. Call
 // it before d is used. It reports false if an open broker has the same id.
-func (s *Switchboard) Connect(d *Local) bool {
+func (s *LocalNetwork) Connect(d *Local) bool {
 	if s == nil {
 		return true
 	}

@@ -24,8 +24,8 @@ type Limits struct {
 	Connections int
 	// Idle is how long a connection may go without a whole request or response.
 	Idle time.Duration
-	// Guard is nil without TLS and SASL. Then every connection counts as a broker's.
-	Guard Guard
+	// Authenticator is nil without TLS and SASL. Then every connection counts as a broker's.
+	Authenticator Authenticator
 }
 
 // The defaults of Limits.
@@ -59,11 +59,11 @@ const (
 
 func (l Limits) withDefaults() Limits {
 	return Limits{
-		RequestBytes: cmp.Or(l.RequestBytes, DefaultRequestBytes),
-		MemoryBytes:  cmp.Or(l.MemoryBytes, DefaultMemoryBytes),
-		Connections:  cmp.Or(l.Connections, DefaultConnections),
-		Idle:         cmp.Or(l.Idle, DefaultIdle),
-		Guard:        l.Guard,
+		RequestBytes:  cmp.Or(l.RequestBytes, DefaultRequestBytes),
+		MemoryBytes:   cmp.Or(l.MemoryBytes, DefaultMemoryBytes),
+		Connections:   cmp.Or(l.Connections, DefaultConnections),
+		Idle:          cmp.Or(l.Idle, DefaultIdle),
+		Authenticator: l.Authenticator,
 	}
 }
 

@@ -74,7 +74,7 @@ type pendingRequest struct {
 func (s *Server) serve(conn net.Conn, spare bool) {
 	c := &serverConn{
 		server:  s,
-		peer:    s.limits.Guard == nil,
+		peer:    s.limits.Authenticator == nil,
 		conn:    conn,
 		pending: make(chan pendingRequest, pipelineDepth-2),
 		queries: make(chan struct{}, queryDepth),
@@ -87,7 +87,7 @@ func (s *Server) serve(conn net.Conn, spare bool) {
 	c.control = &account{budget: s.controlBudget, evict: c.end}
 	if spare {
 		wait := spareTimeout
-		if s.limits.Guard != nil {
+		if s.limits.Authenticator != nil {
 			wait = spareLoginTimeout
 		}
 		c.spareTimer = time.AfterFunc(wait, func() { c.end(errTooMany) })
@@ -101,8 +101,8 @@ func (s *Server) serve(conn net.Conn, spare bool) {
 		defer close(closed)
 		_ = conn.Close() // nothing more could be done for this client
 	})
-	if guard := s.limits.Guard; guard != nil {
-		if err := c.authenticate(guard); err != nil {
+	if authn := s.limits.Authenticator; authn != nil {
+		if err := c.authenticate(authn); err != nil {
 			c.end(err)
 		}
 	}

@@ -25,10 +25,10 @@ type Plan struct {
 type Protection struct {
 	// Credentials are for the connections to other brokers.
 	Credentials wire.Credentials
-	// Guard is nil for a listener with neither TLS nor SASL.
-	Guard wire.Guard
-	// Gate wraps a handler in an Authorizer. It is nil if clients have no principals.
-	Gate func(wire.Handler) wire.Handler
+	// Authenticator is nil for a listener with neither TLS nor SASL.
+	Authenticator wire.Authenticator
+	// Authorize wraps a handler in an Authorizer. It is nil if clients have no principals.
+	Authorize func(wire.Handler) wire.Handler
 	// ACLs, FixedUsers and Naming are those of Admin.
 	ACLs       bool
 	FixedUsers []string

@@ -85,9 +85,9 @@ func TestAnACLThatCouldNeverMatchIsRefused(t *testing.T) {
 }
 
 func TestARequestWithoutARuleOrABackupBeforeAnyMetadataIsRefused(t *testing.T) {
-	gate := NewGate(nil, Policy{ACLs: true, OpenIfNoACL: true}, metadata.NewView(), slog.New(slog.DiscardHandler))
+	authorizer := NewAuthorizer(nil, Policy{ACLs: true, OpenIfNoACL: true}, metadata.NewView(), slog.New(slog.DiscardHandler))
 	ask := func(req kmsg.Request) (kmsg.Response, error) {
-		return gate.Handle(t.Context(), wire.Caller{Host: "::1", Principal: alice, Canonical: alice}, req)(t.Context())
+		return authorizer.Handle(t.Context(), wire.Caller{Host: "::1", Principal: alice, Canonical: alice}, req)(t.Context())
 	}
 	for _, req := range []kmsg.Request{new(kmsg.CreateDelegationTokenRequest), &kmsg.ProduceRequest{Version: 13}} {
 		_, err := ask(req)

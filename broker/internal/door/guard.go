@@ -42,7 +42,7 @@ func (e Entry) Naming() secure.Naming {
 	return secure.Subjects
 }
 
-// Guard is a wire.Guard.
+// Guard is a wire.Authenticator.
 type Guard struct {
 	entry Entry // without its Users
 	view  *metadata.View
@@ -76,8 +76,8 @@ func NewGuard(entry Entry, view *metadata.View) (*Guard, error) {
 
 func (g *Guard) saltOf(s secure.Scram, name string) []byte { return auth.Sign(s, g.pepper, name)[:32] }
 
-// Greet implements wire.Guard.
-func (g *Guard) Greet(ctx context.Context, conn net.Conn) (net.Conn, *wire.Identity, error) {
+// Handshake implements wire.Authenticator.
+func (g *Guard) Handshake(ctx context.Context, conn net.Conn) (net.Conn, *wire.Identity, error) {
 	if g.entry.TLS == nil {
 		return conn, g.identify(secure.Anonymous, nil), nil
 	}
@@ -91,7 +91,7 @@ func (g *Guard) Greet(ctx context.Context, conn net.Conn) (net.Conn, *wire.Ident
 	return secured, g.identify(cmp.Or(secured.Principal, secure.Anonymous), nil), nil
 }
 
-// Mechanisms implements wire.Guard.
+// Mechanisms implements wire.Authenticator.
 func (g *Guard) Mechanisms() []string { return g.entry.SASL }
 
 func (g *Guard) identify(principal string, check wire.Check) *wire.Identity {

@@ -29,7 +29,7 @@ func wrongPassword(name string, known bool) error {
 	return fmt.Errorf("%w: wrong password for %q", rillog.ErrAuthenticationFailed, name)
 }
 
-// Begin implements wire.Guard.
+// Begin implements wire.Authenticator.
 func (g *Guard) Begin(mechanism string) wire.Login {
 	if s, ok := secure.ScramNamed(mechanism); ok {
 		return (&scramLogin{guard: g, scram: s}).step

@@ -13,7 +13,7 @@ import (
 // storeRetry is the pause before an empty group is written again.
 const storeRetry = 5 * time.Second
 
-// extendSession extends a member's session.
+// extendSession leaves a new member to its newMemberTimeout.
 func (m *machine) extendSession(mb *member) {
 	if !mb.isNew {
 		mb.expires = m.after(mb.sessionTimeout)

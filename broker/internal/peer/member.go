@@ -29,7 +29,7 @@ type Config struct {
 	View   *metadata.View
 	Dialer rillog.Dialer
 	// Switchboard may be nil.
-	Switchboard *wire.Switchboard
+	Switchboard *wire.LocalNetwork
 	Logger      *slog.Logger
 }
 

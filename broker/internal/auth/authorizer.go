@@ -26,10 +26,10 @@ type Policy struct {
 	Naming      secure.Naming
 }
 
-// Gate is a wire.Handler that passes on only what its caller may ask. It trusts
+// Authorizer is a wire.Handler that passes on only what its caller may ask. It trusts
 // brokers and callers in this process. For the rest, each kind of request has a
 // rule, and a kind or version without one is refused.
-type Gate struct {
+type Authorizer struct {
 	wire.Handler
 	policy Policy
 	view   *metadata.View
@@ -40,14 +40,14 @@ type Gate struct {
 	superUsers map[string]bool
 }
 
-// NewGate wraps inner, and reads ACLs from the view.
-func NewGate(inner wire.Handler, policy Policy, view *metadata.View, logger *slog.Logger) *Gate {
-	g := &Gate{Handler: inner, policy: policy, view: view, logger: logger, rules: map[int16]rule{}, superUsers: policy.Naming.Set(policy.SuperUsers)}
+// NewAuthorizer wraps inner, and reads ACLs from the view.
+func NewAuthorizer(inner wire.Handler, policy Policy, view *metadata.View, logger *slog.Logger) *Authorizer {
+	a := &Authorizer{Handler: inner, policy: policy, view: view, logger: logger, rules: map[int16]rule{}, superUsers: policy.Naming.Set(policy.SuperUsers)}
 	for _, r := range slices.Concat(dataRules(), topicRules(), groupRules(), transactionRules(), clusterRules(), brokerRules()) {
-		g.rules[r.key] = r
+		a.rules[r.key] = r
 	}
-	g.acls.Store(newIndex(nil, policy.Naming))
-	return g
+	a.acls.Store(newIndex(nil, policy.Naming))
+	return a
 }
 
 // rule authorizes one kind of request, up to the highest version that it was written for.
@@ -68,35 +68,35 @@ func on[Q kmsg.Request](highest int16, authorize func(*call, Q) rillog.Reply) ru
 }
 
 // Handle implements wire.Handler.
-func (g *Gate) Handle(ctx context.Context, from wire.Caller, req kmsg.Request) rillog.Reply {
+func (a *Authorizer) Handle(ctx context.Context, from wire.Caller, req kmsg.Request) rillog.Reply {
 	if from.Host == "" || from.Peer {
-		return g.Handler.Handle(ctx, from, req)
+		return a.Handler.Handle(ctx, from, req)
 	}
-	r, ok := g.rules[req.Key()]
+	r, ok := a.rules[req.Key()]
 	if !ok || req.GetVersion() > r.highest {
 		return closeConn(fmt.Errorf("%w: no rule covers key %d, version %d", rillog.ErrClusterAuthorizationFailed, req.Key(), req.GetVersion()))
 	}
-	image, acls := g.view.Image(), g.acls.Load()
-	if g.policy.ACLs && acls.of != image.Shared {
-		acls = newIndex(image.Shared, g.policy.Naming)
-		g.acls.Store(acls)
+	image, acls := a.view.Image(), a.acls.Load()
+	if a.policy.ACLs && acls.of != image.Shared {
+		acls = newIndex(image.Shared, a.policy.Naming)
+		a.acls.Store(acls)
 	}
-	return r.authorize(&call{gate: g, ctx: ctx, from: from, req: req, image: image, rights: rights{
+	return r.authorize(&call{authorizer: a, ctx: ctx, from: from, req: req, image: image, rights: rights{
 		acls: acls, principal: from.Canonical, host: cmp.Or(canonicalHost(from.Host), from.Host),
-		unlimited: !g.policy.ACLs || g.superUsers[from.Canonical],
+		unlimited: !a.policy.ACLs || a.superUsers[from.Canonical],
 		// Before the first metadata from a controller, a resource may only seem to have no ACL.
-		openIfNoACL: g.policy.OpenIfNoACL && image.ControllerID != metadata.NoBroker,
+		openIfNoACL: a.policy.OpenIfNoACL && image.ControllerID != metadata.NoBroker,
 	}}, req)
 }
 
 // call is one request that is being authorized. It came over TCP, so a rule may edit it.
 type call struct {
 	rights
-	gate  *Gate
-	ctx   context.Context
-	from  wire.Caller
-	req   kmsg.Request
-	image *metadata.Image
+	authorizer *Authorizer
+	ctx        context.Context
+	from       wire.Caller
+	req        kmsg.Request
+	image      *metadata.Image
 	// logged keeps a request to one line of the log, however much it names.
 	logged bool
 }
@@ -109,7 +109,7 @@ func (c *call) need(op operation, k kind, name string) error {
 	}
 	if !c.logged {
 		c.logged = true
-		c.gate.logger.Info("refused a request", "principal", c.from.Principal, "host", c.host, "request", kmsg.NameForKey(c.req.Key()),
+		c.authorizer.logger.Info("refused a request", "principal", c.from.Principal, "host", c.host, "request", kmsg.NameForKey(c.req.Key()),
 			"operation", op.String(), "resource", fmt.Sprintf("%s:%.255s", k, name))
 	}
 	switch k {
@@ -130,12 +130,12 @@ func (c *call) mayOnCluster(op operation) bool { return c.may(op, cluster, clust
 
 // needPeer always fails, since Handle applies no rule to brokers.
 func (c *call) needPeer() error {
-	c.gate.logger.Warn("refused a request that only brokers may make", "principal", c.from.Principal, "host", c.host, "key", c.req.Key())
+	c.authorizer.logger.Warn("refused a request that only brokers may make", "principal", c.from.Principal, "host", c.host, "key", c.req.Key())
 	return fmt.Errorf("%w: %s is not among broker.principals", rillog.ErrClusterAuthorizationFailed, c.from.Principal)
 }
 
 // forward calls the wrapped handler.
-func (c *call) forward() rillog.Reply { return c.gate.Handler.Handle(c.ctx, c.from, c.req) }
+func (c *call) forward() rillog.Reply { return c.authorizer.Handler.Handle(c.ctx, c.from, c.req) }
 
 // forwardUnless forwards the request if err is nil. Otherwise it answers with the response that refusal builds.
 func (c *call) forwardUnless(err error, refusal func(code int16) kmsg.Response) rillog.Reply {

@@ -11,7 +11,7 @@ import (
 )
 
 func TestEveryServedVersionOfEveryKindHasARule(t *testing.T) {
-	rules := NewGate(nil, Policy{}, metadata.NewView(), slog.New(slog.DiscardHandler)).rules
+	rules := NewAuthorizer(nil, Policy{}, metadata.NewView(), slog.New(slog.DiscardHandler)).rules
 	for k := range wire.Kinds() {
 		if r, ok := rules[k.Key()]; assert.True(t, ok, "%s has no rule", k.Name()) {
 			_, highest := k.Served()
