@@ -30,15 +30,16 @@ func (d dialer) Dial(ctx context.Context, node rillog.Node, clientID string) (ri
 	if err != nil {
 		return nil, err
 	}
-	return link{inner, d.image}, nil
+	return &link{inner, d.image}, nil
 }
 
+// link is used by pointer, since clients compare links and a func is not comparable.
 type link struct {
 	rillog.Link
 	image func() *metadata.Image
 }
 
-func (l link) Send(ctx context.Context, req kmsg.Request) (rillog.Reply, error) {
+func (l *link) Send(ctx context.Context, req kmsg.Request) (rillog.Reply, error) {
 	reads := wire.KindOf(req.Key()).Is(wire.ReadOnly)
 	switch req := req.(type) {
 	case *kmsg.MetadataRequest:
