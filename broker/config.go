@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math"
 	"net"
 	"os"
 	"time"
@@ -20,13 +19,13 @@ import (
 )
 
 // Config describes a broker. Only Dir is required. Names in parentheses are
-// Kafka's, by which properties.Parse sets the same fields.
+// Kafka's, by which Set and properties.Parse set the same fields.
 type Config struct {
 	// Dir is the data directory, created if it is missing (log.dirs).
 	Dir string
 	// ID names the broker in its cluster (node.id). A directory keeps the id
 	// that it was created with, and refuses any other. Zero means the
-	// directory's id, or 1 for a new one; only properties.Parse can ask for 0.
+	// directory's id, or 1 for a new one; only Set and properties.Parse can ask for 0.
 	ID int32
 	// Rack is reported to clients (broker.rack).
 	Rack string
@@ -160,63 +159,23 @@ func (c *Config) check() error {
 	if c.Dir == "" {
 		return errors.New("no data directory is given (log.dirs)")
 	}
-	return c.checkSettings()
+	return c.Validate()
 }
 
-// checkSettings leaves out what a caller of properties.Parse may still add.
-func (c *Config) checkSettings() error {
-	err := cmp.Or(
-		notNegative("node.id", c.ID),
-		notReserved(c.ID),
-		partitionCount("num.partitions", c.Partitions),
-		partitionCount("offsets.topic.num.partitions", c.Groups.OffsetsPartitions),
-		replicaCount("default.replication.factor", c.ReplicationFactor),
-		notNegative("leader.imbalance.check.interval.seconds", c.LeaderRebalanceInterval),
-		notNegative("log.retention.check.interval.ms", c.RetentionCheckInterval),
-		notNegative("log.cleaner.backoff.ms", c.CompactionCheckInterval),
-		notNegative("socket.request.max.bytes", c.Limits.RequestBytes),
-		notNegative("queued.max.request.bytes", c.Limits.MemoryBytes),
-		notNegative("max.connections", c.Limits.Connections),
-		notNegative("connections.max.idle.ms", c.Limits.IdleTimeout),
-		c.Groups.config().Validate(),
-		c.Replication.check(),
-		c.Storage.check(),
-		c.Transactions.check(),
-		c.securityPlan().Err,
-	)
-	if err != nil {
-		return err
+// Validate fails with rillog.ErrInvalidConfig if Open would refuse a setting.
+// It does not ask for a Dir, nor look at the Listener: those may be added later.
+func (c *Config) Validate() error {
+	switch {
+	case c.ID < 0:
+		return invalidConfig(fmt.Errorf("node.id is negative: %d", c.ID))
+	case c.ID == metadata.VisitorID:
+		return invalidConfig(fmt.Errorf("node.id is %d, which is kept for rillog migrate", c.ID))
 	}
-	_, err = topicconfig.Parse(c.TopicDefaults)
-	return err
-}
-
-func notNegative[N int | int32 | int64 | time.Duration](name string, value N) error {
-	if value < 0 {
-		return fmt.Errorf("%s is negative: %v", name, value)
+	_, badDefaults := topicconfig.Parse(c.TopicDefaults)
+	if err := cmp.Or(c.settings().Check(), c.Groups.config().Validate(), c.securityPlan().Err, badDefaults); err != nil {
+		return invalidConfig(err)
 	}
 	return nil
-}
-
-func notReserved(id int32) error {
-	if id == metadata.VisitorID {
-		return fmt.Errorf("node.id is %d, which is kept for rillog migrate", id)
-	}
-	return nil
-}
-
-func partitionCount(name string, n int) error {
-	if n > metadata.MaxPartitions {
-		return fmt.Errorf("%s is %d, and the limit is %d", name, n, metadata.MaxPartitions)
-	}
-	return notNegative(name, n)
-}
-
-func replicaCount(name string, n int) error {
-	if n > math.MaxInt16 {
-		return fmt.Errorf("%s is %d, and the limit is %d", name, n, math.MaxInt16)
-	}
-	return notNegative(name, n)
 }
 
 // advertised gives the address for clients, or zeros without a listener.

@@ -23,8 +23,8 @@ func (c *Config) describe(self rillog.Node) map[string]string {
 	if security.Describe != nil {
 		security.Describe(settings)
 	}
-	zero := new(Config).values()
-	for name, value := range c.values() {
+	zero := new(Config).settings().Describe()
+	for name, value := range c.settings().Describe() {
 		if value != zero[name] {
 			settings[name] = value
 		}
@@ -54,15 +54,5 @@ func describeDefaults() map[string]string {
 			OffsetsRetentionCheckInterval: g.OffsetsRetentionCheckInterval,
 		},
 	}
-	return defaults.values()
-}
-
-func (c *Config) values() map[string]string {
-	values := map[string]string{}
-	for _, k := range knownProperties() {
-		if k.get != nil {
-			values[k.name] = k.get(c)
-		}
-	}
-	return values
+	return defaults.settings().Describe()
 }

@@ -11,11 +11,8 @@ import (
 
 func TestTheDocumentedDefaultsAreTheRealOnes(t *testing.T) {
 	var defaults Config
-	described := describeDefaults()
-	for _, k := range knownProperties() {
-		if value, ok := described[k.name]; ok {
-			require.NoError(t, k.set(&defaults, value), k.name)
-		}
+	for name, value := range describeDefaults() {
+		require.NoError(t, defaults.Set(name, value))
 	}
 	assert.Empty(t, manual.CheckDefaults(manual.Read(t, "docs/settings.md"), defaults, nil))
 }

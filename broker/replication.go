@@ -2,7 +2,6 @@ package broker
 
 import (
 	"cmp"
-	"math"
 	"time"
 
 	"github.com/rillog/rillog/replica"
@@ -24,28 +23,9 @@ type Replication struct {
 	DiskTimeout time.Duration
 }
 
-func (r Replication) check() error {
-	return cmp.Or(
-		notNegative("replica.lag.time.max.ms", r.MaxLag),
-		notNegative("replica.lag.max.messages", r.MaxLagRecords),
-		notNegative("replica.fetch.wait.max.ms", r.FetchWait),
-		notNegative("disk.timeout.ms", r.DiskTimeout),
-	)
-}
-
 func (r Replication) withDefaults() Replication {
 	r.MaxLag = cmp.Or(r.MaxLag, replica.DefaultMaxLag)
 	r.FetchWait = cmp.Or(r.FetchWait, replica.DefaultFetchWait)
 	r.DiskTimeout = cmp.Or(r.DiskTimeout, replica.DefaultDiskTimeout)
 	return r
-}
-
-func replicationProperties() []property {
-	const ms = time.Millisecond
-	return []property{
-		{"replica.lag.time.max.ms", duration(ms, 1, func(c *Config) *time.Duration { return &c.Replication.MaxLag })},
-		{"replica.lag.max.messages", number(0, math.MaxInt64, func(c *Config) *int64 { return &c.Replication.MaxLagRecords })},
-		{"replica.fetch.wait.max.ms", duration(ms, 1, func(c *Config) *time.Duration { return &c.Replication.FetchWait })},
-		{"disk.timeout.ms", duration(ms, 1, func(c *Config) *time.Duration { return &c.Replication.DiskTimeout })},
-	}
 }

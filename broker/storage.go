@@ -2,7 +2,6 @@ package broker
 
 import (
 	"cmp"
-	"math"
 	"time"
 )
 
@@ -25,27 +24,8 @@ type Storage struct {
 	DisableScrub bool
 }
 
-func (s Storage) check() error {
-	return cmp.Or(
-		notNegative("disk.budget.bytes", s.BudgetBytes),
-		notNegative("disk.min.free.bytes", s.MinFreeBytes),
-		notNegative("disk.scrub.interval.ms", s.ScrubInterval),
-		notNegative("disk.scrub.bytes.per.second", s.ScrubRate),
-	)
-}
-
 func (s Storage) withDefaults() Storage {
 	s.ScrubInterval = cmp.Or(s.ScrubInterval, 24*time.Hour)
 	s.ScrubRate = cmp.Or(s.ScrubRate, 8<<20)
 	return s
-}
-
-func storageProperties() []property {
-	return []property{
-		{"disk.budget.bytes", number(0, math.MaxInt64, func(c *Config) *int64 { return &c.Storage.BudgetBytes })},
-		{"disk.min.free.bytes", number(0, math.MaxInt64, func(c *Config) *int64 { return &c.Storage.MinFreeBytes })},
-		{"disk.scrub.interval.ms", duration(time.Millisecond, 1, func(c *Config) *time.Duration { return &c.Storage.ScrubInterval })},
-		{"disk.scrub.bytes.per.second", number(1, math.MaxInt64, func(c *Config) *int64 { return &c.Storage.ScrubRate })},
-		{"disk.scrub.enable", flag(func(c *Config) *bool { return &c.Storage.DisableScrub }, "true", "false")},
-	}
 }

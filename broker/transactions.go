@@ -2,7 +2,6 @@ package broker
 
 import (
 	"cmp"
-	"errors"
 	"time"
 
 	"github.com/rillog/rillog/broker/internal/txn"
@@ -29,21 +28,7 @@ func (t Transactions) config() txn.Config {
 	return txn.Config{MaxTimeout: t.MaxTimeout, IDExpiry: t.IDExpiry, IDExpiryCheckInterval: t.IDExpiryCheckInterval}
 }
 
-func (t Transactions) check() error {
-	return errors.Join(partitionCount("transaction.state.log.num.partitions", t.StatePartitions), t.config().Validate())
-}
-
 func (t Transactions) withDefaults() Transactions {
 	c := t.config().WithDefaults()
 	return Transactions{c.MaxTimeout, c.IDExpiry, c.IDExpiryCheckInterval, cmp.Or(t.StatePartitions, metadata.DefaultOffsetsPartitions)}
-}
-
-func transactionProperties() []property {
-	const ms = time.Millisecond
-	return []property{
-		{"transaction.max.timeout.ms", duration(ms, 1, func(c *Config) *time.Duration { return &c.Transactions.MaxTimeout })},
-		{"transactional.id.expiration.ms", duration(ms, 1, func(c *Config) *time.Duration { return &c.Transactions.IDExpiry })},
-		{"transaction.remove.expired.transaction.cleanup.interval.ms", duration(ms, 1, func(c *Config) *time.Duration { return &c.Transactions.IDExpiryCheckInterval })},
-		{"transaction.state.log.num.partitions", count(func(c *Config) *int { return &c.Transactions.StatePartitions })},
-	}
 }

@@ -12,20 +12,17 @@ import (
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/broker/properties"
 	"github.com/rillog/rillog/broker/security"
-	"github.com/rillog/rillog/internal/conf"
 	"github.com/rillog/rillog/partition/topicconfig"
 	"github.com/rillog/rillog/test/manual"
 )
 
 func TestTheDocumentedPropertiesAreTheRealOnes(t *testing.T) {
 	names := map[string]bool{"listeners": true, "advertised.listeners": true}
-	var table conf.Table
-	new(broker.Config).Bind(&table)
-	for _, k := range table.Settings {
-		names[k.Name] = true
+	for _, name := range broker.SettingNames() {
+		names[name] = true
 	}
 	for _, s := range topicconfig.Settings {
-		delete(names, s.BrokerName) // package metadata tests their table
+		delete(names, s.BrokerName) // package topicconfig tests their table
 	}
 	set := func(c *broker.Config, name, value string) error {
 		p, err := properties.Parse(map[string]string{name: value})

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -46,29 +47,24 @@ func Parse(properties map[string]string) (Parsed, error) {
 }
 
 func (p *Parsed) parse(given map[string]string) error {
-	var table conf.Table
-	p.Config.Bind(&table)
-	known := table.Settings
+	known := broker.SettingNames()
+	// Of several names for one field, the one that wins in Kafka sorts last: log.dirs
+	// after log.dir, and log.retention.ms after .minutes and .hours.
 	for _, key := range slices.Sorted(maps.Keys(given)) {
 		switch {
-		case slices.Contains(listenerKeys, key), slices.ContainsFunc(known, func(k conf.Setting) bool { return k.Name == key }):
-		case isSecurityKey(key):
+		case slices.Contains(known, key):
+			if err := p.Config.Set(key, given[key]); err != nil {
+				return err
+			}
+		case slices.Contains(listenerKeys, key), isSecurityKey(key):
 		case slices.Contains(ignoredKeys, key), strings.HasPrefix(key, listenerPrefix):
 			p.warn("%s is ignored", key)
 		default:
-			names := slices.Concat(listenerKeys, ignoredKeys, securityKeys)
-			for _, k := range known {
-				names = append(names, k.Name)
-			}
-			return fmt.Errorf("unknown broker setting %q%s", key, suggest(key, names))
+			return unknown(key, slices.Concat(listenerKeys, ignoredKeys, securityKeys, known))
 		}
 	}
-	for _, k := range known {
-		if value, ok := given[k.Name]; ok {
-			if err := k.Set(value); err != nil {
-				return fmt.Errorf("%s=%s: %w", k.Name, value, err)
-			}
-		}
+	if id, err := conf.WholeNumber(given["broker.id"], 0, math.MaxInt32); err == nil && int32(id) != p.Config.ID {
+		return fmt.Errorf("node.id is %d but must agree with broker.id, which is %d", p.Config.ID, id)
 	}
 	listener, err := p.parseListeners(given)
 	if err != nil {
@@ -77,17 +73,15 @@ func (p *Parsed) parse(given map[string]string) error {
 	if err := p.parseSecurity(given, listener); err != nil {
 		return err
 	}
-	return table.Check()
+	return p.Config.Validate()
 }
 
-// suggest also catches a topic's name for a setting in the place of the broker's.
-func suggest(key string, names []string) string {
-	for _, s := range topicconfig.Settings {
-		if s.Name == key && s.BrokerName != "" {
-			return fmt.Sprintf("; did you mean %q?", s.BrokerName)
-		}
+// unknown also catches a topic's name for a setting in the place of the broker's.
+func unknown(key string, known []string) error {
+	if s, _ := topicconfig.Find(key); s.BrokerName != "" {
+		return fmt.Errorf("unknown broker setting %q; did you mean %q?", key, s.BrokerName)
 	}
-	return conf.Suggest(key, names)
+	return conf.Unknown("broker", key, known)
 }
 
 func (p *Parsed) warn(format string, args ...any) {

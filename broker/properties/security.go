@@ -33,7 +33,7 @@ func (p *Parsed) parseSecurity(given map[string]string, listener endpoint) error
 	if protocol.SASL {
 		err = cmp.Or(err, takeSASL(s, settings))
 	}
-	if err = cmp.Or(err, takeRights(s, settings)); err != nil {
+	if err = cmp.Or(err, takeAuthorization(s, settings)); err != nil {
 		return err
 	}
 	for _, key := range slices.Sorted(maps.Keys(settings)) {
@@ -131,14 +131,14 @@ func takeSASL(s *security.Config, settings secure.Settings) error {
 	return nil
 }
 
-func takeRights(s *security.Config, settings secure.Settings) error {
+func takeAuthorization(s *security.Config, settings secure.Settings) error {
 	class := settings.Take("authorizer.class.name")
 	if s.ACLs = class != ""; s.ACLs && !slices.Contains(authorizers, class) {
 		return fmt.Errorf("authorizer.class.name is %q, and only %s is supported", class, authorizers[0])
 	}
 	s.SuperUsers, s.Brokers = secure.Principals(settings.Take("super.users")), secure.Principals(settings.Take("broker.principals"))
-	var badOpen, badOptIn error
-	s.AllowIfNoACL, badOpen = settings.TakeSwitch("allow.everyone.if.no.acl.found")
+	badOpen := settings.TakeValue("allow.everyone.if.no.acl.found", conf.Bool(&s.AllowIfNoACL))
+	var badOptIn error
 	s.AllowUnauthenticated, badOptIn = secure.OptsIn(settings.Take(secure.OptInKey), secure.KafkaListener)
 	return cmp.Or(badOpen, badOptIn)
 }

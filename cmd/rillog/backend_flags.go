@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -13,6 +13,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/conf"
+	"github.com/rillog/rillog/internal/secure"
 )
 
 // coordinatorFlags are those of serve's flags that choose the coordinator.
@@ -30,7 +31,7 @@ func (f *coordinatorFlags) add(cmd *cobra.Command) {
 
 // take removes from settings those that the chosen backend uses. The broker
 // warns of the rest.
-func (f *coordinatorFlags) take(settings map[string]string) (b backendSettings, err error) {
+func (f *coordinatorFlags) take(settings secure.Settings) (b backendSettings, err error) {
 	if b.name, err = f.choose(settings); err != nil {
 		return b, err
 	}
@@ -45,19 +46,19 @@ func (f *coordinatorFlags) take(settings map[string]string) (b backendSettings, 
 	case onRaft:
 		err = f.takeRaft(&b, settings)
 	case onZooKeeper:
-		ensemble := cmp.Or(f.ensemble, takeSetting(settings, "zookeeper.connect"))
+		ensemble := cmp.Or(f.ensemble, settings.Take("zookeeper.connect"))
 		if ensemble == "" {
 			return b, usagef("give --zookeeper, or zookeeper.connect in --config")
 		}
 		if b.zookeeper, err = zookeeperConfig(ensemble); err == nil {
-			b.zookeeper.SessionTimeout, err = takeMillis(settings, "zookeeper.session.timeout.ms")
+			err = takeMillis(settings, "zookeeper.session.timeout.ms", &b.zookeeper.SessionTimeout)
 		}
 	}
 	return b, err
 }
 
 // choose lets flags decide before settings do.
-func (f *coordinatorFlags) choose(settings map[string]string) (string, error) {
+func (f *coordinatorFlags) choose(settings secure.Settings) (string, error) {
 	name := f.coordinator
 	if name != "" && name != onWatch && name != onRaft && name != onZooKeeper {
 		return "", usagef("--coordinator is %q, but must be watch, raft or zookeeper", name)
@@ -85,10 +86,10 @@ func (f *coordinatorFlags) choose(settings map[string]string) (string, error) {
 	return onWatch, nil
 }
 
-func (f *coordinatorFlags) takeRaft(b *backendSettings, settings map[string]string) (err error) {
+func (f *coordinatorFlags) takeRaft(b *backendSettings, settings secure.Settings) (err error) {
 	delete(settings, "process.roles")
-	b.raft.Dir, b.raft.Peers = takeSetting(settings, "metadata.log.dir"), map[int32]string{}
-	for _, item := range conf.CommaList(cmp.Or(f.raftPeers, takeSetting(settings, "controller.quorum.voters"))) {
+	b.raft.Dir, b.raft.Peers = settings.Take("metadata.log.dir"), map[int32]string{}
+	for _, item := range conf.CommaList(cmp.Or(f.raftPeers, settings.Take("controller.quorum.voters"))) {
 		n, err := parseRaftNode(item)
 		if err != nil {
 			return err
@@ -98,13 +99,13 @@ func (f *coordinatorFlags) takeRaft(b *backendSettings, settings map[string]stri
 		}
 		b.raft.Peers[n.ID] = n.Addr
 	}
-	if b.raft.ElectionTimeout, err = takeMillis(settings, "controller.quorum.election.timeout.ms"); err != nil {
+	if err = takeMillis(settings, "controller.quorum.election.timeout.ms", &b.raft.ElectionTimeout); err != nil {
 		return err
 	}
-	if b.raft.SessionTimeout, err = takeMillis(settings, "broker.session.timeout.ms"); err != nil {
+	if err = takeMillis(settings, "broker.session.timeout.ms", &b.raft.SessionTimeout); err != nil {
 		return err
 	}
-	names := conf.CommaList(strings.ToUpper(takeSetting(settings, "controller.listener.names")))
+	names := conf.CommaList(strings.ToUpper(settings.Take("controller.listener.names")))
 	if err := takeRaftSecurity(&b.raft, settings, names); err != nil {
 		return err
 	}
@@ -119,27 +120,15 @@ func (f *coordinatorFlags) takeRaft(b *backendSettings, settings map[string]stri
 	return nil
 }
 
-func takeSetting(settings map[string]string, key string) string {
-	defer delete(settings, key)
-	return strings.TrimSpace(settings[key])
-}
-
-func takeMillis(settings map[string]string, key string) (time.Duration, error) {
-	value := takeSetting(settings, key)
-	if value == "" {
-		return 0, nil
-	}
-	n, err := strconv.ParseUint(value, 10, 31)
-	if err != nil || n == 0 {
-		return 0, fmt.Errorf("%w: %s is %q, but must be a positive number of milliseconds", rillog.ErrInvalidConfig, key, value)
-	}
-	return time.Duration(n) * time.Millisecond, nil
+// takeMillis leaves the field alone if the setting is absent or empty.
+func takeMillis(settings secure.Settings, key string, field *time.Duration) error {
+	return settings.TakeValue(key, conf.Duration(field, time.Millisecond, 1, math.MaxInt32))
 }
 
 // takeListener removes the named listeners from a list of NAME://HOST:PORT, and returns the address of the first.
-func takeListener(settings map[string]string, key string, names []string) (address string) {
+func takeListener(settings secure.Settings, key string, names []string) (address string) {
 	var rest []string
-	for _, item := range conf.CommaList(takeSetting(settings, key)) {
+	for _, item := range conf.CommaList(settings.Take(key)) {
 		if name, hostPort, _ := strings.Cut(item, "://"); slices.Contains(names, strings.ToUpper(name)) {
 			address = cmp.Or(address, hostPort)
 		} else {

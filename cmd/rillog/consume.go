@@ -123,11 +123,11 @@ func (f *consumeFlags) config() (consumer.Config, error) {
 	case f.maxMessages < -1: // Kafka's spelling of no limit
 		return cfg, usagef("--max-messages is %d but must be 0 or more", f.maxMessages)
 	}
-	if err := f.client.apply(f.cmd, func(key, value string) error { return setConsumer(&cfg, key, value) }); err != nil {
+	if err := f.client.apply(f.cmd, func(key, value string) error { return badValueAsUsage(cfg.Set(key, value)) }); err != nil {
 		return cfg, err
 	}
 	if has(f.cmd, "isolation-level") {
-		if err := setConsumer(&cfg, "isolation.level", f.isolation); err != nil {
+		if err := badValueAsUsage(cfg.Set("isolation.level", f.isolation)); err != nil {
 			return cfg, err
 		}
 	}

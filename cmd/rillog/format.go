@@ -8,6 +8,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer"
+	"github.com/rillog/rillog/internal/conf"
 )
 
 // recordFormat appends a record's line to dst.
@@ -26,16 +27,20 @@ type fieldFormat func(dst, field []byte) ([]byte, error)
 func parseRecordFormat(properties []string) (recordFormat, error) {
 	f := &textFormat{value: true, keySeparator: "\t", lineSeparator: "\n", headersSeparator: ",", null: "null"}
 	keyType, valueType := "string", "string"
-	err := options{
-		switches: map[string]*bool{
-			"print.timestamp": &f.timestamp, "print.partition": &f.partition, "print.offset": &f.offset,
-			"print.headers": &f.headers, "print.key": &f.key, "print.value": &f.value,
-		},
-		texts: map[string]*string{
-			"key.separator": &f.keySeparator, "line.separator": &f.lineSeparator, "headers.separator": &f.headersSeparator,
-			"null.literal": &f.null, "key.deserializer": &keyType, "value.deserializer": &valueType,
-		},
-	}.parse(properties)
+	err := setProperties(conf.Table{
+		"print.timestamp":    conf.Bool(&f.timestamp),
+		"print.partition":    conf.Bool(&f.partition),
+		"print.offset":       conf.Bool(&f.offset),
+		"print.headers":      conf.Bool(&f.headers),
+		"print.key":          conf.Bool(&f.key),
+		"print.value":        conf.Bool(&f.value),
+		"key.separator":      conf.String(&f.keySeparator),
+		"line.separator":     conf.String(&f.lineSeparator),
+		"headers.separator":  conf.String(&f.headersSeparator),
+		"null.literal":       conf.String(&f.null),
+		"key.deserializer":   conf.String(&keyType),
+		"value.deserializer": conf.String(&valueType),
+	}, properties)
 	if err == nil {
 		f.appendKey, err = fieldFormatOf(keyType)
 	}
@@ -46,7 +51,7 @@ func parseRecordFormat(properties []string) (recordFormat, error) {
 }
 
 func fieldFormatOf(deserializer string) (fieldFormat, error) {
-	switch className(deserializer, "Deserializer") {
+	switch conf.ClassName(deserializer, "Deserializer") {
 	case "string", "bytearray":
 		return appendRaw, nil
 	case "integer":

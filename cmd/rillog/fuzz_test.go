@@ -60,7 +60,9 @@ func FuzzSettingsFiles(f *testing.F) {
 			if err := new(producer.Config).Set(key, value); err != nil {
 				require.ErrorIs(t, err, rillog.ErrInvalidConfig)
 			}
-			_ = setConsumer(new(consumer.Config), key, value)
+			if err := new(consumer.Config).Set(key, value); err != nil {
+				require.ErrorIs(t, err, rillog.ErrInvalidConfig)
+			}
 		}
 	})
 }

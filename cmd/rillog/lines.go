@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/conf"
 )
 
 // eachLine passes each line to visit, without its LF or CRLF, and puts the
@@ -74,13 +75,16 @@ type lineFormat struct {
 
 func parseLineFormat(properties []string) (*lineFormat, error) {
 	f := &lineFormat{keySeparator: "\t", headersDelimiter: "\t", headersSeparator: ",", headersKeySeparator: ":"}
-	err := options{
-		switches: map[string]*bool{"parse.key": &f.parseKey, "parse.headers": &f.parseHeaders, "ignore.error": &f.ignoreError},
-		texts: map[string]*string{
-			"key.separator": &f.keySeparator, "null.marker": &f.nullMarker, "headers.delimiter": &f.headersDelimiter,
-			"headers.separator": &f.headersSeparator, "headers.key.separator": &f.headersKeySeparator,
-		},
-	}.parse(properties)
+	err := setProperties(conf.Table{
+		"parse.key":             conf.Bool(&f.parseKey),
+		"parse.headers":         conf.Bool(&f.parseHeaders),
+		"ignore.error":          conf.Bool(&f.ignoreError),
+		"key.separator":         conf.String(&f.keySeparator),
+		"null.marker":           conf.String(&f.nullMarker),
+		"headers.delimiter":     conf.String(&f.headersDelimiter),
+		"headers.separator":     conf.String(&f.headersSeparator),
+		"headers.key.separator": conf.String(&f.headersKeySeparator),
+	}, properties)
 	if err == nil && (f.keySeparator == "" || f.headersDelimiter == "" || f.headersSeparator == "" || f.headersKeySeparator == "") {
 		err = usagef("a separator in --property is empty")
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/consumer"
 	"github.com/rillog/rillog/controller/admin"
+	"github.com/rillog/rillog/internal/conf"
 	"github.com/rillog/rillog/producer"
 )
 
@@ -131,12 +132,12 @@ func (f *perfFlags) set(key, value string) error {
 		return nil
 	}
 	producerErr := f.producer.Set(key, value)
-	consumerErr := setConsumer(&f.consumer, key, value)
+	consumerErr := f.consumer.Set(key, value)
 	if consumerErr == nil || producerErr == nil {
 		return nil
 	}
-	if _, badValue := errors.AsType[usageError](consumerErr); badValue {
-		return consumerErr
+	if !errors.Is(consumerErr, conf.ErrUnknown) {
+		return badValueAsUsage(consumerErr)
 	}
 	return producerErr
 }

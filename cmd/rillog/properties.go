@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -17,6 +18,8 @@ import (
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/rillog/rillog/internal/conf"
 )
 
 const maxPropertiesBytes = 1 << 20
@@ -120,44 +123,29 @@ func (clientProperties) apply(cmd *cobra.Command, set func(key, value string) er
 	return nil
 }
 
-// options maps the names that --property takes to where their values go.
-type options struct {
-	switches map[string]*bool
-	texts    map[string]*string
-}
-
-func (o options) parse(values []string) error {
+// setProperties applies the values of --property.
+func setProperties(table conf.Table, values []string) error {
 	settings, err := pairs("property", values)
 	if err != nil {
 		return err
 	}
 	for _, key := range slices.Sorted(maps.Keys(settings)) {
-		switch {
-		case o.texts[key] != nil:
-			*o.texts[key] = settings[key]
-		case o.switches[key] != nil:
-			if *o.switches[key], err = parseSwitch(key, settings[key]); err != nil {
-				return err
-			}
-		default:
-			return usagef("unknown --property %q; the choices are %s", key, o.names())
+		value, ok := table[key]
+		if !ok {
+			return usagef("unknown --property %q; the choices are %s", key, strings.Join(table.Names(), ", "))
+		}
+		// Not Set, which trims: a separator may be white space.
+		if err := value.Parse(settings[key]); err != nil {
+			return usagef("%s is %q but %v", key, settings[key], err)
 		}
 	}
 	return nil
 }
 
-func (o options) names() string {
-	names := slices.AppendSeq(slices.Collect(maps.Keys(o.switches)), maps.Keys(o.texts))
-	slices.Sort(names)
-	return strings.Join(names, ", ")
-}
-
-func parseSwitch(key, value string) (bool, error) {
-	switch strings.ToLower(strings.TrimSpace(value)) {
-	case "true":
-		return true, nil
-	case "false":
-		return false, nil
+// badValueAsUsage makes a setting's bad value a mistake in the arguments.
+func badValueAsUsage(err error) error {
+	if err == nil || errors.Is(err, conf.ErrUnknown) {
+		return err
 	}
-	return false, usagef("%s is %q but must be true or false", key, value)
+	return usagef("%v", err)
 }

@@ -81,17 +81,17 @@ func connectionConfig(settings secure.Settings) (cfg remote.Config, err error) {
 // takeRaftSecurity turns TLS on if the protocol of the node's listener says so.
 // Without one, having a certificate and authorities does. The listener's own keys
 // are removed; the general ones are left for the broker.
-func takeRaftSecurity(cfg *raft.Config, settings map[string]string, listeners []string) error {
+func takeRaftSecurity(cfg *raft.Config, settings secure.Settings, listeners []string) error {
 	listener, protocol := orElse(listeners, "CONTROLLER")[0], ""
 	for _, pair := range conf.CommaList(strings.ToUpper(settings["listener.security.protocol.map"])) {
 		if name, mapped, _ := strings.Cut(strings.ReplaceAll(pair, " ", ""), ":"); name == listener {
 			protocol = mapped
 		}
 	}
-	view, own := secure.Settings(maps.Clone(settings)), []string(nil)
+	view, own := maps.Clone(settings), []string(nil)
 	for key := range settings {
 		if rest, ok := strings.CutPrefix(key, "listener.name."+strings.ToLower(listener)+"."); ok && isConnectionKey(rest) {
-			view[rest], own = takeSetting(settings, key), append(own, rest)
+			view[rest], own = settings.Take(key), append(own, rest)
 		}
 	}
 	files, badFiles := view.TakeFiles()

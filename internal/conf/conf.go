@@ -1,7 +1,9 @@
-// Package conf reads the text of settings, for brokers, topics and clients alike.
+// Package conf declares settings once, and from that parses, checks and describes
+// them, for brokers, topics and clients alike.
 package conf
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"net"
@@ -28,6 +30,8 @@ func WholeNumber(value string, lowest, highest int64) (int64, error) {
 	switch {
 	case err == nil && n >= lowest && n <= highest:
 		return n, nil
+	case lowest == math.MinInt64 && highest == math.MaxInt64:
+		return 0, errors.New("must be a whole number")
 	case highest == math.MaxInt64:
 		return 0, fmt.Errorf("must be a whole number, %d or more", lowest)
 	default:
@@ -43,4 +47,10 @@ func SplitAddr(addr string) (host string, port int32, err error) {
 		return "", 0, fmt.Errorf("%q is not HOST:PORT", addr)
 	}
 	return host, int32(n), nil
+}
+
+// ClassName shortens the name of a Java class, as org.apache.kafka.clients.consumer.RangeAssignor to range.
+func ClassName(name, suffix string) string {
+	name = strings.TrimSpace(name[strings.LastIndexByte(name, '.')+1:])
+	return strings.ToLower(strings.TrimSuffix(name, suffix))
 }

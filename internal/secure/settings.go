@@ -94,18 +94,18 @@ func (s Settings) TakeLogin() (Login, error) {
 	}, err
 }
 
+var (
+	jaasModule = regexp.MustCompile(`^\s*\S*(?:Plain|Scram)LoginModule\s+(?i:required|requisite|sufficient|optional)\b`)
+	jaasOption = regexp.MustCompile(`^\s+([^\s="';]+)\s*=\s*("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^\s"';]+)`)
+	jaasEscape = regexp.MustCompile(`\\(["'\\])`)
+)
+
 // ParseJAAS returns the options of one login module. Empty text has none.
 func ParseJAAS(text string) (map[string]string, error) {
 	options := map[string]string{}
 	if text == "" {
 		return options, nil
 	}
-	// Compiled here, as at the package's level they would be in every program.
-	var (
-		jaasModule = regexp.MustCompile(`^\s*\S*(?:Plain|Scram)LoginModule\s+(?i:required|requisite|sufficient|optional)\b`)
-		jaasOption = regexp.MustCompile(`^\s+([^\s="';]+)\s*=\s*("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^\s"';]+)`)
-		jaasEscape = regexp.MustCompile(`\\(["'\\])`)
-	)
 	head := jaasModule.FindString(text)
 	for text = text[len(head):]; head != ""; {
 		option := jaasOption.FindStringSubmatch(text)
@@ -124,13 +124,12 @@ func ParseJAAS(text string) (map[string]string, error) {
 	return options, nil
 }
 
-// TakeSwitch reads true or false. An absent key is false.
-func (s Settings) TakeSwitch(key string) (bool, error) {
-	value := strings.ToLower(s.Take(key))
-	if value != "" && value != "true" && value != "false" {
-		return false, fmt.Errorf("%s must be true or false", key)
+// TakeValue removes the key, and stores its text in value unless that is empty. It is not for a secret.
+func (s Settings) TakeValue(key string, value conf.Value) error {
+	if text := s.Take(key); text != "" {
+		return value.Set(key, text)
 	}
-	return value == "true", nil
+	return nil
 }
 
 // The listeners that allow.unauthenticated can name.

@@ -8,7 +8,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
@@ -35,14 +34,14 @@ type Config struct {
 	LogAppendTime          bool        `json:"LogAppendTime"` // message.timestamp.type
 	MinCleanableDirtyRatio float64     `json:"MinCleanableDirtyRatio"`
 	MinCompactionLagMs     int64       `json:"MinCompactionLagMs"`
-	MinInsyncReplicas      int64       `json:"MinInsyncReplicas"` // see Role.MinISR
+	MinInsyncReplicas      int64       `json:"MinInsyncReplicas"` // see partition.Role.MinISR
 	RetentionBytes         int64       `json:"RetentionBytes"`    // -1 keeps everything
 	RetentionMs            int64       `json:"RetentionMs"`       // -1 keeps everything
 	SegmentBytes           int64       `json:"SegmentBytes"`
 	SegmentMs              int64       `json:"SegmentMs"`
 	UncleanLeaderElection  bool        `json:"UncleanLeaderElection"`
 
-	// A Level1 controller sends none of the fields below, so zero stands for the default.
+	// A controller at feature level 1 sends none of the fields below, so zero stands for the default.
 
 	Compression          Compression `json:"Compression,omitzero"` // compression.type
 	GzipLevel            int64       `json:"GzipLevel,omitzero"`
@@ -63,24 +62,6 @@ func (c *Config) Durable() bool {
 // Compression is a value of compression.type, with "" for producer.
 type Compression string
 
-// Encoding is how the topic stores batches. It reports false if they stay as the producer sent them.
-func (c *Config) Encoding() (batch.Encoding, bool) {
-	switch c.Compression {
-	case "uncompressed":
-		return batch.Encoding{Codec: batch.None}, true
-	case "gzip":
-		return batch.Encoding{Codec: batch.Gzip, Level: int(c.GzipLevel)}, true
-	case "snappy":
-		return batch.Encoding{Codec: batch.Snappy}, true
-	case "lz4":
-		return batch.Encoding{Codec: batch.LZ4, Level: int(c.LZ4Level)}, true
-	case "zstd":
-		return batch.Encoding{Codec: batch.Zstd, Level: int(c.ZstdLevel)}, true
-	default:
-		return batch.Encoding{}, false
-	}
-}
-
 // Parse lays settings over the defaults, later layers over earlier
 // ones. Its error names the setting, and is an ErrInvalidConfig.
 func Parse(layers ...map[string]string) (*Config, error) {
@@ -90,14 +71,14 @@ func Parse(layers ...map[string]string) (*Config, error) {
 	}
 	_, flushMessagesSet := given["flush.messages"]
 	c := new(Config)
-	for _, s := range acceptedSettings {
+	for _, s := range c.settings() {
 		value, ok := given[s.Name]
 		if !ok {
 			value = s.Default
 		}
 		delete(given, s.Name)
-		if err := s.parse(c, strings.TrimSpace(value)); err != nil {
-			return nil, fmt.Errorf("%w: %s is %q but %w", rillog.ErrInvalidConfig, s.Name, value, err)
+		if err := s.value.Set(s.Name, value); err != nil {
+			return nil, err
 		}
 	}
 	if len(given) > 0 {

@@ -22,7 +22,7 @@ func TestTheDocumentedSettingsAreTheRealOnes(t *testing.T) {
 		assert.Equal(t, []string{s.Name, s.Default, s.BrokerName}, []string{name, strings.Replace(fallback, "never", neverText, 1), brokerName})
 
 		// The refusal of a bad value spells out the good ones.
-		refusal := s.parse(new(Config), "?")
+		refusal := s.Check("?")
 		require.Error(t, refusal)
 		plain := strings.NewReplacer("must be ", "", "a whole number, ", "", "a whole number from ", "", "a number from ", "")
 		assert.Equal(t, plain.Replace(refusal.Error()), strings.ReplaceAll(values, "`", ""), s.Name)

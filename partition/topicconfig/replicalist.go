@@ -19,23 +19,21 @@ func spellReplica(partition, broker uint64) string {
 	return strconv.FormatUint(partition, 10) + ":" + strconv.FormatUint(broker, 10) + ","
 }
 
-func replicaList(field func(*Config) *ReplicaList) func(*Config, string) error {
-	return func(c *Config, value string) error {
-		if value == "" || value == "*" {
-			*field(c) = ReplicaList(value)
-			return nil
-		}
-		list := []byte{','}
-		for _, item := range listItems(value) {
-			left, right, _ := strings.Cut(item, ":")
-			partition, badPartition := strconv.ParseUint(left, 10, 31)
-			broker, badBroker := strconv.ParseUint(right, 10, 31)
-			if badPartition != nil || badBroker != nil {
-				return errors.New("must be a list of PARTITION:BROKER, or *")
-			}
-			list = append(list, spellReplica(partition, broker)...)
-		}
-		*field(c) = ReplicaList(list)
+func (l *ReplicaList) parse(value string) error {
+	if value == "" || value == "*" {
+		*l = ReplicaList(value)
 		return nil
 	}
+	list := []byte{','}
+	for _, item := range listItems(value) {
+		left, right, _ := strings.Cut(item, ":")
+		partition, badPartition := strconv.ParseUint(left, 10, 31)
+		broker, badBroker := strconv.ParseUint(right, 10, 31)
+		if badPartition != nil || badBroker != nil {
+			return errors.New("must be a list of PARTITION:BROKER, or *")
+		}
+		list = append(list, spellReplica(partition, broker)...)
+	}
+	*l = ReplicaList(list)
+	return nil
 }
