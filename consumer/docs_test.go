@@ -9,7 +9,6 @@ import (
 	"github.com/rillog/rillog/test/manual"
 )
 
-// Kafka's names for these are tested in cmd/rillog, which parses them.
 func TestTheDocumentedSettingsAreTheRealOnes(t *testing.T) {
 	defaults, err := Config{Topics: []string{"required"}}.resolve()
 	require.NoError(t, err)

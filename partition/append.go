@@ -27,7 +27,7 @@ func (p *Replica) Append(ctx context.Context, req AppendRequest) (Appended, erro
 		return notAppended(), fmt.Errorf("%v: %w", p.name, err)
 	}
 	// The brokers' own records are stored as they made them, whatever the default for users' topics.
-	to, chosen := cfg.Encoding()
+	to, chosen := encodingOf(cfg)
 	if !chosen || to.Codec == b.Codec() || req.Internal {
 		return p.writeProduced(ctx, b, req, now)
 	}

@@ -2,9 +2,7 @@ package producer
 
 import (
 	"cmp"
-	"maps"
 	"math"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -23,5 +21,5 @@ func TestTheDocumentedSettingsAreTheRealOnes(t *testing.T) {
 	assert.Empty(t, manual.CheckDefaults(page, defaults, map[string]any{
 		"`AcksAll`": AcksAll, "`NoCompression`": NoCompression, "unlimited": math.MaxInt,
 	}))
-	assert.Empty(t, manual.CheckNames(page, slices.Sorted(maps.Keys(defaults.setters())), (*Config).Set))
+	assert.Empty(t, manual.CheckNames(page, defaults.settings().Names(), (*Config).Set))
 }

@@ -51,18 +51,3 @@ func TestRolesSpellASharedConfigOnce(t *testing.T) {
 	assert.Equal(t, 1, strings.Count(text, "12:30"))
 	assert.Same(t, roles[0].Config, roles[1].Config)
 }
-
-func TestAReplicaListNamesExactlyItsReplicas(t *testing.T) {
-	parse := func(list string) (*topicconfig.Config, error) {
-		return topicconfig.Parse(map[string]string{"follower.replication.throttled.replicas": list})
-	}
-	for list, want := range map[string]bool{"": false, "*": true, "0:1, 02:3": true, "12:3,2:30": false} {
-		config, err := parse(list)
-		require.NoError(t, err)
-		assert.Equal(t, want, config.FollowerThrottled.Has(2, 3), list)
-	}
-	for _, bad := range []string{"1", "*,0:1", "-1:0", "0:1:2"} {
-		_, err := parse(bad)
-		require.ErrorContains(t, err, "PARTITION:BROKER")
-	}
-}

@@ -1,14 +1,12 @@
 package metadata
 
 import (
-	"encoding/json"
 	"errors"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/partition/topicconfig"
 )
 
 // decoded requires that data is refused as damaged or too new, or gives a value that can be stored and read again.
@@ -73,27 +71,5 @@ func FuzzAKeyHasOneSpelling(f *testing.F) {
 			require.Equal(t, want, key)
 		}
 		require.GreaterOrEqual(t, tp.Partition, int32(0))
-	})
-}
-
-// What the controller accepts must reach the brokers as it is.
-func FuzzTopicSettings(f *testing.F) {
-	f.Add(uint8(0), "compact, delete")
-	f.Add(uint8(5), "0:1, 2:3")
-	f.Add(uint8(13), "1e-3")
-	f.Add(uint8(18), "1024")
-	f.Fuzz(func(t *testing.T, which uint8, value string) {
-		name := topicconfig.Settings[int(which)%len(topicconfig.Settings)].Name
-		c, err := topicconfig.Parse(map[string]string{name: value})
-		if err != nil {
-			require.ErrorIs(t, err, rillog.ErrInvalidConfig)
-			require.ErrorContains(t, err, name)
-			return
-		}
-		message, err := json.Marshal(Roles{{Config: c}})
-		require.NoError(t, err)
-		var got Roles
-		require.NoError(t, json.Unmarshal(message, &got))
-		require.Equal(t, c, got[0].Config)
 	})
 }

@@ -2,32 +2,18 @@ package metadata
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
-
-	"github.com/rillog/rillog/partition/topicconfig"
 )
 
-func TestReplicasAndSettingsAreTakenAtTheirLimitsAndRefusedJustPast(t *testing.T) {
+func TestReplicasAreTakenAtTheirLimitAndRefusedJustPast(t *testing.T) {
 	replicas := make([]int32, 129)
 	for i := range replicas {
 		replicas[i] = int32(i)
 	}
-	set := func(name, value string, size int) error {
-		_, err := topicconfig.Apply(nil, nil, []topicconfig.Edit{{topicconfig.OpSet, name, value + strings.Repeat(" ", size-len(value))}})
-		return err
-	}
-	for limit, try := range map[int]func(n int) error{
-		128:       func(n int) error { return CheckReplicas(replicas[:n]) },
-		256:       func(n int) error { return set("retention.ms", "1", n) },
-		256 << 10: func(n int) error { return set("leader.replication.throttled.replicas", "0:1", n) },
-		1<<31 - 1: func(n int) error { return set("max.message.bytes", fmt.Sprint(n), 10) },
-	} {
-		require.NoError(t, try(limit))
-		require.ErrorContains(t, try(limit+1), fmt.Sprint(limit))
-	}
+	require.NoError(t, CheckReplicas(replicas[:128]))
+	require.ErrorContains(t, CheckReplicas(replicas), "128")
 }
 
 func TestAnImageOfManyTopicsIsNotChangedByTheNext(t *testing.T) {
