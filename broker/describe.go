@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"maps"
 	"strconv"
 
 	"github.com/rillog/rillog"
@@ -11,18 +12,15 @@ import (
 
 // describe lists the settings that were given, for DescribeConfigs. Topic
 // defaults are described with the topic settings.
-func (c *Config) describe(self rillog.Node) map[string]string {
+func (c *Config) describe(self rillog.Node, security SecurityPolicy) map[string]string {
 	id := strconv.Itoa(int(self.ID))
 	settings := map[string]string{"node.id": id, "broker.id": id, "log.dirs": c.Dir}
-	security := c.securityPlan()
 	if c.Listener != nil {
-		scheme := security.Protocol.String() + "://"
+		scheme := security.protocol().String() + "://"
 		settings["listeners"] = scheme + c.Listener.Addr().String()
 		settings["advertised.listeners"] = scheme + self.Addr
 	}
-	if security.Describe != nil {
-		security.Describe(settings)
-	}
+	maps.Copy(settings, security.Settings)
 	zero := new(Config).settings().Describe()
 	for name, value := range c.settings().Describe() {
 		if value != zero[name] {

@@ -1,62 +1,106 @@
 package broker
 
 import (
-	"errors"
 	"fmt"
+	"log/slog"
 	"net"
-	"reflect"
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/api"
 	"github.com/rillog/rillog/broker/internal/auth"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/secure"
 	"github.com/rillog/rillog/internal/wire"
 )
 
-// Security says who may connect to a broker, and what they may do. Its one
-// implementation is [github.com/rillog/rillog/broker/security.Config].
+// Security says who may connect to a broker, and what they may do. Give a
+// [github.com/rillog/rillog/broker/security.Config]: this is an interface so that
+// a program without one links neither TLS nor SCRAM. Its methods are wiring, and may change.
 type Security interface {
-	// Apply is Rillog's own wiring, and not for applications.
-	Apply(*auth.Plan)
+	// Policy checks the settings.
+	Policy() (SecurityPolicy, error)
+	// Handshakes gives both sides of TLS and SASL, once Policy has succeeded: the listener's, which
+	// is nil if it has neither, and that of connections to other brokers. Stored users are in the view.
+	Handshakes(*metadata.View, *slog.Logger) (rillog.Authenticator, rillog.Credentials, error)
 }
 
-func (c *Config) securityPlan() (plan auth.Plan) {
-	if v := reflect.ValueOf(c.Security); v.Kind() == reflect.Pointer && v.IsNil() {
-		plan.Err = errors.New("the Security is a nil pointer; for none, leave it unset")
-	} else if c.Security != nil {
-		c.Security.Apply(&plan)
+// SecurityPolicy is what a broker enforces and reports of its Security. The zero
+// value lets anyone in, on loopback. It is wiring, and may change.
+type SecurityPolicy struct {
+	// TLS and SASL give the listener's protocol.
+	TLS, SASL bool
+	// Authorize says that clients have principals, so that each request is checked.
+	Authorize bool
+	// MayBeExposed allows a listener that other machines can reach.
+	MayBeExposed bool
+	// ACLs, AllowIfNoACL and SuperUsers are those of security.Config.
+	ACLs, AllowIfNoACL bool
+	SuperUsers         []string
+	// FixedUsers have their passwords in the configuration, where no request can change them.
+	FixedUsers []string
+	// Settings is for DescribeConfigs, and has no user or password.
+	Settings map[string]string
+}
+
+func (p SecurityPolicy) protocol() secure.Protocol { return secure.Protocol{TLS: p.TLS, SASL: p.SASL} }
+
+func (c *Config) securityPolicy() (policy SecurityPolicy, err error) {
+	if c.Security == nil {
+		return policy, nil
 	}
-	return plan
+	// A nil *security.Config is not a nil Security, and a call on it panics.
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("the Security cannot be used (%v); for none, leave it unset, not a nil pointer", cause)
+		}
+	}()
+	return c.Security.Policy()
 }
 
-// CheckListener fails with rillog.ErrInvalidConfig if strangers on other machines
+// CheckListener fails with rillog.ErrInvalidConfig if anyone on another machine
 // could use a listener at addr. Open does the same; this can come before binding.
 func (c *Config) CheckListener(addr net.Addr) error {
-	if c.securityPlan().MayBeExposed || !secure.Exposed(addr) {
+	policy, err := c.securityPolicy()
+	switch {
+	case err != nil:
+		return invalidConfig(err)
+	case policy.MayBeExposed || !secure.Exposed(addr):
 		return nil
 	}
 	return fmt.Errorf("%w: the listener on %s is beyond loopback and has no authentication; turn on SASL or ssl.client.auth=required, "+
 		"or accept that with allow.unauthenticated=kafka (AllowUnauthenticated in security.Config)", rillog.ErrInvalidConfig, addr)
 }
 
-func (b *Broker) protect(cfg *Config) (p auth.Protection, err error) {
+// protection is a Config's Security, ready for use.
+type protection struct {
+	SecurityPolicy
+	authenticator rillog.Authenticator
+	credentials   rillog.Credentials
+}
+
+// protect writes nothing, so a mistake in the settings leaves nothing behind.
+func (b *Broker) protect(cfg *Config) (p protection, err error) {
 	if cfg.Listener != nil {
 		if err := cfg.CheckListener(cfg.Listener.Addr()); err != nil {
 			return p, err
 		}
 	}
-	if start := cfg.securityPlan().Start; start != nil {
-		return start(b.view, cfg.Logger)
+	if p.SecurityPolicy, err = cfg.securityPolicy(); err != nil || cfg.Security == nil {
+		return p, err
 	}
-	return p, nil
+	p.authenticator, p.credentials, err = cfg.Security.Handshakes(b.view, cfg.Logger)
+	return p, err
 }
 
-// handler serves the assembly's routes and those of security, behind the gate.
+// handler serves the assembly's routes and those of users and ACLs, and authorizes each request.
 func (a *assembly) handler() wire.Handler {
 	p := a.broker.protection
-	a.serve(auth.Admin{View: a.view, Controller: a.authority, ACLs: p.ACLs, FixedUsers: p.FixedUsers, Naming: p.Naming}.Routes()...)
-	if p.Authorize == nil {
-		return api.NewServer(a.view, a.routes...)
+	naming := p.protocol().Naming()
+	a.serve(auth.Admin{View: a.view, Controller: a.authority, ACLs: p.ACLs, FixedUsers: p.FixedUsers, Naming: naming}.Routes()...)
+	server := api.NewServer(a.view, a.routes...)
+	if !p.Authorize {
+		return server
 	}
-	return p.Authorize(api.NewServer(a.view, a.routes...))
+	policy := auth.Policy{Naming: naming, ACLs: p.ACLs, SuperUsers: p.SuperUsers, OpenIfNoACL: p.AllowIfNoACL}
+	return auth.NewAuthorizer(server, policy, a.view, a.cfg.Logger)
 }

@@ -88,7 +88,7 @@ func protocolFor(settings secure.Settings, listener endpoint) (secure.Protocol, 
 
 func takeTLS(s *security.Config, settings secure.Settings) error {
 	files, err := settings.TakeFiles()
-	s.TLS = new(rillog.TLS(files))
+	s.TLS = &files
 	s.ClientCerts = security.ClientCerts(slices.Index(secure.ClientAuths(), cmp.Or(strings.ToLower(settings.Take("ssl.client.auth")), "none")))
 	if s.ClientCerts < 0 {
 		return errors.New("ssl.client.auth must be none, requested or required")

@@ -75,10 +75,6 @@ func (s Config) protocol() secure.Protocol {
 	return secure.Protocol{TLS: s.TLS != nil, SASL: len(s.Mechanisms) > 0}
 }
 
-func (s Config) login() secure.Login {
-	return secure.Login{Mechanism: string(s.Login.Mechanism), User: s.Login.User, Password: string(s.Login.Password)}
-}
-
 func (s Config) check() error {
 	sasl := s.protocol().SASL
 	switch {
@@ -90,7 +86,7 @@ func (s Config) check() error {
 		return errors.New("ssl.client.auth needs TLS, with the authorities that sign clients (ssl.truststore.location)")
 	case !sasl && (len(s.Users) > 0 || s.Login != rillog.Login{}):
 		return errors.New("users and a login need sasl.enabled.mechanisms")
-	case !sasl && s.ClientCerts == NoClientCerts && (s.ACLs || len(s.Brokers) > 0):
+	case !s.hasPrincipals() && (s.ACLs || len(s.Brokers) > 0):
 		return errors.New("ACLs and broker.principals need SASL or ssl.client.auth, to tell clients apart")
 	case !s.ACLs && (len(s.SuperUsers) > 0 || s.AllowIfNoACL):
 		return errors.New("super.users and allow.everyone.if.no.acl.found need ACLs (authorizer.class.name)")
@@ -120,7 +116,7 @@ func (s Config) checkSASL() error {
 			return fmt.Errorf("broker.principals has %s, whose password is not in the broker's configuration", principal)
 		}
 	}
-	if err := s.login().Check(); err != nil {
+	if err := secure.CheckLogin(s.Login); err != nil {
 		return fmt.Errorf("the broker's own login: %w", err)
 	}
 	if s.Login.User != "" && !slices.Contains(s.Mechanisms, s.Login.Mechanism) {

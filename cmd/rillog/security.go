@@ -57,7 +57,7 @@ func connectionConfig(settings secure.Settings) (cfg remote.Config, err error) {
 	}
 	if protocol.TLS {
 		files, err := settings.TakeFiles()
-		if cfg.TLS = new(rillog.TLS(files)); err != nil {
+		if cfg.TLS = &files; err != nil {
 			return cfg, err
 		}
 	}
@@ -66,7 +66,7 @@ func connectionConfig(settings secure.Settings) (cfg remote.Config, err error) {
 		if err == nil && login.Mechanism == "" {
 			err = fmt.Errorf("%s needs sasl.mechanism", protocol)
 		}
-		if cfg.Login = (rillog.Login{Mechanism: rillog.Mechanism(login.Mechanism), User: login.User, Password: rillog.Secret(login.Password)}); err != nil {
+		if cfg.Login = login; err != nil {
 			return cfg, err
 		}
 	}
@@ -104,7 +104,7 @@ func takeRaftSecurity(cfg *raft.Config, settings secure.Settings, listeners []st
 		return fmt.Errorf("%w: the listener %s needs %s, and raft connections are only PLAINTEXT or SSL", rillog.ErrInvalidConfig, listener, protocol)
 	}
 	if protocol == "SSL" || protocol == "" && (len(own) > 0 || files.CertFile != "" && files.CAFile != "") {
-		cfg.TLS, cfg.Principals = new(rillog.TLS(files)), secure.Principals(view.Take("raft.principals", "broker.principals"))
+		cfg.TLS, cfg.Principals = &files, secure.Principals(view.Take("raft.principals", "broker.principals"))
 		delete(settings, "raft.principals")
 		delete(view, "ssl.client.auth") // it is always required
 	}

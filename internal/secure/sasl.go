@@ -7,13 +7,15 @@ import (
 	"fmt"
 	"hash"
 	"strings"
+
+	"github.com/rillog/rillog"
 )
 
-// The SASL mechanisms.
+// The SASL mechanisms, as the protocol spells them.
 const (
-	Plain       = "PLAIN"
-	ScramSHA256 = "SCRAM-SHA-256"
-	ScramSHA512 = "SCRAM-SHA-512"
+	Plain       = string(rillog.Plain)
+	ScramSHA256 = string(rillog.ScramSHA256)
+	ScramSHA512 = string(rillog.ScramSHA512)
 )
 
 // The bounds on the work of hashing a password, which are Kafka's.
@@ -56,18 +58,15 @@ func CheckMechanism(name string) error {
 	return nil
 }
 
-// Login is a client's credentials. The zero value does not log in.
-type Login struct{ Mechanism, User, Password string }
-
-// Check refuses a login that is given in part.
-func (l Login) Check() error {
+// CheckLogin refuses a login that is given in part.
+func CheckLogin(l rillog.Login) error {
 	switch {
-	case l == Login{}:
+	case l == rillog.Login{}:
 		return nil
 	case l.User == "" || l.Password == "":
 		return errors.New("a SASL login needs a user and a password")
-	case strings.ContainsRune(l.User+l.Password, 0):
+	case strings.ContainsRune(l.User+string(l.Password), 0):
 		return errors.New("a SASL login has a NUL byte")
 	}
-	return CheckMechanism(l.Mechanism)
+	return CheckMechanism(string(l.Mechanism))
 }

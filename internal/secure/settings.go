@@ -1,6 +1,6 @@
 // Package secure holds what both ends of a protected connection share: names,
-// limits and Kafka's settings. It imports neither TLS nor SCRAM, since the
-// import of either alone adds most of a megabyte to a program.
+// limits and Kafka's settings. It imports neither TLS nor SCRAM, which only the
+// programs that use them should link.
 package secure
 
 import (
@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/conf"
 )
 
@@ -27,6 +28,14 @@ func ParseProtocol(name string) (Protocol, bool) {
 	return Protocol{}, false
 }
 
+// Naming says what the principals of a listener with the protocol are.
+func (p Protocol) Naming() Naming {
+	if p.SASL {
+		return UserNames
+	}
+	return Subjects
+}
+
 func (p Protocol) String() string {
 	name := "PLAINTEXT"
 	if p.TLS {
@@ -36,12 +45,6 @@ func (p Protocol) String() string {
 		return "SASL_" + name
 	}
 	return name
-}
-
-// Files has the fields of rillog.TLS.
-type Files struct {
-	CertFile, KeyFile, CAFile string
-	AnyHost                   bool
 }
 
 // StandardAuthorizer is Kafka's class that applies the same ACLs.
@@ -64,19 +67,19 @@ func (s Settings) Take(keys ...string) (value string) {
 }
 
 // TakeFiles reads the names that Java gives to PEM files, and librdkafka's.
-func (s Settings) TakeFiles() (Files, error) {
+func (s Settings) TakeFiles() (rillog.TLS, error) {
 	for _, key := range []string{"ssl.keystore.type", "ssl.truststore.type"} {
 		if kind := s.Take(key); kind != "" && !strings.EqualFold(kind, "PEM") {
-			return Files{}, fmt.Errorf("%s is %q, and only PEM is supported", key, kind)
+			return rillog.TLS{}, fmt.Errorf("%s is %q, and only PEM is supported", key, kind)
 		}
 	}
 	const hostCheck = "ssl.endpoint.identification.algorithm"
 	_, given := s[hostCheck]
 	algorithm := strings.ToLower(s.Take(hostCheck))
 	if algorithm != "" && algorithm != "none" && algorithm != "https" {
-		return Files{}, fmt.Errorf("%s is %q, but must be https or empty", hostCheck, algorithm)
+		return rillog.TLS{}, fmt.Errorf("%s is %q, but must be https or empty", hostCheck, algorithm)
 	}
-	return Files{
+	return rillog.TLS{
 		CertFile: s.Take("ssl.keystore.location", "ssl.certificate.location"),
 		KeyFile:  s.Take("ssl.key.location"),
 		CAFile:   s.Take("ssl.truststore.location", "ssl.ca.location"),
@@ -85,12 +88,12 @@ func (s Settings) TakeFiles() (Files, error) {
 }
 
 // TakeLogin reads a client's login, as Java or librdkafka gives it.
-func (s Settings) TakeLogin() (Login, error) {
+func (s Settings) TakeLogin() (rillog.Login, error) {
 	options, err := ParseJAAS(s.Take("sasl.jaas.config"))
-	return Login{
-		Mechanism: strings.ToUpper(s.Take("sasl.mechanism", "sasl.mechanisms")),
+	return rillog.Login{
+		Mechanism: rillog.Mechanism(strings.ToUpper(s.Take("sasl.mechanism", "sasl.mechanisms"))),
 		User:      cmp.Or(s.Take("sasl.username"), options["username"]),
-		Password:  cmp.Or(s.Take("sasl.password"), options["password"]),
+		Password:  rillog.Secret(cmp.Or(s.Take("sasl.password"), options["password"])),
 	}, err
 }
 

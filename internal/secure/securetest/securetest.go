@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rillog/rillog/internal/secure"
+	"github.com/rillog/rillog"
 )
 
 // Authority signs certificates.
@@ -38,12 +38,12 @@ func NewAuthority(t testing.TB) *Authority {
 
 // Issue makes the files of CN=name, for a client and for a server on loopback or
 // on the hosts. The certificate's file has the key too.
-func (a *Authority) Issue(name string, hosts ...string) secure.Files {
+func (a *Authority) Issue(name string, hosts ...string) rillog.TLS {
 	return a.IssueSubject(pkix.Name{CommonName: name}.ToRDNSequence(), hosts...)
 }
 
 // IssueSubject is Issue for any subject.
-func (a *Authority) IssueSubject(subject pkix.RDNSequence, hosts ...string) secure.Files {
+func (a *Authority) IssueSubject(subject pkix.RDNSequence, hosts ...string) rillog.TLS {
 	raw, err := asn1.Marshal(subject)
 	a.must(err)
 	_, key, file := a.sign(&x509.Certificate{
@@ -55,7 +55,7 @@ func (a *Authority) IssueSubject(subject pkix.RDNSequence, hosts ...string) secu
 	cert, err := os.ReadFile(file)
 	a.must(err)
 	a.must(os.WriteFile(file, append(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), cert...), 0o600))
-	return secure.Files{CertFile: file, CAFile: a.File}
+	return rillog.TLS{CertFile: file, CAFile: a.File}
 }
 
 func (a *Authority) sign(template *x509.Certificate) (*x509.Certificate, *ecdsa.PrivateKey, string) {

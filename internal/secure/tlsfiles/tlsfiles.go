@@ -25,22 +25,22 @@ const maxPEMBytes = 4 << 20
 
 // TLS makes connections with what its files hold at the time.
 type TLS struct {
-	files  secure.Files
+	files  rillog.TLS
 	logger *slog.Logger
-	good   atomic.Pointer[material]
+	good   atomic.Pointer[contents]
 	// failing keeps a run of failed reloads to one warning.
 	failing atomic.Bool
 }
 
-// material is one reading of the files.
-type material struct {
+// contents is one reading of the files.
+type contents struct {
 	pem     [3][]byte // certificate, key, authorities
 	certs   []tls.Certificate
 	trusted *x509.CertPool // nil means the system's
 }
 
 // Load reads the files, so that a mistake shows at once. The logger may be nil.
-func Load(files secure.Files, logger *slog.Logger) (*TLS, error) {
+func Load(files rillog.TLS, logger *slog.Logger) (*TLS, error) {
 	if files.CertFile == "" && files.KeyFile != "" {
 		return nil, errors.New("TLS has a key file but no certificate file")
 	}
@@ -50,7 +50,7 @@ func Load(files secure.Files, logger *slog.Logger) (*TLS, error) {
 }
 
 func (t *TLS) reload() (err error) {
-	var m material
+	var m contents
 	for i, path := range []string{t.files.CertFile, t.files.KeyFile, t.files.CAFile} {
 		if m.pem[i], err = readPEM(path); err != nil {
 			return err
@@ -100,7 +100,7 @@ func readPEM(path string) ([]byte, error) {
 	return data, err
 }
 
-func (t *TLS) current() *material {
+func (t *TLS) current() *contents {
 	err := t.reload()
 	if warned := t.failing.Swap(err != nil); err != nil && !warned {
 		t.logger.Warn("TLS files cannot be used, so their last good contents serve", "error", err)
@@ -138,7 +138,7 @@ func (c *Conn) Close() error { return c.NetConn().Close() }
 
 // Accept is a server's handshake. Unless clients is tls.NoClientCert, the files must include authorities.
 func (t *TLS) Accept(ctx context.Context, conn net.Conn, clients tls.ClientAuthType) (*Conn, error) {
-	// The files are read only for a client that has said hello.
+	// The files are read only for a client that has sent its ClientHello.
 	return handshake(ctx, tls.Server(conn, &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
 		m := t.current()
 		// A resumed session would outlive the removal of its authority.
@@ -161,7 +161,7 @@ func (t *TLS) Connect(ctx context.Context, conn net.Conn, addr string) (*Conn, e
 	return secured, err
 }
 
-func (m *material) verifyChain(state tls.ConnectionState) error {
+func (m *contents) verifyChain(state tls.ConnectionState) error {
 	opts := x509.VerifyOptions{Roots: m.trusted, Intermediates: x509.NewCertPool()}
 	for _, cert := range state.PeerCertificates[1:] {
 		opts.Intermediates.AddCert(cert)
@@ -183,9 +183,9 @@ func handshake(ctx context.Context, conn *tls.Conn) (*Conn, error) {
 	return secured, nil
 }
 
-// Distrust returns ErrAuthenticationFailed if err says that either end refused
+// AuthError returns ErrAuthenticationFailed if err says that either end refused
 // the other in TLS, and else nil. In TLS 1.3 a client hears so only at its first read.
-func Distrust(err error) error {
+func AuthError(err error) error {
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return fmt.Errorf("%w: %s", rillog.ErrAuthenticationFailed, err.Error())
 	}

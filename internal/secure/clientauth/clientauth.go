@@ -1,5 +1,5 @@
-// Package proof is the dialer's half of TLS and SASL.
-package proof
+// Package clientauth is the client's side of TLS and SASL.
+package clientauth
 
 import (
 	"context"
@@ -13,20 +13,22 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/secure"
 	"github.com/rillog/rillog/internal/secure/tlsfiles"
-	"github.com/rillog/rillog/internal/wire"
 )
 
 // Credentials connects with TLS unless files is nil, and logs in unless login is zero.
-func Credentials(files *tlsfiles.TLS, login secure.Login) wire.Credentials {
-	c := wire.Credentials{
-		Mechanism: login.Mechanism,
-		Prove:     func(exchange wire.Exchange) error { return prove(login, exchange) },
+func Credentials(files *tlsfiles.TLS, login rillog.Login) rillog.Credentials {
+	c := rillog.Credentials{
+		Mechanism: string(login.Mechanism),
+		LogIn:     func(exchange exchangeFunc) error { return logIn(login, exchange) },
 	}
 	if files != nil {
 		c.TLS = client{files}
 	}
 	return c
 }
+
+// exchangeFunc sends one SASL message and returns the server's.
+type exchangeFunc = func(toSend []byte) (received []byte, err error)
 
 type client struct{ files *tlsfiles.TLS }
 
@@ -38,32 +40,32 @@ func (c client) Connect(ctx context.Context, conn net.Conn, addr string) (net.Co
 	return secured, nil
 }
 
-func (client) Distrust(err error) error { return tlsfiles.Distrust(err) }
+func (client) AuthError(err error) error { return tlsfiles.AuthError(err) }
 
-func prove(l secure.Login, exchange wire.Exchange) error {
-	s, ok := secure.ScramNamed(l.Mechanism)
+func logIn(l rillog.Login, exchange exchangeFunc) error {
+	s, ok := secure.ScramNamed(string(l.Mechanism))
 	if !ok {
-		_, err := exchange([]byte("\x00" + l.User + "\x00" + l.Password))
+		_, err := exchange([]byte("\x00" + l.User + "\x00" + string(l.Password)))
 		return err
 	}
 	// Kafka takes names and passwords as they are, without SASLprep.
-	client, err := scram.HashGeneratorFcn(s.Hash).NewClientUnprepped(l.User, l.Password, "")
+	client, err := scram.HashGeneratorFcn(s.Hash).NewClientUnprepped(l.User, string(l.Password), "")
 	if err != nil {
 		return fmt.Errorf("%w: %w", rillog.ErrAuthenticationFailed, err)
 	}
-	talk := client.NewConversation()
-	for heard := []byte(nil); ; {
-		if n := iterationsIn(string(heard)); n > secure.MaxIterations {
+	conversation := client.NewConversation()
+	for received := []byte(nil); ; {
+		if n := iterationsIn(string(received)); n > secure.MaxIterations {
 			return fmt.Errorf("%w: the broker asks for %d iterations, and the limit is %d", rillog.ErrAuthenticationFailed, n, secure.MaxIterations)
 		}
-		say, err := talk.Step(string(heard))
+		toSend, err := conversation.Step(string(received))
 		if err != nil {
 			return fmt.Errorf("%w: the broker's half of %s: %w", rillog.ErrAuthenticationFailed, s.Name, err)
 		}
-		if talk.Done() {
+		if conversation.Done() {
 			return nil
 		}
-		if heard, err = exchange([]byte(say)); err != nil {
+		if received, err = exchange([]byte(toSend)); err != nil {
 			return err
 		}
 	}

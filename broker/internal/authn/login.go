@@ -1,4 +1,4 @@
-package door
+package authn
 
 import (
 	"context"
@@ -13,7 +13,6 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/auth"
 	"github.com/rillog/rillog/internal/secure"
-	"github.com/rillog/rillog/internal/wire"
 )
 
 // No error here quotes a client's message, or a name that is not a user's: either may be a password.
@@ -29,17 +28,17 @@ func wrongPassword(name string, known bool) error {
 	return fmt.Errorf("%w: wrong password for %q", rillog.ErrAuthenticationFailed, name)
 }
 
-// Begin implements wire.Authenticator.
-func (g *Guard) Begin(mechanism string) wire.Login {
+// Begin implements rillog.Authenticator.
+func (a *Authenticator) Begin(mechanism string) rillog.SASLStep {
 	if s, ok := secure.ScramNamed(mechanism); ok {
-		return (&scramLogin{guard: g, scram: s}).step
+		return (&scramLogin{authenticator: a, scram: s}).step
 	}
-	return g.plain
+	return a.plain
 }
 
 // plain checks a password against a SCRAM credential, so one user serves for every mechanism.
-func (g *Guard) plain(ctx context.Context, heard []byte) ([]byte, *wire.Identity, error) {
-	parts := strings.Split(string(heard), "\x00")
+func (a *Authenticator) plain(ctx context.Context, received []byte) ([]byte, *rillog.Identity, error) {
+	parts := strings.Split(string(received), "\x00")
 	if len(parts) != 3 || parts[1] == "" || parts[2] == "" {
 		return nil, nil, errMalformedLogin
 	}
@@ -47,13 +46,13 @@ func (g *Guard) plain(ctx context.Context, heard []byte) ([]byte, *wire.Identity
 	if actAs != "" && actAs != name {
 		return nil, nil, errImpersonation
 	}
-	want, err := g.lookUp(name, secure.Scrams()...)
+	want, err := a.lookUp(name, secure.Scrams()...)
 	if err != nil {
 		return nil, nil, err
 	}
 	select {
-	case g.hashing <- struct{}{}:
-		defer func() { <-g.hashing }()
+	case a.hashing <- struct{}{}:
+		defer func() { <-a.hashing }()
 	case <-ctx.Done():
 		return nil, nil, ctx.Err()
 	}
@@ -61,53 +60,53 @@ func (g *Guard) plain(ctx context.Context, heard []byte) ([]byte, *wire.Identity
 	if err != nil || !hmac.Equal(got.StoredKey, want.StoredKey) || !want.known {
 		return nil, nil, wrongPassword(name, want.known)
 	}
-	who, err := g.admit(name, want)
+	who, err := a.finishLogin(name, want)
 	return nil, who, err
 }
 
 type scramLogin struct {
-	guard *Guard
-	scram secure.Scram
+	authenticator *Authenticator
+	scram         secure.Scram
 
 	// Set by the first message.
-	talk                     *scram.ServerConversation
+	conversation             *scram.ServerConversation
 	clientFirst, serverFirst string
 	want                     account
 }
 
-func (l *scramLogin) step(_ context.Context, heard []byte) ([]byte, *wire.Identity, error) {
-	if l.talk == nil {
-		err := l.first(string(heard))
+func (l *scramLogin) step(_ context.Context, received []byte) ([]byte, *rillog.Identity, error) {
+	if l.conversation == nil {
+		err := l.first(string(received))
 		return []byte(l.serverFirst), nil, err
 	}
-	say, err := l.talk.Step(string(heard))
-	proved := err == nil && l.talk.Valid()
+	toSend, err := l.conversation.Step(string(received))
+	proved := err == nil && l.conversation.Valid()
 	if !proved {
-		say, proved = l.finishWithRepeatedNonce(string(heard))
+		toSend, proved = l.finishWithRepeatedNonce(string(received))
 	}
 	if !proved || !l.want.known {
-		return nil, nil, wrongPassword(l.talk.Username(), l.want.known)
+		return nil, nil, wrongPassword(l.conversation.Username(), l.want.known)
 	}
-	who, err := l.guard.admit(l.talk.Username(), l.want)
-	return []byte(say), who, err
+	who, err := l.authenticator.finishLogin(l.conversation.Username(), l.want)
+	return []byte(toSend), who, err
 }
 
-func (l *scramLogin) first(heard string) error {
+func (l *scramLogin) first(received string) error {
 	var lookUpErr error
 	server, err := scram.HashGeneratorFcn(l.scram.Hash).NewServer(func(name string) (scram.StoredCredentials, error) {
-		l.want, lookUpErr = l.guard.lookUp(name, l.scram)
+		l.want, lookUpErr = l.authenticator.lookUp(name, l.scram)
 		return forLibrary(l.want.Credential), lookUpErr
 	})
 	if err != nil {
 		return err
 	}
-	l.talk, l.clientFirst = server.NewConversation(), heard
-	switch l.serverFirst, err = l.talk.Step(heard); {
+	l.conversation, l.clientFirst = server.NewConversation(), received
+	switch l.serverFirst, err = l.conversation.Step(received); {
 	case lookUpErr != nil:
 		return lookUpErr
 	case err != nil:
 		return errMalformedLogin
-	case l.talk.AuthzID() != "" && l.talk.AuthzID() != l.talk.Username():
+	case l.conversation.AuthzID() != "" && l.conversation.AuthzID() != l.conversation.Username():
 		return errImpersonation
 	}
 	return nil
@@ -116,14 +115,14 @@ func (l *scramLogin) first(heard string) error {
 // finishWithRepeatedNonce checks the last message of an older librdkafka, which
 // puts its own nonce in front of the joint one. Kafka takes that, and the library
 // does not. The proof still covers the server's nonce, so it cannot be replayed.
-func (l *scramLogin) finishWithRepeatedNonce(heard string) (say string, proved bool) {
+func (l *scramLogin) finishWithRepeatedNonce(received string) (toSend string, proved bool) {
 	first := strings.Split(l.clientFirst, ",") // binding, a=, n=, r=
 	if len(first) != 4 {
 		return "", false
 	}
 	joint, _, _ := strings.Cut(strings.TrimPrefix(l.serverFirst, "r="), ",")
 	final := "c=" + base64.StdEncoding.EncodeToString([]byte(first[0]+","+first[1]+",")) + "," + first[3] + joint
-	encoded, ok := strings.CutPrefix(heard, final+",p=")
+	encoded, ok := strings.CutPrefix(received, final+",p=")
 	clientKey, err := base64.StdEncoding.DecodeString(encoded)
 	if !ok || err != nil || len(clientKey) != l.scram.Hash().Size() {
 		return "", false

@@ -1,4 +1,4 @@
-package door
+package authn
 
 import (
 	"crypto/pbkdf2"
@@ -15,12 +15,11 @@ import (
 	"github.com/rillog/rillog/broker/internal/auth"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/secure"
-	"github.com/rillog/rillog/internal/wire"
 )
 
 // repeatNonce begins a login as an older librdkafka does. It returns the last message, and the answer that it expects.
-func repeatNonce(t *testing.T, g *Guard, s secure.Scram, user, password string) (login wire.Login, last []byte, expected string) {
-	login, bare := g.Begin(s.Name), "n="+user+",r=abc"
+func repeatNonce(t *testing.T, a *Authenticator, s secure.Scram, user, password string) (login rillog.SASLStep, last []byte, expected string) {
+	login, bare := a.Begin(s.Name), "n="+user+",r=abc"
 	challenge, _, err := login(t.Context(), []byte("n,,"+bare))
 	require.NoError(t, err)
 	fields := strings.Split(string(challenge), ",")
@@ -40,26 +39,26 @@ func TestARepeatedNonceNeedsThePasswordAndCannotBeReplayed(t *testing.T) {
 	view := metadata.NewView()
 	view.Apply(1, metadata.Delta{Full: true})
 	for _, s := range secure.Scrams() {
-		g, err := NewGuard(Entry{SASL: []string{s.Name}, Users: map[string]string{"alice": "pw"}}, view)
+		a, err := New(Config{SASL: []string{s.Name}, Users: map[string]string{"alice": "pw"}}, view)
 		require.NoError(t, err)
-		login, overheard, expected := repeatNonce(t, g, s, "alice", "pw")
-		say, principal, err := login(t.Context(), overheard)
+		login, overheard, expected := repeatNonce(t, a, s, "alice", "pw")
+		toSend, principal, err := login(t.Context(), overheard)
 		require.NoError(t, err)
 		assert.Equal(t, "User:alice", principal.Principal)
-		assert.Equal(t, expected, string(say))
+		assert.Equal(t, expected, string(toSend))
 
 		for _, c := range []struct {
 			user, password string
 			replay         bool
 		}{{"alice", "wrong", false}, {"nobody", "pw", false}, {"nobody", "", false}, {"alice", "pw", true}} {
-			login, last, _ := repeatNonce(t, g, s, c.user, c.password)
+			login, last, _ := repeatNonce(t, a, s, c.user, c.password)
 			if c.replay {
 				last = overheard
 			}
-			say, principal, err := login(t.Context(), last)
+			toSend, principal, err := login(t.Context(), last)
 			require.ErrorIs(t, err, rillog.ErrAuthenticationFailed, c)
 			assert.Empty(t, principal, c)
-			assert.Empty(t, say, c)
+			assert.Empty(t, toSend, c)
 		}
 	}
 }
@@ -86,9 +85,9 @@ func TestALoginFailsIfThePasswordChangesBetweenItsMessages(t *testing.T) {
 	} {
 		view := metadata.NewView()
 		view.Apply(1, stored(map[string]string{"alice": "pw"}))
-		g, err := NewGuard(Entry{SASL: []string{s.Name}}, view)
+		a, err := New(Config{SASL: []string{s.Name}}, view)
 		require.NoError(t, err)
-		login, last, _ := repeatNonce(t, g, s, "alice", "pw")
+		login, last, _ := repeatNonce(t, a, s, "alice", "pw")
 		view.Apply(1, stored(c.then))
 		_, who, err := login(t.Context(), last)
 		require.ErrorIs(t, err, c.want, name)
@@ -97,14 +96,14 @@ func TestALoginFailsIfThePasswordChangesBetweenItsMessages(t *testing.T) {
 }
 
 func TestAStoredUserIsNotRefusedForGoodBeforeAnyMetadata(t *testing.T) {
-	g, err := NewGuard(Entry{SASL: []string{secure.Plain}}, metadata.NewView())
+	a, err := New(Config{SASL: []string{secure.Plain}}, metadata.NewView())
 	require.NoError(t, err)
-	_, _, err = g.Begin(secure.Plain)(t.Context(), []byte("\x00alice\x00pw"))
+	_, _, err = a.Begin(secure.Plain)(t.Context(), []byte("\x00alice\x00pw"))
 	require.ErrorIs(t, err, rillog.ErrBrokerNotAvailable)
 }
 
 func FuzzNoLoginWithoutThePassword(f *testing.F) {
-	g, err := NewGuard(Entry{SASL: []string{secure.ScramSHA256}, Users: map[string]string{"alice": "pw"}}, metadata.NewView())
+	a, err := New(Config{SASL: []string{secure.ScramSHA256}, Users: map[string]string{"alice": "pw"}}, metadata.NewView())
 	require.NoError(f, err)
 	const proof = ",p=AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA="
 	f.Add("n,,n=alice,r=abc", "c=biws,r=", proof)
@@ -113,7 +112,7 @@ func FuzzNoLoginWithoutThePassword(f *testing.F) {
 	f.Add("n,a=root,n=alice,r=abc", "", "")
 	f.Add("", "", "")
 	f.Fuzz(func(t *testing.T, first, beforeNonce, afterNonce string) {
-		login := g.Begin(secure.ScramSHA256)
+		login := a.Begin(secure.ScramSHA256)
 		challenge, principal, err := login(t.Context(), []byte(first))
 		require.Empty(t, principal)
 		if err == nil {
