@@ -25,8 +25,9 @@ const module = "github.com/rillog/rillog"
 var rows = [][]string{
 	{"cmd", "examples", "test"},
 	{"broker/brokertest", "broker/metrics", "broker/console", "broker/properties"},
-	{"broker", "broker/security"},
-	{"broker/internal/door"},
+	{"broker/security"},
+	{"broker"},
+	{"broker/internal/authn"},
 	{"broker/internal/auth"},
 	{"broker/internal/api"},
 	{"broker/internal/group", "broker/internal/txn", "broker/internal/peer"},

@@ -24,7 +24,6 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/broker/internal/auth"
 	"github.com/rillog/rillog/broker/internal/peer"
 	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
@@ -46,7 +45,7 @@ type Broker struct {
 	keeper     *keeper
 	controller *controller.Controller
 	logger     *slog.Logger
-	protection auth.Protection
+	protection protection
 	// member is nil until the broker is put together.
 	member *peer.Member
 	// explain adds to an error of member what the directory knows.

@@ -171,8 +171,9 @@ func (c *Config) Validate() error {
 	case c.ID == metadata.VisitorID:
 		return invalidConfig(fmt.Errorf("node.id is %d, which is kept for rillog migrate", c.ID))
 	}
+	_, badSecurity := c.securityPolicy()
 	_, badDefaults := topicconfig.Parse(c.TopicDefaults)
-	if err := cmp.Or(c.settings().Check(), c.Groups.config().Validate(), c.securityPlan().Err, badDefaults); err != nil {
+	if err := cmp.Or(c.settings().Check(), c.Groups.config().Validate(), badSecurity, badDefaults); err != nil {
 		return invalidConfig(err)
 	}
 	return nil

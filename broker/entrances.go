@@ -15,7 +15,7 @@ func (b *Broker) serve(ctx context.Context, cfg *Config, local *wire.Local, hand
 		return nil
 	}
 	limits := cfg.Limits.config()
-	limits.Authenticator = b.protection.Authenticator
+	limits.Authenticator = b.protection.authenticator
 	server, err := wire.Serve(ctx, cfg.Listener, handler, limits, cfg.Logger)
 	if err != nil {
 		return err

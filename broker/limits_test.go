@@ -16,7 +16,6 @@ import (
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/consumer"
 	"github.com/rillog/rillog/controller"
-	"github.com/rillog/rillog/internal/secure"
 	"github.com/rillog/rillog/internal/secure/securetest"
 	"github.com/rillog/rillog/internal/secure/tlsfiles"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
@@ -35,7 +34,7 @@ func TestAPEMFileMayFillItsLimitButIsNotCutShort(t *testing.T) {
 	require.NoError(t, err)
 	load := func(size int) error {
 		require.NoError(t, os.WriteFile(files.CAFile, append(bytes.Repeat([]byte("\n"), size-len(pem)), pem...), 0o600))
-		_, err := tlsfiles.Load(secure.Files(*files), nil)
+		_, err := tlsfiles.Load(*files, nil)
 		return err
 	}
 	require.NoError(t, load(4<<20))

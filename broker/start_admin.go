@@ -17,7 +17,7 @@ func (a *assembly) startAdmin() {
 	}
 	a.serve(api.Admin{
 		BrokerID: a.self.ID, View: a.view, Controller: authority, AutoCreateTopics: !a.cfg.DisableAutoCreate,
-		TopicDefaults: a.cfg.TopicDefaults, BrokerSettings: a.cfg.describe(a.self), BrokerDefaults: describeDefaults(),
+		TopicDefaults: a.cfg.TopicDefaults, BrokerSettings: a.cfg.describe(a.self, a.broker.protection.SecurityPolicy), BrokerDefaults: describeDefaults(),
 	}.Routes()...)
 }
 

@@ -95,7 +95,7 @@ func (b *Broker) start(ctx context.Context, cfg *Config) error {
 func (b *Broker) join(ctx context.Context, cfg *Config, store *log.Store, id identity, self metadata.Broker) error {
 	traits, fsys := backend.Of(cfg.Coordinator), vfs.From(ctx)
 	local := wire.NewLocal(ctx, b.self)
-	local.SetCredentials(b.protection.Credentials)
+	local.SetCredentials(b.protection.credentials)
 	local.Log = cfg.Logger
 	b.dialer, b.entrances = local, append(b.entrances, local.Close)
 	if !traits.Switchboard.Connect(local) {
@@ -103,7 +103,7 @@ func (b *Broker) join(ctx context.Context, cfg *Config, store *log.Store, id ide
 	}
 	b.explain = func(err error) error { return id.explain(err, backendName(traits)) }
 	b.member = peer.New(ctx, peer.Config{
-		Self: self, Protocol: cfg.securityPlan().Protocol, ClusterID: id.clusterID, View: b.view, Dialer: local, Switchboard: traits.Switchboard, Logger: cfg.Logger,
+		Self: self, Protocol: b.protection.protocol(), ClusterID: id.clusterID, View: b.view, Dialer: local, Switchboard: traits.Switchboard, Logger: cfg.Logger,
 		Enrol: func(clusterID string) error { return id.enrol(fsys, clusterID, backendName(traits)) },
 	})
 	b.controller = controller.For(b, b.member.Authority())

@@ -16,7 +16,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/secure"
-	"github.com/rillog/rillog/internal/secure/proof"
+	"github.com/rillog/rillog/internal/secure/clientauth"
 	"github.com/rillog/rillog/internal/secure/tlsfiles"
 	"github.com/rillog/rillog/internal/shutdown"
 	"github.com/rillog/rillog/internal/wire"
@@ -114,13 +114,12 @@ func (c Config) seeds() ([]string, error) {
 	return seeds, nil
 }
 
-func (c Config) credentials() (_ wire.Credentials, err error) {
-	login := secure.Login{Mechanism: string(c.Login.Mechanism), User: c.Login.User, Password: string(c.Login.Password)}
+func (c Config) credentials() (_ rillog.Credentials, err error) {
 	var files *tlsfiles.TLS
 	if c.TLS != nil {
-		files, err = tlsfiles.Load(secure.Files(*c.TLS), nil)
+		files, err = tlsfiles.Load(*c.TLS, nil)
 	}
-	return proof.Credentials(files, login), errors.Join(err, login.Check())
+	return clientauth.Credentials(files, c.Login), errors.Join(err, secure.CheckLogin(c.Login))
 }
 
 // probe tries all seeds at once, so that a silent one delays nothing.

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/secure"
 	"github.com/rillog/rillog/internal/secure/tlsfiles"
 	"github.com/rillog/rillog/internal/wire"
 )
@@ -46,7 +45,7 @@ func (r Remote) send(ctx context.Context, e *errand) ([]Node, error) {
 	}
 	var d *door
 	if r.TLS != nil {
-		files, err := tlsfiles.Load(secure.Files(*r.TLS), nil)
+		files, err := tlsfiles.Load(*r.TLS, nil)
 		if err != nil {
 			return nil, fmt.Errorf("%w: %w", rillog.ErrInvalidConfig, err)
 		}

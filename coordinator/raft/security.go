@@ -43,7 +43,7 @@ func (cfg *Config) door() (*door, error) {
 	case cfg.TLS.CertFile == "" || cfg.TLS.CAFile == "":
 		return nil, errors.New("its TLS is mutual, and needs a certificate and authorities (ssl.keystore.location, ssl.truststore.location)")
 	}
-	files, err := tlsfiles.Load(secure.Files(*cfg.TLS), cfg.Logger)
+	files, err := tlsfiles.Load(*cfg.TLS, cfg.Logger)
 	if err != nil {
 		return nil, err
 	}

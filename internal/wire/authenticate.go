@@ -1,12 +1,10 @@
 package wire
 
 import (
-	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"slices"
 	"time"
 
@@ -30,36 +28,8 @@ const (
 
 var errLoginTimeout = fmt.Errorf("it did not authenticate within %v", loginTimeout)
 
-// Authenticator establishes who is at the far end of a connection.
-type Authenticator interface {
-	// Handshake does the TLS handshake, if there is one. The identity holds unless SASL gives another.
-	Handshake(ctx context.Context, conn net.Conn) (secured net.Conn, who *Identity, err error)
-	// Mechanisms lists those of SASL. If there are any, every client must log in.
-	Mechanisms() []string
-	// Begin starts a login by one of the Mechanisms.
-	Begin(mechanism string) Login
-}
-
-// Identity is who a client has proved to be.
-type Identity struct {
-	// Principal, Canonical and Peer are those of Caller.
-	Principal, Canonical string
-	Peer                 bool
-	// Check is nil if the proof holds for as long as the connection.
-	Check Check
-}
-
-// Check fails once a login has ceased to hold. Until then it returns a channel that is closed
-// when that may have changed. It is safe for concurrent use, and cheap enough for every request.
-type Check func() (again <-chan struct{}, err error)
-
-// Login takes a client's next SASL message and returns the answer. The identity is nil
-// until the last message. ErrAuthenticationFailed is sent to the client; any other error
-// only closes the connection, so that the client tries again.
-type Login func(ctx context.Context, received []byte) (toSend []byte, who *Identity, err error)
-
 // authenticate runs before the connection's first ordinary request, and sets c.from.
-func (c *serverConn) authenticate(authn Authenticator) (err error) {
+func (c *serverConn) authenticate(authn rillog.Authenticator) (err error) {
 	defer recoverPanic(&err)
 	defer time.AfterFunc(loginTimeout, func() { c.end(errLoginTimeout) }).Stop()
 	secured, who, err := authn.Handshake(c.life, c.conn)
@@ -84,8 +54,8 @@ func (c *serverConn) authenticate(authn Authenticator) (err error) {
 	return nil
 }
 
-func (c *serverConn) logIn(authn Authenticator) (who *Identity, err error) {
-	var login Login
+func (c *serverConn) logIn(authn rillog.Authenticator) (who *rillog.Identity, err error) {
+	var login rillog.SASLStep
 	for range preLoginRequests {
 		req, id, err := c.readPreLogin()
 		if err != nil {
@@ -142,7 +112,7 @@ func (c *serverConn) versionsFor(req *kmsg.ApiVersionsRequest) rillog.Reply {
 }
 
 // logInWithoutHeaders follows a handshake of version 0, after which messages have a size and no header.
-func (c *serverConn) logInWithoutHeaders(id int32, handshake kmsg.Response, login Login) (who *Identity, err error) {
+func (c *serverConn) logInWithoutHeaders(id int32, handshake kmsg.Response, login rillog.SASLStep) (who *rillog.Identity, err error) {
 	for err = c.write(id, handshake); err == nil && who == nil; {
 		var received, toSend []byte
 		if received, err = c.readSmallFrame(); err != nil {
@@ -155,7 +125,7 @@ func (c *serverConn) logInWithoutHeaders(id int32, handshake kmsg.Response, logi
 	return who, err
 }
 
-func (c *serverConn) step(login Login, received []byte) ([]byte, *Identity, error) {
+func (c *serverConn) step(login rillog.SASLStep, received []byte) ([]byte, *rillog.Identity, error) {
 	toSend, who, err := login(c.life, received)
 	if err != nil {
 		c.delayAuthFailure()

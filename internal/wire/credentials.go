@@ -3,7 +3,6 @@ package wire
 import (
 	"context"
 	"fmt"
-	"net"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -12,33 +11,13 @@ import (
 	"github.com/rillog/rillog/internal/errcode"
 )
 
-// Credentials protect the connections that a dialer makes. The zero value does nothing.
-type Credentials struct {
-	// TLS is nil for plain text.
-	TLS ClientTLS
-	// Mechanism, unless empty, is that of SASL with which Prove logs in.
-	Mechanism string
-	Prove     func(Exchange) error
-}
-
-// ClientTLS is the dialer's half of TLS.
-type ClientTLS interface {
-	// Connect does the handshake with the server at HOST:PORT. If it fails, it closes conn.
-	Connect(ctx context.Context, conn net.Conn, addr string) (net.Conn, error)
-	// Distrust returns ErrAuthenticationFailed if err says that either end refused the other, and else nil.
-	Distrust(err error) error
-}
-
-// Exchange sends one SASL message and returns the server's.
-type Exchange func(toSend []byte) (received []byte, err error)
-
 // SetCredentials makes d connect with the credentials. Call it before d is used.
-func (d *Remote) SetCredentials(c Credentials) { d.credentials = c }
+func (d *Remote) SetCredentials(c rillog.Credentials) { d.credentials = c }
 
 // SetCredentials makes d connect to other brokers with the credentials. Call it before d is used.
-func (d *Local) SetCredentials(c Credentials) { d.peers.SetCredentials(c) }
+func (d *Local) SetCredentials(c rillog.Credentials) { d.peers.SetCredentials(c) }
 
-func logIn(ctx context.Context, l *remoteLink, login Credentials) error {
+func logIn(ctx context.Context, l *remoteLink, login rillog.Credentials) error {
 	offer, err := exchange[*kmsg.SASLHandshakeResponse](ctx, l, &kmsg.SASLHandshakeRequest{Mechanism: login.Mechanism})
 	switch {
 	case err != nil:
@@ -48,7 +27,7 @@ func logIn(ctx context.Context, l *remoteLink, login Credentials) error {
 	case offer.ErrorCode != 0:
 		return fmt.Errorf("%w: %s does not use SASL", rillog.ErrAuthenticationFailed, l.addr)
 	}
-	err = login.Prove(func(toSend []byte) ([]byte, error) {
+	err = login.LogIn(func(toSend []byte) ([]byte, error) {
 		resp, err := exchange[*kmsg.SASLAuthenticateResponse](ctx, l, &kmsg.SASLAuthenticateRequest{SASLAuthBytes: toSend})
 		if err != nil {
 			return nil, err

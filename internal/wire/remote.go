@@ -47,7 +47,7 @@ type Remote struct {
 	timeout time.Duration
 	dial    DialFunc
 
-	credentials Credentials
+	credentials rillog.Credentials
 	Owner
 
 	life    context.Context
@@ -102,8 +102,8 @@ func (d *Remote) Dial(ctx context.Context, node rillog.Node, clientID string) (r
 		return nil, fmt.Errorf("connect to %s: %w", node.Addr, ctx.Err())
 	case setup.Err() != nil:
 		return nil, fmt.Errorf("%w: %s did not answer within %v", rillog.ErrNetwork, node.Addr, d.timeout)
-	case d.credentials.TLS != nil && d.credentials.TLS.Distrust(err) != nil:
-		return nil, fmt.Errorf("connect to %s: %w", node.Addr, d.credentials.TLS.Distrust(err))
+	case d.credentials.TLS != nil && d.credentials.TLS.AuthError(err) != nil:
+		return nil, fmt.Errorf("connect to %s: %w", node.Addr, d.credentials.TLS.AuthError(err))
 	default:
 		return nil, err
 	}

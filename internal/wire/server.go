@@ -12,6 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/chans"
 )
 
@@ -25,7 +26,7 @@ type Limits struct {
 	// Idle is how long a connection may go without a whole request or response.
 	Idle time.Duration
 	// Authenticator is nil without TLS and SASL. Then every connection counts as a broker's.
-	Authenticator Authenticator
+	Authenticator rillog.Authenticator
 }
 
 // The defaults of Limits.

@@ -40,7 +40,7 @@ type serverConn struct {
 	// peer says that the client is a broker, which may use the memory and connections kept for those.
 	peer bool
 	// check is nil unless the login can be revoked. Altering counts the unanswered requests that change users.
-	check    Check
+	check    rillog.LoginCheck
 	altering atomic.Int32
 
 	life context.Context // its cause is why the connection ended
