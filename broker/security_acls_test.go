@@ -38,7 +38,7 @@ func firstError(t *testing.T, conn rillog.Conn, topic, group string) error {
 	return nil
 }
 
-func TestClientsHearOfMissingRightsAndWorkOnceGranted(t *testing.T) {
+func TestClientsHearOfMissingACLsAndWorkOnceGranted(t *testing.T) {
 	b := openSecured(t, withACLs())
 	alice := dialAs(t, b, "alice")
 	sendErr := func() error {

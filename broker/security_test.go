@@ -191,7 +191,7 @@ func TestNoAddressPassesForTheBrokersOwnProcessOrForAnotherHost(t *testing.T) {
 	}
 }
 
-func TestStrangersGetSmallFramesAndLittleTime(t *testing.T) {
+func TestUnauthenticatedClientsGetSmallFramesAndLittleTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		host := simnet.New().Boot("broker")
 		listener, err := host.Listen("broker:9092")
@@ -272,13 +272,13 @@ func TestDataIsPrivateToItsOwner(t *testing.T) {
 	assert.Greater(t, seen, 15)
 }
 
-// registry notes how a broker describes itself to its coordinator.
-type registry struct {
+// joinRecorder notes how a broker describes itself to its coordinator.
+type joinRecorder struct {
 	coordinator.Coordinator
 	joined chan coordinator.Member
 }
 
-func (r registry) Join(ctx context.Context, m coordinator.Member) (coordinator.Session, error) {
+func (r joinRecorder) Join(ctx context.Context, m coordinator.Member) (coordinator.Session, error) {
 	r.joined <- m
 	return r.Coordinator.Join(ctx, m)
 }
@@ -287,7 +287,7 @@ func TestABrokerRegistersTheProtocolOfItsListener(t *testing.T) {
 	for want, s := range map[string]security.Config{"": {}, "SASL_PLAINTEXT": withACLs()} {
 		tree, err := watch.Open(vfs.With(t.Context(), simdisk.New(1)), watch.Config{Dir: "/tree"})
 		require.NoError(t, err)
-		r := registry{tree, make(chan coordinator.Member, 1)}
+		r := joinRecorder{tree, make(chan coordinator.Member, 1)}
 		open(t, simdisk.New(1), broker.Config{Listener: listen(t), Security: s, Coordinator: r})
 		assert.Equal(t, want, (<-r.joined).Protocol)
 	}

@@ -52,7 +52,7 @@ func TestMistakesInTheCoordinatorsSettingsAreNamed(t *testing.T) {
 		"--raft-peers 1=a.invalid:1,1=b.invalid:1":                   "node 1 twice",
 		"--override process.roles=controller":                        "needs --coordinator raft",
 		"--override process.roles=brokr":                             "only broker and controller",
-		"--coordinator raft --override broker.session.timeout.ms=-1": "positive number",
+		"--coordinator raft --override broker.session.timeout.ms=-1": "must be a whole number from 1",
 		"--override zookeeper.connect=a.invalid:1 --override controller.quorum.voters=1@a.invalid:2":                     "choose with --coordinator",
 		"--coordinator raft --override controller.listener.names=C --override listener.security.protocol.map=C:SASL_SSL": "only PLAINTEXT or SSL",
 	} {

@@ -101,7 +101,7 @@ func (f *consumeFlags) consume(ctx context.Context, conn rillog.Conn, cfg consum
 	}
 	outErr := out.flush()
 	closeErr := shut(ctx, c)
-	return cmp.Or(outErr, errors.Join(f.ending(ctx, reading, err), closeErr))
+	return cmp.Or(outErr, errors.Join(f.finalError(ctx, reading, err), closeErr))
 }
 
 func (f *consumeFlags) config() (consumer.Config, error) {
@@ -226,9 +226,9 @@ func commitLast(ctx context.Context, c *consumer.Consumer, cfg consumer.Config) 
 	return c.Commit(ctx)
 }
 
-// ending decides whether the error that ended the loop is a failure. A signal is
-// the usual end of following, but leaves a read with an end of its own incomplete.
-func (f *consumeFlags) ending(parent, ctx context.Context, err error) error {
+// finalError decides whether the error that ended the loop is a failure. A signal is
+// the usual way to stop following a topic, but is a failure where a flag says when to stop.
+func (f *consumeFlags) finalError(parent, ctx context.Context, err error) error {
 	switch {
 	case errors.Is(err, rillog.ErrOffsetOutOfRange) && !has(f.cmd, "offset"):
 		return fmt.Errorf("%w; to go on from the oldest record, add --consumer-property auto.offset.reset=earliest", err)

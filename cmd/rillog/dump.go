@@ -45,7 +45,7 @@ func dumpCommand() *cobra.Command {
 	return cmd
 }
 
-// maxDamageReports bounds the errors kept for standard error. Every batch's line has its own verdict.
+// maxDamageReports bounds the errors kept for standard error. Every batch's line has its own status.
 const maxDamageReports = 100
 
 type dumper struct {

@@ -195,9 +195,9 @@ func (f *resetFlags) planTopic(ctx context.Context, client *admin.Client, s scop
 	return plan, nil
 }
 
-// wanted applies the scenario to one partition. Mark is the offset at the
+// wanted applies the scenario to one partition. AtTime is the offset at the
 // scenario's time, or else the start offset.
-func (f *resetFlags) wanted(mark, end, current int64, hasCurrent bool) (int64, error) {
+func (f *resetFlags) wanted(atTime, end, current int64, hasCurrent bool) (int64, error) {
 	switch f.scenario {
 	case "to-latest":
 		return end, nil
@@ -214,6 +214,6 @@ func (f *resetFlags) wanted(mark, end, current int64, hasCurrent bool) (int64, e
 		}
 		return current, nil
 	default:
-		return mark, nil
+		return atTime, nil
 	}
 }

@@ -41,7 +41,7 @@ func valueFor(key string) []byte {
 func sendUntilKilled(dir, round string) error {
 	ctx, fail := context.WithCancelCause(context.Background())
 	defer fail(nil)
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
 	b, err := broker.Open(ctx, broker.Config{Dir: dir, Partitions: 3, TopicDefaults: map[string]string{"segment.bytes": "1000000"}})
 	if err != nil {

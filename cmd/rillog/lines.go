@@ -9,6 +9,8 @@ import (
 	"io"
 	"strings"
 
+	"golang.org/x/text/transform"
+
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/conf"
 )
@@ -16,11 +18,7 @@ import (
 // eachLine passes each line to visit, without its LF or CRLF, and puts the
 // line's number in front of an error. The line is valid only during the call.
 func eachLine(input io.Reader, limit int, visit func(number int64, line []byte) error) error {
-	text, err := withoutBOM(input)
-	if err != nil {
-		return fmt.Errorf("read standard input: %w", err)
-	}
-	source := &failable{Reader: text}
+	source := &errorTracker{Reader: transform.NewReader(input, &unbuffered{Transformer: textDecoder()})}
 	scanner := bufio.NewScanner(source)
 	scanner.Buffer(make([]byte, min(64<<10, limit)), limit+len("\r\n"))
 	scanner.Split(func(data []byte, atEOF bool) (int, []byte, error) {
@@ -42,13 +40,27 @@ func eachLine(input io.Reader, limit int, visit func(number int64, line []byte) 
 	return nil
 }
 
-// failable tells a failed read from the end of the input, which a split function cannot.
-type failable struct {
+// unbuffered lets through a first line of under three bytes, as someone may type.
+// The decoder would hold it back until it has enough bytes for a byte-order mark.
+type unbuffered struct {
+	transform.Transformer
+	started bool
+}
+
+func (u *unbuffered) Transform(dst, src []byte, atEOF bool) (nDst, nSrc int, err error) {
+	shortLine := !u.started && len(src) < 3 && bytes.ContainsRune(src, '\n')
+	nDst, nSrc, err = u.Transformer.Transform(dst, src, atEOF || shortLine)
+	u.started = u.started || nSrc > 0
+	return nDst, nSrc, err
+}
+
+// errorTracker tells a failed read from the end of the input, which a split function cannot.
+type errorTracker struct {
 	io.Reader
 	failed bool
 }
 
-func (f *failable) Read(p []byte) (int, error) {
+func (f *errorTracker) Read(p []byte) (int, error) {
 	n, err := f.Reader.Read(p)
 	f.failed = err != nil && err != io.EOF
 	return n, err

@@ -10,18 +10,22 @@ import (
 )
 
 func logger(cmd *cobra.Command) *slog.Logger {
-	return slog.New(quiet{slog.NewTextHandler(cmd.ErrOrStderr(), nil)})
+	return slog.New(levelFilter{slog.NewTextHandler(cmd.ErrOrStderr(), nil)})
 }
 
-// quiet passes warnings, errors and what retention removed: that is routine, but an operator must be able to trace it.
-type quiet struct{ slog.Handler }
+// levelFilter passes warnings, errors and what retention removed: that is routine, but an operator must be able to trace it.
+type levelFilter struct{ slog.Handler }
 
-func (q quiet) Handle(ctx context.Context, r slog.Record) error {
+func (q levelFilter) Handle(ctx context.Context, r slog.Record) error {
 	if r.Level < slog.LevelWarn && r.Message != replica.RemovalMessage {
 		return nil
 	}
 	return q.Handler.Handle(ctx, r)
 }
 
-func (q quiet) WithAttrs(attrs []slog.Attr) slog.Handler { return quiet{q.Handler.WithAttrs(attrs)} }
-func (q quiet) WithGroup(name string) slog.Handler       { return quiet{q.Handler.WithGroup(name)} }
+func (q levelFilter) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return levelFilter{q.Handler.WithAttrs(attrs)}
+}
+func (q levelFilter) WithGroup(name string) slog.Handler {
+	return levelFilter{q.Handler.WithGroup(name)}
+}

@@ -21,8 +21,8 @@ import (
 // roleEnv makes the test binary act as another program.
 const roleEnv = "RILLOG_TEST_ROLE"
 
-// patience keeps a command that hangs from hanging the test.
-const patience = 30 * time.Second
+// commandTimeout keeps a command that hangs from hanging the test.
+const commandTimeout = 30 * time.Second
 
 func TestMain(m *testing.M) {
 	switch os.Getenv(roleEnv) {
@@ -39,7 +39,7 @@ func TestMain(m *testing.M) {
 func child(t *testing.T, role string, args ...string) *exec.Cmd {
 	self, err := os.Executable()
 	require.NoError(t, err)
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), commandTimeout)
 	t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, self, args...)
 	cmd.Env = append(os.Environ(), roleEnv+"="+role, "GORACE=atexit_sleep_ms=0")
@@ -67,7 +67,7 @@ func (b *text) String() string {
 // await returns the last submatch of the pattern, once it has been written.
 func (b *text) await(t *testing.T, pattern string) string {
 	t.Helper()
-	require.EventuallyWithT(t, func(c *assert.CollectT) { assert.Regexp(c, pattern, b.String()) }, patience, 2*time.Millisecond)
+	require.EventuallyWithT(t, func(c *assert.CollectT) { assert.Regexp(c, pattern, b.String()) }, commandTimeout, 2*time.Millisecond)
 	match := regexp.MustCompile(pattern).FindStringSubmatch(b.String())
 	return match[len(match)-1]
 }
@@ -80,7 +80,7 @@ type job struct {
 }
 
 func start(t *testing.T, stdin io.Reader, args ...string) *job {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.Context()), patience)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.Context()), commandTimeout)
 	status := make(chan int, 1)
 	j := &job{interrupt: cancel, wait: sync.OnceValue(func() int { return <-status })}
 	go func() { status <- run(ctx, args, stdin, &j.stdout, &j.stderr) }()

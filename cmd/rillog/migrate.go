@@ -21,10 +21,10 @@ import (
 )
 
 const (
-	// quorumPatience bounds the wait for a raft cluster's other nodes.
-	quorumPatience = 30 * time.Second
-	// burialTime lets a new raft leader find out which sessions are those of dead processes.
-	burialTime = time.Second
+	// quorumTimeout bounds the wait for a raft cluster's other nodes.
+	quorumTimeout = 30 * time.Second
+	// deadSessionWait lets a new raft leader find out which sessions are those of dead processes.
+	deadSessionWait = time.Second
 )
 
 type migrateFlags struct {
@@ -67,51 +67,51 @@ func (f *migrateFlags) run(cmd *cobra.Command) (err error) {
 			}
 		}
 	}
-	from, err := f.place(cmd, f.from)
+	from, err := f.location(cmd, f.from)
 	if err != nil {
 		return err
 	}
-	to, err := f.place(cmd, f.to)
+	to, err := f.location(cmd, f.to)
 	if err != nil {
 		return err
 	}
 	return migrate(cmd.Context(), from, to, func(format string, args ...any) { notef(cmd, format, args...) })
 }
 
-func (f *migrateFlags) place(cmd *cobra.Command, text string) (place, error) {
+func (f *migrateFlags) location(cmd *cobra.Command, text string) (location, error) {
 	name, where, _ := strings.Cut(text, ":")
 	log := logger(cmd)
 	switch {
 	case name == onZooKeeper:
 		cfg, err := zookeeperConfig(where)
 		cfg.Logger = log
-		return zookeeperPlace(where, cfg), err
+		return zookeeperLocation(where, cfg), err
 	case name != onWatch && name != onRaft:
-		return place{}, usagef("the backend %q is not watch[:DIR], raft[:DIR] or zookeeper:HOST:PORT", text)
+		return location{}, usagef("the backend %q is not watch[:DIR], raft[:DIR] or zookeeper:HOST:PORT", text)
 	case where == "" && f.dataDir == "":
-		return place{}, usagef("give --data-dir, or %s:DIR", name)
+		return location{}, usagef("give --data-dir, or %s:DIR", name)
 	case name == onRaft && f.dataDir == "" && !has(cmd, "id"):
-		return place{}, usagef("give --data-dir or --id, to name the raft node")
+		return location{}, usagef("give --data-dir or --id, to name the raft node")
 	case name == onRaft:
 		cfg := raft.Config{Dir: cmp.Or(where, filepath.Join(f.dataDir, raftDir)), ID: f.id, Logger: log}
 		err := commandRaftSecurity(cmd, &cfg)
-		return raftPlace(backendSettings{raft: cfg, raftListen: f.raftListen}), err
+		return raftLocation(backendSettings{raft: cfg, raftListen: f.raftListen}), err
 	}
-	p := watchPlace(watch.Config{Dir: cmp.Or(where, filepath.Join(f.dataDir, watchDir)), Logger: log})
+	p := watchLocation(watch.Config{Dir: cmp.Or(where, filepath.Join(f.dataDir, watchDir)), Logger: log})
 	if where == "" {
 		p.onlyBroker = &f.id
 	}
 	return p, nil
 }
 
-// place is somewhere that metadata can be.
-type place struct {
+// location is a coordinator that metadata is moved from or to.
+type location struct {
 	name string
 	// absent says that there is nothing yet, and open would create it.
 	absent bool
-	// crowded says that other programs may keep keys there.
-	crowded bool
-	// onlyBroker is set if no other broker could reach the place.
+	// shared says that other programs may keep keys there.
+	shared bool
+	// onlyBroker is set if no other broker could reach the location.
 	onlyBroker *int32
 	// open also lists the members, since joining a running cluster would disturb it.
 	open func(context.Context) (coordinator.Coordinator, []coordinator.Member, error)
@@ -122,8 +122,8 @@ func isAbsent(dir string) bool {
 	return errors.Is(err, fs.ErrNotExist)
 }
 
-func watchPlace(cfg watch.Config) place {
-	return place{
+func watchLocation(cfg watch.Config) location {
+	return location{
 		name: "watch in " + cfg.Dir, absent: isAbsent(cfg.Dir),
 		open: func(ctx context.Context) (coordinator.Coordinator, []coordinator.Member, error) {
 			tree, err := watch.Open(ctx, cfg) // its lock keeps every member out
@@ -132,9 +132,9 @@ func watchPlace(cfg watch.Config) place {
 	}
 }
 
-func zookeeperPlace(ensemble string, cfg zookeeper.Config) place {
-	return place{
-		name: "zookeeper at " + ensemble, crowded: cfg.Chroot == "",
+func zookeeperLocation(ensemble string, cfg zookeeper.Config) location {
+	return location{
+		name: "zookeeper at " + ensemble, shared: cfg.Chroot == "",
 		open: func(ctx context.Context) (coordinator.Coordinator, []coordinator.Member, error) {
 			members, err := zookeeper.Members(ctx, cfg)
 			if err != nil {
@@ -146,9 +146,9 @@ func zookeeperPlace(ensemble string, cfg zookeeper.Config) place {
 	}
 }
 
-func raftPlace(b backendSettings) place {
+func raftLocation(b backendSettings) location {
 	const advice = "start a majority of the other raft nodes with --override process.roles=controller"
-	return place{
+	return location{
 		name: fmt.Sprintf("raft node %d in %s", b.raft.ID, b.raft.Dir), absent: isAbsent(b.raft.Dir),
 		open: func(ctx context.Context) (coordinator.Coordinator, []coordinator.Member, error) {
 			node, err := b.openRaft(ctx, b.raft.Dir)
@@ -158,15 +158,15 @@ func raftPlace(b backendSettings) place {
 			if err != nil {
 				return nil, nil, err
 			}
-			wait, cancel := context.WithTimeout(ctx, quorumPatience)
+			wait, cancel := context.WithTimeout(ctx, quorumTimeout)
 			defer cancel()
 			members, err := node.Members(wait)
 			if len(members) > 0 {
-				time.Sleep(burialTime)
+				time.Sleep(deadSessionWait)
 				members, err = node.Members(wait)
 			}
 			if errors.Is(err, context.DeadlineExceeded) {
-				err = fmt.Errorf("there is no quorum after %v: %s", quorumPatience, advice)
+				err = fmt.Errorf("there is no quorum after %v: %s", quorumTimeout, advice)
 			}
 			if err != nil {
 				return nil, nil, errors.Join(err, shut(ctx, node))

@@ -24,15 +24,15 @@ import (
 // Before 3 a repeat starts over. After it, the token shows that the target is
 // the finished copy, and not one that some other move left behind.
 const (
-	arriving = "a move of the metadata to this coordinator is unfinished: run rillog migrate again"
-	movedTo  = "rillog migrate has moved the metadata to "
+	moveUnfinished = "a move of the metadata to this coordinator is unfinished: run rillog migrate again"
+	movedTo        = "rillog migrate has moved the metadata to "
 )
 
-func migrate(ctx context.Context, from, to place, note func(format string, args ...any)) (err error) {
+func migrate(ctx context.Context, from, to location, note func(format string, args ...any)) (err error) {
 	if from.absent {
 		return fmt.Errorf("there is no %s", from.name)
 	}
-	source, err := occupy(ctx, from)
+	source, err := openAsController(ctx, from)
 	if err != nil {
 		return err
 	}
@@ -40,17 +40,17 @@ func migrate(ctx context.Context, from, to place, note func(format string, args 
 	switch {
 	case source.cluster.ID == "":
 		return fmt.Errorf("%s holds no cluster", from.name)
-	case source.cluster.Closed == arriving || source.cluster.Closed != "" && to.absent:
+	case source.cluster.Closed == moveUnfinished || source.cluster.Closed != "" && to.absent:
 		return source.closedError()
 	}
 	var values map[string][]byte
 	if source.cluster.Closed == "" {
-		if values, err = transplant(source.keys, to.onlyBroker); err != nil {
+		if values, err = rebaseEpochs(source.keys, to.onlyBroker); err != nil {
 			return err
 		}
 	}
 
-	target, err := occupy(ctx, to)
+	target, err := openAsController(ctx, to)
 	if err != nil {
 		return err
 	}
@@ -64,26 +64,26 @@ func migrate(ctx context.Context, from, to place, note func(format string, args 
 	case source.cluster.Closed == "" && same && target.cluster.Closed == "":
 		return fmt.Errorf("%w: both %s and %s hold cluster %s, and either may be the later", rillog.ErrInvalidConfig, from.name, to.name, source.cluster.ID)
 	case source.cluster.Closed == "":
-		if err := handOver(ctx, source, target, values); err != nil {
+		if err := copyAndCloseSource(ctx, source, target, values); err != nil {
 			return err
 		}
 	case same && target.cluster.Closed == "":
 		note("cluster %s has already moved to %s", source.cluster.ID, to.name)
 		return nil
-	case target.cluster.Closed != arriving || target.cluster.Move != source.cluster.Move:
+	case target.cluster.Closed != moveUnfinished || target.cluster.Move != source.cluster.Move:
 		return source.closedError()
 	}
-	if err := target.mark(ctx, source.cluster, "", ""); err != nil {
+	if err := target.setClosed(ctx, source.cluster, "", ""); err != nil {
 		return err
 	}
 	note("moved cluster %s from %s to %s", source.cluster.ID, from.name, to.name)
 	return nil
 }
 
-// handOver takes the first three steps.
-func handOver(ctx context.Context, source, target *occupation, values map[string][]byte) error {
+// copyAndCloseSource takes the first three steps.
+func copyAndCloseSource(ctx context.Context, source, target *openStore, values map[string][]byte) error {
 	token := rand.Text()
-	if err := target.mark(ctx, source.cluster, arriving, token); err != nil {
+	if err := target.setClosed(ctx, source.cluster, moveUnfinished, token); err != nil {
 		return err
 	}
 	for key := range target.keys {
@@ -106,30 +106,30 @@ func handOver(ctx context.Context, source, target *occupation, values map[string
 	if err := target.commit(ctx, batch); err != nil {
 		return err
 	}
-	return source.mark(ctx, source.cluster, movedTo+target.name, token)
+	return source.setClosed(ctx, source.cluster, movedTo+target.name, token)
 }
 
-// occupation is a term as the controller of a place where no broker runs. If
-// one starts and takes over, the fence stops the move.
-type occupation struct {
-	place
+// openStore is a location where no broker runs, with this command elected as its controller.
+// If a broker starts and is elected, the command's commits are fenced and the move stops.
+type openStore struct {
+	location
 	backend coordinator.Coordinator
 	term    coordinator.Term
-	// cluster has no ID in an empty place. Its key is not among keys.
+	// cluster has no ID in an empty location. Its key is not among keys.
 	cluster metadata.ClusterID
 	keys    map[string][]byte
 }
 
-func occupy(ctx context.Context, p place) (*occupation, error) {
+func openAsController(ctx context.Context, p location) (*openStore, error) {
 	backend, members, err := p.open(ctx)
 	if errors.Is(err, rillog.ErrLocked) {
 		return nil, fmt.Errorf("%s: the cluster is running, and must be stopped: %w", p.name, err)
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", p.name, err)
 	}
-	o := &occupation{place: p, backend: backend, keys: map[string][]byte{}}
+	o := &openStore{location: p, backend: backend, keys: map[string][]byte{}}
 	if err = refuseBrokers(members); err == nil {
-		err = o.takeOver(ctx)
+		err = o.becomeController(ctx)
 	}
 	if data := o.keys[metadata.ClusterIDKey]; err == nil && data != nil {
 		o.cluster, err = metadata.Decode[metadata.ClusterID](data)
@@ -137,7 +137,7 @@ func occupy(ctx context.Context, p place) (*occupation, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", p.name, err), shut(ctx, backend))
 	}
-	maps.DeleteFunc(o.keys, func(key string, _ []byte) bool { return key == metadata.ClusterIDKey || p.crowded && !isOurs(key) })
+	maps.DeleteFunc(o.keys, func(key string, _ []byte) bool { return key == metadata.ClusterIDKey || p.shared && !isRillogKey(key) })
 	return o, nil
 }
 
@@ -150,7 +150,7 @@ func refuseBrokers(members []coordinator.Member) error {
 	return nil
 }
 
-func (o *occupation) takeOver(ctx context.Context) error {
+func (o *openStore) becomeController(ctx context.Context) error {
 	// A fixed directory lets a repeat end the session of a run that was killed.
 	session, err := o.backend.Join(ctx, coordinator.Member{ID: metadata.VisitorID, Directory: "rillog migrate"})
 	if err != nil {
@@ -175,18 +175,18 @@ func (o *occupation) takeOver(ctx context.Context) error {
 	return coordinator.ErrSessionExpired
 }
 
-func (o *occupation) commit(ctx context.Context, changes []coordinator.Change) error {
+func (o *openStore) commit(ctx context.Context, changes []coordinator.Change) error {
 	if err := o.term.Commit(ctx, changes); err != nil {
 		return fmt.Errorf("write to %s: %w; it is safe to run the command again", o.name, err)
 	}
 	return nil
 }
 
-func (o *occupation) mark(ctx context.Context, cluster metadata.ClusterID, closed, token string) error {
+func (o *openStore) setClosed(ctx context.Context, cluster metadata.ClusterID, closed, token string) error {
 	cluster.Closed, cluster.Move = closed, token
 	return o.commit(ctx, []coordinator.Change{{Key: metadata.ClusterIDKey, Value: metadata.Encode(cluster), Version: coordinator.AnyVersion}})
 }
 
-func (o *occupation) closedError() error {
+func (o *openStore) closedError() error {
 	return fmt.Errorf("%w: %s is closed: %s", rillog.ErrInvalidConfig, o.name, o.cluster.Closed)
 }

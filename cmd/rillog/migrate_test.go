@@ -86,40 +86,40 @@ func TestMistakesInAMoveAreNamed(t *testing.T) {
 	}
 }
 
-// mover works on backends on a simulated disk.
-type mover struct {
+// migrationTest works on backends on a simulated disk.
+type migrationTest struct {
 	*testing.T
 	ctx context.Context
 }
 
-func simulateMoves(t *testing.T, test func(m mover)) {
-	synctest.Test(t, func(t *testing.T) { test(mover{t, vfs.With(t.Context(), simdisk.New(1))}) })
+func simulateMoves(t *testing.T, test func(m migrationTest)) {
+	synctest.Test(t, func(t *testing.T) { test(migrationTest{t, vfs.With(t.Context(), simdisk.New(1))}) })
 }
 
-func simulatedWatch(dir string) place {
-	p := watchPlace(watch.Config{Dir: dir})
+func simulatedWatch(dir string) location {
+	p := watchLocation(watch.Config{Dir: dir})
 	p.absent = false
 	return p
 }
 
-func simulatedRaft(dir string) place {
-	p := raftPlace(backendSettings{raft: raft.Config{Dir: dir}})
+func simulatedRaft(dir string) location {
+	p := raftLocation(backendSettings{raft: raft.Config{Dir: dir}})
 	p.absent = false
 	return p
 }
 
-func (m mover) move(from, to place) error { return migrate(m.ctx, from, to, m.Logf) }
+func (m migrationTest) move(from, to location) error { return migrate(m.ctx, from, to, m.Logf) }
 
-func (m mover) look(p place) *occupation {
-	o, err := occupy(m.ctx, p)
+func (m migrationTest) inspect(p location) *openStore {
+	o, err := openAsController(m.ctx, p)
 	require.NoError(m, err)
 	require.NoError(m, o.backend.Close(m.ctx))
 	return o
 }
 
 // write sets keys to values, given in turn.
-func (m mover) write(p place, pairs ...string) {
-	o, err := occupy(m.ctx, p)
+func (m migrationTest) write(p location, pairs ...string) {
+	o, err := openAsController(m.ctx, p)
 	require.NoError(m, err)
 	var changes []coordinator.Change
 	for i := 0; i < len(pairs); i += 2 {
@@ -128,14 +128,14 @@ func (m mover) write(p place, pairs ...string) {
 	require.NoError(m, errors.Join(o.commit(m.ctx, changes), o.backend.Close(m.ctx)))
 }
 
-func (m mover) found(p place) {
+func (m migrationTest) createCluster(p location) {
 	m.write(p, metadata.ClusterIDKey, string(metadata.Encode(metadata.NewClusterID())))
 }
 
-func (o *occupation) usable() bool { return o.cluster.ID != "" && o.cluster.Closed == "" }
+func (o *openStore) usable() bool { return o.cluster.ID != "" && o.cluster.Closed == "" }
 
-// countdown fails a move at a commit, on whichever backend that is.
-type countdown struct {
+// failingCoordinator fails a move at a commit, on whichever backend that is.
+type failingCoordinator struct {
 	coordinator.Coordinator
 	left *int
 }
@@ -151,7 +151,7 @@ type (
 	}
 )
 
-func (c countdown) Join(ctx context.Context, m coordinator.Member) (coordinator.Session, error) {
+func (c failingCoordinator) Join(ctx context.Context, m coordinator.Member) (coordinator.Session, error) {
 	s, err := c.Coordinator.Join(ctx, m)
 	return countedSession{s, c.left}, err
 }
@@ -176,11 +176,11 @@ func (t countedTerm) Commit(ctx context.Context, changes []coordinator.Change) e
 	return t.Term.Commit(ctx, changes)
 }
 
-func interrupted(p place, left *int) place {
+func interrupted(p location, left *int) location {
 	open := p.open
 	p.open = func(ctx context.Context) (coordinator.Coordinator, []coordinator.Member, error) {
 		c, members, err := open(ctx)
-		return countdown{c, left}, members, err
+		return failingCoordinator{c, left}, members, err
 	}
 	return p
 }
@@ -191,19 +191,19 @@ func TestAMoveMayBeInterruptedAtAnyCommitAndRepeated(t *testing.T) {
 		many = append(many, fmt.Sprint("/consumers/g/", i), "1")
 	}
 	for commits, finished := 0, false; !finished; commits++ {
-		simulateMoves(t, func(m mover) {
+		simulateMoves(t, func(m migrationTest) {
 			from, to, left := simulatedWatch("/old"), simulatedRaft("/new"), commits
-			m.found(from)
+			m.createCluster(from)
 			m.write(from, many...)
 			finished = m.move(interrupted(from, &left), interrupted(to, &left)) == nil
-			require.Equal(t, finished, m.look(to).usable())
-			if source := m.look(from); source.usable() {
+			require.Equal(t, finished, m.inspect(to).usable())
+			if source := m.inspect(from); source.usable() {
 				require.False(t, finished)
 				// The operator has given up for now, and the cluster has gone on where it was.
 				m.write(from, "/consumers/g/0", "", "/consumers/g/1", "2")
 			}
 			require.NoError(m, m.move(from, to))
-			source, target := m.look(from), m.look(to)
+			source, target := m.inspect(from), m.inspect(to)
 			require.False(t, source.usable())
 			require.True(t, target.usable())
 			require.Equal(t, source.cluster.ID, target.cluster.ID)
@@ -212,15 +212,15 @@ func TestAMoveMayBeInterruptedAtAnyCommitAndRepeated(t *testing.T) {
 	}
 }
 
-func TestAMoveNeitherOverwritesNorRevives(t *testing.T) {
-	simulateMoves(t, func(m mover) {
+func TestAMoveNeitherOverwritesAClusterNorReopensAnOldCopy(t *testing.T) {
+	simulateMoves(t, func(m migrationTest) {
 		a, b, c := simulatedWatch("/a"), simulatedWatch("/b"), simulatedWatch("/c")
 		other, cluttered := simulatedWatch("/other"), simulatedWatch("/cluttered")
 		require.ErrorContains(t, m.move(a, b), "holds no cluster")
-		m.found(a)
-		m.found(other)
+		m.createCluster(a)
+		m.createCluster(other)
 		m.write(cluttered, "/theirs", "v")
-		require.ErrorContains(t, m.move(a, other), "holds cluster "+m.look(other).cluster.ID)
+		require.ErrorContains(t, m.move(a, other), "holds cluster "+m.inspect(other).cluster.ID)
 		require.ErrorContains(t, m.move(a, cluttered), "is not empty")
 
 		// A copy that was given up is not the finished copy of a later move.
@@ -232,15 +232,15 @@ func TestAMoveNeitherOverwritesNorRevives(t *testing.T) {
 
 		require.NoError(t, m.move(b, c))
 		require.ErrorContains(t, m.move(a, b), "is closed")
-		assert.Equal(t, []bool{false, false, true}, []bool{m.look(a).usable(), m.look(b).usable(), m.look(c).usable()})
+		assert.Equal(t, []bool{false, false, true}, []bool{m.inspect(a).usable(), m.inspect(b).usable(), m.inspect(c).usable()})
 
 		// Another program's keys beside ours are neither in the way nor touched.
 		shared := cluttered
-		shared.crowded = true
+		shared.shared = true
 		require.NoError(t, m.move(c, shared))
 		require.NoError(t, m.move(shared, a))
-		assert.Empty(t, m.look(a).keys)
-		assert.Contains(t, m.look(cluttered).keys, "/theirs")
+		assert.Empty(t, m.inspect(a).keys)
+		assert.Contains(t, m.inspect(cluttered).keys, "/theirs")
 	})
 }
 
@@ -253,12 +253,12 @@ func TestMovedEpochsMatchNoSessionAndKeepTheirOrder(t *testing.T) {
 		"/consumers/g":              []byte(`{"broker_epoch":1}`),
 		metadata.AssignmentKey("t"): metadata.Encode(metadata.NewAssignment(metadata.NewTopicID(), [][]int32{{1}, {2}})),
 	}
-	moved, err := transplant(keys, nil)
+	moved, err := rebaseEpochs(keys, nil)
 	require.NoError(t, err)
 	keys[state] = []byte(`{"controller_epoch":0,"leader_broker_epoch":-8,"leader_epoch":3,"unknown":9007199254740993}`)
 	keys[metadata.ReelectionKey(1)] = []byte(`{"broker_epoch":-2}`)
 	assert.Equal(t, keys, moved)
 
-	_, err = transplant(keys, new(int32(1)))
+	_, err = rebaseEpochs(keys, new(int32(1)))
 	assert.ErrorContains(t, err, "topic t has a replica on broker 2")
 }

@@ -12,17 +12,17 @@ import (
 	"github.com/rillog/rillog/controller/metadata"
 )
 
-// isOurs tells Rillog's keys from those of other programs in the same ZooKeeper.
-func isOurs(key string) bool {
+// isRillogKey tells Rillog's keys from those of other programs in the same ZooKeeper.
+func isRillogKey(key string) bool {
 	kind, _ := metadata.ParseKey(key)
 	return kind != metadata.KindUnknown || metadata.IsShared(key) || strings.HasPrefix(key, "/brokers/")
 }
 
-// transplant gives the values as another backend must hold them. Epochs are a
+// rebaseEpochs gives the values as another backend must hold them. Epochs are a
 // backend's own, and the new one counts from the start. So every broker epoch is
 // shifted below zero, where no session can match it and all keep their order,
 // and every controller epoch becomes 0.
-func transplant(keys map[string][]byte, onlyBroker *int32) (map[string][]byte, error) {
+func rebaseEpochs(keys map[string][]byte, onlyBroker *int32) (map[string][]byte, error) {
 	const brokerEpoch, controllerEpoch = "broker_epoch", "controller_epoch"
 	objects := map[string]map[string]json.RawMessage{}
 	var highest int64

@@ -27,7 +27,7 @@ const perfBytes = 1_000_000_000
 
 type perfFlags struct {
 	target
-	perfShape
+	perfLimits
 	client   clientProperties
 	cmd      *cobra.Command
 	topic    admin.Topic
@@ -94,7 +94,7 @@ func (f *perfFlags) check() (err error) {
 		flag               string
 		value, least, most int64
 	}{
-		{"record-size", int64(f.size), stampBytes, highestRecordLimit / 2},
+		{"record-size", int64(f.size), sequenceBytes, highestRecordLimit / 2},
 		{"senders", int64(f.senders), 1, 100_000},
 		{"num-records", f.records, 1, 1 << 40},
 		{"partitions", int64(f.topic.Partitions), 1, 1_000_000},
@@ -212,7 +212,7 @@ func (f *perfFlags) describe(ctx context.Context, client *admin.Client) {
 // measure returns no results unless all that was sent came back.
 func (f *perfFlags) measure(ctx context.Context, conn rillog.Conn) (results []perfResult, err error) {
 	f.consumer.Topics, f.consumer.Logger = []string{f.topic.Name}, logger(f.cmd)
-	r := &perfRun{perfShape: f.perfShape, conn: conn, topic: f.topic.Name, reading: f.consumer, values: newPerfValues(f.size)}
+	r := &perfRun{perfLimits: f.perfLimits, conn: conn, topic: f.topic.Name, reading: f.consumer, values: newPerfValues(f.size)}
 	if r.producer, err = producer.New(conn, f.producer); err != nil {
 		return nil, err
 	}

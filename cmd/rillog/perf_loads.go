@@ -18,8 +18,8 @@ import (
 const (
 	// bulkSampling is how many records share one timed one, since timing each would slow the test.
 	bulkSampling = 61
-	// perfSilence is how long a record that was acknowledged may take to come back.
-	perfSilence = 30 * time.Second
+	// readBackTimeout is how long a record that was acknowledged may take to come back.
+	readBackTimeout = 30 * time.Second
 )
 
 type perfTest struct {
@@ -44,8 +44,8 @@ func perfTestNames() (names []string) {
 	return names
 }
 
-// perfShape bounds each test.
-type perfShape struct {
+// perfLimits bounds each test.
+type perfLimits struct {
 	duration      time.Duration
 	records       int64
 	size, senders int
@@ -55,18 +55,18 @@ type perfShape struct {
 
 // perfRun puts loads on one topic, one at a time.
 type perfRun struct {
-	perfShape
+	perfLimits
 	conn     rillog.Conn
 	topic    string
 	producer *producer.Producer
 	reading  consumer.Config
 	values   perfValues
-	// sent is how many records were acknowledged. Their stamps count up from 0.
+	// sent is how many records were acknowledged. Their sequence numbers count up from 0.
 	sent int64
 }
 
-// lap is the course of one test.
-type lap struct {
+// testProgress is the state that the senders of one test share.
+type testProgress struct {
 	*perfRun
 	start     time.Time
 	limit     int64
@@ -78,8 +78,8 @@ type lap struct {
 }
 
 // timed runs a test's senders, which must send every record that they claim.
-func (r *perfRun) timed(ctx context.Context, senders int, send func(context.Context, *lap) error) (perfResult, error) {
-	l := &lap{perfRun: r, start: time.Now(), limit: r.records}
+func (r *perfRun) timed(ctx context.Context, senders int, send func(context.Context, *testProgress) error) (perfResult, error) {
+	l := &testProgress{perfRun: r, start: time.Now(), limit: r.records}
 	if r.throughput > 0 {
 		l.limit = int64(min(float64(l.limit), math.Ceil(float64(r.throughput)*r.duration.Seconds())))
 	}
@@ -113,7 +113,7 @@ func (r *perfRun) result(records int64, took time.Duration) perfResult {
 }
 
 // claim gives the number of the test's next record. There is always a first.
-func (l *lap) claim() (n int64, ok bool) {
+func (l *testProgress) claim() (n int64, ok bool) {
 	if l.over.Load() && l.claimed.Load() > 0 {
 		return 0, false
 	}
@@ -121,13 +121,13 @@ func (l *lap) claim() (n int64, ok bool) {
 	return n, n < l.limit
 }
 
-func (l *lap) dueAfter(n int64) time.Duration {
+func (l *testProgress) dueAfter(n int64) time.Duration {
 	return time.Duration(float64(n) / float64(l.throughput) * float64(time.Second))
 }
 
 // begin waits for a record's turn, and returns the time that its latency counts
 // from. A late one counts from when it was due, so a stall shows in all that it delays.
-func (l *lap) begin(ctx context.Context, n int64) time.Time {
+func (l *testProgress) begin(ctx context.Context, n int64) time.Time {
 	if l.throughput > 0 {
 		due := l.start.Add(l.dueAfter(n))
 		wait := time.Until(due)
@@ -159,7 +159,7 @@ func (r *perfRun) warmUp(ctx context.Context, partitions int) error {
 }
 
 func (r *perfRun) waiting(ctx context.Context, senders int) (perfResult, error) {
-	return r.timed(ctx, senders, func(ctx context.Context, l *lap) error {
+	return r.timed(ctx, senders, func(ctx context.Context, l *testProgress) error {
 		buf := make([]byte, r.size)
 		for n, ok := l.claim(); ok; n, ok = l.claim() {
 			began := l.begin(ctx, n)
@@ -172,14 +172,14 @@ func (r *perfRun) waiting(ctx context.Context, senders int) (perfResult, error) 
 	})
 }
 
-func (l *lap) failOnError(_ rillog.Position, err error) {
+func (l *testProgress) failOnError(_ rillog.Position, err error) {
 	if err != nil {
 		l.fail(err)
 	}
 }
 
 func (r *perfRun) bulk(ctx context.Context) (perfResult, error) {
-	return r.timed(ctx, 1, func(ctx context.Context, l *lap) error {
+	return r.timed(ctx, 1, func(ctx context.Context, l *testProgress) error {
 		buf, untimed := make([]byte, r.size), l.failOnError
 		for n, ok := l.claim(); ok; n, ok = l.claim() {
 			done := untimed
@@ -204,7 +204,7 @@ func (r *perfRun) endToEnd(ctx context.Context) (result perfResult, err error) {
 		if err := reader.await(ctx, r.sent); err != nil {
 			return err
 		}
-		result, err = r.timed(ctx, 1, func(ctx context.Context, l *lap) error {
+		result, err = r.timed(ctx, 1, func(ctx context.Context, l *testProgress) error {
 			buf := make([]byte, r.size)
 			for n, ok := l.claim(); ok; n, ok = l.claim() {
 				began := l.begin(ctx, n)
@@ -237,7 +237,7 @@ func (r *perfRun) consume(ctx context.Context) (result perfResult, err error) {
 // perfReader reads the topic from its start.
 type perfReader struct {
 	consumer *consumer.Consumer
-	receipts
+	receivedSet
 }
 
 func (r *perfRun) withReader(ctx context.Context, work func(*perfReader) error) error {
@@ -245,17 +245,17 @@ func (r *perfRun) withReader(ctx context.Context, work func(*perfReader) error) 
 	if err != nil {
 		return err
 	}
-	return errors.Join(work(&perfReader{consumer: c, receipts: receipts{values: r.values}}), shut(ctx, c))
+	return errors.Join(work(&perfReader{consumer: c, receivedSet: receivedSet{values: r.values}}), shut(ctx, c))
 }
 
-// await reads until it has seen every stamp below sent.
+// await reads until it has seen every sequence number below sent.
 func (p *perfReader) await(ctx context.Context, sent int64) error {
 	for p.distinct < sent {
 		before := p.distinct
-		err := p.readFor(ctx, perfSilence, sent)
+		err := p.readFor(ctx, readBackTimeout, sent)
 		if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
 			if p.distinct == before {
-				return fmt.Errorf("%d of %s did not come back within %v", sent-p.distinct, count(sent, "record"), perfSilence)
+				return fmt.Errorf("%d of %s did not come back within %v", sent-p.distinct, count(sent, "record"), readBackTimeout)
 			}
 		} else if err != nil {
 			return err

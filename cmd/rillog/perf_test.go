@@ -107,11 +107,11 @@ func TestPerfNamesMistakesInItsArguments(t *testing.T) {
 	onDirectory(t).fails("perf", "make a temporary directory in")
 }
 
-func TestReceiptsTellRepeatsFromDamage(t *testing.T) {
+func TestTheReaderTellsRepeatsFromDamage(t *testing.T) {
 	values := newPerfValues(20)
-	r := receipts{values: values}
-	for _, stamp := range []int64{70, 0, 70} {
-		require.True(t, r.accept(values.fill(nil, stamp), 71))
+	r := receivedSet{values: values}
+	for _, sequence := range []int64{70, 0, 70} {
+		require.True(t, r.accept(values.fill(nil, sequence), 71))
 	}
 	damaged := values.fill(nil, 1)
 	damaged[19]++

@@ -53,20 +53,12 @@ func readPlanFile(cmd *cobra.Command, path string) (*planFile, error) {
 }
 
 func (f *planFile) decode(source io.Reader) error {
-	text, err := withoutBOM(source)
+	data, err := readText(source, maxPlanBytes)
 	if err != nil {
 		return err
 	}
-	data, err := io.ReadAll(io.LimitReader(text, maxPlanBytes+1))
-	switch {
-	case err != nil:
-		return err
-	case len(data) > maxPlanBytes:
-		return fmt.Errorf("it is larger than %d bytes", maxPlanBytes)
-	case len(bytes.TrimSpace(data)) == 0:
+	if len(bytes.TrimSpace(data)) == 0 {
 		return errors.New("it is empty")
-	case bytes.IndexByte(data, 0) >= 0:
-		return errors.New("it has NUL bytes: save it as UTF-8, or as UTF-16 with a byte-order mark")
 	}
 	lineAt := func(offset int64) int { return 1 + bytes.Count(data[:max(offset-1, 0)], []byte("\n")) }
 	err = json.Unmarshal(data, f)

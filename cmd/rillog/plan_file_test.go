@@ -35,6 +35,7 @@ func TestAPlanThatCouldBeMisreadIsRefused(t *testing.T) {
 	const good = `{"topic":"t","partition":0,"replicas":[1]}`
 	for _, c := range []struct{ text, cause string }{
 		{" \n", "it is empty"},
+		{entries("{\"topic\":\"\xe9\"}"), "line 2 is not UTF-8"},
 		{`{"version":2,"partitions":[]}`, "version is 2"},
 		{`{"topics":[{"topic":"t"}]}`, `has no "partitions"`},
 		{`[]`, "found array in place of an object"},

@@ -68,6 +68,18 @@ func TestLinesAreReadHoweverTheyWereSaved(t *testing.T) {
 	}
 }
 
+func TestAShortFirstLineDoesNotWaitForMoreInput(t *testing.T) {
+	for _, line := range []string{"", "a"} {
+		more := errors.New("more input was awaited")
+		input := io.MultiReader(strings.NewReader(line+"\n"), iotest.ErrReader(more))
+		seen := errors.New("seen")
+		require.ErrorIs(t, eachLine(input, 8, func(_ int64, got []byte) error {
+			assert.Equal(t, line, string(got))
+			return seen
+		}), seen)
+	}
+}
+
 func TestALineCutShortByAFailedReadIsNotSent(t *testing.T) {
 	t.Parallel()
 	sh := onDirectory(t)

@@ -15,7 +15,7 @@ import (
 // progressInterval is the time between two drawings. Quicker work shows nothing.
 const progressInterval = 200 * time.Millisecond
 
-// isTerminal takes /dev/null, the only other character device that output goes to, for what it is.
+// isTerminal reports whether w is a character device other than /dev/null.
 func isTerminal(w io.Writer) bool {
 	f, ok := w.(*os.File)
 	if !ok {

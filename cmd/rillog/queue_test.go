@@ -14,8 +14,8 @@ import (
 	"github.com/rillog/rillog/consumer/queue"
 )
 
-// buryJobs leaves the queue "mail" with three dead letters and a delayed job.
-func buryJobs(t *testing.T, dir string) {
+// makeDeadLetters leaves the queue "mail" with three dead letters and a delayed job.
+func makeDeadLetters(t *testing.T, dir string) {
 	b, err := broker.Open(t.Context(), broker.Config{Dir: dir, Groups: broker.Groups{OffsetsPartitions: 1}})
 	require.NoError(t, err)
 	q, err := queue.Open[[]byte](t.Context(), b, "mail", queue.Config{Partitions: 1})
@@ -27,7 +27,7 @@ func buryJobs(t *testing.T, dir string) {
 		{Options: []queue.Option{queue.After(time.Hour)}},
 	})
 	require.NoError(t, err)
-	ctx, stop := context.WithTimeout(t.Context(), patience)
+	ctx, stop := context.WithTimeout(t.Context(), commandTimeout)
 	defer stop()
 	require.NoError(t, q.Work(ctx, queue.WorkConfig{MaxAttempts: 1}, func(_ context.Context, job queue.Job[[]byte]) error {
 		if job.ID == "c" {
@@ -41,7 +41,7 @@ func buryJobs(t *testing.T, dir string) {
 func TestQueueCountsJobsAndListsResendsAndDiscardsDeadLetters(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	buryJobs(t, dir)
+	makeDeadLetters(t, dir)
 	sh := onServer(t, "--data-dir", dir)
 	fails := func(line string, status int, text string) {
 		t.Helper()

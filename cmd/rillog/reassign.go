@@ -107,7 +107,7 @@ func topicsOf(plan []admin.Assignment) []string {
 	return slices.Compact(topics)
 }
 
-// placements says where partitions are. One at rest has nothing to add or remove.
+// placements says where partitions are. One that is not moving has nothing to add or remove.
 type placements struct {
 	of     map[admin.TopicPartition]admin.Reassignment
 	moving []admin.Reassignment // in any topic
@@ -115,7 +115,7 @@ type placements struct {
 
 func isMoving(r admin.Reassignment) bool { return len(r.Adding)+len(r.Removing) > 0 }
 
-// locate lists the moves first, so that one that ends meanwhile is not taken for a partition at rest.
+// locate lists the moves first, so that one that ends meanwhile is not taken for one that never moved.
 func locate(ctx context.Context, client *admin.Client, topics []string) (placements, error) {
 	moving, err := client.ListReassignments(ctx)
 	if err != nil {

@@ -57,7 +57,7 @@ type server struct {
 	broker.Config
 	listen  string
 	backend backendSettings
-	web     *web
+	web     *httpServer
 	// openHTTP lets --http be beyond loopback.
 	openHTTP bool
 }

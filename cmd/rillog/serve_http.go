@@ -24,15 +24,15 @@ import (
 	"github.com/rillog/rillog/internal/secure"
 )
 
-// readyPatience keeps /readyz within the second that a probe usually allows.
-const readyPatience = 500 * time.Millisecond
+// readyTimeout keeps /readyz within the second that a probe usually allows.
+const readyTimeout = 500 * time.Millisecond
 
 func addHTTPFlag(cmd *cobra.Command) {
 	cmd.Flags().String("http", "", "serve the console, /metrics, /healthz and /readyz on `HOST:PORT`, without authentication")
 }
 
-// web is what --http asks for. Without that flag it is nil, and does nothing.
-type web struct {
+// httpServer is what --http asks for. Without that flag it is nil, and does nothing.
+type httpServer struct {
 	listener net.Listener
 	// anyHost lets a request name the server as it likes.
 	anyHost bool
@@ -41,7 +41,7 @@ type web struct {
 }
 
 // listenHTTP comes before the broker is opened, so that a mistake creates nothing.
-func (s *server) listenHTTP(cmd *cobra.Command) (*web, error) {
+func (s *server) listenHTTP(cmd *cobra.Command) (*httpServer, error) {
 	addr := cmd.Flag("http").Value.String()
 	switch {
 	case !has(cmd, "http"):
@@ -63,11 +63,11 @@ func (s *server) listenHTTP(cmd *cobra.Command) (*web, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--http: %w", err)
 	}
-	return &web{listener: listener, anyHost: s.openHTTP}, nil
+	return &httpServer{listener: listener, anyHost: s.openHTTP}, nil
 }
 
 // serve does not need the broker to be ready, so that probes are answered while it joins.
-func (w *web) serve(cmd *cobra.Command, b *broker.Broker, logger *slog.Logger) {
+func (w *httpServer) serve(cmd *cobra.Command, b *broker.Broker, logger *slog.Logger) {
 	if w == nil {
 		return
 	}
@@ -81,7 +81,7 @@ func (w *web) serve(cmd *cobra.Command, b *broker.Broker, logger *slog.Logger) {
 		if err := b.Health(); err != nil {
 			return err
 		}
-		ctx, cancel := context.WithTimeout(ctx, readyPatience)
+		ctx, cancel := context.WithTimeout(ctx, readyTimeout)
 		defer cancel()
 		return b.Ready(ctx)
 	}))
@@ -104,7 +104,7 @@ func (w *web) serve(cmd *cobra.Command, b *broker.Broker, logger *slog.Logger) {
 	notef(cmd, "console at http://%s/", w.listener.Addr())
 }
 
-func (w *web) close() {
+func (w *httpServer) close() {
 	switch {
 	case w == nil:
 	case w.stop != nil:
@@ -114,9 +114,9 @@ func (w *web) close() {
 	}
 }
 
-// checkHost keeps out a web page whose own name has been pointed at loopback,
-// which a browser on this machine would let read the answers.
-func (w *web) checkHost(next http.Handler) http.Handler {
+// checkHost stops DNS rebinding: a browser on this machine would let a web page
+// whose own name has been pointed at loopback read the answers.
+func (w *httpServer) checkHost(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
 		host := (&url.URL{Host: r.Host}).Hostname()
 		if _, err := netip.ParseAddr(host); err != nil && !strings.EqualFold(host, "localhost") && !w.anyHost {

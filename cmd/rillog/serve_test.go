@@ -88,7 +88,6 @@ func TestAPropertiesFileMeansTheSameHoweverItWasSaved(t *testing.T) {
 		"two files joined": strings.Replace(clean, "num.", "\uFEFFnum.", 1),
 		"UTF-16LE":         utf16(t, unicode.LittleEndian, crlf),
 		"UTF-16BE":         utf16(t, unicode.BigEndian, clean),
-		"Latin-1":          strings.ReplaceAll(clean, "é", "\xe9"),
 		"escaped":          strings.ReplaceAll(clean, "é", `\u00e9`),
 		"trailing spaces":  strings.ReplaceAll(clean, "\n", " \t\u00a0\r\n"),
 		"spaced colons":    strings.ReplaceAll(clean, "=", " : "),
@@ -110,7 +109,8 @@ func TestServeRefusesBadSettingsBeforeItCreatesAnything(t *testing.T) {
 		"num.partitions=many":          "num.partitions",
 		"ssl.keystore.location=/k.jks": "security setting",
 		"listeners=SSL://127.0.0.1:0":  "needs the broker's certificate",
-		"a\x00=\x001\x00":              "NUL bytes",
+		"a\x00=\x001\x00":              "line 1 has NUL bytes",
+		"#\nlog.dirs=donn\xe9es":       "line 2 is not UTF-8: save the file as UTF-8",
 		`log.dirs=C:\users`:            "invalid unicode literal",
 	} {
 		sh.fails(serve+writeFile(t, content), cause)
@@ -121,7 +121,7 @@ func TestServeRefusesBadSettingsBeforeItCreatesAnything(t *testing.T) {
 	shell{t, nil}.feedFails("", "serve --listen 127.0.0.1:0", exitUsage, "give --data-dir")
 }
 
-func TestAVisitLeavesAloneWhatTheOwnerWouldKeep(t *testing.T) {
+func TestATemporaryBrokerDeletesNothingThatTheOwnerWouldKeep(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx := vfs.With(t.Context(), simdisk.New(1))
 		owner, err := broker.Open(ctx, broker.Config{Dir: "data", TopicDefaults: map[string]string{"retention.ms": "-1"}})
@@ -132,7 +132,7 @@ func TestAVisitLeavesAloneWhatTheOwnerWouldKeep(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, errors.Join(p.Close(ctx), owner.Close(ctx)))
 
-		visitor, err := broker.Open(ctx, visitorConfig("data", nil))
+		visitor, err := broker.Open(ctx, temporaryBrokerConfig("data", nil))
 		require.NoError(t, err)
 		time.Sleep(time.Hour)
 		starts, err := admin.New(visitor).StartOffsets(ctx, "t")

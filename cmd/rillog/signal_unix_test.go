@@ -54,7 +54,7 @@ func TestASignalDuringTheStartIsACleanStopToo(t *testing.T) {
 	require.NoError(t, err)
 	defer func() { assert.NoError(t, silent.Close()) }()
 	server := start(t, nil, "serve", "--listen", "127.0.0.1:0", "--data-dir", t.TempDir(), "--zookeeper", silent.Addr().String())
-	require.NoError(t, silent.(*net.TCPListener).SetDeadline(time.Now().Add(patience)))
+	require.NoError(t, silent.(*net.TCPListener).SetDeadline(time.Now().Add(commandTimeout)))
 	waiting, err := silent.Accept()
 	require.NoError(t, err)
 	server.interrupt()

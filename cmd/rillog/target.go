@@ -80,7 +80,7 @@ func (t *target) open(cmd *cobra.Command) (connection, error) {
 		cfg.Brokers = t.servers
 		return remote.Dial(cmd.Context(), cfg)
 	case kind == "zookeeper":
-		return dialThrough(cmd, t.ensemble, cfg)
+		return dialFromZooKeeper(cmd, t.ensemble, cfg)
 	case t.dataDir == "":
 		return nil, usagef("--data-dir is empty")
 	}
@@ -89,16 +89,16 @@ func (t *target) open(cmd *cobra.Command) (connection, error) {
 			return nil, err
 		}
 	}
-	b, err := visit(cmd, t.dataDir)
+	b, err := openTemporaryBroker(cmd, t.dataDir)
 	if errors.Is(err, rillog.ErrLocked) {
 		return nil, fmt.Errorf("%w; if a server has it open, use --bootstrap-server", err)
 	}
 	return b, err
 }
 
-// visit opens a broker that is alone in its cluster, on either embedded backend.
-func visit(cmd *cobra.Command, dir string) (*broker.Broker, error) {
-	cfg := visitorConfig(dir, logger(cmd))
+// openTemporaryBroker opens a broker that is alone in its cluster, on either embedded backend.
+func openTemporaryBroker(cmd *cobra.Command, dir string) (*broker.Broker, error) {
+	cfg := temporaryBrokerConfig(dir, logger(cmd))
 	if _, err := os.Stat(filepath.Join(dir, raftDir)); err != nil {
 		return broker.Open(cmd.Context(), cfg)
 	}
@@ -121,8 +121,8 @@ func visit(cmd *cobra.Command, dir string) (*broker.Broker, error) {
 	return broker.Open(cmd.Context(), cfg)
 }
 
-// dialThrough connects to the brokers that are registered in a ZooKeeper.
-func dialThrough(cmd *cobra.Command, ensemble string, dial remote.Config) (connection, error) {
+// dialFromZooKeeper connects to the brokers that are registered in a ZooKeeper.
+func dialFromZooKeeper(cmd *cobra.Command, ensemble string, dial remote.Config) (connection, error) {
 	cfg, err := zookeeperConfig(ensemble)
 	if err != nil {
 		return nil, err
@@ -144,9 +144,9 @@ func dialThrough(cmd *cobra.Command, ensemble string, dial remote.Config) (conne
 	return remote.Dial(cmd.Context(), dial)
 }
 
-// visitorConfig is for a broker that lasts one command. It does not know the
+// temporaryBrokerConfig is for a broker that lasts one command. It does not know the
 // defaults that the directory's owner runs with, so it must not delete by its own.
-func visitorConfig(dir string, logger *slog.Logger) broker.Config {
+func temporaryBrokerConfig(dir string, logger *slog.Logger) broker.Config {
 	const never = 100 * 365 * 24 * time.Hour
 	return broker.Config{
 		Dir: dir, Logger: logger,

@@ -150,7 +150,7 @@ func (f *transactionsFlags) describe(ctx context.Context, client *admin.Client) 
 	if err != nil {
 		return err
 	}
-	view := transactionDetail{transactionView(t.TransactionSummary), t.ProducerEpoch, t.Timeout.Milliseconds(), moment(t.Started), []string{}}
+	view := transactionDetail{transactionView(t.TransactionSummary), t.ProducerEpoch, t.Timeout.Milliseconds(), formatTime(t.Started), []string{}}
 	for _, tp := range t.Partitions {
 		view.Partitions = append(view.Partitions, tp.String())
 	}
@@ -159,7 +159,7 @@ func (f *transactionsFlags) describe(ctx context.Context, client *admin.Client) 
 	})
 }
 
-func moment(t time.Time) string {
+func formatTime(t time.Time) string {
 	if t.IsZero() {
 		return ""
 	}
@@ -226,7 +226,7 @@ type producerView struct {
 func (f *transactionsFlags) printProducers(producers []admin.ProducerInfo) error {
 	var views []producerView
 	for _, p := range producers {
-		views = append(views, producerView{p.Topic, p.Partition, p.ID, p.Epoch, known(p.CoordinatorEpoch), known(p.LastSequence), moment(p.LastTimestamp), known(p.TransactionStart)})
+		views = append(views, producerView{p.Topic, p.Partition, p.ID, p.Epoch, known(p.CoordinatorEpoch), known(p.LastSequence), formatTime(p.LastTimestamp), known(p.TransactionStart)})
 	}
 	return printRows(f.cmd, "TOPIC PARTITION PRODUCER-ID EPOCH COORDINATOR-EPOCH LAST-SEQUENCE LAST-TIMESTAMP START-OFFSET", views, func(p producerView) []string {
 		return []string{p.Topic, number(p.Partition), number(p.ID), number(int32(p.Epoch)), optional(p.CoordinatorEpoch), optional(p.LastSequence), p.LastTimestamp, optional(p.StartOffset)}
