@@ -26,7 +26,7 @@ func writePlan(w io.Writer, moves []move, withGroup bool) error {
 
 // readPlan undoes writePlan. A move without a group is for any group.
 func readPlan(path string) ([]move, error) {
-	text, err := readLines(path)
+	text, err := readLines(path, "")
 	if err != nil {
 		return nil, err
 	}

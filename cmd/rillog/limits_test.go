@@ -17,7 +17,7 @@ func TestASettingsFileMayFillItsLimitButNotPassIt(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "server.properties")
 	read := func(size int) error {
 		require.NoError(t, os.WriteFile(path, bytes.Repeat([]byte("#"), size), 0o600))
-		_, err := readLines(path)
+		_, err := readLines(path, "")
 		return err
 	}
 	require.NoError(t, read(1<<20))

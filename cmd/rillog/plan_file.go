@@ -53,7 +53,7 @@ func readPlanFile(cmd *cobra.Command, path string) (*planFile, error) {
 }
 
 func (f *planFile) decode(source io.Reader) error {
-	data, err := readText(source, maxPlanBytes)
+	data, err := readText(source, maxPlanBytes, "")
 	if err != nil {
 		return err
 	}

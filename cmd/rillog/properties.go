@@ -18,7 +18,7 @@ func readProperties(path string) (map[string]string, error) {
 	if path == "" {
 		return map[string]string{}, nil
 	}
-	text, err := readLines(path)
+	text, err := readLines(path, "#!")
 	if err != nil {
 		return nil, err
 	}

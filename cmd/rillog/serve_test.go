@@ -105,13 +105,13 @@ func TestServeRefusesBadSettingsBeforeItCreatesAnything(t *testing.T) {
 	sh := onDirectory(t)
 	const serve = "serve --listen 127.0.0.1:0 --config "
 	for content, cause := range map[string]string{
-		"num.partitons=3":              `did you mean "num.partitions"`,
-		"num.partitions=many":          "num.partitions",
-		"ssl.keystore.location=/k.jks": "security setting",
-		"listeners=SSL://127.0.0.1:0":  "needs the broker's certificate",
-		"a\x00=\x001\x00":              "line 1 has NUL bytes",
-		"#\nlog.dirs=donn\xe9es":       "line 2 is not UTF-8: save the file as UTF-8",
-		`log.dirs=C:\users`:            "invalid unicode literal",
+		"num.partitons=3":                `did you mean "num.partitions"`,
+		"num.partitions=many":            "num.partitions",
+		"ssl.keystore.location=/k.jks":   "security setting",
+		"listeners=SSL://127.0.0.1:0":    "needs the broker's certificate",
+		"a\x00=\x001\x00":                "line 1 has NUL bytes",
+		"# caf\xe9\nlog.dirs=donn\xe9es": "line 2 is not UTF-8: save the file as UTF-8",
+		`log.dirs=C:\users`:              "invalid unicode literal",
 	} {
 		sh.fails(serve+writeFile(t, content), cause)
 	}

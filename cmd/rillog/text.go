@@ -20,8 +20,9 @@ const maxTextBytes = 1 << 20
 func textDecoder() transform.Transformer { return unicode.BOMOverride(transform.Nop) }
 
 // readText reads all of source as UTF-8. It refuses what is in another
-// encoding, which would otherwise give wrong names and passwords.
-func readText(source io.Reader, limit int) ([]byte, error) {
+// encoding, which would otherwise give wrong names and passwords, but
+// for lines that begin with one of the comment marks.
+func readText(source io.Reader, limit int, commentMarks string) ([]byte, error) {
 	text, err := io.ReadAll(io.LimitReader(transform.NewReader(source, textDecoder()), int64(limit)+1))
 	if err != nil {
 		return nil, err
@@ -35,7 +36,7 @@ func readText(source io.Reader, limit int) ([]byte, error) {
 		switch number++; {
 		case bytes.IndexByte(line, 0) >= 0:
 			return nil, fmt.Errorf("line %d has NUL bytes: %s", number, remedy)
-		case !utf8.Valid(line):
+		case !utf8.Valid(line) && bytes.IndexAny(bytes.TrimSpace(line), commentMarks) != 0:
 			return nil, fmt.Errorf("line %d is not UTF-8: %s", number, remedy)
 		}
 	}
@@ -46,13 +47,13 @@ func readText(source io.Reader, limit int) ([]byte, error) {
 var lineEnd = regexp.MustCompile(`[\t\f\p{Zs}]*(\r\n?|\n|$)\x{FEFF}?`)
 
 // readLines reads a properties or CSV file, and ends each line with just an LF.
-func readLines(path string) (string, error) {
+func readLines(path, commentMarks string) (string, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return "", err
 	}
 	defer file.Close() //nolint:errcheck // only read
-	text, err := readText(file, maxTextBytes)
+	text, err := readText(file, maxTextBytes, commentMarks)
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", path, err)
 	}

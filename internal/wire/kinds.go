@@ -109,7 +109,7 @@ var kinds = [...]Kind{
 	{key: kmsg.DescribeTopicPartitions, served: versions{0, 0}, spoken: 0, flags: ReadOnly},
 
 	{key: kmsg.Key(KeyCommand), name: "ControllerCommand", flags: private | BeforeJoin | BrokersOnly | control},
-	{key: kmsg.Key(KeyControllerRequest), name: "ControllerPetition", flags: private | BeforeJoin | BrokersOnly | control},
+	{key: kmsg.Key(KeyControllerRequest), name: "ControllerRequest", flags: private | BeforeJoin | BrokersOnly | control},
 	{key: kmsg.Key(KeyReplicate), name: "Replicate", flags: private | BeforeJoin | BrokersOnly | pooledResponse},
 	{key: kmsg.Key(KeyBackup), name: "Backup", flags: private | BeforeJoin},
 }
