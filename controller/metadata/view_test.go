@@ -28,3 +28,27 @@ func TestAViewReplacesItsImageAndNeverChangesOne(t *testing.T) {
 	view.Apply(1, Delta{Full: true, Topics: map[string]*Topic{"a": nil}})
 	assert.Empty(t, view.Image().Topics())
 }
+
+func TestABrokerWithPeersServesOnlyInASessionThatHasItsImage(t *testing.T) {
+	view := NewView()
+	serves := func() bool { serving, _ := view.WatchServing(); return serving }
+	view.Joined(1)
+	assert.False(t, serves())
+	_, changed := view.WatchServing()
+	view.Synced(1)
+	<-changed
+	assert.True(t, serves())
+	view.Left()
+	assert.True(t, serves(), "it has always been alone")
+
+	view.Apply(1, Delta{Brokers: []Broker{{ID: 1}, {ID: 2}}})
+	assert.False(t, serves())
+	view.Joined(2)
+	view.Synced(1)
+	assert.False(t, serves(), "that was the last session's image")
+	view.Synced(2)
+	assert.True(t, serves())
+	view.Left()
+	view.Synced(2)
+	assert.False(t, serves())
+}

@@ -74,6 +74,9 @@ func (o orders) UpdateMetadata(ctx context.Context, s metadata.Stamp, d metadata
 		}
 		st.told = m.awaited != nil && len(m.awaited) == 0
 		st.served = st.served || st.told
+		if st.told {
+			m.cfg.View.Synced(s.BrokerEpoch)
+		}
 	})
 	return nil
 }

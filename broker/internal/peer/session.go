@@ -108,6 +108,7 @@ func (s session) lost() {
 	s.m.change(func(st *state) {
 		if st.epoch == s.Epoch() {
 			st.joined, st.told = false, false
+			s.m.cfg.View.Left()
 		}
 	})
 }
