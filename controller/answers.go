@@ -7,39 +7,39 @@ import (
 	"github.com/rillog/rillog/log"
 )
 
-// answered takes a broker's answers to a parcel.
-func (r *reign) answered(o *outbox, sent *parcel) {
-	o.delivered++
-	broker := o.broker.ID
+// answered takes a broker's answers to an update.
+func (ac *activeController) answered(q *sendQueue, sent *brokerUpdate) {
+	q.delivered++
+	broker := q.broker.ID
 	for i, role := range sent.roles {
 		// The partition keeps its leader, which can then tell clients the cause.
-		if err := sent.roleErrs[i]; lasting(err) {
-			r.host.Logger.Error("a replica is offline", "partition", role.String(), "broker", broker, "error", err)
+		if err := sent.roleErrs[i]; isPermanent(err) {
+			ac.cfg.Logger.Error("a replica is offline", "partition", role.String(), "broker", broker, "error", err)
 		} else if err != nil {
-			if p, replica := r.replicaOf(role.TopicPartition, role.TopicID, broker); replica != nil && replica.phase == replicaOnline {
-				r.orderFailed(p, replica, "starting a replica", err)
+			if p, replica := ac.replicaOf(role.TopicPartition, role.TopicID, broker); replica != nil && replica.phase == replicaOnline {
+				ac.commandFailed(p, replica, "starting a replica", err)
 			}
 		}
 	}
 	for i, stop := range sent.stops {
-		switch p, replica := r.replicaOf(stop.TopicPartition, stop.TopicID, broker); {
+		switch p, replica := ac.replicaOf(stop.TopicPartition, stop.TopicID, broker); {
 		case replica == nil:
 		case sent.stopErrs[i] != nil:
-			r.orderFailed(p, replica, "deleting a replica", sent.stopErrs[i])
-			r.endAttempt(p.topic, sent.stopErrs[i])
-		case replica.phase.walk(deletionSuccessful):
-			r.reconsider(p)
+			ac.commandFailed(p, replica, "deleting a replica", sent.stopErrs[i])
+			ac.endAttempt(p.topic, sent.stopErrs[i])
+		case replica.phase.advance(deletionSuccessful):
+			ac.reconsider(p)
 		}
 	}
-	for i, at := range sent.surveyed {
+	for i, at := range sent.queried {
 		role, roleErr := sent.roles[at], sent.roleErrs[at]
-		switch p, replica := r.replicaOf(role.TopicPartition, role.TopicID, broker); {
+		switch p, replica := ac.replicaOf(role.TopicPartition, role.TopicID, broker); {
 		case replica == nil || p.state.PartitionEpoch != role.PartitionEpoch:
-		case roleErr != nil && !lasting(roleErr):
+		case roleErr != nil && !isPermanent(roleErr):
 			// A log that would not open may be the best one.
-		case sent.surveyErr != nil:
-			r.stalled[p] = none{}
-			r.retryLater("asking where logs end", role.String(), sent.surveyErr)
+		case sent.endsErr != nil:
+			ac.stalled[p] = none{}
+			ac.retryLater("asking where logs end", role.String(), sent.endsErr)
 		default:
 			if p.ends == nil {
 				p.ends = map[int32]log.End{}
@@ -47,19 +47,19 @@ func (r *reign) answered(o *outbox, sent *parcel) {
 			end := sent.ends[i]
 			end.Damaged, end.Closed = end.Damaged || roleErr != nil, end.Closed || roleErr != nil
 			p.ends[broker] = end
-			r.reconsider(p)
+			ac.reconsider(p)
 		}
 	}
 }
 
-// lasting reports a failure that trying again cannot cure.
-func lasting(err error) bool {
+// isPermanent reports a failure that trying again cannot cure.
+func isPermanent(err error) bool {
 	return errors.Is(err, rillog.ErrCorrupt) || errors.Is(err, rillog.ErrNewerFormat)
 }
 
 // replicaOf returns nils if there is no longer such a replica.
-func (r *reign) replicaOf(tp rillog.TopicPartition, id rillog.TopicID, broker int32) (*partitionInfo, *replicaInfo) {
-	t := r.cluster.topics[tp.Topic]
+func (ac *activeController) replicaOf(tp rillog.TopicPartition, id rillog.TopicID, broker int32) (*partitionInfo, *replicaInfo) {
+	t := ac.cluster.topics[tp.Topic]
 	if t == nil || t.id != id {
 		return nil, nil
 	}
@@ -67,8 +67,8 @@ func (r *reign) replicaOf(tp rillog.TopicPartition, id rillog.TopicID, broker in
 	return p, p.replicaOn(broker)
 }
 
-func (r *reign) orderFailed(p *partitionInfo, replica *replicaInfo, doing string, err error) {
+func (ac *activeController) commandFailed(p *partitionInfo, replica *replicaInfo, doing string, err error) {
 	replica.phase.interrupt()
-	r.stalled[p] = none{}
-	r.retryLater(doing, p.name().String(), err)
+	ac.stalled[p] = none{}
+	ac.retryLater(doing, p.name().String(), err)
 }

@@ -14,7 +14,7 @@ import (
 )
 
 // applyAll takes entries that c.keys holds already, in any order.
-func (c *cluster) applyAll(news []rewrite) {
+func (c *cluster) applyAll(news []foreignWrite) {
 	// A topic that appears reads its other keys itself, so they are decoded only once.
 	var absent []string
 	for _, e := range news {
@@ -45,25 +45,25 @@ func (c *cluster) apply(e coordinator.Entry) {
 			c.noteRequest(e)
 		}
 		if t := c.topics[tp.Topic]; t != nil {
-			c.setAsideIf(t.name, c.applyToTopic(t, kind, tp.Partition, e))
+			c.markUnreadableIf(t.name, c.applyToTopic(t, kind, tp.Partition, e))
 		} else if c.unreadable[tp.Topic] != nil {
 			c.applyAssignment(tp.Topic, true)
 		}
 	case metadata.KindClusterID:
-		c.identity = decodeVital[metadata.ClusterID](c, e)
+		c.identity = decodeRequired[metadata.ClusterID](c, e)
 		c.level = c.identity.Level.OrFirst()
 		c.setMembers(c.members)
 	case metadata.KindProducerIDs:
-		c.nextProducerID = decodeVital[metadata.ProducerIDBlock](c, e).Last + 1
+		c.nextProducerID = decodeRequired[metadata.ProducerIDBlock](c, e).Last + 1
 	case metadata.KindRegistration:
-		if c.known[tp.Partition] = decodeVital[metadata.Registration](c, e); e.Version == 0 {
+		if c.known[tp.Partition] = decodeRequired[metadata.Registration](c, e); e.Version == 0 {
 			delete(c.known, tp.Partition)
 		}
 		c.setMembers(c.members)
 	case metadata.KindReelection:
-		if v := decodeVital[metadata.Reelection](c, e); v.LeaderEpoch > 0 {
+		if v := decodeRequired[metadata.Reelection](c, e); v.LeaderEpoch > 0 {
 			c.reelections[v.Broker] = v
-			for p := range c.held[v.Broker] {
+			for p := range c.partitionsOn[v.Broker] {
 				p.state = reelected(p.state, v)
 			}
 		}
@@ -100,8 +100,8 @@ func decode[V metadata.Value](e coordinator.Entry) (v V, err error) {
 	return v, nil
 }
 
-// decodeVital notes a fault, which keeps any controller from starting.
-func decodeVital[V metadata.Value](c *cluster, e coordinator.Entry) V {
+// decodeRequired notes a fault, which keeps any controller from starting.
+func decodeRequired[V metadata.Value](c *cluster, e coordinator.Entry) V {
 	v, err := decode[V](e)
 	if c.broken[e.Key] = err; err == nil {
 		delete(c.broken, e.Key)
@@ -115,7 +115,7 @@ func (c *cluster) applyAssignment(name string, load bool) {
 	v, err := decode[metadata.Assignment](e)
 	t := c.topics[name]
 	if err == nil && t != nil && t.id == v.ID() && len(t.partitions) <= len(v.Partitions) {
-		c.setAsideIf(name, c.applyPartitions(t, v))
+		c.markUnreadableIf(name, c.applyPartitions(t, v))
 		return
 	}
 	c.drop(name)
@@ -138,7 +138,7 @@ func (c *cluster) applyAssignment(name string, load bool) {
 			c.applyToTopic(t, metadata.KindSettings, 0, c.keys.get(metadata.SettingsKey(name))),
 			c.applyToTopic(t, metadata.KindDeletion, 0, c.keys.get(metadata.DeletionKey(name))))
 	}
-	c.setAsideIf(name, err)
+	c.markUnreadableIf(name, err)
 }
 
 func (c *cluster) applyPartitions(t *topic, v metadata.Assignment) error {
@@ -150,7 +150,7 @@ func (c *cluster) applyPartitions(t *topic, v metadata.Assignment) error {
 		}
 		p := t.partitions[i]
 		p.listed.replicas, p.listed.adding, p.listed.removing = v.Partitions[i], v.Adding[i], v.Removing[i]
-		if isNew || !p.born() {
+		if isNew || !p.hasState() {
 			if err := c.applyToTopic(t, metadata.KindState, i, c.keys.get(metadata.StateKey(p.name()))); err != nil {
 				return err
 			}
@@ -207,7 +207,7 @@ func (c *cluster) setState(p *partitionInfo, s state) {
 	p.replicas = slices.DeleteFunc(p.replicas, func(r replicaInfo) bool {
 		gone := !slices.Contains(brokers, r.broker)
 		if gone {
-			delete(c.held[r.broker], p)
+			delete(c.partitionsOn[r.broker], p)
 		}
 		return gone
 	})
@@ -215,10 +215,10 @@ func (c *cluster) setState(p *partitionInfo, s state) {
 		if p.replicaOn(id) != nil {
 			continue
 		}
-		if c.held[id] == nil {
-			c.held[id] = map[*partitionInfo]none{}
+		if c.partitionsOn[id] == nil {
+			c.partitionsOn[id] = map[*partitionInfo]none{}
 		}
-		p.replicas, c.held[id][p] = append(p.replicas, replicaInfo{broker: id}), none{}
+		p.replicas, c.partitionsOn[id][p] = append(p.replicas, replicaInfo{broker: id}), none{}
 	}
 }
 
@@ -226,7 +226,7 @@ func (c *cluster) drop(name string) {
 	if t := c.topics[name]; t != nil {
 		for _, p := range t.partitions {
 			c.setState(p, state{})
-			p.phase.walk(partitionOffline, partitionNonexistent)
+			p.phase.advance(partitionOffline, partitionNonexistent)
 		}
 	}
 	delete(c.topics, name)
@@ -236,7 +236,7 @@ func (c *cluster) drop(name string) {
 	}
 }
 
-func (c *cluster) setAsideIf(name string, err error) {
+func (c *cluster) markUnreadableIf(name string, err error) {
 	if err != nil {
 		c.drop(name)
 		if c.unreadable[name] = err; c.folded[fold(name)] == "" {

@@ -19,7 +19,7 @@ import (
 	"github.com/rillog/rillog/producer"
 )
 
-// machine is where a whole broker runs, one life after another.
+// machine is where a whole broker runs, one session after another.
 type machine struct {
 	store
 	// apart puts the coordinator on a disk of its own.

@@ -11,9 +11,9 @@ import (
 	"github.com/rillog/rillog/partition"
 )
 
-// setMembers makes a new roster, and leaves the old one as it was.
+// setMembers replaces liveBrokers without changing the old map, which the term compares against.
 func (c *cluster) setMembers(members []metadata.Broker) {
-	c.members, c.announced, c.roster = members, nil, roster{}
+	c.members, c.announced, c.liveBrokers = members, nil, liveBrokers{}
 	for _, b := range members {
 		known, ok := c.known[b.ID]
 		recorded := ok && known.Directory == b.Directory
@@ -21,11 +21,11 @@ func (c *cluster) setMembers(members []metadata.Broker) {
 			continue
 		}
 		if c.announced = append(c.announced, b); recorded {
-			p := presence{epoch: b.Epoch}
+			p := liveBroker{epoch: b.Epoch}
 			if known.BrokerEpoch == b.Epoch {
-				p.standing = known.Standing
+				p.status = known.Standing
 			}
-			c.roster[b.ID] = p
+			c.liveBrokers[b.ID] = p
 		}
 	}
 }
@@ -35,124 +35,124 @@ func (c *cluster) member(id int32) (metadata.Broker, bool) {
 	return image.Broker(id)
 }
 
-func (r *reign) onRoster(id int32) bool {
-	_, ok := r.cluster.roster[id]
+func (ac *activeController) isLive(id int32) bool {
+	_, ok := ac.cluster.liveBrokers[id]
 	return ok
 }
 
-// admit records the brokers that are new, or have a new rack, feature level or data directory.
+// registerBrokers records the brokers that are new, or have a new rack, feature level or data directory.
 // One with a new directory holds nothing, so it first leaves every ISR and ELR.
 // Until it is recorded it counts as dead, and that waits until it has answered
-// a greeting: a directory of another cluster is refused, and must change nothing.
-func (r *reign) admit() error {
-	c := r.cluster
+// a probe: a directory of another cluster is refused, and must change nothing.
+func (ac *activeController) registerBrokers() error {
+	c := ac.cluster
 	var changes []coordinator.Change
-	var strangers []int32
+	var unrecorded []int32
 	for _, b := range c.members {
 		known, returning := c.known[b.ID]
-		level, answered := r.levelOf(b)
+		level, answered := ac.levelOf(b)
 		if !answered {
 			level = known.MaxLevel.OrFirst()
 		}
 		switch recorded := returning && known.Directory == b.Directory; {
-		case recorded && known.Rack == b.Rack && known.MaxLevel.OrFirst() == level, !recorded && !r.supportsLevel(b):
+		case recorded && known.Rack == b.Rack && known.MaxLevel.OrFirst() == level, !recorded && !ac.supportsLevel(b):
 			continue
 		case !recorded:
-			if strangers = append(strangers, b.ID); returning {
-				known.ReplacedIn = r.term.Epoch()
+			if unrecorded = append(unrecorded, b.ID); returning {
+				known.ReplacedIn = ac.term.Epoch()
 			}
 		}
-		changes = append(changes, c.keys.write(metadata.RegistrationKey(b.ID), metadata.Encode(metadata.NewRegistration(b, c.roster[b.ID].standing, known.ReplacedIn, level))))
+		changes = append(changes, c.keys.write(metadata.RegistrationKey(b.ID), metadata.Encode(metadata.NewRegistration(b, c.liveBrokers[b.ID].status, known.ReplacedIn, level))))
 	}
-	err := r.disown(strangers, func(state, int32) bool { return true })
+	err := ac.removeFromISRs(unrecorded, func(state, int32) bool { return true })
 	if err == nil {
-		err = r.commitInParts(changes)
+		err = ac.commitInParts(changes)
 	}
 	if err != nil {
-		r.retryLater("recording brokers", fmt.Sprint(strangers), err)
+		ac.retryLater("recording brokers", fmt.Sprint(unrecorded), err)
 	}
 	return err
 }
 
-// disownReplaced does what admit could not for topics that were unreadable at the
+// removeReplacedFromISRs does what admit could not for topics that were unreadable at the
 // time. It must come before any other write of their states, which would hide their age.
-func (r *reign) disownReplaced() error {
-	c := r.cluster
+func (ac *activeController) removeReplacedFromISRs() error {
+	c := ac.cluster
 	replaced := keep(slices.Sorted(maps.Keys(c.known)), func(id int32) bool { return c.known[id].ReplacedIn > 0 })
-	return r.disown(replaced, func(s state, id int32) bool { return s.ControllerEpoch < c.known[id].ReplacedIn })
+	return ac.removeFromISRs(replaced, func(s state, id int32) bool { return s.ControllerEpoch < c.known[id].ReplacedIn })
 }
 
-// disown takes brokers out of the ISRs and ELRs in which they stand for a directory that is gone.
-func (r *reign) disown(brokers []int32, outdated func(s state, broker int32) bool) error {
+// removeFromISRs takes brokers out of the ISRs and ELRs in which they stand for a directory that is gone.
+func (ac *activeController) removeFromISRs(brokers []int32, outdated func(s state, broker int32) bool) error {
 	next := map[*partitionInfo]state{}
 	for _, id := range brokers {
 		count := 0
-		for p := range r.cluster.held[id] {
-			if !p.born() || p.topic.deleting || !eligible(p.state, id) || !outdated(p.state, id) {
+		for p := range ac.cluster.partitionsOn[id] {
+			if !p.hasState() || p.topic.deleting || !eligible(p.state, id) || !outdated(p.state, id) {
 				continue
 			}
 			s, changed := next[p]
 			if count++; !changed {
 				s = p.state
 			}
-			next[p] = forfeit(s, id)
+			next[p] = revokeEligibility(s, id)
 		}
 		if count > 0 {
-			r.host.Logger.Warn("broker has a new data directory, so its replicas are no longer in sync", "broker", id, "partitions", count)
+			ac.cfg.Logger.Warn("broker has a new data directory, so its replicas are no longer in sync", "broker", id, "partitions", count)
 		}
 	}
 	decisions := make([]decision, 0, len(next))
 	for p, s := range next {
 		decisions = append(decisions, decision{p, s})
 	}
-	return r.store(decisions)
+	return ac.store(decisions)
 }
 
-// brokersChanged compares epochs, not ids: a broker that bounced has died and
-// been born. Its cost is that of the partitions on the brokers that changed.
-func (r *reign) brokersChanged() {
-	r.keepInTouch()
-	_ = r.admit() // it is tried again
-	c, before := r.cluster, r.roster
-	r.roster = c.roster
-	for id, o := range r.outboxes {
-		if b, alive := c.roster[id]; alive && b.epoch == o.broker.Epoch {
+// brokersChanged compares epochs, not ids: a broker that bounced has left and
+// joined. Its cost is that of the partitions on the brokers that changed.
+func (ac *activeController) brokersChanged() {
+	ac.updateProbes()
+	_ = ac.registerBrokers() // it is tried again
+	c, before := ac.cluster, ac.liveBrokers
+	ac.liveBrokers = c.liveBrokers
+	for id, q := range ac.sendQueues {
+		if b, alive := c.liveBrokers[id]; alive && b.epoch == q.broker.Epoch {
 			continue
 		}
-		r.host.Logger.Info("broker left", "broker", id, "epoch", o.broker.Epoch)
-		o.close()
-		delete(r.outboxes, id)
-		for p := range c.held[id] {
+		ac.cfg.Logger.Info("broker left", "broker", id, "epoch", q.broker.Epoch)
+		q.close()
+		delete(ac.sendQueues, id)
+		for p := range c.partitionsOn[id] {
 			p.replicaOn(id).phase.interrupt()
 			delete(p.ends, id)
-			r.reconsider(p)
+			ac.reconsider(p)
 		}
 	}
-	for id, b := range c.roster {
+	for id, b := range c.liveBrokers {
 		if old, was := before[id]; was && old == b {
 			continue
 		}
-		for p := range c.held[id] {
-			r.reconsider(p)
+		for p := range c.partitionsOn[id] {
+			ac.reconsider(p)
 		}
 		for p := range c.growing {
-			r.reconsider(p)
+			ac.reconsider(p)
 		}
 	}
-	r.weighSilence()
-	r.openOutboxes()
+	ac.handleUnreachable()
+	ac.openSendQueues()
 	// Brokers should hear of a death together with the first new leaders.
-	r.work()
+	ac.work()
 }
 
-// checkLife refuses a report from any life but the broker's present one.
-func (r *reign) checkLife(from partition.BrokerSession) error {
-	b, alive := r.cluster.member(from.ID)
+// checkSession refuses a report from any session but the broker's present one.
+func (ac *activeController) checkSession(from partition.BrokerSession) error {
+	b, alive := ac.cluster.member(from.ID)
 	switch {
-	case alive && b.Epoch == from.Epoch && r.onRoster(from.ID):
+	case alive && b.Epoch == from.Epoch && ac.isLive(from.ID):
 		return nil
-	case alive && b.Epoch > from.Epoch || !alive && slices.ContainsFunc(r.cluster.members, func(b metadata.Broker) bool { return b.Epoch > from.Epoch }):
-		return fmt.Errorf("%w: life %d of broker %d is over", rillog.ErrStaleBrokerEpoch, from.Epoch, from.ID)
+	case alive && b.Epoch > from.Epoch || !alive && slices.ContainsFunc(ac.cluster.members, func(b metadata.Broker) bool { return b.Epoch > from.Epoch }):
+		return fmt.Errorf("%w: session %d of broker %d is over", rillog.ErrStaleBrokerEpoch, from.Epoch, from.ID)
 	}
-	return fmt.Errorf("%w: life %d of broker %d is over, or the controller has yet to see it", rillog.ErrBrokerNotAvailable, from.Epoch, from.ID)
+	return fmt.Errorf("%w: session %d of broker %d is over, or the controller has yet to see it", rillog.ErrBrokerNotAvailable, from.Epoch, from.ID)
 }

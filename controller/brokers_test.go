@@ -45,7 +45,7 @@ func TestEachNewControllerHasTheNextEpochAndFinishesTheElections(t *testing.T) {
 		assert.Equal(t, r.host.Self.ID, s.ActiveController)
 
 		r.up(1)
-		_, err := r.nodes[1].CreateTopic(t.Context(), spec("other", 1))
+		_, err := controller.OpCreateTopic.Call(t.Context(), r.nodes[1], spec("other", 1))
 		require.ErrorIs(t, err, rillog.ErrNotController)
 	})
 }
@@ -55,18 +55,18 @@ func TestABounceBetweenTwoLooksIsADeathAndABirth(t *testing.T) {
 		r.assign(2, 3)
 		before, bounced := r.orders(), r.nodes[2]
 		held, resume := r.holdCommits()
-		go func() { _, _ = r.nodes[1].ProducerIDs(t.Context()) }()
+		go func() { _, _ = controller.OpReserveProducerIDs.Call(t.Context(), r.nodes[1], struct{}{}) }()
 		r.until("the controller is busy", held.Load)
 		bounced.halt()
 		bounced.host.Self.Host, bounced.host.Self.Port = "moved", 9093
 		r.launch(bounced)
-		r.until("the broker is back", func() bool { return r.life(2).Epoch > 0 })
+		r.until("the broker is back", func() bool { return r.session(2).Epoch > 0 })
 		close(resume)
 
 		after := r.orders()
 		assert.EqualValues(t, 3, after.Leader)
 		assert.Greater(t, after.LeaderEpoch, before.LeaderEpoch)
-		assert.Equal(t, r.life(2).Epoch, bounced.peer.lastStamp().BrokerEpoch)
+		assert.Equal(t, r.session(2).Epoch, bounced.peer.lastStamp().BrokerEpoch)
 		assert.Equal(t, r.host.View.Image(), bounced.host.View.Image())
 		b, _ := r.nodes[3].host.View.Image().Broker(2)
 		assert.Equal(t, "moved:9093", fmt.Sprint(b.Host, ":", b.Port))
@@ -77,7 +77,7 @@ func TestABrokerWithAnEmptiedDiskLeavesEveryISRAndELR(t *testing.T) {
 	withBrokers(t, 3, func(_ *testing.T, r *rig) {
 		r.assign(2, 3)
 		r.down(2, 3)
-		r.nodes[2].host.Directory = "new"
+		r.nodes[2].host.Self.Directory = "new"
 		r.up(2)
 		r.want("leader -1 replicas [2 3] isr [] min 2 elr [3]")
 		r.up(3)
@@ -90,7 +90,7 @@ func TestAnEmptiedDiskIsNoticedByAControllerThatNeverSawTheBrokerGo(t *testing.T
 		r := startRig(t, b, 2)
 		r.assign(1, 2)
 		r.stop()
-		r.host.Directory = "new"
+		r.host.Self.Directory = "new"
 		died := r.coord.dieAt(step)
 		_ = r.start() // it fails if the cut comes first
 		r.stop()
@@ -102,18 +102,18 @@ func TestAnEmptiedDiskIsNoticedByAControllerThatNeverSawTheBrokerGo(t *testing.T
 }
 
 func TestADiskEmptiedWhileATopicIsUnreadableLeavesItsISROnceItIsMended(t *testing.T) {
-	const key, mended = "/config/topics/orders", `{"config":{}}`
+	const key, repaired = "/config/topics/orders", `{"config":{}}`
 	for _, mend := range []func(*rig){
 		func(r *rig) {
-			r.operate(key, mended)
+			r.operate(key, repaired)
 			r.until("the topic is back", func() bool { return r.topic("orders") != nil })
 		},
-		func(r *rig) { r.overwrite(key, mended); r.up(1, 2, 3) },
+		func(r *rig) { r.overwrite(key, repaired); r.up(1, 2, 3) },
 	} {
 		withBrokers(t, 4, func(_ *testing.T, r *rig) {
 			r.assign(2, 3, 4)
 			r.overwrite(key, `[]`)
-			r.nodes[2].host.Directory, r.nodes[3].host.Directory = "new 2", "new 3"
+			r.nodes[2].host.Self.Directory, r.nodes[3].host.Self.Directory = "new 2", "new 3"
 			r.up(1, 2, 3)
 			r.echoed()
 			mend(r)
@@ -130,10 +130,10 @@ func TestADirectoryThatRefusesTheClusterChangesNothing(t *testing.T) {
 	withBrokers(t, 3, func(t *testing.T, r *rig) {
 		r.assign(2, 3)
 		r.down(3, 2)
-		own := r.nodes[2].host.Directory
+		own := r.nodes[2].host.Self.Directory
 		for _, id := range []int32{2, 7} {
 			n := r.broker(id)
-			n.host.Directory = "foreign"
+			n.host.Self.Directory = "foreign"
 			n.peer.foreign.Store(true)
 			r.launch(n)
 			r.until("the broker is a member", func() bool { _, alive := r.host.View.Image().Broker(id); return alive })
@@ -142,7 +142,7 @@ func TestADirectoryThatRefusesTheClusterChangesNothing(t *testing.T) {
 		}
 		r.echoed()
 		assert.Empty(t, r.stored(metadata.RegistrationKey(7)))
-		r.nodes[2].host.Directory = own
+		r.nodes[2].host.Self.Directory = own
 		r.up(2)
 		r.want("leader 2 replicas [2 3] isr [2] min 2 elr [3]")
 	})
@@ -159,11 +159,11 @@ func TestASlowBrokerDelaysNoOtherAndThenCatchesUp(t *testing.T) {
 		assert.Empty(t, slow.peer.roles())
 		ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 		defer cancel()
-		require.ErrorIs(t, r.Told(ctx, 2), context.DeadlineExceeded)
-		require.ErrorIs(t, r.Told(t.Context(), 7), rillog.ErrBrokerNotAvailable)
+		require.ErrorIs(t, errOf(controller.OpAwaitApplied.Call(ctx, r, 2)), context.DeadlineExceeded)
+		require.ErrorIs(t, errOf(controller.OpAwaitApplied.Call(t.Context(), r, 7)), rillog.ErrBrokerNotAvailable)
 
 		close(resume)
-		require.NoError(t, r.Told(t.Context(), 2))
+		require.NoError(t, errOf(controller.OpAwaitApplied.Call(t.Context(), r, 2)))
 		assert.Len(t, slow.peer.roles(), 6)
 		assert.Equal(t, r.host.View.Image(), slow.host.View.Image())
 	})
@@ -173,7 +173,7 @@ func TestADeathCostsOnlyThePartitionsOfTheDeadBroker(t *testing.T) {
 	withBrokers(t, 3, func(t *testing.T, r *rig) {
 		s := spec("orders", metadata.Default)
 		s.Assignment = append(slices.Repeat([][]int32{{1, 2}}, 50), []int32{3, 2})
-		_, err := r.CreateTopic(t.Context(), s)
+		_, err := controller.OpCreateTopic.Call(t.Context(), r, s)
 		require.NoError(t, err)
 		r.settle()
 		r.peer.takeDeltas()
@@ -202,10 +202,10 @@ func TestDeletionWaitsForAnAbsentBrokerButItsCallerDoesNot(t *testing.T) {
 		assert.Nil(t, r.topic("orders"))
 		assert.Empty(t, r.nodes[2].peer.roles())
 		r.down(1)
-		_, err := r.CreateTopic(t.Context(), spec("orders", 1))
+		_, err := controller.OpCreateTopic.Call(t.Context(), r, spec("orders", 1))
 		require.ErrorContains(t, err, "still being deleted")
 		s := r.stats()
-		assert.Equal(t, []int{0, 1, 1, 1, 1}, []int{s.Topics, s.TopicsToDelete, s.ReplicasToDelete, s.IneligibleTopics, s.IneligibleReplicas})
+		assert.Equal(t, []int{0, 1, 1, 1, 1}, []int{s.Topics, s.TopicsToDelete, s.ReplicasToDelete, s.TopicsIneligibleToDelete, s.ReplicasIneligibleToDelete})
 
 		r.up(3)
 		assert.Empty(t, r.nodes[3].peer.roles())
@@ -222,20 +222,22 @@ func TestAStoppingBrokerHandsOverAndStaysOutUnderAnyController(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
 		ended := make(chan error, 1)
-		go func() { ended <- r.nodes[1].SetStanding(ctx, r.life(2), metadata.Stopping) }()
+		go func() {
+			ended <- errOf(controller.OpSetBrokerStatus.Call(ctx, r.nodes[1], controller.Report[metadata.Standing]{From: r.session(2), Body: metadata.Stopping}))
+		}()
 		r.until("the call ends or the controller dies", func() bool { return len(ended) > 0 || died() })
 		cancel()
 		<-ended
 		cut := died()
 		r.down(1)
 		if step == 1 {
-			require.NoError(t, r.SetStanding(t.Context(), r.life(2), metadata.Stopping))
+			require.NoError(t, errOf(controller.OpSetBrokerStatus.Call(t.Context(), r, controller.Report[metadata.Standing]{From: r.session(2), Body: metadata.Stopping})))
 		}
 		r.want("leader 3 replicas [2 3] isr [3] min 2 elr [2]")
-		require.NoError(t, r.SetStanding(t.Context(), r.life(2), metadata.Active))
+		require.NoError(t, errOf(controller.OpSetBrokerStatus.Call(t.Context(), r, controller.Report[metadata.Standing]{From: r.session(2), Body: metadata.Active})))
 		require.ErrorIs(t, r.send(r.proposal(orders, 3, 2)), rillog.ErrIneligibleReplica)
 
-		require.NoError(t, r.SetStanding(t.Context(), r.life(3), metadata.Stopping))
+		require.NoError(t, errOf(controller.OpSetBrokerStatus.Call(t.Context(), r, controller.Report[metadata.Standing]{From: r.session(3), Body: metadata.Stopping})))
 		r.want("leader 3 replicas [2 3] isr [3] min 2 elr [2]")
 		r.nodes[1].coord.onCommit.Store(nil)
 		r.up(1)
@@ -248,7 +250,9 @@ func TestAStoppingBrokerHandsOverAndStaysOutUnderAnyController(t *testing.T) {
 
 func TestAnImpairedBrokerGivesUpItsPartitionsUntilItRecovers(t *testing.T) {
 	withBrokers(t, 2, func(t *testing.T, r *rig) {
-		stand := func(id int32, s metadata.Standing) { require.NoError(t, r.SetStanding(t.Context(), r.life(id), s)) }
+		stand := func(id int32, s metadata.Standing) {
+			require.NoError(t, errOf(controller.OpSetBrokerStatus.Call(t.Context(), r, controller.Report[metadata.Standing]{From: r.session(id), Body: s})))
+		}
 		r.assign(2, 1)
 		stand(2, metadata.Impaired)
 		r.want("leader 1 replicas [2 1] isr [1] min 2 elr [2]")
@@ -263,7 +267,7 @@ func TestAnImpairedBrokerGivesUpItsPartitionsUntilItRecovers(t *testing.T) {
 		r.want("leader -1 replicas [2 1] isr [] min 2 elr [1 2]")
 		stand(2, metadata.Active)
 		r.want("leader 2 replicas [2 1] isr [2] min 2 elr [1]")
-		require.ErrorIs(t, r.SetStanding(t.Context(), r.life(1), 9), rillog.ErrInvalidRequest)
+		require.ErrorIs(t, errOf(controller.OpSetBrokerStatus.Call(t.Context(), r, controller.Report[metadata.Standing]{From: r.session(1), Body: 9})), rillog.ErrInvalidRequest)
 	})
 }
 
@@ -271,20 +275,20 @@ func TestAControllerWhoseSessionExpiresHandlesNoQueuedRequest(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		held, resume := r.holdCommits()
 		results := make(chan error)
-		go func() { _, err := r.ProducerIDs(t.Context()); results <- err }()
+		go func() { _, err := controller.OpReserveProducerIDs.Call(t.Context(), r, struct{}{}); results <- err }()
 		r.until("the controller is busy", held.Load)
 		const waiting = 50
 		for range waiting {
-			go func() { _, err := r.Stats(t.Context()); results <- err }()
+			go func() { _, err := controller.OpStats.Call(t.Context(), r, struct{}{}); results <- err }()
 		}
-		r.until("the requests wait", func() bool { return controller.Queued(r.Authority) >= waiting })
+		r.until("the requests wait", func() bool { return controller.Queued(r.Engine) >= waiting })
 		r.coord.expire(t)
-		r.until("the end is queued", func() bool { return controller.Queued(r.Authority) > waiting })
+		r.until("the end is queued", func() bool { return controller.Queued(r.Engine) > waiting })
 		close(resume)
 		for range waiting + 1 {
 			require.ErrorIs(t, <-results, rillog.ErrNotController)
 		}
-		assert.False(t, slices.ContainsFunc(r.stats().Events, func(e metadata.EventStats) bool { return e.Name == "countStats" }), "none was handled")
+		assert.False(t, slices.ContainsFunc(r.stats().Events, func(e controller.EventStats) bool { return e.Name == "stats" }), "none was handled")
 	})
 }
 
@@ -293,16 +297,16 @@ func TestEventsAreTimedInTheQueueAndInHandling(t *testing.T) {
 		const delay = 20 * time.Millisecond
 		held, resume := r.holdCommits()
 		done := make(chan error)
-		go func() { _, err := r.ProducerIDs(t.Context()); done <- err }()
+		go func() { _, err := controller.OpReserveProducerIDs.Call(t.Context(), r, struct{}{}); done <- err }()
 		r.until("the controller is busy", held.Load)
-		go func() { _, err := r.ReadConsumerKeys(t.Context(), ""); done <- err }()
-		r.until("a request waits", func() bool { return controller.Queued(r.Authority) > 0 })
+		go func() { _, err := controller.OpReadConsumerKeys.Call(t.Context(), r, ""); done <- err }()
+		r.until("a request waits", func() bool { return controller.Queued(r.Engine) > 0 })
 		time.Sleep(2 * delay)
 		close(resume)
 		require.NoError(t, <-done)
 		require.NoError(t, <-done)
 
-		events := map[string]metadata.EventStats{}
+		events := map[string]controller.EventStats{}
 		for _, e := range r.stats().Events {
 			events[e.Name] = e
 		}

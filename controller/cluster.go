@@ -20,8 +20,8 @@ import (
 // commits, a standby and recovery alike.
 type cluster struct {
 	keys keyspace
-	// disputed says that a write by someone else was neither applied nor undone.
-	disputed bool
+	// hasForeignWrite says that a write by someone else was neither applied nor undone.
+	hasForeignWrite bool
 	// configured holds this broker's topic defaults, and defaults the cluster's over them.
 	configured, defaults map[string]string
 
@@ -36,7 +36,7 @@ type cluster struct {
 	// announced is members without those that are too old for the level.
 	announced   []metadata.Broker
 	known       map[int32]metadata.Registration
-	roster      roster
+	liveBrokers liveBrokers
 	reelections map[int32]metadata.Reelection
 
 	topics map[string]*topic
@@ -45,8 +45,8 @@ type cluster struct {
 	// unreadable holds the topics whose keys make no sense. They are neither
 	// served nor touched, and their names stay taken.
 	unreadable map[string]error
-	// held finds the partitions of which a broker has a replica, or has one to delete.
-	held map[int32]map[*partitionInfo]none
+	// partitionsOn finds the partitions of which a broker has a replica, or has one to delete.
+	partitionsOn map[int32]map[*partitionInfo]none
 	// preferred counts the partitions whose first replica a broker is.
 	preferred map[int32]int
 	// growing holds the partitions that want more replicas when there are more brokers.
@@ -72,10 +72,10 @@ type topic struct {
 	config   *topicconfig.Config
 	deleting bool
 
-	// unreviewed counts its partitions in the reign's backlog. Those from seen up
+	// unreviewed counts its partitions in the term's backlog. Those from seen up
 	// to inherited are there without a mark of their own.
 	unreviewed, seen, inherited int
-	// behind says that it is due once they are reviewed.
+	// behind says that its deletion or assignment has a step to take once they are reviewed.
 	behind bool
 }
 
@@ -88,13 +88,13 @@ type partitionInfo struct {
 	// replicas has those of state.Replicas and state.Retired.
 	replicas []replicaInfo
 
-	// The rest, with the phases of the replicas, means something only in a reign.
-	// Between reigns it is as in a new partition.
+	// The rest, with the phases of the replicas, means something only in a term.
+	// Between terms it is as in a new partition.
 	phase      partitionPhase
 	unreviewed bool
-	// wish is the election that somebody has asked for.
-	wish wish
-	// ends holds the answers to a survey in this partition epoch.
+	// election is the election that somebody has asked for.
+	election electionType
+	// ends holds where the replicas said that their logs end, in this partition epoch.
 	ends map[int32]log.End
 }
 
@@ -107,26 +107,26 @@ func newCluster(defaults map[string]string) *cluster {
 	return &cluster{keys: newKeyspace(), level: metadata.Level1, configured: defaults, defaults: defaults, broken: map[string]error{},
 		known: map[int32]metadata.Registration{}, reelections: map[int32]metadata.Reelection{},
 		topics: map[string]*topic{}, folded: map[string]string{}, unreadable: map[string]error{},
-		held: map[int32]map[*partitionInfo]none{}, preferred: map[int32]int{}, growing: map[*partitionInfo]none{},
+		partitionsOn: map[int32]map[*partitionInfo]none{}, preferred: map[int32]int{}, growing: map[*partitionInfo]none{},
 		requests: map[string]none{}, consumerKeys: map[string][]byte{}, sharedValues: map[string][]byte{}}
 }
 
-// asTold is the cluster without what a reign knew ahead of the coordinator's updates.
-func (c *cluster) asTold() *cluster {
-	if len(c.keys.own) == 0 && !c.disputed {
+// asObserved is the cluster without what a term knew ahead of the coordinator's updates.
+func (c *cluster) asObserved() *cluster {
+	if len(c.keys.own) == 0 && !c.hasForeignWrite {
 		return c
 	}
 	next := newCluster(c.configured)
-	next.applyAll(next.keys.hear(slices.Collect(maps.Values(c.keys.told))))
+	next.applyAll(next.keys.observe(slices.Collect(maps.Values(c.keys.observed))))
 	next.setMembers(c.members)
 	return next
 }
 
-// rest clears what a reign has left in the partitions, so that winning the next need not visit them.
-func (c *cluster) rest() {
+// resetPhases clears what a term has left in the partitions, so that winning the next need not visit them.
+func (c *cluster) resetPhases() {
 	for _, t := range c.topics {
 		for _, p := range t.partitions {
-			p.phase, p.unreviewed, p.wish, p.ends = partitionNew, false, noWish, nil
+			p.phase, p.unreviewed, p.election, p.ends = partitionNew, false, noElection, nil
 			for i := range p.replicas {
 				p.replicas[i].phase = replicaNonexistent
 			}
@@ -170,7 +170,7 @@ func (c *cluster) findReplica(ref partition.Ref) (*partitionInfo, error) {
 	return p, err
 }
 
-// describe is a topic as brokers are told of it.
+// describe is a topic as it appears in brokers' images.
 func (c *cluster) describe(t *topic) *metadata.Topic {
 	d := &metadata.Topic{Name: t.name, ID: t.id, Settings: t.settings, Fallbacks: t.fallbacks, Config: t.config,
 		Partitions: make([]partition.State, len(t.partitions))}
@@ -184,11 +184,11 @@ func (c *cluster) describePartition(p *partitionInfo) partition.State {
 	s := p.state
 	d := partition.State{Leader: metadata.NoBroker, LeaderEpoch: s.LeaderEpoch, PartitionEpoch: s.PartitionEpoch,
 		Replicas: s.Replicas, ELR: s.ELR, MinISR: s.MinISR, Adding: s.Adding, Removing: removing(s), Divergence: s.Divergence}
-	if p.born() {
+	if p.hasState() {
 		d.ISR = s.ISR
 	}
 	// A restarted leader must not lead in its old epoch while the new one awaits its commit.
-	if p.topic.config != nil && c.roster.leads(s) {
+	if p.topic.config != nil && c.liveBrokers.leads(s) {
 		d.Leader = s.Leader
 	}
 	return d
@@ -217,8 +217,8 @@ func (p *partitionInfo) name() rillog.TopicPartition {
 	return rillog.TopicPartition{Topic: p.topic.name, Partition: p.index}
 }
 
-// born reports whether the partition has a stored state.
-func (p *partitionInfo) born() bool { return p.state.PartitionEpoch >= 0 }
+// hasState reports whether the partition has a stored state.
+func (p *partitionInfo) hasState() bool { return p.state.PartitionEpoch >= 0 }
 
 // replicaOn returns nil if the broker has none.
 func (p *partitionInfo) replicaOn(broker int32) *replicaInfo {
@@ -228,8 +228,8 @@ func (p *partitionInfo) replicaOn(broker int32) *replicaInfo {
 	return nil
 }
 
-// listedRightly reports whether the assignment agrees with the state.
-func (p *partitionInfo) listedRightly() bool {
+// assignmentMatches reports whether the assignment agrees with the state.
+func (p *partitionInfo) assignmentMatches() bool {
 	return slices.Equal(p.listed.replicas, p.state.Replicas) && slices.Equal(p.listed.adding, p.state.Adding) &&
 		slices.Equal(p.listed.removing, removing(p.state))
 }

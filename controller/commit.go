@@ -7,55 +7,55 @@ import (
 	"github.com/rillog/rillog/coordinator"
 )
 
-func (r *reign) put(key string, value []byte) error {
-	return r.commit(r.cluster.keys.write(key, value))
+func (ac *activeController) put(key string, value []byte) error {
+	return ac.commit(ac.cluster.keys.write(key, value))
 }
 
 // commit stores the changes atomically, and then applies them.
-func (r *reign) commit(changes ...coordinator.Change) error {
-	if r.over != nil {
-		return notController(r.over)
+func (ac *activeController) commit(changes ...coordinator.Change) error {
+	if ac.mustResign != nil {
+		return notController(ac.mustResign)
 	}
 	if len(changes) == 0 {
 		return nil
 	}
-	err := r.term.Commit(r.ctx, changes)
+	err := ac.term.Commit(ac.ctx, changes)
 	switch {
 	case errors.Is(err, rillog.ErrOutcomeUnknown):
-		r.over = err
+		ac.mustResign = err
 		return err
-	case overtaken(err):
-		r.over = err
+	case isFenced(err):
+		ac.mustResign = err
 		return notController(err)
 	case err != nil:
 		return err
 	}
 	entries := make([]coordinator.Entry, len(changes))
 	for i, change := range changes {
-		entries[i] = r.cluster.keys.committed(change)
+		entries[i] = ac.cluster.keys.committed(change)
 	}
 	for _, e := range entries {
-		r.cluster.apply(e)
+		ac.cluster.apply(e)
 	}
 	return nil
 }
 
-// overtaken reports a commit that was refused because the world has moved on.
-func overtaken(err error) bool {
+// isFenced reports a commit that was refused because the world has moved on.
+func isFenced(err error) bool {
 	return errors.Is(err, coordinator.ErrFenced) || errors.Is(err, coordinator.ErrConflict) || errors.Is(err, coordinator.ErrSessionExpired)
 }
 
 // commitInParts stores independent changes in as few commits as their bounds allow.
-func (r *reign) commitInParts(changes []coordinator.Change) error {
-	_, err := r.commitLeading(changes)
+func (ac *activeController) commitInParts(changes []coordinator.Change) error {
+	_, err := ac.commitLeading(changes)
 	return err
 }
 
 // commitLeading is commitInParts, and counts the changes that were stored.
-func (r *reign) commitLeading(changes []coordinator.Change) (done int, err error) {
+func (ac *activeController) commitLeading(changes []coordinator.Change) (done int, err error) {
 	for done < len(changes) {
 		n := fitting(changes[done:])
-		if err = r.commit(changes[done : done+n]...); err != nil {
+		if err = ac.commit(changes[done : done+n]...); err != nil {
 			if done > 0 {
 				err = unfinished(err)
 			}

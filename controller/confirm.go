@@ -1,28 +1,26 @@
 package controller
 
 import (
-	"context"
 	"errors"
 
 	"github.com/rillog/rillog"
 )
 
-func (e *engine) Confirm(ctx context.Context) error {
-	_, err := ask(ctx, e, confirmTerm{})
+// OpConfirm shows that the controller was still active when the call began. So after
+// an OpAwaitApplied that follows, the broker's view lacks nothing decided before.
+var OpConfirm = declare("Confirm", Traits{Idempotent: true, Harmless: true}, func(ac *activeController, _ none) (none, condition, error) {
+	return none{}, nil, ac.confirm()
+})
+
+// confirm asks the coordinator, since a controller is the last to hear that it was replaced.
+func (ac *activeController) confirm() error {
+	if ac.mustResign != nil {
+		return notController(ac.mustResign)
+	}
+	err := ac.term.Commit(ac.ctx, nil)
+	if isFenced(err) || errors.Is(err, rillog.ErrOutcomeUnknown) {
+		ac.mustResign = err
+		return notController(err)
+	}
 	return err
-}
-
-// confirmTerm asks the coordinator, since a controller is the last to hear that it was deposed.
-type confirmTerm struct{}
-
-func (confirmTerm) run(r *reign) (none, condition, error) {
-	if r.over != nil {
-		return none{}, nil, notController(r.over)
-	}
-	err := r.term.Commit(r.ctx, nil)
-	if overtaken(err) || errors.Is(err, rillog.ErrOutcomeUnknown) {
-		r.over = err
-		err = notController(err)
-	}
-	return none{}, nil, err
 }

@@ -12,22 +12,24 @@ import (
 	"github.com/rillog/rillog/internal/kafka"
 )
 
-type readConsumerKeys struct{ prefix string }
+// OpReadConsumerKeys returns the keys under metadata.ConsumersPrefix that begin with
+// a prefix. It includes an OpConfirm. The values are shared: do not change them.
+var OpReadConsumerKeys = declare("ReadConsumerKeys", Traits{Idempotent: true, Harmless: true}, (*activeController).readConsumerKeys)
 
-func (e readConsumerKeys) run(r *reign) (map[string][]byte, condition, error) {
-	if _, _, err := (confirmTerm{}).run(r); err != nil {
+func (ac *activeController) readConsumerKeys(prefix string) (map[string][]byte, condition, error) {
+	if err := ac.confirm(); err != nil {
 		return nil, nil, err
 	}
 	values := map[string][]byte{}
-	for key, value := range r.cluster.consumerKeys {
-		if strings.HasPrefix(key, e.prefix) {
+	for key, value := range ac.cluster.consumerKeys {
+		if strings.HasPrefix(key, prefix) {
 			values[key] = value
 		}
 	}
 	return values, nil, nil
 }
 
-func (c *cluster) checkTenure(by metadata.Tenure) error {
+func (c *cluster) checkGroupLeadership(by metadata.Tenure) error {
 	p, err := c.findPartition(rillog.TopicPartition{Topic: kafka.OffsetsTopic, Partition: by.Partition})
 	if err != nil || p.state.LeaderEpoch != by.LeaderEpoch {
 		return fmt.Errorf("%w: %s-%d is not in leader epoch %d", rillog.ErrNotCoordinator, kafka.OffsetsTopic, by.Partition, by.LeaderEpoch)
@@ -35,54 +37,64 @@ func (c *cluster) checkTenure(by metadata.Tenure) error {
 	return nil
 }
 
-type claimGroupKeys struct{ by metadata.Tenure }
+// OpClaimGroupKeys voids the partition's earlier write tokens, so that no write that
+// was given up on can land after a read that follows. It includes an OpConfirm.
+var OpClaimGroupKeys = declare("ClaimGroupKeys", Traits{Idempotent: true, Harmless: true}, (*activeController).claimGroupKeys)
 
-// run stores nothing, so offsets can be loaded on a full disk. A ticket ends with its reign instead.
-func (e claimGroupKeys) run(r *reign) (metadata.Ticket, condition, error) {
-	if _, _, err := (confirmTerm{}).run(r); err != nil {
+// claimGroupKeys stores nothing, so offsets can be loaded on a full disk. A write token ends with its term instead.
+func (ac *activeController) claimGroupKeys(by metadata.Tenure) (metadata.Ticket, condition, error) {
+	if err := ac.confirm(); err != nil {
 		return metadata.Ticket{}, nil, err
 	}
-	if err := r.cluster.checkTenure(e.by); err != nil {
+	if err := ac.cluster.checkGroupLeadership(by); err != nil {
 		return metadata.Ticket{}, nil, err
 	}
-	if r.tickets == nil {
-		r.tickets = map[int32]metadata.Ticket{}
+	if ac.writeTokens == nil {
+		ac.writeTokens = map[int32]metadata.Ticket{}
 	}
-	ticket := metadata.Ticket{Tenure: e.by, ControllerEpoch: r.term.Epoch(), Serial: r.tickets[e.by.Partition].Serial + 1}
-	r.tickets[e.by.Partition] = ticket
-	return ticket, nil, nil
+	token := metadata.Ticket{Tenure: by, ControllerEpoch: ac.term.Epoch(), Serial: ac.writeTokens[by.Partition].Serial + 1}
+	ac.writeTokens[by.Partition] = token
+	return token, nil, nil
 }
 
-type writeGroupKeys struct {
-	by     metadata.Ticket
-	values map[string][]byte
+// GroupKeys holds keys under metadata.ConsumersPrefix. An empty value removes its
+// key. The controller keeps the values.
+type GroupKeys struct {
+	By     metadata.Ticket   `json:"By"`
+	Values map[string][]byte `json:"Values"`
 }
 
-func (e writeGroupKeys) run(r *reign) (none, condition, error) {
-	if err := r.cluster.checkTenure(e.by.Tenure); err != nil {
+// OpWriteGroupKeys durably sets keys, atomically within the bounds of one commit.
+// It fails with ErrNotCoordinator once the leadership is over, and with
+// ErrInvalidUpdateVersion if only the token is void.
+// Deleting topic T removes every /consumers/G/offsets/T/P.
+var OpWriteGroupKeys = declare("WriteGroupKeys", Traits{}, (*activeController).writeGroupKeys)
+
+func (ac *activeController) writeGroupKeys(req GroupKeys) (none, condition, error) {
+	if err := ac.cluster.checkGroupLeadership(req.By.Tenure); err != nil {
 		return none{}, nil, err
 	}
-	if last, issued := r.tickets[e.by.Partition]; !issued || last != e.by {
-		return none{}, nil, fmt.Errorf("%w: the ticket for %s-%d is void", rillog.ErrInvalidUpdateVersion, kafka.OffsetsTopic, e.by.Partition)
+	if last, issued := ac.writeTokens[req.By.Partition]; !issued || last != req.By {
+		return none{}, nil, fmt.Errorf("%w: the write token for %s-%d is void", rillog.ErrInvalidUpdateVersion, kafka.OffsetsTopic, req.By.Partition)
 	}
 	var changes []coordinator.Change
-	for _, key := range slices.Sorted(maps.Keys(e.values)) {
+	for _, key := range slices.Sorted(maps.Keys(req.Values)) {
 		kind, tp := metadata.ParseKey(key)
 		switch {
 		case kind != metadata.KindConsumer:
 			return none{}, nil, fmt.Errorf("%w: key %q is not under %s", rillog.ErrInvalidRequest, key, metadata.ConsumersPrefix)
-		case len(e.values[key]) == 0:
-			changes = append(changes, r.cluster.keys.remove(key)...)
+		case len(req.Values[key]) == 0:
+			changes = append(changes, ac.cluster.keys.remove(key)...)
 			continue
 		case tp.Topic != "":
 			// An offset that raced with the deletion of its topic would pass to the next topic of that name.
-			if _, err := r.cluster.find(tp.Topic); err != nil {
+			if _, err := ac.cluster.find(tp.Topic); err != nil {
 				return none{}, nil, err
 			}
 		}
-		changes = append(changes, r.cluster.keys.write(key, e.values[key]))
+		changes = append(changes, ac.cluster.keys.write(key, req.Values[key]))
 	}
-	return none{}, nil, r.commitInParts(changes)
+	return none{}, nil, ac.commitInParts(changes)
 }
 
 // offsetKeysOf lists the offsets that any group keeps here for the topic.

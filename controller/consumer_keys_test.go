@@ -6,21 +6,22 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/kafka"
 )
 
 func (r *rig) claimKeys(partition int32) metadata.Ticket {
 	r.t.Helper()
-	offsets, err := r.EnsureInternalTopic(r.t.Context(), kafka.OffsetsTopic)
+	offsets, err := controller.OpEnsureInternalTopic.Call(r.t.Context(), r, kafka.OffsetsTopic)
 	require.NoError(r.t, err)
-	ticket, err := r.ClaimGroupKeys(r.t.Context(), metadata.Tenure{Partition: partition, LeaderEpoch: offsets.Partitions[partition].LeaderEpoch})
+	token, err := controller.OpClaimGroupKeys.Call(r.t.Context(), r, metadata.Tenure{Partition: partition, LeaderEpoch: offsets.Partitions[partition].LeaderEpoch})
 	require.NoError(r.t, err)
-	return ticket
+	return token
 }
 
-func (r *rig) writeWith(ticket metadata.Ticket) error {
-	return r.WriteGroupKeys(r.t.Context(), ticket, map[string][]byte{"/consumers/g/ids/a": []byte("1")})
+func (r *rig) writeWith(token metadata.Ticket) error {
+	return errOf(controller.OpWriteGroupKeys.Call(r.t.Context(), r, controller.GroupKeys{By: token, Values: map[string][]byte{"/consumers/g/ids/a": []byte("1")}}))
 }
 
 func TestADeposedGroupCoordinatorCannotWriteItsKeys(t *testing.T) {
@@ -31,7 +32,7 @@ func TestADeposedGroupCoordinatorCannotWriteItsKeys(t *testing.T) {
 		r.down(2)
 		require.ErrorIs(t, r.writeWith(deposed), rillog.ErrNotCoordinator)
 		next := r.claimKeys(1)
-		_, err := r.ClaimGroupKeys(t.Context(), deposed.Tenure)
+		_, err := controller.OpClaimGroupKeys.Call(t.Context(), r, deposed.Tenure)
 		require.ErrorIs(t, err, rillog.ErrNotCoordinator)
 		require.NoError(t, r.writeWith(next))
 	})

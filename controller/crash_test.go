@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/test/exhaustive"
@@ -47,7 +48,7 @@ func atEveryStep(t *testing.T, scenario func(t *testing.T, b backend, step int) 
 
 // dieAt makes a controller's commits stop working, just before the first at step
 // 1, just after it at step 2, and so on. Its result says whether they did.
-func (c *tapped) dieAt(step int) (died func() bool) {
+func (c *interceptedCoordinator) dieAt(step int) (died func() bool) {
 	var steps atomic.Int64
 	c.intercept(func(commit func() error) error {
 		if steps.Add(1) >= int64(step) {
@@ -117,7 +118,7 @@ func TestPowerLossDuringCreationLeavesTheTopicWholeOrAbsent(t *testing.T) {
 		r := newRig(t, b, uint64(step))
 		require.NoError(t, r.start())
 		acknowledged, cut := r.crashDuring(step, func() error {
-			_, err := r.CreateTopic(t.Context(), keptForEver(wide))
+			_, err := controller.OpCreateTopic.Call(t.Context(), r, keptForEver(wide))
 			return err
 		})
 		assert.True(t, assertWholeOrAbsent(t, r, wide) || !acknowledged, "step %d", step)
@@ -129,10 +130,10 @@ func TestPowerLossDuringGrowthAddsAllPartitionsOrNone(t *testing.T) {
 	atEveryStep(t, func(t *testing.T, b backend, step int) bool {
 		r := newRig(t, b, uint64(step))
 		require.NoError(t, r.start())
-		_, err := r.CreateTopic(t.Context(), keptForEver(1))
+		_, err := controller.OpCreateTopic.Call(t.Context(), r, keptForEver(1))
 		require.NoError(t, err)
 		acknowledged, cut := r.crashDuring(step, func() error {
-			return r.AddPartitions(t.Context(), metadata.Growth{Topic: "orders", Total: 3})
+			return errOf(controller.OpAddPartitions.Call(t.Context(), r, metadata.Growth{Topic: "orders", Total: 3}))
 		})
 		require.True(t, assertWholeOrAbsent(t, r, 1, 3))
 		assert.True(t, len(r.peer.roles()) == 3 || !acknowledged, "step %d", step)
@@ -144,7 +145,7 @@ func TestPowerLossDuringDeletionLeavesTheTopicWholeOrAbsent(t *testing.T) {
 	atEveryStep(t, func(t *testing.T, b backend, step int) bool {
 		r := newRig(t, b, uint64(step))
 		require.NoError(t, r.start())
-		_, err := r.CreateTopic(t.Context(), keptForEver(3))
+		_, err := controller.OpCreateTopic.Call(t.Context(), r, keptForEver(3))
 		require.NoError(t, err)
 		var untouched bool
 		acknowledged, cut := r.crashDuring(step, func() error {
@@ -176,7 +177,7 @@ func TestPowerLossNeverRepeatsAProducerID(t *testing.T) {
 		highest := int64(-1)
 		reserve := func() error {
 			for range 3 {
-				block, err := r.ProducerIDs(t.Context())
+				block, err := controller.OpReserveProducerIDs.Call(t.Context(), r, struct{}{})
 				if err != nil {
 					return err
 				}

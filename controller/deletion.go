@@ -10,10 +10,10 @@ import (
 
 // A topic is deleted in steps, each of which a new controller can repeat:
 //
-//  1. Commit the order under /admin/delete_topics. This is the commit point.
+//  1. Commit the marker under /admin/delete_topics. This is the commit point.
 //  2. Take the topic out of every image, and have each replica deleted.
 //  3. Remove the partition states, in as many commits as they need.
-//  4. Remove the assignment, the settings and the order, in one commit.
+//  4. Remove the assignment, the settings and the marker, in one commit.
 //
 // A deletion is one attempt at steps 2 to 4, which callers wait for.
 type deletion struct {
@@ -23,39 +23,41 @@ type deletion struct {
 	err   error
 }
 
-type deleteTopic metadata.TopicRef
+// OpDeleteTopic returns once the live brokers have deleted their data. The name
+// is free when all have.
+var OpDeleteTopic = declare("DeleteTopic", Traits{Visible: true}, (*activeController).deleteTopic)
 
-func (e deleteTopic) run(r *reign) (metadata.TopicRef, condition, error) {
-	t, err := r.findToDelete(metadata.TopicRef(e))
+func (ac *activeController) deleteTopic(req metadata.TopicRef) (metadata.TopicRef, condition, error) {
+	t, err := ac.findToDelete(req)
 	if err != nil {
-		return metadata.TopicRef(e), nil, err
+		return req, nil, err
 	}
 	ref := metadata.TopicRef{Name: t.name, ID: t.id}
-	if err := r.orderDeletion(t); err != nil {
+	if err := ac.startDeletion(t); err != nil {
 		return ref, nil, err
 	}
-	if r.deletions[t] == nil {
-		r.deletions[t] = new(deletion)
+	if ac.deletions[t] == nil {
+		ac.deletions[t] = new(deletion)
 	}
-	attempt, told := r.deletions[t], r.told(t)
+	attempt, applied := ac.deletions[t], ac.appliedLocally(t)
 	return ref, func() (bool, error) {
 		if !attempt.ended || attempt.err != nil {
 			return false, unfinished(attempt.err)
 		}
-		return told()
+		return applied()
 	}, nil
 }
 
 // findToDelete also finds a topic that is being deleted, so that a request can be repeated.
-func (r *reign) findToDelete(ref metadata.TopicRef) (*topic, error) {
-	c := r.cluster
-	if r.host.DisableTopicDeletion {
+func (ac *activeController) findToDelete(ref metadata.TopicRef) (*topic, error) {
+	c := ac.cluster
+	if ac.cfg.DisableTopicDeletion {
 		return nil, fmt.Errorf("%w by delete.topic.enable", rillog.ErrTopicDeletionDisabled)
 	}
 	if ref.Name == "" && ref.ID != (rillog.TopicID{}) {
 		for _, t := range c.topics {
 			if t.id == ref.ID {
-				return r.findToDelete(metadata.TopicRef{Name: t.name})
+				return ac.findToDelete(metadata.TopicRef{Name: t.name})
 			}
 		}
 		return nil, fmt.Errorf("%w: %s", rillog.ErrUnknownTopicID, ref.ID)
@@ -70,13 +72,13 @@ func (r *reign) findToDelete(ref metadata.TopicRef) (*topic, error) {
 	return t, nil
 }
 
-func (r *reign) orderDeletion(t *topic) error {
+func (ac *activeController) startDeletion(t *topic) error {
 	if !t.deleting {
-		if err := r.put(metadata.DeletionKey(t.name), metadata.Encode(metadata.NewDeletion(t.id))); err != nil {
+		if err := ac.put(metadata.DeletionKey(t.name), metadata.Encode(metadata.NewDeletion(t.id))); err != nil {
 			return err
 		}
 	}
-	return r.publish(t)
+	return ac.publish(t)
 }
 
 // replicasLeft counts a deleted topic's replicas that may still exist.
@@ -94,32 +96,32 @@ func (t *topic) replicasLeft() (left, ineligible int) {
 	return left, ineligible
 }
 
-func (r *reign) advanceDeletion(t *topic) {
+func (ac *activeController) advanceDeletion(t *topic) {
 	switch left, ineligible := t.replicasLeft(); left {
 	case 0:
-		err := r.removeKeys(t)
-		if r.endAttempt(t, err); err != nil {
-			r.stalledTopics[t] = none{}
-			r.retryLater("deleting a topic", t.name, err)
+		err := ac.removeKeys(t)
+		if ac.endAttempt(t, err); err != nil {
+			ac.stalledTopics[t] = none{}
+			ac.retryLater("deleting a topic", t.name, err)
 			return
 		}
-		r.host.Logger.Info("topic deleted", "topic", t.name, "id", t.id.String())
+		ac.cfg.Logger.Info("topic deleted", "topic", t.name, "id", t.id.String())
 	case ineligible:
-		r.endAttempt(t, nil)
+		ac.endAttempt(t, nil)
 	}
 }
 
-func (r *reign) endAttempt(t *topic, err error) {
-	if attempt := r.deletions[t]; attempt != nil {
+func (ac *activeController) endAttempt(t *topic, err error) {
+	if attempt := ac.deletions[t]; attempt != nil {
 		attempt.ended, attempt.err = true, err
-		delete(r.deletions, t)
+		delete(ac.deletions, t)
 	}
 }
 
-func (r *reign) removeKeys(t *topic) error {
-	keys := r.cluster.keys
-	if err := r.commitInParts(keys.remove(append(r.cluster.offsetKeysOf(t.name), stateKeys(t.name, 0, len(t.partitions))...)...)); err != nil {
+func (ac *activeController) removeKeys(t *topic) error {
+	keys := ac.cluster.keys
+	if err := ac.commitInParts(keys.remove(append(ac.cluster.offsetKeysOf(t.name), stateKeys(t.name, 0, len(t.partitions))...)...)); err != nil {
 		return err
 	}
-	return r.commit(keys.remove(metadata.AssignmentKey(t.name), metadata.SettingsKey(t.name), metadata.DeletionKey(t.name))...)
+	return ac.commit(keys.remove(metadata.AssignmentKey(t.name), metadata.SettingsKey(t.name), metadata.DeletionKey(t.name))...)
 }

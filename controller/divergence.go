@@ -23,7 +23,7 @@ func withLossyEpoch(before, next state, level metadata.Level) state {
 	return next
 }
 
-// resign deposes a leader that lacks committed records.
+// resign removes a leader that lacks committed records.
 func resign(s state, r partition.Resignation) (state, error) {
 	follower := r.Divergence.Follower
 	if s.LossyEpoch == nil || follower == s.Leader || !slices.Contains(s.Replicas, follower) {
@@ -34,7 +34,7 @@ func resign(s state, r partition.Resignation) (state, error) {
 	s.LeaderEpoch = max(s.LeaderEpoch, r.LastEpoch)
 	if r.Committed {
 		s.ISR, s.ELR, s.Former, s.Divergence = nil, nil, nil, &r.Divergence
-		return depose(s), nil
+		return clearLeader(s), nil
 	}
 	lacking := union(r.Agreeing, []int32{s.Leader})
 	s.ISR, s.ELR, s.Former = without(s.ISR, lacking...), without(s.ELR, lacking...), without(s.Former, lacking...)
@@ -42,53 +42,53 @@ func resign(s state, r partition.Resignation) (state, error) {
 		// Should it come to the best log, that must continue the follower's, whatever epochs the others have.
 		s.Former = union(s.Former, []int32{follower})
 	}
-	return depose(s), nil
+	return clearLeader(s), nil
 }
 
 // logResignation follows the commit of one.
-func (r *reign) logResignation(p *partitionInfo, resigned partition.Resignation) {
+func (ac *activeController) logResignation(p *partitionInfo, resigned partition.Resignation) {
 	if d := resigned.Divergence; !resigned.Committed {
-		r.host.Logger.Error("deposed a leader that lacks committed records, as after its directory is restored from an old copy; "+
+		ac.cfg.Logger.Error("deposed a leader that lacks committed records, as after its directory is restored from an old copy; "+
 			"the next is a replica that is in sync or eligible, or else the best log once all replicas are alive",
 			"partition", p.name().String(), "broker", d.Leader, "follower", d.Follower, "from", d.Offset, "to", d.HighWatermark)
 	}
-	r.logDivergence(p)
+	ac.logDivergence(p)
 }
 
-func (r *reign) logDivergence(p *partitionInfo) {
+func (ac *activeController) logDivergence(p *partitionInfo) {
 	if d := p.state.Divergence; d != nil {
-		r.host.Logger.Error("partition is offline until an operator chooses its leader", "partition", p.name().String(), "because", d.OfflineReason())
+		ac.cfg.Logger.Error("partition is offline until an operator chooses its leader", "partition", p.name().String(), "because", d.OfflineReason())
 	}
 }
 
 // electChosen gives partitions without a leader to the broker that an operator has named.
-func (r *reign) electChosen(names []rillog.TopicPartition, leader int32) ([]metadata.Outcome, condition, error) {
+func (ac *activeController) electChosen(names []rillog.TopicPartition, leader int32) ([]metadata.Outcome, condition, error) {
 	outcomes, decided := make([]metadata.Outcome, len(names)), map[*partitionInfo]bool{}
 	var (
 		decisions  []decision
 		partitions []*partitionInfo
 	)
 	for i, tp := range names {
-		p, err := r.cluster.findPartition(tp)
+		p, err := ac.cluster.findPartition(tp)
 		if err == nil && !decided[p] {
 			// An election that loses nothing may be waiting in the backlog.
-			if err := r.review([]*partitionInfo{p}); err != nil {
+			if err := ac.review([]*partitionInfo{p}); err != nil {
 				return nil, nil, unfinished(err)
 			}
 			var next state
-			if next, err = r.factsOf(p).impose(p.state, leader); err == nil {
+			if next, err = ac.electionInputOf(p).electNamed(p.state, leader); err == nil {
 				decisions, partitions, decided[p] = append(decisions, decision{p, next}), append(partitions, p), true
 			}
 		}
 		outcomes[i] = metadata.OutcomeOf(tp, err)
 	}
-	if err := r.enact(decisions); err != nil {
+	if err := ac.storeAndReview(decisions); err != nil {
 		return nil, nil, unfinished(err)
 	}
-	return outcomes, r.told(topicsOf(partitions)...), nil
+	return outcomes, ac.appliedLocally(topicsOf(partitions)...), nil
 }
 
-func (f facts) impose(s state, leader int32) (state, error) {
+func (f electionInput) electNamed(s state, leader int32) (state, error) {
 	switch {
 	case s.Leader == leader:
 		return s, rillog.ErrElectionNotNeeded

@@ -40,7 +40,7 @@ func TestResignationPassesOverFollowersThatAgreeWithTheLeader(t *testing.T) {
 	s := state{Leader: 1, LeaderEpoch: 5, Replicas: []int32{1, 2, 3}, ISR: []int32{1, 2, 3}, MinISR: 2, LossyEpoch: new(int32(0))}
 	s, err := resign(s, partition.Resignation{Divergence: partition.Divergence{Leader: 1, Follower: 3}, Agreeing: []int32{2}, LastEpoch: 4})
 	require.NoError(t, err)
-	s = facts{roster: roster{1: {}, 2: {}, 3: {}}}.decide(s)
+	s = electionInput{liveBrokers: liveBrokers{1: {}, 2: {}, 3: {}}}.decide(s)
 	require.EqualValues(t, 3, s.Leader)
 	require.Equal(t, []int32{3}, s.ISR)
 	require.Empty(t, s.ELR)

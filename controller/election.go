@@ -18,37 +18,38 @@ import (
 // what all of the ISR holds, and nothing while the ISR is smaller than MinISR.
 type state = metadata.PartitionState
 
-// roster holds the live brokers whose data directory is the one on record.
-type roster map[int32]presence
+// liveBrokers holds the live brokers whose data directory is the one on record.
+type liveBrokers map[int32]liveBroker
 
-type presence struct {
-	epoch    int64
-	standing metadata.Standing
+type liveBroker struct {
+	epoch  int64
+	status metadata.Standing
 }
 
 // active reports whether the broker may be elected, and be in an ISR.
-func (r roster) active(id int32) bool {
+func (r liveBrokers) active(id int32) bool {
 	b, alive := r[id]
-	return alive && b.standing == metadata.Active
+	return alive && b.status == metadata.Active
 }
 
-// leads reports whether the leader is alive, in the life in which it was elected.
-func (r roster) leads(s state) bool {
+// leads reports whether the leader is alive, in the session in which it was elected.
+func (r liveBrokers) leads(s state) bool {
 	b, alive := r[s.Leader]
 	return alive && b.epoch == s.LeaderBrokerEpoch
 }
 
-type wish uint8
+// electionType is a kind of election that an operator or the rebalance timer asks for.
+type electionType uint8
 
 const (
-	noWish wish = iota
-	preferredWish
-	uncleanWish
+	noElection electionType = iota
+	preferredElection
+	uncleanElection
 )
 
-// facts is all that a partition's next state depends on, besides its last.
-type facts struct {
-	roster
+// electionInput is all that a partition's next state depends on, besides its last.
+type electionInput struct {
+	liveBrokers
 	// minISR is the setting, or 0 if it is not known.
 	minISR int32
 	// unclean allows a leader that may lack committed records.
@@ -56,16 +57,16 @@ type facts struct {
 	// preferred asks that the first replica lead.
 	preferred bool
 	ends      map[int32]log.End
-	// recruits holds the replicas to grow to, and deleted the retired ones that are gone.
-	recruits, deleted []int32
-	// silent holds the live brokers that the controller cannot reach.
-	silent []int32
+	// growthReplicas holds the replicas to grow to, and deleted the retired ones that are gone.
+	growthReplicas, deleted []int32
+	// unreachable holds the live brokers that the controller cannot reach.
+	unreachable []int32
 }
 
 // decide returns s itself, field for field, if nothing is due.
-func (f facts) decide(s state) state {
-	s = f.finishMove(f.withinEarshot(s).chooseLeader(s))
-	s = grow(s, f.recruits)
+func (f electionInput) decide(s state) state {
+	s = f.finishMove(f.withoutUnreachable(s).chooseLeader(s))
+	s = grow(s, f.growthReplicas)
 	s.Retired = without(s.Retired, f.deleted...)
 	// The minimum comes last: a lower one would empty the ELR before it was consulted.
 	s.MinISR = min(cmp.Or(f.minISR, s.MinISR), int32(len(s.Replicas)-len(s.Adding)))
@@ -73,35 +74,35 @@ func (f facts) decide(s state) state {
 	return withISR(s, s.ISR)
 }
 
-// withinEarshot takes silent brokers for dead, if a leader must be found or is one
-// of them, and the others can commit alone. A silent leader cannot change its ISR,
+// withoutUnreachable takes unreachable brokers for dead, if a leader must be found or is one
+// of them, and the others can commit alone. A unreachable leader cannot change its ISR,
 // but as long as it has no need to it is better than a partition that is offline.
-func (f facts) withinEarshot(s state) facts {
-	if len(f.silent) == 0 || f.leads(s) && f.active(s.Leader) && !slices.Contains(f.silent, s.Leader) {
+func (f electionInput) withoutUnreachable(s state) electionInput {
+	if len(f.unreachable) == 0 || f.leads(s) && f.active(s.Leader) && !slices.Contains(f.unreachable, s.Leader) {
 		return f
 	}
-	heard := without(keep(s.Replicas, f.active), f.silent...)
-	if len(heard) >= int(s.MinISR) && slices.ContainsFunc(heard, func(id int32) bool { return eligible(s, id) }) {
-		f.roster = maps.Clone(f.roster)
-		for _, id := range f.silent {
-			delete(f.roster, id)
+	reachable := without(keep(s.Replicas, f.active), f.unreachable...)
+	if len(reachable) >= int(s.MinISR) && slices.ContainsFunc(reachable, func(id int32) bool { return eligible(s, id) }) {
+		f.liveBrokers = maps.Clone(f.liveBrokers)
+		for _, id := range f.unreachable {
+			delete(f.liveBrokers, id)
 		}
 	}
 	return f
 }
 
-func (f facts) chooseLeader(s state) state {
+func (f electionInput) chooseLeader(s state) state {
 	inSync, leads := keep(s.ISR, f.active), f.leads(s)
 	switch {
 	case leads && f.active(s.Leader):
-		if first := s.Replicas[0]; f.preferred && first != s.Leader && slices.Contains(without(inSync, f.silent...), first) {
+		if first := s.Replicas[0]; f.preferred && first != s.Leader && slices.Contains(without(inSync, f.unreachable...), first) {
 			return f.elect(s, first, inSync)
 		}
 		return withISR(s, inSync)
 	case len(inSync) > 0:
 		return f.elect(s, firstOf(s, inSync), inSync)
-	case leads && (f.roster[s.Leader].standing == metadata.Stopping || len(s.Replicas)-len(s.Adding) == 1):
-		// A stopping leader gives the others time to catch up. A lone one can tell clients what ails it.
+	case leads && (f.liveBrokers[s.Leader].status == metadata.Stopping || len(s.Replicas)-len(s.Adding) == 1):
+		// A stopping leader gives the others time to catch up. A lone one can tell clients what is wrong.
 		return withISR(s, []int32{s.Leader})
 	}
 	if complete := keep(s.ELR, f.active); len(complete) > 0 {
@@ -116,7 +117,7 @@ func (f facts) chooseLeader(s state) state {
 		return f.elect(s, leader, []int32{leader})
 	}
 	if s.Leader != metadata.NoBroker {
-		s = depose(s)
+		s = clearLeader(s)
 	}
 	return withISR(s, nil)
 }
@@ -132,13 +133,13 @@ func firstOf(s state, candidates []int32) int32 {
 	return candidates[0]
 }
 
-func (f facts) elect(s state, leader int32, isr []int32) state {
-	s.Leader, s.LeaderBrokerEpoch, s.Divergence = leader, f.roster[leader].epoch, nil
+func (f electionInput) elect(s state, leader int32, isr []int32) state {
+	s.Leader, s.LeaderBrokerEpoch, s.Divergence = leader, f.liveBrokers[leader].epoch, nil
 	s.LeaderEpoch++
 	return withISR(s, isr)
 }
 
-func depose(s state) state {
+func clearLeader(s state) state {
 	s.Leader, s.LeaderBrokerEpoch = metadata.NoBroker, 0
 	s.LeaderEpoch++
 	return s
@@ -159,22 +160,22 @@ func eligible(s state, broker int32) bool {
 	return slices.Contains(s.ISR, broker) || slices.Contains(s.ELR, broker)
 }
 
-// forfeit takes away a replica's claim to hold the committed log. The new leader
+// revokeEligibility takes a replica out of the ISR and the ELR. The new leader
 // epoch voids the progress that the leader remembers of it.
-func forfeit(s state, broker int32) state {
+func revokeEligibility(s state, broker int32) state {
 	if eligible(s, broker) {
 		s.Former = union(s.Former, []int32{broker})
 	}
 	s.ISR, s.ELR = without(s.ISR, broker), without(s.ELR, broker)
 	if s = withISR(s, s.ISR); s.Leader == broker {
-		return depose(s)
+		return clearLeader(s)
 	}
 	s.LeaderEpoch++
 	return s
 }
 
 // propose checks a leader's proposal.
-func (r roster) propose(s state, from partition.BrokerSession, p partition.Proposal) (state, error) {
+func (r liveBrokers) propose(s state, from partition.BrokerSession, p partition.Proposal) (state, error) {
 	switch {
 	case p.LeaderEpoch != s.LeaderEpoch:
 		return s, rillog.ErrFencedLeaderEpoch
@@ -201,7 +202,7 @@ func (r roster) propose(s state, from partition.BrokerSession, p partition.Propo
 	return withISR(s, isr), nil
 }
 
-// ledAloneBefore reports whether an earlier life of the broker led, with no other replica in sync.
+// ledAloneBefore reports whether an earlier session of the broker led, with no other replica in sync.
 func ledAloneBefore(s state, b partition.BrokerSession) bool {
 	return s.Leader == b.ID && s.LeaderBrokerEpoch < b.Epoch && len(s.ISR) == 1
 }

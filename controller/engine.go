@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/internal/chans"
 )
@@ -23,15 +22,25 @@ const (
 	firstPause    = 10 * time.Millisecond
 )
 
-// engine runs on every broker, and is the controller while it has a reign.
-type engine struct {
-	host  metadata.Candidate
+// Engine is one broker's controller. It holds the broker's session with the
+// coordinator, and makes the cluster's decisions while it is the active one.
+// It is safe for concurrent use. Its methods but Close are wiring, and may change.
+type Engine struct {
+	coord coordinator.Coordinator
+	cfg   Config
+
+	// mu orders Attach and Close. host is set before attached is closed.
+	mu       sync.Mutex
+	host     Host
+	attached chan none
+
 	queue chan queued
-	// life ends at Close.
-	life    context.Context
-	stop    context.CancelFunc
-	running sync.WaitGroup
-	stopped chan none
+	// lifetime ends at Close, and membership also at Leave.
+	lifetime, membership context.Context
+	stop                 context.CancelFunc
+	endMembership        context.CancelCauseFunc
+	running              sync.WaitGroup
+	stopped              chan none
 	// failures holds the first error that should end a wait to be ready.
 	failures chan error
 	// leaving passes the last session from its goroutine to Close.
@@ -41,15 +50,17 @@ type engine struct {
 	sessions atomic.Int64
 	// quit ends the latest session.
 	quit atomic.Pointer[context.CancelCauseFunc]
+	// isActive is for other goroutines. It is set once a term has begun.
+	isActive atomic.Bool
 
 	// The rest belongs to the goroutine that drains the queue.
 
-	// cluster follows all that the coordinator tells, also between reigns, so
-	// that a standby which is told everything has nothing to load when it wins.
+	// cluster follows every update from the coordinator, also between terms, so
+	// that a standby which gets every update has nothing to load when it wins.
 	cluster          *cluster
-	reign            *reign
-	session          int64 // the count of sessions that cluster and reign belong to
-	lastEnd          error // why the last reign ended
+	active           *activeController // nil unless this broker is the active controller
+	session          int64             // the count of sessions that cluster and term belong to
+	lastEnd          error             // why the last term ended
 	timings          timings
 	retry, rebalance *time.Timer
 }
@@ -63,15 +74,15 @@ type queued struct {
 }
 
 // drain takes turns between all the events that wait and one slice of the
-// reign's backlog, so that neither starves the other.
-func (e *engine) drain() {
+// term's backlog, so that neither starves the other.
+func (e *Engine) drain() {
 	defer e.retry.Stop()
 	defer e.rebalance.Stop()
 	always := make(chan none)
 	close(always)
-	for e.life.Err() == nil {
+	for e.lifetime.Err() == nil {
 		var backlog chan none
-		if e.reign != nil && e.reign.hasBacklog() {
+		if e.active != nil && e.active.hasBacklog() {
 			backlog = always
 		}
 		select {
@@ -82,93 +93,95 @@ func (e *engine) drain() {
 		case <-e.rebalance.C:
 			e.handle(e.stamp(rebalanceDue{}))
 		case <-backlog:
-			for waiting := len(e.queue); waiting > 0 && e.life.Err() == nil; waiting-- {
+			for waiting := len(e.queue); waiting > 0 && e.lifetime.Err() == nil; waiting-- {
 				e.handle(<-e.queue)
 			}
 			e.handle(e.stamp(backlogDue{}))
-		case <-e.life.Done():
+		case <-e.lifetime.Done():
 		}
 	}
 	e.stepDown(rillog.ErrClosed)
 }
 
-func (e *engine) stamp(ev event) queued { return queued{ev, time.Now(), e.sessions.Load()} }
+func (e *Engine) stamp(ev event) queued { return queued{ev, time.Now(), e.sessions.Load()} }
 
-func (e *engine) handle(q queued) {
+func (e *Engine) handle(q queued) {
 	sessions := e.sessions.Load()
 	if e.session != sessions {
 		e.session = sessions
 		e.forget(coordinator.ErrSessionExpired)
 	}
 	if q.sessions != sessions {
-		if r, ok := q.event.(refusable); ok {
-			r.refuse(notController(coordinator.ErrSessionExpired))
+		if req, ok := q.event.(refusable); ok {
+			req.refuse(notController(coordinator.ErrSessionExpired))
 		}
 		return
 	}
 	began := time.Now()
 	q.handle(e)
-	if e.reign != nil {
-		e.reign.finalizeLevel()
+	if e.active != nil {
+		e.active.finalizeLevel()
 	}
-	if r := e.reign; r != nil && r.over != nil {
-		e.resign(r.over)
-	} else if r != nil {
-		r.dispatch()
-		r.wakeWaiters()
+	if ac := e.active; ac != nil && ac.mustResign != nil {
+		e.resign(ac.mustResign)
+	} else if ac != nil {
+		ac.dispatch()
+		ac.wakeWaiters()
 	}
 	e.timings.record(q.name(), began.Sub(q.at), time.Since(began))
 }
 
-func (e *engine) takeOver(term coordinator.Term) {
+func (e *Engine) takeOver(term coordinator.Term) {
 	e.stepDown(coordinator.ErrFenced)
-	e.reign = newReign(e, term)
-	err := e.reign.begin()
+	e.active = newActiveController(e, term)
+	err := e.active.begin()
 	if err == nil {
-		e.host.Logger.Info("became the controller", "epoch", term.Epoch(), "topics", len(e.cluster.topics))
+		e.isActive.Store(true)
+		e.cfg.Logger.Info("became the controller", "epoch", term.Epoch(), "topics", len(e.cluster.topics))
 		return
 	}
-	if !overtaken(e.reign.over) {
+	if !isFenced(e.active.mustResign) {
 		e.fail(fmt.Errorf("take over as controller: %w", err))
 		// A lone broker is elected again at once, and would spin on the same failure.
-		chans.Sleep(e.life, retryInterval)
+		chans.Sleep(e.lifetime, retryInterval)
 	}
 	e.resign(err)
 }
 
-// forget drops all that the session told.
-func (e *engine) forget(cause error) {
-	e.cluster = newCluster(e.host.TopicDefaults)
+// forget drops the state that was read in the last session.
+func (e *Engine) forget(cause error) {
+	e.cluster = newCluster(e.cfg.TopicDefaults)
 	e.stepDown(cause)
 }
 
 // resign makes way for a term that starts from what is really stored.
-func (e *engine) resign(cause error) {
-	term := e.reign.term
+func (e *Engine) resign(cause error) {
+	term := e.active.term
 	e.stepDown(cause)
-	if err := term.Resign(e.life); err != nil && e.life.Err() == nil && !errors.Is(err, coordinator.ErrFenced) {
-		e.host.Logger.Error("controller could not resign", "epoch", term.Epoch(), "error", err)
+	if err := term.Resign(e.lifetime); err != nil && e.lifetime.Err() == nil && !errors.Is(err, coordinator.ErrFenced) {
+		e.cfg.Logger.Error("controller could not resign", "epoch", term.Epoch(), "error", err)
 	}
 }
 
-func (e *engine) stepDown(cause error) {
-	if e.reign == nil {
+func (e *Engine) stepDown(cause error) {
+	if e.active == nil {
 		return
 	}
-	if e.life.Err() == nil {
-		e.host.Logger.Warn("no longer the controller", "epoch", e.reign.term.Epoch(), "cause", cause)
+	if e.lifetime.Err() == nil {
+		e.cfg.Logger.Warn("no longer the controller", "epoch", e.active.term.Epoch(), "cause", cause)
 	}
-	e.reign.end(cause)
-	e.reign, e.lastEnd = nil, cause
+	e.isActive.Store(false)
+	e.active.end(cause)
+	e.active, e.lastEnd = nil, cause
 	e.retry.Stop()
 	e.rebalance.Stop()
-	if e.life.Err() == nil {
-		e.cluster = e.cluster.asTold()
-		e.cluster.rest()
+	if e.lifetime.Err() == nil {
+		e.cluster = e.cluster.asObserved()
+		e.cluster.resetPhases()
 	}
 }
 
-func (e *engine) fail(err error) {
+func (e *Engine) fail(err error) {
 	select {
 	case e.failures <- err:
 	default:
@@ -176,32 +189,32 @@ func (e *engine) fail(err error) {
 }
 
 // enqueue reports false if ctx or the engine ended first.
-func (e *engine) enqueue(ctx context.Context, ev event) bool {
-	if ctx.Err() != nil || e.life.Err() != nil {
+func (e *Engine) enqueue(ctx context.Context, ev event) bool {
+	if ctx.Err() != nil || e.lifetime.Err() != nil {
 		return false
 	}
 	select {
 	case e.queue <- e.stamp(ev):
 		return true
 	case <-ctx.Done():
-	case <-e.life.Done():
+	case <-e.lifetime.Done():
 	}
 	return false
 }
 
 // await reports false if ctx or the engine ended first.
-func (e *engine) await(ctx context.Context, s *signal) bool {
+func (e *Engine) await(ctx context.Context, s *signal) bool {
 	select {
 	case <-s.done:
 		return true
 	case <-ctx.Done():
-	case <-e.life.Done():
+	case <-e.lifetime.Done():
 	}
 	return false
 }
 
 // interruption says why enqueue or await gave up.
-func (e *engine) interruption(ctx context.Context) error {
+func (e *Engine) interruption(ctx context.Context) error {
 	return cmp.Or(ctx.Err(), error(rillog.ErrClosed))
 }
 

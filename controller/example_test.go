@@ -22,6 +22,32 @@ func Example() {
 	// Output: controller 1 offline 0
 }
 
+func ExampleController_Events() {
+	ctx := context.Background()
+	b, stop := embedded(ctx)
+	defer stop()
+	must(b.Controller().CreateTopic(ctx, controller.Topic{Name: "orders", Partitions: 1}))
+
+	fmt.Println("active:", b.Controller().IsActive())
+	for event, err := range b.Controller().Events(ctx) {
+		must(err)
+		switch e := event.(type) {
+		case controller.BrokerJoined:
+			fmt.Println("broker", e.ID, "is alive")
+		case controller.TopicCreated:
+			fmt.Println("topic", e.Name, "exists")
+		case controller.LeaderChanged:
+			fmt.Println("broker", e.Leader, "leads", e.TopicPartition)
+			return
+		}
+	}
+	// Output:
+	// active: true
+	// broker 1 is alive
+	// topic orders exists
+	// broker 1 leads orders-0
+}
+
 // embedded opens a broker in a directory that stop removes.
 func embedded(ctx context.Context) (b *broker.Broker, stop func()) {
 	dir, err := os.MkdirTemp("", "rillog-example")

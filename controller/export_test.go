@@ -4,35 +4,26 @@ import (
 	"context"
 	"slices"
 
-	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/partition"
 )
 
 // Queued counts the events that wait.
-func Queued(a metadata.Authority) int { return len(a.(*engine).queue) }
+func Queued(e *Engine) int { return len(e.queue) }
 
-// Settled reports whether a is the controller of exactly these lives, and has nothing left to decide or send.
-func Settled(ctx context.Context, a metadata.Authority, lives []partition.BrokerSession) bool {
-	yes, err := ask(ctx, a.(*engine), settled(lives))
+// Settled reports whether e is the controller of exactly these sessions, and has nothing left to decide or send.
+func Settled(ctx context.Context, e *Engine, sessions []partition.BrokerSession) bool {
+	yes, err := submit(ctx, e, "settled", func(ac *activeController) (bool, condition, error) {
+		return !ac.hasBacklog() && len(ac.cluster.members) == len(sessions) && !slices.ContainsFunc(sessions, func(s partition.BrokerSession) bool {
+			q := ac.sendQueues[s.ID]
+			return q == nil || q.broker.Epoch != s.Epoch || !q.idle()
+		}), nil, nil
+	})
 	return yes && err == nil
 }
 
-type settled []partition.BrokerSession
-
-func (lives settled) run(r *reign) (bool, condition, error) {
-	return !r.hasBacklog() && len(r.cluster.members) == len(lives) && !slices.ContainsFunc(lives, func(l partition.BrokerSession) bool {
-		o := r.outboxes[l.ID]
-		return o == nil || o.broker.Epoch != l.Epoch || !o.idle()
-	}), nil, nil
-}
-
-// Stored is a key's value, as far as the coordinator has told the controller.
-func Stored(ctx context.Context, a metadata.Authority, key string) (string, error) {
-	return ask(ctx, a.(*engine), stored(key))
-}
-
-type stored string
-
-func (key stored) run(r *reign) (string, condition, error) {
-	return string(r.cluster.keys.told[string(key)].Value), nil, nil
+// Stored is a key's value, as far as the controller has observed it in the coordinator.
+func Stored(ctx context.Context, e *Engine, key string) (string, error) {
+	return submit(ctx, e, "stored", func(ac *activeController) (string, condition, error) {
+		return string(ac.cluster.keys.observed[key].Value), nil, nil
+	})
 }

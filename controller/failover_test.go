@@ -108,11 +108,11 @@ func (v *viewer) UpdateMetadata(_ context.Context, s metadata.Stamp, d metadata.
 	return nil
 }
 
-func (*viewer) Greet(context.Context, metadata.Stamp) (metadata.Level, error) {
+func (*viewer) Probe(context.Context, metadata.Stamp) (metadata.Level, error) {
 	return metadata.LatestLevel, nil
 }
 
-func (v *viewer) Survey(_ context.Context, _ metadata.Stamp, replicas []partition.Ref) ([]log.End, error) {
+func (v *viewer) LogEnds(_ context.Context, _ metadata.Stamp, replicas []partition.Ref) ([]log.End, error) {
 	return make([]log.End, len(replicas)), nil
 }
 
@@ -127,11 +127,12 @@ func startTrio(b *testing.B, handles []coordinator.Coordinator) *trio {
 	c := &trio{B: b, handles: handles}
 	viewers := []*viewer{{view: metadata.NewView()}, {view: metadata.NewView()}, {view: metadata.NewView()}}
 	for i, handle := range handles {
-		n := &node{coord: &tapped{Coordinator: handle}, host: metadata.Candidate{Self: metadata.Broker{ID: int32(i)}, Directory: fmt.Sprint(i),
+		n := &node{coord: &interceptedCoordinator{Coordinator: handle}, host: controller.Host{Self: metadata.Broker{ID: int32(i), Directory: fmt.Sprint(i)},
 			View: viewers[i].view, Reach: func(to metadata.Broker) (metadata.Peer, error) { return viewers[to.ID], nil }}}
 		var err error
-		n.Authority, err = controller.Start(b.Context(), n.coord, n.host)
+		n.Engine, err = controller.Start(b.Context(), n.coord, n.cfg)
 		require.NoError(b, err)
+		require.NoError(b, n.Attach(n.host))
 		c.nodes = append(c.nodes, n)
 	}
 	return c
@@ -162,11 +163,11 @@ func (c *trio) await(holds func(*node) bool) *node {
 }
 
 func (c *trio) settled(n *node) bool {
-	var lives []partition.BrokerSession
+	var sessions []partition.BrokerSession
 	for _, other := range c.nodes {
-		lives = append(lives, partition.BrokerSession{ID: other.host.Self.ID, Epoch: other.host.View.BrokerEpoch()})
+		sessions = append(sessions, partition.BrokerSession{ID: other.host.Self.ID, Epoch: other.host.View.BrokerEpoch()})
 	}
-	return controller.Settled(c.Context(), n.Authority, lives)
+	return controller.Settled(c.Context(), n.Engine, sessions)
 }
 
 // create returns the controller that has the topic.
@@ -175,7 +176,7 @@ func (c *trio) create(topic string, partitions int32) *node {
 		if n.coord.won.Load() == nil {
 			return false
 		}
-		_, err := n.CreateTopic(c.Context(), spec(topic, partitions))
+		_, err := controller.OpCreateTopic.Call(c.Context(), n, spec(topic, partitions))
 		return err == nil || errors.Is(err, rillog.ErrTopicExists)
 	})
 }
@@ -220,7 +221,7 @@ func failOver(b *testing.B, handles []coordinator.Coordinator, partitions int) {
 	c.report("ms-from-death", died)
 	c.await(c.settled)
 	c.report("ms-to-settle", won)
-	stats, err := successor.Stats(b.Context())
+	stats, err := controller.OpStats.Call(b.Context(), successor, struct{}{})
 	require.NoError(b, err)
 	require.Equal(b, [2]int{partitions + 1, 0}, [2]int{stats.Partitions, stats.OfflinePartitions})
 	b.ReportMetric(float64(stats.Epoch), "controllers")
@@ -232,7 +233,7 @@ func restart(b *testing.B, open opener, partitions int) {
 	defer c.stop()
 	n := c.create("second-probe", 1)
 	c.report("ms-restart", began)
-	stats, err := n.Stats(b.Context())
+	stats, err := controller.OpStats.Call(b.Context(), n, struct{}{})
 	require.NoError(b, err)
 	require.Equal(b, partitions+1, stats.Partitions)
 }

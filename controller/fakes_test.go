@@ -19,7 +19,7 @@ import (
 	"github.com/rillog/rillog/partition"
 )
 
-// recorder is a broker that remembers its orders. Its replicas outlive a restart, as files do.
+// recorder is a broker that remembers its commands. Its replicas outlive a restart, as files do.
 type recorder struct {
 	view *metadata.View
 
@@ -33,7 +33,7 @@ type recorder struct {
 	foreign atomic.Bool
 	// firstRelease makes it announce the first level.
 	firstRelease atomic.Bool
-	// fault, if set, runs before each order with no lock held, and may fail or stall it.
+	// fault, if set, runs before each command with no lock held, and may fail or stall it.
 	fault atomic.Pointer[func(context.Context, rillog.TopicPartition) error]
 }
 
@@ -46,7 +46,7 @@ func (p *recorder) failWith(fault func(context.Context, rillog.TopicPartition) e
 	p.fault.Store(&fault)
 }
 
-func (p *recorder) obey(ctx context.Context, s metadata.Stamp, tp rillog.TopicPartition, act func()) error {
+func (p *recorder) execute(ctx context.Context, s metadata.Stamp, tp rillog.TopicPartition, act func()) error {
 	if fault := p.fault.Load(); fault != nil {
 		if err := (*fault)(ctx, tp); err != nil {
 			return err
@@ -81,7 +81,7 @@ func (p *recorder) boot() *metadata.View {
 	return p.view
 }
 
-func (p *recorder) Greet(_ context.Context, s metadata.Stamp) (metadata.Level, error) {
+func (p *recorder) Probe(_ context.Context, s metadata.Stamp) (metadata.Level, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.firstRelease.Load() {
@@ -90,7 +90,7 @@ func (p *recorder) Greet(_ context.Context, s metadata.Stamp) (metadata.Level, e
 	return metadata.LatestLevel, p.fenced(s, func() {})
 }
 
-func (p *recorder) Survey(_ context.Context, s metadata.Stamp, refs []partition.Ref) (ends []log.End, _ error) {
+func (p *recorder) LogEnds(_ context.Context, s metadata.Stamp, refs []partition.Ref) (ends []log.End, _ error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	err := p.fenced(s, func() {
@@ -117,14 +117,14 @@ func (p *recorder) takeDeltas() (deltas []metadata.Delta) {
 
 func (p *recorder) LeaderAndIsr(ctx context.Context, s metadata.Stamp, roles []partition.Role) (errs []error, _ error) {
 	for _, role := range roles {
-		errs = append(errs, p.obey(ctx, s, role.TopicPartition, func() { p.replicas[role.TopicPartition] = role; p.assigned++ }))
+		errs = append(errs, p.execute(ctx, s, role.TopicPartition, func() { p.replicas[role.TopicPartition] = role; p.assigned++ }))
 	}
 	return errs, nil
 }
 
 func (p *recorder) StopReplica(ctx context.Context, s metadata.Stamp, stops []partition.Stop) (errs []error, _ error) {
 	for _, stop := range stops {
-		errs = append(errs, p.obey(ctx, s, stop.TopicPartition, func() {
+		errs = append(errs, p.execute(ctx, s, stop.TopicPartition, func() {
 			if stop.Delete && p.replicas[stop.TopicPartition].TopicID == stop.TopicID {
 				delete(p.replicas, stop.TopicPartition)
 			}
@@ -156,51 +156,53 @@ func (p *recorder) lastStamp() metadata.Stamp {
 	return stamp
 }
 
-// tapped is a real coordinator whose commits can be intercepted and whose sessions can be expired.
-type tapped struct {
+// interceptedCoordinator is a real coordinator whose commits can be intercepted and whose sessions can be expired.
+type interceptedCoordinator struct {
 	coordinator.Coordinator
-	session atomic.Pointer[tappedSession]
+	session atomic.Pointer[interceptedSession]
 	// term is the latest that a session won, and won when.
 	term     atomic.Pointer[coordinator.Term]
 	won      atomic.Pointer[time.Time]
 	onCommit atomic.Pointer[func(commit func() error) error]
 }
 
-func (c *tapped) intercept(onCommit func(commit func() error) error) { c.onCommit.Store(&onCommit) }
+func (c *interceptedCoordinator) intercept(onCommit func(commit func() error) error) {
+	c.onCommit.Store(&onCommit)
+}
 
-func (c *tapped) expire(t *testing.T) {
+func (c *interceptedCoordinator) expire(t *testing.T) {
 	s := c.session.Load()
 	s.expired.Store(true)
 	require.NoError(t, s.Close(t.Context()))
 	<-s.ended
 }
 
-func (c *tapped) Join(ctx context.Context, m coordinator.Member) (coordinator.Session, error) {
+func (c *interceptedCoordinator) Join(ctx context.Context, m coordinator.Member) (coordinator.Session, error) {
 	inner, err := c.Coordinator.Join(ctx, m)
 	if err != nil {
 		return nil, err
 	}
-	s := &tappedSession{Session: inner, owner: c, ended: make(chan struct{})}
+	s := &interceptedSession{Session: inner, owner: c, ended: make(chan struct{})}
 	c.session.Store(s)
 	return s, nil
 }
 
-type tappedSession struct {
+type interceptedSession struct {
 	coordinator.Session
-	owner   *tapped
+	owner   *interceptedCoordinator
 	expired atomic.Bool
 	// ended closes when the reader has stopped.
 	ended chan struct{}
 }
 
-func (s *tappedSession) Updates(ctx context.Context) iter.Seq2[coordinator.Update, error] {
+func (s *interceptedSession) Updates(ctx context.Context) iter.Seq2[coordinator.Update, error] {
 	return func(yield func(coordinator.Update, error) bool) {
 		defer close(s.ended)
 		for update, err := range s.Session.Updates(ctx) {
 			if update.Elected != nil {
 				s.owner.term.Store(new(update.Elected))
 				s.owner.won.Store(new(time.Now()))
-				update.Elected = tappedTerm{update.Elected, s.owner}
+				update.Elected = interceptedTerm{update.Elected, s.owner}
 			}
 			if err != nil && s.expired.Load() {
 				err = coordinator.ErrSessionExpired
@@ -212,12 +214,12 @@ func (s *tappedSession) Updates(ctx context.Context) iter.Seq2[coordinator.Updat
 	}
 }
 
-type tappedTerm struct {
+type interceptedTerm struct {
 	coordinator.Term
-	owner *tapped
+	owner *interceptedCoordinator
 }
 
-func (t tappedTerm) Commit(ctx context.Context, changes []coordinator.Change) error {
+func (t interceptedTerm) Commit(ctx context.Context, changes []coordinator.Change) error {
 	commit := func() error { return t.Term.Commit(ctx, changes) }
 	if onCommit := t.owner.onCommit.Load(); onCommit != nil {
 		return (*onCommit)(commit)

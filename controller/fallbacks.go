@@ -32,8 +32,8 @@ func (c *cluster) storedSettings(t *topic, settings map[string]string) metadata.
 
 // storeFallbacks brings the topics' fallbacks in line with this controller's
 // defaults. That changes no Config, so a failure leaves the topics in service.
-func (r *reign) storeFallbacks(topics ...*topic) {
-	c := r.cluster
+func (ac *activeController) storeFallbacks(topics ...*topic) {
+	c := ac.cluster
 	var changes []coordinator.Change
 	for _, t := range topics {
 		if t.config == nil || t.deleting {
@@ -41,7 +41,7 @@ func (r *reign) storeFallbacks(topics ...*topic) {
 		}
 		for name, value := range t.fallbacks {
 			if _, given := c.defaults[name]; !given {
-				r.host.Logger.Warn("a default that kept a topic's records is no longer given, and they are still kept; set it on the topic or the broker",
+				ac.cfg.Logger.Warn("a default that kept a topic's records is no longer given, and they are still kept; set it on the topic or the broker",
 					"topic", t.name, "setting", name, "using", value)
 			}
 		}
@@ -49,7 +49,7 @@ func (r *reign) storeFallbacks(topics ...*topic) {
 			changes = append(changes, c.keys.write(metadata.SettingsKey(t.name), metadata.Encode(v)))
 		}
 	}
-	if err := r.commitInParts(changes); err != nil && r.over == nil {
-		r.host.Logger.Warn("the defaults that keep topics' records could not be stored; give them at the next start too", "error", err)
+	if err := ac.commitInParts(changes); err != nil && ac.mustResign == nil {
+		ac.cfg.Logger.Warn("the defaults that keep topics' records could not be stored; give them at the next start too", "error", err)
 	}
 }

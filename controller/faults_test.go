@@ -19,10 +19,10 @@ import (
 func TestARestartedLeaderGetsANewEpoch(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.create("orders", 1)
-		for life := range int32(3) {
+		for session := range int32(3) {
 			role := r.peer.roles()[0]
-			assert.Equal(t, [2]int32{1, life}, [2]int32{role.Leader, role.LeaderEpoch})
-			assert.Equal(t, metadata.Stamp{ClusterID: r.host.View.Image().ClusterID, ControllerID: 1, ControllerEpoch: life + 1, BrokerEpoch: r.host.View.BrokerEpoch(), Level: metadata.LatestLevel}, r.peer.lastStamp())
+			assert.Equal(t, [2]int32{1, session}, [2]int32{role.Leader, role.LeaderEpoch})
+			assert.Equal(t, metadata.Stamp{ClusterID: r.host.View.Image().ClusterID, ControllerID: 1, ControllerEpoch: session + 1, BrokerEpoch: r.host.View.BrokerEpoch(), Level: metadata.LatestLevel}, r.peer.lastStamp())
 			r.disk = r.disk.PowerOff()
 			r.restart()
 		}
@@ -34,7 +34,7 @@ func TestAnExpiredSessionIsReplaced(t *testing.T) {
 		r.create("orders", 1)
 		before := r.peer.lastStamp()
 		r.coord.expire(t)
-		r.until("the broker has joined again", func() bool { return r.life(1).Epoch > before.BrokerEpoch }) // the old reign is settled too
+		r.until("the broker has joined again", func() bool { return r.session(1).Epoch > before.BrokerEpoch }) // the old term is settled too
 		r.settle()
 		after := r.peer.lastStamp()
 		assert.Greater(t, after.BrokerEpoch, before.BrokerEpoch)
@@ -50,10 +50,10 @@ func TestADeposedControllerNeitherWritesNorAnnounces(t *testing.T) {
 		results := make(chan error)
 		for i, name := range []string{"deciding", "queued"} {
 			go func() {
-				_, err := r.CreateTopic(t.Context(), spec(name, 1))
+				_, err := controller.OpCreateTopic.Call(t.Context(), r, spec(name, 1))
 				results <- err
 			}()
-			r.until("the request waits", func() bool { return held.Load() && controller.Queued(r.Authority) >= i })
+			r.until("the request waits", func() bool { return held.Load() && controller.Queued(r.Engine) >= i })
 		}
 		r.coord.expire(t)
 		close(resume)
@@ -74,7 +74,7 @@ func TestALostCommitReplyIsSettledByTheNextTerm(t *testing.T) {
 			assert.NoError(t, commit())
 			return rillog.ErrOutcomeUnknown
 		})
-		_, err := r.CreateTopic(t.Context(), spec("orders", 2))
+		_, err := controller.OpCreateTopic.Call(t.Context(), r, spec("orders", 2))
 		require.ErrorIs(t, err, rillog.ErrOutcomeUnknown)
 		r.settle()
 		assert.Len(t, r.peer.roles(), 3)
@@ -89,7 +89,7 @@ func TestACallerThatGivesUpLearnsWhetherItsRequestCanStillHappen(t *testing.T) {
 		createWithin := func(name string) error {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 			defer cancel()
-			_, err := r.CreateTopic(ctx, spec(name, 1))
+			_, err := controller.OpCreateTopic.Call(ctx, r, spec(name, 1))
 			require.ErrorIs(t, err, context.DeadlineExceeded)
 			return err
 		}
@@ -107,7 +107,7 @@ func TestCloseMeetsItsDeadlineAndReleasesCallers(t *testing.T) {
 		held, resume := r.holdCommits()
 		result := make(chan error)
 		go func() {
-			_, err := r.CreateTopic(t.Context(), spec("orders", 1))
+			_, err := controller.OpCreateTopic.Call(t.Context(), r, spec("orders", 1))
 			result <- err
 		}()
 		r.until("the commit begins", held.Load)
@@ -132,12 +132,12 @@ func TestCreationCutShortByAFullDiskFinishesWhenThereIsRoom(t *testing.T) {
 			}
 			return commit()
 		})
-		_, err := r.CreateTopic(t.Context(), spec("orders", 1500))
+		_, err := controller.OpCreateTopic.Call(t.Context(), r, spec("orders", 1500))
 		require.ErrorIs(t, err, rillog.ErrDiskFull)
 		require.NotErrorIs(t, err, rillog.ErrOutcomeUnknown)
 
 		room.Store(2)
-		_, err = r.CreateTopic(t.Context(), spec("orders", 1500))
+		_, err = controller.OpCreateTopic.Call(t.Context(), r, spec("orders", 1500))
 		require.ErrorIs(t, err, rillog.ErrOutcomeUnknown)
 		require.ErrorContains(t, err, "disk is full")
 		r.untilRoles(1000)
@@ -165,8 +165,8 @@ func TestALeaderWhoseNewEpochCannotBeStoredDoesNotLeadInItsOldOne(t *testing.T) 
 func TestLeaderEpochsRiseThroughRestartsWithRoomForOneWrite(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		epochs := map[rillog.TopicPartition]int32{}
-		for life, full := range []bool{false, true, true, false, true, false} {
-			r.create(fmt.Sprint("t", life), 2) // so that the epochs differ
+		for session, full := range []bool{false, true, true, false, true, false} {
+			r.create(fmt.Sprint("t", session), 2) // so that the epochs differ
 			var commits atomic.Int32
 			r.coord.intercept(func(commit func() error) error {
 				if full && commits.Add(1) != 2 {
@@ -218,7 +218,7 @@ func TestAFailedDeletionKeepsTheNameAndIsRetried(t *testing.T) {
 		require.ErrorContains(t, err, "storage failed")
 		r.restart()
 		assert.Nil(t, r.topic("orders"))
-		_, err = r.CreateTopic(t.Context(), spec("orders", 1))
+		_, err = controller.OpCreateTopic.Call(t.Context(), r, spec("orders", 1))
 		require.ErrorContains(t, err, "still being deleted")
 
 		r.peer.fault.Store(nil)
@@ -241,7 +241,7 @@ func TestAnUnreadableTopicIsLeftAloneAndStopsNoOther(t *testing.T) {
 			require.NoError(t, r.start())
 			assert.NotNil(t, r.topic("good"))
 			assert.Nil(t, r.topic("bad"))
-			_, err := r.CreateTopic(t.Context(), spec("bad", 1))
+			_, err := controller.OpCreateTopic.Call(t.Context(), r, spec("bad", 1))
 			require.ErrorContains(t, err, key)
 			assert.Len(t, r.peer.roles(), 2)
 			assert.Equal(t, value, r.storedKeys()[key])
@@ -257,7 +257,7 @@ func TestATopicWithAnUnknownStoredSettingIsOfflineUntilItIsRemoved(t *testing.T)
 		assert.EqualValues(t, metadata.NoBroker, r.topic("orders").Partitions[0].Leader)
 		assert.Equal(t, 1, r.peer.assigned, "the default retention must not reach its records")
 
-		require.NoError(t, r.AlterSettings(t.Context(), metadata.Alteration{Topic: "orders", Edits: []topicconfig.Edit{{Op: topicconfig.OpDelete, Name: "from.the.future"}}}))
+		require.NoError(t, errOf(controller.OpAlterSettings.Call(t.Context(), r, metadata.Alteration{Topic: "orders", Edits: []topicconfig.Edit{{Op: topicconfig.OpDelete, Name: "from.the.future"}}})))
 		assert.EqualValues(t, 1, r.topic("orders").Partitions[0].Leader)
 		assert.EqualValues(t, -1, r.peer.roles()[0].Config.RetentionMs)
 	})
@@ -286,7 +286,7 @@ func TestProducerIDsNeverWrap(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.overwrite(metadata.ProducerIDsKey, `{"version":1,"block_start":"1","block_end":"9223372036854775807"}`)
 		require.NoError(t, r.start())
-		_, err := r.ProducerIDs(t.Context())
+		_, err := controller.OpReserveProducerIDs.Call(t.Context(), r, struct{}{})
 		require.ErrorContains(t, err, "used up")
 	})
 }

@@ -9,17 +9,18 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/log"
 	"github.com/rillog/rillog/partition"
 )
 
-func (r *rig) forfeit(ids ...int32) {
+func (r *rig) revokeEligibility(ids ...int32) {
 	r.t.Helper()
 	for _, id := range ids {
 		before := r.orders()
-		answers, err := r.Forfeit(r.t.Context(), r.life(id), []partition.Ref{{TopicPartition: orders, TopicID: r.topic(orders.Topic).ID}})
+		answers, err := controller.OpReportLoss.Call(r.t.Context(), r, controller.Report[[]partition.Ref]{From: r.session(id), Body: []partition.Ref{{TopicPartition: orders, TopicID: r.topic(orders.Topic).ID}}})
 		require.NoError(r.t, err)
 		require.Equal(r.t, []metadata.Forfeited{{PartitionEpoch: before.PartitionEpoch + 1}}, answers)
 	}
@@ -27,18 +28,18 @@ func (r *rig) forfeit(ids ...int32) {
 
 func (r *rig) elect(unclean bool) error {
 	r.t.Helper()
-	outcomes, err := r.ElectLeaders(r.t.Context(), metadata.Election{Unclean: unclean, Partitions: []rillog.TopicPartition{orders}})
+	outcomes, err := controller.OpElectLeaders.Call(r.t.Context(), r, metadata.Election{Unclean: unclean, Partitions: []rillog.TopicPartition{orders}})
 	require.NoError(r.t, err)
 	return errcode.Decode(outcomes[0].Code, &outcomes[0].Message)
 }
 
 func (r *rig) setCluster(name, value string) {
 	r.t.Helper()
-	require.NoError(r.t, r.WriteShared(r.t.Context(), []metadata.SharedWrite{{Key: metadata.ClusterSettingsKey,
-		Old: r.host.View.Image().Shared.Values[metadata.ClusterSettingsKey], New: metadata.Encode(metadata.NewSettings(map[string]string{name: value}))}}))
+	require.NoError(r.t, errOf(controller.OpWriteShared.Call(r.t.Context(), r, []metadata.SharedWrite{{Key: metadata.ClusterSettingsKey,
+		Old: r.host.View.Image().Shared.Values[metadata.ClusterSettingsKey], New: metadata.Encode(metadata.NewSettings(map[string]string{name: value}))}})))
 }
 
-func TestAProposalHoldsOnlyForTheStateAndTheLivesThatItNames(t *testing.T) {
+func TestAProposalHoldsOnlyForTheStateAndTheSessionsThatItNames(t *testing.T) {
 	withBrokers(t, 3, func(t *testing.T, r *rig) {
 		r.assign(1, 2, 3)
 		leader, shrink := r.proposal(orders, 1, 2)
@@ -53,12 +54,12 @@ func TestAProposalHoldsOnlyForTheStateAndTheLivesThatItNames(t *testing.T) {
 			spoil(&p)
 			require.ErrorIs(t, r.send(leader, p), want)
 		}
-		require.ErrorIs(t, r.send(r.life(2), shrink), rillog.ErrNotLeader)
+		require.ErrorIs(t, r.send(r.session(2), shrink), rillog.ErrNotLeader)
 		require.ErrorIs(t, r.send(partition.BrokerSession{ID: 1, Epoch: leader.Epoch - 1}, shrink), rillog.ErrStaleBrokerEpoch)
 		r.want("leader 1 replicas [1 2 3] isr [1 2 3] min 2")
 
 		require.NoError(t, r.send(leader, shrink))
-		verdicts, err := r.AlterISR(t.Context(), leader, []partition.Proposal{shrink})
+		verdicts, err := controller.OpAlterISR.Call(t.Context(), r, controller.Report[[]partition.Proposal]{From: leader, Body: []partition.Proposal{shrink}})
 		require.NoError(t, err)
 		assert.Equal(t, partition.Verdict{Code: errcode.Of(rillog.ErrInvalidUpdateVersion), Partition: r.orders()}, verdicts[0],
 			"a leader that lost the reply learns what is committed")
@@ -73,12 +74,12 @@ func TestADelayedProposalCannotAdmitAReplicaThatHasLostItsLogSince(t *testing.T)
 		r.settle()
 		leader, delayed := r.proposal(orders, 1, 2, 3)
 		r.down(3)
-		r.nodes[3].host.Directory = "new"
+		r.nodes[3].host.Self.Directory = "new"
 		r.up(3)
 		require.ErrorIs(t, r.send(leader, delayed), rillog.ErrIneligibleReplica)
 
 		leader, delayed = r.proposal(orders, 1, 2, 3)
-		r.forfeit(3)
+		r.revokeEligibility(3)
 		require.ErrorIs(t, r.send(leader, delayed), rillog.ErrFencedLeaderEpoch)
 		r.want("leader 1 replicas [1 2 3] isr [1 2] min 2")
 	})
@@ -95,7 +96,7 @@ func TestProposalsAreCommittedTogether(t *testing.T) {
 		}
 		var commits atomic.Int32
 		r.coord.intercept(func(commit func() error) error { commits.Add(1); return commit() })
-		verdicts, err := r.AlterISR(t.Context(), r.life(1), append(proposals, proposals[0]))
+		verdicts, err := controller.OpAlterISR.Call(t.Context(), r, controller.Report[[]partition.Proposal]{From: r.session(1), Body: append(proposals, proposals[0])})
 		require.NoError(t, err)
 		assert.Equal(t, errcode.Of(rillog.ErrInvalidUpdateVersion), verdicts[20].Code)
 		s := r.stats()
@@ -121,7 +122,7 @@ func TestALastReplicaThatLostItsTailDoesNotLeadAgain(t *testing.T) {
 	withBrokers(t, 3, func(_ *testing.T, r *rig) {
 		r.assign(1, 2, 3)
 		r.down(3, 2)
-		r.forfeit(1)
+		r.revokeEligibility(1)
 		r.up(3)
 		r.want("leader -1 replicas [1 2 3] isr [] min 2 elr [2]")
 		r.up(2)
@@ -153,9 +154,9 @@ func TestWithNoReplicaEligibleTheBestOfAllLogsLeads(t *testing.T) {
 			for i, e := range c.ends {
 				r.nodes[int32(i+1)].peer.logEnds(orders, e)
 			}
-			r.forfeit(3)
+			r.revokeEligibility(3)
 			r.down(3)
-			r.forfeit(1, 2)
+			r.revokeEligibility(1, 2)
 			r.want("leader -1 replicas [1 2 3] isr [] min 2")
 			assert.Equal(t, 1, r.stats().OfflinePartitions)
 			r.up(3)
@@ -210,7 +211,7 @@ func TestThePreferredLeaderReturnsOnRequest(t *testing.T) {
 		r.alter(1, 2)
 		r.want("leader 1 replicas [2 1] isr [1 2] min 2")
 		r.create("balanced", 2)
-		outcomes, err := r.ElectLeaders(t.Context(), metadata.Election{All: true})
+		outcomes, err := controller.OpElectLeaders.Call(t.Context(), r, metadata.Election{All: true})
 		require.NoError(t, err)
 		assert.Equal(t, []metadata.Outcome{{TopicPartition: orders}}, outcomes)
 		r.want("leader 2 replicas [2 1] isr [1 2] min 2")
@@ -221,7 +222,7 @@ func TestThePreferredLeaderReturnsOnATimerUnlessThatIsOff(t *testing.T) {
 	for _, off := range []bool{false, true} {
 		onEachBackend(t, func(t *testing.T, b backend) {
 			r := newRig(t, b, 1)
-			r.host.LeaderRebalanceInterval, r.host.DisableLeaderRebalance = 50*time.Millisecond, off
+			r.cfg.LeaderRebalanceInterval, r.cfg.DisableLeaderRebalance = 50*time.Millisecond, off
 			r.up(1, 2)
 			r.assign(2, 1)
 			r.down(2)
@@ -239,14 +240,16 @@ func TestThePreferredLeaderReturnsOnATimerUnlessThatIsOff(t *testing.T) {
 
 func TestSharedKeysChangeAtomicallyAndReachEveryBroker(t *testing.T) {
 	withBrokers(t, 2, func(t *testing.T, r *rig) {
-		write := func(writes ...metadata.SharedWrite) error { return r.WriteShared(t.Context(), writes) }
+		write := func(writes ...metadata.SharedWrite) error {
+			return errOf(controller.OpWriteShared.Call(t.Context(), r, writes))
+		}
 		alice := metadata.SharedWrite{Key: metadata.UserPrefix + "alice", New: []byte("a")}
 		bob := metadata.SharedWrite{Key: metadata.UserPrefix + "bob", New: []byte("b")}
 		require.NoError(t, write(alice))
 		require.ErrorIs(t, write(bob, alice), rillog.ErrInvalidUpdateVersion)
 		require.ErrorIs(t, write(metadata.SharedWrite{Key: metadata.ClusterIDKey, New: []byte("x")}), rillog.ErrInvalidRequest)
 		require.ErrorIs(t, write(metadata.SharedWrite{Key: metadata.ClusterSettingsKey, New: []byte(`{"config":{"min.insync.replicas":"0"}}`)}), rillog.ErrInvalidConfig)
-		require.NoError(t, r.Told(t.Context(), 2))
+		require.NoError(t, errOf(controller.OpAwaitApplied.Call(t.Context(), r, 2)))
 		assert.Equal(t, map[string][]byte{alice.Key: alice.New}, r.nodes[2].host.View.Image().Shared.Values)
 
 		require.NoError(t, write(bob, metadata.SharedWrite{Key: alice.Key, Old: alice.New}))

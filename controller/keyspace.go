@@ -10,13 +10,13 @@ import (
 // keyspace is this broker's copy of the coordinator's keys. It tells the echo of
 // the controller's own commits from the writes of others.
 type keyspace struct {
-	told map[string]coordinator.Entry
-	// own holds, oldest first, the commits that the coordinator has yet to tell of.
+	observed map[string]coordinator.Entry
+	// own holds, oldest first, the commits that the coordinator has yet to echo.
 	own map[string][]coordinator.Entry
 }
 
-// rewrite is a change that this broker did not make.
-type rewrite struct {
+// foreignWrite is a change that this broker did not make.
+type foreignWrite struct {
 	coordinator.Entry
 	before []byte
 }
@@ -30,7 +30,7 @@ func (k keyspace) get(key string) coordinator.Entry {
 	if own := k.own[key]; len(own) > 0 {
 		return own[len(own)-1]
 	}
-	e := k.told[key]
+	e := k.observed[key]
 	e.Key = key
 	return e
 }
@@ -44,9 +44,9 @@ func (k keyspace) committed(c coordinator.Change) coordinator.Entry {
 	return e
 }
 
-// hear returns the entries that are news.
-func (k keyspace) hear(entries []coordinator.Entry) []rewrite {
-	var news []rewrite
+// observe returns the entries that are neither repeats nor this broker's own commits.
+func (k keyspace) observe(entries []coordinator.Entry) []foreignWrite {
+	var news []foreignWrite
 	for _, e := range entries {
 		same := func(other coordinator.Entry) bool {
 			return other.Version == e.Version && bytes.Equal(other.Value, e.Value)
@@ -54,11 +54,11 @@ func (k keyspace) hear(entries []coordinator.Entry) []rewrite {
 		before, own := k.get(e.Key), k.own[e.Key]
 		echo := slices.IndexFunc(own, same)
 		// A key that was removed can come back as it was. Otherwise this is a repeat.
-		if echo < 0 && same(k.told[e.Key]) && (len(own) == 0 || own[0].Version != 0) {
+		if echo < 0 && same(k.observed[e.Key]) && (len(own) == 0 || own[0].Version != 0) {
 			continue
 		}
-		if k.told[e.Key] = e; e.Version == 0 {
-			delete(k.told, e.Key)
+		if k.observed[e.Key] = e; e.Version == 0 {
+			delete(k.observed, e.Key)
 		}
 		if echo >= 0 && echo < len(own)-1 {
 			k.own[e.Key] = own[echo+1:]
@@ -66,7 +66,7 @@ func (k keyspace) hear(entries []coordinator.Entry) []rewrite {
 			delete(k.own, e.Key)
 		}
 		if echo < 0 {
-			news = append(news, rewrite{e, before.Value})
+			news = append(news, foreignWrite{e, before.Value})
 		}
 	}
 	return news

@@ -9,67 +9,69 @@ import (
 	"github.com/rillog/rillog/controller/metadata"
 )
 
-type electLeaders metadata.Election
+// OpElectLeaders answers in the order of the request's partitions. With All it
+// leaves out the partitions that need no election.
+var OpElectLeaders = declare("ElectLeaders", Traits{Visible: true}, (*activeController).electLeaders)
 
-func (e electLeaders) run(r *reign) ([]metadata.Outcome, condition, error) {
-	if e.Leader != nil {
-		return r.electChosen(e.Partitions, *e.Leader)
+func (ac *activeController) electLeaders(req metadata.Election) ([]metadata.Outcome, condition, error) {
+	if req.Leader != nil {
+		return ac.electChosen(req.Partitions, *req.Leader)
 	}
-	c := r.cluster
-	if e.All {
-		e.Partitions = nil
+	c := ac.cluster
+	if req.All {
+		req.Partitions = nil
 		for _, t := range c.sortedTopics() {
 			for _, p := range t.partitions {
-				if !t.deleting && !e.satisfied(c, p) {
-					e.Partitions = append(e.Partitions, p.name())
+				if !t.deleting && !c.electionDone(req, p) {
+					req.Partitions = append(req.Partitions, p.name())
 				}
 			}
 		}
 	}
-	outcomes, named := make([]metadata.Outcome, len(e.Partitions)), make([]*partitionInfo, len(e.Partitions))
-	wished := map[*partitionInfo]bool{}
+	outcomes, named := make([]metadata.Outcome, len(req.Partitions)), make([]*partitionInfo, len(req.Partitions))
+	marked := map[*partitionInfo]bool{}
 	var partitions []*partitionInfo
-	for i, tp := range e.Partitions {
+	for i, tp := range req.Partitions {
 		p, err := c.findPartition(tp)
-		if err == nil && e.satisfied(c, p) {
+		if err == nil && c.electionDone(req, p) {
 			err = rillog.ErrElectionNotNeeded
 		}
 		if outcomes[i] = metadata.OutcomeOf(tp, err); err != nil {
 			continue
 		}
-		if named[i] = p; !wished[p] {
-			if p.wish = preferredWish; e.Unclean {
-				p.wish = uncleanWish
+		if named[i] = p; !marked[p] {
+			if p.election = preferredElection; req.Unclean {
+				p.election = uncleanElection
 			}
-			partitions, wished[p] = append(partitions, p), true
+			partitions, marked[p] = append(partitions, p), true
 		}
 	}
-	if err := r.review(partitions); err != nil {
+	if err := ac.review(partitions); err != nil {
 		return nil, nil, unfinished(err)
 	}
-	var told condition
+	var applied condition
 	return outcomes, func() (bool, error) {
-		if told == nil {
+		if applied == nil {
 			// An unclean election lasts until the replicas have said where their logs end.
-			if slices.ContainsFunc(partitions, func(p *partitionInfo) bool { return p.wish == uncleanWish && p.phase != partitionNonexistent }) {
+			if slices.ContainsFunc(partitions, func(p *partitionInfo) bool { return p.election == uncleanElection && p.phase != partitionNonexistent }) {
 				return false, nil
 			}
 			for i, p := range named {
-				if p != nil && !e.satisfied(c, p) {
-					outcomes[i] = metadata.OutcomeOf(p.name(), e.failure())
+				if p != nil && !c.electionDone(req, p) {
+					outcomes[i] = metadata.OutcomeOf(p.name(), electionFailure(req))
 				}
 			}
-			told = r.told(topicsOf(partitions)...)
+			applied = ac.appliedLocally(topicsOf(partitions)...)
 		}
-		return told()
+		return applied()
 	}, nil
 }
 
-func (e electLeaders) satisfied(c *cluster, p *partitionInfo) bool {
-	return p.phase != partitionNonexistent && c.roster.leads(p.state) && (e.Unclean || p.state.Leader == p.state.Replicas[0])
+func (c *cluster) electionDone(e metadata.Election, p *partitionInfo) bool {
+	return p.phase != partitionNonexistent && c.liveBrokers.leads(p.state) && (e.Unclean || p.state.Leader == p.state.Replicas[0])
 }
 
-func (e electLeaders) failure() error {
+func electionFailure(e metadata.Election) error {
 	if e.Unclean {
 		return fmt.Errorf("%w: no replica is alive with a log that it can serve", rillog.ErrEligibleLeadersNotAvailable)
 	}
@@ -85,21 +87,21 @@ func topicsOf(partitions []*partitionInfo) []*topic {
 	return slices.Compact(topics)
 }
 
-func (r *reign) scheduleRebalance() {
-	if !r.host.DisableLeaderRebalance {
-		r.rebalance.Reset(cmp.Or(r.host.LeaderRebalanceInterval, metadata.DefaultLeaderRebalance))
+func (ac *activeController) scheduleRebalance() {
+	if !ac.cfg.DisableLeaderRebalance {
+		ac.rebalance.Reset(cmp.Or(ac.cfg.LeaderRebalanceInterval, DefaultLeaderRebalance))
 	}
 }
 
 // rebalanceLeaders leaves partitions that are moving alone.
-func (r *reign) rebalanceLeaders() {
-	for _, t := range r.cluster.topics {
+func (ac *activeController) rebalanceLeaders() {
+	for _, t := range ac.cluster.topics {
 		for _, p := range t.partitions {
-			if s := p.state; s.Leader != s.Replicas[0] && len(s.Target) == 0 && p.wish == noWish && slices.Contains(s.ISR, s.Replicas[0]) {
-				p.wish = preferredWish
-				r.reconsider(p)
+			if s := p.state; s.Leader != s.Replicas[0] && len(s.Target) == 0 && p.election == noElection && slices.Contains(s.ISR, s.Replicas[0]) {
+				p.election = preferredElection
+				ac.reconsider(p)
 			}
 		}
 	}
-	r.scheduleRebalance()
+	ac.scheduleRebalance()
 }

@@ -34,7 +34,7 @@ func (r *rig) wantLevel(level metadata.Level) {
 	r.settle()
 	r.letRetriesRun()
 	for id, n := range r.nodes {
-		if n.Authority != nil {
+		if n.Engine != nil {
 			require.Equal(r.t, level, n.host.View.Image().Level, "on broker %d", id)
 		}
 	}

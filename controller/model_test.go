@@ -37,7 +37,7 @@ type modelRecord struct {
 
 type modelBroker struct {
 	alive bool
-	presence
+	liveBroker
 	log  []modelRecord
 	role state
 	// As a leader: the progress of followers in this leader epoch, and the proposal that awaits its answer.
@@ -46,8 +46,8 @@ type modelBroker struct {
 }
 
 type modelFetch struct {
-	end  int
-	life int64
+	end     int
+	session int64
 }
 
 type modelProposal struct {
@@ -57,13 +57,13 @@ type modelProposal struct {
 
 const modelBrokers = 5
 
-func (m *model) facts() facts {
-	f := facts{roster: roster{}, minISR: m.minISR, ends: map[int32]log.End{}}
+func (m *model) electionInput() electionInput {
+	f := electionInput{liveBrokers: liveBrokers{}, minISR: m.minISR, ends: map[int32]log.End{}}
 	for id, b := range m.brokers {
 		if !b.alive {
 			continue
 		}
-		if f.roster[id] = b.presence; b.role.PartitionEpoch == m.state.PartitionEpoch {
+		if f.liveBrokers[id] = b.liveBroker; b.role.PartitionEpoch == m.state.PartitionEpoch {
 			end := log.End{LastEpoch: -1, End: int64(len(b.log))}
 			for offset, record := range b.log {
 				if record.epoch != end.LastEpoch {
@@ -82,7 +82,7 @@ func (m *model) store(why string, s state) {
 	m.story = append(m.story, fmt.Sprintf("%s: %+v", why, s))
 }
 
-func (m *model) review(f facts) {
+func (m *model) review(f electionInput) {
 	if next := f.decide(m.state); !sameState(next, m.state) {
 		m.store("review", next)
 	}
@@ -102,7 +102,7 @@ func (m *model) tell(id int32) {
 	}
 	if b.role, b.proposed = m.state, nil; slices.Contains(m.state.Retired, id) {
 		b.log = nil
-		f := m.facts()
+		f := m.electionInput()
 		f.deleted = []int32{id}
 		m.review(f)
 	}
@@ -161,14 +161,14 @@ func (m *model) propose(id, other int32) {
 	}
 	p := partition.Proposal{LeaderEpoch: b.role.LeaderEpoch, PartitionEpoch: b.role.PartitionEpoch}
 	for _, member := range b.proposed {
-		p.ISR = append(p.ISR, partition.BrokerSession{ID: member, Epoch: b.fetched[member].life})
+		p.ISR = append(p.ISR, partition.BrokerSession{ID: member, Epoch: b.fetched[member].session})
 	}
 	m.proposals = append(m.proposals[max(0, len(m.proposals)-1):], modelProposal{partition.BrokerSession{ID: id, Epoch: b.epoch}, p})
 }
 
 func (m *model) restart(id int32) {
 	b := m.brokers[id]
-	b.alive, b.presence, b.role = true, presence{epoch: b.epoch + 1}, metadata.Unborn(nil, false)
+	b.alive, b.liveBroker, b.role = true, liveBroker{epoch: b.epoch + 1}, metadata.Unborn(nil, false)
 }
 
 // lose cuts a log, unless it is the last copy of what is committed.
@@ -179,7 +179,7 @@ func (m *model) lose(id int32) {
 	}
 	m.restart(id)
 	b.log = b.log[:m.IntN(len(b.log)+1)]
-	m.store(fmt.Sprint("forfeit of ", id), forfeit(m.state, id))
+	m.store(fmt.Sprint("forfeit of ", id), revokeEligibility(m.state, id))
 }
 
 func (m *model) move() {
@@ -210,13 +210,13 @@ func (m *model) step(t *testing.T) {
 		m.propose(max(m.state.Leader, 0), id)
 	case n < 870 && len(m.proposals) > 0:
 		p := m.proposals[m.IntN(len(m.proposals))]
-		if next, err := m.facts().propose(m.state, p.from, p.Proposal); err == nil {
+		if next, err := m.electionInput().propose(m.state, p.from, p.Proposal); err == nil {
 			m.store("proposal", next)
 		}
 	case n < 940:
-		f := m.facts()
+		f := m.electionInput()
 		if f.preferred = m.IntN(10) == 0; m.IntN(10) == 0 {
-			f.silent = []int32{id}
+			f.unreachable = []int32{id}
 		}
 		m.review(f)
 	case n < 970 && (!b.alive || n < 944):
@@ -224,8 +224,8 @@ func (m *model) step(t *testing.T) {
 	case n < 970:
 	case n < 980:
 		b.alive = false
-	case n < 985 && b.standing != metadata.Stopping:
-		b.standing = metadata.Standing(m.IntN(3))
+	case n < 985 && b.status != metadata.Stopping:
+		b.status = metadata.Standing(m.IntN(3))
 	case n < 992:
 		m.lose(id)
 	case n < 994:
@@ -233,8 +233,8 @@ func (m *model) step(t *testing.T) {
 	case n < 996:
 		m.move()
 	case len(m.state.Target) == 0 && len(m.state.Replicas) < maxDefaultReplicas:
-		f := m.facts()
-		f.recruits = union(m.state.Replicas, []int32{id})
+		f := m.electionInput()
+		f.growthReplicas = union(m.state.Replicas, []int32{id})
 		m.review(f)
 	}
 }
@@ -267,11 +267,11 @@ func (m *model) recover(t *testing.T) {
 			}
 		}
 		for _, p := range m.proposals {
-			if next, err := m.facts().propose(m.state, p.from, p.Proposal); err == nil {
+			if next, err := m.electionInput().propose(m.state, p.from, p.Proposal); err == nil {
 				m.store("proposal", next)
 			}
 		}
-		m.review(m.facts())
+		m.review(m.electionInput())
 		m.check(t)
 		if s := m.state; len(s.ISR) == len(s.Replicas) && len(s.Adding)+len(s.Target)+len(s.Retired) == 0 {
 			return
@@ -301,7 +301,7 @@ func TestEveryElectableReplicaHoldsTheCommittedLog(t *testing.T) {
 			m.brokers[id] = new(modelBroker)
 			m.restart(id)
 		}
-		m.review(m.facts())
+		m.review(m.electionInput())
 		for range 3000 {
 			m.step(t)
 			m.check(t)

@@ -64,13 +64,13 @@ func retire(s state, ids []int32) state {
 	s.Replicas, s.Adding, s.Retired = without(s.Replicas, ids...), without(s.Adding, ids...), union(s.Retired, ids)
 	s.ISR, s.ELR, s.Former = without(s.ISR, ids...), without(s.ELR, ids...), without(s.Former, ids...)
 	if slices.Contains(ids, s.Leader) {
-		return depose(s)
+		return clearLeader(s)
 	}
 	s.LeaderEpoch++
 	return s
 }
 
-func (f facts) finishMove(s state) state {
+func (f electionInput) finishMove(s state) state {
 	if len(s.Target) == 0 {
 		s.Adding = without(s.Adding, s.ISR...)
 		return s

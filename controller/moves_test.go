@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/kafka"
@@ -16,7 +17,7 @@ import (
 
 // move cancels if it is given no replicas.
 func (r *rig) move(replicas ...int32) error {
-	outcomes, err := r.Reassign(r.t.Context(), []metadata.Move{{TopicPartition: orders, Replicas: replicas}})
+	outcomes, err := controller.OpReassign.Call(r.t.Context(), r, []metadata.Move{{TopicPartition: orders, Replicas: replicas}})
 	if err != nil {
 		return err
 	}
@@ -57,7 +58,7 @@ func TestAMoveCanBeReplacedOrCancelledUnlessThatLosesRecords(t *testing.T) {
 
 		require.NoError(t, r.move(3, 4))
 		r.alter(1, 2, 3)
-		r.forfeit(1, 2)
+		r.revokeEligibility(1, 2)
 		require.ErrorIs(t, r.move(), rillog.ErrInvalidReplicaAssignment)
 		r.alter(3, 1)
 		require.NoError(t, r.move())
@@ -97,7 +98,7 @@ func TestAReplicaRemovedWhileItsBrokerWasAwayIsDeletedOnItsReturnUnlessItIsWante
 		require.NoError(t, r.move(2))
 		r.down(1)
 		s := r.stats()
-		assert.Equal(t, [2]int{2, 2}, [2]int{s.ReplicasToDelete, s.IneligibleReplicas})
+		assert.Equal(t, [2]int{2, 2}, [2]int{s.ReplicasToDelete, s.ReplicasIneligibleToDelete})
 		require.NoError(t, r.move(2, 4))
 
 		var orders atomic.Int32
@@ -132,9 +133,9 @@ func TestDefaultTopicsGrowWithoutFallingBelowTheirMinimum(t *testing.T) {
 			return [3]int{len(p.Replicas), len(p.Adding), int(p.MinISR)}
 		}
 		r.create("orders", 6)
-		_, err := r.EnsureInternalTopic(t.Context(), kafka.TransactionTopic)
+		_, err := controller.OpEnsureInternalTopic.Call(t.Context(), r, kafka.TransactionTopic)
 		require.NoError(t, err)
-		_, err = r.CreateTopic(t.Context(), metadata.NewTopic{Name: "single", Partitions: 1, ReplicationFactor: 1})
+		_, err = controller.OpCreateTopic.Call(t.Context(), r, metadata.NewTopic{Name: "single", Partitions: 1, ReplicationFactor: 1})
 		require.NoError(t, err)
 
 		r.up(2)

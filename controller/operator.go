@@ -13,51 +13,51 @@ import (
 
 var errOwnKey = errors.New("only the controller writes this key")
 
-// judge takes what others wrote during the reign. A write that is no valid
+// handleForeignWrites takes what others wrote during the term. A write that is no valid
 // request is logged and undone, so that the next controller does not find it.
-func (r *reign) judge(news []rewrite) {
+func (ac *activeController) handleForeignWrites(news []foreignWrite) {
 	var undo []coordinator.Change
-	var later []rewrite
-	reject := func(w rewrite, why error) {
-		r.host.Logger.Error("a write to the coordinator is refused, and undone", "key", w.Key, "error", why)
-		undo = append(undo, r.cluster.keys.write(w.Key, w.before))
+	var later []foreignWrite
+	reject := func(w foreignWrite, why error) {
+		ac.cfg.Logger.Error("a write to the coordinator is refused, and undone", "key", w.Key, "error", why)
+		undo = append(undo, ac.cluster.keys.write(w.Key, w.before))
 	}
 	for _, w := range news {
 		if bytes.Equal(w.Value, w.before) {
 			continue
 		}
-		if err := r.vet(w); err != nil {
+		if err := ac.checkForeignWrite(w); err != nil {
 			reject(w, err)
 		} else {
 			later = append(later, w)
 		}
 	}
 	// Nothing else may be committed while a key differs from what the cluster holds.
-	r.cluster.disputed = true
-	if err := r.commitInParts(undo); err != nil {
-		r.over = errors.Join(r.over, err)
+	ac.cluster.hasForeignWrite = true
+	if err := ac.commitInParts(undo); err != nil {
+		ac.mustResign = errors.Join(ac.mustResign, err)
 	}
 	for _, w := range later {
 		// A write that this loop has replaced was dealt with by doing so.
-		if r.over == nil && bytes.Equal(r.cluster.keys.get(w.Key).Value, w.Value) {
-			r.accept(w.Entry)
+		if ac.mustResign == nil && bytes.Equal(ac.cluster.keys.get(w.Key).Value, w.Value) {
+			ac.accept(w.Entry)
 		}
 	}
-	r.cluster.disputed = r.over != nil
+	ac.cluster.hasForeignWrite = ac.mustResign != nil
 	if len(later) > 0 {
-		r.serveRequests()
+		ac.serveRequests()
 	}
 }
 
-func (r *reign) vet(w rewrite) error {
-	c := r.cluster
+func (ac *activeController) checkForeignWrite(w foreignWrite) error {
+	c := ac.cluster
 	kind, tp := metadata.ParseKey(w.Key)
 	t := c.topics[tp.Topic]
 	switch kind {
 	case metadata.KindClusterID, metadata.KindProducerIDs, metadata.KindReelection:
 		return errOwnKey
 	case metadata.KindRegistration:
-		if _, alive := c.member(tp.Partition); w.Version != 0 || alive || len(c.held[tp.Partition])+len(c.unreadable) > 0 {
+		if _, alive := c.member(tp.Partition); w.Version != 0 || alive || len(c.partitionsOn[tp.Partition])+len(c.unreadable) > 0 {
 			return errors.New("a broker's record can only be removed, and only once it is down and known to have no replicas")
 		}
 	case metadata.KindShared:
@@ -80,7 +80,7 @@ func (r *reign) vet(w rewrite) error {
 		}
 	case metadata.KindAssignment:
 		if t != nil {
-			_, err := c.decideAmendment(t, w.Entry)
+			_, err := c.decideAddedPartitions(t, w.Entry)
 			return err
 		}
 	default:
@@ -88,8 +88,8 @@ func (r *reign) vet(w rewrite) error {
 	return nil
 }
 
-// decideAmendment returns the partitions that an operator added to a topic's assignment.
-func (c *cluster) decideAmendment(t *topic, e coordinator.Entry) ([][]int32, error) {
+// decideAddedPartitions returns the partitions that an operator added to a topic's assignment.
+func (c *cluster) decideAddedPartitions(t *topic, e coordinator.Entry) ([][]int32, error) {
 	v, err := decode[metadata.Assignment](e)
 	switch {
 	case err != nil:
@@ -104,30 +104,30 @@ func (c *cluster) decideAmendment(t *topic, e coordinator.Entry) ([][]int32, err
 	return c.decideGrowth(t, metadata.Growth{Total: int32(len(v.Partitions)), Assignment: v.Replicas()[len(t.partitions):]})
 }
 
-func (r *reign) accept(e coordinator.Entry) {
-	c := r.cluster
+func (ac *activeController) accept(e coordinator.Entry) {
+	c := ac.cluster
 	kind, tp := metadata.ParseKey(e.Key)
 	t, defaults := c.topics[tp.Topic], c.defaults
 	switch {
 	case kind == metadata.KindAssignment && t != nil:
-		added, err := c.decideAmendment(t, e)
-		if have := len(t.partitions); err != nil || r.extend(t, added) != nil && len(t.partitions) == have {
-			r.over = errors.Join(r.over, fmt.Errorf("%s could not be taken up", e.Key))
+		added, err := c.decideAddedPartitions(t, e)
+		if have := len(t.partitions); err != nil || ac.extend(t, added) != nil && len(t.partitions) == have {
+			ac.mustResign = errors.Join(ac.mustResign, fmt.Errorf("%s could not be taken up", e.Key))
 		}
 	case kind == metadata.KindDeletion, kind == metadata.KindAssignment && c.unreadable[tp.Topic] == nil:
 		c.noteRequest(e)
 	default:
 		c.apply(e)
-		r.defaultsChangedFrom(defaults)
-		if mended := c.topics[tp.Topic]; t == nil && mended != nil {
-			r.takeUp(mended)
-			if err := r.disownReplaced(); err != nil {
-				r.over = errors.Join(r.over, err)
+		ac.defaultsChangedFrom(defaults)
+		if repaired := c.topics[tp.Topic]; t == nil && repaired != nil {
+			ac.adoptTopic(repaired)
+			if err := ac.removeReplacedFromISRs(); err != nil {
+				ac.mustResign = errors.Join(ac.mustResign, err)
 			}
-			r.announceTopic(mended)
+			ac.announceTopic(repaired)
 		} else if kind == metadata.KindSettings && t != nil {
-			r.storeFallbacks(t)
-			_ = r.publish(t) // what fails is stalled
+			ac.storeFallbacks(t)
+			_ = ac.publish(t) // what fails is stalled
 		}
 	}
 }
@@ -137,70 +137,70 @@ type refusal struct{ error }
 
 // serveRequests carries out what operators have asked for, and then removes or
 // rewrites each request. Carrying one out twice does no harm.
-func (r *reign) serveRequests() {
-	c := r.cluster
+func (ac *activeController) serveRequests() {
+	c := ac.cluster
 	for _, key := range slices.Sorted(maps.Keys(c.requests)) {
 		if _, waiting := c.requests[key]; !waiting {
 			continue
 		}
 		e := c.keys.get(key)
-		err := r.serve(e)
+		err := ac.serve(e)
 		if refused, ok := errors.AsType[refusal](err); ok {
-			r.host.Logger.Error("a request in the coordinator is refused, and removed", "key", key, "error", refused.error)
+			ac.cfg.Logger.Error("a request in the coordinator is refused, and removed", "key", key, "error", refused.error)
 			err = nil
 		}
 		if _, waiting := c.requests[key]; waiting && err == nil {
-			err = r.commit(c.keys.remove(key)...)
+			err = ac.commit(c.keys.remove(key)...)
 		}
 		if err != nil {
-			r.retryLater("carrying out a request", key, err)
+			ac.retryLater("carrying out a request", key, err)
 		}
 	}
 }
 
-func (r *reign) serve(e coordinator.Entry) error {
+func (ac *activeController) serve(e coordinator.Entry) error {
 	var outcomes []metadata.Outcome
 	var failure error
 	switch kind, tp := metadata.ParseKey(e.Key); kind {
 	case metadata.KindAssignment:
-		t, err := r.cluster.decideDraft(tp.Topic, e)
+		t, err := ac.cluster.decideDraft(tp.Topic, e)
 		if err != nil {
 			return refusal{err}
 		}
-		_, failure = r.establish(t)
+		_, failure = ac.commitNewTopic(t)
 	case metadata.KindDeletion:
 		_, malformed := decode[metadata.Deletion](e)
-		t, err := r.findToDelete(metadata.TopicRef{Name: tp.Topic})
+		t, err := ac.findToDelete(metadata.TopicRef{Name: tp.Topic})
 		if err := errors.Join(malformed, err); err != nil {
 			return refusal{err}
 		}
-		failure = r.orderDeletion(t)
+		failure = ac.startDeletion(t)
 	case metadata.KindReassignment:
 		v, err := decode[metadata.ReassignmentRequest](e)
 		if err != nil {
 			return refusal{err}
 		}
-		var moves reassign
+		var moves []metadata.Move
 		for _, p := range v.Partitions {
 			moves = append(moves, metadata.Move{TopicPartition: p.Named(), Replicas: p.Replicas})
 		}
-		outcomes, _, failure = moves.run(r)
+		outcomes, _, failure = ac.reassign(moves)
 	default:
 		v, err := decode[metadata.ElectionRequest](e)
 		if err != nil {
 			return refusal{err}
 		}
-		var election electLeaders
+		var election metadata.Election
 		for _, p := range v.Partitions {
 			election.Partitions = append(election.Partitions, p.Named())
 		}
 		var finish condition
-		if outcomes, finish, failure = election.run(r); failure == nil {
+		if outcomes, finish, failure = ac.electLeaders(election); failure == nil {
 			_, failure = finish() // its first call completes the outcomes
 		}
 	}
 	if failed := slices.DeleteFunc(outcomes, func(o metadata.Outcome) bool { return o.Code == 0 }); len(failed) > 0 {
-		r.host.Logger.Warn("part of a request in the coordinator was not carried out", "key", e.Key,
+		ac.cfg.Logger.Warn("part of a request in the coordinator was not carried out", "key", e.Key,
 			"partitions", len(failed), "first", failed[0].String(), "error", failed[0].Message)
 	}
 	return failure

@@ -23,7 +23,7 @@ func (r *rig) operate(key, value string) {
 }
 
 func (r *rig) stored(key string) string {
-	value, err := controller.Stored(r.t.Context(), r.Authority, key)
+	value, err := controller.Stored(r.t.Context(), r.Engine, key)
 	require.NoError(r.t, err)
 	return value
 }
@@ -31,7 +31,7 @@ func (r *rig) stored(key string) string {
 // echoed waits until the coordinator has told the controller of all its own commits.
 func (r *rig) echoed() {
 	r.settle()
-	block, err := r.ProducerIDs(r.t.Context())
+	block, err := controller.OpReserveProducerIDs.Call(r.t.Context(), r, struct{}{})
 	require.NoError(r.t, err)
 	r.until("the commit is echoed", func() bool { return r.stored(metadata.ProducerIDsKey) == string(metadata.Encode(block)) })
 }
@@ -96,10 +96,10 @@ func (c *refusals) Write(line []byte) (int, error) {
 func TestMalformedWritesAreLoggedAndUndone(t *testing.T) {
 	onEachBackend(t, func(t *testing.T, b backend) {
 		r, logged := newRig(t, b, 1), new(refusals)
-		r.host.Logger = slog.New(slog.NewTextHandler(logged, nil))
+		r.cfg.Logger = slog.New(slog.NewTextHandler(logged, nil))
 		r.up(1, 2)
 		r.assign(1, 2)
-		_, err := r.EnsureInternalTopic(t.Context(), kafka.OffsetsTopic)
+		_, err := controller.OpEnsureInternalTopic.Call(t.Context(), r, kafka.OffsetsTopic)
 		require.NoError(t, err)
 		r.echoed()
 		image := r.host.View.Image()

@@ -24,8 +24,8 @@ func (p partitionPhase) allows(next partitionPhase) bool {
 	return slices.Contains(partitionMoves[p], next)
 }
 
-// walk takes, in order, each of the steps that is legal from where it then stands.
-func (p *partitionPhase) walk(steps ...partitionPhase) {
+// advance takes, in order, each of the steps that is legal from where it then stands.
+func (p *partitionPhase) advance(steps ...partitionPhase) {
 	for _, next := range steps {
 		if p.allows(next) {
 			*p = next
@@ -34,7 +34,7 @@ func (p *partitionPhase) walk(steps ...partitionPhase) {
 }
 
 // replicaPhase says what a replica's broker is sent: roles only while it is
-// online, and the order to delete only while its deletion is started.
+// online, and the command to delete only while its deletion is started.
 type replicaPhase uint8
 
 const (
@@ -59,9 +59,9 @@ var replicaMoves = [...][]replicaPhase{
 	deletionIneligible: {replicaOnline, replicaOffline},
 }
 
-// walk takes, in order, each of the steps that is legal from where it then
+// advance takes, in order, each of the steps that is legal from where it then
 // stands. It reports whether it ended anywhere new.
-func (p *replicaPhase) walk(steps ...replicaPhase) bool {
+func (p *replicaPhase) advance(steps ...replicaPhase) bool {
 	start := *p
 	for _, next := range steps {
 		if slices.Contains(replicaMoves[*p], next) {
@@ -71,29 +71,29 @@ func (p *replicaPhase) walk(steps ...replicaPhase) bool {
 	return *p != start
 }
 
-// aim moves a replica as far as it legally can towards where it should be. It
-// reports whether the replica's broker now lacks an order.
-func (p *replicaPhase) aim(wanted, reachable bool) bool {
+// moveToward moves a replica as far as it legally can towards where it should be. It
+// reports whether the replica's broker now lacks a command.
+func (p *replicaPhase) moveToward(wanted, reachable bool) bool {
 	switch {
 	case wanted && reachable:
-		return p.walk(replicaNonexistent, replicaNew, replicaOnline)
+		return p.advance(replicaNonexistent, replicaNew, replicaOnline)
 	case reachable:
-		return p.walk(replicaNew, replicaOffline, deletionStarted)
+		return p.advance(replicaNew, replicaOffline, deletionStarted)
 	case wanted:
-		p.walk(replicaNonexistent, replicaNew, replicaOffline)
+		p.advance(replicaNonexistent, replicaNew, replicaOffline)
 	default:
-		p.walk(replicaNew, replicaOffline, deletionIneligible)
+		p.advance(replicaNew, replicaOffline, deletionIneligible)
 	}
 	return false
 }
 
-// interrupt notes that the replica's last order failed, or was lost with its broker.
+// interrupt notes that the replica's last command failed, or was lost with its broker.
 func (p *replicaPhase) interrupt() {
 	switch *p {
 	case deletionStarted:
-		p.walk(deletionIneligible)
+		p.advance(deletionIneligible)
 	case replicaOnline:
-		p.walk(replicaOffline)
+		p.advance(replicaOffline)
 	default:
 	}
 }

@@ -22,8 +22,8 @@ func checkPartitionCount(n int) error {
 	return nil
 }
 
-// site is a broker as placement weighs it.
-type site struct {
+// candidate is a broker as placement weighs it.
+type candidate struct {
 	id     int32
 	rack   string
 	absent int // 1 for a broker that cannot take a replica now
@@ -40,27 +40,27 @@ func (c *cluster) place(count, replicationFactor int) ([][]int32, error) {
 	case replicationFactor > len(c.known):
 		return nil, fmt.Errorf("%w: %d is more than the number of brokers, %d", rillog.ErrInvalidReplicationFactor, replicationFactor, len(c.known))
 	}
-	var sites []*site
+	var candidates []*candidate
 	for _, id := range slices.Sorted(maps.Keys(c.known)) {
-		s := &site{id: id, rack: c.known[id].Rack, oldLeaders: c.preferred[id], oldReplicas: len(c.held[id])}
-		if !c.roster.active(id) {
+		s := &candidate{id: id, rack: c.known[id].Rack, oldLeaders: c.preferred[id], oldReplicas: len(c.partitionsOn[id])}
+		if !c.liveBrokers.active(id) {
 			s.absent = 1
 		}
-		sites = append(sites, s)
+		candidates = append(candidates, s)
 	}
-	assignment := deal(sites, count, replicationFactor)
+	assignment := assignReplicas(candidates, count, replicationFactor)
 	if err := metadata.CheckReplicas(assignment[0]); err != nil {
 		return nil, fmt.Errorf("%w: each partition %w", rillog.ErrInvalidReplicationFactor, err)
 	}
 	return assignment, nil
 }
 
-// deal evens out this topic first and the cluster second. All leaders are
-// dealt before any follower, so that followers can fill the gaps they leave.
-func deal(sites []*site, count, replicationFactor int) [][]int32 {
-	leaders, turns := make([]*site, count), make([]int, count)
+// assignReplicas evens out this topic first and the cluster second. All leaders are
+// assigned before any follower, so that followers can fill the gaps they leave.
+func assignReplicas(candidates []*candidate, count, replicationFactor int) [][]int32 {
+	leaders, turns := make([]*candidate, count), make([]int, count)
 	for i := range leaders {
-		s := slices.MinFunc(sites, func(a, b *site) int {
+		s := slices.MinFunc(candidates, func(a, b *candidate) int {
 			return cmp.Or(a.absent-b.absent, a.leaders-b.leaders, a.oldLeaders-b.oldLeaders, a.oldReplicas-b.oldReplicas)
 		})
 		leaders[i], turns[i] = s, s.leaders+s.oldLeaders
@@ -68,21 +68,21 @@ func deal(sites []*site, count, replicationFactor int) [][]int32 {
 	}
 	assignment := make([][]int32, count)
 	for i, leader := range leaders {
-		at := slices.Index(sites, leader)
-		others := rotate(slices.Concat(sites[at+1:], sites[:at]), turns[i])
+		at := slices.Index(candidates, leader)
+		others := rotate(slices.Concat(candidates[at+1:], candidates[:at]), turns[i])
 		racks := map[string]int{leader.rack: 1}
-		var followers []*site
+		var followers []*candidate
 		for range replicationFactor - 1 {
-			s := slices.MinFunc(others, func(a, b *site) int {
-				return cmp.Or(a.absent-b.absent, crowding(racks, a.rack)-crowding(racks, b.rack), a.replicas-b.replicas, a.oldReplicas-b.oldReplicas)
+			s := slices.MinFunc(others, func(a, b *candidate) int {
+				return cmp.Or(a.absent-b.absent, replicasInRack(racks, a.rack)-replicasInRack(racks, b.rack), a.replicas-b.replicas, a.oldReplicas-b.oldReplicas)
 			})
-			others = slices.DeleteFunc(others, func(other *site) bool { return other == s })
+			others = slices.DeleteFunc(others, func(other *candidate) bool { return other == s })
 			followers = append(followers, s)
 			racks[s.rack]++
 			s.replicas++
 		}
 		// The first follower takes over, so it differs from one of a leader's partitions to the next.
-		slices.SortFunc(followers, func(a, b *site) int { return cmp.Compare(uint32(a.id-leader.id), uint32(b.id-leader.id)) })
+		slices.SortFunc(followers, func(a, b *candidate) int { return cmp.Compare(uint32(a.id-leader.id), uint32(b.id-leader.id)) })
 		assignment[i] = []int32{leader.id}
 		for _, s := range rotate(followers, turns[i]) {
 			assignment[i] = append(assignment[i], s.id)
@@ -91,37 +91,37 @@ func deal(sites []*site, count, replicationFactor int) [][]int32 {
 	return assignment
 }
 
-// crowding counts a partition's replicas in a rack. A broker without one is in a rack of its own.
-func crowding(racks map[string]int, rack string) int {
+// replicasInRack counts a partition's replicas in a rack. A broker without one is in a rack of its own.
+func replicasInRack(racks map[string]int, rack string) int {
 	if rack == "" {
 		return 0
 	}
 	return racks[rack]
 }
 
-func rotate(sites []*site, by int) []*site {
-	by %= max(len(sites), 1)
-	return slices.Concat(sites[by:], sites[:by])
+func rotate(candidates []*candidate, by int) []*candidate {
+	by %= max(len(candidates), 1)
+	return slices.Concat(candidates[by:], candidates[:by])
 }
 
-// recruits returns the replicas that a partition should grow to now, or nil. A
+// growthReplicas returns the replicas that a partition should grow to now, or nil. A
 // broker that is there takes the place of a new replica whose broker is not.
-func (c *cluster) recruits(p *partitionInfo) []int32 {
+func (c *cluster) growthReplicas(p *partitionInfo) []int32 {
 	s := p.state
-	if !s.Grows || len(s.Target) > 0 || !c.roster.leads(s) {
+	if !s.Grows || len(s.Target) > 0 || !c.liveBrokers.leads(s) {
 		return nil
 	}
 	if len(s.Replicas) >= c.defaultReplicas() {
-		absent := keep(s.Adding, func(id int32) bool { return !c.roster.active(id) && !eligible(s, id) })
+		absent := keep(s.Adding, func(id int32) bool { return !c.liveBrokers.active(id) && !eligible(s, id) })
 		if len(absent) == 0 {
 			return nil
 		}
 		s.Replicas = without(s.Replicas, absent[0])
 	}
-	var free []*site
+	var free []*candidate
 	for _, b := range c.members {
-		if c.roster.active(b.ID) && !slices.Contains(s.Replicas, b.ID) {
-			free = append(free, &site{id: b.ID, rack: b.Rack})
+		if c.liveBrokers.active(b.ID) && !slices.Contains(s.Replicas, b.ID) {
+			free = append(free, &candidate{id: b.ID, rack: b.Rack})
 		}
 	}
 	if len(free) == 0 {
@@ -132,12 +132,12 @@ func (c *cluster) recruits(p *partitionInfo) []int32 {
 		racks[c.known[id].Rack]++
 	}
 	turn := int(crc32.ChecksumIEEE([]byte(p.topic.name))>>16) + int(p.index)
-	recruit := slices.MinFunc(rotate(free, turn), func(a, b *site) int { return crowding(racks, a.rack) - crowding(racks, b.rack) })
+	added := slices.MinFunc(rotate(free, turn), func(a, b *candidate) int { return replicasInRack(racks, a.rack) - replicasInRack(racks, b.rack) })
 	// The nth replica comes first in one partition of n, which evens out the preferred leaders.
 	if n := len(s.Replicas) + 1; turn%n == 0 {
-		return union([]int32{recruit.id}, s.Replicas)
+		return union([]int32{added.id}, s.Replicas)
 	}
-	return union(s.Replicas, []int32{recruit.id})
+	return union(s.Replicas, []int32{added.id})
 }
 
 // checkAssignment checks the replicas that a user chose for partitions from first on.

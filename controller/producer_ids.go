@@ -15,23 +15,24 @@ const (
 	maxProducerIDSkip = 1 << 40
 )
 
-type reserveProducerIDs struct{ broker int32 }
+// OpReserveProducerIDs reserves ids that were never handed out before, and never will be again.
+var OpReserveProducerIDs = declare("ProducerIDs", Traits{Idempotent: true, Harmless: true}, (*activeController).reserveProducerIDs)
 
-// run commits the block before anyone hears of it, so a crash can only waste ids.
-func (e reserveProducerIDs) run(r *reign) (metadata.ProducerIDBlock, condition, error) {
-	first := r.cluster.nextProducerID
+// reserveProducerIDs commits the block before anyone hears of it, so a crash can only waste ids.
+func (ac *activeController) reserveProducerIDs(none) (metadata.ProducerIDBlock, condition, error) {
+	first := ac.cluster.nextProducerID
 	if first < 0 || first > math.MaxInt64-producerIDBlockSize {
 		return metadata.ProducerIDBlock{}, nil, fmt.Errorf("%w: all producer ids are used up", rillog.ErrUnknownServer)
 	}
 	// The metadata may be an older copy, whose next ids are in use. A partition would take
 	// such a producer's first batches for retries, and acknowledge them without storing them.
-	if r.skipsProducerIDs {
+	if ac.skipsProducerIDs {
 		first += rand.Int64N(min(maxProducerIDSkip, (math.MaxInt64-producerIDBlockSize-first)/2+1))
 	}
-	block := metadata.NewProducerIDBlock(e.broker, first, producerIDBlockSize)
-	if err := r.put(metadata.ProducerIDsKey, metadata.Encode(block)); err != nil {
+	block := metadata.NewProducerIDBlock(ac.host.Self.ID, first, producerIDBlockSize)
+	if err := ac.put(metadata.ProducerIDsKey, metadata.Encode(block)); err != nil {
 		return metadata.ProducerIDBlock{}, nil, err
 	}
-	r.skipsProducerIDs = false
+	ac.skipsProducerIDs = false
 	return block, nil, nil
 }

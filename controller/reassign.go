@@ -8,14 +8,16 @@ import (
 	"github.com/rillog/rillog/controller/metadata"
 )
 
-type reassign []metadata.Move
+// OpReassign starts, replaces or cancels moves, and answers in their order.
+// Their progress shows in each partition's Adding and Removing.
+var OpReassign = declare("Reassign", Traits{Visible: true}, (*activeController).reassign)
 
-func (e reassign) run(r *reign) ([]metadata.Outcome, condition, error) {
-	outcomes, seen := make([]metadata.Outcome, len(e)), map[rillog.TopicPartition]bool{}
+func (ac *activeController) reassign(moves []metadata.Move) ([]metadata.Outcome, condition, error) {
+	outcomes, seen := make([]metadata.Outcome, len(moves)), map[rillog.TopicPartition]bool{}
 	var decisions []decision
 	var partitions []*partitionInfo
-	for i, move := range e {
-		d, err := r.cluster.decideMove(move)
+	for i, move := range moves {
+		d, err := ac.cluster.decideMove(move)
 		if seen[move.TopicPartition] {
 			err = fmt.Errorf("%w: %s is named twice", rillog.ErrInvalidRequest, move.TopicPartition)
 		}
@@ -26,10 +28,10 @@ func (e reassign) run(r *reign) ([]metadata.Outcome, condition, error) {
 			decisions = append(decisions, d)
 		}
 	}
-	if err := r.enact(decisions); err != nil {
+	if err := ac.storeAndReview(decisions); err != nil {
 		return nil, nil, err
 	}
-	return outcomes, r.told(topicsOf(partitions)...), nil
+	return outcomes, ac.appliedLocally(topicsOf(partitions)...), nil
 }
 
 func (c *cluster) decideMove(move metadata.Move) (d decision, err error) {

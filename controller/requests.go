@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -13,17 +12,13 @@ import (
 	"github.com/rillog/rillog/internal/chans"
 )
 
-// operation is a request for the active controller. It may return a condition
-// for its caller to await, so that the queue never waits for a broker.
-type operation[T any] interface {
-	run(*reign) (T, condition, error)
-}
-
 // condition is asked after each event, until it holds or fails.
 type condition func() (bool, error)
 
+// request is a call that waits in the queue.
 type request[T any] struct {
-	op operation[T]
+	eventName string
+	run       func(*activeController) (T, condition, error)
 	// gone closes when the caller gives up.
 	gone <-chan none
 	// claimed is won either by the queue, or by a caller that gives up and then
@@ -39,28 +34,28 @@ type waiter struct {
 	done  *signal
 }
 
-func (q *request[T]) name() string { return reflect.TypeOf(q.op).Name() }
+func (q *request[T]) name() string { return q.eventName }
 
 func (q *request[T]) refuse(err error) { q.done.fire(err) }
 
-func (q *request[T]) handle(e *engine) {
+func (q *request[T]) handle(e *Engine) {
 	if !q.claimed.CompareAndSwap(false, true) {
 		return
 	}
-	if e.reign == nil {
+	if e.active == nil {
 		q.refuse(notController(e.lastEnd))
 		return
 	}
-	result, until, err := q.op.run(e.reign)
+	result, until, err := q.run(e.active)
 	if q.result = result; err != nil || until == nil {
 		q.done.fire(err)
 		return
 	}
-	e.reign.waiters = append(e.reign.waiters, waiter{until, q.gone, q.done})
+	e.active.waiters = append(e.active.waiters, waiter{until, q.gone, q.done})
 }
 
-func (r *reign) wakeWaiters() {
-	r.waiters = slices.DeleteFunc(r.waiters, func(w waiter) bool {
+func (ac *activeController) wakeWaiters() {
+	ac.waiters = slices.DeleteFunc(ac.waiters, func(w waiter) bool {
 		if chans.Closed(w.gone) {
 			return true
 		}
@@ -70,14 +65,14 @@ func (r *reign) wakeWaiters() {
 		}
 		return holds || err != nil
 	})
-	// A condition may have hastened a topic.
-	r.dispatch()
+	// A condition may have prioritized a topic.
+	ac.dispatch()
 }
 
-// ask queues an operation, and waits for it and for its condition.
-func ask[T any](ctx context.Context, e *engine, op operation[T]) (T, error) {
+// submit runs a function on the event loop, and waits for it and for its condition.
+func submit[T any](ctx context.Context, e *Engine, eventName string, run func(*activeController) (T, condition, error)) (T, error) {
 	var zero T
-	q := &request[T]{op: op, gone: ctx.Done(), done: newSignal()}
+	q := &request[T]{eventName: eventName, run: run, gone: ctx.Done(), done: newSignal()}
 	if !e.enqueue(ctx, q) {
 		return zero, e.interruption(ctx)
 	}

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// hurriedSlice is the most states that one slice of the backlog writes while a caller waits.
-	hurriedSlice = 200
+	// sliceWhileAwaited is the most states that one slice of the backlog writes while a caller waits.
+	sliceWhileAwaited = 200
 	// looksPerWrite bounds a slice in which little has to be written.
 	looksPerWrite = 5
 )
@@ -25,38 +25,38 @@ type decision struct {
 }
 
 // reconsider puts a partition in the backlog.
-func (r *reign) reconsider(p *partitionInfo) {
+func (ac *activeController) reconsider(p *partitionInfo) {
 	if i := int(p.index); p.unreviewed || p.topic.seen <= i && i < p.topic.inherited {
 		return
 	}
 	p.unreviewed = true
 	p.topic.unreviewed++
-	if r.cluster.roster.leads(p.state) {
-		r.backlog = append(r.backlog, p)
+	if ac.cluster.liveBrokers.leads(p.state) {
+		ac.backlog = append(ac.backlog, p)
 	} else {
-		r.leaderless = append(r.leaderless, p)
+		ac.leaderless = append(ac.leaderless, p)
 	}
 }
 
-func (r *reign) hasBacklog() bool {
-	return len(r.leaderless)+len(r.unseen)+len(r.backlog)+len(r.due) > 0
+func (ac *activeController) hasBacklog() bool {
+	return len(ac.leaderless)+len(ac.unseen)+len(ac.backlog)+len(ac.due) > 0
 }
 
 // nextInBacklog returns nil at the end.
-func (r *reign) nextInBacklog() *partitionInfo {
-	if len(r.leaderless) == 0 && len(r.unseen) > 0 {
-		t := r.unseen[0]
+func (ac *activeController) nextInBacklog() *partitionInfo {
+	if len(ac.leaderless) == 0 && len(ac.unseen) > 0 {
+		t := ac.unseen[0]
 		if t.seen, t.unreviewed = t.seen+1, t.unreviewed-1; t.seen == t.inherited {
-			r.unseen[0], r.unseen = nil, r.unseen[1:]
+			ac.unseen[0], ac.unseen = nil, ac.unseen[1:]
 		}
 		return t.partitions[t.seen-1]
 	}
-	queue := &r.leaderless
+	queue := &ac.leaderless
 	if len(*queue) == 0 {
-		queue = &r.backlog
+		queue = &ac.backlog
 	}
 	if len(*queue) == 0 {
-		r.leaderless, r.backlog = nil, nil
+		ac.leaderless, ac.backlog = nil, nil
 		return nil
 	}
 	p := (*queue)[0]
@@ -67,48 +67,48 @@ func (r *reign) nextInBacklog() *partitionInfo {
 }
 
 // work does one slice of the backlog: about one commit's worth.
-func (r *reign) work() {
+func (ac *activeController) work() {
 	limit := coordinator.MaxChanges
-	if len(r.waiters) > 0 {
-		limit = hurriedSlice
+	if len(ac.waiters) > 0 {
+		limit = sliceWhileAwaited
 	}
 	var changing []*partitionInfo
 	for looks := 0; len(changing) < limit && looks < limit*looksPerWrite; looks++ {
-		p := r.nextInBacklog()
+		p := ac.nextInBacklog()
 		if p == nil {
 			break
 		}
-		if _, changed := r.decide(p); changed {
+		if _, changed := ac.decide(p); changed {
 			changing = append(changing, p)
 		} else {
-			r.align(p)
+			ac.align(p)
 		}
 	}
-	_ = r.review(changing) // what fails is stalled
-	for t := range r.due {
-		delete(r.due, t)
+	_ = ac.review(changing) // what fails is stalled
+	for t := range ac.due {
+		delete(ac.due, t)
 		// Otherwise the review of its last partition makes it due again.
-		if t.behind = t.unreviewed > 0; !t.behind && r.cluster.topics[t.name] == t {
-			r.advanceTopic(t)
+		if t.behind = t.unreviewed > 0; !t.behind && ac.cluster.topics[t.name] == t {
+			ac.advanceTopic(t)
 			return
 		}
 	}
 }
 
-func (r *reign) advanceTopic(t *topic) {
+func (ac *activeController) advanceTopic(t *topic) {
 	if t.deleting {
-		r.advanceDeletion(t)
-	} else if slices.ContainsFunc(t.partitions, func(p *partitionInfo) bool { return !p.listedRightly() }) {
-		if err := r.put(metadata.AssignmentKey(t.name), metadata.Encode(t.assignment(nil))); err != nil {
-			r.stalledTopics[t] = none{}
-			r.retryLater("storing an assignment", t.name, err)
+		ac.advanceDeletion(t)
+	} else if slices.ContainsFunc(t.partitions, func(p *partitionInfo) bool { return !p.assignmentMatches() }) {
+		if err := ac.put(metadata.AssignmentKey(t.name), metadata.Encode(t.assignment(nil))); err != nil {
+			ac.stalledTopics[t] = none{}
+			ac.retryLater("storing an assignment", t.name, err)
 		}
 	}
 }
 
-func (r *reign) factsOf(p *partitionInfo) facts {
-	f := facts{roster: r.cluster.roster, preferred: p.wish == preferredWish, unclean: p.wish == uncleanWish,
-		ends: p.ends, recruits: r.cluster.recruits(p), silent: r.silent}
+func (ac *activeController) electionInputOf(p *partitionInfo) electionInput {
+	f := electionInput{liveBrokers: ac.cluster.liveBrokers, preferred: p.election == preferredElection, unclean: p.election == uncleanElection,
+		ends: p.ends, growthReplicas: ac.cluster.growthReplicas(p), unreachable: ac.unreachable}
 	if config := p.topic.config; config != nil {
 		f.minISR = int32(min(config.MinInsyncReplicas, math.MaxInt32))
 		f.unclean = f.unclean || config.UncleanLeaderElection && p.state.Divergence == nil
@@ -121,73 +121,73 @@ func (r *reign) factsOf(p *partitionInfo) facts {
 	return f
 }
 
-func (r *reign) decide(p *partitionInfo) (next state, changed bool) {
+func (ac *activeController) decide(p *partitionInfo) (next state, changed bool) {
 	if p.topic.deleting || !p.phase.allows(partitionOnline) {
 		return p.state, false
 	}
-	next = r.factsOf(p).decide(p.state)
+	next = ac.electionInputOf(p).decide(p.state)
 	return next, !sameState(next, p.state)
 }
 
 // review stores new states for the partitions until none is due, and brings their
 // replicas into line. What fails is tried again later.
-func (r *reign) review(partitions []*partitionInfo) (err error) {
+func (ac *activeController) review(partitions []*partitionInfo) (err error) {
 	for pending := partitions; len(pending) > 0 && err == nil; {
 		var decisions []decision
 		var changing []*partitionInfo
 		for _, p := range pending {
-			if next, changed := r.decide(p); changed {
+			if next, changed := ac.decide(p); changed {
 				decisions, changing = append(decisions, decision{p, next}), append(changing, p)
 			}
 		}
-		if pending, err = changing, r.store(decisions); err != nil {
+		if pending, err = changing, ac.store(decisions); err != nil {
 			for _, p := range pending {
-				r.stalled[p] = none{}
+				ac.stalled[p] = none{}
 			}
-			r.retryLater("storing partition states", pending[0].topic.name, err)
-			r.reelect()
+			ac.retryLater("storing partition states", pending[0].topic.name, err)
+			ac.reelect()
 		}
 	}
 	for _, p := range partitions {
-		r.align(p)
+		ac.align(p)
 	}
 	return err
 }
 
-// enact stores what a request has decided, and then what follows from it.
-func (r *reign) enact(decisions []decision) error {
+// storeAndReview stores what a request has decided, and then what follows from it.
+func (ac *activeController) storeAndReview(decisions []decision) error {
 	partitions := make([]*partitionInfo, len(decisions))
 	for i, d := range decisions {
 		partitions[i] = d.partitionInfo
 	}
-	err := r.store(decisions)
-	_ = r.review(partitions) // the request is stored, and what fails here is stalled
+	err := ac.store(decisions)
+	_ = ac.review(partitions) // the request is stored, and what fails here is stalled
 	return err
 }
 
 // store commits states, each in a new partition epoch, and announces them.
-func (r *reign) store(decisions []decision) error {
+func (ac *activeController) store(decisions []decision) error {
 	changes, before := make([]coordinator.Change, len(decisions)), make([]state, len(decisions))
 	for i, d := range decisions {
-		if !d.phase.allows(phaseOf(r.cluster.roster, d.next)) {
+		if !d.phase.allows(phaseOf(ac.cluster.liveBrokers, d.next)) {
 			return fmt.Errorf("%w: %s no longer exists", rillog.ErrUnknownTopicOrPartition, d.name())
 		}
-		s := withLossyEpoch(d.state, d.next, r.cluster.level)
-		s.ControllerEpoch, s.PartitionEpoch, s.LeaderEpoch = r.term.Epoch(), d.state.PartitionEpoch+1, max(s.LeaderEpoch, 0)
+		s := withLossyEpoch(d.state, d.next, ac.cluster.level)
+		s.ControllerEpoch, s.PartitionEpoch, s.LeaderEpoch = ac.term.Epoch(), d.state.PartitionEpoch+1, max(s.LeaderEpoch, 0)
 		if s.ISR == nil {
 			s.ISR = []int32{}
 		}
-		changes[i], before[i] = r.cluster.keys.write(metadata.StateKey(d.name()), metadata.Encode(s)), d.state
+		changes[i], before[i] = ac.cluster.keys.write(metadata.StateKey(d.name()), metadata.Encode(s)), d.state
 	}
-	done, err := r.commitLeading(changes)
+	done, err := ac.commitLeading(changes)
 	for i, d := range decisions[:done] {
-		r.count(d.partitionInfo, before[i])
-		r.announce(d.partitionInfo)
+		ac.count(d.partitionInfo, before[i])
+		ac.announce(d.partitionInfo)
 	}
 	return err
 }
 
-func phaseOf(r roster, s state) partitionPhase {
+func phaseOf(r liveBrokers, s state) partitionPhase {
 	if r.leads(s) {
 		return partitionOnline
 	}
@@ -197,76 +197,76 @@ func phaseOf(r roster, s state) partitionPhase {
 // reelect does in one small write what review does with a write for each
 // partition, as far as the leader stays the same. It lets a broker restart on a
 // full disk, and so serve reads and run the retention that makes room.
-func (r *reign) reelect() {
-	for id, b := range r.cluster.roster {
-		life, leaderEpoch := partition.BrokerSession{ID: id, Epoch: b.epoch}, int32(0)
+func (ac *activeController) reelect() {
+	for id, b := range ac.cluster.liveBrokers {
+		session, leaderEpoch := partition.BrokerSession{ID: id, Epoch: b.epoch}, int32(0)
 		var led []*partitionInfo
-		for p := range r.cluster.held[id] {
-			if ledAloneBefore(p.state, life) {
+		for p := range ac.cluster.partitionsOn[id] {
+			if ledAloneBefore(p.state, session) {
 				led, leaderEpoch = append(led, p), max(leaderEpoch, p.state.LeaderEpoch+1)
 			}
 		}
-		if len(led) > 0 && r.put(metadata.ReelectionKey(id), metadata.Encode(metadata.NewReelection(life, leaderEpoch))) == nil {
+		if len(led) > 0 && ac.put(metadata.ReelectionKey(id), metadata.Encode(metadata.NewReelection(session, leaderEpoch))) == nil {
 			for _, p := range led {
-				r.announce(p)
+				ac.announce(p)
 			}
 		}
 	}
 }
 
 // align moves a partition and its replicas to the phases that its state calls
-// for, and posts the orders that those moves need.
-func (r *reign) align(p *partitionInfo) {
+// for, and queues the commands that those moves need.
+func (ac *activeController) align(p *partitionInfo) {
 	t := p.topic
 	if !p.phase.allows(partitionOffline) {
 		return
 	}
 	was := p.phase
 	if t.deleting {
-		p.phase.walk(partitionOffline)
-	} else if p.born() {
-		p.phase.walk(phaseOf(r.cluster.roster, p.state))
+		p.phase.advance(partitionOffline)
+	} else if p.hasState() {
+		p.phase.advance(phaseOf(ac.cluster.liveBrokers, p.state))
 	}
 	if was == partitionNew {
-		r.logDivergence(p) // once in each reign
+		ac.logDivergence(p) // once in each term
 	}
 	if was == partitionOnline && p.phase == partitionOffline {
-		r.announce(p) // also if no new state could be stored
+		ac.announce(p) // also if no new state could be stored
 	}
 	for i := range p.replicas {
 		replica := &p.replicas[i]
-		o, wanted := r.outboxes[replica.broker], !t.deleting && slices.Contains(p.state.Replicas, replica.broker)
-		if replica.phase.aim(wanted, o != nil && (!wanted || p.born() && t.config != nil)) {
-			o.postPartition(p)
+		q, wanted := ac.sendQueues[replica.broker], !t.deleting && slices.Contains(p.state.Replicas, replica.broker)
+		if replica.phase.moveToward(wanted, q != nil && (!wanted || p.hasState() && t.config != nil)) {
+			q.postPartition(p)
 		}
 	}
-	if t.deleting || !p.listedRightly() {
+	if t.deleting || !p.assignmentMatches() {
 		t.behind = true
 	}
 	if t.behind && t.unreviewed == 0 {
-		t.behind, r.due[t] = false, none{}
+		t.behind, ac.due[t] = false, none{}
 	}
-	r.alignSurvey(p)
+	ac.queryLogEnds(p)
 }
 
-// alignSurvey asks for the answers that a partition without a leader still needs.
-func (r *reign) alignSurvey(p *partitionInfo) {
+// queryLogEnds asks for the answers that a partition without a leader still needs.
+func (ac *activeController) queryLogEnds(p *partitionInfo) {
 	var asked []int32
 	if p.state.Leader == metadata.NoBroker && !p.topic.deleting && p.topic.config != nil {
-		f := r.factsOf(p)
-		if asked = f.toSurvey(p.state); f.surveyed(p.state) {
-			// A log may yet open, or be mended or removed, so the question is put again.
-			p.ends, asked, r.stalled[p] = nil, nil, none{}
-			r.retryLater("finding a log that can lead", p.name().String(),
+		f := ac.electionInputOf(p)
+		if asked = f.replicasToQuery(p.state); f.queried(p.state) {
+			// A log may yet open, or be repaired or removed, so the question is put again.
+			p.ends, asked, ac.stalled[p] = nil, nil, none{}
+			ac.retryLater("finding a log that can lead", p.name().String(),
 				fmt.Errorf("%w: one that is damaged or will not open may have records that the others lack; an unclean election gives those up", rillog.ErrEligibleLeadersNotAvailable))
 		}
 	}
 	if len(asked) == 0 {
-		p.wish = noWish
+		p.election = noElection
 	}
 	for _, id := range asked {
-		if _, answered := p.ends[id]; !answered && r.outboxes[id] != nil {
-			r.outboxes[id].postSurvey(p)
+		if _, answered := p.ends[id]; !answered && ac.sendQueues[id] != nil {
+			ac.sendQueues[id].postLogEndQuery(p)
 		}
 	}
 }

@@ -24,9 +24,10 @@ import (
 
 // node is one broker's controller, with a recorder for the rest of the broker.
 type node struct {
-	metadata.Authority // nil while it is down
-	host               metadata.Candidate
-	coord              *tapped
+	*controller.Engine // nil while it is down
+	cfg                controller.Config
+	host               controller.Host
+	coord              *interceptedCoordinator
 	peer               *recorder
 }
 
@@ -71,8 +72,8 @@ func newRig(t *testing.T, b backend, seed uint64) *rig {
 // broker makes one that is down if there is none.
 func (r *rig) broker(id int32) *node {
 	if r.nodes[id] == nil {
-		n := &node{coord: new(tapped), peer: newRecorder()}
-		n.host = metadata.Candidate{Self: metadata.Broker{ID: id}, Directory: fmt.Sprint("disk-", id), Reach: func(b metadata.Broker) (metadata.Peer, error) {
+		n := &node{coord: new(interceptedCoordinator), peer: newRecorder()}
+		n.host = controller.Host{Self: metadata.Broker{ID: id, Directory: fmt.Sprint("disk-", id)}, Reach: func(b metadata.Broker) (metadata.Peer, error) {
 			peer, _ := r.peers.Load(b.ID)
 			return peer.(*recorder), nil
 		}}
@@ -88,8 +89,9 @@ func (r *rig) launch(n *node) {
 	}
 	n.coord.Coordinator, n.host.View = r.handle, n.peer.boot()
 	var err error
-	n.Authority, err = controller.Start(r.t.Context(), n.coord, n.host)
+	n.Engine, err = controller.Start(r.t.Context(), n.coord, n.cfg)
 	require.NoError(r.t, err)
+	require.NoError(r.t, n.Attach(n.host))
 }
 
 func (r *rig) start() error {
@@ -99,9 +101,9 @@ func (r *rig) start() error {
 
 // halt ignores errors, since the disk may be dead.
 func (n *node) halt() {
-	if n.Authority != nil {
+	if n.Engine != nil {
 		_ = n.Close(context.Background())
-		n.Authority = nil
+		n.Engine = nil
 	}
 }
 
@@ -165,20 +167,20 @@ func (r *rig) letRetriesRun() { time.Sleep(1200 * time.Millisecond) }
 func (r *rig) settle() {
 	r.t.Helper()
 	r.until("the cluster settles", func() bool {
-		var lives []partition.BrokerSession
+		var sessions []partition.BrokerSession
 		for id, n := range r.nodes {
-			if n.Authority != nil {
-				lives = append(lives, r.life(id))
+			if n.Engine != nil {
+				sessions = append(sessions, r.session(id))
 			}
 		}
-		return slices.ContainsFunc(lives, func(l partition.BrokerSession) bool {
+		return slices.ContainsFunc(sessions, func(l partition.BrokerSession) bool {
 			r.node = r.nodes[l.ID]
-			return controller.Settled(r.t.Context(), r.Authority, lives)
+			return controller.Settled(r.t.Context(), r.Engine, sessions)
 		})
 	})
 }
 
-func (r *rig) life(id int32) partition.BrokerSession {
+func (r *rig) session(id int32) partition.BrokerSession {
 	return partition.BrokerSession{ID: id, Epoch: r.nodes[id].host.View.BrokerEpoch()}
 }
 
@@ -200,7 +202,7 @@ func (r *rig) holdCommits() (held *atomic.Bool, resume chan struct{}) {
 
 func (r *rig) create(name string, partitions int32) *metadata.Topic {
 	r.t.Helper()
-	topic, err := r.CreateTopic(r.t.Context(), spec(name, partitions))
+	topic, err := controller.OpCreateTopic.Call(r.t.Context(), r, spec(name, partitions))
 	require.NoError(r.t, err)
 	return topic
 }
@@ -210,7 +212,7 @@ func spec(name string, partitions int32) metadata.NewTopic {
 }
 
 func (r *rig) delete(name string) error {
-	_, err := r.DeleteTopic(r.t.Context(), metadata.TopicRef{Name: name})
+	_, err := controller.OpDeleteTopic.Call(r.t.Context(), r, metadata.TopicRef{Name: name})
 	return err
 }
 
@@ -224,14 +226,14 @@ func (r *rig) assign(replicas ...int32) {
 	r.t.Helper()
 	s := spec(orders.Topic, metadata.Default)
 	s.Assignment = [][]int32{replicas}
-	_, err := r.CreateTopic(r.t.Context(), s)
+	_, err := controller.OpCreateTopic.Call(r.t.Context(), r, s)
 	require.NoError(r.t, err)
 	r.settle()
 }
 
 func (r *rig) set(name, value string) {
 	r.t.Helper()
-	require.NoError(r.t, r.AlterSettings(r.t.Context(), metadata.Alteration{Topic: orders.Topic, Edits: []topicconfig.Edit{{Name: name, Value: value}}}))
+	require.NoError(r.t, errOf(controller.OpAlterSettings.Call(r.t.Context(), r, metadata.Alteration{Topic: orders.Topic, Edits: []topicconfig.Edit{{Name: name, Value: value}}})))
 }
 
 func (r *rig) orders() partition.State {
@@ -246,7 +248,7 @@ func (r *rig) want(text string) {
 	p := r.orders()
 	require.Equal(r.t, text, spell(p))
 	for id, n := range r.nodes {
-		if n.Authority == nil {
+		if n.Engine == nil {
 			continue
 		}
 		seen, _ := n.host.View.Image().Partition(orders)
@@ -256,9 +258,9 @@ func (r *rig) want(text string) {
 		require.Equal(r.t, slices.Contains(p.Replicas, id), i >= 0, "whether broker %d has a replica", id)
 		if i >= 0 {
 			role := roles[i]
-			told := partition.State{Leader: role.Leader, LeaderEpoch: role.LeaderEpoch, PartitionEpoch: role.PartitionEpoch,
+			applied := partition.State{Leader: role.Leader, LeaderEpoch: role.LeaderEpoch, PartitionEpoch: role.PartitionEpoch,
 				Replicas: role.Replicas, ISR: role.ISR, ELR: role.ELR, MinISR: role.MinISR, Adding: role.Adding, Removing: role.Removing}
-			require.Equal(r.t, p, told)
+			require.Equal(r.t, p, applied)
 		}
 	}
 }
@@ -280,13 +282,13 @@ func (r *rig) proposal(tp rillog.TopicPartition, isr ...int32) (partition.Broker
 	p := t.Partitions[tp.Partition]
 	proposal := partition.Proposal{Ref: partition.Ref{TopicPartition: tp, TopicID: t.ID}, LeaderEpoch: p.LeaderEpoch, PartitionEpoch: p.PartitionEpoch}
 	for _, id := range isr {
-		proposal.ISR = append(proposal.ISR, r.life(id))
+		proposal.ISR = append(proposal.ISR, r.session(id))
 	}
-	return r.life(p.Leader), proposal
+	return r.session(p.Leader), proposal
 }
 
 func (r *rig) send(from partition.BrokerSession, p partition.Proposal) error {
-	verdicts, err := r.AlterISR(r.t.Context(), from, []partition.Proposal{p})
+	verdicts, err := controller.OpAlterISR.Call(r.t.Context(), r, controller.Report[[]partition.Proposal]{From: from, Body: []partition.Proposal{p}})
 	if err != nil {
 		return err
 	}
@@ -300,10 +302,10 @@ func (r *rig) alter(isr ...int32) {
 	require.NoError(r.t, r.send(r.proposal(orders, isr...)))
 }
 
-func (r *rig) stats() metadata.Stats {
+func (r *rig) stats() controller.Stats {
 	r.t.Helper()
 	r.settle()
-	s, err := r.Stats(r.t.Context())
+	s, err := controller.OpStats.Call(r.t.Context(), r, struct{}{})
 	require.NoError(r.t, err)
 	return s
 }
@@ -340,3 +342,5 @@ func (r *rig) overwrite(key, value string) {
 		require.NoError(r.t, term.Commit(r.t.Context(), []coordinator.Change{{Key: key, Value: []byte(value), Version: coordinator.AnyVersion}}))
 	})
 }
+
+func errOf[R any](_ R, err error) error { return err }

@@ -11,60 +11,85 @@ import (
 	"github.com/rillog/rillog/internal/chans"
 )
 
-// keepJoined holds one session after another, until the engine or the coordinator closes.
-func (e *engine) keepJoined(coord coordinator.Coordinator) {
+// Leave takes the attached broker out of the cluster for good, because the
+// cluster refuses it. The reason shows in the view's Membership.
+func (e *Engine) Leave(reason error) {
+	if e.membership.Err() == nil {
+		e.cfg.Logger.Error("broker cannot be part of this cluster, and takes no commands", "error", reason)
+		e.host.View.End(reason)
+	}
+	e.endMembership(reason)
+}
+
+// keepJoined holds one session after another, until the membership ends or the
+// coordinator closes. Nothing else in a broker joins the coordinator.
+func (e *Engine) keepJoined() {
 	self := e.host.Self
-	member := coordinator.Member{ID: self.ID, Host: self.Host, Port: self.Port, Rack: self.Rack, Directory: e.host.Directory}
-	for failures := 0; ; {
-		session, err := coord.Join(e.life, member)
+	member := coordinator.Member{ID: self.ID, Host: self.Host, Port: self.Port, Protocol: e.host.Protocol, Rack: self.Rack, Directory: self.Directory}
+	for failures := 0; e.membership.Err() == nil; {
+		session, err := e.coord.Join(e.lifetime, member)
 		if err == nil {
 			err = e.follow(session)
 		}
-		if e.life.Err() != nil {
-			return
+		if e.membership.Err() != nil {
+			break
 		}
 		// A backend also ends a session whose election it cannot store, which a new one does not cure.
 		if errors.Is(err, coordinator.ErrSessionExpired) && !errors.Is(err, rillog.ErrDiskFull) && !errors.Is(err, rillog.ErrStorage) {
-			e.host.Logger.Warn("coordinator session expired; joining again", "cause", err)
-			if failures = 0; errors.Is(err, errCutOff) {
-				chans.Sleep(e.life, retryInterval) // so that another wins
+			e.cfg.Logger.Warn("coordinator session expired; joining again", "cause", err)
+			if failures = 0; errors.Is(err, errIsolated) {
+				chans.Sleep(e.membership, retryInterval) // so that another wins
 			}
 			continue
 		}
 		e.fail(fmt.Errorf("join the cluster as broker %d: %w", self.ID, err))
 		if failures == 0 {
-			e.host.Logger.Error("broker is out of the cluster", "error", err)
+			e.cfg.Logger.Error("broker is out of the cluster", "error", err)
 		}
-		if errors.Is(err, rillog.ErrClosed) || !pause(e.life, failures) {
+		if errors.Is(err, rillog.ErrClosed) {
 			return
 		}
+		pause(e.membership, failures)
 		failures++
+	}
+	if e.lifetime.Err() == nil {
+		e.fail(context.Cause(e.membership))
 	}
 }
 
-// follow feeds a session's updates to the queue, and returns why they ended.
-// By then any reign of that session is over.
-func (e *engine) follow(session coordinator.Session) error {
+// follow publishes a session on the view for as long as it lasts, and returns why
+// it ended. By then this broker is not the active controller.
+func (e *Engine) follow(session coordinator.Session) error {
 	e.host.View.Joined(session.Epoch())
-	cause := coordinator.ErrSessionExpired
-	reading, quit := context.WithCancelCause(e.life)
-	defer quit(nil)
-	e.quit.Store(&quit)
-	for update, err := range session.Updates(reading) {
-		if err != nil {
-			cause = cmp.Or(context.Cause(reading), err)
-			break
-		}
-		if !e.enqueue(e.life, updated(update)) {
-			break
-		}
-	}
+	cause := e.enqueueUpdates(session)
+	e.host.View.Left()
 	e.sessions.Add(1)
 	ended := sessionEnded{cause, newSignal()}
-	if !e.enqueue(e.life, ended) || !e.await(e.life, ended.done) {
+	if !e.enqueue(e.lifetime, ended) || !e.await(e.lifetime, ended.done) {
 		e.leaving <- session
 		return rillog.ErrClosed
 	}
-	_ = session.Close(e.life) // if it fails, the session has ended already or will expire
+	_ = session.Close(e.lifetime) // if it fails, the session has ended already or will expire
 	return cause
+}
+
+// enqueueUpdates returns why the session's updates ended.
+func (e *Engine) enqueueUpdates(session coordinator.Session) error {
+	reading, quit := context.WithCancelCause(e.membership)
+	defer quit(nil)
+	e.quit.Store(&quit)
+	checks := e.newJoinChecks()
+	defer checks.stop()
+	for update, err := range session.Updates(reading) {
+		if err == nil {
+			update, err = checks.apply(reading, update)
+		}
+		if err = cmp.Or(context.Cause(reading), err); err != nil {
+			return err
+		}
+		if !e.enqueue(e.lifetime, updated(update)) {
+			break
+		}
+	}
+	return coordinator.ErrSessionExpired
 }

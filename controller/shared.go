@@ -49,17 +49,18 @@ func checkShared(key string, value []byte) error {
 	return err
 }
 
-type writeShared []metadata.SharedWrite
+// OpWriteShared is atomic. It fails with ErrInvalidUpdateVersion if an Old is stale.
+var OpWriteShared = declare("WriteShared", Traits{Visible: true}, (*activeController).writeShared)
 
-func (e writeShared) run(r *reign) (none, condition, error) {
-	c := r.cluster
+func (ac *activeController) writeShared(writes []metadata.SharedWrite) (none, condition, error) {
+	c := ac.cluster
 	var changes []coordinator.Change
-	for _, w := range e {
+	for _, w := range writes {
 		if err := checkShared(w.Key, w.New); err != nil {
 			return none{}, nil, err
 		}
 		if !bytes.Equal(w.Old, c.sharedValues[w.Key]) {
-			r.hasten() // so that the caller can read the present value
+			ac.prioritize() // so that the caller can read the present value
 			return none{}, nil, fmt.Errorf("%w: key %s", rillog.ErrInvalidUpdateVersion, w.Key)
 		}
 		if !bytes.Equal(w.Old, w.New) {
@@ -67,33 +68,33 @@ func (e writeShared) run(r *reign) (none, condition, error) {
 		}
 	}
 	defaults := c.defaults
-	if err := r.commit(changes...); err != nil {
+	if err := ac.commit(changes...); err != nil {
 		return none{}, nil, err
 	}
-	if !r.defaultsChangedFrom(defaults) {
-		return none{}, r.told(), nil
+	if !ac.defaultsChangedFrom(defaults) {
+		return none{}, ac.appliedLocally(), nil
 	}
-	var told condition
+	var applied condition
 	return none{}, func() (bool, error) {
-		if told == nil && !r.hasBacklog() {
-			told = r.told(c.sortedTopics()...)
+		if applied == nil && !ac.hasBacklog() {
+			applied = ac.appliedLocally(c.sortedTopics()...)
 		}
-		if told == nil {
+		if applied == nil {
 			return false, nil
 		}
-		return told()
+		return applied()
 	}, nil
 }
 
 // defaultsChangedFrom has every topic reviewed and sent again if they did.
-func (r *reign) defaultsChangedFrom(old map[string]string) bool {
-	if maps.Equal(old, r.cluster.defaults) {
+func (ac *activeController) defaultsChangedFrom(old map[string]string) bool {
+	if maps.Equal(old, ac.cluster.defaults) {
 		return false
 	}
-	for _, t := range r.cluster.topics {
-		r.announceTopic(t)
+	for _, t := range ac.cluster.topics {
+		ac.announceTopic(t)
 		for _, p := range t.partitions {
-			r.reconsider(p)
+			ac.reconsider(p)
 		}
 	}
 	return true

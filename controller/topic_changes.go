@@ -10,32 +10,33 @@ import (
 	"github.com/rillog/rillog/partition/topicconfig"
 )
 
-type addPartitions metadata.Growth
+// OpAddPartitions raises a topic's partition count.
+var OpAddPartitions = declare("AddPartitions", Traits{Visible: true}, (*activeController).addPartitions)
 
-func (e addPartitions) run(r *reign) (none, condition, error) {
-	t, err := r.cluster.find(e.Topic)
+func (ac *activeController) addPartitions(req metadata.Growth) (none, condition, error) {
+	t, err := ac.cluster.find(req.Topic)
 	if err != nil {
 		return none{}, nil, err
 	}
-	added, err := r.cluster.decideGrowth(t, metadata.Growth(e))
-	if err != nil || e.ValidateOnly {
+	added, err := ac.cluster.decideGrowth(t, req)
+	if err != nil || req.ValidateOnly {
 		return none{}, nil, err
 	}
-	if err := r.extend(t, added); err != nil {
+	if err := ac.extend(t, added); err != nil {
 		return none{}, nil, err
 	}
-	return none{}, r.told(t), nil
+	return none{}, ac.appliedLocally(t), nil
 }
 
-func (r *reign) extend(t *topic, added [][]int32) error {
+func (ac *activeController) extend(t *topic, added [][]int32) error {
 	have := len(t.partitions)
-	if err := r.commitInParts(r.cluster.keys.remove(stateKeys(t.name, have, have+len(added))...)); err != nil {
+	if err := ac.commitInParts(ac.cluster.keys.remove(stateKeys(t.name, have, have+len(added))...)); err != nil {
 		return err
 	}
-	if err := r.put(metadata.AssignmentKey(t.name), metadata.Encode(t.assignment(added))); err != nil {
+	if err := ac.put(metadata.AssignmentKey(t.name), metadata.Encode(t.assignment(added))); err != nil {
 		return err
 	}
-	return r.publish(t)
+	return ac.publish(t)
 }
 
 func (c *cluster) decideGrowth(t *topic, g metadata.Growth) ([][]int32, error) {
@@ -56,24 +57,25 @@ func (c *cluster) decideGrowth(t *topic, g metadata.Growth) ([][]int32, error) {
 	return g.Assignment, c.checkAssignment(have, replicas, g.Assignment)
 }
 
-type alterSettings metadata.Alteration
+// OpAlterSettings changes a topic's settings.
+var OpAlterSettings = declare("AlterSettings", Traits{Visible: true}, (*activeController).alterSettings)
 
-func (e alterSettings) run(r *reign) (none, condition, error) {
-	t, err := r.cluster.find(e.Topic)
+func (ac *activeController) alterSettings(req metadata.Alteration) (none, condition, error) {
+	t, err := ac.cluster.find(req.Topic)
 	if err != nil {
 		return none{}, nil, err
 	}
-	settings, err := r.cluster.decideSettings(t, metadata.Alteration(e))
-	if err != nil || e.ValidateOnly {
+	settings, err := ac.cluster.decideSettings(t, req)
+	if err != nil || req.ValidateOnly {
 		return none{}, nil, err
 	}
-	if err := r.put(metadata.SettingsKey(t.name), metadata.Encode(r.cluster.storedSettings(t, settings))); err != nil {
+	if err := ac.put(metadata.SettingsKey(t.name), metadata.Encode(ac.cluster.storedSettings(t, settings))); err != nil {
 		return none{}, nil, err
 	}
-	if err := r.publish(t); err != nil {
+	if err := ac.publish(t); err != nil {
 		return none{}, nil, err
 	}
-	return none{}, r.told(t), nil
+	return none{}, ac.appliedLocally(t), nil
 }
 
 func (c *cluster) decideSettings(t *topic, a metadata.Alteration) (map[string]string, error) {

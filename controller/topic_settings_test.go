@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/partition/topicconfig"
 )
@@ -21,11 +22,11 @@ func TestNewSettingsWaitForTheLastBrokerOfTheFirstRelease(t *testing.T) {
 
 		mirrored := spec("mirrored", 1)
 		mirrored.Settings = map[string]string{"segment.jitter.ms": "1"}
-		_, err := r.CreateTopic(t.Context(), mirrored)
+		_, err := controller.OpCreateTopic.Call(t.Context(), r, mirrored)
 		require.ErrorIs(t, err, rillog.ErrUnsupportedVersion)
 		require.ErrorContains(t, err, "segment.jitter.ms")
 		alter := func(e topicconfig.Edit) error {
-			return r.AlterSettings(t.Context(), metadata.Alteration{Topic: orders.Topic, Edits: []topicconfig.Edit{e}})
+			return errOf(controller.OpAlterSettings.Call(t.Context(), r, metadata.Alteration{Topic: orders.Topic, Edits: []topicconfig.Edit{e}}))
 		}
 		emptyPolicy := topicconfig.Edit{Op: topicconfig.OpSubtract, Name: "cleanup.policy", Value: "delete"}
 		require.ErrorIs(t, alter(emptyPolicy), rillog.ErrUnsupportedVersion)
@@ -35,7 +36,7 @@ func TestNewSettingsWaitForTheLastBrokerOfTheFirstRelease(t *testing.T) {
 		r.nodes[2].peer.firstRelease.Store(false)
 		r.up(2)
 		r.wantLevel(metadata.Level2)
-		_, err = r.CreateTopic(t.Context(), mirrored)
+		_, err = controller.OpCreateTopic.Call(t.Context(), r, mirrored)
 		require.NoError(t, err)
 		require.NoError(t, alter(emptyPolicy))
 	})
@@ -47,7 +48,7 @@ func TestFallbacksFollowTheDefaultsUntilTheTopicHasItsOwnValue(t *testing.T) {
 		r.assign(1)
 		r.set("cleanup.policy", "compact")
 		lagAfterStart := func(defaults map[string]string) int64 {
-			r.host.TopicDefaults = defaults
+			r.cfg.TopicDefaults = defaults
 			r.restart()
 			return r.topic(orders.Topic).Config.MinCompactionLagMs
 		}

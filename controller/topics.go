@@ -15,38 +15,40 @@ import (
 	"github.com/rillog/rillog/partition/topicconfig"
 )
 
-type createTopic metadata.NewTopic
+// OpCreateTopic creates a topic, and returns it.
+var OpCreateTopic = declare("CreateTopic", Traits{Visible: true}, (*activeController).createTopic)
 
-func (e createTopic) run(r *reign) (*metadata.Topic, condition, error) {
-	if err := checkUserTopicName(e.Name); err != nil {
+func (ac *activeController) createTopic(req metadata.NewTopic) (*metadata.Topic, condition, error) {
+	if err := checkUserTopicName(req.Name); err != nil {
 		return nil, nil, err
 	}
-	if e.Assignment == nil && e.Partitions == metadata.Default {
-		e.Partitions = cmp.Or(r.host.Partitions, metadata.DefaultPartitions)
+	if req.Assignment == nil && req.Partitions == metadata.Default {
+		req.Partitions = cmp.Or(int32(ac.cfg.Partitions), DefaultPartitions)
 	}
-	if e.Assignment == nil && e.ReplicationFactor == metadata.Default {
-		e.ReplicationFactor = cmp.Or(r.host.ReplicationFactor, metadata.Default)
+	if req.Assignment == nil && req.ReplicationFactor == metadata.Default {
+		req.ReplicationFactor = cmp.Or(int32(ac.cfg.ReplicationFactor), metadata.Default)
 	}
-	return r.create(metadata.NewTopic(e))
+	return ac.create(req)
 }
 
-type ensureInternalTopic struct{ topic string }
+// OpEnsureInternalTopic returns the offsets or the transaction topic, which it creates if need be.
+var OpEnsureInternalTopic = declare("EnsureInternalTopic", Traits{Visible: true, Idempotent: true, Harmless: true}, (*activeController).ensureInternalTopic)
 
-func (e ensureInternalTopic) run(r *reign) (*metadata.Topic, condition, error) {
-	if !kafka.IsInternal(e.topic) {
-		return nil, nil, fmt.Errorf("%w: %q is not an internal topic", rillog.ErrInvalidTopic, e.topic)
+func (ac *activeController) ensureInternalTopic(name string) (*metadata.Topic, condition, error) {
+	if !kafka.IsInternal(name) {
+		return nil, nil, fmt.Errorf("%w: %q is not an internal topic", rillog.ErrInvalidTopic, name)
 	}
-	if t := r.cluster.topics[e.topic]; t != nil {
-		return r.cluster.describe(t), r.told(t), nil
+	if t := ac.cluster.topics[name]; t != nil {
+		return ac.cluster.describe(t), ac.appliedLocally(t), nil
 	}
-	partitions := cmp.Or(r.host.OffsetsPartitions, metadata.DefaultOffsetsPartitions)
-	if e.topic == kafka.TransactionTopic {
-		partitions = cmp.Or(r.host.TransactionPartitions, metadata.DefaultTransactionPartitions)
+	partitions := cmp.Or(ac.cfg.OffsetsPartitions, DefaultOffsetsPartitions)
+	if name == kafka.TransactionTopic {
+		partitions = cmp.Or(ac.cfg.TransactionPartitions, DefaultTransactionPartitions)
 	}
 	never := strconv.FormatInt(topicconfig.Never, 10)
-	return r.create(metadata.NewTopic{
-		Name:              e.topic,
-		Partitions:        partitions,
+	return ac.create(metadata.NewTopic{
+		Name:              name,
+		Partitions:        int32(partitions),
 		ReplicationFactor: metadata.Default,
 		Settings: map[string]string{
 			"cleanup.policy": "compact",
@@ -62,54 +64,54 @@ func (e ensureInternalTopic) run(r *reign) (*metadata.Topic, condition, error) {
 	})
 }
 
-func (r *reign) create(spec metadata.NewTopic) (*metadata.Topic, condition, error) {
-	c := r.cluster
+func (ac *activeController) create(spec metadata.NewTopic) (*metadata.Topic, condition, error) {
+	c := ac.cluster
 	t, err := c.decideTopic(spec)
 	if err != nil {
-		return nil, nil, r.hastenIfTaken(spec.Name, err)
+		return nil, nil, ac.prioritizeIfTaken(spec.Name, err)
 	}
 	if spec.ValidateOnly {
 		return c.describe(t), nil, nil
 	}
-	if t, err = r.establish(t); err != nil {
+	if t, err = ac.commitNewTopic(t); err != nil {
 		return nil, nil, err
 	}
-	return c.describe(t), r.told(t), nil
+	return c.describe(t), ac.appliedLocally(t), nil
 }
 
-// hastenIfTaken lets a caller that is refused a name go on to see the topic that has it.
-func (r *reign) hastenIfTaken(name string, err error) error {
-	if t := r.cluster.topics[name]; t != nil {
-		r.hasten(t)
+// prioritizeIfTaken lets a caller that is refused a name go on to see the topic that has it.
+func (ac *activeController) prioritizeIfTaken(name string, err error) error {
+	if t := ac.cluster.topics[name]; t != nil {
+		ac.prioritize(t)
 	}
 	return err
 }
 
-// establish has one commit point, the assignment with the settings. Partition
+// commitNewTopic has one commit point, the assignment with the settings. Partition
 // states follow in as many commits as they need, in this term or the next.
-func (r *reign) establish(draft *topic) (*topic, error) {
-	keys := r.cluster.keys
-	if err := r.commitInParts(keys.remove(stateKeys(draft.name, 0, len(draft.partitions))...)); err != nil {
+func (ac *activeController) commitNewTopic(draft *topic) (*topic, error) {
+	keys := ac.cluster.keys
+	if err := ac.commitInParts(keys.remove(stateKeys(draft.name, 0, len(draft.partitions))...)); err != nil {
 		return nil, err
 	}
 	draft.id = metadata.NewTopicID()
 	changes := []coordinator.Change{
 		keys.write(metadata.AssignmentKey(draft.name), metadata.Encode(draft.assignment(nil))),
-		keys.write(metadata.SettingsKey(draft.name), metadata.Encode(r.cluster.storedSettings(draft, draft.settings))),
+		keys.write(metadata.SettingsKey(draft.name), metadata.Encode(ac.cluster.storedSettings(draft, draft.settings))),
 	}
 	// A request to delete a topic that did not exist must not hit this one.
-	if err := r.commit(append(changes, keys.remove(metadata.DeletionKey(draft.name))...)...); err != nil {
+	if err := ac.commit(append(changes, keys.remove(metadata.DeletionKey(draft.name))...)...); err != nil {
 		return nil, err
 	}
-	t := r.cluster.topics[draft.name]
-	r.host.Logger.Info("topic created", "topic", t.name, "id", t.id.String(), "partitions", len(t.partitions))
-	return t, r.publish(t)
+	t := ac.cluster.topics[draft.name]
+	ac.cfg.Logger.Info("topic created", "topic", t.name, "id", t.id.String(), "partitions", len(t.partitions))
+	return t, ac.publish(t)
 }
 
 // publish follows a commit that made or changed a whole topic.
-func (r *reign) publish(t *topic) error {
-	r.announceTopic(t)
-	return unfinished(r.review(t.partitions))
+func (ac *activeController) publish(t *topic) error {
+	ac.announceTopic(t)
+	return unfinished(ac.review(t.partitions))
 }
 
 // stateKeys lists the keys of the partitions from first up to end.

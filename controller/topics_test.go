@@ -22,9 +22,9 @@ func TestStoredKeysAndValuesAreKafkas(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		orders := spec("orders", 2)
 		orders.Settings = map[string]string{"retention.ms": " 5 "}
-		topic, err := r.CreateTopic(t.Context(), orders)
+		topic, err := controller.OpCreateTopic.Call(t.Context(), r, orders)
 		require.NoError(t, err)
-		_, err = r.ProducerIDs(t.Context())
+		_, err = controller.OpReserveProducerIDs.Call(t.Context(), r, struct{}{})
 		require.NoError(t, err)
 
 		state := fmt.Sprintf(`{"version":1,"controller_epoch":1,"leader":1,"leader_epoch":0,"isr":[1],"leader_broker_epoch":%d,`+
@@ -47,11 +47,11 @@ func TestEveryChangeIsInForceWhenItsCallReturnsAndAfterARestart(t *testing.T) {
 		assert.Equal(t, created, r.topic("orders"))
 		assert.Len(t, r.peer.roles(), 2)
 
-		require.NoError(t, r.AddPartitions(t.Context(), metadata.Growth{Topic: "orders", Total: 3}))
+		require.NoError(t, errOf(controller.OpAddPartitions.Call(t.Context(), r, metadata.Growth{Topic: "orders", Total: 3})))
 		assert.Len(t, r.topic("orders").Partitions, 3)
 		assert.Equal(t, 3, r.peer.assigned, "a broker is sent only the roles that it lacks")
 
-		require.NoError(t, r.AlterSettings(t.Context(), metadata.Alteration{Topic: "orders", Edits: []topicconfig.Edit{{Name: "retention.ms", Value: "7"}}}))
+		require.NoError(t, errOf(controller.OpAlterSettings.Call(t.Context(), r, metadata.Alteration{Topic: "orders", Edits: []topicconfig.Edit{{Name: "retention.ms", Value: "7"}}})))
 		assert.EqualValues(t, 7, r.topic("orders").Config.RetentionMs)
 
 		clusterID := r.host.View.Image().ClusterID
@@ -102,7 +102,7 @@ func TestBadTopicsAreRefusedWithTheCauseAndLeaveNothing(t *testing.T) {
 			{set("retention.mss", "1"), rillog.ErrInvalidConfig, `did you mean "retention.ms"`},
 			{set("retention.ms", "soon"), rillog.ErrInvalidConfig, "whole number"},
 		} {
-			_, err := r.CreateTopic(t.Context(), c.spec)
+			_, err := controller.OpCreateTopic.Call(t.Context(), r, c.spec)
 			require.ErrorIs(t, err, c.kind)
 			require.ErrorContains(t, err, c.text)
 		}
@@ -120,7 +120,7 @@ func TestBadGrowthIsRefused(t *testing.T) {
 			rillog.ErrInvalidReplicaAssignment: {{Topic: "orders", Total: 4, Assignment: [][]int32{{1}}}, {Topic: "orders", Total: 3, Assignment: [][]int32{{2}}}},
 		} {
 			for _, g := range growths {
-				require.ErrorIs(t, r.AddPartitions(t.Context(), g), kind)
+				require.ErrorIs(t, errOf(controller.OpAddPartitions.Call(t.Context(), r, g)), kind)
 			}
 		}
 		assert.Len(t, r.topic("orders").Partitions, 2)
@@ -133,12 +133,12 @@ func TestValidateOnlyCommitsNothing(t *testing.T) {
 		r.coord.intercept(func(func() error) error { return rillog.ErrStorage })
 		trial := spec("trial", 3)
 		trial.ValidateOnly = true
-		topic, err := r.CreateTopic(t.Context(), trial)
+		topic, err := controller.OpCreateTopic.Call(t.Context(), r, trial)
 		require.NoError(t, err)
 		assert.Len(t, topic.Partitions, 3)
 		assert.Nil(t, r.topic("trial"))
-		require.NoError(t, r.AddPartitions(t.Context(), metadata.Growth{Topic: "orders", Total: 2, ValidateOnly: true}))
-		require.NoError(t, r.AlterSettings(t.Context(), metadata.Alteration{Topic: "orders", Replace: true, ValidateOnly: true}))
+		require.NoError(t, errOf(controller.OpAddPartitions.Call(t.Context(), r, metadata.Growth{Topic: "orders", Total: 2, ValidateOnly: true})))
+		require.NoError(t, errOf(controller.OpAlterSettings.Call(t.Context(), r, metadata.Alteration{Topic: "orders", Replace: true, ValidateOnly: true})))
 	})
 }
 
@@ -146,17 +146,17 @@ func TestADeletedNameIsFreeAtOnceAndTheNewTopicInheritsNothing(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		first := spec("orders", 3)
 		first.Settings = map[string]string{"retention.ms": "5"}
-		old, err := r.CreateTopic(t.Context(), first)
+		old, err := controller.OpCreateTopic.Call(t.Context(), r, first)
 		require.NoError(t, err)
 		r.create("kept", 1)
 		require.NoError(t, r.writeGroupKeys(map[string][]byte{
 			"/consumers/g/offsets/orders/0": []byte("9"), "/consumers/orders/offsets/kept/0": []byte("8")}))
 
-		ref, err := r.DeleteTopic(t.Context(), metadata.TopicRef{ID: old.ID})
+		ref, err := controller.OpDeleteTopic.Call(t.Context(), r, metadata.TopicRef{ID: old.ID})
 		require.NoError(t, err)
 		assert.Equal(t, "orders", ref.Name)
 		assert.Nil(t, r.topic("orders"))
-		assert.Len(t, r.peer.roles(), 1+metadata.DefaultOffsetsPartitions)
+		assert.Len(t, r.peer.roles(), 1+controller.DefaultOffsetsPartitions)
 		require.ErrorIs(t, r.delete("orders"), rillog.ErrUnknownTopicOrPartition)
 		require.ErrorIs(t, r.writeGroupKeys(map[string][]byte{"/consumers/g/offsets/orders/0": []byte("9")}), rillog.ErrUnknownTopicOrPartition)
 
@@ -166,9 +166,9 @@ func TestADeletedNameIsFreeAtOnceAndTheNewTopicInheritsNothing(t *testing.T) {
 		assert.NotEqual(t, old.ID, again.ID)
 		assert.Empty(t, again.Settings)
 		assert.Nil(t, r.host.View.Image().TopicByID(old.ID))
-		_, err = r.DeleteTopic(t.Context(), metadata.TopicRef{ID: old.ID})
+		_, err = controller.OpDeleteTopic.Call(t.Context(), r, metadata.TopicRef{ID: old.ID})
 		require.ErrorIs(t, err, rillog.ErrUnknownTopicID)
-		offsets, err := r.ReadConsumerKeys(t.Context(), metadata.ConsumersPrefix)
+		offsets, err := controller.OpReadConsumerKeys.Call(t.Context(), r, metadata.ConsumersPrefix)
 		require.NoError(t, err)
 		assert.Equal(t, map[string][]byte{"/consumers/orders/offsets/kept/0": []byte("8")}, offsets)
 	})
@@ -190,7 +190,7 @@ func TestOneOfManyConcurrentCreatorsWins(t *testing.T) {
 		errs := make([]error, 400) // more than the queue holds
 		var wg sync.WaitGroup
 		for i := range errs {
-			wg.Go(func() { _, errs[i] = r.CreateTopic(t.Context(), spec("orders", 1)) })
+			wg.Go(func() { _, errs[i] = controller.OpCreateTopic.Call(t.Context(), r, spec("orders", 1)) })
 		}
 		wg.Wait()
 		lost := slices.DeleteFunc(errs, func(err error) bool { return err == nil })
@@ -203,29 +203,29 @@ func TestOneOfManyConcurrentCreatorsWins(t *testing.T) {
 
 func TestTheOffsetsTopicStaysCompactedAndSyncedAndKeepsItsPartitions(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
-		topic, err := r.EnsureInternalTopic(t.Context(), kafka.OffsetsTopic)
+		topic, err := controller.OpEnsureInternalTopic.Call(t.Context(), r, kafka.OffsetsTopic)
 		require.NoError(t, err)
 		assert.Len(t, r.peer.roles(), 16)
 		assert.True(t, topic.Config.Compact && !topic.Config.Delete)
 
 		require.ErrorIs(t, r.delete(topic.Name), rillog.ErrInvalidTopic)
-		_, err = r.DeleteTopic(t.Context(), metadata.TopicRef{ID: topic.ID})
+		_, err = controller.OpDeleteTopic.Call(t.Context(), r, metadata.TopicRef{ID: topic.ID})
 		require.ErrorIs(t, err, rillog.ErrInvalidTopic)
-		require.ErrorIs(t, r.AddPartitions(t.Context(), metadata.Growth{Topic: topic.Name, Total: 17}), rillog.ErrInvalidTopic)
-		require.ErrorIs(t, r.AlterSettings(t.Context(), metadata.Alteration{Topic: topic.Name, Replace: true}), rillog.ErrInvalidConfig)
+		require.ErrorIs(t, errOf(controller.OpAddPartitions.Call(t.Context(), r, metadata.Growth{Topic: topic.Name, Total: 17})), rillog.ErrInvalidTopic)
+		require.ErrorIs(t, errOf(controller.OpAlterSettings.Call(t.Context(), r, metadata.Alteration{Topic: topic.Name, Replace: true})), rillog.ErrInvalidConfig)
 		for _, unsynced := range []metadata.Alteration{
 			{Topic: topic.Name, Edits: []topicconfig.Edit{{Name: "flush.messages", Value: "2"}}},
 			{Topic: topic.Name, Edits: []topicconfig.Edit{{Name: "cleanup.policy", Value: "compact"}}, Replace: true},
 		} {
-			err := r.AlterSettings(t.Context(), unsynced)
+			err := errOf(controller.OpAlterSettings.Call(t.Context(), r, unsynced))
 			require.ErrorIs(t, err, rillog.ErrInvalidConfig)
 			require.ErrorContains(t, err, "flush.messages=1")
 		}
-		require.NoError(t, r.AlterSettings(t.Context(), metadata.Alteration{Topic: topic.Name, Edits: []topicconfig.Edit{{Name: "segment.ms", Value: "1000"}}}))
+		require.NoError(t, errOf(controller.OpAlterSettings.Call(t.Context(), r, metadata.Alteration{Topic: topic.Name, Edits: []topicconfig.Edit{{Name: "segment.ms", Value: "1000"}}})))
 
-		r.host.OffsetsPartitions = 3
+		r.cfg.OffsetsPartitions = 3
 		r.restart()
-		topic, err = r.EnsureInternalTopic(t.Context(), kafka.OffsetsTopic)
+		topic, err = controller.OpEnsureInternalTopic.Call(t.Context(), r, kafka.OffsetsTopic)
 		require.NoError(t, err)
 		assert.Len(t, topic.Partitions, 16)
 	})
@@ -233,12 +233,12 @@ func TestTheOffsetsTopicStaysCompactedAndSyncedAndKeepsItsPartitions(t *testing.
 
 func TestTheBrokersDefaultsApplyAndAreChecked(t *testing.T) {
 	onEachBackend(t, func(t *testing.T, b backend) {
-		for _, bad := range []metadata.Candidate{{Partitions: -2}, {OffsetsPartitions: 10_001}, {ReplicationFactor: -1}, {TopicDefaults: map[string]string{"retention.ms": "x"}}} {
-			_, err := controller.Start(t.Context(), nil, bad)
+		for _, bad := range []controller.Config{{Partitions: -2}, {OffsetsPartitions: 10_001}, {ReplicationFactor: -1}, {TopicDefaults: map[string]string{"retention.ms": "x"}}} {
+			_, err := controller.Start(t.Context(), new(interceptedCoordinator), bad)
 			require.ErrorIs(t, err, rillog.ErrInvalidConfig)
 		}
 		r := newRig(t, b, 1)
-		r.host.Partitions, r.host.TopicDefaults = 4, map[string]string{"retention.ms": "9"}
+		r.cfg.Partitions, r.cfg.TopicDefaults = 4, map[string]string{"retention.ms": "9"}
 		require.NoError(t, r.start())
 		topic := r.create("orders", metadata.Default)
 		assert.Len(t, topic.Partitions, 4)
@@ -260,7 +260,7 @@ func TestConsumerKeysAreDurableAndStayUnderTheirPrefix(t *testing.T) {
 		require.ErrorIs(t, r.writeGroupKeys(map[string][]byte{"/consumers/../x": []byte("1")}), rillog.ErrInvalidRequest)
 
 		r.restart()
-		got, err := r.ReadConsumerKeys(t.Context(), "/consumers/g/")
+		got, err := controller.OpReadConsumerKeys.Call(t.Context(), r, "/consumers/g/")
 		require.NoError(t, err)
 		assert.Len(t, got, 1199)
 		assert.Equal(t, []byte("5"), got["/consumers/g/offsets/orders/1"])
@@ -268,9 +268,9 @@ func TestConsumerKeysAreDurableAndStayUnderTheirPrefix(t *testing.T) {
 }
 
 func (r *rig) writeGroupKeys(values map[string][]byte) error {
-	offsets, err := r.EnsureInternalTopic(r.t.Context(), kafka.OffsetsTopic)
+	offsets, err := controller.OpEnsureInternalTopic.Call(r.t.Context(), r, kafka.OffsetsTopic)
 	require.NoError(r.t, err)
-	ticket, err := r.ClaimGroupKeys(r.t.Context(), metadata.Tenure{LeaderEpoch: offsets.Partitions[0].LeaderEpoch})
+	token, err := controller.OpClaimGroupKeys.Call(r.t.Context(), r, metadata.Tenure{LeaderEpoch: offsets.Partitions[0].LeaderEpoch})
 	require.NoError(r.t, err)
-	return r.WriteGroupKeys(r.t.Context(), ticket, values)
+	return errOf(controller.OpWriteGroupKeys.Call(r.t.Context(), r, controller.GroupKeys{By: token, Values: values}))
 }

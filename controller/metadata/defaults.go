@@ -2,12 +2,8 @@ package metadata
 
 import "time"
 
-// Defaults of broker settings, for the packages that apply them and the one that describes them.
+// The times between checks that a zero in Config stands for.
 const (
-	DefaultPartitions            = 1
-	DefaultOffsetsPartitions     = 16
-	DefaultTransactionPartitions = 16
-	DefaultLeaderRebalance       = 5 * time.Minute
-	DefaultRetentionCheck        = 30 * time.Second
-	DefaultCompactionCheck       = 15 * time.Second
+	DefaultRetentionCheck  = 30 * time.Second
+	DefaultCompactionCheck = 15 * time.Second
 )

@@ -1,6 +1,7 @@
 package metadata
 
 import (
+	"iter"
 	"math"
 	"slices"
 	"strings"
@@ -47,7 +48,7 @@ type Image struct {
 	ClusterID    string
 	ControllerID int32
 	Brokers      []Broker // sorted by id
-	// Level is the finalized feature level, as far as this broker has been told.
+	// Level is the finalized feature level, as far as this broker knows.
 	Level Level
 	// Shared is nil until the controller has sent it.
 	Shared *Shared
@@ -64,6 +65,21 @@ func (im *Image) TopicByID(id rillog.TopicID) *Topic { return im.byID.get(string
 // Topics lists all topics by name.
 func (im *Image) Topics() []*Topic {
 	return slices.SortedFunc(im.byName.all(), func(a, b *Topic) int { return strings.Compare(a.Name, b.Name) })
+}
+
+// ChangedTopics yields, in order of name, each topic that has been replaced since
+// an older image, as it was and as it is. Nil stands for no topic. The two may be
+// equal in content. It does not visit the topics of shards that the images share.
+func (im *Image) ChangedTopics(since *Image) iter.Seq2[*Topic, *Topic] {
+	return func(yield func(before, after *Topic) bool) {
+		names := im.byName.changedKeys(since.byName)
+		slices.Sort(names)
+		for _, name := range names {
+			if !yield(since.Topic(name), im.Topic(name)) {
+				return
+			}
+		}
+	}
 }
 
 // Partition reports false if there is no such topic or partition.

@@ -1,5 +1,7 @@
 package metadata
 
+import "fmt"
+
 // Membership is one broker's place in its cluster at one moment.
 type Membership struct {
 	// Epoch is the broker epoch of the latest session, if HasJoined.
@@ -12,6 +14,8 @@ type Membership struct {
 	Synced, HasSynced bool
 	// HasPeers says that some image has named another broker.
 	HasPeers bool
+	// Err is why the broker will not join again: it has closed, or the cluster refuses it.
+	Err error
 }
 
 // Serving reports whether the broker may serve clients. One that has always
@@ -43,6 +47,16 @@ func (v *View) Joined(brokerEpoch int64) {
 // Left records that the session has ended. Only the owner of the session calls it.
 func (v *View) Left() {
 	v.changeMembership(func(m *Membership) { m.Live, m.Synced = false, false })
+}
+
+// End records that the broker will not join again. The first reason stays.
+// Only the owner of the session calls it.
+func (v *View) End(reason error) {
+	v.changeMembership(func(m *Membership) {
+		if m.Err == nil {
+			m.Err = fmt.Errorf("%w", reason) // a pointer, so that memberships can be compared
+		}
+	})
 }
 
 // Synced records that a session has all its roles and an image. It does

@@ -106,14 +106,14 @@ type PartitionState struct {
 	Replicas          []int32 `json:"replicas"`
 	MinISR            int32   `json:"min_isr"`
 	ELR               []int32 `json:"elr,omitempty"`
-	// Former holds the replicas that have forfeited their place in the ISR or the
-	// ELR, with nothing committed since. Each has the committed log, or a prefix of it.
+	// Former holds the replicas that have left the ISR or the ELR for a possible
+	// loss of records, with nothing committed since. Each has the committed log, or a prefix of it.
 	Former []int32 `json:"former,omitempty"`
 	// Adding holds the Replicas that do not count yet.
 	Adding []int32 `json:"adding,omitempty"`
 	// Target is what Replicas will be when a reassignment ends.
 	Target []int32 `json:"target,omitempty"`
-	// Retired orders these brokers to delete the replica that they once had.
+	// Retired lists the brokers that must delete the replica that they once had.
 	Retired []int32 `json:"retired,omitempty"`
 	// Grows says that the partition gains replicas as brokers join.
 	Grows bool `json:"grows,omitempty"`
@@ -155,7 +155,7 @@ func (v PartitionState) check() error {
 }
 
 // Reelection is the value of ReelectionKey. It stands in for new states of all
-// the partitions that a broker led in an earlier life as their only replica in
+// the partitions that a broker led in an earlier session as their only replica in
 // sync: it leads them again, in one new epoch.
 type Reelection struct {
 	Version     int   `json:"version"`

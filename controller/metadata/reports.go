@@ -7,7 +7,7 @@ import (
 )
 
 // Reports is the controller as replicas call it. Every call may be repeated, and
-// one from a life that is over fails with ErrStaleBrokerEpoch. After any other
+// one from a session that is over fails with ErrStaleBrokerEpoch. After any other
 // error of a whole call, its outcome is unknown.
 type Reports interface {
 	// AlterISR commits a leader's proposals. The verdicts line up with them.
@@ -15,7 +15,7 @@ type Reports interface {
 	// Forfeit says that these replicas may have lost committed records. Once it
 	// returns they neither lead nor are in the ISR or the ELR.
 	Forfeit(ctx context.Context, from partition.BrokerSession, replicas []partition.Ref) ([]Forfeited, error)
-	// SetStanding is stored for the rest of the life. It returns once the
+	// SetStanding is stored for the rest of the session. It returns once the
 	// leaderships that can move have moved.
 	SetStanding(ctx context.Context, from partition.BrokerSession, s Standing) error
 }
@@ -33,7 +33,7 @@ type Forfeited struct {
 // Standing says whether a live broker may lead and be in sync.
 type Standing int8
 
-// The standings. Only Active brokers are elected or join an ISR.
+// The statuses. Only Active brokers are elected or join an ISR.
 const (
 	Active Standing = iota
 	// Stopping is a controlled shutdown. The broker keeps what nobody else can take.

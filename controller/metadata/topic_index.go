@@ -9,7 +9,24 @@ const indexShards = 256
 
 // topicIndex is a map whose copies share what they have not changed, so that a
 // change to one topic does not copy the entries of all.
-type topicIndex [indexShards]map[string]*Topic
+type topicIndex [indexShards]*indexShard
+
+// indexShard is held by pointer, so that two indexes can tell which shards they share. An empty one is nil.
+type indexShard map[string]*Topic
+
+func (x *topicIndex) shard(i uint32) *indexShard {
+	if x == nil {
+		return nil
+	}
+	return x[i]
+}
+
+func (s *indexShard) topics() map[string]*Topic {
+	if s == nil {
+		return nil
+	}
+	return *s
+}
 
 // shardOf is FNV-1a. It has no seed, so that equal indexes are equal in form.
 func shardOf(key string) uint32 {
@@ -21,22 +38,40 @@ func shardOf(key string) uint32 {
 }
 
 func (x *topicIndex) get(key string) *Topic {
-	if x == nil {
-		return nil
-	}
-	return x[shardOf(key)][key]
+	return x.shard(shardOf(key)).topics()[key]
 }
 
 func (x *topicIndex) all() iter.Seq[*Topic] {
 	return func(yield func(*Topic) bool) {
-		for i := 0; x != nil && i < indexShards; i++ {
-			for _, t := range x[i] {
+		for i := range uint32(indexShards) {
+			for _, t := range x.shard(i).topics() {
 				if !yield(t) {
 					return
 				}
 			}
 		}
 	}
+}
+
+// changedKeys lists the keys whose topic is not the same pointer in old. It visits only the shards that differ.
+func (x *topicIndex) changedKeys(old *topicIndex) (keys []string) {
+	for i := range uint32(indexShards) {
+		if x.shard(i) == old.shard(i) {
+			continue
+		}
+		before, after := old.shard(i).topics(), x.shard(i).topics()
+		for key, t := range after {
+			if before[key] != t {
+				keys = append(keys, key)
+			}
+		}
+		for key := range before {
+			if after[key] == nil {
+				keys = append(keys, key)
+			}
+		}
+	}
+	return keys
 }
 
 // indexDraft is a copy that is still being changed.
@@ -55,15 +90,16 @@ func draftOf(x *topicIndex) *indexDraft {
 // set removes the key if t is nil.
 func (d *indexDraft) set(key string, t *Topic) {
 	i := shardOf(key)
-	shard := d.topicIndex[i]
-	if !d.own[i] || shard == nil {
-		shard, d.own[i] = make(map[string]*Topic, len(shard)+1), true
-		maps.Copy(shard, d.topicIndex[i])
+	if shared := d.topicIndex[i].topics(); !d.own[i] || shared == nil {
+		own := make(indexShard, len(shared)+1)
+		maps.Copy(own, shared)
+		d.topicIndex[i], d.own[i] = &own, true
 	}
+	shard := *d.topicIndex[i]
 	if shard[key] = t; t == nil {
 		delete(shard, key)
 	}
-	if d.topicIndex[i] = shard; len(shard) == 0 {
+	if len(shard) == 0 {
 		d.topicIndex[i] = nil
 	}
 }

@@ -29,6 +29,7 @@ type Value interface {
 		Registration | ReassignmentRequest | ElectionRequest
 	// check reports a value that is well-formed JSON but cannot be used.
 	check() error
+	highestVersion() int
 }
 
 // Encode spells a value.
@@ -47,14 +48,7 @@ func Decode[V Value](data []byte) (V, error) {
 	if err == nil {
 		err = v.check()
 	}
-	highest := valueVersion
-	switch any(&v).(type) {
-	case *Assignment:
-		highest = assignmentVersion
-	case *ClusterID:
-		highest = clusterIDVersion
-	}
-	return v, newerOrCorrupt(err, data, highest)
+	return v, newerOrCorrupt(err, data, v.highestVersion())
 }
 
 // newerOrCorrupt reads only the version, which is a number or the string of one.
@@ -77,6 +71,17 @@ const (
 	clusterIDVersion  = 2
 	valueVersion      = 1
 )
+
+func (ClusterID) highestVersion() int           { return clusterIDVersion }
+func (ProducerIDBlock) highestVersion() int     { return valueVersion }
+func (Assignment) highestVersion() int          { return assignmentVersion }
+func (Settings) highestVersion() int            { return valueVersion }
+func (Deletion) highestVersion() int            { return valueVersion }
+func (PartitionState) highestVersion() int      { return valueVersion }
+func (Reelection) highestVersion() int          { return valueVersion }
+func (Registration) highestVersion() int        { return valueVersion }
+func (ReassignmentRequest) highestVersion() int { return valueVersion }
+func (ElectionRequest) highestVersion() int     { return valueVersion }
 
 func checkVersion(version, highest int) error {
 	if version > highest {
@@ -153,11 +158,11 @@ func (v Settings) check() error { return checkVersion(v.Version, valueVersion) }
 // coordinator cannot store.
 type Deletion struct {
 	Version int `json:"version"`
-	// TopicID is ours. The controller adds it to turn a request into an order.
+	// TopicID is ours. The controller adds it when it accepts the request.
 	TopicID string `json:"topic_id,omitempty"`
 }
 
-// NewDeletion orders the deletion of one incarnation of a topic.
+// NewDeletion marks the topic with this id for deletion.
 func NewDeletion(id rillog.TopicID) Deletion { return Deletion{valueVersion, id.String()} }
 
 func (v Deletion) check() error { return checkVersion(v.Version, valueVersion) }
@@ -167,7 +172,7 @@ type Registration struct {
 	Version   int    `json:"version"`
 	Directory string `json:"directory"`
 	Rack      string `json:"rack,omitempty"`
-	// Standing holds only for the life with BrokerEpoch. Any other is Active.
+	// Standing holds only for the session with BrokerEpoch. Any other is Active.
 	Standing    Standing `json:"standing,omitempty"`
 	BrokerEpoch int64    `json:"broker_epoch,omitempty"`
 	// ReplacedIn is the controller epoch in which Directory took the place of
@@ -177,7 +182,7 @@ type Registration struct {
 	MaxLevel Level `json:"max_level,omitempty"`
 }
 
-// NewRegistration describes a broker in its present life.
+// NewRegistration describes a broker in its present session.
 func NewRegistration(b Broker, s Standing, replacedIn int32, maxLevel Level) Registration {
 	return Registration{valueVersion, b.Directory, b.Rack, s, b.Epoch, replacedIn, maxLevel}
 }

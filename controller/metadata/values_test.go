@@ -9,7 +9,7 @@ import (
 	"github.com/rillog/rillog"
 )
 
-func TestKeysAreToldApart(t *testing.T) {
+func TestKeysAreDistinguished(t *testing.T) {
 	type parsed struct {
 		kind KeyKind
 		tp   rillog.TopicPartition

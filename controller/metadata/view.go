@@ -7,7 +7,7 @@ import (
 	"github.com/rillog/rillog"
 )
 
-// View is what one broker has been told. Reading it never waits.
+// View is what one broker knows: the latest image, and its own membership. Reading it never waits.
 type View struct {
 	current    atomic.Pointer[published[*Image]]
 	membership atomic.Pointer[published[Membership]]

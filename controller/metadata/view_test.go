@@ -1,6 +1,7 @@
 package metadata
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -51,4 +52,27 @@ func TestABrokerWithPeersServesOnlyInASessionThatHasItsImage(t *testing.T) {
 	view.Left()
 	view.Synced(2)
 	assert.False(t, serves())
+}
+
+func TestChangedTopicsYieldsOnlyWhatWasReplaced(t *testing.T) {
+	view, all := NewView(), map[string]*Topic{}
+	for i := range 4 * indexShards {
+		all[fmt.Sprint(i)] = &Topic{Name: fmt.Sprint(i), ID: NewTopicID()}
+	}
+	view.Apply(1, Delta{Topics: all})
+	before, replaced, added := view.Image(), &Topic{Name: "2", ID: NewTopicID()}, &Topic{Name: "new", ID: NewTopicID()}
+	view.Apply(1, Delta{Topics: map[string]*Topic{"1": nil, "2": replaced, "new": added}})
+
+	var changes [][2]*Topic
+	for was, is := range view.Image().ChangedTopics(before) {
+		changes = append(changes, [2]*Topic{was, is})
+	}
+	assert.Equal(t, [][2]*Topic{{all["1"], nil}, {all["2"], replaced}, {nil, added}}, changes)
+	copied := 0
+	for i, shard := range view.Image().byName {
+		if shard != before.byName[i] {
+			copied++
+		}
+	}
+	assert.LessOrEqual(t, copied, 3, "the other shards are shared, and so not visited")
 }

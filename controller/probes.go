@@ -1,0 +1,155 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/coordinator"
+	"github.com/rillog/rillog/internal/chans"
+)
+
+const (
+	// probeInterval is the time between probes, and probeTimeout what each may take.
+	probeInterval = 2 * time.Second
+	probeTimeout  = 5 * time.Second
+	// unreachableLimit is how long probes must fail before leadership moves away.
+	unreachableLimit = 10 * time.Second
+	// isolationLimit is how long most must fail before the controller gives way. By
+	// then the sessions of brokers that have died together are over.
+	isolationLimit = 30 * time.Second
+)
+
+var errIsolated = fmt.Errorf("%w: the controller gave it up, since most brokers do not answer it", coordinator.ErrSessionExpired)
+
+// probe follows whether one session of another broker answers. A session shows
+// only that the broker reaches the coordinator, and the controller may be elsewhere.
+type probe struct {
+	broker metadata.Broker
+	cancel context.CancelFunc
+	// level is the highest that the broker supports. It is 0 until the broker has
+	// answered, and so shown that it belongs to this cluster.
+	level metadata.Level
+	// unreachableFor is the longer of the limits for which it has not, or 0.
+	unreachableFor time.Duration
+}
+
+// updateProbes gives each member a probe, and stops those of members that have left.
+func (ac *activeController) updateProbes() {
+	for id, c := range ac.probes {
+		if b, _ := ac.cluster.member(id); b != c.broker {
+			c.cancel()
+			delete(ac.probes, id)
+		}
+	}
+	for _, b := range ac.cluster.members {
+		if b.ID != ac.host.Self.ID && ac.probes[b.ID] == nil {
+			ctx, cancel := context.WithCancel(ac.ctx)
+			c, stamp := &probe{broker: b, cancel: cancel}, ac.stampFor(b, 0)
+			ac.probes[b.ID] = c
+			ac.running.Go(func() { ac.probeLoop(ctx, c, stamp) })
+		}
+	}
+}
+
+// probeLoop reports the first answer, and then each change.
+func (e *Engine) probeLoop(ctx context.Context, c *probe, stamp metadata.Stamp) {
+	var (
+		failingSince time.Time
+		answered     bool
+		reported     time.Duration
+	)
+	for failures := 0; ctx.Err() == nil; {
+		if failures == 0 {
+			failingSince = time.Now()
+		}
+		level, err := e.probeOnce(ctx, c.broker, stamp)
+		if err == nil {
+			if !answered || reported > 0 {
+				e.enqueue(ctx, probeChanged{probe: c, level: level})
+			}
+			failures, answered, reported = 0, true, 0
+			chans.Sleep(ctx, probeInterval)
+			continue
+		}
+		for _, limit := range [...]time.Duration{unreachableLimit, isolationLimit} {
+			// One failure may be this process's own, if it was suspended.
+			if reported < limit && failures > 0 && time.Since(failingSince) >= limit {
+				e.enqueue(ctx, probeChanged{probe: c, unreachableFor: limit, cause: err})
+				reported = limit
+			}
+		}
+		pause(ctx, failures)
+		failures++
+	}
+}
+
+func (e *Engine) probeOnce(ctx context.Context, b metadata.Broker, stamp metadata.Stamp) (metadata.Level, error) {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	peer, err := e.host.Reach(b)
+	if err != nil {
+		return 0, err
+	}
+	return peer.Probe(ctx, stamp)
+}
+
+// probeChanged says that a broker answers, or for how long and why it has failed to.
+type probeChanged struct {
+	probe          *probe
+	level          metadata.Level
+	unreachableFor time.Duration
+	cause          error
+}
+
+func (probeChanged) name() string { return "contactChanged" }
+
+func (n probeChanged) handle(e *Engine) {
+	ac, c := e.active, n.probe
+	if ac == nil || ac.probes[c.broker.ID] != c {
+		return
+	}
+	was := c.unreachableFor
+	c.unreachableFor, c.level = n.unreachableFor, max(c.level, n.level)
+	switch {
+	case n.unreachableFor == unreachableLimit:
+		ac.cfg.Logger.Warn("broker has a session but does not answer the controller", "broker", c.broker.ID, "error", n.cause)
+	case n.unreachableFor == 0 && c.level < ac.cluster.level:
+		ac.cfg.Logger.Error("broker is refused: it is too old for the cluster, and must be upgraded",
+			"broker", c.broker.ID, "supports", c.level, metadata.LevelName, ac.cluster.level)
+	case n.unreachableFor == 0 && was > 0:
+		ac.cfg.Logger.Info("broker answers the controller again", "broker", c.broker.ID)
+	case n.unreachableFor == 0 && ac.isLive(c.broker.ID) && ac.cluster.known[c.broker.ID].MaxLevel.OrFirst() == c.level:
+		return
+	}
+	ac.brokersChanged()
+}
+
+// handleUnreachable has partitions moved away from unreachable brokers. If most are, the
+// fault is likely at this end, and another controller will do better.
+func (ac *activeController) handleUnreachable() {
+	if _, most := ac.unreachableFor(isolationLimit); most {
+		(*ac.quit.Load())(errIsolated) // one that only resigned might win again
+	}
+	unreachable, most := ac.unreachableFor(unreachableLimit)
+	if most {
+		unreachable = nil
+	}
+	changed := union(without(unreachable, ac.unreachable...), without(ac.unreachable, unreachable...))
+	ac.unreachable = unreachable
+	for _, id := range changed {
+		for p := range ac.cluster.partitionsOn[id] {
+			ac.reconsider(p)
+		}
+	}
+}
+
+func (ac *activeController) unreachableFor(limit time.Duration) (brokers []int32, most bool) {
+	for id, c := range ac.probes {
+		if c.unreachableFor >= limit && ac.isLive(id) {
+			brokers = append(brokers, id)
+		}
+	}
+	return brokers, 2*len(brokers) > len(ac.cluster.liveBrokers)
+}
