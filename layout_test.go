@@ -30,7 +30,7 @@ var rows = [][]string{
 	{"broker/internal/authn"},
 	{"broker/internal/auth"},
 	{"broker/internal/api"},
-	{"broker/internal/group", "broker/internal/txn", "broker/internal/peer"},
+	{"broker/internal/group", "broker/internal/txn", "broker/internal/cluster"},
 	{"broker/internal/statelog"},
 	{"controller"},
 	{"replica"},

@@ -3,6 +3,7 @@ package broker
 import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/api"
+	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/log"
 	"github.com/rillog/rillog/replica"
@@ -18,7 +19,7 @@ type assembly struct {
 	// dialer reaches every broker of the cluster, this one too.
 	dialer rillog.Dialer
 	// authority reaches the active controller. Its calls wait until there is one.
-	authority metadata.Authority
+	authority controller.Caller
 	// replicas is set by startReplicas.
 	replicas *replica.Manager
 

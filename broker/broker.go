@@ -24,7 +24,7 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/broker/internal/peer"
+	"github.com/rillog/rillog/broker/internal/cluster"
 	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/chans"
@@ -47,7 +47,7 @@ type Broker struct {
 	logger     *slog.Logger
 	protection protection
 	// member is nil until the broker is put together.
-	member *peer.Member
+	member *cluster.Member
 	// explain adds to an error of member what the directory knows.
 	explain   func(error) error
 	handsOver bool

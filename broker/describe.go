@@ -6,6 +6,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/group"
+	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/wire"
 )
@@ -34,9 +35,9 @@ func (c *Config) describe(self rillog.Node, security SecurityPolicy) map[string]
 func describeDefaults() map[string]string {
 	g := group.Config{}.WithDefaults()
 	defaults := Config{
-		Partitions:              metadata.DefaultPartitions,
+		Partitions:              controller.DefaultPartitions,
 		ReplicationFactor:       3,
-		LeaderRebalanceInterval: metadata.DefaultLeaderRebalance,
+		LeaderRebalanceInterval: controller.DefaultLeaderRebalance,
 		RetentionCheckInterval:  metadata.DefaultRetentionCheck,
 		CompactionCheckInterval: metadata.DefaultCompactionCheck,
 		Replication:             Replication{}.withDefaults(),
@@ -48,7 +49,7 @@ func describeDefaults() map[string]string {
 		},
 		Groups: Groups{
 			MinSessionTimeout: g.MinSessionTimeout, MaxSessionTimeout: g.MaxSessionTimeout, MaxSize: g.MaxSize, MaxCount: g.MaxCount,
-			OffsetMetadataBytes: g.OffsetMetadataMaxBytes, OffsetsPartitions: metadata.DefaultOffsetsPartitions,
+			OffsetMetadataBytes: g.OffsetMetadataMaxBytes, OffsetsPartitions: controller.DefaultOffsetsPartitions,
 			OffsetsRetentionCheckInterval: g.OffsetsRetentionCheckInterval,
 		},
 	}

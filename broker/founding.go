@@ -6,31 +6,20 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"iter"
 	"path/filepath"
-	"slices"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
-	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/watch"
 	"github.com/rillog/rillog/internal/backend"
 	"github.com/rillog/rillog/internal/vfs"
 )
 
-// foundingGuard is the coordinator of a broker that has data. It keeps that
-// broker from becoming the controller of a coordinator that holds no cluster.
-type foundingGuard struct {
-	coordinator.Coordinator
-	refusal error
-	// closed is stored in an empty coordinator, so that brokers without data do
-	// not found a cluster there either. A migration of that cluster replaces it.
-	closed metadata.ClusterID
-}
-
-func guardFounding(coord coordinator.Coordinator, id identity) coordinator.Coordinator {
+// existingData keeps a broker that has data from starting a new cluster. It is nil for one that has none.
+func existingData(id identity) *controller.ExistingData {
 	if id.data() == backend.NoData {
-		return coord
+		return nil
 	}
 	closed := metadata.NewClusterID()
 	closed.ID = cmp.Or(id.clusterID, closed.ID)
@@ -38,7 +27,7 @@ func guardFounding(coord coordinator.Coordinator, id identity) coordinator.Coord
 		"for a new cluster, empty this coordinator again and give the broker an empty directory"
 	closed.Closed = fmt.Sprintf("broker %d has data, but this coordinator was empty: %s", id.brokerID, remedy)
 	refusal := fmt.Errorf("%w: %s, but the coordinator holds no cluster: %s", rillog.ErrInconsistentClusterID, describeData(id), remedy)
-	return foundingGuard{coord, refusal, closed}
+	return &controller.ExistingData{Refusal: refusal, Closed: closed}
 }
 
 func describeData(id identity) string {
@@ -84,36 +73,4 @@ func (b *Broker) openEmbedded(ctx context.Context, cfg *Config, id identity) err
 		return refuse("but " + dir + " holds no cluster")
 	}
 	return err
-}
-
-func (g foundingGuard) Join(ctx context.Context, m coordinator.Member) (coordinator.Session, error) {
-	session, err := g.Coordinator.Join(ctx, m)
-	if err != nil {
-		return nil, err
-	}
-	return guardedSession{session, g}, nil
-}
-
-type guardedSession struct {
-	coordinator.Session
-	guard foundingGuard
-}
-
-func (s guardedSession) Updates(ctx context.Context) iter.Seq2[coordinator.Update, error] {
-	return func(yield func(coordinator.Update, error) bool) {
-		founded := false
-		for u, err := range s.Session.Updates(ctx) {
-			founded = founded && !u.Reset
-			if i := slices.IndexFunc(u.Entries, func(e coordinator.Entry) bool { return e.Key == metadata.ClusterIDKey }); i >= 0 {
-				founded = u.Entries[i].Version != 0
-			}
-			if err == nil && u.Elected != nil && !founded {
-				mark := coordinator.Change{Key: metadata.ClusterIDKey, Value: metadata.Encode(s.guard.closed)}
-				u, err = coordinator.Update{}, errors.Join(s.guard.refusal, u.Elected.Commit(ctx, []coordinator.Change{mark}))
-			}
-			if !yield(u, err) || err != nil {
-				return
-			}
-		}
-	}
 }

@@ -26,7 +26,7 @@ import (
 	"github.com/rillog/rillog/partition/topicconfig"
 )
 
-// peerMessage is a command or a petition, with the JSON that follows its header.
+// peerMessage is a command or a controller request, with the JSON that follows its header.
 type peerMessage struct {
 	key      int16
 	op, body string

@@ -6,7 +6,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/api"
-	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/controller"
 )
 
 // startAdmin serves the requests that describe and change the cluster.
@@ -21,8 +21,12 @@ func (a *assembly) startAdmin() {
 	}.Routes()...)
 }
 
-type withoutDeletion struct{ metadata.Authority }
+// withoutDeletion refuses deletions that this broker is asked for, whatever the active controller allows.
+type withoutDeletion struct{ controller.Caller }
 
-func (withoutDeletion) DeleteTopic(_ context.Context, ref metadata.TopicRef) (metadata.TopicRef, error) {
-	return ref, fmt.Errorf("%w by delete.topic.enable", rillog.ErrTopicDeletionDisabled)
+func (w withoutDeletion) Call(ctx context.Context, req controller.Request) error {
+	if req.Name() == controller.OpDeleteTopic.Name() {
+		return fmt.Errorf("%w by delete.topic.enable", rillog.ErrTopicDeletionDisabled)
+	}
+	return w.Caller.Call(ctx, req)
 }

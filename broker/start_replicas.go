@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/rillog/rillog/broker/internal/api"
+	"github.com/rillog/rillog/broker/internal/cluster"
 	"github.com/rillog/rillog/broker/internal/unread"
 	"github.com/rillog/rillog/replica"
 )
@@ -15,7 +16,7 @@ func (a *assembly) startReplicas(ctx context.Context) {
 	a.replicas = replica.New(ctx, replica.Config{
 		BrokerID: a.self.ID, Dir: a.cfg.Dir, Logger: a.cfg.Logger,
 		RetentionCheckInterval: a.cfg.RetentionCheckInterval, CompactionCheckInterval: a.cfg.CompactionCheckInterval,
-		View: a.view, Dialer: a.dialer, Reports: a.authority, Removed: losses.Note,
+		View: a.view, Dialer: a.dialer, Reports: cluster.Reports{Controller: a.authority}, Removed: losses.Note,
 		MaxLag: a.cfg.Replication.MaxLag, MaxBehind: a.cfg.Replication.MaxLagRecords,
 		FetchWait: a.cfg.Replication.FetchWait, DiskTimeout: a.cfg.Replication.DiskTimeout,
 	}, a.store)

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/rillog/rillog/broker/internal/txn"
-	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/controller"
 )
 
 // Transactions governs transactional producers. A zero field takes its default.
@@ -30,5 +30,5 @@ func (t Transactions) config() txn.Config {
 
 func (t Transactions) withDefaults() Transactions {
 	c := t.config().WithDefaults()
-	return Transactions{c.MaxTimeout, c.IDExpiry, c.IDExpiryCheckInterval, cmp.Or(t.StatePartitions, metadata.DefaultOffsetsPartitions)}
+	return Transactions{c.MaxTimeout, c.IDExpiry, c.IDExpiryCheckInterval, cmp.Or(t.StatePartitions, controller.DefaultOffsetsPartitions)}
 }

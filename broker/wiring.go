@@ -11,7 +11,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/api"
-	"github.com/rillog/rillog/broker/internal/peer"
+	"github.com/rillog/rillog/broker/internal/cluster"
 	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/backend"
@@ -102,35 +102,38 @@ func (b *Broker) join(ctx context.Context, cfg *Config, store *log.Store, id ide
 		return fmt.Errorf("%w: another broker in this process is broker %d", rillog.ErrDuplicateBrokerID, self.ID)
 	}
 	b.explain = func(err error) error { return id.explain(err, backendName(traits)) }
-	b.member = peer.New(ctx, peer.Config{
-		Self: self, Protocol: b.protection.protocol(), ClusterID: id.clusterID, View: b.view, Dialer: local, Switchboard: traits.Switchboard, Logger: cfg.Logger,
+	engine, err := controller.Start(ctx, cfg.Coordinator, controller.Config{
+		TopicDefaults: cfg.TopicDefaults, Partitions: cfg.Partitions, ReplicationFactor: cfg.ReplicationFactor,
+		OffsetsPartitions: cfg.Groups.OffsetsPartitions, TransactionPartitions: cfg.Transactions.StatePartitions,
+		LeaderRebalanceInterval: cfg.LeaderRebalanceInterval, DisableLeaderRebalance: cfg.DisableLeaderRebalance,
+		DisableTopicDeletion: cfg.DisableTopicDeletion, Logger: cfg.Logger,
+	})
+	if err != nil {
+		return err
+	}
+	b.parts = append(b.parts, engine.Close)
+	b.member = cluster.New(cluster.Config{
+		Engine: engine, ExistingData: existingData(id), LastEpoch: storedLogs{store}.lastEpoch,
+		Self: self, Protocol: b.protection.protocol(), ClusterID: id.clusterID, View: b.view, Dialer: local, Switchboard: traits.Switchboard,
 		Enrol: func(clusterID string) error { return id.enrol(fsys, clusterID, backendName(traits)) },
 	})
-	b.controller = controller.For(b, b.member.Authority())
+	b.controller = engine.Controller(b, b.member)
 
-	a := &assembly{cfg: cfg, self: b.self, store: store, view: b.view, dialer: local, authority: b.member.Authority(), broker: b}
-	a.serve(api.Private(wire.KeyCommand, b.member.HandleCommand), api.Private(wire.KeyControllerRequest, b.member.HandlePetition))
+	a := &assembly{cfg: cfg, self: b.self, store: store, view: b.view, dialer: local, authority: b.member, broker: b}
+	a.serve(api.Private(wire.KeyCommand, b.member.HandleCommand), api.Private(wire.KeyControllerRequest, b.member.HandleRequest))
 	a.startReplicas(ctx)
 	b.replicas = a.replicas
 	a.startKeeper(ctx)
 	a.startAdmin()
-	err := a.startCoordinators(ctx)
+	err = a.startCoordinators(ctx)
 	// The member stops before the parts that it commands.
 	if a.onClose(b.member.Close); err != nil {
 		return err
 	}
 
-	engine, err := controller.Start(ctx, b.member.Coordinator(guardFounding(cfg.Coordinator, id)), metadata.Candidate{
-		Self: self, Directory: self.Directory, ClusterID: id.clusterID, View: b.view, Reach: b.member.Reach, Logger: cfg.Logger,
-		TopicDefaults: cfg.TopicDefaults, Partitions: int32(cfg.Partitions), ReplicationFactor: int32(cfg.ReplicationFactor),
-		OffsetsPartitions: int32(cfg.Groups.OffsetsPartitions), TransactionPartitions: int32(cfg.Transactions.StatePartitions),
-		LeaderRebalanceInterval: cfg.LeaderRebalanceInterval, DisableLeaderRebalance: cfg.DisableLeaderRebalance,
-		DisableTopicDeletion: cfg.DisableTopicDeletion, LastEpoch: storedLogs{store}.lastEpoch,
-	})
-	if err != nil {
+	if err := b.member.Join(ctx, b.replicas); err != nil {
 		return err
 	}
-	b.member.Start(engine, api.NewControl(b.view, b.replicas))
 	b.logger, b.handsOver = cfg.Logger, !cfg.DisableHandOver
 	return b.serve(ctx, cfg, local, b.measure(store, b.member.Gate(a.handler())))
 }

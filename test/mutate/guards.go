@@ -71,7 +71,7 @@ var guards = []guard{
 	{
 		name: "controller-fencing", rule: "A broker refuses the orders of a controller that has been replaced.",
 		needs: "usurp", seeds: []int{25},
-		edits: []edit{{"broker/internal/api/control.go", "s.ControllerEpoch < c.last.ControllerEpoch", "false"}},
+		edits: []edit{{"broker/internal/cluster/fence.go", "s.ControllerEpoch < f.last.ControllerEpoch", "false"}},
 	},
 	{
 		name: "clean-election", rule: "Only a member of the ISR or the ELR is elected.",

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/kafka"
 )
@@ -15,7 +16,7 @@ import (
 type Admin struct {
 	BrokerID   int32
 	View       *metadata.View
-	Controller metadata.Authority
+	Controller controller.Caller
 	// AutoCreateTopics is auto.create.topics.enable.
 	AutoCreateTopics bool
 	// TopicDefaults is the map that the controller was given.

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/broker/internal/cluster"
 	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/coordinator/watch"
@@ -18,24 +19,26 @@ import (
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/internal/wire"
+	"github.com/rillog/rillog/log"
 	"github.com/rillog/rillog/partition"
 	"github.com/rillog/rillog/partition/topicconfig"
 )
 
 // obedientReplicas takes every order.
 type obedientReplicas struct {
-	orders  int
 	configs map[string]*topicconfig.Config
 }
 
 func (o *obedientReplicas) Assign(_ context.Context, roles []partition.Role) []error {
-	o.orders++
 	return make([]error, len(roles))
 }
 
 func (o *obedientReplicas) Stop(_ context.Context, stops []partition.Stop) []error {
-	o.orders++
 	return make([]error, len(stops))
+}
+
+func (o *obedientReplicas) Survey(_ context.Context, replicas []partition.Ref) ([]log.End, error) {
+	return make([]log.End, len(replicas)), nil
 }
 
 func (o *obedientReplicas) Configure(topic string, config *topicconfig.Config) {
@@ -61,13 +64,14 @@ func withAdmin(t *testing.T, test func(t *testing.T, r *adminRig)) {
 		r := &adminRig{t: t, replicas: &obedientReplicas{configs: map[string]*topicconfig.Config{}}}
 		r.Admin = Admin{BrokerID: 7, View: metadata.NewView(), AutoCreateTopics: true,
 			TopicDefaults: map[string]string{"retention.ms": "1000"}, BrokerSettings: map[string]string{"num.partitions": "2"}}
-		control := NewControl(r.View, r.replicas)
-		r.Controller, err = controller.Start(ctx, coord, metadata.Candidate{
-			Self: metadata.Broker{ID: 7, Host: "localhost", Port: 9092}, Directory: "d", View: r.View, Partitions: 2, TopicDefaults: r.TopicDefaults,
-			Reach: func(metadata.Broker) (metadata.Peer, error) { return control, nil }})
+		engine, err := controller.Start(ctx, coord, controller.Config{Partitions: 2, TopicDefaults: r.TopicDefaults})
 		require.NoError(t, err)
-		defer func() { require.NoError(t, r.Controller.Close(ctx)) }()
-		require.NoError(t, r.Controller.Ready(ctx))
+		member := cluster.New(cluster.Config{Engine: engine, View: r.View, Enrol: func(string) error { return nil },
+			Self: metadata.Broker{ID: 7, Host: "localhost", Port: 9092, Directory: "d"}})
+		require.NoError(t, member.Join(ctx, r.replicas))
+		defer func() { require.NoError(t, member.Close(ctx)) }()
+		require.NoError(t, member.Ready(ctx))
+		r.Controller = engine
 		r.server = NewServer(metadata.NewView(), r.Routes())
 		test(t, r)
 	})
@@ -97,7 +101,7 @@ func (r *adminRig) versionsOf(key kmsg.Key) (versions []int16) {
 }
 
 func (r *adminRig) createOrders() *metadata.Topic {
-	topic, err := r.Controller.CreateTopic(r.t.Context(), metadata.NewTopic{Name: "orders", Partitions: 1, ReplicationFactor: 1})
+	topic, err := controller.OpCreateTopic.Call(r.t.Context(), r.Controller, metadata.NewTopic{Name: "orders", Partitions: 1, ReplicationFactor: 1})
 	require.NoError(r.t, err)
 	return topic
 }
@@ -182,23 +186,4 @@ func TestDescribeClusterNamesTheBrokersAndTheController(t *testing.T) {
 		got := askAdmin[*kmsg.DescribeClusterResponse](r, 1, &kmsg.DescribeClusterRequest{EndpointType: 2})
 		assert.Equal(t, errcode.Of(rillog.ErrMismatchedEndpointType), got.ErrorCode)
 	})
-}
-
-func TestABrokerRefusesStaleCommands(t *testing.T) {
-	view, replicas := metadata.NewView(), new(obedientReplicas)
-	view.Joined(5)
-	control := NewControl(view, replicas)
-	require.NoError(t, control.UpdateMetadata(t.Context(), metadata.Stamp{ControllerID: 2, ControllerEpoch: 3, BrokerEpoch: 5}, metadata.Delta{}))
-	for stamp, want := range map[metadata.Stamp]error{
-		{ControllerID: 1, ControllerEpoch: 2, BrokerEpoch: 5}: rillog.ErrStaleControllerEpoch,
-		{ControllerID: 1, ControllerEpoch: 3, BrokerEpoch: 4}: rillog.ErrStaleBrokerEpoch,
-	} {
-		_, err := control.LeaderAndIsr(t.Context(), stamp, make([]partition.Role, 1))
-		require.ErrorIs(t, err, want)
-		_, err = control.StopReplica(t.Context(), stamp, make([]partition.Stop, 1))
-		require.ErrorIs(t, err, want)
-		require.ErrorIs(t, control.UpdateMetadata(t.Context(), stamp, metadata.Delta{}), want)
-	}
-	assert.Zero(t, replicas.orders)
-	assert.EqualValues(t, 2, view.Image().ControllerID)
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/kafka"
@@ -88,5 +89,6 @@ func (a Admin) alter(ctx context.Context, r configResource, edits []askedEdit, c
 		return a.alterBroker(ctx, r.name, change)
 	}
 	change.Topic = r.name
-	return a.Controller.AlterSettings(ctx, change)
+	_, err := controller.OpAlterSettings.Call(ctx, a.Controller, change)
+	return err
 }

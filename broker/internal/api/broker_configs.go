@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/conf"
 	"github.com/rillog/rillog/partition/topicconfig"
@@ -75,7 +76,7 @@ func (a Admin) alterBroker(ctx context.Context, name string, change metadata.Alt
 			write.New = metadata.Encode(metadata.NewSettings(settings))
 		}
 		// Even a write that changes nothing is sent, as only the controller knows that Old is current.
-		if err := a.Controller.WriteShared(ctx, []metadata.SharedWrite{write}); !errors.Is(err, rillog.ErrInvalidUpdateVersion) {
+		if _, err := controller.OpWriteShared.Call(ctx, a.Controller, []metadata.SharedWrite{write}); !errors.Is(err, rillog.ErrInvalidUpdateVersion) {
 			return err
 		}
 		select {

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/wire"
@@ -21,24 +22,34 @@ import (
 
 // scriptedController accepts everything, and records it. While absent, calls wait out their contexts.
 type scriptedController struct {
-	metadata.Authority
-	unknownOrNotJoined bool
-	elections          []metadata.Election
-	moves              []metadata.Move
-	shared             map[string][]byte
-	publish            func()
+	absent    bool
+	elections []metadata.Election
+	moves     []metadata.Move
+	shared    map[string][]byte
+	publish   func()
 }
 
 func (c *scriptedController) await(ctx context.Context) error {
-	if c.unknownOrNotJoined {
+	if c.absent {
 		<-ctx.Done()
 	}
 	return ctx.Err()
 }
 
-func (c *scriptedController) CreateTopic(ctx context.Context, _ metadata.NewTopic) (*metadata.Topic, error) {
-	<-ctx.Done()
-	return nil, ctx.Err()
+// Call never answers the operations that it has no method for.
+func (c *scriptedController) Call(ctx context.Context, req controller.Request) (err error) {
+	switch call := req.(type) {
+	case *controller.Call[metadata.Election, []metadata.Outcome]:
+		call.Result, err = c.ElectLeaders(ctx, call.Args)
+	case *controller.Call[[]metadata.Move, []metadata.Outcome]:
+		call.Result, err = c.Reassign(ctx, call.Args)
+	case *controller.Call[[]metadata.SharedWrite, struct{}]:
+		err = c.WriteShared(ctx, call.Args)
+	default:
+		<-ctx.Done()
+		err = ctx.Err()
+	}
+	return err
 }
 
 func (c *scriptedController) ElectLeaders(ctx context.Context, e metadata.Election) (outcomes []metadata.Outcome, err error) {
@@ -212,7 +223,7 @@ func TestOnlyNullReplicasCancelAMove(t *testing.T) {
 
 func TestARequestWaitsForAControllerOnlyAsLongAsItAsked(t *testing.T) {
 	withImage(t, func(t *testing.T, r *adminRig, c *scriptedController) {
-		c.unknownOrNotJoined = true
+		c.absent = true
 		start, timedOut := time.Now(), errcode.Of(rillog.ErrTimeout)
 		elected := askAdmin[*kmsg.ElectLeadersResponse](r, 0, &kmsg.ElectLeadersRequest{TimeoutMillis: 100, Topics: []kmsg.ElectLeadersRequestTopic{{Topic: "a", Partitions: []int32{0}}}})
 		assert.Equal(t, timedOut, elected.Topics[0].Partitions[0].ErrorCode)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/wire"
@@ -22,7 +23,7 @@ func (a Admin) createPartitions(ctx context.Context, _ wire.Caller, req *kmsg.Cr
 			for _, p := range asked.Assignment {
 				growth.Assignment = append(growth.Assignment, slices.Clone(p.Replicas))
 			}
-			err = a.Controller.AddPartitions(ctx, growth)
+			_, err = controller.OpAddPartitions.Call(ctx, a.Controller, growth)
 		}
 		out := kmsg.CreatePartitionsResponseTopic{Topic: asked.Topic}
 		out.ErrorCode, out.ErrorMessage = errcode.Encode(err)

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/wire"
@@ -42,7 +43,7 @@ func (a Admin) createTopic(ctx context.Context, asked kmsg.CreateTopicsRequestTo
 	if spec.Assignment, err = orderedAssignment(asked.ReplicaAssignment); err != nil {
 		return err
 	}
-	t, err := a.Controller.CreateTopic(ctx, spec)
+	t, err := controller.OpCreateTopic.Call(ctx, a.Controller, spec)
 	if err != nil {
 		return err
 	}

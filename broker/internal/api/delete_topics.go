@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/wire"
@@ -23,7 +24,7 @@ func (a Admin) deleteTopics(ctx context.Context, _ wire.Caller, req *kmsg.Delete
 		}
 		if err == nil {
 			var found metadata.TopicRef
-			if found, err = a.Controller.DeleteTopic(ctx, ref); err == nil {
+			if found, err = controller.OpDeleteTopic.Call(ctx, a.Controller, ref); err == nil {
 				ref = found
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/kafka"
@@ -42,7 +43,7 @@ func (a Admin) electLeaders(ctx context.Context, _ wire.Caller, req *kmsg.ElectL
 		err = fmt.Errorf("%w: unknown kind of election %d", rillog.ErrInvalidRequest, req.ElectionType)
 	}
 	if err == nil {
-		outcomes, err = a.Controller.ElectLeaders(ctx, election)
+		outcomes, err = controller.OpElectLeaders.Call(ctx, a.Controller, election)
 	}
 	if err != nil { // version 0 has no error of its own
 		outcomes = nil

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/kafka"
@@ -95,9 +96,9 @@ func (a Admin) autoCreate(ctx context.Context, from wire.Caller, refs []metadata
 		case tried > maxAutoCreations:
 			err = rillog.ErrLeaderNotAvailable
 		case ref.Name == kafka.OffsetsTopic:
-			_, err = a.Controller.EnsureInternalTopic(ctx, ref.Name)
+			_, err = controller.OpEnsureInternalTopic.Call(ctx, a.Controller, ref.Name)
 		default:
-			_, err = a.Controller.CreateTopic(ctx, metadata.NewTopic{Name: ref.Name, Partitions: metadata.Default, ReplicationFactor: metadata.Default})
+			_, err = controller.OpCreateTopic.Call(ctx, a.Controller, metadata.NewTopic{Name: ref.Name, Partitions: metadata.Default, ReplicationFactor: metadata.Default})
 		}
 		// This is the code on which every client asks again.
 		if errors.Is(err, rillog.ErrTopicExists) || errcode.Retriable(err) && !errors.Is(err, rillog.ErrStorage) || errors.Is(err, rillog.ErrOutcomeUnknown) ||

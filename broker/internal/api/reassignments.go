@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/wire"
@@ -37,7 +38,7 @@ func (a Admin) alterReassignments(ctx context.Context, _ wire.Caller, req *kmsg.
 			moves = append(moves, move)
 		}
 	}
-	outcomes, err := a.Controller.Reassign(ctx, moves)
+	outcomes, err := controller.OpReassign.Call(ctx, a.Controller, moves)
 	if err != nil {
 		resp.ErrorCode, resp.ErrorMessage = errcode.Encode(err)
 		return resp

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/api"
+	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/secure"
@@ -19,7 +20,7 @@ import (
 // Admin serves the requests about users and ACLs.
 type Admin struct {
 	View       *metadata.View
-	Controller metadata.Authority
+	Controller controller.Caller
 	// ACLs says that they are applied. If not, only this process can manage them.
 	ACLs bool
 	// FixedUsers names those of the broker's configuration, which no request can change.
@@ -66,7 +67,7 @@ func (a Admin) update(ctx context.Context, key string, edit func(old []byte) ([]
 		if refusal != nil {
 			change.New = change.Old
 		}
-		if err := a.Controller.WriteShared(ctx, []metadata.SharedWrite{change}); err == nil {
+		if _, err := controller.OpWriteShared.Call(ctx, a.Controller, []metadata.SharedWrite{change}); err == nil {
 			return refusal
 		} else if !errors.Is(err, rillog.ErrInvalidUpdateVersion) {
 			return err

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/wire"
 )
@@ -91,7 +92,7 @@ func (a Admin) deleteACLs(ctx context.Context, from wire.Caller, req *kmsg.Delet
 		return resp
 	}
 	// An ACL that was just made through another broker must not be overlooked.
-	err := a.Controller.WriteShared(ctx, nil)
+	_, err := controller.OpWriteShared.Call(ctx, a.Controller, nil)
 	acls, principals := aclsIn(a.View.Image().Shared), newPrincipalCache(a.Naming)
 	for _, p := range sortedPatterns(acls) {
 		// The first filter to match an ACL reports it.

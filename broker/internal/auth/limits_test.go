@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
 )
 
@@ -37,12 +38,11 @@ func TestNamesAndCredentialsAreTakenAtTheirLimitsAndRefusedJustPast(t *testing.T
 
 // lastWrite is a controller that takes every shared value.
 type lastWrite struct {
-	metadata.Authority
 	value []byte
 }
 
-func (c *lastWrite) WriteShared(_ context.Context, writes []metadata.SharedWrite) error {
-	c.value = writes[0].New
+func (c *lastWrite) Call(_ context.Context, req controller.Request) error {
+	c.value = req.(*controller.Call[[]metadata.SharedWrite, struct{}]).Args[0].New
 	return nil
 }
 

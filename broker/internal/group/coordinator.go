@@ -14,6 +14,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
+	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/kafka"
 )
@@ -24,18 +25,9 @@ type Host struct {
 	Logger     *slog.Logger
 	View       *metadata.View
 	Replicas   statelog.Replicas
-	Controller Controller
+	Controller controller.Caller
 	// HasLog, if set, reports whether this broker stores a log of that topic, known to the metadata or not.
 	HasLog func(rillog.TopicPartition, rillog.TopicID) bool
-}
-
-// Controller is the part of metadata.Authority that groups use.
-type Controller interface {
-	statelog.Creator
-	statelog.ViewSource
-	ReadConsumerKeys(ctx context.Context, prefix string) (map[string][]byte, error)
-	ClaimGroupKeys(ctx context.Context, by metadata.Tenure) (metadata.Ticket, error)
-	WriteGroupKeys(ctx context.Context, by metadata.Ticket, values map[string][]byte) error
 }
 
 // Coordinator serves the groups whose partition of the offsets topic this broker
@@ -55,7 +47,7 @@ func New(ctx context.Context, cfg Config, host Host) (*Coordinator, error) {
 	if host.Logger == nil {
 		host.Logger = slog.New(slog.DiscardHandler)
 	}
-	c := &Coordinator{host: host, topic: statelog.Topic{Name: kafka.OffsetsTopic, View: host.View, Creator: host.Controller}}
+	c := &Coordinator{host: host, topic: statelog.Topic{Name: kafka.OffsetsTopic, View: host.View, Controller: host.Controller}}
 	env := &environment{
 		Config: cfg.WithDefaults(), logger: host.Logger, process: newProcess(host.BrokerID),
 		topicID: c.topicID, hasLog: host.HasLog, unique: rand.Text,

@@ -13,6 +13,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
+	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/clock"
 	"github.com/rillog/rillog/internal/kafka"
@@ -97,7 +98,7 @@ func (l *coordinatorOffsetsLog) replayKeys(ctx context.Context, apply func(state
 	if err := l.claim(ctx); err != nil {
 		return fmt.Errorf("claim the offsets in the coordinator: %w", err)
 	}
-	values, err := l.host.Controller.ReadConsumerKeys(ctx, metadata.ConsumersPrefix)
+	values, err := controller.OpReadConsumerKeys.Call(ctx, l.host.Controller, metadata.ConsumersPrefix)
 	if err != nil {
 		return fmt.Errorf("read offsets from the coordinator: %w", err)
 	}
@@ -120,7 +121,7 @@ func (l *coordinatorOffsetsLog) replayKeys(ctx context.Context, apply func(state
 
 // claim keeps the old ticket if it fails: an empty one would name another tenure.
 func (l *coordinatorOffsetsLog) claim(ctx context.Context) error {
-	ticket, err := l.host.Controller.ClaimGroupKeys(ctx, l.tenure)
+	ticket, err := controller.OpClaimGroupKeys.Call(ctx, l.host.Controller, l.tenure)
 	if err == nil {
 		l.ticket = ticket
 	}
@@ -199,10 +200,10 @@ func (l *coordinatorOffsetsLog) Commit(ctx context.Context, writes [][]statelog.
 
 // write tells a refusal from an unknown outcome.
 func (l *coordinatorOffsetsLog) write(ctx context.Context, values map[string][]byte) (refusal, unknown error) {
-	err := l.host.Controller.WriteGroupKeys(ctx, l.ticket, values)
+	_, err := controller.OpWriteGroupKeys.Call(ctx, l.host.Controller, controller.GroupKeys{By: l.ticket, Values: values})
 	if errors.Is(err, rillog.ErrInvalidUpdateVersion) { // as under a new controller
 		if err = l.claim(ctx); err == nil {
-			err = l.host.Controller.WriteGroupKeys(ctx, l.ticket, values)
+			_, err = controller.OpWriteGroupKeys.Call(ctx, l.host.Controller, controller.GroupKeys{By: l.ticket, Values: values})
 		}
 	}
 	if errors.Is(err, rillog.ErrOutcomeUnknown) || ctx.Err() != nil {

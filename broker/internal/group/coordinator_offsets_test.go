@@ -9,17 +9,17 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
-	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/controller"
 )
 
 // keySpace is a controller that fails any write which names certain keys.
 type keySpace struct {
-	Controller
 	values map[string][]byte
 	faults map[string]error
 }
 
-func (k keySpace) WriteGroupKeys(_ context.Context, _ metadata.Ticket, values map[string][]byte) error {
+func (k keySpace) Call(_ context.Context, req controller.Request) error {
+	values := req.(*controller.Call[controller.GroupKeys, struct{}]).Args.Values
 	for key := range values {
 		if err := k.faults[key]; err != nil {
 			return err

@@ -7,17 +7,18 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller"
 )
 
 // refreshingController has been deposed, and has nothing more to tell.
 type refreshingController struct {
-	Controller
 	told *int
 }
 
-func (refreshingController) Told(context.Context, int32) error { return nil }
-
-func (c refreshingController) Confirm(context.Context) error {
+func (c refreshingController) Call(_ context.Context, req controller.Request) error {
+	if req.Name() != controller.OpConfirm.Name() {
+		return nil
+	}
 	*c.told++
 	return rillog.ErrNotController
 }

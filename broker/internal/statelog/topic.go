@@ -8,34 +8,25 @@ import (
 	"unicode/utf16"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/errcode"
 )
 
-// Creator makes an internal topic, unless it exists.
-type Creator interface {
-	EnsureInternalTopic(ctx context.Context, name string) (*metadata.Topic, error)
-}
-
-// ViewSource is the controller, as the source of a broker's View.
-type ViewSource interface {
-	Confirm(ctx context.Context) error
-	Told(ctx context.Context, broker int32) error
-}
-
 // RefreshView waits until the broker's View is current, so that a topic which it lacks is known to be deleted.
-func RefreshView(ctx context.Context, controller ViewSource, broker int32) error {
-	if err := controller.Confirm(ctx); err != nil {
+func RefreshView(ctx context.Context, via controller.Caller, broker int32) error {
+	if _, err := controller.OpConfirm.Call(ctx, via, struct{}{}); err != nil {
 		return err
 	}
-	return controller.Told(ctx, broker)
+	_, err := controller.OpAwaitApplied.Call(ctx, via, broker)
+	return err
 }
 
 // Topic places keys, such as group ids, on the partitions of an internal topic.
 type Topic struct {
-	Name    string
-	View    *metadata.View
-	Creator Creator
+	Name       string
+	View       *metadata.View
+	Controller controller.Caller
 }
 
 func (t Topic) ensure(ctx context.Context) (*metadata.Topic, error) {
@@ -44,7 +35,7 @@ func (t Topic) ensure(ctx context.Context) (*metadata.Topic, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, createTimeout)
 	defer cancel()
-	topic, err := t.Creator.EnsureInternalTopic(ctx, t.Name)
+	topic, err := controller.OpEnsureInternalTopic.Call(ctx, t.Controller, t.Name)
 	if err != nil {
 		return nil, fmt.Errorf("%w: create %s: %w", rillog.ErrCoordinatorNotAvailable, t.Name, err)
 	}

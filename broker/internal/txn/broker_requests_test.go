@@ -7,19 +7,22 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/partition"
 )
 
 type refreshingController struct {
-	Controller
 	tell    func() error
 	deposed error
 }
 
-func (c refreshingController) Told(context.Context, int32) error { return c.tell() }
-
-func (c refreshingController) Confirm(context.Context) error { return c.deposed }
+func (c refreshingController) Call(_ context.Context, req controller.Request) error {
+	if req.Name() == controller.OpConfirm.Name() {
+		return c.deposed
+	}
+	return c.tell()
+}
 
 func TestOnlyTheControllersWordMakesATopicDeleted(t *testing.T) {
 	view := metadata.NewView()

@@ -15,6 +15,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
+	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/client"
 	"github.com/rillog/rillog/internal/kafka"
@@ -29,18 +30,11 @@ type Host struct {
 	Logger     *slog.Logger
 	View       *metadata.View
 	Replicas   statelog.Replicas
-	Controller Controller
+	Controller controller.Caller
 	// Dialer reaches every broker, this one too.
 	Dialer rillog.Dialer
 	// HasLog, if set, reports whether this broker stores a log of that name, known to the metadata or not.
 	HasLog func(rillog.TopicPartition) bool
-}
-
-// Controller is the part of metadata.Authority that transactions use.
-type Controller interface {
-	statelog.Creator
-	statelog.ViewSource
-	ProducerIDs(ctx context.Context) (metadata.ProducerIDBlock, error)
 }
 
 // Coordinator serves the transactional ids whose partition of the transaction
@@ -69,7 +63,7 @@ func New(ctx context.Context, cfg Config, host Host) (*Coordinator, error) {
 	}
 	options := client.Options{ClientID: fmt.Sprintf("broker-%d-transactions", host.BrokerID), RequestTimeout: exchangeTimeout}
 	c := &Coordinator{
-		host: host, topic: statelog.Topic{Name: kafka.TransactionTopic, View: host.View, Creator: host.Controller},
+		host: host, topic: statelog.Topic{Name: kafka.TransactionTopic, View: host.View, Controller: host.Controller},
 		freeIDs: make(chan idRange, 1), markers: client.New(host.Dialer, options), additions: client.New(host.Dialer, options),
 	}
 	c.freeIDs <- idRange{}

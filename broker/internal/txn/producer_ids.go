@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/internal/errcode"
 )
 
@@ -35,7 +36,7 @@ func (c *Coordinator) takeID(ctx context.Context) (int64, error) {
 		return -1, ctx.Err()
 	}
 	if free.next == free.end {
-		block, err := c.host.Controller.ProducerIDs(ctx)
+		block, err := controller.OpReserveProducerIDs.Call(ctx, c.host.Controller, struct{}{})
 		if err != nil {
 			return -1, err
 		}
