@@ -288,7 +288,7 @@ func TestAControllerWhoseSessionExpiresHandlesNoQueuedRequest(t *testing.T) {
 		for range waiting + 1 {
 			require.ErrorIs(t, <-results, rillog.ErrNotController)
 		}
-		assert.False(t, slices.ContainsFunc(r.stats().Events, func(e controller.EventStats) bool { return e.Name == "stats" }), "none was handled")
+		assert.False(t, slices.ContainsFunc(r.stats().Events, func(e controller.EventStats) bool { return e.Name == "countStats" }), "none was handled")
 	})
 }
 

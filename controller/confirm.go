@@ -10,7 +10,7 @@ import (
 // an OpAwaitApplied that follows, the broker's view lacks nothing decided before.
 var OpConfirm = declare("Confirm", Traits{Idempotent: true, Harmless: true}, func(ac *activeController, _ none) (none, condition, error) {
 	return none{}, nil, ac.confirm()
-})
+}).timedAs("confirmTerm")
 
 // confirm asks the coordinator, since a controller is the last to hear that it was replaced.
 func (ac *activeController) confirm() error {

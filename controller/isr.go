@@ -63,7 +63,7 @@ func (r liveBrokers) anyImpaired(sessions []partition.BrokerSession) bool {
 
 // OpReportLoss says that replicas may have lost committed records. Once it returns
 // they neither lead nor are in the ISR or the ELR.
-var OpReportLoss = declare("Forfeit", Traits{Idempotent: true, Urgent: true, Ordered: true}, (*activeController).reportLoss)
+var OpReportLoss = declare("Forfeit", Traits{Idempotent: true, Urgent: true, Ordered: true}, (*activeController).reportLoss).timedAs("forfeitReplicas")
 
 // reportLoss writes a state even for a replica that is out of the ISR, since a proposal to add it may be on its way.
 func (ac *activeController) reportLoss(req Report[[]partition.Ref]) ([]metadata.Forfeited, condition, error) {

@@ -20,9 +20,11 @@ import (
 // may change. Applications use a [Controller].
 type Op[A, R any] struct {
 	// name is the operation's on the wire, and never changes.
-	name   string
-	traits Traits
-	handle handler[A, R]
+	name string
+	// eventName is what its times are recorded under, in Stats and the metrics.
+	eventName string
+	traits    Traits
+	handle    handler[A, R]
 }
 
 // handler runs on the event loop. It may return a condition for its caller to
@@ -74,8 +76,14 @@ type Call[A, R any] struct {
 var operations = map[string]func() Request{}
 
 func declare[A, R any](name string, traits Traits, handle handler[A, R]) *Op[A, R] {
-	op := &Op[A, R]{name, traits, handle}
+	op := &Op[A, R]{name, strings.ToLower(name[:1]) + name[1:], traits, handle}
 	operations[name] = func() Request { return &Call[A, R]{Op: op} }
+	return op
+}
+
+// timedAs is for an operation whose event name is not its wire name in lower camel case.
+func (op *Op[A, R]) timedAs(eventName string) *Op[A, R] {
+	op.eventName = eventName
 	return op
 }
 
@@ -122,8 +130,7 @@ func (c *Call[A, R]) run(ctx context.Context, e *Engine) (err error) {
 	if c.handle == nil {
 		return nil
 	}
-	eventName := strings.ToLower(c.name[:1]) + c.name[1:]
-	c.Result, err = submit(ctx, e, eventName, func(ac *activeController) (R, condition, error) { return c.handle(ac, c.Args) })
+	c.Result, err = submit(ctx, e, c.eventName, func(ac *activeController) (R, condition, error) { return c.handle(ac, c.Args) })
 	return err
 }
 

@@ -16,7 +16,7 @@ const (
 )
 
 // OpReserveProducerIDs reserves ids that were never handed out before, and never will be again.
-var OpReserveProducerIDs = declare("ProducerIDs", Traits{Idempotent: true, Harmless: true}, (*activeController).reserveProducerIDs)
+var OpReserveProducerIDs = declare("ProducerIDs", Traits{Idempotent: true, Harmless: true}, (*activeController).reserveProducerIDs).timedAs("reserveProducerIDs")
 
 // reserveProducerIDs commits the block before anyone hears of it, so a crash can only waste ids.
 func (ac *activeController) reserveProducerIDs(none) (metadata.ProducerIDBlock, condition, error) {

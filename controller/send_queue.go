@@ -126,7 +126,7 @@ func (ac *activeController) appliedLocally(topics ...*topic) condition {
 
 // OpAwaitApplied waits until a broker has applied all that earlier calls decided.
 // The controller answers ErrBrokerNotAvailable if that broker is not alive.
-var OpAwaitApplied = declare("Told", Traits{Idempotent: true, Harmless: true, AwaitsJoin: true}, (*activeController).awaitApplied)
+var OpAwaitApplied = declare("Told", Traits{Idempotent: true, Harmless: true, AwaitsJoin: true}, (*activeController).awaitApplied).timedAs("awaitTold")
 
 func (ac *activeController) awaitApplied(broker int32) (none, condition, error) {
 	absent := fmt.Errorf("%w: broker %d is not in the cluster", rillog.ErrBrokerNotAvailable, broker)

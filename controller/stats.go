@@ -102,7 +102,7 @@ func (ac *activeController) count(p *partitionInfo, before state) {
 }
 
 // OpStats counts the cluster's state.
-var OpStats = declare("Stats", Traits{Idempotent: true, Harmless: true}, (*activeController).stats)
+var OpStats = declare("Stats", Traits{Idempotent: true, Harmless: true}, (*activeController).stats).timedAs("countStats")
 
 func (ac *activeController) stats(none) (Stats, condition, error) {
 	c, s := ac.cluster, ac.counts
