@@ -24,46 +24,46 @@ func (ac *activeController) buildUpdate(q *sendQueue) *brokerUpdate {
 	if q.idle() && q.shared == c.shared() && sameCluster {
 		return nil
 	}
-	p := &brokerUpdate{
+	u := &brokerUpdate{
 		stamp: ac.stampFor(q.broker, q.built),
 		delta: metadata.Delta{Full: q.built == 0, ClusterID: c.identity.ID, Brokers: c.announced, Level: c.level,
 			Topics: map[string]*metadata.Topic{}, Partitions: map[string]map[int32]partition.State{}},
 	}
 	size := 0
 	for _, name := range q.urgent {
-		size += ac.addTopic(q, p, name)
+		size += ac.addTopic(q, u, name)
 	}
 	if q.passedOver = size > 0 && !q.passedOver; !q.passedOver {
-		size += ac.addWaitingTopics(q, p)
+		size += ac.addWaitingTopics(q, u)
 	}
 	q.urgent = nil
 	if q.shared != c.shared() {
-		p.delta.Shared = c.shared()
+		u.delta.Shared = c.shared()
 	}
-	if size == 0 && q.awaited <= q.built && p.delta.Shared == nil && sameCluster {
+	if size == 0 && q.awaited <= q.built && u.delta.Shared == nil && sameCluster {
 		return nil
 	}
 	q.brokers, q.shared, q.level = c.announced, c.shared(), c.level
-	if p.delta.Full {
+	if u.delta.Full {
 		for name := range q.pending {
 			if t := c.topics[name]; t != nil && !t.deleting {
-				p.delta.Pending = append(p.delta.Pending, name)
+				u.delta.Pending = append(u.delta.Pending, name)
 			}
 		}
 	}
-	return p
+	return u
 }
 
 // addWaitingTopics holds a whole topic back while the backlog may still change it, so
 // that a broker which has just joined is not first told of leaders that are gone.
-func (ac *activeController) addWaitingTopics(q *sendQueue, p *brokerUpdate) (size int) {
+func (ac *activeController) addWaitingTopics(q *sendQueue, u *brokerUpdate) (size int) {
 	for looks := len(q.order); looks > 0 && size < updateSize; looks-- {
 		name := q.order[0]
 		q.order = q.order[1:]
-		if l, t := q.pending[name], ac.cluster.topics[name]; l != nil && l.whole && t != nil && t.unreviewed > 0 {
+		if pending, t := q.pending[name], ac.cluster.topics[name]; pending != nil && pending.whole && t != nil && t.unreviewed > 0 {
 			q.order = append(q.order, name)
 		} else {
-			size += ac.addTopic(q, p, name)
+			size += ac.addTopic(q, u, name)
 		}
 	}
 	return size
@@ -71,24 +71,24 @@ func (ac *activeController) addWaitingTopics(q *sendQueue, p *brokerUpdate) (siz
 
 // addTopic adds what the broker lacks of a topic, and returns about how many partitions that is.
 func (ac *activeController) addTopic(q *sendQueue, to *brokerUpdate, name string) int {
-	l, t := q.pending[name], ac.cluster.topics[name]
-	if l == nil {
+	pending, t := q.pending[name], ac.cluster.topics[name]
+	if pending == nil {
 		return 0
 	}
 	delete(q.pending, name)
-	size := 1 + len(l.partitions)
+	size := 1 + len(pending.partitions)
 	switch {
 	case t == nil:
 		to.delta.Topics[name] = nil
 		return 1
 	case t.deleting:
 		to.delta.Topics[name] = nil
-	case l.whole:
+	case pending.whole:
 		to.delta.Topics[name], size = ac.cluster.describe(t), len(t.partitions)
 	default:
-		to.delta.Partitions[name] = make(map[int32]partition.State, len(l.partitions))
+		to.delta.Partitions[name] = make(map[int32]partition.State, len(pending.partitions))
 	}
-	for _, i := range slices.Sorted(maps.Keys(l.partitions)) {
+	for _, i := range slices.Sorted(maps.Keys(pending.partitions)) {
 		if int(i) >= len(t.partitions) {
 			break // it was of an earlier topic with this name
 		}
@@ -106,7 +106,7 @@ func (ac *activeController) addTopic(q *sendQueue, to *brokerUpdate, name string
 			}
 			to.stops = append(to.stops, stop)
 		case replica.phase == replicaOnline && t.config != nil:
-			if _, answered := p.ends[q.broker.ID]; l.partitions[i] && !answered && d.Leader == metadata.NoBroker {
+			if _, answered := p.ends[q.broker.ID]; pending.partitions[i] && !answered && d.Leader == metadata.NoBroker {
 				to.queried = append(to.queried, len(to.roles))
 			}
 			to.roles = append(to.roles, partition.Role{TopicPartition: p.name(), TopicID: t.id, Config: t.config,

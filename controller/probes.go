@@ -31,30 +31,30 @@ type probe struct {
 	// level is the highest that the broker supports. It is 0 until the broker has
 	// answered, and so shown that it belongs to this cluster.
 	level metadata.Level
-	// unreachableFor is the longer of the limits for which it has not, or 0.
+	// unreachableFor is the longer of the limits for which it has not answered, or 0.
 	unreachableFor time.Duration
 }
 
 // updateProbes gives each member a probe, and stops those of members that have left.
 func (ac *activeController) updateProbes() {
-	for id, c := range ac.probes {
-		if b, _ := ac.cluster.member(id); b != c.broker {
-			c.cancel()
+	for id, p := range ac.probes {
+		if b, _ := ac.cluster.member(id); b != p.broker {
+			p.cancel()
 			delete(ac.probes, id)
 		}
 	}
 	for _, b := range ac.cluster.members {
 		if b.ID != ac.host.Self.ID && ac.probes[b.ID] == nil {
 			ctx, cancel := context.WithCancel(ac.ctx)
-			c, stamp := &probe{broker: b, cancel: cancel}, ac.stampFor(b, 0)
-			ac.probes[b.ID] = c
-			ac.running.Go(func() { ac.probeLoop(ctx, c, stamp) })
+			p, stamp := &probe{broker: b, cancel: cancel}, ac.stampFor(b, 0)
+			ac.probes[b.ID] = p
+			ac.running.Go(func() { ac.probeLoop(ctx, p, stamp) })
 		}
 	}
 }
 
 // probeLoop reports the first answer, and then each change.
-func (e *Engine) probeLoop(ctx context.Context, c *probe, stamp metadata.Stamp) {
+func (e *Engine) probeLoop(ctx context.Context, p *probe, stamp metadata.Stamp) {
 	var (
 		failingSince time.Time
 		answered     bool
@@ -64,10 +64,10 @@ func (e *Engine) probeLoop(ctx context.Context, c *probe, stamp metadata.Stamp) 
 		if failures == 0 {
 			failingSince = time.Now()
 		}
-		level, err := e.probeOnce(ctx, c.broker, stamp)
+		level, err := e.probeOnce(ctx, p.broker, stamp)
 		if err == nil {
 			if !answered || reported > 0 {
-				e.enqueue(ctx, probeChanged{probe: c, level: level})
+				e.enqueue(ctx, probeChanged{probe: p, level: level})
 			}
 			failures, answered, reported = 0, true, 0
 			chans.Sleep(ctx, probeInterval)
@@ -76,7 +76,7 @@ func (e *Engine) probeLoop(ctx context.Context, c *probe, stamp metadata.Stamp) 
 		for _, limit := range [...]time.Duration{unreachableLimit, isolationLimit} {
 			// One failure may be this process's own, if it was suspended.
 			if reported < limit && failures > 0 && time.Since(failingSince) >= limit {
-				e.enqueue(ctx, probeChanged{probe: c, unreachableFor: limit, cause: err})
+				e.enqueue(ctx, probeChanged{probe: p, unreachableFor: limit, cause: err})
 				reported = limit
 			}
 		}
@@ -106,21 +106,21 @@ type probeChanged struct {
 func (probeChanged) name() string { return "contactChanged" }
 
 func (n probeChanged) handle(e *Engine) {
-	ac, c := e.active, n.probe
-	if ac == nil || ac.probes[c.broker.ID] != c {
+	ac, p := e.active, n.probe
+	if ac == nil || ac.probes[p.broker.ID] != p {
 		return
 	}
-	was := c.unreachableFor
-	c.unreachableFor, c.level = n.unreachableFor, max(c.level, n.level)
+	was := p.unreachableFor
+	p.unreachableFor, p.level = n.unreachableFor, max(p.level, n.level)
 	switch {
 	case n.unreachableFor == unreachableLimit:
-		ac.cfg.Logger.Warn("broker has a session but does not answer the controller", "broker", c.broker.ID, "error", n.cause)
-	case n.unreachableFor == 0 && c.level < ac.cluster.level:
+		ac.cfg.Logger.Warn("broker has a session but does not answer the controller", "broker", p.broker.ID, "error", n.cause)
+	case n.unreachableFor == 0 && p.level < ac.cluster.level:
 		ac.cfg.Logger.Error("broker is refused: it is too old for the cluster, and must be upgraded",
-			"broker", c.broker.ID, "supports", c.level, metadata.LevelName, ac.cluster.level)
+			"broker", p.broker.ID, "supports", p.level, metadata.LevelName, ac.cluster.level)
 	case n.unreachableFor == 0 && was > 0:
-		ac.cfg.Logger.Info("broker answers the controller again", "broker", c.broker.ID)
-	case n.unreachableFor == 0 && ac.isLive(c.broker.ID) && ac.cluster.known[c.broker.ID].MaxLevel.OrFirst() == c.level:
+		ac.cfg.Logger.Info("broker answers the controller again", "broker", p.broker.ID)
+	case n.unreachableFor == 0 && ac.isLive(p.broker.ID) && ac.cluster.known[p.broker.ID].MaxLevel.OrFirst() == p.level:
 		return
 	}
 	ac.brokersChanged()
@@ -146,8 +146,8 @@ func (ac *activeController) handleUnreachable() {
 }
 
 func (ac *activeController) unreachableFor(limit time.Duration) (brokers []int32, most bool) {
-	for id, c := range ac.probes {
-		if c.unreachableFor >= limit && ac.isLive(id) {
+	for id, p := range ac.probes {
+		if p.unreachableFor >= limit && ac.isLive(id) {
 			brokers = append(brokers, id)
 		}
 	}

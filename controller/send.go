@@ -32,14 +32,14 @@ type brokerUpdate struct {
 // sendUpdates is the goroutine of one send queue. It tries each update until the broker or the term is gone.
 func (e *Engine) sendUpdates(ctx context.Context, q *sendQueue) {
 	for {
-		var p *brokerUpdate
+		var u *brokerUpdate
 		select {
-		case p = <-q.updates:
+		case u = <-q.updates:
 		case <-ctx.Done():
 			return
 		}
 		for try := 0; ; try++ {
-			err := e.send(ctx, q.broker, p, time.Duration(try+1)*firstSendTimeout)
+			err := e.send(ctx, q.broker, u, time.Duration(try+1)*firstSendTimeout)
 			if err == nil {
 				break
 			}
@@ -50,13 +50,13 @@ func (e *Engine) sendUpdates(ctx context.Context, q *sendQueue) {
 				return
 			}
 		}
-		e.enqueue(ctx, brokerAnswered{q, p})
+		e.enqueue(ctx, brokerAnswered{q, u})
 	}
 }
 
 // send keeps an order in which an image never shows a partition that its broker
 // does not hold: roles, then the image, then stops.
-func (e *Engine) send(ctx context.Context, to metadata.Broker, p *brokerUpdate, timeout time.Duration) error {
+func (e *Engine) send(ctx context.Context, to metadata.Broker, u *brokerUpdate, timeout time.Duration) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -66,29 +66,29 @@ func (e *Engine) send(ctx context.Context, to metadata.Broker, p *brokerUpdate, 
 	if err != nil {
 		return err
 	}
-	if len(p.roles) > 0 {
-		p.roleErrs, err = peer.LeaderAndIsr(ctx, p.stamp, p.roles)
-		if err := checkAnswer(len(p.roles), len(p.roleErrs), err); err != nil {
+	if len(u.roles) > 0 {
+		u.roleErrs, err = peer.LeaderAndIsr(ctx, u.stamp, u.roles)
+		if err := checkAnswer(len(u.roles), len(u.roleErrs), err); err != nil {
 			return err
 		}
 	}
-	if err := peer.UpdateMetadata(ctx, p.stamp, p.delta); err != nil {
+	if err := peer.UpdateMetadata(ctx, u.stamp, u.delta); err != nil {
 		return err
 	}
-	if len(p.stops) > 0 {
-		p.stopErrs, err = peer.StopReplica(ctx, p.stamp, p.stops)
-		if err := checkAnswer(len(p.stops), len(p.stopErrs), err); err != nil {
+	if len(u.stops) > 0 {
+		u.stopErrs, err = peer.StopReplica(ctx, u.stamp, u.stops)
+		if err := checkAnswer(len(u.stops), len(u.stopErrs), err); err != nil {
 			return err
 		}
 	}
-	if len(p.queried) > 0 {
-		refs := make([]partition.Ref, len(p.queried))
-		for i, at := range p.queried {
-			refs[i] = partition.Ref{TopicPartition: p.roles[at].TopicPartition, TopicID: p.roles[at].TopicID}
+	if len(u.queried) > 0 {
+		refs := make([]partition.Ref, len(u.queried))
+		for i, at := range u.queried {
+			refs[i] = partition.Ref{TopicPartition: u.roles[at].TopicPartition, TopicID: u.roles[at].TopicID}
 		}
 		// A failed query is repeated by itself, and holds up no other update.
-		p.ends, err = peer.LogEnds(ctx, p.stamp, refs)
-		p.endsErr = checkAnswer(len(refs), len(p.ends), err)
+		u.ends, err = peer.LogEnds(ctx, u.stamp, refs)
+		u.endsErr = checkAnswer(len(refs), len(u.ends), err)
 	}
 	return nil
 }

@@ -63,20 +63,20 @@ func (q *sendQueue) close() {
 func (q *sendQueue) idle() bool { return len(q.pending) == 0 && q.delivered >= max(q.built, q.awaited) }
 
 func (q *sendQueue) pendingOf(topic string) *pendingTopic {
-	l := q.pending[topic]
-	if l == nil {
-		l = new(pendingTopic)
-		q.pending[topic], q.order = l, append(q.order, topic)
+	pending := q.pending[topic]
+	if pending == nil {
+		pending = new(pendingTopic)
+		q.pending[topic], q.order = pending, append(q.order, topic)
 	}
-	return l
+	return pending
 }
 
 func (q *sendQueue) post(p *partitionInfo, queryEnd bool) {
-	l := q.pendingOf(p.topic.name)
-	if l.partitions == nil {
-		l.partitions = map[int32]bool{}
+	pending := q.pendingOf(p.topic.name)
+	if pending.partitions == nil {
+		pending.partitions = map[int32]bool{}
 	}
-	l.partitions[p.index] = queryEnd || l.partitions[p.index]
+	pending.partitions[p.index] = queryEnd || pending.partitions[p.index]
 }
 
 func (q *sendQueue) postPartition(p *partitionInfo)   { q.post(p, false) }
@@ -104,8 +104,8 @@ func (ac *activeController) prioritize(topics ...*topic) {
 			q.awaited = q.built + 1
 		}
 		for _, t := range topics {
-			if l := q.pending[t.name]; l != nil && !l.urgent {
-				l.urgent, q.urgent, q.awaited = true, append(q.urgent, t.name), q.built+1
+			if pending := q.pending[t.name]; pending != nil && !pending.urgent {
+				pending.urgent, q.urgent, q.awaited = true, append(q.urgent, t.name), q.built+1
 			}
 		}
 	}
@@ -150,9 +150,9 @@ func (ac *activeController) dispatch() {
 		if q.delivered < q.built || !ac.supportsLevel(q.broker) {
 			continue
 		}
-		if p := ac.buildUpdate(q); p != nil {
+		if u := ac.buildUpdate(q); u != nil {
 			q.built++
-			q.updates <- p
+			q.updates <- u
 		}
 	}
 }
