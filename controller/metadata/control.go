@@ -47,7 +47,7 @@ const MaxPartitions = 10_000
 // Default asks for the cluster's partition count or replication factor.
 const Default = -1
 
-// NewTopic asks for a topic.
+// NewTopic asks for a topic. Like the other arguments and results of an [Op], it is wiring, and may change.
 type NewTopic struct {
 	Name string `json:"Name"`
 	// Partitions and ReplicationFactor must both be Default if there is an Assignment.
@@ -121,13 +121,13 @@ func OutcomeOf(tp rillog.TopicPartition, err error) Outcome {
 	return Outcome{TopicPartition: tp, Code: code, Message: *message}
 }
 
-// Tenure is a group coordinator's leadership of one partition of OffsetsTopic.
+// Tenure is a group coordinator's leadership of one partition of the offsets topic.
 type Tenure struct {
 	Partition   int32 `json:"Partition"`
 	LeaderEpoch int32 `json:"LeaderEpoch"`
 }
 
-// Ticket lets a Tenure write, until the controller issues the next or is replaced.
+// Ticket lets that coordinator write its groups' keys, until the controller issues the next or is replaced.
 type Ticket struct {
 	Tenure
 	ControllerEpoch int32 `json:"ControllerEpoch"`

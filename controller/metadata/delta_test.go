@@ -2,7 +2,6 @@ package metadata
 
 import (
 	"encoding/json"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -10,10 +9,9 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/partition"
-	"github.com/rillog/rillog/partition/topicconfig"
 )
 
-func throughJSON[T Delta | Roles](t *testing.T, sent T) (received T, text string) {
+func throughJSON(t *testing.T, sent Delta) (received Delta, text string) {
 	data, err := json.Marshal(sent)
 	require.NoError(t, err)
 	require.NoError(t, json.Unmarshal(data, &received))
@@ -42,12 +40,4 @@ func TestTheFirstImageWaitsForEveryTopicAndLaterOnesDoNot(t *testing.T) {
 	apply(2, Delta{Partitions: map[string]map[int32]partition.State{"a": {1: {Leader: 7}, 2: {}, -1: {}}, "b": {0: {}}}})
 	assert.Equal(t, []partition.State{{}, {Leader: 7}}, v.Image().TopicByID(a.ID).Partitions)
 	assert.Equal(t, a, first.Topic("a"), "an image never changes")
-}
-
-func TestRolesSpellASharedConfigOnce(t *testing.T) {
-	config, err := topicconfig.Parse(map[string]string{"leader.replication.throttled.replicas": "0:1, 12:30"})
-	require.NoError(t, err)
-	roles, text := throughJSON(t, Roles{{Config: config, ELR: []int32{1}}, {Config: config}, {}})
-	assert.Equal(t, 1, strings.Count(text, "12:30"))
-	assert.Same(t, roles[0].Config, roles[1].Config)
 }

@@ -14,7 +14,7 @@ import (
 // NoBroker stands for a leader or a controller where there is none.
 const NoBroker = -1
 
-// VisitorID is the member id of a tool that joins to hold the metadata still. It is not a broker.
+// VisitorID is the member id of a tool that joins to keep the metadata from changing. It is not a broker.
 const VisitorID = math.MaxInt32
 
 // Broker is a live member of the cluster.

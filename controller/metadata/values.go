@@ -172,7 +172,7 @@ type Registration struct {
 	Version   int    `json:"version"`
 	Directory string `json:"directory"`
 	Rack      string `json:"rack,omitempty"`
-	// Standing holds only for the session with BrokerEpoch. Any other is Active.
+	// Standing holds only for the session with BrokerEpoch. Any other is active.
 	Standing    Standing `json:"standing,omitempty"`
 	BrokerEpoch int64    `json:"broker_epoch,omitempty"`
 	// ReplacedIn is the controller epoch in which Directory took the place of

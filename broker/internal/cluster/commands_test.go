@@ -3,6 +3,7 @@ package cluster
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"testing"
@@ -169,4 +170,17 @@ func TestMalformedMessagesAreRefused(t *testing.T) {
 		require.ErrorContains(t, r.peer(brokerAt(2)).UpdateMetadata(t.Context(), stamp(1), empty), `topic "t" has no partitions`)
 		assert.Empty(t, r.nodes[2].heard())
 	})
+}
+
+func TestRolesSpellASharedConfigOnce(t *testing.T) {
+	config, err := topicconfig.Parse(map[string]string{"leader.replication.throttled.replicas": "0:1, 12:30"})
+	require.NoError(t, err)
+	sent := metadata.Roles{{Config: config, ELR: []int32{1}}, {Config: config}, {}}
+	data, err := json.Marshal(sent)
+	require.NoError(t, err)
+	assert.Equal(t, 1, bytes.Count(data, []byte("12:30")))
+	received, err := decode[metadata.Roles]("roles", data)
+	require.NoError(t, err)
+	require.Equal(t, sent, received)
+	assert.Same(t, received[0].Config, received[1].Config)
 }

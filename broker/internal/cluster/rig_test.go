@@ -107,8 +107,8 @@ func brokerAt(id int32) metadata.Broker {
 	return metadata.Broker{ID: id, Host: fmt.Sprint(id), Port: 1, Epoch: epoch, Directory: fmt.Sprint("dir", id)}
 }
 
-func stamp(controller int32) metadata.Stamp {
-	return metadata.Stamp{ClusterID: cluster, ControllerID: controller, ControllerEpoch: controller, BrokerEpoch: epoch}
+func stamp(id int32) metadata.Stamp {
+	return metadata.Stamp{ClusterID: cluster, ControllerID: id, ControllerEpoch: id, BrokerEpoch: epoch}
 }
 
 // rig has brokers 1 to 3, each on a machine named by its id.
