@@ -168,7 +168,7 @@ func (c *Config) Validate() error {
 	switch {
 	case c.ID < 0:
 		return invalidConfig(fmt.Errorf("node.id is negative: %d", c.ID))
-	case c.ID == metadata.VisitorID:
+	case c.ID == metadata.ToolMemberID:
 		return invalidConfig(fmt.Errorf("node.id is %d, which is kept for rillog migrate", c.ID))
 	}
 	_, badSecurity := c.securityPolicy()

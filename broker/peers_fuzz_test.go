@@ -17,6 +17,8 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
+	"github.com/rillog/rillog/broker/internal/cluster"
+	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/admin"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/kafka"
@@ -39,7 +41,7 @@ func spell[V any](t *testing.T, value V) string {
 }
 
 func soundCommands(t *testing.T, image *metadata.Image) []peerMessage {
-	stamp := metadata.Stamp{ClusterID: image.ClusterID, ControllerID: 1, ControllerEpoch: 1, BrokerEpoch: image.Brokers[0].Epoch, Sequence: 1 << 40}
+	stamp := controller.Stamp{ClusterID: image.ClusterID, ControllerID: 1, ControllerEpoch: 1, BrokerEpoch: image.Brokers[0].Epoch, Sequence: 1 << 40}
 	command := func(op, body string) peerMessage {
 		return peerMessage{wire.KeyCommand, op, fmt.Sprintf(`{"Stamp":%s,"Body":%s}`, spell(t, stamp), body)}
 	}
@@ -51,7 +53,7 @@ func soundCommands(t *testing.T, image *metadata.Image) []peerMessage {
 			Replicas: []int32{1, 2, 3}, ISR: []int32{1}, MinISR: 1, ELR: []int32{2}, Adding: []int32{3}, Removing: []int32{2}, Config: topic.Config,
 		}
 		all = append(all,
-			command("LeaderAndIsr", spell(t, metadata.Roles{role})),
+			command("LeaderAndIsr", spell(t, cluster.Roles{role})),
 			command("StopReplica", spell(t, []partition.Stop{{TopicPartition: tp, TopicID: topic.ID, PartitionEpoch: p.PartitionEpoch}})),
 			command("Survey", spell(t, []partition.Ref{{TopicPartition: tp, TopicID: topic.ID}})),
 			command("UpdateMetadata", spell(t, metadata.Delta{
@@ -68,20 +70,20 @@ func soundPetitions(t *testing.T, image *metadata.Image) []peerMessage {
 	p, ref := topic.Partitions[0], partition.Ref{TopicPartition: rillog.TopicPartition{Topic: "t"}, TopicID: topic.ID}
 	report := func(body string) string { return fmt.Sprintf(`{"From":%s,"Body":%s}`, spell(t, life), body) }
 	bodies := map[string]string{
-		"CreateTopic":         spell(t, metadata.NewTopic{Name: "u", Partitions: 1, ReplicationFactor: 1, Settings: map[string]string{"retention.ms": "1"}}),
-		"DeleteTopic":         spell(t, metadata.TopicRef{Name: "t", ID: topic.ID}),
-		"AddPartitions":       spell(t, metadata.Growth{Topic: "t", Total: 2, Assignment: [][]int32{{1}}}),
-		"AlterSettings":       spell(t, metadata.Alteration{Topic: "t", Edits: []topicconfig.Edit{{Name: "retention.ms", Value: "1"}}}),
-		"ElectLeaders":        spell(t, metadata.Election{Partitions: []rillog.TopicPartition{ref.TopicPartition}}),
-		"Reassign":            spell(t, []metadata.Move{{TopicPartition: ref.TopicPartition, Replicas: []int32{1}}}),
-		"WriteShared":         spell(t, []metadata.SharedWrite{{Key: metadata.ClusterSettingsKey, New: []byte(`{"version":1,"config":{}}`)}}),
+		"CreateTopic":         spell(t, controller.NewTopic{Name: "u", Partitions: 1, ReplicationFactor: 1, Settings: map[string]string{"retention.ms": "1"}}),
+		"DeleteTopic":         spell(t, controller.TopicRef{Name: "t", ID: topic.ID}),
+		"AddPartitions":       spell(t, controller.NewPartitions{Topic: "t", Total: 2, Assignment: [][]int32{{1}}}),
+		"AlterSettings":       spell(t, controller.SettingsChange{Topic: "t", Edits: []topicconfig.Edit{{Name: "retention.ms", Value: "1"}}}),
+		"ElectLeaders":        spell(t, controller.Election{Partitions: []rillog.TopicPartition{ref.TopicPartition}}),
+		"Reassign":            spell(t, []controller.Reassignment{{TopicPartition: ref.TopicPartition, Replicas: []int32{1}}}),
+		"WriteShared":         spell(t, []controller.SharedWrite{{Key: metadata.ClusterSettingsKey, New: []byte(`{"version":1,"config":{}}`)}}),
 		"EnsureInternalTopic": spell(t, kafka.TransactionTopic),
 		"Told":                "1",
 		"ReadConsumerKeys":    spell(t, metadata.ConsumersPrefix),
-		"ClaimGroupKeys":      spell(t, metadata.Tenure{}),
+		"ClaimGroupKeys":      spell(t, controller.GroupLeadership{}),
 		"AlterISR":            report(spell(t, []partition.Proposal{{Ref: ref, LeaderEpoch: p.LeaderEpoch, PartitionEpoch: p.PartitionEpoch, ISR: []partition.BrokerSession{life}}})),
 		"Forfeit":             report(spell(t, []partition.Ref{ref})),
-		"SetStanding":         report(spell(t, metadata.Active)),
+		"SetStanding":         report(spell(t, metadata.BrokerActive)),
 	}
 	var all []peerMessage
 	for _, op := range slices.Sorted(maps.Keys(bodies)) {

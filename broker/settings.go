@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/internal/conf"
 	"github.com/rillog/rillog/partition/topicconfig"
 )
@@ -30,7 +30,7 @@ func (c *Config) settings() conf.Table {
 		"log.dirs":                                conf.Func(c.parseDir),
 		"auto.create.topics.enable":               conf.Not(&c.DisableAutoCreate),
 		"delete.topic.enable":                     conf.Not(&c.DisableTopicDeletion),
-		"num.partitions":                          countUpTo(&c.Partitions, metadata.MaxPartitions),
+		"num.partitions":                          countUpTo(&c.Partitions, controller.MaxPartitions),
 		"default.replication.factor":              countUpTo(&c.ReplicationFactor, math.MaxInt16),
 		"controlled.shutdown.enable":              conf.Not(&c.DisableHandOver),
 		"auto.leader.rebalance.enable":            conf.Not(&c.DisableLeaderRebalance),
@@ -38,7 +38,7 @@ func (c *Config) settings() conf.Table {
 		"log.retention.check.interval.ms":         conf.Millis(&c.RetentionCheckInterval),
 		"log.cleaner.backoff.ms":                  conf.Millis(&c.CompactionCheckInterval),
 
-		"offsets.topic.num.partitions":        countUpTo(&c.Groups.OffsetsPartitions, metadata.MaxPartitions),
+		"offsets.topic.num.partitions":        countUpTo(&c.Groups.OffsetsPartitions, controller.MaxPartitions),
 		"offsets.retention.minutes":           minutesOrNever(&c.Groups.OffsetsRetention),
 		"offsets.retention.check.interval.ms": conf.Millis(&c.Groups.OffsetsRetentionCheckInterval),
 		"offset.metadata.max.bytes":           conf.Count(&c.Groups.OffsetMetadataBytes),
@@ -69,7 +69,7 @@ func (c *Config) settings() conf.Table {
 		"transaction.max.timeout.ms":                                 conf.Millis(&c.Transactions.MaxTimeout),
 		"transactional.id.expiration.ms":                             conf.Millis(&c.Transactions.IDExpiry),
 		"transaction.remove.expired.transaction.cleanup.interval.ms": conf.Millis(&c.Transactions.IDExpiryCheckInterval),
-		"transaction.state.log.num.partitions":                       countUpTo(&c.Transactions.StatePartitions, metadata.MaxPartitions),
+		"transaction.state.log.num.partitions":                       countUpTo(&c.Transactions.StatePartitions, controller.MaxPartitions),
 
 		"log.retention.hours":   c.topicDefaultIn(time.Hour, "retention.ms"),
 		"log.retention.minutes": c.topicDefaultIn(time.Minute, "retention.ms"),

@@ -59,7 +59,7 @@ type activeController struct {
 	skipsProducerIDs bool
 
 	// writeTokens holds the last one issued for each partition of the offsets topic.
-	writeTokens map[int32]metadata.Ticket
+	writeTokens map[int32]WriteToken
 
 	// counts holds the running totals of the term.
 	counts Stats

@@ -174,7 +174,7 @@ func (c *cluster) applyToTopic(t *topic, kind metadata.KeyKind, index int32, e c
 	case int(index) >= len(t.partitions):
 	case e.Version == 0:
 		p := t.partitions[index]
-		c.setState(p, metadata.Unborn(p.listed.replicas, t.grows))
+		c.setState(p, metadata.InitialState(p.listed.replicas, t.grows))
 	default:
 		v, err := decode[state](e)
 		if err != nil {

@@ -15,19 +15,19 @@ const handoverTimeout = retryInterval
 // once the leaderships that can move have moved.
 var OpSetBrokerStatus = declare("SetStanding", Traits{Idempotent: true, Urgent: true, Ordered: true}, (*activeController).setBrokerStatus)
 
-func (ac *activeController) setBrokerStatus(req Report[metadata.Standing]) (none, condition, error) {
+func (ac *activeController) setBrokerStatus(req Report[metadata.BrokerStatus]) (none, condition, error) {
 	c := ac.cluster
-	if req.Body < metadata.Active || req.Body > metadata.Impaired {
+	if req.Body < metadata.BrokerActive || req.Body > metadata.BrokerImpaired {
 		return none{}, nil, fmt.Errorf("%w: unknown broker status %d", rillog.ErrInvalidRequest, req.Body)
 	}
 	if err := ac.checkSession(req.From); err != nil {
 		return none{}, nil, err
 	}
 	// A lone broker has nobody to hand over to, and its disk may be full.
-	if req.Body == metadata.Stopping && len(c.known) == 1 {
+	if req.Body == metadata.BrokerStopping && len(c.known) == 1 {
 		return none{}, nil, nil
 	}
-	if now := c.liveBrokers[req.From.ID].status; now != req.Body && now != metadata.Stopping {
+	if now := c.liveBrokers[req.From.ID].status; now != req.Body && now != metadata.BrokerStopping {
 		b, _ := c.member(req.From.ID)
 		if err := ac.put(metadata.RegistrationKey(b.ID), metadata.Encode(metadata.NewRegistration(b, req.Body, c.known[b.ID].ReplacedIn, c.known[b.ID].MaxLevel))); err != nil {
 			return none{}, nil, err

@@ -23,7 +23,7 @@ func (c *cluster) setMembers(members []metadata.Broker) {
 		if c.announced = append(c.announced, b); recorded {
 			p := liveBroker{epoch: b.Epoch}
 			if known.BrokerEpoch == b.Epoch {
-				p.status = known.Standing
+				p.status = known.Status
 			}
 			c.liveBrokers[b.ID] = p
 		}

@@ -171,7 +171,7 @@ func TestASlowBrokerDelaysNoOtherAndThenCatchesUp(t *testing.T) {
 
 func TestADeathCostsOnlyThePartitionsOfTheDeadBroker(t *testing.T) {
 	withBrokers(t, 3, func(t *testing.T, r *rig) {
-		s := spec("orders", metadata.Default)
+		s := spec("orders", controller.Default)
 		s.Assignment = append(slices.Repeat([][]int32{{1, 2}}, 50), []int32{3, 2})
 		_, err := controller.OpCreateTopic.Call(t.Context(), r, s)
 		require.NoError(t, err)
@@ -223,7 +223,7 @@ func TestAStoppingBrokerHandsOverAndStaysOutUnderAnyController(t *testing.T) {
 		defer cancel()
 		ended := make(chan error, 1)
 		go func() {
-			ended <- errOf(controller.OpSetBrokerStatus.Call(ctx, r.nodes[1], controller.Report[metadata.Standing]{From: r.session(2), Body: metadata.Stopping}))
+			ended <- errOf(controller.OpSetBrokerStatus.Call(ctx, r.nodes[1], controller.Report[metadata.BrokerStatus]{From: r.session(2), Body: metadata.BrokerStopping}))
 		}()
 		r.until("the call ends or the controller dies", func() bool { return len(ended) > 0 || died() })
 		cancel()
@@ -231,13 +231,13 @@ func TestAStoppingBrokerHandsOverAndStaysOutUnderAnyController(t *testing.T) {
 		cut := died()
 		r.down(1)
 		if step == 1 {
-			require.NoError(t, errOf(controller.OpSetBrokerStatus.Call(t.Context(), r, controller.Report[metadata.Standing]{From: r.session(2), Body: metadata.Stopping})))
+			require.NoError(t, errOf(controller.OpSetBrokerStatus.Call(t.Context(), r, controller.Report[metadata.BrokerStatus]{From: r.session(2), Body: metadata.BrokerStopping})))
 		}
 		r.want("leader 3 replicas [2 3] isr [3] min 2 elr [2]")
-		require.NoError(t, errOf(controller.OpSetBrokerStatus.Call(t.Context(), r, controller.Report[metadata.Standing]{From: r.session(2), Body: metadata.Active})))
+		require.NoError(t, errOf(controller.OpSetBrokerStatus.Call(t.Context(), r, controller.Report[metadata.BrokerStatus]{From: r.session(2), Body: metadata.BrokerActive})))
 		require.ErrorIs(t, r.send(r.proposal(orders, 3, 2)), rillog.ErrIneligibleReplica)
 
-		require.NoError(t, errOf(controller.OpSetBrokerStatus.Call(t.Context(), r, controller.Report[metadata.Standing]{From: r.session(3), Body: metadata.Stopping})))
+		require.NoError(t, errOf(controller.OpSetBrokerStatus.Call(t.Context(), r, controller.Report[metadata.BrokerStatus]{From: r.session(3), Body: metadata.BrokerStopping})))
 		r.want("leader 3 replicas [2 3] isr [3] min 2 elr [2]")
 		r.nodes[1].coord.onCommit.Store(nil)
 		r.up(1)
@@ -250,24 +250,24 @@ func TestAStoppingBrokerHandsOverAndStaysOutUnderAnyController(t *testing.T) {
 
 func TestAnImpairedBrokerGivesUpItsPartitionsUntilItRecovers(t *testing.T) {
 	withBrokers(t, 2, func(t *testing.T, r *rig) {
-		stand := func(id int32, s metadata.Standing) {
-			require.NoError(t, errOf(controller.OpSetBrokerStatus.Call(t.Context(), r, controller.Report[metadata.Standing]{From: r.session(id), Body: s})))
+		stand := func(id int32, s metadata.BrokerStatus) {
+			require.NoError(t, errOf(controller.OpSetBrokerStatus.Call(t.Context(), r, controller.Report[metadata.BrokerStatus]{From: r.session(id), Body: s})))
 		}
 		r.assign(2, 1)
-		stand(2, metadata.Impaired)
+		stand(2, metadata.BrokerImpaired)
 		r.want("leader 1 replicas [2 1] isr [1] min 2 elr [2]")
 
 		from, delayed := r.proposal(orders, 1, 2)
 		require.ErrorIs(t, r.send(from, delayed), rillog.ErrIneligibleReplica)
-		stand(2, metadata.Active)
+		stand(2, metadata.BrokerActive)
 		require.ErrorIs(t, r.send(from, delayed), rillog.ErrInvalidUpdateVersion, "the leader has given this proposal up")
 
-		stand(2, metadata.Impaired)
-		stand(1, metadata.Impaired)
+		stand(2, metadata.BrokerImpaired)
+		stand(1, metadata.BrokerImpaired)
 		r.want("leader -1 replicas [2 1] isr [] min 2 elr [1 2]")
-		stand(2, metadata.Active)
+		stand(2, metadata.BrokerActive)
 		r.want("leader 2 replicas [2 1] isr [2] min 2 elr [1]")
-		require.ErrorIs(t, errOf(controller.OpSetBrokerStatus.Call(t.Context(), r, controller.Report[metadata.Standing]{From: r.session(1), Body: 9})), rillog.ErrInvalidRequest)
+		require.ErrorIs(t, errOf(controller.OpSetBrokerStatus.Call(t.Context(), r, controller.Report[metadata.BrokerStatus]{From: r.session(1), Body: 9})), rillog.ErrInvalidRequest)
 	})
 }
 

@@ -12,8 +12,8 @@ import (
 // updateSize is the number of partitions past which an update takes no further topic that can wait.
 const updateSize = 1000
 
-func (ac *activeController) stampFor(b metadata.Broker, sequence int64) metadata.Stamp {
-	return metadata.Stamp{ClusterID: ac.cluster.identity.ID, ControllerID: ac.host.Self.ID, ControllerEpoch: ac.term.Epoch(), BrokerEpoch: b.Epoch,
+func (ac *activeController) stampFor(b metadata.Broker, sequence int64) Stamp {
+	return Stamp{ClusterID: ac.cluster.identity.ID, ControllerID: ac.host.Self.ID, ControllerEpoch: ac.term.Epoch(), BrokerEpoch: b.Epoch,
 		Sequence: sequence, Level: ac.cluster.level}
 }
 

@@ -29,7 +29,7 @@ func (ac *activeController) readConsumerKeys(prefix string) (map[string][]byte, 
 	return values, nil, nil
 }
 
-func (c *cluster) checkGroupLeadership(by metadata.Tenure) error {
+func (c *cluster) checkGroupLeadership(by GroupLeadership) error {
 	p, err := c.findPartition(rillog.TopicPartition{Topic: kafka.OffsetsTopic, Partition: by.Partition})
 	if err != nil || p.state.LeaderEpoch != by.LeaderEpoch {
 		return fmt.Errorf("%w: %s-%d is not in leader epoch %d", rillog.ErrNotCoordinator, kafka.OffsetsTopic, by.Partition, by.LeaderEpoch)
@@ -42,17 +42,17 @@ func (c *cluster) checkGroupLeadership(by metadata.Tenure) error {
 var OpClaimGroupKeys = declare("ClaimGroupKeys", Traits{Idempotent: true, Harmless: true}, (*activeController).claimGroupKeys)
 
 // claimGroupKeys stores nothing, so offsets can be loaded on a full disk. A write token ends with its term instead.
-func (ac *activeController) claimGroupKeys(by metadata.Tenure) (metadata.Ticket, condition, error) {
+func (ac *activeController) claimGroupKeys(by GroupLeadership) (WriteToken, condition, error) {
 	if err := ac.confirm(); err != nil {
-		return metadata.Ticket{}, nil, err
+		return WriteToken{}, nil, err
 	}
 	if err := ac.cluster.checkGroupLeadership(by); err != nil {
-		return metadata.Ticket{}, nil, err
+		return WriteToken{}, nil, err
 	}
 	if ac.writeTokens == nil {
-		ac.writeTokens = map[int32]metadata.Ticket{}
+		ac.writeTokens = map[int32]WriteToken{}
 	}
-	token := metadata.Ticket{Tenure: by, ControllerEpoch: ac.term.Epoch(), Serial: ac.writeTokens[by.Partition].Serial + 1}
+	token := WriteToken{GroupLeadership: by, ControllerEpoch: ac.term.Epoch(), Serial: ac.writeTokens[by.Partition].Serial + 1}
 	ac.writeTokens[by.Partition] = token
 	return token, nil, nil
 }
@@ -60,7 +60,7 @@ func (ac *activeController) claimGroupKeys(by metadata.Tenure) (metadata.Ticket,
 // GroupKeys holds keys under metadata.ConsumersPrefix. An empty value removes its
 // key. The controller keeps the values.
 type GroupKeys struct {
-	By     metadata.Ticket   `json:"By"`
+	By     WriteToken        `json:"By"`
 	Values map[string][]byte `json:"Values"`
 }
 
@@ -71,7 +71,7 @@ type GroupKeys struct {
 var OpWriteGroupKeys = declare("WriteGroupKeys", Traits{}, (*activeController).writeGroupKeys)
 
 func (ac *activeController) writeGroupKeys(req GroupKeys) (none, condition, error) {
-	if err := ac.cluster.checkGroupLeadership(req.By.Tenure); err != nil {
+	if err := ac.cluster.checkGroupLeadership(req.By.GroupLeadership); err != nil {
 		return none{}, nil, err
 	}
 	if last, issued := ac.writeTokens[req.By.Partition]; !issued || last != req.By {

@@ -7,20 +7,19 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/controller"
-	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/kafka"
 )
 
-func (r *rig) claimKeys(partition int32) metadata.Ticket {
+func (r *rig) claimKeys(partition int32) controller.WriteToken {
 	r.t.Helper()
 	offsets, err := controller.OpEnsureInternalTopic.Call(r.t.Context(), r, kafka.OffsetsTopic)
 	require.NoError(r.t, err)
-	token, err := controller.OpClaimGroupKeys.Call(r.t.Context(), r, metadata.Tenure{Partition: partition, LeaderEpoch: offsets.Partitions[partition].LeaderEpoch})
+	token, err := controller.OpClaimGroupKeys.Call(r.t.Context(), r, controller.GroupLeadership{Partition: partition, LeaderEpoch: offsets.Partitions[partition].LeaderEpoch})
 	require.NoError(r.t, err)
 	return token
 }
 
-func (r *rig) writeWith(token metadata.Ticket) error {
+func (r *rig) writeWith(token controller.WriteToken) error {
 	return errOf(controller.OpWriteGroupKeys.Call(r.t.Context(), r, controller.GroupKeys{By: token, Values: map[string][]byte{"/consumers/g/ids/a": []byte("1")}}))
 }
 
@@ -32,7 +31,7 @@ func TestADeposedGroupCoordinatorCannotWriteItsKeys(t *testing.T) {
 		r.down(2)
 		require.ErrorIs(t, r.writeWith(deposed), rillog.ErrNotCoordinator)
 		next := r.claimKeys(1)
-		_, err := controller.OpClaimGroupKeys.Call(t.Context(), r, deposed.Tenure)
+		_, err := controller.OpClaimGroupKeys.Call(t.Context(), r, deposed.GroupLeadership)
 		require.ErrorIs(t, err, rillog.ErrNotCoordinator)
 		require.NoError(t, r.writeWith(next))
 	})

@@ -9,7 +9,6 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/controller"
-	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/test/exhaustive"
 )
@@ -107,7 +106,7 @@ func assertWholeOrAbsent(t *testing.T, r *rig, sizes ...int) bool {
 	return true
 }
 
-func keptForEver(partitions int32) metadata.NewTopic {
+func keptForEver(partitions int32) controller.NewTopic {
 	s := spec("orders", partitions)
 	s.Settings = map[string]string{"retention.ms": "-1"}
 	return s
@@ -133,7 +132,7 @@ func TestPowerLossDuringGrowthAddsAllPartitionsOrNone(t *testing.T) {
 		_, err := controller.OpCreateTopic.Call(t.Context(), r, keptForEver(1))
 		require.NoError(t, err)
 		acknowledged, cut := r.crashDuring(step, func() error {
-			return errOf(controller.OpAddPartitions.Call(t.Context(), r, metadata.Growth{Topic: "orders", Total: 3}))
+			return errOf(controller.OpAddPartitions.Call(t.Context(), r, controller.NewPartitions{Topic: "orders", Total: 3}))
 		})
 		require.True(t, assertWholeOrAbsent(t, r, 1, 3))
 		assert.True(t, len(r.peer.roles()) == 3 || !acknowledged, "step %d", step)

@@ -27,12 +27,12 @@ type deletion struct {
 // is free when all have.
 var OpDeleteTopic = declare("DeleteTopic", Traits{Visible: true}, (*activeController).deleteTopic)
 
-func (ac *activeController) deleteTopic(req metadata.TopicRef) (metadata.TopicRef, condition, error) {
+func (ac *activeController) deleteTopic(req TopicRef) (TopicRef, condition, error) {
 	t, err := ac.findToDelete(req)
 	if err != nil {
 		return req, nil, err
 	}
-	ref := metadata.TopicRef{Name: t.name, ID: t.id}
+	ref := TopicRef{Name: t.name, ID: t.id}
 	if err := ac.startDeletion(t); err != nil {
 		return ref, nil, err
 	}
@@ -49,7 +49,7 @@ func (ac *activeController) deleteTopic(req metadata.TopicRef) (metadata.TopicRe
 }
 
 // findToDelete also finds a topic that is being deleted, so that a request can be repeated.
-func (ac *activeController) findToDelete(ref metadata.TopicRef) (*topic, error) {
+func (ac *activeController) findToDelete(ref TopicRef) (*topic, error) {
 	c := ac.cluster
 	if ac.cfg.DisableTopicDeletion {
 		return nil, fmt.Errorf("%w by delete.topic.enable", rillog.ErrTopicDeletionDisabled)
@@ -57,7 +57,7 @@ func (ac *activeController) findToDelete(ref metadata.TopicRef) (*topic, error) 
 	if ref.Name == "" && ref.ID != (rillog.TopicID{}) {
 		for _, t := range c.topics {
 			if t.id == ref.ID {
-				return ac.findToDelete(metadata.TopicRef{Name: t.name})
+				return ac.findToDelete(TopicRef{Name: t.name})
 			}
 		}
 		return nil, fmt.Errorf("%w: %s", rillog.ErrUnknownTopicID, ref.ID)

@@ -62,8 +62,8 @@ func (ac *activeController) logDivergence(p *partitionInfo) {
 }
 
 // electChosen gives partitions without a leader to the broker that an operator has named.
-func (ac *activeController) electChosen(names []rillog.TopicPartition, leader int32) ([]metadata.Outcome, condition, error) {
-	outcomes, decided := make([]metadata.Outcome, len(names)), map[*partitionInfo]bool{}
+func (ac *activeController) electChosen(names []rillog.TopicPartition, leader int32) ([]PartitionResult, condition, error) {
+	outcomes, decided := make([]PartitionResult, len(names)), map[*partitionInfo]bool{}
 	var (
 		decisions  []decision
 		partitions []*partitionInfo
@@ -80,7 +80,7 @@ func (ac *activeController) electChosen(names []rillog.TopicPartition, leader in
 				decisions, partitions, decided[p] = append(decisions, decision{p, next}), append(partitions, p), true
 			}
 		}
-		outcomes[i] = metadata.OutcomeOf(tp, err)
+		outcomes[i] = ResultOf(tp, err)
 	}
 	if err := ac.storeAndReview(decisions); err != nil {
 		return nil, nil, unfinished(err)

@@ -23,7 +23,7 @@ func TestLossyEpochIsRecordedFromLevel2(t *testing.T) {
 	}{
 		"an unclean election at Level1":    {metadata.Level1, unrecorded, 3, nil},
 		"the first state after an upgrade": {metadata.Level2, unrecorded, 2, new(int32(5))},
-		"a new partition":                  {metadata.Level2, metadata.Unborn(three, false), 1, nil},
+		"a new partition":                  {metadata.Level2, metadata.InitialState(three, false), 1, nil},
 		"its second epoch":                 {metadata.Level2, state{Leader: 1, Replicas: three, ISR: three}, 2, new(int32(0))},
 		"an eligible leader":               {metadata.Level2, recorded, 2, new(int32(2))},
 		"no leader":                        {metadata.Level2, recorded, metadata.NoBroker, new(int32(2))},

@@ -23,13 +23,13 @@ type liveBrokers map[int32]liveBroker
 
 type liveBroker struct {
 	epoch  int64
-	status metadata.Standing
+	status metadata.BrokerStatus
 }
 
 // active reports whether the broker may be elected, and be in an ISR.
 func (r liveBrokers) active(id int32) bool {
 	b, alive := r[id]
-	return alive && b.status == metadata.Active
+	return alive && b.status == metadata.BrokerActive
 }
 
 // leads reports whether the leader is alive, in the session in which it was elected.
@@ -101,7 +101,7 @@ func (f electionInput) chooseLeader(s state) state {
 		return withISR(s, inSync)
 	case len(inSync) > 0:
 		return f.elect(s, firstOf(s, inSync), inSync)
-	case leads && (f.liveBrokers[s.Leader].status == metadata.Stopping || len(s.Replicas)-len(s.Adding) == 1):
+	case leads && (f.liveBrokers[s.Leader].status == metadata.BrokerStopping || len(s.Replicas)-len(s.Adding) == 1):
 		// A stopping leader gives the others time to catch up. A lone one can tell clients what is wrong.
 		return withISR(s, []int32{s.Leader})
 	}

@@ -92,27 +92,27 @@ func raftNodes(b *testing.B) opener {
 
 // viewer is a broker that keeps an image and no replicas.
 type viewer struct {
-	metadata.Peer
+	controller.Peer
 	mu   sync.Mutex
 	view *metadata.View
 }
 
-func (*viewer) LeaderAndIsr(_ context.Context, _ metadata.Stamp, roles []partition.Role) ([]error, error) {
+func (*viewer) LeaderAndIsr(_ context.Context, _ controller.Stamp, roles []partition.Role) ([]error, error) {
 	return make([]error, len(roles)), nil
 }
 
-func (v *viewer) UpdateMetadata(_ context.Context, s metadata.Stamp, d metadata.Delta) error {
+func (v *viewer) UpdateMetadata(_ context.Context, s controller.Stamp, d metadata.Delta) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.view.Apply(s.ControllerID, d)
 	return nil
 }
 
-func (*viewer) Probe(context.Context, metadata.Stamp) (metadata.Level, error) {
+func (*viewer) Probe(context.Context, controller.Stamp) (metadata.Level, error) {
 	return metadata.LatestLevel, nil
 }
 
-func (v *viewer) LogEnds(_ context.Context, _ metadata.Stamp, replicas []partition.Ref) ([]log.End, error) {
+func (v *viewer) LogEnds(_ context.Context, _ controller.Stamp, replicas []partition.Ref) ([]log.End, error) {
 	return make([]log.End, len(replicas)), nil
 }
 
@@ -128,7 +128,7 @@ func startTrio(b *testing.B, handles []coordinator.Coordinator) *trio {
 	viewers := []*viewer{{view: metadata.NewView()}, {view: metadata.NewView()}, {view: metadata.NewView()}}
 	for i, handle := range handles {
 		n := &node{coord: &interceptedCoordinator{Coordinator: handle}, host: controller.Host{Self: metadata.Broker{ID: int32(i), Directory: fmt.Sprint(i)},
-			View: viewers[i].view, Reach: func(to metadata.Broker) (metadata.Peer, error) { return viewers[to.ID], nil }}}
+			View: viewers[i].view, Reach: func(to metadata.Broker) (controller.Peer, error) { return viewers[to.ID], nil }}}
 		var err error
 		n.Engine, err = controller.Start(b.Context(), n.coord, n.cfg)
 		require.NoError(b, err)

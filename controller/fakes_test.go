@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/log"
@@ -26,7 +27,7 @@ type recorder struct {
 	mu       sync.Mutex
 	replicas map[rillog.TopicPartition]partition.Role
 	assigned int
-	stamp    metadata.Stamp
+	stamp    controller.Stamp
 	ends     map[rillog.TopicPartition]log.End
 	deltas   []metadata.Delta
 	// foreign makes it refuse every message.
@@ -46,7 +47,7 @@ func (p *recorder) failWith(fault func(context.Context, rillog.TopicPartition) e
 	p.fault.Store(&fault)
 }
 
-func (p *recorder) execute(ctx context.Context, s metadata.Stamp, tp rillog.TopicPartition, act func()) error {
+func (p *recorder) execute(ctx context.Context, s controller.Stamp, tp rillog.TopicPartition, act func()) error {
 	if fault := p.fault.Load(); fault != nil {
 		if err := (*fault)(ctx, tp); err != nil {
 			return err
@@ -58,7 +59,7 @@ func (p *recorder) execute(ctx context.Context, s metadata.Stamp, tp rillog.Topi
 }
 
 // fenced refuses what a real broker does. It needs mu.
-func (p *recorder) fenced(s metadata.Stamp, act func()) error {
+func (p *recorder) fenced(s controller.Stamp, act func()) error {
 	if p.foreign.Load() {
 		return rillog.ErrInconsistentClusterID
 	}
@@ -77,11 +78,11 @@ func (p *recorder) fenced(s metadata.Stamp, act func()) error {
 func (p *recorder) boot() *metadata.View {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.view, p.stamp, p.deltas = metadata.NewView(), metadata.Stamp{}, nil
+	p.view, p.stamp, p.deltas = metadata.NewView(), controller.Stamp{}, nil
 	return p.view
 }
 
-func (p *recorder) Probe(_ context.Context, s metadata.Stamp) (metadata.Level, error) {
+func (p *recorder) Probe(_ context.Context, s controller.Stamp) (metadata.Level, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.firstRelease.Load() {
@@ -90,7 +91,7 @@ func (p *recorder) Probe(_ context.Context, s metadata.Stamp) (metadata.Level, e
 	return metadata.LatestLevel, p.fenced(s, func() {})
 }
 
-func (p *recorder) LogEnds(_ context.Context, s metadata.Stamp, refs []partition.Ref) (ends []log.End, _ error) {
+func (p *recorder) LogEnds(_ context.Context, s controller.Stamp, refs []partition.Ref) (ends []log.End, _ error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	err := p.fenced(s, func() {
@@ -115,14 +116,14 @@ func (p *recorder) takeDeltas() (deltas []metadata.Delta) {
 	return deltas
 }
 
-func (p *recorder) LeaderAndIsr(ctx context.Context, s metadata.Stamp, roles []partition.Role) (errs []error, _ error) {
+func (p *recorder) LeaderAndIsr(ctx context.Context, s controller.Stamp, roles []partition.Role) (errs []error, _ error) {
 	for _, role := range roles {
 		errs = append(errs, p.execute(ctx, s, role.TopicPartition, func() { p.replicas[role.TopicPartition] = role; p.assigned++ }))
 	}
 	return errs, nil
 }
 
-func (p *recorder) StopReplica(ctx context.Context, s metadata.Stamp, stops []partition.Stop) (errs []error, _ error) {
+func (p *recorder) StopReplica(ctx context.Context, s controller.Stamp, stops []partition.Stop) (errs []error, _ error) {
 	for _, stop := range stops {
 		errs = append(errs, p.execute(ctx, s, stop.TopicPartition, func() {
 			if stop.Delete && p.replicas[stop.TopicPartition].TopicID == stop.TopicID {
@@ -133,7 +134,7 @@ func (p *recorder) StopReplica(ctx context.Context, s metadata.Stamp, stops []pa
 	return errs, nil
 }
 
-func (p *recorder) UpdateMetadata(_ context.Context, s metadata.Stamp, d metadata.Delta) error {
+func (p *recorder) UpdateMetadata(_ context.Context, s controller.Stamp, d metadata.Delta) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.fenced(s, func() {
@@ -148,7 +149,7 @@ func (p *recorder) roles() []partition.Role {
 	return slices.Collect(maps.Values(p.replicas))
 }
 
-func (p *recorder) lastStamp() metadata.Stamp {
+func (p *recorder) lastStamp() controller.Stamp {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	stamp := p.stamp

@@ -22,7 +22,7 @@ func TestARestartedLeaderGetsANewEpoch(t *testing.T) {
 		for session := range int32(3) {
 			role := r.peer.roles()[0]
 			assert.Equal(t, [2]int32{1, session}, [2]int32{role.Leader, role.LeaderEpoch})
-			assert.Equal(t, metadata.Stamp{ClusterID: r.host.View.Image().ClusterID, ControllerID: 1, ControllerEpoch: session + 1, BrokerEpoch: r.host.View.BrokerEpoch(), Level: metadata.LatestLevel}, r.peer.lastStamp())
+			assert.Equal(t, controller.Stamp{ClusterID: r.host.View.Image().ClusterID, ControllerID: 1, ControllerEpoch: session + 1, BrokerEpoch: r.host.View.BrokerEpoch(), Level: metadata.LatestLevel}, r.peer.lastStamp())
 			r.disk = r.disk.PowerOff()
 			r.restart()
 		}
@@ -257,7 +257,7 @@ func TestATopicWithAnUnknownStoredSettingIsOfflineUntilItIsRemoved(t *testing.T)
 		assert.EqualValues(t, metadata.NoBroker, r.topic("orders").Partitions[0].Leader)
 		assert.Equal(t, 1, r.peer.assigned, "the default retention must not reach its records")
 
-		require.NoError(t, errOf(controller.OpAlterSettings.Call(t.Context(), r, metadata.Alteration{Topic: "orders", Edits: []topicconfig.Edit{{Op: topicconfig.OpDelete, Name: "from.the.future"}}})))
+		require.NoError(t, errOf(controller.OpAlterSettings.Call(t.Context(), r, controller.SettingsChange{Topic: "orders", Edits: []topicconfig.Edit{{Op: topicconfig.OpDelete, Name: "from.the.future"}}})))
 		assert.EqualValues(t, 1, r.topic("orders").Partitions[0].Leader)
 		assert.EqualValues(t, -1, r.peer.roles()[0].Config.RetentionMs)
 	})

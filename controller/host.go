@@ -16,7 +16,7 @@ type Host struct {
 	// View is where the engine publishes the membership, and this broker's own Peer the images.
 	View *metadata.View
 	// Reach finds a broker's Peer, this broker's too. After an error it is asked again.
-	Reach func(metadata.Broker) (metadata.Peer, error)
+	Reach func(metadata.Broker) (Peer, error)
 	// NeedsListeners says that brokers reach each other only over the network. One
 	// without a listener must then stay alone, and the others leave it out.
 	NeedsListeners bool

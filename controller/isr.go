@@ -58,7 +58,7 @@ func (ac *activeController) alterISR(req Report[[]partition.Proposal]) ([]partit
 }
 
 func (r liveBrokers) anyImpaired(sessions []partition.BrokerSession) bool {
-	return slices.ContainsFunc(sessions, func(l partition.BrokerSession) bool { return r[l.ID].status == metadata.Impaired })
+	return slices.ContainsFunc(sessions, func(l partition.BrokerSession) bool { return r[l.ID].status == metadata.BrokerImpaired })
 }
 
 // OpReportLoss says that replicas may have lost committed records. Once it returns
@@ -66,11 +66,11 @@ func (r liveBrokers) anyImpaired(sessions []partition.BrokerSession) bool {
 var OpReportLoss = declare("Forfeit", Traits{Idempotent: true, Urgent: true, Ordered: true}, (*activeController).reportLoss).timedAs("forfeitReplicas")
 
 // reportLoss writes a state even for a replica that is out of the ISR, since a proposal to add it may be on its way.
-func (ac *activeController) reportLoss(req Report[[]partition.Ref]) ([]metadata.Forfeited, condition, error) {
+func (ac *activeController) reportLoss(req Report[[]partition.Ref]) ([]partition.LossResult, condition, error) {
 	if err := ac.checkSession(req.From); err != nil {
 		return nil, nil, err
 	}
-	answers, decided := make([]metadata.Forfeited, len(req.Body)), map[*partitionInfo]bool{}
+	answers, decided := make([]partition.LossResult, len(req.Body)), map[*partitionInfo]bool{}
 	var decisions []decision
 	for i, ref := range req.Body {
 		p, err := ac.cluster.findReplica(ref)

@@ -22,20 +22,20 @@ func (r *rig) revokeEligibility(ids ...int32) {
 		before := r.orders()
 		answers, err := controller.OpReportLoss.Call(r.t.Context(), r, controller.Report[[]partition.Ref]{From: r.session(id), Body: []partition.Ref{{TopicPartition: orders, TopicID: r.topic(orders.Topic).ID}}})
 		require.NoError(r.t, err)
-		require.Equal(r.t, []metadata.Forfeited{{PartitionEpoch: before.PartitionEpoch + 1}}, answers)
+		require.Equal(r.t, []partition.LossResult{{PartitionEpoch: before.PartitionEpoch + 1}}, answers)
 	}
 }
 
 func (r *rig) elect(unclean bool) error {
 	r.t.Helper()
-	outcomes, err := controller.OpElectLeaders.Call(r.t.Context(), r, metadata.Election{Unclean: unclean, Partitions: []rillog.TopicPartition{orders}})
+	outcomes, err := controller.OpElectLeaders.Call(r.t.Context(), r, controller.Election{Unclean: unclean, Partitions: []rillog.TopicPartition{orders}})
 	require.NoError(r.t, err)
 	return errcode.Decode(outcomes[0].Code, &outcomes[0].Message)
 }
 
 func (r *rig) setCluster(name, value string) {
 	r.t.Helper()
-	require.NoError(r.t, errOf(controller.OpWriteShared.Call(r.t.Context(), r, []metadata.SharedWrite{{Key: metadata.ClusterSettingsKey,
+	require.NoError(r.t, errOf(controller.OpWriteShared.Call(r.t.Context(), r, []controller.SharedWrite{{Key: metadata.ClusterSettingsKey,
 		Old: r.host.View.Image().Shared.Values[metadata.ClusterSettingsKey], New: metadata.Encode(metadata.NewSettings(map[string]string{name: value}))}})))
 }
 
@@ -211,9 +211,9 @@ func TestThePreferredLeaderReturnsOnRequest(t *testing.T) {
 		r.alter(1, 2)
 		r.want("leader 1 replicas [2 1] isr [1 2] min 2")
 		r.create("balanced", 2)
-		outcomes, err := controller.OpElectLeaders.Call(t.Context(), r, metadata.Election{All: true})
+		outcomes, err := controller.OpElectLeaders.Call(t.Context(), r, controller.Election{All: true})
 		require.NoError(t, err)
-		assert.Equal(t, []metadata.Outcome{{TopicPartition: orders}}, outcomes)
+		assert.Equal(t, []controller.PartitionResult{{TopicPartition: orders}}, outcomes)
 		r.want("leader 2 replicas [2 1] isr [1 2] min 2")
 	})
 }
@@ -240,19 +240,19 @@ func TestThePreferredLeaderReturnsOnATimerUnlessThatIsOff(t *testing.T) {
 
 func TestSharedKeysChangeAtomicallyAndReachEveryBroker(t *testing.T) {
 	withBrokers(t, 2, func(t *testing.T, r *rig) {
-		write := func(writes ...metadata.SharedWrite) error {
+		write := func(writes ...controller.SharedWrite) error {
 			return errOf(controller.OpWriteShared.Call(t.Context(), r, writes))
 		}
-		alice := metadata.SharedWrite{Key: metadata.UserPrefix + "alice", New: []byte("a")}
-		bob := metadata.SharedWrite{Key: metadata.UserPrefix + "bob", New: []byte("b")}
+		alice := controller.SharedWrite{Key: metadata.UserPrefix + "alice", New: []byte("a")}
+		bob := controller.SharedWrite{Key: metadata.UserPrefix + "bob", New: []byte("b")}
 		require.NoError(t, write(alice))
 		require.ErrorIs(t, write(bob, alice), rillog.ErrInvalidUpdateVersion)
-		require.ErrorIs(t, write(metadata.SharedWrite{Key: metadata.ClusterIDKey, New: []byte("x")}), rillog.ErrInvalidRequest)
-		require.ErrorIs(t, write(metadata.SharedWrite{Key: metadata.ClusterSettingsKey, New: []byte(`{"config":{"min.insync.replicas":"0"}}`)}), rillog.ErrInvalidConfig)
+		require.ErrorIs(t, write(controller.SharedWrite{Key: metadata.ClusterIDKey, New: []byte("x")}), rillog.ErrInvalidRequest)
+		require.ErrorIs(t, write(controller.SharedWrite{Key: metadata.ClusterSettingsKey, New: []byte(`{"config":{"min.insync.replicas":"0"}}`)}), rillog.ErrInvalidConfig)
 		require.NoError(t, errOf(controller.OpAwaitApplied.Call(t.Context(), r, 2)))
 		assert.Equal(t, map[string][]byte{alice.Key: alice.New}, r.nodes[2].host.View.Image().Shared.Values)
 
-		require.NoError(t, write(bob, metadata.SharedWrite{Key: alice.Key, Old: alice.New}))
+		require.NoError(t, write(bob, controller.SharedWrite{Key: alice.Key, Old: alice.New}))
 		r.down(1)
 		r.up(3)
 		assert.Equal(t, map[string][]byte{bob.Key: bob.New}, r.nodes[3].host.View.Image().Shared.Values)

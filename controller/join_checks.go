@@ -70,7 +70,7 @@ func (c *joinChecks) apply(ctx context.Context, u coordinator.Update) (coordinat
 }
 
 func (c *joinChecks) isOtherBroker(m coordinator.Member) bool {
-	return m.ID != c.e.host.Self.ID && m.ID != metadata.VisitorID
+	return m.ID != c.e.host.Self.ID && m.ID != metadata.ToolMemberID
 }
 
 func (c *joinChecks) leaveForLackOfListener() {

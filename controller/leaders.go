@@ -6,14 +6,13 @@ import (
 	"slices"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/controller/metadata"
 )
 
 // OpElectLeaders answers in the order of the request's partitions. With All it
 // leaves out the partitions that need no election.
 var OpElectLeaders = declare("ElectLeaders", Traits{Visible: true}, (*activeController).electLeaders)
 
-func (ac *activeController) electLeaders(req metadata.Election) ([]metadata.Outcome, condition, error) {
+func (ac *activeController) electLeaders(req Election) ([]PartitionResult, condition, error) {
 	if req.Leader != nil {
 		return ac.electChosen(req.Partitions, *req.Leader)
 	}
@@ -28,7 +27,7 @@ func (ac *activeController) electLeaders(req metadata.Election) ([]metadata.Outc
 			}
 		}
 	}
-	outcomes, named := make([]metadata.Outcome, len(req.Partitions)), make([]*partitionInfo, len(req.Partitions))
+	outcomes, named := make([]PartitionResult, len(req.Partitions)), make([]*partitionInfo, len(req.Partitions))
 	marked := map[*partitionInfo]bool{}
 	var partitions []*partitionInfo
 	for i, tp := range req.Partitions {
@@ -36,7 +35,7 @@ func (ac *activeController) electLeaders(req metadata.Election) ([]metadata.Outc
 		if err == nil && c.electionDone(req, p) {
 			err = rillog.ErrElectionNotNeeded
 		}
-		if outcomes[i] = metadata.OutcomeOf(tp, err); err != nil {
+		if outcomes[i] = ResultOf(tp, err); err != nil {
 			continue
 		}
 		if named[i] = p; !marked[p] {
@@ -58,7 +57,7 @@ func (ac *activeController) electLeaders(req metadata.Election) ([]metadata.Outc
 			}
 			for i, p := range named {
 				if p != nil && !c.electionDone(req, p) {
-					outcomes[i] = metadata.OutcomeOf(p.name(), electionFailure(req))
+					outcomes[i] = ResultOf(p.name(), electionFailure(req))
 				}
 			}
 			applied = ac.appliedLocally(topicsOf(partitions)...)
@@ -67,11 +66,11 @@ func (ac *activeController) electLeaders(req metadata.Election) ([]metadata.Outc
 	}, nil
 }
 
-func (c *cluster) electionDone(e metadata.Election, p *partitionInfo) bool {
+func (c *cluster) electionDone(e Election, p *partitionInfo) bool {
 	return p.phase != partitionNonexistent && c.liveBrokers.leads(p.state) && (e.Unclean || p.state.Leader == p.state.Replicas[0])
 }
 
-func electionFailure(e metadata.Election) error {
+func electionFailure(e Election) error {
 	if e.Unclean {
 		return fmt.Errorf("%w: no replica is alive with a log that it can serve", rillog.ErrEligibleLeadersNotAvailable)
 	}

@@ -168,7 +168,7 @@ func (m *model) propose(id, other int32) {
 
 func (m *model) restart(id int32) {
 	b := m.brokers[id]
-	b.alive, b.liveBroker, b.role = true, liveBroker{epoch: b.epoch + 1}, metadata.Unborn(nil, false)
+	b.alive, b.liveBroker, b.role = true, liveBroker{epoch: b.epoch + 1}, metadata.InitialState(nil, false)
 }
 
 // lose cuts a log, unless it is the last copy of what is committed.
@@ -224,8 +224,8 @@ func (m *model) step(t *testing.T) {
 	case n < 970:
 	case n < 980:
 		b.alive = false
-	case n < 985 && b.status != metadata.Stopping:
-		b.status = metadata.Standing(m.IntN(3))
+	case n < 985 && b.status != metadata.BrokerStopping:
+		b.status = metadata.BrokerStatus(m.IntN(3))
 	case n < 992:
 		m.lose(id)
 	case n < 994:
@@ -296,7 +296,7 @@ func TestEveryElectableReplicaHoldsTheCommittedLog(t *testing.T) {
 		}
 	}()
 	for ; seed < seeds; seed++ {
-		m = &model{Rand: rand.New(rand.NewPCG(seed, 0)), state: metadata.Unborn([]int32{0, 1, 2}, false), minISR: 2, brokers: map[int32]*modelBroker{}}
+		m = &model{Rand: rand.New(rand.NewPCG(seed, 0)), state: metadata.InitialState([]int32{0, 1, 2}, false), minISR: 2, brokers: map[int32]*modelBroker{}}
 		for id := range int32(modelBrokers) {
 			m.brokers[id] = new(modelBroker)
 			m.restart(id)

@@ -17,7 +17,7 @@ import (
 
 // move cancels if it is given no replicas.
 func (r *rig) move(replicas ...int32) error {
-	outcomes, err := controller.OpReassign.Call(r.t.Context(), r, []metadata.Move{{TopicPartition: orders, Replicas: replicas}})
+	outcomes, err := controller.OpReassign.Call(r.t.Context(), r, []controller.Reassignment{{TopicPartition: orders, Replicas: replicas}})
 	if err != nil {
 		return err
 	}
@@ -135,7 +135,7 @@ func TestDefaultTopicsGrowWithoutFallingBelowTheirMinimum(t *testing.T) {
 		r.create("orders", 6)
 		_, err := controller.OpEnsureInternalTopic.Call(t.Context(), r, kafka.TransactionTopic)
 		require.NoError(t, err)
-		_, err = controller.OpCreateTopic.Call(t.Context(), r, metadata.NewTopic{Name: "single", Partitions: 1, ReplicationFactor: 1})
+		_, err = controller.OpCreateTopic.Call(t.Context(), r, controller.NewTopic{Name: "single", Partitions: 1, ReplicationFactor: 1})
 		require.NoError(t, err)
 
 		r.up(2)

@@ -74,7 +74,7 @@ func (ac *activeController) checkForeignWrite(w foreignWrite) error {
 		if t != nil {
 			v, err := decode[metadata.Settings](w.Entry)
 			if err == nil {
-				_, err = c.decideSettings(t, metadata.Alteration{Replace: true, Edits: editsFor(v.Config)})
+				_, err = c.decideSettings(t, SettingsChange{Replace: true, Edits: editsFor(v.Config)})
 			}
 			return err
 		}
@@ -101,7 +101,7 @@ func (c *cluster) decideAddedPartitions(t *topic, e coordinator.Entry) ([][]int3
 	case len(v.Partitions) <= len(t.partitions):
 		return nil, fmt.Errorf("partitions can only be added here; move replicas with %s, and delete the topic with %s", metadata.ReassignmentKey, metadata.DeletionKey(t.name))
 	}
-	return c.decideGrowth(t, metadata.Growth{Total: int32(len(v.Partitions)), Assignment: v.Replicas()[len(t.partitions):]})
+	return c.decideGrowth(t, NewPartitions{Total: int32(len(v.Partitions)), Assignment: v.Replicas()[len(t.partitions):]})
 }
 
 func (ac *activeController) accept(e coordinator.Entry) {
@@ -159,7 +159,7 @@ func (ac *activeController) serveRequests() {
 }
 
 func (ac *activeController) serve(e coordinator.Entry) error {
-	var outcomes []metadata.Outcome
+	var outcomes []PartitionResult
 	var failure error
 	switch kind, tp := metadata.ParseKey(e.Key); kind {
 	case metadata.KindAssignment:
@@ -170,7 +170,7 @@ func (ac *activeController) serve(e coordinator.Entry) error {
 		_, failure = ac.commitNewTopic(t)
 	case metadata.KindDeletion:
 		_, malformed := decode[metadata.Deletion](e)
-		t, err := ac.findToDelete(metadata.TopicRef{Name: tp.Topic})
+		t, err := ac.findToDelete(TopicRef{Name: tp.Topic})
 		if err := errors.Join(malformed, err); err != nil {
 			return refusal{err}
 		}
@@ -180,9 +180,9 @@ func (ac *activeController) serve(e coordinator.Entry) error {
 		if err != nil {
 			return refusal{err}
 		}
-		var moves []metadata.Move
+		var moves []Reassignment
 		for _, p := range v.Partitions {
-			moves = append(moves, metadata.Move{TopicPartition: p.Named(), Replicas: p.Replicas})
+			moves = append(moves, Reassignment{TopicPartition: p.Named(), Replicas: p.Replicas})
 		}
 		outcomes, _, failure = ac.reassign(moves)
 	default:
@@ -190,7 +190,7 @@ func (ac *activeController) serve(e coordinator.Entry) error {
 		if err != nil {
 			return refusal{err}
 		}
-		var election metadata.Election
+		var election Election
 		for _, p := range v.Partitions {
 			election.Partitions = append(election.Partitions, p.Named())
 		}
@@ -199,7 +199,7 @@ func (ac *activeController) serve(e coordinator.Entry) error {
 			_, failure = finish() // its first call completes the outcomes
 		}
 	}
-	if failed := slices.DeleteFunc(outcomes, func(o metadata.Outcome) bool { return o.Code == 0 }); len(failed) > 0 {
+	if failed := slices.DeleteFunc(outcomes, func(o PartitionResult) bool { return o.Code == 0 }); len(failed) > 0 {
 		ac.cfg.Logger.Warn("part of a request in the coordinator was not carried out", "key", e.Key,
 			"partitions", len(failed), "first", failed[0].String(), "error", failed[0].Message)
 	}
@@ -213,6 +213,6 @@ func (c *cluster) decideDraft(name string, e coordinator.Entry) (*topic, error) 
 	if err := errors.Join(checkUserTopicName(name), malformed, badSettings); err != nil {
 		return nil, err
 	}
-	return c.decideTopic(metadata.NewTopic{Name: name, Partitions: metadata.Default, ReplicationFactor: metadata.Default,
+	return c.decideTopic(NewTopic{Name: name, Partitions: Default, ReplicationFactor: Default,
 		Assignment: v.Replicas(), Settings: settings.Config})
 }

@@ -16,8 +16,8 @@ const maxDefaultReplicas = 3
 func (c *cluster) defaultReplicas() int { return min(len(c.known), maxDefaultReplicas) }
 
 func checkPartitionCount(n int) error {
-	if n < 1 || n > metadata.MaxPartitions {
-		return fmt.Errorf("%w: %d; a topic has from 1 to %d", rillog.ErrInvalidPartitions, n, metadata.MaxPartitions)
+	if n < 1 || n > MaxPartitions {
+		return fmt.Errorf("%w: %d; a topic has from 1 to %d", rillog.ErrInvalidPartitions, n, MaxPartitions)
 	}
 	return nil
 }

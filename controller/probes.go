@@ -54,7 +54,7 @@ func (ac *activeController) updateProbes() {
 }
 
 // probeLoop reports the first answer, and then each change.
-func (e *Engine) probeLoop(ctx context.Context, p *probe, stamp metadata.Stamp) {
+func (e *Engine) probeLoop(ctx context.Context, p *probe, stamp Stamp) {
 	var (
 		failingSince time.Time
 		answered     bool
@@ -85,7 +85,7 @@ func (e *Engine) probeLoop(ctx context.Context, p *probe, stamp metadata.Stamp) 
 	}
 }
 
-func (e *Engine) probeOnce(ctx context.Context, b metadata.Broker, stamp metadata.Stamp) (metadata.Level, error) {
+func (e *Engine) probeOnce(ctx context.Context, b metadata.Broker, stamp Stamp) (metadata.Level, error) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	peer, err := e.host.Reach(b)

@@ -66,7 +66,7 @@ func brokersOf(members []coordinator.Member) []metadata.Broker {
 	for i, m := range members {
 		brokers[i] = metadata.Broker{ID: m.ID, Host: m.Host, Port: m.Port, Rack: m.Rack, Epoch: m.Epoch, Directory: m.Directory}
 	}
-	return slices.DeleteFunc(brokers, func(b metadata.Broker) bool { return b.ID == metadata.VisitorID })
+	return slices.DeleteFunc(brokers, func(b metadata.Broker) bool { return b.ID == metadata.ToolMemberID })
 }
 
 // sessionEnded is handled after the queue was cleared and the controller stepped

@@ -5,15 +5,14 @@ import (
 	"slices"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/controller/metadata"
 )
 
 // OpReassign starts, replaces or cancels moves, and answers in their order.
 // Their progress shows in each partition's Adding and Removing.
 var OpReassign = declare("Reassign", Traits{Visible: true}, (*activeController).reassign)
 
-func (ac *activeController) reassign(moves []metadata.Move) ([]metadata.Outcome, condition, error) {
-	outcomes, seen := make([]metadata.Outcome, len(moves)), map[rillog.TopicPartition]bool{}
+func (ac *activeController) reassign(moves []Reassignment) ([]PartitionResult, condition, error) {
+	outcomes, seen := make([]PartitionResult, len(moves)), map[rillog.TopicPartition]bool{}
 	var decisions []decision
 	var partitions []*partitionInfo
 	for i, move := range moves {
@@ -21,7 +20,7 @@ func (ac *activeController) reassign(moves []metadata.Move) ([]metadata.Outcome,
 		if seen[move.TopicPartition] {
 			err = fmt.Errorf("%w: %s is named twice", rillog.ErrInvalidRequest, move.TopicPartition)
 		}
-		if outcomes[i], seen[move.TopicPartition] = metadata.OutcomeOf(move.TopicPartition, err), true; err != nil {
+		if outcomes[i], seen[move.TopicPartition] = ResultOf(move.TopicPartition, err), true; err != nil {
 			continue
 		}
 		if partitions = append(partitions, d.partitionInfo); !sameState(d.next, d.state) {
@@ -34,7 +33,7 @@ func (ac *activeController) reassign(moves []metadata.Move) ([]metadata.Outcome,
 	return outcomes, ac.appliedLocally(topicsOf(partitions)...), nil
 }
 
-func (c *cluster) decideMove(move metadata.Move) (d decision, err error) {
+func (c *cluster) decideMove(move Reassignment) (d decision, err error) {
 	if d.partitionInfo, err = c.findPartition(move.TopicPartition); err != nil {
 		return d, err
 	}

@@ -73,7 +73,7 @@ func newRig(t *testing.T, b backend, seed uint64) *rig {
 func (r *rig) broker(id int32) *node {
 	if r.nodes[id] == nil {
 		n := &node{coord: new(interceptedCoordinator), peer: newRecorder()}
-		n.host = controller.Host{Self: metadata.Broker{ID: id, Directory: fmt.Sprint("disk-", id)}, Reach: func(b metadata.Broker) (metadata.Peer, error) {
+		n.host = controller.Host{Self: metadata.Broker{ID: id, Directory: fmt.Sprint("disk-", id)}, Reach: func(b metadata.Broker) (controller.Peer, error) {
 			peer, _ := r.peers.Load(b.ID)
 			return peer.(*recorder), nil
 		}}
@@ -207,12 +207,12 @@ func (r *rig) create(name string, partitions int32) *metadata.Topic {
 	return topic
 }
 
-func spec(name string, partitions int32) metadata.NewTopic {
-	return metadata.NewTopic{Name: name, Partitions: partitions, ReplicationFactor: metadata.Default}
+func spec(name string, partitions int32) controller.NewTopic {
+	return controller.NewTopic{Name: name, Partitions: partitions, ReplicationFactor: controller.Default}
 }
 
 func (r *rig) delete(name string) error {
-	_, err := controller.OpDeleteTopic.Call(r.t.Context(), r, metadata.TopicRef{Name: name})
+	_, err := controller.OpDeleteTopic.Call(r.t.Context(), r, controller.TopicRef{Name: name})
 	return err
 }
 
@@ -224,7 +224,7 @@ var orders = rillog.TopicPartition{Topic: "orders"}
 // assign creates orders, with one partition on these brokers.
 func (r *rig) assign(replicas ...int32) {
 	r.t.Helper()
-	s := spec(orders.Topic, metadata.Default)
+	s := spec(orders.Topic, controller.Default)
 	s.Assignment = [][]int32{replicas}
 	_, err := controller.OpCreateTopic.Call(r.t.Context(), r, s)
 	require.NoError(r.t, err)
@@ -233,7 +233,7 @@ func (r *rig) assign(replicas ...int32) {
 
 func (r *rig) set(name, value string) {
 	r.t.Helper()
-	require.NoError(r.t, errOf(controller.OpAlterSettings.Call(r.t.Context(), r, metadata.Alteration{Topic: orders.Topic, Edits: []topicconfig.Edit{{Name: name, Value: value}}})))
+	require.NoError(r.t, errOf(controller.OpAlterSettings.Call(r.t.Context(), r, controller.SettingsChange{Topic: orders.Topic, Edits: []topicconfig.Edit{{Name: name, Value: value}}})))
 }
 
 func (r *rig) orders() partition.State {
@@ -315,7 +315,7 @@ func (r *rig) offline(visit func(keys map[string]string, term coordinator.Term))
 	r.stop()
 	ctx, backend := r.t.Context(), r.open(r.t)
 	defer func() { require.NoError(r.t, backend.Close(ctx)) }()
-	session, err := backend.Join(ctx, coordinator.Member{ID: metadata.VisitorID, Directory: "operator"})
+	session, err := backend.Join(ctx, coordinator.Member{ID: metadata.ToolMemberID, Directory: "operator"})
 	require.NoError(r.t, err)
 	keys := map[string]string{}
 	for update, err := range session.Updates(ctx) {

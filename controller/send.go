@@ -17,7 +17,7 @@ const firstSendTimeout = 30 * time.Second
 // brokerUpdate is one round of commands for a broker, with its answers. It belongs to
 // sendUpdates from when it is built until the answers are queued.
 type brokerUpdate struct {
-	stamp metadata.Stamp
+	stamp Stamp
 	roles []partition.Role
 	delta metadata.Delta
 	stops []partition.Stop

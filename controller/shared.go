@@ -52,7 +52,7 @@ func checkShared(key string, value []byte) error {
 // OpWriteShared is atomic. It fails with ErrInvalidUpdateVersion if an Old is stale.
 var OpWriteShared = declare("WriteShared", Traits{Visible: true}, (*activeController).writeShared)
 
-func (ac *activeController) writeShared(writes []metadata.SharedWrite) (none, condition, error) {
+func (ac *activeController) writeShared(writes []SharedWrite) (none, condition, error) {
 	c := ac.cluster
 	var changes []coordinator.Change
 	for _, w := range writes {

@@ -13,7 +13,7 @@ import (
 // OpAddPartitions raises a topic's partition count.
 var OpAddPartitions = declare("AddPartitions", Traits{Visible: true}, (*activeController).addPartitions)
 
-func (ac *activeController) addPartitions(req metadata.Growth) (none, condition, error) {
+func (ac *activeController) addPartitions(req NewPartitions) (none, condition, error) {
 	t, err := ac.cluster.find(req.Topic)
 	if err != nil {
 		return none{}, nil, err
@@ -39,7 +39,7 @@ func (ac *activeController) extend(t *topic, added [][]int32) error {
 	return ac.publish(t)
 }
 
-func (c *cluster) decideGrowth(t *topic, g metadata.Growth) ([][]int32, error) {
+func (c *cluster) decideGrowth(t *topic, g NewPartitions) ([][]int32, error) {
 	have, want := len(t.partitions), int(g.Total)
 	replicas := len(destination(t.partitions[0].state))
 	switch {
@@ -47,7 +47,7 @@ func (c *cluster) decideGrowth(t *topic, g metadata.Growth) ([][]int32, error) {
 		return nil, fmt.Errorf("%w: the partition count of %s is fixed, because it decides where each group or transaction is stored", rillog.ErrInvalidTopic, t.name)
 	case want <= have:
 		return nil, fmt.Errorf("%w: %q has %d, and %d is not an increase", rillog.ErrInvalidPartitions, t.name, have, want)
-	case want > metadata.MaxPartitions:
+	case want > MaxPartitions:
 		return nil, checkPartitionCount(want)
 	case g.Assignment == nil:
 		return c.place(want-have, replicas)
@@ -60,7 +60,7 @@ func (c *cluster) decideGrowth(t *topic, g metadata.Growth) ([][]int32, error) {
 // OpAlterSettings changes a topic's settings.
 var OpAlterSettings = declare("AlterSettings", Traits{Visible: true}, (*activeController).alterSettings)
 
-func (ac *activeController) alterSettings(req metadata.Alteration) (none, condition, error) {
+func (ac *activeController) alterSettings(req SettingsChange) (none, condition, error) {
 	t, err := ac.cluster.find(req.Topic)
 	if err != nil {
 		return none{}, nil, err
@@ -78,7 +78,7 @@ func (ac *activeController) alterSettings(req metadata.Alteration) (none, condit
 	return none{}, ac.appliedLocally(t), nil
 }
 
-func (c *cluster) decideSettings(t *topic, a metadata.Alteration) (map[string]string, error) {
+func (c *cluster) decideSettings(t *topic, a SettingsChange) (map[string]string, error) {
 	current := t.settings
 	if a.Replace {
 		current = nil

@@ -26,7 +26,7 @@ func TestNewSettingsWaitForTheLastBrokerOfTheFirstRelease(t *testing.T) {
 		require.ErrorIs(t, err, rillog.ErrUnsupportedVersion)
 		require.ErrorContains(t, err, "segment.jitter.ms")
 		alter := func(e topicconfig.Edit) error {
-			return errOf(controller.OpAlterSettings.Call(t.Context(), r, metadata.Alteration{Topic: orders.Topic, Edits: []topicconfig.Edit{e}}))
+			return errOf(controller.OpAlterSettings.Call(t.Context(), r, controller.SettingsChange{Topic: orders.Topic, Edits: []topicconfig.Edit{e}}))
 		}
 		emptyPolicy := topicconfig.Edit{Op: topicconfig.OpSubtract, Name: "cleanup.policy", Value: "delete"}
 		require.ErrorIs(t, alter(emptyPolicy), rillog.ErrUnsupportedVersion)

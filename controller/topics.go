@@ -18,15 +18,15 @@ import (
 // OpCreateTopic creates a topic, and returns it.
 var OpCreateTopic = declare("CreateTopic", Traits{Visible: true}, (*activeController).createTopic)
 
-func (ac *activeController) createTopic(req metadata.NewTopic) (*metadata.Topic, condition, error) {
+func (ac *activeController) createTopic(req NewTopic) (*metadata.Topic, condition, error) {
 	if err := checkUserTopicName(req.Name); err != nil {
 		return nil, nil, err
 	}
-	if req.Assignment == nil && req.Partitions == metadata.Default {
+	if req.Assignment == nil && req.Partitions == Default {
 		req.Partitions = cmp.Or(int32(ac.cfg.Partitions), DefaultPartitions)
 	}
-	if req.Assignment == nil && req.ReplicationFactor == metadata.Default {
-		req.ReplicationFactor = cmp.Or(int32(ac.cfg.ReplicationFactor), metadata.Default)
+	if req.Assignment == nil && req.ReplicationFactor == Default {
+		req.ReplicationFactor = cmp.Or(int32(ac.cfg.ReplicationFactor), Default)
 	}
 	return ac.create(req)
 }
@@ -46,10 +46,10 @@ func (ac *activeController) ensureInternalTopic(name string) (*metadata.Topic, c
 		partitions = cmp.Or(ac.cfg.TransactionPartitions, DefaultTransactionPartitions)
 	}
 	never := strconv.FormatInt(topicconfig.Never, 10)
-	return ac.create(metadata.NewTopic{
+	return ac.create(NewTopic{
 		Name:              name,
 		Partitions:        int32(partitions),
-		ReplicationFactor: metadata.Default,
+		ReplicationFactor: Default,
 		Settings: map[string]string{
 			"cleanup.policy": "compact",
 			// The open segment is never compacted, so its size bounds the time to load the state.
@@ -64,7 +64,7 @@ func (ac *activeController) ensureInternalTopic(name string) (*metadata.Topic, c
 	})
 }
 
-func (ac *activeController) create(spec metadata.NewTopic) (*metadata.Topic, condition, error) {
+func (ac *activeController) create(spec NewTopic) (*metadata.Topic, condition, error) {
 	c := ac.cluster
 	t, err := c.decideTopic(spec)
 	if err != nil {
@@ -123,7 +123,7 @@ func stateKeys(topic string, first, end int) []string {
 	return keys
 }
 
-func (c *cluster) decideTopic(spec metadata.NewTopic) (*topic, error) {
+func (c *cluster) decideTopic(spec NewTopic) (*topic, error) {
 	if err := c.checkNameIsFree(spec.Name); err != nil {
 		return nil, err
 	}
@@ -135,10 +135,10 @@ func (c *cluster) decideTopic(spec metadata.NewTopic) (*topic, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &topic{name: spec.Name, grows: spec.Assignment == nil && spec.ReplicationFactor == metadata.Default}
+	t := &topic{name: spec.Name, grows: spec.Assignment == nil && spec.ReplicationFactor == Default}
 	c.configure(t, settings)
 	for i, replicas := range assignment {
-		t.partitions = append(t.partitions, &partitionInfo{topic: t, index: int32(i), state: metadata.Unborn(replicas, t.grows)})
+		t.partitions = append(t.partitions, &partitionInfo{topic: t, index: int32(i), state: metadata.InitialState(replicas, t.grows)})
 	}
 	return t, nil
 }
@@ -150,9 +150,9 @@ func editsFor(settings map[string]string) (edits []topicconfig.Edit) {
 	return edits
 }
 
-func (c *cluster) decideAssignment(spec metadata.NewTopic) ([][]int32, error) {
+func (c *cluster) decideAssignment(spec NewTopic) ([][]int32, error) {
 	if spec.Assignment != nil {
-		if spec.Partitions != metadata.Default || spec.ReplicationFactor != metadata.Default {
+		if spec.Partitions != Default || spec.ReplicationFactor != Default {
 			return nil, fmt.Errorf("%w: give either an assignment, or a partition count and a replication factor", rillog.ErrInvalidRequest)
 		}
 		if err := checkPartitionCount(len(spec.Assignment)); err != nil {
@@ -163,7 +163,7 @@ func (c *cluster) decideAssignment(spec metadata.NewTopic) ([][]int32, error) {
 	if err := checkPartitionCount(int(spec.Partitions)); err != nil {
 		return nil, err
 	}
-	if spec.ReplicationFactor == metadata.Default {
+	if spec.ReplicationFactor == Default {
 		return c.place(int(spec.Partitions), c.defaultReplicas())
 	}
 	return c.place(int(spec.Partitions), int(spec.ReplicationFactor))

@@ -47,11 +47,11 @@ func TestEveryChangeIsInForceWhenItsCallReturnsAndAfterARestart(t *testing.T) {
 		assert.Equal(t, created, r.topic("orders"))
 		assert.Len(t, r.peer.roles(), 2)
 
-		require.NoError(t, errOf(controller.OpAddPartitions.Call(t.Context(), r, metadata.Growth{Topic: "orders", Total: 3})))
+		require.NoError(t, errOf(controller.OpAddPartitions.Call(t.Context(), r, controller.NewPartitions{Topic: "orders", Total: 3})))
 		assert.Len(t, r.topic("orders").Partitions, 3)
 		assert.Equal(t, 3, r.peer.assigned, "a broker is sent only the roles that it lacks")
 
-		require.NoError(t, errOf(controller.OpAlterSettings.Call(t.Context(), r, metadata.Alteration{Topic: "orders", Edits: []topicconfig.Edit{{Name: "retention.ms", Value: "7"}}})))
+		require.NoError(t, errOf(controller.OpAlterSettings.Call(t.Context(), r, controller.SettingsChange{Topic: "orders", Edits: []topicconfig.Edit{{Name: "retention.ms", Value: "7"}}})))
 		assert.EqualValues(t, 7, r.topic("orders").Config.RetentionMs)
 
 		clusterID := r.host.View.Image().ClusterID
@@ -66,12 +66,12 @@ func TestEveryChangeIsInForceWhenItsCallReturnsAndAfterARestart(t *testing.T) {
 }
 
 func TestBadTopicsAreRefusedWithTheCauseAndLeaveNothing(t *testing.T) {
-	assigned := func(assignment ...[]int32) metadata.NewTopic {
-		s := spec("new", metadata.Default)
+	assigned := func(assignment ...[]int32) controller.NewTopic {
+		s := spec("new", controller.Default)
 		s.Assignment = assignment
 		return s
 	}
-	set := func(name, value string) metadata.NewTopic {
+	set := func(name, value string) controller.NewTopic {
 		s := spec("new", 1)
 		s.Settings = map[string]string{name: value}
 		return s
@@ -79,7 +79,7 @@ func TestBadTopicsAreRefusedWithTheCauseAndLeaveNothing(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.create("my.orders", 1)
 		for _, c := range []struct {
-			spec metadata.NewTopic
+			spec controller.NewTopic
 			kind error
 			text string
 		}{
@@ -93,9 +93,9 @@ func TestBadTopicsAreRefusedWithTheCauseAndLeaveNothing(t *testing.T) {
 			{spec("__Consumer.Offsets", 1), rillog.ErrInvalidTopic, "reserved"},
 			{spec("new", 0), rillog.ErrInvalidPartitions, "from 1 to 10000"},
 			{spec("new", 10_001), rillog.ErrInvalidPartitions, "10001"},
-			{metadata.NewTopic{Name: "new", Partitions: 1, ReplicationFactor: 3}, rillog.ErrInvalidReplicationFactor, "number of brokers, 1"},
-			{metadata.NewTopic{Name: "new", Partitions: 1}, rillog.ErrInvalidReplicationFactor, "at least 1"},
-			{metadata.NewTopic{Name: "new", Partitions: 1, Assignment: [][]int32{{1}}}, rillog.ErrInvalidRequest, "either"},
+			{controller.NewTopic{Name: "new", Partitions: 1, ReplicationFactor: 3}, rillog.ErrInvalidReplicationFactor, "number of brokers, 1"},
+			{controller.NewTopic{Name: "new", Partitions: 1}, rillog.ErrInvalidReplicationFactor, "at least 1"},
+			{controller.NewTopic{Name: "new", Partitions: 1, Assignment: [][]int32{{1}}}, rillog.ErrInvalidRequest, "either"},
 			{assigned([]int32{1}, []int32{7}), rillog.ErrInvalidReplicaAssignment, "partition 1 names broker 7"},
 			{assigned([]int32{}), rillog.ErrInvalidReplicaAssignment, "no replicas"},
 			{assigned([]int32{1, 1}), rillog.ErrInvalidReplicaAssignment, "broker 1 twice"},
@@ -114,7 +114,7 @@ func TestBadTopicsAreRefusedWithTheCauseAndLeaveNothing(t *testing.T) {
 func TestBadGrowthIsRefused(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.create("orders", 2)
-		for kind, growths := range map[error][]metadata.Growth{
+		for kind, growths := range map[error][]controller.NewPartitions{
 			rillog.ErrUnknownTopicOrPartition:  {{Topic: "other", Total: 3}},
 			rillog.ErrInvalidPartitions:        {{Topic: "orders", Total: 2}, {Topic: "orders", Total: -1}, {Topic: "orders", Total: 10_001}},
 			rillog.ErrInvalidReplicaAssignment: {{Topic: "orders", Total: 4, Assignment: [][]int32{{1}}}, {Topic: "orders", Total: 3, Assignment: [][]int32{{2}}}},
@@ -137,8 +137,8 @@ func TestValidateOnlyCommitsNothing(t *testing.T) {
 		require.NoError(t, err)
 		assert.Len(t, topic.Partitions, 3)
 		assert.Nil(t, r.topic("trial"))
-		require.NoError(t, errOf(controller.OpAddPartitions.Call(t.Context(), r, metadata.Growth{Topic: "orders", Total: 2, ValidateOnly: true})))
-		require.NoError(t, errOf(controller.OpAlterSettings.Call(t.Context(), r, metadata.Alteration{Topic: "orders", Replace: true, ValidateOnly: true})))
+		require.NoError(t, errOf(controller.OpAddPartitions.Call(t.Context(), r, controller.NewPartitions{Topic: "orders", Total: 2, ValidateOnly: true})))
+		require.NoError(t, errOf(controller.OpAlterSettings.Call(t.Context(), r, controller.SettingsChange{Topic: "orders", Replace: true, ValidateOnly: true})))
 	})
 }
 
@@ -152,7 +152,7 @@ func TestADeletedNameIsFreeAtOnceAndTheNewTopicInheritsNothing(t *testing.T) {
 		require.NoError(t, r.writeGroupKeys(map[string][]byte{
 			"/consumers/g/offsets/orders/0": []byte("9"), "/consumers/orders/offsets/kept/0": []byte("8")}))
 
-		ref, err := controller.OpDeleteTopic.Call(t.Context(), r, metadata.TopicRef{ID: old.ID})
+		ref, err := controller.OpDeleteTopic.Call(t.Context(), r, controller.TopicRef{ID: old.ID})
 		require.NoError(t, err)
 		assert.Equal(t, "orders", ref.Name)
 		assert.Nil(t, r.topic("orders"))
@@ -166,7 +166,7 @@ func TestADeletedNameIsFreeAtOnceAndTheNewTopicInheritsNothing(t *testing.T) {
 		assert.NotEqual(t, old.ID, again.ID)
 		assert.Empty(t, again.Settings)
 		assert.Nil(t, r.host.View.Image().TopicByID(old.ID))
-		_, err = controller.OpDeleteTopic.Call(t.Context(), r, metadata.TopicRef{ID: old.ID})
+		_, err = controller.OpDeleteTopic.Call(t.Context(), r, controller.TopicRef{ID: old.ID})
 		require.ErrorIs(t, err, rillog.ErrUnknownTopicID)
 		offsets, err := controller.OpReadConsumerKeys.Call(t.Context(), r, metadata.ConsumersPrefix)
 		require.NoError(t, err)
@@ -177,8 +177,8 @@ func TestADeletedNameIsFreeAtOnceAndTheNewTopicInheritsNothing(t *testing.T) {
 func TestTheLargestTopicFitsTheBoundsOfCommits(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		name := strings.Repeat("x", 249)
-		r.create(name, metadata.MaxPartitions)
-		assert.Len(t, r.peer.roles(), metadata.MaxPartitions)
+		r.create(name, controller.MaxPartitions)
+		assert.Len(t, r.peer.roles(), controller.MaxPartitions)
 		require.NoError(t, r.delete(name))
 		assert.Empty(t, r.peer.roles())
 		assert.Equal(t, []string{metadata.RegistrationKey(1), metadata.ClusterIDKey}, slices.Sorted(maps.Keys(r.storedKeys())))
@@ -209,11 +209,11 @@ func TestTheOffsetsTopicStaysCompactedAndSyncedAndKeepsItsPartitions(t *testing.
 		assert.True(t, topic.Config.Compact && !topic.Config.Delete)
 
 		require.ErrorIs(t, r.delete(topic.Name), rillog.ErrInvalidTopic)
-		_, err = controller.OpDeleteTopic.Call(t.Context(), r, metadata.TopicRef{ID: topic.ID})
+		_, err = controller.OpDeleteTopic.Call(t.Context(), r, controller.TopicRef{ID: topic.ID})
 		require.ErrorIs(t, err, rillog.ErrInvalidTopic)
-		require.ErrorIs(t, errOf(controller.OpAddPartitions.Call(t.Context(), r, metadata.Growth{Topic: topic.Name, Total: 17})), rillog.ErrInvalidTopic)
-		require.ErrorIs(t, errOf(controller.OpAlterSettings.Call(t.Context(), r, metadata.Alteration{Topic: topic.Name, Replace: true})), rillog.ErrInvalidConfig)
-		for _, unsynced := range []metadata.Alteration{
+		require.ErrorIs(t, errOf(controller.OpAddPartitions.Call(t.Context(), r, controller.NewPartitions{Topic: topic.Name, Total: 17})), rillog.ErrInvalidTopic)
+		require.ErrorIs(t, errOf(controller.OpAlterSettings.Call(t.Context(), r, controller.SettingsChange{Topic: topic.Name, Replace: true})), rillog.ErrInvalidConfig)
+		for _, unsynced := range []controller.SettingsChange{
 			{Topic: topic.Name, Edits: []topicconfig.Edit{{Name: "flush.messages", Value: "2"}}},
 			{Topic: topic.Name, Edits: []topicconfig.Edit{{Name: "cleanup.policy", Value: "compact"}}, Replace: true},
 		} {
@@ -221,7 +221,7 @@ func TestTheOffsetsTopicStaysCompactedAndSyncedAndKeepsItsPartitions(t *testing.
 			require.ErrorIs(t, err, rillog.ErrInvalidConfig)
 			require.ErrorContains(t, err, "flush.messages=1")
 		}
-		require.NoError(t, errOf(controller.OpAlterSettings.Call(t.Context(), r, metadata.Alteration{Topic: topic.Name, Edits: []topicconfig.Edit{{Name: "segment.ms", Value: "1000"}}})))
+		require.NoError(t, errOf(controller.OpAlterSettings.Call(t.Context(), r, controller.SettingsChange{Topic: topic.Name, Edits: []topicconfig.Edit{{Name: "segment.ms", Value: "1000"}}})))
 
 		r.cfg.OffsetsPartitions = 3
 		r.restart()
@@ -240,7 +240,7 @@ func TestTheBrokersDefaultsApplyAndAreChecked(t *testing.T) {
 		r := newRig(t, b, 1)
 		r.cfg.Partitions, r.cfg.TopicDefaults = 4, map[string]string{"retention.ms": "9"}
 		require.NoError(t, r.start())
-		topic := r.create("orders", metadata.Default)
+		topic := r.create("orders", controller.Default)
 		assert.Len(t, topic.Partitions, 4)
 		assert.EqualValues(t, 9, topic.Config.RetentionMs)
 		assert.Empty(t, topic.Settings)
@@ -270,7 +270,7 @@ func TestConsumerKeysAreDurableAndStayUnderTheirPrefix(t *testing.T) {
 func (r *rig) writeGroupKeys(values map[string][]byte) error {
 	offsets, err := controller.OpEnsureInternalTopic.Call(r.t.Context(), r, kafka.OffsetsTopic)
 	require.NoError(r.t, err)
-	token, err := controller.OpClaimGroupKeys.Call(r.t.Context(), r, metadata.Tenure{LeaderEpoch: offsets.Partitions[0].LeaderEpoch})
+	token, err := controller.OpClaimGroupKeys.Call(r.t.Context(), r, controller.GroupLeadership{LeaderEpoch: offsets.Partitions[0].LeaderEpoch})
 	require.NoError(r.t, err)
 	return errOf(controller.OpWriteGroupKeys.Call(r.t.Context(), r, controller.GroupKeys{By: token, Values: values}))
 }

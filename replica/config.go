@@ -22,7 +22,7 @@ type Config struct {
 	// The rest is needed only for partitions with several replicas.
 	View    *metadata.View
 	Dialer  rillog.Dialer
-	Reports metadata.Reports
+	Reports Reports
 	// MaxLag is replica.lag.time.max.ms, and FetchWait replica.fetch.wait.max.ms.
 	// DiskTimeout is how long a call to the disk may take. Zero takes the default.
 	MaxLag, FetchWait, DiskTimeout time.Duration

@@ -206,7 +206,7 @@ func (m *Manager) forfeit(troubles []*trouble) (heard bool) {
 	})
 	ctx, cancel := context.WithTimeout(m.life, reportTimeout)
 	defer cancel()
-	answers, err := m.host.Reports.Forfeit(ctx, m.self(), refs)
+	answers, err := m.host.Reports.ReportLoss(ctx, m.self(), refs)
 	if linesUp(len(answers), len(refs), err) != nil {
 		return false
 	}

@@ -227,9 +227,9 @@ func (m *Manager) partitionsOf(topic string) (found []rillog.TopicPartition) {
 	return found
 }
 
-// Survey says where logs end, for a controller that must choose among replicas
+// LogEnds says where logs end, for a controller that must choose among replicas
 // that may all be incomplete. It does not guess at one that it has not opened.
-func (m *Manager) Survey(ctx context.Context, replicas []partition.Ref) ([]log.End, error) {
+func (m *Manager) LogEnds(ctx context.Context, replicas []partition.Ref) ([]log.End, error) {
 	ends := make([]log.End, len(replicas))
 	errs := m.carryOut(ctx, len(replicas), func(_ context.Context, i int) error {
 		ends[i] = m.logEnd(replicas[i])

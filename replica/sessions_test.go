@@ -24,7 +24,7 @@ import (
 // pair is broker 1 leading and broker 2 following, with itself as the network and the controller.
 type pair struct {
 	rillog.Dialer
-	metadata.Reports
+	Reports
 	leader, follower *Manager
 	disks            [2]*simdisk.Disk
 	roles            []partition.Role
@@ -84,7 +84,7 @@ func (p *pair) AlterISR(_ context.Context, _ partition.BrokerSession, proposals 
 	return verdicts, nil
 }
 
-func (p *pair) SetStanding(context.Context, partition.BrokerSession, metadata.Standing) error {
+func (p *pair) SetBrokerStatus(context.Context, partition.BrokerSession, metadata.BrokerStatus) error {
 	return nil
 }
 

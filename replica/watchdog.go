@@ -91,7 +91,7 @@ func (m *Manager) watchDisk() {
 	defer ticker.Stop()
 	health := diskHealth{timeout: m.host.DiskTimeout}
 	// told is the standing that the controller has for toldIn. A new life starts as Active.
-	told, toldIn, sure := metadata.Active, m.self(), true
+	told, toldIn, sure := metadata.BrokerActive, m.self(), true
 	for last, now := time.Now(), time.Now(); ; {
 		select {
 		case <-m.life.Done():
@@ -102,20 +102,20 @@ func (m *Manager) watchDisk() {
 		now, last = now.Add(min(time.Since(last), m.host.DiskTimeout/2)), time.Now()
 		stalled, failures := m.store.Pulse(now)
 		err := health.poll(now, stalled, failures, m.store.Err())
-		standing := metadata.Active
+		standing := metadata.BrokerActive
 		if err != nil {
-			standing = metadata.Impaired
+			standing = metadata.BrokerImpaired
 		}
 		if m.watchdog.set(err != nil, stalled >= health.timeout) {
 			m.host.Logger.Warn("the disk's health has changed", "impaired", err != nil, "error", err)
 			chans.Nudge(m.supervisor.mendWanted)
 		}
 		if self := m.self(); self != toldIn {
-			told, toldIn, sure = metadata.Active, self, true
+			told, toldIn, sure = metadata.BrokerActive, self, true
 		}
 		if (standing != told || !sure) && m.host.Reports != nil {
 			ctx, cancel := context.WithTimeout(m.life, reportTimeout)
-			told, sure = standing, m.host.Reports.SetStanding(ctx, toldIn, standing) == nil
+			told, sure = standing, m.host.Reports.SetBrokerStatus(ctx, toldIn, standing) == nil
 			cancel()
 		}
 	}

@@ -143,7 +143,7 @@ func openAsController(ctx context.Context, p location) (*openStore, error) {
 
 func refuseBrokers(members []coordinator.Member) error {
 	for _, m := range members {
-		if m.ID != metadata.VisitorID {
+		if m.ID != metadata.ToolMemberID {
 			return fmt.Errorf("the cluster is running, and must be stopped: broker %d has a session, which outlasts a crash by its timeout", m.ID)
 		}
 	}
@@ -152,7 +152,7 @@ func refuseBrokers(members []coordinator.Member) error {
 
 func (o *openStore) becomeController(ctx context.Context) error {
 	// A fixed directory lets a repeat end the session of a run that was killed.
-	session, err := o.backend.Join(ctx, coordinator.Member{ID: metadata.VisitorID, Directory: "rillog migrate"})
+	session, err := o.backend.Join(ctx, coordinator.Member{ID: metadata.ToolMemberID, Directory: "rillog migrate"})
 	if err != nil {
 		return err
 	}

@@ -14,8 +14,8 @@ import (
 // NoBroker stands for a leader or a controller where there is none.
 const NoBroker = -1
 
-// VisitorID is the member id of a tool that joins to keep the metadata from changing. It is not a broker.
-const VisitorID = math.MaxInt32
+// ToolMemberID is the member id of a tool that joins to keep the metadata from changing. It is not a broker.
+const ToolMemberID = math.MaxInt32
 
 // Broker is a live member of the cluster.
 type Broker struct {

@@ -124,9 +124,9 @@ type PartitionState struct {
 	Divergence *partition.Divergence `json:"divergence,omitempty"`
 }
 
-// Unborn is the state of a partition that has none stored. Its log is empty, so
+// InitialState is the state of a partition that has none stored. Its log is empty, so
 // every replica is in sync.
-func Unborn(replicas []int32, grows bool) PartitionState {
+func InitialState(replicas []int32, grows bool) PartitionState {
 	return PartitionState{Version: valueVersion, Leader: NoBroker, LeaderEpoch: -1, PartitionEpoch: -1,
 		Replicas: replicas, ISR: replicas, MinISR: int32(len(replicas)), Grows: grows}
 }

@@ -22,10 +22,3 @@ func IsShared(key string) bool {
 type Shared struct {
 	Values map[string][]byte `json:"Values"`
 }
-
-// SharedWrite replaces Old by New. Empty stands for an absent key.
-type SharedWrite struct {
-	Key string `json:"Key"`
-	Old []byte `json:"Old"`
-	New []byte `json:"New"`
-}

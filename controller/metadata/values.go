@@ -172,9 +172,9 @@ type Registration struct {
 	Version   int    `json:"version"`
 	Directory string `json:"directory"`
 	Rack      string `json:"rack,omitempty"`
-	// Standing holds only for the session with BrokerEpoch. Any other is active.
-	Standing    Standing `json:"standing,omitempty"`
-	BrokerEpoch int64    `json:"broker_epoch,omitempty"`
+	// Status holds only for the session with BrokerEpoch. Any other is active.
+	Status      BrokerStatus `json:"standing,omitempty"`
+	BrokerEpoch int64        `json:"broker_epoch,omitempty"`
 	// ReplacedIn is the controller epoch in which Directory took the place of
 	// another, or 0. A state from before then speaks of the old one.
 	ReplacedIn int32 `json:"controller_epoch,omitempty"`
@@ -183,7 +183,7 @@ type Registration struct {
 }
 
 // NewRegistration describes a broker in its present session.
-func NewRegistration(b Broker, s Standing, replacedIn int32, maxLevel Level) Registration {
+func NewRegistration(b Broker, s BrokerStatus, replacedIn int32, maxLevel Level) Registration {
 	return Registration{valueVersion, b.Directory, b.Rack, s, b.Epoch, replacedIn, maxLevel}
 }
 

@@ -77,8 +77,8 @@ func eachOnce[T any, K comparable](items []T, key func(T) K) iter.Seq2[T, error]
 }
 
 // topicRef reads the fields of a request that names a topic either way.
-func topicRef(name *string, id [16]byte) metadata.TopicRef {
-	ref := metadata.TopicRef{ID: id}
+func topicRef(name *string, id [16]byte) controller.TopicRef {
+	ref := controller.TopicRef{ID: id}
 	if name != nil {
 		ref.Name = *name
 	}

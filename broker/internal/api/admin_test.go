@@ -37,7 +37,7 @@ func (o *obedientReplicas) Stop(_ context.Context, stops []partition.Stop) []err
 	return make([]error, len(stops))
 }
 
-func (o *obedientReplicas) Survey(_ context.Context, replicas []partition.Ref) ([]log.End, error) {
+func (o *obedientReplicas) LogEnds(_ context.Context, replicas []partition.Ref) ([]log.End, error) {
 	return make([]log.End, len(replicas)), nil
 }
 
@@ -101,7 +101,7 @@ func (r *adminRig) versionsOf(key kmsg.Key) (versions []int16) {
 }
 
 func (r *adminRig) createOrders() *metadata.Topic {
-	topic, err := controller.OpCreateTopic.Call(r.t.Context(), r.Controller, metadata.NewTopic{Name: "orders", Partitions: 1, ReplicationFactor: 1})
+	topic, err := controller.OpCreateTopic.Call(r.t.Context(), r.Controller, controller.NewTopic{Name: "orders", Partitions: 1, ReplicationFactor: 1})
 	require.NoError(r.t, err)
 	return topic
 }

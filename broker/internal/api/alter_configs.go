@@ -8,7 +8,6 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/controller"
-	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/kafka"
 	"github.com/rillog/rillog/internal/wire"
@@ -37,7 +36,7 @@ func (a Admin) alterConfigs(ctx context.Context, _ wire.Caller, req *kmsg.AlterC
 			for i, c := range asked.Configs {
 				edits[i] = askedEdit{topicconfig.OpSet, c.Name, c.Value}
 			}
-			err = a.alter(ctx, resourceOf(asked), edits, metadata.Alteration{Replace: true, ValidateOnly: req.ValidateOnly})
+			err = a.alter(ctx, resourceOf(asked), edits, controller.SettingsChange{Replace: true, ValidateOnly: req.ValidateOnly})
 		}
 		out := kmsg.AlterConfigsResponseResource{ResourceType: asked.ResourceType, ResourceName: asked.ResourceName}
 		out.ErrorCode, out.ErrorMessage = errcode.Encode(err)
@@ -61,7 +60,7 @@ func (a Admin) incrementalAlterConfigs(ctx context.Context, _ wire.Caller, req *
 			for i, c := range asked.Configs {
 				edits[i] = askedEdit{topicconfig.EditOp(c.Op), c.Name, c.Value}
 			}
-			change := metadata.Alteration{ValidateOnly: req.ValidateOnly}
+			change := controller.SettingsChange{ValidateOnly: req.ValidateOnly}
 			asked.UnknownTags.Each(func(tag uint32, _ []byte) { change.IfUnset = change.IfUnset || tag == kafka.IfUnsetTag })
 			err = a.alter(ctx, resourceOf(asked), edits, change)
 		}
@@ -72,7 +71,7 @@ func (a Admin) incrementalAlterConfigs(ctx context.Context, _ wire.Caller, req *
 	return resp
 }
 
-func (a Admin) alter(ctx context.Context, r configResource, edits []askedEdit, change metadata.Alteration) error {
+func (a Admin) alter(ctx context.Context, r configResource, edits []askedEdit, change controller.SettingsChange) error {
 	if r.kind != kmsg.ConfigResourceTypeTopic && r.kind != kmsg.ConfigResourceTypeBroker {
 		return noSettings(r.kind)
 	}

@@ -57,14 +57,14 @@ func dynamicSettings(image *metadata.Image, key string) map[string]string {
 	return stored.Config
 }
 
-func (a Admin) alterBroker(ctx context.Context, name string, change metadata.Alteration) error {
+func (a Admin) alterBroker(ctx context.Context, name string, change controller.SettingsChange) error {
 	key, err := a.brokerSettingsKey(name)
 	if err != nil {
 		return err
 	}
 	for {
 		image, newer := a.View.Watch()
-		write := metadata.SharedWrite{Key: key, Old: sharedValue(image, key)}
+		write := controller.SharedWrite{Key: key, Old: sharedValue(image, key)}
 		if _, err := metadata.Decode[metadata.Settings](write.Old); errors.Is(err, rillog.ErrNewerFormat) {
 			return err
 		}
@@ -76,7 +76,7 @@ func (a Admin) alterBroker(ctx context.Context, name string, change metadata.Alt
 			write.New = metadata.Encode(metadata.NewSettings(settings))
 		}
 		// Even a write that changes nothing is sent, as only the controller knows that Old is current.
-		if _, err := controller.OpWriteShared.Call(ctx, a.Controller, []metadata.SharedWrite{write}); !errors.Is(err, rillog.ErrInvalidUpdateVersion) {
+		if _, err := controller.OpWriteShared.Call(ctx, a.Controller, []controller.SharedWrite{write}); !errors.Is(err, rillog.ErrInvalidUpdateVersion) {
 			return err
 		}
 		select {
@@ -87,7 +87,7 @@ func (a Admin) alterBroker(ctx context.Context, name string, change metadata.Alt
 	}
 }
 
-func (a Admin) editDynamic(settings map[string]string, change metadata.Alteration, cluster bool) error {
+func (a Admin) editDynamic(settings map[string]string, change controller.SettingsChange, cluster bool) error {
 	if change.Replace {
 		clear(settings)
 	}

@@ -23,8 +23,8 @@ import (
 // scriptedController accepts everything, and records it. While absent, calls wait out their contexts.
 type scriptedController struct {
 	absent    bool
-	elections []metadata.Election
-	moves     []metadata.Move
+	elections []controller.Election
+	moves     []controller.Reassignment
 	shared    map[string][]byte
 	publish   func()
 }
@@ -39,11 +39,11 @@ func (c *scriptedController) await(ctx context.Context) error {
 // Call never answers the operations that it has no method for.
 func (c *scriptedController) Call(ctx context.Context, req controller.Request) (err error) {
 	switch call := req.(type) {
-	case *controller.Call[metadata.Election, []metadata.Outcome]:
+	case *controller.Call[controller.Election, []controller.PartitionResult]:
 		call.Result, err = c.ElectLeaders(ctx, call.Args)
-	case *controller.Call[[]metadata.Move, []metadata.Outcome]:
+	case *controller.Call[[]controller.Reassignment, []controller.PartitionResult]:
 		call.Result, err = c.Reassign(ctx, call.Args)
-	case *controller.Call[[]metadata.SharedWrite, struct{}]:
+	case *controller.Call[[]controller.SharedWrite, struct{}]:
 		err = c.WriteShared(ctx, call.Args)
 	default:
 		<-ctx.Done()
@@ -52,23 +52,23 @@ func (c *scriptedController) Call(ctx context.Context, req controller.Request) (
 	return err
 }
 
-func (c *scriptedController) ElectLeaders(ctx context.Context, e metadata.Election) (outcomes []metadata.Outcome, err error) {
+func (c *scriptedController) ElectLeaders(ctx context.Context, e controller.Election) (outcomes []controller.PartitionResult, err error) {
 	c.elections = append(c.elections, e)
 	for _, tp := range e.Partitions {
-		outcomes = append(outcomes, metadata.OutcomeOf(tp, rillog.ErrElectionNotNeeded))
+		outcomes = append(outcomes, controller.ResultOf(tp, rillog.ErrElectionNotNeeded))
 	}
 	return outcomes, c.await(ctx)
 }
 
-func (c *scriptedController) Reassign(ctx context.Context, moves []metadata.Move) (outcomes []metadata.Outcome, err error) {
+func (c *scriptedController) Reassign(ctx context.Context, moves []controller.Reassignment) (outcomes []controller.PartitionResult, err error) {
 	c.moves = moves
 	for _, m := range moves {
-		outcomes = append(outcomes, metadata.Outcome{TopicPartition: m.TopicPartition})
+		outcomes = append(outcomes, controller.PartitionResult{TopicPartition: m.TopicPartition})
 	}
 	return outcomes, c.await(ctx)
 }
 
-func (c *scriptedController) WriteShared(ctx context.Context, writes []metadata.SharedWrite) error {
+func (c *scriptedController) WriteShared(ctx context.Context, writes []controller.SharedWrite) error {
 	if err := c.await(ctx); err != nil {
 		return err
 	}
@@ -184,7 +184,7 @@ func TestOnlyNullTopicsAskForAnElectionEverywhere(t *testing.T) {
 			askAdmin[*kmsg.ElectLeadersResponse](r, v, &kmsg.ElectLeadersRequest{ElectionType: uncleanElection})
 			askAdmin[*kmsg.ElectLeadersResponse](r, v, &kmsg.ElectLeadersRequest{Topics: []kmsg.ElectLeadersRequestTopic{}})
 			got := askAdmin[*kmsg.ElectLeadersResponse](r, v, &kmsg.ElectLeadersRequest{Topics: twice})
-			assert.Equal(t, []metadata.Election{{All: true, Unclean: v > 0}, {}, {Partitions: []rillog.TopicPartition{{Topic: "a", Partition: 1}}}}, c.elections)
+			assert.Equal(t, []controller.Election{{All: true, Unclean: v > 0}, {}, {Partitions: []rillog.TopicPartition{{Topic: "a", Partition: 1}}}}, c.elections)
 			assert.Equal(t, errcode.Of(rillog.ErrElectionNotNeeded), got.Topics[0].Partitions[0].ErrorCode)
 		}
 		assert.Equal(t, errcode.Of(rillog.ErrInvalidRequest), askAdmin[*kmsg.ElectLeadersResponse](r, 2, &kmsg.ElectLeadersRequest{ElectionType: 2}).ErrorCode)
@@ -206,7 +206,7 @@ func TestOnlyNullReplicasCancelAMove(t *testing.T) {
 		}
 		assert.Equal(t, map[int32]int16{0: 0, 1: errcode.Of(rillog.ErrInvalidReplicaAssignment), 2: errcode.Of(rillog.ErrInvalidRequest)},
 			codes(0, moves{{}, {Partition: 1, Replicas: []int32{}}, {Partition: 2}, {Partition: 2}}))
-		assert.Equal(t, []metadata.Move{{TopicPartition: rillog.TopicPartition{Topic: "a"}}}, c.moves)
+		assert.Equal(t, []controller.Reassignment{{TopicPartition: rillog.TopicPartition{Topic: "a"}}}, c.moves)
 
 		resizing := moves{{Replicas: []int32{8, 9}}, {Partition: 1, Replicas: []int32{7}}}
 		assert.Equal(t, map[int32]int16{0: 0, 1: 0}, codes(0, resizing))

@@ -7,7 +7,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog/controller"
-	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/wire"
 )
@@ -19,7 +18,7 @@ func (a Admin) createPartitions(ctx context.Context, _ wire.Caller, req *kmsg.Cr
 	resp.Version = req.Version
 	for asked, err := range eachOnce(req.Topics, func(t kmsg.CreatePartitionsRequestTopic) string { return t.Topic }) {
 		if err == nil {
-			growth := metadata.Growth{Topic: asked.Topic, Total: asked.Count, ValidateOnly: req.ValidateOnly}
+			growth := controller.NewPartitions{Topic: asked.Topic, Total: asked.Count, ValidateOnly: req.ValidateOnly}
 			for _, p := range asked.Assignment {
 				growth.Assignment = append(growth.Assignment, slices.Clone(p.Replicas))
 			}

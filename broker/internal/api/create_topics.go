@@ -8,7 +8,6 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/controller"
-	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/wire"
 )
@@ -31,7 +30,7 @@ func (a Admin) createTopics(ctx context.Context, _ wire.Caller, req *kmsg.Create
 }
 
 func (a Admin) createTopic(ctx context.Context, asked kmsg.CreateTopicsRequestTopic, validateOnly bool, out *kmsg.CreateTopicsResponseTopic) error {
-	spec := metadata.NewTopic{Name: asked.Topic, Partitions: asked.NumPartitions, ReplicationFactor: int32(asked.ReplicationFactor),
+	spec := controller.NewTopic{Name: asked.Topic, Partitions: asked.NumPartitions, ReplicationFactor: int32(asked.ReplicationFactor),
 		Settings: map[string]string{}, ValidateOnly: validateOnly}
 	for _, c := range asked.Configs {
 		if c.Value == nil {

@@ -8,7 +8,6 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/controller"
-	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/wire"
 )
@@ -18,12 +17,12 @@ func (a Admin) deleteTopics(ctx context.Context, _ wire.Caller, req *kmsg.Delete
 	defer cancel()
 	resp := kmsg.NewPtrDeleteTopicsResponse()
 	resp.Version = req.Version
-	for ref, err := range eachOnce(topicsToDelete(req), func(ref metadata.TopicRef) metadata.TopicRef { return ref }) {
+	for ref, err := range eachOnce(topicsToDelete(req), func(ref controller.TopicRef) controller.TopicRef { return ref }) {
 		if ref.Name != "" && ref.ID != (rillog.TopicID{}) {
 			err = fmt.Errorf("%w: give a topic's name or its id, not both", rillog.ErrInvalidRequest)
 		}
 		if err == nil {
-			var found metadata.TopicRef
+			var found controller.TopicRef
 			if found, err = controller.OpDeleteTopic.Call(ctx, a.Controller, ref); err == nil {
 				ref = found
 			}
@@ -39,11 +38,11 @@ func (a Admin) deleteTopics(ctx context.Context, _ wire.Caller, req *kmsg.Delete
 }
 
 // topicsToDelete reads only the field that the version has, since a caller in this process fills both.
-func topicsToDelete(req *kmsg.DeleteTopicsRequest) []metadata.TopicRef {
-	var refs []metadata.TopicRef
+func topicsToDelete(req *kmsg.DeleteTopicsRequest) []controller.TopicRef {
+	var refs []controller.TopicRef
 	if req.Version < 6 {
 		for _, name := range req.TopicNames {
-			refs = append(refs, metadata.TopicRef{Name: name})
+			refs = append(refs, controller.TopicRef{Name: name})
 		}
 		return refs
 	}

@@ -22,7 +22,7 @@ const preferredElection, uncleanElection = 0, 1
 func (a Admin) electLeaders(ctx context.Context, _ wire.Caller, req *kmsg.ElectLeadersRequest) kmsg.Response {
 	ctx, cancel := withControllerTimeout(ctx, req.TimeoutMillis)
 	defer cancel()
-	election := metadata.Election{Unclean: req.ElectionType == uncleanElection, All: req.Topics == nil}
+	election := controller.Election{Unclean: req.ElectionType == uncleanElection, All: req.Topics == nil}
 	var named []rillog.TopicPartition
 	for _, t := range req.Topics {
 		for _, p := range t.Partitions {
@@ -33,7 +33,7 @@ func (a Admin) electLeaders(ctx context.Context, _ wire.Caller, req *kmsg.ElectL
 		election.Partitions = append(election.Partitions, tp)
 	}
 
-	var outcomes []metadata.Outcome
+	var outcomes []controller.PartitionResult
 	var err error
 	switch req.ElectionType {
 	case preferredElection, uncleanElection:
@@ -48,7 +48,7 @@ func (a Admin) electLeaders(ctx context.Context, _ wire.Caller, req *kmsg.ElectL
 	if err != nil { // version 0 has no error of its own
 		outcomes = nil
 		for _, tp := range election.Partitions {
-			outcomes = append(outcomes, metadata.OutcomeOf(tp, err))
+			outcomes = append(outcomes, controller.ResultOf(tp, err))
 		}
 	}
 
@@ -80,7 +80,7 @@ func (a Admin) chosenLeader(req *kmsg.ElectLeadersRequest) (leader *int32, err e
 	}
 }
 
-func messageOf(o metadata.Outcome) *string {
+func messageOf(o controller.PartitionResult) *string {
 	if o.Code == 0 {
 		return nil
 	}
@@ -88,8 +88,8 @@ func messageOf(o metadata.Outcome) *string {
 }
 
 // outcomesByTopic keeps the order in which topics first appear.
-func outcomesByTopic(outcomes []metadata.Outcome) [][]metadata.Outcome {
-	var runs [][]metadata.Outcome
+func outcomesByTopic(outcomes []controller.PartitionResult) [][]controller.PartitionResult {
+	var runs [][]controller.PartitionResult
 	index := map[string]int{}
 	for _, o := range outcomes {
 		i, seen := index[o.Topic]

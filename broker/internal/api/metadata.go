@@ -31,7 +31,7 @@ func (a Admin) metadata(ctx context.Context, from wire.Caller, req *kmsg.Metadat
 	if all && !ready { // the reply has no error of its own, and an empty one would say that there are no topics
 		return refuse(errNotJoined)
 	}
-	var refs []metadata.TopicRef
+	var refs []controller.TopicRef
 	for t := range eachOnce(req.Topics, metadataRef) {
 		refs = append(refs, metadataRef(t))
 	}
@@ -70,15 +70,15 @@ func (a Admin) metadata(ctx context.Context, from wire.Caller, req *kmsg.Metadat
 }
 
 // metadataRef prefers the id, as Kafka does.
-func metadataRef(t kmsg.MetadataRequestTopic) metadata.TopicRef {
+func metadataRef(t kmsg.MetadataRequestTopic) controller.TopicRef {
 	if t.TopicID != [16]byte{} {
-		return metadata.TopicRef{ID: t.TopicID}
+		return controller.TopicRef{ID: t.TopicID}
 	}
 	return topicRef(t.Topic, t.TopicID)
 }
 
 // autoCreate returns, for each topic that it did not create, what to tell the client.
-func (a Admin) autoCreate(ctx context.Context, from wire.Caller, refs []metadata.TopicRef) map[string]error {
+func (a Admin) autoCreate(ctx context.Context, from wire.Caller, refs []controller.TopicRef) map[string]error {
 	refusals, tried := map[string]error{}, 0
 	ctx, cancel := context.WithTimeout(ctx, autoCreateWait)
 	defer cancel()
@@ -98,7 +98,7 @@ func (a Admin) autoCreate(ctx context.Context, from wire.Caller, refs []metadata
 		case ref.Name == kafka.OffsetsTopic:
 			_, err = controller.OpEnsureInternalTopic.Call(ctx, a.Controller, ref.Name)
 		default:
-			_, err = controller.OpCreateTopic.Call(ctx, a.Controller, metadata.NewTopic{Name: ref.Name, Partitions: metadata.Default, ReplicationFactor: metadata.Default})
+			_, err = controller.OpCreateTopic.Call(ctx, a.Controller, controller.NewTopic{Name: ref.Name, Partitions: controller.Default, ReplicationFactor: controller.Default})
 		}
 		// This is the code on which every client asks again.
 		if errors.Is(err, rillog.ErrTopicExists) || errcode.Retriable(err) && !errors.Is(err, rillog.ErrStorage) || errors.Is(err, rillog.ErrOutcomeUnknown) ||
@@ -110,7 +110,7 @@ func (a Admin) autoCreate(ctx context.Context, from wire.Caller, refs []metadata
 	return refusals
 }
 
-func (s callerView) askedMetadata(ref metadata.TopicRef, refusal error, version int16) kmsg.MetadataResponseTopic {
+func (s callerView) askedMetadata(ref controller.TopicRef, refusal error, version int16) kmsg.MetadataResponseTopic {
 	missing := kmsg.NewMetadataResponseTopic()
 	if ref.ID != (rillog.TopicID{}) {
 		if t := s.TopicByID(ref.ID); t != nil {

@@ -21,19 +21,19 @@ func (a Admin) alterReassignments(ctx context.Context, _ wire.Caller, req *kmsg.
 	resp := kmsg.NewPtrAlterPartitionAssignmentsResponse()
 	resp.Version, resp.AllowReplicationFactorChange = req.Version, req.Version == 0 || req.AllowReplicationFactorChange
 
-	var asked, moves []metadata.Move
+	var asked, moves []controller.Reassignment
 	for _, t := range req.Topics {
 		for _, p := range t.Partitions {
-			asked = append(asked, metadata.Move{TopicPartition: rillog.TopicPartition{Topic: t.Topic, Partition: p.Partition}, Replicas: slices.Clone(p.Replicas)})
+			asked = append(asked, controller.Reassignment{TopicPartition: rillog.TopicPartition{Topic: t.Topic, Partition: p.Partition}, Replicas: slices.Clone(p.Replicas)})
 		}
 	}
-	var refused []metadata.Outcome
-	for move, err := range eachOnce(asked, func(m metadata.Move) rillog.TopicPartition { return m.TopicPartition }) {
+	var refused []controller.PartitionResult
+	for move, err := range eachOnce(asked, func(m controller.Reassignment) rillog.TopicPartition { return m.TopicPartition }) {
 		if err == nil {
 			err = checkMove(a.View.Image(), move, resp.AllowReplicationFactorChange)
 		}
 		if err != nil {
-			refused = append(refused, metadata.OutcomeOf(move.TopicPartition, err))
+			refused = append(refused, controller.ResultOf(move.TopicPartition, err))
 		} else {
 			moves = append(moves, move)
 		}
@@ -54,7 +54,7 @@ func (a Admin) alterReassignments(ctx context.Context, _ wire.Caller, req *kmsg.
 }
 
 // checkMove makes the checks that the controller cannot make from a Move.
-func checkMove(image *metadata.Image, move metadata.Move, anyFactor bool) error {
+func checkMove(image *metadata.Image, move controller.Reassignment, anyFactor bool) error {
 	switch {
 	case move.Replicas == nil:
 		return nil

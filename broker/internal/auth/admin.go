@@ -58,7 +58,7 @@ const (
 func (a Admin) update(ctx context.Context, key string, edit func(old []byte) ([]byte, error)) error {
 	for {
 		image, newer := a.View.Watch()
-		change := metadata.SharedWrite{Key: key, Old: valuesOf(image.Shared)[key]}
+		change := controller.SharedWrite{Key: key, Old: valuesOf(image.Shared)[key]}
 		var refusal error
 		if change.New, refusal = edit(change.Old); len(change.New) > max(maxValueBytes, len(change.Old)) {
 			refusal = fmt.Errorf("%w: %s would hold over %d bytes", rillog.ErrInvalidRequest, key, maxValueBytes)
@@ -67,7 +67,7 @@ func (a Admin) update(ctx context.Context, key string, edit func(old []byte) ([]
 		if refusal != nil {
 			change.New = change.Old
 		}
-		if _, err := controller.OpWriteShared.Call(ctx, a.Controller, []metadata.SharedWrite{change}); err == nil {
+		if _, err := controller.OpWriteShared.Call(ctx, a.Controller, []controller.SharedWrite{change}); err == nil {
 			return refusal
 		} else if !errors.Is(err, rillog.ErrInvalidUpdateVersion) {
 			return err

@@ -42,7 +42,7 @@ type lastWrite struct {
 }
 
 func (c *lastWrite) Call(_ context.Context, req controller.Request) error {
-	c.value = req.(*controller.Call[[]metadata.SharedWrite, struct{}]).Args[0].New
+	c.value = req.(*controller.Call[[]controller.SharedWrite, struct{}]).Args[0].New
 	return nil
 }
 

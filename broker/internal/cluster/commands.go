@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/kafka"
 	"github.com/rillog/rillog/log"
@@ -29,11 +30,11 @@ const (
 )
 
 type command[B any] struct {
-	Stamp metadata.Stamp `json:"Stamp"`
-	Body  B              `json:"Body"`
+	Stamp controller.Stamp `json:"Stamp"`
+	Body  B                `json:"Body"`
 }
 
-func (m *Member) reach(b metadata.Broker) (metadata.Peer, error) {
+func (m *Member) reach(b metadata.Broker) (controller.Peer, error) {
 	if b.ID == m.cfg.Self.ID {
 		return m.fence, nil
 	}
@@ -46,7 +47,7 @@ type remote struct {
 	to     metadata.Broker
 }
 
-func send[R, B any](ctx context.Context, r remote, op string, s metadata.Stamp, body B) (response[R], error) {
+func send[R, B any](ctx context.Context, r remote, op string, s controller.Stamp, body B) (response[R], error) {
 	payload, err := json.Marshal(command[B]{s, body})
 	if err != nil {
 		return response[R]{}, invalid(op, err)
@@ -55,7 +56,7 @@ func send[R, B any](ctx context.Context, r remote, op string, s metadata.Stamp, 
 }
 
 // sendEach returns an answer for each item.
-func sendEach[R any, S ~[]I, I any](ctx context.Context, r remote, op string, s metadata.Stamp, items S) ([]R, error) {
+func sendEach[R any, S ~[]I, I any](ctx context.Context, r remote, op string, s controller.Stamp, items S) ([]R, error) {
 	all := make([]R, 0, len(items))
 	for chunk := range slices.Chunk(items, commandReplicas) {
 		resp, err := send[[]R](ctx, r, op, s, chunk)
@@ -71,24 +72,24 @@ func sendEach[R any, S ~[]I, I any](ctx context.Context, r remote, op string, s 
 }
 
 // Probe is on the wire a query for the log ends of no replicas, which every release answers.
-func (r remote) Probe(ctx context.Context, s metadata.Stamp) (metadata.Level, error) {
+func (r remote) Probe(ctx context.Context, s controller.Stamp) (metadata.Level, error) {
 	resp, err := send[[]log.End](ctx, r, opLogEnds, s, []partition.Ref(nil))
 	return resp.MaxLevel.OrFirst(), err
 }
 
-func (r remote) LeaderAndIsr(ctx context.Context, s metadata.Stamp, roles []partition.Role) ([]error, error) {
-	return fromWireErrors(sendEach[*wireError](ctx, r, opLeaderAndIsr, s, metadata.Roles(roles)))
+func (r remote) LeaderAndIsr(ctx context.Context, s controller.Stamp, roles []partition.Role) ([]error, error) {
+	return fromWireErrors(sendEach[*wireError](ctx, r, opLeaderAndIsr, s, Roles(roles)))
 }
 
-func (r remote) StopReplica(ctx context.Context, s metadata.Stamp, stops []partition.Stop) ([]error, error) {
+func (r remote) StopReplica(ctx context.Context, s controller.Stamp, stops []partition.Stop) ([]error, error) {
 	return fromWireErrors(sendEach[*wireError](ctx, r, opStopReplica, s, stops))
 }
 
-func (r remote) LogEnds(ctx context.Context, s metadata.Stamp, replicas []partition.Ref) ([]log.End, error) {
+func (r remote) LogEnds(ctx context.Context, s controller.Stamp, replicas []partition.Ref) ([]log.End, error) {
 	return sendEach[log.End](ctx, r, opLogEnds, s, replicas)
 }
 
-func (r remote) UpdateMetadata(ctx context.Context, s metadata.Stamp, d metadata.Delta) error {
+func (r remote) UpdateMetadata(ctx context.Context, s controller.Stamp, d metadata.Delta) error {
 	_, err := send[none](ctx, r, opUpdateMetadata, s, d)
 	return err
 }
@@ -101,7 +102,7 @@ func (m *Member) HandleCommand(ctx context.Context, body []byte) ([]byte, error)
 	}
 	switch h.Op {
 	case opLeaderAndIsr:
-		return serveCommand(h, payload, func(c command[metadata.Roles]) ([]*wireError, error) {
+		return serveCommand(h, payload, func(c command[Roles]) ([]*wireError, error) {
 			if slices.ContainsFunc(c.Body, func(r partition.Role) bool { return r.Config == nil || !hasLegalName(r.TopicPartition) }) {
 				return nil, fmt.Errorf("%w: a role lacks its settings or a legal name", rillog.ErrInvalidRequest)
 			}

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/wire"
 	"github.com/rillog/rillog/partition"
@@ -93,14 +94,14 @@ func TestASilentConnectionCostsOneDeadline(t *testing.T) {
 
 func TestABrokerRunsOnlyCommandsMeantForIt(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
-		send := func(to metadata.Broker, edit func(*metadata.Stamp)) error {
+		send := func(to metadata.Broker, edit func(*controller.Stamp)) error {
 			s := stamp(2)
 			s.Sequence = 5
 			edit(&s)
 			_, err := r.peer(to).LeaderAndIsr(t.Context(), s, roles(1))
 			return err
 		}
-		asIs := func(*metadata.Stamp) {}
+		asIs := func(*controller.Stamp) {}
 		require.NoError(t, send(brokerAt(2), asIs))
 		assert.Equal(t, []string{cluster}, r.nodes[2].enrolled)
 
@@ -108,10 +109,10 @@ func TestABrokerRunsOnlyCommandsMeantForIt(t *testing.T) {
 		otherID.ID, otherDirectory.Directory = 9, "elsewhere"
 		require.ErrorContains(t, send(otherID, asIs), "not of broker 9")
 		require.ErrorContains(t, send(otherDirectory, asIs), "with directory elsewhere")
-		require.ErrorIs(t, send(brokerAt(2), func(s *metadata.Stamp) { s.ControllerEpoch-- }), rillog.ErrStaleControllerEpoch)
-		require.ErrorIs(t, send(brokerAt(2), func(s *metadata.Stamp) { s.Sequence-- }), rillog.ErrStaleControllerEpoch)
-		require.ErrorIs(t, send(brokerAt(2), func(s *metadata.Stamp) { s.BrokerEpoch-- }), rillog.ErrStaleBrokerEpoch)
-		require.ErrorIs(t, send(brokerAt(2), func(s *metadata.Stamp) { s.BrokerEpoch++ }), rillog.ErrStaleBrokerEpoch)
+		require.ErrorIs(t, send(brokerAt(2), func(s *controller.Stamp) { s.ControllerEpoch-- }), rillog.ErrStaleControllerEpoch)
+		require.ErrorIs(t, send(brokerAt(2), func(s *controller.Stamp) { s.Sequence-- }), rillog.ErrStaleControllerEpoch)
+		require.ErrorIs(t, send(brokerAt(2), func(s *controller.Stamp) { s.BrokerEpoch-- }), rillog.ErrStaleBrokerEpoch)
+		require.ErrorIs(t, send(brokerAt(2), func(s *controller.Stamp) { s.BrokerEpoch++ }), rillog.ErrStaleBrokerEpoch)
 		r.nodes[2].cfg.View.Left()
 		require.ErrorIs(t, send(brokerAt(2), asIs), rillog.ErrStaleBrokerEpoch)
 		assert.Equal(t, []string{"Assign"}, r.nodes[2].heard())
@@ -123,7 +124,7 @@ func TestACommandFromAnotherClusterEndsTheMembership(t *testing.T) {
 		r.elect(1)
 		foreign := stamp(1)
 		foreign.ClusterID = "theirs"
-		for _, s := range []metadata.Stamp{foreign, stamp(1)} {
+		for _, s := range []controller.Stamp{foreign, stamp(1)} {
 			_, err := r.peer(brokerAt(2)).LeaderAndIsr(t.Context(), s, roles(1))
 			require.ErrorIs(t, err, rillog.ErrInconsistentClusterID)
 		}
@@ -175,11 +176,11 @@ func TestMalformedMessagesAreRefused(t *testing.T) {
 func TestRolesSpellASharedConfigOnce(t *testing.T) {
 	config, err := topicconfig.Parse(map[string]string{"leader.replication.throttled.replicas": "0:1, 12:30"})
 	require.NoError(t, err)
-	sent := metadata.Roles{{Config: config, ELR: []int32{1}}, {Config: config}, {}}
+	sent := Roles{{Config: config, ELR: []int32{1}}, {Config: config}, {}}
 	data, err := json.Marshal(sent)
 	require.NoError(t, err)
 	assert.Equal(t, 1, bytes.Count(data, []byte("12:30")))
-	received, err := decode[metadata.Roles]("roles", data)
+	received, err := decode[Roles]("roles", data)
 	require.NoError(t, err)
 	require.Equal(t, sent, received)
 	assert.Same(t, received[0].Config, received[1].Config)

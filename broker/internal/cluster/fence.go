@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/log"
 	"github.com/rillog/rillog/partition"
@@ -15,7 +16,7 @@ import (
 type Replicas interface {
 	Assign(ctx context.Context, roles []partition.Role) []error
 	Stop(ctx context.Context, stops []partition.Stop) []error
-	Survey(ctx context.Context, replicas []partition.Ref) ([]log.End, error)
+	LogEnds(ctx context.Context, replicas []partition.Ref) ([]log.End, error)
 	Configure(topic string, config *topicconfig.Config)
 }
 
@@ -30,7 +31,7 @@ type fence struct {
 	// running is a lock that is held for the whole of a command, so that a replaced
 	// controller's cannot land after its successor's. It guards the fields below.
 	running chan none
-	last    metadata.Stamp
+	last    controller.Stamp
 	// awaited names the topics that the session's first image still lacks. It is nil until that image begins.
 	awaited map[string]none
 }
@@ -40,14 +41,14 @@ func newFence(m *Member, replicas Replicas) *fence {
 }
 
 // Probe changes no role or image, so it need not wait for the command that is running.
-func (f *fence) Probe(ctx context.Context, s metadata.Stamp) (metadata.Level, error) {
+func (f *fence) Probe(ctx context.Context, s controller.Stamp) (metadata.Level, error) {
 	if err := f.admit(ctx, s); err != nil {
 		return 0, err
 	}
 	return metadata.LatestLevel, nil
 }
 
-func (f *fence) LeaderAndIsr(ctx context.Context, s metadata.Stamp, roles []partition.Role) (errs []error, err error) {
+func (f *fence) LeaderAndIsr(ctx context.Context, s controller.Stamp, roles []partition.Role) (errs []error, err error) {
 	err = f.run(ctx, s, func() error {
 		errs = f.replicas.Assign(ctx, roles)
 		return nil
@@ -55,7 +56,7 @@ func (f *fence) LeaderAndIsr(ctx context.Context, s metadata.Stamp, roles []part
 	return errs, err
 }
 
-func (f *fence) StopReplica(ctx context.Context, s metadata.Stamp, stops []partition.Stop) (errs []error, err error) {
+func (f *fence) StopReplica(ctx context.Context, s controller.Stamp, stops []partition.Stop) (errs []error, err error) {
 	err = f.run(ctx, s, func() error {
 		errs = f.replicas.Stop(ctx, stops)
 		return nil
@@ -63,16 +64,16 @@ func (f *fence) StopReplica(ctx context.Context, s metadata.Stamp, stops []parti
 	return errs, err
 }
 
-func (f *fence) LogEnds(ctx context.Context, s metadata.Stamp, replicas []partition.Ref) (ends []log.End, err error) {
+func (f *fence) LogEnds(ctx context.Context, s controller.Stamp, replicas []partition.Ref) (ends []log.End, err error) {
 	err = f.run(ctx, s, func() (err error) {
-		ends, err = f.replicas.Survey(ctx, replicas)
+		ends, err = f.replicas.LogEnds(ctx, replicas)
 		return err
 	})
 	return ends, err
 }
 
 // UpdateMetadata puts settings in force before it shows them.
-func (f *fence) UpdateMetadata(ctx context.Context, s metadata.Stamp, d metadata.Delta) error {
+func (f *fence) UpdateMetadata(ctx context.Context, s controller.Stamp, d metadata.Delta) error {
 	return f.run(ctx, s, func() error {
 		if err := f.checkReachable(d.Brokers); err != nil {
 			return err
@@ -122,7 +123,7 @@ func (f *fence) trackFirstImage(brokerEpoch int64, d metadata.Delta) {
 }
 
 // run runs one command at a time, unless it is stale.
-func (f *fence) run(ctx context.Context, s metadata.Stamp, command func() error) error {
+func (f *fence) run(ctx context.Context, s controller.Stamp, command func() error) error {
 	if err := f.admit(ctx, s); err != nil {
 		return err
 	}
@@ -149,7 +150,7 @@ func (f *fence) run(ctx context.Context, s metadata.Stamp, command func() error)
 }
 
 // admit checks that a command is for this session, feature level and cluster.
-func (f *fence) admit(ctx context.Context, s metadata.Stamp) error {
+func (f *fence) admit(ctx context.Context, s controller.Stamp) error {
 	// The controller may hear of a session before its own broker does.
 	st, err := f.m.await(ctx, func(st state) bool { return st.Live || st.HasJoined && st.Epoch >= s.BrokerEpoch })
 	if err != nil {
@@ -167,7 +168,7 @@ func (f *fence) admit(ctx context.Context, s metadata.Stamp) error {
 	return f.enrol(ctx, s.ClusterID)
 }
 
-func (f *fence) checkSession(m metadata.Membership, s metadata.Stamp) error {
+func (f *fence) checkSession(m metadata.Membership, s controller.Stamp) error {
 	if !m.Live || m.Epoch != s.BrokerEpoch {
 		return fmt.Errorf("%w: the message is for epoch %d, which is not that of broker %d's session", rillog.ErrStaleBrokerEpoch, s.BrokerEpoch, f.m.cfg.Self.ID)
 	}

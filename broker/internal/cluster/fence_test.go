@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/partition"
 )
@@ -18,7 +19,7 @@ func TestEveryKindOfCommandIsFenced(t *testing.T) {
 		r.elect(2)
 		n, earlierSession := r.nodes[3], stamp(3)
 		earlierSession.BrokerEpoch--
-		for s, want := range map[metadata.Stamp]error{stamp(1): rillog.ErrStaleControllerEpoch, earlierSession: rillog.ErrStaleBrokerEpoch} {
+		for s, want := range map[controller.Stamp]error{stamp(1): rillog.ErrStaleControllerEpoch, earlierSession: rillog.ErrStaleBrokerEpoch} {
 			_, err := n.fence.LeaderAndIsr(t.Context(), s, roles(1))
 			require.ErrorIs(t, err, want)
 			_, err = n.fence.StopReplica(t.Context(), s, make([]partition.Stop, 1))

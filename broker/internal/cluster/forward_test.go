@@ -17,14 +17,14 @@ import (
 func (r *rig) create(name string, limit time.Duration) error {
 	ctx, cancel := context.WithTimeout(r.t.Context(), limit)
 	defer cancel()
-	_, err := controller.OpCreateTopic.Call(ctx, r.nodes[3], metadata.NewTopic{Name: name})
+	_, err := controller.OpCreateTopic.Call(ctx, r.nodes[3], controller.NewTopic{Name: name})
 	return err
 }
 
-func (r *rig) setStatus(s metadata.Standing, limit time.Duration) error {
+func (r *rig) setStatus(s metadata.BrokerStatus, limit time.Duration) error {
 	ctx, cancel := context.WithTimeout(r.t.Context(), limit)
 	defer cancel()
-	return Reports{r.nodes[3]}.SetStanding(ctx, partition.BrokerSession{}, s)
+	return Reports{r.nodes[3]}.SetBrokerStatus(ctx, partition.BrokerSession{}, s)
 }
 
 func TestACallWaitsForAControllerAndThenForItsOwnBrokerToApplyIt(t *testing.T) {
@@ -67,11 +67,11 @@ func TestAWriteWhoseAnswerIsLostIsUnknownAndNotRepeated(t *testing.T) {
 func TestAReportIsRepeatedUntilAControllerAnswers(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.elect(1)
-		require.NoError(t, r.setStatus(metadata.Active, time.Hour))
+		require.NoError(t, r.setStatus(metadata.BrokerActive, time.Hour))
 		r.LoseReplies("3", "1")
-		require.ErrorIs(t, r.setStatus(metadata.Impaired, 10*time.Second), rillog.ErrOutcomeUnknown)
+		require.ErrorIs(t, r.setStatus(metadata.BrokerImpaired, 10*time.Second), rillog.ErrOutcomeUnknown)
 		time.AfterFunc(time.Second, func() { r.elect(2) })
-		require.NoError(t, r.setStatus(metadata.Impaired, time.Hour))
+		require.NoError(t, r.setStatus(metadata.BrokerImpaired, time.Hour))
 		assert.Equal(t, []string{"SetStanding 2"}, r.nodes[2].heard())
 	})
 }
@@ -79,11 +79,11 @@ func TestAReportIsRepeatedUntilAControllerAnswers(t *testing.T) {
 func TestADelayedReportCannotUndoALaterOne(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.elect(1)
-		require.NoError(t, r.setStatus(metadata.Active, time.Hour))
+		require.NoError(t, r.setStatus(metadata.BrokerActive, time.Hour))
 		r.Delay("3", "1", time.Minute)
-		require.ErrorIs(t, r.setStatus(metadata.Impaired, time.Second), rillog.ErrOutcomeUnknown)
+		require.ErrorIs(t, r.setStatus(metadata.BrokerImpaired, time.Second), rillog.ErrOutcomeUnknown)
 		r.Restore()
-		require.NoError(t, r.setStatus(metadata.Active, time.Hour))
+		require.NoError(t, r.setStatus(metadata.BrokerActive, time.Hour))
 		time.Sleep(2 * time.Minute)
 		assert.Equal(t, []string{"SetStanding 0", "SetStanding 0"}, r.nodes[1].heard())
 	})
@@ -93,7 +93,7 @@ func TestAControllerAnswersNoOtherCluster(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.elect(1)
 		e := destination{cluster: "theirs", to: brokerAt(1), timeout: time.Second}
-		err := r.nodes[3].requests.request(t.Context(), e, &controller.Call[metadata.NewTopic, *metadata.Topic]{Op: controller.OpCreateTopic})
+		err := r.nodes[3].requests.request(t.Context(), e, &controller.Call[controller.NewTopic, *metadata.Topic]{Op: controller.OpCreateTopic})
 		require.ErrorIs(t, err, rillog.ErrNotController)
 		assert.Empty(t, r.nodes[1].heard())
 	})

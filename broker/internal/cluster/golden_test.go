@@ -56,7 +56,7 @@ func TestMessagesKeepTheirBytes(t *testing.T) {
 		keeps[header](t, s, "header")
 		keeps[response[*none]](t, s, "error")
 		pinned[header, response[none]](t, s, "")
-		pinned[command[metadata.Roles], []*wireError](t, s, opLeaderAndIsr)
+		pinned[command[Roles], []*wireError](t, s, opLeaderAndIsr)
 		pinned[command[metadata.Delta], none](t, s, opUpdateMetadata)
 		pinned[command[[]partition.Stop], []*wireError](t, s, opStopReplica)
 		pinned[command[[]partition.Ref], []log.End](t, s, opLogEnds)
@@ -81,7 +81,7 @@ func TestMessagesKeepTheirBytes(t *testing.T) {
 		pinnedCall(t, s, controller.OpPing)
 		assert.Empty(t, s, "%s has messages that are no longer known", file)
 	}
-	assert.Equal(t, []metadata.Standing{0, 1, 2}, []metadata.Standing{metadata.Active, metadata.Stopping, metadata.Impaired})
+	assert.Equal(t, []metadata.BrokerStatus{0, 1, 2}, []metadata.BrokerStatus{metadata.BrokerActive, metadata.BrokerStopping, metadata.BrokerImpaired})
 	assert.Equal(t, []topicconfig.EditOp{0, 1, 2, 3}, []topicconfig.EditOp{topicconfig.OpSet, topicconfig.OpDelete, topicconfig.OpAppend, topicconfig.OpSubtract})
 	assert.Equal(t, []int16{30000, 30001, 30002, 30003}, []int16{wire.KeyCommand, wire.KeyControllerRequest, wire.KeyReplicate, wire.KeyBackup})
 }

@@ -52,7 +52,7 @@ func (m *Member) HandOver(ctx context.Context) error {
 		}
 	})
 	self := partition.BrokerSession{ID: m.cfg.Self.ID, Epoch: m.cfg.View.BrokerEpoch()}
-	if _, err := controller.OpSetBrokerStatus.Call(ctx, m, report(self, metadata.Stopping)); err != nil {
+	if _, err := controller.OpSetBrokerStatus.Call(ctx, m, report(self, metadata.BrokerStopping)); err != nil {
 		return err
 	}
 	return m.awaitApplied(ctx)

@@ -35,7 +35,7 @@ func TestABrokerMakesSoManyCallsOfEachKindAndTheNextWaits(t *testing.T) {
 		for kind, call := range []func() error{
 			func() error { return caller.awaitApplied(t.Context()) },
 			func() error {
-				return Reports{caller}.SetStanding(t.Context(), partition.BrokerSession{}, metadata.Active)
+				return Reports{caller}.SetBrokerStatus(t.Context(), partition.BrokerSession{}, metadata.BrokerActive)
 			},
 		} {
 			for made := 1; made <= 33; made++ {

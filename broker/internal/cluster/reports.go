@@ -17,13 +17,13 @@ func (r Reports) AlterISR(ctx context.Context, from partition.BrokerSession, pro
 	return controller.OpAlterISR.Call(ctx, r.Controller, report(from, proposals))
 }
 
-// Forfeit calls controller.OpReportLoss.
-func (r Reports) Forfeit(ctx context.Context, from partition.BrokerSession, replicas []partition.Ref) ([]metadata.Forfeited, error) {
+// ReportLoss calls controller.OpReportLoss.
+func (r Reports) ReportLoss(ctx context.Context, from partition.BrokerSession, replicas []partition.Ref) ([]partition.LossResult, error) {
 	return controller.OpReportLoss.Call(ctx, r.Controller, report(from, replicas))
 }
 
-// SetStanding calls controller.OpSetBrokerStatus.
-func (r Reports) SetStanding(ctx context.Context, from partition.BrokerSession, s metadata.Standing) error {
+// SetBrokerStatus calls controller.OpSetBrokerStatus.
+func (r Reports) SetBrokerStatus(ctx context.Context, from partition.BrokerSession, s metadata.BrokerStatus) error {
 	_, err := controller.OpSetBrokerStatus.Call(ctx, r.Controller, report(from, s))
 	return err
 }

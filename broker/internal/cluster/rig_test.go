@@ -74,9 +74,9 @@ func (e engine) Call(_ context.Context, req controller.Request) error {
 	switch c := req.(type) {
 	case *controller.Call[int32, none]:
 		call = fmt.Sprint(call, " ", c.Args)
-	case *controller.Call[metadata.NewTopic, *metadata.Topic]:
+	case *controller.Call[controller.NewTopic, *metadata.Topic]:
 		call, c.Result = call+" "+c.Args.Name, &metadata.Topic{Name: c.Args.Name}
-	case *controller.Call[controller.Report[metadata.Standing], none]:
+	case *controller.Call[controller.Report[metadata.BrokerStatus], none]:
 		call = fmt.Sprint(call, " ", c.Args.Body)
 	}
 	err := e.n.note(call)
@@ -99,7 +99,7 @@ func (n *node) Stop(_ context.Context, stops []partition.Stop) []error {
 }
 func (*node) Configure(string, *topicconfig.Config) {}
 
-func (n *node) Survey(_ context.Context, refs []partition.Ref) ([]log.End, error) {
+func (n *node) LogEnds(_ context.Context, refs []partition.Ref) ([]log.End, error) {
 	return make([]log.End, len(refs)), n.note("LogEnds")
 }
 
@@ -107,8 +107,8 @@ func brokerAt(id int32) metadata.Broker {
 	return metadata.Broker{ID: id, Host: fmt.Sprint(id), Port: 1, Epoch: epoch, Directory: fmt.Sprint("dir", id)}
 }
 
-func stamp(id int32) metadata.Stamp {
-	return metadata.Stamp{ClusterID: cluster, ControllerID: id, ControllerEpoch: id, BrokerEpoch: epoch}
+func stamp(id int32) controller.Stamp {
+	return controller.Stamp{ClusterID: cluster, ControllerID: id, ControllerEpoch: id, BrokerEpoch: epoch}
 }
 
 // rig has brokers 1 to 3, each on a machine named by its id.
@@ -151,7 +151,7 @@ func (r *rig) start(self metadata.Broker) *node {
 }
 
 // peer is a broker as broker 1 commands it.
-func (r *rig) peer(b metadata.Broker) metadata.Peer {
+func (r *rig) peer(b metadata.Broker) controller.Peer {
 	p, err := r.nodes[1].reach(b)
 	require.NoError(r.t, err)
 	return p

@@ -30,9 +30,9 @@ import (
 type coordinatorOffsetsLog struct {
 	host   Host
 	groups statelog.Log
-	tenure metadata.Tenure
+	tenure controller.GroupLeadership
 	// ticket is of this load. A write with an unknown outcome ends the load, and the next voids it.
-	ticket metadata.Ticket
+	ticket controller.WriteToken
 }
 
 const (

@@ -1,4 +1,4 @@
-package metadata
+package cluster
 
 import (
 	"encoding/json"

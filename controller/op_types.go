@@ -1,44 +1,10 @@
-package metadata
+package controller
 
 import (
-	"context"
-
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/log"
-	"github.com/rillog/rillog/partition"
 	"github.com/rillog/rillog/partition/topicconfig"
 )
-
-// Stamp is on every message from the controller, so that a broker can refuse
-// those from a replaced controller and those meant for an earlier session of its own.
-// It is wiring, and may change.
-type Stamp struct {
-	ClusterID       string `json:"ClusterID"`
-	ControllerID    int32  `json:"ControllerID"`
-	ControllerEpoch int32  `json:"ControllerEpoch"`
-	BrokerEpoch     int64  `json:"BrokerEpoch"`
-	// Sequence never falls while the two epochs stay the same. A message with a
-	// lower one than the last is a copy that was given up on, and must be refused.
-	Sequence int64 `json:"Sequence"`
-	// Level is the finalized feature level. A broker that is too old for it leaves the cluster.
-	Level Level `json:"Level,omitempty"`
-}
-
-// Peer is one broker as the controller commands it. Every message may be
-// repeated. The last result refuses the whole message; the others line up with
-// the input. It is wiring, and may change.
-type Peer interface {
-	// Probe waits behind no other command. It shows that the broker answers and belongs
-	// to the cluster, and returns the highest feature level that it supports.
-	Probe(ctx context.Context, s Stamp) (Level, error)
-	LeaderAndIsr(ctx context.Context, s Stamp, roles []partition.Role) ([]error, error)
-	UpdateMetadata(ctx context.Context, s Stamp, d Delta) error
-	StopReplica(ctx context.Context, s Stamp, stops []partition.Stop) ([]error, error)
-	// LogEnds is sent after the roles that took the partitions' leaders away. A log that
-	// is not there has LastEpoch -1.
-	LogEnds(ctx context.Context, s Stamp, replicas []partition.Ref) ([]log.End, error)
-}
 
 // MaxPartitions is the most in one topic, whose assignment must fit one value
 // of the coordinator.
@@ -59,8 +25,8 @@ type NewTopic struct {
 	ValidateOnly bool              `json:"ValidateOnly"`
 }
 
-// Growth asks for more partitions.
-type Growth struct {
+// NewPartitions asks for more partitions.
+type NewPartitions struct {
 	Topic string `json:"Topic"`
 	Total int32  `json:"Total"`
 	// Assignment, unless nil, lists the replicas of each new partition.
@@ -74,8 +40,8 @@ type TopicRef struct {
 	ID   rillog.TopicID `json:"ID"`
 }
 
-// Alteration asks to change a topic's settings, wholly or not at all.
-type Alteration struct {
+// SettingsChange asks to change a topic's settings, wholly or not at all.
+type SettingsChange struct {
 	Topic string `json:"Topic"`
 	// Replace first removes all of the topic's settings.
 	Replace      bool               `json:"Replace"`
@@ -97,39 +63,46 @@ type Election struct {
 	Leader *int32 `json:"Leader,omitempty"`
 }
 
-// Move asks for a partition to be on these replicas. Without any, it cancels
+// Reassignment asks for a partition to be on these replicas. Without any, it cancels
 // the partition's move.
-type Move struct {
+type Reassignment struct {
 	rillog.TopicPartition
 	Replicas []int32 `json:"Replicas"`
 }
 
-// Outcome is what a request did to one partition.
-type Outcome struct {
+// PartitionResult is what a request did to one partition.
+type PartitionResult struct {
 	rillog.TopicPartition
 	// Code is Kafka's error code, and Message the whole text of the error.
 	Code    int16  `json:"Code"`
 	Message string `json:"Message"`
 }
 
-// OutcomeOf encodes a partition's error, which may be nil.
-func OutcomeOf(tp rillog.TopicPartition, err error) Outcome {
+// ResultOf encodes a partition's error, which may be nil.
+func ResultOf(tp rillog.TopicPartition, err error) PartitionResult {
 	code, message := errcode.Encode(err)
 	if message == nil {
-		return Outcome{TopicPartition: tp}
+		return PartitionResult{TopicPartition: tp}
 	}
-	return Outcome{TopicPartition: tp, Code: code, Message: *message}
+	return PartitionResult{TopicPartition: tp, Code: code, Message: *message}
 }
 
-// Tenure is a group coordinator's leadership of one partition of the offsets topic.
-type Tenure struct {
+// GroupLeadership is a group coordinator's leadership of one partition of the offsets topic.
+type GroupLeadership struct {
 	Partition   int32 `json:"Partition"`
 	LeaderEpoch int32 `json:"LeaderEpoch"`
 }
 
-// Ticket lets that coordinator write its groups' keys, until the controller issues the next or is replaced.
-type Ticket struct {
-	Tenure
+// WriteToken lets that coordinator write its groups' keys, until the controller issues the next or is replaced.
+type WriteToken struct {
+	GroupLeadership
 	ControllerEpoch int32 `json:"ControllerEpoch"`
 	Serial          int64 `json:"Serial"`
+}
+
+// SharedWrite replaces Old by New. Empty stands for an absent key.
+type SharedWrite struct {
+	Key string `json:"Key"`
+	Old []byte `json:"Old"`
+	New []byte `json:"New"`
 }
