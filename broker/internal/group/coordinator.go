@@ -61,7 +61,7 @@ func New(ctx context.Context, cfg Config, host Host) (*Coordinator, error) {
 		Open: func(partition, leaderEpoch int32) (statelog.Log, error) {
 			log, err := host.Replicas.Log(rillog.TopicPartition{Topic: kafka.OffsetsTopic, Partition: partition}, leaderEpoch)
 			if cfg.OffsetsInCoordinator {
-				log = &coordinatorOffsetsLog{host: host, groups: log, tenure: controller.GroupLeadership{Partition: partition, LeaderEpoch: leaderEpoch}}
+				log = &coordinatorOffsetsLog{host: host, groups: log, leadership: controller.GroupLeadership{Partition: partition, LeaderEpoch: leaderEpoch}}
 			}
 			return log, err
 		},

@@ -28,11 +28,11 @@ import (
 // The first is authoritative, since the controller removes it with its topic, and tools
 // for early Kafka know no other.
 type coordinatorOffsetsLog struct {
-	host   Host
-	groups statelog.Log
-	tenure controller.GroupLeadership
-	// ticket is of this load. A write with an unknown outcome ends the load, and the next voids it.
-	ticket controller.WriteToken
+	host       Host
+	groups     statelog.Log
+	leadership controller.GroupLeadership
+	// token is of this load. A write with an unknown outcome ends the load, and the next voids it.
+	token controller.WriteToken
 }
 
 const (
@@ -105,7 +105,7 @@ func (l *coordinatorOffsetsLog) replayKeys(ctx context.Context, apply func(state
 	now := clock.From(ctx)()
 	for key := range values {
 		n, ok := parseOffsetName(key)
-		if !ok || statelog.PartitionOf(n.group, partitions) != l.tenure.Partition {
+		if !ok || statelog.PartitionOf(n.group, partitions) != l.leadership.Partition {
 			continue
 		}
 		r, err := n.record(values, now)
@@ -119,11 +119,11 @@ func (l *coordinatorOffsetsLog) replayKeys(ctx context.Context, apply func(state
 	return nil
 }
 
-// claim keeps the old ticket if it fails: an empty one would name another tenure.
+// claim keeps the old token if it fails: an empty one would name another leadership.
 func (l *coordinatorOffsetsLog) claim(ctx context.Context) error {
-	ticket, err := controller.OpClaimGroupKeys.Call(ctx, l.host.Controller, l.tenure)
+	token, err := controller.OpClaimGroupKeys.Call(ctx, l.host.Controller, l.leadership)
 	if err == nil {
-		l.ticket = ticket
+		l.token = token
 	}
 	return err
 }
@@ -200,10 +200,10 @@ func (l *coordinatorOffsetsLog) Commit(ctx context.Context, writes [][]statelog.
 
 // write tells a refusal from an unknown outcome.
 func (l *coordinatorOffsetsLog) write(ctx context.Context, values map[string][]byte) (refusal, unknown error) {
-	_, err := controller.OpWriteGroupKeys.Call(ctx, l.host.Controller, controller.GroupKeys{By: l.ticket, Values: values})
+	_, err := controller.OpWriteGroupKeys.Call(ctx, l.host.Controller, controller.GroupKeys{By: l.token, Values: values})
 	if errors.Is(err, rillog.ErrInvalidUpdateVersion) { // as under a new controller
 		if err = l.claim(ctx); err == nil {
-			_, err = controller.OpWriteGroupKeys.Call(ctx, l.host.Controller, controller.GroupKeys{By: l.ticket, Values: values})
+			_, err = controller.OpWriteGroupKeys.Call(ctx, l.host.Controller, controller.GroupKeys{By: l.token, Values: values})
 		}
 	}
 	if errors.Is(err, rillog.ErrOutcomeUnknown) || ctx.Err() != nil {
