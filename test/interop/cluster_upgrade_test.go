@@ -96,7 +96,8 @@ func TestClusterOfTheFirstReleaseIsUpgradedUnderLoad(t *testing.T) {
 			// Afterwards it is refused, and the others go on.
 			c.stop(order[0])
 			c.program = firstRelease
-			old := c.launch(order[0])
+			// It closes every connection, which franz-go takes for a wrong login: keep it off the clients' seeds.
+			old := c.launch(order[0], "--listen", freeAddresses(t, 1)[0])
 			await(t, "the old broker to be refused", func() bool {
 				var logs string
 				for _, s := range c.brokers {

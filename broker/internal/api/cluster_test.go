@@ -264,7 +264,7 @@ func TestDynamicSettingsLieOverEachOther(t *testing.T) {
 		} {
 			require.ErrorContains(t, r.editSettings(1, brokers, "7", edit), cause)
 		}
-		require.ErrorContains(t, r.editSettings(1, brokers, "", incrementalEdit{Name: "unclean.leader.election.enable", Value: new("yes")}), "false or true")
+		require.ErrorContains(t, r.editSettings(1, brokers, "", incrementalEdit{Name: "unclean.leader.election.enable", Value: new("yes")}), "true or false")
 		require.ErrorContains(t, r.editSettings(1, brokers, "8"), "this is broker 7")
 
 		for _, validateOnly := range []bool{true, false} {
