@@ -3,6 +3,7 @@ package rillog
 import (
 	"context"
 	"log/slog"
+	"net"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -13,6 +14,10 @@ type Conn interface {
 	// types that it leads to, and may change.
 	Dialer() Dialer
 }
+
+// DialFunc opens a connection to HOST:PORT, for a config that replaces plain TCP
+// with a proxy or a simulated network. TLS and logins run on top of it.
+type DialFunc func(ctx context.Context, addr string) (net.Conn, error)
 
 // Node names a broker. A seed's ID is -1 when it is not known. Addr is empty
 // for a broker without a listener.

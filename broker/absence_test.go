@@ -17,8 +17,6 @@ import (
 	"github.com/rillog/rillog/consumer"
 	"github.com/rillog/rillog/consumer/stream"
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/clock"
-	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/producer"
 )
@@ -50,10 +48,10 @@ func TestAnExactlyOnceStreamRepeatsNothingAfterItsIDsHaveExpired(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				disk := simdisk.New(1)
 				start := func(ahead time.Duration) *broker.Broker {
-					ctx := clock.With(vfs.With(t.Context(), disk), func() int64 { return time.Now().Add(ahead).UnixMilli() })
-					cfg := broker.Config{Dir: dir, Groups: broker.Groups{OffsetsPartitions: 1}}
+					now := func() time.Time { return time.Now().Add(ahead) }
+					cfg := broker.Config{Dir: dir, FS: disk, Clock: now, Groups: broker.Groups{OffsetsPartitions: 1}}
 					cfg.Transactions = broker.Transactions{StatePartitions: 1, IDExpiry: 5 * time.Minute, IDExpiryCheckInterval: time.Minute}
-					b, err := broker.Open(ctx, cfg)
+					b, err := broker.Open(t.Context(), cfg)
 					require.NoError(t, err)
 					closeAtEnd(t, b)
 					return b

@@ -25,14 +25,13 @@ import (
 	"github.com/rillog/rillog/consumer"
 	"github.com/rillog/rillog/controller/admin"
 	"github.com/rillog/rillog/internal/archive"
-	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/producer"
 )
 
 func requireSound(t *testing.T, disk *simdisk.Disk) {
 	t.Helper()
-	found, err := broker.Verify(vfs.With(t.Context(), disk), dir)
+	found, err := broker.Dir{Path: dir, FS: disk}.Verify(t.Context())
 	require.NoError(t, err)
 	require.Empty(t, found)
 }
@@ -41,7 +40,7 @@ func requireSound(t *testing.T, disk *simdisk.Disk) {
 func restored(t *testing.T, backup []byte) *simdisk.Disk {
 	t.Helper()
 	disk := simdisk.New(1)
-	require.NoError(t, broker.Restore(vfs.With(t.Context(), disk), bytes.NewReader(backup), dir))
+	require.NoError(t, broker.Dir{Path: dir, FS: disk}.Restore(t.Context(), bytes.NewReader(backup)))
 	disk = disk.PowerOff()
 	requireSound(t, disk)
 	return disk
@@ -207,7 +206,7 @@ func TestRestoreRefusesABadArchiveAndATakenDirectory(t *testing.T) {
 		backup, sent := smallBackup(t)
 		disk := simdisk.New(1)
 		restore := func(data []byte) error {
-			return broker.Restore(vfs.With(t.Context(), disk), bytes.NewReader(data), dir)
+			return broker.Dir{Path: dir, FS: disk}.Restore(t.Context(), bytes.NewReader(data))
 		}
 		flipped := slices.Clone(backup)
 		flipped[len(flipped)/2] ^= 1
@@ -231,7 +230,7 @@ func TestTheLossOfARestoredSnapshotIsFound(t *testing.T) {
 		backup, sent := smallBackup(t)
 		disk := restored(t, backup)
 		require.NoError(t, disk.Remove(snapshot))
-		found, err := broker.Verify(vfs.With(t.Context(), disk), dir)
+		found, err := broker.Dir{Path: dir, FS: disk}.Verify(t.Context())
 		require.NoError(t, err)
 		require.Len(t, found, 1)
 		require.Equal(t, snapshot, found[0].File)
@@ -257,7 +256,7 @@ func TestAnInterruptedRestoreNeverOpensInPart(t *testing.T) {
 				}
 				return nil
 			})
-			done = broker.Restore(vfs.With(t.Context(), disk), bytes.NewReader(backup), dir) == nil
+			done = broker.Dir{Path: dir, FS: disk}.Restore(t.Context(), bytes.NewReader(backup)) == nil
 			disk = disk.PowerOff()
 			if !slices.ContainsFunc(disk.Files(), func(name string) bool { return name != dir+"/lock" && name != dir+"/format.tmp" }) {
 				continue
@@ -266,7 +265,7 @@ func TestAnInterruptedRestoreNeverOpensInPart(t *testing.T) {
 			if err != nil {
 				require.ErrorIs(t, err, rillog.ErrCorrupt)
 				require.False(t, done)
-				found, _, err := broker.Repair(vfs.With(t.Context(), disk), dir)
+				found, _, err := broker.Dir{Path: dir, FS: disk}.Repair(t.Context())
 				require.Error(t, err)
 				require.Contains(t, fmt.Sprint(found), "a restore did not finish")
 				continue

@@ -86,6 +86,14 @@ type Config struct {
 	// With nil anyone may connect, so Open refuses a Listener that other machines can reach.
 	Security Security
 
+	// FS holds Dir. Nil means the operating system's.
+	FS rillog.FS
+	// Clock gives the time of day, for timestamps, retention and expiry. Timeouts
+	// do not use it. Nil means time.Now.
+	Clock func() time.Time
+	// Dial connects to the other brokers. Nil means TCP.
+	Dial rillog.DialFunc
+
 	// idGiven tells an ID of 0 from none.
 	idGiven bool
 }

@@ -13,7 +13,6 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
-	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/producer"
 	"github.com/rillog/rillog/test/exhaustive"
@@ -34,7 +33,8 @@ func liveUntilPowerFails(t *testing.T, cfg broker.Config, cutAt int64) (acked st
 		}
 		return nil
 	})
-	if b, err := broker.Open(vfs.With(ctx, disk), cfg); err == nil {
+	cfg.FS = disk
+	if b, err := broker.Open(ctx, cfg); err == nil {
 		p, err := producer.New(b, producer.Config{})
 		require.NoError(t, err)
 		// Small records go through the journal and large ones around it, and segments roll.
@@ -179,10 +179,10 @@ func TestALoneBrokerOnRaftOpensOnAFullDiskAndMakesRoom(t *testing.T) {
 		for range 2 {
 			require.NoError(t, b.Close(t.Context()))
 			disk.SetCapacity(disk.Used())
-			ctx, cancel := context.WithTimeout(vfs.With(t.Context(), disk), time.Minute)
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 			defer cancel()
 			var err error
-			b, err = broker.Open(ctx, broker.Config{Dir: dir, Coordinator: openRaft(t, disk, nil)})
+			b, err = broker.Open(ctx, broker.Config{Dir: dir, FS: disk, Coordinator: openRaft(t, disk, nil)})
 			require.NoError(t, err)
 			closeAtEnd(t, b)
 			require.True(t, maps.Equal(bulk, read(t, b, "bulk", "")))

@@ -55,13 +55,13 @@ func (b *Broker) openEmbedded(ctx context.Context, cfg *Config, id identity) err
 	refuse := func(problem string) error {
 		return fmt.Errorf("%w: %s, %s; %s", rillog.ErrInconsistentClusterID, describeData(id), problem, lostMetadataRemedy)
 	}
-	if _, err := vfs.From(ctx).List(dir); hasData && errors.Is(err, fs.ErrNotExist) {
+	if _, err := vfs.OrOS(cfg.FS).List(dir); hasData && errors.Is(err, fs.ErrNotExist) {
 		if id.clusterID == "" {
 			return refuse("and " + dir + " is missing too")
 		}
 		return refuse(fmt.Sprintf("on a %s coordinator, but none is given and %s is missing", id.backend, dir))
 	}
-	embedded, err := watch.Open(ctx, watch.Config{Dir: dir, Logger: cfg.Logger})
+	embedded, err := watch.Open(ctx, watch.Config{Dir: dir, Logger: cfg.Logger, FS: cfg.FS})
 	if err != nil {
 		return err
 	}

@@ -14,9 +14,7 @@ import (
 	"github.com/rillog/rillog/coordinator/raft"
 	"github.com/rillog/rillog/internal/backend"
 	"github.com/rillog/rillog/internal/simnet"
-	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
-	"github.com/rillog/rillog/internal/wire"
 )
 
 // trio is three machines that are each other's Raft peers.
@@ -30,16 +28,16 @@ type trio struct {
 func (c trio) boot(id int32, disk *simdisk.Disk) (node *raft.Coordinator, openBroker func() *broker.Broker) {
 	name, peers := fmt.Sprint("n", id), map[int32]string{1: "n1:9093", 2: "n2:9093", 3: "n3:9093"}
 	host := c.net.Boot(name)
-	ctx := wire.WithDial(vfs.With(c.t.Context(), disk), host.Dial)
+	ctx := c.t.Context()
 	forNodes, err := host.Listen(peers[id])
 	require.NoError(c.t, err)
-	node, err = raft.Open(ctx, raft.Config{Dir: c.raftDir, ID: id, Peers: peers, Listener: forNodes})
+	node, err = raft.Open(ctx, raft.Config{Dir: c.raftDir, ID: id, Peers: peers, Listener: forNodes, FS: disk, Dial: host.Dial})
 	require.NoError(c.t, err)
 	closeAtEnd(c.t, node)
 	return node, func() *broker.Broker {
 		listener, err := host.Listen(name + ":9092")
 		require.NoError(c.t, err)
-		b, err := broker.Open(ctx, broker.Config{Dir: dir, ID: id, Coordinator: node, Listener: listener})
+		b, err := broker.Open(ctx, broker.Config{Dir: dir, ID: id, Coordinator: node, Listener: listener, FS: disk, Dial: host.Dial})
 		require.NoError(c.t, err)
 		closeAtEnd(c.t, b)
 		return b

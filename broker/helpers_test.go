@@ -18,7 +18,6 @@ import (
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/consumer"
 	"github.com/rillog/rillog/controller"
-	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/producer"
 )
@@ -45,7 +44,8 @@ func closeAtEnd(t *testing.T, c closer) {
 
 func tryOpen(t *testing.T, disk *simdisk.Disk, cfg broker.Config) (*broker.Broker, error) {
 	cfg.Dir = dir
-	b, err := broker.Open(vfs.With(t.Context(), disk), cfg)
+	cfg.FS = disk
+	b, err := broker.Open(t.Context(), cfg)
 	if err == nil {
 		closeAtEnd(t, b)
 	}

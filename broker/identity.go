@@ -57,7 +57,7 @@ func (id identity) data() backend.BrokerData {
 
 // refuseKafkaDir keeps our files out of a directory of Apache Kafka's, which
 // would then not start. A copied server.properties points at one.
-func refuseKafkaDir(fsys vfs.FS, dir string) error {
+func refuseKafkaDir(fsys rillog.FS, dir string) error {
 	const kafkaIdentityFile = "meta.properties"
 	f, err := fsys.Open(filepath.Join(dir, kafkaIdentityFile))
 	switch {
@@ -71,7 +71,7 @@ func refuseKafkaDir(fsys vfs.FS, dir string) error {
 }
 
 // loadIdentity settles which broker the directory is opened as.
-func loadIdentity(fsys vfs.FS, cfg *Config, logs []string) (identity, error) {
+func loadIdentity(fsys rillog.FS, cfg *Config, logs []string) (identity, error) {
 	id := identity{path: filepath.Join(cfg.Dir, identityFile), brokerID: defaultID, logs: logs}
 	given := cfg.idGiven || cfg.ID != 0
 	data, err := vfs.ReadFile(fsys, id.path)
@@ -99,7 +99,7 @@ func loadIdentity(fsys vfs.FS, cfg *Config, logs []string) (identity, error) {
 func backendName(t backend.Traits) string { return cmp.Or(t.Name, "custom") }
 
 // enrol records the cluster that the directory belongs to, and where that is held.
-func (id identity) enrol(fsys vfs.FS, clusterID, backend string) error {
+func (id identity) enrol(fsys rillog.FS, clusterID, backend string) error {
 	enrolled := id.clusterID == clusterID && id.backend == backend
 	if enrolled && id.embedded == id.embeds {
 		return nil

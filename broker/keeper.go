@@ -21,7 +21,6 @@ import (
 	"github.com/rillog/rillog/internal/errno"
 	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/internal/rescue"
-	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/wire"
 	"github.com/rillog/rillog/replica"
 )
@@ -32,7 +31,7 @@ const firstScrub = 10 * time.Minute
 // keeper looks after the data directory: its size, its soundness and its backups.
 type keeper struct {
 	cfg      Storage
-	fsys     vfs.FS
+	fsys     rillog.FS
 	dir      string
 	logger   *slog.Logger
 	store    rescue.Store
@@ -55,7 +54,7 @@ type keeper struct {
 
 func (a *assembly) startKeeper(ctx context.Context) {
 	k := &keeper{
-		cfg: a.cfg.Storage.withDefaults(), fsys: vfs.From(ctx), dir: a.cfg.Dir, logger: a.cfg.Logger,
+		cfg: a.cfg.Storage.withDefaults(), fsys: a.store.FS(), dir: a.cfg.Dir, logger: a.cfg.Logger,
 		store: a.store, logs: a.store.Names, replicas: a.replicas, view: a.view, damaged: map[string]bool{},
 	}
 	if embedded, ok := a.cfg.Coordinator.(*watch.Coordinator); ok {
@@ -66,7 +65,7 @@ func (a *assembly) startKeeper(ctx context.Context) {
 		k.metadata, k.metadataDir = traits.Files, traits.Name
 	}
 	k.budget = &budget{limit: k.cfg.BudgetBytes, minFree: k.cfg.MinFreeBytes, logger: k.logger, used: k.used,
-		space: func() (int64, int64, bool) { return vfs.Space(k.fsys, k.dir) }}
+		space: func() (int64, int64, bool) { return k.fsys.Space(k.dir) }}
 	k.store.Guard(k.budget.admit, k.cfg.BudgetBytes)
 	a.broker.keeper = k
 

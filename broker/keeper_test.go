@@ -18,7 +18,6 @@ import (
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/broker/brokertest"
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/producer"
 )
@@ -28,10 +27,10 @@ const firstSegment = "/00000000000000000000.log"
 func TestARepairedBrokerServesAllButTheDamagedBatch(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := simdisk.New(1)
-		ctx := vfs.With(t.Context(), disk)
+		ctx := t.Context()
 		b := open(t, disk, broker.Config{})
 		sent := send(t, newProducer(t, b), "orders", 5, 100)
-		_, err := broker.Verify(ctx, dir)
+		_, err := broker.Dir{Path: dir, FS: disk}.Verify(ctx)
 		require.ErrorIs(t, err, rillog.ErrLocked)
 		require.NoError(t, b.Close(ctx))
 		requireSound(t, disk)
@@ -40,10 +39,10 @@ func TestARepairedBrokerServesAllButTheDamagedBatch(t *testing.T) {
 		for name, at := range map[string]int64{segment: 450, dir + "/coordinator/checkpoint": 3, dir + "/broker.properties": 12} {
 			require.NoError(t, disk.FlipBit(name, 8*at))
 		}
-		shown, err := broker.Verify(ctx, dir)
+		shown, err := broker.Dir{Path: dir, FS: disk}.Verify(ctx)
 		require.NoError(t, err)
 		require.Len(t, shown, 3)
-		found, aside, err := broker.Repair(ctx, dir)
+		found, aside, err := broker.Dir{Path: dir, FS: disk}.Repair(ctx)
 		require.NoError(t, err)
 		require.Equal(t, shown, found)
 		require.Contains(t, aside, segment+".1.aside")
@@ -74,7 +73,7 @@ func TestLostMetadataIsNotRepairedButARunningBrokerRewritesIt(t *testing.T) {
 		snapshot := dir + "/coordinator/tree.snapshot"
 		require.NoError(t, disk.FlipBit(snapshot, 80))
 		before := disk.Files()
-		found, _, err := broker.Repair(vfs.With(t.Context(), disk), dir)
+		found, _, err := broker.Dir{Path: dir, FS: disk}.Repair(t.Context())
 		require.ErrorIs(t, err, rillog.ErrCorrupt)
 		require.Len(t, found, 1)
 		require.Equal(t, snapshot, found[0].File)
@@ -173,7 +172,7 @@ func TestOverItsBudgetABrokerRefusesRecordsAndNothingElse(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				disk := sizedDisk{simdisk.New(1), new(atomic.Int64)}
 				disk.size.Store(100 << 20)
-				b, err := broker.Open(vfs.With(t.Context(), disk), broker.Config{Dir: dir, Storage: storage})
+				b, err := broker.Open(t.Context(), broker.Config{Dir: dir, Storage: storage, FS: disk})
 				require.NoError(t, err)
 				closeAtEnd(t, b)
 				createTopic(t, b, "orders", map[string]string{"segment.bytes": "200000"})

@@ -19,9 +19,7 @@ import (
 	"github.com/rillog/rillog/internal/backend"
 	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/simnet"
-	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
-	"github.com/rillog/rillog/internal/wire"
 )
 
 // shared is a tree that brokers join, and a network for those with listeners.
@@ -33,7 +31,7 @@ type shared struct {
 
 func withSharedTree(t *testing.T, test func(t *testing.T, s shared)) {
 	synctest.Test(t, func(t *testing.T) {
-		tree, err := watch.Open(vfs.With(t.Context(), simdisk.New(1)), watch.Config{Dir: "/tree"})
+		tree, err := watch.Open(t.Context(), watch.Config{Dir: "/tree", FS: simdisk.New(1)})
 		require.NoError(t, err)
 		closeAtEnd(t, tree)
 		test(t, shared{t, tree, simnet.New()})
@@ -58,14 +56,15 @@ func (s shared) foreign(traits backend.Traits) coordinator.Coordinator {
 
 // open gives the broker a listener if it has a machine's name.
 func (s shared) open(disk *simdisk.Disk, id int32, coord coordinator.Coordinator, machine string) (*broker.Broker, error) {
-	ctx, cfg := vfs.With(s.t.Context(), disk), broker.Config{Dir: dir, ID: id, Coordinator: coord, Groups: broker.Groups{OffsetsPartitions: 2}}
+	cfg := broker.Config{Dir: dir, FS: disk, ID: id, Coordinator: coord, Groups: broker.Groups{OffsetsPartitions: 2}}
 	host := s.net.Boot(machine)
 	if machine != "" {
 		var err error
 		cfg.Listener, err = host.Listen(net.JoinHostPort(machine, "9092"))
 		require.NoError(s.t, err)
 	}
-	b, err := broker.Open(wire.WithDial(ctx, host.Dial), cfg)
+	cfg.Dial = host.Dial
+	b, err := broker.Open(s.t.Context(), cfg)
 	if err == nil {
 		closeAtEnd(s.t, b)
 	}
@@ -133,9 +132,9 @@ func TestABrokerThatOthersCannotReachIsRefused(t *testing.T) {
 			s.mustOpen(simdisk.New(1), 1, s.handle(), "one")
 			listener, err := s.net.Boot("two").Listen("two:9092")
 			require.NoError(t, err)
-			ctx, cancel := context.WithTimeout(vfs.With(t.Context(), simdisk.New(2)), 10*time.Second)
+			ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
 			defer cancel()
-			_, err = broker.Open(ctx, broker.Config{Dir: dir, ID: 2, Coordinator: s.handle(), Listener: listener, AdvertisedAddr: "typo:9092"})
+			_, err = broker.Open(ctx, broker.Config{Dir: dir, ID: 2, Coordinator: s.handle(), Listener: listener, AdvertisedAddr: "typo:9092", FS: simdisk.New(2)})
 			require.ErrorContains(t, err, "no controller has reached it at typo:9092")
 		})
 	})
@@ -201,7 +200,7 @@ func TestADirectoryOfRaftIsNotGivenAnEmbeddedCoordinator(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := simdisk.New(1)
 		onRaft := func() *broker.Broker {
-			coord, err := raft.Open(vfs.With(t.Context(), disk), raft.Config{Dir: "/raft"})
+			coord, err := raft.Open(t.Context(), raft.Config{Dir: "/raft", FS: disk})
 			require.NoError(t, err)
 			b := open(t, disk, broker.Config{Coordinator: coord})
 			return b

@@ -1,12 +1,11 @@
 package broker
 
 import (
-	"context"
 	"time"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/meter"
 	"github.com/rillog/rillog/controller/metadata"
-	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/wire"
 	"github.com/rillog/rillog/log"
 )
@@ -18,10 +17,10 @@ type metered struct {
 	diskTimeout  time.Duration
 }
 
-// startMeter returns the context with which to open the store.
-func (m *metered) startMeter(ctx context.Context, cfg *Config, view *metadata.View) context.Context {
+// startMeter returns the file system with which to open the store.
+func (m *metered) startMeter(fsys rillog.FS, cfg *Config, view *metadata.View) rillog.FS {
 	m.meter, m.diskTimeout = meter.New(view), cfg.Replication.withDefaults().DiskTimeout
-	return vfs.With(ctx, m.meter.Disk(vfs.From(ctx)))
+	return m.meter.Disk(fsys)
 }
 
 // measure returns the handler to serve.

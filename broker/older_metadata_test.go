@@ -11,7 +11,6 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/coordinator/watch"
-	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/producer"
 )
@@ -86,7 +85,7 @@ func TestAClusterSaysThatItsMetadataIsOlderThanALog(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disks := []*simdisk.Disk{simdisk.New(1), simdisk.New(2)}
 		run := func(treeDisk *simdisk.Disk, work func(*broker.Broker)) string {
-			tree, err := watch.Open(vfs.With(t.Context(), treeDisk), watch.Config{Dir: "/tree"})
+			tree, err := watch.Open(t.Context(), watch.Config{Dir: "/tree", FS: treeDisk})
 			require.NoError(t, err)
 			var logged transcript
 			var brokers []*broker.Broker

@@ -194,7 +194,7 @@ func TestADirectoryOfApacheKafkaIsLeftAsItIs(t *testing.T) {
 }
 
 func openCoordinator(t *testing.T, disk *simdisk.Disk) coordinator.Coordinator {
-	coord, err := watch.Open(vfs.With(t.Context(), disk), watch.Config{Dir: "/elsewhere"})
+	coord, err := watch.Open(t.Context(), watch.Config{Dir: "/elsewhere", FS: disk})
 	require.NoError(t, err)
 	return coord
 }
@@ -271,16 +271,16 @@ func TestOpenGivesUpOnAStalledDisk(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := simdisk.New(1)
 		resume := stall(disk, simdisk.Sync)
-		ctx, cancel := context.WithTimeout(vfs.With(t.Context(), disk), time.Second)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		_, err := broker.Open(ctx, broker.Config{Dir: dir})
+		_, err := broker.Open(ctx, broker.Config{Dir: dir, FS: disk})
 		require.ErrorIs(t, err, context.DeadlineExceeded)
 		resume()
 		synctest.Wait()
 		assert.Zero(t, disk.OpenFiles())
 
-		ctx, cancel = context.WithCancel(vfs.With(t.Context(), disk))
-		b, err := broker.Open(ctx, broker.Config{Dir: dir})
+		ctx, cancel = context.WithCancel(t.Context())
+		b, err := broker.Open(ctx, broker.Config{Dir: dir, FS: disk})
 		require.NoError(t, err)
 		closeAtEnd(t, b)
 		cancel() // it limits only the opening

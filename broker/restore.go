@@ -29,13 +29,18 @@ const (
 // or cut short rillog.ErrCorrupt. After an error the directory is empty again;
 // after a crash it does not open.
 func Restore(ctx context.Context, r io.Reader, dir string) error {
-	if err := restore(ctx, r, dir); err != nil {
-		return fmt.Errorf("restore to %q: %w", dir, err)
+	return Dir{Path: dir}.Restore(ctx, r)
+}
+
+// Restore is the function [Restore], on d.FS.
+func (d Dir) Restore(ctx context.Context, r io.Reader) error {
+	if err := restore(ctx, r, vfs.OrOS(d.FS), d.Path); err != nil {
+		return fmt.Errorf("restore to %q: %w", d.Path, err)
 	}
 	return nil
 }
 
-func restore(ctx context.Context, r io.Reader, dir string) (err error) {
+func restore(ctx context.Context, r io.Reader, fsys rillog.FS, dir string) (err error) {
 	if dir == "" {
 		return fmt.Errorf("%w: no data directory is given", rillog.ErrInvalidConfig)
 	}
@@ -43,7 +48,7 @@ func restore(ctx context.Context, r io.Reader, dir string) (err error) {
 	if err != nil {
 		return err
 	}
-	u := &unpacker{ctx: ctx, fsys: vfs.From(ctx), dir: dir, seen: map[string]bool{}}
+	u := &unpacker{ctx: ctx, fsys: fsys, dir: dir, seen: map[string]bool{}}
 	lock, err := u.claim()
 	if err != nil {
 		return vfs.Classify(err)
@@ -59,14 +64,14 @@ func restore(ctx context.Context, r io.Reader, dir string) (err error) {
 // file, whose place a mark has until all else is durable.
 type unpacker struct {
 	ctx  context.Context
-	fsys vfs.FS
+	fsys rillog.FS
 	dir  string
 	// seen has the paths so far, in lower case.
 	seen    map[string]bool
 	subdirs []string
 	format  []byte
 	// file is nil while the format file is read.
-	file vfs.File
+	file rillog.File
 	size int64
 }
 
@@ -90,13 +95,13 @@ func (u *unpacker) claim() (io.Closer, error) {
 }
 
 // ignorable names are what a new file system has, or a restore that got nowhere leaves.
-func ignorable(e vfs.Entry) bool {
+func ignorable(e rillog.DirEntry) bool {
 	return e.Name == lockFile || e.Name == "lost+found" || e.Name == formatFile+vfs.TempSuffix
 }
 
 func (u *unpacker) checkEmpty() (hasLock bool, err error) {
 	entries, err := u.fsys.List(u.dir)
-	hasLock = slices.ContainsFunc(entries, func(e vfs.Entry) bool { return e.Name == lockFile })
+	hasLock = slices.ContainsFunc(entries, func(e rillog.DirEntry) bool { return e.Name == lockFile })
 	if entries = slices.DeleteFunc(entries, ignorable); len(entries) > 0 {
 		err = fmt.Errorf("%w: the directory is not empty: it has %q", rillog.ErrInvalidConfig, entries[0].Name)
 	}
@@ -126,7 +131,7 @@ func (u *unpacker) unpack(in *archive.Reader) error {
 		}
 	}
 	// The archive has only the coordinator's snapshot. Opening makes the rest.
-	tree, err := watch.Open(u.ctx, watch.Config{Dir: filepath.Join(u.dir, coordinatorDir)})
+	tree, err := watch.Open(u.ctx, watch.Config{Dir: filepath.Join(u.dir, coordinatorDir), FS: u.fsys})
 	if err != nil {
 		return err
 	}
@@ -142,7 +147,7 @@ func (u *unpacker) Begin(path string) (err error) {
 	}
 	key := strings.ToLower(path)
 	top, _, nested := strings.Cut(path, "/")
-	if u.seen[key] || ignorable(vfs.Entry{Name: strings.ToLower(top)}) || strings.EqualFold(top, formatFile) && path != formatFile ||
+	if u.seen[key] || ignorable(rillog.DirEntry{Name: strings.ToLower(top)}) || strings.EqualFold(top, formatFile) && path != formatFile ||
 		!fs.ValidPath(path) {
 		return fmt.Errorf("%w: the backup has %s twice, or where it cannot be", rillog.ErrCorrupt, path)
 	}
@@ -212,7 +217,7 @@ func (u *unpacker) undo() error {
 	return nil
 }
 
-func removeTree(fsys vfs.FS, path string, isDir bool) error {
+func removeTree(fsys rillog.FS, path string, isDir bool) error {
 	if isDir {
 		entries, err := fsys.List(path)
 		if err != nil {

@@ -22,7 +22,7 @@ import (
 
 func openRaft(t *testing.T, disk *simdisk.Disk, logger *slog.Logger) *raft.Coordinator {
 	t.Helper()
-	node, err := raft.Open(vfs.With(t.Context(), disk), raft.Config{Dir: dir + "/raft", ID: 1, Logger: logger})
+	node, err := raft.Open(t.Context(), raft.Config{Dir: dir + "/raft", ID: 1, Logger: logger, FS: disk})
 	require.NoError(t, err)
 	return node
 }
@@ -30,7 +30,7 @@ func openRaft(t *testing.T, disk *simdisk.Disk, logger *slog.Logger) *raft.Coord
 func TestTheScrubCoversRaftTheStoresOwnFilesAndLogsThatAreNotAssigned(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := simdisk.New(1)
-		store, err := log.Open(vfs.With(t.Context(), disk), dir, log.StoreConfig{})
+		store, err := log.Open(t.Context(), dir, log.StoreConfig{FS: disk})
 		require.NoError(t, err)
 		stray, err := store.Log(t.Context(), "stray-0", log.Config{})
 		require.NoError(t, err)
@@ -74,7 +74,7 @@ func TestTheBudgetCountsTheJournalAndTheCoordinator(t *testing.T) {
 func TestFinishingARepairShowsTheDamageThatItHidBeforeMendingIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk, segment := simdisk.New(1), dir+"/orders-0"+firstSegment
-		ctx := vfs.With(t.Context(), disk)
+		ctx := t.Context()
 		b := open(t, disk, broker.Config{})
 		send(t, newProducer(t, b), "orders", 5, 100)
 		require.NoError(t, b.Close(ctx))
@@ -83,12 +83,12 @@ func TestFinishingARepairShowsTheDamageThatItHidBeforeMendingIt(t *testing.T) {
 		_, err := tryOpen(t, disk, broker.Config{})
 		require.ErrorContains(t, err, "a repair did not finish")
 
-		found, aside, err := broker.Repair(ctx, dir)
+		found, aside, err := broker.Dir{Path: dir, FS: disk}.Repair(ctx)
 		require.ErrorIs(t, err, rillog.ErrCorrupt)
 		require.Empty(t, aside)
 		require.Len(t, found, 1)
 		require.Equal(t, segment, found[0].File)
-		mended, aside, err := broker.Repair(ctx, dir)
+		mended, aside, err := broker.Dir{Path: dir, FS: disk}.Repair(ctx)
 		require.NoError(t, err)
 		require.Equal(t, found, mended)
 		require.Contains(t, aside, segment+".1.aside")

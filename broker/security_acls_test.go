@@ -23,9 +23,7 @@ import (
 	"github.com/rillog/rillog/internal/kafka"
 	"github.com/rillog/rillog/internal/secure/securetest"
 	"github.com/rillog/rillog/internal/simnet"
-	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
-	"github.com/rillog/rillog/internal/wire"
 	"github.com/rillog/rillog/producer"
 )
 
@@ -141,7 +139,7 @@ func runSecuredCluster(t *testing.T, sasl bool) {
 	for id := int32(1); id <= 3; id++ {
 		name := fmt.Sprint("n", id)
 		host, files := network.Boot(name), issue(ca, name, name)
-		ctx := wire.WithDial(vfs.With(t.Context(), simdisk.New(uint64(id))), host.Dial)
+		ctx, disk := t.Context(), simdisk.New(uint64(id))
 		forNodes, err := host.Listen(voters[id])
 		require.NoError(t, err)
 		cfg := broker.Config{Dir: dir, ID: id, Groups: broker.Groups{OffsetsPartitions: 3}, Transactions: broker.Transactions{StatePartitions: 3},
@@ -150,7 +148,8 @@ func runSecuredCluster(t *testing.T, sasl bool) {
 			cfg.Security = security.Config{TLS: files, ACLs: true, Mechanisms: []rillog.Mechanism{rillog.ScramSHA256},
 				Login: rillog.Login{Mechanism: rillog.ScramSHA256, User: "broker", Password: "b"}}
 		}
-		cfg.Coordinator, err = raft.Open(ctx, raft.Config{Dir: "/raft", ID: id, Peers: voters, Listener: forNodes, TLS: files, Principals: principals})
+		cfg.FS, cfg.Dial = disk, host.Dial
+		cfg.Coordinator, err = raft.Open(ctx, raft.Config{Dir: "/raft", FS: disk, Dial: host.Dial, ID: id, Peers: voters, Listener: forNodes, TLS: files, Principals: principals})
 		require.NoError(t, err)
 		cfg.Listener, err = host.Listen(name + ":9092")
 		require.NoError(t, err)
@@ -159,13 +158,13 @@ func runSecuredCluster(t *testing.T, sasl bool) {
 		closeAtEnd(t, b)
 		brokers = append(brokers, b)
 	}
-	ctx, cancel := context.WithTimeout(wire.WithDial(t.Context(), network.Boot("client").Dial), 5*time.Minute)
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
 	defer cancel()
 	for _, b := range brokers {
 		require.NoError(t, b.Ready(ctx))
 	}
 
-	client, principal := remote.Config{Brokers: []string{"n2:9092"}, TLS: issue(ca, "alice")}, "User:CN=alice"
+	client, principal := remote.Config{Brokers: []string{"n2:9092"}, TLS: issue(ca, "alice"), Dial: network.Boot("client").Dial}, "User:CN=alice"
 	if sasl {
 		client.Login, principal = rillog.Login{Mechanism: rillog.ScramSHA256, User: "alice", Password: "a"}, "User:alice"
 		require.NoError(t, admin.New(brokers[0]).SetPassword(ctx, admin.Credential{User: "alice", Mechanism: rillog.ScramSHA256}, "a"))

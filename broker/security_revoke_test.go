@@ -15,9 +15,7 @@ import (
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/broker/security"
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
-	"github.com/rillog/rillog/internal/wire"
 )
 
 // withStoredUsers has no ACLs, and no fixed user but the broker.
@@ -44,8 +42,8 @@ func TestAChangeOfAUserEndsItsConnectionsOnEveryBroker(t *testing.T) {
 					host := s.net.Boot(fmt.Sprint("n", id))
 					listener, err := host.Listen(fmt.Sprint("n", id, ":9092"))
 					require.NoError(t, err)
-					b, err := broker.Open(wire.WithDial(vfs.With(t.Context(), simdisk.New(1)), host.Dial),
-						broker.Config{Dir: dir, ID: id + 1, Coordinator: s.handle(), Listener: listener, Security: withStoredUsers()})
+					b, err := broker.Open(t.Context(),
+						broker.Config{FS: simdisk.New(1), Dial: host.Dial, Dir: dir, ID: id + 1, Coordinator: s.handle(), Listener: listener, Security: withStoredUsers()})
 					require.NoError(t, err)
 					closeAtEnd(t, b)
 					brokers = append(brokers, b)

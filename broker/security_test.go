@@ -31,7 +31,6 @@ import (
 	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/secure/securetest"
 	"github.com/rillog/rillog/internal/simnet"
-	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/internal/wire"
 )
@@ -285,7 +284,7 @@ func (r joinRecorder) Join(ctx context.Context, m coordinator.Member) (coordinat
 
 func TestABrokerRegistersTheProtocolOfItsListener(t *testing.T) {
 	for want, s := range map[string]security.Config{"": {}, "SASL_PLAINTEXT": withACLs()} {
-		tree, err := watch.Open(vfs.With(t.Context(), simdisk.New(1)), watch.Config{Dir: "/tree"})
+		tree, err := watch.Open(t.Context(), watch.Config{Dir: "/tree", FS: simdisk.New(1)})
 		require.NoError(t, err)
 		r := joinRecorder{tree, make(chan coordinator.Member, 1)}
 		open(t, simdisk.New(1), broker.Config{Listener: listen(t), Security: s, Coordinator: r})

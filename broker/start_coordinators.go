@@ -7,14 +7,15 @@ import (
 	"github.com/rillog/rillog/broker/internal/group"
 	"github.com/rillog/rillog/broker/internal/statelog"
 	"github.com/rillog/rillog/broker/internal/txn"
+	"github.com/rillog/rillog/internal/clock"
 )
 
 // startCoordinators builds the parts that run on the internal topics.
 func (a *assembly) startCoordinators(ctx context.Context) error {
-	replicas := statelog.OnReplicas(a.replicas)
+	replicas := statelog.OnReplicas(a.replicas, clock.Of(a.store.Clock()))
 	groups, err := group.New(ctx, a.cfg.Groups.config(), group.Host{
 		BrokerID: a.self.ID, Logger: a.cfg.Logger, View: a.view, Replicas: replicas, Controller: a.authority,
-		HasLog: storedLogs{a.store}.has,
+		HasLog: storedLogs{a.store}.has, Clock: a.store.Clock(),
 	})
 	if err != nil {
 		return err
@@ -22,7 +23,7 @@ func (a *assembly) startCoordinators(ctx context.Context) error {
 	a.onClose(groups.Close)
 	transactions, err := txn.New(ctx, a.cfg.Transactions.config(), txn.Host{
 		BrokerID: a.self.ID, Logger: a.cfg.Logger, View: a.view, Replicas: replicas, Controller: a.authority, Dialer: a.dialer,
-		HasLog: storedLogs{a.store}.hasAny,
+		HasLog: storedLogs{a.store}.hasAny, Clock: a.store.Clock(),
 	})
 	if err != nil {
 		return err

@@ -106,7 +106,7 @@ func (e *examination) findUnknownLogs(logs rescue.Survey, keys rescue.Keys, id i
 		for _, l := range logs.Logs() {
 			if !isAssigned(keys, l) {
 				e.unknown = append(e.unknown, l.Name)
-				e.damage = append(e.damage, rillog.Damage{File: filepath.Join(e.dir, l.Name), First: l.Start, Next: l.End, Remedy: "set it aside",
+				e.damage = append(e.damage, rillog.Damage{File: filepath.Join(e.dir.Path, l.Name), First: l.Start, Next: l.End, Remedy: "set it aside",
 					Problem: "the metadata does not know this log; " + coordinatorDir + "/ may be from an older copy"})
 			}
 		}
@@ -116,7 +116,7 @@ func (e *examination) findUnknownLogs(logs rescue.Survey, keys rescue.Keys, id i
 // noteOrphans reports every log, without a remedy: their metadata may only be elsewhere.
 func (e *examination) noteOrphans(logs rescue.Survey, problem string) {
 	for _, l := range logs.Logs() {
-		e.damage = append(e.damage, rillog.Damage{File: filepath.Join(e.dir, l.Name), Problem: problem})
+		e.damage = append(e.damage, rillog.Damage{File: filepath.Join(e.dir.Path, l.Name), Problem: problem})
 	}
 }
 
@@ -136,7 +136,7 @@ func isAssigned(keys rescue.Keys, l rescue.Log) bool {
 
 // setUnknownAside opens the store, so the examination must have let go of it.
 func (e *examination) setUnknownAside(ctx context.Context) (aside []string, err error) {
-	store, err := log.Open(ctx, e.dir, log.StoreConfig{})
+	store, err := log.Open(ctx, e.dir.Path, log.StoreConfig{FS: e.dir.FS})
 	if err != nil {
 		return nil, err
 	}

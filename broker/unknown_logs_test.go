@@ -14,7 +14,6 @@ import (
 	"github.com/rillog/rillog/internal/backend"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
-	"github.com/rillog/rillog/internal/wire"
 )
 
 // splice makes a disk of the files of two others: those that begin with a prefix from older, the rest from newer.
@@ -57,7 +56,7 @@ func requireSetAside(t *testing.T, disk *simdisk.Disk) {
 }
 
 func damagedFiles(t *testing.T, disk *simdisk.Disk) (files []string) {
-	found, err := broker.Verify(vfs.With(t.Context(), disk), dir)
+	found, err := broker.Dir{Path: dir, FS: disk}.Verify(t.Context())
 	require.NoError(t, err)
 	for _, d := range found {
 		files = append(files, d.File)
@@ -88,7 +87,7 @@ func TestALogThatOlderMetadataLacksIsNamedAndKept(t *testing.T) {
 				requireSetAside(t, disk)
 
 				disk = splice(t, newer, older, stale...)
-				_, aside, err := broker.Repair(vfs.With(t.Context(), disk), dir)
+				_, aside, err := broker.Dir{Path: dir, FS: disk}.Repair(t.Context())
 				require.NoError(t, err)
 				require.Contains(t, aside, dir+"/payments-0.1.aside")
 				require.Empty(t, damagedFiles(t, disk))
@@ -106,8 +105,8 @@ func TestUnknownLogsAreNamedWhereOpenDoesNotWait(t *testing.T) {
 		listener, err := s.net.Boot("seven").Listen("seven:9092")
 		require.NoError(t, err)
 		var logged transcript
-		b, err := broker.Open(wire.WithDial(vfs.With(t.Context(), disk), s.net.Boot("dialer").Dial), broker.Config{
-			Dir: dir, ID: 7, Listener: listener, Logger: warningsTo(&logged), Coordinator: s.foreign(backend.Traits{AwaitsPeers: true})})
+		b, err := broker.Open(t.Context(), broker.Config{
+			FS: disk, Dial: s.net.Boot("dialer").Dial, Dir: dir, ID: 7, Listener: listener, Logger: warningsTo(&logged), Coordinator: s.foreign(backend.Traits{AwaitsPeers: true})})
 		require.NoError(t, err)
 		closeAtEnd(t, b)
 		require.NoError(t, b.Ready(t.Context()))

@@ -20,9 +20,21 @@ import (
 // the metadata does not know. The error is for a check that could not be made.
 // A Raft coordinator's directory is for raft.Verify.
 func Verify(ctx context.Context, dir string) ([]rillog.Damage, error) {
-	e, err := examine(ctx, dir)
+	return Dir{Path: dir}.Verify(ctx)
+}
+
+// Dir names a data directory together with its file system.
+type Dir struct {
+	Path string
+	// FS holds Path. Nil means the operating system's.
+	FS rillog.FS
+}
+
+// Verify is the function [Verify], on d.FS.
+func (d Dir) Verify(ctx context.Context) ([]rillog.Damage, error) {
+	e, err := examine(ctx, d)
 	if err != nil {
-		return nil, fmt.Errorf("verify %q: %w", dir, err)
+		return nil, fmt.Errorf("verify %q: %w", d.Path, err)
 	}
 	return publish(e.damage), e.Close()
 }
@@ -33,9 +45,14 @@ func Verify(ctx context.Context, dir string) ([]rillog.Damage, error) {
 // rillog.ErrCorrupt. If it is interrupted, call it again. That call may uncover damage
 // that Verify could not see: it then returns only that, unmended, with rillog.ErrCorrupt.
 func Repair(ctx context.Context, dir string) (found []rillog.Damage, aside []string, err error) {
-	damage, aside, err := rescue.Repair(ctx, func() (rescue.Case, error) { return examine(ctx, dir) })
+	return Dir{Path: dir}.Repair(ctx)
+}
+
+// Repair is the function [Repair], on d.FS.
+func (d Dir) Repair(ctx context.Context) (found []rillog.Damage, aside []string, err error) {
+	damage, aside, err := rescue.Repair(ctx, func() (rescue.Case, error) { return examine(ctx, d) })
 	if err != nil {
-		err = fmt.Errorf("repair %q: %w", dir, err)
+		err = fmt.Errorf("repair %q: %w", d.Path, err)
 	}
 	return publish(damage), aside, err
 }
@@ -49,8 +66,8 @@ func publish(found []rillog.Damage) (public []rillog.Damage) {
 
 // examination holds a data directory's locks.
 type examination struct {
-	fsys   vfs.FS
-	dir    string
+	fsys   rillog.FS
+	dir    Dir
 	damage []rillog.Damage
 	stores []rescue.Survey
 	// badIdentity is the path of an identity file that must go.
@@ -60,9 +77,9 @@ type examination struct {
 	unknown []string
 }
 
-func examine(ctx context.Context, dir string) (*examination, error) {
-	e := &examination{fsys: vfs.From(ctx), dir: dir}
-	if err := e.run(ctx, dir); err != nil {
+func examine(ctx context.Context, dir Dir) (*examination, error) {
+	e := &examination{fsys: vfs.OrOS(dir.FS), dir: dir}
+	if err := e.run(ctx, dir.Path); err != nil {
 		return nil, errors.Join(err, e.Close())
 	}
 	return e, nil
@@ -72,7 +89,7 @@ func (e *examination) run(ctx context.Context, dir string) error {
 	if dir == "" {
 		return fmt.Errorf("%w: no data directory is given", rillog.ErrInvalidConfig)
 	}
-	logs, err := log.Examine(ctx, dir)
+	logs, err := log.Examine(ctx, dir, log.StoreConfig{FS: e.fsys})
 	if err != nil {
 		return err
 	}
@@ -117,7 +134,7 @@ func (e *examination) run(ctx context.Context, dir string) error {
 }
 
 func (e *examination) examineTree(ctx context.Context, dir string, logs rescue.Survey, id identity) error {
-	tree, err := watch.Examine(rescue.WithProgress(ctx, nil), dir)
+	tree, err := watch.Examine(rescue.WithProgress(ctx, nil), e.fsys, dir)
 	if errors.Is(err, rillog.ErrInvalidConfig) {
 		e.damage = append(e.damage, rillog.Damage{File: dir, Problem: "the coordinator's files are missing"})
 		return nil
@@ -128,7 +145,7 @@ func (e *examination) examineTree(ctx context.Context, dir string, logs rescue.S
 	if !e.lone || e.Partial() || slices.ContainsFunc(tree.Damage(), func(d rillog.Damage) bool { return !d.Harmless }) {
 		return nil
 	}
-	keys, err := watch.ReadKeys(ctx, dir, tree)
+	keys, err := watch.ReadKeys(ctx, e.fsys, dir, tree)
 	if errors.Is(err, rillog.ErrCorrupt) {
 		e.damage = append(e.damage, rillog.Damage{File: dir, Problem: err.Error()})
 		return nil
@@ -193,7 +210,7 @@ func (e *examination) Close() (err error) {
 }
 
 // readIdentity takes a missing file for damage.
-func readIdentity(fsys vfs.FS, dir string) (id identity, data []byte, err error) {
+func readIdentity(fsys rillog.FS, dir string) (id identity, data []byte, err error) {
 	id.path = filepath.Join(dir, identityFile)
 	if data, err = vfs.ReadFile(fsys, id.path); errors.Is(err, fs.ErrNotExist) {
 		return id, nil, fmt.Errorf("%w: %s is missing", rillog.ErrCorrupt, id.path)

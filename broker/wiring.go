@@ -43,25 +43,26 @@ func (b *Broker) start(ctx context.Context, cfg *Config) error {
 		return invalidConfig(err)
 	}
 
-	if _, ok := vfs.From(ctx).(vfs.OS); ok {
+	if cfg.FS == nil {
 		// The host may change its working directory later.
 		if cfg.Dir, err = filepath.Abs(cfg.Dir); err != nil {
 			return vfs.Classify(err)
 		}
 	}
 
-	if err := refuseKafkaDir(vfs.From(ctx), cfg.Dir); err != nil {
+	fsys := vfs.OrOS(cfg.FS)
+	if err := refuseKafkaDir(fsys, cfg.Dir); err != nil {
 		return err
 	}
 
 	// The store comes first: its lock and format version speak for the whole directory.
-	store, err := log.Open(b.startMeter(ctx, cfg, b.view), cfg.Dir, log.StoreConfig{Logger: cfg.Logger})
+	store, err := log.Open(ctx, cfg.Dir, log.StoreConfig{Logger: cfg.Logger, FS: b.startMeter(fsys, cfg, b.view), Clock: cfg.Clock})
 	if err != nil {
 		return err
 	}
 	b.parts = append([]part{store.Close}, b.parts...)
 	logs := findLogs(cfg, store)
-	id, err := loadIdentity(vfs.From(ctx), cfg, logs)
+	id, err := loadIdentity(fsys, cfg, logs)
 	if err != nil {
 		return err
 	}
@@ -93,8 +94,8 @@ func (b *Broker) start(ctx context.Context, cfg *Config) error {
 
 // join builds the parts, makes the broker a member and opens the ways in.
 func (b *Broker) join(ctx context.Context, cfg *Config, store *log.Store, id identity, self metadata.Broker) error {
-	traits, fsys := backend.Of(cfg.Coordinator), vfs.From(ctx)
-	local := wire.NewLocal(ctx, b.self)
+	traits, fsys := backend.Of(cfg.Coordinator), vfs.OrOS(cfg.FS)
+	local := wire.NewLocal(ctx, cfg.Dial, b.self)
 	local.SetCredentials(b.protection.credentials)
 	local.Log = cfg.Logger
 	b.dialer, b.entrances = local, append(b.entrances, local.Close)

@@ -13,7 +13,6 @@ import (
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/consumer"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/vfs"
 )
 
 // eachBatch rewrites the batches of a reply one by one.
@@ -112,7 +111,7 @@ func TestAFlippedBitOnDiskIsErrCorrupt(t *testing.T) {
 		w.send("t", 0, "a", "b", "c")
 		require.NoError(t, w.producer.Close(w.ctx))
 		require.NoError(t, w.broker.Close(w.ctx))
-		b, err := broker.Open(vfs.With(w.ctx, w.disk), broker.Config{Dir: "data"})
+		b, err := broker.Open(w.ctx, broker.Config{Dir: "data", FS: w.disk})
 		require.NoError(t, err)
 		defer func() { assert.NoError(t, b.Close(w.ctx)) }()
 		const batchSize = batch.HeaderSize + 8

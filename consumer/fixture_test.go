@@ -18,7 +18,6 @@ import (
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/consumer"
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/producer"
 	"github.com/rillog/rillog/test/conntest"
@@ -67,8 +66,8 @@ func simulatedWith(t *testing.T, groups broker.Groups, test func(t *testing.T, w
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		disk := simdisk.New(1)
-		ctx := vfs.With(context.WithoutCancel(t.Context()), disk)
-		b, err := broker.Open(ctx, broker.Config{Dir: "data", Groups: groups})
+		ctx := context.WithoutCancel(t.Context())
+		b, err := broker.Open(ctx, broker.Config{Dir: "data", FS: disk, Groups: groups})
 		require.NoError(t, err)
 		t.Cleanup(func() { assert.NoError(t, b.Close(ctx)) })
 		w := newWorld(t, b, time.Hour)

@@ -12,7 +12,6 @@ import (
 
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/consumer"
-	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
 
@@ -22,9 +21,9 @@ func TestAStoppedLatestGroupOutlastsItsLastTopic(t *testing.T) {
 		for _, later := range []string{"at once", "after sweeps and restarts"} {
 			t.Run(fmt.Sprintf("in coordinator %t, %s", inCoordinator, later), func(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {
-					ctx := vfs.With(context.WithoutCancel(t.Context()), simdisk.New(1))
+					ctx, disk := context.WithoutCancel(t.Context()), simdisk.New(1)
 					run := func(step func(*world)) {
-						b, err := broker.Open(ctx, broker.Config{Dir: "data", Groups: broker.Groups{
+						b, err := broker.Open(ctx, broker.Config{Dir: "data", FS: disk, Groups: broker.Groups{
 							OffsetsPartitions: 1, OffsetsInCoordinator: inCoordinator, OffsetsRetentionCheckInterval: time.Minute,
 						}})
 						require.NoError(t, err)

@@ -12,7 +12,6 @@ import (
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/broker/remote"
 	"github.com/rillog/rillog/consumer"
-	"github.com/rillog/rillog/internal/wire"
 )
 
 func TestAMemberKeepsItsPlaceOverARestartOfItsBroker(t *testing.T) {
@@ -30,9 +29,9 @@ func TestAMemberKeepsItsPlaceOverARestartOfItsBroker(t *testing.T) {
 	}
 	open()
 	t.Cleanup(func() { assert.NoError(t, b.Close(ctx)) })
-	conn, err := remote.Dial(wire.WithDial(ctx, func(ctx context.Context, _ string) (net.Conn, error) {
+	conn, err := remote.Dial(ctx, remote.Config{Brokers: []string{b.Addr()}, Dial: func(ctx context.Context, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "tcp", addr.Load().(string))
-	}), remote.Config{Brokers: []string{b.Addr()}})
+	}})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, conn.Close(ctx)) })
 

@@ -11,11 +11,11 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/raft"
 	"github.com/rillog/rillog/coordinator/watch"
 	"github.com/rillog/rillog/coordinator/zookeeper"
-	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
 
@@ -24,21 +24,21 @@ type backend struct {
 	name string
 	// external says that it is a server, and so runs in real time and not on the simulated disk.
 	external bool
-	open     func(ctx context.Context, chroot string) (coordinator.Coordinator, error)
+	open     func(ctx context.Context, disk rillog.FS, chroot string) (coordinator.Coordinator, error)
 }
 
 // backends includes ZooKeeper when RILLOG_TEST_ZOOKEEPER holds a server's HOST:PORT.
 func backends() []backend {
 	all := []backend{
-		{name: "watch", open: func(ctx context.Context, _ string) (coordinator.Coordinator, error) {
-			return watch.Open(ctx, watch.Config{Dir: "metadata"})
+		{name: "watch", open: func(ctx context.Context, disk rillog.FS, _ string) (coordinator.Coordinator, error) {
+			return watch.Open(ctx, watch.Config{Dir: "metadata", FS: disk})
 		}},
-		{name: "raft", open: func(ctx context.Context, _ string) (coordinator.Coordinator, error) {
-			return raft.Open(ctx, raft.Config{Dir: "metadata", ID: 1})
+		{name: "raft", open: func(ctx context.Context, disk rillog.FS, _ string) (coordinator.Coordinator, error) {
+			return raft.Open(ctx, raft.Config{Dir: "metadata", FS: disk, ID: 1})
 		}},
 	}
 	if server := os.Getenv("RILLOG_TEST_ZOOKEEPER"); server != "" {
-		all = append(all, backend{name: "zookeeper", external: true, open: func(ctx context.Context, chroot string) (coordinator.Coordinator, error) {
+		all = append(all, backend{name: "zookeeper", external: true, open: func(ctx context.Context, _ rillog.FS, chroot string) (coordinator.Coordinator, error) {
 			return zookeeper.Open(ctx, zookeeper.Config{Servers: []string{server}, Chroot: chroot})
 		}})
 	}
@@ -87,7 +87,7 @@ func (b backend) newStore(seed uint64) store {
 
 func (s store) open(t *testing.T) coordinator.Coordinator {
 	t.Helper()
-	coord, err := s.backend.open(vfs.With(t.Context(), s.disk), s.chroot)
+	coord, err := s.backend.open(t.Context(), s.disk, s.chroot)
 	require.NoError(t, err)
 	return coord
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/consumer"
 	"github.com/rillog/rillog/controller"
-	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/producer"
 )
@@ -35,7 +34,7 @@ func (m *machine) open(t *testing.T, disk *simdisk.Disk) *broker.Broker {
 	if !m.apart {
 		m.disk = disk
 	}
-	b, err := broker.Open(vfs.With(t.Context(), disk), broker.Config{Dir: "data", DisableAutoCreate: true, Coordinator: m.store.open(t)})
+	b, err := broker.Open(t.Context(), broker.Config{Dir: "data", DisableAutoCreate: true, Coordinator: m.store.open(t), FS: disk})
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = b.Close(context.Background()) })
 	m.last = b

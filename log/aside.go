@@ -49,18 +49,18 @@ func (r segmentFileReader) ReadAt(p []byte, at int64) (int, error) {
 
 // isLaterSegment reports whether a file holds data past the manifest's last
 // segment. A segment is listed before it is written, so no crash leaves one.
-func (m *manifest) isLaterSegment(e vfs.Entry) bool {
+func (m *manifest) isLaterSegment(e rillog.DirEntry) bool {
 	base, _, _ := parseFileName(e.Name)
 	return holdsRecords(e) && base >= m.start && (m.active() == nil || base > m.active().base)
 }
 
-func holdsRecords(e vfs.Entry) bool {
+func holdsRecords(e rillog.DirEntry) bool {
 	_, suffix, _ := parseFileName(e.Name)
 	return suffix == logSuffix && e.Size > 0
 }
 
 // setSegmentsAside renames segment files that the manifest does not list.
-func (l *Log) setSegmentsAside(files []vfs.Entry) error {
+func (l *Log) setSegmentsAside(files []rillog.DirEntry) error {
 	for _, e := range files {
 		path := filepath.Join(l.dir, e.Name)
 		l.store.files.Forget(path)
@@ -94,12 +94,12 @@ func (l *Log) setLaterSegmentsAside() error {
 	return l.setSegmentsAside(l.m.laterSegments(entries))
 }
 
-func (m *manifest) laterSegments(entries []vfs.Entry) []vfs.Entry {
-	return slices.DeleteFunc(slices.Clone(entries), func(e vfs.Entry) bool { return !m.isLaterSegment(e) })
+func (m *manifest) laterSegments(entries []rillog.DirEntry) []rillog.DirEntry {
+	return slices.DeleteFunc(slices.Clone(entries), func(e rillog.DirEntry) bool { return !m.isLaterSegment(e) })
 }
 
 // listFiles takes a missing directory for an empty one.
-func (l *Log) listFiles() ([]vfs.Entry, error) {
+func (l *Log) listFiles() ([]rillog.DirEntry, error) {
 	entries, err := l.store.fs.List(l.dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil

@@ -16,6 +16,10 @@ type StoreConfig struct {
 	Logger *slog.Logger
 	// MaxOpenFiles bounds the segment and index files held open. Zero means 512.
 	MaxOpenFiles int
+	// FS holds the directory. Nil means the operating system's.
+	FS rillog.FS
+	// Clock gives the time of day, for timestamps and retention. Nil means time.Now.
+	Clock func() time.Time
 }
 
 // Config configures a Log. The zero value is durable.

@@ -221,8 +221,8 @@ func TestConcurrentAppendsSurvivePowerLoss(t *testing.T) {
 	t.Parallel()
 	for seed := range uint64(60 * *crashSeeds) {
 		disk := simdisk.New(seed)
-		ctx := withDisk(t, disk)
-		s, err := open(ctx, "/data", StoreConfig{MaxOpenFiles: 2}, small)
+		ctx := t.Context()
+		s, err := open(ctx, "/data", StoreConfig{MaxOpenFiles: 2, FS: disk}, small)
 		require.NoError(t, err)
 		var (
 			calls atomic.Int64

@@ -60,7 +60,7 @@ func (l *Log) KeepCommitted(ctx context.Context, from int64) error {
 }
 
 func (l *Log) copyOnce(ctx context.Context, dir string, r cutRange) error {
-	if files, _ := l.store.fs.List(dir); slices.ContainsFunc(files, func(e vfs.Entry) bool { return strings.HasSuffix(e.Name, logSuffix) }) {
+	if files, _ := l.store.fs.List(dir); slices.ContainsFunc(files, func(e rillog.DirEntry) bool { return strings.HasSuffix(e.Name, logSuffix) }) {
 		// The last process may have died before it made the name durable.
 		return vfs.Classify(l.store.syncDir(dir))
 	}
@@ -135,7 +135,7 @@ func (l *Log) bytesFrom(ctx context.Context, offset int64) (int64, error) {
 func (l *Log) copyOut(ctx context.Context, dir string, r cutRange, size, limit int64) (written int64, err error) {
 	s, needed := l.store, min(size, limit)
 	// Without this, each attempt would fill the disk that the other logs write to.
-	if free, _, known := vfs.Space(s.monitor.FS, s.dir); known && free < needed {
+	if free, _, known := s.fs.Space(s.dir); known && free < needed {
 		return 0, fmt.Errorf("%w: the copy needs %d bytes, and %d are free", rillog.ErrDiskFull, needed, free)
 	}
 	if err = vfs.MkdirAll(s.fs, dir); err == nil {

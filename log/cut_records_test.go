@@ -115,7 +115,7 @@ func TestCommittedRecordsThatAnEarlierProcessCopiedAreLogged(t *testing.T) {
 
 	// It may have died before it said so.
 	var logged bytes.Buffer
-	s, err := open(withDisk(t, disk.PowerOff()), "/data", StoreConfig{Logger: slog.New(slog.NewTextHandler(&logged, nil))}, small)
+	s, err := open(t.Context(), "/data", StoreConfig{Logger: slog.New(slog.NewTextHandler(&logged, nil)), FS: disk.PowerOff()}, small)
 	require.NoError(t, err)
 	require.NoError(t, openLog(t, s, "a", Config{}).KeepCommitted(t.Context(), 1))
 	abandon(s)
@@ -124,7 +124,7 @@ func TestCommittedRecordsThatAnEarlierProcessCopiedAreLogged(t *testing.T) {
 
 func TestCutTailThatMakesWayIsLogged(t *testing.T) {
 	var logged bytes.Buffer
-	s, err := open(withDisk(t, simdisk.New(1)), "/data", StoreConfig{Logger: slog.New(slog.NewTextHandler(&logged, nil))}, small)
+	s, err := open(t.Context(), "/data", StoreConfig{Logger: slog.New(slog.NewTextHandler(&logged, nil)), FS: simdisk.New(1)}, small)
 	require.NoError(t, err)
 	l := openLog(t, s, "a", Config{})
 	fill(t, l, 2, 1)

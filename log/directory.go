@@ -46,7 +46,7 @@ func checkName(name string) error {
 }
 
 // checkFormat reports whether dir has a format file, and refuses a version that is not ours.
-func checkFormat(fsys vfs.FS, dir string) (bool, error) {
+func checkFormat(fsys rillog.FS, dir string) (bool, error) {
 	path := filepath.Join(dir, formatFile)
 	data, err := vfs.ReadFile(fsys, path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -95,7 +95,7 @@ func (p *checkpoint) encode() []byte {
 	return append(one, one...)
 }
 
-func writeCheckpoint(fsys vfs.FS, dir string, p *checkpoint) error {
+func writeCheckpoint(fsys rillog.FS, dir string, p *checkpoint) error {
 	data := p.encode()
 	p.size = int64(len(data))
 	return vfs.WriteFile(fsys, filepath.Join(dir, checkpointFile), data)
@@ -117,7 +117,7 @@ func decodeCheckpoint(data []byte) (*checkpoint, bool) {
 
 // openDirectory reads the checkpoint, or makes a new directory's files. The
 // checkpoint is made last, so its absence means that nothing was ever stored.
-func openDirectory(fsys vfs.FS, dir string) (*checkpoint, error) {
+func openDirectory(fsys rillog.FS, dir string) (*checkpoint, error) {
 	formatted, err := checkFormat(fsys, dir)
 	if err != nil {
 		return nil, err
@@ -140,7 +140,7 @@ func openDirectory(fsys vfs.FS, dir string) (*checkpoint, error) {
 	return p, fsys.SyncDir(dir)
 }
 
-func createDirectory(fsys vfs.FS, dir string) (*checkpoint, error) {
+func createDirectory(fsys rillog.FS, dir string) (*checkpoint, error) {
 	used, err := journal.Written(fsys, dir)
 	if err != nil {
 		return nil, err

@@ -153,7 +153,7 @@ func FuzzManifestNumbers(f *testing.F) {
 			*numbers[int(b)%len(numbers)] += int64(bBy) << (bShift % 64)
 		})
 		fuzzing.Bounded(t, 4<<20, 4, func() {
-			if survey, err := Examine(withDisk(t, disk), "/data"); err == nil {
+			if survey, err := Examine(t.Context(), "/data", StoreConfig{FS: disk}); err == nil {
 				require.NoError(t, survey.Close())
 			}
 			if _, err := s.served(t, disk); err != nil && !errors.Is(err, rillog.ErrClosed) { // the log may read as removed
@@ -191,7 +191,7 @@ func FuzzAnyFileOfAStoreIsReadRightOrRefused(f *testing.F) {
 		case !wasKilled || !strings.Contains(name, "journal"): // damage up to the journal's end looks like a torn one
 			require.Len(t, s.values, n)
 		}
-		if disk := spoilt.disk(t, 1); tryRepair(withDisk(t, disk)) == nil {
+		if disk := spoilt.disk(t, 1); tryRepair(t.Context(), StoreConfig{FS: disk}) == nil {
 			require.Empty(t, damageIn(t, disk))
 			_, err := s.served(t, disk)
 			require.NoError(t, err)

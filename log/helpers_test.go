@@ -24,15 +24,13 @@ func TestMain(m *testing.M) {
 
 var crashSeeds = flag.Int("seeds", 1, "workloads for each crash test")
 
-func withDisk(t *testing.T, disk *simdisk.Disk) context.Context { return vfs.With(t.Context(), disk) }
-
 // small reaches direct writes, tail flushes and checkpoints within a few kilobytes.
 var small = tuning{direct: 900, tail: 500, journalBytes: 3000, appendBytes: 8000}
 
 var smallSegments = Config{SegmentBytes: 2500, IndexBytes: 200}
 
 func tryOpen(disk *simdisk.Disk, t tuning) (*Store, error) {
-	return open(vfs.With(context.Background(), disk), "/data", StoreConfig{}, t)
+	return open(context.Background(), "/data", StoreConfig{FS: disk}, t)
 }
 
 func openStore(t *testing.T, disk *simdisk.Disk, tune tuning) *Store {

@@ -56,7 +56,7 @@ func (l *Log) load() error {
 
 // checkFiles returns the size of the last segment's file, and the unlisted
 // segments that follow it. It removes leftovers only if nothing is damaged.
-func (l *Log) checkFiles() (activeSize int64, later []vfs.Entry, err error) {
+func (l *Log) checkFiles() (activeSize int64, later []rillog.DirEntry, err error) {
 	entries, err := l.listFiles()
 	if err != nil {
 		return 0, nil, err
@@ -78,7 +78,7 @@ func (l *Log) checkFiles() (activeSize int64, later []vfs.Entry, err error) {
 		if size < s.size || size > s.size && i < len(l.m.segments)-1 {
 			return 0, nil, errSize(l.path(s.base, logSuffix), size, s.size)
 		}
-		if slices.ContainsFunc(leftovers, func(e vfs.Entry) bool { return e.Name == segmentFile(s.base, holedSuffix) }) {
+		if slices.ContainsFunc(leftovers, func(e rillog.DirEntry) bool { return e.Name == segmentFile(s.base, holedSuffix) }) {
 			if err := l.scan(l.viewOf(s), 0, s.base, s.next, func(batch.Batch) error { return nil }); err != nil {
 				return 0, nil, err
 			}
@@ -95,7 +95,7 @@ func errSize(path string, size, synced int64) error {
 }
 
 // sortFiles gives the sizes of the listed segments, by base, and the files that are not needed.
-func (l *Log) sortFiles(entries []vfs.Entry) (sizes map[int64]int64, leftovers []vfs.Entry, err error) {
+func (l *Log) sortFiles(entries []rillog.DirEntry) (sizes map[int64]int64, leftovers []rillog.DirEntry, err error) {
 	sizes = map[int64]int64{}
 	for _, e := range entries {
 		base, suffix, ours := parseFileName(e.Name)

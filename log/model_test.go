@@ -17,8 +17,6 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/clock"
-	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
 
@@ -79,7 +77,7 @@ func newModelled(t *rapid.T) *modelled {
 }
 
 func (m *modelled) open(t *rapid.T) {
-	s, err := open(clock.With(vfs.With(context.Background(), m.disk), m.now.Load), "/data", StoreConfig{}, m.tune)
+	s, err := open(context.Background(), "/data", StoreConfig{FS: m.disk, Clock: func() time.Time { return time.UnixMilli(m.now.Load()) }}, m.tune)
 	require.NoError(t, err)
 	l, err := s.Log(t.Context(), "a", m.cfg)
 	if err != nil {

@@ -15,7 +15,6 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/clock"
 	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/log/internal/journal"
@@ -95,7 +94,7 @@ func (s *survey) eachStaged(visit func(path string) error) error {
 		if err != nil && (dir == s.dir || !errors.Is(err, fs.ErrPermission)) {
 			return err
 		}
-		nested := dir != s.dir && slices.ContainsFunc(entries, func(e vfs.Entry) bool { return e.Name == formatFile })
+		nested := dir != s.dir && slices.ContainsFunc(entries, func(e rillog.DirEntry) bool { return e.Name == formatFile })
 		if nested || err != nil {
 			continue
 		}
@@ -168,7 +167,7 @@ func (s *survey) stageSegment(ctx context.Context, l *surveyed, i int, meter *re
 		l.m.doubts |= doubtUnsynced // were it a replica among others, it must not count as complete
 	}
 	if !p.rewrite && (len(p.source.patches) > 0 || p.reindex) {
-		err := s.write(p.path, func(f vfs.File) error {
+		err := s.write(p.path, func(f rillog.File) error {
 			for _, patch := range p.source.patches {
 				if _, err := f.WriteAt(patch.data, patch.at); err != nil {
 					return err
@@ -185,10 +184,10 @@ func (s *survey) stageSegment(ctx context.Context, l *surveyed, i int, meter *re
 	}
 	r := &replacement{segment: newSegment(seg.base, seg.created), interval: repairIndexBytes}
 	if r.modified = seg.modified; seg.created == 0 {
-		r.created = clock.From(ctx)()
+		r.created = s.wall()
 		r.modified = r.created
 	} else if last {
-		r.modified = clock.From(ctx)() // it may have gained records since its manifest was stored
+		r.modified = s.wall() // it may have gained records since its manifest was stored
 	}
 	fill := func(w io.Writer) error {
 		r.out = bufio.NewWriterSize(w, 64<<10)
@@ -207,7 +206,7 @@ func (s *survey) stageSegment(ctx context.Context, l *surveyed, i int, meter *re
 	}
 	var err error
 	if p.rewrite {
-		err = s.write(p.path+stagedSuffix, func(f vfs.File) error { return fill(io.NewOffsetWriter(f, 0)) })
+		err = s.write(p.path+stagedSuffix, func(f rillog.File) error { return fill(io.NewOffsetWriter(f, 0)) })
 	} else {
 		err = fill(io.Discard)
 	}
@@ -234,13 +233,13 @@ func (r *replacement) cover(next int64, epochs []epochStart) {
 }
 
 func (s *survey) stageBytes(path string, data []byte) error {
-	return s.write(path+stagedSuffix, func(f vfs.File) error {
+	return s.write(path+stagedSuffix, func(f rillog.File) error {
 		_, err := io.Copy(io.NewOffsetWriter(f, 0), bytes.NewReader(data))
 		return err
 	})
 }
 
-func (s *survey) write(path string, fill func(vfs.File) error) error {
+func (s *survey) write(path string, fill func(rillog.File) error) error {
 	f, err := s.fs.Create(path)
 	if err != nil {
 		return err

@@ -65,14 +65,14 @@ func (f files) ending(suffix string) []string {
 
 func damageIn(t *testing.T, disk *simdisk.Disk) []rillog.Damage {
 	t.Helper()
-	s, err := Examine(withDisk(t, disk), "/data")
+	s, err := Examine(t.Context(), "/data", StoreConfig{FS: disk})
 	require.NoError(t, err)
 	require.NoError(t, s.Close())
 	return s.Damage()
 }
 
-func tryRepair(ctx context.Context) error {
-	s, err := Examine(ctx, "/data")
+func tryRepair(ctx context.Context, cfg StoreConfig) error {
+	s, err := Examine(ctx, "/data", cfg)
 	if err != nil {
 		return err
 	}
@@ -109,7 +109,7 @@ func sample(t *testing.T, killed bool) (files, map[int64]string) {
 // repaired repairs a store, and requires that it then holds all but the records that were said to be lost.
 func repaired(t *testing.T, disk *simdisk.Disk, all map[int64]string, found []rillog.Damage) (lost int) {
 	t.Helper()
-	require.NoError(t, tryRepair(withDisk(t, disk)))
+	require.NoError(t, tryRepair(t.Context(), StoreConfig{FS: disk}))
 	disk = disk.PowerOff()
 	require.Empty(t, damageIn(t, disk))
 	want := maps.Clone(all)
@@ -181,7 +181,7 @@ func TestALostCheckpointHasNoRemedy(t *testing.T) {
 	good, _ := sample(t, false)
 	disk := good.without("/data/checkpoint").disk(t, 1)
 	before := filesOf(t, disk)
-	require.ErrorIs(t, tryRepair(withDisk(t, disk)), rillog.ErrCorrupt)
+	require.ErrorIs(t, tryRepair(t.Context(), StoreConfig{FS: disk}), rillog.ErrCorrupt)
 	require.Equal(t, before, filesOf(t, disk))
 }
 
@@ -253,7 +253,7 @@ func TestARepairCanBeInterruptedAnywhere(t *testing.T) {
 				}
 				return nil
 			})
-			done = tryRepair(withDisk(t, disk)) == nil
+			done = tryRepair(t.Context(), StoreConfig{FS: disk}) == nil
 			disk = after(disk)
 			if s, err := tryOpen(filesOf(t, disk).disk(t, 1), defaultTuning()); err == nil {
 				_, err = s.Log(t.Context(), "a", Config{})
@@ -262,7 +262,7 @@ func TestARepairCanBeInterruptedAnywhere(t *testing.T) {
 			} else {
 				require.ErrorContains(t, err, "format")
 			}
-			require.NoError(t, tryRepair(withDisk(t, disk)))
+			require.NoError(t, tryRepair(t.Context(), StoreConfig{FS: disk}))
 			require.Equal(t, bad[segment], filesOf(t, disk)[segment+".1.aside"], "call %d", n)
 			require.Equal(t, 1, repaired(t, disk, values, found))
 		}

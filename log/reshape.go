@@ -331,7 +331,7 @@ func (l *Log) removeUnlisted() error {
 	if err != nil {
 		return err
 	}
-	return l.removeFiles(slices.DeleteFunc(entries, func(e vfs.Entry) bool {
+	return l.removeFiles(slices.DeleteFunc(entries, func(e rillog.DirEntry) bool {
 		if isCrashTail(e) {
 			return l.m.chore != choreDrop
 		}
@@ -341,7 +341,7 @@ func (l *Log) removeUnlisted() error {
 	}))
 }
 
-func (l *Log) removeFiles(entries []vfs.Entry) error {
+func (l *Log) removeFiles(entries []rillog.DirEntry) error {
 	for _, e := range entries {
 		path := filepath.Join(l.dir, e.Name)
 		l.store.preserve(path)

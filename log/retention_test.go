@@ -9,8 +9,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/internal/clock"
-	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
 
@@ -35,13 +33,11 @@ func (a *aging) setClock(now time.Time) { a.wall.Store(now.UnixMilli()) }
 func (a *aging) pass(d time.Duration)   { a.wall.Add(d.Milliseconds()) }
 func (a *aging) now() time.Time         { return time.UnixMilli(a.wall.Load()) }
 
-func (a *aging) context() context.Context {
-	return clock.With(vfs.With(context.Background(), a.disk), a.wall.Load)
-}
+func (a *aging) storeConfig() StoreConfig { return StoreConfig{FS: a.disk, Clock: a.now} }
 
 func (a *aging) open(disk *simdisk.Disk) {
 	a.disk = disk
-	s, err := Open(a.context(), "/data", StoreConfig{})
+	s, err := Open(context.Background(), "/data", a.storeConfig())
 	require.NoError(a.t, err)
 	a.t.Cleanup(func() { abandon(s) })
 	a.Log = openLog(a.t, s, "t-0", Config{SegmentBytes: 2500, SegmentAge: 1000 * time.Hour})
@@ -96,7 +92,7 @@ func TestACrashDoesNotMakeAFutureRecordOlderThanItIs(t *testing.T) {
 			a.disk = a.disk.PowerOff()
 			if repair {
 				require.NoError(t, a.disk.FlipBit(filesEnding(a.disk, logSuffix)[0], 8*100))
-				require.NoError(t, tryRepair(a.context()))
+				require.NoError(t, tryRepair(context.Background(), a.storeConfig()))
 			}
 			a.open(a.disk)
 			a.pass(59 * time.Minute)

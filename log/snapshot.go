@@ -49,8 +49,8 @@ type held struct {
 	path string
 	// turn guards the rest, and is held across a read.
 	turn chan struct{}
-	file vfs.File // set once the name is gone
-	err  error    // why it can no longer be read
+	file rillog.File // set once the name is gone
+	err  error       // why it can no longer be read
 }
 
 // Snapshot holds every log as it is at one instant. Writes wait only while it is taken.

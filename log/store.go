@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
@@ -23,12 +24,13 @@ import (
 
 // Store is a directory of logs. It is safe for concurrent use.
 type Store struct {
-	fs      vfs.FS
+	fs      rillog.FS
 	monitor *monitor.FS // the same
 	dir     string
 	id      string
 	salt    int64
-	wall    clock.Wall
+	now     func() time.Time
+	wall    clock.Wall // the same
 	logger  *slog.Logger
 	tuning  tuning
 	lock    io.Closer
@@ -79,13 +81,16 @@ func open(ctx context.Context, dir string, opts StoreConfig, t tuning) (*Store, 
 		return nil, context.Cause(ctx)
 	}
 	s := &Store{
-		fs: vfs.From(ctx), dir: dir, wall: clock.From(ctx), tuning: t,
+		fs: vfs.OrOS(opts.FS), dir: dir, wall: clock.Of(opts.Clock), now: opts.Clock, tuning: t,
 		logger: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
 		logs:   map[string]*Log{}, open: newRound(), closed: newTask(),
 		commitWanted: make(chan struct{}, 1), checkpointWanted: make(chan struct{}, 1),
 		stop: make(chan struct{}), stopCommits: make(chan struct{}),
 	}
-	if _, real := s.fs.(vfs.OS); real {
+	if s.now == nil {
+		s.now = time.Now
+	}
+	if opts.FS == nil {
 		// Files are opened long after now, when the host may have changed directory.
 		abs, err := filepath.Abs(dir)
 		if err != nil {
@@ -110,6 +115,15 @@ func open(ctx context.Context, dir string, opts StoreConfig, t tuning) (*Store, 
 
 // ID is a random name that the directory keeps for life.
 func (s *Store) ID() string { return s.id }
+
+// Dir is the store's directory. On the operating system's FS it is absolute.
+func (s *Store) Dir() string { return s.dir }
+
+// FS is the file system that holds Dir. It is never nil.
+func (s *Store) FS() rillog.FS { return s.monitor.FS }
+
+// Clock is the clock that the store goes by. It is never nil.
+func (s *Store) Clock() func() time.Time { return s.now }
 
 // Err is nil while the store takes writes. After a failed sync it is an
 // [rillog.ErrStorage] until the store is opened again; reads go on.

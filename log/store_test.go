@@ -93,7 +93,7 @@ func TestOpenFilesAreBoundedAndIdleLogsHoldNone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const journalFiles, limit = 2, 4
 		disk := simdisk.New(1)
-		s, err := open(withDisk(t, disk), "/data", StoreConfig{MaxOpenFiles: limit}, small)
+		s, err := open(t.Context(), "/data", StoreConfig{MaxOpenFiles: limit, FS: disk}, small)
 		require.NoError(t, err)
 		defer abandon(s)
 		for i := range 20 {

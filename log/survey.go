@@ -14,6 +14,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
+	"github.com/rillog/rillog/internal/clock"
 	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/log/internal/journal"
@@ -21,7 +22,8 @@ import (
 
 // survey is a closed store as recovery would see it, and what is wrong with it.
 type survey struct {
-	fs     vfs.FS
+	fs     rillog.FS
+	wall   clock.Wall
 	dir    string
 	lock   io.Closer
 	damage []rillog.Damage
@@ -39,8 +41,8 @@ type survey struct {
 }
 
 // Examine is wiring for package broker, which checks and repairs stores that are closed. It changes nothing.
-func Examine(ctx context.Context, dir string) (rescue.Survey, error) {
-	s := &survey{fs: vfs.From(ctx), dir: dir}
+func Examine(ctx context.Context, dir string, cfg StoreConfig) (rescue.Survey, error) {
+	s := &survey{fs: vfs.OrOS(cfg.FS), wall: clock.Of(cfg.Clock), dir: dir}
 	if err := s.examine(ctx); err != nil {
 		if ctx.Err() == nil {
 			err = vfs.Classify(err)
@@ -126,7 +128,7 @@ func (s *survey) examine(ctx context.Context) error {
 		return err
 	}
 	has := func(name string) bool {
-		return slices.ContainsFunc(entries, func(e vfs.Entry) bool { return e.Name == name })
+		return slices.ContainsFunc(entries, func(e rillog.DirEntry) bool { return e.Name == name })
 	}
 	if !has(formatFile) && !has(checkpointFile) && !has(journal.Names()[0]) {
 		return fmt.Errorf("%w: %s is not a Rillog data directory: it has no file named %q", rillog.ErrInvalidConfig, s.dir, formatFile)

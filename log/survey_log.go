@@ -81,7 +81,7 @@ func (s *survey) examineLog(ctx context.Context, l *surveyed, meter *rescue.Mete
 
 // examineUnrecorded reports batches past a log's end, unless a crash could have left them.
 func (s *survey) examineUnrecorded(l *surveyed, p *part, end place) error {
-	f, err := vfs.OpenRead(s.fs, p.path)
+	f, err := s.fs.OpenRead(p.path)
 	if err != nil {
 		return err
 	}
@@ -186,7 +186,7 @@ func (s *survey) walk(ctx context.Context, l *surveyed, i int, good func(batch.B
 	p := l.parts[i]
 	src := p.source
 	if !p.missing {
-		f, err := vfs.OpenRead(s.fs, p.path)
+		f, err := s.fs.OpenRead(p.path)
 		if err != nil {
 			return err
 		}

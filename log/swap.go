@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"slices"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/vfs"
 )
@@ -50,7 +51,7 @@ func (p *pass) rewrite(ctx context.Context, old []segment) error {
 	path := l.path(base, compactedSuffix)
 	// Both steps that touch names hold the token and wait for it whatever happens
 	// to ctx, so that the file is never made or removed behind the log's back.
-	var file vfs.File
+	var file rillog.File
 	err := l.exclusively(context.WithoutCancel(ctx), func() (err error) {
 		if err = l.usable(); err == nil {
 			file, err = l.store.fs.Create(path)
@@ -74,7 +75,7 @@ func (p *pass) rewrite(ctx context.Context, old []segment) error {
 	return vfs.Classify(errors.Join(err, swapErr))
 }
 
-func (p *pass) fill(ctx context.Context, file vfs.File, old []segment) (*replacement, error) {
+func (p *pass) fill(ctx context.Context, file rillog.File, old []segment) (*replacement, error) {
 	first, last := old[0], old[len(old)-1]
 	r := &replacement{
 		segment: newSegment(first.base, first.created), interval: p.cfg.IndexBytes,

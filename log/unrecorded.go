@@ -20,7 +20,7 @@ const (
 	maxCrashTails = 4
 )
 
-func isCrashTail(e vfs.Entry) bool { return strings.HasSuffix(e.Name, crashTailSuffix) }
+func isCrashTail(e rillog.DirEntry) bool { return strings.HasSuffix(e.Name, crashTailSuffix) }
 
 // unrecorded describes the whole batches that a segment's file has past the log's end.
 type unrecorded struct {
@@ -108,7 +108,7 @@ func (l *Log) saveUnrecorded(file *source, end place, found unrecorded) (saved b
 	if !found.stale {
 		suffix = crashTailSuffix
 		entries, err := l.listFiles()
-		if err != nil || len(slices.DeleteFunc(entries, func(e vfs.Entry) bool { return !isCrashTail(e) })) >= maxCrashTails {
+		if err != nil || len(slices.DeleteFunc(entries, func(e rillog.DirEntry) bool { return !isCrashTail(e) })) >= maxCrashTails {
 			return false, err
 		}
 	}

@@ -101,7 +101,7 @@ func TestBatchesNewerThanTheMetadataAreSetAsideAndNotServed(t *testing.T) {
 			require.NotEmpty(t, damageIn(t, disk))
 
 			var logged strings.Builder
-			s, err := open(withDisk(t, disk), "/data", StoreConfig{Logger: slog.New(slog.NewTextHandler(&logged, nil))}, small)
+			s, err := open(t.Context(), "/data", StoreConfig{Logger: slog.New(slog.NewTextHandler(&logged, nil)), FS: disk}, small)
 			require.NoError(t, err)
 			defer abandon(s)
 			l := openLog(t, s, "a", smallSegments)
@@ -163,7 +163,7 @@ func TestSettingAsideSurvivesAFaultAtEveryCall(t *testing.T) {
 func TestARepairKeepsBatchesNewerThanTheMetadata(t *testing.T) {
 	for name, prepare := range staleCases {
 		disk, listed, later := prepare(t)
-		require.NoError(t, tryRepair(withDisk(t, disk)), name)
+		require.NoError(t, tryRepair(t.Context(), StoreConfig{FS: disk}), name)
 		require.Empty(t, damageIn(t, disk), name)
 		require.Equal(t, listed, readAll(t, openLog(t, openStore(t, disk, small), "a", smallSegments)), name)
 		for _, v := range later {

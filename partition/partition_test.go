@@ -14,7 +14,6 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/kafka"
-	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/log"
 	"github.com/rillog/rillog/partition/topicconfig"
@@ -44,7 +43,7 @@ func newFixture(t testingT, settings map[string]string) *fixture {
 }
 
 func (f *fixture) open(disk *simdisk.Disk, role Role) {
-	store, err := log.Open(vfs.With(f.t.Context(), disk), "/data", log.StoreConfig{})
+	store, err := log.Open(f.t.Context(), "/data", log.StoreConfig{FS: disk})
 	require.NoError(f.t, err)
 	f.t.Cleanup(func() { _ = store.Close(context.Background()) }) // its disk may be dead
 	f.disk = disk

@@ -71,7 +71,7 @@ func Open(ctx context.Context, store *log.Store, brokerID int32, role Role, code
 	}
 	p := &Replica{
 		name: role.TopicPartition, topicID: role.TopicID, brokerID: brokerID, store: store, log: l,
-		coder: coder, wall: clock.From(ctx), appending: make(chan struct{}, 1), role: role, ledEpoch: -1,
+		coder: coder, wall: clock.Of(store.Clock()), appending: make(chan struct{}, 1), role: role, ledEpoch: -1,
 	}
 	if err := p.loadProducers(ctx); err != nil && ctx.Err() != nil {
 		return nil, err

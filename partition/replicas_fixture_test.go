@@ -11,7 +11,6 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/log"
 	"github.com/rillog/rillog/partition/topicconfig"
@@ -48,7 +47,7 @@ func withTrio(t *testing.T, settings map[string]string, test func(*testing.T, *t
 }
 
 func (n *node) boot(disk *simdisk.Disk, role Role) {
-	store, err := log.Open(vfs.With(n.t.Context(), disk), "/data", log.StoreConfig{})
+	store, err := log.Open(n.t.Context(), "/data", log.StoreConfig{FS: disk})
 	require.NoError(n.t, err)
 	n.t.Cleanup(func() { _ = store.Close(context.Background()) }) // its disk may be dead
 	role.Leader, n.disk, n.feed = NoLeader, disk, nil

@@ -16,7 +16,6 @@ import (
 	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/internal/wire"
 	"github.com/rillog/rillog/producer"
@@ -56,7 +55,8 @@ func simulateWith(t *testing.T, cfg broker.Config, test func(*testing.T, *rig)) 
 }
 
 func (r *rig) start() {
-	b, err := broker.Open(vfs.With(r.t.Context(), r.disk), r.cfg)
+	r.cfg.FS = r.disk
+	b, err := broker.Open(r.t.Context(), r.cfg)
 	require.NoError(r.t, err)
 	r.mu.Lock()
 	defer r.mu.Unlock()

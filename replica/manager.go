@@ -80,7 +80,7 @@ func New(ctx context.Context, host Config, store *log.Store) *Manager {
 		supervisor: newSupervisor(), troubled: map[rillog.TopicPartition]*trouble{}, fetchers: map[int32]*fetcher{}, sessions: map[int32]*session{},
 		leaderThrottle:   throttle{setting: "leader.replication.throttled.rate", broker: host.BrokerID},
 		followerThrottle: throttle{setting: "follower.replication.throttled.rate", broker: host.BrokerID},
-		host:             host, store: store, coder: batch.NewBoundedCoder(runtime.GOMAXPROCS(0)), wall: clock.From(ctx),
+		host:             host, store: store, coder: batch.NewBoundedCoder(runtime.GOMAXPROCS(0)), wall: clock.Of(store.Clock()),
 		stopped: make(chan struct{}), ordering: make(chan struct{}, 1),
 		replicas: map[rillog.TopicPartition]held{}, topics: map[rillog.TopicID]*heldTopic{}, named: map[string][]*heldTopic{},
 		observers: map[string]func(Leadership){}, leaving: map[rillog.TopicPartition]*partition.Replica{},

@@ -9,7 +9,6 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/controller/metadata"
-	"github.com/rillog/rillog/internal/clock"
 	"github.com/rillog/rillog/log"
 	"github.com/rillog/rillog/partition"
 	"github.com/rillog/rillog/partition/topicconfig"
@@ -25,7 +24,7 @@ func (m *Manager) carryOut(ctx context.Context, n int, order func(ctx context.Co
 		refusal = context.Cause(ctx)
 	case <-m.life.Done():
 	}
-	ctx, done := m.watchdog.whileAnswering(clock.With(ctx, m.wall))
+	ctx, done := m.watchdog.whileAnswering(ctx)
 	defer done()
 	errs := make([]error, n)
 	for i := range errs {

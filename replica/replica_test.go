@@ -13,8 +13,8 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/clock"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
+	"github.com/rillog/rillog/log"
 	"github.com/rillog/rillog/partition"
 	"github.com/rillog/rillog/partition/topicconfig"
 )
@@ -130,8 +130,9 @@ func TestDataIsDeletedOnlyUnderItsOwnTopicID(t *testing.T) {
 func TestAJumpOfTheWallClockDoesNotExpireRecords(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var skew atomic.Int64
-		ctx := clock.With(t.Context(), func() int64 { return time.Now().Add(time.Duration(skew.Load())).UnixMilli() })
-		m, r := start(ctx, t, simdisk.New(1)), role(t, 1, 0, map[string]string{"retention.ms": "3600000"})
+		disk := simdisk.New(1)
+		now := func() time.Time { return time.Now().Add(time.Duration(skew.Load())) }
+		m, r := startOn(t.Context(), t, log.StoreConfig{FS: disk, Clock: now}, Config{BrokerID: 1}), role(t, 1, 0, map[string]string{"retention.ms": "3600000"})
 		assign(t, m, r)
 		send(t, m, r)
 		for _, jump := range []time.Duration{-time.Hour, 365 * 24 * time.Hour, 0} {

@@ -14,7 +14,6 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/internal/wire"
 	"github.com/rillog/rillog/log"
@@ -51,7 +50,11 @@ func newPair(t *testing.T, partitions int32) *pair {
 }
 
 func startAs(ctx context.Context, t *testing.T, disk *simdisk.Disk, host Config) *Manager {
-	store, err := log.Open(vfs.With(ctx, disk), "/data", log.StoreConfig{})
+	return startOn(ctx, t, log.StoreConfig{FS: disk}, host)
+}
+
+func startOn(ctx context.Context, t *testing.T, cfg log.StoreConfig, host Config) *Manager {
+	store, err := log.Open(ctx, "/data", cfg)
 	require.NoError(t, err)
 	m := New(ctx, host, store)
 	t.Cleanup(func() {

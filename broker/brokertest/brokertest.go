@@ -27,7 +27,6 @@ import (
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/watch"
 	"github.com/rillog/rillog/internal/simnet"
-	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
 
@@ -74,7 +73,7 @@ type Config struct {
 	// instead of their end being printed when the test fails.
 	Log io.Writer
 	// Configure may change a broker's settings each time that it starts, but for
-	// its ID, Dir, Listener and Coordinator. Groups.OffsetsPartitions is preset to 3.
+	// its ID, Dir, FS, Dial, Listener and Coordinator. Groups.OffsetsPartitions is preset to 3.
 	Configure func(id int32, cfg *broker.Config)
 }
 
@@ -127,7 +126,7 @@ func New(t testing.TB, cfg Config) *Cluster {
 
 	if cfg.NewCoordinator == nil && cfg.Backend == Watch {
 		var err error
-		c.tree, err = watch.Open(vfs.With(c.ctx, simdisk.New(cfg.Seed)), watch.Config{Dir: "/coordinator"})
+		c.tree, err = watch.Open(c.ctx, watch.Config{Dir: "/coordinator", FS: simdisk.New(cfg.Seed)})
 		c.must(err, "open the coordinator")
 	}
 	for range cfg.Brokers {

@@ -20,7 +20,7 @@ type conn struct {
 }
 
 func newConn(c *Cluster) *conn {
-	return &conn{wire.NewRemote(wire.WithDial(c.ctx, c.clients.Dial), nil, c.cfg.SessionTimeout/2), c}
+	return &conn{wire.NewRemote(c.ctx, c.clients.Dial, nil, c.cfg.SessionTimeout/2), c}
 }
 
 func (d *conn) Seeds() (seeds []rillog.Node) {

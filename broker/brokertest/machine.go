@@ -12,8 +12,6 @@ import (
 	"github.com/rillog/rillog/coordinator/raft"
 	"github.com/rillog/rillog/internal/shutdown"
 	"github.com/rillog/rillog/internal/simnet"
-	"github.com/rillog/rillog/internal/vfs"
-	"github.com/rillog/rillog/internal/wire"
 )
 
 const (
@@ -113,10 +111,11 @@ func (c *Cluster) open(m *machine) (err error) {
 		c.cfg.Configure(m.id, &cfg)
 	}
 	cfg.ID, cfg.Dir, cfg.Coordinator = m.id, dataDir, l.tether
+	cfg.FS, cfg.Dial = m.drive.disk, l.hosts[0].Dial
 	if cfg.Listener, err = l.hosts[0].Listen(m.addr); err != nil {
 		return errors.Join(err, coord.Close(ctx))
 	}
-	l.broker, err = broker.Open(wire.WithDial(vfs.With(ctx, m.drive.disk), l.hosts[0].Dial), cfg)
+	l.broker, err = broker.Open(ctx, cfg)
 	if err != nil {
 		return err
 	}
@@ -141,8 +140,8 @@ func (c *Cluster) openCoordinator(ctx context.Context, m *machine, host *simnet.
 	for id := range int32(c.cfg.Brokers) {
 		peers[id+1] = raftAddr(id + 1)
 	}
-	return raft.Open(wire.WithDial(vfs.With(ctx, m.drive.disk), host.Dial), raft.Config{
-		Dir: raftDir, ID: m.id, Peers: peers, Listener: listener, Logger: logger,
+	return raft.Open(ctx, raft.Config{
+		Dir: raftDir, ID: m.id, Peers: peers, Listener: listener, Logger: logger, FS: m.drive.disk, Dial: host.Dial,
 		ElectionTimeout: c.cfg.SessionTimeout / 6, SessionTimeout: c.cfg.SessionTimeout,
 	})
 }

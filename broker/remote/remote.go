@@ -37,6 +37,8 @@ type Config struct {
 	Login rillog.Login
 	// Logger hears of the settings that an admin client's EnsureTopic leaves as they are. Nil is silent.
 	Logger *slog.Logger
+	// Dial connects to a broker. Nil means TCP.
+	Dial rillog.DialFunc
 }
 
 // loginQuestionTimeout bounds a question that only improves an error.
@@ -60,7 +62,7 @@ func Dial(ctx context.Context, cfg Config) (*Conn, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", rillog.ErrInvalidConfig, err)
 	}
-	dialer := wire.NewRemote(ctx, seeds, cfg.DialTimeout)
+	dialer := wire.NewRemote(ctx, cfg.Dial, seeds, cfg.DialTimeout)
 	dialer.Log = cfg.Logger
 	dialer.SetCredentials(credentials)
 	if err := probe(ctx, dialer, cfg.Login.Mechanism != ""); err != nil {

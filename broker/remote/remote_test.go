@@ -16,7 +16,6 @@ import (
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/broker/remote"
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/wire"
 	"github.com/rillog/rillog/producer"
 )
 
@@ -54,8 +53,8 @@ func (n network) serve(t *testing.T, dir string) *broker.Broker {
 
 func TestOneLiveSeedIsEnoughAndAConnOutlastsARestart(t *testing.T) {
 	n, dir := network{make(chan string, 1)}, t.TempDir()
-	ctx, b := wire.WithDial(t.Context(), n.dial), n.serve(t, dir)
-	conn, err := remote.Dial(ctx, remote.Config{Brokers: []string{"dead.invalid:1", " PLAINTEXT://" + advertised, "silent.invalid:1"}})
+	ctx, b := t.Context(), n.serve(t, dir)
+	conn, err := remote.Dial(ctx, remote.Config{Brokers: []string{"dead.invalid:1", " PLAINTEXT://" + advertised, "silent.invalid:1"}, Dial: n.dial})
 	require.NoError(t, err)
 	p, err := producer.New(conn, producer.Config{})
 	require.NoError(t, err)
@@ -78,8 +77,8 @@ func TestOneLiveSeedIsEnoughAndAConnOutlastsARestart(t *testing.T) {
 
 func TestDialNamesEverySeedThatFailed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ctx := wire.WithDial(t.Context(), network{}.dial)
-		cfg := remote.Config{Brokers: []string{"dead.invalid:1", "silent.invalid:1"}, DialTimeout: 3 * time.Second}
+		ctx := t.Context()
+		cfg := remote.Config{Brokers: []string{"dead.invalid:1", "silent.invalid:1"}, DialTimeout: 3 * time.Second, Dial: network{}.dial}
 		_, err := remote.Dial(ctx, cfg)
 		require.ErrorIs(t, err, rillog.ErrNetwork)
 		require.ErrorContains(t, err, "refused by dead.invalid:1")
@@ -93,9 +92,9 @@ func TestDialNamesEverySeedThatFailed(t *testing.T) {
 }
 
 func TestDialRefusesWhatIsNotAnAddress(t *testing.T) {
-	ctx := wire.WithDial(t.Context(), network{}.dial)
+	ctx := t.Context()
 	for _, brokers := range [][]string{nil, {""}, {"host"}, {"host:0"}, {"host:port"}, {"a:1,b:2"}, {"SSL://host:1"}} {
-		_, err := remote.Dial(ctx, remote.Config{Brokers: brokers})
+		_, err := remote.Dial(ctx, remote.Config{Brokers: brokers, Dial: network{}.dial})
 		require.ErrorIs(t, err, rillog.ErrInvalidConfig, brokers)
 	}
 }

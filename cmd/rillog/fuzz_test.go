@@ -157,7 +157,7 @@ func FuzzADirectorysIdentity(f *testing.F) {
 			require.NoError(t, vfs.MkdirAll(disk, "/data"))
 			sealed := fmt.Appendf(nil, "%scrc32=%08x\n", body, crc32.ChecksumIEEE([]byte(body)))
 			require.NoError(t, vfs.WriteFile(disk, "/data/broker.properties", sealed))
-			_, err := broker.Open(vfs.With(t.Context(), disk), broker.Config{Dir: "/data"})
+			_, err := broker.Open(t.Context(), broker.Config{Dir: "/data", FS: disk})
 			// The new coordinator has a cluster id that nobody could guess.
 			require.True(t, slices.ContainsFunc([]error{rillog.ErrCorrupt, rillog.ErrNewerFormat, rillog.ErrInconsistentClusterID},
 				func(kind error) bool { return errors.Is(err, kind) }), "%v", err)

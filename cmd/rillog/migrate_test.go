@@ -18,7 +18,6 @@ import (
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/raft"
 	"github.com/rillog/rillog/coordinator/watch"
-	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
 
@@ -89,21 +88,22 @@ func TestMistakesInAMoveAreNamed(t *testing.T) {
 // migrationTest works on backends on a simulated disk.
 type migrationTest struct {
 	*testing.T
-	ctx context.Context
+	ctx  context.Context
+	disk *simdisk.Disk
 }
 
 func simulateMoves(t *testing.T, test func(m migrationTest)) {
-	synctest.Test(t, func(t *testing.T) { test(migrationTest{t, vfs.With(t.Context(), simdisk.New(1))}) })
+	synctest.Test(t, func(t *testing.T) { test(migrationTest{t, t.Context(), simdisk.New(1)}) })
 }
 
-func simulatedWatch(dir string) location {
-	p := watchLocation(watch.Config{Dir: dir})
+func (m migrationTest) simulatedWatch(dir string) location {
+	p := watchLocation(watch.Config{Dir: dir, FS: m.disk})
 	p.absent = false
 	return p
 }
 
-func simulatedRaft(dir string) location {
-	p := raftLocation(backendSettings{raft: raft.Config{Dir: dir}})
+func (m migrationTest) simulatedRaft(dir string) location {
+	p := raftLocation(backendSettings{raft: raft.Config{Dir: dir, FS: m.disk}})
 	p.absent = false
 	return p
 }
@@ -192,7 +192,7 @@ func TestAMoveMayBeInterruptedAtAnyCommitAndRepeated(t *testing.T) {
 	}
 	for commits, finished := 0, false; !finished; commits++ {
 		simulateMoves(t, func(m migrationTest) {
-			from, to, left := simulatedWatch("/old"), simulatedRaft("/new"), commits
+			from, to, left := m.simulatedWatch("/old"), m.simulatedRaft("/new"), commits
 			m.createCluster(from)
 			m.write(from, many...)
 			finished = m.move(interrupted(from, &left), interrupted(to, &left)) == nil
@@ -214,8 +214,8 @@ func TestAMoveMayBeInterruptedAtAnyCommitAndRepeated(t *testing.T) {
 
 func TestAMoveNeitherOverwritesAClusterNorReopensAnOldCopy(t *testing.T) {
 	simulateMoves(t, func(m migrationTest) {
-		a, b, c := simulatedWatch("/a"), simulatedWatch("/b"), simulatedWatch("/c")
-		other, cluttered := simulatedWatch("/other"), simulatedWatch("/cluttered")
+		a, b, c := m.simulatedWatch("/a"), m.simulatedWatch("/b"), m.simulatedWatch("/c")
+		other, cluttered := m.simulatedWatch("/other"), m.simulatedWatch("/cluttered")
 		require.ErrorContains(t, m.move(a, b), "holds no cluster")
 		m.createCluster(a)
 		m.createCluster(other)

@@ -15,7 +15,6 @@ import (
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/broker/security"
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/producer"
 )
@@ -123,8 +122,8 @@ func TestServeRefusesBadSettingsBeforeItCreatesAnything(t *testing.T) {
 
 func TestATemporaryBrokerDeletesNothingThatTheOwnerWouldKeep(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ctx := vfs.With(t.Context(), simdisk.New(1))
-		owner, err := broker.Open(ctx, broker.Config{Dir: "data", TopicDefaults: map[string]string{"retention.ms": "-1"}})
+		ctx, disk := t.Context(), simdisk.New(1)
+		owner, err := broker.Open(ctx, broker.Config{Dir: "data", FS: disk, TopicDefaults: map[string]string{"retention.ms": "-1"}})
 		require.NoError(t, err)
 		p, err := producer.New(owner, producer.Config{})
 		require.NoError(t, err)
@@ -132,7 +131,9 @@ func TestATemporaryBrokerDeletesNothingThatTheOwnerWouldKeep(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, errors.Join(p.Close(ctx), owner.Close(ctx)))
 
-		visitor, err := broker.Open(ctx, temporaryBrokerConfig("data", nil))
+		cfg := temporaryBrokerConfig("data", nil)
+		cfg.FS = disk
+		visitor, err := broker.Open(ctx, cfg)
 		require.NoError(t, err)
 		time.Sleep(time.Hour)
 		starts, err := admin.New(visitor).StartOffsets(ctx, "t")

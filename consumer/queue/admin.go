@@ -39,11 +39,12 @@ type Admin struct {
 	conn  rillog.Conn
 	name  string
 	names names
+	wall  clock.Wall
 }
 
 // NewAdmin does no I/O. A [Queue] has the same methods.
 func NewAdmin(conn rillog.Conn, name string) *Admin {
-	return &Admin{conn: conn, name: name, names: namesOf(name)}
+	return &Admin{conn: conn, name: name, names: namesOf(name), wall: clock.System}
 }
 
 func (a *Admin) check() error {
@@ -60,7 +61,7 @@ func (a *Admin) check() error {
 func (a *Admin) visit(what string, call func(*site) error) error {
 	err := a.check()
 	if err == nil {
-		s := newSite(a.conn, a.names)
+		s := newSite(a.conn, a.names, a.wall)
 		defer s.client.Close()
 		err = call(s)
 	}
@@ -115,7 +116,7 @@ func (st *Stats) gather(ctx context.Context, s *site) error {
 		st.Delayed += l.held.to - state.next
 	}
 	for partition := range int32(len(jobs.Partitions)) {
-		if err := st.addJobs(ctx, s.jobsLane(partition)); err != nil {
+		if err := st.addJobs(ctx, s.jobsLane(partition), s.wall); err != nil {
 			return err
 		}
 	}
@@ -128,12 +129,12 @@ func (st *Stats) gather(ctx context.Context, s *site) error {
 	return err
 }
 
-func (st *Stats) addJobs(ctx context.Context, l *lane) error {
+func (st *Stats) addJobs(ctx context.Context, l *lane, wall clock.Wall) error {
 	state, err := l.load(ctx)
 	if err != nil {
 		return err
 	}
-	now := clock.From(ctx)()
+	now := wall()
 	st.Waiting += l.held.to - state.next
 	for _, m := range state.marks {
 		switch {

@@ -15,7 +15,6 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer/queue"
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/clock"
 )
 
 func TestStateStaysSmallWhileManyJobsFinishBehindASlowOne(t *testing.T) {
@@ -127,7 +126,7 @@ func TestAWrongClockDelaysOnlyTheJobsThatItStamped(t *testing.T) {
 	simulated(t, 1, func(t *testing.T, f *fixture) {
 		f.work(queue.WorkConfig{}, succeed)
 		skewed := func(by time.Duration) *queue.Queue[string] {
-			return f.open(clock.With(t.Context(), func() int64 { return time.Now().Add(by).UnixMilli() }), f.conn, 1)
+			return f.openWith(t.Context(), f.conn, queue.Config{Partitions: 1, Clock: func() time.Time { return time.Now().Add(by) }})
 		}
 		ahead, behind := skewed(30*time.Minute), skewed(-20*time.Second)
 		began := time.Now()
@@ -149,7 +148,7 @@ func TestAWrongClockDelaysOnlyTheJobsThatItStamped(t *testing.T) {
 func TestAJobRunsAfterAMonthWithoutWorkers(t *testing.T) {
 	simulated(t, 1, func(t *testing.T, f *fixture) {
 		const month = 30 * 24 * time.Hour
-		past := f.open(clock.With(t.Context(), func() int64 { return time.Now().Add(-month).UnixMilli() }), f.conn, 1)
+		past := f.openWith(t.Context(), f.conn, queue.Config{Partitions: 1, Clock: func() time.Time { return time.Now().Add(-month) }})
 		for args, delay := range map[string]time.Duration{"at once": 0, "in a month": month + 50*time.Second} {
 			_, err := past.Enqueue(t.Context(), args, queue.After(delay))
 			require.NoError(t, err)

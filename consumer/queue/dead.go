@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/clock"
 	"github.com/rillog/rillog/internal/shutdown"
 	"github.com/rillog/rillog/producer"
 )
@@ -121,7 +120,7 @@ func removeLetters(ctx context.Context, s *site, pick func(DeadLetter) bool, res
 		return 0, err
 	}
 	defer func() { _ = p.Close(shutdown.Expired(ctx)) }() // every outcome that matters has been heard
-	r, wall := &removal{lane: s.deadLane(), producer: p}, clock.From(ctx)
+	r := &removal{lane: s.deadLane(), producer: p}
 	var failed error
 	err = s.deadLane().eachLetter(ctx, func(offset int64, e *envelope) bool {
 		if !pick(letterOf(e)) {
@@ -131,7 +130,7 @@ func removeLetters(ctx context.Context, s *site, pick func(DeadLetter) bool, res
 		if resend {
 			e.detach()
 			e.attempts = 0
-			r.jobs, r.bytes = append(r.jobs, e.record(s.names.jobs, wall())), r.bytes+e.size()
+			r.jobs, r.bytes = append(r.jobs, e.record(s.names.jobs, s.wall())), r.bytes+e.size()
 		}
 		if len(r.offsets) >= batchLetters || r.bytes >= windowBytes {
 			failed = r.flush(ctx)

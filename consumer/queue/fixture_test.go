@@ -18,7 +18,6 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/consumer/queue"
-	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/test/conntest"
 )
@@ -60,7 +59,11 @@ func newFixture(t *testing.T, conn rillog.Conn, partitions int) *fixture {
 }
 
 func (f *fixture) open(ctx context.Context, conn rillog.Conn, partitions int) *queue.Queue[string] {
-	q, err := queue.Open[string](ctx, conn, f.name, queue.Config{Partitions: partitions})
+	return f.openWith(ctx, conn, queue.Config{Partitions: partitions})
+}
+
+func (f *fixture) openWith(ctx context.Context, conn rillog.Conn, cfg queue.Config) *queue.Queue[string] {
+	q, err := queue.Open[string](ctx, conn, f.name, cfg)
 	require.NoError(f.t, err)
 	f.t.Cleanup(func() { assert.NoError(f.t, q.Close(context.WithoutCancel(ctx))) })
 	return q
@@ -85,7 +88,7 @@ func punctually(t *testing.T, partitions int, test func(t *testing.T, f *fixture
 func simulated(t *testing.T, partitions int, test func(t *testing.T, f *fixture)) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := simdisk.New(1)
-		b, err := broker.Open(vfs.With(t.Context(), disk), broker.Config{Dir: "/data", Groups: broker.Groups{OffsetsPartitions: 1}})
+		b, err := broker.Open(t.Context(), broker.Config{Dir: "/data", Groups: broker.Groups{OffsetsPartitions: 1}, FS: disk})
 		require.NoError(t, err)
 		t.Cleanup(func() { assert.NoError(t, b.Close(context.WithoutCancel(t.Context()))) })
 		f := newFixture(t, b, partitions)

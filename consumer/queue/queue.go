@@ -22,6 +22,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"time"
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/chans"
@@ -41,13 +42,15 @@ type Config struct {
 	// Logger hears of failed jobs, and of failures that are being retried. The
 	// default discards them.
 	Logger *slog.Logger
+	// Clock gives the time of day, by which jobs come due. It is for tests. The
+	// default is time.Now.
+	Clock func() time.Time
 }
 
 // Queue holds jobs whose arguments are a T. They are stored as JSON, except
 // that a []byte is stored as it is. It is safe for concurrent use.
 type Queue[T any] struct {
 	*Admin
-	wall     clock.Wall
 	logger   *slog.Logger
 	producer *producer.Producer
 
@@ -62,9 +65,10 @@ type Queue[T any] struct {
 // Open opens the queue of that name, and creates its topics if they are missing.
 func Open[T any](ctx context.Context, conn rillog.Conn, name string, cfg Config) (*Queue[T], error) {
 	q := &Queue[T]{
-		Admin: NewAdmin(conn, name), wall: clock.From(ctx), rested: make(chan struct{}),
+		Admin: NewAdmin(conn, name), rested: make(chan struct{}),
 		logger: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)).With("queue", name),
 	}
+	q.wall = clock.Of(cfg.Clock)
 	err := q.check()
 	if err == nil {
 		err = ensureTopics(ctx, conn, q.names, cfg)

@@ -14,6 +14,7 @@ import (
 	"github.com/rillog/rillog/consumer"
 	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/clock"
 	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/producer"
 )
@@ -30,11 +31,12 @@ type site struct {
 	conn   rillog.Conn
 	names  names
 	client *client.Client
+	wall   clock.Wall
 }
 
 // newSite returns a site whose client must be closed.
-func newSite(conn rillog.Conn, n names) *site {
-	return &site{conn: conn, names: n, client: client.New(conn.Dialer(), client.Options{ClientID: clientID})}
+func newSite(conn rillog.Conn, n names, wall clock.Wall) *site {
+	return &site{conn: conn, names: n, wall: wall, client: client.New(conn.Dialer(), client.Options{ClientID: clientID})}
 }
 
 func newProducer(conn rillog.Conn) (*producer.Producer, error) {

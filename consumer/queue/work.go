@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/rillog/rillog/consumer"
-	"github.com/rillog/rillog/internal/clock"
 	"github.com/rillog/rillog/internal/shutdown"
 	"github.com/rillog/rillog/producer"
 )
@@ -91,7 +90,7 @@ func (q *Queue[T]) Work(ctx context.Context, cfg WorkConfig, handler Handler[T])
 	}
 	if err == nil {
 		defer q.leave()
-		w := &worker{site: newSite(q.conn, q.names), cfg: cfg, run: handler.run, wall: q.wall, logger: q.logger, tenures: map[int32]*tenure{}}
+		w := &worker{site: newSite(q.conn, q.names, q.wall), cfg: cfg, run: handler.run, logger: q.logger, tenures: map[int32]*tenure{}}
 		defer w.client.Close()
 		w.open, w.stop = context.WithCancel(ctx)
 		defer w.stop()
@@ -110,7 +109,6 @@ type worker struct {
 	*site
 	cfg    WorkConfig
 	run    runner
-	wall   clock.Wall
 	logger *slog.Logger
 
 	producer *producer.Producer

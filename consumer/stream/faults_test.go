@@ -13,7 +13,6 @@ import (
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/consumer"
 	"github.com/rillog/rillog/consumer/stream"
-	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/producer"
 )
@@ -21,8 +20,8 @@ import (
 func simulated(t *testing.T, test func(t *testing.T, w *world)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
-		ctx := vfs.With(context.WithoutCancel(t.Context()), simdisk.New(1))
-		b, err := broker.Open(ctx, broker.Config{Dir: "data", Groups: broker.Groups{OffsetsPartitions: 1}})
+		ctx := context.WithoutCancel(t.Context())
+		b, err := broker.Open(ctx, broker.Config{Dir: "data", FS: simdisk.New(1), Groups: broker.Groups{OffsetsPartitions: 1}})
 		require.NoError(t, err)
 		t.Cleanup(func() { assert.NoError(t, b.Close(ctx)) })
 		w := newWorld(t, b, 1, time.Hour)

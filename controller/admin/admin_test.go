@@ -14,7 +14,6 @@ import (
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/controller/admin"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/internal/wire"
 )
@@ -59,7 +58,7 @@ func (l *meddledLink) Close() error {
 // meddled runs test in fake time, and checks that its calls leave no link open.
 func meddled(t *testing.T, hook func(kmsg.Response) error, test func(t *testing.T, b *broker.Broker, client *admin.Client)) {
 	synctest.Test(t, func(t *testing.T) {
-		b, err := broker.Open(vfs.With(t.Context(), simdisk.New(1)), broker.Config{Dir: "data"})
+		b, err := broker.Open(t.Context(), broker.Config{Dir: "data", FS: simdisk.New(1)})
 		require.NoError(t, err)
 		defer func() { assert.NoError(t, b.Close(t.Context())) }()
 		m := &meddler{Dialer: b.Dialer(), hook: hook}

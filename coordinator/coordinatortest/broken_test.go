@@ -15,7 +15,6 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/watch"
-	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
 
@@ -44,7 +43,7 @@ func (f flaw) backend() Backend {
 				if id > 1 {
 					handles[id], err = handles[1].Share()
 				} else {
-					handles[id], err = watch.Open(vfs.With(ctx, disk), watch.Config{Dir: "/meta"})
+					handles[id], err = watch.Open(ctx, watch.Config{Dir: "/meta", FS: disk})
 				}
 				return flawedHandle{handles[id], state}, err
 			},

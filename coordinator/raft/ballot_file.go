@@ -29,11 +29,13 @@ type ballotFile interface {
 	Close() error
 }
 
-func openBallotFile(fsys vfs.FS, dir string) (ballotFile, error) {
+// openBallotFile takes Config.FS as it is, since bbolt needs the operating system's.
+func openBallotFile(fsys rillog.FS, dir string) (ballotFile, error) {
 	path := filepath.Join(dir, ballotName)
-	if _, real := fsys.(vfs.OS); !real {
+	if fsys != nil {
 		return plainFile{fsys, path}, nil
 	}
+	fsys = vfs.OS{}
 	f, err := fsys.Open(path)
 	if err == nil {
 		err = f.Close()
@@ -46,9 +48,9 @@ func openBallotFile(fsys vfs.FS, dir string) (ballotFile, error) {
 	return openBolt(path)
 }
 
-// plainFile stands in for bbolt, which maps its file, on a simulated disk.
+// plainFile stands in for bbolt, which maps its file, on any FS but the operating system's.
 type plainFile struct {
-	fsys vfs.FS
+	fsys rillog.FS
 	path string
 }
 
@@ -71,7 +73,7 @@ type boltFile struct{ store *raftboltdb.BoltStore }
 
 // createBolt works under another name, since bbolt cannot open a file that it
 // was creating when the power failed.
-func createBolt(fsys vfs.FS, path string) error {
+func createBolt(fsys rillog.FS, path string) error {
 	temp := path + vfs.TempSuffix
 	if err := fsys.Remove(temp); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err

@@ -15,9 +15,7 @@ import (
 
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/internal/chans"
-	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
-	"github.com/rillog/rillog/internal/wire"
 )
 
 const patience = 10 * time.Minute
@@ -67,8 +65,8 @@ func (c *cluster) disk(id int32) *simdisk.Disk {
 }
 
 func (c *cluster) openWith(ctx context.Context, id int32, cfg Config) (*Coordinator, error) {
-	ctx = context.WithValue(vfs.With(ctx, c.disk(id)), compactionKey{}, c.compaction)
-	ctx = wire.WithDial(ctx, func(ctx context.Context, to string) (net.Conn, error) { return c.dial(ctx, address(id), to) })
+	cfg.FS, cfg.compaction = c.disk(id), c.compaction
+	cfg.Dial = func(ctx context.Context, to string) (net.Conn, error) { return c.dial(ctx, address(id), to) }
 	cfg.Dir = "/raft"
 	node, err := Open(ctx, cfg)
 	if err == nil {

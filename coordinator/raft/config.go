@@ -52,6 +52,15 @@ type Config struct {
 	// Logger receives warnings, and at debug level those of the Raft library.
 	// Nil discards them.
 	Logger *slog.Logger
+	// FS holds Dir. Nil means the operating system's. The vote is stored in another
+	// format on any other, so a Dir that was made with an FS opens only with one,
+	// and the reverse.
+	FS rillog.FS
+	// Dial connects to the other nodes. Nil means TCP.
+	Dial rillog.DialFunc
+
+	// compaction is set only by tests.
+	compaction compaction
 }
 
 const minElectionTimeout = 20 * time.Millisecond
@@ -61,6 +70,7 @@ func (cfg *Config) complete() error {
 	cfg.Peers = maps.Clone(cfg.Peers)
 	cfg.ElectionTimeout = cmp.Or(cfg.ElectionTimeout, time.Second)
 	cfg.SessionTimeout = cmp.Or(cfg.SessionTimeout, 6*cfg.ElectionTimeout)
+	cfg.compaction = cmp.Or(cfg.compaction, compaction{every: 2048, keep: 512})
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
 	switch {
 	case cfg.Dir == "":

@@ -26,7 +26,7 @@ type consent struct {
 	deadline time.Time
 }
 
-func newConsent(fsys vfs.FS, cfg *Config) *consent {
+func newConsent(fsys rillog.FS, cfg *Config) *consent {
 	// A parent that cannot be read leaves it to the broker to tell.
 	_, err := vfs.ReadFile(fsys, filepath.Join(cfg.Dir, "..", backend.IdentityFile))
 	return &consent{inDataDir: err == nil, deadline: time.Now().Add(cfg.SessionTimeout / 2)}

@@ -27,15 +27,8 @@ type instance struct {
 // compaction says when to take a snapshot, and how many entries to keep behind it.
 type compaction struct{ every, keep uint64 }
 
-// compactionKey lets a test put a compaction into the context of Open.
-type compactionKey struct{}
-
 func (c *Coordinator) raftConfig() *hraft.Config {
-	when, ok := c.life.Value(compactionKey{}).(compaction)
-	if !ok {
-		when = compaction{every: 2048, keep: 512}
-	}
-	timeout := c.cfg.ElectionTimeout
+	when, timeout := c.cfg.compaction, c.cfg.ElectionTimeout
 	logger := hclog.NewNullLogger()
 	if c.cfg.Logger.Enabled(c.life, slog.LevelDebug) {
 		logger = hclog.New(&hclog.LoggerOptions{Output: debugWriter{c.cfg.Logger}, Level: hclog.Warn, DisableTime: true})

@@ -13,7 +13,6 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/wire"
 )
 
 func (c *cluster) wantNoQuorum(id int32) {
@@ -235,11 +234,12 @@ func TestALoneVoterAdmitsItsNewPeersButNotOneThatWasRemoved(t *testing.T) {
 
 func TestAnOperatorChangesTheNodesThroughAnyOfThem(t *testing.T) {
 	simulate(t, 3, func(c *cluster) {
-		ctx := wire.WithDial(c.ctx, func(ctx context.Context, to string) (net.Conn, error) { return c.dial(ctx, "operator", to) })
+		ctx := c.ctx
+		dial := func(ctx context.Context, to string) (net.Conn, error) { return c.dial(ctx, "operator", to) }
 		c.start(1, 2, 3, 4)
 		follower := c.others(c.leader())[0]
 		// Nobody is at the first address, and the second node is in no cluster yet.
-		remote := Remote{Addrs: []string{address(9), address(4), address(follower)}}
+		remote := Remote{Addrs: []string{address(9), address(4), address(follower)}, Dial: dial}
 		require.NoError(c, c.nodes[follower].Ready(ctx))
 		require.NoError(c, remote.AddNode(ctx, voter(4)))
 		require.ErrorIs(c, remote.AddNode(ctx, Node{ID: 5, Addr: "nowhere"}), rillog.ErrInvalidConfig)

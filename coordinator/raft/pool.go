@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/wire"
 )
 
 const maxIdle = 4
@@ -20,7 +19,7 @@ var errLost = fmt.Errorf("%w: no reply", rillog.ErrNetwork)
 
 // pool holds the idle connections to other nodes. Each carries one call at a time.
 type pool struct {
-	dial wire.DialFunc
+	dial rillog.DialFunc
 	// timeout bounds a dial and each frame.
 	timeout time.Duration
 
@@ -33,7 +32,7 @@ type idleConn struct {
 	since time.Time
 }
 
-func newPool(dial wire.DialFunc, timeout time.Duration) *pool {
+func newPool(dial rillog.DialFunc, timeout time.Duration) *pool {
 	return &pool{dial: dial, timeout: timeout, idle: map[string][]idleConn{}}
 }
 

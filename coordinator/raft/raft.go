@@ -82,10 +82,10 @@ func Open(ctx context.Context, cfg Config) (*Coordinator, error) {
 	c.life, c.halt = context.WithCancelCause(context.WithoutCancel(ctx))
 	c.open, c.shut = context.WithCancelCause(c.life)
 	c.view = newView(c.life, peer{}, 0)
-	c.pool = newPool(door.dial(wire.DialFrom(ctx)), cfg.SessionTimeout)
+	c.pool = newPool(door.dial(wire.OrTCP(cfg.Dial)), cfg.SessionTimeout)
 	c.machine = newMachine(c.run, c.fail)
 	c.disk = &storage{cfg: &c.cfg, life: c.life, fail: c.fail, machine: c.machine}
-	c.consent = newConsent(vfs.From(ctx), &c.cfg)
+	c.consent = newConsent(vfs.OrOS(cfg.FS), &c.cfg)
 	c.backendSeal = backend.NewSeal(backend.Traits{Name: "raft", AwaitsPeers: !cfg.alone(), Files: c.disk, TellData: c.consent.tell})
 
 	// Until Open returns, ctx ends every wait for the disk.

@@ -22,6 +22,8 @@ type Remote struct {
 	Addrs []string
 	// TLS is for nodes that use it. Its certificate must be among their Principals.
 	TLS *rillog.TLS
+	// Dial connects to a node. Nil means TCP.
+	Dial rillog.DialFunc
 }
 
 // Nodes is [Coordinator.Nodes].
@@ -51,7 +53,7 @@ func (r Remote) send(ctx context.Context, e *errand) ([]Node, error) {
 		}
 		d = &door{tls: files}
 	}
-	p := newPool(d.dial(wire.DialFrom(ctx)), remotePatience)
+	p := newPool(d.dial(wire.OrTCP(r.Dial)), remotePatience)
 	defer p.close()
 	var failures error
 	for _, address := range r.Addrs {

@@ -49,7 +49,7 @@ func (s *snapshots) scrub() error {
 }
 
 func (s *stable) scrub(ctx context.Context) error {
-	fsys, path := vfs.From(s.disk.life), filepath.Join(s.disk.cfg.Dir, ballotName)
+	fsys, path := vfs.OrOS(s.disk.cfg.FS), filepath.Join(s.disk.cfg.Dir, ballotName)
 	if err := s.writing.acquire(ctx); err != nil {
 		return err
 	}
@@ -59,7 +59,7 @@ func (s *stable) scrub(ctx context.Context) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%w: the vote is missing", rillog.ErrCorrupt)
 	}
-	if _, real := fsys.(vfs.OS); real && err == nil {
+	if s.disk.cfg.FS == nil && err == nil {
 		data, err = readBoltCopy(fsys, path+vfs.TempSuffix, data)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -74,7 +74,7 @@ func (s *stable) scrub(ctx context.Context) error {
 }
 
 // readBoltCopy spares the open file, which a panic at a damaged page would leave locked.
-func readBoltCopy(fsys vfs.FS, temp string, file []byte) (data []byte, err error) {
+func readBoltCopy(fsys rillog.FS, temp string, file []byte) (data []byte, err error) {
 	if len(file) == 0 { // bbolt would set it up
 		return nil, nil
 	}

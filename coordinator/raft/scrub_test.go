@@ -14,7 +14,6 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/backend"
 	"github.com/rillog/rillog/internal/rescue"
-	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
 
@@ -112,7 +111,7 @@ func TestARepairChangesNothingWhileAnyDamageLacksARemedy(t *testing.T) {
 		require.NoError(c, c.disk(1).FlipBit("/raft/checkpoint", 40))
 		require.NoError(c, c.disk(1).FlipBit("/raft/"+ballotName, 40))
 		files := c.disk(1).Files()
-		found, _, err := Repair(vfs.With(c.ctx, c.disk(1)), "/raft")
+		found, _, err := Dir{Path: "/raft", FS: c.disk(1)}.Repair(c.ctx)
 		require.ErrorIs(c, err, rillog.ErrCorrupt)
 		require.Len(c, found, 2)
 		require.Equal(c, files, c.disk(1).Files())

@@ -12,7 +12,6 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/secure"
 	"github.com/rillog/rillog/internal/secure/tlsfiles"
-	"github.com/rillog/rillog/internal/wire"
 )
 
 // handshakeTimeout is all that a connection gets before it has shown its certificate.
@@ -76,7 +75,7 @@ func (d *door) admit(ctx context.Context, conn net.Conn) (net.Conn, error) {
 }
 
 // dial takes any server that TLS trusts if the door has no principals.
-func (d *door) dial(plain wire.DialFunc) wire.DialFunc {
+func (d *door) dial(plain rillog.DialFunc) rillog.DialFunc {
 	if d == nil {
 		return plain
 	}

@@ -11,6 +11,7 @@ import (
 
 	hraft "github.com/hashicorp/raft"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/vfs"
 )
 
@@ -31,14 +32,14 @@ func unsealSnapshot(data []byte) (*snapshotFile, error) {
 // snapshots is a SnapshotStore of one file, which only a later snapshot replaces.
 type snapshots struct {
 	disk    *storage
-	fsys    vfs.FS
+	fsys    rillog.FS
 	path    string
 	writing semaphore
 	meta    atomic.Pointer[hraft.SnapshotMeta]
 }
 
 func openSnapshots(disk *storage) (*snapshots, error) {
-	s := &snapshots{disk: disk, fsys: vfs.From(disk.life), path: filepath.Join(disk.cfg.Dir, snapshotName), writing: newSemaphore()}
+	s := &snapshots{disk: disk, fsys: vfs.OrOS(disk.cfg.FS), path: filepath.Join(disk.cfg.Dir, snapshotName), writing: newSemaphore()}
 	// A run that died may have renamed a file, this or the vote, and not synced the name.
 	if err := s.fsys.SyncDir(disk.cfg.Dir); err != nil {
 		return nil, vfs.Classify(err)

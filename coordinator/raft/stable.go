@@ -42,7 +42,7 @@ type stable struct {
 }
 
 func openStable(disk *storage, used bool) (*stable, error) {
-	file, err := openBallotFile(vfs.From(disk.life), disk.cfg.Dir)
+	file, err := openBallotFile(disk.cfg.FS, disk.cfg.Dir)
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", ballotName, vfs.Classify(err))
 	}

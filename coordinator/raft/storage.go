@@ -41,7 +41,7 @@ type storage struct {
 // open loads the directory, and the machine from its snapshot.
 func (s *storage) open() (err error) {
 	s.reshaping = newSemaphore()
-	if s.store, err = log.Open(s.life, s.cfg.Dir, log.StoreConfig{Logger: s.cfg.Logger}); err != nil {
+	if s.store, err = log.Open(s.life, s.cfg.Dir, log.StoreConfig{Logger: s.cfg.Logger, FS: s.cfg.FS}); err != nil {
 		return err
 	}
 	for _, name := range s.store.Names() {

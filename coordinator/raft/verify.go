@@ -21,16 +21,33 @@ import (
 // closed, and changes nothing. It returns what broker.Verify does. Only harmless
 // damage has a remedy here: a node gets its state back from the others.
 func Verify(ctx context.Context, dir string) ([]rillog.Damage, error) {
-	c, err := examine(ctx, dir)
+	return Dir{Path: dir}.Verify(ctx)
+}
+
+// Repair carries out the remedies that [Verify] names, as broker.Repair does.
+func Repair(ctx context.Context, dir string) (found []rillog.Damage, aside []string, err error) {
+	return Dir{Path: dir}.Repair(ctx)
+}
+
+// Dir names a node's directory together with its file system.
+type Dir struct {
+	Path string
+	// FS is the node's Config.FS.
+	FS rillog.FS
+}
+
+// Verify is the function [Verify], on d.FS.
+func (d Dir) Verify(ctx context.Context) ([]rillog.Damage, error) {
+	c, err := examine(ctx, d.FS, d.Path)
 	if err != nil {
 		return nil, err
 	}
 	return publish(c.Damage()), c.Close()
 }
 
-// Repair carries out the remedies that [Verify] names, as broker.Repair does.
-func Repair(ctx context.Context, dir string) (found []rillog.Damage, aside []string, err error) {
-	damage, aside, err := rescue.Repair(ctx, func() (rescue.Case, error) { return examine(ctx, dir) })
+// Repair is the function [Repair], on d.FS.
+func (d Dir) Repair(ctx context.Context) (found []rillog.Damage, aside []string, err error) {
+	damage, aside, err := rescue.Repair(ctx, func() (rescue.Case, error) { return examine(ctx, d.FS, d.Path) })
 	return publish(damage), aside, err
 }
 
@@ -41,8 +58,8 @@ func publish(found []rillog.Damage) (public []rillog.Damage) {
 	return public
 }
 
-func examine(ctx context.Context, dir string) (rescue.Case, error) {
-	survey, err := log.Examine(ctx, dir)
+func examine(ctx context.Context, fsys rillog.FS, dir string) (rescue.Case, error) {
+	survey, err := log.Examine(ctx, dir, log.StoreConfig{FS: fsys})
 	if err != nil {
 		return nil, err
 	}
@@ -52,9 +69,9 @@ func examine(ctx context.Context, dir string) (rescue.Case, error) {
 			found[i].Remedy = ""
 		}
 	}
-	fsys, snapshot, vote := vfs.From(ctx), filepath.Join(dir, snapshotName), filepath.Join(dir, ballotName)
+	snapshot, vote := filepath.Join(dir, snapshotName), filepath.Join(dir, ballotName)
 	start, end := survey.Bounds(logName)
-	index, snapshotErr := snapshotIndex(fsys, snapshot)
+	index, snapshotErr := snapshotIndex(vfs.OrOS(fsys), snapshot)
 	if snapshotErr == nil && uint64(start) > index+1 {
 		snapshotErr = fmt.Errorf("%w: the log starts at entry %d, but the snapshot is missing or ends at %d", rillog.ErrCorrupt, start, index)
 	}
@@ -70,7 +87,7 @@ func examine(ctx context.Context, dir string) (rescue.Case, error) {
 }
 
 // snapshotIndex is 0 if there is no snapshot.
-func snapshotIndex(fsys vfs.FS, path string) (uint64, error) {
+func snapshotIndex(fsys rillog.FS, path string) (uint64, error) {
 	data, err := vfs.ReadFile(fsys, path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return 0, nil
@@ -86,9 +103,10 @@ func snapshotIndex(fsys vfs.FS, path string) (uint64, error) {
 	return file.Meta.Index, err
 }
 
-func checkBallot(fsys vfs.FS, path, store string, used bool) error {
-	data, err := vfs.ReadFile(fsys, path)
-	if _, real := fsys.(vfs.OS); real && err == nil {
+// checkBallot takes Config.FS as it is, like openBallotFile.
+func checkBallot(fsys rillog.FS, path, store string, used bool) error {
+	data, err := vfs.ReadFile(vfs.OrOS(fsys), path)
+	if fsys == nil && err == nil {
 		data, err = readBolt(path)
 	}
 	switch missing := errors.Is(err, fs.ErrNotExist); {

@@ -13,7 +13,6 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/watch"
-	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
 
@@ -29,7 +28,7 @@ type shared struct {
 func inShared(t *testing.T, test func(*testing.T, *shared)) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &shared{t: t, disk: simdisk.New(1), news: make(chan string, 100)}
-		c, _, first := lead(vfs.With(t.Context(), s.disk), t, "/meta")
+		c, _, first := lead(t.Context(), t, s.disk, "/meta")
 		s.broker, s.term = c.(*watch.Coordinator), first.Elected
 		var err error
 		s.user, err = s.broker.Share()

@@ -3,6 +3,7 @@ package watch
 import (
 	"context"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator/internal/tree"
 	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/internal/rescue"
@@ -12,9 +13,11 @@ import (
 type treeHatch = hatch.To[rescue.Tree]
 
 // Examine is wiring for package broker, which checks the directory of a coordinator that is closed.
-func Examine(ctx context.Context, dir string) (rescue.Survey, error) { return tree.Examine(ctx, dir) }
+func Examine(ctx context.Context, fsys rillog.FS, dir string) (rescue.Survey, error) {
+	return tree.Examine(ctx, fsys, dir)
+}
 
 // ReadKeys is wiring for package broker, which holds its logs against a coordinator that Examine found whole.
-func ReadKeys(ctx context.Context, dir string, survey rescue.Survey) (rescue.Keys, error) {
-	return tree.ReadKeys(ctx, dir, survey)
+func ReadKeys(ctx context.Context, fsys rillog.FS, dir string, survey rescue.Survey) (rescue.Keys, error) {
+	return tree.ReadKeys(ctx, fsys, dir, survey)
 }

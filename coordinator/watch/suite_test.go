@@ -7,7 +7,6 @@ import (
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/coordinatortest"
 	"github.com/rillog/rillog/coordinator/watch"
-	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
 
@@ -16,7 +15,7 @@ func simulated(*testing.T) coordinatortest.Cluster {
 	return coordinatortest.Cluster{
 		Open: func(ctx context.Context, id int32) (_ coordinator.Coordinator, err error) {
 			if id == 1 {
-				handles[id], err = watch.Open(vfs.With(ctx, disk), watch.Config{Dir: "/meta"})
+				handles[id], err = watch.Open(ctx, watch.Config{Dir: "/meta", FS: disk})
 			} else {
 				handles[id], err = handles[1].Share()
 			}

@@ -30,6 +30,8 @@ type Config struct {
 	Dir string
 	// Logger receives warnings. Nil discards them.
 	Logger *slog.Logger
+	// FS holds Dir. Nil means the operating system's.
+	FS rillog.FS
 }
 
 type seal = backend.Seal
@@ -51,12 +53,12 @@ func Open(ctx context.Context, cfg Config) (*Coordinator, error) {
 	if cfg.Dir == "" {
 		return nil, fmt.Errorf("%w: the watch coordinator needs a Dir", rillog.ErrInvalidConfig)
 	}
-	t, err := tree.Open(ctx, tree.Config{Dir: cfg.Dir, Logger: cfg.Logger})
+	t, err := tree.Open(ctx, tree.Config{Dir: cfg.Dir, Logger: cfg.Logger, FS: cfg.FS})
 	if err != nil {
 		return nil, fmt.Errorf("open the coordinator in %s: %w", cfg.Dir, err)
 	}
 	traits := backend.Traits{Name: "watch", Switchboard: new(wire.LocalNetwork)}
-	return newCoordinator(t.Handle(), clock.From(ctx), backend.NewSeal(traits)), nil
+	return newCoordinator(t.Handle(), clock.System, backend.NewSeal(traits)), nil
 }
 
 func newCoordinator(h *tree.Handle, wall clock.Wall, s seal) *Coordinator {

@@ -12,14 +12,13 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/watch"
-	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
 
 // lead opens dir and returns once a lone member has been elected.
-func lead(ctx context.Context, t *testing.T, dir string) (c coordinator.Coordinator, s coordinator.Session, first coordinator.Update) {
+func lead(ctx context.Context, t *testing.T, fsys rillog.FS, dir string) (c coordinator.Coordinator, s coordinator.Session, first coordinator.Update) {
 	t.Helper()
-	c, err := watch.Open(ctx, watch.Config{Dir: dir})
+	c, err := watch.Open(ctx, watch.Config{Dir: dir, FS: fsys})
 	require.NoError(t, err)
 	s, err = c.Join(ctx, coordinator.Member{ID: 1, Directory: "d"})
 	require.NoError(t, err)
@@ -36,8 +35,8 @@ func TestEpochsRiseAndKeysLastAcrossPowerLosses(t *testing.T) {
 	var brokerEpoch int64
 	var want []coordinator.Entry
 	for life := range int64(10) {
-		ctx := vfs.With(t.Context(), disk)
-		c, s, first := lead(ctx, t, "/meta")
+		ctx := t.Context()
+		c, s, first := lead(ctx, t, disk, "/meta")
 		assert.Greater(t, s.Epoch(), brokerEpoch)
 		assert.EqualValues(t, life+1, first.Elected.Epoch())
 		assert.Equal(t, want, first.Entries)
@@ -55,19 +54,19 @@ func TestEpochsRiseAndKeysLastAcrossPowerLosses(t *testing.T) {
 
 func TestDirectoryHasOneUserAtATime(t *testing.T) {
 	ctx, dir := t.Context(), t.TempDir()
-	c, _, _ := lead(ctx, t, dir)
+	c, _, _ := lead(ctx, t, nil, dir)
 	_, err := watch.Open(ctx, watch.Config{Dir: dir})
 	require.ErrorIs(t, err, rillog.ErrLocked)
 	require.NoError(t, c.Close(ctx))
-	c, _, _ = lead(ctx, t, dir)
+	c, _, _ = lead(ctx, t, nil, dir)
 	assert.NoError(t, c.Close(ctx))
 }
 
 func TestCloseReleasesReadersAndRefusesCalls(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := simdisk.New(1)
-		ctx := vfs.With(t.Context(), disk)
-		c, s, first := lead(ctx, t, "/meta")
+		ctx := t.Context()
+		c, s, first := lead(ctx, t, disk, "/meta")
 		ended := make(chan error, 1)
 		go func() {
 			for _, err := range s.Updates(ctx) {

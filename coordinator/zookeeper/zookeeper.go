@@ -91,7 +91,7 @@ func Open(ctx context.Context, cfg Config) (*Coordinator, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Coordinator{seal: backend.NewSeal(backend.Traits{Name: "zookeeper"}), logic: watcher.New(e, clock.From(ctx))}, nil
+	return &Coordinator{seal: backend.NewSeal(backend.Traits{Name: "zookeeper"}), logic: watcher.New(e, clock.System)}, nil
 }
 
 // Members lists a cluster's live brokers by id. It writes nothing, and fails as Open does.

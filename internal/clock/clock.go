@@ -2,27 +2,20 @@
 // deadlines use the monotonic readings of package time.
 package clock
 
-import (
-	"context"
-	"time"
-)
+import "time"
 
 // Wall returns the time of day, in Unix milliseconds.
 type Wall func() int64
 
-type contextKey struct{}
+// System is the operating system's clock.
+func System() int64 { return time.Now().UnixMilli() }
 
-// With makes whatever is opened with the returned context use wall.
-func With(ctx context.Context, wall Wall) context.Context {
-	return context.WithValue(ctx, contextKey{}, wall)
-}
-
-// From returns the clock given to With, or else the system's.
-func From(ctx context.Context) Wall {
-	if wall, ok := ctx.Value(contextKey{}).(Wall); ok {
-		return wall
+// Of returns the clock that a config names: nil is System.
+func Of(now func() time.Time) Wall {
+	if now == nil {
+		return System
 	}
-	return func() int64 { return time.Now().UnixMilli() }
+	return func() int64 { return now().UnixMilli() }
 }
 
 // Cautious follows a wall clock, except that it takes a forward jump slowly:

@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/rillog/rillog/internal/vfs"
+	"github.com/rillog/rillog"
 )
 
 // A store's format file holds one of these while its other files do not belong together, so that it does not open.
@@ -18,7 +18,7 @@ const (
 const AsideSuffix = ".aside"
 
 // SetAside durably renames a file or directory to NAME.N.aside, and returns the new path.
-func SetAside(fsys vfs.FS, path string) (string, error) {
+func SetAside(fsys rillog.FS, path string) (string, error) {
 	dir := filepath.Dir(path)
 	siblings, err := fsys.List(dir)
 	if err != nil {

@@ -70,7 +70,7 @@ func (h *Host) Listen(address string) (net.Listener, error) {
 	return n.listeners[address], nil
 }
 
-// Dial connects to an address. It is a wire.DialFunc.
+// Dial connects to an address. It is a rillog.DialFunc.
 func (h *Host) Dial(ctx context.Context, address string) (net.Conn, error) {
 	n := h.net
 	n.mu.Lock()

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"path/filepath"
 
 	"github.com/rillog/rillog"
@@ -15,28 +14,9 @@ import (
 // TempSuffix ends the name of a file that WriteFile has not finished.
 const TempSuffix = ".tmp"
 
-// OpenRead opens a file that will only be read, so that it may be on a read-only mount.
-func OpenRead(fsys FS, path string) (File, error) {
-	if _, real := fsys.(OS); real {
-		return openFile(path, os.O_RDONLY)
-	}
-	return fsys.Open(path)
-}
-
-// Space gives the bytes that are free to this user on dir's file system, and
-// that system's size. It reports false where they cannot be known.
-func Space(fsys FS, dir string) (free, total int64, ok bool) {
-	if s, ok := fsys.(interface {
-		Space(dir string) (free, total int64, ok bool)
-	}); ok {
-		return s.Space(dir)
-	}
-	return 0, 0, false
-}
-
 // ReadFile returns the whole of a file.
-func ReadFile(fsys FS, path string) (data []byte, err error) {
-	f, err := OpenRead(fsys, path)
+func ReadFile(fsys rillog.FS, path string) (data []byte, err error) {
+	f, err := fsys.OpenRead(path)
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +33,7 @@ func ReadFile(fsys FS, path string) (data []byte, err error) {
 }
 
 // WriteFile durably replaces a file. A crash leaves the old one or the new.
-func WriteFile(fsys FS, path string, data []byte) error {
+func WriteFile(fsys rillog.FS, path string, data []byte) error {
 	return WriteFileWith(fsys, path, func(w io.Writer) error {
 		_, err := w.Write(data)
 		return err
@@ -61,7 +41,7 @@ func WriteFile(fsys FS, path string, data []byte) error {
 }
 
 // WriteFileWith is WriteFile, for contents that are not in memory.
-func WriteFileWith(fsys FS, path string, write func(io.Writer) error) error {
+func WriteFileWith(fsys rillog.FS, path string, write func(io.Writer) error) error {
 	temp := path + TempSuffix
 	if err := WriteTemp(fsys, temp, write); err != nil {
 		return err
@@ -73,7 +53,7 @@ func WriteFileWith(fsys FS, path string, write func(io.Writer) error) error {
 }
 
 // WriteTemp writes and syncs a file that the caller will rename. It removes one that it cannot finish.
-func WriteTemp(fsys FS, temp string, write func(io.Writer) error) error {
+func WriteTemp(fsys rillog.FS, temp string, write func(io.Writer) error) error {
 	f, err := fsys.Create(temp)
 	if err != nil {
 		return err
@@ -92,7 +72,7 @@ func WriteTemp(fsys FS, temp string, write func(io.Writer) error) error {
 
 // MkdirAll durably makes a directory and its missing parents. It syncs the
 // name even if it exists, since whoever made it may have died before doing so.
-func MkdirAll(fsys FS, dir string) error {
+func MkdirAll(fsys rillog.FS, dir string) error {
 	dir = filepath.Clean(dir)
 	parent := filepath.Dir(dir)
 	if parent == dir {

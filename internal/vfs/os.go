@@ -16,10 +16,12 @@ import (
 // OS is the real file system.
 type OS struct{}
 
-func (OS) Open(path string) (File, error)   { return openFile(path, os.O_RDWR) }
-func (OS) Create(path string) (File, error) { return openFile(path, os.O_RDWR|os.O_CREATE) }
-func (OS) Mkdir(path string) error          { return os.Mkdir(native(path), 0o700) }
-func (OS) SyncDir(dir string) error         { return syncDir(dir) }
+func (OS) Open(path string) (rillog.File, error)   { return openFile(path, os.O_RDWR) }
+func (OS) Create(path string) (rillog.File, error) { return openFile(path, os.O_RDWR|os.O_CREATE) }
+func (OS) Mkdir(path string) error                 { return os.Mkdir(native(path), 0o700) }
+func (OS) SyncDir(dir string) error                { return syncDir(dir) }
+
+func (OS) OpenRead(path string) (rillog.File, error) { return openFile(path, os.O_RDONLY) }
 
 func (OS) Remove(path string) error {
 	return whileInUse(func() error { return os.Remove(native(path)) })
@@ -29,12 +31,12 @@ func (OS) Rename(oldPath, newPath string) error {
 	return whileInUse(func() error { return os.Rename(native(oldPath), native(newPath)) })
 }
 
-func (OS) List(dir string) ([]Entry, error) {
+func (OS) List(dir string) ([]rillog.DirEntry, error) {
 	found, err := os.ReadDir(native(dir))
 	if err != nil {
 		return nil, err
 	}
-	entries := make([]Entry, 0, len(found))
+	entries := make([]rillog.DirEntry, 0, len(found))
 	for _, e := range found {
 		var info fs.FileInfo
 		err := whileInUse(func() (err error) {
@@ -47,7 +49,7 @@ func (OS) List(dir string) ([]Entry, error) {
 		if err != nil {
 			return nil, err
 		}
-		entries = append(entries, Entry{Name: e.Name(), Dir: info.IsDir(), Size: info.Size()})
+		entries = append(entries, rillog.DirEntry{Name: e.Name(), Dir: info.IsDir(), Size: info.Size()})
 	}
 	return entries, nil
 }
@@ -67,7 +69,7 @@ func (OS) Lock(path string) (io.Closer, error) {
 
 type osFile struct{ *os.File }
 
-func openFile(path string, flag int) (File, error) {
+func openFile(path string, flag int) (rillog.File, error) {
 	var f *os.File
 	err := whileInUse(func() (err error) {
 		f, err = os.OpenFile(native(path), flag, 0o600)

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/vfs"
 )
 
@@ -18,7 +19,7 @@ func TestAFileCanBeReplacedAndRemovedThoughAReaderHasItForAMoment(t *testing.T) 
 	synctest.Test(t, func(t *testing.T) {
 		fsys, path := vfs.OS{}, filepath.Join(t.TempDir(), "checkpoint")
 		hold := func() {
-			reader, err := vfs.OpenRead(fsys, path)
+			reader, err := fsys.OpenRead(path)
 			require.NoError(t, err)
 			time.AfterFunc(time.Second, func() { assert.NoError(t, reader.Close()) })
 		}
@@ -50,13 +51,13 @@ func TestADirectoryMayBeNamedLikeADevice(t *testing.T) {
 	require.True(t, entries[0].Dir)
 	entries, err = fsys.List(aside)
 	require.NoError(t, err)
-	require.Equal(t, []vfs.Entry{{Name: "file", Size: 5}}, entries)
+	require.Equal(t, []rillog.DirEntry{{Name: "file", Size: 5}}, entries)
 	require.NoError(t, fsys.Remove(filepath.Join(aside, "file")))
 	require.NoError(t, fsys.Remove(aside))
 }
 
 func TestTheRealDiskKnowsItsSpace(t *testing.T) {
-	free, total, ok := vfs.Space(vfs.OS{}, t.TempDir())
+	free, total, ok := vfs.OS{}.Space(t.TempDir())
 	require.True(t, ok)
 	require.Positive(t, free)
 	require.LessOrEqual(t, free, total)

@@ -4,7 +4,7 @@ package vfs
 
 import "syscall"
 
-// Space is for the function of that name.
+// Space implements rillog.FS.
 func (OS) Space(dir string) (free, total int64, ok bool) {
 	var s syscall.Statfs_t
 	if syscall.Statfs(dir, &s) != nil || s.Blocks == 0 {

@@ -2,7 +2,7 @@ package vfs
 
 import "golang.org/x/sys/windows"
 
-// Space is for the function of that name.
+// Space implements rillog.FS.
 func (OS) Space(dir string) (free, total int64, ok bool) {
 	var available, size uint64
 	path, err := windows.UTF16PtrFromString(dir)

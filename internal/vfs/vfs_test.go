@@ -16,7 +16,7 @@ import (
 )
 
 func TestRealAndSimulatedDisksBehaveAlike(t *testing.T) {
-	for name, fsys := range map[string]vfs.FS{"real": vfs.OS{}, "simulated": simdisk.New(1)} {
+	for name, fsys := range map[string]rillog.FS{"real": vfs.OS{}, "simulated": simdisk.New(1)} {
 		t.Run(name, func(t *testing.T) {
 			dir := filepath.Join(t.TempDir(), "a", "b")
 			path := filepath.Join(dir, "file")
@@ -38,7 +38,7 @@ func TestRealAndSimulatedDisksBehaveAlike(t *testing.T) {
 			require.NoError(t, errors.Join(f.Sync(), f.Close()))
 			entries, err := fsys.List(dir)
 			require.NoError(t, err)
-			require.Equal(t, []vfs.Entry{{Name: "file", Size: 5}}, entries)
+			require.Equal(t, []rillog.DirEntry{{Name: "file", Size: 5}}, entries)
 
 			lock, err := fsys.Lock(path)
 			require.NoError(t, err)
@@ -54,7 +54,7 @@ func TestRealAndSimulatedDisksBehaveAlike(t *testing.T) {
 }
 
 // outcomes lists what a file can hold after power is lost.
-func outcomes(t *testing.T, prepare func(*simdisk.Disk, vfs.File)) (found []string) {
+func outcomes(t *testing.T, prepare func(*simdisk.Disk, rillog.File)) (found []string) {
 	seen := map[string]bool{}
 	for seed := range uint64(100) {
 		disk := simdisk.New(seed)
@@ -76,10 +76,10 @@ func outcomes(t *testing.T, prepare func(*simdisk.Disk, vfs.File)) (found []stri
 
 func TestPowerLossKeepsOnlyWhatWasSyncedForCertain(t *testing.T) {
 	const zeros = "\x00\x00\x00\x00"
-	require.ElementsMatch(t, []string{"missing", "", zeros, "data"}, outcomes(t, func(*simdisk.Disk, vfs.File) {}))
-	require.ElementsMatch(t, []string{"missing", "data"}, outcomes(t, func(_ *simdisk.Disk, f vfs.File) { require.NoError(t, f.Sync()) }))
-	require.Equal(t, []string{"data"}, outcomes(t, func(d *simdisk.Disk, f vfs.File) { require.NoError(t, errors.Join(f.Sync(), d.SyncDir("/"))) }))
-	require.Equal(t, []string{zeros}, outcomes(t, func(d *simdisk.Disk, f vfs.File) {
+	require.ElementsMatch(t, []string{"missing", "", zeros, "data"}, outcomes(t, func(*simdisk.Disk, rillog.File) {}))
+	require.ElementsMatch(t, []string{"missing", "data"}, outcomes(t, func(_ *simdisk.Disk, f rillog.File) { require.NoError(t, f.Sync()) }))
+	require.Equal(t, []string{"data"}, outcomes(t, func(d *simdisk.Disk, f rillog.File) { require.NoError(t, errors.Join(f.Sync(), d.SyncDir("/"))) }))
+	require.Equal(t, []string{zeros}, outcomes(t, func(d *simdisk.Disk, f rillog.File) {
 		d.Intercept(func(simdisk.Op) error { return syscall.EIO })
 		require.Error(t, f.Sync())
 		d.Intercept(nil)

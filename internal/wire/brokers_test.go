@@ -58,14 +58,14 @@ func TestOnALocalNetworkOnlyTheEndOfOnesOwnBrokerIsFinal(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, network := t.Context(), new(LocalNetwork)
 		connect := func(id int32) *Local {
-			d := NewLocal(ctx, rillog.Node{ID: id})
+			d := NewLocal(ctx, nil, rillog.Node{ID: id})
 			require.True(t, network.Connect(d))
 			d.Serve(newScript(parkFetches))
 			t.Cleanup(func() { assert.NoError(t, d.Close(context.WithoutCancel(ctx))) })
 			return d
 		}
 		own, other := connect(1), connect(2)
-		require.False(t, network.Connect(NewLocal(ctx, rillog.Node{ID: 2})))
+		require.False(t, network.Connect(NewLocal(ctx, nil, rillog.Node{ID: 2})))
 		parkedUntil := func(closing *Local) error {
 			link, err := own.Dial(ctx, rillog.Node{ID: 2}, "test")
 			require.NoError(t, err)

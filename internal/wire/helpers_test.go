@@ -129,7 +129,7 @@ func newRig(t *testing.T, handler *script, limits Limits) *rig {
 	var err error
 	r.server, err = Serve(t.Context(), r.pipes, handler, limits, slog.New(slog.NewTextHandler(&r.log, nil)))
 	require.NoError(t, err)
-	r.remote = NewRemote(WithDial(t.Context(), r.pipes.dial), []string{"broker"}, 0)
+	r.remote = NewRemote(t.Context(), r.pipes.dial, []string{"broker"}, 0)
 	ctx := context.WithoutCancel(t.Context())
 	t.Cleanup(func() {
 		assert.NoError(t, r.remote.Close(ctx))

@@ -71,7 +71,7 @@ func TestAResponseMayHaveTheLargestSizeButNoMore(t *testing.T) {
 
 func TestAClientIDMayFillAStringButNoMore(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		d := NewRemote(WithDial(t.Context(), newRig(t, parking(), Limits{}).pipes.dial), []string{"broker:1"}, 0)
+		d := NewRemote(t.Context(), newRig(t, parking(), Limits{}).pipes.dial, []string{"broker:1"}, 0)
 		_, err := d.Dial(t.Context(), d.Seeds()[0], strings.Repeat("c", 32767))
 		require.NoError(t, err)
 		_, err = d.Dial(t.Context(), d.Seeds()[0], strings.Repeat("c", 32768))
@@ -180,7 +180,7 @@ func TestALinkSendsSoManyRequestsAndThenWaitsForAnAnswer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		near, far := net.Pipe()
 		go func() { _, _ = io.Copy(io.Discard, far) }()
-		link := newRemoteLink(NewRemote(t.Context(), nil, 0), near, "broker", "test")
+		link := newRemoteLink(NewRemote(t.Context(), nil, nil, 0), near, "broker", "test")
 		go func() { link.fail(link.readResponses()) }()
 		var sent atomic.Int64
 		go func() {

@@ -23,7 +23,7 @@ type owner interface {
 }
 
 func newLocal(t *testing.T, handler *script) (*Local, rillog.Link) {
-	d := NewLocal(t.Context(), rillog.Node{ID: 1})
+	d := NewLocal(t.Context(), nil, rillog.Node{ID: 1})
 	d.Serve(handler)
 	link, err := d.Dial(t.Context(), d.Seeds()[0], "test")
 	require.NoError(t, err)
@@ -208,7 +208,7 @@ func (constant) Versions(int16) (lowest, highest int16, ok bool) { return 0, 3, 
 func (c constant) Handle(context.Context, Caller, kmsg.Request) rillog.Reply { return c.reply }
 
 func TestALocalCallAllocatesOnlyItsReply(t *testing.T) {
-	d := NewLocal(t.Context(), rillog.Node{})
+	d := NewLocal(t.Context(), nil, rillog.Node{})
 	d.Serve(constant{answer(nil)})
 	link, err := d.Dial(t.Context(), rillog.Node{}, "")
 	require.NoError(t, err)
@@ -227,7 +227,7 @@ func TestALocalCallAllocatesOnlyItsReply(t *testing.T) {
 
 // dialPeer dials something that reads one request and then writes greeting.
 func dialPeer(t *testing.T, greeting []byte) error {
-	d := NewRemote(WithDial(t.Context(), func(context.Context, string) (net.Conn, error) {
+	d := NewRemote(t.Context(), func(context.Context, string) (net.Conn, error) {
 		near, far := net.Pipe()
 		go func() {
 			_, _ = far.Read(make([]byte, 1024))
@@ -237,7 +237,7 @@ func dialPeer(t *testing.T, greeting []byte) error {
 			_, _ = io.Copy(io.Discard, far)
 		}()
 		return near, nil
-	}), []string{"peer:1"}, 0)
+	}, []string{"peer:1"}, 0)
 	_, err := d.Dial(t.Context(), d.Seeds()[0], "test")
 	require.NoError(t, d.Close(t.Context()))
 	return err

@@ -37,12 +37,12 @@ type Local struct {
 }
 
 // NewLocal makes the dialer of broker self. It exists before the handler does,
-// because the handler's parts need it. Other brokers are reached over TCP, or
+// because the handler's parts need it. Other brokers are reached with dial, or
 // if they have no listener through the LocalNetwork.
-func NewLocal(ctx context.Context, self rillog.Node) *Local {
+func NewLocal(ctx context.Context, dial rillog.DialFunc, self rillog.Node) *Local {
 	return &Local{
 		self:    self,
-		peers:   NewRemote(ctx, nil, 0),
+		peers:   NewRemote(ctx, dial, nil, 0),
 		serving: make(chan struct{}),
 		done:    make(chan struct{}),
 		drained: make(chan struct{}),

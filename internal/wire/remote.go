@@ -20,20 +20,9 @@ const DefaultDialTimeout = 10 * time.Second
 
 var errConnClosed = fmt.Errorf("connection to the cluster: %w", rillog.ErrClosed)
 
-// DialFunc opens a connection to HOST:PORT.
-type DialFunc func(ctx context.Context, addr string) (net.Conn, error)
-
-type dialKey struct{}
-
-// WithDial makes whatever is opened with the returned context connect through
-// dial, so that tests can put a simulated network in the place of TCP.
-func WithDial(ctx context.Context, dial DialFunc) context.Context {
-	return context.WithValue(ctx, dialKey{}, dial)
-}
-
-// DialFrom returns the function given to WithDial, or else one that dials TCP.
-func DialFrom(ctx context.Context) DialFunc {
-	if dial, ok := ctx.Value(dialKey{}).(DialFunc); ok {
+// OrTCP returns the dial function that a config names: nil dials TCP.
+func OrTCP(dial rillog.DialFunc) rillog.DialFunc {
+	if dial != nil {
 		return dial
 	}
 	return func(ctx context.Context, addr string) (net.Conn, error) {
@@ -45,7 +34,7 @@ func DialFrom(ctx context.Context) DialFunc {
 type Remote struct {
 	seeds   []rillog.Node
 	timeout time.Duration
-	dial    DialFunc
+	dial    rillog.DialFunc
 
 	credentials rillog.Credentials
 	Owner
@@ -58,11 +47,11 @@ type Remote struct {
 	links map[*remoteLink]struct{} // each has a goroutine that reads
 }
 
-// NewRemote makes a dialer without connecting. A zero timeout takes the default.
-func NewRemote(ctx context.Context, seeds []string, timeout time.Duration) *Remote {
+// NewRemote makes a dialer without connecting. A nil dial and a zero timeout take the defaults.
+func NewRemote(ctx context.Context, dial rillog.DialFunc, seeds []string, timeout time.Duration) *Remote {
 	d := &Remote{
 		timeout: cmp.Or(timeout, DefaultDialTimeout),
-		dial:    DialFrom(ctx),
+		dial:    OrTCP(dial),
 		drained: make(chan struct{}),
 		links:   map[*remoteLink]struct{}{},
 	}

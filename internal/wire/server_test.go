@@ -310,7 +310,7 @@ func TestTheServerOutlastsFailedAccepts(t *testing.T) {
 		listener := &exhausted{newPipes(), 5}
 		s, err := Serve(t.Context(), listener, parking(), Limits{}, slog.New(slog.DiscardHandler))
 		require.NoError(t, err)
-		d := NewRemote(WithDial(t.Context(), listener.dial), []string{"broker"}, 0)
+		d := NewRemote(t.Context(), listener.dial, []string{"broker"}, 0)
 		link, err := d.Dial(t.Context(), d.Seeds()[0], "test")
 		require.NoError(t, err)
 

@@ -15,7 +15,6 @@ import (
 	"github.com/rillog/rillog/consumer"
 	"github.com/rillog/rillog/consumer/queue"
 	"github.com/rillog/rillog/controller/admin"
-	"github.com/rillog/rillog/internal/wire"
 	"github.com/rillog/rillog/producer"
 )
 
@@ -140,10 +139,10 @@ func (s *site) checkSecurity() {
 	require.NoError(s, err)
 	require.Equal(s, credentials, users)
 
-	ctx := wire.WithDial(s.Context(), s.net.Boot("client").Dial)
+	ctx, dial := s.Context(), s.net.Boot("client").Dial
 	for _, c := range credentials {
 		conn, err := remote.Dial(ctx, remote.Config{
-			Brokers: []string{s.brokers[0].Addr()}, Login: rillog.Login{Mechanism: c.Mechanism, User: c.User, Password: password},
+			Brokers: []string{s.brokers[0].Addr()}, Dial: dial, Login: rillog.Login{Mechanism: c.Mechanism, User: c.User, Password: password},
 		})
 		require.NoError(s, err)
 		_, allowed := admin.New(conn).DescribeTopic(ctx, "events")

@@ -21,7 +21,6 @@ import (
 	"github.com/rillog/rillog/coordinator/watch"
 	"github.com/rillog/rillog/internal/shutdown"
 	"github.com/rillog/rillog/internal/simnet"
-	"github.com/rillog/rillog/internal/wire"
 )
 
 // The ways in which a site's files were left.
@@ -131,9 +130,9 @@ func (s *site) open() {
 
 func (s *site) openBroker(id int32) *broker.Broker {
 	host := s.net.Boot(name("broker", id))
-	ctx := wire.WithDial(s.Context(), host.Dial)
+	ctx := s.Context()
 	cfg := broker.Config{
-		Dir: s.dir("broker", id), ID: id, CompactionCheckInterval: time.Second,
+		Dir: s.dir("broker", id), ID: id, Dial: host.Dial, CompactionCheckInterval: time.Second,
 		Groups:       broker.Groups{OffsetsPartitions: 2, OffsetsInCoordinator: s.aged},
 		Transactions: broker.Transactions{StatePartitions: 2},
 		Security: security.Config{
@@ -146,7 +145,7 @@ func (s *site) openBroker(id int32) *broker.Broker {
 	case sharedWatch:
 		cfg.Coordinator, err = s.tree.Share()
 	case onRaft:
-		node := raft.Config{Dir: s.dir("raft", id), ID: id, Peers: map[int32]string{}}
+		node := raft.Config{Dir: s.dir("raft", id), ID: id, Dial: host.Dial, Peers: map[int32]string{}}
 		for peer := int32(1); peer <= s.size; peer++ {
 			node.Peers[peer] = name("broker", peer) + ":9093"
 		}

@@ -64,7 +64,7 @@ func (t *trial) verify(id int32) {
 		require.NoError(t.t, vfs.MkdirAll(disk, path.Dir(name)))
 		require.NoError(t.t, vfs.WriteFile(disk, name, t.cluster.ReadFile(id, name)))
 	}
-	found, err := broker.Verify(vfs.With(t.t.Context(), disk), "/data")
+	found, err := broker.Dir{Path: "/data", FS: disk}.Verify(t.t.Context())
 	require.NoError(t.t, err, "broker %d", id)
 	for _, d := range found {
 		if !d.Harmless {

@@ -16,7 +16,6 @@ import (
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/coordinator/watch"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/internal/wire"
 	"github.com/rillog/rillog/log"
@@ -56,8 +55,8 @@ type adminRig struct {
 func withAdmin(t *testing.T, test func(t *testing.T, r *adminRig)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		ctx := vfs.With(t.Context(), simdisk.New(1))
-		coord, err := watch.Open(ctx, watch.Config{Dir: "metadata"})
+		ctx := t.Context()
+		coord, err := watch.Open(ctx, watch.Config{Dir: "metadata", FS: simdisk.New(1)})
 		require.NoError(t, err)
 		defer func() { require.NoError(t, coord.Close(ctx)) }()
 

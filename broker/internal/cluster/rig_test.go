@@ -131,7 +131,7 @@ func withRig(t *testing.T, test func(t *testing.T, r *rig)) {
 func (r *rig) start(self metadata.Broker) *node {
 	t, host, n := r.t, r.Boot(self.Host), new(node)
 	ctx, view, logger := context.WithoutCancel(t.Context()), metadata.NewView(), slog.New(slog.DiscardHandler)
-	local := wire.NewLocal(wire.WithDial(ctx, host.Dial), rillog.Node{ID: self.ID})
+	local := wire.NewLocal(ctx, host.Dial, rillog.Node{ID: self.ID})
 	n.Member = New(Config{Engine: engine{n}, Self: self, View: view, Dialer: local, Enrol: func(id string) error {
 		n.enrolled = append(n.enrolled, id)
 		return nil

@@ -19,7 +19,6 @@ import (
 	"github.com/rillog/rillog/coordinator/watch"
 	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/kafka"
-	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
 
@@ -235,7 +234,7 @@ func TestOffsetsInTheCoordinatorAreWhereEarlyKafkaKeptThem(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := simdisk.New(1)
 		openTree := func() *watch.Coordinator {
-			tree, err := watch.Open(vfs.With(t.Context(), disk), watch.Config{Dir: "/tree"})
+			tree, err := watch.Open(t.Context(), watch.Config{Dir: "/tree", FS: disk})
 			require.NoError(t, err)
 			return tree
 		}

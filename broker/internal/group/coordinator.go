@@ -11,6 +11,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
@@ -26,6 +27,8 @@ type Host struct {
 	View       *metadata.View
 	Replicas   statelog.Replicas
 	Controller controller.Caller
+	// Clock gives the time of day. Nil means time.Now.
+	Clock func() time.Time
 	// HasLog, if set, reports whether this broker stores a log of that topic, known to the metadata or not.
 	HasLog func(rillog.TopicPartition, rillog.TopicID) bool
 }
@@ -55,7 +58,7 @@ func New(ctx context.Context, cfg Config, host Host) (*Coordinator, error) {
 	}
 	env.groupCounter = &groupCounter{limit: env.MaxCount, logger: host.Logger, led: func() []int32 { return c.runtime.Partitions() }}
 	c.runtime = statelog.New(ctx, statelog.Config[*machine]{
-		Topic: kafka.OffsetsTopic, Logger: host.Logger,
+		Topic: kafka.OffsetsTopic, Logger: host.Logger, Clock: host.Clock,
 		New:    func(partition, _ int32) *machine { return newMachine(env, partition) },
 		Loaded: c.refreshImage,
 		Open: func(partition, leaderEpoch int32) (statelog.Log, error) {

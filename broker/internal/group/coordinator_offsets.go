@@ -102,7 +102,7 @@ func (l *coordinatorOffsetsLog) replayKeys(ctx context.Context, apply func(state
 	if err != nil {
 		return fmt.Errorf("read offsets from the coordinator: %w", err)
 	}
-	now := clock.From(ctx)()
+	now := clock.Of(l.host.Clock)()
 	for key := range values {
 		n, ok := parseOffsetName(key)
 		if !ok || statelog.PartitionOf(n.group, partitions) != l.leadership.Partition {

@@ -13,7 +13,6 @@ import (
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/internal/errcode"
-	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
 
@@ -48,7 +47,8 @@ func start(t *testing.T, cfg broker.Config, disk *simdisk.Disk) *node {
 
 func (n *node) open() {
 	var err error
-	n.b, err = broker.Open(vfs.With(n.t.Context(), n.disk), n.cfg)
+	n.cfg.FS = n.disk
+	n.b, err = broker.Open(n.t.Context(), n.cfg)
 	require.NoError(n.t, err)
 	dialer := n.b.Dialer()
 	n.link, err = dialer.Dial(n.t.Context(), dialer.Seeds()[0], "test")

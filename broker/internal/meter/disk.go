@@ -3,11 +3,11 @@ package meter
 import (
 	"time"
 
-	"github.com/rillog/rillog/internal/vfs"
+	"github.com/rillog/rillog"
 )
 
 // Disk times the syncs of fsys and counts what is written to it.
-func (m *Meter) Disk(fsys vfs.FS) vfs.FS { return disk{fsys, m} }
+func (m *Meter) Disk(fsys rillog.FS) rillog.FS { return disk{fsys, m} }
 
 // Stalled is how long calls have been under way without one ending. Reads are
 // left out, as the cache goes on answering them.
@@ -45,14 +45,16 @@ func (m *Meter) sync(call func() error) error {
 }
 
 type disk struct {
-	vfs.FS
+	rillog.FS
 	m *Meter
 }
 
-func (d disk) Open(path string) (vfs.File, error)   { return d.open(d.FS.Open, path) }
-func (d disk) Create(path string) (vfs.File, error) { return d.open(d.FS.Create, path) }
-func (d disk) Mkdir(path string) error              { return d.m.watch(func() error { return d.FS.Mkdir(path) }) }
-func (d disk) Remove(path string) error             { return d.m.watch(func() error { return d.FS.Remove(path) }) }
+func (d disk) Open(path string) (rillog.File, error)   { return d.open(d.FS.Open, path) }
+func (d disk) Create(path string) (rillog.File, error) { return d.open(d.FS.Create, path) }
+func (d disk) Mkdir(path string) error                 { return d.m.watch(func() error { return d.FS.Mkdir(path) }) }
+func (d disk) Remove(path string) error                { return d.m.watch(func() error { return d.FS.Remove(path) }) }
+
+func (d disk) OpenRead(path string) (rillog.File, error) { return d.open(d.FS.OpenRead, path) }
 
 func (d disk) Rename(from, to string) error {
 	return d.m.watch(func() error { return d.FS.Rename(from, to) })
@@ -62,7 +64,7 @@ func (d disk) SyncDir(dir string) error {
 	return d.m.sync(func() error { return d.FS.SyncDir(dir) })
 }
 
-func (d disk) open(open func(string) (vfs.File, error), path string) (vfs.File, error) {
+func (d disk) open(open func(string) (rillog.File, error), path string) (rillog.File, error) {
 	d.m.enter()
 	defer d.m.leave()
 	f, err := open(path)
@@ -73,7 +75,7 @@ func (d disk) open(open func(string) (vfs.File, error), path string) (vfs.File, 
 }
 
 type file struct {
-	vfs.File
+	rillog.File
 	m *Meter
 }
 

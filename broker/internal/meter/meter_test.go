@@ -12,7 +12,6 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/wire"
 )
 
@@ -81,7 +80,7 @@ func TestDeletedTopicsAreForgotten(t *testing.T) {
 	assert.Same(t, kept, m.known("orders"))
 }
 
-type idleFile struct{ vfs.File }
+type idleFile struct{ rillog.File }
 
 func (idleFile) Sync() error                            { return nil }
 func (idleFile) WriteAt(b []byte, _ int64) (int, error) { return len(b), nil }
@@ -91,7 +90,7 @@ func TestCountingAllocatesNothing(t *testing.T) {
 	fetched := &kmsg.FetchResponse{Topics: []kmsg.FetchResponseTopic{{
 		TopicID: rillog.TopicID{1}, Partitions: []kmsg.FetchResponseTopicPartition{{RecordBatches: b}},
 	}}}
-	ctx, f := t.Context(), vfs.File(&file{idleFile{}, m})
+	ctx, f := t.Context(), rillog.File(&file{idleFile{}, m})
 	for req, h := range map[kmsg.Request]wire.Handler{
 		produce("orders", b):   answering(m, produced("orders", kmsg.ProduceResponseTopicPartition{}), nil),
 		new(kmsg.FetchRequest): answering(m, fetched, nil),

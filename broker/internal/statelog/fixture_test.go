@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog/internal/batch"
+	"github.com/rillog/rillog/internal/clock"
 	"github.com/rillog/rillog/partition"
 	"github.com/rillog/rillog/replica"
 )
@@ -144,7 +145,7 @@ func newFixture(t *testing.T) fixture {
 	r := New(t.Context(), Config[*table]{
 		Topic: "state", Logger: slog.New(slog.DiscardHandler),
 		New:  func(_, _ int32) *table { return &table{values: map[string]string{}} },
-		Open: func(_, epoch int32) (Log, error) { return OnPartition(p, 0, epoch), nil },
+		Open: func(_, epoch int32) (Log, error) { return OnPartition(p, 0, epoch, clock.Of(nil)), nil },
 	})
 	t.Cleanup(func() { require.NoError(t, r.Close(context.WithoutCancel(t.Context()))) })
 	return fixture{r, t, p}

@@ -23,14 +23,15 @@ type Partition interface {
 
 // OnPartition is the Log of p, whose first offset is start. It fails once the
 // leader epoch is over.
-func OnPartition(p Partition, start int64, leaderEpoch int32) Log {
-	return partitionLog{p, start, leaderEpoch}
+func OnPartition(p Partition, start int64, leaderEpoch int32, wall clock.Wall) Log {
+	return partitionLog{p, start, leaderEpoch, wall}
 }
 
 type partitionLog struct {
 	p     Partition
 	start int64
 	epoch int32
+	wall  clock.Wall
 }
 
 // Replay reads to the end of the log and not just to the high watermark, which
@@ -93,7 +94,7 @@ func replayBatch(b batch.Batch, coder *batch.Coder, apply func(Record) error) er
 func (l partitionLog) Commit(ctx context.Context, writes [][]Record) ([]error, error) {
 	var (
 		refused = make([]error, len(writes))
-		now     = clock.From(ctx)()
+		now     = l.wall()
 		last    *partition.Appended
 	)
 	for i, records := range writes {

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/clock"
@@ -18,6 +19,8 @@ import (
 type Config[M Machine] struct {
 	Topic  string
 	Logger *slog.Logger
+	// Clock gives the time of day. Nil means time.Now.
+	Clock func() time.Time
 	// New makes an empty machine.
 	New func(partition, leaderEpoch int32) M
 	// Loaded, unless nil, follows the replay and may wait. An error fails the load.
@@ -42,7 +45,7 @@ type Runtime[M Machine] struct {
 
 // New starts nothing: Lead does.
 func New[M Machine](ctx context.Context, cfg Config[M]) *Runtime[M] {
-	r := &Runtime[M]{cfg: cfg, wall: clock.From(ctx), runners: map[int32]*runner[M]{}}
+	r := &Runtime[M]{cfg: cfg, wall: clock.Of(cfg.Clock), runners: map[int32]*runner[M]{}}
 	r.ctx, r.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	return r
 }

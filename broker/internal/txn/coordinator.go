@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"time"
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
@@ -33,6 +34,8 @@ type Host struct {
 	Controller controller.Caller
 	// Dialer reaches every broker, this one too.
 	Dialer rillog.Dialer
+	// Clock gives the time of day. Nil means time.Now.
+	Clock func() time.Time
 	// HasLog, if set, reports whether this broker stores a log of that name, known to the metadata or not.
 	HasLog func(rillog.TopicPartition) bool
 }
@@ -69,7 +72,7 @@ func New(ctx context.Context, cfg Config, host Host) (*Coordinator, error) {
 	c.freeIDs <- idRange{}
 	c.life, c.stop = context.WithCancel(context.WithoutCancel(ctx))
 	c.runtime = statelog.New(ctx, statelog.Config[*machine]{
-		Topic: kafka.TransactionTopic, Logger: host.Logger,
+		Topic: kafka.TransactionTopic, Logger: host.Logger, Clock: host.Clock,
 		New: func(partition, leaderEpoch int32) *machine {
 			m := newMachine(cfg.WithDefaults(), host.Logger, leaderEpoch)
 			m.send = func(d delivery) { c.deliveries.Go(func() { c.sendMarkers(m, partition, d) }) }

@@ -18,7 +18,6 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/rillog/rillog/coordinator/internal/znode"
-	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
 
@@ -332,7 +331,8 @@ func TestTheTreeBehavesAsAMapOfPaths(t *testing.T) {
 		disk := simdisk.New(rapid.Uint64().Draw(t, "disk"))
 		cfg := Config{Dir: dir, SnapshotBytes: rapid.SampledFrom([]int{often, 1, 1 << 20}).Draw(t, "snapshot bytes")}
 		start := func() {
-			opened, err := Open(vfs.With(t.Context(), disk), cfg)
+			cfg.FS = disk
+			opened, err := Open(t.Context(), cfg)
 			require.NoError(t, err)
 			tree = opened
 		}

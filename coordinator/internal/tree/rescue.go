@@ -16,13 +16,13 @@ import (
 
 // Examine checks the files of a tree that is closed. Damage has a remedy only
 // if the tree loses nothing by it, since each transaction builds on those before.
-func Examine(ctx context.Context, dir string) (rescue.Survey, error) {
-	survey, err := log.Examine(ctx, dir)
+func Examine(ctx context.Context, fsys rillog.FS, dir string) (rescue.Survey, error) {
+	survey, err := log.Examine(ctx, dir, log.StoreConfig{FS: fsys})
 	if err != nil {
 		return nil, err
 	}
 	found, path := survey.Damage(), filepath.Join(dir, snapshotName)
-	_, next, err := readSnapshot(vfs.From(ctx), path)
+	_, next, err := readSnapshot(vfs.OrOS(fsys), path)
 	switch start, end := survey.Bounds(logName); {
 	case errors.Is(err, rillog.ErrCorrupt):
 		found = append(found, rillog.Damage{File: path, Problem: err.Error()})
@@ -42,8 +42,8 @@ func Examine(ctx context.Context, dir string) (rescue.Survey, error) {
 }
 
 // ReadKeys loads the tree in dir, in whose survey all damage must be harmless. It writes nothing.
-func ReadKeys(ctx context.Context, dir string, survey rescue.Survey) (rescue.Keys, error) {
-	ns, next, err := readSnapshot(vfs.From(ctx), filepath.Join(dir, snapshotName))
+func ReadKeys(ctx context.Context, fsys rillog.FS, dir string, survey rescue.Survey) (rescue.Keys, error) {
+	ns, next, err := readSnapshot(vfs.OrOS(fsys), filepath.Join(dir, snapshotName))
 	if err == nil {
 		err = survey.Values(ctx, logName, next, func(entry []byte) error { return replay(ns, bytes.Clone(entry)) })
 	}
@@ -59,7 +59,7 @@ func ReadKeys(ctx context.Context, dir string, survey rescue.Survey) (rescue.Key
 }
 
 // readSnapshot gives an empty tree and 0 if there is no snapshot.
-func readSnapshot(fsys vfs.FS, path string) (ns *nodes, next int64, err error) {
+func readSnapshot(fsys rillog.FS, path string) (ns *nodes, next int64, err error) {
 	data, err := vfs.ReadFile(fsys, path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return newNodes(), 0, nil

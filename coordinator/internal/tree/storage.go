@@ -24,7 +24,7 @@ const (
 
 // storage keeps a snapshot and the log of transactions since. It has one user at a time.
 type storage struct {
-	fsys     vfs.FS
+	fsys     rillog.FS
 	store    *log.Store
 	log      *log.Log
 	snapshot string
@@ -41,11 +41,11 @@ type storage struct {
 }
 
 func openStorage(ctx context.Context, cfg Config) (*storage, *nodes, error) {
-	store, err := log.Open(ctx, cfg.Dir, log.StoreConfig{Logger: cfg.Logger})
+	store, err := log.Open(ctx, cfg.Dir, log.StoreConfig{Logger: cfg.Logger, FS: cfg.FS, Clock: cfg.Clock})
 	if err != nil {
 		return nil, nil, err
 	}
-	s := &storage{fsys: vfs.From(ctx), store: store, snapshot: filepath.Join(cfg.Dir, snapshotName), minBytes: cfg.SnapshotBytes}
+	s := &storage{fsys: store.FS(), store: store, snapshot: filepath.Join(cfg.Dir, snapshotName), minBytes: cfg.SnapshotBytes}
 	ns, err := s.load(ctx)
 	if err != nil {
 		return nil, nil, errors.Join(err, store.Close(context.WithoutCancel(ctx)))

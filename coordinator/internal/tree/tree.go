@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator/internal/znode"
@@ -26,6 +27,9 @@ type Config struct {
 	Logger *slog.Logger
 	// SnapshotBytes is the least that is logged between two snapshots.
 	SnapshotBytes int
+	// FS and Clock are the operating system's if nil.
+	FS    rillog.FS
+	Clock func() time.Time
 }
 
 // Tree is a znode.Backend.
@@ -70,7 +74,7 @@ func Open(ctx context.Context, cfg Config) (*Tree, error) {
 	return &Tree{
 		background: context.WithoutCancel(ctx),
 		logger:     cfg.Logger,
-		wall:       clock.From(ctx),
+		wall:       clock.Of(cfg.Clock),
 		writer:     make(chan struct{}, 1),
 		storage:    storage,
 		done:       make(chan struct{}),

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -12,7 +13,6 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/internal/znode"
-	"github.com/rillog/rillog/internal/clock"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
@@ -25,8 +25,8 @@ const (
 )
 
 func tryOpen(t *testing.T, disk *simdisk.Disk) (*Tree, error) {
-	ctx := clock.With(vfs.With(t.Context(), disk), func() int64 { return 1234 })
-	tree, err := Open(ctx, Config{Dir: dir, SnapshotBytes: often})
+	ctx := t.Context()
+	tree, err := Open(ctx, Config{Dir: dir, SnapshotBytes: often, FS: disk, Clock: func() time.Time { return time.UnixMilli(1234) }})
 	if err == nil {
 		t.Cleanup(func() { _ = tree.Close(context.WithoutCancel(ctx)) }) // the disk may be dead
 	}

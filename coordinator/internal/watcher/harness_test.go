@@ -12,7 +12,6 @@ import (
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/internal/tree"
 	"github.com/rillog/rillog/coordinator/internal/znode"
-	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
 
@@ -29,7 +28,7 @@ func inCluster(t *testing.T, test func(*testing.T, *cluster)) {
 	synctest.Test(t, func(t *testing.T) {
 		c := &cluster{t: t, disk: simdisk.New(1)}
 		var err error
-		c.tree, err = tree.Open(vfs.With(t.Context(), c.disk), tree.Config{Dir: "/meta"})
+		c.tree, err = tree.Open(t.Context(), tree.Config{Dir: "/meta", FS: c.disk})
 		require.NoError(t, err)
 		defer func() { _ = c.tree.Close(t.Context()) }() // some tests break the disk
 		c.Coordinator = New(c.tree, func() int64 { return 1234 })

@@ -11,7 +11,6 @@ import (
 	"syscall"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/vfs"
 )
 
 func clean(name string) string { return path.Clean("/" + filepath.ToSlash(name)) }
@@ -64,7 +63,7 @@ func (d *Disk) withFile(kind Kind, name string, use func(*node) error) error {
 	})
 }
 
-func (d *Disk) openFile(kind Kind, name string) (f vfs.File, err error) {
+func (d *Disk) openFile(kind Kind, name string) (f rillog.File, err error) {
 	err = d.withFile(kind, name, func(n *node) error {
 		d.open++
 		f = &file{disk: d, name: name, node: n}
@@ -73,11 +72,17 @@ func (d *Disk) openFile(kind Kind, name string) (f vfs.File, err error) {
 	return f, err
 }
 
-// Open implements vfs.FS.
-func (d *Disk) Open(name string) (vfs.File, error) { return d.openFile(Open, name) }
+// Open implements rillog.FS.
+func (d *Disk) Open(name string) (rillog.File, error) { return d.openFile(Open, name) }
 
-// Create implements vfs.FS.
-func (d *Disk) Create(name string) (vfs.File, error) { return d.openFile(Create, name) }
+// OpenRead implements rillog.FS.
+func (d *Disk) OpenRead(name string) (rillog.File, error) { return d.Open(name) }
+
+// Space implements rillog.FS. It keeps the capacity secret, so that a test sees writes fail.
+func (d *Disk) Space(string) (free, total int64, ok bool) { return 0, 0, false }
+
+// Create implements rillog.FS.
+func (d *Disk) Create(name string) (rillog.File, error) { return d.openFile(Create, name) }
 
 func (d *Disk) unlink(n *node) {
 	if n != nil {
@@ -86,7 +91,7 @@ func (d *Disk) unlink(n *node) {
 	}
 }
 
-// Remove implements vfs.FS.
+// Remove implements rillog.FS.
 func (d *Disk) Remove(name string) error {
 	return d.inParent(Remove, name, func(dir *node, leaf string) error {
 		n := dir.names[leaf]
@@ -102,7 +107,7 @@ func (d *Disk) Remove(name string) error {
 	})
 }
 
-// Rename implements vfs.FS.
+// Rename implements rillog.FS.
 func (d *Disk) Rename(oldName, newName string) error {
 	return d.inParent(Rename, oldName, func(from *node, oldLeaf string) error {
 		parent, newLeaf := path.Split(clean(newName))
@@ -127,7 +132,7 @@ func (d *Disk) Rename(oldName, newName string) error {
 	})
 }
 
-// Mkdir implements vfs.FS.
+// Mkdir implements rillog.FS.
 func (d *Disk) Mkdir(name string) error {
 	return d.inParent(Mkdir, name, func(dir *node, leaf string) error {
 		if leaf == "" || dir.names[leaf] != nil {
@@ -138,8 +143,8 @@ func (d *Disk) Mkdir(name string) error {
 	})
 }
 
-// List implements vfs.FS.
-func (d *Disk) List(name string) (entries []vfs.Entry, err error) {
+// List implements rillog.FS.
+func (d *Disk) List(name string) (entries []rillog.DirEntry, err error) {
 	err = d.call(List, name, func() error {
 		dir, err := d.findDir(name)
 		if err != nil {
@@ -147,14 +152,14 @@ func (d *Disk) List(name string) (entries []vfs.Entry, err error) {
 		}
 		for _, leaf := range slices.Sorted(maps.Keys(dir.names)) {
 			n := dir.names[leaf]
-			entries = append(entries, vfs.Entry{Name: leaf, Dir: n.isDir(), Size: int64(len(n.data))})
+			entries = append(entries, rillog.DirEntry{Name: leaf, Dir: n.isDir(), Size: int64(len(n.data))})
 		}
 		return nil
 	}, nil)
 	return entries, err
 }
 
-// SyncDir implements vfs.FS.
+// SyncDir implements rillog.FS.
 func (d *Disk) SyncDir(name string) error {
 	return d.call(SyncDir, name, func() error {
 		dir, err := d.findDir(name)
@@ -169,7 +174,7 @@ func (d *Disk) SyncDir(name string) error {
 	}, nil)
 }
 
-// Lock implements vfs.FS.
+// Lock implements rillog.FS.
 func (d *Disk) Lock(name string) (held io.Closer, err error) {
 	err = d.withFile(Lock, name, func(n *node) error {
 		if d.locks[n] {

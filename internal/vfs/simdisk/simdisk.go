@@ -42,7 +42,7 @@ type Op struct {
 	Path string
 }
 
-// Disk is a vfs.FS, as one life of one process sees it.
+// Disk is a rillog.FS, as one life of one process sees it.
 type Disk struct {
 	mu        sync.Mutex
 	rng       *rand.Rand

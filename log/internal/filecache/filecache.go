@@ -9,13 +9,12 @@ import (
 	"sync/atomic"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/vfs"
 )
 
 // Cache opens existing files on demand. A file that was written is synced
 // before it is closed, so a file that is not open needs no sync.
 type Cache struct {
-	fs    vfs.FS
+	fs    rillog.FS
 	limit int
 	// failed hears of a failed sync before any caller does.
 	failed func(error)
@@ -28,7 +27,7 @@ type Cache struct {
 }
 
 type file struct {
-	vfs.File
+	rillog.File
 	path string
 
 	// Guarded by the cache's mutex.
@@ -44,7 +43,7 @@ type file struct {
 }
 
 // New returns a cache that keeps at most limit files open, beyond those in use.
-func New(fsys vfs.FS, limit int, failed func(error)) *Cache {
+func New(fsys rillog.FS, limit int, failed func(error)) *Cache {
 	c := &Cache{fs: fsys, limit: limit, failed: failed, files: map[string]*file{}}
 	c.released.L = &c.mu
 	return c
@@ -73,7 +72,7 @@ func (c *Cache) Size(path string) (int64, error) {
 
 // WriteAt writes p, and may leave a part of it written on error.
 func (c *Cache) WriteAt(path string, p []byte, at int64) error {
-	return c.change(path, func(f vfs.File) error {
+	return c.change(path, func(f rillog.File) error {
 		_, err := f.WriteAt(p, at)
 		return err
 	})
@@ -81,15 +80,15 @@ func (c *Cache) WriteAt(path string, p []byte, at int64) error {
 
 // Truncate sets a file's size.
 func (c *Cache) Truncate(path string, size int64) error {
-	return c.change(path, func(f vfs.File) error { return f.Truncate(size) })
+	return c.change(path, func(f rillog.File) error { return f.Truncate(size) })
 }
 
 // Distrust counts a file as written, so that the next Sync covers what another process did to it.
 func (c *Cache) Distrust(path string) error {
-	return c.change(path, func(vfs.File) error { return nil })
+	return c.change(path, func(rillog.File) error { return nil })
 }
 
-func (c *Cache) change(path string, change func(vfs.File) error) error {
+func (c *Cache) change(path string, change func(rillog.File) error) error {
 	f, err := c.acquire(path)
 	if err != nil {
 		return err
@@ -144,7 +143,7 @@ func (c *Cache) acquire(path string) (*file, error) {
 }
 
 // use takes the cached file, or else adopts opened if that is not nil.
-func (c *Cache) use(path string, opened vfs.File) (*file, error) {
+func (c *Cache) use(path string, opened rillog.File) (*file, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closed {

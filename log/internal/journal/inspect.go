@@ -6,7 +6,6 @@ import (
 	"io/fs"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/vfs"
 )
 
 // Size is the space that the files take.
@@ -34,8 +33,8 @@ func (j *Journal) Checks() (checks []Check) {
 }
 
 // Run opens the file by name, as Open would. Damage is to its commits, and so ends with Release. An error outlasts that.
-func (c Check) Run(fsys vfs.FS) (damage, err error) {
-	f, err := vfs.OpenRead(fsys, c.Path)
+func (c Check) Run(fsys rillog.FS) (damage, err error) {
+	f, err := fsys.OpenRead(c.Path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w: %s is missing", rillog.ErrCorrupt, c.Path)
 	}

@@ -11,8 +11,8 @@ import (
 	"path/filepath"
 	"sync/atomic"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/pool"
-	"github.com/rillog/rillog/internal/vfs"
 )
 
 // Reserve is the room that ordinary entries leave free, so that on a full disk
@@ -42,7 +42,7 @@ type Journal struct {
 }
 
 type file struct {
-	vfs.File
+	rillog.File
 	path  string
 	start Position
 	used  int64        // by frames taken
@@ -55,7 +55,7 @@ type file struct {
 func Names() []string { return []string{"journal.0", "journal.1"} }
 
 // Create makes an empty journal. The caller syncs the directory.
-func Create(fsys vfs.FS, dir string) error {
+func Create(fsys rillog.FS, dir string) error {
 	for _, name := range Names() {
 		f, err := fsys.Create(filepath.Join(dir, name))
 		if err != nil {

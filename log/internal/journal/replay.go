@@ -15,7 +15,7 @@ import (
 
 // Open finds the journal's end, and shows visit each commit's entries on the
 // way. An invalid frame is a torn end only if no later frame follows it.
-func Open(fsys vfs.FS, dir string, salt uint64, from Position, visit func(entries []byte) error) (*Journal, error) {
+func Open(fsys rillog.FS, dir string, salt uint64, from Position, visit func(entries []byte) error) (*Journal, error) {
 	j := &Journal{salt: salt, oldest: from.Sequence, next: from.Frame, pending: make([]byte, headerSize)}
 	err := j.openFiles(fsys, dir)
 	if err == nil {
@@ -27,7 +27,7 @@ func Open(fsys vfs.FS, dir string, salt uint64, from Position, visit func(entrie
 	return j, nil
 }
 
-func (j *Journal) openFiles(fsys vfs.FS, dir string) error {
+func (j *Journal) openFiles(fsys rillog.FS, dir string) error {
 	for i, name := range Names() {
 		path := filepath.Join(dir, name)
 		f, err := fsys.Open(path)
@@ -117,7 +117,7 @@ func (j *Journal) Replay(visit func(entries []byte) error) error {
 }
 
 // Written reports whether dir holds a journal that has ever had a commit.
-func Written(fsys vfs.FS, dir string) (bool, error) {
+func Written(fsys rillog.FS, dir string) (bool, error) {
 	data, err := vfs.ReadFile(fsys, filepath.Join(dir, Names()[0]))
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil

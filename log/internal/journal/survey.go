@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"path/filepath"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/vfs"
 )
 
@@ -22,7 +23,7 @@ func Blank() []byte { return make([]byte, 2*Reserve) }
 
 // Survey shows visit every commit that is intact, also past damage, and changes nothing.
 // The entries stay valid.
-func Survey(fsys vfs.FS, dir string, salt uint64, from Position, visit func(entries []byte) error) (gaps []Gap, err error) {
+func Survey(fsys rillog.FS, dir string, salt uint64, from Position, visit func(entries []byte) error) (gaps []Gap, err error) {
 	next := from.Frame
 	// rest is what follows the last good frame of the older file.
 	var rest Gap

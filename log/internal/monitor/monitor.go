@@ -8,13 +8,14 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/vfs"
 )
 
 // FS counts the calls that are under way, in two generations. A call is stuck
 // while the older generation does not drain.
 type FS struct {
-	vfs.FS
+	rillog.FS
 	generation atomic.Int32
 	calls      [2]atomic.Int64
 	failures   atomic.Int64
@@ -23,7 +24,7 @@ type FS struct {
 }
 
 // Watch wraps a file system.
-func Watch(fsys vfs.FS) *FS { return &FS{FS: fsys} }
+func Watch(fsys rillog.FS) *FS { return &FS{FS: fsys} }
 
 // Pulse says for how long some call has at least been under way, and how many
 // have failed so far. Calls must not overlap.
@@ -55,7 +56,7 @@ func (m *FS) run(call func() error) error {
 	return m.end(calls, call())
 }
 
-func (m *FS) open(open func(string) (vfs.File, error), path string) (vfs.File, error) {
+func (m *FS) open(open func(string) (rillog.File, error), path string) (rillog.File, error) {
 	calls := m.begin()
 	f, err := open(path)
 	if m.end(calls, err) != nil {
@@ -64,25 +65,27 @@ func (m *FS) open(open func(string) (vfs.File, error), path string) (vfs.File, e
 	return &file{f, m}, nil
 }
 
-// Open implements vfs.FS, as do the methods below.
-func (m *FS) Open(path string) (vfs.File, error)   { return m.open(m.FS.Open, path) }
-func (m *FS) Create(path string) (vfs.File, error) { return m.open(m.FS.Create, path) }
-func (m *FS) Remove(path string) error             { return m.run(func() error { return m.FS.Remove(path) }) }
-func (m *FS) Mkdir(path string) error              { return m.run(func() error { return m.FS.Mkdir(path) }) }
-func (m *FS) SyncDir(dir string) error             { return m.run(func() error { return m.FS.SyncDir(dir) }) }
+// Open implements rillog.FS, as do the methods below.
+func (m *FS) Open(path string) (rillog.File, error)   { return m.open(m.FS.Open, path) }
+func (m *FS) Create(path string) (rillog.File, error) { return m.open(m.FS.Create, path) }
+func (m *FS) Remove(path string) error                { return m.run(func() error { return m.FS.Remove(path) }) }
+func (m *FS) Mkdir(path string) error                 { return m.run(func() error { return m.FS.Mkdir(path) }) }
+func (m *FS) SyncDir(dir string) error                { return m.run(func() error { return m.FS.SyncDir(dir) }) }
+
+func (m *FS) OpenRead(path string) (rillog.File, error) { return m.open(m.FS.OpenRead, path) }
 
 func (m *FS) Rename(from, to string) error {
 	return m.run(func() error { return m.FS.Rename(from, to) })
 }
 
-func (m *FS) List(dir string) ([]vfs.Entry, error) {
+func (m *FS) List(dir string) ([]rillog.DirEntry, error) {
 	calls := m.begin()
 	entries, err := m.FS.List(dir)
 	return entries, m.end(calls, err)
 }
 
 type file struct {
-	vfs.File
+	rillog.File
 	m *FS
 }
 
