@@ -184,11 +184,11 @@ func runSecuredCluster(t *testing.T, sasl bool) {
 	sent := send(t, p, "a-t", 9, 10)
 	require.NoError(t, p.Commit(ctx))
 
-	_, err = raft.Remote{Addrs: []string{voters[2]}, TLS: client.TLS}.Nodes(ctx)
+	_, err = raft.Remote{Addrs: []string{voters[2]}, Dial: client.Dial, TLS: client.TLS}.Nodes(ctx)
 	require.Error(t, err, "a client's certificate is from the same authority")
-	_, err = raft.Remote{Addrs: []string{voters[2]}}.Nodes(ctx)
+	_, err = raft.Remote{Addrs: []string{voters[2]}, Dial: client.Dial}.Nodes(ctx)
 	require.Error(t, err)
-	nodes, err := raft.Remote{Addrs: []string{voters[2]}, TLS: issue(ca, "n1")}.Nodes(ctx)
+	nodes, err := raft.Remote{Addrs: []string{voters[2]}, Dial: client.Dial, TLS: issue(ca, "n1")}.Nodes(ctx)
 	require.NoError(t, err)
 	assert.Len(t, nodes, 3)
 
