@@ -23,6 +23,15 @@ type Range struct {
 	Strict   bool
 }
 
+// Allocator supplies the memory of a read. A nil one allocates, and the reader
+// may keep the result. It is wiring, and may change.
+type Allocator interface {
+	// Get returns size bytes.
+	Get(size int64) []byte
+	// Trim is given the used prefix of what Get returned last, and returns it or a smaller copy.
+	Trim(used []byte) []byte
+}
+
 // Read returns whole, verified record batches from one segment, in memory that
 // belongs to the caller. It returns none at the log's end, and may return
 // records that are not yet durable.
@@ -30,14 +39,14 @@ func (l *Log) Read(ctx context.Context, r Range) ([]byte, error) {
 	return l.read(ctx, r, nil)
 }
 
-func (l *Log) read(ctx context.Context, r Range, loans *pool.Loans) ([]byte, error) {
+func (l *Log) read(ctx context.Context, r Range, alloc Allocator) ([]byte, error) {
 	v, place, pinned := l.pin(r.From)
 	if pinned {
 		defer l.unpin()
 		if l.store.closing.Load() {
 			return nil, rillog.ErrClosed
 		}
-		return l.readFrom(&v, place, r, loans)
+		return l.readFrom(&v, place, r, alloc)
 	}
 	// The index belongs to the holder of the token.
 	if err := l.lock(ctx); err != nil {
@@ -57,7 +66,7 @@ func (l *Log) read(ctx context.Context, r Range, loans *pool.Loans) ([]byte, err
 	} else {
 		l.unlock()
 	}
-	return l.readFrom(&v, place, r, loans)
+	return l.readFrom(&v, place, r, alloc)
 }
 
 // pin registers a reader, if the place of offset is known without the index.
@@ -155,7 +164,7 @@ func (l *Log) walkTo(v *view, at place, offset int64) (place, error) {
 	}
 }
 
-func (l *Log) readFrom(v *view, at place, r Range, loans *pool.Loans) ([]byte, error) {
+func (l *Log) readFrom(v *view, at place, r Range, alloc Allocator) ([]byte, error) {
 	if v.file == "" || r.From >= r.To {
 		return nil, nil
 	}
@@ -164,9 +173,12 @@ func (l *Log) readFrom(v *view, at place, r Range, loans *pool.Loans) ([]byte, e
 	if size == 0 {
 		return nil, vfs.Classify(err)
 	}
-	buf := loans.Get(size)
+	if alloc == nil {
+		alloc = (*pool.Loans)(nil) // which allocates
+	}
+	buf := alloc.Get(size)
 	batches, next, err := l.fill(v, s, buf)
-	if batches = loans.Trim(buf[:len(batches)]); err != nil {
+	if batches = alloc.Trim(buf[:len(batches)]); err != nil {
 		return nil, vfs.Classify(err)
 	}
 	l.mu.Lock()

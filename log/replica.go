@@ -11,12 +11,11 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/pool"
 )
 
 // Lend is the log's Read, into borrowed memory.
-func (l *Log) Lend(ctx context.Context, from, to int64, maxBytes int, strict bool, loans *pool.Loans) ([]byte, error) {
-	return l.read(ctx, Range{From: from, To: to, MaxBytes: maxBytes, Strict: strict}, loans)
+func (l *Log) Lend(ctx context.Context, from, to int64, maxBytes int, strict bool, alloc Allocator) ([]byte, error) {
+	return l.read(ctx, Range{From: from, To: to, MaxBytes: maxBytes, Strict: strict}, alloc)
 }
 
 // Watermark is the stored high watermark.

@@ -48,7 +48,7 @@ func (s *Store) Used() int64 {
 
 // Scrub reads all of a log, and stops at damage. It rebuilds the damaged
 // indexes of a log that has been opened, and changes nothing in any other.
-func (s *Store) Scrub(ctx context.Context, name string, pace rescue.Pace) error {
+func (s *Store) Scrub(ctx context.Context, name string, pace Pace) error {
 	s.mu.Lock()
 	l := s.logs[strings.ToLower(name)]
 	s.mu.Unlock()
@@ -61,7 +61,7 @@ func (s *Store) Scrub(ctx context.Context, name string, pace rescue.Pace) error 
 	return nil
 }
 
-func (l *Log) scrub(ctx context.Context, pace rescue.Pace) error {
+func (l *Log) scrub(ctx context.Context, pace Pace) error {
 	if err := l.lock(ctx); err != nil {
 		return err
 	}
@@ -105,7 +105,7 @@ func (l *Log) recheckFiles() error {
 
 // scrubUnopened reads a log as Examine would. It is given the token, and lets go of it
 // meanwhile, since checkpoints need it. If the log is put to use, the result is void.
-func (l *Log) scrubUnopened(ctx context.Context, pace rescue.Pace) error {
+func (l *Log) scrubUnopened(ctx context.Context, pace Pace) error {
 	seen := &surveyed{m: l.m.clone(), dir: l.dir}
 	if len(l.tail) > 0 {
 		seen.writes = []dataEntry{{generation: l.m.generation, position: l.tailAt, data: slices.Clone(l.tail)}}
@@ -137,7 +137,7 @@ func (l *Log) scrubUnopened(ctx context.Context, pace rescue.Pace) error {
 	return cmp.Or(look.firstDamage(), found)
 }
 
-func (l *Log) scrubBatches(ctx context.Context, pace rescue.Pace) error {
+func (l *Log) scrubBatches(ctx context.Context, pace Pace) error {
 	for from, end := int64(0), l.Offsets().End; ; {
 		now := l.Offsets()
 		if from, end = max(from, now.Start), min(end, now.End); from >= end {
@@ -183,3 +183,6 @@ func (l *Log) recheckIndex(ctx context.Context, next int64, last bool) error {
 	}
 	return nil
 }
+
+// Pace is told of the bytes that a scrub has just read, and returns when it may read more.
+type Pace = func(ctx context.Context, bytes int) error

@@ -11,6 +11,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/vfs"
+	"github.com/rillog/rillog/log"
 )
 
 // ballotBytes allows for bbolt's few pages.
@@ -23,7 +24,7 @@ func (s *storage) Used() int64 {
 
 // Scrub implements rescue.Coordinator. Only the store's own files are mended: a
 // node gets its state back from the others.
-func (s *storage) Scrub(ctx context.Context, pace rescue.Pace) (found []rescue.Finding) {
+func (s *storage) Scrub(ctx context.Context, pace log.Pace) (found []rescue.Finding) {
 	if s.life.Err() != nil {
 		return []rescue.Finding{{Name: logName, Err: context.Cause(s.life)}}
 	}

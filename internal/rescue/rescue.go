@@ -66,7 +66,7 @@ type Store interface {
 	Snapshot(ctx context.Context) (Snapshot, error)
 	// Scrub reads all of a log, and stops at damage. It rebuilds the damaged
 	// indexes of a log that has been opened, and changes nothing in any other.
-	Scrub(ctx context.Context, name string, pace Pace) error
+	Scrub(ctx context.Context, name string, pace func(ctx context.Context, bytes int) error) error
 	// Audit checks the store's own files, and looks for records that are no log's.
 	// It ends with a new checkpoint, after which nothing depends on the older journal.
 	Audit(ctx context.Context) []Finding
@@ -92,13 +92,10 @@ type Finding struct {
 // Coordinator is an open coordinator that has files of its own.
 type Coordinator interface {
 	// Scrub checks them all.
-	Scrub(ctx context.Context, pace Pace) []Finding
+	Scrub(ctx context.Context, pace func(ctx context.Context, bytes int) error) []Finding
 	// Used is their size. It does not ask the disk.
 	Used() int64
 }
-
-// Pace is told of the bytes just read, and returns when more may be.
-type Pace func(ctx context.Context, bytes int) error
 
 // Gate may refuse a write of whole batches to the named log.
 type Gate func(name string, batches []byte) error

@@ -131,7 +131,7 @@ func (h *Handle) Used() int64 {
 }
 
 // Scrub implements rescue.Tree. It keeps no pace, since changes wait for it.
-func (h *Handle) Scrub(ctx context.Context, _ rescue.Pace) (found []rescue.Finding) {
+func (h *Handle) Scrub(ctx context.Context, _ log.Pace) (found []rescue.Finding) {
 	if f := h.tree.scrub(ctx); f.Err != nil {
 		found = append(found, f)
 	}
