@@ -21,8 +21,8 @@ func (p *Replica) Append(ctx context.Context, req AppendRequest) (Appended, erro
 	if kafka.IsInternal(p.name.Topic) && !req.Internal {
 		return notAppended(), fmt.Errorf("%w: only brokers write to %s", rillog.ErrInvalidTopic, p.name.Topic)
 	}
-	now := p.wall()
-	b, err := admit(req, cfg, now, p.coder)
+	now := p.host.now().UnixMilli()
+	b, err := admit(req, cfg, now, p.host.coder)
 	if err != nil {
 		return notAppended(), fmt.Errorf("%v: %w", p.name, err)
 	}
@@ -32,7 +32,7 @@ func (p *Replica) Append(ctx context.Context, req AppendRequest) (Appended, erro
 		return p.writeProduced(ctx, b, req, now)
 	}
 	var appended Appended
-	refusal := p.coder.Recode(ctx, b, to, int(cfg.MaxMessageBytes), func(b batch.Batch) {
+	refusal := p.host.coder.Recode(ctx, b, to, int(cfg.MaxMessageBytes), func(b batch.Batch) {
 		appended, err = p.writeProduced(ctx, b, req, now)
 	})
 	if refusal == nil {
@@ -100,7 +100,7 @@ func (p *Replica) write(ctx context.Context, b batch.Batch, wantEpoch int32, lea
 		p.mu.Unlock()
 		// A commit that ended before the batch was recorded has not released it to stable readers.
 		if !cfg.Durable() || p.log.Offsets().Durable > b.BaseOffset() {
-			p.wake()
+			p.advanceAndNotify()
 		}
 		earlier = new(sentOf(b))
 	}
@@ -131,56 +131,27 @@ func (p *Replica) lockAppends(ctx context.Context) error {
 
 func (p *Replica) unlockAppends() { <-p.appending }
 
-// Await waits until an append is committed, or with LeaderOnly synced here, in
-// the epoch in which it was made. Every error is an ErrOutcomeUnknown, since the
-// records are in the log.
-func (p *Replica) Await(ctx context.Context, a Appended) error {
-	err := p.await(ctx, a.LeaderEpoch, func() (bool, error) {
-		if p.offsets().HighWatermark >= a.Next || a.LeaderOnly && (!p.role.Config.Durable() || p.log.Offsets().Durable >= a.Next) {
-			return true, nil
-		}
-		if err := p.log.Err(); err != nil || a.LeaderOnly {
-			return false, err
-		}
-		return false, p.checkEnough(rillog.ErrNotEnoughReplicasAfterAppend)
-	})
-	if err != nil {
-		return fmt.Errorf("%w: %w", rillog.ErrOutcomeUnknown, err)
-	}
-	return nil
+// AppendRequest asks a leader to write one batch.
+type AppendRequest struct {
+	// Batches holds exactly one batch, which is stamped in place.
+	Batches     []byte
+	LeaderEpoch int32
+	// Internal marks a write by the broker itself, which may go to an internal topic.
+	Internal bool
+	// Guard lets a transaction's first batch in.
+	Guard Guard
+	// FreshEpoch says that the producer has a new epoch for each transaction.
+	FreshEpoch bool
+	// LeaderOnly is acks=0 or acks=1: no other replica is needed, or waited for.
+	LeaderOnly bool
 }
 
-// await waits for a condition, which is checked with mu held, for as long as this broker leads in the epoch.
-func (p *Replica) await(ctx context.Context, epoch int32, condition func() (bool, error)) error {
-	check := func() (bool, error) {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		if err := p.checkLeader(AnyEpoch); err != nil {
-			return false, err
-		}
-		if epoch != p.role.LeaderEpoch {
-			return false, fmt.Errorf("%v: %w", p.name, rillog.ErrNotLeader)
-		}
-		return condition()
-	}
-	done, err := check()
-	if done || err != nil {
-		return err
-	}
-	w := NewWaker()
-	p.Watch(w)
-	defer p.Unwatch(w)
-	if done, err = check(); !done {
-		p.store.StartSync()
-		p.flushFeeds(false)
-	}
-	for !done && err == nil {
-		select {
-		case <-w.C:
-			done, err = check()
-		case <-ctx.Done():
-			err = context.Cause(ctx)
-		}
-	}
-	return err
+// Appended says where an Append was written.
+type Appended struct {
+	First, Next int64
+	LogStart    int64
+	// AppendTime is the timestamp that the broker gave the records, or -1.
+	AppendTime  int64
+	LeaderEpoch int32
+	LeaderOnly  bool
 }

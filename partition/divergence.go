@@ -84,15 +84,16 @@ func (p *Replica) Refused(f *Feed, r Refusal) {
 	watermark := p.offsets().HighWatermark
 	committed := watermark > r.Offset || p.log.EpochAt(max(watermark, p.trustedFrom)-1) > f.Position.LastEpoch
 	p.tracker.Resign(&Resignation{
-		Divergence: Divergence{Leader: p.brokerID, Follower: f.Follower.ID, Offset: r.Offset, HighWatermark: r.HighWatermark},
+		Divergence: Divergence{Leader: p.host.brokerID, Follower: f.Follower.ID, Offset: r.Offset, HighWatermark: r.HighWatermark},
 		Committed:  committed,
 		Agreeing:   p.tracker.Agreeing(f.Follower.ID),
 		LastEpoch:  f.Position.LastEpoch,
 	})
 	p.fenced = true
+	p.stepDowns++
 	p.dropFeeds()
 	p.attend(true)
-	p.signal()
+	p.notify()
 }
 
 // resignation is nil unless this leader has been refused. It needs mu.

@@ -21,7 +21,7 @@ func (p *Replica) Position(ctx context.Context) (Position, error) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.offsets(); !role.Config.Durable() {
+	if p.advanceHighWatermark(); !role.Config.Durable() {
 		o.Durable = o.End
 	}
 	return Position{
@@ -59,7 +59,7 @@ func (p *Replica) apply(ctx context.Context, leaderEpoch int32, s Supply) error 
 	switch {
 	case err != nil:
 		return err
-	case role.LeaderEpoch != leaderEpoch || role.Leader == p.brokerID || role.Leader == NoLeader:
+	case role.LeaderEpoch != leaderEpoch || role.Leader == p.host.brokerID || role.Leader == NoLeader:
 		return fmt.Errorf("%w: %v no longer follows in epoch %d", rillog.ErrFencedLeaderEpoch, p.name, leaderEpoch)
 	case p.unsettled:
 		if err := p.configureLog(ctx, role); err != nil {
@@ -123,8 +123,13 @@ func (p *Replica) startOver(ctx context.Context) error {
 // reshaped follows a cut, which may have taken effect though it failed.
 func (p *Replica) reshaped(ctx context.Context, cutErr error) error {
 	p.mu.Lock()
-	p.watermark, p.leaderWatermark = min(p.watermark, p.log.Offsets().End), 0
+	if end := p.log.Offsets().End; end < p.watermark {
+		p.watermark = end
+		p.rewinds.Add(1)
+	}
+	p.leaderWatermark = 0
 	p.mu.Unlock()
+	defer p.advanceAndNotify()
 	return errors.Join(cutErr, p.inspect(p.loadProducers(ctx)))
 }
 
@@ -138,10 +143,12 @@ func (p *Replica) follow(ctx context.Context, role Role, s Supply) error {
 	o := p.log.Offsets()
 	p.mu.Lock()
 	p.leaderWatermark = max(p.leaderWatermark, s.HighWatermark)
-	p.producers.settle(p.offsets().HighWatermark)
+	p.producers.settle(p.advanceHighWatermark().HighWatermark)
+	p.notify()
 	p.mu.Unlock()
 	if start := min(s.Start, o.End); start > o.Start {
 		err = errors.Join(err, p.log.DeleteBefore(ctx, start))
+		p.advanceAndNotify()
 	}
 	return err
 }
@@ -170,7 +177,7 @@ func (p *Replica) copyBatches(ctx context.Context, role Role, data []byte) error
 		if _, _, err := p.log.Write(ctx, run, batch.Batch(run).LeaderEpoch()); err != nil {
 			return err
 		}
-		now := p.wall()
+		now := p.host.now().UnixMilli()
 		p.mu.Lock()
 		for b := range batch.All(run) {
 			p.producers.record(b, now)

@@ -19,7 +19,7 @@ const gapReadBytes = 64 << 10
 func (p *Replica) readRecords(ctx context.Context, r log.Range, view stableView, req FetchRequest) (batches []byte, gap bool, err error) {
 	next, epoch := r.From, int32(-1)
 	for size := r.MaxBytes; ; size = max(size, gapReadBytes) {
-		read, err := p.log.Lend(ctx, next, r.To, size, r.Strict, req.Loans)
+		read, err := p.log.Lend(ctx, next, r.To, size, r.Strict, req.Allocator)
 		if err == nil && req.Stable {
 			read, err = view.vet(read)
 		}
@@ -61,7 +61,7 @@ func (p *Replica) hasRecordFrom(b batch.Batch, offset int64) bool {
 	if count := int64(b.Count()); count == 0 || b.BaseOffset()+count > offset {
 		return count > 0
 	}
-	records, err := b.Records(p.coder, batch.MaxSize)
+	records, err := b.Records(p.host.coder, batch.MaxSize)
 	if err != nil {
 		return true // the consumer reports it
 	}

@@ -1,23 +1,13 @@
 package partition
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/log"
 )
-
-// attend, dropFeeds and grown need mu.
-func (p *Replica) attend(urgent bool) {
-	if p.supervisor != nil && (urgent || !p.attended) {
-		p.attended = true
-		p.supervisor.Attend(p.name, urgent)
-	}
-}
 
 // dropFeeds has each follower told that it must attach again.
 func (p *Replica) dropFeeds() {
@@ -60,7 +50,7 @@ func (p *Replica) admitFeed(f *Feed) error {
 	if err := p.checkLeader(f.Position.LeaderEpoch); err != nil {
 		return err
 	}
-	if p.tracker == nil || f.Follower.ID == p.brokerID || !slices.Contains(p.role.Replicas, f.Follower.ID) {
+	if p.tracker == nil || f.Follower.ID == p.host.brokerID || !slices.Contains(p.role.Replicas, f.Follower.ID) {
 		return fmt.Errorf("%w: %v is not assigned to broker %d", rillog.ErrReplicaNotAvailable, p.name, f.Follower.ID)
 	}
 	return nil
@@ -119,6 +109,9 @@ func (p *Replica) Acknowledge(f *Feed, now time.Time) {
 	if p.compare(f.Position, o).Step != StepAppend {
 		p.tracker.Detach(f.Follower.ID, false)
 		f.Ready()
+		if p.advanceHighWatermark().HighWatermark > o.HighWatermark { // it was being held for this follower to join
+			p.notify()
+		}
 		return
 	}
 	lowest := p.tracker.LowestStart()
@@ -132,8 +125,8 @@ func (p *Replica) Acknowledge(f *Feed, now time.Time) {
 	case f.ToldWatermark < o.HighWatermark:
 		f.Stale()
 	}
-	if p.offsets().HighWatermark > o.HighWatermark || p.tracker.LowestStart() > lowest {
-		p.signal()
+	if p.advanceHighWatermark().HighWatermark > o.HighWatermark || p.tracker.LowestStart() > lowest {
+		p.notify()
 	}
 }
 
@@ -145,132 +138,7 @@ func (p *Replica) Detach(f *Feed, failed bool) {
 		p.feeds = slices.Delete(p.feeds, i, i+1)
 		p.tracker.Detach(f.Follower.ID, failed)
 		p.attend(failed)
-		p.signal() // it may have been holding the watermark
+		p.advanceHighWatermark() // it may have been held for this follower to join
+		p.notify()
 	}
-}
-
-// Supply returns what the feed's follower needs next. It may read the disk.
-func (p *Replica) Supply(ctx context.Context, f *Feed, q Quota) (Supply, Yield) {
-	s, o, err := p.plan(f)
-	at := f.Position
-	if q.Bytes = allow(q.Bytes, q.Leader, s.LeaderThrottled); err == nil && s.Step == StepAppend && at.End < o.End {
-		if q.Bytes = allow(q.Bytes, q.Follower, s.FollowerThrottled); q.Bytes == 0 {
-			return s, Throttled
-		}
-		s.Data, err = p.log.Lend(ctx, max(at.End, o.Start), o.End, q.Bytes, false, q.Loans)
-		// The role may have changed during the read, or a tombstone have gone.
-		if now, _, roleErr := p.plan(f); roleErr != nil || now.Step != StepAppend {
-			s, err = now, roleErr
-		}
-	}
-	if s.Step == StepAppend && at.End < o.Start && (len(s.Data) == 0 || batch.Batch(s.Data).BaseOffset() != at.End) {
-		s.Step = StepRestart
-	}
-	if err == nil && s.Step == StepRestart {
-		s, err = p.restart(ctx, o)
-	}
-	yield := Supplied
-	switch {
-	case err != nil:
-		s = Supply{Step: StepRefuse, Err: p.inspect(err)}
-	case s.Step != StepAppend:
-		f.ToldStart, f.ToldWatermark = 0, 0
-	case len(s.Data) == 0 && max(at.Start, f.ToldStart) >= o.Start && f.ToldWatermark >= o.HighWatermark:
-		yield = Nothing
-	default:
-		s.Start, s.HighWatermark, f.ToldStart, f.ToldWatermark = o.Start, o.HighWatermark, o.Start, o.HighWatermark
-	}
-	s.Slot = f.Slot
-	return s, yield
-}
-
-func allow(bytes, allowance int, throttled bool) int {
-	if throttled && allowance != Unlimited {
-		return min(bytes, allowance)
-	}
-	return bytes
-}
-
-// plan decides on a supply, without its records.
-func (p *Replica) plan(f *Feed) (s Supply, o Offsets, err error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if err := p.admitFeed(f); err != nil {
-		return s, o, err
-	}
-	if !slices.Contains(p.feeds, f) {
-		return s, o, fmt.Errorf("%v: %w", p.name, rillog.ErrFetchSessionNotFound)
-	}
-	if cfg := p.role.Config; f.Config != cfg {
-		f.Config = cfg
-		f.LeaderThrottled, f.FollowerThrottled = cfg.LeaderThrottled.Has(p.name.Partition, p.brokerID), cfg.FollowerThrottled.Has(p.name.Partition, f.Follower.ID)
-	}
-	o = p.offsets()
-	if s = p.compare(f.Position, o); !slices.Contains(p.role.ISR, f.Follower.ID) {
-		s.LeaderThrottled, s.FollowerThrottled = f.LeaderThrottled, f.FollowerThrottled
-	}
-	return s, o, nil
-}
-
-// restart sends a follower to the batch that holds the log's start.
-func (p *Replica) restart(ctx context.Context, o Offsets) (Supply, error) {
-	s := Supply{Step: StepRestart, Offset: o.Start}
-	first, err := p.log.Read(ctx, log.Range{From: o.Start, To: o.Start + 1})
-	if len(first) > 0 {
-		s.Offset = batch.Batch(first).BaseOffset()
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	c, earlier := p.log.Compacted(), p.producers.before(s.Offset)
-	s.Purged, s.Permit, s.Data = c.Purged, p.permit(c), earlier.encode()
-	return s, err
-}
-
-// Review returns a change of ISR to ask for, if any, and whether to review again soon.
-func (p *Replica) Review(r Review) (proposal *Proposal, again bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.attended = false
-	if resignation := p.resignation(); resignation != nil && p.leads() && p.retired == nil {
-		proposal = p.proposal(nil)
-		proposal.Resignation = resignation
-		return proposal, true
-	}
-	if p.tracker == nil || p.checkLeader(AnyEpoch) != nil {
-		return nil, false
-	}
-	o := p.offsets()
-	members, again := p.tracker.Review(r, o.HighWatermark, o.End)
-	if p.attended = again; p.offsets().HighWatermark > o.HighWatermark {
-		p.signal()
-	}
-	if members == nil {
-		return nil, again
-	}
-	return p.proposal(members), again
-}
-
-// proposal needs mu.
-func (p *Replica) proposal(members []BrokerSession) *Proposal {
-	return &Proposal{
-		Ref:         Ref{TopicPartition: p.name, TopicID: p.topicID},
-		LeaderEpoch: p.role.LeaderEpoch, PartitionEpoch: p.role.PartitionEpoch, ISR: members,
-	}
-}
-
-// Answered takes the controller's verdict on a proposal.
-func (p *Replica) Answered(asked Proposal, v Verdict, r Review) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.tracker != nil && asked.TopicID == p.topicID && asked.LeaderEpoch == p.ledEpoch {
-		p.tracker.Answered(asked, v, r)
-		p.signal()
-	}
-}
-
-// copying reports whether a follower is on its way through the records below an offset. It needs mu.
-func (p *Replica) copying(below int64) bool {
-	return slices.ContainsFunc(p.feeds, func(f *Feed) bool {
-		return p.tracker.End(f.Follower.ID) < below && !slices.Contains(p.role.ISR, f.Follower.ID)
-	})
 }

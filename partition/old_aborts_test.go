@@ -29,7 +29,7 @@ func (f *fixture) shrinkLimits(listed, cached int) {
 }
 
 func (f *fixture) readKeys(from int64) (read []string) {
-	for e, err := range f.Read(f.t.Context(), from) {
+	for e, err := range NewHolder(f.Replica).Partition().Read(f.t.Context(), from) {
 		require.NoError(f.t, err)
 		read = append(read, fmt.Sprintf("%s@%d", e.Key, e.Offset))
 	}

@@ -47,14 +47,14 @@ func (f *fixture) open(disk *simdisk.Disk, role Role) {
 	require.NoError(f.t, err)
 	f.t.Cleanup(func() { _ = store.Close(context.Background()) }) // its disk may be dead
 	f.disk = disk
-	opened, err := Open(f.t.Context(), store, 1, role, new(batch.Coder))
+	opened, err := Open(f.t.Context(), newHost(store, 1), role)
 	require.NoError(f.t, err)
 	f.Replica = opened
 }
 
 func (f *fixture) restart(clean bool) {
 	if clean {
-		require.NoError(f.t, f.store.Close(f.t.Context()))
+		require.NoError(f.t, f.host.store.Close(f.t.Context()))
 	}
 	role := f.Role()
 	role.LeaderEpoch++
@@ -202,7 +202,7 @@ func TestNothingIsShownAcknowledgedOrExpiredBeforeItIsDurable(t *testing.T) {
 		require.NoError(t, err)
 		require.Empty(t, got.Batches)
 		var keys []string
-		for e, err := range f.Read(t.Context(), 0) {
+		for e, err := range NewHolder(f.Replica).Partition().Read(t.Context(), 0) {
 			require.NoError(t, err)
 			keys = append(keys, string(e.Key))
 		}
@@ -323,4 +323,20 @@ func TestLogAppendTimeReplacesTheProducers(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, a.AppendTime, e.Timestamp.UnixMilli())
 	})
+}
+
+// newHost is that of a broker which always serves, and ignores what its replicas report.
+func newHost(store *log.Store, brokerID int32) *Host {
+	return NewHost(store, brokerID, Hooks{
+		ScheduleReview: func(rillog.TopicPartition, bool) {},
+		Damaged:        func(Ref, error) {},
+		Session:        func() (int64, bool, <-chan struct{}) { return 1, true, nil },
+	})
+}
+
+// readErr reads the whole partition, and returns the error that ended that.
+func (f *fixture) readErr() (err error) {
+	for _, err = range NewHolder(f.Replica).Partition().Read(f.t.Context(), 0) {
+	}
+	return err
 }

@@ -173,3 +173,32 @@ func (ps *producers) expire(now int64) {
 		}
 	}
 }
+
+// ProducerState is what a partition knows of a producer. What it does not know is -1.
+type ProducerState struct {
+	ID               int64
+	Epoch            int16
+	LastSequence     int32
+	LastTimestamp    int64
+	CoordinatorEpoch int32
+	// OpenedAt is the first offset of its open transaction.
+	OpenedAt int64
+}
+
+// Producers lists the producers that the leader remembers, by id.
+func (p *Replica) Producers() ([]ProducerState, error) {
+	if _, _, _, err := p.asLeader(AnyEpoch); err != nil {
+		return nil, err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	states := make([]ProducerState, 0, len(p.producers.byID))
+	for id, known := range p.producers.byID {
+		states = append(states, ProducerState{
+			ID: id, Epoch: known.epoch, LastSequence: known.lastSequence(), LastTimestamp: known.lastSeen,
+			CoordinatorEpoch: known.coordinatorEpoch, OpenedAt: known.openedAt,
+		})
+	}
+	slices.SortFunc(states, func(a, b ProducerState) int { return cmp.Compare(a.ID, b.ID) })
+	return states, nil
+}

@@ -65,3 +65,54 @@ type Verdict struct {
 	Code      int16 `json:"Code"`
 	Partition State `json:"Partition"`
 }
+
+// attend, dropFeeds and grown need mu.
+func (p *Replica) attend(urgent bool) {
+	if urgent || !p.attended {
+		p.attended = true
+		p.host.hooks.ScheduleReview(p.name, urgent)
+	}
+}
+
+// Review returns a change of ISR to ask for, if any, and whether to review again soon.
+func (p *Replica) Review(r Review) (proposal *Proposal, again bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.attended = false
+	if resignation := p.resignation(); resignation != nil && p.leads() && p.retired == nil {
+		proposal = p.proposal(nil)
+		proposal.Resignation = resignation
+		return proposal, true
+	}
+	if p.tracker == nil || p.checkLeader(AnyEpoch) != nil {
+		return nil, false
+	}
+	o := p.offsets()
+	members, again := p.tracker.Review(r, o.HighWatermark, o.End)
+	if p.attended = again; p.advanceHighWatermark().HighWatermark > o.HighWatermark {
+		p.notify()
+	}
+	if members == nil {
+		return nil, again
+	}
+	return p.proposal(members), again
+}
+
+// proposal needs mu.
+func (p *Replica) proposal(members []BrokerSession) *Proposal {
+	return &Proposal{
+		Ref:         Ref{TopicPartition: p.name, TopicID: p.topicID},
+		LeaderEpoch: p.role.LeaderEpoch, PartitionEpoch: p.role.PartitionEpoch, ISR: members,
+	}
+}
+
+// Answered takes the controller's verdict on a proposal.
+func (p *Replica) Answered(asked Proposal, v Verdict, r Review) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.tracker != nil && asked.TopicID == p.topicID && asked.LeaderEpoch == p.ledEpoch {
+		p.tracker.Answered(asked, v, r)
+		p.advanceHighWatermark()
+		p.notify()
+	}
+}

@@ -1,67 +1,12 @@
 package partition
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"iter"
-	"time"
 
-	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/kafka"
 	"github.com/rillog/rillog/log"
 )
-
-// Read yields the committed records from an offset up to the last stable offset
-// that held when it began, without those of aborted transactions. It stops after an error.
-func (p *Replica) Read(ctx context.Context, from int64) iter.Seq2[log.Entry, error] {
-	return func(yield func(log.Entry, error) bool) {
-		if err := p.read(ctx, from, func(e log.Entry) bool { return yield(e, nil) }); err != nil {
-			yield(log.Entry{Offset: -1}, p.inspect(err))
-		}
-	}
-}
-
-func (p *Replica) read(ctx context.Context, from int64, visit func(log.Entry) bool) error {
-	if _, _, _, err := p.asLeader(AnyEpoch); err != nil {
-		return err
-	}
-	view := p.stableView()
-	if err := p.checkWatermark(view.Offsets); err != nil {
-		return err
-	}
-	for first := true; first || from < view.readable; first = false {
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
-		batches, aborted, err := p.readStable(ctx, view, from)
-		if err != nil || len(batches) == 0 {
-			return err
-		}
-		for b := range batch.All(batches) {
-			if _, dropped := aborted.holding(b); !dropped && !b.Control() {
-				records, err := b.Records(p.coder, batch.MaxSize)
-				if err != nil {
-					return err
-				}
-				for r := new(batch.Record); records.Next(r); {
-					if r.Offset >= from && !visit(log.Entry{
-						Offset: r.Offset, Timestamp: time.UnixMilli(r.Timestamp), Key: r.Key, Value: r.Value, Headers: batch.Headers(r),
-					}) {
-						return nil
-					}
-				}
-				if err := records.Err(); err != nil {
-					return err
-				}
-			}
-			from = b.NextOffset()
-		}
-	}
-	return nil
-}
 
 // Fetch returns whole batches, and does not wait for any.
 func (p *Replica) Fetch(ctx context.Context, req FetchRequest) (Fetched, error) {
@@ -82,7 +27,7 @@ func (p *Replica) Fetch(ctx context.Context, req FetchRequest) (Fetched, error) 
 	}
 	var err error
 	if req.Uncommitted {
-		got.Batches, err = p.log.Lend(ctx, r.From, r.To, r.MaxBytes, r.Strict, req.Loans)
+		got.Batches, err = p.log.Lend(ctx, r.From, r.To, r.MaxBytes, r.Strict, req.Allocator)
 	} else {
 		got.Batches, got.Gap, err = p.readRecords(ctx, r, offsets, req)
 	}
@@ -103,63 +48,32 @@ func (p *Replica) Fetch(ctx context.Context, req FetchRequest) (Fetched, error) 
 	return got, p.inspect(err)
 }
 
-// Lookup finds an offset by time, among the committed records.
-func (p *Replica) Lookup(ctx context.Context, req LookupRequest) (Found, error) {
-	none := Found{Offset: -1, Timestamp: -1, LeaderEpoch: -1}
-	if req.AnyReplica && req.Timestamp == kafka.LookupEnd {
-		return Found{Offset: p.Offsets().End, Timestamp: -1, LeaderEpoch: p.Role().LeaderEpoch}, nil
-	}
-	if req.AnyReplica && req.Timestamp == kafka.LookupStart {
-		start := p.Offsets().Start
-		return Found{Offset: start, Timestamp: -1, LeaderEpoch: p.log.EpochAt(start)}, nil
-	}
-	offsets, _, epoch, err := p.asLeader(req.LeaderEpoch)
-	if err != nil {
-		return none, err
-	}
-	end, untrusted := offsets.HighWatermark, p.checkWatermark(offsets)
-	if req.Stable {
-		end = p.LastStableOffset()
-	}
-	at := time.UnixMilli(req.Timestamp)
-	switch req.Timestamp {
-	case kafka.LookupEnd:
-		if untrusted != nil {
-			return none, untrusted
-		}
-		return Found{Offset: end, Timestamp: -1, LeaderEpoch: epoch}, nil
-	case kafka.LookupStart:
-		return Found{Offset: offsets.Start, Timestamp: -1, LeaderEpoch: p.log.EpochAt(offsets.Start)}, nil
-	case kafka.LookupLatestTimestamp:
-		var dated bool
-		if at, dated = p.log.LatestTimestamp(); !dated {
-			return none, nil
-		}
-	}
-	e, found, err := p.log.EntryAt(ctx, at)
-	if !found || e.Offset >= end {
-		return none, cmp.Or(p.inspect(err), untrusted)
-	}
-	return Found{Offset: e.Offset, Timestamp: e.Timestamp.UnixMilli(), LeaderEpoch: p.log.EpochAt(e.Offset)}, nil
+// FetchRequest asks a leader for batches.
+type FetchRequest struct {
+	Offset      int64
+	MaxBytes    int
+	LeaderEpoch int32
+	// Strict keeps to MaxBytes even if no batch fits.
+	Strict bool
+	// Uncommitted reads the log as it is stored: past the high watermark, and with its empty batches.
+	Uncommitted bool
+	// Stable reads only up to the last stable offset, and lists what was aborted.
+	Stable bool
+	// Allocator, if set, holds the batches.
+	Allocator log.Allocator
 }
 
-// EpochEnd finds the newest epoch not above the one asked for, and where it
-// ends, so that a reader can tell whether its log has diverged.
-func (p *Replica) EpochEnd(req EpochQuery) (Found, error) {
-	offsets, _, current, err := p.asLeader(req.LeaderEpoch)
-	switch {
-	case err != nil || req.Epoch < 0 || req.Epoch > current:
-		return Found{Offset: -1, Timestamp: -1, LeaderEpoch: -1}, err
-	case req.Epoch == current:
-		return Found{Offset: offsets.End, Timestamp: -1, LeaderEpoch: current}, nil
-	}
-	epoch, end := p.log.EpochEnd(req.Epoch)
-	if epoch < 0 {
-		epoch = req.Epoch
-	}
-	return Found{Offset: max(end, offsets.Start), Timestamp: -1, LeaderEpoch: epoch}, nil
+// Fetched holds whole batches, and the offsets that held when they were read.
+type Fetched struct {
+	Batches                 []byte
+	LogStart, HighWatermark int64
+	LastStable              int64
+	Aborted                 []Aborted
+	// Gap says that no record is left to read, and that Batches only moves the reader to the end.
+	Gap bool
 }
 
-func (p *Replica) outOfRange(offset int64, o Offsets) error {
-	return fmt.Errorf("%w: %v has committed up to %d, not %d", rillog.ErrOffsetOutOfRange, p.name, o.HighWatermark, offset)
+// Aborted tells a reader to drop a producer's records from First up to its next abort marker.
+type Aborted struct {
+	ProducerID, First int64
 }

@@ -1,35 +1,26 @@
 package partition
 
 import (
-	"cmp"
 	"context"
-	"encoding/binary"
 	"fmt"
-	"math"
-	"math/rand/v2"
-	"slices"
 	"sync"
-	"time"
+	"sync/atomic"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/chans"
-	"github.com/rillog/rillog/internal/clock"
 	"github.com/rillog/rillog/log"
 	"github.com/rillog/rillog/partition/topicconfig"
 )
 
 // Replica is the working copy of a partition on one broker: its log, role, high
-// watermark and producers. It is wiring for package replica, and may change.
+// watermark and producers. It is wiring, and may change.
 // It is safe for concurrent use.
 type Replica struct {
-	name     rillog.TopicPartition
-	topicID  rillog.TopicID
-	brokerID int32
-	store    *log.Store
-	log      *log.Log
-	coder    *batch.Coder
-	wall     clock.Wall
+	host    *Host
+	name    rillog.TopicPartition
+	topicID rillog.TopicID
+	log     *log.Log
+	// rewinds counts the truncations that lowered the high watermark. It changes under mu, before the next append.
+	rewinds atomic.Int64
 
 	// appending is held from the check of a sequence number until its batch is recorded.
 	appending chan struct{}
@@ -44,10 +35,9 @@ type Replica struct {
 	producers producers
 	// outcomes is replaced with producers, so that a reader from before a cut cannot add to it.
 	outcomes *outcomeCache
-	wakers   []Waker
+	watchers []chan struct{}
 	// unwritable is set if damage hid part of the producers' state. Changing it also needs appending.
 	unwritable error
-	supervisor Supervisor
 
 	// leaderWatermark is what a follower was last told.
 	leaderWatermark int64
@@ -59,104 +49,36 @@ type Replica struct {
 	// tracker is nil unless there are followers and ledEpoch is current. Without it there are no feeds.
 	tracker *isrTracker
 	feeds   []*Feed
-	// attended says that the supervisor will come for a review, and fenced that leadership is about to end.
+	// attended says that ReviewISR will be called, and fenced that leadership is about to end.
 	attended, fenced bool
+	// stepDowns counts the times that fenced was set, since a leader can come back within its epoch.
+	stepDowns int64
 }
 
-// Open is wiring for package broker. It loads a replica from the store, in the given role.
-func Open(ctx context.Context, store *log.Store, brokerID int32, role Role, coder *batch.Coder) (*Replica, error) {
-	l, err := store.Log(ctx, role.String(), logConfig(role))
+// Open loads a replica from the store, in the given role.
+func Open(ctx context.Context, h *Host, role Role) (*Replica, error) {
+	l, err := h.store.Log(ctx, role.String(), logConfig(role))
 	if err != nil {
 		return nil, err
 	}
 	p := &Replica{
-		name: role.TopicPartition, topicID: role.TopicID, brokerID: brokerID, store: store, log: l,
-		coder: coder, wall: clock.Of(store.Clock()), appending: make(chan struct{}, 1), role: role, ledEpoch: -1,
+		host: h, name: role.TopicPartition, topicID: role.TopicID, log: l,
+		appending: make(chan struct{}, 1), role: role, ledEpoch: -1,
 	}
 	if err := p.loadProducers(ctx); err != nil && ctx.Err() != nil {
 		return nil, err
 	}
 	p.mu.Lock()
 	p.watermark = min(p.log.Watermark(), l.Offsets().End)
+	p.producers.settle(p.watermark)
 	p.adopt(role)
 	p.mu.Unlock()
-	p.log.SetHooks(log.Hooks{Synced: p.wake, Summarize: p.summarize, Recall: p.recall})
+	p.log.SetHooks(log.Hooks{Synced: p.advanceAndNotify, Summarize: p.summarize, Recall: p.recall})
 	return p, nil
-}
-
-func logConfig(role Role) log.Config {
-	c := role.Config
-	cfg := log.Config{
-		Owner:         role.TopicID.String(),
-		SegmentBytes:  cmp.Or(c.InternalSegmentBytes, c.SegmentBytes),
-		SegmentAge:    millis(c.SegmentMs - segmentJitter(role)),
-		IndexBytes:    max(1, c.IndexIntervalBytes),
-		MaxIndexBytes: c.SegmentIndexBytes,
-	}
-	if !c.Durable() {
-		cfg.FlushMessages, cfg.FlushInterval = c.FlushMessages, millis(c.FlushMs)
-	}
-	return cfg
-}
-
-// segmentJitter is below segment.ms. It is drawn once for each partition, so
-// that partitions roll at different times, while a restart changes nothing.
-func segmentJitter(role Role) int64 {
-	bound := min(role.Config.SegmentJitterMs, role.Config.SegmentMs)
-	if bound <= 0 {
-		return 0
-	}
-	return rand.New(rand.NewPCG(binary.BigEndian.Uint64(role.TopicID[:]), uint64(role.Partition))).Int64N(bound)
-}
-
-func millis(n int64) time.Duration {
-	return time.Duration(min(n, math.MaxInt64/int64(time.Millisecond))) * time.Millisecond
 }
 
 // Size is the number of bytes in the partition's segments.
 func (p *Replica) Size() int64 { return p.log.Size() }
-
-// Offsets are a partition's bounds. Start <= HighWatermark <= End.
-type Offsets struct {
-	// Start is the first offset that can be read.
-	Start int64
-	// HighWatermark ends the committed records, the only ones that consumers see.
-	HighWatermark int64
-	// End is the offset that the next record gets.
-	End int64
-}
-
-// Offsets returns the partition's bounds at one moment.
-func (p *Replica) Offsets() Offsets {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.offsets()
-}
-
-// offsets needs mu. It is where the high watermark moves.
-func (p *Replica) offsets() Offsets {
-	o := p.log.Offsets()
-	committed := o.Durable
-	if !p.role.Config.Durable() {
-		committed = o.End
-	}
-	switch {
-	case len(p.role.Replicas) <= 1:
-	case p.tracker != nil && p.leads():
-		committed = p.tracker.Watermark(committed)
-	default:
-		committed = min(committed, p.leaderWatermark)
-	}
-	if committed = max(committed, o.Start); committed > p.watermark {
-		if p.watermark = committed; len(p.role.Replicas) > 1 {
-			p.log.SetWatermark(committed)
-		}
-		for _, f := range p.feeds {
-			f.Stale()
-		}
-	}
-	return Offsets{Start: o.Start, HighWatermark: min(p.watermark, o.End), End: o.End}
-}
 
 // checkLeader checks that this broker leads, in the caller's epoch if it names one. It needs mu.
 func (p *Replica) checkLeader(epoch int32) error {
@@ -185,44 +107,53 @@ func (p *Replica) asLeader(epoch int32) (Offsets, *topicconfig.Config, int32, er
 	return p.offsets(), p.role.Config, p.role.LeaderEpoch, nil
 }
 
-// checkWatermark refuses to go by a high watermark that may be below one that an earlier leader gave out.
-func (p *Replica) checkWatermark(o Offsets) error {
+// Retire fails every later call with reason, and releases those who wait. The log stays open.
+func (p *Replica) Retire(reason error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if o.HighWatermark < p.trustedFrom {
-		return fmt.Errorf("%w: the new leader of %v is waiting for its followers", rillog.ErrOffsetNotAvailable, p.name)
+	p.retired = reason
+	p.dropFeeds()
+	p.notify()
+}
+
+// Drain waits for an append that was under way at Close.
+func (p *Replica) Drain(ctx context.Context) error {
+	if err := p.lockAppends(ctx); err != nil {
+		return err
 	}
+	p.unlockAppends()
 	return nil
 }
 
-// Watch signals w at each change of the high watermark or the role, until Unwatch.
-func (p *Replica) Watch(w Waker) {
+// Log is the partition's log.
+func (p *Replica) Log() *log.Log { return p.log }
+
+// Lag is how far the log ends below the leader's high watermark, as last heard.
+func (p *Replica) Lag() int64 {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.wakers = append(p.wakers, w)
+	return max(0, p.leaderWatermark-p.log.Offsets().End)
 }
 
-// Unwatch undoes one Watch.
-func (p *Replica) Unwatch(w Waker) {
+// LogEnd answers a survey.
+func (p *Replica) LogEnd() log.End {
+	end := p.log.End()
+	end.Damaged = p.Flaw() != nil || p.log.Condemned()
+	return end
+}
+
+// ReplicaEnds gives the end offset of each assigned replica, by broker id. A
+// leader knows what each follower last told it, and a follower only its own.
+// What is not known is -1.
+func (p *Replica) ReplicaEnds() map[int32]int64 {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if i := slices.Index(p.wakers, w); i >= 0 {
-		p.wakers = slices.Delete(p.wakers, i, i+1)
+	ends := map[int32]int64{}
+	for _, id := range p.role.Replicas {
+		if ends[id] = -1; p.tracker != nil && p.leads() {
+			ends[id] = p.tracker.End(id)
+		}
 	}
-}
-
-func (p *Replica) wake() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.signal()
-}
-
-// signal is wake with mu held.
-func (p *Replica) signal() {
-	if p.tracker != nil {
-		p.offsets() // followers and the log hear of a new watermark though nobody waits for it
-	}
-	for _, w := range p.wakers {
-		chans.Nudge(w.C)
-	}
+	ends[p.host.brokerID] = p.log.Offsets().End
+	return ends
 }

@@ -51,7 +51,7 @@ func (n *node) boot(disk *simdisk.Disk, role Role) {
 	require.NoError(n.t, err)
 	n.t.Cleanup(func() { _ = store.Close(context.Background()) }) // its disk may be dead
 	role.Leader, n.disk, n.feed = NoLeader, disk, nil
-	opened, err := Open(n.t.Context(), store, n.id, role, new(batch.Coder))
+	opened, err := Open(n.t.Context(), newHost(store, n.id), role)
 	require.NoError(n.t, err)
 	n.Replica = opened
 }

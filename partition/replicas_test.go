@@ -86,7 +86,7 @@ func TestANewLeaderGivesNoEndOffsetBelowTheOldOnes(t *testing.T) {
 		r.elect(r.b, r.a)
 		_, err := end(r.b)
 		require.ErrorIs(t, err, rillog.ErrOffsetNotAvailable)
-		require.ErrorIs(t, r.b.read(t.Context(), 0, nil), rillog.ErrOffsetNotAvailable)
+		require.ErrorIs(t, r.b.readErr(), rillog.ErrOffsetNotAvailable)
 		_, err = r.b.Delete(t.Context(), Trim{Before: -1})
 		require.ErrorIs(t, err, rillog.ErrOffsetNotAvailable)
 
@@ -122,7 +122,7 @@ func TestAFollowerCopiesWhileTheLeaderSyncsAndBothSyncsCount(t *testing.T) {
 		release := r.a.stallSyncs()
 		a, err := r.a.append(r.a.encode(batch.NoProducer(), 0, "x"))
 		require.NoError(t, err)
-		r.a.store.StartSync()
+		r.a.host.store.StartSync()
 		r.b.catchUp(r.a)
 		require.Equal(t, Offsets{0, 1, 2}, r.a.Offsets())
 		release()
@@ -331,19 +331,13 @@ func TestADamagedLeaderHasNoFollowerGiveUpItsRecords(t *testing.T) {
 	})
 }
 
-// reviews is a supervisor that notes whether it is asked for one.
-type reviews struct{ wanted bool }
-
-func (r *reviews) Attend(rillog.TopicPartition, bool) { r.wanted = true }
-func (*reviews) Damaged(Ref, error)                   {}
-
 func TestAFollowerThatCatchesUpWhileItIsBarredJoinsThoughNothingMoreIsWritten(t *testing.T) {
 	withTrio(t, nil, func(t *testing.T, r *trio) {
-		supervisor, leader := new(reviews), r.a.Replica
-		leader.Supervise(supervisor)
+		wanted, leader := false, r.a.Replica
+		leader.host.hooks.ScheduleReview = func(rillog.TopicPartition, bool) { wanted = true }
 		review := func() (proposal *Proposal) {
-			if now := time.Now(); supervisor.wanted {
-				proposal, supervisor.wanted = leader.Review(Review{Now: now, MaxLag: 10 * time.Second, Followers: map[int32]Presence{2: {Heard: now}}})
+			if now := time.Now(); wanted {
+				proposal, wanted = leader.Review(Review{Now: now, MaxLag: 10 * time.Second, Followers: map[int32]Presence{2: {Heard: now}}})
 			}
 			return proposal
 		}

@@ -65,3 +65,6 @@ func OnlyCopy(role Role, broker int32) bool {
 
 // NoLeader is the Leader of a partition that is offline.
 const NoLeader = -1
+
+// AnyEpoch skips the check of a leader epoch.
+const AnyEpoch = -1

@@ -125,6 +125,7 @@ func (p *Replica) loadProducers(ctx context.Context) error {
 			err = fmt.Errorf("%v cannot tell retries from new records: %w", p.name, err)
 		}
 		p.mu.Lock()
+		ps.settle(p.watermark)
 		p.producers, p.unwritable = ps, err
 		p.outcomes = &outcomeCache{limit: maxCachedOutcomes}
 		p.mu.Unlock()
@@ -133,7 +134,7 @@ func (p *Replica) loadProducers(ctx context.Context) error {
 }
 
 func (p *Replica) replay(ctx context.Context, offsets log.Offsets) (ps producers, err error) {
-	now := p.wall()
+	now := p.host.now().UnixMilli()
 	ps, _ = decodeProducers(p.log.Summary())
 	if ps.end < offsets.Start {
 		p.mu.Lock()
@@ -163,7 +164,7 @@ func (p *Replica) retryProducers(ctx context.Context) error {
 		return err
 	}
 	defer p.unlockAppends()
-	defer p.wake()
+	defer p.advanceAndNotify()
 	return p.inspect(p.loadProducers(ctx))
 }
 

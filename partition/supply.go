@@ -1,90 +1,88 @@
 package partition
 
 import (
+	"context"
 	"fmt"
+	"slices"
 
-	"github.com/rillog/rillog/internal/pool"
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/batch"
+	"github.com/rillog/rillog/log"
 )
 
-// Refusal is a follower's answer to a Truncate that would take committed records.
-type Refusal struct {
-	// Offset is where it would have cut, which is below its HighWatermark.
-	Offset, HighWatermark int64
+// Supply returns what the feed's follower needs next. It may read the disk.
+func (p *Replica) Supply(ctx context.Context, f *Feed, q Quota) (Supply, Yield) {
+	s, o, err := p.plan(f)
+	at := f.Position
+	if q.Bytes = allow(q.Bytes, q.Leader, s.LeaderThrottled); err == nil && s.Step == StepAppend && at.End < o.End {
+		if q.Bytes = allow(q.Bytes, q.Follower, s.FollowerThrottled); q.Bytes == 0 {
+			return s, Throttled
+		}
+		s.Data, err = p.log.Lend(ctx, max(at.End, o.Start), o.End, q.Bytes, false, q.Allocator)
+		// The role may have changed during the read, or a tombstone have gone.
+		if now, _, roleErr := p.plan(f); roleErr != nil || now.Step != StepAppend {
+			s, err = now, roleErr
+		}
+	}
+	if s.Step == StepAppend && at.End < o.Start && (len(s.Data) == 0 || batch.Batch(s.Data).BaseOffset() != at.End) {
+		s.Step = StepRestart
+	}
+	if err == nil && s.Step == StepRestart {
+		s, err = p.restart(ctx, o)
+	}
+	yield := Supplied
+	switch {
+	case err != nil:
+		s = Supply{Step: StepRefuse, Err: p.inspect(err)}
+	case s.Step != StepAppend:
+		f.ToldStart, f.ToldWatermark = 0, 0
+	case len(s.Data) == 0 && max(at.Start, f.ToldStart) >= o.Start && f.ToldWatermark >= o.HighWatermark:
+		yield = Nothing
+	default:
+		s.Start, s.HighWatermark, f.ToldStart, f.ToldWatermark = o.Start, o.HighWatermark, o.Start, o.HighWatermark
+	}
+	s.Slot = f.Slot
+	return s, yield
 }
 
-func (r *Refusal) Error() string {
-	return fmt.Sprintf("the leader lacks the committed offsets %d to %d, and no election gave them up", r.Offset, r.HighWatermark-1)
+func allow(bytes, allowance int, throttled bool) int {
+	if throttled && allowance != Unlimited {
+		return min(bytes, allowance)
+	}
+	return bytes
 }
 
-// Position is where a follower's log stands.
-type Position struct {
-	// LeaderEpoch and PartitionEpoch are those of the follower's role.
-	LeaderEpoch, PartitionEpoch int32
-	// LastEpoch is the leader epoch of the record before End, or -1.
-	LastEpoch int32
-	// Synced is the follower's progress, and End where to go on from.
-	Start, Synced, End int64
-	// Permit is that of the last Restart, or 0.
-	Permit int64
+// plan decides on a supply, without its records.
+func (p *Replica) plan(f *Feed) (s Supply, o Offsets, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err := p.admitFeed(f); err != nil {
+		return s, o, err
+	}
+	if !slices.Contains(p.feeds, f) {
+		return s, o, fmt.Errorf("%v: %w", p.name, rillog.ErrFetchSessionNotFound)
+	}
+	if cfg := p.role.Config; f.Config != cfg {
+		f.Config = cfg
+		f.LeaderThrottled, f.FollowerThrottled = cfg.LeaderThrottled.Has(p.name.Partition, p.host.brokerID), cfg.FollowerThrottled.Has(p.name.Partition, f.Follower.ID)
+	}
+	o = p.offsets()
+	if s = p.compare(f.Position, o); !slices.Contains(p.role.ISR, f.Follower.ID) {
+		s.LeaderThrottled, s.FollowerThrottled = f.LeaderThrottled, f.FollowerThrottled
+	}
+	return s, o, nil
 }
 
-// Supply is a leader's word on one partition. The follower answers with an
-// Advance, unless it is an Append that changes only the high watermark.
-type Supply struct {
-	Slot int32
-	Step Step
-	// Err goes with Refuse.
-	Err error
-	// Start and HighWatermark go with Append.
-	Start, HighWatermark int64
-	// Epoch goes with Truncate: it is the leader's newest that is not above LastEpoch.
-	Epoch int32
-	// Offset is where that epoch ends, or where a Restart begins. A leader without
-	// such an epoch sends LastEpoch and its own start.
-	Offset int64
-	// Purged and Permit go with Restart. The permit lets the follower copy the
-	// compacted part of the log for as long as no more tombstones leave it.
-	Purged, Permit int64
-	// Data holds the batches of an Append, or for a Restart the state of the producers at Offset.
-	Data []byte
-	// LeaderThrottled and FollowerThrottled say whose allowance Data uses up.
-	LeaderThrottled, FollowerThrottled bool
+// restart sends a follower to the batch that holds the log's start.
+func (p *Replica) restart(ctx context.Context, o Offsets) (Supply, error) {
+	s := Supply{Step: StepRestart, Offset: o.Start}
+	first, err := p.log.Read(ctx, log.Range{From: o.Start, To: o.Start + 1})
+	if len(first) > 0 {
+		s.Offset = batch.Batch(first).BaseOffset()
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	c, earlier := p.log.Compacted(), p.producers.before(s.Offset)
+	s.Purged, s.Permit, s.Data = c.Purged, p.permit(c), earlier.encode()
+	return s, err
 }
-
-// Step is what a Supply tells the follower to do.
-type Step int8
-
-// The steps.
-const (
-	StepAppend Step = iota
-	// StepTruncate cuts a log that has diverged.
-	StepTruncate
-	// StepRestart empties a log that cannot be continued.
-	StepRestart
-	// StepRefuse ends the slot.
-	StepRefuse
-)
-
-// Quota bounds one Supply, except that its first batch is always whole.
-type Quota struct {
-	Bytes int
-	// Leader and Follower are what each side's throttle allows, or Unlimited.
-	Leader, Follower int
-	// Loans holds the Data of the supplies.
-	Loans *pool.Loans
-}
-
-// Unlimited is the allowance of a side without a throttle.
-const Unlimited = -1
-
-// Yield says what came of asking for a Supply.
-type Yield int8
-
-// The yields.
-const (
-	// Nothing means that the follower is up to date.
-	Nothing Yield = iota
-	Supplied
-	// Throttled means that there are records, but no allowance for them.
-	Throttled
-)

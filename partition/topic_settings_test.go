@@ -18,7 +18,7 @@ import (
 func (f *fixture) compressed(codec batch.Codec, valueSize int) batch.Batch {
 	var b batch.Builder
 	batch.Add(&b, time.Now().UnixMilli(), nil, make([]byte, valueSize), nil)
-	encoded, err := b.Finish(batch.NoProducer(), codec, f.coder)
+	encoded, err := b.Finish(batch.NoProducer(), codec, f.host.coder)
 	require.NoError(f.t, err)
 	require.Equal(f.t, codec, encoded.Codec())
 	return encoded

@@ -77,10 +77,9 @@ func (ts *transactions) keepListed(n int) {
 // stable returns the last stable offset. A batch reaches the log just before it
 // is recorded, and until then may be the start of a transaction.
 func (ps *producers) stable(o Offsets) int64 {
-	ps.settle(o.HighWatermark)
 	stable := ps.end
-	if len(ps.unstable) > 0 {
-		stable = ps.unstable[0].first
+	if i := slices.IndexFunc(ps.unstable, func(s span) bool { return s.marker >= o.HighWatermark }); i >= 0 {
+		stable = ps.unstable[i].first
 	}
 	return min(max(stable, o.Start), o.HighWatermark)
 }

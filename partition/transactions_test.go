@@ -96,7 +96,7 @@ func (f *fixture) consume(maxBytes int) (seen []string) {
 func (f *fixture) wantCommitted(want ...string) {
 	f.t.Helper()
 	var read []string
-	for e, err := range f.Read(f.t.Context(), f.Offsets().Start) {
+	for e, err := range NewHolder(f.Replica).Partition().Read(f.t.Context(), f.Offsets().Start) {
 		require.NoError(f.t, err)
 		read = append(read, fmt.Sprintf("%s@%d", e.Key, e.Offset))
 	}
@@ -256,7 +256,7 @@ func TestASummaryFromBeforeTheStartLeavesNoTransactionOpen(t *testing.T) {
 		f := newFixture(t, nil)
 		ended, open := f.writer(1).put("deleted"), f.writer(2).put("deleted")
 		f.restart(true)
-		f.log.SetHooks(log.Hooks{Synced: f.wake})
+		f.log.SetHooks(log.Hooks{Synced: f.advanceAndNotify})
 		ended.end(true)
 		open.put("aborted")
 		f.putPlain("plain")
@@ -434,6 +434,6 @@ func TestDamageIsReportedToStableReadersRatherThanTakenForTheEnd(t *testing.T) {
 		}
 		_, err = f.Fetch(t.Context(), FetchRequest{Offset: 1, MaxBytes: 1 << 20, LeaderEpoch: AnyEpoch, Stable: true})
 		require.ErrorIs(t, err, rillog.ErrCorrupt)
-		require.ErrorIs(t, f.read(t.Context(), 0, func(log.Entry) bool { return true }), rillog.ErrCorrupt)
+		require.ErrorIs(t, f.readErr(), rillog.ErrCorrupt)
 	})
 }

@@ -89,23 +89,30 @@ func (p *Replica) Expire(ctx context.Context, pass Upkeep) error {
 	return errors.Join(unread, err)
 }
 
-// Compact keeps only each key's last record, if the topic asks for that and it is due.
-func (p *Replica) Compact(ctx context.Context, pass Upkeep) error {
-	cfg := p.Role().Config
-	if !cfg.Compact {
-		return nil
-	}
-	view := p.stableView()
-	// A follower starts over when a tombstone goes that it has not reached, so one that is under way may finish first.
-	p.mu.Lock()
-	p.log.HoldTombstones(p.copying(view.stable))
-	p.mu.Unlock()
-	return p.inspect(p.log.Compact(ctx, log.Compaction{
-		Now:           time.UnixMilli(pass.Now),
-		TombstoneAge:  millis(cfg.DeleteRetentionMs),
-		MinAge:        millis(cfg.MinCompactionLagMs),
-		MaxAge:        millis(cfg.MaxCompactionLagMs),
-		MinDirtyShare: cfg.MinCleanableDirtyRatio,
-		Ledger:        p.ledger(view),
-	}, view.stable))
+func (p *Replica) outOfRange(offset int64, o Offsets) error {
+	return fmt.Errorf("%w: %v has committed up to %d, not %d", rillog.ErrOffsetOutOfRange, p.name, o.HighWatermark, offset)
+}
+
+// Trim asks a leader to remove the records before an offset, or with -1 all committed ones.
+type Trim struct {
+	Before int64
+}
+
+// Upkeep asks for a pass of retention or compaction, at a time in Unix milliseconds.
+type Upkeep struct {
+	Now int64
+	// Removed, unless nil, hears of what retention removes.
+	Removed func(Removal)
+}
+
+// Removal is what retention took from the start of one replica.
+type Removal struct {
+	rillog.TopicPartition
+	// From is the first offset that went, and To the first that is left.
+	From, To int64
+	Bytes    int64
+	// Setting is the cause, as in retention.ms=60000.
+	Setting string
+	// Leading says that consumers read this replica.
+	Leading bool
 }

@@ -26,10 +26,9 @@ type copies struct {
 
 // copying is one partition, in one leader epoch.
 type copying struct {
-	partition *partition.Replica
-	replica   *partition.Replica
-	ref       partition.Ref
-	epoch     int32
+	replica *partition.Replica
+	ref     partition.Ref
+	epoch   int32
 	// slot is 0 while the leader does not have the partition in its session.
 	slot     int32
 	due      bool
@@ -51,7 +50,7 @@ func newCopies(m *Manager) copies {
 func (cs *copies) update(changes map[rillog.TopicPartition]*partition.Replica) {
 	for tp, p := range changes {
 		c := cs.byName[tp]
-		if c != nil && (p != c.partition || p.Role().LeaderEpoch != c.epoch) {
+		if c != nil && (p != c.replica || p.Role().LeaderEpoch != c.epoch) {
 			cs.leave(c, fetchReport{Verb: verbLeave})
 			delete(cs.byName, tp)
 			delete(cs.resting, c)
@@ -62,7 +61,7 @@ func (cs *copies) update(changes map[rillog.TopicPartition]*partition.Replica) {
 		}
 		if c == nil {
 			role := p.Role()
-			c = &copying{partition: p, replica: p, ref: partition.Ref{TopicPartition: tp, TopicID: role.TopicID}, epoch: role.LeaderEpoch}
+			c = &copying{replica: p, ref: partition.Ref{TopicPartition: tp, TopicID: role.TopicID}, epoch: role.LeaderEpoch}
 			cs.byName[tp] = c
 		}
 		if _, resting := cs.resting[c]; !resting {
@@ -105,7 +104,7 @@ func (cs *copies) rest(c *copying, cause error, own bool) {
 	cs.leave(c, fetchReport{Verb: verb})
 	cs.resting[c] = time.Now().Add(backoff(c.failures))
 	if c.failures++; c.failures == 12 && cs.m.life.Err() == nil {
-		cs.m.host.Logger.Warn("cannot copy a partition", "partition", c.ref.String(), "error", cause)
+		cs.m.cfg.Logger.Warn("cannot copy a partition", "partition", c.ref.String(), "error", cause)
 	}
 }
 

@@ -36,7 +36,7 @@ func (cs *copies) beginCut(c *copying, s partition.Supply) {
 		// Only Close interrupts this, so that no change to a log is left half known.
 		err := c.replica.Cut(cs.m.life, judged, s)
 		if err == nil {
-			cs.m.host.Logger.Info("cut records that the leader lacks", "partition", c.ref.String(), "end", c.partition.LogEnd().End)
+			cs.m.cfg.Logger.Info("cut records that the leader lacks", "partition", c.ref.String(), "end", c.replica.LogEnd().End)
 		}
 		done <- err
 	})
@@ -64,8 +64,8 @@ func (cs *copies) awaitsCut(c *copying) bool {
 func (cs *copies) refuse(c *copying, refusal *partition.Refusal) {
 	if !c.refused {
 		c.refused = true
-		cs.m.host.Logger.Error("refused to cut committed records; the leader's directory may be an old copy",
-			"partition", c.ref.String(), "leader", c.partition.Role().Leader, "error", refusal)
+		cs.m.cfg.Logger.Error("refused to cut committed records; the leader's directory may be an old copy",
+			"partition", c.ref.String(), "leader", c.replica.Role().Leader, "error", refusal)
 	}
 	cs.leave(c, fetchReport{Verb: verbRefuseCut, Refusal: *refusal})
 	cs.rest(c, refusal, false)

@@ -12,7 +12,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/partition"
 )
@@ -93,7 +92,7 @@ func TestAFollowerThatFailsToCutLeavesTheISRAtOnceAndTriesAgain(t *testing.T) {
 		require.Len(t, p.proposals, 1)
 
 		p.disks[1].Intercept(nil)
-		time.Sleep(metadata.DefaultRetentionCheck + 2*time.Second)
+		time.Sleep(DefaultRetentionCheckInterval + 2*time.Second)
 		require.EqualValues(t, 2, p.committed(cut[0]))
 	})
 }

@@ -5,9 +5,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rillog/rillog/log"
+
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/pool"
 	"github.com/rillog/rillog/partition"
 )
 
@@ -25,11 +26,11 @@ func (m *Manager) Fetch(ctx context.Context, req FetchSet) error {
 	if m.fetchOnce(ctx, req) || req.MaxWait <= 0 {
 		return nil
 	}
-	w := partition.NewWaker()
+	wake := make(chan struct{}, 1)
 	for i := range req.Parts {
 		if p, err := m.Partition(req.Parts[i].TopicPartition); err == nil {
-			p.Watch(w)
-			defer p.Unwatch(w)
+			p.Watch(wake)
+			defer p.Unwatch(wake)
 		}
 	}
 	wait := req.MaxWait
@@ -43,9 +44,11 @@ func (m *Manager) Fetch(ctx context.Context, req FetchSet) error {
 		for i := range req.Parts {
 			req.Parts[i].Batches = nil
 		}
-		req.Loans.Release()
+		if req.Loans != nil {
+			req.Loans.Release()
+		}
 		select {
-		case <-w.C:
+		case <-wake:
 		case <-timer.C:
 			m.fetchOnce(ctx, req)
 			return nil
@@ -63,7 +66,7 @@ func (m *Manager) fetchOnce(ctx context.Context, req FetchSet) (enough bool) {
 	total, room := 0, req.MaxBytes
 	for i := range req.Parts {
 		part := &req.Parts[i]
-		m.fetchPart(ctx, part, partition.FetchRequest{MaxBytes: min(part.MaxBytes, room), Strict: total > 0, Stable: req.Stable, Loans: req.Loans})
+		m.fetchPart(ctx, part, partition.FetchRequest{MaxBytes: min(part.MaxBytes, room), Strict: total > 0, Stable: req.Stable, Allocator: req.Loans})
 		if part.Gap {
 			continue // it holds no records, so it neither ends the wait nor takes another part's room
 		}
@@ -105,7 +108,14 @@ type FetchSet struct {
 	// Stable is Kafka's isolation level read_committed.
 	Stable bool
 	// Loans, if set, holds the batches and nothing else.
-	Loans *pool.Loans
+	Loans Allocator
+}
+
+// Allocator is the memory of one reply.
+type Allocator interface {
+	log.Allocator
+	// Release takes back all that Get has returned.
+	Release()
 }
 
 // FetchPart is what is asked of one partition, and then its answer.

@@ -41,7 +41,7 @@ func (m *Manager) follow(tp rillog.TopicPartition, p *partition.Replica, from, t
 			delete(m.fetchers, from)
 		}
 	}
-	if to == metadata.NoBroker || to == m.host.BrokerID || m.host.Dialer == nil {
+	if to == metadata.NoBroker || to == m.broker.ID || m.broker.Dialer == nil {
 		return
 	}
 	f := m.fetchers[to]
@@ -73,7 +73,7 @@ func backoff(failures int) time.Duration {
 
 func (f *fetcher) run(ctx context.Context) {
 	for failures := 0; ctx.Err() == nil; failures++ {
-		image, newer := f.m.host.View.Watch()
+		image, newer := f.m.broker.View.Watch()
 		leader, alive := image.Broker(f.leader)
 		if alive && !f.m.watchdog.impaired.Load() {
 			rounds, err := f.converse(ctx, leader)
@@ -81,7 +81,7 @@ func (f *fetcher) run(ctx context.Context) {
 				failures = 0
 			}
 			if failures == 10 && ctx.Err() == nil {
-				f.m.host.Logger.Warn("cannot fetch from the leader", "broker", f.leader, "error", err)
+				f.m.cfg.Logger.Warn("cannot fetch from the leader", "broker", f.leader, "error", err)
 			}
 		}
 		select {
@@ -99,7 +99,7 @@ func (f *fetcher) converse(ctx context.Context, leader metadata.Broker) (rounds 
 	defer helper.Wait()
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
-	patience := m.host.FetchWait + max(m.host.MaxLag, 5*time.Second)
+	patience := m.cfg.FetchWait + max(m.cfg.MaxLag, 5*time.Second)
 	overdue := time.AfterFunc(patience, func() { end(fmt.Errorf("%w: no answer in %v", rillog.ErrTimeout, patience)) })
 	defer overdue.Stop()
 
@@ -112,7 +112,7 @@ func (f *fetcher) converse(ctx context.Context, leader metadata.Broker) (rounds 
 	helper.Go(func() {
 		end(f.accompany(ctx, leader, fetchRequest{From: req.From, Session: req.Session}, links))
 	})
-	link, err := m.host.Dialer.Dial(ctx, node, "rillog-replica-"+strconv.Itoa(int(m.host.BrokerID)))
+	link, err := m.broker.Dialer.Dial(ctx, node, "rillog-replica-"+strconv.Itoa(int(m.broker.ID)))
 	if err != nil {
 		return 0, err
 	}
@@ -144,8 +144,8 @@ func (f *fetcher) exchange(ctx context.Context, link rillog.Link, req *fetchRequ
 
 		var untilRetry, refill time.Duration
 		req.Reports, untilRetry = f.copies.reports(req.Reports[:0])
-		req.Allowance, refill = m.followerThrottle.allowance(m.host.View, time.Now())
-		if req.MaxWait = min(m.host.FetchWait, untilRetry); refill > 0 {
+		req.Allowance, refill = m.followerThrottle.allowance(m.broker.View, time.Now())
+		if req.MaxWait = min(m.cfg.FetchWait, untilRetry); refill > 0 {
 			req.MaxWait = min(req.MaxWait, refill)
 		}
 		waiting(true)
@@ -180,7 +180,7 @@ func (f *fetcher) accompany(ctx context.Context, leader metadata.Broker, req fet
 		answered chan error
 	)
 	for {
-		image, newer := f.m.host.View.Watch()
+		image, newer := f.m.broker.View.Watch()
 		if now, _ := image.Broker(leader.ID); now != leader || f.m.self() != req.From {
 			return rillog.ErrStaleBrokerEpoch
 		}

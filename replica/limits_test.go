@@ -22,7 +22,7 @@ func TestAFetchIsBoundedWhateverIsAsked(t *testing.T) {
 	require.NoError(t, err)
 	encode := func(value int) batch.Batch {
 		var b batch.Builder
-		batch.Add(&b, m.wall(), nil, make([]byte, value), nil)
+		batch.Add(&b, m.store.Clock()().UnixMilli(), nil, make([]byte, value), nil)
 		encoded, err := b.Finish(batch.NoProducer(), batch.None, nil)
 		require.NoError(t, err)
 		return encoded
@@ -48,7 +48,7 @@ func supplied(t *testing.T, partitions ...[]int) (sizes []int) {
 	view := metadata.NewView()
 	view.Apply(1, metadata.Delta{Full: true, Brokers: []metadata.Broker{{ID: 1}, {ID: 2}}})
 	synctest.Test(t, func(t *testing.T) {
-		leader := startAs(t.Context(), t, simdisk.New(1), Config{BrokerID: 1, View: view, Reports: &pair{proposals: make(chan []partition.Proposal, 100)}})
+		leader := startAs(t.Context(), t, simdisk.New(1), Broker{ID: 1, View: view, Reports: &pair{proposals: make(chan []partition.Proposal, 100)}}, Config{})
 		p, req := &pair{leader: leader}, fetchRequest{From: partition.BrokerSession{ID: 2}, Allowance: partition.Unlimited}
 		zeros := make([]byte, 5<<20)
 		for i, batches := range partitions {

@@ -1,35 +1,30 @@
-// Package replica holds the replicas on one broker: it applies the controller's
-// orders to them, copies them from and to other brokers, parks fetches until
-// they have data, and runs their retention and compaction. It is wiring for
-// package broker, and has nothing for applications.
 package replica
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"log/slog"
 	"maps"
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
 
+	"github.com/rillog/rillog/internal/chans"
+
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/controller/metadata"
-	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/clock"
-	"github.com/rillog/rillog/internal/kafka"
 	"github.com/rillog/rillog/log"
 	"github.com/rillog/rillog/partition"
 )
 
-// Manager is safe for concurrent use.
+// Manager holds the replicas in one store. It is safe for concurrent use.
+// Its methods but Close are wiring, and may change.
 type Manager struct {
-	host  Config
+	cfg   Config
 	store *log.Store
-	coder *batch.Coder
-	wall  clock.Wall
+	// Attach sets broker and host, before any command is run or any fetch is served.
+	attached atomic.Bool
+	broker   Broker
+	host     *partition.Host
 
 	life    context.Context // ends at Close
 	end     context.CancelCauseFunc
@@ -51,126 +46,118 @@ type Manager struct {
 
 	mu        sync.RWMutex
 	replicas  map[rillog.TopicPartition]held
+	holders   map[rillog.TopicPartition]*partition.Holder // they outlast the replacement of a replica
 	topics    map[rillog.TopicID]*heldTopic
 	named     map[string][]*heldTopic // several while a deleted topic's replicas remain
 	observers map[string]func(Leadership)
 	sessions  map[int32]*session // by follower
 }
 
-// held is a replica, or the reason why it could not be opened.
-type held struct {
-	*partition.Replica
-	topicID rillog.TopicID
-	err     error
-}
-
-type heldTopic struct {
-	name       string
-	partitions map[int32]bool
-}
-
-// New starts a manager without replicas. The store stays the caller's to close.
-func New(ctx context.Context, host Config, store *log.Store) *Manager {
-	host.Logger = cmp.Or(host.Logger, slog.New(slog.DiscardHandler))
-	host.View = cmp.Or(host.View, metadata.NewView())
-	host.MaxLag = cmp.Or(host.MaxLag, DefaultMaxLag)
-	host.FetchWait = cmp.Or(host.FetchWait, DefaultFetchWait)
-	host.DiskTimeout = cmp.Or(host.DiskTimeout, DefaultDiskTimeout)
-	m := &Manager{
-		supervisor: newSupervisor(), troubled: map[rillog.TopicPartition]*trouble{}, fetchers: map[int32]*fetcher{}, sessions: map[int32]*session{},
-		leaderThrottle:   throttle{setting: "leader.replication.throttled.rate", broker: host.BrokerID},
-		followerThrottle: throttle{setting: "follower.replication.throttled.rate", broker: host.BrokerID},
-		host:             host, store: store, coder: batch.NewBoundedCoder(runtime.GOMAXPROCS(0)), wall: clock.Of(store.Clock()),
-		stopped: make(chan struct{}), ordering: make(chan struct{}, 1),
-		replicas: map[rillog.TopicPartition]held{}, topics: map[rillog.TopicID]*heldTopic{}, named: map[string][]*heldTopic{},
-		observers: map[string]func(Leadership){}, leaving: map[rillog.TopicPartition]*partition.Replica{},
+// Start returns a manager for the replicas in a store. It opens none until it has
+// joined a broker, and been told which to hold. Close it before the store, which stays the caller's.
+func Start(store *log.Store, cfg Config) (*Manager, error) {
+	if store == nil {
+		return nil, fmt.Errorf("%w: replicas need a store", rillog.ErrInvalidConfig)
 	}
-	m.life, m.end = context.WithCancelCause(context.WithoutCancel(ctx))
+	if err := cfg.check(); err != nil {
+		return nil, err
+	}
+	m := &Manager{
+		cfg: cfg.withDefaults(), store: store, supervisor: newSupervisor(),
+		stopped: make(chan struct{}), ordering: make(chan struct{}, 1),
+		leaving:   map[rillog.TopicPartition]*partition.Replica{},
+		troubled:  map[rillog.TopicPartition]*trouble{},
+		fetchers:  map[int32]*fetcher{},
+		replicas:  map[rillog.TopicPartition]held{},
+		holders:   map[rillog.TopicPartition]*partition.Holder{},
+		topics:    map[rillog.TopicID]*heldTopic{},
+		named:     map[string][]*heldTopic{},
+		observers: map[string]func(Leadership){},
+		sessions:  map[int32]*session{},
+	}
+	m.life, m.end = context.WithCancelCause(context.Background())
 	m.watchdog.set(false, false)
-	m.startUpkeep()
-	go func() {
-		<-m.life.Done()
-		// No order starts any work once this has had its turn.
+	context.AfterFunc(m.life, func() {
+		// No command starts any work once this has had its turn.
 		m.ordering <- struct{}{}
 		<-m.ordering
 		m.work.Wait()
 		close(m.stopped)
-	}()
-	return m
+	})
+	return m, nil
+}
+
+// Broker is what replicas need of the broker that holds them. It is wiring, and may change.
+type Broker struct {
+	ID   int32
+	View *metadata.View
+	// Dialer and Reports are needed only for partitions with several replicas.
+	Dialer  rillog.Dialer
+	Reports Reports
+	// Removed, unless nil, hears of what retention removes from the partitions led here. It must not block.
+	Removed func(partition.Removal)
+}
+
+var errNotAttached = fmt.Errorf("%w: the replicas have not joined a broker", rillog.ErrBrokerNotAvailable)
+
+// Attach makes the replicas those of a broker, and starts retention and compaction. It succeeds at most once.
+func (m *Manager) Attach(b Broker) error {
+	if b.View == nil {
+		return fmt.Errorf("%w: replicas need their broker's view", rillog.ErrInvalidConfig)
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	switch {
+	case m.life.Err() != nil:
+		return fmt.Errorf("the replicas cannot join a broker: %w", rillog.ErrClosed)
+	case m.attached.Load():
+		return fmt.Errorf("%w: the replicas belong to broker %d already", rillog.ErrInvalidConfig, m.broker.ID)
+	}
+	m.broker = b
+	m.leaderThrottle = throttle{setting: "leader.replication.throttled.rate", broker: b.ID}
+	m.followerThrottle = throttle{setting: "follower.replication.throttled.rate", broker: b.ID}
+	m.host = partition.NewHost(m.store, b.ID, partition.Hooks{
+		ScheduleReview: m.supervisor.Attend,
+		Damaged:        m.supervisor.Damaged,
+		Session: func() (int64, bool, <-chan struct{}) {
+			membership, changed := b.View.WatchMembership()
+			return membership.Epoch, membership.Serving(), changed
+		},
+	})
+	m.startUpkeep()
+	m.attached.Store(true)
+	return nil
+}
+
+// Store is the one given to Start.
+func (m *Manager) Store() *log.Store { return m.store }
+
+// Config is the one given to Start, with the defaults filled in.
+func (m *Manager) Config() Config { return m.cfg }
+
+// Close ends the background work, and fails those who wait on a replica with
+// [rillog.ErrClosed]. If ctx ends first the work goes on, and Close may be called again to wait for it.
+func (m *Manager) Close(ctx context.Context) error {
+	m.mu.Lock()
+	m.end(rillog.ErrClosed)
+	for _, holder := range m.holders {
+		holder.End(errClosing)
+	}
+	all := slices.Collect(maps.Values(m.replicas))
+	m.mu.Unlock()
+	for _, h := range all {
+		if h.Replica != nil {
+			h.Retire(errClosing)
+		}
+	}
+	if chans.Await(ctx, m.stopped) != nil {
+		return context.Cause(ctx)
+	}
+	return nil
 }
 
 func (m *Manager) self() partition.BrokerSession {
-	return partition.BrokerSession{ID: m.host.BrokerID, Epoch: m.host.View.BrokerEpoch()}
-}
-
-// Stats takes time in proportion to the replicas held.
-func (m *Manager) Stats() Stats {
-	stats := Stats{Shrinks: m.shrinks.Load(), Expansions: m.expansions.Load(), Impaired: m.watchdog.impaired.Load()}
-	m.mu.RLock()
-	all := slices.Collect(maps.Values(m.replicas))
-	m.mu.RUnlock()
-	stats.Replicas = len(all)
-	for _, h := range all {
-		if h.Replica == nil {
-			stats.Offline++
-		} else if role := h.Role(); role.Leader == m.host.BrokerID {
-			stats.Leaders++
-			if len(role.ISR) < len(role.Replicas)-len(role.Adding) {
-				stats.UnderReplicated++
-			}
-			if len(role.ISR) < int(role.MinISR) {
-				stats.UnderMinISR++
-			}
-		}
-	}
-	return stats
-}
-
-// Host describes the broker.
-func (m *Manager) Host() Config { return m.host }
-
-// Observe tells fn, in order, when this broker begins or ceases to lead a
-// partition of the topic. Call it before the first Assign. fn must not block.
-func (m *Manager) Observe(topic string, fn func(Leadership)) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.observers[topic] = fn
-}
-
-// Partition returns this broker's replica. Without one it fails with ErrNotLeader.
-func (m *Manager) Partition(tp rillog.TopicPartition) (*partition.Replica, error) {
-	h, ok := m.lookUp(tp)
-	switch {
-	case m.life.Err() != nil:
-		return nil, rillog.ErrClosed
-	case !ok:
-		return nil, fmt.Errorf("%v: %w", tp, rillog.ErrNotLeader)
-	}
-	return h.Replica, h.err
-}
-
-func (m *Manager) lookUp(tp rillog.TopicPartition) (held, bool) {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	h, ok := m.replicas[tp]
-	return h, ok
-}
-
-// TopicName finds a topic that has a replica here.
-func (m *Manager) TopicName(id rillog.TopicID) (string, bool) {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	if t := m.topics[id]; t != nil {
-		return t.name, true
-	}
-	return "", false
-}
-
-// Held lists the replicas here, in order.
-func (m *Manager) Held() []rillog.TopicPartition {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	return slices.SortedFunc(maps.Keys(m.replicas), kafka.ComparePartitions)
+	return partition.BrokerSession{ID: m.broker.ID, Epoch: m.broker.View.BrokerEpoch()}
 }
 
 // StartSync begins one commit for all that was appended, to any partition, and sends it to the followers meanwhile.
@@ -183,42 +170,5 @@ func (m *Manager) StartSync() {
 	m.store.StartSync() // last, or the followers' replies would queue behind a thread that is syncing
 }
 
-// Close releases everyone who waits on a replica, and ends the background work.
-func (m *Manager) Close(ctx context.Context) error {
-	m.end(rillog.ErrClosed)
-	m.mu.RLock()
-	for _, h := range m.replicas {
-		if h.Replica != nil {
-			h.Retire(partition.Retirement{Reason: errClosing})
-		}
-	}
-	m.mu.RUnlock()
-	select {
-	case <-m.stopped:
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
-
 // errClosing tells a remote client to look for the leader again.
 var errClosing = fmt.Errorf("%w: %w", rillog.ErrClosed, rillog.ErrNotLeader)
-
-// Stats counts the replicas on one broker.
-type Stats struct {
-	// Replicas are held here, Leaders of them lead, and Offline could not be opened.
-	Replicas, Leaders, Offline int
-	// UnderReplicated and UnderMinISR count partitions that are led here.
-	UnderReplicated, UnderMinISR int
-	// Shrinks and Expansions count, since the broker opened, the replicas that left and joined ISRs led here.
-	Shrinks, Expansions int64
-	// Impaired says that the disk has failed or is stalled.
-	Impaired bool
-}
-
-// Leadership reports that this broker began or ceased to lead a partition.
-type Leadership struct {
-	Partition   int32
-	LeaderEpoch int32
-	Leading     bool
-}

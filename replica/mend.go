@@ -43,7 +43,7 @@ func (m *Manager) pursue(ctx context.Context, t *trouble) error {
 	} else if len(role.Replicas) > 1 && h.Flaw() != nil {
 		t.damaged = true
 	}
-	switch t.remedy(m.host.BrokerID) {
+	switch t.remedy(m.broker.ID) {
 	case replace:
 		if err := m.setAside(ctx, role.TopicPartition, whyReplaced(h)); err != nil {
 			return err
@@ -86,10 +86,10 @@ func (m *Manager) open(ctx context.Context, t *trouble) (held, error) {
 	if err := m.drain(ctx, role.TopicPartition); err != nil {
 		return held{}, err
 	}
-	p, err := partition.Open(ctx, m.store, m.host.BrokerID, role, m.coder)
+	p, err := partition.Open(ctx, m.host, role)
 	if errors.Is(err, rillog.ErrInconsistentTopicID) {
 		if err = m.setAside(ctx, role.TopicPartition, "it belongs to another topic of that name"); err == nil {
-			p, err = partition.Open(ctx, m.store, m.host.BrokerID, role, m.coder)
+			p, err = partition.Open(ctx, m.host, role)
 		}
 	}
 	if ctx.Err() != nil {
@@ -97,12 +97,10 @@ func (m *Manager) open(ctx context.Context, t *trouble) (held, error) {
 	}
 	h := held{p, role.TopicID, err}
 	if err != nil && !t.offline {
-		m.host.Logger.Error("partition is offline", "partition", role.String(), "error", err)
+		m.cfg.Logger.Error("partition is offline", "partition", role.String(), "error", err)
 	}
 	if t.offline, t.damaged = err != nil, errors.Is(err, rillog.ErrCorrupt); p != nil {
-		replica := p
-		replica.Supervise(m.supervisor)
-		t.unsure, t.damaged = replica.Log().Unsure(), replica.Log().Condemned() || replica.Flaw() != nil
+		t.unsure, t.damaged = p.Log().Unsure(), p.Log().Condemned() || p.Flaw() != nil
 	} else if len(role.Replicas) > 1 {
 		h.err = fmt.Errorf("%w: %s", rillog.ErrNotLeader, err.Error()) // not wrapped, since another replica will answer
 	}
@@ -119,7 +117,7 @@ func (m *Manager) setAside(ctx context.Context, tp rillog.TopicPartition, reason
 	}
 	path, err := m.store.SetAside(ctx, tp.String())
 	if path != "" {
-		m.host.Logger.Warn("set a log aside", "partition", tp.String(), "because", reason, "path", path)
+		m.cfg.Logger.Warn("set a log aside", "partition", tp.String(), "because", reason, "path", path)
 	}
 	return err
 }
@@ -143,7 +141,7 @@ func (m *Manager) mend() {
 		m.carryOut(m.life, 1, func(ctx context.Context, _ int) error {
 			m.noteDamage(ctx)
 			for _, t := range m.troubled {
-				remedy := t.remedy(m.host.BrokerID)
+				remedy := t.remedy(m.broker.ID)
 				unfinished := t.unapplied || t.offline && !t.damaged || remedy == replace
 				if due && unfinished {
 					_ = m.reconcile(ctx, t) // it stays among the troubled
@@ -176,9 +174,9 @@ func (m *Manager) noteDamage(ctx context.Context) {
 		}
 		t := m.troubleOf(h.Role())
 		if !t.damaged {
-			m.host.Logger.Error("damage found", "partition", ref.String(), "error", cause)
+			m.cfg.Logger.Error("damage found", "partition", ref.String(), "error", cause)
 			if err := h.Log().Condemn(ctx); err != nil {
-				m.host.Logger.Warn("the damage will not be remembered after a restart", "partition", ref.String(), "error", err)
+				m.cfg.Logger.Warn("the damage will not be remembered after a restart", "partition", ref.String(), "error", err)
 			}
 		}
 		t.damaged = true
@@ -196,7 +194,7 @@ func (m *Manager) troubleOf(role partition.Role) *trouble {
 
 // forfeit tells the controller not to count on the replicas, and reports whether it has heard of any.
 func (m *Manager) forfeit(troubles []*trouble) (heard bool) {
-	if m.host.Reports == nil {
+	if m.broker.Reports == nil {
 		return false
 	}
 	refs := make([]partition.Ref, len(troubles))
@@ -206,7 +204,7 @@ func (m *Manager) forfeit(troubles []*trouble) (heard bool) {
 	})
 	ctx, cancel := context.WithTimeout(m.life, reportTimeout)
 	defer cancel()
-	answers, err := m.host.Reports.ReportLoss(ctx, m.self(), refs)
+	answers, err := m.broker.Reports.ReportLoss(ctx, m.self(), refs)
 	if linesUp(len(answers), len(refs), err) != nil {
 		return false
 	}

@@ -24,6 +24,9 @@ func (m *Manager) carryOut(ctx context.Context, n int, order func(ctx context.Co
 		refusal = context.Cause(ctx)
 	case <-m.life.Done():
 	}
+	if !m.attached.Load() {
+		refusal = errNotAttached
+	}
 	ctx, done := m.watchdog.whileAnswering(ctx)
 	defer done()
 	errs := make([]error, n)
@@ -45,7 +48,7 @@ func (m *Manager) assign(ctx context.Context, role partition.Role) error {
 	switch last, ok := m.ordered(role.TopicPartition); {
 	case !ok:
 	case last.TopicID != role.TopicID:
-		m.letGo(role.TopicPartition)
+		m.remove(role.TopicPartition)
 		delete(m.troubled, role.TopicPartition)
 	case role.LeaderEpoch < last.LeaderEpoch:
 		return fmt.Errorf("%w: %v is at epoch %d, not %d", rillog.ErrFencedLeaderEpoch, role.TopicPartition, last.LeaderEpoch, role.LeaderEpoch)
@@ -82,7 +85,7 @@ func (m *Manager) apply(ctx context.Context, p *partition.Replica, role partitio
 		return err
 	}
 	m.follow(role.TopicPartition, p, old.Leader, role.Leader)
-	led, leads := old.Leader == m.host.BrokerID, role.Leader == m.host.BrokerID
+	led, leads := old.Leader == m.broker.ID, role.Leader == m.broker.ID
 	if led && leads {
 		m.shrinks.Add(missing(old.ISR, role.ISR))
 		m.expansions.Add(missing(role.ISR, old.ISR))
@@ -103,45 +106,17 @@ func missing(brokers, others []int32) (n int64) {
 	return n
 }
 
-func (m *Manager) hold(tp rillog.TopicPartition, h held) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.replicas[tp] = h
-	if m.topics[h.topicID] == nil {
-		m.topics[h.topicID] = &heldTopic{name: tp.Topic, partitions: map[int32]bool{}}
-		m.named[tp.Topic] = append(m.named[tp.Topic], m.topics[h.topicID])
-	}
-	m.topics[h.topicID].partitions[tp.Partition] = true
-}
-
-func (m *Manager) release(tp rillog.TopicPartition) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if h, ok := m.replicas[tp]; ok {
-		delete(m.replicas, tp)
-		t := m.topics[h.topicID]
-		if delete(t.partitions, tp.Partition); len(t.partitions) == 0 {
-			delete(m.topics, h.topicID)
-			m.named[t.name] = slices.DeleteFunc(m.named[t.name], func(other *heldTopic) bool { return other == t })
-			if len(m.named[t.name]) == 0 {
-				delete(m.named, t.name)
-			}
-		}
-	}
-}
-
-func (m *Manager) announce(role partition.Role, leading bool) {
-	m.mu.RLock()
-	observer := m.observers[role.Topic]
-	m.mu.RUnlock()
-	if observer != nil {
-		observer(Leadership{Partition: role.Partition, LeaderEpoch: role.LeaderEpoch, Leading: leading})
-	}
-}
-
 // Stop gives replicas up. Data is deleted only if it carries the order's topic id.
 func (m *Manager) Stop(ctx context.Context, stops []partition.Stop) []error {
 	return m.carryOut(ctx, len(stops), func(ctx context.Context, i int) error { return m.stop(ctx, stops[i]) })
+}
+
+// remove is stopServing for a replica that gets no successor. It needs commandLock.
+func (m *Manager) remove(tp rillog.TopicPartition) {
+	m.mu.Lock()
+	m.endHandle(tp) // first, so that the calls which then fail can say why
+	m.mu.Unlock()
+	m.letGo(tp)
 }
 
 // letGo ends a replica's service, and leaves its log to drain. It needs ordering.
@@ -150,11 +125,11 @@ func (m *Manager) letGo(tp rillog.TopicPartition) {
 	if m.release(tp); h.Replica == nil {
 		return
 	}
-	h.Retire(partition.Retirement{Reason: rillog.ErrNotLeader})
+	h.Retire(rillog.ErrNotLeader)
 	m.leaving[tp] = h.Replica
 	role := h.Role()
 	m.follow(tp, nil, role.Leader, metadata.NoBroker)
-	if role.Leader == m.host.BrokerID {
+	if role.Leader == m.broker.ID {
 		m.announce(role, false)
 	}
 }
@@ -166,7 +141,7 @@ func (m *Manager) stop(ctx context.Context, order partition.Stop) error {
 	case ordered && last.TopicID == order.TopicID && last.PartitionEpoch > order.PartitionEpoch:
 		return nil // the replica has been given back since
 	case !ok || h.topicID == order.TopicID:
-		if m.letGo(order.TopicPartition); last.TopicID == order.TopicID {
+		if m.remove(order.TopicPartition); last.TopicID == order.TopicID {
 			delete(m.troubled, order.TopicPartition)
 		}
 	case h.Replica != nil:
@@ -191,7 +166,7 @@ func (m *Manager) stop(ctx context.Context, order partition.Stop) error {
 // drain waits until a stopped replica has let go of its log. Its successor would not know of a later append.
 func (m *Manager) drain(ctx context.Context, tp rillog.TopicPartition) error {
 	if p := m.leaving[tp]; p != nil {
-		if err := p.Drain(ctx, partition.Retirement{Reason: rillog.ErrNotLeader}); err != nil {
+		if err := p.Drain(ctx); err != nil {
 			return err
 		}
 		delete(m.leaving, tp)
@@ -211,19 +186,8 @@ func (m *Manager) Configure(topic string, cfg *topicconfig.Config) {
 		return err
 	})
 	if errs[0] != nil && m.life.Err() == nil {
-		m.host.Logger.Error("settings were not applied", "topic", topic, "error", errs[0])
+		m.cfg.Logger.Error("settings were not applied", "topic", topic, "error", errs[0])
 	}
-}
-
-func (m *Manager) partitionsOf(topic string) (found []rillog.TopicPartition) {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	for _, t := range m.named[topic] {
-		for id := range t.partitions {
-			found = append(found, rillog.TopicPartition{Topic: topic, Partition: id})
-		}
-	}
-	return found
 }
 
 // LogEnds says where logs end, for a controller that must choose among replicas

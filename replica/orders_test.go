@@ -24,7 +24,7 @@ func TestAReplicaThatIsStoppedAndAssignedAgainKnowsEveryBatch(t *testing.T) {
 		assign(t, m, r)
 		write := func() (partition.Appended, error) {
 			var b batch.Builder
-			batch.Add(&b, m.wall(), nil, nil, nil)
+			batch.Add(&b, m.store.Clock()().UnixMilli(), nil, nil, nil)
 			encoded, err := b.Finish(batch.Producer{ID: 7}, batch.None, nil)
 			if err != nil {
 				return partition.Appended{}, err
@@ -70,11 +70,11 @@ func TestAnEarlierTopicsDataIsSetAsideForItsSuccessor(t *testing.T) {
 		assign(t, m, later)
 		p, err := m.Partition(later.TopicPartition)
 		require.NoError(t, err)
-		require.Zero(t, p.Partition().Offsets().End)
+		require.Zero(t, p.Offsets().End)
 		send(t, m, later)
 
 		require.NoError(t, m.Stop(t.Context(), []partition.Stop{{TopicPartition: earlier.TopicPartition, TopicID: earlier.TopicID, Delete: true}})[0])
-		require.EqualValues(t, 1, p.Partition().Offsets().End)
+		require.EqualValues(t, 1, p.Offsets().End)
 		kept, err := vfs.ReadFile(disk.PowerOff(), "/data/t-0.1.aside/00000000000000000000.log")
 		require.NoError(t, err)
 		require.NoError(t, batch.Batch(kept).Verify())
@@ -91,14 +91,14 @@ func TestALogThatIsNotAssignedIsNamedOnceAndKept(t *testing.T) {
 		var logged strings.Builder
 		view := metadata.NewView()
 		view.Apply(1, metadata.Delta{Full: true, ClusterID: "c"})
-		m := startAs(t.Context(), t, disk.Kill(), Config{BrokerID: 1, View: view, Logger: slog.New(slog.NewTextHandler(&logged, nil))})
-		time.Sleep(3*metadata.DefaultRetentionCheck + time.Second)
+		m := startAs(t.Context(), t, disk.Kill(), Broker{ID: 1, View: view}, Config{Logger: slog.New(slog.NewTextHandler(&logged, nil))})
+		time.Sleep(3*DefaultRetentionCheckInterval + time.Second)
 		synctest.Wait()
 		require.Equal(t, 1, strings.Count(logged.String(), "first=t-0"))
 		assign(t, m, r)
 		p, err := m.Partition(r.TopicPartition)
 		require.NoError(t, err)
-		require.EqualValues(t, 1, p.Partition().Offsets().End)
+		require.EqualValues(t, 1, p.Offsets().End)
 	})
 }
 

@@ -8,6 +8,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/rillog/rillog/internal/vfs"
+	"github.com/rillog/rillog/log"
+
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog"
@@ -20,7 +23,7 @@ import (
 )
 
 func start(ctx context.Context, t *testing.T, disk *simdisk.Disk) *Manager {
-	return startAs(ctx, t, disk, Config{BrokerID: 1})
+	return startAs(ctx, t, disk, Broker{ID: 1, View: metadata.NewView()}, Config{})
 }
 
 func role(t *testing.T, id byte, index int32, settings map[string]string) partition.Role {
@@ -35,7 +38,7 @@ func assign(t *testing.T, m *Manager, roles ...partition.Role) {
 
 func send(t *testing.T, m *Manager, r partition.Role) {
 	var b batch.Builder
-	batch.Add(&b, m.wall(), []byte("k"), make([]byte, 600), nil)
+	batch.Add(&b, m.store.Clock()().UnixMilli(), []byte("k"), make([]byte, 600), nil)
 	encoded, err := b.Finish(batch.NoProducer(), batch.None, nil)
 	require.NoError(t, err)
 	p, err := m.Partition(r.TopicPartition)
@@ -49,7 +52,7 @@ func startOffset(t *testing.T, m *Manager, r partition.Role) int64 {
 	synctest.Wait()
 	p, err := m.Partition(r.TopicPartition)
 	require.NoError(t, err)
-	return p.Partition().Offsets().Start
+	return p.Offsets().Start
 }
 
 func fetchSet(minBytes, maxBytes int, roles ...partition.Role) FetchSet {
@@ -153,7 +156,22 @@ func TestNewSettingsApplyToRunningReplicas(t *testing.T) {
 		for range 5 {
 			send(t, m, r)
 		}
-		time.Sleep(metadata.DefaultRetentionCheck)
+		time.Sleep(DefaultRetentionCheckInterval)
 		require.EqualValues(t, 3, startOffset(t, m, r))
 	})
+}
+
+func openStore(ctx context.Context, t *testing.T, disk *simdisk.Disk) *log.Store {
+	store, err := log.Open(vfs.With(ctx, disk), "/data", log.StoreConfig{})
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = store.Close(context.Background()) }) // its disk may be dead
+	return store
+}
+
+func startAs(ctx context.Context, t *testing.T, disk *simdisk.Disk, b Broker, cfg Config) *Manager {
+	m, err := Start(openStore(ctx, t, disk), cfg)
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, m.Close(context.Background())) })
+	require.NoError(t, m.Attach(b))
+	return m
 }

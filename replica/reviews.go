@@ -71,7 +71,7 @@ func (s *supervisor) take(all bool) (due map[rillog.TopicPartition]bool, more bo
 
 // keepISRs reviews partitions, and sends their proposals to the controller together.
 func (m *Manager) keepISRs() {
-	every := max(min(m.host.MaxLag/10, 250*time.Millisecond), time.Millisecond)
+	every := max(min(m.cfg.MaxLag/10, 250*time.Millisecond), time.Millisecond)
 	var (
 		tick       <-chan time.Time
 		due, awake time.Time
@@ -86,7 +86,7 @@ func (m *Manager) keepISRs() {
 			all, tick = true, nil
 		}
 		// A broker that was suspended has not heard from anyone, through no fault of theirs.
-		if now := time.Now(); (all || tick != nil) && now.Sub(due) > m.host.MaxLag/2 {
+		if now := time.Now(); (all || tick != nil) && now.Sub(due) > m.cfg.MaxLag/2 {
 			awake = now
 		}
 		partitions, more := m.supervisor.take(all)
@@ -99,7 +99,7 @@ func (m *Manager) keepISRs() {
 }
 
 func (m *Manager) circumstances(awake time.Time) partition.Review {
-	r := partition.Review{Now: time.Now(), MaxLag: m.host.MaxLag, MaxBehind: m.host.MaxBehind, Awake: awake, Followers: map[int32]partition.Presence{}}
+	r := partition.Review{Now: time.Now(), MaxLag: m.cfg.MaxLag, MaxBehind: m.cfg.MaxLagRecords, Awake: awake, Followers: map[int32]partition.Presence{}}
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	for id, s := range m.sessions {
@@ -127,15 +127,15 @@ func (m *Manager) review(partitions map[rillog.TopicPartition]bool, r partition.
 
 // propose leaves a proposal without a verdict for the next review to repeat.
 func (m *Manager) propose(proposals []partition.Proposal, awake time.Time) {
-	for len(proposals) > 0 && m.host.Reports != nil {
+	for len(proposals) > 0 && m.broker.Reports != nil {
 		some := proposals[:min(len(proposals), reportBatch)]
 		proposals = proposals[len(some):]
 		ctx, cancel := context.WithTimeout(m.life, reportTimeout)
-		verdicts, err := m.host.Reports.AlterISR(ctx, m.self(), some)
+		verdicts, err := m.broker.Reports.AlterISR(ctx, m.self(), some)
 		cancel()
 		if err = linesUp(len(verdicts), len(some), err); err != nil {
 			if m.life.Err() == nil {
-				m.host.Logger.Debug("a change of ISR has no answer yet", "partitions", len(some), "error", err)
+				m.cfg.Logger.Debug("a change of ISR has no answer yet", "partitions", len(some), "error", err)
 			}
 			return
 		}

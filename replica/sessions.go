@@ -45,6 +45,9 @@ type session struct {
 func (m *Manager) Replicate(body []byte) rillog.Reply {
 	req, err := decodeRequest(body)
 	var s *session
+	if err == nil && !m.attached.Load() {
+		err = errNotAttached
+	}
 	if err == nil {
 		s, err = m.sessionFor(&req)
 	}
@@ -79,7 +82,7 @@ func (m *Manager) sessionFor(req *fetchRequest) (*session, error) {
 		}
 		return old, nil
 	}
-	switch follower, alive := m.host.View.Image().Broker(req.From.ID); {
+	switch follower, alive := m.broker.View.Image().Broker(req.From.ID); {
 	case !alive:
 		return nil, fmt.Errorf("%w: broker %d is not in the cluster", rillog.ErrBrokerNotAvailable, req.From.ID)
 	case req.From.Epoch != follower.Epoch:
@@ -146,7 +149,7 @@ func (m *Manager) endSilentSessions() {
 	m.mu.RUnlock()
 	for _, s := range sessions {
 		s.mu.Lock()
-		silent := !s.busy && !s.presence.Heard.IsZero() && time.Since(s.presence.Heard) > m.host.FetchWait+m.host.MaxLag
+		silent := !s.busy && !s.presence.Heard.IsZero() && time.Since(s.presence.Heard) > m.cfg.FetchWait+m.cfg.MaxLag
 		s.mu.Unlock()
 		if silent {
 			s.end()
@@ -169,7 +172,7 @@ func (s *session) detach(slot int32, failed bool) {
 }
 
 // slowRead is how long this broker's disk must keep a follower waiting for that to excuse its lag.
-func (m *Manager) slowRead() time.Duration { return m.host.MaxLag / 10 }
+func (m *Manager) slowRead() time.Duration { return m.cfg.MaxLag / 10 }
 
 func (s *session) present(now time.Time, slow time.Duration) partition.Presence {
 	s.mu.Lock()

@@ -16,7 +16,6 @@ import (
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/internal/wire"
-	"github.com/rillog/rillog/log"
 	"github.com/rillog/rillog/partition"
 )
 
@@ -42,26 +41,11 @@ func newPair(t *testing.T, partitions int32) *pair {
 	}
 	for i, m := range []**Manager{&p.leader, &p.follower} {
 		p.disks[i] = simdisk.New(1)
-		*m = startAs(t.Context(), t, p.disks[i], Config{BrokerID: int32(i + 1), View: view, Dialer: p, Reports: p, DiskTimeout: time.Hour})
+		*m = startAs(t.Context(), t, p.disks[i], Broker{ID: int32(i + 1), View: view, Dialer: p, Reports: p}, Config{DiskTimeout: time.Hour})
 		assign(t, *m, p.roles...)
 	}
 	time.Sleep(time.Second)
 	return p
-}
-
-func startAs(ctx context.Context, t *testing.T, disk *simdisk.Disk, host Config) *Manager {
-	return startOn(ctx, t, log.StoreConfig{FS: disk}, host)
-}
-
-func startOn(ctx context.Context, t *testing.T, cfg log.StoreConfig, host Config) *Manager {
-	store, err := log.Open(ctx, "/data", cfg)
-	require.NoError(t, err)
-	m := New(ctx, host, store)
-	t.Cleanup(func() {
-		require.NoError(t, m.Close(context.Background()))
-		_ = store.Close(context.Background()) // its disk may be dead
-	})
-	return m
 }
 
 func (p *pair) Dial(context.Context, rillog.Node, string) (rillog.Link, error) { return p, nil }
@@ -95,7 +79,7 @@ func (p *pair) SetBrokerStatus(context.Context, partition.BrokerSession, metadat
 func (p *pair) produce(t *testing.T, size int, roles ...partition.Role) {
 	for _, r := range roles {
 		var b batch.Builder
-		batch.Add(&b, p.leader.wall(), nil, make([]byte, size), nil)
+		batch.Add(&b, time.Now().UnixMilli(), nil, make([]byte, size), nil)
 		encoded, err := b.Finish(batch.NoProducer(), batch.None, nil)
 		require.NoError(t, err)
 		h, _ := p.leader.lookUp(r.TopicPartition)
@@ -108,7 +92,7 @@ func (p *pair) produce(t *testing.T, size int, roles ...partition.Role) {
 
 func (p *pair) committed(r partition.Role) int64 {
 	h, _ := p.leader.lookUp(r.TopicPartition)
-	return h.Replica.Partition().Offsets().HighWatermark
+	return h.Replica.Offsets().HighWatermark
 }
 
 func TestIdlePartitionsCostNoBytesAndStayInSync(t *testing.T) {
@@ -168,7 +152,7 @@ func TestPartitionsThatFailStopNoOtherAndLeaveTheISRInOneCall(t *testing.T) {
 		}
 		p.follower.Stop(t.Context(), []partition.Stop{stop(p.roles[0])})
 		h, _ := p.follower.lookUp(p.roles[1].TopicPartition)
-		h.Retire(partition.Retirement{Reason: rillog.ErrCorrupt})
+		h.Retire(rillog.ErrCorrupt)
 		p.produce(t, 10, p.roles...)
 		require.EqualValues(t, 1, p.committed(p.roles[2]))
 		require.Zero(t, p.committed(p.roles[1]))
@@ -222,7 +206,7 @@ func TestRequestsOutsideTheCurrentSessionAreRefused(t *testing.T) {
 func TestNoReviewSeesAFollowersNewSessionWithoutItsExcuse(t *testing.T) {
 	view := metadata.NewView()
 	view.Apply(1, metadata.Delta{Full: true, Brokers: []metadata.Broker{{ID: 1}, {ID: 2}}})
-	m := startAs(t.Context(), t, simdisk.New(1), Config{BrokerID: 1, View: view, DiskTimeout: time.Hour})
+	m := startAs(t.Context(), t, simdisk.New(1), Broker{ID: 1, View: view}, Config{DiskTimeout: time.Hour})
 	open := func(id int64) (*session, error) {
 		return m.sessionFor(&fetchRequest{From: partition.BrokerSession{ID: 2}, Session: id})
 	}

@@ -46,18 +46,18 @@ func (m *Manager) supply(ctx context.Context, s *session, req *fetchRequest) (*p
 		clear(s.supplies)
 		s.supplies = s.supplies[:0]
 	}()
-	wait := min(req.MaxWait, m.host.MaxLag/4)
+	wait := min(req.MaxWait, m.cfg.MaxLag/4)
 	now := time.Now()
 	deadline := now.Add(wait)
 	var timer *time.Timer
 	for last := req.Sequence == 0 || len(s.supplies) > 0; ; now = time.Now() {
-		allowance, refill := m.leaderThrottle.allowance(m.host.View, now)
+		allowance, refill := m.leaderThrottle.allowance(m.broker.View, now)
 		last = !s.reading(now) || last || !now.Before(deadline)
-		stale := last || now.Sub(s.toldAt) >= m.host.FetchWait
+		stale := last || now.Sub(s.toldAt) >= m.cfg.FetchWait
 		if stale {
 			s.toldAt = now
 		}
-		m.gather(ctx, s, partition.Quota{Leader: allowance, Follower: req.Allowance, Loans: &s.loans}, stale)
+		m.gather(ctx, s, partition.Quota{Leader: allowance, Follower: req.Allowance, Allocator: &s.loans}, stale)
 		s.present(time.Now(), m.slowRead())
 		if s.reading(time.Time{}); last || len(s.supplies) > 0 {
 			return encodeReply(s.supplies), nil

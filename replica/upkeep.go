@@ -1,14 +1,12 @@
 package replica
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"time"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/clock"
 	"github.com/rillog/rillog/partition"
 )
@@ -17,12 +15,13 @@ type chore func(*partition.Replica, context.Context, partition.Upkeep) error
 
 // startUpkeep runs retention and compaction apart, so that a long compaction cannot delay the freeing of space.
 func (m *Manager) startUpkeep() {
+	wall := m.store.Clock()
 	start := func(name string, every time.Duration, run chore, after func()) {
-		now := clock.NewCautious(m.wall)
+		now := clock.NewCautious(func() int64 { return wall().UnixMilli() })
 		m.work.Go(func() { m.repeat(name, every, now, run, after) })
 	}
-	start("retention", cmp.Or(max(0, m.host.RetentionCheckInterval), metadata.DefaultRetentionCheck), (*partition.Replica).Expire, m.strayReporter())
-	start("compaction", cmp.Or(max(0, m.host.CompactionCheckInterval), metadata.DefaultCompactionCheck), (*partition.Replica).Compact, m.endSilentSessions)
+	start("retention", m.cfg.RetentionCheckInterval, (*partition.Replica).Expire, m.strayReporter())
+	start("compaction", m.cfg.CompactionCheckInterval, (*partition.Replica).Compact, m.endSilentSessions)
 }
 
 func (m *Manager) repeat(name string, every time.Duration, now *clock.Cautious, run chore, after func()) {
@@ -41,7 +40,7 @@ func (m *Manager) repeat(name string, every time.Duration, now *clock.Cautious, 
 				continue
 			}
 			if err := run(p, m.life, pass); err != nil && !errors.Is(err, rillog.ErrClosed) {
-				m.host.Logger.Warn(name+" failed", "partition", tp.String(), "error", err)
+				m.cfg.Logger.Warn(name+" failed", "partition", tp.String(), "error", err)
 			}
 		}
 		after()
@@ -49,10 +48,10 @@ func (m *Manager) repeat(name string, every time.Duration, now *clock.Cautious, 
 }
 
 func (m *Manager) reportRemoval(r partition.Removal) {
-	m.host.Logger.Info(RemovalMessage, "partition", r.TopicPartition.String(),
+	m.cfg.Logger.Info(RemovalMessage, "partition", r.TopicPartition.String(),
 		"first_offset", r.From, "last_offset", r.To-1, "bytes", r.Bytes, "setting", r.Setting)
-	if r.Leading && m.host.Removed != nil {
-		m.host.Removed(r)
+	if r.Leading && m.broker.Removed != nil {
+		m.broker.Removed(r)
 	}
 }
 
@@ -61,7 +60,7 @@ func (m *Manager) reportRemoval(r partition.Removal) {
 func (m *Manager) strayReporter() func() {
 	var reported []string
 	return func() {
-		if m.host.View.Image().ClusterID == "" {
+		if m.broker.View.Image().ClusterID == "" {
 			return
 		}
 		strays, assigned := m.store.Names(), map[string]bool{}
@@ -70,7 +69,7 @@ func (m *Manager) strayReporter() func() {
 		}
 		strays = slices.DeleteFunc(strays, func(name string) bool { return assigned[name] })
 		if len(strays) > 0 && !slices.Equal(strays, reported) {
-			m.host.Logger.Warn("logs that are not assigned to this broker are kept, and not served", "logs", len(strays), "first", strays[0])
+			m.cfg.Logger.Warn("logs that are not assigned to this broker are kept, and not served", "logs", len(strays), "first", strays[0])
 		}
 		reported = strays
 	}

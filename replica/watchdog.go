@@ -87,9 +87,9 @@ func (w *watchdog) set(impaired, stalled bool) (changed bool) {
 // watchDisk runs once the broker has a partition that another could take over.
 // A full disk does not count: reading and deleting go on.
 func (m *Manager) watchDisk() {
-	ticker := time.NewTicker(max(min(m.host.DiskTimeout/4, 500*time.Millisecond), time.Millisecond))
+	ticker := time.NewTicker(max(min(m.cfg.DiskTimeout/4, 500*time.Millisecond), time.Millisecond))
 	defer ticker.Stop()
-	health := diskHealth{timeout: m.host.DiskTimeout}
+	health := diskHealth{timeout: m.cfg.DiskTimeout}
 	// told is the standing that the controller has for toldIn. A new life starts as Active.
 	told, toldIn, sure := metadata.BrokerActive, m.self(), true
 	for last, now := time.Now(), time.Now(); ; {
@@ -99,7 +99,7 @@ func (m *Manager) watchDisk() {
 		case <-ticker.C:
 		}
 		// Time in which this process did not run is not held against the disk.
-		now, last = now.Add(min(time.Since(last), m.host.DiskTimeout/2)), time.Now()
+		now, last = now.Add(min(time.Since(last), m.cfg.DiskTimeout/2)), time.Now()
 		stalled, failures := m.store.Pulse(now)
 		err := health.poll(now, stalled, failures, m.store.Err())
 		standing := metadata.BrokerActive
@@ -107,15 +107,15 @@ func (m *Manager) watchDisk() {
 			standing = metadata.BrokerImpaired
 		}
 		if m.watchdog.set(err != nil, stalled >= health.timeout) {
-			m.host.Logger.Warn("the disk's health has changed", "impaired", err != nil, "error", err)
+			m.cfg.Logger.Warn("the disk's health has changed", "impaired", err != nil, "error", err)
 			chans.Nudge(m.supervisor.mendWanted)
 		}
 		if self := m.self(); self != toldIn {
 			told, toldIn, sure = metadata.BrokerActive, self, true
 		}
-		if (standing != told || !sure) && m.host.Reports != nil {
+		if (standing != told || !sure) && m.broker.Reports != nil {
 			ctx, cancel := context.WithTimeout(m.life, reportTimeout)
-			told, sure = standing, m.host.Reports.SetBrokerStatus(ctx, toldIn, standing) == nil
+			told, sure = standing, m.broker.Reports.SetBrokerStatus(ctx, toldIn, standing) == nil
 			cancel()
 		}
 	}

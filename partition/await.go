@@ -1,0 +1,67 @@
+package partition
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/rillog/rillog"
+)
+
+// Await waits until an append is committed, or with LeaderOnly synced here, in
+// the epoch in which it was made. Every error is an ErrOutcomeUnknown, since the
+// records are in the log.
+func (p *Replica) Await(ctx context.Context, a Appended) error {
+	if err := p.await(ctx, a.LeaderEpoch, func() (bool, error) { return p.tryCommit(a) }); err != nil {
+		return fmt.Errorf("%w: %w", rillog.ErrOutcomeUnknown, err)
+	}
+	return nil
+}
+
+// tryCommit commits what it can, and reports whether an append may be acknowledged, or why it will not be. It needs mu.
+func (p *Replica) tryCommit(a Appended) (bool, error) {
+	// The log calls its hook only after a sync shows, and a writer must be able to read what was acknowledged.
+	if p.watermark >= a.Next || p.advanceHighWatermark().HighWatermark >= a.Next || a.LeaderOnly && (!p.role.Config.Durable() || p.log.Offsets().Durable >= a.Next) {
+		return true, nil
+	}
+	if err := p.log.Err(); err != nil || a.LeaderOnly {
+		return false, err
+	}
+	return false, p.checkEnough(rillog.ErrNotEnoughReplicasAfterAppend)
+}
+
+// check evaluates a condition with mu held, and fails unless this broker still leads in the epoch.
+func (p *Replica) check(epoch int32, condition func() (bool, error)) (bool, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err := p.checkLeader(AnyEpoch); err != nil {
+		return false, err
+	}
+	if epoch != p.role.LeaderEpoch {
+		return false, fmt.Errorf("%v: %w", p.name, rillog.ErrNotLeader)
+	}
+	return condition()
+}
+
+// await waits until check is done or fails.
+func (p *Replica) await(ctx context.Context, epoch int32, condition func() (bool, error)) error {
+	done, err := p.check(epoch, condition)
+	if done || err != nil {
+		return err
+	}
+	wake := make(chan struct{}, 1)
+	p.Watch(wake)
+	defer p.Unwatch(wake)
+	if done, err = p.check(epoch, condition); !done {
+		p.host.store.StartSync()
+		p.flushFeeds(false)
+	}
+	for !done && err == nil {
+		select {
+		case <-wake:
+			done, err = p.check(epoch, condition)
+		case <-ctx.Done():
+			err = context.Cause(ctx)
+		}
+	}
+	return err
+}

@@ -1,0 +1,48 @@
+package partition
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/log"
+)
+
+// errDamagedCopy sends a client to another replica, while this one is replaced.
+var errDamagedCopy = fmt.Errorf("%w: its copy is damaged", rillog.ErrNotLeader)
+
+// inspect looks at the error of a read. If that is damage and another replica
+// has the records, this one stops leading, and its caller is sent elsewhere.
+func (p *Replica) inspect(err error) error {
+	if !errors.Is(err, rillog.ErrCorrupt) {
+		return err
+	}
+	p.mu.Lock()
+	role, closed := p.role, p.retired != nil
+	p.mu.Unlock()
+	if closed || len(role.Replicas) <= 1 {
+		return err
+	}
+	defer p.host.hooks.Damaged(Ref{TopicPartition: p.name, TopicID: p.topicID}, err)
+	if OnlyCopy(role, p.host.brokerID) {
+		return err
+	}
+	p.fence()
+	return fmt.Errorf("%v: %w", p.name, errDamagedCopy)
+}
+
+// Flaw is the damage that was found at opening, or nil.
+func (p *Replica) Flaw() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.unwritable
+}
+
+// Scrub reads the whole log, in any role, and returns the first damage. A replica
+// that has any goes the way of one whose reader met it.
+func (p *Replica) Scrub(ctx context.Context, pace log.Pace) error {
+	err := p.host.store.Scrub(ctx, p.name.String(), pace)
+	_ = p.inspect(err) // its wording is for clients
+	return err
+}
