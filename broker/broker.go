@@ -159,11 +159,7 @@ func (b *Broker) Partition(topic string, index int32) (*partition.Partition, err
 	if !b.view.Exists(tp) {
 		return nil, fmt.Errorf("%w: %s", rillog.ErrUnknownTopicOrPartition, tp)
 	}
-	r, err := b.replicas.Partition(tp)
-	if err != nil {
-		return nil, err
-	}
-	return r.Partition(), nil
+	return b.replicas.Handle(tp)
 }
 
 // Close first delivers what the producers in this process still hold, and aborts their open

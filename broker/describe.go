@@ -7,8 +7,8 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/group"
 	"github.com/rillog/rillog/controller"
-	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/wire"
+	"github.com/rillog/rillog/replica"
 )
 
 // describe lists the settings that were given, for DescribeConfigs. Topic
@@ -38,8 +38,8 @@ func describeDefaults() map[string]string {
 		Partitions:              controller.DefaultPartitions,
 		ReplicationFactor:       3,
 		LeaderRebalanceInterval: controller.DefaultLeaderRebalance,
-		RetentionCheckInterval:  metadata.DefaultRetentionCheck,
-		CompactionCheckInterval: metadata.DefaultCompactionCheck,
+		RetentionCheckInterval:  replica.DefaultRetentionCheckInterval,
+		CompactionCheckInterval: replica.DefaultCompactionCheckInterval,
 		Replication:             Replication{}.withDefaults(),
 		Transactions:            Transactions{}.withDefaults(),
 		Storage:                 Storage{}.withDefaults(),

@@ -10,18 +10,22 @@ import (
 )
 
 // startReplicas builds the parts that hold and copy records.
-func (a *assembly) startReplicas(ctx context.Context) {
+func (a *assembly) startReplicas(ctx context.Context) error {
 	losses := unread.NewReporter(ctx, unread.Host{BrokerID: a.self.ID, Logger: a.cfg.Logger, View: a.view, Dialer: a.dialer})
 	a.onClose(losses.Close)
-	a.replicas = replica.New(ctx, replica.Config{
-		BrokerID: a.self.ID, Dir: a.cfg.Dir, Logger: a.cfg.Logger,
-		RetentionCheckInterval: a.cfg.RetentionCheckInterval, CompactionCheckInterval: a.cfg.CompactionCheckInterval,
-		View: a.view, Dialer: a.dialer, Reports: cluster.Reports{Controller: a.authority}, Removed: losses.Note,
-		MaxLag: a.cfg.Replication.MaxLag, MaxBehind: a.cfg.Replication.MaxLagRecords,
+	replicas, err := replica.Start(a.store, replica.Config{
+		MaxLag: a.cfg.Replication.MaxLag, MaxLagRecords: a.cfg.Replication.MaxLagRecords,
 		FetchWait: a.cfg.Replication.FetchWait, DiskTimeout: a.cfg.Replication.DiskTimeout,
-	}, a.store)
-	a.onClose(a.replicas.Close)
+		RetentionCheckInterval: a.cfg.RetentionCheckInterval, CompactionCheckInterval: a.cfg.CompactionCheckInterval,
+		Logger: a.cfg.Logger,
+	})
+	if err != nil {
+		return err
+	}
+	a.replicas = replicas
+	a.onClose(replicas.Close)
 	a.serve(a.data().Routes()...)
+	return replicas.Attach(replica.Broker{ID: a.self.ID, View: a.view, Dialer: a.dialer, Reports: cluster.Reports{Controller: a.authority}, Removed: losses.Note})
 }
 
 func (a *assembly) data() api.Data { return api.Data{Replicas: a.replicas, Exists: a.view.Exists} }

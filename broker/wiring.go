@@ -122,7 +122,9 @@ func (b *Broker) join(ctx context.Context, cfg *Config, store *log.Store, id ide
 
 	a := &assembly{cfg: cfg, self: b.self, store: store, view: b.view, dialer: local, authority: b.member, broker: b}
 	a.serve(api.Private(wire.KeyCommand, b.member.HandleCommand), api.Private(wire.KeyControllerRequest, b.member.HandleRequest))
-	a.startReplicas(ctx)
+	if err := a.startReplicas(ctx); err != nil {
+		return errors.Join(err, b.member.Close(ctx))
+	}
 	b.replicas = a.replicas
 	a.startKeeper(ctx)
 	a.startAdmin()

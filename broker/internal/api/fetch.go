@@ -78,7 +78,7 @@ func (d Data) fetchResult(version int16, part *replica.FetchPart) kmsg.FetchResp
 	}
 	if errors.Is(err, rillog.ErrCorrupt) {
 		// The reply has no room for a message, so this is the only place that names the file.
-		d.Replicas.Host().Logger.Error("damage found", "partition", part.String(), "error", err)
+		d.Replicas.Config().Logger.Error("damage found", "partition", part.String(), "error", err)
 	}
 	if result.ErrorCode = errcode.Of(err); err == nil && len(part.Batches) > 0 {
 		result.RecordBatches = part.Batches

@@ -18,7 +18,7 @@ func (d Data) describeLogDirs(_ context.Context, _ wire.Caller, req *kmsg.Descri
 		}
 	}
 	dir := kmsg.NewDescribeLogDirsResponseDir()
-	dir.Dir = d.Replicas.Host().Dir
+	dir.Dir = d.Replicas.Store().Dir()
 	for _, tp := range d.Replicas.Held() {
 		p, err := d.Replicas.Partition(tp)
 		if err != nil || req.Topics != nil && !asked[tp] {

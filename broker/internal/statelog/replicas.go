@@ -19,5 +19,5 @@ func (m managed) Log(tp rillog.TopicPartition, leaderEpoch int32) (Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	return OnPartition(p, p.Start(), leaderEpoch, m.wall), nil
+	return OnPartition(p, p.Offsets().Start, leaderEpoch, m.wall), nil
 }
