@@ -116,7 +116,7 @@ func TestTheStableOffsetRisesWithAStartThatPassesAnOpenTransaction(t *testing.T)
 		f := newFixture(t, nil)
 		w := f.writer(1).put("deleted").put("aborted")
 		f.putPlain("plain")
-		_, err := f.Delete(t.Context(), Trim{Before: 1})
+		_, err := f.Delete(t.Context(), 1)
 		require.NoError(t, err)
 		for range 2 {
 			require.EqualValues(t, 1, f.LastStableOffset())

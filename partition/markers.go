@@ -10,7 +10,8 @@ import (
 )
 
 // Guard says whether a transactional append needs its coordinator's word first.
-func (p *Replica) Guard(from batch.Producer) (Guard, error) {
+func (p *Replica) Guard(producerID int64, producerEpoch int16) (Guard, error) {
+	from := batch.Producer{ID: producerID, Epoch: producerEpoch}
 	_, _, epoch, err := p.asLeader(AnyEpoch)
 	if err != nil {
 		return Guard{}, err
@@ -59,7 +60,7 @@ func (p *Replica) End(ctx context.Context, req Ending) (Appended, error) {
 		return notAppended(), fmt.Errorf("%w: a marker needs a producer id and epoch", rillog.ErrInvalidRequest)
 	}
 	now := p.host.now().UnixMilli()
-	return p.write(ctx, req.Batch(now), req.LeaderEpoch, false, now, func(int32) (*sent, error) { return nil, p.producers.checkMarker(req) })
+	return p.write(ctx, batch.Marker(req.Marker).Batch(now), req.LeaderEpoch, false, now, func(int32) (*sent, error) { return nil, p.producers.checkMarker(req) })
 }
 
 // AwaitEnd is Await for a marker. That is synced even if the topic opted out,
@@ -100,8 +101,17 @@ type Guard struct {
 
 // Ending asks a leader to write a marker.
 type Ending struct {
-	batch.Marker
+	Marker
 	// Bumped says that the marker's epoch is above that of the transaction it ends.
 	Bumped      bool
 	LeaderEpoch int32
+}
+
+// Marker ends a producer's transaction on one partition.
+type Marker struct {
+	ProducerID    int64
+	ProducerEpoch int16
+	// CoordinatorEpoch is the leader epoch of the coordinator that sent the marker.
+	CoordinatorEpoch int32
+	Commit           bool
 }

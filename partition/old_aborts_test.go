@@ -171,7 +171,7 @@ func checkAbortsAgainstModel(t *rapid.T) {
 		},
 		"delete": func(t *rapid.T) {
 			o := f.Offsets()
-			_, err := f.Delete(ctx, Trim{Before: min(o.End, o.Start+rapid.Int64Range(0, 5).Draw(t, "count"))})
+			_, err := f.Delete(ctx, min(o.End, o.Start+rapid.Int64Range(0, 5).Draw(t, "count")))
 			require.NoError(t, err)
 		},
 		"cut": func(t *rapid.T) {

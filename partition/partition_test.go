@@ -118,7 +118,7 @@ func TestARetryGetsItsFirstOffsetWhateverHappenedBetween(t *testing.T) {
 		"restart":    func(f *fixture) { f.restart(true) },
 		"power loss": func(f *fixture) { f.restart(false) },
 		"deletion and power loss": func(f *fixture) {
-			start, err := f.Delete(f.t.Context(), Trim{Before: -1})
+			start, err := f.Delete(f.t.Context(), -1)
 			require.NoError(f.t, err)
 			require.EqualValues(f.t, 60, start)
 			f.restart(false)
@@ -207,7 +207,7 @@ func TestNothingIsShownAcknowledgedOrExpiredBeforeItIsDurable(t *testing.T) {
 			keys = append(keys, string(e.Key))
 		}
 		require.Equal(t, []string{"a", "b"}, keys)
-		_, err = f.Delete(t.Context(), Trim{Before: 3})
+		_, err = f.Delete(t.Context(), 3)
 		require.ErrorIs(t, err, rillog.ErrOffsetOutOfRange)
 
 		release()

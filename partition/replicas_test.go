@@ -87,7 +87,7 @@ func TestANewLeaderGivesNoEndOffsetBelowTheOldOnes(t *testing.T) {
 		_, err := end(r.b)
 		require.ErrorIs(t, err, rillog.ErrOffsetNotAvailable)
 		require.ErrorIs(t, r.b.readErr(), rillog.ErrOffsetNotAvailable)
-		_, err = r.b.Delete(t.Context(), Trim{Before: -1})
+		_, err = r.b.Delete(t.Context(), -1)
 		require.ErrorIs(t, err, rillog.ErrOffsetNotAvailable)
 
 		r.a.catchUp(r.b)
@@ -201,7 +201,7 @@ func TestAnOpenTransactionIsRebuiltWhenItsMarkerIsCut(t *testing.T) {
 		from := batch.Producer{ID: 7}
 		b := r.a.encode(from, time.Now().UnixMilli(), "x")
 		b.SetTransactional()
-		guard, err := r.a.Guard(from)
+		guard, err := r.a.Guard(from.ID, from.Epoch)
 		require.NoError(t, err)
 		_, err = r.a.Append(t.Context(), AppendRequest{Batches: b, LeaderEpoch: AnyEpoch, Guard: guard})
 		require.NoError(t, errors.Join(err, r.a.log.Sync(t.Context())))
@@ -226,7 +226,7 @@ func TestANewReplicaStartsInsideABatchAndKnowsDeletedProducers(t *testing.T) {
 		r.elect(r.a)
 		r.a.wantAt(0, 7, 0, 0)
 		r.a.write("p", "q", "r")
-		_, err := r.a.Delete(t.Context(), Trim{Before: 3})
+		_, err := r.a.Delete(t.Context(), 3)
 		require.NoError(t, err)
 
 		r.b.fetch(r.a, 1)
@@ -252,7 +252,7 @@ func TestDeletingRecordsWaitsForTheReplicasInSync(t *testing.T) {
 		r.b.catchUp(r.a)
 		done := make(chan error, 1)
 		go func() {
-			_, err := r.a.Delete(t.Context(), Trim{Before: -1})
+			_, err := r.a.Delete(t.Context(), -1)
 			done <- err
 		}()
 		synctest.Wait()

@@ -116,7 +116,7 @@ func TestAnEmptyCleanupPolicyRemovesOnlyWhatIsDeletedByHand(t *testing.T) {
 	f.wantAt(0, 7, 0, 0)
 	require.NoError(t, f.Expire(t.Context(), Upkeep{Now: time.Now().UnixMilli()}))
 	require.Zero(t, f.Offsets().Start)
-	start, err := f.Delete(t.Context(), Trim{Before: 1})
+	start, err := f.Delete(t.Context(), 1)
 	require.NoError(t, err)
 	require.EqualValues(t, 1, start)
 }

@@ -25,7 +25,7 @@ type writer struct {
 func (f *fixture) writer(id int64) *writer { return &writer{f, batch.Producer{ID: id}} }
 
 func (w *writer) guard() Guard {
-	guard, err := w.f.Guard(w.Producer)
+	guard, err := w.f.Guard(w.Producer.ID, w.Producer.Epoch)
 	require.NoError(w.f.t, err)
 	return guard
 }
@@ -46,7 +46,7 @@ func (w *writer) put(keys ...string) *writer {
 
 func (w *writer) end(commit bool) {
 	w.Epoch, w.Sequence = w.Epoch+1, 0
-	require.NoError(w.f.t, w.f.mark(Ending{Marker: batch.Marker{ProducerID: w.ID, ProducerEpoch: w.Epoch, Commit: commit}, Bumped: true}))
+	require.NoError(w.f.t, w.f.mark(Ending{Marker: Marker{ProducerID: w.ID, ProducerEpoch: w.Epoch, Commit: commit}, Bumped: true}))
 }
 
 func (f *fixture) mark(end Ending) error {
@@ -173,7 +173,7 @@ func TestAnAbortBetweenVerificationAndAppendLeavesNoTransactionOpen(t *testing.T
 
 		for range 2 { // before the first append, and then in the middle of a transaction
 			guard := w.guard()
-			require.NoError(t, f.mark(Ending{Marker: batch.Marker{ProducerID: 1}}))
+			require.NoError(t, f.mark(Ending{Marker: Marker{ProducerID: 1}}))
 			_, err = w.try(guard, "late")
 			require.ErrorIs(t, err, rillog.ErrInvalidTransactionState)
 			require.Equal(t, f.Offsets().End, f.LastStableOffset())
@@ -192,7 +192,7 @@ func TestLateMarkersAndWritesAreFenced(t *testing.T) {
 		f := newFixture(t, nil)
 		w := f.writer(1).put("first")
 		zombie := *w
-		first := Ending{Marker: batch.Marker{ProducerID: 1, ProducerEpoch: 1, CoordinatorEpoch: 5, Commit: true}, Bumped: true}
+		first := Ending{Marker: Marker{ProducerID: 1, ProducerEpoch: 1, CoordinatorEpoch: 5, Commit: true}, Bumped: true}
 		require.NoError(t, f.mark(first))
 		require.NoError(t, f.mark(first), "a repeat does no harm yet")
 		f.restart(true)
@@ -202,7 +202,7 @@ func TestLateMarkersAndWritesAreFenced(t *testing.T) {
 		w.Epoch, w.Sequence = 1, 0
 		w.put("second")
 		require.ErrorIs(t, f.mark(first), rillog.ErrInvalidProducerEpoch)
-		deposed := Ending{Marker: batch.Marker{ProducerID: 1, ProducerEpoch: 2, CoordinatorEpoch: 4}}
+		deposed := Ending{Marker: Marker{ProducerID: 1, ProducerEpoch: 2, CoordinatorEpoch: 4}}
 		require.ErrorIs(t, f.mark(deposed), rillog.ErrTxnCoordinatorFenced)
 		f.wantRefused(rillog.ErrInvalidTransactionState, 1, 1, 1)
 		f.wantCommitted("first@0")

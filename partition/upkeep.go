@@ -12,14 +12,15 @@ import (
 	"github.com/rillog/rillog/log"
 )
 
-// Delete removes records from the start, and returns the new start once every replica in sync has it.
-func (p *Replica) Delete(ctx context.Context, req Trim) (int64, error) {
+// Delete removes the records before an offset, or with -1 all committed ones, and
+// returns the new start once every replica in sync has it.
+func (p *Replica) Delete(ctx context.Context, before int64) (int64, error) {
 	offsets, cfg, epoch, err := p.asLeader(AnyEpoch)
-	if err == nil && (req.Before == -1 || req.Before > offsets.HighWatermark) {
+	if err == nil && (before == -1 || before > offsets.HighWatermark) {
 		err = p.checkWatermark(offsets)
 	}
-	if req.Before == -1 {
-		req.Before = offsets.HighWatermark
+	if before == -1 {
+		before = offsets.HighWatermark
 	}
 	switch {
 	case err != nil:
@@ -27,16 +28,16 @@ func (p *Replica) Delete(ctx context.Context, req Trim) (int64, error) {
 		err = fmt.Errorf("%w: records of %s cannot be deleted", rillog.ErrInvalidTopic, p.name.Topic)
 	case cfg.Compact && !cfg.Delete:
 		err = fmt.Errorf("%w: the cleanup.policy of %s lacks delete", rillog.ErrPolicyViolation, p.name.Topic)
-	case req.Before < 0 || req.Before > offsets.HighWatermark:
-		err = p.outOfRange(req.Before, offsets)
+	case before < 0 || before > offsets.HighWatermark:
+		err = p.outOfRange(before, offsets)
 	default:
-		err = p.log.DeleteBefore(ctx, req.Before)
+		err = p.log.DeleteBefore(ctx, before)
 	}
 	if err != nil {
 		return -1, err
 	}
 	p.flushFeeds(true)
-	err = p.await(ctx, epoch, func() (bool, error) { return p.tracker == nil || p.tracker.LowestStart() >= req.Before, nil })
+	err = p.await(ctx, epoch, func() (bool, error) { return p.tracker == nil || p.tracker.LowestStart() >= before, nil })
 	if err != nil {
 		return -1, fmt.Errorf("%w: %w", rillog.ErrOutcomeUnknown, err)
 	}
@@ -91,11 +92,6 @@ func (p *Replica) Expire(ctx context.Context, pass Upkeep) error {
 
 func (p *Replica) outOfRange(offset int64, o Offsets) error {
 	return fmt.Errorf("%w: %v has committed up to %d, not %d", rillog.ErrOffsetOutOfRange, p.name, o.HighWatermark, offset)
-}
-
-// Trim asks a leader to remove the records before an offset, or with -1 all committed ones.
-type Trim struct {
-	Before int64
 }
 
 // Upkeep asks for a pass of retention or compaction, at a time in Unix milliseconds.
