@@ -7,7 +7,6 @@ import (
 
 	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/wire"
-	"github.com/rillog/rillog/partition"
 )
 
 func (d Data) deleteRecords(ctx context.Context, _ wire.Caller, req *kmsg.DeleteRecordsRequest) kmsg.Response {
@@ -21,7 +20,7 @@ func (d Data) deleteRecords(ctx context.Context, _ wire.Caller, req *kmsg.Delete
 			result := kmsg.DeleteRecordsResponseTopicPartition{Partition: part.Partition, LowWatermark: -1}
 			p, err := d.partition(topic.Topic, part.Partition)
 			if err == nil {
-				result.LowWatermark, err = p.Delete(ctx, partition.Trim{Before: part.Offset})
+				result.LowWatermark, err = p.Delete(ctx, part.Offset)
 			}
 			result.ErrorCode = errcode.Of(err)
 			results.Partitions = append(results.Partitions, result)

@@ -100,7 +100,7 @@ func (d Data) checkWithCoordinator(ctx context.Context, ask txn.AddPartitions, t
 			if p, err := d.Replicas.Partition(name); err != nil {
 				now.err = err
 			} else {
-				now.guard, now.err = p.Guard(batch.Producer{ID: ask.ProducerID, Epoch: ask.ProducerEpoch})
+				now.guard, now.err = p.Guard(ask.ProducerID, ask.ProducerEpoch)
 			}
 			if txnChecks[name] = now; now.guard.Needed && now.guard != was.guard {
 				ask.Partitions, ask.CoordinatorEpoch = append(ask.Partitions, name), max(ask.CoordinatorEpoch, now.guard.CoordinatorEpoch)

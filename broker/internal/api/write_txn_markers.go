@@ -9,7 +9,6 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
 	"github.com/rillog/rillog/broker/internal/txn"
-	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/kafka"
 	"github.com/rillog/rillog/internal/wire"
@@ -27,7 +26,7 @@ func (t Transactions) writeTxnMarkers(ctx context.Context, _ wire.Caller, req *k
 	resp := &kmsg.WriteTxnMarkersResponse{Version: req.Version}
 	for _, m := range req.Markers {
 		end := partition.Ending{
-			Marker: batch.Marker{ProducerID: m.ProducerID, ProducerEpoch: m.ProducerEpoch, CoordinatorEpoch: m.CoordinatorEpoch, Commit: m.Committed},
+			Marker: partition.Marker{ProducerID: m.ProducerID, ProducerEpoch: m.ProducerEpoch, CoordinatorEpoch: m.CoordinatorEpoch, Commit: m.Committed},
 			Bumped: req.Version >= 2 && m.TransactionVersion >= 2, LeaderEpoch: partition.AnyEpoch,
 		}
 		result := kmsg.WriteTxnMarkersResponseMarker{ProducerID: m.ProducerID}

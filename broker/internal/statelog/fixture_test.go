@@ -103,7 +103,7 @@ func (p *leader) Append(ctx context.Context, a partition.AppendRequest) (partiti
 }
 
 func (p *leader) End(ctx context.Context, e partition.Ending) (partition.Appended, error) {
-	return p.Append(ctx, partition.AppendRequest{Batches: e.Batch(0), LeaderEpoch: e.LeaderEpoch})
+	return p.Append(ctx, partition.AppendRequest{Batches: batch.Marker(e.Marker).Batch(0), LeaderEpoch: e.LeaderEpoch})
 }
 
 func (p *leader) Await(ctx context.Context, a partition.Appended) error {

@@ -70,7 +70,7 @@ func replayBatch(b batch.Batch, coder *batch.Coder, apply func(Record) error) er
 		return err
 	}
 	if marker, ok := b.Marker(); ok {
-		return apply(Record{Ending: &partition.Ending{Marker: marker}})
+		return apply(Record{Ending: &partition.Ending{Marker: partition.Marker(marker)}})
 	}
 	if b.Control() {
 		return nil

@@ -9,7 +9,6 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
-	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/partition"
 )
@@ -20,7 +19,7 @@ func TestANewInstanceKeepsTheIDAbortsAndFencesTheOld(t *testing.T) {
 	s.failOver()
 	fresh := s.init(NoProducer()).ok()
 	require.Equal(t, old.ID, fresh.ID)
-	require.Equal(t, partition.Ending{Marker: batch.Marker{ProducerID: old.ID, ProducerEpoch: 1, CoordinatorEpoch: 2}, Bumped: true}, s.lastMarker(orders))
+	require.Equal(t, partition.Ending{Marker: partition.Marker{ProducerID: old.ID, ProducerEpoch: 1, CoordinatorEpoch: 2}, Bumped: true}, s.lastMarker(orders))
 	s.add(fresh, audit).ok()
 
 	s.add(old, orders).fails(rillog.ErrProducerFenced)
@@ -157,7 +156,7 @@ func TestADecidedTransactionIsFinishedWhateverIntervenes(t *testing.T) {
 	s.pass(100 * time.Millisecond)
 	require.Equal(t, next, repeat.ok())
 	adding.ok()
-	require.Equal(t, batch.Marker{ProducerID: p.ID, ProducerEpoch: 1, CoordinatorEpoch: 2, Commit: true}, s.lastMarker(audit).Marker)
+	require.Equal(t, partition.Marker{ProducerID: p.ID, ProducerEpoch: 1, CoordinatorEpoch: 2, Commit: true}, s.lastMarker(audit).Marker)
 }
 
 func TestABusyProducerCostsTwoRecordsATransaction(t *testing.T) {

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/partition"
 )
 
@@ -52,7 +51,7 @@ func (m *machine) mark(t *transaction) {
 	}
 	m.sending++
 	e := t.stored
-	marker := batch.Marker{ProducerID: e.ID, ProducerEpoch: e.Epoch, CoordinatorEpoch: m.epoch, Commit: e.committed()}
+	marker := partition.Marker{ProducerID: e.ID, ProducerEpoch: e.Epoch, CoordinatorEpoch: m.epoch, Commit: e.committed()}
 	m.send(delivery{t.id, partition.Ending{Marker: marker, Bumped: e.bumped}, t.unmarked})
 }
 
