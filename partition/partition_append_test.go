@@ -100,9 +100,12 @@ func TestAnAppendIsStoredInTheTopicsCompression(t *testing.T) {
 
 func TestAnInternalTopicTakesNoAppend(t *testing.T) {
 	brokertest.Run(t, brokertest.Config{Brokers: 1}, func(t *testing.T, c *brokertest.Cluster) {
-		_, _ = admin.New(c.Conn()).DescribeGroup(t.Context(), "g") // creates the offsets topic
+		p, err := producer.New(c.Conn(), producer.Config{TransactionalID: "x"})
+		require.NoError(t, err)
+		require.NoError(t, p.Begin(t.Context())) // creates the topic
+		require.NoError(t, p.Close(t.Context()))
 		c.Settle()
-		part, err := c.Broker(1).Partition("__consumer_offsets", 0)
+		part, err := c.Broker(1).Partition("__transaction_state", 0)
 		require.NoError(t, err)
 		_, err = part.Append(t.Context(), log.Entry{Key: []byte("k")})
 		require.ErrorIs(t, err, rillog.ErrInvalidTopic)
