@@ -20,12 +20,12 @@ type Report[B any] struct {
 // OpAlterISR commits a leader's proposals. The verdicts line up with them.
 var OpAlterISR = declare("AlterISR", Traits{Idempotent: true, Urgent: true}, (*activeController).alterISR)
 
-func (ac *activeController) alterISR(req Report[[]partition.Proposal]) ([]partition.Verdict, condition, error) {
+func (ac *activeController) alterISR(req Report[[]partition.Proposal]) ([]partition.ProposalResult, condition, error) {
 	if err := ac.checkSession(req.From); err != nil {
 		return nil, nil, err
 	}
 	c := ac.cluster
-	verdicts, named := make([]partition.Verdict, len(req.Body)), make([]*partitionInfo, len(req.Body))
+	verdicts, named := make([]partition.ProposalResult, len(req.Body)), make([]*partitionInfo, len(req.Body))
 	decided := map[*partitionInfo]bool{}
 	var decisions []decision
 	for i, proposal := range req.Body {

@@ -61,7 +61,7 @@ func TestAProposalHoldsOnlyForTheStateAndTheSessionsThatItNames(t *testing.T) {
 		require.NoError(t, r.send(leader, shrink))
 		verdicts, err := controller.OpAlterISR.Call(t.Context(), r, controller.Report[[]partition.Proposal]{From: leader, Body: []partition.Proposal{shrink}})
 		require.NoError(t, err)
-		assert.Equal(t, partition.Verdict{Code: errcode.Of(rillog.ErrInvalidUpdateVersion), Partition: r.orders()}, verdicts[0],
+		assert.Equal(t, partition.ProposalResult{Code: errcode.Of(rillog.ErrInvalidUpdateVersion), Partition: r.orders()}, verdicts[0],
 			"a leader that lost the reply learns what is committed")
 		r.want("leader 1 replicas [1 2 3] isr [1 2] min 2")
 	})

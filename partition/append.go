@@ -22,7 +22,7 @@ func (p *Replica) Append(ctx context.Context, req AppendRequest) (Appended, erro
 		return notAppended(), fmt.Errorf("%w: only brokers write to %s", rillog.ErrInvalidTopic, p.name.Topic)
 	}
 	now := p.host.now().UnixMilli()
-	b, err := admit(req, cfg, now, p.host.coder)
+	b, err := validateBatch(req, cfg, now, p.host.coder)
 	if err != nil {
 		return notAppended(), fmt.Errorf("%v: %w", p.name, err)
 	}
@@ -71,11 +71,11 @@ func (p *Replica) write(ctx context.Context, b batch.Batch, wantEpoch int32, lea
 	}
 	defer p.unlockAppends()
 	offsets, cfg, epoch, err := p.asLeader(wantEpoch)
-	if err = errors.Join(err, p.unwritable); err != nil {
+	if err = errors.Join(err, p.producersErr); err != nil {
 		return none, err
 	}
 	none.LogStart = offsets.Start
-	if p.unsettled {
+	if p.logConfigStale {
 		if err := p.configureLog(ctx, p.Role()); err != nil {
 			return none, err
 		}
@@ -95,8 +95,8 @@ func (p *Replica) write(ctx context.Context, b batch.Batch, wantEpoch int32, lea
 		}
 		p.mu.Lock()
 		p.producers.record(b, now)
-		p.producers.settle(offsets.HighWatermark)
-		p.grown(offsets.End)
+		p.producers.dropCommitted(offsets.HighWatermark)
+		p.noteAppend(offsets.End)
 		p.mu.Unlock()
 		// A commit that ended before the batch was recorded has not released it to stable readers.
 		if !cfg.Durable() || p.log.Offsets().Durable > b.BaseOffset() {
@@ -109,7 +109,7 @@ func (p *Replica) write(ctx context.Context, b batch.Batch, wantEpoch int32, lea
 
 // checkEnough needs mu.
 func (p *Replica) checkEnough(kind error) error {
-	if p.tracker == nil || p.tracker.Enough() {
+	if p.tracker == nil || p.tracker.hasMinISR() {
 		return nil
 	}
 	return fmt.Errorf("%w: the ISR is %v, and min.insync.replicas is %d", kind, p.role.ISR, p.role.MinISR)
@@ -139,7 +139,7 @@ type AppendRequest struct {
 	// Internal marks a write by the broker itself, which may go to an internal topic.
 	Internal bool
 	// Guard lets a transaction's first batch in.
-	Guard Guard
+	Guard VerificationGuard
 	// FreshEpoch says that the producer has a new epoch for each transaction.
 	FreshEpoch bool
 	// LeaderOnly is acks=0 or acks=1: no other replica is needed, or waited for.

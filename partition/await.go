@@ -53,7 +53,7 @@ func (p *Replica) await(ctx context.Context, epoch int32, condition func() (bool
 	defer p.Unwatch(wake)
 	if done, err = p.check(epoch, condition); !done {
 		p.host.store.StartSync()
-		p.flushFeeds(false)
+		p.wakeFollowers(false)
 	}
 	for !done && err == nil {
 		select {

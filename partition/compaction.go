@@ -10,19 +10,19 @@ import (
 	"github.com/rillog/rillog/log"
 )
 
-// ledger is the batch.ProducerState of one compaction.
-type ledger struct {
+// compactionState is the batch.ProducerState of one compaction.
+type compactionState struct {
 	p      *Replica
 	view   stableView
 	listed func() abortIndex
 }
 
-func (p *Replica) ledger(view stableView) ledger {
-	return ledger{p, view, sync.OnceValue(func() abortIndex { return view.aborted.within(view.Start, view.stable) })}
+func (p *Replica) compactionState(view stableView) compactionState {
+	return compactionState{p, view, sync.OnceValue(func() abortIndex { return view.aborted.within(view.Start, view.stable) })}
 }
 
 // Aborted need not watch for purges: the pass drops only markers that are behind the batch that it asks about.
-func (l ledger) Aborted(ctx context.Context, b batch.Batch) (bool, error) {
+func (l compactionState) Aborted(ctx context.Context, b batch.Batch) (bool, error) {
 	if _, aborted := l.listed().holding(b); aborted {
 		return true, nil
 	}
@@ -31,7 +31,7 @@ func (l ledger) Aborted(ctx context.Context, b batch.Batch) (bool, error) {
 }
 
 // Latest counts only what is committed, since a cut may take the rest.
-func (l ledger) Latest(b batch.Batch, followed bool) bool {
+func (l compactionState) Latest(b batch.Batch, followed bool) bool {
 	l.p.mu.Lock()
 	defer l.p.mu.Unlock()
 	known := l.p.producers.byID[b.Producer().ID]
@@ -50,7 +50,7 @@ func (l ledger) Latest(b batch.Batch, followed bool) bool {
 	return !followed && b.Producer().Sequence >= 0 && (len(known.recent) > 0 || !marked)
 }
 
-func (l ledger) Cleaned(below int64) {
+func (l compactionState) Cleaned(below int64) {
 	l.p.mu.Lock()
 	defer l.p.mu.Unlock()
 	// A follower may have started over since the pass, and copied aborted records again.
@@ -58,7 +58,7 @@ func (l ledger) Cleaned(below int64) {
 }
 
 // Compact keeps only each key's last record, if the topic asks for that and it is due.
-func (p *Replica) Compact(ctx context.Context, pass Upkeep) error {
+func (p *Replica) Compact(ctx context.Context, pass CleanupPass) error {
 	cfg := p.Role().Config
 	if !cfg.Compact {
 		return nil
@@ -68,19 +68,19 @@ func (p *Replica) Compact(ctx context.Context, pass Upkeep) error {
 	p.mu.Lock()
 	p.log.HoldTombstones(p.copying(view.stable))
 	p.mu.Unlock()
-	return p.inspect(p.log.Compact(ctx, log.Compaction{
+	return p.checkDamage(p.log.Compact(ctx, log.Compaction{
 		Now:           time.UnixMilli(pass.Now),
 		TombstoneAge:  millis(cfg.DeleteRetentionMs),
 		MinAge:        millis(cfg.MinCompactionLagMs),
 		MaxAge:        millis(cfg.MaxCompactionLagMs),
 		MinDirtyShare: cfg.MinCleanableDirtyRatio,
-		Ledger:        p.ledger(view),
+		Ledger:        p.compactionState(view),
 	}, view.stable))
 }
 
 // copying reports whether a follower is on its way through the records below an offset. It needs mu.
 func (p *Replica) copying(below int64) bool {
-	return slices.ContainsFunc(p.feeds, func(f *Feed) bool {
-		return p.tracker.End(f.Follower.ID) < below && !slices.Contains(p.role.ISR, f.Follower.ID)
+	return slices.ContainsFunc(p.followers, func(f *SessionPartition) bool {
+		return p.tracker.endOf(f.Follower.ID) < below && !slices.Contains(p.role.ISR, f.Follower.ID)
 	})
 }

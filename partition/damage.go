@@ -12,14 +12,14 @@ import (
 // errDamagedCopy sends a client to another replica, while this one is replaced.
 var errDamagedCopy = fmt.Errorf("%w: its copy is damaged", rillog.ErrNotLeader)
 
-// inspect looks at the error of a read. If that is damage and another replica
+// checkDamage looks at the error of a read. If that is damage and another replica
 // has the records, this one stops leading, and its caller is sent elsewhere.
-func (p *Replica) inspect(err error) error {
+func (p *Replica) checkDamage(err error) error {
 	if !errors.Is(err, rillog.ErrCorrupt) {
 		return err
 	}
 	p.mu.Lock()
-	role, closed := p.role, p.retired != nil
+	role, closed := p.role, p.closeErr != nil
 	p.mu.Unlock()
 	if closed || len(role.Replicas) <= 1 {
 		return err
@@ -32,17 +32,17 @@ func (p *Replica) inspect(err error) error {
 	return fmt.Errorf("%v: %w", p.name, errDamagedCopy)
 }
 
-// Flaw is the damage that was found at opening, or nil.
-func (p *Replica) Flaw() error {
+// ProducerStateErr is why the producers' state could not be read from the log, or nil.
+func (p *Replica) ProducerStateErr() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.unwritable
+	return p.producersErr
 }
 
 // Scrub reads the whole log, in any role, and returns the first damage. A replica
 // that has any goes the way of one whose reader met it.
 func (p *Replica) Scrub(ctx context.Context, pace log.Pace) error {
 	err := p.host.store.Scrub(ctx, p.name.String(), pace)
-	_ = p.inspect(err) // its wording is for clients
+	_ = p.checkDamage(err) // its wording is for clients
 	return err
 }

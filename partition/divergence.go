@@ -6,18 +6,18 @@ import (
 	"slices"
 )
 
-// CheckCut returns nil if a Truncate may be carried out. It does not touch the disk.
-func (p *Replica) CheckCut(s Supply) *Refusal {
+// CheckTruncate returns nil if an ActionTruncate may be carried out. It does not touch the disk.
+func (p *Replica) CheckTruncate(s FollowerReply) *TruncateRefusal {
 	_, ownEnd := p.log.EpochEnd(s.Epoch)
 	return p.refusal(min(s.Offset, ownEnd))
 }
 
 // refusal is nil if this log may give up its records from an offset on.
-func (p *Replica) refusal(from int64) *Refusal {
+func (p *Replica) refusal(from int64) *TruncateRefusal {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if o := p.offsets(); p.role.LossyEpoch != nil && from < o.HighWatermark && !p.predatesLossyElection() {
-		return &Refusal{Offset: from, HighWatermark: o.HighWatermark}
+		return &TruncateRefusal{Offset: from, HighWatermark: o.HighWatermark}
 	}
 	return nil
 }
@@ -29,8 +29,8 @@ func (p *Replica) predatesLossyElection() bool {
 	return lossy != nil && p.log.EpochAt(p.log.Offsets().End-1) < *lossy
 }
 
-// keepFrom sets aside the records that are about to be cut. It needs appends held off.
-func (p *Replica) keepFrom(ctx context.Context, offset int64) error {
+// setAsideFrom sets aside the records that are about to be cut. It needs the append lock.
+func (p *Replica) setAsideFrom(ctx context.Context, offset int64) error {
 	p.mu.Lock()
 	o, givenUp := p.offsets(), p.predatesLossyElection()
 	p.mu.Unlock()
@@ -39,11 +39,11 @@ func (p *Replica) keepFrom(ctx context.Context, offset int64) error {
 	case offset >= o.End:
 	case offset >= o.HighWatermark && !givenUp:
 		if err := p.log.KeepTail(ctx, offset); err != nil {
-			return p.inspect(fmt.Errorf("%v: set aside the records from offset %d, which the leader lacks: %w", p.name, offset, err))
+			return p.checkDamage(fmt.Errorf("%v: set aside the records from offset %d, which the leader lacks: %w", p.name, offset, err))
 		}
 	default:
 		if err := p.log.KeepCommitted(ctx, offset); err != nil {
-			return p.inspect(fmt.Errorf("%v: set aside the committed records from offset %d, which the leader lacks: %w", p.name, offset, err))
+			return p.checkDamage(fmt.Errorf("%v: set aside the committed records from offset %d, which the leader lacks: %w", p.name, offset, err))
 		}
 	}
 	return nil
@@ -56,43 +56,43 @@ func (p *Replica) realign(ctx context.Context, offset int64) error {
 	if refusal := p.refusal(max(offset, start)); refusal != nil {
 		return refusal
 	}
-	if err := p.keepFrom(ctx, start); err != nil {
+	if err := p.setAsideFrom(ctx, start); err != nil {
 		return err
 	}
-	return p.startOver(ctx)
+	return p.emptyLog(ctx)
 }
 
-// beginAgain carries out a Restart. A Level1 leader may send one to a log that has
+// restartLog carries out an ActionRestart. A leader at feature level 1 may send one to a log that has
 // diverged, which shows in that the log is behind neither its start nor its compaction.
-func (p *Replica) beginAgain(ctx context.Context, role Role, s Supply) error {
+func (p *Replica) restartLog(ctx context.Context, role Role, s FollowerReply) error {
 	if role.LossyEpoch == nil && p.log.Offsets().End >= s.Purged {
-		if err := p.keepFrom(ctx, s.Offset); err != nil {
+		if err := p.setAsideFrom(ctx, s.Offset); err != nil {
 			return err
 		}
 	}
-	return p.reshaped(ctx, p.log.Restart(ctx, s.Offset, s.Purged, s.Data))
+	return p.afterTruncate(ctx, p.log.Restart(ctx, s.Offset, s.Purged, s.Data))
 }
 
-// Refused stops the leader, which lacks committed records. Its reviews then ask that it be deposed.
-func (p *Replica) Refused(f *Feed, r Refusal) {
+// TruncateRefused stops the leader, which lacks committed records. Its reviews then ask that it be deposed.
+func (p *Replica) TruncateRefused(f *SessionPartition, r TruncateRefusal) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.admitFeed(f) != nil {
+	if p.checkFollower(f) != nil {
 		return
 	}
 	// What an earlier leader wrote after the follower's last record may be committed, though the watermark has yet to show it.
 	watermark := p.offsets().HighWatermark
 	committed := watermark > r.Offset || p.log.EpochAt(max(watermark, p.trustedFrom)-1) > f.Position.LastEpoch
-	p.tracker.Resign(&Resignation{
+	p.tracker.resign(&Resignation{
 		Divergence: Divergence{Leader: p.host.brokerID, Follower: f.Follower.ID, Offset: r.Offset, HighWatermark: r.HighWatermark},
 		Committed:  committed,
-		Agreeing:   p.tracker.Agreeing(f.Follower.ID),
+		Agreeing:   p.tracker.agreeing(f.Follower.ID),
 		LastEpoch:  f.Position.LastEpoch,
 	})
 	p.fenced = true
 	p.stepDowns++
-	p.dropFeeds()
-	p.attend(true)
+	p.detachFollowers()
+	p.scheduleReview(true)
 	p.notify()
 }
 
@@ -104,9 +104,9 @@ func (p *Replica) resignation() *Resignation {
 	return p.tracker.Resignation()
 }
 
-// outlasts reports whether a resignation still holds in the next role. The leader epoch
-// also rises for reasons that concern other replicas, and those excuse nothing.
-func outlasts(r *Resignation, old, next Role) bool {
+// resignationHolds reports whether a resignation still holds in the next role. The leader epoch
+// also rises for reasons that concern other replicas, and those do not bring the records back.
+func resignationHolds(r *Resignation, old, next Role) bool {
 	return r != nil && next.Leader == r.Divergence.Leader && slices.Contains(next.Replicas, r.Divergence.Follower) &&
 		old.LossyEpoch != nil && next.LossyEpoch != nil && *old.LossyEpoch == *next.LossyEpoch
 }

@@ -45,15 +45,15 @@ func (n *node) keptAside() (offsets []int64) {
 func (n *node) refuse(leader *node) {
 	n.t.Helper()
 	s, _ := n.ask(leader, 1<<20)
-	refusal := n.CheckCut(s)
-	require.Equal(n.t, &Refusal{Offset: 1, HighWatermark: 2}, refusal)
+	refusal := n.CheckTruncate(s)
+	require.Equal(n.t, &TruncateRefusal{Offset: 1, HighWatermark: 2}, refusal)
 	require.Equal(n.t, refusal, n.Apply(n.t.Context(), n.Role().LeaderEpoch, s))
-	leader.Refused(n.feed, *refusal)
+	leader.TruncateRefused(n.session, *refusal)
 }
 
 func (n *node) asksToResign() *Resignation {
 	n.t.Helper()
-	proposal, again := n.Review(Review{Now: time.Now()})
+	proposal, again := n.ReviewISR(ISRReview{Now: time.Now()})
 	require.True(n.t, again)
 	require.Equal(n.t, n.Role().LeaderEpoch, proposal.LeaderEpoch)
 	return proposal.Resignation
@@ -125,7 +125,7 @@ func TestFollowerAtLevel1SetsCommittedRecordsAsideAndFollows(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			withStaleReplica(t, nil, func(t *testing.T, r *trio) {
 				r.elect(r.c)
-				restart := Supply{Step: StepRestart, Purged: c.purged, Data: new(producers).encode()}
+				restart := FollowerReply{Action: ActionRestart, Purged: c.purged, Data: new(producers).encode()}
 				require.NoError(t, r.b.Apply(t.Context(), r.role.LeaderEpoch, restart))
 				require.Zero(t, r.b.Offsets().End)
 				require.Equal(t, c.kept, r.b.keptAside())
@@ -214,7 +214,7 @@ func TestFollowerThatEndsInsideTheLeadersBatchHasDiverged(t *testing.T) {
 		withStaleReplica(t, new(int32(0)), func(t *testing.T, r *trio) {
 			diverge(t, r)
 			s, _ := r.b.ask(r.a, 1<<20)
-			require.Equal(t, &Refusal{Offset: 1, HighWatermark: 2}, r.b.Apply(t.Context(), r.role.LeaderEpoch, s))
+			require.Equal(t, &TruncateRefusal{Offset: 1, HighWatermark: 2}, r.b.Apply(t.Context(), r.role.LeaderEpoch, s))
 			require.Equal(t, []string{"0:first", "1:second"}, r.b.keys())
 		})
 	})
@@ -227,7 +227,7 @@ func TestFollowerThatEndsInsideTheLeadersBatchHasDiverged(t *testing.T) {
 	})
 }
 
-func TestOnlyAFullDiskExcusesTheCopyOfAnUnconfirmedTail(t *testing.T) {
+func TestOnlyAFullDiskSkipsTheCopyOfAnUnconfirmedTail(t *testing.T) {
 	for fault, end := range map[error]int64{syscall.EIO: 2, syscall.ENOSPC: 1} {
 		withStaleReplica(t, new(int32(0)), func(t *testing.T, r *trio) {
 			r.b.powerCycle() // it forgets that its last record is committed

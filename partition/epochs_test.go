@@ -99,7 +99,7 @@ func TestAChangeOfISRDuringACutStoresNoWatermarkFromBeforeIt(t *testing.T) {
 		r.b.write("uncommitted")
 
 		cut, _ := r.a.ask(r.b, 1)
-		require.Equal(t, StepTruncate, cut.Step)
+		require.Equal(t, ActionTruncate, cut.Action)
 		release, result := r.a.stallSyncs(), make(chan error, 1)
 		go func() { result <- r.a.Apply(t.Context(), r.role.LeaderEpoch, cut) }()
 		synctest.Wait()

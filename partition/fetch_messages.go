@@ -6,13 +6,13 @@ import (
 	"github.com/rillog/rillog/log"
 )
 
-// Refusal is a follower's answer to a Truncate that would take committed records.
-type Refusal struct {
+// TruncateRefusal is a follower's answer to an ActionTruncate that would take committed records.
+type TruncateRefusal struct {
 	// Offset is where it would have cut, which is below its HighWatermark.
 	Offset, HighWatermark int64
 }
 
-func (r *Refusal) Error() string {
+func (r *TruncateRefusal) Error() string {
 	return fmt.Sprintf("the leader lacks the committed offsets %d to %d, and no election gave them up", r.Offset, r.HighWatermark-1)
 }
 
@@ -24,49 +24,49 @@ type Position struct {
 	LastEpoch int32
 	// Synced is the follower's progress, and End where to go on from.
 	Start, Synced, End int64
-	// Permit is that of the last Restart, or 0.
-	Permit int64
+	// PurgeToken is that of the last ActionRestart, or 0.
+	PurgeToken int64
 }
 
-// Supply is a leader's word on one partition. The follower answers with an
-// Advance, unless it is an Append that changes only the high watermark.
-type Supply struct {
-	Slot int32
-	Step Step
-	// Err goes with Refuse.
+// FollowerReply is what a leader tells a follower about one partition. The follower reports its
+// new Position, unless it is an ActionAppend that changes only the high watermark.
+type FollowerReply struct {
+	Slot   int32
+	Action Action
+	// Err goes with ActionRefuse.
 	Err error
-	// Start and HighWatermark go with Append.
+	// Start and HighWatermark go with ActionAppend.
 	Start, HighWatermark int64
-	// Epoch goes with Truncate: it is the leader's newest that is not above LastEpoch.
+	// Epoch goes with ActionTruncate: it is the leader's newest that is not above LastEpoch.
 	Epoch int32
-	// Offset is where that epoch ends, or where a Restart begins. A leader without
+	// Offset is where that epoch ends, or where an ActionRestart begins. A leader without
 	// such an epoch sends LastEpoch and its own start.
 	Offset int64
-	// Purged and Permit go with Restart. The permit lets the follower copy the
+	// Purged and PurgeToken go with ActionRestart. The token lets the follower copy the
 	// compacted part of the log for as long as no more tombstones leave it.
-	Purged, Permit int64
-	// Data holds the batches of an Append, or for a Restart the state of the producers at Offset.
+	Purged, PurgeToken int64
+	// Data holds the batches of an ActionAppend, or for an ActionRestart the state of the producers at Offset.
 	Data []byte
 	// LeaderThrottled and FollowerThrottled say whose allowance Data uses up.
 	LeaderThrottled, FollowerThrottled bool
 }
 
-// Step is what a Supply tells the follower to do.
-type Step int8
+// Action is what a FollowerReply tells the follower to do.
+type Action int8
 
-// The steps.
+// The actions.
 const (
-	StepAppend Step = iota
-	// StepTruncate cuts a log that has diverged.
-	StepTruncate
-	// StepRestart empties a log that cannot be continued.
-	StepRestart
-	// StepRefuse ends the slot.
-	StepRefuse
+	ActionAppend Action = iota
+	// ActionTruncate cuts a log that has diverged.
+	ActionTruncate
+	// ActionRestart empties a log that cannot be continued.
+	ActionRestart
+	// ActionRefuse ends the slot.
+	ActionRefuse
 )
 
-// Quota bounds one Supply, except that its first batch is always whole.
-type Quota struct {
+// ReadLimits bounds one FollowerReply, except that its first batch is always whole.
+type ReadLimits struct {
 	Bytes int
 	// Leader and Follower are what each side's throttle allows, or Unlimited.
 	Leader, Follower int
@@ -77,14 +77,14 @@ type Quota struct {
 // Unlimited is the allowance of a side without a throttle.
 const Unlimited = -1
 
-// Yield says what came of asking for a Supply.
-type Yield int8
+// ReadStatus says what came of ReadForFollower.
+type ReadStatus int8
 
-// The yields.
+// The statuses.
 const (
-	// Nothing means that the follower is up to date.
-	Nothing Yield = iota
-	Supplied
+	// UpToDate means that the follower is up to date.
+	UpToDate ReadStatus = iota
+	HasReply
 	// Throttled means that there are records, but no allowance for them.
 	Throttled
 )

@@ -27,11 +27,11 @@ func (p *Replica) Position(ctx context.Context) (Position, error) {
 	return Position{
 		LeaderEpoch: role.LeaderEpoch, PartitionEpoch: role.PartitionEpoch, LastEpoch: p.log.EpochAt(o.End - 1),
 		Start: o.Start, Synced: o.Durable, End: o.End,
-	}, errors.Join(p.retired, p.unwritable)
+	}, errors.Join(p.closeErr, p.producersErr)
 }
 
 // Apply carries out what the leader of an epoch sent, without waiting for a sync.
-func (p *Replica) Apply(ctx context.Context, leaderEpoch int32, s Supply) error {
+func (p *Replica) Apply(ctx context.Context, leaderEpoch int32, s FollowerReply) error {
 	if err := p.lockAppends(ctx); err != nil {
 		return err
 	}
@@ -39,8 +39,8 @@ func (p *Replica) Apply(ctx context.Context, leaderEpoch int32, s Supply) error 
 	return p.apply(ctx, leaderEpoch, s)
 }
 
-// Cut is Apply for a Truncate that had to wait. It is refused unless the log stands where the leader judged it.
-func (p *Replica) Cut(ctx context.Context, judged Position, s Supply) error {
+// Truncate is Apply for an ActionTruncate that had to wait. It is refused unless the log still ends where the follower reported.
+func (p *Replica) Truncate(ctx context.Context, judged Position, s FollowerReply) error {
 	if err := p.lockAppends(ctx); err != nil {
 		return err
 	}
@@ -51,40 +51,40 @@ func (p *Replica) Cut(ctx context.Context, judged Position, s Supply) error {
 	return p.apply(ctx, judged.LeaderEpoch, s)
 }
 
-// apply needs appends held off.
-func (p *Replica) apply(ctx context.Context, leaderEpoch int32, s Supply) error {
+// apply needs the append lock.
+func (p *Replica) apply(ctx context.Context, leaderEpoch int32, s FollowerReply) error {
 	p.mu.Lock()
-	role, err := p.role, errors.Join(p.retired, p.unwritable)
+	role, err := p.role, errors.Join(p.closeErr, p.producersErr)
 	p.mu.Unlock()
 	switch {
 	case err != nil:
 		return err
 	case role.LeaderEpoch != leaderEpoch || role.Leader == p.host.brokerID || role.Leader == NoLeader:
 		return fmt.Errorf("%w: %v no longer follows in epoch %d", rillog.ErrFencedLeaderEpoch, p.name, leaderEpoch)
-	case p.unsettled:
+	case p.logConfigStale:
 		if err := p.configureLog(ctx, role); err != nil {
 			return err
 		}
 	}
-	switch s.Step {
-	case StepTruncate:
-		if refusal := p.CheckCut(s); refusal != nil {
+	switch s.Action {
+	case ActionTruncate:
+		if refusal := p.CheckTruncate(s); refusal != nil {
 			return refusal
 		}
 		return p.truncate(ctx, s)
-	case StepRestart:
-		return p.beginAgain(ctx, role, s)
-	case StepAppend:
-		return p.follow(ctx, role, s)
+	case ActionRestart:
+		return p.restartLog(ctx, role, s)
+	case ActionAppend:
+		return p.appendFromLeader(ctx, role, s)
 	default:
 		return s.Err
 	}
 }
 
 // truncate cuts the log where it parts from the leader's. If it has nothing from the
-// epoch that the leader names, it only drops its later epochs, and the leader judges again.
+// epoch that the leader names, it only drops its later epochs, and the leader compares the logs again.
 // The leader's offset may then lie inside a batch, where a cut would cost the whole log.
-func (p *Replica) truncate(ctx context.Context, s Supply) error {
+func (p *Replica) truncate(ctx context.Context, s FollowerReply) error {
 	o := p.log.Offsets()
 	epoch, end := p.log.EpochEnd(s.Epoch)
 	shared := epoch == s.Epoch
@@ -99,29 +99,29 @@ func (p *Replica) truncate(ctx context.Context, s Supply) error {
 	if emptied && !shared {
 		lacking = o.Start // the logs may part anywhere below end
 	}
-	if err := p.keepFrom(ctx, lacking); err != nil {
+	if err := p.setAsideFrom(ctx, lacking); err != nil {
 		return err
 	}
 	if emptied {
-		return p.startOver(ctx)
+		return p.emptyLog(ctx)
 	}
 	err := p.log.Truncate(ctx, end)
 	switch {
 	case errors.Is(err, rillog.ErrOffsetOutOfRange):
-		return p.startOver(ctx)
+		return p.emptyLog(ctx)
 	case errors.Is(err, rillog.ErrCorrupt):
-		return p.inspect(err)
+		return p.checkDamage(err)
 	}
-	return p.reshaped(ctx, err)
+	return p.afterTruncate(ctx, err)
 }
 
-// startOver empties the log, after which the leader says where to begin.
-func (p *Replica) startOver(ctx context.Context) error {
-	return p.reshaped(ctx, p.log.Restart(ctx, 0, 0, new(producers).encode()))
+// emptyLog empties the log, after which the leader says where to begin.
+func (p *Replica) emptyLog(ctx context.Context) error {
+	return p.afterTruncate(ctx, p.log.Restart(ctx, 0, 0, new(producers).encode()))
 }
 
-// reshaped follows a cut, which may have taken effect though it failed.
-func (p *Replica) reshaped(ctx context.Context, cutErr error) error {
+// afterTruncate follows a cut, which may have taken effect though it failed.
+func (p *Replica) afterTruncate(ctx context.Context, cutErr error) error {
 	p.mu.Lock()
 	if end := p.log.Offsets().End; end < p.watermark {
 		p.watermark = end
@@ -130,12 +130,12 @@ func (p *Replica) reshaped(ctx context.Context, cutErr error) error {
 	p.leaderWatermark = 0
 	p.mu.Unlock()
 	defer p.advanceAndNotify()
-	return errors.Join(cutErr, p.inspect(p.loadProducers(ctx)))
+	return errors.Join(cutErr, p.checkDamage(p.loadProducers(ctx)))
 }
 
-// follow appends the leader's batches and takes over its bounds. It moves the
+// appendFromLeader appends the leader's batches and takes over its bounds. It moves the
 // start even if the batches do not fit, since that is what makes room.
-func (p *Replica) follow(ctx context.Context, role Role, s Supply) error {
+func (p *Replica) appendFromLeader(ctx context.Context, role Role, s FollowerReply) error {
 	err := p.copyBatches(ctx, role, s.Data)
 	if errors.Is(err, errMisaligned) {
 		return p.realign(ctx, batch.Batch(s.Data).BaseOffset())
@@ -143,7 +143,7 @@ func (p *Replica) follow(ctx context.Context, role Role, s Supply) error {
 	o := p.log.Offsets()
 	p.mu.Lock()
 	p.leaderWatermark = max(p.leaderWatermark, s.HighWatermark)
-	p.producers.settle(p.advanceHighWatermark().HighWatermark)
+	p.producers.dropCommitted(p.advanceHighWatermark().HighWatermark)
 	p.notify()
 	p.mu.Unlock()
 	if start := min(s.Start, o.End); start > o.Start {

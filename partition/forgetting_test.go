@@ -48,7 +48,7 @@ func TestProducersAreReplayedAgainOnceAReadErrorHasPassed(t *testing.T) {
 		return nil
 	})
 	require.Error(t, f.loadProducers(t.Context()))
-	require.ErrorIs(t, f.Expire(t.Context(), Upkeep{}), rillog.ErrStorage)
+	require.ErrorIs(t, f.ApplyRetention(t.Context(), CleanupPass{}), rillog.ErrStorage)
 	f.disk.Intercept(nil)
 	f.wantRefused(rillog.ErrStorage, 7, 0, 0)
 
@@ -98,7 +98,7 @@ func TestAReplicaThatMissedADroppedMarkerNeitherStallsNorTakesALaterOutcome(t *t
 				w.put("kept").end(true)
 			} else {
 				r.a.write("kept")
-				require.NoError(t, r.a.Expire(t.Context(), Upkeep{Now: time.Now().Add(48 * time.Hour).UnixMilli()}))
+				require.NoError(t, r.a.ApplyRetention(t.Context(), CleanupPass{Now: time.Now().Add(48 * time.Hour).UnixMilli()}))
 			}
 			r.a.compactFully()
 			require.EqualValues(t, 2, r.a.log.Compacted().Purged, "the abort marker is gone")

@@ -21,7 +21,7 @@ func (p *Replica) readRecords(ctx context.Context, r log.Range, view stableView,
 	for size := r.MaxBytes; ; size = max(size, gapReadBytes) {
 		read, err := p.log.Lend(ctx, next, r.To, size, r.Strict, req.Allocator)
 		if err == nil && req.Stable {
-			read, err = view.vet(read)
+			read, err = view.dropUndecided(read)
 		}
 		if err != nil || len(read) == 0 {
 			return nil, false, err

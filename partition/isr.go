@@ -28,9 +28,9 @@ type follower struct {
 	proposed, joining bool
 	attached, failed  bool
 
-	// life and partitionEpoch are those of its last report. removedAt is the
+	// brokerEpoch and partitionEpoch are those of its last report. removedAt is the
 	// partition epoch that took it out of the ISR, and voids earlier reports.
-	life                      int64
+	brokerEpoch               int64
 	partitionEpoch, removedAt int32
 	// start, synced and end are -1 until it reports.
 	start, synced, end int64
@@ -41,18 +41,18 @@ type follower struct {
 	target               int64
 	// admittedAt starts a member's first period of grace, or a wait for it to join.
 	admittedAt  time.Time
-	barredUntil time.Time
+	retryJoinAt time.Time
 }
 
 // newISRTracker begins an epoch.
 func newISRTracker(role Role, epochStart int64, now time.Time) *isrTracker {
 	t := &isrTracker{self: role.Leader, epochStart: epochStart}
-	t.Commit(role, now)
+	t.commit(role, now)
 	return t
 }
 
-// Commit takes the partition's state from the controller.
-func (t *isrTracker) Commit(role Role, now time.Time) {
+// commit takes the partition's state from the controller.
+func (t *isrTracker) commit(role Role, now time.Time) {
 	if role.PartitionEpoch != t.partitionEpoch {
 		t.pending = nil
 	}
@@ -61,7 +61,7 @@ func (t *isrTracker) Commit(role Role, now time.Time) {
 		if id == t.self {
 			continue
 		}
-		f := follower{id: id, life: -1, start: -1, synced: -1, end: -1, target: -1}
+		f := follower{id: id, brokerEpoch: -1, start: -1, synced: -1, end: -1, target: -1}
 		if known := t.find(id); known != nil {
 			f = *known
 		}
@@ -86,8 +86,8 @@ func (t *isrTracker) find(id int32) *follower {
 	return nil
 }
 
-// Enough reports whether the committed ISR has min.insync.replicas members.
-func (t *isrTracker) Enough() bool {
+// hasMinISR reports whether the committed ISR has min.insync.replicas members.
+func (t *isrTracker) hasMinISR() bool {
 	members := 1
 	for i := range t.followers {
 		if t.followers[i].inSync {
@@ -97,10 +97,10 @@ func (t *isrTracker) Enough() bool {
 	return members >= t.minISR
 }
 
-// Watermark is the offset below which every replica that could be elected has
+// watermark is the offset below which every replica that could be elected has
 // synced, given how far the leader has. It is -1 while that must stand still.
-func (t *isrTracker) Watermark(synced int64) int64 {
-	if !t.Enough() || t.resignation != nil {
+func (t *isrTracker) watermark(synced int64) int64 {
+	if !t.hasMinISR() || t.resignation != nil {
 		return -1
 	}
 	for i := range t.followers {
@@ -111,8 +111,8 @@ func (t *isrTracker) Watermark(synced int64) int64 {
 	return synced
 }
 
-// Appended notes that the leader's log has grown past end.
-func (t *isrTracker) Appended(end int64, now time.Time) {
+// appended notes that the leader's log has grown past end.
+func (t *isrTracker) appended(end int64, now time.Time) {
 	for i := range t.followers {
 		if f := &t.followers[i]; f.synced >= end {
 			f.caughtUpAt = now
@@ -120,15 +120,15 @@ func (t *isrTracker) Appended(end int64, now time.Time) {
 	}
 }
 
-// Report takes the position of a follower whose log agrees with the leader's,
+// report takes the position of a follower whose log agrees with the leader's,
 // which ends at end. It returns whether the follower is waiting to join.
-func (t *isrTracker) Report(from BrokerSession, at Position, end int64, now time.Time) (outside bool) {
+func (t *isrTracker) report(from BrokerSession, at Position, end int64, now time.Time) (outside bool) {
 	f := t.find(from.ID)
 	if f == nil {
 		return false
 	}
 	f.attached, f.failed = true, f.failed && at.Synced <= f.synced && at.Synced < end
-	f.life, f.partitionEpoch = from.Epoch, at.PartitionEpoch
+	f.brokerEpoch, f.partitionEpoch = from.Epoch, at.PartitionEpoch
 	f.start, f.synced, f.end = at.Start, at.Synced, at.End
 	if f.synced >= f.target {
 		if f.targetAt.After(f.caughtUpAt) {
@@ -139,26 +139,26 @@ func (t *isrTracker) Report(from BrokerSession, at Position, end int64, now time
 	if f.synced >= end {
 		f.caughtUpAt = now
 	}
-	return !f.inSync && t.pending == nil && !now.Before(f.barredUntil)
+	return !f.inSync && t.pending == nil && !now.Before(f.retryJoinAt)
 }
 
-// Detach notes that a follower has stopped fetching, or must first cut its log.
-func (t *isrTracker) Detach(id int32, failed bool) {
+// detach notes that a follower has stopped fetching, or must first cut its log.
+func (t *isrTracker) detach(id int32, failed bool) {
 	if f := t.find(id); f != nil {
 		f.attached, f.joining, f.failed = false, false, f.failed || failed
 	}
 }
 
-// End is where a follower's log ended at its last report, or -1.
-func (t *isrTracker) End(id int32) int64 {
+// endOf is where a follower's log ended at its last report, or -1.
+func (t *isrTracker) endOf(id int32) int64 {
 	if f := t.find(id); f != nil {
 		return f.end
 	}
 	return -1
 }
 
-// LowestStart is the lowest log start among the followers in sync.
-func (t *isrTracker) LowestStart() int64 {
+// lowestStart is the lowest log start among the followers in sync.
+func (t *isrTracker) lowestStart() int64 {
 	lowest := int64(math.MaxInt64)
 	for i := range t.followers {
 		if f := &t.followers[i]; f.inSync {
@@ -168,8 +168,8 @@ func (t *isrTracker) LowestStart() int64 {
 	return lowest
 }
 
-// Agreeing lists the followers, but for one, that have shown their logs to be a prefix of the leader's.
-func (t *isrTracker) Agreeing(except int32) (ids []int32) {
+// agreeing lists the followers, but for one, that have shown their logs to be a prefix of the leader's.
+func (t *isrTracker) agreeing(except int32) (ids []int32) {
 	for i := range t.followers {
 		if f := &t.followers[i]; f.end >= 0 && f.id != except {
 			ids = append(ids, f.id)
@@ -178,8 +178,8 @@ func (t *isrTracker) Agreeing(except int32) (ids []int32) {
 	return ids
 }
 
-// Resign commits nothing more in this epoch.
-func (t *isrTracker) Resign(r *Resignation) { t.resignation = r }
+// resign commits nothing more in this epoch.
+func (t *isrTracker) resign(r *Resignation) { t.resignation = r }
 
 // Resignation is nil before Resign.
 func (t *isrTracker) Resignation() *Resignation { return t.resignation }

@@ -5,31 +5,31 @@ import (
 	"time"
 )
 
-// Review is what a leader judges its followers by.
-type Review struct {
+// ISRReview is what a leader judges its followers by.
+type ISRReview struct {
 	Now time.Time
 	// MaxLag is replica.lag.time.max.ms, and MaxLagRecords replica.lag.max.messages or 0.
-	MaxLag    time.Duration
-	MaxBehind int64
+	MaxLag        time.Duration
+	MaxLagRecords int64
 	// Followers has an entry for each broker with a fetch session.
-	Followers map[int32]Presence
-	// Awake is when this broker last came back from a pause.
-	Awake time.Time
+	Followers map[int32]FetchTimes
+	// ResumedAt is when this broker last came back from a pause.
+	ResumedAt time.Time
 }
 
-// Presence is what a follower's fetch session says of all its partitions at once.
-type Presence struct {
-	// Heard is when its last request came.
-	Heard time.Time
-	// Excused is when the leader's own disk last kept it waiting. Lag counts only from then.
-	Excused time.Time
+// FetchTimes is what a follower's fetch session says of all its partitions at once.
+type FetchTimes struct {
+	// LastFetch is when its last request came.
+	LastFetch time.Time
+	// LastDelayed is when the leader's own disk last kept it waiting. Lag counts only from then.
+	LastDelayed time.Time
 }
 
-// committed stands for the broker epoch of a member that is in the ISR already.
-const committed = -1
+// alreadyInISR stands for the broker epoch of a member that is in the ISR already.
+const alreadyInISR = -1
 
-// patience is how long the high watermark waits for a follower to join, and how long one that was refused waits.
-func patience(r Review) time.Duration { return min(time.Second, r.MaxLag/4) }
+// joinWait is how long the high watermark waits for a follower to join, and how long one that was refused waits.
+func joinWait(r ISRReview) time.Duration { return min(time.Second, r.MaxLag/4) }
 
 type proposal struct {
 	isr []BrokerSession
@@ -37,29 +37,29 @@ type proposal struct {
 	answered bool
 }
 
-// Review returns the ISR to ask the controller for, or nil, and whether time
+// review returns the ISR to ask the controller for, or nil, and whether time
 // alone may change the answer. It repeats a proposal until that is answered.
-func (t *isrTracker) Review(r Review, watermark, end int64) (isr []BrokerSession, again bool) {
+func (t *isrTracker) review(r ISRReview, watermark, end int64) (isr []BrokerSession, again bool) {
 	changed := false
-	isr = []BrokerSession{{ID: t.self, Epoch: committed}}
+	isr = []BrokerSession{{ID: t.self, Epoch: alreadyInISR}}
 	for i := range t.followers {
 		f := &t.followers[i]
 		switch {
 		case f.inSync && f.lagging(r, end):
 			changed = true
 		case f.inSync:
-			isr, again = append(isr, BrokerSession{ID: f.id, Epoch: committed}), again || f.synced < end
+			isr, again = append(isr, BrokerSession{ID: f.id, Epoch: alreadyInISR}), again || f.synced < end
 		case !f.candidate(r, end):
 			f.joining = false
 			again = again || f.attached && f.synced >= watermark
-		case r.Now.Before(f.barredUntil):
+		case r.Now.Before(f.retryJoinAt):
 			again = true
 		case f.synced >= max(watermark, t.epochStart):
 			if t.pending == nil {
-				isr, changed, f.proposed = append(isr, BrokerSession{ID: f.id, Epoch: f.life}), true, true
+				isr, changed, f.proposed = append(isr, BrokerSession{ID: f.id, Epoch: f.brokerEpoch}), true, true
 			}
 		default:
-			f.await(r)
+			f.holdWatermark(r)
 			again = again || f.joining
 		}
 	}
@@ -72,47 +72,47 @@ func (t *isrTracker) Review(r Review, watermark, end int64) (isr []BrokerSession
 	return t.pending.isr, true
 }
 
-func (f *follower) tooFar(r Review, end int64) bool {
-	return r.MaxBehind > 0 && f.synced >= 0 && end-f.synced > r.MaxBehind
+func (f *follower) tooFar(r ISRReview, end int64) bool {
+	return r.MaxLagRecords > 0 && f.synced >= 0 && end-f.synced > r.MaxLagRecords
 }
 
 // lagging is never true of a follower that has everything, however long ago it said so.
-func (f *follower) lagging(r Review, end int64) bool {
+func (f *follower) lagging(r ISRReview, end int64) bool {
 	if f.synced >= end {
 		return false
 	}
-	presence, since := r.Followers[f.id], f.caughtUpAt
-	if presence.Heard.Before(since) {
-		since = presence.Heard
+	times, since := r.Followers[f.id], f.caughtUpAt
+	if times.LastFetch.Before(since) {
+		since = times.LastFetch
 	}
-	excused := slices.MaxFunc([]time.Time{presence.Excused, r.Awake}, time.Time.Compare)
-	since = slices.MaxFunc([]time.Time{since, f.admittedAt, excused}, time.Time.Compare)
-	return f.failed || r.Now.Sub(since) > r.MaxLag || f.tooFar(r, end) && r.Now.Sub(excused) > patience(r)
+	delayed := slices.MaxFunc([]time.Time{times.LastDelayed, r.ResumedAt}, time.Time.Compare)
+	since = slices.MaxFunc([]time.Time{since, f.admittedAt, delayed}, time.Time.Compare)
+	return f.failed || r.Now.Sub(since) > r.MaxLag || f.tooFar(r, end) && r.Now.Sub(delayed) > joinWait(r)
 }
 
 // candidate reports whether a follower outside the ISR is fetching, and would not be removed at once.
-func (f *follower) candidate(r Review, end int64) bool {
+func (f *follower) candidate(r ISRReview, end int64) bool {
 	return f.attached && !f.failed && f.partitionEpoch >= f.removedAt && !f.tooFar(r, end) &&
-		r.Now.Sub(r.Followers[f.id].Heard) <= r.MaxLag
+		r.Now.Sub(r.Followers[f.id].LastFetch) <= r.MaxLag
 }
 
-// await holds the high watermark, briefly, for a follower that is close behind
+// holdWatermark holds the high watermark, briefly, for a follower that is close behind
 // it. Under steady load a follower would otherwise never be seen to reach it.
-func (f *follower) await(r Review) {
+func (f *follower) holdWatermark(r ISRReview) {
 	switch {
-	case !f.joining && r.Now.Sub(f.caughtUpAt) <= patience(r):
+	case !f.joining && r.Now.Sub(f.caughtUpAt) <= joinWait(r):
 		f.joining, f.admittedAt = true, r.Now
-	case f.joining && r.Now.Sub(f.admittedAt) > patience(r):
-		f.joining, f.barredUntil = false, r.Now.Add(r.MaxLag)
+	case f.joining && r.Now.Sub(f.admittedAt) > joinWait(r):
+		f.joining, f.retryJoinAt = false, r.Now.Add(r.MaxLag)
 	}
 }
 
-// Answered takes the verdict on a proposal.
-func (t *isrTracker) Answered(asked Proposal, v Verdict, r Review) {
-	newcomer := func(member BrokerSession) bool { return member.Epoch != committed }
+// handleResult takes the result on a proposal.
+func (t *isrTracker) handleResult(asked Proposal, v ProposalResult, r ISRReview) {
+	newcomer := func(member BrokerSession) bool { return member.Epoch != alreadyInISR }
 	for _, member := range asked.ISR {
 		if f := t.find(member.ID); f != nil && v.Code != 0 && newcomer(member) {
-			f.joining, f.barredUntil = false, r.Now.Add(patience(r))
+			f.joining, f.retryJoinAt = false, r.Now.Add(joinWait(r))
 		}
 	}
 	switch {

@@ -17,14 +17,14 @@ type script struct {
 	*isrTracker
 	t              *testing.T
 	role           Role
-	review         Review
+	review         ISRReview
 	watermark, end int64
 	asked          Proposal
 }
 
 func lead(t *testing.T, watermark, end int64, minISR int32, members ...int32) *script {
 	s := &script{t: t, watermark: watermark, end: end, role: Role{Leader: 1, Replicas: []int32{1, 2, 3}, ISR: members, MinISR: minISR}}
-	s.review = Review{Now: time.Unix(1e9, 0), MaxLag: maxLag, Followers: map[int32]Presence{}}
+	s.review = ISRReview{Now: time.Unix(1e9, 0), MaxLag: maxLag, Followers: map[int32]FetchTimes{}}
 	s.isrTracker = newISRTracker(s.role, end, s.review.Now)
 	return s
 }
@@ -32,26 +32,26 @@ func lead(t *testing.T, watermark, end int64, minISR int32, members ...int32) *s
 func (s *script) pass(d time.Duration) { s.review.Now = s.review.Now.Add(d) }
 
 func (s *script) write(n int64) {
-	s.Appended(s.end, s.review.Now)
+	s.appended(s.end, s.review.Now)
 	s.end += n
 }
 
-func (s *script) hear(id int32) { s.review.Followers[id] = Presence{Heard: s.review.Now} }
+func (s *script) hear(id int32) { s.review.Followers[id] = FetchTimes{LastFetch: s.review.Now} }
 
 func (s *script) synced(id int32, offset int64) {
 	s.hear(id)
-	s.Report(BrokerSession{ID: id, Epoch: 100 + int64(id)}, Position{PartitionEpoch: s.role.PartitionEpoch, Synced: offset, End: offset}, s.end, s.review.Now)
+	s.report(BrokerSession{ID: id, Epoch: 100 + int64(id)}, Position{PartitionEpoch: s.role.PartitionEpoch, Synced: offset, End: offset}, s.end, s.review.Now)
 	s.committed()
 }
 
 func (s *script) committed() int64 {
-	s.watermark = max(s.watermark, s.Watermark(s.end))
+	s.watermark = max(s.watermark, s.isrTracker.watermark(s.end))
 	return s.watermark
 }
 
 func (s *script) wantProposal(want ...int32) {
 	s.t.Helper()
-	members, _ := s.Review(s.review, s.committed(), s.end)
+	members, _ := s.isrTracker.review(s.review, s.committed(), s.end)
 	var got []int32
 	for _, m := range members {
 		got = append(got, m.ID)
@@ -64,11 +64,11 @@ func (s *script) wantProposal(want ...int32) {
 func (s *script) commit(members ...int32) {
 	s.role.ISR = members
 	s.role.PartitionEpoch++
-	s.Commit(s.role, s.review.Now)
+	s.isrTracker.commit(s.role, s.review.Now)
 }
 
 func (s *script) answer(err error, partitionEpoch int32) {
-	s.Answered(s.asked, Verdict{Code: errcode.Of(err), Partition: State{PartitionEpoch: partitionEpoch}}, s.review)
+	s.handleResult(s.asked, ProposalResult{Code: errcode.Of(err), Partition: State{PartitionEpoch: partitionEpoch}}, s.review)
 }
 
 func TestTheWatermarkIsTheLowestSyncedOffsetInTheISR(t *testing.T) {
@@ -76,11 +76,11 @@ func TestTheWatermarkIsTheLowestSyncedOffsetInTheISR(t *testing.T) {
 	s.write(10)
 	s.synced(2, 10)
 	require.Zero(t, s.committed(), "broker 3 has not reported")
-	s.Report(BrokerSession{ID: 3}, Position{Synced: 4, End: 10}, s.end, s.review.Now)
+	s.report(BrokerSession{ID: 3}, Position{Synced: 4, End: 10}, s.end, s.review.Now)
 	require.EqualValues(t, 4, s.committed(), "what is fetched does not count")
-	require.EqualValues(t, 10, s.End(3))
+	require.EqualValues(t, 10, s.endOf(3))
 	s.synced(3, 10)
-	require.EqualValues(t, 7, s.Watermark(7), "nor does what the leader has not synced")
+	require.EqualValues(t, 7, s.isrTracker.watermark(7), "nor does what the leader has not synced")
 }
 
 func TestTheWatermarkStandsStillBelowTheMinimum(t *testing.T) {
@@ -88,7 +88,7 @@ func TestTheWatermarkStandsStillBelowTheMinimum(t *testing.T) {
 	s.write(5)
 	s.synced(2, 5)
 	s.wantProposal(1, 2)
-	require.False(t, s.Enough())
+	require.False(t, s.hasMinISR())
 	require.Zero(t, s.committed())
 	s.commit(1, 2)
 	require.EqualValues(t, 5, s.committed())
@@ -100,7 +100,7 @@ func TestAFollowerLeavesOnlyWhenItHasBeenBehindForTooLong(t *testing.T) {
 	s.synced(3, 0)
 	s.pass(time.Hour)
 	s.wantProposal()
-	_, again := s.Review(s.review, 0, 0)
+	_, again := s.isrTracker.review(s.review, 0, 0)
 	require.False(t, again, "an idle partition needs no review")
 
 	s.hear(2)
@@ -136,7 +136,7 @@ func TestAFollowerThatFellSilentWhileIdleIsNotWaitedForAgain(t *testing.T) {
 
 func TestAFollowerLeavesWhenTooManyRecordsBehind(t *testing.T) {
 	s := lead(t, 0, 0, 1, 1, 2, 3)
-	s.review.MaxBehind = 4000
+	s.review.MaxLagRecords = 4000
 	s.write(10_000)
 	s.wantProposal()
 	s.synced(2, 6000)
@@ -153,10 +153,10 @@ func TestTheLeadersOwnDelaysAreNotHeldAgainstFollowers(t *testing.T) {
 	s := lead(t, 0, 0, 2, 1, 2, 3)
 	s.write(1)
 	s.pass(time.Minute)
-	s.review.Awake = s.review.Now
+	s.review.ResumedAt = s.review.Now
 	s.wantProposal()
 	s.pass(time.Minute)
-	s.review.Followers[2] = Presence{Excused: s.review.Now}
+	s.review.Followers[2] = FetchTimes{LastDelayed: s.review.Now}
 	s.wantProposal(1, 2)
 }
 
@@ -176,7 +176,7 @@ func TestARemovedFollowerMustReportAgainToJoin(t *testing.T) {
 	s.commit(1, 2)
 	s.wantProposal()
 	s.synced(3, 0)
-	s.Detach(3, false)
+	s.detach(3, false)
 	s.wantProposal()
 	s.synced(3, 0)
 	s.wantProposal(1, 2, 3)
@@ -243,7 +243,7 @@ func TestAFollowerThatGivesUpLeavesAtOnceAndReturnsByMakingProgress(t *testing.T
 	s := lead(t, 0, 0, 1, 1, 2)
 	s.synced(2, 0)
 	s.write(5)
-	s.Detach(2, true)
+	s.detach(2, true)
 	s.synced(2, 0)
 	s.wantProposal(1)
 	s.commit(1)

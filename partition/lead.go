@@ -9,44 +9,44 @@ import (
 	"github.com/rillog/rillog/log"
 )
 
-// dropFeeds has each follower told that it must attach again.
-func (p *Replica) dropFeeds() {
-	for _, f := range p.feeds {
-		f.Ready()
+// detachFollowers has each follower told that it must attach again. It needs mu.
+func (p *Replica) detachFollowers() {
+	for _, f := range p.followers {
+		f.MarkReady()
 		f.Queue.Wake()
 		if p.tracker != nil {
-			p.tracker.Detach(f.Follower.ID, false)
+			p.tracker.detach(f.Follower.ID, false)
 		}
 	}
-	p.feeds = nil
+	p.followers = nil
 }
 
-// grown notes an append to a log that had ended at end.
-func (p *Replica) grown(end int64) {
+// noteAppend notes an append to a log that had ended at end. It needs mu.
+func (p *Replica) noteAppend(end int64) {
 	if p.tracker == nil {
 		return
 	}
-	p.tracker.Appended(end, time.Now())
-	for _, f := range p.feeds {
-		f.Ready()
+	p.tracker.appended(end, time.Now())
+	for _, f := range p.followers {
+		f.MarkReady()
 	}
-	p.attend(false)
+	p.scheduleReview(false)
 }
 
-// flushFeeds sends followers what was appended, or with all whatever else has changed too.
-func (p *Replica) flushFeeds(all bool) {
+// wakeFollowers sends followers what was appended, or with all whatever else has changed too.
+func (p *Replica) wakeFollowers(all bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, f := range p.feeds {
+	for _, f := range p.followers {
 		if all {
-			f.Ready()
+			f.MarkReady()
 		}
 		f.Queue.Flush()
 	}
 }
 
-// admitFeed needs mu.
-func (p *Replica) admitFeed(f *Feed) error {
+// checkFollower needs mu.
+func (p *Replica) checkFollower(f *SessionPartition) error {
 	if err := p.checkLeader(f.Position.LeaderEpoch); err != nil {
 		return err
 	}
@@ -58,86 +58,86 @@ func (p *Replica) admitFeed(f *Feed) error {
 
 // compare says whether a follower's log is a prefix of this one, and if not,
 // what it must do. It needs mu.
-func (p *Replica) compare(at Position, o Offsets) Supply {
+func (p *Replica) compare(at Position, o Offsets) FollowerReply {
 	if at.LastEpoch < 0 {
 		// An empty log has nothing to diverge, but must not skip what only this epoch wrote.
 		if at.End > max(p.epochStart, o.Start) {
-			return Supply{Step: StepRestart}
+			return FollowerReply{Action: ActionRestart}
 		}
 	} else if epoch, end := p.log.EpochEnd(at.LastEpoch); epoch != at.LastEpoch || end < at.End {
-		// Records that have diverged go by a Truncate, which the follower checks, even if it must then begin again.
+		// Records that have diverged go by an ActionTruncate, which the follower checks, even if it must then begin again.
 		switch {
 		case epoch >= 0:
-			return Supply{Step: StepTruncate, Epoch: epoch, Offset: end}
+			return FollowerReply{Action: ActionTruncate, Epoch: epoch, Offset: end}
 		case at.End > o.Start:
-			return Supply{Step: StepTruncate, Epoch: at.LastEpoch, Offset: o.Start}
+			return FollowerReply{Action: ActionTruncate, Epoch: at.LastEpoch, Offset: o.Start}
 		}
-		return Supply{Step: StepRestart}
+		return FollowerReply{Action: ActionRestart}
 	}
 	if at.End < o.HighWatermark {
-		if c := p.log.Compacted(); at.End < c.Purged && at.Permit != p.permit(c) {
-			if at.End > o.Start && (p.unwritable != nil || p.log.Condemned()) {
+		if c := p.log.Compacted(); at.End < c.Purged && at.PurgeToken != p.purgeToken(c) {
+			if at.End > o.Start && (p.producersErr != nil || p.log.Condemned()) {
 				// It would give up good records for a copy that cannot be finished.
-				return Supply{Step: StepRefuse, Err: fmt.Errorf("%w: the leader's copy of %v is damaged", rillog.ErrReplicaNotAvailable, p.name)}
+				return FollowerReply{Action: ActionRefuse, Err: fmt.Errorf("%w: the leader's copy of %v is damaged", rillog.ErrReplicaNotAvailable, p.name)}
 			}
-			return Supply{Step: StepRestart}
+			return FollowerReply{Action: ActionRestart}
 		}
 	}
-	return Supply{Step: StepAppend}
+	return FollowerReply{Action: ActionAppend}
 }
 
-// permit names the compacted log as it is now. It is never 0.
-func (p *Replica) permit(c log.Compacted) int64 {
+// purgeToken names the compacted log as it is now. It is never 0.
+func (p *Replica) purgeToken(c log.Compacted) int64 {
 	return int64(p.role.LeaderEpoch)<<32 | c.Purges&(1<<31-1) | 1<<31
 }
 
-// Acknowledge takes in the feed's Position, and queues the feed if it is owed an answer.
-func (p *Replica) Acknowledge(f *Feed, now time.Time) {
+// UpdateFollower takes in f's Position, and queues f if it needs a reply.
+func (p *Replica) UpdateFollower(f *SessionPartition, now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.admitFeed(f) != nil {
-		f.Ready()
+	if p.checkFollower(f) != nil {
+		f.MarkReady()
 		return
 	}
-	if i := slices.IndexFunc(p.feeds, func(old *Feed) bool { return old.Follower.ID == f.Follower.ID }); i < 0 {
-		p.feeds = append(p.feeds, f)
-	} else if old := p.feeds[i]; old != f {
-		p.feeds[i] = f
-		old.Ready() // if its session is still alive, that attaches again
+	if i := slices.IndexFunc(p.followers, func(old *SessionPartition) bool { return old.Follower.ID == f.Follower.ID }); i < 0 {
+		p.followers = append(p.followers, f)
+	} else if old := p.followers[i]; old != f {
+		p.followers[i] = f
+		old.MarkReady() // if its session is still alive, that attaches again
 	}
 	o := p.offsets()
-	if p.compare(f.Position, o).Step != StepAppend {
-		p.tracker.Detach(f.Follower.ID, false)
-		f.Ready()
+	if p.compare(f.Position, o).Action != ActionAppend {
+		p.tracker.detach(f.Follower.ID, false)
+		f.MarkReady()
 		if p.advanceHighWatermark().HighWatermark > o.HighWatermark { // it was being held for this follower to join
 			p.notify()
 		}
 		return
 	}
-	lowest := p.tracker.LowestStart()
+	lowest := p.tracker.lowestStart()
 	// One that must wait before it joins may never report again.
-	if waiting := p.tracker.Report(f.Follower, f.Position, o.End, now); f.Position.Synced < o.End || !slices.Contains(p.role.ISR, f.Follower.ID) {
-		p.attend(waiting)
+	if waiting := p.tracker.report(f.Follower, f.Position, o.End, now); f.Position.Synced < o.End || !slices.Contains(p.role.ISR, f.Follower.ID) {
+		p.scheduleReview(waiting)
 	}
 	switch {
 	case f.Position.End < o.End || f.Position.Start < o.Start:
-		f.Ready()
-	case f.ToldWatermark < o.HighWatermark:
-		f.Stale()
+		f.MarkReady()
+	case f.sentWatermark < o.HighWatermark:
+		f.markStale()
 	}
-	if p.advanceHighWatermark().HighWatermark > o.HighWatermark || p.tracker.LowestStart() > lowest {
+	if p.advanceHighWatermark().HighWatermark > o.HighWatermark || p.tracker.lowestStart() > lowest {
 		p.notify()
 	}
 }
 
-// Detach ends a feed. With failed, its follower has said that it cannot keep up.
-func (p *Replica) Detach(f *Feed, failed bool) {
+// Detach takes a partition out of its session. With failed, its follower has said that it cannot keep up.
+func (p *Replica) Detach(f *SessionPartition, failed bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if i := slices.Index(p.feeds, f); i >= 0 {
-		p.feeds = slices.Delete(p.feeds, i, i+1)
-		p.tracker.Detach(f.Follower.ID, failed)
-		p.attend(failed)
+	if i := slices.Index(p.followers, f); i >= 0 {
+		p.followers = slices.Delete(p.followers, i, i+1)
+		p.tracker.detach(f.Follower.ID, failed)
+		p.scheduleReview(failed)
 		p.advanceHighWatermark() // it may have been held for this follower to join
 		p.notify()
 	}

@@ -65,7 +65,7 @@ func (p *Replica) Lookup(ctx context.Context, req LookupRequest) (Found, error) 
 	}
 	e, found, err := p.log.EntryAt(ctx, at)
 	if !found || e.Offset >= end {
-		return none, cmp.Or(p.inspect(err), untrusted)
+		return none, cmp.Or(p.checkDamage(err), untrusted)
 	}
 	return Found{Offset: e.Offset, Timestamp: e.Timestamp.UnixMilli(), LeaderEpoch: p.log.EpochAt(e.Offset)}, nil
 }

@@ -9,23 +9,23 @@ import (
 	"github.com/rillog/rillog/internal/batch"
 )
 
-// Guard says whether a transactional append needs its coordinator's word first.
-func (p *Replica) Guard(producerID int64, producerEpoch int16) (Guard, error) {
+// Guard says whether a transactional append must first be verified with its coordinator.
+func (p *Replica) Guard(producerID int64, producerEpoch int16) (VerificationGuard, error) {
 	from := batch.Producer{ID: producerID, Epoch: producerEpoch}
 	_, _, epoch, err := p.asLeader(AnyEpoch)
 	if err != nil {
-		return Guard{}, err
+		return VerificationGuard{}, err
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if err := p.producers.checkEpoch(from.ID, from.Epoch); err != nil {
-		return Guard{}, fmt.Errorf("%v: %w", p.name, err)
+		return VerificationGuard{}, fmt.Errorf("%v: %w", p.name, err)
 	}
 	return p.producers.guard(from, epoch), nil
 }
 
-func (ps *producers) guard(from batch.Producer, leaderEpoch int32) Guard {
-	g := Guard{Needed: true, LeaderEpoch: leaderEpoch, Marker: -1, CoordinatorEpoch: -1}
+func (ps *producers) guard(from batch.Producer, leaderEpoch int32) VerificationGuard {
+	g := VerificationGuard{Needed: true, LeaderEpoch: leaderEpoch, Marker: -1, CoordinatorEpoch: -1}
 	if known := ps.byID[from.ID]; known != nil {
 		g.Needed = !known.inTransaction() || known.epoch != from.Epoch
 		g.Marker, g.CoordinatorEpoch = known.marker, known.coordinatorEpoch
@@ -55,7 +55,7 @@ func (ps *producers) checkTransaction(b batch.Batch, req AppendRequest, leaderEp
 }
 
 // End writes a transaction's marker, which holds once AwaitEnd has returned. Repeating it is harmless.
-func (p *Replica) End(ctx context.Context, req Ending) (Appended, error) {
+func (p *Replica) End(ctx context.Context, req MarkerRequest) (Appended, error) {
 	if req.ProducerID < 0 || req.ProducerEpoch < 0 {
 		return notAppended(), fmt.Errorf("%w: a marker needs a producer id and epoch", rillog.ErrInvalidRequest)
 	}
@@ -74,7 +74,7 @@ func (p *Replica) AwaitEnd(ctx context.Context, a Appended) error {
 	return p.Await(ctx, a)
 }
 
-func (ps *producers) checkMarker(m Ending) error {
+func (ps *producers) checkMarker(m MarkerRequest) error {
 	known := ps.byID[m.ProducerID]
 	switch {
 	case known == nil:
@@ -87,10 +87,10 @@ func (ps *producers) checkMarker(m Ending) error {
 	return ps.checkEpoch(m.ProducerID, m.ProducerEpoch)
 }
 
-// Guard is taken before a transaction's coordinator is asked about its first
+// VerificationGuard is taken before a transaction's coordinator is asked about its first
 // append. The append goes ahead only if the guard would still be the same, so
 // an abort between the two cannot leave a transaction that nobody will end.
-type Guard struct {
+type VerificationGuard struct {
 	// Needed is false if the transaction is already open on the partition.
 	Needed      bool
 	LeaderEpoch int32
@@ -99,8 +99,8 @@ type Guard struct {
 	CoordinatorEpoch int32
 }
 
-// Ending asks a leader to write a marker.
-type Ending struct {
+// MarkerRequest asks a leader to write a marker.
+type MarkerRequest struct {
 	Marker
 	// Bumped says that the marker's epoch is above that of the transaction it ends.
 	Bumped      bool

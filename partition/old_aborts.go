@@ -26,7 +26,7 @@ func (p *Replica) readStable(ctx context.Context, view stableView, from int64) (
 		view.purges = p.log.Compacted().Purges
 		batches, err := p.log.Read(ctx, log.Range{From: from, To: view.readable, MaxBytes: 1 << 20})
 		if err == nil {
-			batches, err = view.vet(batches)
+			batches, err = view.dropUndecided(batches)
 		}
 		if err != nil {
 			return nil, nil, err

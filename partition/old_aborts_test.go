@@ -40,10 +40,10 @@ func (f *fixture) readKeys(from int64) (read []string) {
 func (f *fixture) copied() *fixture {
 	ctx, role, g := f.t.Context(), f.Role(), &fixture{t: f.t}
 	g.open(simdisk.New(2), role)
-	s, err := f.Replica.restart(ctx, f.Offsets())
+	s, err := f.Replica.restartReply(ctx, f.Offsets())
 	require.NoError(f.t, err)
 	require.EqualValues(f.t, summaryVersion, versionOf(s.Data), "a follower of the first release must understand it")
-	require.NoError(f.t, g.reshaped(ctx, g.log.Restart(ctx, s.Offset, s.Purged, s.Data)))
+	require.NoError(f.t, g.afterTruncate(ctx, g.log.Restart(ctx, s.Offset, s.Purged, s.Data)))
 	for o := f.Offsets(); g.Offsets().End < o.End; {
 		data, err := f.log.Read(ctx, log.Range{From: max(o.Start, g.Offsets().End), To: o.End, MaxBytes: 1 << 20})
 		require.NoError(f.t, err)
@@ -177,7 +177,7 @@ func checkAbortsAgainstModel(t *rapid.T) {
 		"cut": func(t *rapid.T) {
 			o := f.Offsets()
 			end := max(o.Start, cutFloor, o.End-rapid.Int64Range(1, 12).Draw(t, "count"))
-			require.NoError(t, f.reshaped(ctx, f.log.Truncate(ctx, end)))
+			require.NoError(t, f.afterTruncate(ctx, f.log.Truncate(ctx, end)))
 			model, f.trustedFrom = model[:end], 0 // outside this test only a follower is cut
 		},
 	})
@@ -379,7 +379,7 @@ func TestCompactionThatCannotReadAMarkerRemovesNothing(t *testing.T) {
 				}
 				return nil
 			})
-			err := f.Compact(t.Context(), Upkeep{Now: time.Now().UnixMilli()})
+			err := f.Compact(t.Context(), CleanupPass{Now: time.Now().UnixMilli()})
 			f.disk.Intercept(nil)
 			f.wantCommitted("k@0", "last@3")
 			if err == nil {

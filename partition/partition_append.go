@@ -47,7 +47,7 @@ func (p *Partition) append(ctx context.Context, leaderEpoch int32, entries []log
 	if err != nil {
 		return -1, p.explain(err)
 	}
-	r.flushFeeds(false)
+	r.wakeFollowers(false)
 	r.host.store.StartSync()
 	// A leader that is cut off cannot shrink its ISR, so only the end of its session ends this wait.
 	err = p.watch(ctx, func(s snapshot) (bool, error) {

@@ -70,6 +70,6 @@ func (s snapshot) term() (_ term, ready bool) {
 		return term{}, false
 	}
 	// Below min.insync.replicas the high watermark stands still, perhaps for good.
-	ready = r.offsets().HighWatermark >= r.epochStart || r.tracker != nil && !r.tracker.Enough()
+	ready = r.offsets().HighWatermark >= r.epochStart || r.tracker != nil && !r.tracker.hasMinISR()
 	return term{r, r.role.LeaderEpoch, s.brokerEpoch, r.stepDowns}, ready
 }

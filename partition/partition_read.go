@@ -130,12 +130,12 @@ func (p *Replica) readEntries(ctx context.Context, view stableView, c *cursor) e
 			return fmt.Errorf("%v: %w", p.name, errTruncated) // what was read may not be committed
 		}
 		if err != nil || len(batches) == 0 {
-			return p.inspect(err)
+			return p.checkDamage(err)
 		}
 		for b := range batch.All(batches) {
 			if _, dropped := aborted.holding(b); !dropped && !b.Control() {
 				if err := c.yieldRecords(b, p.host.coder); err != nil || c.stopped {
-					return p.inspect(err)
+					return p.checkDamage(err)
 				}
 			}
 			c.next, c.epoch = b.NextOffset(), b.LeaderEpoch()

@@ -112,7 +112,7 @@ func (f *fixture) stallSyncs() (release func()) {
 }
 
 func TestARetryGetsItsFirstOffsetWhateverHappenedBetween(t *testing.T) {
-	pass := func() Upkeep { return Upkeep{Now: time.Now().UnixMilli()} }
+	pass := func() CleanupPass { return CleanupPass{Now: time.Now().UnixMilli()} }
 	for name, between := range map[string]func(*fixture){
 		"nothing":    func(*fixture) {},
 		"restart":    func(f *fixture) { f.restart(true) },
@@ -162,7 +162,7 @@ func TestSequencesBeginAtZeroAndResetOnlyWithANewEpoch(t *testing.T) {
 func TestAnExpiredProducerCarriesOnAndItsSequenceWraps(t *testing.T) {
 	f := newFixture(t, nil)
 	f.wantAt(0, 7, 0, 0)
-	require.NoError(t, f.Expire(t.Context(), Upkeep{Now: time.Now().Add(25 * time.Hour).UnixMilli()}))
+	require.NoError(t, f.ApplyRetention(t.Context(), CleanupPass{Now: time.Now().Add(25 * time.Hour).UnixMilli()}))
 	f.restart(true)
 	f.wantRefused(rillog.ErrUnknownProducerID, 8, 0, 2)
 	f.wantAt(2, 7, 0, math.MaxInt32)
@@ -196,7 +196,7 @@ func TestNothingIsShownAcknowledgedOrExpiredBeforeItIsDurable(t *testing.T) {
 			require.NoError(t, err)
 			require.ErrorIs(t, f.Await(ctx, a), rillog.ErrOutcomeUnknown)
 		}
-		require.NoError(t, f.Expire(t.Context(), Upkeep{Now: time.Now().UnixMilli()}))
+		require.NoError(t, f.ApplyRetention(t.Context(), CleanupPass{Now: time.Now().UnixMilli()}))
 		require.Equal(t, Offsets{0, 2, 3}, f.Offsets())
 		got, err := f.Fetch(t.Context(), FetchRequest{Offset: 2, MaxBytes: 1000, LeaderEpoch: AnyEpoch})
 		require.NoError(t, err)
@@ -212,7 +212,7 @@ func TestNothingIsShownAcknowledgedOrExpiredBeforeItIsDurable(t *testing.T) {
 
 		release()
 		synctest.Wait()
-		require.NoError(t, f.Expire(t.Context(), Upkeep{Now: time.Now().UnixMilli()}))
+		require.NoError(t, f.ApplyRetention(t.Context(), CleanupPass{Now: time.Now().UnixMilli()}))
 		require.Equal(t, Offsets{3, 3, 3}, f.Offsets())
 	})
 }

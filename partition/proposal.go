@@ -23,7 +23,7 @@ func (d Divergence) OfflineReason() string {
 		d.Leader, d.Follower, d.Offset, d.HighWatermark-1)
 }
 
-// Resignation is a leader's request to be deposed for a Divergence. It needs Level2.
+// Resignation is a leader's request to be deposed for a Divergence. It needs feature level 2.
 type Resignation struct {
 	Divergence Divergence `json:"Divergence"`
 	// Committed says that the leader's log may have committed records that the follower's lacks.
@@ -51,35 +51,35 @@ type Proposal struct {
 	Ref
 	LeaderEpoch    int32 `json:"LeaderEpoch"`
 	PartitionEpoch int32 `json:"PartitionEpoch"`
-	// ISR gives each member with the life in which it last fetched, or epoch -1
+	// ISR gives each member with the broker epoch in which it last fetched, or epoch -1
 	// for one that is in the committed ISR already.
 	ISR []BrokerSession `json:"ISR"`
 	// Resignation takes the place of ISR, and holds in any partition epoch.
 	Resignation *Resignation `json:"Resignation,omitempty"`
 }
 
-// Verdict answers a Proposal, with the partition as it is committed now.
-type Verdict struct {
+// ProposalResult answers a Proposal, with the partition as it is committed now.
+type ProposalResult struct {
 	// Code is Kafka's error code. Any but 0 is a definite refusal of this copy
 	// of the proposal, though an earlier copy may be what moved the epochs on.
 	Code      int16 `json:"Code"`
 	Partition State `json:"Partition"`
 }
 
-// attend, dropFeeds and grown need mu.
-func (p *Replica) attend(urgent bool) {
-	if urgent || !p.attended {
-		p.attended = true
+// scheduleReview asks the broker for a call of ReviewISR. It needs mu.
+func (p *Replica) scheduleReview(urgent bool) {
+	if urgent || !p.reviewScheduled {
+		p.reviewScheduled = true
 		p.host.hooks.ScheduleReview(p.name, urgent)
 	}
 }
 
-// Review returns a change of ISR to ask for, if any, and whether to review again soon.
-func (p *Replica) Review(r Review) (proposal *Proposal, again bool) {
+// ReviewISR returns a change of ISR to ask for, if any, and whether to review again soon.
+func (p *Replica) ReviewISR(r ISRReview) (proposal *Proposal, again bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.attended = false
-	if resignation := p.resignation(); resignation != nil && p.leads() && p.retired == nil {
+	p.reviewScheduled = false
+	if resignation := p.resignation(); resignation != nil && p.leads() && p.closeErr == nil {
 		proposal = p.proposal(nil)
 		proposal.Resignation = resignation
 		return proposal, true
@@ -88,8 +88,8 @@ func (p *Replica) Review(r Review) (proposal *Proposal, again bool) {
 		return nil, false
 	}
 	o := p.offsets()
-	members, again := p.tracker.Review(r, o.HighWatermark, o.End)
-	if p.attended = again; p.advanceHighWatermark().HighWatermark > o.HighWatermark {
+	members, again := p.tracker.review(r, o.HighWatermark, o.End)
+	if p.reviewScheduled = again; p.advanceHighWatermark().HighWatermark > o.HighWatermark {
 		p.notify()
 	}
 	if members == nil {
@@ -106,12 +106,12 @@ func (p *Replica) proposal(members []BrokerSession) *Proposal {
 	}
 }
 
-// Answered takes the controller's verdict on a proposal.
-func (p *Replica) Answered(asked Proposal, v Verdict, r Review) {
+// HandleResult takes the controller's result on a proposal.
+func (p *Replica) HandleResult(asked Proposal, v ProposalResult, r ISRReview) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.tracker != nil && asked.TopicID == p.topicID && asked.LeaderEpoch == p.ledEpoch {
-		p.tracker.Answered(asked, v, r)
+		p.tracker.handleResult(asked, v, r)
 		p.advanceHighWatermark()
 		p.notify()
 	}

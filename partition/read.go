@@ -45,7 +45,7 @@ func (p *Replica) Fetch(ctx context.Context, req FetchRequest) (Fetched, error) 
 		}
 		got.Aborted = aborted.among(got.Batches)
 	}
-	return got, p.inspect(err)
+	return got, p.checkDamage(err)
 }
 
 // FetchRequest asks a leader for batches.

@@ -25,19 +25,19 @@ type Replica struct {
 	// appending is held from the check of a sequence number until its batch is recorded.
 	appending chan struct{}
 	// unsettled, guarded by appending, says that the log's settings may not be the role's.
-	unsettled bool
+	logConfigStale bool
 
 	// mu is taken before the log's own, and never held across I/O.
 	mu        sync.Mutex
 	role      Role
-	retired   error
+	closeErr  error
 	watermark int64
 	producers producers
 	// outcomes is replaced with producers, so that a reader from before a cut cannot add to it.
 	outcomes *outcomeCache
 	watchers []chan struct{}
-	// unwritable is set if damage hid part of the producers' state. Changing it also needs appending.
-	unwritable error
+	// producersErr is set if damage hid part of the producers' state. Changing it also needs appending.
+	producersErr error
 
 	// leaderWatermark is what a follower was last told.
 	leaderWatermark int64
@@ -46,11 +46,11 @@ type Replica struct {
 	epochStart int64
 	// trustedFrom is the high watermark from which this leader's cannot be behind an earlier one's.
 	trustedFrom int64
-	// tracker is nil unless there are followers and ledEpoch is current. Without it there are no feeds.
-	tracker *isrTracker
-	feeds   []*Feed
-	// attended says that ReviewISR will be called, and fenced that leadership is about to end.
-	attended, fenced bool
+	// tracker is nil unless there are followers and ledEpoch is current. Without it followers is empty.
+	tracker   *isrTracker
+	followers []*SessionPartition
+	// reviewScheduled says that ReviewISR will be called, and fenced that leadership is about to end.
+	reviewScheduled, fenced bool
 	// stepDowns counts the times that fenced was set, since a leader can come back within its epoch.
 	stepDowns int64
 }
@@ -70,10 +70,10 @@ func Open(ctx context.Context, h *Host, role Role) (*Replica, error) {
 	}
 	p.mu.Lock()
 	p.watermark = min(p.log.Watermark(), l.Offsets().End)
-	p.producers.settle(p.watermark)
-	p.adopt(role)
+	p.producers.dropCommitted(p.watermark)
+	p.applyRole(role)
 	p.mu.Unlock()
-	p.log.SetHooks(log.Hooks{Synced: p.advanceAndNotify, Summarize: p.summarize, Recall: p.recall})
+	p.log.SetHooks(log.Hooks{Synced: p.advanceAndNotify, Summarize: p.summarize, Recall: p.summarizeBefore})
 	return p, nil
 }
 
@@ -84,8 +84,8 @@ func (p *Replica) Size() int64 { return p.log.Size() }
 func (p *Replica) checkLeader(epoch int32) error {
 	var err error
 	switch current := p.role.LeaderEpoch; {
-	case p.retired != nil:
-		err = p.retired
+	case p.closeErr != nil:
+		err = p.closeErr
 	case epoch != AnyEpoch && epoch < current:
 		err = rillog.ErrFencedLeaderEpoch
 	case epoch > current:
@@ -107,12 +107,12 @@ func (p *Replica) asLeader(epoch int32) (Offsets, *topicconfig.Config, int32, er
 	return p.offsets(), p.role.Config, p.role.LeaderEpoch, nil
 }
 
-// Retire fails every later call with reason, and releases those who wait. The log stays open.
-func (p *Replica) Retire(reason error) {
+// Close fails every later call with reason, and releases those who wait. The log stays open.
+func (p *Replica) Close(reason error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.retired = reason
-	p.dropFeeds()
+	p.closeErr = reason
+	p.detachFollowers()
 	p.notify()
 }
 
@@ -135,10 +135,10 @@ func (p *Replica) Lag() int64 {
 	return max(0, p.leaderWatermark-p.log.Offsets().End)
 }
 
-// LogEnd answers a survey.
+// LogEnd says where the log ends, for an election among replicas that may be incomplete.
 func (p *Replica) LogEnd() log.End {
 	end := p.log.End()
-	end.Damaged = p.Flaw() != nil || p.log.Condemned()
+	end.Damaged = p.ProducerStateErr() != nil || p.log.Condemned()
 	return end
 }
 
@@ -151,7 +151,7 @@ func (p *Replica) ReplicaEnds() map[int32]int64 {
 	ends := map[int32]int64{}
 	for _, id := range p.role.Replicas {
 		if ends[id] = -1; p.tracker != nil && p.leads() {
-			ends[id] = p.tracker.End(id)
+			ends[id] = p.tracker.endOf(id)
 		}
 	}
 	ends[p.host.brokerID] = p.log.Offsets().End

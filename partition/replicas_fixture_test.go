@@ -19,9 +19,9 @@ import (
 // node is one of three replicas whose messages the test carries by hand.
 type node struct {
 	*fixture
-	id     int32
-	feed   *Feed
-	permit int64
+	id         int32
+	session    *SessionPartition
+	purgeToken int64
 }
 
 type trio struct {
@@ -50,7 +50,7 @@ func (n *node) boot(disk *simdisk.Disk, role Role) {
 	store, err := log.Open(n.t.Context(), "/data", log.StoreConfig{FS: disk})
 	require.NoError(n.t, err)
 	n.t.Cleanup(func() { _ = store.Close(context.Background()) }) // its disk may be dead
-	role.Leader, n.disk, n.feed = NoLeader, disk, nil
+	role.Leader, n.disk, n.session = NoLeader, disk, nil
 	opened, err := Open(n.t.Context(), newHost(store, n.id), role)
 	require.NoError(n.t, err)
 	n.Replica = opened
@@ -68,7 +68,7 @@ func (r *trio) elect(isr ...*node) {
 	}
 	for _, n := range []*node{r.a, r.b, r.c} {
 		require.NoError(r.t, n.SetRole(r.t.Context(), r.role))
-		n.feed, n.permit = nil, 0
+		n.session, n.purgeToken = nil, 0
 	}
 }
 
@@ -87,31 +87,31 @@ func (n *node) writeBatch(b []byte) Appended {
 }
 
 // ask reports to the leader, and returns its answer without applying it.
-func (n *node) ask(leader *node, bytes int) (Supply, bool) {
+func (n *node) ask(leader *node, bytes int) (FollowerReply, bool) {
 	n.t.Helper()
-	if n.feed == nil {
-		n.feed = &Feed{Follower: BrokerSession{ID: n.id}, Queue: NewQueue()}
+	if n.session == nil {
+		n.session = &SessionPartition{Follower: BrokerSession{ID: n.id}, Queue: NewSessionQueue()}
 	}
 	at, err := n.Position(n.t.Context())
 	require.NoError(n.t, err)
-	at.Permit = n.permit
-	n.feed.Position = at
-	leader.Acknowledge(n.feed, time.Now())
-	s, yield := leader.Supply(n.t.Context(), n.feed, Quota{Bytes: bytes, Leader: Unlimited, Follower: Unlimited})
-	return s, yield == Supplied
+	at.PurgeToken = n.purgeToken
+	n.session.Position = at
+	leader.UpdateFollower(n.session, time.Now())
+	s, status := leader.ReadForFollower(n.t.Context(), n.session, ReadLimits{Bytes: bytes, Leader: Unlimited, Follower: Unlimited})
+	return s, status == HasReply
 }
 
 // fetch is one round, and reports whether the leader had anything to say.
 func (n *node) fetch(leader *node, bytes int) bool {
 	n.t.Helper()
-	s, supplied := n.ask(leader, bytes)
-	if supplied {
+	s, replied := n.ask(leader, bytes)
+	if replied {
 		require.NoError(n.t, n.Apply(n.t.Context(), n.Role().LeaderEpoch, s))
-		if s.Step == StepRestart {
-			n.permit = s.Permit
+		if s.Action == ActionRestart {
+			n.purgeToken = s.PurgeToken
 		}
 	}
-	return supplied
+	return replied
 }
 
 func (n *node) catchUp(leader *node) {

@@ -46,7 +46,7 @@ func TestLogsAgreeAfterLeadersChangeFasterThanTheyAreCut(t *testing.T) {
 		r.elect(r.a, r.b)
 
 		s, _ := r.b.ask(r.a, 1)
-		require.Equal(t, StepTruncate, s.Step)
+		require.Equal(t, ActionTruncate, s.Action)
 		require.EqualValues(t, 1, r.a.Offsets().HighWatermark, "a log that diverges makes no progress")
 		r.b.catchUp(r.a)
 		require.Equal(t, []string{"0:both", "1:a1", "2:a2", "3:a3"}, r.b.keys())
@@ -58,15 +58,15 @@ func TestMessagesOfAnotherEpochAreRefused(t *testing.T) {
 		r.elect(r.a, r.b)
 		r.a.write("x")
 		late, _ := r.b.ask(r.a, 1)
-		oldFeed := r.b.feed
+		oldFeed := r.b.session
 		r.elect(r.a, r.b)
 		require.ErrorIs(t, r.b.Apply(t.Context(), 1, late), rillog.ErrFencedLeaderEpoch)
 		require.Empty(t, r.b.keys())
 
 		for epoch, want := range map[int32]error{1: rillog.ErrFencedLeaderEpoch, 3: rillog.ErrUnknownLeaderEpoch} {
 			oldFeed.Position = Position{LeaderEpoch: epoch, LastEpoch: 1, Synced: 1, End: 1}
-			r.a.Acknowledge(oldFeed, time.Now())
-			s, _ := r.a.Supply(t.Context(), oldFeed, Quota{})
+			r.a.UpdateFollower(oldFeed, time.Now())
+			s, _ := r.a.ReadForFollower(t.Context(), oldFeed, ReadLimits{})
 			require.ErrorIs(t, s.Err, want)
 			require.Zero(t, r.a.Offsets().HighWatermark)
 		}
@@ -206,7 +206,7 @@ func TestAnOpenTransactionIsRebuiltWhenItsMarkerIsCut(t *testing.T) {
 		_, err = r.a.Append(t.Context(), AppendRequest{Batches: b, LeaderEpoch: AnyEpoch, Guard: guard})
 		require.NoError(t, errors.Join(err, r.a.log.Sync(t.Context())))
 		r.b.catchUp(r.a)
-		ending := Ending{LeaderEpoch: AnyEpoch}
+		ending := MarkerRequest{LeaderEpoch: AnyEpoch}
 		ending.ProducerID = 7
 		_, err = r.a.End(t.Context(), ending)
 		require.NoError(t, err)
@@ -271,7 +271,7 @@ func compacting() map[string]string {
 func (n *node) compactFully() {
 	for range 2 {
 		time.Sleep(2 * time.Second)
-		require.NoError(n.t, n.Compact(n.t.Context(), Upkeep{Now: time.Now().UnixMilli()}))
+		require.NoError(n.t, n.Compact(n.t.Context(), CleanupPass{Now: time.Now().UnixMilli()}))
 	}
 }
 
@@ -327,7 +327,7 @@ func TestADamagedLeaderHasNoFollowerGiveUpItsRecords(t *testing.T) {
 		r.a.compactFully()
 		require.NoError(t, r.a.log.Condemn(t.Context()))
 		s, _ := r.c.ask(r.a, 1<<20)
-		require.Equal(t, StepRefuse, s.Step)
+		require.Equal(t, ActionRefuse, s.Action)
 	})
 }
 
@@ -337,7 +337,7 @@ func TestAFollowerThatCatchesUpWhileItIsBarredJoinsThoughNothingMoreIsWritten(t 
 		leader.host.hooks.ScheduleReview = func(rillog.TopicPartition, bool) { wanted = true }
 		review := func() (proposal *Proposal) {
 			if now := time.Now(); wanted {
-				proposal, wanted = leader.Review(Review{Now: now, MaxLag: 10 * time.Second, Followers: map[int32]Presence{2: {Heard: now}}})
+				proposal, wanted = leader.ReviewISR(ISRReview{Now: now, MaxLag: 10 * time.Second, Followers: map[int32]FetchTimes{2: {LastFetch: now}}})
 			}
 			return proposal
 		}

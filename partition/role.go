@@ -9,7 +9,7 @@ import (
 
 // State says who holds and who leads one partition.
 type State struct {
-	Leader         int32   `json:"Leader"` // NoBroker while the partition is offline
+	Leader         int32   `json:"Leader"` // NoLeader while the partition is offline
 	LeaderEpoch    int32   `json:"LeaderEpoch"`
 	PartitionEpoch int32   `json:"PartitionEpoch"`
 	Replicas       []int32 `json:"Replicas"`
@@ -21,11 +21,11 @@ type State struct {
 	// Adding and Removing are the parts of Replicas that a reassignment moves.
 	Adding   []int32 `json:"Adding,omitempty"`
 	Removing []int32 `json:"Removing,omitempty"`
-	// Divergence is as in PartitionState.
+	// Divergence, unless nil, is why the partition lost its leader: see the type.
 	Divergence *Divergence `json:"Divergence,omitempty"`
 }
 
-// Role is the controller's order to one replica: lead or follow.
+// Role is the controller's command to one replica: lead or follow.
 type Role struct {
 	rillog.TopicPartition
 	TopicID        rillog.TopicID `json:"TopicID"`
@@ -38,22 +38,23 @@ type Role struct {
 	// here and not from Config: the ELR is only right for this number. It is
 	// capped by the replicas that are not being added.
 	MinISR int32 `json:"MinISR"`
-	// ELR, Adding and Removing are as in Partition.
+	// ELR, Adding and Removing are as in State.
 	ELR      []int32             `json:"ELR,omitempty"`
 	Adding   []int32             `json:"Adding,omitempty"`
 	Removing []int32             `json:"Removing,omitempty"`
 	Config   *topicconfig.Config `json:"Config,omitempty"`
-	// LossyEpoch is as in PartitionState. Unless it is nil, every broker supports Level2.
+	// LossyEpoch is the latest leader epoch begun by an election that may have given up
+	// committed records. It is nil until every broker supports feature level 2.
 	LossyEpoch *int32 `json:"LossyEpoch,omitempty"`
 }
 
-// Stop is the controller's order to give up a replica, and perhaps to delete its data.
+// Stop is the controller's command to give up a replica, and perhaps to delete its data.
 type Stop struct {
 	rillog.TopicPartition
 	TopicID rillog.TopicID `json:"TopicID"`
 	Delete  bool           `json:"Delete"`
-	// PartitionEpoch is that of the state that gave the order. A replica that
-	// holds a Role with a higher one ignores the order.
+	// PartitionEpoch is that of the state that gave the command. A replica that
+	// holds a Role with a higher one ignores the command.
 	PartitionEpoch int32 `json:"PartitionEpoch"`
 }
 

@@ -21,32 +21,32 @@ func (p *Replica) SetRole(ctx context.Context, role Role) error {
 	case role.Leader != p.host.brokerID && role.Leader != NoLeader &&
 		role.Leader == old.Leader && role.LeaderEpoch == old.LeaderEpoch && *role.Config == *old.Config:
 		// Nothing changes that a follower's writes go by, so a long cut need not be waited
-		// for. Not adopt: that stores the watermark, which the cut may just have lowered.
+		// for. Not applyRole: that stores the watermark, which the cut may just have lowered.
 		p.mu.Lock()
 		p.role = role
 		p.mu.Unlock()
 		p.advanceAndNotify()
 		return nil
 	}
-	// With appends held off, each sees the log and the role agree on durability and epoch.
+	// Under the append lock, each sees the log and the role agree on durability and epoch.
 	if err := p.lockAppends(ctx); err != nil {
 		return err
 	}
 	defer p.unlockAppends()
-	if p.unsettled || logConfig(role) != logConfig(old) {
+	if p.logConfigStale || logConfig(role) != logConfig(old) {
 		if err := p.configureLog(ctx, role); err != nil {
 			return err
 		}
 	}
 	p.mu.Lock()
-	p.adopt(role)
+	p.applyRole(role)
 	p.mu.Unlock()
 	p.advanceAndNotify()
 	return nil
 }
 
-// adopt needs mu, and appends held off.
-func (p *Replica) adopt(role Role) {
+// applyRole needs mu, and the append lock.
+func (p *Replica) applyRole(role Role) {
 	offsets, old := p.advanceHighWatermark(), p.role // what the old role committed stays committed
 	resignation := p.resignation()
 	p.role, p.fenced = role, false
@@ -54,7 +54,7 @@ func (p *Replica) adopt(role Role) {
 		p.leaderWatermark = 0 // it was true of a log that this one may yet be cut back from
 	}
 	if role.LeaderEpoch != old.LeaderEpoch || !p.leads() || len(role.Replicas) <= 1 {
-		p.dropFeeds()
+		p.detachFollowers()
 	}
 	if p.ledEpoch != role.LeaderEpoch || len(role.Replicas) <= 1 {
 		p.tracker = nil // within an epoch it outlasts a pause, since its proposal may
@@ -71,16 +71,16 @@ func (p *Replica) adopt(role Role) {
 	}
 	switch {
 	case p.tracker != nil:
-		p.tracker.Commit(role, time.Now())
+		p.tracker.commit(role, time.Now())
 	case p.leads():
-		if p.tracker = newISRTracker(role, p.epochStart, time.Now()); outlasts(resignation, old, role) {
-			p.tracker.Resign(resignation)
+		if p.tracker = newISRTracker(role, p.epochStart, time.Now()); resignationHolds(resignation, old, role) {
+			p.tracker.resign(resignation)
 		}
 	}
 	p.fenced = p.resignation() != nil
 	p.log.SetWatermark(p.advanceHighWatermark().HighWatermark)
 	if p.leads() {
-		p.attend(true)
+		p.scheduleReview(true)
 	}
 }
 
@@ -91,15 +91,15 @@ func (p *Replica) fence() {
 	p.mu.Lock()
 	p.fenced = true
 	p.stepDowns++
-	p.dropFeeds()
+	p.detachFollowers()
 	p.mu.Unlock()
 	p.advanceAndNotify()
 }
 
-// configureLog needs appends held off. After an error the log may yet take the settings.
+// configureLog needs the append lock. After an error the log may yet take the settings.
 func (p *Replica) configureLog(ctx context.Context, role Role) error {
 	_, err := p.host.store.Log(ctx, p.name.String(), logConfig(role))
-	p.unsettled = err != nil
+	p.logConfigStale = err != nil
 	return err
 }
 

@@ -17,10 +17,10 @@ type stableView struct {
 	outcomes *outcomeCache
 	// purges is how often compaction had dropped markers or tombstones. It is set only with unlisted.
 	purges int64
-	// readable is stable, unless a flaw hides how transactions ended. Readers then
+	// readable is stable, unless producersErr hides how transactions ended. Readers then
 	// go on until they meet it, rather than take the log for shorter than it is.
-	readable int64
-	flaw     error
+	readable     int64
+	producersErr error
 	// rewinds, closed and leading are the replica's.
 	rewinds         int64
 	closed, leading bool
@@ -29,21 +29,21 @@ type stableView struct {
 func (p *Replica) stableView() stableView {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	v := stableView{Offsets: p.offsets(), aborted: p.producers.aborted, flaw: p.unwritable}
-	v.rewinds, v.closed, v.leading = p.rewinds.Load(), p.retired != nil, p.leads()
+	v := stableView{Offsets: p.offsets(), aborted: p.producers.aborted, producersErr: p.producersErr}
+	v.rewinds, v.closed, v.leading = p.rewinds.Load(), p.closeErr != nil, p.leads()
 	if v.unlisted = p.producers.unlisted; v.unlisted != (offsetRange{}) {
 		v.outcomes, v.purges = p.outcomes, p.log.Compacted().Purges
 	}
 	v.stable = p.producers.stable(v.Offsets)
-	if v.readable = v.stable; v.flaw != nil {
+	if v.readable = v.stable; v.producersErr != nil {
 		v.readable = v.HighWatermark
 	}
 	return v
 }
 
-// vet cuts batches short before the first whose fate the flaw hides, and fails if that leaves none.
-func (v stableView) vet(batches []byte) ([]byte, error) {
-	if v.flaw == nil {
+// dropUndecided cuts batches short before the first whose outcome producersErr hides, and fails if that leaves none.
+func (v stableView) dropUndecided(batches []byte) ([]byte, error) {
+	if v.producersErr == nil {
 		return batches, nil
 	}
 	var size int
@@ -54,7 +54,7 @@ func (v stableView) vet(batches []byte) ([]byte, error) {
 		size += len(b)
 	}
 	if size == 0 && len(batches) > 0 {
-		return nil, v.flaw
+		return nil, v.producersErr
 	}
 	return batches[:size], nil
 }

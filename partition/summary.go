@@ -28,13 +28,13 @@ const (
 func (p *Replica) summarize() ([]byte, int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.unwritable != nil {
+	if p.producersErr != nil {
 		return nil, math.MaxInt64 // which the log does not store
 	}
 	return p.producers.encode(), p.producers.end
 }
 
-func (p *Replica) recall(start int64) []byte {
+func (p *Replica) summarizeBefore(start int64) []byte {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.producers.end < start {
@@ -113,7 +113,7 @@ func decodeProducers(summary []byte, end int64) (producers, bool) {
 }
 
 // loadProducers starts from the summary, or without one from the log's start,
-// and replays the rest. It needs appends held off.
+// and replays the rest. It needs the append lock.
 func (p *Replica) loadProducers(ctx context.Context) error {
 	for {
 		offsets := p.log.Offsets()
@@ -125,8 +125,8 @@ func (p *Replica) loadProducers(ctx context.Context) error {
 			err = fmt.Errorf("%v cannot tell retries from new records: %w", p.name, err)
 		}
 		p.mu.Lock()
-		ps.settle(p.watermark)
-		p.producers, p.unwritable = ps, err
+		ps.dropCommitted(p.watermark)
+		p.producers, p.producersErr = ps, err
 		p.outcomes = &outcomeCache{limit: maxCachedOutcomes}
 		p.mu.Unlock()
 		return err
@@ -157,7 +157,7 @@ func (p *Replica) replay(ctx context.Context, offsets log.Offsets) (ps producers
 
 // retryProducers repeats a replay that failed for another cause than damage, since that may have passed.
 func (p *Replica) retryProducers(ctx context.Context) error {
-	if flaw := p.Flaw(); flaw == nil || errors.Is(flaw, rillog.ErrCorrupt) {
+	if producersErr := p.ProducerStateErr(); producersErr == nil || errors.Is(producersErr, rillog.ErrCorrupt) {
 		return nil
 	}
 	if err := p.lockAppends(ctx); err != nil {
@@ -165,7 +165,7 @@ func (p *Replica) retryProducers(ctx context.Context) error {
 	}
 	defer p.unlockAppends()
 	defer p.advanceAndNotify()
-	return p.inspect(p.loadProducers(ctx))
+	return p.checkDamage(p.loadProducers(ctx))
 }
 
 // before is what is still known of the producers at the log's start. It has no transaction

@@ -91,7 +91,7 @@ func TestASegmentEndsWhereItsSettingsSay(t *testing.T) {
 		for i := range int32(30) {
 			f.wantAt(int64(2*i), 7, 0, 2*i)
 		}
-		require.NoError(t, f.Expire(t.Context(), Upkeep{Now: time.Now().UnixMilli()}))
+		require.NoError(t, f.ApplyRetention(t.Context(), CleanupPass{Now: time.Now().UnixMilli()}))
 		assert.Positive(t, f.Offsets().Start, name)
 	}
 }
@@ -114,7 +114,7 @@ func TestJitterSpreadsTheAgesAtWhichPartitionsRoll(t *testing.T) {
 func TestAnEmptyCleanupPolicyRemovesOnlyWhatIsDeletedByHand(t *testing.T) {
 	f := newFixture(t, map[string]string{"cleanup.policy": "", "retention.bytes": "0"})
 	f.wantAt(0, 7, 0, 0)
-	require.NoError(t, f.Expire(t.Context(), Upkeep{Now: time.Now().UnixMilli()}))
+	require.NoError(t, f.ApplyRetention(t.Context(), CleanupPass{Now: time.Now().UnixMilli()}))
 	require.Zero(t, f.Offsets().Start)
 	start, err := f.Delete(t.Context(), 1)
 	require.NoError(t, err)

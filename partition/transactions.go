@@ -84,8 +84,8 @@ func (ps *producers) stable(o Offsets) int64 {
 	return min(max(stable, o.Start), o.HighWatermark)
 }
 
-// settle lets go of the transactions whose markers are committed.
-func (ts *transactions) settle(watermark int64) {
+// dropCommitted lets go of the transactions whose markers are committed.
+func (ts *transactions) dropCommitted(watermark int64) {
 	ts.unstable = slices.DeleteFunc(ts.unstable, func(s span) bool { return s.marker < watermark })
 }
 

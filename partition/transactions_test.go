@@ -24,13 +24,13 @@ type writer struct {
 
 func (f *fixture) writer(id int64) *writer { return &writer{f, batch.Producer{ID: id}} }
 
-func (w *writer) guard() Guard {
+func (w *writer) guard() VerificationGuard {
 	guard, err := w.f.Guard(w.Producer.ID, w.Producer.Epoch)
 	require.NoError(w.f.t, err)
 	return guard
 }
 
-func (w *writer) try(guard Guard, keys ...string) (Appended, error) {
+func (w *writer) try(guard VerificationGuard, keys ...string) (Appended, error) {
 	b := w.f.encode(w.Producer, time.Now().UnixMilli(), keys...)
 	b.SetTransactional()
 	return w.f.Append(w.f.t.Context(), AppendRequest{Batches: b, LeaderEpoch: AnyEpoch, Guard: guard, FreshEpoch: true})
@@ -46,10 +46,10 @@ func (w *writer) put(keys ...string) *writer {
 
 func (w *writer) end(commit bool) {
 	w.Epoch, w.Sequence = w.Epoch+1, 0
-	require.NoError(w.f.t, w.f.mark(Ending{Marker: Marker{ProducerID: w.ID, ProducerEpoch: w.Epoch, Commit: commit}, Bumped: true}))
+	require.NoError(w.f.t, w.f.mark(MarkerRequest{Marker: Marker{ProducerID: w.ID, ProducerEpoch: w.Epoch, Commit: commit}, Bumped: true}))
 }
 
-func (f *fixture) mark(end Ending) error {
+func (f *fixture) mark(end MarkerRequest) error {
 	end.LeaderEpoch = AnyEpoch
 	a, err := f.End(f.t.Context(), end)
 	if err != nil {
@@ -106,8 +106,8 @@ func (f *fixture) wantCommitted(want ...string) {
 }
 
 func (f *fixture) tend() {
-	pass := Upkeep{Now: time.Now().UnixMilli()}
-	require.NoError(f.t, f.Expire(f.t.Context(), pass))
+	pass := CleanupPass{Now: time.Now().UnixMilli()}
+	require.NoError(f.t, f.ApplyRetention(f.t.Context(), pass))
 	require.NoError(f.t, f.Compact(f.t.Context(), pass))
 }
 
@@ -168,12 +168,12 @@ func TestAnAbortBetweenVerificationAndAppendLeavesNoTransactionOpen(t *testing.T
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t, nil)
 		w := f.writer(1)
-		_, err := w.try(Guard{}, "unverified")
+		_, err := w.try(VerificationGuard{}, "unverified")
 		require.ErrorIs(t, err, rillog.ErrInvalidTransactionState)
 
 		for range 2 { // before the first append, and then in the middle of a transaction
 			guard := w.guard()
-			require.NoError(t, f.mark(Ending{Marker: Marker{ProducerID: 1}}))
+			require.NoError(t, f.mark(MarkerRequest{Marker: Marker{ProducerID: 1}}))
 			_, err = w.try(guard, "late")
 			require.ErrorIs(t, err, rillog.ErrInvalidTransactionState)
 			require.Equal(t, f.Offsets().End, f.LastStableOffset())
@@ -192,17 +192,17 @@ func TestLateMarkersAndWritesAreFenced(t *testing.T) {
 		f := newFixture(t, nil)
 		w := f.writer(1).put("first")
 		zombie := *w
-		first := Ending{Marker: Marker{ProducerID: 1, ProducerEpoch: 1, CoordinatorEpoch: 5, Commit: true}, Bumped: true}
+		first := MarkerRequest{Marker: Marker{ProducerID: 1, ProducerEpoch: 1, CoordinatorEpoch: 5, Commit: true}, Bumped: true}
 		require.NoError(t, f.mark(first))
 		require.NoError(t, f.mark(first), "a repeat does no harm yet")
 		f.restart(true)
-		_, err := zombie.try(Guard{}, "late")
+		_, err := zombie.try(VerificationGuard{}, "late")
 		require.ErrorIs(t, err, rillog.ErrInvalidProducerEpoch)
 
 		w.Epoch, w.Sequence = 1, 0
 		w.put("second")
 		require.ErrorIs(t, f.mark(first), rillog.ErrInvalidProducerEpoch)
-		deposed := Ending{Marker: Marker{ProducerID: 1, ProducerEpoch: 2, CoordinatorEpoch: 4}}
+		deposed := MarkerRequest{Marker: Marker{ProducerID: 1, ProducerEpoch: 2, CoordinatorEpoch: 4}}
 		require.ErrorIs(t, f.mark(deposed), rillog.ErrTxnCoordinatorFenced)
 		f.wantRefused(rillog.ErrInvalidTransactionState, 1, 1, 1)
 		f.wantCommitted("first@0")
@@ -272,7 +272,7 @@ func TestACompactionThatACutOvertookForgetsNoAbort(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := compactedFixture(t)
 		f.writer(1).put("copied after the cut").end(false)
-		ledger{p: f.Replica}.Cleaned(2)
+		compactionState{p: f.Replica}.Cleaned(2)
 		f.wantCommitted()
 	})
 }
@@ -292,7 +292,7 @@ func TestCompactionWithAFullKeyMapKeepsEachMarkerWithItsRecords(t *testing.T) {
 		for range 8 {
 			view := f.stableView()
 			require.NoError(t, f.log.Compact(t.Context(), log.Compaction{
-				MaxKeys: 1, Ledger: f.ledger(view),
+				MaxKeys: 1, Ledger: f.compactionState(view),
 			}, view.stable))
 			f.restart(false)
 			require.Equal(t, want, slices.DeleteFunc(f.consume(1), func(record string) bool { return record == "j@1" }))
@@ -424,7 +424,7 @@ func TestDamageIsReportedToStableReadersRatherThanTakenForTheEnd(t *testing.T) {
 		batches := slices.Collect(batch.All(all.Batches))
 
 		// This is what a replay leaves when it cannot read past the first batch.
-		f.producers, f.unwritable = producers{end: 1}, rillog.ErrCorrupt
+		f.producers, f.producersErr = producers{end: 1}, rillog.ErrCorrupt
 		require.EqualValues(t, 4, f.LastStableOffset())
 		require.EqualValues(t, 1, f.stableView().stable, "upkeep keeps to what is known")
 		for offset, want := range map[int64]batch.Batch{0: batches[0], 3: batches[3]} {

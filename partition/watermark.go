@@ -46,7 +46,7 @@ func (p *Replica) advanceHighWatermark() Offsets {
 	switch {
 	case len(p.role.Replicas) <= 1:
 	case p.tracker != nil && p.leads():
-		committed = p.tracker.Watermark(committed)
+		committed = p.tracker.watermark(committed)
 	default:
 		committed = min(committed, p.leaderWatermark)
 	}
@@ -54,9 +54,9 @@ func (p *Replica) advanceHighWatermark() Offsets {
 		if p.watermark = committed; len(p.role.Replicas) > 1 {
 			p.log.SetWatermark(committed)
 		}
-		p.producers.settle(committed)
-		for _, f := range p.feeds {
-			f.Stale()
+		p.producers.dropCommitted(committed)
+		for _, f := range p.followers {
+			f.markStale()
 		}
 	}
 	return p.boundsOf(o)

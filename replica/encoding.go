@@ -12,7 +12,7 @@ import (
 )
 
 // Both messages are sequences of varints, in which bytes follow their length. A
-// request is a version, six fields and then reports to its end. A reply is supplies.
+// request is a version, six fields and then reports to its end. A reply is one entry for each partition.
 const protocolVersion = 1
 
 var errMalformed = fmt.Errorf("%w: malformed replication message", rillog.ErrInvalidRequest)
@@ -71,9 +71,9 @@ func (c *codec) head(r *fetchRequest) {
 
 func (c *codec) report(r *fetchReport) {
 	number(c, &r.Slot)
-	number(c, &r.Verb)
-	switch r.Verb {
-	case verbAttach:
+	number(c, &r.Kind)
+	switch r.Kind {
+	case reportAttach:
 		topic, id := []byte(r.Replica.Topic), r.Replica.TopicID[:]
 		c.bytes(&topic)
 		c.bytes(&id)
@@ -82,35 +82,35 @@ func (c *codec) report(r *fetchReport) {
 			r.Replica.Topic, r.Replica.TopicID = string(topic), rillog.TopicID(id)
 		}
 		fallthrough
-	case verbAdvance:
+	case reportAdvance:
 		at := &r.Position
 		number(c, &at.LeaderEpoch, &at.PartitionEpoch, &at.LastEpoch)
-		number(c, &at.Start, &at.Synced, &at.End, &at.Permit)
+		number(c, &at.Start, &at.Synced, &at.End, &at.PurgeToken)
 		c.bad = c.bad || at.LeaderEpoch < 0 || at.Start < 0 || at.Start > at.Synced || at.Synced > at.End
-	case verbRefuseCut:
+	case reportRefuseTruncate:
 		number(c, &r.Refusal.Offset, &r.Refusal.HighWatermark)
 		c.bad = c.bad || r.Refusal.Offset < 0 || r.Refusal.Offset >= r.Refusal.HighWatermark
-	case verbLeave, verbGiveUp:
+	case reportLeave, reportWriteFailed:
 	default:
 		c.bad = true
 	}
 }
 
-func (c *codec) supply(s *partition.Supply) {
+func (c *codec) reply(s *partition.FollowerReply) {
 	number(c, &s.Slot)
-	number(c, &s.Step)
-	switch s.Step {
-	case partition.StepAppend:
+	number(c, &s.Action)
+	switch s.Action {
+	case partition.ActionAppend:
 		number(c, &s.Start, &s.HighWatermark)
 		c.flag(&s.FollowerThrottled)
 		c.bytes(&s.Data)
-	case partition.StepTruncate:
+	case partition.ActionTruncate:
 		number(c, &s.Epoch)
 		number(c, &s.Offset)
-	case partition.StepRestart:
-		number(c, &s.Offset, &s.Purged, &s.Permit)
+	case partition.ActionRestart:
+		number(c, &s.Offset, &s.Purged, &s.PurgeToken)
 		c.bytes(&s.Data)
-	case partition.StepRefuse:
+	case partition.ActionRefuse:
 		var text []byte
 		code, message := errcode.Encode(s.Err)
 		if message != nil {
@@ -141,16 +141,16 @@ func decodeRequest(body []byte) (r fetchRequest, err error) {
 	return r, nil
 }
 
-// encodeReply copies the supplies into one body.
-func encodeReply(supplies []partition.Supply) *pool.Buffer {
+// encodeReply copies the replies into one body.
+func encodeReply(replies []partition.FollowerReply) *pool.Buffer {
 	size := 0
-	for i := range supplies {
-		size += len(supplies[i].Data) + 64
+	for i := range replies {
+		size += len(replies[i].Data) + 64
 	}
 	body := pool.Get(int64(size))
 	c := codec{buf: body.Bytes[:0]}
-	for i := range supplies {
-		c.supply(&supplies[i])
+	for i := range replies {
+		c.reply(&replies[i])
 	}
 	if len(c.buf) > cap(body.Bytes) { // long errors outgrew it
 		body = pool.Get(int64(len(c.buf)))
@@ -160,15 +160,15 @@ func encodeReply(supplies []partition.Supply) *pool.Buffer {
 	return body
 }
 
-// decodeReply appends to supplies, whose Data points into body.
-func decodeReply(supplies []partition.Supply, body []byte) ([]partition.Supply, error) {
+// decodeReply appends to replies, whose Data points into body.
+func decodeReply(replies []partition.FollowerReply, body []byte) ([]partition.FollowerReply, error) {
 	c := codec{buf: body, reading: true}
 	for !c.bad && len(c.buf) > 0 {
-		supplies = append(supplies, partition.Supply{})
-		c.supply(&supplies[len(supplies)-1])
+		replies = append(replies, partition.FollowerReply{})
+		c.reply(&replies[len(replies)-1])
 	}
 	if c.bad {
 		return nil, errMalformed
 	}
-	return supplies, nil
+	return replies, nil
 }

@@ -12,47 +12,47 @@ import (
 	"github.com/rillog/rillog/test/golden"
 )
 
-func samples() (fetchRequest, []partition.Supply) {
-	at := partition.Position{LeaderEpoch: 1, PartitionEpoch: 2, LastEpoch: -1, Start: 3, Synced: 4, End: 5, Permit: 6}
+func samples() (fetchRequest, []partition.FollowerReply) {
+	at := partition.Position{LeaderEpoch: 1, PartitionEpoch: 2, LastEpoch: -1, Start: 3, Synced: 4, End: 5, PurgeToken: 6}
 	ref := partition.Ref{TopicPartition: rillog.TopicPartition{Topic: "t", Partition: 7}, TopicID: rillog.TopicID{8}}
 	return fetchRequest{
 			From: partition.BrokerSession{ID: 1, Epoch: 2}, Session: 3, Sequence: 4, MaxWait: time.Second, Allowance: partition.Unlimited,
 			Reports: []fetchReport{
-				{Slot: 1, Verb: verbAttach, Replica: ref, Position: at}, {Slot: 2, Verb: verbAdvance, Position: at}, {Slot: 3, Verb: verbLeave}, {Slot: 4, Verb: verbGiveUp},
-				{Slot: 5, Verb: verbRefuseCut, Refusal: partition.Refusal{Offset: 9, HighWatermark: 10}},
+				{Slot: 1, Kind: reportAttach, Replica: ref, Position: at}, {Slot: 2, Kind: reportAdvance, Position: at}, {Slot: 3, Kind: reportLeave}, {Slot: 4, Kind: reportWriteFailed},
+				{Slot: 5, Kind: reportRefuseTruncate, Refusal: partition.TruncateRefusal{Offset: 9, HighWatermark: 10}},
 			},
-		}, []partition.Supply{
+		}, []partition.FollowerReply{
 			{Slot: 1, Start: 2, HighWatermark: 3, Data: []byte("batches"), FollowerThrottled: true},
-			{Slot: 2, Step: partition.StepTruncate, Epoch: 4, Offset: 5},
-			{Slot: 3, Step: partition.StepRestart, Offset: 6, Purged: 7, Permit: 8, Data: []byte("producers")},
-			{Slot: 4, Step: partition.StepRefuse, Err: rillog.ErrNotLeader},
+			{Slot: 2, Action: partition.ActionTruncate, Epoch: 4, Offset: 5},
+			{Slot: 3, Action: partition.ActionRestart, Offset: 6, Purged: 7, PurgeToken: 8, Data: []byte("producers")},
+			{Slot: 4, Action: partition.ActionRefuse, Err: rillog.ErrNotLeader},
 		}
 }
 
 func TestMessagesSurviveEncoding(t *testing.T) {
-	req, supplies := samples()
+	req, replies := samples()
 	gotReq, err := decodeRequest(req.AppendTo(nil))
 	require.NoError(t, err)
 	require.Equal(t, req, gotReq)
-	got, err := decodeReply(nil, encodeReply(supplies).Bytes)
+	got, err := decodeReply(nil, encodeReply(replies).Bytes)
 	require.NoError(t, err)
-	require.Equal(t, supplies[:3], got[:3])
+	require.Equal(t, replies[:3], got[:3])
 	require.ErrorIs(t, got[3].Err, rillog.ErrNotLeader)
 }
 
 // Level 1 has the first release's bytes. Level 2 adds only RefuseCut, the last report of the sample.
 func TestMessagesKeepTheirBytes(t *testing.T) {
 	level1, level2 := golden.Read(t, "testdata/level1.golden"), golden.Read(t, "testdata/level2.golden")
-	req, supplies := samples()
+	req, replies := samples()
 	require.Equal(t, level2["request"], hex.EncodeToString(req.AppendTo(nil)))
 	req.Reports = req.Reports[:len(req.Reports)-1]
 	require.Equal(t, level1["request"], hex.EncodeToString(req.AppendTo(nil)))
-	require.Equal(t, level1["reply"], hex.EncodeToString(encodeReply(supplies).Bytes))
+	require.Equal(t, level1["reply"], hex.EncodeToString(encodeReply(replies).Bytes))
 }
 
 func FuzzWhatDecodesIsWithinBounds(f *testing.F) {
-	req, supplies := samples()
-	for _, whole := range [][]byte{req.AppendTo(nil), encodeReply(supplies).Bytes} {
+	req, replies := samples()
+	for _, whole := range [][]byte{req.AppendTo(nil), encodeReply(replies).Bytes} {
 		for n := range whole {
 			f.Add(whole[:n])
 		}
@@ -62,9 +62,9 @@ func FuzzWhatDecodesIsWithinBounds(f *testing.F) {
 		for _, r := range req.Reports {
 			require.True(t, 0 <= r.Position.Start && r.Position.Start <= r.Position.Synced && r.Position.Synced <= r.Position.End)
 		}
-		supplies, _ := decodeReply(nil, body)
-		for _, s := range supplies {
-			require.Equal(t, s.Step == partition.StepRefuse, s.Err != nil)
+		replies, _ := decodeReply(nil, body)
+		for _, s := range replies {
+			require.Equal(t, s.Action == partition.ActionRefuse, s.Err != nil)
 		}
 	})
 }

@@ -44,8 +44,8 @@ func (m *Manager) Fetch(ctx context.Context, req FetchSet) error {
 		for i := range req.Parts {
 			req.Parts[i].Batches = nil
 		}
-		if req.Loans != nil {
-			req.Loans.Release()
+		if req.Allocator != nil {
+			req.Allocator.Release()
 		}
 		select {
 		case <-wake:
@@ -54,8 +54,8 @@ func (m *Manager) Fetch(ctx context.Context, req FetchSet) error {
 			return nil
 		case <-ctx.Done():
 			return context.Cause(ctx)
-		case <-m.life.Done():
-			return context.Cause(m.life)
+		case <-m.ctx.Done():
+			return context.Cause(m.ctx)
 		}
 	}
 	return nil
@@ -66,7 +66,7 @@ func (m *Manager) fetchOnce(ctx context.Context, req FetchSet) (enough bool) {
 	total, room := 0, req.MaxBytes
 	for i := range req.Parts {
 		part := &req.Parts[i]
-		m.fetchPart(ctx, part, partition.FetchRequest{MaxBytes: min(part.MaxBytes, room), Strict: total > 0, Stable: req.Stable, Allocator: req.Loans})
+		m.fetchPart(ctx, part, partition.FetchRequest{MaxBytes: min(part.MaxBytes, room), Strict: total > 0, Stable: req.Stable, Allocator: req.Allocator})
 		if part.Gap {
 			continue // it holds no records, so it neither ends the wait nor takes another part's room
 		}
@@ -108,7 +108,7 @@ type FetchSet struct {
 	// Stable is Kafka's isolation level read_committed.
 	Stable bool
 	// Loans, if set, holds the batches and nothing else.
-	Loans Allocator
+	Allocator Allocator
 }
 
 // Allocator is the memory of one reply.

@@ -21,7 +21,7 @@ type fetcher struct {
 	m      *Manager
 	leader int32
 	stop   context.CancelFunc
-	// followed, guarded by the manager's ordering, counts its partitions.
+	// followed, guarded by the manager's commandLock, counts its partitions.
 	followed int
 
 	mu sync.Mutex
@@ -29,10 +29,10 @@ type fetcher struct {
 	changes map[rillog.TopicPartition]*partition.Replica
 	changed chan struct{}
 
-	copies copies // belongs to run
+	partitions fetchPartitions // belongs to run
 }
 
-// follow moves a partition from one leader's fetcher to another's. It needs ordering.
+// follow moves a partition from one leader's fetcher to another's. It needs commandLock.
 func (m *Manager) follow(tp rillog.TopicPartition, p *partition.Replica, from, to int32) {
 	if f := m.fetchers[from]; f != nil && from != to {
 		f.change(tp, nil)
@@ -46,8 +46,8 @@ func (m *Manager) follow(tp rillog.TopicPartition, p *partition.Replica, from, t
 	}
 	f := m.fetchers[to]
 	if f == nil {
-		ctx, stop := context.WithCancel(m.life)
-		f = &fetcher{m: m, leader: to, stop: stop, changed: make(chan struct{}, 1), copies: newCopies(m)}
+		ctx, stop := context.WithCancel(m.ctx)
+		f = &fetcher{m: m, leader: to, stop: stop, changed: make(chan struct{}, 1), partitions: newFetchPartitions(m)}
 		m.fetchers[to] = f
 		defer m.work.Go(func() { f.run(ctx) })
 	}
@@ -66,7 +66,7 @@ func (f *fetcher) change(tp rillog.TopicPartition, p *partition.Replica) {
 	chans.Nudge(f.changed)
 }
 
-// backoff starts short, since the usual cause is an order that the other broker is about to get.
+// backoff starts short, since the usual cause is a command that the other broker is about to get.
 func backoff(failures int) time.Duration {
 	return min(time.Millisecond<<min(failures, 10), time.Second)
 }
@@ -76,7 +76,7 @@ func (f *fetcher) run(ctx context.Context) {
 		image, newer := f.m.broker.View.Watch()
 		leader, alive := image.Broker(f.leader)
 		if alive && !f.m.watchdog.impaired.Load() {
-			rounds, err := f.converse(ctx, leader)
+			rounds, err := f.runSession(ctx, leader)
 			if rounds > 1 {
 				failures = 0
 			}
@@ -92,15 +92,15 @@ func (f *fetcher) run(ctx context.Context) {
 	}
 }
 
-// converse runs one session until it fails.
-func (f *fetcher) converse(ctx context.Context, leader metadata.Broker) (rounds int64, err error) {
+// runSession runs one session until it fails.
+func (f *fetcher) runSession(ctx context.Context, leader metadata.Broker) (rounds int64, err error) {
 	m := f.m
 	var helper sync.WaitGroup
 	defer helper.Wait()
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
-	patience := m.cfg.FetchWait + max(m.cfg.MaxLag, 5*time.Second)
-	overdue := time.AfterFunc(patience, func() { end(fmt.Errorf("%w: no answer in %v", rillog.ErrTimeout, patience)) })
+	timeout := m.cfg.FetchWait + max(m.cfg.MaxLag, 5*time.Second)
+	overdue := time.AfterFunc(timeout, func() { end(fmt.Errorf("%w: no answer in %v", rillog.ErrTimeout, timeout)) })
 	defer overdue.Stop()
 
 	node := rillog.Node{ID: leader.ID}
@@ -110,7 +110,7 @@ func (f *fetcher) converse(ctx context.Context, leader metadata.Broker) (rounds 
 	req := fetchRequest{From: m.self(), Session: m.lastSession.Add(1)}
 	links := make(chan rillog.Link, 1)
 	helper.Go(func() {
-		end(f.accompany(ctx, leader, fetchRequest{From: req.From, Session: req.Session}, links))
+		end(f.watchSession(ctx, leader, fetchRequest{From: req.From, Session: req.Session}, links))
 	})
 	link, err := m.broker.Dialer.Dial(ctx, node, "rillog-replica-"+strconv.Itoa(int(m.broker.ID)))
 	if err != nil {
@@ -119,31 +119,31 @@ func (f *fetcher) converse(ctx context.Context, leader metadata.Broker) (rounds 
 	defer func() { _ = link.Close() }() // it has nothing to flush
 	links <- link
 
-	f.copies.reattach()
-	return f.exchange(ctx, link, &req, func(waiting bool) {
+	f.partitions.reattach()
+	return f.fetchLoop(ctx, link, &req, func(waiting bool) {
 		if overdue.Stop(); waiting {
-			overdue.Reset(patience)
+			overdue.Reset(timeout)
 		}
 	})
 }
 
-// exchange is the fetch loop. One request both reports what is synced and asks
+// fetchLoop is the fetch loop. One request both reports what is synced and asks
 // for more, so a commit takes one round trip.
-func (f *fetcher) exchange(ctx context.Context, link rillog.Link, req *fetchRequest, waiting func(bool)) (rounds int64, err error) {
+func (f *fetcher) fetchLoop(ctx context.Context, link rillog.Link, req *fetchRequest, waiting func(bool)) (rounds int64, err error) {
 	var (
-		m        = f.m
-		body     []byte
-		supplies []partition.Supply
+		m       = f.m
+		body    []byte
+		replies []partition.FollowerReply
 	)
 	for waiting(false); !m.watchdog.impaired.Load(); req.Sequence++ {
 		f.mu.Lock()
 		changes := f.changes
 		f.changes = nil
 		f.mu.Unlock()
-		f.copies.update(changes)
+		f.partitions.update(changes)
 
 		var untilRetry, refill time.Duration
-		req.Reports, untilRetry = f.copies.reports(req.Reports[:0])
+		req.Reports, untilRetry = f.partitions.reports(req.Reports[:0])
 		req.Allowance, refill = m.followerThrottle.allowance(m.broker.View, time.Now())
 		if req.MaxWait = min(m.cfg.FetchWait, untilRetry); refill > 0 {
 			req.MaxWait = min(req.MaxWait, refill)
@@ -152,31 +152,31 @@ func (f *fetcher) exchange(ctx context.Context, link rillog.Link, req *fetchRequ
 		body = req.AppendTo(body[:0])
 		reply, err := call(ctx, link, body)
 		if waiting(false); err == nil {
-			supplies, err = decodeReply(supplies[:0], reply.Body)
+			replies, err = decodeReply(replies[:0], reply.Body)
 		}
 		if err != nil {
 			return req.Sequence, errors.Join(err, context.Cause(ctx))
 		}
-		for _, s := range supplies {
+		for _, s := range replies {
 			if s.FollowerThrottled && req.Allowance != partition.Unlimited {
 				m.followerThrottle.spend(len(s.Data))
 			}
-			f.copies.apply(s)
+			f.partitions.apply(s)
 		}
-		clear(supplies)
+		clear(replies)
 		reply.Memory.Release()
 	}
 	return req.Sequence, rillog.ErrStorage
 }
 
-// accompany ends the wait of a session's request when there is more to ask
-// for. It returns when either broker's life is over.
-func (f *fetcher) accompany(ctx context.Context, leader metadata.Broker, req fetchRequest, links <-chan rillog.Link) error {
-	req.Sequence = nudgeSequence
+// watchSession ends the wait of a session's request when there is more to ask
+// for. It returns when either broker's epoch changes.
+func (f *fetcher) watchSession(ctx context.Context, leader metadata.Broker, req fetchRequest, links <-chan rillog.Link) error {
+	req.Sequence = wakeSequence
 	var (
 		link    rillog.Link
 		changed <-chan struct{}
-		// answered is nil unless a nudge is under way.
+		// answered is nil unless a wake-up request is under way.
 		answered chan error
 	)
 	for {

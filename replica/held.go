@@ -26,7 +26,7 @@ type heldTopic struct {
 func (m *Manager) Partition(tp rillog.TopicPartition) (*partition.Replica, error) {
 	h, ok := m.lookUp(tp)
 	switch {
-	case m.life.Err() != nil:
+	case m.ctx.Err() != nil:
 		return nil, rillog.ErrClosed
 	case !ok:
 		return nil, fmt.Errorf("%v: %w", tp, rillog.ErrNotLeader)
@@ -63,7 +63,7 @@ func (m *Manager) bindHandle(tp rillog.TopicPartition, h held) {
 		m.endHandle(tp)
 	}
 	switch holder := m.holders[tp]; {
-	case h.Replica == nil || m.life.Err() != nil:
+	case h.Replica == nil || m.ctx.Err() != nil:
 	case holder != nil:
 		holder.Replace(h.Replica)
 	default:

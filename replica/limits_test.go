@@ -44,7 +44,7 @@ func TestAFetchIsBoundedWhateverIsAsked(t *testing.T) {
 
 // supplied gives a leader's partitions batches of these sizes, and returns how
 // many bytes of each are in its first reply to a follower.
-func supplied(t *testing.T, partitions ...[]int) (sizes []int) {
+func replied(t *testing.T, partitions ...[]int) (sizes []int) {
 	view := metadata.NewView()
 	view.Apply(1, metadata.Delta{Full: true, Brokers: []metadata.Broker{{ID: 1}, {ID: 2}}})
 	synctest.Test(t, func(t *testing.T) {
@@ -64,9 +64,9 @@ func supplied(t *testing.T, partitions ...[]int) (sizes []int) {
 		}
 		reply, err := leader.Replicate(req.AppendTo(nil))(t.Context())
 		require.NoError(t, err)
-		supplies, err := decodeReply(nil, reply.(*wire.PrivateReply).Body)
+		replies, err := decodeReply(nil, reply.(*wire.PrivateReply).Body)
 		require.NoError(t, err)
-		for _, s := range supplies {
+		for _, s := range replies {
 			require.NoError(t, s.Err)
 			sizes = append(sizes, len(s.Data))
 		}
@@ -77,10 +77,10 @@ func supplied(t *testing.T, partitions ...[]int) (sizes []int) {
 func TestAReplyToAFollowerMayFillItsLimitsAndTheRestWaits(t *testing.T) {
 	const share, small = 4 << 20, 1000
 	require.Equal(t, []int{share, share - small, share + 1},
-		supplied(t, []int{share - small, small}, []int{share - small, small + 1}, []int{share + 1}), "a partition's share")
+		replied(t, []int{share - small, small}, []int{share - small, small + 1}, []int{share + 1}), "a partition's share")
 
 	filled := func(last ...[]int) []int {
-		return supplied(t, append([][]int{{share}, {share}, {share}, {share - 2*small}}, last...)...)[4:]
+		return replied(t, append([][]int{{share}, {share}, {share}, {share - 2*small}}, last...)...)[4:]
 	}
 	require.Equal(t, []int{2 * small}, filled([]int{small, small}, []int{small}))
 	require.Equal(t, []int{small, 2 * small}, filled([]int{small, small + 1}, []int{2 * small}, []int{small}), "a first batch is whole while there is any room")

@@ -26,23 +26,23 @@ type Manager struct {
 	broker   Broker
 	host     *partition.Host
 
-	life    context.Context // ends at Close
-	end     context.CancelCauseFunc
+	ctx     context.Context // ends at Close
+	cancel  context.CancelCauseFunc
 	work    sync.WaitGroup
 	stopped chan struct{} // closed once the background work has ended
 
-	supervisor                       *supervisor
+	pending                          *pendingWork
 	watchdog                         watchdog
 	leaderThrottle, followerThrottle throttle
 	lastSession                      atomic.Int64
 	shrinks, expansions              atomic.Int64
 
-	// ordering is held while an order is carried out, so that observers hear of changes in order.
-	ordering chan struct{}
+	// commandLock is held while a command of the controller runs, so that observers hear of changes in order.
+	commandLock chan struct{}
 	// It guards these three. leaving has the stopped replicas that may still be appending.
-	leaving  map[rillog.TopicPartition]*partition.Replica
-	troubled map[rillog.TopicPartition]*trouble
-	fetchers map[int32]*fetcher // by leader
+	draining   map[rillog.TopicPartition]*partition.Replica
+	recovering map[rillog.TopicPartition]*recovery
+	fetchers   map[int32]*fetcher // by leader
 
 	mu        sync.RWMutex
 	replicas  map[rillog.TopicPartition]held
@@ -63,24 +63,24 @@ func Start(store *log.Store, cfg Config) (*Manager, error) {
 		return nil, err
 	}
 	m := &Manager{
-		cfg: cfg.withDefaults(), store: store, supervisor: newSupervisor(),
-		stopped: make(chan struct{}), ordering: make(chan struct{}, 1),
-		leaving:   map[rillog.TopicPartition]*partition.Replica{},
-		troubled:  map[rillog.TopicPartition]*trouble{},
-		fetchers:  map[int32]*fetcher{},
-		replicas:  map[rillog.TopicPartition]held{},
-		holders:   map[rillog.TopicPartition]*partition.Holder{},
-		topics:    map[rillog.TopicID]*heldTopic{},
-		named:     map[string][]*heldTopic{},
-		observers: map[string]func(Leadership){},
-		sessions:  map[int32]*session{},
+		cfg: cfg.withDefaults(), store: store, pending: newPendingWork(),
+		stopped: make(chan struct{}), commandLock: make(chan struct{}, 1),
+		draining:   map[rillog.TopicPartition]*partition.Replica{},
+		recovering: map[rillog.TopicPartition]*recovery{},
+		fetchers:   map[int32]*fetcher{},
+		replicas:   map[rillog.TopicPartition]held{},
+		holders:    map[rillog.TopicPartition]*partition.Holder{},
+		topics:     map[rillog.TopicID]*heldTopic{},
+		named:      map[string][]*heldTopic{},
+		observers:  map[string]func(Leadership){},
+		sessions:   map[int32]*session{},
 	}
-	m.life, m.end = context.WithCancelCause(context.Background())
+	m.ctx, m.cancel = context.WithCancelCause(context.Background())
 	m.watchdog.set(false, false)
-	context.AfterFunc(m.life, func() {
+	context.AfterFunc(m.ctx, func() {
 		// No command starts any work once this has had its turn.
-		m.ordering <- struct{}{}
-		<-m.ordering
+		m.commandLock <- struct{}{}
+		<-m.commandLock
 		m.work.Wait()
 		close(m.stopped)
 	})
@@ -108,7 +108,7 @@ func (m *Manager) Attach(b Broker) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	switch {
-	case m.life.Err() != nil:
+	case m.ctx.Err() != nil:
 		return fmt.Errorf("the replicas cannot join a broker: %w", rillog.ErrClosed)
 	case m.attached.Load():
 		return fmt.Errorf("%w: the replicas belong to broker %d already", rillog.ErrInvalidConfig, m.broker.ID)
@@ -117,14 +117,14 @@ func (m *Manager) Attach(b Broker) error {
 	m.leaderThrottle = throttle{setting: "leader.replication.throttled.rate", broker: b.ID}
 	m.followerThrottle = throttle{setting: "follower.replication.throttled.rate", broker: b.ID}
 	m.host = partition.NewHost(m.store, b.ID, partition.Hooks{
-		ScheduleReview: m.supervisor.Attend,
-		Damaged:        m.supervisor.Damaged,
+		ScheduleReview: m.pending.scheduleReview,
+		Damaged:        m.pending.reportDamage,
 		Session: func() (int64, bool, <-chan struct{}) {
 			membership, changed := b.View.WatchMembership()
 			return membership.Epoch, membership.Serving(), changed
 		},
 	})
-	m.startUpkeep()
+	m.startCleanup()
 	m.attached.Store(true)
 	return nil
 }
@@ -139,7 +139,7 @@ func (m *Manager) Config() Config { return m.cfg }
 // [rillog.ErrClosed]. If ctx ends first the work goes on, and Close may be called again to wait for it.
 func (m *Manager) Close(ctx context.Context) error {
 	m.mu.Lock()
-	m.end(rillog.ErrClosed)
+	m.cancel(rillog.ErrClosed)
 	for _, holder := range m.holders {
 		holder.End(errClosing)
 	}
@@ -147,7 +147,7 @@ func (m *Manager) Close(ctx context.Context) error {
 	m.mu.Unlock()
 	for _, h := range all {
 		if h.Replica != nil {
-			h.Retire(errClosing)
+			h.Close(errClosing)
 		}
 	}
 	if chans.Await(ctx, m.stopped) != nil {

@@ -19,7 +19,7 @@ func (m *Manager) Observe(topic string, fn func(Leadership)) {
 	m.observers[topic] = fn
 }
 
-func (m *Manager) announce(role partition.Role, leading bool) {
+func (m *Manager) notifyObserver(role partition.Role, leading bool) {
 	m.mu.RLock()
 	observer := m.observers[role.Topic]
 	m.mu.RUnlock()

@@ -30,32 +30,32 @@ type fetchRequest struct {
 	Reports   []fetchReport
 }
 
-// nudgeSequence is the Sequence of a request that only ends the wait of another.
-const nudgeSequence = -1
+// wakeSequence is the Sequence of a request that only ends the wait of another.
+const wakeSequence = -1
 
-// fetchReport is a follower's word on one partition.
+// fetchReport is what a follower tells its leader about one partition.
 type fetchReport struct {
 	// Slot stands for the partition, in one leader epoch.
 	Slot int32
-	Verb verb
-	// Replica is sent only with Attach.
+	Kind reportKind
+	// Replica is sent only with reportAttach.
 	Replica partition.Ref
-	// Position is sent with Attach and Advance.
+	// Position is sent with reportAttach and reportAdvance.
 	Position partition.Position
-	// Refusal is sent only with RefuseCut.
-	Refusal partition.Refusal
+	// Refusal is sent only with reportRefuseTruncate.
+	Refusal partition.TruncateRefusal
 }
 
-// verb says what a Report does to its slot.
-type verb int8
+// reportKind says what a fetchReport does to its slot.
+type reportKind int8
 
-// The verbs.
+// The kinds of report.
 const (
-	verbAttach verb = iota
-	verbAdvance
-	verbLeave
-	// verbGiveUp is Leave by a follower that cannot write, and need not be waited for.
-	verbGiveUp
-	// verbRefuseCut is Leave by a follower that will not carry out a Truncate. It needs Level2.
-	verbRefuseCut
+	reportAttach reportKind = iota
+	reportAdvance
+	reportLeave
+	// reportWriteFailed is reportLeave by a follower that cannot write, and need not be waited for.
+	reportWriteFailed
+	// reportRefuseTruncate is reportLeave by a follower that will not carry out an ActionTruncate. It needs feature level 2.
+	reportRefuseTruncate
 )

@@ -11,8 +11,8 @@ import (
 // Every call may be repeated, and one from a session that is over fails with
 // ErrStaleBrokerEpoch. After any other error of a whole call, its outcome is unknown.
 type Reports interface {
-	// AlterISR commits a leader's proposals. The verdicts line up with them.
-	AlterISR(ctx context.Context, from partition.BrokerSession, proposals []partition.Proposal) ([]partition.Verdict, error)
+	// AlterISR commits a leader's proposals. The results line up with them.
+	AlterISR(ctx context.Context, from partition.BrokerSession, proposals []partition.Proposal) ([]partition.ProposalResult, error)
 	// ReportLoss says that these replicas may have lost committed records. Once it
 	// returns they neither lead nor are in the ISR or the ELR.
 	ReportLoss(ctx context.Context, from partition.BrokerSession, replicas []partition.Ref) ([]partition.LossResult, error)

@@ -20,23 +20,23 @@ import (
 type session struct {
 	from  partition.BrokerSession
 	id    int64
-	queue *partition.Queue
+	queue *partition.SessionQueue
 
 	// These belong to the request that set busy.
-	feeds map[int32]*partition.Feed // by slot
-	// throttled feeds are looked at again whenever the session wakes.
-	throttled map[*partition.Feed]bool
-	taken     []*partition.Feed
-	supplies  []partition.Supply
+	partitions map[int32]*partition.SessionPartition // by slot
+	// throttled partitions are looked at again whenever the session wakes.
+	throttled map[*partition.SessionPartition]bool
+	taken     []*partition.SessionPartition
+	replies   []partition.FollowerReply
 	loans     pool.Loans
-	// toldAt is when the follower was last sent the high watermarks that moved.
-	toldAt time.Time
+	// watermarksSentAt is when the follower was last sent the high watermarks that moved.
+	watermarksSentAt time.Time
 
 	mu       sync.Mutex
 	sequence int64 // of the next request
-	// A busy session has a request under way, which a nudged or ended one does not park.
-	busy, nudged, ended bool
-	presence            partition.Presence
+	// A busy session has a request under way, which a woken or ended one does not park.
+	busy, woken, ended bool
+	times              partition.FetchTimes
 	// readingSince is zero unless a request is reading the disk.
 	readingSince time.Time
 }
@@ -54,13 +54,13 @@ func (m *Manager) Replicate(body []byte) rillog.Reply {
 	if err == nil {
 		err = s.begin(req.Sequence)
 	}
-	if err != nil || req.Sequence == nudgeSequence {
+	if err != nil || req.Sequence == wakeSequence {
 		return func(context.Context) (kmsg.Response, error) { return answer(nil, err), nil }
 	}
 	return func(ctx context.Context) (kmsg.Response, error) {
 		defer s.finish()
 		m.takeReports(s, req.Reports)
-		return answer(m.supply(ctx, s, &req)), nil
+		return answer(m.awaitReplies(ctx, s, &req)), nil
 	}
 }
 
@@ -88,14 +88,14 @@ func (m *Manager) sessionFor(req *fetchRequest) (*session, error) {
 	case req.From.Epoch != follower.Epoch:
 		return nil, fmt.Errorf("%w: broker %d is at epoch %d, not %d", rillog.ErrStaleBrokerEpoch, follower.ID, follower.Epoch, req.From.Epoch)
 	}
-	s := &session{from: req.From, id: req.Session, queue: partition.NewQueue(), feeds: map[int32]*partition.Feed{}, throttled: map[*partition.Feed]bool{}}
+	s := &session{from: req.From, id: req.Session, queue: partition.NewSessionQueue(), partitions: map[int32]*partition.SessionPartition{}, throttled: map[*partition.SessionPartition]bool{}}
 	m.mu.Lock()
 	if old = m.sessions[req.From.ID]; old != nil && old.from == req.From && old.id >= req.Session {
 		m.mu.Unlock()
 		return nil, rillog.ErrInvalidFetchSessionEpoch
 	}
 	if old != nil { // before a review can see the new session
-		s.presence.Excused = old.present(time.Now(), m.slowRead()).Excused
+		s.times.LastDelayed = old.fetchTimes(time.Now(), m.slowRead()).LastDelayed
 	}
 	m.sessions[req.From.ID] = s
 	m.mu.Unlock()
@@ -109,13 +109,13 @@ func (s *session) begin(sequence int64) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
-	case sequence == nudgeSequence:
-		s.nudged = true
+	case sequence == wakeSequence:
+		s.woken = true
 		s.queue.Wake()
 	case s.busy || s.ended || sequence != s.sequence:
 		return rillog.ErrInvalidFetchSessionEpoch
 	default:
-		s.busy, s.presence.Heard = true, time.Now()
+		s.busy, s.times.LastFetch = true, time.Now()
 		s.sequence++
 	}
 	return nil
@@ -123,7 +123,7 @@ func (s *session) begin(sequence int64) error {
 
 func (s *session) finish() {
 	s.mu.Lock()
-	s.busy, s.nudged = false, false
+	s.busy, s.woken = false, false
 	ended := s.ended
 	s.mu.Unlock()
 	if ended {
@@ -149,7 +149,7 @@ func (m *Manager) endSilentSessions() {
 	m.mu.RUnlock()
 	for _, s := range sessions {
 		s.mu.Lock()
-		silent := !s.busy && !s.presence.Heard.IsZero() && time.Since(s.presence.Heard) > m.cfg.FetchWait+m.cfg.MaxLag
+		silent := !s.busy && !s.times.LastFetch.IsZero() && time.Since(s.times.LastFetch) > m.cfg.FetchWait+m.cfg.MaxLag
 		s.mu.Unlock()
 		if silent {
 			s.end()
@@ -158,35 +158,35 @@ func (m *Manager) endSilentSessions() {
 }
 
 func (s *session) detachAll() {
-	for slot := range s.feeds {
+	for slot := range s.partitions {
 		s.detach(slot, false)
 	}
 }
 
 func (s *session) detach(slot int32, failed bool) {
-	if f := s.feeds[slot]; f != nil {
+	if f := s.partitions[slot]; f != nil {
 		f.Leader.Detach(f, failed)
-		delete(s.feeds, slot)
+		delete(s.partitions, slot)
 		delete(s.throttled, f)
 	}
 }
 
-// slowRead is how long this broker's disk must keep a follower waiting for that to excuse its lag.
+// slowRead is how long this broker's disk must keep a follower waiting for that not to count as its lag.
 func (m *Manager) slowRead() time.Duration { return m.cfg.MaxLag / 10 }
 
-func (s *session) present(now time.Time, slow time.Duration) partition.Presence {
+func (s *session) fetchTimes(now time.Time, slow time.Duration) partition.FetchTimes {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.readingSince.IsZero() && now.Sub(s.readingSince) >= slow {
-		s.presence.Excused = now
+		s.times.LastDelayed = now
 	}
-	return s.presence
+	return s.times
 }
 
 // reading marks the start of reads, or with the zero time their end. It reports whether the request may park.
-func (s *session) reading(since time.Time) (patient bool) {
+func (s *session) reading(since time.Time) (mayWait bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.readingSince = since
-	return !s.nudged && !s.ended
+	return !s.woken && !s.ended
 }

@@ -62,13 +62,13 @@ func (p *pair) Send(_ context.Context, req kmsg.Request) (rillog.Reply, error) {
 	}, nil
 }
 
-func (p *pair) AlterISR(_ context.Context, _ partition.BrokerSession, proposals []partition.Proposal) ([]partition.Verdict, error) {
+func (p *pair) AlterISR(_ context.Context, _ partition.BrokerSession, proposals []partition.Proposal) ([]partition.ProposalResult, error) {
 	p.proposals <- proposals
-	verdicts := make([]partition.Verdict, len(proposals))
-	for i := range verdicts {
-		verdicts[i].Partition.PartitionEpoch = proposals[i].PartitionEpoch + 1
+	results := make([]partition.ProposalResult, len(proposals))
+	for i := range results {
+		results[i].Partition.PartitionEpoch = proposals[i].PartitionEpoch + 1
 	}
-	return verdicts, nil
+	return results, nil
 }
 
 func (p *pair) SetBrokerStatus(context.Context, partition.BrokerSession, metadata.BrokerStatus) error {
@@ -103,7 +103,7 @@ func TestIdlePartitionsCostNoBytesAndStayInSync(t *testing.T) {
 		time.Sleep(time.Minute)
 		require.InDelta(t, 120, p.calls.Load(), 1)
 		require.Less(t, p.bytes.Load(), int64(120*20))
-		due, more := p.leader.supervisor.take(true)
+		due, more := p.leader.pending.take(true)
 		require.False(t, more || len(due) > 0, "partitions are still being reviewed")
 
 		p.bytes.Store(0)
@@ -152,7 +152,7 @@ func TestPartitionsThatFailStopNoOtherAndLeaveTheISRInOneCall(t *testing.T) {
 		}
 		p.follower.Stop(t.Context(), []partition.Stop{stop(p.roles[0])})
 		h, _ := p.follower.lookUp(p.roles[1].TopicPartition)
-		h.Retire(rillog.ErrCorrupt)
+		h.Close(rillog.ErrCorrupt)
 		p.produce(t, 10, p.roles...)
 		require.EqualValues(t, 1, p.committed(p.roles[2]))
 		require.Zero(t, p.committed(p.roles[1]))
@@ -203,7 +203,7 @@ func TestRequestsOutsideTheCurrentSessionAreRefused(t *testing.T) {
 	})
 }
 
-func TestNoReviewSeesAFollowersNewSessionWithoutItsExcuse(t *testing.T) {
+func TestNoReviewSeesAFollowersNewSessionWithoutItsLastDelay(t *testing.T) {
 	view := metadata.NewView()
 	view.Apply(1, metadata.Delta{Full: true, Brokers: []metadata.Broker{{ID: 1}, {ID: 2}}})
 	m := startAs(t.Context(), t, simdisk.New(1), Broker{ID: 1, View: view}, Config{DiskTimeout: time.Hour})
@@ -212,9 +212,9 @@ func TestNoReviewSeesAFollowersNewSessionWithoutItsExcuse(t *testing.T) {
 	}
 	first, err := open(1)
 	require.NoError(t, err)
-	excused := time.Now()
+	delayed := time.Now()
 	first.mu.Lock()
-	first.presence.Excused = excused
+	first.times.LastDelayed = delayed
 	first.mu.Unlock()
 
 	done := make(chan error, 1)
@@ -226,7 +226,7 @@ func TestNoReviewSeesAFollowersNewSessionWithoutItsExcuse(t *testing.T) {
 		done <- err
 	}()
 	for len(done) == 0 {
-		require.True(t, m.circumstances(excused).Followers[2].Excused.Equal(excused))
+		require.True(t, m.reviewInput(delayed).Followers[2].LastDelayed.Equal(delayed))
 	}
 	require.NoError(t, <-done)
 }

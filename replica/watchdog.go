@@ -51,15 +51,15 @@ type watchdog struct {
 	impaired atomic.Bool
 
 	mu sync.Mutex
-	// answering ends when the disk stalls, and is replaced when it recovers.
-	answering context.Context
-	stall     context.CancelFunc
+	// responsive ends when the disk stalls, and is replaced when it recovers.
+	responsive context.Context
+	stall      context.CancelFunc
 }
 
-// whileAnswering ends a context early if the disk is or becomes stalled.
-func (w *watchdog) whileAnswering(ctx context.Context) (context.Context, func()) {
+// untilStalled ends a context early if the disk is or becomes stalled.
+func (w *watchdog) untilStalled(ctx context.Context) (context.Context, func()) {
 	w.mu.Lock()
-	answering := w.answering
+	answering := w.responsive
 	w.mu.Unlock()
 	ctx, cancel := context.WithCancelCause(ctx)
 	if answering.Err() != nil {
@@ -75,8 +75,8 @@ func (w *watchdog) whileAnswering(ctx context.Context) (context.Context, func())
 func (w *watchdog) set(impaired, stalled bool) (changed bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.answering == nil || !stalled && w.answering.Err() != nil {
-		w.answering, w.stall = context.WithCancel(context.Background())
+	if w.responsive == nil || !stalled && w.responsive.Err() != nil {
+		w.responsive, w.stall = context.WithCancel(context.Background())
 	}
 	if stalled {
 		w.stall()
@@ -90,11 +90,11 @@ func (m *Manager) watchDisk() {
 	ticker := time.NewTicker(max(min(m.cfg.DiskTimeout/4, 500*time.Millisecond), time.Millisecond))
 	defer ticker.Stop()
 	health := diskHealth{timeout: m.cfg.DiskTimeout}
-	// told is the standing that the controller has for toldIn. A new life starts as Active.
+	// told is the status that the controller has for the session toldIn. A new broker epoch starts as BrokerActive.
 	told, toldIn, sure := metadata.BrokerActive, m.self(), true
 	for last, now := time.Now(), time.Now(); ; {
 		select {
-		case <-m.life.Done():
+		case <-m.ctx.Done():
 			return
 		case <-ticker.C:
 		}
@@ -102,20 +102,20 @@ func (m *Manager) watchDisk() {
 		now, last = now.Add(min(time.Since(last), m.cfg.DiskTimeout/2)), time.Now()
 		stalled, failures := m.store.Pulse(now)
 		err := health.poll(now, stalled, failures, m.store.Err())
-		standing := metadata.BrokerActive
+		status := metadata.BrokerActive
 		if err != nil {
-			standing = metadata.BrokerImpaired
+			status = metadata.BrokerImpaired
 		}
 		if m.watchdog.set(err != nil, stalled >= health.timeout) {
 			m.cfg.Logger.Warn("the disk's health has changed", "impaired", err != nil, "error", err)
-			chans.Nudge(m.supervisor.mendWanted)
+			chans.Nudge(m.pending.recoveryWanted)
 		}
 		if self := m.self(); self != toldIn {
 			told, toldIn, sure = metadata.BrokerActive, self, true
 		}
-		if (standing != told || !sure) && m.broker.Reports != nil {
-			ctx, cancel := context.WithTimeout(m.life, reportTimeout)
-			told, sure = standing, m.broker.Reports.SetBrokerStatus(ctx, toldIn, standing) == nil
+		if (status != told || !sure) && m.broker.Reports != nil {
+			ctx, cancel := context.WithTimeout(m.ctx, reportTimeout)
+			told, sure = status, m.broker.Reports.SetBrokerStatus(ctx, toldIn, status) == nil
 			cancel()
 		}
 	}

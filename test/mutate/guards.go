@@ -47,7 +47,7 @@ var guards = []guard{
 		name: "follower-sync", rule: "A follower reports what it has synced, and not what it has fetched.",
 		needs: "blackouts,power-mid-sync", seeds: []int{35},
 		edits: []edit{
-			{"partition/follow.go", "role.Config.Durable() && o.Durable < o.End {", "role.Config.Durable() && o.Durable < o.End {\np.store.StartSync()\n} else if false {"},
+			{"partition/follow.go", "role.Config.Durable() && o.Durable < o.End {", "role.Config.Durable() && o.Durable < o.End {\np.host.store.StartSync()\n} else if false {"},
 			{"partition/follow.go", "Synced: o.Durable", "Synced: o.End"},
 		},
 	},
@@ -59,12 +59,12 @@ var guards = []guard{
 	{
 		name: "isr-catch-up", rule: "A follower joins the ISR only once it holds all that is committed.",
 		seeds: []int{1},
-		edits: []edit{{"partition/isr.go", "f.synced >= max(watermark, t.epochStart)", "f.synced >= 0"}},
+		edits: []edit{{"partition/isr_review.go", "f.synced >= max(watermark, t.epochStart)", "f.synced >= 0"}},
 	},
 	{
 		name: "new-leader-watermark", rule: "A new leader gives out no end offset until its high watermark has caught up.",
 		needs: "depose", seeds: []int{1},
-		edits: []edit{{"partition/replica.go", "o.HighWatermark < p.trustedFrom", "false"}},
+		edits: []edit{{"partition/watermark.go", "o.HighWatermark < p.trustedFrom", "false"}},
 	},
 
 	// The controller

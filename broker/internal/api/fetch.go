@@ -30,7 +30,7 @@ func (d Data) fetch(_ context.Context, from wire.Caller, req *kmsg.FetchRequest)
 	}
 	return func(ctx context.Context) (kmsg.Response, error) {
 		set := d.fetchSet(req)
-		set.Loans = from.Loans
+		set.Allocator = from.Loans
 		if err := d.Replicas.Fetch(ctx, set); err != nil {
 			return nil, err
 		}

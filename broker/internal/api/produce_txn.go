@@ -29,7 +29,7 @@ type TxnCoordinators interface {
 
 // txnCheck is the result of checking a transactional append with its coordinator.
 type txnCheck struct {
-	guard partition.Guard
+	guard partition.VerificationGuard
 	err   error
 }
 

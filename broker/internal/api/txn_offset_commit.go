@@ -53,10 +53,10 @@ func (t Transactions) txnOffsetCommit(ctx context.Context, _ wire.Caller, req *k
 }
 
 // checkOffsetsPartition treats the group's partition of the offsets topic as Produce treats any other.
-func (t Transactions) checkOffsetsPartition(ctx context.Context, req *kmsg.TxnOffsetCommitRequest) (partition.Guard, error) {
+func (t Transactions) checkOffsetsPartition(ctx context.Context, req *kmsg.TxnOffsetCommitRequest) (partition.VerificationGuard, error) {
 	tp, err := t.Groups.Partition(req.Group)
 	if err != nil {
-		return partition.Guard{}, err
+		return partition.VerificationGuard{}, err
 	}
 	txnChecks := map[rillog.TopicPartition]txnCheck{}
 	t.Data.checkWithCoordinator(ctx, txn.AddPartitions{

@@ -25,7 +25,7 @@ func (t Transactions) writeTxnMarkers(ctx context.Context, _ wire.Caller, req *k
 	var markings []marking
 	resp := &kmsg.WriteTxnMarkersResponse{Version: req.Version}
 	for _, m := range req.Markers {
-		end := partition.Ending{
+		end := partition.MarkerRequest{
 			Marker: partition.Marker{ProducerID: m.ProducerID, ProducerEpoch: m.ProducerEpoch, CoordinatorEpoch: m.CoordinatorEpoch, Commit: m.Committed},
 			Bumped: req.Version >= 2 && m.TransactionVersion >= 2, LeaderEpoch: partition.AnyEpoch,
 		}
@@ -55,7 +55,7 @@ func (t Transactions) writeTxnMarkers(ctx context.Context, _ wire.Caller, req *k
 	}
 }
 
-func (t Transactions) mark(ctx context.Context, name rillog.TopicPartition, end partition.Ending) statelog.Wait[struct{}] {
+func (t Transactions) mark(ctx context.Context, name rillog.TopicPartition, end partition.MarkerRequest) statelog.Wait[struct{}] {
 	switch name.Topic {
 	case kafka.OffsetsTopic:
 		return t.Groups.End(ctx, name.Partition, end)

@@ -13,7 +13,7 @@ import (
 type Reports struct{ Controller controller.Caller }
 
 // AlterISR calls controller.OpAlterISR.
-func (r Reports) AlterISR(ctx context.Context, from partition.BrokerSession, proposals []partition.Proposal) ([]partition.Verdict, error) {
+func (r Reports) AlterISR(ctx context.Context, from partition.BrokerSession, proposals []partition.Proposal) ([]partition.ProposalResult, error) {
 	return controller.OpAlterISR.Call(ctx, r.Controller, report(from, proposals))
 }
 

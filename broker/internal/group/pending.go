@@ -43,7 +43,7 @@ func supersede(list []pending, order int64) {
 	}
 }
 
-func (m *machine) applyMarker(end partition.Ending) {
+func (m *machine) applyMarker(end partition.MarkerRequest) {
 	for _, g := range m.transactions[end.ProducerID].groups {
 		for tp, list := range g.pending {
 			i := slices.IndexFunc(list, func(p pending) bool { return p.producer == end.ProducerID })
@@ -65,7 +65,7 @@ func (m *machine) applyMarker(end partition.Ending) {
 
 // end writes a transaction's marker, which makes its offsets count or drops them.
 // Its errors are those of the partition, for the transaction's coordinator.
-func (m *machine) end(end partition.Ending, reply func(struct{}, error)) {
+func (m *machine) end(end partition.MarkerRequest, reply func(struct{}, error)) {
 	mark := func(err error) {
 		if err != nil {
 			fail(reply, err)
@@ -89,7 +89,7 @@ func (m *machine) end(end partition.Ending, reply func(struct{}, error)) {
 
 // publish copies a committed transaction's offsets to the coordinator. Its marker is
 // sent until it is stored, so a crash between the two only repeats this.
-func (m *machine) publish(end partition.Ending, done func(error)) {
+func (m *machine) publish(end partition.MarkerRequest, done func(error)) {
 	open, ok := m.transactions[end.ProducerID]
 	if ok && (end.ProducerEpoch < open.epoch || end.Bumped && end.ProducerEpoch == open.epoch) {
 		done(fmt.Errorf("%w: the marker is for an earlier transaction of producer %d", rillog.ErrInvalidProducerEpoch, end.ProducerID))

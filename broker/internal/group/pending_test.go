@@ -24,7 +24,7 @@ func (s *script) hold(producer int64, c Membership, offset int64) error {
 }
 
 func (s *script) mark(producer int64, commit bool) *answer[struct{}] {
-	end := partition.Ending{Marker: partition.Marker{ProducerID: producer, Commit: commit}}
+	end := partition.MarkerRequest{Marker: partition.Marker{ProducerID: producer, Commit: commit}}
 	return ask(s, func(reply func(struct{}, error)) { s.m.end(end, reply) })
 }
 

@@ -65,7 +65,7 @@ func (c *Coordinator) List(ctx context.Context) statelog.Wait[[]Description] {
 }
 
 // End is answered when a transaction's marker is committed in a partition of the offsets topic.
-func (c *Coordinator) End(ctx context.Context, partition int32, end partition.Ending) statelog.Wait[struct{}] {
+func (c *Coordinator) End(ctx context.Context, partition int32, end partition.MarkerRequest) statelog.Wait[struct{}] {
 	return statelog.Call(ctx, c.runtime, partition, func(m *machine, reply func(struct{}, error)) { m.end(end, reply) })
 }
 

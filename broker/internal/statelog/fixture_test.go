@@ -102,7 +102,7 @@ func (p *leader) Append(ctx context.Context, a partition.AppendRequest) (partiti
 	return partition.Appended{First: b.BaseOffset(), Next: p.end}, nil
 }
 
-func (p *leader) End(ctx context.Context, e partition.Ending) (partition.Appended, error) {
+func (p *leader) End(ctx context.Context, e partition.MarkerRequest) (partition.Appended, error) {
 	return p.Append(ctx, partition.AppendRequest{Batches: batch.Marker(e.Marker).Batch(0), LeaderEpoch: e.LeaderEpoch})
 }
 

@@ -16,7 +16,7 @@ const replayBytes = 1 << 20
 // Partition is what a Log needs of a replica that leads.
 type Partition interface {
 	Append(context.Context, partition.AppendRequest) (partition.Appended, error)
-	End(context.Context, partition.Ending) (partition.Appended, error)
+	End(context.Context, partition.MarkerRequest) (partition.Appended, error)
 	Await(context.Context, partition.Appended) error
 	Fetch(context.Context, partition.FetchRequest) (partition.Fetched, error)
 }
@@ -70,7 +70,7 @@ func replayBatch(b batch.Batch, coder *batch.Coder, apply func(Record) error) er
 		return err
 	}
 	if marker, ok := b.Marker(); ok {
-		return apply(Record{Ending: &partition.Ending{Marker: partition.Marker(marker)}})
+		return apply(Record{Ending: &partition.MarkerRequest{Marker: partition.Marker(marker)}})
 	}
 	if b.Control() {
 		return nil
@@ -119,7 +119,7 @@ func (l partitionLog) Commit(ctx context.Context, writes [][]Record) ([]error, e
 
 func (l partitionLog) append(ctx context.Context, records []Record, now int64) (partition.Appended, error) {
 	if end := records[0].Ending; end != nil {
-		return l.p.End(ctx, partition.Ending{Marker: end.Marker, Bumped: end.Bumped, LeaderEpoch: l.epoch})
+		return l.p.End(ctx, partition.MarkerRequest{Marker: end.Marker, Bumped: end.Bumped, LeaderEpoch: l.epoch})
 	}
 	var builder batch.Builder
 	for _, r := range records {

@@ -22,7 +22,7 @@ type Record struct {
 	// Within is the transaction that the record is part of, with the rest of its write.
 	Within *Transaction
 	// Ending makes the record a transaction's marker, which has a write to itself.
-	Ending *partition.Ending
+	Ending *partition.MarkerRequest
 }
 
 // Transaction is that of a client for which a machine writes.
@@ -30,7 +30,7 @@ type Transaction struct {
 	ProducerID    int64
 	ProducerEpoch int16
 	// Guard is not stored.
-	Guard partition.Guard
+	Guard partition.VerificationGuard
 }
 
 // Time is a reading of both clocks.

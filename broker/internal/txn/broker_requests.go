@@ -71,7 +71,7 @@ func (c *Coordinator) deliver(ctx context.Context, d delivery) (left []rillog.To
 	)
 	for leader, partitions := range byLeader {
 		leaders.Go(func() {
-			answers, failure := c.writeMarkers(ctx, leader, d.Ending, partitions)
+			answers, failure := c.writeMarkers(ctx, leader, d.MarkerRequest, partitions)
 			mu.Lock()
 			defer mu.Unlock()
 			for _, tp := range partitions {
@@ -87,7 +87,7 @@ func (c *Coordinator) deliver(ctx context.Context, d delivery) (left []rillog.To
 	return left, cause
 }
 
-func (c *Coordinator) writeMarkers(ctx context.Context, leader int32, end partition.Ending, partitions []rillog.TopicPartition) (outcomes, error) {
+func (c *Coordinator) writeMarkers(ctx context.Context, leader int32, end partition.MarkerRequest, partitions []rillog.TopicPartition) (outcomes, error) {
 	marker := kmsg.WriteTxnMarkersRequestMarker{ProducerID: end.ProducerID, ProducerEpoch: end.ProducerEpoch, Committed: end.Commit, CoordinatorEpoch: end.CoordinatorEpoch}
 	if end.Bumped {
 		marker.TransactionVersion = bumpedVersion

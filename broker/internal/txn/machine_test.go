@@ -19,7 +19,7 @@ func TestANewInstanceKeepsTheIDAbortsAndFencesTheOld(t *testing.T) {
 	s.failOver()
 	fresh := s.init(NoProducer()).ok()
 	require.Equal(t, old.ID, fresh.ID)
-	require.Equal(t, partition.Ending{Marker: partition.Marker{ProducerID: old.ID, ProducerEpoch: 1, CoordinatorEpoch: 2}, Bumped: true}, s.lastMarker(orders))
+	require.Equal(t, partition.MarkerRequest{Marker: partition.Marker{ProducerID: old.ID, ProducerEpoch: 1, CoordinatorEpoch: 2}, Bumped: true}, s.lastMarker(orders))
 	s.add(fresh, audit).ok()
 
 	s.add(old, orders).fails(rillog.ErrProducerFenced)

@@ -21,7 +21,7 @@ const (
 // delivery is one attempt to write a transaction's markers.
 type delivery struct {
 	transactionalID string
-	partition.Ending
+	partition.MarkerRequest
 	partitions []rillog.TopicPartition
 }
 
@@ -52,7 +52,7 @@ func (m *machine) mark(t *transaction) {
 	m.sending++
 	e := t.stored
 	marker := partition.Marker{ProducerID: e.ID, ProducerEpoch: e.Epoch, CoordinatorEpoch: m.epoch, Commit: e.committed()}
-	m.send(delivery{t.id, partition.Ending{Marker: marker, Bumped: e.bumped}, t.unmarked})
+	m.send(delivery{t.id, partition.MarkerRequest{Marker: marker, Bumped: e.bumped}, t.unmarked})
 }
 
 // delivered ends an attempt. Left lists, in order, the partitions that still lack the marker, and cause says why.

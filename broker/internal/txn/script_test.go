@@ -32,13 +32,13 @@ type script struct {
 	refusal error
 
 	attempts []delivery
-	markers  map[rillog.TopicPartition][]partition.Ending
+	markers  map[rillog.TopicPartition][]partition.MarkerRequest
 	down     map[rillog.TopicPartition]bool
 }
 
 func newScript(t *testing.T) *script {
 	s := &script{t: t, now: statelog.Time{Mono: time.Unix(1, 0), Wall: 1e12}, nextID: 100, m: new(machine),
-		markers: map[rillog.TopicPartition][]partition.Ending{}, down: map[rillog.TopicPartition]bool{}}
+		markers: map[rillog.TopicPartition][]partition.MarkerRequest{}, down: map[rillog.TopicPartition]bool{}}
 	s.failOver()
 	return s
 }
@@ -64,7 +64,7 @@ func (s *script) flush() {
 				if s.down[tp] {
 					left = append(left, tp)
 				} else {
-					s.markers[tp] = append(s.markers[tp], d.Ending)
+					s.markers[tp] = append(s.markers[tp], d.MarkerRequest)
 				}
 			}
 			s.m.delivered(d.transactionalID, left, nil)
@@ -161,7 +161,7 @@ func (s *script) wantState(want State, partitions ...rillog.TopicPartition) {
 	require.ElementsMatch(s.t, partitions, d.Partitions)
 }
 
-func (s *script) lastMarker(tp rillog.TopicPartition) partition.Ending {
+func (s *script) lastMarker(tp rillog.TopicPartition) partition.MarkerRequest {
 	s.t.Helper()
 	require.NotEmpty(s.t, s.markers[tp])
 	return s.markers[tp][len(s.markers[tp])-1]

@@ -47,7 +47,7 @@ func (p *pair) stallFollowersReads(t *testing.T) (release func()) {
 
 func TestSlowCutsHoldUpNeitherOtherPartitionsNorAChangeOfISR(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := newPair(t, maxCuts+2)
+		p := newPair(t, maxTruncations+2)
 		sound, cut := p.roles[0], p.diverge(t, p.roles[1:]...)
 		release := p.stallFollowersReads(t)
 		assign(t, p.follower, cut...)

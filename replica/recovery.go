@@ -12,27 +12,27 @@ import (
 	"github.com/rillog/rillog/partition"
 )
 
-// reconcile brings a replica as near to its role as its log allows. It needs ordering.
-func (m *Manager) reconcile(ctx context.Context, t *trouble) error {
+// reconcile brings a replica as near to its role as its log allows. It needs commandLock.
+func (m *Manager) reconcile(ctx context.Context, t *recovery) error {
 	tp := t.role.TopicPartition
-	err := m.pursue(ctx, t)
+	err := m.recoverOrApply(ctx, t)
 	t.unapplied = err != nil && !t.offline || ctx.Err() != nil
-	if t.over() {
-		delete(m.troubled, tp)
+	if t.done() {
+		delete(m.recovering, tp)
 		return err
 	}
-	if m.troubled[tp] = t; len(t.role.Replicas) <= 1 && !errors.Is(context.Cause(ctx), errStalled) {
-		delete(m.troubled, tp) // with nobody to turn to, the next order is soon enough
+	if m.recovering[tp] = t; len(t.role.Replicas) <= 1 && !errors.Is(context.Cause(ctx), errStalled) {
+		delete(m.recovering, tp) // with nobody to turn to, the next command is soon enough
 		return err
 	}
-	chans.Nudge(m.supervisor.mendWanted)
+	chans.Nudge(m.pending.recoveryWanted)
 	if errors.Is(err, errStalled) || t.offline && ctx.Err() == nil {
 		return nil // the controller need not repeat what will be done when it can be
 	}
 	return err
 }
 
-func (m *Manager) pursue(ctx context.Context, t *trouble) error {
+func (m *Manager) recoverOrApply(ctx context.Context, t *recovery) error {
 	role := t.role
 	h, _ := m.lookUp(role.TopicPartition)
 	if h.Replica == nil {
@@ -40,23 +40,23 @@ func (m *Manager) pursue(ctx context.Context, t *trouble) error {
 		if h, err = m.open(ctx, t); err != nil {
 			return err
 		}
-	} else if len(role.Replicas) > 1 && h.Flaw() != nil {
+	} else if len(role.Replicas) > 1 && h.ProducerStateErr() != nil {
 		t.damaged = true
 	}
-	switch t.remedy(m.broker.ID) {
-	case replace:
+	switch t.nextAction(m.broker.ID) {
+	case actionReplace:
 		if err := m.setAside(ctx, role.TopicPartition, whyReplaced(h)); err != nil {
 			return err
 		}
-		*t = trouble{role: role}
-		return m.pursue(ctx, t)
-	case forfeit, wait:
+		*t = recovery{role: role}
+		return m.recoverOrApply(ctx, t)
+	case actionReportLoss, actionWait:
 		role.Leader = metadata.NoBroker
-	case serve:
-		if t.unsure && h.Replica != nil {
+	case actionServe:
+		if t.mayHaveLostRecords && h.Replica != nil {
 			h.Log().Vouch()
 		}
-		t.unsure, t.forfeited = false, false
+		t.mayHaveLostRecords, t.lossReported = false, false
 	}
 	if h.Replica == nil {
 		return h.err
@@ -67,20 +67,20 @@ func (m *Manager) pursue(ctx context.Context, t *trouble) error {
 // whyReplaced tells a read that failed from one that gave wrong bytes, since only that speaks of the files.
 func whyReplaced(h held) string {
 	if h.Replica == nil {
-		return describeFlaw(nil, false)
+		return describeDamage(nil, false)
 	}
-	return describeFlaw(h.Flaw(), h.Log().Condemned())
+	return describeDamage(h.ProducerStateErr(), h.Log().Condemned())
 }
 
-func describeFlaw(flaw error, condemned bool) string {
-	if flaw != nil && !condemned && !errors.Is(flaw, rillog.ErrCorrupt) {
-		return "it cannot be read: " + flaw.Error()
+func describeDamage(producersErr error, markedDamaged bool) string {
+	if producersErr != nil && !markedDamaged && !errors.Is(producersErr, rillog.ErrCorrupt) {
+		return "it cannot be read: " + producersErr.Error()
 	}
 	return "it is damaged"
 }
 
 // open loads a replica without a leader, and notes what is wrong with it. Its error is only that of an interruption.
-func (m *Manager) open(ctx context.Context, t *trouble) (held, error) {
+func (m *Manager) open(ctx context.Context, t *recovery) (held, error) {
 	role := t.role
 	role.Leader = metadata.NoBroker
 	if err := m.drain(ctx, role.TopicPartition); err != nil {
@@ -100,7 +100,7 @@ func (m *Manager) open(ctx context.Context, t *trouble) (held, error) {
 		m.cfg.Logger.Error("partition is offline", "partition", role.String(), "error", err)
 	}
 	if t.offline, t.damaged = err != nil, errors.Is(err, rillog.ErrCorrupt); p != nil {
-		t.unsure, t.damaged = p.Log().Unsure(), p.Log().Condemned() || p.Flaw() != nil
+		t.mayHaveLostRecords, t.damaged = p.Log().Unsure(), p.Log().Condemned() || p.ProducerStateErr() != nil
 	} else if len(role.Replicas) > 1 {
 		h.err = fmt.Errorf("%w: %s", rillog.ErrNotLeader, err.Error()) // not wrapped, since another replica will answer
 	}
@@ -109,9 +109,9 @@ func (m *Manager) open(ctx context.Context, t *trouble) (held, error) {
 	return h, nil
 }
 
-// setAside frees a replica's name, and keeps its files. It needs ordering.
+// setAside frees a replica's name, and keeps its files. It needs commandLock.
 func (m *Manager) setAside(ctx context.Context, tp rillog.TopicPartition, reason string) error {
-	m.letGo(tp)
+	m.stopServing(tp)
 	if err := m.drain(ctx, tp); err != nil {
 		return err
 	}
@@ -122,37 +122,37 @@ func (m *Manager) setAside(ctx context.Context, tp rillog.TopicPartition, reason
 	return err
 }
 
-// mend sees troubled replicas through, apart from the controller's orders.
-func (m *Manager) mend() {
+// runRecovery retries, reports and replaces the replicas that could not take their roles, between the controller's commands.
+func (m *Manager) runRecovery() {
 	var retry <-chan time.Time
 	for failures := 0; ; {
 		due := false
 		select {
-		case <-m.life.Done():
+		case <-m.ctx.Done():
 			return
-		case <-m.supervisor.mendWanted:
+		case <-m.pending.recoveryWanted:
 		case <-retry:
 			due, retry = true, nil
 		}
 		var (
-			forfeits []*trouble
-			again    bool
+			losses []*recovery
+			again  bool
 		)
-		m.carryOut(m.life, 1, func(ctx context.Context, _ int) error {
+		m.runCommands(m.ctx, 1, func(ctx context.Context, _ int) error {
 			m.noteDamage(ctx)
-			for _, t := range m.troubled {
-				remedy := t.remedy(m.broker.ID)
-				unfinished := t.unapplied || t.offline && !t.damaged || remedy == replace
+			for _, t := range m.recovering {
+				action := t.nextAction(m.broker.ID)
+				unfinished := t.unapplied || t.offline && !t.damaged || action == actionReplace
 				if due && unfinished {
-					_ = m.reconcile(ctx, t) // it stays among the troubled
-				} else if remedy == forfeit && len(forfeits) < reportBatch {
-					forfeits = append(forfeits, t)
+					_ = m.reconcile(ctx, t) // it stays in m.recovering
+				} else if action == actionReportLoss && len(losses) < reportBatch {
+					losses = append(losses, t)
 				}
-				again = again || unfinished || remedy == forfeit
+				again = again || unfinished || action == actionReportLoss
 			}
 			return nil
 		})
-		if failures++; len(forfeits) > 0 && m.forfeit(forfeits) || !again {
+		if failures++; len(losses) > 0 && m.reportLoss(losses) || !again {
 			failures = 0
 		}
 		if again && retry == nil {
@@ -161,18 +161,18 @@ func (m *Manager) mend() {
 	}
 }
 
-// noteDamage needs ordering.
+// noteDamage needs commandLock.
 func (m *Manager) noteDamage(ctx context.Context) {
-	m.supervisor.mu.Lock()
-	found := m.supervisor.damaged
-	m.supervisor.damaged = map[partition.Ref]error{}
-	m.supervisor.mu.Unlock()
+	m.pending.mu.Lock()
+	found := m.pending.damaged
+	m.pending.damaged = map[partition.Ref]error{}
+	m.pending.mu.Unlock()
 	for ref, cause := range found {
 		h, _ := m.lookUp(ref.TopicPartition)
 		if h.Replica == nil || h.topicID != ref.TopicID {
 			continue
 		}
-		t := m.troubleOf(h.Role())
+		t := m.recoveryOf(h.Role())
 		if !t.damaged {
 			m.cfg.Logger.Error("damage found", "partition", ref.String(), "error", cause)
 			if err := h.Log().Condemn(ctx); err != nil {
@@ -180,40 +180,40 @@ func (m *Manager) noteDamage(ctx context.Context) {
 			}
 		}
 		t.damaged = true
-		_ = m.reconcile(ctx, t) // it stays among the troubled
+		_ = m.reconcile(ctx, t) // it stays in m.recovering
 	}
 }
 
-// troubleOf returns a replica's trouble, or else a clean slate in the given role. It needs ordering.
-func (m *Manager) troubleOf(role partition.Role) *trouble {
-	if t := m.troubled[role.TopicPartition]; t != nil {
+// recoveryOf returns a replica's recovery, or else an empty one for the given role. It needs commandLock.
+func (m *Manager) recoveryOf(role partition.Role) *recovery {
+	if t := m.recovering[role.TopicPartition]; t != nil {
 		return t
 	}
-	return &trouble{role: role}
+	return &recovery{role: role}
 }
 
-// forfeit tells the controller not to count on the replicas, and reports whether it has heard of any.
-func (m *Manager) forfeit(troubles []*trouble) (heard bool) {
+// reportLoss tells the controller not to count on the replicas, and reports whether it has heard of any.
+func (m *Manager) reportLoss(recoveries []*recovery) (heard bool) {
 	if m.broker.Reports == nil {
 		return false
 	}
-	refs := make([]partition.Ref, len(troubles))
-	m.carryOut(m.life, len(refs), func(_ context.Context, i int) error {
-		refs[i] = partition.Ref{TopicPartition: troubles[i].role.TopicPartition, TopicID: troubles[i].role.TopicID}
+	refs := make([]partition.Ref, len(recoveries))
+	m.runCommands(m.ctx, len(refs), func(_ context.Context, i int) error {
+		refs[i] = partition.Ref{TopicPartition: recoveries[i].role.TopicPartition, TopicID: recoveries[i].role.TopicID}
 		return nil
 	})
-	ctx, cancel := context.WithTimeout(m.life, reportTimeout)
+	ctx, cancel := context.WithTimeout(m.ctx, reportTimeout)
 	defer cancel()
 	answers, err := m.broker.Reports.ReportLoss(ctx, m.self(), refs)
-	if linesUp(len(answers), len(refs), err) != nil {
+	if checkAnswerCount(len(answers), len(refs), err) != nil {
 		return false
 	}
-	m.carryOut(m.life, len(refs), func(ctx context.Context, i int) error {
-		t := troubles[i]
-		if m.troubled[refs[i].TopicPartition] != t || answers[i].Code != 0 {
+	m.runCommands(m.ctx, len(refs), func(ctx context.Context, i int) error {
+		t := recoveries[i]
+		if m.recovering[refs[i].TopicPartition] != t || answers[i].Code != 0 {
 			return nil
 		}
-		heard, t.forfeited, t.forfeitedAt = true, true, answers[i].PartitionEpoch
+		heard, t.lossReported, t.lossReportedAt = true, true, answers[i].PartitionEpoch
 		return m.reconcile(ctx, t)
 	})
 	return heard

@@ -11,35 +11,35 @@ import (
 	"github.com/rillog/rillog/partition"
 )
 
-type chore func(*partition.Replica, context.Context, partition.Upkeep) error
+type cleanupFunc func(*partition.Replica, context.Context, partition.CleanupPass) error
 
-// startUpkeep runs retention and compaction apart, so that a long compaction cannot delay the freeing of space.
-func (m *Manager) startUpkeep() {
+// startCleanup runs retention and compaction apart, so that a long compaction cannot delay the freeing of space.
+func (m *Manager) startCleanup() {
 	wall := m.store.Clock()
-	start := func(name string, every time.Duration, run chore, after func()) {
+	start := func(name string, every time.Duration, run cleanupFunc, after func()) {
 		now := clock.NewCautious(func() int64 { return wall().UnixMilli() })
 		m.work.Go(func() { m.repeat(name, every, now, run, after) })
 	}
-	start("retention", m.cfg.RetentionCheckInterval, (*partition.Replica).Expire, m.strayReporter())
+	start("retention", m.cfg.RetentionCheckInterval, (*partition.Replica).ApplyRetention, m.strayReporter())
 	start("compaction", m.cfg.CompactionCheckInterval, (*partition.Replica).Compact, m.endSilentSessions)
 }
 
-func (m *Manager) repeat(name string, every time.Duration, now *clock.Cautious, run chore, after func()) {
+func (m *Manager) repeat(name string, every time.Duration, now *clock.Cautious, run cleanupFunc, after func()) {
 	ticker := time.NewTicker(every)
 	defer ticker.Stop()
 	for {
 		select {
-		case <-m.life.Done():
+		case <-m.ctx.Done():
 			return
 		case <-ticker.C:
 		}
-		pass := partition.Upkeep{Now: now.Now(), Removed: m.reportRemoval}
+		pass := partition.CleanupPass{Now: now.Now(), Removed: m.reportRemoval}
 		for _, tp := range m.Held() {
 			p, err := m.Partition(tp)
 			if err != nil {
 				continue
 			}
-			if err := run(p, m.life, pass); err != nil && !errors.Is(err, rillog.ErrClosed) {
+			if err := run(p, m.ctx, pass); err != nil && !errors.Is(err, rillog.ErrClosed) {
 				m.cfg.Logger.Warn(name+" failed", "partition", tp.String(), "error", err)
 			}
 		}

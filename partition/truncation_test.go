@@ -144,12 +144,12 @@ func TestACutIsRefusedOnceTheLogHasMovedFromWhereItWasJudged(t *testing.T) {
 		r.elect(r.b)
 		r.b.write("acknowledged")
 		order, _ := r.a.ask(r.b, 1<<20)
-		require.Equal(t, StepTruncate, order.Step)
-		judged := r.a.feed.Position
+		require.Equal(t, ActionTruncate, order.Action)
+		judged := r.a.session.Position
 
-		require.NoError(t, r.a.Cut(t.Context(), judged, order))
+		require.NoError(t, r.a.Truncate(t.Context(), judged, order))
 		r.a.catchUp(r.b)
-		require.ErrorIs(t, r.a.Cut(t.Context(), judged, order), rillog.ErrFencedLeaderEpoch)
+		require.ErrorIs(t, r.a.Truncate(t.Context(), judged, order), rillog.ErrFencedLeaderEpoch)
 		require.Equal(t, []string{"0:shared", "1:acknowledged"}, r.a.keys())
 	})
 }

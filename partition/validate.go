@@ -9,8 +9,8 @@ import (
 	"github.com/rillog/rillog/partition/topicconfig"
 )
 
-// admit applies the leader's rules to a batch, and settles its timestamps.
-func admit(req AppendRequest, cfg *topicconfig.Config, now int64, coder *batch.Coder) (batch.Batch, error) {
+// validateBatch applies the leader's rules to a batch, and settles its timestamps.
+func validateBatch(req AppendRequest, cfg *topicconfig.Config, now int64, coder *batch.Coder) (batch.Batch, error) {
 	if batch.Legacy(req.Batches) {
 		return nil, fmt.Errorf("%w: only version 2 record batches are accepted", rillog.ErrInvalidRecord)
 	}

@@ -14,25 +14,25 @@ import (
 	"github.com/rillog/rillog/partition/topicconfig"
 )
 
-// carryOut runs n orders in turn. One that fails does not stop the others, and none waits on a stalled disk.
-func (m *Manager) carryOut(ctx context.Context, n int, order func(ctx context.Context, i int) error) []error {
+// runCommands runs n commands in turn. One that fails does not stop the others, and none waits on a stalled disk.
+func (m *Manager) runCommands(ctx context.Context, n int, command func(ctx context.Context, i int) error) []error {
 	var refusal error
 	select {
-	case m.ordering <- struct{}{}:
-		defer func() { <-m.ordering }()
+	case m.commandLock <- struct{}{}:
+		defer func() { <-m.commandLock }()
 	case <-ctx.Done():
 		refusal = context.Cause(ctx)
-	case <-m.life.Done():
+	case <-m.ctx.Done():
 	}
 	if !m.attached.Load() {
 		refusal = errNotAttached
 	}
-	ctx, done := m.watchdog.whileAnswering(ctx)
+	ctx, done := m.watchdog.untilStalled(ctx)
 	defer done()
 	errs := make([]error, n)
 	for i := range errs {
-		if errs[i] = errors.Join(refusal, context.Cause(m.life)); errs[i] == nil {
-			errs[i] = order(ctx, i)
+		if errs[i] = errors.Join(refusal, context.Cause(m.ctx)); errs[i] == nil {
+			errs[i] = command(ctx, i)
 		}
 	}
 	return errs
@@ -41,15 +41,15 @@ func (m *Manager) carryOut(ctx context.Context, n int, order func(ctx context.Co
 // Assign gives replicas their roles, and opens those that are new. A replica
 // that cannot be opened answers every request with the reason.
 func (m *Manager) Assign(ctx context.Context, roles []partition.Role) []error {
-	return m.carryOut(ctx, len(roles), func(ctx context.Context, i int) error { return m.assign(ctx, roles[i]) })
+	return m.runCommands(ctx, len(roles), func(ctx context.Context, i int) error { return m.assign(ctx, roles[i]) })
 }
 
 func (m *Manager) assign(ctx context.Context, role partition.Role) error {
-	switch last, ok := m.ordered(role.TopicPartition); {
+	switch last, ok := m.lastRole(role.TopicPartition); {
 	case !ok:
 	case last.TopicID != role.TopicID:
 		m.remove(role.TopicPartition)
-		delete(m.troubled, role.TopicPartition)
+		delete(m.recovering, role.TopicPartition)
 	case role.LeaderEpoch < last.LeaderEpoch:
 		return fmt.Errorf("%w: %v is at epoch %d, not %d", rillog.ErrFencedLeaderEpoch, role.TopicPartition, last.LeaderEpoch, role.LeaderEpoch)
 	case role.LeaderEpoch == last.LeaderEpoch && role.PartitionEpoch < last.PartitionEpoch:
@@ -58,18 +58,18 @@ func (m *Manager) assign(ctx context.Context, role partition.Role) error {
 	if len(role.Replicas) > 1 {
 		m.watchdog.start.Do(func() {
 			m.work.Go(m.watchDisk)
-			m.work.Go(m.keepISRs)
-			m.work.Go(m.mend)
+			m.work.Go(m.maintainISRs)
+			m.work.Go(m.runRecovery)
 		})
 	}
-	t := m.troubleOf(role)
+	t := m.recoveryOf(role)
 	t.role = role
 	return m.reconcile(ctx, t)
 }
 
-// ordered returns the last role that a replica was given. It needs ordering.
-func (m *Manager) ordered(tp rillog.TopicPartition) (partition.Role, bool) {
-	if t := m.troubled[tp]; t != nil {
+// lastRole returns the last role that a replica was given. It needs commandLock.
+func (m *Manager) lastRole(tp rillog.TopicPartition) (partition.Role, bool) {
+	if t := m.recovering[tp]; t != nil {
 		return t.role, true
 	}
 	if h, _ := m.lookUp(tp); h.Replica != nil {
@@ -91,7 +91,7 @@ func (m *Manager) apply(ctx context.Context, p *partition.Replica, role partitio
 		m.expansions.Add(missing(role.ISR, old.ISR))
 	}
 	if led != leads || leads && old.LeaderEpoch != role.LeaderEpoch {
-		m.announce(role, leads)
+		m.notifyObserver(role, leads)
 	}
 	return nil
 }
@@ -106,9 +106,9 @@ func missing(brokers, others []int32) (n int64) {
 	return n
 }
 
-// Stop gives replicas up. Data is deleted only if it carries the order's topic id.
+// Stop gives replicas up. Data is deleted only if it carries the command's topic id.
 func (m *Manager) Stop(ctx context.Context, stops []partition.Stop) []error {
-	return m.carryOut(ctx, len(stops), func(ctx context.Context, i int) error { return m.stop(ctx, stops[i]) })
+	return m.runCommands(ctx, len(stops), func(ctx context.Context, i int) error { return m.stop(ctx, stops[i]) })
 }
 
 // remove is stopServing for a replica that gets no successor. It needs commandLock.
@@ -116,43 +116,43 @@ func (m *Manager) remove(tp rillog.TopicPartition) {
 	m.mu.Lock()
 	m.endHandle(tp) // first, so that the calls which then fail can say why
 	m.mu.Unlock()
-	m.letGo(tp)
+	m.stopServing(tp)
 }
 
-// letGo ends a replica's service, and leaves its log to drain. It needs ordering.
-func (m *Manager) letGo(tp rillog.TopicPartition) {
+// stopServing ends a replica's service, and leaves its log to drain. It needs commandLock.
+func (m *Manager) stopServing(tp rillog.TopicPartition) {
 	h, _ := m.lookUp(tp)
 	if m.release(tp); h.Replica == nil {
 		return
 	}
-	h.Retire(rillog.ErrNotLeader)
-	m.leaving[tp] = h.Replica
+	h.Close(rillog.ErrNotLeader)
+	m.draining[tp] = h.Replica
 	role := h.Role()
 	m.follow(tp, nil, role.Leader, metadata.NoBroker)
 	if role.Leader == m.broker.ID {
-		m.announce(role, false)
+		m.notifyObserver(role, false)
 	}
 }
 
-func (m *Manager) stop(ctx context.Context, order partition.Stop) error {
-	h, ok := m.lookUp(order.TopicPartition)
-	last, ordered := m.ordered(order.TopicPartition)
+func (m *Manager) stop(ctx context.Context, command partition.Stop) error {
+	h, ok := m.lookUp(command.TopicPartition)
+	last, ordered := m.lastRole(command.TopicPartition)
 	switch {
-	case ordered && last.TopicID == order.TopicID && last.PartitionEpoch > order.PartitionEpoch:
+	case ordered && last.TopicID == command.TopicID && last.PartitionEpoch > command.PartitionEpoch:
 		return nil // the replica has been given back since
-	case !ok || h.topicID == order.TopicID:
-		if m.remove(order.TopicPartition); last.TopicID == order.TopicID {
-			delete(m.troubled, order.TopicPartition)
+	case !ok || h.topicID == command.TopicID:
+		if m.remove(command.TopicPartition); last.TopicID == command.TopicID {
+			delete(m.recovering, command.TopicPartition)
 		}
 	case h.Replica != nil:
-		return nil // the order is for an earlier topic of this name, whose data is gone
+		return nil // the command is for an earlier topic of this name, whose data is gone
 	}
-	if err := m.drain(ctx, order.TopicPartition); err != nil || !order.Delete {
+	if err := m.drain(ctx, command.TopicPartition); err != nil || !command.Delete {
 		return err
 	}
 	if h.Replica == nil {
 		// The owner is checked before anything that damage could make fail.
-		_, err := m.store.Log(ctx, order.String(), log.Config{Owner: order.TopicID.String()})
+		_, err := m.store.Log(ctx, command.String(), log.Config{Owner: command.TopicID.String()})
 		if errors.Is(err, rillog.ErrInconsistentTopicID) {
 			return nil
 		}
@@ -160,32 +160,32 @@ func (m *Manager) stop(ctx context.Context, order partition.Stop) error {
 			return context.Cause(ctx)
 		}
 	}
-	return m.store.Remove(ctx, order.String())
+	return m.store.Remove(ctx, command.String())
 }
 
 // drain waits until a stopped replica has let go of its log. Its successor would not know of a later append.
 func (m *Manager) drain(ctx context.Context, tp rillog.TopicPartition) error {
-	if p := m.leaving[tp]; p != nil {
+	if p := m.draining[tp]; p != nil {
 		if err := p.Drain(ctx); err != nil {
 			return err
 		}
-		delete(m.leaving, tp)
+		delete(m.draining, tp)
 	}
 	return nil
 }
 
 // Configure applies a topic's new settings to its replicas here.
 func (m *Manager) Configure(topic string, cfg *topicconfig.Config) {
-	errs := m.carryOut(m.life, 1, func(ctx context.Context, _ int) (err error) {
+	errs := m.runCommands(m.ctx, 1, func(ctx context.Context, _ int) (err error) {
 		for _, tp := range m.partitionsOf(topic) {
-			if role, ok := m.ordered(tp); ok && *role.Config != *cfg {
+			if role, ok := m.lastRole(tp); ok && *role.Config != *cfg {
 				role.Config = cfg
 				err = errors.Join(err, m.assign(ctx, role))
 			}
 		}
 		return err
 	})
-	if errs[0] != nil && m.life.Err() == nil {
+	if errs[0] != nil && m.ctx.Err() == nil {
 		m.cfg.Logger.Error("settings were not applied", "topic", topic, "error", errs[0])
 	}
 }
@@ -194,17 +194,17 @@ func (m *Manager) Configure(topic string, cfg *topicconfig.Config) {
 // that may all be incomplete. It does not guess at one that it has not opened.
 func (m *Manager) LogEnds(ctx context.Context, replicas []partition.Ref) ([]log.End, error) {
 	ends := make([]log.End, len(replicas))
-	errs := m.carryOut(ctx, len(replicas), func(_ context.Context, i int) error {
+	errs := m.runCommands(ctx, len(replicas), func(_ context.Context, i int) error {
 		ends[i] = m.logEnd(replicas[i])
 		return nil
 	})
 	return ends, cmp.Or(errs...)
 }
 
-// logEnd needs ordering.
+// logEnd needs commandLock.
 func (m *Manager) logEnd(ref partition.Ref) log.End {
 	h, _ := m.lookUp(ref.TopicPartition)
-	t := m.troubleOf(partition.Role{TopicPartition: ref.TopicPartition})
+	t := m.recoveryOf(partition.Role{TopicPartition: ref.TopicPartition})
 	switch {
 	case t.unapplied, h.topicID == ref.TopicID && h.Replica == nil && !t.damaged:
 		return log.End{LastEpoch: -1, Closed: true}

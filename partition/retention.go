@@ -36,17 +36,17 @@ func (p *Replica) Delete(ctx context.Context, before int64) (int64, error) {
 	if err != nil {
 		return -1, err
 	}
-	p.flushFeeds(true)
-	err = p.await(ctx, epoch, func() (bool, error) { return p.tracker == nil || p.tracker.LowestStart() >= before, nil })
+	p.wakeFollowers(true)
+	err = p.await(ctx, epoch, func() (bool, error) { return p.tracker == nil || p.tracker.lowestStart() >= before, nil })
 	if err != nil {
 		return -1, fmt.Errorf("%w: %w", rillog.ErrOutcomeUnknown, err)
 	}
 	return p.Offsets().Start, nil
 }
 
-// Expire applies retention, never past the last stable offset, and forgets idle producers.
+// ApplyRetention applies retention, never past the last stable offset, and forgets idle producers.
 // It first learns them again if a read error kept it from that.
-func (p *Replica) Expire(ctx context.Context, pass Upkeep) error {
+func (p *Replica) ApplyRetention(ctx context.Context, pass CleanupPass) error {
 	unread := p.retryProducers(ctx)
 	p.mu.Lock()
 	p.producers.expire(pass.Now)
@@ -85,7 +85,7 @@ func (p *Replica) Expire(ctx context.Context, pass Upkeep) error {
 		err = apply(byTime, "retention.ms", cfg.RetentionMs)
 	}
 	if p.log.Offsets().Start > offsets.Start {
-		p.flushFeeds(true)
+		p.wakeFollowers(true)
 	}
 	return errors.Join(unread, err)
 }
@@ -94,8 +94,8 @@ func (p *Replica) outOfRange(offset int64, o Offsets) error {
 	return fmt.Errorf("%w: %v has committed up to %d, not %d", rillog.ErrOffsetOutOfRange, p.name, o.HighWatermark, offset)
 }
 
-// Upkeep asks for a pass of retention or compaction, at a time in Unix milliseconds.
-type Upkeep struct {
+// CleanupPass asks for a pass of retention or compaction, at a time in Unix milliseconds.
+type CleanupPass struct {
 	Now int64
 	// Removed, unless nil, hears of what retention removes.
 	Removed func(Removal)
