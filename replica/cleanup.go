@@ -15,9 +15,8 @@ type cleanupFunc func(*partition.Replica, context.Context, partition.CleanupPass
 
 // startCleanup runs retention and compaction apart, so that a long compaction cannot delay the freeing of space.
 func (m *Manager) startCleanup() {
-	wall := m.store.Clock()
 	start := func(name string, every time.Duration, run cleanupFunc, after func()) {
-		now := clock.NewCautious(func() int64 { return wall().UnixMilli() })
+		now := clock.NewCautious(clock.Of(m.store.Clock()))
 		m.work.Go(func() { m.repeat(name, every, now, run, after) })
 	}
 	start("retention", m.cfg.RetentionCheckInterval, (*partition.Replica).ApplyRetention, m.strayReporter())

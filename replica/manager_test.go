@@ -6,6 +6,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/rillog/rillog/log"
+
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog"
@@ -17,14 +19,14 @@ import (
 func TestStartNamesWhatIsWrongWithItsArguments(t *testing.T) {
 	_, err := Start(nil, Config{})
 	require.ErrorIs(t, err, rillog.ErrInvalidConfig)
-	_, err = Start(openStore(t.Context(), t, simdisk.New(1)), Config{CompactionCheckInterval: -time.Second})
+	_, err = Start(openStore(t.Context(), t, log.StoreConfig{FS: simdisk.New(1)}), Config{CompactionCheckInterval: -time.Second})
 	require.ErrorIs(t, err, rillog.ErrInvalidConfig)
 	require.ErrorContains(t, err, "CompactionCheckInterval is -1s")
 }
 
 func TestAManagerWithoutABrokerTakesNoRolesAndCloses(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store := openStore(t.Context(), t, simdisk.New(1))
+		store := openStore(t.Context(), t, log.StoreConfig{FS: simdisk.New(1)})
 		m, err := Start(store, Config{MaxLag: time.Minute})
 		require.NoError(t, err)
 		require.Same(t, store, m.Store())

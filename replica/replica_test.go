@@ -8,9 +8,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/rillog/rillog/internal/vfs"
-	"github.com/rillog/rillog/log"
-
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog"
@@ -135,7 +132,7 @@ func TestAJumpOfTheWallClockDoesNotExpireRecords(t *testing.T) {
 		var skew atomic.Int64
 		disk := simdisk.New(1)
 		now := func() time.Time { return time.Now().Add(time.Duration(skew.Load())) }
-		m, r := startOn(t.Context(), t, log.StoreConfig{FS: disk, Clock: now}, Config{BrokerID: 1}), role(t, 1, 0, map[string]string{"retention.ms": "3600000"})
+		m, r := startOn(t.Context(), t, log.StoreConfig{FS: disk, Clock: now}, Broker{ID: 1, View: metadata.NewView()}, Config{}), role(t, 1, 0, map[string]string{"retention.ms": "3600000"})
 		assign(t, m, r)
 		send(t, m, r)
 		for _, jump := range []time.Duration{-time.Hour, 365 * 24 * time.Hour, 0} {
@@ -161,15 +158,19 @@ func TestNewSettingsApplyToRunningReplicas(t *testing.T) {
 	})
 }
 
-func openStore(ctx context.Context, t *testing.T, disk *simdisk.Disk) *log.Store {
-	store, err := log.Open(vfs.With(ctx, disk), "/data", log.StoreConfig{})
+func openStore(ctx context.Context, t *testing.T, cfg log.StoreConfig) *log.Store {
+	store, err := log.Open(ctx, "/data", cfg)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = store.Close(context.Background()) }) // its disk may be dead
 	return store
 }
 
 func startAs(ctx context.Context, t *testing.T, disk *simdisk.Disk, b Broker, cfg Config) *Manager {
-	m, err := Start(openStore(ctx, t, disk), cfg)
+	return startOn(ctx, t, log.StoreConfig{FS: disk}, b, cfg)
+}
+
+func startOn(ctx context.Context, t *testing.T, store log.StoreConfig, b Broker, cfg Config) *Manager {
+	m, err := Start(openStore(ctx, t, store), cfg)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, m.Close(context.Background())) })
 	require.NoError(t, m.Attach(b))
