@@ -17,16 +17,16 @@ import (
 // Coordinator is one broker's handle on a backend. All methods here and below
 // are safe for concurrent use.
 type Coordinator interface {
-	// Join registers a member and makes it a candidate for controller. It waits
-	// while the backend is out of reach. If the id is held by a member with the
-	// same Directory, that is the broker's earlier life: Join ends that session
-	// or waits for it to expire. Any other holder gives ErrDuplicateMember.
+	// Join registers a member and makes it a candidate for controller. It waits while the backend is out
+	// of reach. If the id is held by a member with the same Directory, that is the same broker before a
+	// restart: Join ends that session or waits for it to expire. Any other holder gives
+	// ErrDuplicateMember.
 	Join(ctx context.Context, m Member) (Session, error)
 	// Close ends the handle's sessions. The broker that was given it calls it.
 	Close(ctx context.Context) error
 }
 
-// Session is one life of a member.
+// Session is a broker's membership, from one Join until it expires or is closed.
 type Session interface {
 	// Epoch is the broker epoch, higher at each join.
 	Epoch() int64
@@ -38,10 +38,9 @@ type Session interface {
 	Close(ctx context.Context) error
 }
 
-// Update is news for one member. Its fields apply in the order Deposed, Reset,
-// Entries, Members, Elected. A backend must tell the controller everything,
-// its own commits included, and may tell other members as much or as little.
-// Its contents are shared: do not change them.
+// Update is what has changed, for one member. Its fields apply in the order Deposed, Reset, Entries,
+// Members, Elected. A backend must send the controller every change, its own commits included, and may
+// send other members any part of them. Its contents are shared: do not change them.
 type Update struct {
 	// Reset says to forget all entries and members that came before.
 	Reset bool
@@ -49,7 +48,7 @@ type Update struct {
 	Entries []Entry
 	// Members lists all live members by id when they changed, and is nil otherwise.
 	Members []Member
-	// Elected says that this member is now the controller, and has been told everything.
+	// Elected says that this member is now the controller, and has been sent every entry and member.
 	Elected Term
 	// Deposed says that the last Term is over.
 	Deposed bool

@@ -157,10 +157,10 @@ func losing(ctx context.Context, own, _ coordinator.Term, _ []coordinator.Change
 	return own.Commit(ctx, nil)
 }
 
-func promiseNamed(t *testing.T, name string) promise {
-	i := slices.IndexFunc(promises(), func(p promise) bool { return p.name == name })
+func caseNamed(t *testing.T, name string) testCase {
+	i := slices.IndexFunc(testCases(), func(p testCase) bool { return p.name == name })
 	require.NotEqual(t, -1, i, name)
-	return promises()[i]
+	return testCases()[i]
 }
 
 func TestSuiteCatchesEachFlaw(t *testing.T) {
@@ -175,9 +175,9 @@ func TestSuiteCatchesEachFlaw(t *testing.T) {
 		}
 	}
 	for _, c := range []struct {
-		name          string
-		flaw          flaw
-		promise, want string
+		name           string
+		flaw           flaw
+		testCase, want string
 	}{
 		{"no fence", flaw{commit: unfenced}, linearizable, noOrder},
 		{"no fence", flaw{commit: unfenced}, "LostControllerIsFencedAndReplaced", "commit after resigning"},
@@ -189,7 +189,7 @@ func TestSuiteCatchesEachFlaw(t *testing.T) {
 		{"hidden removals", flaw{update: hideRemovals}, "KeysBehaveAsAVersionedMap", "gave up waiting"},
 		{"hidden removals", flaw{update: hideRemovals}, "CancelledReaderMissesNothing", "gave up waiting"},
 		{"ignorant winner", flaw{update: tellNothing}, "LargestCommitsAreTaken", "was elected knowing {}"},
-		{"stale members", flaw{update: membersOnce}, "ControllerHearsOfMembers", "gave up waiting"},
+		{"stale members", flaw{update: membersOnce}, "ControllerIsSentMembers", "gave up waiting"},
 		{"silent deposal", flaw{update: func(u *coordinator.Update) { u.Deposed = false }}, "ResignedMemberStaysACandidate", "without being deposed"},
 		{"one term epoch", flaw{termEpoch: 1}, "ClosedHandleEndsItsSessions", "has had a controller already"},
 		{"late first epoch", flaw{termEpoch: 2}, "FirstMemberLeadsAnEmptyCluster", "has epoch 2"},
@@ -197,8 +197,8 @@ func TestSuiteCatchesEachFlaw(t *testing.T) {
 		{"any directory", flaw{join: func(m *coordinator.Member) { m.Directory = "d" }}, "OnlyTheSameDirectoryTakesOverAnID", "id in use"},
 		{"not durable", flaw{forgetful: true}, "KeysAndEpochsOutliveTheHandles", "epoch 1"},
 	} {
-		t.Run(c.name+"/"+c.promise, func(t *testing.T) {
-			assert.ErrorContains(t, c.flaw.backend().try(t, promiseNamed(t, c.promise)), c.want)
+		t.Run(c.name+"/"+c.testCase, func(t *testing.T) {
+			assert.ErrorContains(t, c.flaw.backend().run(t, caseNamed(t, c.testCase)), c.want)
 		})
 	}
 }
@@ -218,11 +218,11 @@ func TestUnknownOutcomesAreAllowedEitherWay(t *testing.T) {
 			}
 			return fmt.Errorf("%w: the reply was lost", rillog.ErrOutcomeUnknown)
 		}
-		assert.NoError(t, flaw{commit: doubt}.backend().try(t, promiseNamed(t, "FencedWritesAreLinearizable")))
+		assert.NoError(t, flaw{commit: doubt}.backend().run(t, caseNamed(t, "FencedWritesAreLinearizable")))
 	}
 }
 
 func TestIncompleteBackendIsRefused(t *testing.T) {
-	require.ErrorContains(t, Backend{}.try(t, promises()[0]), "no New")
-	assert.ErrorContains(t, Backend{New: func(*testing.T) Cluster { return Cluster{} }}.try(t, promises()[0]), "needs Open")
+	require.ErrorContains(t, Backend{}.run(t, testCases()[0]), "no New")
+	assert.ErrorContains(t, Backend{New: func(*testing.T) Cluster { return Cluster{} }}.run(t, testCases()[0]), "needs Open")
 }

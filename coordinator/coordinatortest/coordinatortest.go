@@ -51,16 +51,16 @@ type Cluster struct {
 	Restart func(ctx context.Context) error
 }
 
-// promise is one test.
-type promise struct {
+// testCase checks one part of the interface's contract.
+type testCase struct {
 	name  string
-	check func(*trial)
+	check func(*testRun)
 }
 
-func promises() []promise {
-	return []promise{
+func testCases() []testCase {
+	return []testCase{
 		{"FirstMemberLeadsAnEmptyCluster", firstMemberLeads},
-		{"ControllerHearsOfMembers", controllerHearsOfMembers},
+		{"ControllerIsSentMembers", controllerIsSentMembers},
 		{"EachJoinHasAHigherEpoch", eachJoinHasAHigherEpoch},
 		{"OnlyTheSameDirectoryTakesOverAnID", onlySameDirectoryTakesOver},
 		{"ResignedMemberStaysACandidate", resignedMemberStaysACandidate},
@@ -76,27 +76,27 @@ func promises() []promise {
 	}
 }
 
-// Run tests b, with a subtest and a new cluster for each promise of the
-// interface. Call it outside any synctest bubble.
+// Run tests b, with a subtest and a new cluster for each part of the
+// interface's contract. Call it outside any synctest bubble.
 func Run(t *testing.T, b Backend) {
-	for _, p := range promises() {
+	for _, p := range testCases() {
 		t.Run(p.name, func(t *testing.T) {
-			if err := b.try(t, p); err != nil {
+			if err := b.run(t, p); err != nil {
 				t.Fatal(err)
 			}
 		})
 	}
 }
 
-// try returns the way in which b broke the promise, or nil.
-func (b Backend) try(t *testing.T, p promise) (err error) {
+// run returns the way in which b failed the case, or nil.
+func (b Backend) run(t *testing.T, p testCase) (err error) {
 	switch {
 	case b.New == nil:
 		return errors.New("the Backend has no New")
 	case b.Synctest:
-		synctest.Test(t, func(t *testing.T) { err = attempt(t.Context(), b.New(t), cmp.Or(b.Patience, 10*time.Minute), p) })
+		synctest.Test(t, func(t *testing.T) { err = runCase(t.Context(), b.New(t), cmp.Or(b.Patience, 10*time.Minute), p) })
 		return err
 	default:
-		return attempt(t.Context(), b.New(t), cmp.Or(b.Patience, time.Minute), p)
+		return runCase(t.Context(), b.New(t), cmp.Or(b.Patience, time.Minute), p)
 	}
 }

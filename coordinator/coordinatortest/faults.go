@@ -8,15 +8,15 @@ import (
 // fault is a way for a controller to lose its term.
 type fault struct {
 	name   string
-	strike func(*election)
-	// mend lets the member reach the backend again.
-	mend func(*election)
+	inject func(*election)
+	// heal lets the member reach the backend again.
+	heal func(*election)
 	// end is the error with which the session must end, or nil if it may go on.
 	end error
 }
 
 // faults lists those that the cluster can cause.
-func (r *trial) faults() []fault {
+func (r *testRun) faults() []fault {
 	nothing := func(*election) {}
 	faults := []fault{
 		{"resigning", func(e *election) { r.must("resign", e.Resign(r.ctx)) }, nothing, nil},
@@ -33,8 +33,8 @@ func (r *trial) faults() []fault {
 	return faults
 }
 
-// revive gives the member that a fault struck a new session.
-func (r *trial) revive(m *member) *member {
+// rejoin closes a member's session, and gives it a new one.
+func (r *testRun) rejoin(m *member) *member {
 	_ = m.Close(r.ctx) // it may have ended in any way
 	return r.join(m.self.ID)
 }

@@ -48,14 +48,14 @@ const endEpoch = math.MaxInt32
 
 func (ended) after(register) (bool, register) { return true, register{epoch: endEpoch} }
 
-// told is what the winner of an epoch knew when it heard that it had won.
-type told register
+// readAtElection is the state that the winner of an epoch had been sent when it was elected.
+type readAtElection register
 
-func (t told) after(s register) (bool, register) {
+func (t readAtElection) after(s register) (bool, register) {
 	return s.epoch >= t.epoch && s.value == t.value && s.version == t.version, s
 }
 
-type wrote struct {
+type writeAttempt struct {
 	epoch   int32
 	value   string
 	version int64
@@ -63,7 +63,7 @@ type wrote struct {
 	result error
 }
 
-func (w wrote) after(s register) (bool, register) {
+func (w writeAttempt) after(s register) (bool, register) {
 	matches := w.version == coordinator.AnyVersion || w.version == s.version
 	switch {
 	case errors.Is(w.result, coordinator.ErrConflict):
@@ -75,10 +75,10 @@ func (w wrote) after(s register) (bool, register) {
 	}
 }
 
-// history records the writes of a trial.
+// history records the writes of a test run.
 type history struct {
-	*trial
-	// writes is guarded by the trial's mu.
+	*testRun
+	// writes is guarded by the testRun's mu.
 	writes []porcupine.Operation
 }
 
@@ -88,7 +88,7 @@ func (h *history) write(e *election, version int64) error {
 	call := h.tick()
 	value := fmt.Sprint("write-", call)
 	err := e.Commit(h.ctx, []coordinator.Change{change(left, value, version), change(right, value, version)})
-	w, returned := wrote{e.Epoch(), value, version, nil}, h.tick()
+	w, returned := writeAttempt{e.Epoch(), value, version, nil}, h.tick()
 	switch {
 	case errors.Is(err, rillog.ErrOutcomeUnknown):
 		// It may land at any later time, or after everything, which is never.
@@ -102,8 +102,8 @@ func (h *history) write(e *election, version int64) error {
 	return err
 }
 
-// contend has two writers race for each version, with f striking in their midst.
-func (h *history) contend(e *election, f fault) {
+// raceWriters has two writers race for each version, and injects f while they do.
+func (h *history) raceWriters(e *election, f fault) {
 	var version atomic.Int64
 	version.Store(e.keys[left].Version)
 	h.must("commit before "+f.name, h.write(e, version.Add(1)-1))
@@ -126,20 +126,20 @@ func (h *history) contend(e *election, f fault) {
 		})
 	}
 	<-busy
-	f.strike(e)
+	f.inject(e)
 	h.electedAfter(e.Epoch())
 	// The zombie writes regardless of versions, so only the fence can stop it.
 	writers.Go(func() { _ = h.write(e, coordinator.AnyVersion) })
-	f.mend(e)
+	f.heal(e)
 }
 
-func fencedWritesAreLinearizable(r *trial) {
-	h, all := &history{trial: r}, r.joinAll()
+func fencedWritesAreLinearizable(r *testRun) {
+	h, all := &history{testRun: r}, r.joinAll()
 	for range 2 {
 		for _, f := range r.faults() {
 			e := r.awaitMembers(all...)
-			h.contend(e, f)
-			all[e.winner.self.ID-1] = r.revive(e.winner)
+			h.raceWriters(e, f)
+			all[e.winner.self.ID-1] = r.rejoin(e.winner)
 			// An election is the only read that is sure to be up to date.
 			e = r.awaitMembers(all...)
 			r.must("resign", e.Resign(r.ctx))
@@ -161,8 +161,8 @@ func (h *history) verify() {
 		}
 		// Nobody calls for an election, so all that is known is when it was over.
 		ops = append(ops,
-			porcupine.Operation{Input: elected{previous, e.Epoch()}, Return: e.heard},
-			porcupine.Operation{Input: told{e.Epoch(), string(l.Value), l.Version}, Return: e.heard})
+			porcupine.Operation{Input: elected{previous, e.Epoch()}, Return: e.announcedAt},
+			porcupine.Operation{Input: readAtElection{e.Epoch(), string(l.Value), l.Version}, Return: e.announcedAt})
 		previous = e.Epoch()
 	}
 	model := porcupine.Model{

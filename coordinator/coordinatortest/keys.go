@@ -11,7 +11,7 @@ import (
 )
 
 // keysBehaveAsAMap uses keys that nest, which a backend with a tree must hide.
-func keysBehaveAsAMap(r *trial) {
+func keysBehaveAsAMap(r *testRun) {
 	names := []string{"/a", "/a/b", "/a/b/c", "/a/b/d", "/a-b", "/brokers", "/brokers/topics/é"}
 	rng := rand.New(rand.NewPCG(1, 2))
 	e, model := r.lead(), keys{}
@@ -33,7 +33,7 @@ func keysBehaveAsAMap(r *trial) {
 	}
 }
 
-func conflictChangesNothing(r *trial) {
+func conflictChangesNothing(r *testRun) {
 	e, model := r.lead(), keys{}
 	r.commit(e, model, change("/k", "1", 0))
 	r.commit(e, model, change("/k", "2", 1))
@@ -48,7 +48,7 @@ func conflictChangesNothing(r *trial) {
 	r.reelect(e, model)
 }
 
-func badCommitIsRefusedWhole(r *trial) {
+func badCommitIsRefusedWhole(r *testRun) {
 	e, good := r.lead(), change("/good", "v", 0)
 	for _, key := range []string{
 		"", "/", "a", "/a/", "/a//b", "/a/../b", "/a\x00", good.Key,
@@ -59,20 +59,20 @@ func badCommitIsRefusedWhole(r *trial) {
 			r.failf("commit of %s and %q: got the error %v, want a refusal", good.Key, key, err)
 		}
 	}
-	r.wantError("commit of too many changes", e.Commit(r.ctx, filling(coordinator.MaxChanges+1, 20)), coordinator.ErrTooLarge)
-	r.wantError("commit of too many bytes", e.Commit(r.ctx, filling(1, coordinator.MaxCommitBytes+1)), coordinator.ErrTooLarge)
+	r.wantError("commit of too many changes", e.Commit(r.ctx, sizedChanges(coordinator.MaxChanges+1, 20)), coordinator.ErrTooLarge)
+	r.wantError("commit of too many bytes", e.Commit(r.ctx, sizedChanges(1, coordinator.MaxCommitBytes+1)), coordinator.ErrTooLarge)
 	r.reelect(e, keys{})
 }
 
-func largestCommitsAreTaken(r *trial) {
+func largestCommitsAreTaken(r *testRun) {
 	e, model := r.lead(), keys{}
-	r.commit(e, model, filling(1, coordinator.MaxCommitBytes)...)
-	r.commit(e, model, filling(coordinator.MaxChanges, coordinator.MaxCommitBytes/coordinator.MaxChanges)...)
+	r.commit(e, model, sizedChanges(1, coordinator.MaxCommitBytes)...)
+	r.commit(e, model, sizedChanges(coordinator.MaxChanges, coordinator.MaxCommitBytes/coordinator.MaxChanges)...)
 	r.reelect(e, model)
 }
 
-// filling gives count changes, each with size bytes of key and value.
-func filling(count, size int) (changes []coordinator.Change) {
+// sizedChanges gives count changes, each with size bytes of key and value.
+func sizedChanges(count, size int) (changes []coordinator.Change) {
 	for i := range count {
 		key := fmt.Sprint("/big/", i)
 		changes = append(changes, change(key, strings.Repeat("x", size-len(key)), coordinator.AnyVersion))

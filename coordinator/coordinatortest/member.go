@@ -41,13 +41,13 @@ type member struct {
 	end error
 }
 
-// election is a term, with what its winner knew on hearing of it.
+// election is a term, with the keys and members that its winner had been sent by then.
 type election struct {
 	coordinator.Term
-	winner  *member
-	keys    keys
-	members []coordinator.Member
-	heard   int64
+	winner      *member
+	keys        keys
+	members     []coordinator.Member
+	announcedAt int64
 }
 
 func describe(id int32) coordinator.Member {
@@ -60,7 +60,7 @@ func describe(id int32) coordinator.Member {
 }
 
 // register joins without reading the updates.
-func (r *trial) register(id int32) *member {
+func (r *testRun) register(id int32) *member {
 	self := describe(id)
 	s, err := r.handles[id].Join(r.ctx, self)
 	r.must(fmt.Sprint("join as broker ", id), err)
@@ -68,13 +68,13 @@ func (r *trial) register(id int32) *member {
 	return &member{Session: s, self: self, keys: keys{}}
 }
 
-func (r *trial) join(id int32) *member {
+func (r *testRun) join(id int32) *member {
 	m := r.register(id)
 	r.follow(r.ctx, m)
 	return m
 }
 
-func (r *trial) joinAll() (all []*member) {
+func (r *testRun) joinAll() (all []*member) {
 	for id := int32(1); id <= Brokers; id++ {
 		all = append(all, r.join(id))
 	}
@@ -82,7 +82,7 @@ func (r *trial) joinAll() (all []*member) {
 }
 
 // follow reads m's updates in the background, until ctx or the session ends.
-func (r *trial) follow(ctx context.Context, m *member) {
+func (r *testRun) follow(ctx context.Context, m *member) {
 	r.update(func() { m.end = nil })
 	r.running.Go(func() {
 		var end error
@@ -103,7 +103,7 @@ func (r *trial) follow(ctx context.Context, m *member) {
 }
 
 // apply checks the rules that every update must keep. It needs mu.
-func (r *trial) apply(m *member, u coordinator.Update) error {
+func (r *testRun) apply(m *member, u coordinator.Update) error {
 	if u.Deposed {
 		m.leading = nil
 	}
@@ -134,14 +134,14 @@ func (r *trial) apply(m *member, u coordinator.Update) error {
 		return fmt.Errorf("epoch %d has had a controller already", u.Elected.Epoch())
 	}
 	r.clock++
-	m.leading = &election{Term: u.Elected, winner: m, keys: maps.Clone(m.keys), members: m.members, heard: r.clock}
+	m.leading = &election{Term: u.Elected, winner: m, keys: maps.Clone(m.keys), members: m.members, announcedAt: r.clock}
 	r.elections = append(r.elections, m.leading)
 	return nil
 }
 
-// sitting gives the newest election, or nil if that term is known to be over.
+// currentTerm gives the newest election, or nil if that term is known to be over.
 // An earlier winner may not have heard yet that its own is. It needs mu.
-func (r *trial) sitting() *election {
+func (r *testRun) currentTerm() *election {
 	if len(r.elections) == 0 {
 		return nil
 	}
@@ -152,39 +152,39 @@ func (r *trial) sitting() *election {
 	return e
 }
 
-// electedAfter waits for a sitting controller with an epoch above the given one.
-func (r *trial) electedAfter(epoch int32) (e *election) {
+// electedAfter waits for a current controller with an epoch above the given one.
+func (r *testRun) electedAfter(epoch int32) (e *election) {
 	r.await(fmt.Sprint("a controller after epoch ", epoch), func() bool {
-		e = r.sitting()
+		e = r.currentTerm()
 		return e != nil && e.Epoch() > epoch
 	})
 	return e
 }
 
 // lead makes broker 1 the only member, and so the controller.
-func (r *trial) lead() *election {
+func (r *testRun) lead() *election {
 	r.join(1)
 	return r.electedAfter(0)
 }
 
 // awaitMembers waits until a controller knows of exactly these members.
-func (r *trial) awaitMembers(live ...*member) (controller *election) {
+func (r *testRun) awaitMembers(live ...*member) (controller *election) {
 	var want []coordinator.Member
 	for _, m := range live {
 		want = append(want, m.self)
 	}
 	r.await(fmt.Sprint("the controller to hear of the members ", want), func() bool {
-		controller = r.sitting()
+		controller = r.currentTerm()
 		return controller != nil && slices.Contains(live, controller.winner) && slices.Equal(controller.winner.members, want)
 	})
 	return controller
 }
 
-func (r *trial) awaitKeys(m *member, want keys) {
+func (r *testRun) awaitKeys(m *member, want keys) {
 	r.await(fmt.Sprint("the controller to hear of the keys ", want), func() bool { return m.keys.equal(want) })
 }
 
-func (r *trial) awaitEnd(m *member, want error) {
+func (r *testRun) awaitEnd(m *member, want error) {
 	var end error
 	what := fmt.Sprint("the end of the updates of broker ", m.self.ID)
 	r.await(what, func() bool { end = m.end; return end != nil })
@@ -192,7 +192,7 @@ func (r *trial) awaitEnd(m *member, want error) {
 }
 
 // commit makes changes that must succeed, and applies them to model.
-func (r *trial) commit(e *election, model keys, changes ...coordinator.Change) {
+func (r *testRun) commit(e *election, model keys, changes ...coordinator.Change) {
 	r.must(fmt.Sprint("commit in epoch ", e.Epoch()), e.Commit(r.ctx, changes))
 	for _, c := range changes {
 		if model[c.Key] = (coordinator.Entry{Key: c.Key, Value: c.Value, Version: model[c.Key].Version + 1}); len(c.Value) == 0 {
@@ -201,21 +201,21 @@ func (r *trial) commit(e *election, model keys, changes ...coordinator.Change) {
 	}
 }
 
-func (r *trial) wantTold(e *election, want keys) {
+func (r *testRun) wantKeysAtElection(e *election, want keys) {
 	if !e.keys.equal(want) {
 		r.failf("the controller of epoch %d was elected knowing %v, want %v", e.Epoch(), e.keys, want)
 	}
 }
 
 // reelect ends a term, and checks that the next one starts from model.
-func (r *trial) reelect(e *election, model keys) *election {
+func (r *testRun) reelect(e *election, model keys) *election {
 	r.must("resign", e.Resign(r.ctx))
 	next := r.electedAfter(e.Epoch())
-	r.wantTold(next, model)
+	r.wantKeysAtElection(next, model)
 	return next
 }
 
-func (r *trial) wantFenced(e *election, after string) {
+func (r *testRun) wantFenced(e *election, after string) {
 	// A wrong version too, since being deposed is the news that matters.
 	for _, version := range []int64{coordinator.AnyVersion, 99} {
 		err := e.Commit(r.ctx, []coordinator.Change{change("/stale", "v", version)})

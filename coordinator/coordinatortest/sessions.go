@@ -8,18 +8,18 @@ import (
 	"github.com/rillog/rillog/coordinator"
 )
 
-func firstMemberLeads(r *trial) {
+func firstMemberLeads(r *testRun) {
 	e := r.lead()
 	if e.Epoch() != 1 {
 		r.failf("the first controller has epoch %d", e.Epoch())
 	}
-	r.wantTold(e, keys{})
+	r.wantKeysAtElection(e, keys{})
 	if !slices.Equal(e.members, []coordinator.Member{e.winner.self}) {
 		r.failf("the first controller was elected knowing the members %v, want %v", e.members, e.winner.self)
 	}
 }
 
-func controllerHearsOfMembers(r *trial) {
+func controllerIsSentMembers(r *testRun) {
 	third, first, second := r.join(3), r.join(1), r.join(2)
 	r.awaitMembers(first, second, third)
 	r.must("close a session", second.Close(r.ctx))
@@ -35,27 +35,27 @@ func controllerHearsOfMembers(r *trial) {
 
 // eachJoinHasAHigherEpoch bounces a member, which must show even if the
 // controller never sees it gone.
-func eachJoinHasAHigherEpoch(r *trial) {
+func eachJoinHasAHigherEpoch(r *testRun) {
 	controller, m := r.lead().winner, r.join(2)
 	for range 3 {
 		before := m
-		m = r.revive(before)
+		m = r.rejoin(before)
 		r.wantHigher(m, before)
 		r.awaitMembers(controller, m)
 	}
 }
 
-func (r *trial) wantHigher(now, before *member) {
+func (r *testRun) wantHigher(now, before *member) {
 	if now.Epoch() <= before.Epoch() {
 		r.failf("broker %d joined with epoch %d after epoch %d", now.self.ID, now.Epoch(), before.Epoch())
 	}
 }
 
-func onlySameDirectoryTakesOver(r *trial) {
+func onlySameDirectoryTakesOver(r *testRun) {
 	old, model := r.lead(), keys{}
-	stranger := describe(1)
-	stranger.Directory = "another"
-	_, err := r.handles[1].Join(r.ctx, stranger)
+	duplicate := describe(1)
+	duplicate.Directory = "another"
+	_, err := r.handles[1].Join(r.ctx, duplicate)
 	r.wantError("join with an id in use", err, coordinator.ErrDuplicateMember)
 	r.commit(old, model, change("/k", "v", 0))
 
@@ -65,11 +65,11 @@ func onlySameDirectoryTakesOver(r *trial) {
 	r.wantFenced(old, "being replaced")
 	r.must("close the replaced session", old.winner.Close(r.ctx))
 	e := r.awaitMembers(next)
-	r.wantTold(e, model)
+	r.wantKeysAtElection(e, model)
 	r.commit(e, model, change("/k", "w", 1))
 }
 
-func resignedMemberStaysACandidate(r *trial) {
+func resignedMemberStaysACandidate(r *testRun) {
 	e, model := r.lead(), keys{}
 	for version := range int64(3) {
 		r.commit(e, model, change("/k", "v", version))
@@ -83,27 +83,27 @@ func resignedMemberStaysACandidate(r *trial) {
 	}
 }
 
-func lostControllerIsReplaced(r *trial) {
+func lostControllerIsReplaced(r *testRun) {
 	all, model := r.joinAll(), keys{}
 	for version, f := range r.faults() {
 		old := r.awaitMembers(all...)
 		r.commit(old, model, change("/k", f.name, int64(version)))
-		f.strike(old)
-		r.wantTold(r.electedAfter(old.Epoch()), model)
+		f.inject(old)
+		r.wantKeysAtElection(r.electedAfter(old.Epoch()), model)
 		// A member that is cut off must work out for itself that it no longer leads.
 		r.await("the old controller to step down after "+f.name, func() bool { return old.winner.leading != old || old.winner.end != nil })
-		f.mend(old)
+		f.heal(old)
 		if f.end != nil {
 			r.awaitEnd(old.winner, f.end)
 		}
 		r.wantFenced(old, f.name)
-		all[old.winner.self.ID-1] = r.revive(old.winner)
+		all[old.winner.self.ID-1] = r.rejoin(old.winner)
 	}
 	r.awaitKeys(r.awaitMembers(all...).winner, model)
 }
 
 // cancelledReaderMissesNothing also shows that commits do not wait for a reader.
-func cancelledReaderMissesNothing(r *trial) {
+func cancelledReaderMissesNothing(r *testRun) {
 	m, model := r.register(1), keys{}
 	reading, stop := context.WithCancel(r.ctx)
 	defer stop()
@@ -122,7 +122,7 @@ func cancelledReaderMissesNothing(r *trial) {
 	r.awaitKeys(m, model)
 }
 
-func closedHandleEndsItsSessions(r *trial) {
+func closedHandleEndsItsSessions(r *testRun) {
 	old := r.lead()
 	other, handle := r.join(2), r.handles[1]
 	closed := make(chan error, 1)
@@ -137,7 +137,7 @@ func closedHandleEndsItsSessions(r *trial) {
 	r.commit(r.awaitMembers(other), keys{}, change("/k", "v", 0))
 }
 
-func keysAndEpochsOutliveHandles(r *trial) {
+func keysAndEpochsOutliveHandles(r *testRun) {
 	e, model := r.lead(), keys{}
 	r.commit(e, model, change("/gone", "v", 0), change("/a/kept", "1", 0))
 	r.commit(e, model, change("/gone", "", 1), change("/a/kept", "2", 1))
@@ -153,6 +153,6 @@ func keysAndEpochsOutliveHandles(r *trial) {
 	if next.Epoch() <= e.Epoch() {
 		r.failf("epoch %d follows epoch %d after a restart", next.Epoch(), e.Epoch())
 	}
-	r.wantTold(next, model)
+	r.wantKeysAtElection(next, model)
 	r.commit(next, model, change("/a/kept", "3", 2))
 }

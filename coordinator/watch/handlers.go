@@ -18,7 +18,7 @@ type Handlers struct {
 	// Children holds, for each path, a function that is given the sorted names
 	// of its children, at first and after each change. A missing node has none.
 	Children map[string]func(names []string)
-	// Session hears of each session of the watch, as it starts and expires.
+	// Session is called as each session of the watch starts and expires.
 	Session func(SessionState)
 }
 
@@ -29,7 +29,7 @@ type NodeHandler struct {
 	Deleted              func()
 }
 
-// SessionState is the news for [Handlers.Session].
+// SessionState is what [Handlers.Session] is called with.
 type SessionState string
 
 const (
@@ -66,8 +66,8 @@ func (c *Coordinator) Watch(ctx context.Context, h Handlers) error {
 	})
 }
 
-// router takes an event to mean "read again", and tells the handlers of that
-// path how the node differs from what they last heard.
+// router reads a node again at each event, and calls the handlers of that path with how it differs from
+// the last read.
 type router struct {
 	Handlers
 	// seen holds the last stat of each path, with a Czxid of missing for no node.
@@ -114,14 +114,14 @@ func (r router) refresh(ctx context.Context, s *tree.Session, path string) error
 		before.Czxid = missing
 	}
 	r.seen[path] = now
-	r.Nodes[path].tell(before, now, n.Data)
+	r.Nodes[path].notify(before, now, n.Data)
 	if listed != nil && (!known || before.Czxid != now.Czxid || before.Pzxid != now.Pzxid) {
 		listed(n.Children)
 	}
 	return nil
 }
 
-func (h NodeHandler) tell(before, now Stat, data []byte) {
+func (h NodeHandler) notify(before, now Stat, data []byte) {
 	if before.Czxid == now.Czxid {
 		if before.Mzxid != now.Mzxid && h.DataChanged != nil {
 			h.DataChanged(bytes.Clone(data), now)

@@ -63,7 +63,7 @@ func (s *shared) watch(ctx context.Context, path string, gate func()) {
 	}()
 }
 
-func (s *shared) wantNews(want ...string) {
+func (s *shared) wantEvents(want ...string) {
 	s.t.Helper()
 	synctest.Wait()
 	var got []string
@@ -109,22 +109,22 @@ func TestEventsGoToTheHandlersOfTheirPathAndType(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
 		s.watch(ctx, "/a", func() {})
-		s.wantNews("connected", "children []")
+		s.wantEvents("connected", "children []")
 		s.put("/a", "1")
-		s.wantNews("created 1", "children []")
+		s.wantEvents("created 1", "children []")
 		s.put("/a", "2")
-		s.wantNews("changed 2 v1")
+		s.wantEvents("changed 2 v1")
 		s.put("/a/b", "1")
-		s.wantNews("children [b]")
+		s.wantEvents("children [b]")
 		s.put("/a/b", "2")
 		s.put("/other", "1")
-		s.wantNews()
+		s.wantEvents()
 		s.put("/a/b", "")
-		s.wantNews("children []")
+		s.wantEvents("children []")
 		s.put("/a", "")
-		s.wantNews("deleted", "children []")
+		s.wantEvents("deleted", "children []")
 		cancel()
-		s.wantNews(context.Canceled.Error())
+		s.wantEvents(context.Canceled.Error())
 	})
 }
 
@@ -134,26 +134,26 @@ func TestSlowHandlerDelaysNoWriterAndGetsTheLatestState(t *testing.T) {
 		gate := make(chan struct{})
 		s.watch(t.Context(), "/a", func() { <-gate })
 		gate <- struct{}{}
-		s.wantNews("connected", "created old")
+		s.wantEvents("connected", "created old")
 		for _, value := range []string{"skipped", "", "skipped", "new"} {
 			s.put("/a", value)
 		}
 		close(gate)
-		s.wantNews("children []", "deleted", "created new", "children []")
+		s.wantEvents("children []", "deleted", "created new", "children []")
 	})
 }
 
 func TestWatchOutlivesItsSessionButNotItsHandle(t *testing.T) {
 	inShared(t, func(t *testing.T, s *shared) {
 		s.watch(t.Context(), "/brokers/ids", func() {})
-		s.wantNews("connected", "created ", "children [1]")
+		s.wantEvents("connected", "created ", "children [1]")
 		s.user.Expire()
-		s.wantNews("expired", "connected")
+		s.wantEvents("expired", "connected")
 		s.put("/k", "the other handle's session goes on")
 		s.broker.Expire()
-		s.wantNews("children []")
+		s.wantEvents("children []")
 		require.NoError(t, s.user.Close(t.Context()))
-		s.wantNews(rillog.ErrClosed.Error())
+		s.wantEvents(rillog.ErrClosed.Error())
 	})
 }
 

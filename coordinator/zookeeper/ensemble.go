@@ -17,9 +17,9 @@ const retryPause = time.Second
 // ensemble is a znode.Backend.
 type ensemble struct {
 	Config
-	// life is the parent of every session's, and ends with rillog.ErrClosed.
-	life context.Context
-	stop context.CancelCauseFunc
+	// ctx is the parent of every session's, and ends with rillog.ErrClosed.
+	ctx    context.Context
+	cancel context.CancelCauseFunc
 	// refused says that a session has had its credentials refused since the last pause.
 	refused atomic.Bool
 
@@ -32,11 +32,11 @@ type ensemble struct {
 
 func newEnsemble(ctx context.Context, cfg Config) *ensemble {
 	e := &ensemble{Config: cfg, done: make(chan struct{})}
-	e.life, e.stop = context.WithCancelCause(context.WithoutCancel(ctx))
+	e.ctx, e.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
 	return e
 }
 
-// Connect tries without limit: an operator may yet mend the network or the ACLs.
+// Connect tries without limit: an operator may yet fix the network or the ACLs.
 func (e *ensemble) Connect(ctx context.Context) (znode.Session, error) {
 	// Without the first pause, one unreadable node would make the controller
 	// join, win and fail as fast as it can.
@@ -44,11 +44,11 @@ func (e *ensemble) Connect(ctx context.Context) (znode.Session, error) {
 		if pause {
 			select {
 			case <-time.After(retryPause):
-			case <-e.life.Done():
+			case <-e.ctx.Done():
 			case <-ctx.Done():
 			}
 		}
-		s, err := e.attempt(ctx, (*session).prepare)
+		s, err := e.connectOnce(ctx, (*session).prepare)
 		switch {
 		case err == nil:
 			e.refused.Store(false)
@@ -60,8 +60,9 @@ func (e *ensemble) Connect(ctx context.Context) (znode.Session, error) {
 	}
 }
 
-// attempt takes at most a session timeout to reach a server.
-func (e *ensemble) attempt(ctx context.Context, prepare func(*session, context.Context) error) (*session, error) {
+// connectOnce starts a session and runs prepare on it. It takes at most a session timeout to reach a
+// server.
+func (e *ensemble) connectOnce(ctx context.Context, prepare func(*session, context.Context) error) (*session, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -79,7 +80,7 @@ func (e *ensemble) attempt(ctx context.Context, prepare func(*session, context.C
 func (e *ensemble) start() (*session, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.life.Err() != nil {
+	if e.ctx.Err() != nil {
 		return nil, rillog.ErrClosed
 	}
 	s, run, err := newSession(e)
@@ -91,8 +92,8 @@ func (e *ensemble) start() (*session, error) {
 
 func (e *ensemble) Close(ctx context.Context) error {
 	e.mu.Lock()
-	if e.life.Err() == nil {
-		e.stop(rillog.ErrClosed)
+	if e.ctx.Err() == nil {
+		e.cancel(rillog.ErrClosed)
 		go func() {
 			e.sessions.Wait()
 			close(e.done)

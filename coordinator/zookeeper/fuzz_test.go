@@ -12,15 +12,15 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// The client allocates whatever size the greeting gives, and sets timers by its timeout.
-func FuzzGreeting(f *testing.F) {
+// The client allocates whatever size the handshake's reply gives, and sets timers by its timeout.
+func FuzzHandshake(f *testing.F) {
 	f.Add(append([]byte("\x00\x00\x00\x24\x00\x00\x00\x00\x00\x00\x75\x30session!"), make([]byte, 20)...))
 	f.Add([]byte("HTTP/1.1 400 Bad Request\r\n\r\n"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		conn, _ := net.Pipe()
 		defer conn.Close() //nolint:errcheck // a pipe's cannot fail
-		l := &link{life: t.Context(), timeout: time.Second}
-		passed, _ := io.ReadAll(&socket{Conn: conn, link: l, in: bufio.NewReader(bytes.NewReader(data)), patience: time.Hour})
+		l := &connector{ctx: t.Context(), timeout: time.Second}
+		passed, _ := io.ReadAll(&socket{Conn: conn, connector: l, in: bufio.NewReader(bytes.NewReader(data)), connectTimeout: time.Hour})
 		require.Positive(t, l.timeout)
 		if len(passed) > 0 {
 			require.True(t, bytes.HasPrefix(data, passed))

@@ -18,8 +18,8 @@ import (
 )
 
 func TestACommitMayFillItsLimitButNotPassIt(t *testing.T) {
-	s := &session{ensemble: &ensemble{Config: Config{Chroot: "/chroot"}}, receipt: "/receipt"}
-	fits := 1023<<10 - 2*opBytes - len("/receipt") - len("/chroot/key")
+	s := &session{ensemble: &ensemble{Config: Config{Chroot: "/chroot"}}, counterPath: "/counter"}
+	fits := 1023<<10 - 2*opBytes - len("/counter") - len("/chroot/key")
 	for over, want := range []error{nil, coordinator.ErrTooLarge} {
 		_, err := s.encode([]znode.Op{{Kind: znode.Set, Path: "/key", Data: make([]byte, fits+over)}})
 		require.ErrorIs(t, err, want)
@@ -30,12 +30,12 @@ func TestACommitMayFillItsLimitButNotPassIt(t *testing.T) {
 func serveNothing(conn net.Conn, size int) {
 	const header, noNode = 16, -101
 	be, zeros := binary.BigEndian, make([]byte, 1<<20)
-	for greeted := false; ; greeted = true {
+	for handshakeRead := false; ; handshakeRead = true {
 		request := make([]byte, 256)
 		if _, err := conn.Read(request); err != nil {
 			return
 		}
-		if !greeted {
+		if !handshakeRead {
 			_, _ = conn.Write(append([]byte("\x00\x00\x00\x24\x00\x00\x00\x00\x00\x00\x75\x30session!"), zeros[:20]...))
 			continue
 		}
@@ -56,7 +56,7 @@ func TestAReplyOutsideItsLimitsBreaksTheConnectionAndIsLogged(t *testing.T) {
 	for size, taken := range map[int]bool{15: false, 16: true, 64 << 20: true, 64<<20 + 1: false} {
 		synctest.Test(t, func(t *testing.T) {
 			var connections atomic.Int64
-			ctx := WithServer(t.Context(), func(conn net.Conn) {
+			cfg := WithServer(Config{Servers: []string{"127.0.0.1:1"}}, func(conn net.Conn) {
 				if connections.Add(1) == 1 {
 					serveNothing(conn, size)
 				} else {
@@ -64,7 +64,8 @@ func TestAReplyOutsideItsLimitsBreaksTheConnectionAndIsLogged(t *testing.T) {
 				}
 			})
 			var logged bytes.Buffer
-			_, err := Members(ctx, Config{Servers: []string{"127.0.0.1:1"}, Logger: slog.New(slog.NewTextHandler(&logged, nil))})
+			cfg.Logger = slog.New(slog.NewTextHandler(&logged, nil))
+			_, err := Members(t.Context(), cfg)
 			require.NoError(t, err)
 			require.Equal(t, taken, connections.Load() == 1, size)
 			require.Equal(t, !taken, strings.Contains(logged.String(), fmt.Sprintf("a reply of %d bytes", size)), logged.String())

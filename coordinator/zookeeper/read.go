@@ -13,12 +13,12 @@ import (
 	"github.com/rillog/rillog/coordinator/internal/znode"
 )
 
-// outside gives ZooKeeper's path for one of the cluster's.
-func (s *session) outside(path string) string {
+// withChroot gives the server's path for one of the cluster's.
+func (s *session) withChroot(path string) string {
 	return cmp.Or(strings.TrimSuffix(s.Chroot+path, "/"), znode.Root)
 }
 
-func (s *session) inside(fullPath string) string {
+func (s *session) withoutChroot(fullPath string) string {
 	return cmp.Or(strings.TrimPrefix(fullPath, s.Chroot), znode.Root)
 }
 
@@ -35,16 +35,16 @@ func (s *session) awaitConnection(ctx context.Context) error {
 	s.mu.Unlock()
 	select {
 	case <-up:
-	case <-s.life.Done():
+	case <-s.ctx.Done():
 	case <-ctx.Done():
 	}
-	return cmp.Or(context.Cause(s.life), ctx.Err())
+	return cmp.Or(context.Cause(s.ctx), ctx.Err())
 }
 
-// repeat makes a call that is safe to make twice, until a server answers it.
+// retry makes a call that is safe to make twice, until a server answers it.
 // The client knows no contexts, so the call has a goroutine, which ends with the
 // connection at the latest.
-func repeat[T any](ctx context.Context, s *session, path string, call func() (T, error)) (T, error) {
+func retry[T any](ctx context.Context, s *session, path string, call func() (T, error)) (T, error) {
 	type result struct {
 		value T
 		err   error
@@ -64,14 +64,14 @@ func repeat[T any](ctx context.Context, s *session, path string, call func() (T,
 			if !disconnected(r.err) {
 				return r.value, s.translate(path, r.err)
 			}
-		case <-s.life.Done():
+		case <-s.ctx.Done():
 		case <-ctx.Done():
 		}
 	}
 }
 
-// refusal gives the model's name for a refusal, or nil for any other error.
-func refusal(err error) error {
+// znodeError gives package znode's error for a refused operation, or nil for any other error.
+func znodeError(err error) error {
 	for theirs, ours := range map[error]error{
 		zk.ErrNoNode: znode.ErrNoNode, zk.ErrNodeExists: znode.ErrNodeExists, zk.ErrBadVersion: znode.ErrBadVersion,
 		zk.ErrNotEmpty: znode.ErrNotEmpty, zk.ErrNoChildrenForEphemerals: znode.ErrEphemeralParent,
@@ -91,7 +91,7 @@ func (s *session) translate(fullPath string, err error) error {
 		s.refused.Store(true)
 		return fmt.Errorf("%w: not authorized by ZooKeeper: %s is closed to the user %q, or the password is wrong", rillog.ErrAuthenticationFailed, fullPath, s.User)
 	}
-	return fmt.Errorf("%s: %w", fullPath, cmp.Or(refusal(err), err))
+	return fmt.Errorf("%s: %w", fullPath, cmp.Or(znodeError(err), err))
 }
 
 // watching runs read, telling it whether to set a watch. It does not if one is
@@ -103,8 +103,8 @@ func watching[T any](ctx context.Context, s *session, event znode.Event, watch b
 		s.watches[event], watch = struct{}{}, !set
 		s.mu.Unlock()
 	}
-	path := s.outside(event.Path)
-	value, err := repeat(ctx, s, path, func() (T, error) { return read(path, watch) })
+	path := s.withChroot(event.Path)
+	value, err := retry(ctx, s, path, func() (T, error) { return read(path, watch) })
 	if watch && err != nil {
 		s.mu.Lock()
 		delete(s.watches, event)
@@ -113,7 +113,7 @@ func watching[T any](ctx context.Context, s *session, event znode.Event, watch b
 	return value, err
 }
 
-func (*session) Window() int { return 128 }
+func (*session) MaxInFlight() int { return 128 }
 
 func (s *session) Get(ctx context.Context, path string, watch bool) ([]byte, znode.Stat, error) {
 	type node struct {

@@ -24,19 +24,19 @@ const maxReplyBytes = 64 << 20
 // connections, with a client of its own.
 type session struct {
 	*ensemble
-	client *zk.Conn
-	link   *link
-	// life ends with the session, and its cause is the reason.
-	life context.Context
-	end  context.CancelCauseFunc
-	// gone is closed when the client has stopped.
-	gone  chan struct{}
-	ready chan struct{}
+	client    *zk.Conn
+	connector *connector
+	// ctx ends with the session, and its cause is the reason.
+	ctx context.Context
+	end context.CancelCauseFunc
+	// stopped is closed when the client has stopped.
+	stopped chan struct{}
+	ready   chan struct{}
 
-	// id and receipt are set by prepare.
-	id      int64
-	receipt string
-	// writer holds a token during a transaction. It guards written, the version of receipt.
+	// id and counterPath are set by prepare.
+	id          int64
+	counterPath string
+	// writer holds a token during a transaction. It guards written, the version of the node at counterPath.
 	writer  chan struct{}
 	written int32
 
@@ -44,15 +44,15 @@ type session struct {
 	// up is closed while calls may be sent. They wait while the client restores
 	// its watches, because a reply before that makes it skip what it has missed.
 	up    chan struct{}
-	state linkState
+	state connState
 	// watches holds the event that each set watch would give, and events those that fired.
 	watches, events map[znode.Event]struct{}
 }
 
-type linkState uint8
+type connState uint8
 
 const (
-	starting linkState = iota
+	starting connState = iota
 	connected
 	reconnecting
 )
@@ -61,20 +61,20 @@ const (
 func newSession(e *ensemble) (*session, func(), error) {
 	s := &session{
 		ensemble: e,
-		gone:     make(chan struct{}),
+		stopped:  make(chan struct{}),
 		ready:    make(chan struct{}, 1),
 		writer:   make(chan struct{}, 1),
 		up:       make(chan struct{}),
 		watches:  map[znode.Event]struct{}{},
 		events:   map[znode.Event]struct{}{},
 	}
-	s.life, s.end = context.WithCancelCause(e.life)
-	s.link = &link{
-		life: s.life, servers: e.Servers, restored: s.restored,
-		heard: time.Now(), timeout: e.SessionTimeout, granted: make(chan struct{}, 1),
+	s.ctx, s.end = context.WithCancelCause(e.ctx)
+	s.connector = &connector{
+		ctx: s.ctx, servers: e.Servers, dialServer: e.dial, restored: s.restored,
+		lastRead: time.Now(), timeout: e.SessionTimeout, timeoutChanged: make(chan struct{}, 1),
 	}
 	client, events, err := zk.Connect(e.Servers, e.SessionTimeout,
-		zk.WithHostProvider(s.link), zk.WithDialer(s.link.dial), zk.WithEventCallback(s.hear),
+		zk.WithHostProvider(s.connector), zk.WithDialer(s.connector.dial), zk.WithEventCallback(s.onEvent),
 		zk.WithLogger(clientLog{e}), zk.WithLogInfo(false), zk.WithMaxBufferSize(maxReplyBytes))
 	if err != nil {
 		s.end(err)
@@ -82,13 +82,13 @@ func newSession(e *ensemble) (*session, func(), error) {
 	}
 	s.client = client
 	return s, func() {
-		s.keepDeadline()
+		s.expireOnSilence()
 		signal(s.ready)
 		client.Close() // waits up to a second for the server to end the session
-		s.link.hangUp()
+		s.connector.closeSocket()
 		for range events { // it closes when the client has stopped
 		}
-		close(s.gone)
+		close(s.stopped)
 	}, nil
 }
 
@@ -99,32 +99,32 @@ func (l clientLog) Printf(format string, args ...any) {
 	l.Logger.Debug("ZooKeeper client: " + fmt.Sprintf(format, args...))
 }
 
-// keepDeadline returns when the session ends. No news of its expiry can reach a
+// expireOnSilence returns when the session ends. No news of its expiry can reach a
 // client that is cut off, so a silence of the session timeout ends it here.
-func (s *session) keepDeadline() {
-	for s.life.Err() == nil {
-		left, timeout, trouble := s.link.status()
+func (s *session) expireOnSilence() {
+	for s.ctx.Err() == nil {
+		left, timeout, lastErr := s.connector.status()
 		if left <= 0 {
 			why := fmt.Errorf("%w: no ZooKeeper server has answered for %v", rillog.ErrNetwork, timeout)
-			if trouble != nil {
-				why = fmt.Errorf("%w: %s", why, trouble.Error()) // as text: a dial's timeout is not the caller's
+			if lastErr != nil {
+				why = fmt.Errorf("%w: %s", why, lastErr.Error()) // as text: a dial's timeout is not the caller's
 			}
 			s.expire(why)
 			return
 		}
 		select {
 		case <-time.After(left):
-		case <-s.link.granted:
-		case <-s.life.Done():
+		case <-s.connector.timeoutChanged:
+		case <-s.ctx.Done():
 		}
 	}
 }
 
 func (s *session) expire(why error) { s.end(fmt.Errorf("%w: %w", coordinator.ErrSessionExpired, why)) }
 
-// hear runs on the client's goroutines, and must not block. Unlike the client's
+// onEvent runs on the client's goroutines, and must not block. Unlike the client's
 // channel, it misses no event.
-func (s *session) hear(e zk.Event) {
+func (s *session) onEvent(e zk.Event) {
 	switch e.Type {
 	case zk.EventSession:
 		s.changeState(e.State)
@@ -150,10 +150,10 @@ func (s *session) changeState(state zk.State) {
 		s.state, s.up = reconnecting, make(chan struct{})
 	}
 	s.mu.Unlock()
-	if lost && s.life.Err() == nil {
+	if lost && s.ctx.Err() == nil {
 		logger := s.Logger
-		if _, _, trouble := s.link.status(); trouble != nil {
-			logger = logger.With("error", trouble)
+		if _, _, lastErr := s.connector.status(); lastErr != nil {
+			logger = logger.With("error", lastErr)
 		}
 		logger.Warn("lost the connection to ZooKeeper; reconnecting")
 	}
@@ -173,11 +173,11 @@ func (s *session) restored() {
 	}
 }
 
-func (s *session) fire(fullPath string, what znode.EventType, spent ...znode.EventType) {
-	path := s.inside(fullPath)
+func (s *session) fire(fullPath string, what znode.EventType, triggered ...znode.EventType) {
+	path := s.withoutChroot(fullPath)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, watch := range spent {
+	for _, watch := range triggered {
 		delete(s.watches, znode.Event{Type: watch, Path: path})
 	}
 	s.events[znode.Event{Type: what, Path: path}] = struct{}{}
@@ -189,8 +189,8 @@ func (s *session) ID() int64 { return s.id }
 func (s *session) Ready() <-chan struct{} { return s.ready }
 
 func (s *session) Events() ([]znode.Event, error) {
-	if s.life.Err() != nil {
-		return nil, context.Cause(s.life)
+	if s.ctx.Err() != nil {
+		return nil, context.Cause(s.ctx)
 	}
 	s.mu.Lock()
 	events := s.events
@@ -204,8 +204,8 @@ func (s *session) Events() ([]znode.Event, error) {
 // Close does not wait for a session that has expired, whose client takes a
 // second to give up. The ensemble's Close does.
 func (s *session) Close(ctx context.Context) error {
-	if s.end(rillog.ErrClosed); errors.Is(context.Cause(s.life), coordinator.ErrSessionExpired) {
+	if s.end(rillog.ErrClosed); errors.Is(context.Cause(s.ctx), coordinator.ErrSessionExpired) {
 		return nil
 	}
-	return await(ctx, s.gone)
+	return await(ctx, s.stopped)
 }

@@ -15,11 +15,10 @@ import (
 )
 
 const (
-	// receipts is the parent of each session's receipt: an ephemeral node whose
-	// version every transaction checks and raises. So one whose reply was lost
-	// can be sent again: it applies at most once, and a refusal by the receipt
-	// says that it had applied.
-	receipts = znode.ZooKeeperPath
+	// counterParent holds each session's transaction counter: an ephemeral node whose version every
+	// transaction checks and raises. So one whose reply was lost can be sent again: it applies at most
+	// once, and a wrong version of the counter shows that it had applied.
+	counterParent = znode.ZooKeeperPath
 	// maxSends bounds the resending of a transaction that kills each connection,
 	// as one over a lowered jute.maxbuffer does.
 	maxSends = 5
@@ -33,15 +32,15 @@ func (s *session) login(ctx context.Context) error {
 	if s.User == "" {
 		return nil
 	}
-	_, err := repeat(ctx, s, s.outside(znode.Root), func() (struct{}, error) {
+	_, err := retry(ctx, s, s.withChroot(znode.Root), func() (struct{}, error) {
 		return struct{}{}, s.client.AddAuth("digest", []byte(s.User+":"+string(s.Password)))
 	})
 	return err
 }
 
-// survey is prepare, and then looks for a neighbour that would keep every
-// controller from reading the tree.
-func (s *session) survey(ctx context.Context) error {
+// prepareAndCheckRoot is prepare, and then checks that each child of the root is readable. One that is not
+// would keep every controller from reading the tree.
+func (s *session) prepareAndCheckRoot(ctx context.Context) error {
 	if err := s.prepare(ctx); err != nil {
 		return err
 	}
@@ -54,7 +53,7 @@ func (s *session) survey(ctx context.Context) error {
 	return err
 }
 
-// prepare authenticates, and creates the chroot and the receipt.
+// prepare authenticates, and creates the chroot and the transaction counter.
 func (s *session) prepare(ctx context.Context) error {
 	if err := s.login(ctx); err != nil {
 		return err
@@ -66,17 +65,17 @@ func (s *session) prepare(ctx context.Context) error {
 		}
 	}
 	s.id = s.client.SessionID()
-	s.receipt = s.outside(fmt.Sprintf("%s/rillog-%x", receipts, uint64(s.id)))
-	return s.ensure(ctx, s.receipt, zk.FlagEphemeral)
+	s.counterPath = s.withChroot(fmt.Sprintf("%s/rillog-%x", counterParent, uint64(s.id)))
+	return s.ensure(ctx, s.counterPath, zk.FlagEphemeral)
 }
 
 // ensure creates a node, and those of its parents that are missing.
 func (s *session) ensure(ctx context.Context, fullPath string, flags int32) error {
 	create := func() (string, error) { return s.client.Create(fullPath, nil, flags, s.acl()) }
-	_, err := repeat(ctx, s, fullPath, create)
+	_, err := retry(ctx, s, fullPath, create)
 	if parent, _ := znode.Split(fullPath); errors.Is(err, znode.ErrNoNode) && parent != znode.Root {
 		if err = s.ensure(ctx, parent, zk.FlagPersistent); err == nil {
-			_, err = repeat(ctx, s, fullPath, create)
+			_, err = retry(ctx, s, fullPath, create)
 		}
 	}
 	if errors.Is(err, znode.ErrNodeExists) {
@@ -92,8 +91,8 @@ func (s *session) acl() []zk.ACL {
 	return zk.WorldACL(zk.PermAll)
 }
 
-// Multi leaves a doubt only if the session or ctx ends first. The transaction
-// has a goroutine of its own, so that the next one waits until it is settled.
+// Multi fails with rillog.ErrOutcomeUnknown only if the session or ctx ends first. The transaction has a
+// goroutine of its own, so that the next one waits until its outcome is known.
 func (s *session) Multi(ctx context.Context, ops []znode.Op) error {
 	requests, err := s.encode(ops)
 	if err != nil {
@@ -101,8 +100,8 @@ func (s *session) Multi(ctx context.Context, ops []znode.Op) error {
 	}
 	select {
 	case s.writer <- struct{}{}:
-	case <-s.life.Done():
-		return context.Cause(s.life)
+	case <-s.ctx.Done():
+		return context.Cause(s.ctx)
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -114,7 +113,7 @@ func (s *session) Multi(ctx context.Context, ops []znode.Op) error {
 	result := make(chan error, 1)
 	go func() {
 		defer func() { <-s.writer }()
-		result <- s.settle(ops, requests)
+		result <- s.sendUntilAnswered(ops, requests)
 	}()
 	select {
 	case err := <-result:
@@ -126,9 +125,9 @@ func (s *session) Multi(ctx context.Context, ops []znode.Op) error {
 
 // encode gives the client's requests, which have no common type.
 func (s *session) encode(ops []znode.Op) (requests []any, err error) {
-	size := opBytes + len(s.receipt)
+	size := opBytes + len(s.counterPath)
 	for _, op := range ops {
-		path, data := s.outside(op.Path), bytes.Clone(op.Data)
+		path, data := s.withChroot(op.Path), bytes.Clone(op.Data)
 		size += opBytes + len(path) + len(data)
 		switch op.Kind {
 		case znode.Create:
@@ -152,9 +151,9 @@ func (s *session) encode(ops []znode.Op) (requests []any, err error) {
 	return requests, nil
 }
 
-// settle sends a transaction until its outcome is known. It needs writer.
-func (s *session) settle(ops []znode.Op, requests []any) error {
-	requests = slices.Insert(requests, 0, any(&zk.SetDataRequest{Path: s.receipt, Version: s.written}))
+// sendUntilAnswered sends a transaction until its outcome is known. It needs writer.
+func (s *session) sendUntilAnswered(ops []znode.Op, requests []any) error {
+	requests = slices.Insert(requests, 0, any(&zk.SetDataRequest{Path: s.counterPath, Version: s.written}))
 	for sends := 1; ; sends++ {
 		results, err := s.client.Multi(requests...)
 		failed := slices.IndexFunc(results, func(r zk.MultiResponse) bool { return r.Error != nil })
@@ -162,19 +161,19 @@ func (s *session) settle(ops []znode.Op, requests []any) error {
 		case err == nil, sends > 1 && failed == 0 && errors.Is(err, zk.ErrBadVersion):
 			s.written++
 			return nil
-		case failed > 0 && failed <= len(ops) && refusal(err) != nil:
-			return &znode.OpError{Index: failed - 1, Path: ops[failed-1].Path, Err: refusal(err)}
+		case failed > 0 && failed <= len(ops) && znodeError(err) != nil:
+			return &znode.OpError{Index: failed - 1, Path: ops[failed-1].Path, Err: znodeError(err)}
 		case failed > 0 && failed <= len(ops):
-			return s.translate(s.outside(ops[failed-1].Path), err)
+			return s.translate(s.withChroot(ops[failed-1].Path), err)
 		case failed == 0 && sends == 1:
-			s.expire(s.translate(s.receipt, err))
-			return context.Cause(s.life)
+			s.expire(s.translate(s.counterPath, err))
+			return context.Cause(s.ctx)
 		case !disconnected(err) || sends == maxSends:
-			// Without the receipt's version, no later transaction could be settled.
+			// Without the counter's version, no later transaction could be resent safely.
 			s.expire(fmt.Errorf("a transaction was sent %d times: %w", sends, err))
 		}
-		if err := s.awaitConnection(s.life); err != nil {
-			return fmt.Errorf("%w: %w", rillog.ErrOutcomeUnknown, context.Cause(s.life))
+		if err := s.awaitConnection(s.ctx); err != nil {
+			return fmt.Errorf("%w: %w", rillog.ErrOutcomeUnknown, context.Cause(s.ctx))
 		}
 	}
 }

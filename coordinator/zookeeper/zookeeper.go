@@ -45,11 +45,14 @@ type Config struct {
 	// are created are closed to all other users. Without, they are open to all.
 	User     string
 	Password rillog.Secret
-	// SessionTimeout is how long a broker may be out of touch before it is taken
-	// for dead. The ensemble may grant more or less. Zero means 18 seconds.
+	// SessionTimeout is how long a broker may be unreachable before its
+	// session expires. The ensemble may grant more or less. Zero means 18 seconds.
 	SessionTimeout time.Duration
-	// Logger hears of lost connections and sessions. Nil means silence.
+	// Logger receives warnings of lost connections and sessions. Nil discards them.
 	Logger *slog.Logger
+
+	// dial is set only by tests. Nil means TCP.
+	dial dialFunc
 }
 
 func (c Config) check() error {
@@ -87,7 +90,7 @@ type Coordinator struct {
 // session timeout, and with rillog.ErrAuthenticationFailed if it refuses the
 // credentials or their absence. After Open, Join retries both.
 func Open(ctx context.Context, cfg Config) (*Coordinator, error) {
-	e, err := visit(ctx, cfg, (*session).survey)
+	e, err := openEnsemble(ctx, cfg, (*session).prepareAndCheckRoot)
 	if err != nil {
 		return nil, err
 	}
@@ -96,7 +99,7 @@ func Open(ctx context.Context, cfg Config) (*Coordinator, error) {
 
 // Members lists a cluster's live brokers by id. It writes nothing, and fails as Open does.
 func Members(ctx context.Context, cfg Config) (members []coordinator.Member, err error) {
-	e, err := visit(ctx, cfg, func(s *session, ctx context.Context) error {
+	e, err := openEnsemble(ctx, cfg, func(s *session, ctx context.Context) error {
 		if err = s.login(ctx); err == nil {
 			members, err = watcher.ReadMembers(ctx, s, false)
 		}
@@ -111,11 +114,14 @@ func Members(ctx context.Context, cfg Config) (members []coordinator.Member, err
 	return members, e.Close(ctx)
 }
 
-// visit returns an ensemble on which one session has come, done its work and gone.
-func visit(ctx context.Context, cfg Config, work func(*session, context.Context) error) (*ensemble, error) {
+// openEnsemble checks cfg, runs work in a session that it then closes, and returns the ensemble.
+func openEnsemble(ctx context.Context, cfg Config, work func(*session, context.Context) error) (*ensemble, error) {
 	cfg.Servers = slices.Clone(cfg.Servers)
 	cfg.SessionTimeout = cmp.Or(cfg.SessionTimeout, defaultSessionTimeout)
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
+	if cfg.dial == nil {
+		cfg.dial = new(net.Dialer).DialContext
+	}
 	if cfg.Chroot == znode.Root {
 		cfg.Chroot = ""
 	}
@@ -123,7 +129,7 @@ func visit(ctx context.Context, cfg Config, work func(*session, context.Context)
 		return nil, fmt.Errorf("%w: %w", rillog.ErrInvalidConfig, err)
 	}
 	e := newEnsemble(ctx, cfg)
-	s, err := e.attempt(ctx, work)
+	s, err := e.connectOnce(ctx, work)
 	if err == nil {
 		err = s.Close(ctx)
 	}
@@ -140,7 +146,7 @@ func (c *Coordinator) Join(ctx context.Context, m coordinator.Member) (coordinat
 	return c.logic.Join(ctx, m)
 }
 
-// Close ends all sessions. One that is out of touch is left to expire.
+// Close ends all sessions. One that cannot reach a server is left to expire.
 //
 // A ctx that was cancelled before the call gives it 5 seconds. A deadline still holds.
 func (c *Coordinator) Close(ctx context.Context) error {

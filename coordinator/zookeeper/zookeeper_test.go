@@ -72,14 +72,14 @@ func TestOpenNamesAServerThatIsNotZooKeeper(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				ctx := zookeeper.WithServer(t.Context(), func(conn net.Conn) {
+				cfg := zookeeper.WithServer(zookeeper.Config{Servers: []string{"127.0.0.1:1"}}, func(conn net.Conn) {
 					_, _ = conn.Read(make([]byte, 256))
 					if c.reply != nil {
 						_, _ = conn.Write(c.reply)
 					}
 					_, _ = io.Copy(io.Discard, conn)
 				})
-				_, err := zookeeper.Open(ctx, zookeeper.Config{Servers: []string{"127.0.0.1:1"}})
+				_, err := zookeeper.Open(t.Context(), cfg)
 				require.ErrorIs(t, err, rillog.ErrNetwork)
 				assert.ErrorContains(t, err, c.want)
 			})

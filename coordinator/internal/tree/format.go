@@ -84,16 +84,16 @@ func decodeSnapshot(b []byte) (ns *nodes, next int64, err error) {
 			continue
 		}
 		if _, err := ns.check([]znode.Op{{Kind: znode.Create, Path: path}}); err != nil {
-			return nil, 0, misfit(err)
+			return nil, 0, asCorrupt(err)
 		}
 		ns.link(path, n)
 	}
 	return ns, next, r.err
 }
 
-// misfit reports stored data that is intact but impossible. The cause keeps
+// asCorrupt reports stored data that is intact but impossible. The cause keeps
 // only its text, since its kind would blame the caller.
-func misfit(cause error) error { return fmt.Errorf("%w: %s", rillog.ErrCorrupt, cause.Error()) }
+func asCorrupt(cause error) error { return fmt.Errorf("%w: %s", rillog.ErrCorrupt, cause.Error()) }
 
 // reader returns zeros after its first error.
 type reader struct {

@@ -8,8 +8,7 @@ import (
 	"github.com/rillog/rillog/coordinator/internal/znode"
 )
 
-// Handle is one user's share of a tree, and a znode.Backend. The tree closes
-// with its last handle.
+// Handle is a counted reference to a tree, and a znode.Backend. The tree closes with its last handle.
 type Handle struct {
 	tree *Tree
 	// closed and last are guarded by the tree's mu.
@@ -74,7 +73,7 @@ func (h *Handle) Close(ctx context.Context) error {
 		t.mu.Unlock()
 		return nil
 	}
-	t.shut()
+	t.beginClose()
 	t.mu.Unlock()
 	return t.awaitClosed(ctx)
 }

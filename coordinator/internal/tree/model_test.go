@@ -24,7 +24,7 @@ import (
 // A history takes milliseconds, so fewer run unless RAPID_CHECKS asks for more.
 func init() { _ = flag.Set("rapid.checks", cmp.Or(os.Getenv("RAPID_CHECKS"), "30")) }
 
-// client is a session of the tree or of a real ZooKeeper. Both are held against one model.
+// client is a session of the tree or of a real ZooKeeper. Both are checked against one model.
 type client interface {
 	ID() int64
 	Transact(ctx context.Context, ops []znode.Op) ([]znode.Op, error)
@@ -315,10 +315,10 @@ func (m *model) actions() map[string]func(*rapid.T) {
 	}
 }
 
-// settling waits out a snapshot under way, which holds back the deletion of a closed session's nodes.
-type settling struct{ *Session }
+// snapshotAwaiter waits out a snapshot under way, which holds back the deletion of a closed session's nodes.
+type snapshotAwaiter struct{ *Session }
 
-func (s settling) Close(ctx context.Context) error {
+func (s snapshotAwaiter) Close(ctx context.Context) error {
 	err := s.Session.Close(ctx)
 	s.tree.writer <- struct{}{}
 	<-s.tree.writer
@@ -329,7 +329,7 @@ func TestTheTreeBehavesAsAMapOfPaths(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var tree *Tree
 		disk := simdisk.New(rapid.Uint64().Draw(t, "disk"))
-		cfg := Config{Dir: dir, SnapshotBytes: rapid.SampledFrom([]int{often, 1, 1 << 20}).Draw(t, "snapshot bytes")}
+		cfg := Config{Dir: dir, SnapshotBytes: rapid.SampledFrom([]int{frequentSnapshots, 1, 1 << 20}).Draw(t, "snapshot bytes")}
 		start := func() {
 			cfg.FS = disk
 			opened, err := Open(t.Context(), cfg)
@@ -342,7 +342,7 @@ func TestTheTreeBehavesAsAMapOfPaths(t *testing.T) {
 		m := newModel(t, "/model", func(t *rapid.T) client {
 			s, err := tree.Connect(t.Context())
 			require.NoError(t, err)
-			return settling{s.(*Session)}
+			return snapshotAwaiter{s.(*Session)}
 		})
 		actions := m.actions()
 		actions["power cut"] = func(t *rapid.T) {

@@ -44,8 +44,8 @@ func newNodes() *nodes {
 	return &nodes{byPath: map[string]*node{znode.Root: {}}}
 }
 
-// outline is as much of a node as decides whether an operation is legal.
-type outline struct {
+// nodeSummary is as much of a node as decides whether an operation is legal.
+type nodeSummary struct {
 	exists, ephemeral bool
 	version, cversion int32
 	children          int
@@ -55,19 +55,19 @@ type outline struct {
 // stored, which are the writes to nodes that are not ephemeral. It turns each
 // sequential operation into the plain one that it stands for.
 func (ns *nodes) check(ops []znode.Op) ([]znode.Op, error) {
-	draft := map[string]*outline{}
-	look := func(path string) *outline {
+	draft := map[string]*nodeSummary{}
+	summary := func(path string) *nodeSummary {
 		if draft[path] == nil {
-			draft[path] = &outline{}
+			draft[path] = &nodeSummary{}
 			if n := ns.byPath[path]; n != nil {
-				*draft[path] = outline{true, n.stat.EphemeralOwner != 0, n.stat.Version, n.stat.Cversion, len(n.children)}
+				*draft[path] = nodeSummary{true, n.stat.EphemeralOwner != 0, n.stat.Version, n.stat.Cversion, len(n.children)}
 			}
 		}
 		return draft[path]
 	}
 	var stored []znode.Op
 	for i, op := range ops {
-		if op.Kind == raiseCversion && look(op.Path).exists && len(op.Data) == 4 {
+		if op.Kind == raiseCversion && summary(op.Path).exists && len(op.Data) == 4 {
 			continue
 		}
 		sequential := op.Kind == znode.CreateSequential || op.Kind == znode.CreateEphemeralSequential
@@ -76,22 +76,22 @@ func (ns *nodes) check(ops []znode.Op) ([]znode.Op, error) {
 				return nil, err
 			}
 			parent, _ := znode.Split(op.Path)
-			op = numbered(op, look(parent).cversion)
+			op = numbered(op, summary(parent).cversion)
 			ops[i] = op
 		}
 		if err := znode.CheckPath(op.Path); err != nil {
 			return nil, err
 		}
 		parent, _ := znode.Split(op.Path)
-		target := look(op.Path)
-		if err := target.try(op, look(parent)); err != nil {
+		target := summary(op.Path)
+		if err := target.apply(op, summary(parent)); err != nil {
 			return nil, &znode.OpError{Index: i, Path: op.Path, Err: err}
 		}
 		if op.Kind != znode.Check && !target.ephemeral {
 			stored = append(stored, op)
 		}
 		if sequential {
-			stored = append(stored, znode.Op{Kind: raiseCversion, Path: parent, Data: binary.BigEndian.AppendUint32(nil, uint32(look(parent).cversion))})
+			stored = append(stored, znode.Op{Kind: raiseCversion, Path: parent, Data: binary.BigEndian.AppendUint32(nil, uint32(summary(parent).cversion))})
 		}
 	}
 	return stored, nil
@@ -105,7 +105,8 @@ func numbered(op znode.Op, number int32) znode.Op {
 	return znode.Op{Kind: kind, Path: fmt.Sprintf("%s%010d", op.Path, number), Data: op.Data}
 }
 
-func (o *outline) try(op znode.Op, parent *outline) error {
+// apply checks op against the node and its parent, and updates both summaries.
+func (o *nodeSummary) apply(op znode.Op, parent *nodeSummary) error {
 	if op.Kind == znode.Create || op.Kind == znode.CreateEphemeral {
 		switch {
 		case o.exists:
@@ -115,7 +116,7 @@ func (o *outline) try(op znode.Op, parent *outline) error {
 		case parent.ephemeral:
 			return znode.ErrEphemeralParent
 		}
-		*o = outline{exists: true, ephemeral: op.Kind == znode.CreateEphemeral}
+		*o = nodeSummary{exists: true, ephemeral: op.Kind == znode.CreateEphemeral}
 		parent.children++
 		parent.cversion++
 		return nil

@@ -15,7 +15,7 @@ import (
 
 func sequential(prefix string) znode.Op { return znode.Op{Kind: znode.CreateSequential, Path: prefix} }
 
-func fleeting(prefix string) znode.Op {
+func ephemeralSequential(prefix string) znode.Op {
 	return znode.Op{Kind: znode.CreateEphemeralSequential, Path: prefix}
 }
 
@@ -33,7 +33,7 @@ func TestSequentialNodesAreNumberedByTheirParent(t *testing.T) {
 	tree, s := open(t, simdisk.New(1))
 	assert.Equal(t,
 		[]string{"/q", "/q/a-0000000000", "/q/b-0000000001", "/q/0000000002", "/r0000000001"},
-		named(t, s, create("/q", ""), sequential("/q/a-"), fleeting("/q/b-"), sequential("/q/"), sequential("/r")))
+		named(t, s, create("/q", ""), sequential("/q/a-"), ephemeralSequential("/q/b-"), sequential("/q/"), sequential("/r")))
 	require.ErrorIs(t, s.Multi(t.Context(), []znode.Op{sequential("/q/a-"), sequential("/missing/a-")}), znode.ErrNoNode)
 	require.ErrorIs(t, s.Multi(t.Context(), []znode.Op{sequential("a-")}), rillog.ErrInvalidRequest)
 	assert.Equal(t, []string{"/q/a-0000000003"}, named(t, s, sequential("/q/a-")))
@@ -50,9 +50,9 @@ func TestSequenceNumbersRiseAcrossPowerLosses(t *testing.T) {
 			if life == 0 {
 				do(t, s, create("/q", ""))
 			}
-			// Some lives end with a snapshot, and the others with the log alone.
-			do(t, s, set("/q", strings.Repeat("x", life%4*often/3)), ephemeral(fmt.Sprint(parent, "e")))
-			op := fleeting(parent + "n-")
+			// Some runs end with a snapshot, and the others with the log alone.
+			do(t, s, set("/q", strings.Repeat("x", life%4*frequentSnapshots/3)), ephemeral(fmt.Sprint(parent, "e")))
+			op := ephemeralSequential(parent + "n-")
 			if life%3 == 0 {
 				op = sequential(parent + "n-")
 			}

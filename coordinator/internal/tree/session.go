@@ -26,16 +26,16 @@ type Session struct {
 	handle *Handle
 	id     int64
 	ready  chan struct{}
-	// over is closed when the session ends, with reason set.
-	over   chan struct{}
+	// done is closed when the session ends, with reason set.
+	done   chan struct{}
 	reason error
 
 	watching map[string]watches
 	events   []znode.Event
 	// created holds the paths where the session may own an ephemeral node.
 	created map[string]struct{}
-	// newcomers holds, for each large parent that NewChildren has listed, the children since.
-	newcomers map[string]map[string]struct{}
+	// newChildren holds, for each large parent that NewChildren has listed, the children created since.
+	newChildren map[string]map[string]struct{}
 }
 
 // Connect implements znode.Backend.
@@ -56,11 +56,11 @@ func (t *Tree) connect(h *Handle) *Session {
 		tree:     t,
 		id:       t.lastSession,
 		ready:    make(chan struct{}, 1),
-		over:     make(chan struct{}),
+		done:     make(chan struct{}),
 		watching: map[string]watches{},
 		created:  map[string]struct{}{},
 
-		newcomers: map[string]map[string]struct{}{},
+		newChildren: map[string]map[string]struct{}{},
 	}
 	t.sessions[s.id] = s
 	return s
@@ -86,17 +86,17 @@ func (t *Tree) endSession(id int64, reason error) {
 // end needs mu.
 func (t *Tree) end(s *Session, reason error) {
 	delete(t.sessions, s.id)
-	s.reason, s.watching, s.events, s.newcomers = reason, nil, nil, nil
-	close(s.over)
+	s.reason, s.watching, s.events, s.newChildren = reason, nil, nil, nil
+	close(s.done)
 	s.wake()
 	t.ended = append(t.ended, s)
 	if !t.frozen {
-		t.reap()
+		t.deleteEphemerals()
 	}
 }
 
-// reap deletes the ephemeral nodes of ended sessions. It needs mu.
-func (t *Tree) reap() {
+// deleteEphemerals deletes the ephemeral nodes of ended sessions. It needs mu.
+func (t *Tree) deleteEphemerals() {
 	for _, s := range t.ended {
 		var ops []znode.Op
 		for _, path := range slices.Sorted(maps.Keys(s.created)) {
@@ -111,22 +111,22 @@ func (t *Tree) reap() {
 	t.ended = nil
 }
 
-// fire spends the watches that an event matches. It needs mu.
+// fire queues an event for each session that watches for it, and removes that watch. It needs mu.
 func (t *Tree) fire(event znode.Event) {
-	spent := dataWatch | childWatch
+	triggered := dataWatch | childWatch
 	switch event.Type {
 	case znode.Created, znode.DataChanged:
-		spent = dataWatch
+		triggered = dataWatch
 	case znode.ChildrenChanged:
-		spent = childWatch
+		triggered = childWatch
 	}
 	for _, s := range t.sessions {
-		s.noteNewcomer(event)
+		s.trackChild(event)
 		set := s.watching[event.Path]
-		if set&spent == 0 {
+		if set&triggered == 0 {
 			continue
 		}
-		if s.watching[event.Path] = set &^ spent; set&^spent == 0 {
+		if s.watching[event.Path] = set &^ triggered; set&^triggered == 0 {
 			delete(s.watching, event.Path)
 		}
 		s.events = append(s.events, event)

@@ -89,7 +89,7 @@ func replay(ns *nodes, entry []byte) error {
 		return err
 	}
 	if _, err := ns.check(t.ops); err != nil {
-		return misfit(err)
+		return asCorrupt(err)
 	}
 	ns.apply(t, func(znode.Event) {})
 	return nil

@@ -87,13 +87,13 @@ func Open(ctx context.Context, cfg Config) (*Tree, error) {
 // finishes as soon as the disk answers.
 func (t *Tree) Close(ctx context.Context) error {
 	t.mu.Lock()
-	t.shut()
+	t.beginClose()
 	t.mu.Unlock()
 	return t.awaitClosed(ctx)
 }
 
-// shut needs mu.
-func (t *Tree) shut() {
+// beginClose ends all sessions, and closes the store in the background. It needs mu.
+func (t *Tree) beginClose() {
 	if !t.closed {
 		t.closed = true
 		for _, s := range t.sessions {
@@ -136,7 +136,7 @@ func (s *Session) Transact(ctx context.Context, ops []znode.Op) ([]znode.Op, err
 	}
 	select {
 	case t.writer <- struct{}{}:
-	case <-s.over:
+	case <-s.done:
 		return nil, s.reason
 	case <-ctx.Done():
 		return nil, ctx.Err()
@@ -159,7 +159,7 @@ func (s *Session) Transact(ctx context.Context, ops []znode.Op) ([]znode.Op, err
 func (t *Tree) write(s *Session, ops []znode.Op) error {
 	t.freeze()
 	defer t.thaw()
-	if chans.Closed(s.over) {
+	if chans.Closed(s.done) {
 		return s.reason
 	}
 	stored, err := t.nodes.check(ops)
@@ -209,5 +209,5 @@ func (t *Tree) thaw() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.frozen = false
-	t.reap()
+	t.deleteEphemerals()
 }

@@ -20,13 +20,13 @@ import (
 const (
 	dir          = "/meta"
 	snapshotPath = dir + "/" + snapshotName
-	// often makes a snapshot due every few writes.
-	often = 300
+	// frequentSnapshots makes a snapshot due every few writes.
+	frequentSnapshots = 300
 )
 
 func tryOpen(t *testing.T, disk *simdisk.Disk) (*Tree, error) {
 	ctx := t.Context()
-	tree, err := Open(ctx, Config{Dir: dir, SnapshotBytes: often, FS: disk, Clock: func() time.Time { return time.UnixMilli(1234) }})
+	tree, err := Open(ctx, Config{Dir: dir, SnapshotBytes: frequentSnapshots, FS: disk, Clock: func() time.Time { return time.UnixMilli(1234) }})
 	if err == nil {
 		t.Cleanup(func() { _ = tree.Close(context.WithoutCancel(ctx)) }) // the disk may be dead
 	}
@@ -107,7 +107,7 @@ func TestStatFollowsWritesAndSurvivesRestart(t *testing.T) {
 	do(t, s, create("/a/b", ""), create("/a/c", ""), remove("/a/b"))
 	want := znode.Stat{Czxid: 1, Mzxid: 2, Pzxid: 3, Ctime: 1234, Mtime: 1234, Version: 1, Cversion: 3, DataLength: 2, NumChildren: 1}
 	// The first restart replays the log, and the second loads a snapshot.
-	for _, filler := range []string{"/small", "/" + strings.Repeat("x", often), "/last"} {
+	for _, filler := range []string{"/small", "/" + strings.Repeat("x", frequentSnapshots), "/last"} {
 		data, stat := get(t, s, "/a")
 		assert.Equal(t, "22", data)
 		assert.Equal(t, want, stat)
@@ -176,7 +176,7 @@ func TestEphemeralNodesAreNeverStored(t *testing.T) {
 	disk := simdisk.New(1)
 	tree, s := open(t, disk)
 	do(t, s, znode.Op{Kind: znode.CreateEphemeral, Path: "/fleeting", Data: []byte("fleeting")})
-	do(t, s, set("/fleeting", "fleeting"), create("/kept", strings.Repeat("x", often)))
+	do(t, s, set("/fleeting", "fleeting"), create("/kept", strings.Repeat("x", frequentSnapshots)))
 	require.NoError(t, tree.Close(t.Context()))
 
 	require.Contains(t, disk.Files(), snapshotPath)

@@ -26,14 +26,14 @@ func TestZooKeeperBehavesAsTheSameMapOfPaths(t *testing.T) {
 	if address == "" {
 		t.Skip(".ci/zookeeper runs this, with a server of its own")
 	}
-	witness, err := dialZooKeeper(address)
+	observer, err := dialZooKeeper(address)
 	require.NoError(t, err)
-	defer witness.conn.Close()
+	defer observer.conn.Close()
 	rapid.Check(t, func(t *rapid.T) {
 		m := newModel(t, "/model-"+rand.Text(), func(t *rapid.T) client {
 			c, err := dialZooKeeper(address)
 			require.NoError(t, err)
-			c.witness = witness.conn
+			c.observer = observer.conn
 			t.Cleanup(c.conn.Close)
 			return c
 		})
@@ -44,9 +44,9 @@ func TestZooKeeperBehavesAsTheSameMapOfPaths(t *testing.T) {
 // zkClient uses the library directly, so that nothing of ours stands between the model and the server.
 type zkClient struct {
 	conn *zk.Conn
-	// witness sees mark, an ephemeral node, go when the session has ended.
-	witness *zk.Conn
-	mark    string
+	// observer sees mark, an ephemeral node, go when the session has ended.
+	observer *zk.Conn
+	mark     string
 
 	mu     sync.Mutex
 	events []znode.Event
@@ -54,7 +54,7 @@ type zkClient struct {
 
 func dialZooKeeper(address string) (c *zkClient, err error) {
 	c = new(zkClient)
-	c.conn, _, err = zk.Connect([]string{address}, 20*time.Second, zk.WithEventCallback(c.hear), zk.WithLogger(log.New(io.Discard, "", 0)))
+	c.conn, _, err = zk.Connect([]string{address}, 20*time.Second, zk.WithEventCallback(c.onEvent), zk.WithLogger(log.New(io.Discard, "", 0)))
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +64,7 @@ func dialZooKeeper(address string) (c *zkClient, err error) {
 	return c, err
 }
 
-func (c *zkClient) hear(e zk.Event) {
+func (c *zkClient) onEvent(e zk.Event) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if kind, ok := map[zk.EventType]znode.EventType{
@@ -159,7 +159,7 @@ func (c *zkClient) Events() ([]znode.Event, error) {
 }
 
 func (c *zkClient) Close(context.Context) error {
-	_, _, gone, err := c.witness.GetW(c.mark)
+	_, _, gone, err := c.observer.GetW(c.mark)
 	if c.conn.Close(); err != nil {
 		return err
 	}
@@ -168,7 +168,7 @@ func (c *zkClient) Close(context.Context) error {
 	case <-time.After(time.Minute):
 		return errors.New("the session has outlived its timeout")
 	}
-	if _, err := c.witness.Sync("/"); err != nil { // the rest of its nodes go in the same step
+	if _, err := c.observer.Sync("/"); err != nil { // the rest of its nodes go in the same step
 		return fmt.Errorf("after the session's end: %w", err)
 	}
 	return nil

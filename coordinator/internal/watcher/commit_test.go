@@ -76,12 +76,12 @@ func TestBadCommitIsRefusedWhole(t *testing.T) {
 	})
 }
 
-func TestControllerHearsOfOutsideWrites(t *testing.T) {
+func TestControllerIsSentOutsideWrites(t *testing.T) {
 	inCluster(t, func(t *testing.T, c *cluster) {
 		b := c.join(member(1))
-		c.meddle(znode.Op{Kind: znode.Create, Path: "/admin"}, znode.Op{Kind: znode.Create, Path: "/admin/x", Data: []byte("1")})
+		c.writeDirectly(znode.Op{Kind: znode.Create, Path: "/admin"}, znode.Op{Kind: znode.Create, Path: "/admin/x", Data: []byte("1")})
 		assert.Equal(t, []coordinator.Update{{Entries: []coordinator.Entry{entry("/admin/x", "1", 1)}}}, b.catchUp())
-		c.meddle(znode.Op{Kind: znode.Set, Path: "/admin/x", Data: []byte("2")})
+		c.writeDirectly(znode.Op{Kind: znode.Set, Path: "/admin/x", Data: []byte("2")})
 		require.ErrorIs(t, b.commit(change("/admin/x", "", 1)), coordinator.ErrConflict)
 		assert.Equal(t, []coordinator.Update{{Entries: []coordinator.Entry{entry("/admin/x", "2", 2)}}}, b.catchUp())
 	})
@@ -91,9 +91,9 @@ func TestAnEmptyNodeIsAKeyOnlyAsARequestToDeleteATopic(t *testing.T) {
 	inCluster(t, func(t *testing.T, c *cluster) {
 		const request = deletionsPath + "/orders"
 		b := c.join(member(1))
-		c.meddle(znode.Op{Kind: znode.Create, Path: "/admin"}, znode.Op{Kind: znode.Create, Path: deletionsPath})
+		c.writeDirectly(znode.Op{Kind: znode.Create, Path: "/admin"}, znode.Op{Kind: znode.Create, Path: deletionsPath})
 		for _, order := range []string{"", "order"} {
-			c.meddle(znode.Op{Kind: znode.Create, Path: request}, znode.Op{Kind: znode.Create, Path: deletionsPath + "/parent" + order},
+			c.writeDirectly(znode.Op{Kind: znode.Create, Path: request}, znode.Op{Kind: znode.Create, Path: deletionsPath + "/parent" + order},
 				znode.Op{Kind: znode.Create, Path: deletionsPath + "/parent" + order + "/child"})
 			assert.Equal(t, []coordinator.Update{{Entries: []coordinator.Entry{entry(request, "{}", 1)}}}, b.catchUp())
 			require.NoError(t, b.commit(change(request, order, 1)))

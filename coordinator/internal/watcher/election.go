@@ -9,37 +9,37 @@ import (
 	"github.com/rillog/rillog/coordinator/internal/znode"
 )
 
-// checkStanding watches the member's registration and /controller, campaigns
+// checkElection watches the member's registration and /controller, campaigns
 // if there is no controller, and brings s.term up to date.
-func (s *session) checkStanding(ctx context.Context) error {
+func (s *session) checkElection(ctx context.Context) error {
 	for {
 		if err := s.checkRegistered(ctx); err != nil {
 			return err
 		}
-		_, seat, err := s.conn.Get(ctx, znode.ControllerPath, true)
+		_, controller, err := s.conn.Get(ctx, znode.ControllerPath, true)
 		if errors.Is(err, znode.ErrNoNode) {
-			if err := s.campaign(ctx); err != nil && !settledByReading(err) {
+			if err := s.campaign(ctx); err != nil && !shouldReread(err) {
 				return err
 			}
 			continue
 		}
-		if err != nil || s.term != nil && s.term.zxid == seat.Czxid {
+		if err != nil || s.term != nil && s.term.zxid == controller.Czxid {
 			return err
 		}
 		s.term, s.view = nil, nil
-		if seat.EphemeralOwner != s.conn.ID() {
+		if controller.EphemeralOwner != s.conn.ID() {
 			return nil
 		}
 		epoch, stat, err := s.readEpoch(ctx)
 		if err != nil {
 			return err
 		}
-		if stat.Mzxid == seat.Czxid {
-			s.term = &term{session: s, epoch: epoch, zxid: seat.Czxid, fence: stat.Version}
+		if stat.Mzxid == controller.Czxid {
+			s.term = &term{session: s, epoch: epoch, zxid: controller.Czxid, fence: stat.Version}
 			return nil
 		}
-		// The epoch is not the one that came with the seat, so it fences nothing.
-		if _, now, err := s.conn.Get(ctx, znode.ControllerPath, false); err == nil && now.Czxid == seat.Czxid {
+		// /controller_epoch was not written together with /controller, so it cannot fence this term.
+		if _, now, err := s.conn.Get(ctx, znode.ControllerPath, false); err == nil && now.Czxid == controller.Czxid {
 			return fmt.Errorf("%s was changed from outside", znode.EpochPath)
 		}
 	}
@@ -55,15 +55,15 @@ func (s *session) checkRegistered(ctx context.Context) error {
 }
 
 func (s *session) campaign(ctx context.Context) error {
-	ops, err := s.claim(ctx)
+	ops, err := s.electionOps(ctx)
 	if err != nil {
 		return err
 	}
 	return s.conn.Multi(ctx, append(ops, znode.Op{Kind: znode.Check, Path: memberPath(s.member.ID), Version: znode.AnyVersion}))
 }
 
-// claim gives the operations that take /controller and raise the epoch together.
-func (s *session) claim(ctx context.Context) ([]znode.Op, error) {
+// electionOps gives the operations that take /controller and raise the epoch together.
+func (s *session) electionOps(ctx context.Context) ([]znode.Op, error) {
 	epoch, stat, err := s.readEpoch(ctx)
 	if err != nil {
 		return nil, err
@@ -75,9 +75,9 @@ func (s *session) claim(ctx context.Context) ([]znode.Op, error) {
 	return []znode.Op{{Kind: znode.CreateEphemeral, Path: znode.ControllerPath, Data: encodeController(s.member.ID, s.wall())}, raise}, nil
 }
 
-// vacate gives the operations that delete /controller, unless an election has
-// moved the epoch's node on from the version fence.
-func vacate(fence int32) []znode.Op {
+// resignOps gives the operations that delete /controller. They fail if /controller_epoch no longer has the
+// version fence, which means that there has been another election.
+func resignOps(fence int32) []znode.Op {
 	return []znode.Op{
 		{Kind: znode.Check, Path: znode.EpochPath, Version: fence},
 		{Kind: znode.Delete, Path: znode.ControllerPath, Version: znode.AnyVersion},

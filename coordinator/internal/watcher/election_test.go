@@ -33,14 +33,14 @@ func TestNodesHoldKafkasJSON(t *testing.T) {
 	})
 }
 
-func TestOnlyTheControllerHearsOfMembers(t *testing.T) {
+func TestOnlyTheControllerIsSentMembers(t *testing.T) {
 	inCluster(t, func(t *testing.T, c *cluster) {
 		first := c.join(member(10))
 		listening := coordinator.Member{ID: 2, Host: "h", Port: 1, Rack: "r", Directory: "d"}
 		second := c.join(listening)
 		third := c.join(member(3))
 		require.NoError(t, third.Close(t.Context()))
-		c.meddle(znode.Op{Kind: znode.Create, Path: "/brokers/ids/junk", Data: []byte("{")})
+		c.writeDirectly(znode.Op{Kind: znode.Create, Path: "/brokers/ids/junk", Data: []byte("{")})
 
 		first.catchUp()
 		listening.Epoch = second.Epoch()
@@ -82,7 +82,7 @@ func TestExpiredControllerIsFencedAndItsSuccessorToldEverything(t *testing.T) {
 func TestControllerThatMissedItsDeposalIsFenced(t *testing.T) {
 	inCluster(t, func(t *testing.T, c *cluster) {
 		old, next := c.join(member(1)), c.join(member(2))
-		c.meddle(znode.Op{Kind: znode.Delete, Path: "/controller", Version: znode.AnyVersion})
+		c.writeDirectly(znode.Op{Kind: znode.Delete, Path: "/controller", Version: znode.AnyVersion})
 		require.ErrorIs(t, old.commit(change("/k", "stale", 0)), coordinator.ErrFenced)
 		next.catchUp()
 		require.NoError(t, next.commit(change("/k", "v", 0)))
@@ -142,7 +142,7 @@ func TestRacingMembersElectOneControllerPerEpoch(t *testing.T) {
 	})
 }
 
-func TestJoinReplacesOnlyItsOwnEarlierLife(t *testing.T) {
+func TestJoinReplacesOnlyItsOwnEarlierSession(t *testing.T) {
 	inCluster(t, func(t *testing.T, c *cluster) {
 		old := c.join(member(1))
 		_, err := c.Join(t.Context(), coordinator.Member{ID: 1, Directory: "another"})
@@ -187,7 +187,7 @@ func (l lossyBackend) Connect(ctx context.Context) (znode.Session, error) {
 	return lossy{s}, err
 }
 
-func TestLostRepliesAreSettledByReading(t *testing.T) {
+func TestLostRepliesAreResolvedByReading(t *testing.T) {
 	inCluster(t, func(t *testing.T, c *cluster) {
 		first := c.join(member(1))
 		c.backend = lossyBackend{c.tree}

@@ -15,7 +15,7 @@ import (
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
 
-// cluster is one tree, with a session of its own for looking and meddling.
+// cluster is one tree, with a session of its own for direct reads and writes.
 type cluster struct {
 	*Coordinator
 	t        *testing.T
@@ -45,7 +45,7 @@ func (c *cluster) read(path string) string {
 	return string(data)
 }
 
-func (c *cluster) meddle(ops ...znode.Op) {
+func (c *cluster) writeDirectly(ops ...znode.Op) {
 	c.t.Helper()
 	require.NoError(c.t, c.operator.Multi(c.t.Context(), ops))
 }

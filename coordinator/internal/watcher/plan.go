@@ -69,7 +69,8 @@ func newPlan(conn znode.Session) *plan {
 	return &plan{conn: conn, nodes: map[string]*keyNode{}}
 }
 
-func (p *plan) look(ctx context.Context, path string) (*keyNode, error) {
+// node returns the planned state of a node, which it reads the first time.
+func (p *plan) node(ctx context.Context, path string) (*keyNode, error) {
 	if p.nodes[path] == nil {
 		n, err := readKey(ctx, p.conn, path, false)
 		if err != nil {
@@ -110,7 +111,7 @@ func planFor(ctx context.Context, conn znode.Session, changes []coordinator.Chan
 // change plans changes that are sorted by key.
 func (p *plan) change(ctx context.Context, changes []coordinator.Change) error {
 	for _, c := range changes {
-		n, err := p.look(ctx, c.Key)
+		n, err := p.node(ctx, c.Key)
 		if err != nil {
 			return err
 		}
@@ -132,8 +133,8 @@ func (p *plan) change(ctx context.Context, changes []coordinator.Change) error {
 	return nil
 }
 
-// scaffold plans the missing parents of the keys that are written.
-func (p *plan) scaffold(ctx context.Context, changes []coordinator.Change) error {
+// createParents plans the missing parents of the keys that are written.
+func (p *plan) createParents(ctx context.Context, changes []coordinator.Change) error {
 	for _, c := range changes {
 		if parent, _ := znode.Split(c.Key); len(c.Value) > 0 {
 			if err := p.ensure(ctx, parent); err != nil {
@@ -144,9 +145,9 @@ func (p *plan) scaffold(ctx context.Context, changes []coordinator.Change) error
 	return nil
 }
 
-// sweep plans the removal of the nodes that changes have left empty. It comes
+// pruneEmpty plans the removal of the nodes that changes have left empty. It comes
 // after all of them, since a later change may have needed the node.
-func (p *plan) sweep(ctx context.Context, changes []coordinator.Change) error {
+func (p *plan) pruneEmpty(ctx context.Context, changes []coordinator.Change) error {
 	for _, c := range changes {
 		if err := p.prune(ctx, c.Key); err != nil {
 			return err
@@ -157,7 +158,7 @@ func (p *plan) sweep(ctx context.Context, changes []coordinator.Change) error {
 
 // ensure creates a node if it is missing.
 func (p *plan) ensure(ctx context.Context, path string) error {
-	if n, err := p.look(ctx, path); err != nil || n.exists {
+	if n, err := p.node(ctx, path); err != nil || n.exists {
 		return err
 	}
 	return p.create(ctx, path, nil)
@@ -215,7 +216,7 @@ func (p *plan) prune(ctx context.Context, path string) error {
 		p.ops = append(p.ops, znode.Op{Kind: znode.Delete, Path: path, Version: n.stat.Version})
 		*n = keyNode{}
 		path, _ = znode.Split(path)
-		parent, err := p.look(ctx, path)
+		parent, err := p.node(ctx, path)
 		if err != nil {
 			return err
 		}

@@ -7,14 +7,14 @@ import (
 	"github.com/rillog/rillog/coordinator/internal/znode"
 )
 
-// readAll reads each path, with as many reads in flight as conn is worth. One at
-// a time, a tree in ZooKeeper would cost two round trips for every node.
+// readAll reads each path, concurrently if conn is remote. One at a time, a tree in ZooKeeper would cost
+// two round trips for every node.
 func readAll[T any](conn znode.Session, paths []string, read func(path string) (T, error)) ([]T, error) {
 	var (
 		results = make([]T, len(paths))
 		taken   atomic.Int64
 		failure atomic.Pointer[error]
-		helpers sync.WaitGroup
+		workers sync.WaitGroup
 	)
 	work := func() {
 		for failure.Load() == nil {
@@ -28,13 +28,13 @@ func readAll[T any](conn znode.Session, paths []string, read func(path string) (
 			}
 		}
 	}
-	if distant, ok := conn.(znode.Distant); ok {
-		for range min(distant.Window(), len(paths)) - 1 {
-			helpers.Go(work)
+	if remote, ok := conn.(znode.Remote); ok {
+		for range min(remote.MaxInFlight(), len(paths)) - 1 {
+			workers.Go(work)
 		}
 	}
 	work()
-	helpers.Wait()
+	workers.Wait()
 	if err := failure.Load(); err != nil {
 		return nil, *err
 	}

@@ -23,16 +23,16 @@ type session struct {
 	// failure is why the session ended itself, if it did.
 	failure atomic.Pointer[error]
 
-	// turn holds a token during a commit or a round of handlers, so that an
-	// update never shows half of a commit. It guards the fields below.
-	turn chan struct{}
-	// current says that every watch is set or has an event waiting. It is false
-	// at first and after an interrupted round, and then all is read again.
-	current bool
-	// term is the member's, or nil, and view is what it has been told in it.
+	// busy is a lock, held during a commit or poll, so that an update never shows half of a commit. It
+	// guards the fields below.
+	busy chan struct{}
+	// watchesSet says that every watch is set or has an event waiting. It is false at first and after an
+	// interrupted poll, and then all is read again.
+	watchesSet bool
+	// term is nil unless the member is controller, and view tracks the keys during that term.
 	term *term
 	view *view
-	// announced is the term that the reader believes it holds.
+	// announced is the term of the last Elected that the reader was sent, or nil after Deposed.
 	announced *term
 }
 
@@ -51,10 +51,10 @@ func (s *session) Updates(ctx context.Context) iter.Seq2[coordinator.Update, err
 	}
 }
 
-// next waits for news.
+// next waits for an update that is not empty.
 func (s *session) next(ctx context.Context) (coordinator.Update, error) {
 	for {
-		u, err := s.round(ctx)
+		u, err := s.poll(ctx)
 		switch {
 		case err != nil && ctx.Err() != nil:
 			return coordinator.Update{}, ctx.Err()
@@ -85,35 +85,35 @@ func ended(err error) bool {
 	return errors.Is(err, coordinator.ErrSessionExpired) || errors.Is(err, rillog.ErrClosed)
 }
 
-func (s *session) takeTurn(ctx context.Context) error {
+func (s *session) lock(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	select {
-	case s.turn <- struct{}{}:
+	case s.busy <- struct{}{}:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 }
 
-func (s *session) endTurn() { <-s.turn }
+func (s *session) unlock() { <-s.busy }
 
-// round hands the waiting events to their handlers and collects the result.
-func (s *session) round(ctx context.Context) (u coordinator.Update, err error) {
-	if err := s.takeTurn(ctx); err != nil {
+// poll hands the waiting events to their handlers and collects the result.
+func (s *session) poll(ctx context.Context) (u coordinator.Update, err error) {
+	if err := s.lock(ctx); err != nil {
 		return u, err
 	}
-	defer s.endTurn()
+	defer s.unlock()
 	events, err := s.conn.Events()
 	if err != nil {
 		return u, err
 	}
-	if !s.current {
+	if !s.watchesSet {
 		s.view = nil
 		events = []znode.Event{{Type: znode.DataChanged, Path: znode.ControllerPath}}
 	}
-	s.current = false
+	s.watchesSet = false
 	if err := s.handle(ctx, events); err != nil {
 		return u, err
 	}
@@ -123,10 +123,10 @@ func (s *session) round(ctx context.Context) (u coordinator.Update, err error) {
 			return u, err
 		}
 	}
-	s.current = true
+	s.watchesSet = true
 
 	if s.view != nil {
-		u.Entries, u.Members = s.view.takeNews()
+		u.Entries, u.Members = s.view.takeChanges()
 	}
 	if s.announced != s.term {
 		u.Deposed = s.announced != nil
@@ -140,7 +140,7 @@ func (s *session) round(ctx context.Context) (u coordinator.Update, err error) {
 func (s *session) handle(ctx context.Context, events []znode.Event) error {
 	registration := memberPath(s.member.ID)
 	if slices.ContainsFunc(events, func(e znode.Event) bool { return e.Path == znode.ControllerPath || e.Path == registration }) {
-		if err := s.checkStanding(ctx); err != nil {
+		if err := s.checkElection(ctx); err != nil {
 			return err
 		}
 	}

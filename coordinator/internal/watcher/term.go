@@ -14,7 +14,7 @@ import (
 	"github.com/rillog/rillog/coordinator/internal/znode"
 )
 
-// term holds no opinion on whether it is over: each commit asks the tree.
+// term does not track whether it is over: each commit checks that in its own transaction.
 type term struct {
 	session *session
 	epoch   int32
@@ -26,11 +26,11 @@ type term struct {
 func (t *term) Epoch() int32 { return t.epoch }
 
 func (t *term) Resign(ctx context.Context) error {
-	err := t.session.conn.Multi(ctx, vacate(t.fence))
+	err := t.session.conn.Multi(ctx, resignOps(t.fence))
 	if err == nil || raced(err) || ended(err) {
 		return nil
 	}
-	// The seat may still be ours, and must not stay with a member that has stopped leading.
+	// This session may still own /controller, which must not stay with a member that has stopped leading.
 	return t.session.fail(ctx, fmt.Errorf("resign: %w", err))
 }
 
@@ -40,10 +40,10 @@ func (t *term) Commit(ctx context.Context, changes []coordinator.Change) error {
 	}
 	// Parents come first.
 	changes = slices.SortedFunc(slices.Values(changes), func(a, b coordinator.Change) int { return strings.Compare(a.Key, b.Key) })
-	if err := t.session.takeTurn(ctx); err != nil {
+	if err := t.session.lock(ctx); err != nil {
 		return err
 	}
-	defer t.session.endTurn()
+	defer t.session.unlock()
 	for {
 		err := t.try(ctx, changes)
 		if ended(err) && !errors.Is(err, rillog.ErrOutcomeUnknown) {
@@ -61,12 +61,12 @@ func (t *term) try(ctx context.Context, changes []coordinator.Change) error {
 		return err
 	}
 	if err := p.change(ctx, changes); errors.Is(err, coordinator.ErrConflict) {
-		// The guards still run: a deposed controller must learn that, not that it is behind.
+		// The fence is still checked, since ErrFenced takes precedence over ErrConflict.
 		return cmp.Or(t.send(ctx, nil), err)
 	} else if err != nil {
 		return err
 	}
-	if err := p.sweep(ctx, changes); err != nil {
+	if err := p.pruneEmpty(ctx, changes); err != nil {
 		return err
 	}
 	if err := t.send(ctx, p.ops); !errors.Is(err, coordinator.ErrTooLarge) {
@@ -96,17 +96,17 @@ func (t *term) tryInStages(ctx context.Context, changes []coordinator.Change) er
 		}
 		return nil
 	}
-	if err := stage(p.scaffold, parentsAtOnce); err != nil {
+	if err := stage(p.createParents, parentsAtOnce); err != nil {
 		return err
 	}
 	if err := stage(p.change, math.MaxInt); err != nil {
 		return err
 	}
-	_ = stage(p.sweep, parentsAtOnce) // the commit is made, and an empty node that stays harms nothing
+	_ = stage(p.pruneEmpty, parentsAtOnce) // the commit is made, and an empty node that stays harms nothing
 	return nil
 }
 
-// send applies operations behind the term's fence.
+// send applies operations in one transaction with the checks that the term is not over.
 func (t *term) send(ctx context.Context, ops []znode.Op) error {
 	guards := []znode.Op{
 		{Kind: znode.Check, Path: znode.EpochPath, Version: t.fence},

@@ -16,26 +16,27 @@ import (
 // seen carries a data watch and a child watch, or has an event waiting.
 type view struct {
 	conn znode.Session
-	seen map[string]sighting
-	// entries and members are the news that has not been taken yet.
+	seen map[string]seenNode
+	// entries and members are the changes that takeChanges has yet to return.
 	entries map[string]coordinator.Entry
 	members []coordinator.Member
 }
 
-type sighting struct {
+// seenNode is a node as it was last read: the zxids of its creation and last write.
+type seenNode struct {
 	created, written int64
 	isKey            bool
 }
 
 func loadView(ctx context.Context, conn znode.Session) (*view, error) {
-	v := &view{conn: conn, seen: map[string]sighting{}, entries: map[string]coordinator.Entry{}}
+	v := &view{conn: conn, seen: map[string]seenNode{}, entries: map[string]coordinator.Entry{}}
 	if err := v.readMembers(ctx); err != nil {
 		return nil, err
 	}
 	return v, v.follow(ctx, nil, []string{znode.Root})
 }
 
-func (v *view) takeNews() (entries []coordinator.Entry, members []coordinator.Member) {
+func (v *view) takeChanges() (entries []coordinator.Entry, members []coordinator.Member) {
 	entries = slices.SortedFunc(maps.Values(v.entries), func(a, b coordinator.Entry) int { return cmp.Compare(a.Key, b.Key) })
 	members = v.members
 	v.entries, v.members = map[string]coordinator.Entry{}, nil
@@ -120,7 +121,7 @@ func (v *view) readNodes(ctx context.Context, paths []string) (created []string,
 	nodes, err := readAll(v.conn, paths, func(path string) (keyNode, error) { return readKey(ctx, v.conn, path, true) })
 	for i, n := range nodes {
 		path := paths[i]
-		before, now := v.seen[path], sighting{created: n.stat.Czxid, written: n.stat.Mzxid, isKey: len(n.data) > 0}
+		before, now := v.seen[path], seenNode{created: n.stat.Czxid, written: n.stat.Mzxid, isKey: len(n.data) > 0}
 		if now != before && (now.isKey || before.isKey) {
 			v.entries[path] = coordinator.Entry{Key: path, Value: n.data, Version: n.version()}
 		}

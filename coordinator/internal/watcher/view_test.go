@@ -11,10 +11,10 @@ import (
 )
 
 // The parent grows and shrinks past the size from which the tree lists only new children.
-func TestEveryChildOfALargeParentIsHeardOf(t *testing.T) {
+func TestEveryChildOfALargeParentIsReported(t *testing.T) {
 	inCluster(t, func(t *testing.T, c *cluster) {
 		b, random, exists := c.join(member(1)), rand.New(rand.NewPCG(1, 1)), map[string]bool{}
-		c.meddle(znode.Op{Kind: znode.Create, Path: "/wide"})
+		c.writeDirectly(znode.Op{Kind: znode.Create, Path: "/wide"})
 		for range 60 {
 			var ops []znode.Op
 			for range 1 + random.IntN(60) {
@@ -24,7 +24,7 @@ func TestEveryChildOfALargeParentIsHeardOf(t *testing.T) {
 				}
 				ops, exists[op.Path] = append(ops, op), !exists[op.Path]
 			}
-			c.meddle(ops...)
+			c.writeDirectly(ops...)
 			b.catchUp()
 			for path, want := range exists {
 				require.Equal(t, want, b.keys[path].Version != 0, path)

@@ -38,7 +38,7 @@ func (c *Coordinator) Join(ctx context.Context, m coordinator.Member) (coordinat
 	if err != nil {
 		return nil, fmt.Errorf("join as broker %d: %w", m.ID, err)
 	}
-	s := &session{conn: conn, wall: c.wall, member: m, turn: make(chan struct{}, 1)}
+	s := &session{conn: conn, wall: c.wall, member: m, busy: make(chan struct{}, 1)}
 	if err := s.register(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("join as broker %d: %w", m.ID, err), conn.Close(ctx))
 	}
@@ -59,7 +59,7 @@ func (s *session) register(ctx context.Context) error {
 		default:
 			err = s.evict(ctx, data, stat)
 		}
-		if err != nil && !settledByReading(err) {
+		if err != nil && !shouldReread(err) {
 			return err
 		}
 	}
@@ -74,7 +74,7 @@ func (s *session) createRegistration(ctx context.Context) error {
 	}
 	ops := append(p.ops, znode.Op{Kind: znode.CreateEphemeral, Path: memberPath(s.member.ID), Data: encodeMember(s.member, s.wall())})
 	if _, _, err := s.conn.Get(ctx, znode.ControllerPath, false); errors.Is(err, znode.ErrNoNode) {
-		claim, err := s.claim(ctx)
+		claim, err := s.electionOps(ctx)
 		if err != nil {
 			return err
 		}
@@ -85,25 +85,26 @@ func (s *session) createRegistration(ctx context.Context) error {
 	return s.conn.Multi(ctx, ops)
 }
 
-// evict removes the nodes of the member's earlier life. That session, if it is
-// still running, sees its registration go and ends.
+// evict removes the nodes that the same broker registered before a restart. That session, if it is still
+// running, sees its registration go and ends.
 func (s *session) evict(ctx context.Context, data []byte, held znode.Stat) error {
 	holder, err := decodeMember(data)
 	if err != nil || holder.Directory == "" || holder.Directory != s.member.Directory {
 		return fmt.Errorf("%w: its holder has the data directory %q", coordinator.ErrDuplicateMember, holder.Directory)
 	}
 	ops := []znode.Op{{Kind: znode.Delete, Path: memberPath(s.member.ID), Version: held.Version}}
-	// The epoch is read first: while it stands, /controller is the node read after it.
+	// The epoch is read first: while its version is unchanged, /controller is the node that was read after
+	// it.
 	_, epoch, err := s.readEpoch(ctx)
 	if err != nil {
 		return err
 	}
-	_, seat, err := s.conn.Get(ctx, znode.ControllerPath, false)
+	_, controller, err := s.conn.Get(ctx, znode.ControllerPath, false)
 	if err != nil && !errors.Is(err, znode.ErrNoNode) {
 		return err
 	}
-	if err == nil && seat.EphemeralOwner == held.EphemeralOwner {
-		ops = append(ops, vacate(epoch.Version)...)
+	if err == nil && controller.EphemeralOwner == held.EphemeralOwner {
+		ops = append(ops, resignOps(epoch.Version)...)
 	}
 	return s.conn.Multi(ctx, ops)
 }
@@ -115,9 +116,8 @@ func raced(err error) bool {
 	return refused && !errors.Is(err, znode.ErrEphemeralParent)
 }
 
-// settledByReading reports whether a write of an ephemeral node should be
-// followed by another look: the node's owner tells who won, even if the reply
-// was lost. A failed disk gives no second chance.
-func settledByReading(err error) bool {
+// shouldReread reports whether a failed write of an ephemeral node should be followed by another read: the
+// node's owner shows who won, even if the reply was lost. After a failure of the disk that would not help.
+func shouldReread(err error) bool {
 	return raced(err) || errors.Is(err, rillog.ErrOutcomeUnknown) && errors.Is(err, rillog.ErrNetwork)
 }

@@ -10,7 +10,7 @@ import (
 // Root always exists, and cannot be written.
 const Root = "/"
 
-// maxDepth bounds the parents that one key can call into being.
+// maxDepth bounds the parents that one key can create.
 const maxDepth = 32
 
 // CheckPath applies ZooKeeper's rules to a path below the root.

@@ -29,7 +29,8 @@ type Session interface {
 	// next change to the list or the node's deletion gives one event.
 	Children(ctx context.Context, path string, watch bool) ([]string, error)
 	// Multi durably applies all the operations, in order, or none. An *OpError
-	// says which one was refused. Only rillog.ErrOutcomeUnknown leaves a doubt.
+	// says which one was refused. After any error but
+	// rillog.ErrOutcomeUnknown, none was applied.
 	Multi(ctx context.Context, ops []Op) error
 	// Ready receives when there may be events, or the session has ended.
 	Ready() <-chan struct{}
@@ -40,10 +41,10 @@ type Session interface {
 	Close(ctx context.Context) error
 }
 
-// Distant is a Session whose calls cross a network.
-type Distant interface {
-	// Window is how many reads are worth having in flight.
-	Window() int
+// Remote is a Session whose calls cross a network.
+type Remote interface {
+	// MaxInFlight is how many reads are worth making at once.
+	MaxInFlight() int
 }
 
 // Incremental is a Session that can spare its caller a long list of known children.

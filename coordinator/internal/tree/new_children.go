@@ -20,30 +20,30 @@ func (s *Session) NewChildren(ctx context.Context, path string) ([]string, error
 		return nil, err
 	}
 	s.watching[path] |= childWatch
-	names, tracked := s.newcomers[path]
+	names, tracked := s.newChildren[path]
 	if !tracked {
 		names = n.children
 	}
-	if delete(s.newcomers, path); len(n.children) >= largeParent {
-		s.newcomers[path] = map[string]struct{}{}
+	if delete(s.newChildren, path); len(n.children) >= largeParent {
+		s.newChildren[path] = map[string]struct{}{}
 	}
 	return slices.Collect(maps.Keys(names)), nil
 }
 
-// noteNewcomer needs the tree's mu.
-func (s *Session) noteNewcomer(event znode.Event) {
-	if len(s.newcomers) == 0 {
+// trackChild keeps newChildren up to date with an event. It needs the tree's mu.
+func (s *Session) trackChild(event znode.Event) {
+	if len(s.newChildren) == 0 {
 		return
 	}
 	switch event.Type {
 	case znode.Created:
-		if parent, name := znode.Split(event.Path); s.newcomers[parent] != nil {
-			s.newcomers[parent][name] = struct{}{}
+		if parent, name := znode.Split(event.Path); s.newChildren[parent] != nil {
+			s.newChildren[parent][name] = struct{}{}
 		}
 	case znode.Deleted:
 		parent, name := znode.Split(event.Path)
-		delete(s.newcomers[parent], name)
-		delete(s.newcomers, event.Path)
+		delete(s.newChildren[parent], name)
+		delete(s.newChildren, event.Path)
 	default:
 	}
 }

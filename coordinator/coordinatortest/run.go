@@ -11,10 +11,10 @@ import (
 	"github.com/rillog/rillog/coordinator"
 )
 
-// trial is one promise being checked on one cluster.
-type trial struct {
+// testRun is one test case running on one cluster.
+type testRun struct {
 	Cluster
-	// ctx ends at the first broken promise, or when patience runs out.
+	// ctx ends at the first failure, or after Backend.Patience.
 	ctx     context.Context
 	abort   context.CancelFunc
 	handles map[int32]coordinator.Coordinator
@@ -32,13 +32,13 @@ type trial struct {
 	clock int64
 }
 
-func attempt(parent context.Context, c Cluster, patience time.Duration, p promise) error {
+func runCase(parent context.Context, c Cluster, timeout time.Duration, p testCase) error {
 	if c.Open == nil || (c.Isolate == nil) != (c.Heal == nil) {
 		return errors.New("the Cluster needs Open, and both or neither of Isolate and Heal")
 	}
-	ctx, cancel := context.WithTimeout(parent, patience)
+	ctx, cancel := context.WithTimeout(parent, timeout)
 	defer cancel()
-	r := &trial{Cluster: c, handles: map[int32]coordinator.Coordinator{}, changed: make(chan struct{})}
+	r := &testRun{Cluster: c, handles: map[int32]coordinator.Coordinator{}, changed: make(chan struct{})}
 	r.ctx, r.abort = ctx, cancel
 	r.running.Go(func() {
 		defer r.abort()
@@ -47,7 +47,7 @@ func attempt(parent context.Context, c Cluster, patience time.Duration, p promis
 	})
 	r.running.Wait()
 
-	closing, cancel := context.WithTimeout(parent, patience)
+	closing, cancel := context.WithTimeout(parent, timeout)
 	defer cancel()
 	err := r.closeAll(closing)
 	if r.failure != nil {
@@ -56,8 +56,8 @@ func attempt(parent context.Context, c Cluster, patience time.Duration, p promis
 	return err
 }
 
-// failf records the first broken promise and ends the calling goroutine.
-func (r *trial) failf(format string, args ...any) {
+// failf records the first failure and ends the calling goroutine.
+func (r *testRun) failf(format string, args ...any) {
 	r.mu.Lock()
 	if r.failure == nil {
 		r.failure = fmt.Errorf(format, args...)
@@ -67,20 +67,20 @@ func (r *trial) failf(format string, args ...any) {
 	runtime.Goexit()
 }
 
-func (r *trial) must(what string, err error) {
+func (r *testRun) must(what string, err error) {
 	if err != nil {
 		r.failf("%s: %w", what, err)
 	}
 }
 
-func (r *trial) wantError(what string, got, want error) {
+func (r *testRun) wantError(what string, got, want error) {
 	if !errors.Is(got, want) {
 		r.failf("%s: got the error %v, want %v", what, got, want)
 	}
 }
 
 // await waits until holds, which runs under mu, is true.
-func (r *trial) await(what string, holds func() bool) {
+func (r *testRun) await(what string, holds func() bool) {
 	for {
 		r.mu.Lock()
 		done, changed := holds(), r.changed
@@ -97,7 +97,7 @@ func (r *trial) await(what string, holds func() bool) {
 }
 
 // update runs change under mu, and wakes those who await.
-func (r *trial) update(change func()) {
+func (r *testRun) update(change func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	change()
@@ -105,14 +105,14 @@ func (r *trial) update(change func()) {
 	r.changed = make(chan struct{})
 }
 
-func (r *trial) tick() int64 {
+func (r *testRun) tick() int64 {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.clock++
 	return r.clock
 }
 
-func (r *trial) openAll() {
+func (r *testRun) openAll() {
 	for id := int32(1); id <= Brokers; id++ {
 		handle, err := r.Open(r.ctx, id)
 		r.must(fmt.Sprint("open handle ", id), err)
@@ -120,7 +120,7 @@ func (r *trial) openAll() {
 	}
 }
 
-func (r *trial) closeAll(ctx context.Context) (err error) {
+func (r *testRun) closeAll(ctx context.Context) (err error) {
 	for id := int32(1); id <= Brokers; id++ {
 		if handle := r.handles[id]; handle != nil {
 			if failed := handle.Close(ctx); failed != nil {

@@ -21,18 +21,14 @@ const (
 	opSetWatches = 101
 )
 
-// dialKey holds a dialFunc in the context of a test that runs on fake time. It is not
-// wire's, as a simulated cluster may still use a real ZooKeeper.
-type dialKey struct{}
-
 type dialFunc = func(ctx context.Context, network, address string) (net.Conn, error)
 
-// link is the client's way to the servers: its zk.HostProvider and its dialer.
-// It dials nothing once life has ended, which is what keeps the client from
-// quietly replacing an expired session with a new one.
-type link struct {
-	life    context.Context
-	servers []string
+// connector is the client's zk.HostProvider and its dialer. It dials nothing once ctx has ended, which is
+// what keeps the client from quietly replacing an expired session with a new one.
+type connector struct {
+	ctx        context.Context
+	servers    []string
+	dialServer dialFunc
 	// restored is called when a connection after the first has its watches back.
 	restored func()
 	// next and dialed belong to the client's own goroutine.
@@ -41,103 +37,102 @@ type link struct {
 
 	mu     sync.Mutex
 	socket net.Conn
-	// heard is when a server last spoke, on the monotonic clock.
-	heard time.Time
+	// lastRead is when a server last sent anything, on the monotonic clock.
+	lastRead time.Time
 	// timeout is the session's: as asked for, and then as granted.
 	timeout time.Duration
-	// trouble is why the last attempt to connect failed, or a reply was refused.
-	trouble error
-	// granted receives when timeout has changed.
-	granted chan struct{}
+	// lastErr is why the last attempt to connect failed, or a reply was refused.
+	lastErr error
+	// timeoutChanged receives when timeout has changed.
+	timeoutChanged chan struct{}
 }
 
-func (l *link) Init([]string) error { l.next = rand.IntN(len(l.servers)); return nil }
-func (l *link) Len() int            { return len(l.servers) }
-func (l *link) Connected()          {}
+func (c *connector) Init([]string) error { c.next = rand.IntN(len(c.servers)); return nil }
+func (c *connector) Len() int            { return len(c.servers) }
+func (c *connector) Connected()          {}
 
 // Next asks for the client's pause only at the end: it is a whole second long,
 // but it is also the only place where a client without a server sees Close.
-func (l *link) Next() (server string, pause bool) {
-	l.next = (l.next + 1) % len(l.servers)
-	return l.servers[l.next], l.life.Err() != nil
+func (c *connector) Next() (server string, pause bool) {
+	c.next = (c.next + 1) % len(c.servers)
+	return c.servers[c.next], c.ctx.Err() != nil
 }
 
-func (l *link) dial(network, address string, _ time.Duration) (net.Conn, error) {
-	l.hangUp()
-	if l.dialed {
+func (c *connector) dial(network, address string, _ time.Duration) (net.Conn, error) {
+	c.closeSocket()
+	if c.dialed {
 		select {
 		case <-time.After(redialPause):
-		case <-l.life.Done():
+		case <-c.ctx.Done():
 		}
 	}
-	l.dialed = true
-	if err := l.life.Err(); err != nil {
+	c.dialed = true
+	if err := c.ctx.Err(); err != nil {
 		return nil, err
 	}
 	// A silent server must leave time to try the others.
-	_, timeout, _ := l.status()
-	patience := timeout / time.Duration(max(3, len(l.servers)))
-	dial, replaced := l.life.Value(dialKey{}).(dialFunc)
-	if !replaced {
-		dial = (&net.Dialer{Timeout: patience}).DialContext
-	}
-	conn, err := dial(l.life, network, address)
+	_, timeout, _ := c.status()
+	connectTimeout := timeout / time.Duration(max(3, len(c.servers)))
+	ctx, cancel := context.WithTimeout(c.ctx, connectTimeout)
+	defer cancel()
+	conn, err := c.dialServer(ctx, network, address)
 	if err != nil {
-		return nil, l.failed(err)
+		return nil, c.failed(err)
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if err := l.life.Err(); err != nil {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.ctx.Err(); err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
-	l.socket = conn
-	return &socket{Conn: conn, link: l, in: bufio.NewReader(conn), patience: patience}, nil
+	c.socket = conn
+	return &socket{Conn: conn, connector: c, in: bufio.NewReader(conn), connectTimeout: connectTimeout}, nil
 }
 
-func (l *link) failed(err error) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.life.Err() == nil {
-		l.trouble = err
+func (c *connector) failed(err error) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.ctx.Err() == nil {
+		c.lastErr = err
 	}
 	return err
 }
 
-func (l *link) hangUp() {
-	l.mu.Lock()
-	conn := l.socket
-	l.socket = nil
-	l.mu.Unlock()
+func (c *connector) closeSocket() {
+	c.mu.Lock()
+	conn := c.socket
+	c.socket = nil
+	c.mu.Unlock()
 	if conn != nil {
 		_ = conn.Close() // the client may have closed it already
 	}
 }
 
 // status gives the time until the ensemble may have expired the session.
-func (l *link) status() (left, timeout time.Duration, trouble error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.timeout - time.Since(l.heard), l.timeout, l.trouble
+func (c *connector) status() (left, timeout time.Duration, lastErr error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.timeout - time.Since(c.lastRead), c.timeout, c.lastErr
 }
 
-// socket is one connection. It tells the link what the client keeps to itself.
+// socket is one connection. It checks the replies, and reports to the connector what the client does not
+// expose: the last read, the granted timeout and the restoring of watches.
 type socket struct {
 	net.Conn
-	link     *link
-	in       *bufio.Reader
-	patience time.Duration
+	connector      *connector
+	in             *bufio.Reader
+	connectTimeout time.Duration
 	// unread is what is left of the current frame.
 	unread int
-	// unread and greeted belong to the reader, and the other two to the writer.
-	greeted, wrote, restored bool
+	// unread and handshakeRead belong to the reader, and the other two to the writer.
+	handshakeRead, wrote, restored bool
 }
 
 func (s *socket) Read(p []byte) (int, error) {
-	if !s.greeted {
-		if err := s.readGreeting(); err != nil {
-			return 0, s.link.failed(err)
+	if !s.handshakeRead {
+		if err := s.readHandshake(); err != nil {
+			return 0, s.connector.failed(err)
 		}
-		s.greeted = true
+		s.handshakeRead = true
 	}
 	if s.unread == 0 {
 		if err := s.beginFrame(); err != nil {
@@ -146,9 +141,9 @@ func (s *socket) Read(p []byte) (int, error) {
 	}
 	n, err := s.in.Read(p[:min(len(p), s.unread)])
 	if s.unread -= n; n > 0 {
-		s.link.mu.Lock()
-		s.link.heard = time.Now()
-		s.link.mu.Unlock()
+		s.connector.mu.Lock()
+		s.connector.lastRead = time.Now()
+		s.connector.mu.Unlock()
 	}
 	return n, err
 }
@@ -162,18 +157,18 @@ func (s *socket) beginFrame() error {
 	}
 	size := binary.BigEndian.Uint32(b)
 	if size < header || size > maxReplyBytes {
-		return s.link.failed(fmt.Errorf("the server at %s sent a reply of %d bytes, and the limits are %d and %d", s.RemoteAddr(), size, header, maxReplyBytes))
+		return s.connector.failed(fmt.Errorf("the server at %s sent a reply of %d bytes, and the limits are %d and %d", s.RemoteAddr(), size, header, maxReplyBytes))
 	}
 	s.unread = 4 + int(size)
 	return nil
 }
 
-// readGreeting checks the reply to the handshake, which the client would trust
+// readHandshake checks the reply to the handshake, which the client would trust
 // with an allocation of any size, and a timer of any length.
-func (s *socket) readGreeting() error {
+func (s *socket) readHandshake() error {
 	// A length, a protocol version, the timeout in milliseconds, and the session.
 	const header, shortest, longest = 20, 36, 256
-	if err := s.SetReadDeadline(time.Now().Add(s.patience)); err != nil {
+	if err := s.SetReadDeadline(time.Now().Add(s.connectTimeout)); err != nil {
 		return err
 	}
 	b, err := s.in.Peek(header)
@@ -187,10 +182,10 @@ func (s *socket) readGreeting() error {
 	if _, err := s.in.Peek(4 + int(size)); err != nil || id == 0 {
 		return err
 	}
-	s.link.mu.Lock()
-	defer s.link.mu.Unlock()
-	s.link.timeout, s.link.trouble = time.Duration(millis)*time.Millisecond, nil
-	signal(s.link.granted)
+	s.connector.mu.Lock()
+	defer s.connector.mu.Unlock()
+	s.connector.timeout, s.connector.lastErr = time.Duration(millis)*time.Millisecond, nil
+	signal(s.connector.timeoutChanged)
 	return nil
 }
 
@@ -207,7 +202,7 @@ func (s *socket) Write(p []byte) (int, error) {
 	if s.wrote && !s.restored && len(p) >= 12 {
 		if op := binary.BigEndian.Uint32(p[8:]); op == opSetWatches || op == opPing {
 			s.restored = true
-			s.link.restored()
+			s.connector.restored()
 		}
 	}
 	s.wrote = true
