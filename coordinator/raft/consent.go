@@ -9,8 +9,9 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/backend"
+	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/internal/chans"
+	"github.com/rillog/rillog/internal/datadir"
 	"github.com/rillog/rillog/internal/vfs"
 )
 
@@ -18,7 +19,8 @@ import (
 // That cluster would be empty, so it may not if its broker has data. A node is opened
 // before its broker, and may never get one, so without word from one it waits a while.
 type consent struct {
-	broker atomic.Int32 // a backend.BrokerData
+	// reported holds the highest coordinator.BrokerState so far, or noBroker.
+	reported atomic.Int32
 	// inDataDir says that Dir lies in the directory of a broker that has been in a cluster.
 	inDataDir bool
 	// A node counts as having no broker once it is called without one, or at the deadline.
@@ -28,25 +30,34 @@ type consent struct {
 
 func newConsent(fsys rillog.FS, cfg *Config) *consent {
 	// A parent that cannot be read leaves it to the broker to tell.
-	_, err := vfs.ReadFile(fsys, filepath.Join(cfg.Dir, "..", backend.IdentityFile))
+	_, err := vfs.ReadFile(fsys, filepath.Join(cfg.Dir, "..", datadir.IdentityFile))
 	return &consent{inDataDir: err == nil, deadline: time.Now().Add(cfg.SessionTimeout / 2)}
 }
 
-func (c *consent) tell(data backend.BrokerData) { c.broker.Store(int32(data)) }
+// noBroker is the state until one is reported.
+const noBroker coordinator.BrokerState = 0
+
+func (c *consent) broker() coordinator.BrokerState { return coordinator.BrokerState(c.reported.Load()) }
+
+func (c *consent) report(state coordinator.BrokerState) {
+	for old := c.broker(); old < state; old = c.broker() {
+		c.reported.CompareAndSwap(int32(old), int32(state))
+	}
+}
 
 func (c *consent) hasData() bool {
-	told := backend.BrokerData(c.broker.Load())
-	return told == backend.HasData || told == backend.NoBroker && c.inDataDir
+	state := c.broker()
+	return state == coordinator.BrokerHasData || state == noBroker && c.inDataDir
 }
 
 // objection says why the node takes no part in forming a cluster, or is empty.
 func (c *consent) objection() string {
-	switch told := backend.BrokerData(c.broker.Load()); {
+	switch state := c.broker(); {
 	case c.hasData():
 		return "its broker has data, whose metadata must first be moved to Raft with 'rillog migrate'"
-	case told == backend.BrokerOpening:
+	case state == coordinator.BrokerOpening:
 		return "its broker is still opening"
-	case told == backend.NoBroker && !c.called.Load() && time.Now().Before(c.deadline):
+	case state == noBroker && !c.called.Load() && time.Now().Before(c.deadline):
 		return "it waits for its broker to open"
 	}
 	return ""
@@ -55,7 +66,7 @@ func (c *consent) objection() string {
 // refuseEmptyCluster stops a node whose broker has data, once every peer has said
 // that it belongs to no cluster. None of them can form one, so all would wait for ever.
 func (c *Coordinator) refuseEmptyCluster() {
-	for c.disk.stable.cluster() == "" && backend.BrokerData(c.consent.broker.Load()) != backend.NoData {
+	for c.disk.stable.cluster() == "" && c.consent.broker() != coordinator.BrokerEmpty {
 		if c.consent.hasData() && c.noPeerHasCluster() {
 			c.fail(fmt.Errorf("%w: the broker has data, but neither %s nor any peer holds metadata, and a new cluster would be empty; "+
 				"move the metadata to this directory with 'rillog migrate', or give the Raft directory that holds it", rillog.ErrInconsistentClusterID, c.cfg.Dir))

@@ -17,17 +17,13 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/backend"
 	"github.com/rillog/rillog/internal/shutdown"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/wire"
 )
 
-type backendSeal = backend.Seal
-
 // Coordinator is one node, and a [coordinator.Coordinator].
 type Coordinator struct {
-	backendSeal
 	cfg  Config
 	self peer
 	// run is random at each Open. With a number from serial it makes a token.
@@ -86,7 +82,6 @@ func Open(ctx context.Context, cfg Config) (*Coordinator, error) {
 	c.machine = newMachine(c.run, c.fail)
 	c.disk = &storage{cfg: &c.cfg, life: c.life, fail: c.fail, machine: c.machine}
 	c.consent = newConsent(vfs.OrOS(cfg.FS), &c.cfg)
-	c.backendSeal = backend.NewSeal(backend.Traits{Name: "raft", AwaitsPeers: !cfg.alone(), Files: c.disk, TellData: c.consent.tell})
 
 	// Until Open returns, ctx ends every wait for the disk.
 	detach := context.AfterFunc(ctx, func() { c.halt(ctx.Err()) })
@@ -157,6 +152,11 @@ func (cfg *Config) closeListener() error {
 		return nil
 	}
 	return cfg.Listener.Close()
+}
+
+// Describe implements [coordinator.Describer].
+func (c *Coordinator) Describe() coordinator.Info {
+	return coordinator.Info{Name: "raft", WaitsForPeers: !c.cfg.alone(), Files: c.disk, OnBrokerState: c.consent.report}
 }
 
 // Ready waits until a quorum has answered, and this node holds all that was

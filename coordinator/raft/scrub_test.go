@@ -12,13 +12,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/backend"
 	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
+	"github.com/rillog/rillog/log"
 )
 
-func scrub(ctx context.Context, node *Coordinator) []rescue.Finding {
-	return backend.Of(node).Files.Scrub(ctx, func(context.Context, int) error { return nil })
+func scrub(ctx context.Context, node *Coordinator) []log.Finding {
+	return node.Describe().Files.Scrub(ctx, func(context.Context, int) error { return nil })
 }
 
 func TestAScrubNamesEachDamagedFileOfARunningNode(t *testing.T) {

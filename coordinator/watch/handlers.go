@@ -9,6 +9,7 @@ import (
 
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/internal/tree"
+	"github.com/rillog/rillog/coordinator/internal/znode"
 )
 
 // Handlers says what to watch. Any function in it may be nil.
@@ -104,7 +105,7 @@ func (r router) refresh(ctx context.Context, s *tree.Session, path string) error
 	listed := r.Children[path]
 	n, err := s.Observe(ctx, path, listed != nil)
 	now := Stat(n.Stat)
-	if errors.Is(err, ErrNoNode) {
+	if errors.Is(err, znode.ErrNoNode) {
 		now.Czxid = missing
 	} else if err != nil {
 		return err

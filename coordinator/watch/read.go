@@ -13,7 +13,7 @@ import (
 )
 
 // ErrNoNode reports a read of a node that does not exist.
-var ErrNoNode = znode.ErrNoNode
+var ErrNoNode = errors.New("node does not exist")
 
 // Stat is what ZooKeeper keeps about a node. A zxid numbers a transaction.
 type Stat struct {
@@ -53,7 +53,11 @@ func (c *Coordinator) read(ctx context.Context, path string, look func(*tree.Ses
 	if err := checkPath(path); err != nil {
 		return err
 	}
-	if err := c.inSessions(ctx, look); err != nil {
+	err := c.inSessions(ctx, look)
+	if errors.Is(err, znode.ErrNoNode) {
+		err = ErrNoNode
+	}
+	if err != nil {
 		return fmt.Errorf("read %s: %w", path, err)
 	}
 	return nil

@@ -15,12 +15,10 @@ import (
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/internal/tree"
 	"github.com/rillog/rillog/coordinator/internal/watcher"
-	"github.com/rillog/rillog/internal/backend"
 	"github.com/rillog/rillog/internal/clock"
 	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/shutdown"
-	"github.com/rillog/rillog/internal/wire"
 )
 
 // Config says where the coordinator keeps its tree.
@@ -34,16 +32,15 @@ type Config struct {
 	FS rillog.FS
 }
 
-type seal = backend.Seal
-
 // Coordinator is one handle on a tree, and a [coordinator.Coordinator]. It is
 // safe for concurrent use.
 type Coordinator struct {
-	seal
 	treeHatch
 	handle *tree.Handle
 	wall   clock.Wall
 	logic  *watcher.Coordinator
+	// network is the same for all handles on the tree.
+	network *rillog.LocalNetwork
 }
 
 // Open loads the tree in cfg.Dir, or starts an empty one. It fails with
@@ -57,12 +54,16 @@ func Open(ctx context.Context, cfg Config) (*Coordinator, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the coordinator in %s: %w", cfg.Dir, err)
 	}
-	traits := backend.Traits{Name: "watch", Switchboard: new(wire.LocalNetwork)}
-	return newCoordinator(t.Handle(), clock.System, backend.NewSeal(traits)), nil
+	return newCoordinator(t.Handle(), clock.System, new(rillog.LocalNetwork)), nil
 }
 
-func newCoordinator(h *tree.Handle, wall clock.Wall, s seal) *Coordinator {
-	return &Coordinator{seal: s, treeHatch: hatch.New[rescue.Tree](h), handle: h, wall: wall, logic: watcher.New(h, wall)}
+func newCoordinator(h *tree.Handle, wall clock.Wall, network *rillog.LocalNetwork) *Coordinator {
+	return &Coordinator{network: network, treeHatch: hatch.New[rescue.Tree](h), handle: h, wall: wall, logic: watcher.New(h, wall)}
+}
+
+// Describe implements [coordinator.Describer].
+func (c *Coordinator) Describe() coordinator.Info {
+	return coordinator.Info{Name: "watch", LocalNetwork: c.network, Files: c.handle, Freeze: c.handle.Freeze}
 }
 
 // Share returns another handle on the same tree, with sessions and a Close of its own.
@@ -72,7 +73,7 @@ func (c *Coordinator) Share() (*Coordinator, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newCoordinator(h, c.wall, c.seal), nil
+	return newCoordinator(h, c.wall, c.network), nil
 }
 
 // Expire ends this handle's sessions, as ZooKeeper would after a silence. They

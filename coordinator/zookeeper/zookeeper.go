@@ -21,7 +21,6 @@ import (
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/internal/watcher"
 	"github.com/rillog/rillog/coordinator/internal/znode"
-	"github.com/rillog/rillog/internal/backend"
 	"github.com/rillog/rillog/internal/clock"
 	"github.com/rillog/rillog/internal/shutdown"
 )
@@ -77,11 +76,8 @@ func (c Config) check() error {
 	return nil
 }
 
-type seal = backend.Seal
-
 // Coordinator is a [coordinator.Coordinator].
 type Coordinator struct {
-	seal
 	logic *watcher.Coordinator
 }
 
@@ -94,7 +90,7 @@ func Open(ctx context.Context, cfg Config) (*Coordinator, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Coordinator{seal: backend.NewSeal(backend.Traits{Name: "zookeeper"}), logic: watcher.New(e, clock.System)}, nil
+	return &Coordinator{logic: watcher.New(e, clock.System)}, nil
 }
 
 // Members lists a cluster's live brokers by id. It writes nothing, and fails as Open does.
@@ -139,6 +135,9 @@ func openEnsemble(ctx context.Context, cfg Config, work func(*session, context.C
 	}
 	return e, nil
 }
+
+// Describe implements [coordinator.Describer].
+func (*Coordinator) Describe() coordinator.Info { return coordinator.Info{Name: "zookeeper"} }
 
 // Join registers a member, in a ZooKeeper session of its own, and makes it a
 // candidate for controller.
