@@ -39,7 +39,8 @@ var rows = [][]string{
 	{"partition/topicconfig"},
 	{"coordinator/watch", "coordinator/zookeeper", "coordinator/raft", "coordinator/coordinatortest"},
 	{"coordinator/internal"},
-	{"coordinator", "log"},
+	{"coordinator"},
+	{"log"},
 	// The clients are a wing of their own, which needs only the rows below.
 	{"consumer/queue", "consumer/stream"},
 	{"producer", "consumer", "controller/admin", "broker/remote"},

@@ -42,7 +42,7 @@ func (b *Broker) backup(ctx context.Context, w io.Writer) error {
 	var logs rescue.Snapshot
 	cutting, cancel := context.WithTimeoutCause(ctx, cutLimit, fmt.Errorf("%w: the disk was busy for %v", rillog.ErrTimeout, cutLimit))
 	defer cancel()
-	treeFile, tree, err := k.tree.Freeze(cutting, func() (err error) {
+	treeFile, tree, err := k.freeze(cutting, func() (err error) {
 		logs, err = k.store.Snapshot(cutting)
 		return err
 	})
@@ -73,7 +73,7 @@ func (b *Broker) checkAlone() error {
 	if chans.Closed(b.Dialer().Done()) {
 		return rillog.ErrClosed
 	}
-	if b.keeper.tree == nil {
+	if b.keeper.freeze == nil {
 		return fmt.Errorf("%w: only a lone broker on the embedded coordinator makes backups, and this one is in a cluster", rillog.ErrPolicyViolation)
 	}
 	for _, t := range b.view.Image().Topics() {

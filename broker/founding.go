@@ -12,13 +12,12 @@ import (
 	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/coordinator/watch"
-	"github.com/rillog/rillog/internal/backend"
 	"github.com/rillog/rillog/internal/vfs"
 )
 
 // existingData keeps a broker that has data from starting a new cluster. It is nil for one that has none.
 func existingData(id identity) *controller.ExistingData {
-	if id.data() == backend.NoData {
+	if !id.hasData() {
 		return nil
 	}
 	closed := metadata.NewClusterID()
@@ -51,7 +50,7 @@ const lostMetadataRemedy = "put back " + coordinatorDir + "/ from a copy, restor
 
 // openEmbedded gives the broker the default coordinator, but never an empty one to a directory that has data.
 func (b *Broker) openEmbedded(ctx context.Context, cfg *Config, id identity) error {
-	dir, hasData := filepath.Join(cfg.Dir, coordinatorDir), id.data() == backend.HasData
+	dir, hasData := filepath.Join(cfg.Dir, coordinatorDir), id.hasData()
 	refuse := func(problem string) error {
 		return fmt.Errorf("%w: %s, %s; %s", rillog.ErrInconsistentClusterID, describeData(id), problem, lostMetadataRemedy)
 	}

@@ -11,8 +11,8 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
+	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/raft"
-	"github.com/rillog/rillog/internal/backend"
 	"github.com/rillog/rillog/internal/simnet"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
@@ -103,13 +103,13 @@ func TestRaftNodesWithoutBrokersFormACluster(t *testing.T) {
 
 func TestABrokerWithDataKeepsOthersFromFoundingOnAnEmptyCoordinator(t *testing.T) {
 	for _, keepsIdentity := range []bool{true, false} {
-		for _, traits := range []backend.Traits{{Name: "zookeeper"}, {Name: "raft", AwaitsPeers: true}} {
+		for _, info := range []coordinator.Info{{Name: "zookeeper"}, {Name: "raft", WaitsForPeers: true}} {
 			withSharedTree(t, func(t *testing.T, s shared) {
 				disk, _ := usedDisk(t)
 				if !keepsIdentity {
 					require.NoError(t, disk.Remove(dir+"/broker.properties"))
 				}
-				err := s.refusal(disk, 7, traits)
+				err := s.refusal(disk, 7, info)
 				require.ErrorIs(t, err, rillog.ErrInconsistentClusterID)
 				require.ErrorContains(t, err, "orders-0")
 

@@ -8,9 +8,11 @@ import (
 	"hash/crc32"
 	"io/fs"
 	"path/filepath"
+	"regexp"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/backend"
+	"github.com/rillog/rillog/coordinator"
+	"github.com/rillog/rillog/internal/datadir"
 	"github.com/rillog/rillog/internal/vfs"
 )
 
@@ -26,7 +28,7 @@ import (
 // The fifth line is there only if the broker opens coordinator/ itself. The first release ignores it.
 // The checksum covers the lines above it. Every version keeps the first and last line.
 const (
-	identityFile    = backend.IdentityFile
+	identityFile    = datadir.IdentityFile
 	identityVersion = 1
 	identityFormat  = "version=%d\ncluster.id=%s\nnode.id=%d\ncoordinator=%s\n"
 	embeddedLine    = "coordinator.embedded=true\n"
@@ -47,13 +49,8 @@ type identity struct {
 	logs []string
 }
 
-// data says whether the directory needs metadata that a new cluster would lack.
-func (id identity) data() backend.BrokerData {
-	if id.clusterID == "" && len(id.logs) == 0 {
-		return backend.NoData
-	}
-	return backend.HasData
-}
+// hasData says whether the directory needs metadata that a new cluster would lack.
+func (id identity) hasData() bool { return id.clusterID != "" || len(id.logs) > 0 }
 
 // refuseKafkaDir keeps our files out of a directory of Apache Kafka's, which
 // would then not start. A copied server.properties points at one.
@@ -96,7 +93,10 @@ func loadIdentity(fsys rillog.FS, cfg *Config, logs []string) (identity, error) 
 	return id, nil
 }
 
-func backendName(t backend.Traits) string { return cmp.Or(t.Name, "custom") }
+// validBackendName admits only what identityFormat can read back.
+var validBackendName = regexp.MustCompile(`^[\w.-]{1,64}$`)
+
+func backendName(info coordinator.Info) string { return cmp.Or(info.Name, "custom") }
 
 // enrol records the cluster that the directory belongs to, and where that is held.
 func (id identity) enrol(fsys rillog.FS, clusterID, backend string) error {

@@ -14,12 +14,10 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/api"
 	"github.com/rillog/rillog/controller/metadata"
-	"github.com/rillog/rillog/coordinator/watch"
+	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/internal/archive"
-	"github.com/rillog/rillog/internal/backend"
 	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/errno"
-	"github.com/rillog/rillog/internal/hatch"
 	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/wire"
 	"github.com/rillog/rillog/replica"
@@ -37,10 +35,10 @@ type keeper struct {
 	store    rescue.Store
 	replicas *replica.Manager
 	view     *metadata.View
-	// tree is nil unless the coordinator is the embedded one.
-	tree rescue.Tree
+	// freeze is coordinator.Info.Freeze, which is nil unless the coordinator is the embedded one.
+	freeze func(ctx context.Context, during func() error) (name string, data []byte, err error)
 	// metadata is nil unless the coordinator has files, which are reported as in metadataDir.
-	metadata    rescue.Coordinator
+	metadata    coordinator.Files
 	metadataDir string
 	// logs names all that the store holds.
 	logs   func() []string
@@ -57,12 +55,10 @@ func (a *assembly) startKeeper(ctx context.Context) {
 		cfg: a.cfg.Storage.withDefaults(), fsys: a.store.FS(), dir: a.cfg.Dir, logger: a.cfg.Logger,
 		store: a.store, logs: a.store.Names, replicas: a.replicas, view: a.view, damaged: map[string]bool{},
 	}
-	if embedded, ok := a.cfg.Coordinator.(*watch.Coordinator); ok {
-		k.tree = hatch.Open(embedded)
-		k.metadata, k.metadataDir = k.tree, coordinatorDir
-	} else {
-		traits := backend.Of(a.cfg.Coordinator)
-		k.metadata, k.metadataDir = traits.Files, traits.Name
+	info := coordinator.Describe(a.cfg.Coordinator)
+	k.freeze, k.metadata, k.metadataDir = info.Freeze, info.Files, backendName(info)
+	if k.freeze != nil {
+		k.metadataDir = coordinatorDir
 	}
 	k.budget = &budget{limit: k.cfg.BudgetBytes, minFree: k.cfg.MinFreeBytes, logger: k.logger, used: k.used,
 		space: func() (int64, int64, bool) { return k.fsys.Space(k.dir) }}

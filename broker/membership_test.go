@@ -3,6 +3,7 @@ package broker_test
 import (
 	"context"
 	"net"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -16,7 +17,6 @@ import (
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/raft"
 	"github.com/rillog/rillog/coordinator/watch"
-	"github.com/rillog/rillog/internal/backend"
 	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/simnet"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
@@ -47,11 +47,13 @@ func (s shared) handle() coordinator.Coordinator {
 // foreign is a handle as a backend in another process would give it.
 type foreign struct {
 	coordinator.Coordinator
-	backend.Seal
+	info coordinator.Info
 }
 
-func (s shared) foreign(traits backend.Traits) coordinator.Coordinator {
-	return foreign{s.handle(), backend.NewSeal(traits)}
+func (f foreign) Describe() coordinator.Info { return f.info }
+
+func (s shared) foreign(info coordinator.Info) coordinator.Coordinator {
+	return foreign{s.handle(), info}
 }
 
 // open gives the broker a listener if it has a machine's name.
@@ -109,8 +111,8 @@ func TestBrokersThatShareATreeNeedNoListenerAndOutlastEachOther(t *testing.T) {
 func TestABrokerThatOthersCannotReachIsRefused(t *testing.T) {
 	t.Run("as a newcomer", func(t *testing.T) {
 		withSharedTree(t, func(t *testing.T, s shared) {
-			first := s.mustOpen(simdisk.New(1), 1, s.foreign(backend.Traits{}), "one")
-			_, err := s.open(simdisk.New(2), 2, s.foreign(backend.Traits{}), "")
+			first := s.mustOpen(simdisk.New(1), 1, s.foreign(coordinator.Info{}), "one")
+			_, err := s.open(simdisk.New(2), 2, s.foreign(coordinator.Info{}), "")
 			require.ErrorIs(t, err, rillog.ErrInvalidConfig)
 			require.ErrorContains(t, err, "broker 2 has no listener")
 			send(t, newProducer(t, first), "orders", 1, 10)
@@ -118,9 +120,9 @@ func TestABrokerThatOthersCannotReachIsRefused(t *testing.T) {
 	})
 	t.Run("or else keeps newcomers out", func(t *testing.T) {
 		withSharedTree(t, func(t *testing.T, s shared) {
-			first := s.mustOpen(simdisk.New(1), 1, s.foreign(backend.Traits{}), "")
+			first := s.mustOpen(simdisk.New(1), 1, s.foreign(coordinator.Info{}), "")
 			sent := send(t, newProducer(t, first), "orders", 1, 10)
-			_, err := s.open(simdisk.New(2), 2, s.foreign(backend.Traits{}), "two")
+			_, err := s.open(simdisk.New(2), 2, s.foreign(coordinator.Info{}), "two")
 			require.ErrorIs(t, err, rillog.ErrInvalidConfig)
 			require.ErrorContains(t, err, "broker 1, which has no listener")
 			sent.add(send(t, newProducer(t, first), "orders", 1, 10))
@@ -141,9 +143,9 @@ func TestABrokerThatOthersCannotReachIsRefused(t *testing.T) {
 }
 
 // refusal is the error of Open, or on a backend that Open does not wait for that of Ready.
-func (s shared) refusal(disk *simdisk.Disk, id int32, traits backend.Traits) error {
-	b, err := s.open(disk, id, s.foreign(traits), "newcomer")
-	if !traits.AwaitsPeers {
+func (s shared) refusal(disk *simdisk.Disk, id int32, info coordinator.Info) error {
+	b, err := s.open(disk, id, s.foreign(info), "newcomer")
+	if !info.WaitsForPeers {
 		return err
 	}
 	require.NoError(s.t, err)
@@ -155,14 +157,14 @@ func (s shared) refusal(disk *simdisk.Disk, id int32, traits backend.Traits) err
 }
 
 func TestAnIDInUseIsRefusedAndItsOwnerKeepsIt(t *testing.T) {
-	for _, traits := range []backend.Traits{{}, {AwaitsPeers: true}} {
+	for _, info := range []coordinator.Info{{}, {WaitsForPeers: true}} {
 		withSharedTree(t, func(t *testing.T, s shared) {
 			disk := simdisk.New(1)
 			owner := s.mustOpen(disk, 1, s.handle(), "one")
 			sent := send(t, newProducer(t, owner), "orders", 2, 10)
 			_, err := s.open(simdisk.New(2), 1, s.handle(), "")
 			require.ErrorIs(t, err, coordinator.ErrDuplicateMember)
-			err = s.refusal(simdisk.New(2), 1, traits)
+			err = s.refusal(simdisk.New(2), 1, info)
 			require.ErrorIs(t, err, coordinator.ErrDuplicateMember)
 			require.ErrorContains(t, err, "broker 1")
 
@@ -174,7 +176,7 @@ func TestAnIDInUseIsRefusedAndItsOwnerKeepsIt(t *testing.T) {
 }
 
 func TestAnotherClustersDirectoryIsRefusedAndTakesNoOrders(t *testing.T) {
-	for _, traits := range []backend.Traits{{Name: "zookeeper"}, {Name: "raft", AwaitsPeers: true}} {
+	for _, info := range []coordinator.Info{{Name: "zookeeper"}, {Name: "raft", WaitsForPeers: true}} {
 		withSharedTree(t, func(t *testing.T, s shared) {
 			// This cluster has a deletion pending for a broker 7, of a topic of the same name.
 			first := s.mustOpen(simdisk.New(1), 1, s.handle(), "one")
@@ -185,9 +187,9 @@ func TestAnotherClustersDirectoryIsRefusedAndTakesNoOrders(t *testing.T) {
 
 			disk, sent := usedDisk(t)
 			files := disk.Files()
-			err := s.refusal(disk, 7, traits)
+			err := s.refusal(disk, 7, info)
 			require.ErrorIs(t, err, rillog.ErrInconsistentClusterID)
-			require.ErrorContains(t, err, "last used with the watch coordinator, and is now given "+traits.Name)
+			require.ErrorContains(t, err, "last used with the watch coordinator, and is now given "+info.Name)
 			synctest.Wait()
 			assert.Equal(t, 1, stats(t, first).Brokers, "the refused broker is still a member")
 			assert.Subset(t, disk.Files(), files)
@@ -220,5 +222,20 @@ func TestADirectoryOfRaftIsNotGivenAnEmbeddedCoordinator(t *testing.T) {
 		_, err = b.Partition("orders", 0)
 		require.NoError(t, err, "Open returned before a lone voter was ready")
 		assert.Equal(t, sent, read(t, b, "orders", ""))
+	})
+}
+
+func TestACoordinatorsNameMustFitTheIdentityFile(t *testing.T) {
+	withSharedTree(t, func(t *testing.T, s shared) {
+		disk := simdisk.New(1)
+		for _, name := range []string{"my store", "a\nb", strings.Repeat("x", 65)} {
+			_, err := s.open(disk, 1, s.foreign(coordinator.Info{Name: name}), "")
+			require.ErrorIs(t, err, rillog.ErrInvalidConfig)
+			require.ErrorContains(t, err, "the coordinator's name")
+		}
+		for range 2 {
+			b := s.mustOpen(disk, 1, s.foreign(coordinator.Info{Name: "etcd-3.5"}), "")
+			require.NoError(t, b.Close(t.Context()))
+		}
 	})
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/raft"
-	"github.com/rillog/rillog/internal/backend"
 	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
@@ -99,7 +98,7 @@ func TestFinishingARepairShowsTheDamageThatItHidBeforeMendingIt(t *testing.T) {
 func TestABrokerThatHasYetToJoinItsClusterIsNotCalledDamaged(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := simdisk.New(1)
-		b := open(t, disk, broker.Config{Coordinator: unreachable{backend.NewSeal(backend.Traits{AwaitsPeers: true})}, Storage: broker.Storage{ScrubInterval: time.Second}})
+		b := open(t, disk, broker.Config{Coordinator: unreachable{}, Storage: broker.Storage{ScrubInterval: time.Second}})
 		time.Sleep(1500 * time.Millisecond)
 		require.NotContains(t, disk.Files(), dir+"/broker.properties")
 		require.EqualValues(t, 1, b.Stats().Disk.ScrubPasses)
@@ -108,7 +107,9 @@ func TestABrokerThatHasYetToJoinItsClusterIsNotCalledDamaged(t *testing.T) {
 }
 
 // unreachable is a coordinator whose quorum never comes.
-type unreachable struct{ backend.Seal }
+type unreachable struct{}
+
+func (unreachable) Describe() coordinator.Info { return coordinator.Info{WaitsForPeers: true} }
 
 func (unreachable) Join(ctx context.Context, _ coordinator.Member) (coordinator.Session, error) {
 	<-ctx.Done()

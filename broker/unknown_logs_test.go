@@ -11,7 +11,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
-	"github.com/rillog/rillog/internal/backend"
+	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
@@ -106,7 +106,7 @@ func TestUnknownLogsAreNamedWhereOpenDoesNotWait(t *testing.T) {
 		require.NoError(t, err)
 		var logged transcript
 		b, err := broker.Open(t.Context(), broker.Config{
-			FS: disk, Dial: s.net.Boot("dialer").Dial, Dir: dir, ID: 7, Listener: listener, Logger: warningsTo(&logged), Coordinator: s.foreign(backend.Traits{AwaitsPeers: true})})
+			FS: disk, Dial: s.net.Boot("dialer").Dial, Dir: dir, ID: 7, Listener: listener, Logger: warningsTo(&logged), Coordinator: s.foreign(coordinator.Info{WaitsForPeers: true})})
 		require.NoError(t, err)
 		closeAtEnd(t, b)
 		require.NoError(t, b.Ready(t.Context()))

@@ -14,7 +14,7 @@ import (
 	"github.com/rillog/rillog/broker/internal/cluster"
 	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
-	"github.com/rillog/rillog/internal/backend"
+	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/wire"
 	"github.com/rillog/rillog/log"
@@ -34,7 +34,8 @@ func (b *Broker) start(ctx context.Context, cfg *Config) error {
 	if cfg.Coordinator != nil {
 		b.parts = append(b.parts, cfg.Coordinator.Close)
 	}
-	backend.Of(cfg.Coordinator).Tell(backend.BrokerOpening)
+	// The controller reports this too, but only once the store is open, which can take long.
+	coordinator.Describe(cfg.Coordinator).ReportBrokerState(coordinator.BrokerOpening)
 	host, port, err := cfg.advertised()
 	if err = errors.Join(cfg.check(), err); err != nil {
 		return invalidConfig(err)
@@ -66,7 +67,6 @@ func (b *Broker) start(ctx context.Context, cfg *Config) error {
 	if err != nil {
 		return err
 	}
-	backend.Of(cfg.Coordinator).Tell(id.data())
 	id.embeds = cfg.Coordinator == nil
 	b.self.ID = id.brokerID
 	if cfg.Listener != nil {
@@ -81,7 +81,7 @@ func (b *Broker) start(ctx context.Context, cfg *Config) error {
 	if err := b.join(ctx, cfg, store, id, self); err != nil {
 		return err
 	}
-	if backend.Of(cfg.Coordinator).AwaitsPeers {
+	if coordinator.Describe(cfg.Coordinator).WaitsForPeers {
 		b.watchForUnknownLogs(ctx, store, logs)
 		return nil
 	}
@@ -94,15 +94,18 @@ func (b *Broker) start(ctx context.Context, cfg *Config) error {
 
 // join builds the parts, makes the broker a member and opens the ways in.
 func (b *Broker) join(ctx context.Context, cfg *Config, store *log.Store, id identity, self metadata.Broker) error {
-	traits, fsys := backend.Of(cfg.Coordinator), vfs.OrOS(cfg.FS)
+	info, fsys := coordinator.Describe(cfg.Coordinator), vfs.OrOS(cfg.FS)
+	if !validBackendName.MatchString(backendName(info)) {
+		return invalidConfig(fmt.Errorf("the coordinator's name %.80q is not up to 64 letters, digits, dots, dashes and underscores", info.Name))
+	}
 	local := wire.NewLocal(ctx, cfg.Dial, b.self)
 	local.SetCredentials(b.protection.credentials)
 	local.Log = cfg.Logger
 	b.dialer, b.entrances = local, append(b.entrances, local.Close)
-	if !traits.Switchboard.Connect(local) {
+	if !local.Connect(info.LocalNetwork) {
 		return fmt.Errorf("%w: another broker in this process is broker %d", rillog.ErrDuplicateBrokerID, self.ID)
 	}
-	b.explain = func(err error) error { return id.explain(err, backendName(traits)) }
+	b.explain = func(err error) error { return id.explain(err, backendName(info)) }
 	engine, err := controller.Start(ctx, cfg.Coordinator, controller.Config{
 		TopicDefaults: cfg.TopicDefaults, Partitions: cfg.Partitions, ReplicationFactor: cfg.ReplicationFactor,
 		OffsetsPartitions: cfg.Groups.OffsetsPartitions, TransactionPartitions: cfg.Transactions.StatePartitions,
@@ -115,8 +118,8 @@ func (b *Broker) join(ctx context.Context, cfg *Config, store *log.Store, id ide
 	b.parts = append(b.parts, engine.Close)
 	b.member = cluster.New(cluster.Config{
 		Engine: engine, ExistingData: existingData(id), LastEpoch: storedLogs{store}.lastEpoch,
-		Self: self, Protocol: b.protection.protocol(), ClusterID: id.clusterID, View: b.view, Dialer: local, Switchboard: traits.Switchboard,
-		Enrol: func(clusterID string) error { return id.enrol(fsys, clusterID, backendName(traits)) },
+		Self: self, Protocol: b.protection.protocol(), ClusterID: id.clusterID, View: b.view, Dialer: local, HasLocalNetwork: info.LocalNetwork != nil,
+		Enrol: func(clusterID string) error { return id.enrol(fsys, clusterID, backendName(info)) },
 	})
 	b.controller = engine.Controller(b, b.member)
 

@@ -31,6 +31,8 @@ func Start(ctx context.Context, coord coordinator.Coordinator, cfg Config) (*Eng
 		cluster: newCluster(cfg.TopicDefaults), timings: timings{}}
 	e.lifetime, e.stop = context.WithCancel(context.WithoutCancel(ctx))
 	e.membership, e.endMembership = context.WithCancelCause(e.lifetime)
+	// Until Attach says whether the broker has data, the coordinator must not form a new cluster.
+	coordinator.Describe(coord).ReportBrokerState(coordinator.BrokerOpening)
 	return e, nil
 }
 

@@ -26,6 +26,11 @@ func (e *Engine) Leave(reason error) {
 func (e *Engine) keepJoined() {
 	self := e.host.Self
 	member := coordinator.Member{ID: self.ID, Host: self.Host, Port: self.Port, Protocol: e.host.Protocol, Rack: self.Rack, Directory: self.Directory}
+	state := coordinator.BrokerEmpty
+	if e.host.ExistingData != nil {
+		state = coordinator.BrokerHasData
+	}
+	coordinator.Describe(e.coord).ReportBrokerState(state)
 	for failures := 0; e.membership.Err() == nil; {
 		session, err := e.coord.Join(e.lifetime, member)
 		if err == nil {

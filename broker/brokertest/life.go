@@ -96,8 +96,7 @@ func (c *Cluster) Add() int32 {
 	if c.usesRaft() {
 		ctx, cancel := context.WithTimeout(c.ctx, c.patience())
 		defer cancel()
-		node, _ := sponsor.life.tether.inner.(*raft.Coordinator)
-		c.must(node.AddNode(ctx, raft.Node{ID: m.id, Addr: raftAddr(m.id), Voter: true}), "add Raft node %d", m.id)
+		c.must(sponsor.life.node.AddNode(ctx, raft.Node{ID: m.id, Addr: raftAddr(m.id), Voter: true}), "add Raft node %d", m.id)
 	}
 	return m.id
 }

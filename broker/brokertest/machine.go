@@ -44,6 +44,8 @@ type life struct {
 	// hosts are the broker's, and its Raft node's, so that either can be cut off alone.
 	hosts  []*simnet.Host
 	tether *tether
+	// node is nil unless the cluster uses Raft.
+	node *raft.Coordinator
 }
 
 func raftHost(id int32) string { return fmt.Sprint("raft-", id) }
@@ -99,7 +101,7 @@ func (c *Cluster) open(m *machine) (err error) {
 	logger := c.journal.logger(m.id, dead)
 	ctx, cancel := context.WithTimeout(c.ctx, c.patience())
 	defer cancel()
-	coord, err := c.openCoordinator(ctx, m, l.hosts[1], logger)
+	coord, err := c.openCoordinator(ctx, m, l, logger)
 	if err != nil {
 		return fmt.Errorf("open its coordinator: %w", err)
 	}
@@ -125,13 +127,14 @@ func (c *Cluster) open(m *machine) (err error) {
 	return nil
 }
 
-func (c *Cluster) openCoordinator(ctx context.Context, m *machine, host *simnet.Host, logger *slog.Logger) (coordinator.Coordinator, error) {
+func (c *Cluster) openCoordinator(ctx context.Context, m *machine, l *life, logger *slog.Logger) (coordinator.Coordinator, error) {
 	switch {
 	case c.cfg.NewCoordinator != nil:
 		return c.cfg.NewCoordinator(ctx, m.id)
 	case c.cfg.Backend == Watch:
 		return c.tree.Share()
 	}
+	host := l.hosts[1]
 	listener, err := host.Listen(raftAddr(m.id))
 	if err != nil {
 		return nil, err
@@ -140,10 +143,11 @@ func (c *Cluster) openCoordinator(ctx context.Context, m *machine, host *simnet.
 	for id := range int32(c.cfg.Brokers) {
 		peers[id+1] = raftAddr(id + 1)
 	}
-	return raft.Open(ctx, raft.Config{
+	l.node, err = raft.Open(ctx, raft.Config{
 		Dir: raftDir, ID: m.id, Peers: peers, Listener: listener, Logger: logger, FS: m.drive.disk, Dial: host.Dial,
 		ElectionTimeout: c.cfg.SessionTimeout / 6, SessionTimeout: c.cfg.SessionTimeout,
 	})
+	return l.node, err
 }
 
 // crash cuts the broker off from the world, and then lets its goroutines end.

@@ -9,18 +9,14 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
-	"github.com/rillog/rillog/internal/backend"
 	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/shutdown"
 )
-
-type backendSeal = backend.Seal
 
 // tether is the line from one life of a broker to its coordinator. It gives any
 // backend the faults of a network: calls hang while the line is held, and a
 // session outlives its broker until it times out. Raft's nodes have a real network.
 type tether struct {
-	backendSeal
 	c     *Cluster
 	inner coordinator.Coordinator
 	dead  chan struct{}
@@ -35,9 +31,18 @@ type tether struct {
 }
 
 func newTether(c *Cluster, inner coordinator.Coordinator, dead chan struct{}, usurping bool) *tether {
+	return &tether{c: c, inner: inner, dead: dead, usurping: usurping}
+}
+
+// Describe leaves out the local network, since calls between brokers must cross the simulated one.
+func (t *tether) Describe() coordinator.Info {
+	inner := coordinator.Describe(t.inner)
 	// Open must not wait, as the test may have more brokers to start, or a fault to heal.
-	seal := backend.NewSeal(backend.Traits{Name: backend.Of(inner).Name, AwaitsPeers: true, Files: backend.Of(inner).Files})
-	return &tether{backendSeal: seal, c: c, inner: inner, dead: dead, usurping: usurping}
+	info := coordinator.Info{Name: inner.Name, WaitsForPeers: true}
+	if inner.LocalNetwork == nil { // or else its files are on no one broker's disk
+		info.Files = inner.Files
+	}
+	return info
 }
 
 func (t *tether) hold(severed, paused bool) {

@@ -56,16 +56,16 @@ func TestOnlyBrokersMayPassTheConnectionLimit(t *testing.T) {
 
 func TestOnALocalNetworkOnlyTheEndOfOnesOwnBrokerIsFinal(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ctx, network := t.Context(), new(LocalNetwork)
+		ctx, network := t.Context(), new(rillog.LocalNetwork)
 		connect := func(id int32) *Local {
 			d := NewLocal(ctx, nil, rillog.Node{ID: id})
-			require.True(t, network.Connect(d))
+			require.True(t, d.Connect(network))
 			d.Serve(newScript(parkFetches))
 			t.Cleanup(func() { assert.NoError(t, d.Close(context.WithoutCancel(ctx))) })
 			return d
 		}
 		own, other := connect(1), connect(2)
-		require.False(t, network.Connect(NewLocal(ctx, nil, rillog.Node{ID: 2})))
+		require.False(t, NewLocal(ctx, nil, rillog.Node{ID: 2}).Connect(network))
 		parkedUntil := func(closing *Local) error {
 			link, err := own.Dial(ctx, rillog.Node{ID: 2}, "test")
 			require.NoError(t, err)

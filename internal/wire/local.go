@@ -20,14 +20,15 @@ var (
 type Local struct {
 	self    rillog.Node
 	peers   *Remote
-	network *LocalNetwork
+	network *rillog.LocalNetwork // nil unless Connect was given one
 
 	Owner
 
-	handler Handler       // set before serving is closed
-	serving chan struct{} // closed by Serve
-	done    chan struct{} // closed by Close
-	drained chan struct{} // closed after done, when calls reaches zero
+	handler  Handler         // set before serving is closed
+	serving  chan struct{}   // closed by Serve
+	lifetime context.Context // ended by Close
+	cancel   context.CancelFunc
+	drained  chan struct{} // closed after lifetime ends, when calls reaches zero
 
 	// mu also guards the mutable fields of every link and scope.
 	mu     sync.Mutex
@@ -38,16 +39,25 @@ type Local struct {
 
 // NewLocal makes the dialer of broker self. It exists before the handler does,
 // because the handler's parts need it. Other brokers are reached with dial, or
-// if they have no listener through the LocalNetwork.
+// if they have no listener through a rillog.LocalNetwork.
 func NewLocal(ctx context.Context, dial rillog.DialFunc, self rillog.Node) *Local {
+	lifetime, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	return &Local{
-		self:    self,
-		peers:   NewRemote(ctx, dial, nil, 0),
-		serving: make(chan struct{}),
-		done:    make(chan struct{}),
-		drained: make(chan struct{}),
-		links:   map[*localLink]struct{}{},
+		self:     self,
+		peers:    NewRemote(ctx, dial, nil, 0),
+		serving:  make(chan struct{}),
+		lifetime: lifetime,
+		cancel:   cancel,
+		drained:  make(chan struct{}),
+		links:    map[*localLink]struct{}{},
 	}
+}
+
+// Connect puts d on a network, which may be nil, until d closes. Call it before d is
+// used. It reports false if an open broker there has the same id.
+func (d *Local) Connect(network *rillog.LocalNetwork) bool {
+	d.network = network
+	return network == nil || network.Register(d.self.ID, d)
 }
 
 // Serve supplies the handler, for which Dial waits. Call it once.
@@ -60,15 +70,17 @@ func (d *Local) Serve(handler Handler) {
 func (d *Local) Seeds() []rillog.Node { return []rillog.Node{d.self} }
 
 // Done implements rillog.Dialer.
-func (d *Local) Done() <-chan struct{} { return d.done }
+func (d *Local) Done() <-chan struct{} { return d.lifetime.Done() }
 
 // Dial implements rillog.Dialer.
 func (d *Local) Dial(ctx context.Context, node rillog.Node, clientID string) (rillog.Link, error) {
 	if node.ID == d.self.ID {
-		return d.accept(ctx, d, clientID)
+		return d.Accept(ctx, d.lifetime, clientID)
 	}
-	if other := d.network.find(node.ID); other != nil && node.Addr == "" {
-		return other.accept(ctx, d, clientID)
+	if d.network != nil && node.Addr == "" {
+		if other := d.network.Lookup(node.ID); other != nil {
+			return other.Accept(ctx, d.lifetime, clientID)
+		}
 	}
 	link, err := d.peers.Dial(ctx, node, clientID)
 	if errors.Is(err, rillog.ErrAuthenticationFailed) {
@@ -78,24 +90,24 @@ func (d *Local) Dial(ctx context.Context, node rillog.Node, clientID string) (ri
 	return link, err
 }
 
-// accept makes a link to d for a caller that uses the given dialer.
-func (d *Local) accept(ctx context.Context, dialer *Local, clientID string) (rillog.Link, error) {
+// Accept implements rillog.LocalBroker.
+func (d *Local) Accept(ctx, caller context.Context, clientID string) (rillog.Link, error) {
 	select {
 	case <-d.serving:
-	case <-d.done:
-	case <-dialer.done:
+	case <-d.Done():
+	case <-caller.Done():
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	l := &localLink{owner: d, dialer: dialer, from: Caller{ClientID: clientID}, scopes: map[<-chan struct{}]*scope{}}
+	l := &localLink{owner: d, callerDone: caller.Done(), from: Caller{ClientID: clientID}, scopes: map[<-chan struct{}]*scope{}}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if err := l.failure(); err != nil {
 		return nil, err
 	}
 	d.links[l] = struct{}{}
-	if dialer != d {
-		l.stopAfterFunc = context.AfterFunc(dialer.peers.life, func() { _ = l.Close() })
+	if caller != d.lifetime {
+		l.stopAfterFunc = context.AfterFunc(caller, func() { _ = l.Close() })
 	}
 	return l, nil
 }
@@ -105,7 +117,7 @@ func (d *Local) Close(ctx context.Context) error {
 	d.mu.Lock()
 	if !d.closed {
 		d.closed = true
-		close(d.done)
+		d.cancel()
 		for l := range d.links {
 			l.fail(errBrokerClosed)
 		}

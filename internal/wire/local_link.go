@@ -12,10 +12,11 @@ import (
 )
 
 type localLink struct {
-	// owner is the broker that is called, and dialer the one that its caller uses.
-	owner, dialer *Local
+	// owner is the broker that is called. callerDone is closed when the calling broker closes.
+	owner         *Local
+	callerDone    <-chan struct{}
 	from          Caller
-	stopAfterFunc func() bool // stops the dialer's Close from closing the link
+	stopAfterFunc func() bool // stops the caller's Close from closing the link
 
 	err    error
 	scopes map[<-chan struct{}]*scope
@@ -124,7 +125,7 @@ func (l *localLink) Close() error {
 
 func (l *localLink) failure() error {
 	switch {
-	case chans.Closed(l.dialer.done):
+	case chans.Closed(l.callerDone):
 		return errBrokerClosed
 	case l.owner.closed:
 		// Only the end of a caller's own broker is final.

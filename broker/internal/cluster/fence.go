@@ -92,7 +92,7 @@ func (f *fence) UpdateMetadata(ctx context.Context, s controller.Stamp, d metada
 // checkReachable keeps a new broker out of a cluster whose broker it could never call.
 func (f *fence) checkReachable(brokers []metadata.Broker) error {
 	cfg := &f.m.cfg
-	if cfg.Switchboard != nil || f.m.membership().HasSynced {
+	if cfg.HasLocalNetwork || f.m.membership().HasSynced {
 		return nil
 	}
 	for _, b := range brokers {

@@ -47,8 +47,8 @@ type Config struct {
 	LastEpoch    func(rillog.TopicPartition, rillog.TopicID) int32
 	View         *metadata.View
 	Dialer       rillog.Dialer
-	// Switchboard may be nil.
-	Switchboard *wire.LocalNetwork
+	// HasLocalNetwork says that Dialer also reaches brokers without a listener.
+	HasLocalNetwork bool
 }
 
 // Member is one broker's place in its cluster. It is safe for concurrent use.
@@ -101,7 +101,7 @@ func (m *Member) Join(ctx context.Context, replicas Replicas) error {
 	cfg := m.cfg
 	m.fence = newFence(m, replicas)
 	host := controller.Host{Self: cfg.Self, ClusterID: cfg.ClusterID, View: cfg.View, Reach: m.reach,
-		NeedsListeners: cfg.Switchboard == nil, ExistingData: cfg.ExistingData, LastEpoch: cfg.LastEpoch}
+		NeedsListeners: !cfg.HasLocalNetwork, ExistingData: cfg.ExistingData, LastEpoch: cfg.LastEpoch}
 	if cfg.Self.Host != "" && (cfg.Protocol.TLS || cfg.Protocol.SASL) {
 		host.Protocol = cfg.Protocol.String()
 	}
