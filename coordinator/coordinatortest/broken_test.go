@@ -208,7 +208,7 @@ func TestWrapperWithoutAFlawPasses(t *testing.T) { Run(t, flaw{}.backend()) }
 func TestUnknownOutcomesAreAllowedEitherWay(t *testing.T) {
 	for _, applied := range []bool{true, false} {
 		var calls sync.Map
-		doubt := func(ctx context.Context, own, _ coordinator.Term, changes []coordinator.Change) error {
+		unknownOutcome := func(ctx context.Context, own, _ coordinator.Term, changes []coordinator.Change) error {
 			// The first commit of a term is one that must succeed.
 			if _, later := calls.LoadOrStore(own.Epoch(), true); !later {
 				return own.Commit(ctx, changes)
@@ -218,7 +218,7 @@ func TestUnknownOutcomesAreAllowedEitherWay(t *testing.T) {
 			}
 			return fmt.Errorf("%w: the reply was lost", rillog.ErrOutcomeUnknown)
 		}
-		assert.NoError(t, flaw{commit: doubt}.backend().run(t, caseNamed(t, "FencedWritesAreLinearizable")))
+		assert.NoError(t, flaw{commit: unknownOutcome}.backend().run(t, caseNamed(t, "FencedWritesAreLinearizable")))
 	}
 }
 

@@ -18,16 +18,16 @@ import (
 	"github.com/rillog/rillog/test/exhaustive"
 )
 
-// ledger is what controllers were told of their commits, each of a new key.
-type ledger struct {
+// commitLog is what controllers were told of their commits, each of a new key.
+type commitLog struct {
 	mu      sync.Mutex
 	results map[string]error
 	winners map[int32]int64
 }
 
 // serve joins through a node for as long as it runs, and commits while elected.
-func (l *ledger) serve(ctx context.Context, t *testing.T, node *Coordinator) {
-	for ctx.Err() == nil && node.life.Err() == nil {
+func (l *commitLog) serve(ctx context.Context, t *testing.T, node *Coordinator) {
+	for ctx.Err() == nil && node.ctx.Err() == nil {
 		session, err := node.Join(ctx, describe(node.cfg.ID))
 		if err != nil {
 			continue
@@ -62,7 +62,7 @@ func TestEveryAnswerToACommitIsTrueUnderRandomFaults(t *testing.T) {
 
 func chaos(c *cluster, random *rand.Rand) {
 	c.compaction = compaction{every: 8, keep: 2}
-	l := &ledger{results: map[string]error{}, winners: map[int32]int64{}}
+	l := &commitLog{results: map[string]error{}, winners: map[int32]int64{}}
 	ctx, stop := context.WithCancel(c.ctx)
 	var members sync.WaitGroup
 	defer members.Wait()

@@ -18,7 +18,7 @@ import (
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
 
-const patience = 10 * time.Minute
+const testTimeout = 10 * time.Minute
 
 // cluster is nodes on simulated disks and a simulated network.
 type cluster struct {
@@ -34,7 +34,7 @@ type cluster struct {
 func address(id int32) string { return fmt.Sprintf("node%d:9093", id) }
 
 func newCluster(t *testing.T, voters int32) *cluster {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testTimeout)
 	c := &cluster{
 		T: t, network: newNetwork(), ctx: ctx, peers: map[int32]string{}, compaction: compaction{every: 2048, keep: 512},
 		disks: map[int32]*simdisk.Disk{}, nodes: map[int32]*Coordinator{},
@@ -92,7 +92,7 @@ func (c *cluster) crash(id int32) {
 	node := c.nodes[id]
 	delete(c.nodes, id)
 	c.disks[id] = c.disks[id].PowerOff()
-	node.halt(fmt.Errorf("node %d has crashed", id))
+	node.cancel(fmt.Errorf("node %d has crashed", id))
 	<-node.stopped
 }
 
@@ -113,7 +113,7 @@ func (c *cluster) leader(not ...int32) (id int32) {
 	c.Helper()
 	c.until("there is a leader", func() bool {
 		for id = range c.nodes {
-			if c.nodes[id].currentView().office != nil && !slices.Contains(not, id) {
+			if c.nodes[id].currentView().leadership != nil && !slices.Contains(not, id) {
 				return true
 			}
 		}
@@ -183,13 +183,13 @@ func (c *cluster) join(id int32) *member {
 	m := &member{Session: session, c: c, id: id, keys: map[string]string{}}
 	go func() {
 		for u, err := range session.Updates(c.ctx) {
-			m.hear(u, err)
+			m.apply(u, err)
 		}
 	}()
 	return m
 }
 
-func (m *member) hear(u coordinator.Update, err error) {
+func (m *member) apply(u coordinator.Update, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.updates, m.end = append(m.updates, u), err

@@ -12,16 +12,16 @@ import (
 	"github.com/rillog/rillog"
 )
 
-// Commands, messages, snapshots and the vote are each sealed alike:
+// Commands, messages, snapshots and the vote all have one checksummed encoding:
 //
 //	CRC-32C of the rest (4) | format (1) | MessagePack
 //
 // Structs are maps, keyed by the names in their codec tags. The library's own
 // messages are keyed by its field names, as in its transport. testdata pins both.
-// On a connection, a frame is a length (4) and then that many sealed bytes.
+// On a connection, a frame is a length (4) and then that many bytes of this encoding.
 const (
-	format   = 1
-	sealSize = 5
+	format     = 1
+	headerSize = 5
 
 	// maxFrame fits maxAppend of the largest commands.
 	maxFrame   = 16 << 20
@@ -37,8 +37,8 @@ var (
 	msgpack    = &codec.MsgpackHandle{WriteExt: true}
 )
 
-func seal[T any](v *T) []byte {
-	buf := bytes.NewBuffer(make([]byte, sealSize, 256))
+func encodeChecksummed[T any](v *T) []byte {
+	buf := bytes.NewBuffer(make([]byte, headerSize, 256))
 	codec.NewEncoder(buf, msgpack).MustEncode(v) // plain data always encodes
 	data := buf.Bytes()
 	data[4] = format
@@ -46,23 +46,23 @@ func seal[T any](v *T) []byte {
 	return data
 }
 
-func unseal[T any](data []byte) (*T, error) { return unsealInto(new(T), data) }
+func decodeChecksummed[T any](data []byte) (*T, error) { return decodeChecksummedInto(new(T), data) }
 
-func unsealInto[T any](v *T, data []byte) (*T, error) {
-	if len(data) < sealSize || binary.BigEndian.Uint32(data) != crc32.Checksum(data[4:], castagnoli) {
+func decodeChecksummedInto[T any](v *T, data []byte) (*T, error) {
+	if len(data) < headerSize || binary.BigEndian.Uint32(data) != crc32.Checksum(data[4:], castagnoli) {
 		return nil, fmt.Errorf("%w: wrong checksum", rillog.ErrCorrupt)
 	}
 	if data[4] != format {
 		return nil, fmt.Errorf("%w: format %d", rillog.ErrNewerFormat, data[4])
 	}
-	if err := codec.NewDecoderBytes(data[sealSize:], msgpack).Decode(v); err != nil {
+	if err := codec.NewDecoderBytes(data[headerSize:], msgpack).Decode(v); err != nil {
 		return nil, fmt.Errorf("%w: %w", rillog.ErrCorrupt, err)
 	}
 	return v, nil
 }
 
 func writeFrame[T any](w io.Writer, v *T) error {
-	data := seal(v)
+	data := encodeChecksummed(v)
 	_, err := w.Write(append(binary.BigEndian.AppendUint32(make([]byte, 0, 4+len(data)), uint32(len(data))), data...))
 	return err
 }
@@ -81,5 +81,5 @@ func readFrame[T any](r io.Reader) (*T, error) {
 	if err != nil {
 		return nil, err
 	}
-	return unseal[T](data)
+	return decodeChecksummed[T](data)
 }

@@ -10,13 +10,13 @@ const (
 	// opLead is a new leader's first command.
 	opLead
 	opJoin
-	// opEnd ends sessions that closed or fell silent.
+	// opEnd ends sessions that closed or expired.
 	opEnd
 	opCommit
 	opResign
 )
 
-// token names one call of one run of a node, however often it is sent.
+// token identifies one call, however often it is sent. Run is the node's runID.
 type token struct {
 	Run    string `codec:"Run"`
 	Serial uint64 `codec:"Serial"`
@@ -25,9 +25,10 @@ type token struct {
 // command is an entry of the log.
 type command struct {
 	Op op `codec:"Op"`
-	// Ticket is the leader's, to find who waits for this entry. Token is the caller's.
-	Ticket token `codec:"Ticket"`
-	Token  token `codec:"Token"`
+	// Proposal is set by the leader, to find who waits for this entry. Token is set by the caller, so that
+	// a resent command takes effect once.
+	Proposal token `codec:"Ticket"`
+	Token    token `codec:"Token"`
 
 	Node     nodeName             `codec:"Node,omitempty"`     // opJoin
 	Member   coordinator.Member   `codec:"Member,omitempty"`   // opJoin

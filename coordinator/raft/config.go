@@ -102,15 +102,15 @@ func (cfg *Config) complete() error {
 	return checkNode(cfg.ID, cfg.AdvertisedAddr)
 }
 
-// founder is the one node that may form the cluster.
-func (cfg *Config) founder() int32 {
+// bootstrapNode is the one node that may form the cluster: the lowest id in Peers.
+func (cfg *Config) bootstrapNode() int32 {
 	if len(cfg.Peers) == 0 {
 		return cfg.ID
 	}
 	return slices.Min(slices.Collect(maps.Keys(cfg.Peers)))
 }
 
-func (cfg *Config) alone() bool { return len(cfg.Peers) <= 1 && cfg.founder() == cfg.ID }
+func (cfg *Config) alone() bool { return len(cfg.Peers) <= 1 && cfg.bootstrapNode() == cfg.ID }
 
 // retryPause is the time between two tries of a call.
 func (cfg *Config) retryPause() time.Duration { return cfg.ElectionTimeout / 10 }

@@ -42,9 +42,9 @@ func TestAWarmMemberIsToldOnlyThatItIsElected(t *testing.T) {
 		}
 		c.isolate(address(old), true)
 		c.crash(old)
-		heir := members[c.leader()]
-		next := heir.elected()
-		require.Equal(c, []coordinator.Update{{Elected: next}}, heir.takeUpdates())
+		successor := members[c.leader()]
+		next := successor.elected()
+		require.Equal(c, []coordinator.Update{{Elected: next}}, successor.takeUpdates())
 		require.Equal(c, term.Epoch()+1, next.Epoch())
 		require.NoError(c, next.Commit(c.ctx, create("/after", "v")))
 
@@ -103,9 +103,9 @@ func TestACommitThatOutlivesItsLeaderAndTermIsSettledByItsToken(t *testing.T) {
 		result := c.commitAsync(term, create("/k", "v"))
 		c.until("the followers have the entry", func() bool { return delivered.Load() >= 2 })
 		c.isolate(address(old), true)
-		heir := members[c.leader(old)]
-		heir.elected()
-		updates := heir.takeUpdates()
+		successor := members[c.leader(old)]
+		successor.elected()
+		updates := successor.takeUpdates()
 		told := slices.IndexFunc(updates, func(u coordinator.Update) bool { return len(u.Entries) > 0 })
 		require.GreaterOrEqual(c, told, 0)
 		require.LessOrEqual(c, told, slices.IndexFunc(updates, func(u coordinator.Update) bool { return u.Elected != nil }))
@@ -146,7 +146,7 @@ func TestAHeartbeatCannotRaiseTheTermOfALeaderThatIsWriting(t *testing.T) {
 	simulate(t, 3, func(c *cluster) {
 		old, term, members := c.controlledFromLeader()
 		c.converge()
-		before := c.nodes[old].currentView().office.raft
+		before := c.nodes[old].currentView().leadership.raft
 		raftTerm := before.CurrentTerm()
 		resume := c.stall(old)
 		result := c.commitAsync(term, create("/stale", "v"))

@@ -16,9 +16,9 @@ func pinned[T any](t *testing.T, sample string) {
 	golden.AssertNamed(t, reflect.TypeFor[T](), "codec")
 	data, err := hex.DecodeString(sample)
 	require.NoError(t, err)
-	v, err := unseal[T](data)
+	v, err := decodeChecksummed[T](data)
 	require.NoError(t, err)
-	require.Equal(t, data, seal(v))
+	require.Equal(t, data, encodeChecksummed(v))
 }
 
 func TestStoredValuesAndMessagesKeepTheirBytes(t *testing.T) {
@@ -26,7 +26,7 @@ func TestStoredValuesAndMessagesKeepTheirBytes(t *testing.T) {
 	pinned[command](t, samples["command"])
 	pinned[storedState](t, samples["state"])
 	pinned[snapshotFile](t, samples["snapshot"])
-	pinned[ballot](t, samples["vote"])
+	pinned[voteRecord](t, samples["vote"])
 	pinned[request](t, samples["request"])
 	pinned[reply](t, samples["reply"])
 	require.Equal(t, []op{1, 2, 3, 4, 5, 6}, []op{opBarrier, opLead, opJoin, opEnd, opCommit, opResign})

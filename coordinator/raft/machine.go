@@ -11,11 +11,11 @@ import (
 	"github.com/rillog/rillog"
 )
 
-// machine applies the log to the state, and wakes whoever waits for that. It is
-// a BatchingFSM, since only that kind is given changes of configuration.
+// machine is the Raft FSM. It applies the log to the state, and wakes whoever waits for that. It is a
+// BatchingFSM, since only that kind is given changes of configuration.
 type machine struct {
-	run  string
-	fail func(error)
+	runID string
+	fail  func(error)
 
 	mu    sync.Mutex
 	state *state
@@ -23,15 +23,15 @@ type machine struct {
 	broken bool
 	// changed is closed and replaced whenever state changes.
 	changed chan struct{}
-	// tickets holds the waiting proposals of this run, by serial.
-	tickets map[uint64]chan<- outcome
-	feeds   map[*feed]struct{}
+	// waiters holds a channel for each waiting proposal of this run, by serial.
+	waiters     map[uint64]chan<- outcome
+	subscribers map[*pendingUpdate]struct{}
 }
 
 func newMachine(run string, fail func(error)) *machine {
 	return &machine{
-		run: run, fail: fail, state: &state{Keys: map[string]value{}}, changed: make(chan struct{}),
-		tickets: map[uint64]chan<- outcome{}, feeds: map[*feed]struct{}{},
+		runID: run, fail: fail, state: &state{Keys: map[string]value{}}, changed: make(chan struct{}),
+		waiters: map[uint64]chan<- outcome{}, subscribers: map[*pendingUpdate]struct{}{},
 	}
 }
 
@@ -53,7 +53,7 @@ func (m *machine) apply(entry *hraft.Log) (err error) {
 	)
 	if entry.Type == hraft.LogConfiguration {
 		nodes, err = decodeNodes(entry.Data)
-	} else if cmd, err = unseal[command](entry.Data); err == nil && (cmd.Op < opBarrier || cmd.Op > opResign) {
+	} else if cmd, err = decodeChecksummed[command](entry.Data); err == nil && (cmd.Op < opBarrier || cmd.Op > opResign) {
 		err = fmt.Errorf("%w: command %d", rillog.ErrNewerFormat, cmd.Op)
 	}
 	m.mu.Lock()
@@ -61,68 +61,68 @@ func (m *machine) apply(entry *hraft.Log) (err error) {
 	if m.broken = m.broken || err != nil; m.broken {
 		return err
 	}
-	defer m.announce()
+	defer m.notifyChanged()
 	if cmd == nil {
 		m.state.setNodes(entry.Index, nodes)
 		return nil
 	}
 	result := m.state.apply(entry.Index, cmd)
 	if cmd.Op == opCommit && result.Index == entry.Index {
-		for f := range m.feeds {
-			f.note(cmd.Changes, len(m.state.Keys))
+		for f := range m.subscribers {
+			f.markChanged(cmd.Changes, len(m.state.Keys))
 		}
 	}
-	m.answer(cmd.Ticket, result)
+	m.resolve(cmd.Proposal, result)
 	return nil
 }
 
-func (m *machine) announce() {
+func (m *machine) notifyChanged() {
 	close(m.changed)
 	m.changed = make(chan struct{})
 }
 
-// expect gives the outcome of the entry with a ticket, until forget is called.
+// expect gives the outcome of the entry with a proposal's serial, until forget is called.
 // The library's futures are not used, since they can hang for ever at shutdown.
 func (m *machine) expect(serial uint64) (result <-chan outcome, forget func()) {
 	ch := make(chan outcome, 1)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.tickets[serial] = ch
+	m.waiters[serial] = ch
 	return ch, func() {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		delete(m.tickets, serial)
+		delete(m.waiters, serial)
 	}
 }
 
-func (m *machine) answer(ticket token, result outcome) {
-	if ch, ok := m.tickets[ticket.Serial]; ok && ticket.Run == m.run {
+func (m *machine) resolve(proposal token, result outcome) {
+	if ch, ok := m.waiters[proposal.Serial]; ok && proposal.Run == m.runID {
 		ch <- result
-		delete(m.tickets, ticket.Serial)
+		delete(m.waiters, proposal.Serial)
 	}
 }
 
-// refuse answers the proposals that the leader could not store, and so never sent.
-func (m *machine) refuse(entries []*hraft.Log, reason error) {
+// reject fails the proposals that the leader could not store, and so never sent.
+func (m *machine) reject(entries []*hraft.Log, reason error) {
 	for _, entry := range entries {
-		if cmd, err := unseal[command](entry.Data); err == nil {
+		if cmd, err := decodeChecksummed[command](entry.Data); err == nil {
 			m.mu.Lock()
-			m.answer(cmd.Ticket, failure(reason))
+			m.resolve(cmd.Proposal, failure(reason))
 			m.mu.Unlock()
 		}
 	}
 }
 
-func (m *machine) subscribe(f *feed) {
+func (m *machine) subscribe(f *pendingUpdate) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.feeds[f] = struct{}{}
+	m.subscribers[f] = struct{}{}
 }
 
-func (m *machine) unsubscribe(f *feed) {
+func (m *machine) unsubscribe(f *pendingUpdate) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	delete(m.feeds, f)
+	delete(m.subscribers, f)
 }
 
 // read calls look, which must be quick, with the lock held. The channel is
@@ -159,7 +159,7 @@ func (m *machine) await(ctx context.Context, holds func(*state) bool) error {
 	}
 }
 
-func (m *machine) reach(ctx context.Context, index uint64) error {
+func (m *machine) awaitIndex(ctx context.Context, index uint64) error {
 	return m.await(ctx, func(s *state) bool { return s.Index >= index })
 }
 
@@ -169,7 +169,7 @@ func (m *machine) Snapshot() (hraft.FSMSnapshot, error) {
 	if m.broken {
 		return nil, rillog.ErrClosed
 	}
-	return frozen{m.state.clone()}, nil
+	return fsmSnapshot{m.state.clone()}, nil
 }
 
 func (m *machine) Restore(r io.ReadCloser) error {
@@ -191,21 +191,21 @@ func (m *machine) load(data []byte) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.state = s
-	for f := range m.feeds {
+	for f := range m.subscribers {
 		f.dirty = nil
 	}
-	m.announce()
+	m.notifyChanged()
 	return nil
 }
 
-type frozen struct{ state *state }
+type fsmSnapshot struct{ state *state }
 
-func (f frozen) Persist(sink hraft.SnapshotSink) error {
+func (f fsmSnapshot) Persist(sink hraft.SnapshotSink) error {
 	_, err := sink.Write(f.state.encode())
 	return err
 }
 
-func (frozen) Release() {}
+func (fsmSnapshot) Release() {}
 
 // decodeNodes reads a configuration, which the library does only with a panic for an error.
 func decodeNodes(data []byte) (nodes []peer, err error) {

@@ -9,9 +9,9 @@ import (
 	"github.com/rillog/rillog/internal/errcode"
 )
 
-// nodeName is a node's id, a slash, and a random part that lasts as long as its
-// directory. Raft knows nodes by name, so a node with an emptied disk is a
-// stranger: it inherits neither a vote nor the promise to hold any entry.
+// nodeName is a node's id, a slash, and a random part that lasts as long as its directory. Raft knows
+// nodes by name, so a node with an emptied disk is a new node: it inherits no vote, and is not counted as
+// holding any entry.
 type nodeName string
 
 // id is -1 for a malformed name.
@@ -61,21 +61,21 @@ type request struct {
 	Heartbeat *heartbeat  `codec:"Heartbeat,omitempty"`
 	Change    *nodeChange `codec:"Change,omitempty"`
 
-	// Any node of the cluster answers an Errand, by asking the leader.
-	Errand *errand `codec:"Errand,omitempty"`
+	// Any node of the cluster answers Admin, by asking the leader.
+	Admin *adminRequest `codec:"Errand,omitempty"`
 
 	// snapshot travels in frames of its own.
 	snapshot []byte
 }
 
 type probe struct {
-	// Hold asks the node, if this is its run, to answer late. The caller then
-	// has a connection open that breaks the moment the node's process ends.
-	Hold string `codec:"Hold,omitempty"`
+	// LongPollRun asks the node, if this is its runID, to answer late. The caller then has a connection
+	// open that breaks the moment the node's process ends.
+	LongPollRun string `codec:"Hold,omitempty"`
 }
 
-// errand is an operator's call. Without a Change it asks for the nodes.
-type errand struct {
+// adminRequest is a call from a Remote. Without a Change it asks for the nodes.
+type adminRequest struct {
 	Change *nodeChange `codec:"Change,omitempty"`
 }
 
@@ -91,8 +91,8 @@ type nodeChange struct {
 
 type reply struct {
 	Outcome outcome `codec:"Outcome"`
-	// Stranger says that the receiver is not the node in To.
-	Stranger bool `codec:"Stranger,omitempty"`
+	// WrongNode says that the receiver is not the node in To.
+	WrongNode bool `codec:"Stranger,omitempty"`
 
 	Nodes    []Node                         `codec:"Nodes,omitempty"`
 	Status   *status                        `codec:"Status,omitempty"`
@@ -104,17 +104,17 @@ type reply struct {
 
 // status answers a probe.
 type status struct {
-	Name    nodeName `codec:"Name"`
-	Cluster nodeName `codec:"Cluster"`
-	Founder int32    `codec:"Founder"`
-	Applied uint64   `codec:"Applied"`
-	Run     string   `codec:"Run"`
-	// Bereft is the term whose leader the node has seen die, or 0.
-	Bereft uint64 `codec:"Bereft"`
+	Name          nodeName `codec:"Name"`
+	Cluster       nodeName `codec:"Cluster"`
+	BootstrapNode int32    `codec:"Founder"`
+	Applied       uint64   `codec:"Applied"`
+	Run           string   `codec:"Run"`
+	// LeaderExitTerm is the term whose leader's process the node has seen exit, or 0.
+	LeaderExitTerm uint64 `codec:"Bereft"`
 	// End is the index after the node's last entry.
 	End int64 `codec:"End"`
-	// Objection says why a node without a cluster will not help to form one.
-	Objection string `codec:"Objection,omitempty"`
+	// BootstrapRefusal says why a node without a cluster will not help to form one.
+	BootstrapRefusal string `codec:"Objection,omitempty"`
 }
 
 // outcome is an index in the log, or an error in a form that can be stored and sent.

@@ -55,10 +55,10 @@ func (c *Coordinator) RemoveNode(ctx context.Context, id int32) error {
 }
 
 func (c *Coordinator) changeNodes(ctx context.Context, change nodeChange) error {
-	ctx, cancel := within(ctx, c.open)
+	ctx, cancel := mergeContexts(ctx, c.sessionsCtx)
 	defer cancel()
-	_, doubt, err := c.call(ctx, &request{Change: &change})
-	if err != nil && doubt {
+	_, maybeApplied, err := c.call(ctx, &request{Change: &change})
+	if err != nil && maybeApplied {
 		err = fmt.Errorf("%w: %w", rillog.ErrOutcomeUnknown, err)
 	}
 	if err != nil {
@@ -67,41 +67,41 @@ func (c *Coordinator) changeNodes(ctx context.Context, change nodeChange) error 
 	return nil
 }
 
-func (o *office) change(ctx context.Context, change nodeChange) error {
-	return o.exclusively(ctx, func() error {
+func (l *leadership) changeNode(ctx context.Context, change nodeChange) error {
+	return l.withNodeChangeLock(ctx, func() error {
 		if change.Remove {
-			if err := o.checkQuorumWithout(ctx, change.ID); err != nil {
+			if err := l.checkQuorumWithout(ctx, change.ID); err != nil {
 				return err
 			}
-			return o.removeAll(ctx, change.ID, "")
+			return l.removeAll(ctx, change.ID, "")
 		}
-		return o.admit(ctx, change.Node)
+		return l.addNode(ctx, change.Node)
 	})
 }
 
-// exclusively runs a change while the machine's nodes are the library's.
-func (o *office) exclusively(ctx context.Context, change func() error) error {
-	if err := o.changing.acquire(ctx); err != nil {
+// withNodeChangeLock runs one change at a time, once the machine has caught up with the library's configuration.
+func (l *leadership) withNodeChangeLock(ctx context.Context, change func() error) error {
+	if err := l.changing.acquire(ctx); err != nil {
 		return err
 	}
-	defer o.changing.release()
-	if err := o.propose(ctx, command{Op: opBarrier}).err(); err != nil {
+	defer l.changing.release()
+	if err := l.propose(ctx, command{Op: opBarrier}).err(); err != nil {
 		return err
 	}
 	// A node that began alone may have had no address, or another.
-	if self := o.node.self; self.Address != "" {
+	if self := l.node.self; self.Address != "" {
 		self.Voter = true
-		if err := o.set(ctx, self); err != nil {
+		if err := l.setNode(ctx, self); err != nil {
 			return err
 		}
 	}
 	return change()
 }
 
-// admit takes its steps in an order that the next leader can resume: a
+// addNode takes its steps in an order that the next leader can resume: a
 // replaced node stays until the last, and with it the record of its vote.
-func (o *office) admit(ctx context.Context, n Node) error {
-	c := o.node
+func (l *leadership) addNode(ctx context.Context, n Node) error {
+	c := l.node
 	if c.self.Address == "" {
 		return fmt.Errorf("%w: node %d has no Listener, so it must stay alone", rillog.ErrInvalidConfig, c.cfg.ID)
 	}
@@ -114,13 +114,13 @@ func (o *office) admit(ctx context.Context, n Node) error {
 	case n.ID == c.cfg.ID && got.Name != c.self.Name:
 		return fmt.Errorf("%w: node %d is running, and leads", rillog.ErrDuplicateBrokerID, n.ID)
 	case !n.Voter:
-		if err := o.checkQuorumWithout(ctx, n.ID); err != nil {
+		if err := l.checkQuorumWithout(ctx, n.ID); err != nil {
 			return err
 		}
 	}
 	p := peer{Name: got.Name, Address: n.Addr}
 	p.Voter = n.Voter && slices.ContainsFunc(c.machine.nodes(), func(q peer) bool { return q.Name == p.Name && q.Voter })
-	if err := o.set(ctx, p); err != nil {
+	if err := l.setNode(ctx, p); err != nil {
 		return err
 	}
 	if n.Voter && !p.Voter {
@@ -135,29 +135,29 @@ func (o *office) admit(ctx context.Context, n Node) error {
 				return errTryAgain // its disk was emptied again
 			}
 		}
-		if err := o.demoteLost(ctx, p); err != nil {
+		if err := l.demoteReplaced(ctx, p); err != nil {
 			return err
 		}
 		p.Voter = true
-		if err := o.set(ctx, p); err != nil {
+		if err := l.setNode(ctx, p); err != nil {
 			return err
 		}
 	}
-	return o.removeAll(ctx, n.ID, p.Name)
+	return l.removeAll(ctx, n.ID, p.Name)
 }
 
-// demoteLost takes the vote from the earlier nodes with the successor's id that do not answer. If one
-// kept it, a single machine would hold two of the votes, and take the quorum with it for good.
-func (o *office) demoteLost(ctx context.Context, successor peer) error {
-	for _, p := range o.node.machine.nodes() {
+// demoteReplaced takes the vote from the earlier nodes with the successor's id that do not answer. If one
+// kept it, a single machine would hold two of the votes, and its loss would end the quorum for good.
+func (l *leadership) demoteReplaced(ctx context.Context, successor peer) error {
+	for _, p := range l.node.machine.nodes() {
 		if !p.Voter || p.Name.id() != successor.Name.id() {
 			continue
 		}
-		if got, err := o.node.probe(ctx, p.Name.id(), p.Address); err == nil && got.Name == p.Name {
+		if got, err := l.node.probe(ctx, p.Name.id(), p.Address); err == nil && got.Name == p.Name {
 			continue
 		}
 		p.Voter = false
-		if err := o.set(ctx, p); err != nil {
+		if err := l.setNode(ctx, p); err != nil {
 			return err
 		}
 	}
@@ -165,16 +165,16 @@ func (o *office) demoteLost(ctx context.Context, successor peer) error {
 }
 
 // checkQuorumWithout refuses to take a vote that the cluster cannot do without.
-func (o *office) checkQuorumWithout(ctx context.Context, id int32) error {
+func (l *leadership) checkQuorumWithout(ctx context.Context, id int32) error {
 	var voters, answering int
-	for _, p := range o.node.machine.nodes() {
+	for _, p := range l.node.machine.nodes() {
 		if !p.Voter || p.Name.id() == id {
 			continue
 		}
 		voters++
-		if p.Name == o.node.self.Name {
+		if p.Name == l.node.self.Name {
 			answering++
-		} else if got, err := o.node.probe(ctx, p.Name.id(), p.Address); err == nil && got.Name == p.Name {
+		} else if got, err := l.node.probe(ctx, p.Name.id(), p.Address); err == nil && got.Name == p.Name {
 			answering++
 		}
 	}
@@ -184,49 +184,49 @@ func (o *office) checkQuorumWithout(ctx context.Context, id int32) error {
 	return nil
 }
 
-// set makes p one of the nodes, just as it is.
-func (o *office) set(ctx context.Context, p peer) error {
-	id, timeout := hraft.ServerID(p.Name), o.node.cfg.ElectionTimeout
+// setNode makes p one of the nodes, just as it is.
+func (l *leadership) setNode(ctx context.Context, p peer) error {
+	id, timeout := hraft.ServerID(p.Name), l.node.cfg.ElectionTimeout
 	isSet := func(s *state) bool { return slices.Contains(s.Nodes, p) }
 	if p.Voter {
-		return o.step(ctx, isSet, func() { o.raft.AddVoter(id, p.raftAddress(), 0, timeout) })
+		return l.changeConfiguration(ctx, isSet, func() { l.raft.AddVoter(id, p.raftAddress(), 0, timeout) })
 	}
 	// On a voter, AddNonvoter changes only the address.
 	isPlaced := func(s *state) bool {
 		return isSet(s) || slices.Contains(s.Nodes, peer{Name: p.Name, Address: p.Address, Voter: true})
 	}
-	if err := o.step(ctx, isPlaced, func() { o.raft.AddNonvoter(id, p.raftAddress(), 0, timeout) }); err != nil {
+	if err := l.changeConfiguration(ctx, isPlaced, func() { l.raft.AddNonvoter(id, p.raftAddress(), 0, timeout) }); err != nil {
 		return err
 	}
-	return o.step(ctx, isSet, func() { o.raft.DemoteVoter(id, 0, timeout) })
+	return l.changeConfiguration(ctx, isSet, func() { l.raft.DemoteVoter(id, 0, timeout) })
 }
 
-func (o *office) removeAll(ctx context.Context, id int32, except nodeName) error {
-	for _, p := range o.node.machine.nodes() {
+func (l *leadership) removeAll(ctx context.Context, id int32, except nodeName) error {
+	for _, p := range l.node.machine.nodes() {
 		if p.Name.id() != id || p.Name == except {
 			continue
 		}
 		isGone := func(s *state) bool { return !s.hasNode(p.Name) }
-		if err := o.step(ctx, isGone, func() { o.raft.RemoveServer(hraft.ServerID(p.Name), 0, o.node.cfg.ElectionTimeout) }); err != nil {
+		if err := l.changeConfiguration(ctx, isGone, func() { l.raft.RemoveServer(hraft.ServerID(p.Name), 0, l.node.cfg.ElectionTimeout) }); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// step makes one change of configuration, unless it is done, and waits for it.
-func (o *office) step(ctx context.Context, done func(*state) bool, change func()) error {
+// changeConfiguration makes one change of configuration, unless it is done, and waits for it.
+func (l *leadership) changeConfiguration(ctx context.Context, done func(*state) bool, change func()) error {
 	var already bool
-	if o.node.machine.read(func(s *state) { already = done(s) }); already {
+	if l.node.machine.read(func(s *state) { already = done(s) }); already {
 		return nil
 	}
-	if !o.submit(ctx, change) {
+	if !l.submit(ctx, change) {
 		return errTryAgain
 	}
-	// The wait outlasts the office, which a leader's own removal ends.
-	wait, cancel := context.WithTimeout(o.node.life, 2*o.node.cfg.ElectionTimeout)
+	// The wait outlasts the leadership, which a leader's own removal ends.
+	wait, cancel := context.WithTimeout(l.node.ctx, 2*l.node.cfg.ElectionTimeout)
 	defer cancel()
-	if o.node.machine.await(wait, done) != nil {
+	if l.node.machine.await(wait, done) != nil {
 		return rillog.ErrOutcomeUnknown
 	}
 	return nil

@@ -116,7 +116,7 @@ func TestAVoteSurvivesPowerLoss(t *testing.T) {
 		c.start(3)
 		ask := func(candidate string) bool {
 			node := c.nodes[3]
-			got, err := node.pool.ask(c.ctx, address(3), &request{Cluster: "1/a", To: node.self.Name, Vote: &hraft.RequestVoteRequest{
+			got, err := node.pool.exchangeOrRetry(c.ctx, address(3), &request{Cluster: "1/a", To: node.self.Name, Vote: &hraft.RequestVoteRequest{
 				RPCHeader: hraft.RPCHeader{ProtocolVersion: hraft.ProtocolVersionMax, ID: []byte(candidate), Addr: []byte(candidate)}, Term: 7,
 			}})
 			require.NoError(c, err)

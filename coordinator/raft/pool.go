@@ -14,8 +14,8 @@ import (
 
 const maxIdle = 4
 
-// errLost reports a request that may have arrived.
-var errLost = fmt.Errorf("%w: no reply", rillog.ErrNetwork)
+// errNoReply reports a request that may have arrived.
+var errNoReply = fmt.Errorf("%w: no reply", rillog.ErrNetwork)
 
 // pool holds the idle connections to other nodes. Each carries one call at a time.
 type pool struct {
@@ -36,11 +36,11 @@ func newPool(dial rillog.DialFunc, timeout time.Duration) *pool {
 	return &pool{dial: dial, timeout: timeout, idle: map[string][]idleConn{}}
 }
 
-// ask is exchange with a second try, since the other node may have restarted
+// exchangeOrRetry is exchange with a second try, since the other node may have restarted
 // under an idle connection.
-func (p *pool) ask(ctx context.Context, address string, req *request) (*reply, error) {
+func (p *pool) exchangeOrRetry(ctx context.Context, address string, req *request) (*reply, error) {
 	got, err := p.exchange(ctx, address, req)
-	if errors.Is(err, errLost) {
+	if errors.Is(err, errNoReply) {
 		return p.exchange(ctx, address, req)
 	}
 	return got, err
@@ -53,35 +53,35 @@ func (p *pool) exchange(ctx context.Context, address string, req *request) (*rep
 		return nil, fmt.Errorf("%w: %w", rillog.ErrNetwork, err)
 	}
 	detach := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	got, err := p.converse(conn, req)
+	got, err := p.roundTrip(conn, req)
 	if intact := detach(); !intact || err != nil || !p.put(address, conn) {
 		_ = conn.Close()
 	}
 	if err != nil {
 		p.drop(address)
-		return nil, fmt.Errorf("%w from %s: %w", errLost, address, err)
+		return nil, fmt.Errorf("%w from %s: %w", errNoReply, address, err)
 	}
 	return got, nil
 }
 
-func (p *pool) converse(conn net.Conn, req *request) (*reply, error) {
-	if err := errors.Join(allow(conn, p.timeout), writeFrame(conn, req)); err != nil {
+func (p *pool) roundTrip(conn net.Conn, req *request) (*reply, error) {
+	if err := errors.Join(setTimeout(conn, p.timeout), writeFrame(conn, req)); err != nil {
 		return nil, err
 	}
 	wait := p.timeout
 	for chunk := range slices.Chunk(req.snapshot, snapshotChunk) {
-		if err := errors.Join(allow(conn, p.timeout), writeFrame(conn, &chunk)); err != nil {
+		if err := errors.Join(setTimeout(conn, p.timeout), writeFrame(conn, &chunk)); err != nil {
 			return nil, err
 		}
 		wait += time.Second // the receiver must store and load it all
 	}
-	if err := allow(conn, wait); err != nil {
+	if err := setTimeout(conn, wait); err != nil {
 		return nil, err
 	}
 	return readFrame[reply](conn)
 }
 
-func allow(conn net.Conn, d time.Duration) error { return conn.SetDeadline(time.Now().Add(d)) }
+func setTimeout(conn net.Conn, d time.Duration) error { return conn.SetDeadline(time.Now().Add(d)) }
 
 func (p *pool) take(ctx context.Context, address string) (net.Conn, error) {
 	if err := ctx.Err(); err != nil {

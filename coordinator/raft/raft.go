@@ -26,39 +26,40 @@ import (
 type Coordinator struct {
 	cfg  Config
 	self peer
-	// run is random at each Open. With a number from serial it makes a token.
-	run    string
+	// runID is random at each Open, and so names one run of the node, until it closes or its process
+	// exits. With a number from serial it makes a token.
+	runID  string
 	serial atomic.Uint64
-	// bereft is the latest term whose leader this node has seen die.
-	bereft atomic.Uint64
+	// leaderExitTerm is the latest term whose leader's process this node has seen exit.
+	leaderExitTerm atomic.Uint64
 
 	disk    *storage
 	machine *machine
 	pool    *pool
-	door    *door
-	consent *consent
+	tls     *mutualTLS
+	guard   *bootstrapGuard
 
-	// life ends at Close or at a fault of the disk, with that as its cause.
-	life context.Context
-	halt context.CancelCauseFunc
-	// open ends first at Close, so that sessions can leave while the node runs.
-	open     context.Context
-	shut     context.CancelCauseFunc
-	sessions sync.WaitGroup
-	tasks    sync.WaitGroup
+	// ctx ends at Close or at a fault of the disk, with that as its cause.
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	// sessionsCtx ends first at Close, so that sessions can leave while the node runs.
+	sessionsCtx    context.Context
+	cancelSessions context.CancelCauseFunc
+	sessions       sync.WaitGroup
+	tasks          sync.WaitGroup
 	// stopped is closed once nothing runs, and then closeErr is set.
 	stopped  chan struct{}
 	closeErr error
 
-	// gate is held to use or replace instance, which is nil until the node
+	// instanceLock is held to use or replace instance, which is nil until the node
 	// knows whether it must form the cluster.
-	gate     semaphore
-	instance *instance
+	instanceLock semaphore
+	instance     *instance
 
 	mu   sync.Mutex
-	view *view
-	// sealed says that sessions may not grow any more.
-	sealed bool
+	view *leaderView
+	// closing says that no session may start.
+	closing bool
 }
 
 // Open starts a node, and returns without waiting for the others. It fails with
@@ -70,76 +71,76 @@ func Open(ctx context.Context, cfg Config) (*Coordinator, error) {
 			return nil, errors.Join(err, cfg.closeListener())
 		}
 	}
-	door, badTLS := cfg.door()
+	auth, badTLS := cfg.loadTLS()
 	if err := errors.Join(cfg.complete(), badTLS); err != nil {
 		return nil, errors.Join(fmt.Errorf("%w: raft coordinator: %w", rillog.ErrInvalidConfig, err), cfg.closeListener())
 	}
-	c := &Coordinator{cfg: cfg, door: door, run: rand.Text(), stopped: make(chan struct{}), gate: newSemaphore()}
-	c.life, c.halt = context.WithCancelCause(context.WithoutCancel(ctx))
-	c.open, c.shut = context.WithCancelCause(c.life)
-	c.view = newView(c.life, peer{}, 0)
-	c.pool = newPool(door.dial(wire.OrTCP(cfg.Dial)), cfg.SessionTimeout)
-	c.machine = newMachine(c.run, c.fail)
-	c.disk = &storage{cfg: &c.cfg, life: c.life, fail: c.fail, machine: c.machine}
-	c.consent = newConsent(vfs.OrOS(cfg.FS), &c.cfg)
+	c := &Coordinator{cfg: cfg, tls: auth, runID: rand.Text(), stopped: make(chan struct{}), instanceLock: newSemaphore()}
+	c.ctx, c.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
+	c.sessionsCtx, c.cancelSessions = context.WithCancelCause(c.ctx)
+	c.view = newView(c.ctx, peer{}, 0)
+	c.pool = newPool(auth.dial(wire.OrTCP(cfg.Dial)), cfg.SessionTimeout)
+	c.machine = newMachine(c.runID, c.fail)
+	c.disk = &storage{cfg: &c.cfg, ctx: c.ctx, fail: c.fail, machine: c.machine}
+	c.guard = newBootstrapGuard(vfs.OrOS(cfg.FS), &c.cfg)
 
 	// Until Open returns, ctx ends every wait for the disk.
-	detach := context.AfterFunc(ctx, func() { c.halt(ctx.Err()) })
-	err := c.begin()
+	detach := context.AfterFunc(ctx, func() { c.cancel(ctx.Err()) })
+	err := c.load()
 	if !detach() {
 		err = ctx.Err()
 	}
-	go c.supervise()
+	go c.shutDownWhenClosed()
 	if err != nil {
-		c.halt(err)
+		c.cancel(err)
 		return nil, errors.Join(fmt.Errorf("open the coordinator in %s: %w", cfg.Dir, err), c.Close(ctx))
 	}
 	return c, nil
 }
 
-func (c *Coordinator) begin() error {
+func (c *Coordinator) load() error {
 	if err := c.disk.open(); err != nil {
 		return err
 	}
 	c.self = peer{Name: c.disk.stable.name(), Address: c.cfg.AdvertisedAddr}
 	var err error
 	switch {
-	case c.disk.stable.cluster() != "" || c.cfg.founder() != c.cfg.ID:
+	case c.disk.stable.cluster() != "" || c.cfg.bootstrapNode() != c.cfg.ID:
 		err = c.start(true)
 	case c.cfg.alone():
-		err = c.found([]peer{c.self})
+		err = c.bootstrap([]peer{c.self})
 	default:
-		c.tasks.Go(c.gather)
+		c.tasks.Go(c.bootstrapWhenPeersAgree)
 	}
 	if err == nil && c.cfg.Listener != nil {
 		c.tasks.Go(c.accept)
 		if c.disk.stable.cluster() == "" {
-			c.tasks.Go(c.refuseTwin)
+			c.tasks.Go(c.stopIfDuplicateID)
 			if _, voter := c.cfg.Peers[c.cfg.ID]; voter {
-				c.tasks.Go(c.refuseEmptyCluster)
+				c.tasks.Go(c.stopIfClusterWouldBeEmpty)
 			}
 		}
 	}
 	return err
 }
 
-// fail stops the node for good. Nothing that it says afterwards leaves it.
+// fail stops the node for good. It sends no reply afterwards.
 func (c *Coordinator) fail(err error) {
-	if c.life.Err() == nil {
+	if c.ctx.Err() == nil {
 		c.cfg.Logger.Error("raft node stops", "node", c.cfg.ID, "error", err)
 	}
-	c.halt(fmt.Errorf("raft node %d has stopped: %w", c.cfg.ID, err))
+	c.cancel(fmt.Errorf("raft node %d has stopped: %w", c.cfg.ID, err))
 }
 
-// supervise takes the node apart, after Close or a fault.
-func (c *Coordinator) supervise() {
+// shutDownWhenClosed waits for Close or a fault, and then stops all parts of the node.
+func (c *Coordinator) shutDownWhenClosed() {
 	defer close(c.stopped)
-	<-c.open.Done()
+	<-c.sessionsCtx.Done()
 	c.mu.Lock()
-	c.sealed = true
+	c.closing = true
 	c.mu.Unlock()
 	c.sessions.Wait()
-	c.halt(rillog.ErrClosed)
+	c.cancel(rillog.ErrClosed)
 	err := c.cfg.closeListener()
 	c.tasks.Wait()
 	c.stop()
@@ -156,19 +157,19 @@ func (cfg *Config) closeListener() error {
 
 // Describe implements [coordinator.Describer].
 func (c *Coordinator) Describe() coordinator.Info {
-	return coordinator.Info{Name: "raft", WaitsForPeers: !c.cfg.alone(), Files: c.disk, OnBrokerState: c.consent.report}
+	return coordinator.Info{Name: "raft", WaitsForPeers: !c.cfg.alone(), Files: c.disk, OnBrokerState: c.guard.report}
 }
 
 // Ready waits until a quorum has answered, and this node holds all that was
 // committed before the call.
 func (c *Coordinator) Ready(ctx context.Context) error {
-	ctx, cancel := within(ctx, c.open)
+	ctx, cancel := mergeContexts(ctx, c.sessionsCtx)
 	defer cancel()
 	got, _, err := c.call(ctx, &request{Command: &command{Op: opBarrier}})
 	if err != nil {
 		return err
 	}
-	return c.machine.reach(ctx, got.Index)
+	return c.machine.awaitIndex(ctx, got.Index)
 }
 
 // Members lists the cluster's live members by id, without joining them. It needs a quorum.
@@ -186,12 +187,12 @@ func (c *Coordinator) Members(ctx context.Context) (members []coordinator.Member
 func (c *Coordinator) Close(ctx context.Context) error {
 	ctx, cancel := shutdown.Context(ctx)
 	defer cancel()
-	c.shut(rillog.ErrClosed)
+	c.cancelSessions(rillog.ErrClosed)
 	select {
 	case <-c.stopped:
 		return c.closeErr
 	case <-ctx.Done():
-		c.halt(rillog.ErrClosed)
+		c.cancel(rillog.ErrClosed)
 		return ctx.Err()
 	}
 }

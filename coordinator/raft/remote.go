@@ -11,8 +11,8 @@ import (
 	"github.com/rillog/rillog/internal/wire"
 )
 
-// remotePatience bounds each exchange of a Remote with one node.
-const remotePatience = 30 * time.Second
+// remoteTimeout bounds each exchange of a Remote with one node.
+const remoteTimeout = 30 * time.Second
 
 // Remote manages a cluster's nodes from a process that is not one of them. Each
 // call makes a connection of its own.
@@ -27,33 +27,33 @@ type Remote struct {
 }
 
 // Nodes is [Coordinator.Nodes].
-func (r Remote) Nodes(ctx context.Context) ([]Node, error) { return r.send(ctx, &errand{}) }
+func (r Remote) Nodes(ctx context.Context) ([]Node, error) { return r.send(ctx, &adminRequest{}) }
 
 // AddNode is [Coordinator.AddNode].
 func (r Remote) AddNode(ctx context.Context, n Node) error {
-	_, err := r.send(ctx, &errand{Change: &nodeChange{Node: n}})
+	_, err := r.send(ctx, &adminRequest{Change: &nodeChange{Node: n}})
 	return err
 }
 
 // RemoveNode is [Coordinator.RemoveNode].
 func (r Remote) RemoveNode(ctx context.Context, id int32) error {
-	_, err := r.send(ctx, &errand{Change: &nodeChange{Node: Node{ID: id}, Remove: true}})
+	_, err := r.send(ctx, &adminRequest{Change: &nodeChange{Node: Node{ID: id}, Remove: true}})
 	return err
 }
 
-func (r Remote) send(ctx context.Context, e *errand) ([]Node, error) {
+func (r Remote) send(ctx context.Context, e *adminRequest) ([]Node, error) {
 	if len(r.Addrs) == 0 {
 		return nil, fmt.Errorf("%w: no address of a raft node is given", rillog.ErrInvalidConfig)
 	}
-	var d *door
+	var auth *mutualTLS
 	if r.TLS != nil {
 		files, err := tlsfiles.Load(*r.TLS, nil)
 		if err != nil {
 			return nil, fmt.Errorf("%w: %w", rillog.ErrInvalidConfig, err)
 		}
-		d = &door{tls: files}
+		auth = &mutualTLS{files: files}
 	}
-	p := newPool(d.dial(wire.OrTCP(r.Dial)), remotePatience)
+	p := newPool(auth.dial(wire.OrTCP(r.Dial)), remoteTimeout)
 	defer p.close()
 	var failures error
 	for _, address := range r.Addrs {
@@ -69,7 +69,7 @@ func (r Remote) send(ctx context.Context, e *errand) ([]Node, error) {
 	return nil, errors.Join(failures, ctx.Err())
 }
 
-func (e *errand) sendTo(ctx context.Context, p *pool, address string) ([]Node, error) {
+func (e *adminRequest) sendTo(ctx context.Context, p *pool, address string) ([]Node, error) {
 	got, err := p.exchange(ctx, address, &request{Probe: &probe{}})
 	if err != nil {
 		return nil, err
@@ -77,9 +77,9 @@ func (e *errand) sendTo(ctx context.Context, p *pool, address string) ([]Node, e
 	if got.Status == nil || got.Status.Cluster == "" {
 		return nil, fmt.Errorf("%w: it belongs to no cluster yet", errTryAgain)
 	}
-	got, err = p.exchange(ctx, address, &request{Cluster: got.Status.Cluster, To: got.Status.Name, Errand: e})
+	got, err = p.exchange(ctx, address, &request{Cluster: got.Status.Cluster, To: got.Status.Name, Admin: e})
 	switch {
-	case errors.Is(err, errLost) && e.Change != nil:
+	case errors.Is(err, errNoReply) && e.Change != nil:
 		return nil, fmt.Errorf("%w: %w", rillog.ErrOutcomeUnknown, err)
 	case err != nil:
 		return nil, err
@@ -87,7 +87,7 @@ func (e *errand) sendTo(ctx context.Context, p *pool, address string) ([]Node, e
 	return got.Nodes, got.Outcome.err()
 }
 
-func (c *Coordinator) runErrand(ctx context.Context, e *errand) (nodes []Node, err error) {
+func (c *Coordinator) handleAdmin(ctx context.Context, e *adminRequest) (nodes []Node, err error) {
 	switch {
 	case e.Change == nil:
 		nodes, err = c.Nodes(ctx)

@@ -26,7 +26,7 @@ func TestAScrubNamesEachDamagedFileOfARunningNode(t *testing.T) {
 		path, name string
 		mended     bool
 	}{
-		{snapshotName, snapshotName, false}, {ballotName, ballotName, false}, {logName + "/00000000000000000001.log", logName, false},
+		{snapshotName, snapshotName, false}, {voteFileName, voteFileName, false}, {logName + "/00000000000000000001.log", logName, false},
 		{"format", "format", true},
 	} {
 		for _, remove := range []bool{false, true} {
@@ -84,13 +84,13 @@ func TestAScrubReadsTheVoteInBolt(t *testing.T) {
 	require.NoError(t, node.Ready(t.Context()))
 	require.Empty(t, scrub(t.Context(), node))
 
-	path := filepath.Join(dir, ballotName)
+	path := filepath.Join(dir, voteFileName)
 	good, err := os.ReadFile(path)
 	require.NoError(t, err)
 	f, err := os.OpenFile(path, os.O_WRONLY, 0)
 	require.NoError(t, err)
 	defer func() { require.NoError(t, f.Close()) }()
-	vote := seal(node.disk.stable.current.Load())
+	vote := encodeChecksummed(node.disk.stable.current.Load())
 	for _, bad := range [][]byte{bytes.ReplaceAll(good, vote, make([]byte, len(vote))), bytes.Repeat([]byte{7}, len(good))} {
 		_, err = f.WriteAt(bad, 0)
 		require.NoError(t, err)
@@ -109,7 +109,7 @@ func TestARepairChangesNothingWhileAnyDamageLacksARemedy(t *testing.T) {
 		require.Equal(c, 4, c.live())
 		require.NoError(c, c.nodes[1].Close(c.ctx))
 		require.NoError(c, c.disk(1).FlipBit("/raft/checkpoint", 40))
-		require.NoError(c, c.disk(1).FlipBit("/raft/"+ballotName, 40))
+		require.NoError(c, c.disk(1).FlipBit("/raft/"+voteFileName, 40))
 		files := c.disk(1).Files()
 		found, _, err := Dir{Path: "/raft", FS: c.disk(1)}.Repair(c.ctx)
 		require.ErrorIs(c, err, rillog.ErrCorrupt)

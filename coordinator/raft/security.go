@@ -17,7 +17,7 @@ import (
 // handshakeTimeout is all that a connection gets before it has shown its certificate.
 const handshakeTimeout = 5 * time.Second
 
-// CheckListener fails with rillog.ErrInvalidConfig if strangers on other machines
+// CheckListener fails with rillog.ErrInvalidConfig if anyone on another machine
 // could use a listener at addr. Open does the same; this can come before binding.
 func (cfg *Config) CheckListener(addr net.Addr) error {
 	if cfg.TLS != nil || cfg.AllowUnauthenticated || !secure.Exposed(addr) {
@@ -27,13 +27,13 @@ func (cfg *Config) CheckListener(addr net.Addr) error {
 		"or accept that with allow.unauthenticated=raft (AllowUnauthenticated)", rillog.ErrInvalidConfig, addr)
 }
 
-// door is mutual TLS between nodes. Nil lets anyone through.
-type door struct {
-	tls        *tlsfiles.TLS
+// mutualTLS secures the connections between nodes. Nil means no TLS and no authentication.
+type mutualTLS struct {
+	files      *tlsfiles.TLS
 	principals map[string]bool // by their canonical spelling
 }
 
-func (cfg *Config) door() (*door, error) {
+func (cfg *Config) loadTLS() (*mutualTLS, error) {
 	switch {
 	case cfg.TLS == nil && len(cfg.Principals) > 0:
 		return nil, errors.New("it has Principals but no TLS")
@@ -50,33 +50,33 @@ func (cfg *Config) door() (*door, error) {
 		return nil, fmt.Errorf("the certificate in %s has no subject", cfg.TLS.CertFile)
 	}
 	principals := secure.Subjects.Set(append(slices.Clone(cfg.Principals), files.Principal()))
-	return &door{files, principals}, secure.CheckPrincipals("broker.principals", cfg.Principals)
+	return &mutualTLS{files, principals}, secure.CheckPrincipals("broker.principals", cfg.Principals)
 }
 
 // check is needed as the same authority may sign the certificates of clients.
-func (d *door) check(conn *tlsfiles.Conn) error {
-	if !d.principals[secure.Subjects.Canonical(conn.Principal)] {
+func (m *mutualTLS) check(conn *tlsfiles.Conn) error {
+	if !m.principals[secure.Subjects.Canonical(conn.Principal)] {
 		return fmt.Errorf("%w: %q is not among broker.principals", rillog.ErrAuthenticationFailed, conn.Principal)
 	}
 	return nil
 }
 
-func (d *door) admit(ctx context.Context, conn net.Conn) (net.Conn, error) {
-	if d == nil {
+func (m *mutualTLS) accept(ctx context.Context, conn net.Conn) (net.Conn, error) {
+	if m == nil {
 		return conn, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
-	secured, err := d.tls.Accept(ctx, conn, tls.RequireAndVerifyClientCert)
+	secured, err := m.files.Accept(ctx, conn, tls.RequireAndVerifyClientCert)
 	if err != nil {
 		return nil, err
 	}
-	return secured, d.check(secured)
+	return secured, m.check(secured)
 }
 
-// dial takes any server that TLS trusts if the door has no principals.
-func (d *door) dial(plain rillog.DialFunc) rillog.DialFunc {
-	if d == nil {
+// dial takes any server that TLS trusts if there are no principals.
+func (m *mutualTLS) dial(plain rillog.DialFunc) rillog.DialFunc {
+	if m == nil {
 		return plain
 	}
 	return func(ctx context.Context, address string) (net.Conn, error) {
@@ -84,11 +84,11 @@ func (d *door) dial(plain rillog.DialFunc) rillog.DialFunc {
 		if err != nil {
 			return nil, err
 		}
-		secured, err := d.tls.Connect(ctx, conn, address)
+		secured, err := m.files.Connect(ctx, conn, address)
 		if err != nil {
 			return nil, err
 		}
-		if err := d.check(secured); err != nil && d.principals != nil {
+		if err := m.check(secured); err != nil && m.principals != nil {
 			return nil, errors.Join(err, secured.Close())
 		}
 		return secured, nil

@@ -20,23 +20,23 @@ const maxConnections = 1024
 
 func (c *Coordinator) accept() {
 	slots := make(semaphore, maxConnections)
-	for slots.acquire(c.life) == nil {
+	for slots.acquire(c.ctx) == nil {
 		conn, err := c.cfg.Listener.Accept()
 		if err != nil {
 			slots.release()
 			if errors.Is(err, net.ErrClosed) {
 				c.fail(fmt.Errorf("%w: its listener: %w", rillog.ErrClosed, err))
 			}
-			chans.Sleep(c.life, c.cfg.retryPause())
+			chans.Sleep(c.ctx, c.cfg.retryPause())
 			continue
 		}
 		c.tasks.Go(func() {
 			defer slots.release()
 			defer conn.Close() //nolint:errcheck // every reply has been written or given up
-			defer context.AfterFunc(c.life, func() { _ = conn.Close() })()
-			admitted, err := c.door.admit(c.life, conn)
+			defer context.AfterFunc(c.ctx, func() { _ = conn.Close() })()
+			admitted, err := c.tls.accept(c.ctx, conn)
 			if err != nil {
-				if c.life.Err() == nil && !errors.Is(err, io.EOF) {
+				if c.ctx.Err() == nil && !errors.Is(err, io.EOF) {
 					c.cfg.Logger.Warn("raft node refused a connection", "client", conn.RemoteAddr(), "reason", err)
 				}
 				return
@@ -49,51 +49,51 @@ func (c *Coordinator) accept() {
 
 // serve answers one request.
 func (c *Coordinator) serve(conn net.Conn) error {
-	if err := allow(conn, 2*c.cfg.SessionTimeout); err != nil {
+	if err := setTimeout(conn, 2*c.cfg.SessionTimeout); err != nil {
 		return err
 	}
 	req, err := readFrame[request](conn)
 	if err != nil {
 		return err
 	}
-	got, refusal := c.screen(req)
+	got, refusal := c.checkRecipient(req)
 	if req.Snapshot != nil {
 		if req.snapshot, err = c.readSnapshot(conn, req.Snapshot.Size, refusal == nil); err != nil {
 			return err
 		}
 	}
 	if err = refusal; err == nil && got.Status == nil {
-		ctx, cancel := context.WithTimeout(c.life, c.cfg.SessionTimeout)
+		ctx, cancel := context.WithTimeout(c.ctx, c.cfg.SessionTimeout)
 		defer cancel()
 		switch {
 		case req.Append != nil || req.Vote != nil || req.PreVote != nil || req.Snapshot != nil:
-			err = c.receive(ctx, req, got)
-		case req.Errand != nil:
-			got.Nodes, err = c.runErrand(ctx, req.Errand)
+			err = c.handleRPC(ctx, req, got)
+		case req.Admin != nil:
+			got.Nodes, err = c.handleAdmin(ctx, req.Admin)
 		default:
-			got.Outcome = c.currentView().office.answer(ctx, req)
+			got.Outcome = c.currentView().leadership.handle(ctx, req)
 		}
 	}
 	if err != nil {
 		got.Outcome = failure(err)
 	}
 	// After a fault, the library's answer may promise what was not stored.
-	if err := errors.Join(c.life.Err(), allow(conn, c.cfg.SessionTimeout)); err != nil {
+	if err := errors.Join(c.ctx.Err(), setTimeout(conn, c.cfg.SessionTimeout)); err != nil {
 		return err
 	}
 	return writeFrame(conn, got)
 }
 
-// screen answers a probe, and refuses what is meant for another node or cluster.
-func (c *Coordinator) screen(req *request) (*reply, error) {
+// checkRecipient answers a probe, and refuses what is meant for another node or cluster.
+func (c *Coordinator) checkRecipient(req *request) (*reply, error) {
 	switch cluster := c.disk.stable.cluster(); {
 	case req.Probe != nil:
-		if req.Probe.Hold == c.run {
-			chans.Sleep(c.life, c.cfg.SessionTimeout/2)
+		if req.Probe.LongPollRun == c.runID {
+			chans.Sleep(c.ctx, c.cfg.SessionTimeout/2)
 		}
 		return &reply{Status: c.status()}, nil
 	case req.To != c.self.Name:
-		return &reply{Stranger: true}, fmt.Errorf("%w: this is node %s", errTryAgain, c.self.Name)
+		return &reply{WrongNode: true}, fmt.Errorf("%w: this is node %s", errTryAgain, c.self.Name)
 	case req.Cluster == "" || cluster != "" && cluster != req.Cluster:
 		return &reply{}, errOtherCluster
 	}
@@ -102,12 +102,12 @@ func (c *Coordinator) screen(req *request) (*reply, error) {
 
 func (c *Coordinator) status() *status {
 	s := &status{
-		Name: c.self.Name, Cluster: c.disk.stable.cluster(), Founder: c.cfg.founder(), Applied: c.machine.index(),
-		Run: c.run, Bereft: c.bereft.Load(), End: c.disk.log.Offsets().End,
+		Name: c.self.Name, Cluster: c.disk.stable.cluster(), BootstrapNode: c.cfg.bootstrapNode(), Applied: c.machine.index(),
+		Run: c.runID, LeaderExitTerm: c.leaderExitTerm.Load(), End: c.disk.log.Offsets().End,
 	}
-	if objection := c.consent.objection(); s.Cluster == "" && objection != "" {
-		// The first release knows no Objection, but waits for a peer that names another founder.
-		s.Objection, s.Founder = objection, -1
+	if reason := c.guard.refusal(); s.Cluster == "" && reason != "" {
+		// The first release ignores BootstrapRefusal, but waits for a peer that names another bootstrap node.
+		s.BootstrapRefusal, s.BootstrapNode = reason, -1
 	}
 	return s
 }
@@ -124,7 +124,7 @@ func (c *Coordinator) readSnapshot(conn net.Conn, size int64, keep bool) (data [
 		return nil, err
 	}
 	for size > 0 {
-		if err := allow(conn, c.cfg.SessionTimeout); err != nil {
+		if err := setTimeout(conn, c.cfg.SessionTimeout); err != nil {
 			return nil, err
 		}
 		chunk, err := readFrame[[]byte](conn)
@@ -141,21 +141,21 @@ func (c *Coordinator) readSnapshot(conn net.Conn, size int64, keep bool) (data [
 	return data, nil
 }
 
-// receive hands a call to the library.
-func (c *Coordinator) receive(ctx context.Context, req *request, got *reply) (err error) {
-	if err := vet(req); err != nil {
+// handleRPC hands a call to the library.
+func (c *Coordinator) handleRPC(ctx context.Context, req *request, got *reply) (err error) {
+	if err := validateRPC(req); err != nil {
 		return fmt.Errorf("%w: %w", rillog.ErrInvalidRequest, err)
 	}
 	if (req.Append != nil || req.Snapshot != nil) && c.disk.stable.cluster() == "" {
-		if err := c.disk.stable.bind(req.Cluster, nil); err != nil && !errors.Is(err, errOtherCluster) {
+		if err := c.disk.stable.setCluster(req.Cluster, nil); err != nil && !errors.Is(err, errOtherCluster) {
 			c.fail(err)
 			return err
 		}
 	}
-	if err := c.gate.acquire(ctx); err != nil {
+	if err := c.instanceLock.acquire(ctx); err != nil {
 		return err
 	}
-	defer c.gate.release()
+	defer c.instanceLock.release()
 	if cluster := c.disk.stable.cluster(); cluster != "" && cluster != req.Cluster {
 		return errOtherCluster
 	}
@@ -163,19 +163,19 @@ func (c *Coordinator) receive(ctx context.Context, req *request, got *reply) (er
 	case c.instance == nil:
 		err = errTryAgain
 	case req.Append != nil:
-		got.Append, err = deliver[hraft.AppendEntriesResponse](c, hraft.RPC{Command: req.Append})
+		got.Append, err = dispatchRPC[hraft.AppendEntriesResponse](c, hraft.RPC{Command: req.Append})
 	case req.Snapshot != nil:
-		got.Snapshot, err = c.install(req.Snapshot, req.snapshot)
+		got.Snapshot, err = c.installSnapshot(req.Snapshot, req.snapshot)
 	case req.Vote != nil:
-		got.Vote, err = deliver[hraft.RequestVoteResponse](c, hraft.RPC{Command: req.Vote})
+		got.Vote, err = dispatchRPC[hraft.RequestVoteResponse](c, hraft.RPC{Command: req.Vote})
 	default:
-		got.PreVote, err = deliver[hraft.RequestPreVoteResponse](c, hraft.RPC{Command: req.PreVote})
+		got.PreVote, err = dispatchRPC[hraft.RequestPreVoteResponse](c, hraft.RPC{Command: req.PreVote})
 	}
 	return err
 }
 
-// vet checks what the library takes on trust.
-func vet(req *request) error {
+// validateRPC checks what the library takes on trust.
+func validateRPC(req *request) error {
 	if a := req.Append; a != nil {
 		last := a.PrevLogEntry
 		for _, entry := range a.Entries {
@@ -195,33 +195,33 @@ func vet(req *request) error {
 			return fmt.Errorf("snapshot version %d", s.SnapshotVersion)
 		}
 		_, badNodes := decodeNodes(s.Configuration)
-		_, badState := unseal[storedState](req.snapshot)
+		_, badState := decodeChecksummed[storedState](req.snapshot)
 		return errors.Join(badNodes, badState)
 	}
 	return nil
 }
 
-func deliver[R any](c *Coordinator, rpc hraft.RPC) (*R, error) {
+func dispatchRPC[R any](c *Coordinator, rpc hraft.RPC) (*R, error) {
 	answers := make(chan hraft.RPCResponse, 1)
 	rpc.RespChan = answers
 	select {
 	case c.instance.transport.incoming <- rpc:
-	case <-c.life.Done():
-		return nil, context.Cause(c.life)
+	case <-c.ctx.Done():
+		return nil, context.Cause(c.ctx)
 	}
 	select {
 	case answer := <-answers:
 		resp, _ := answer.Response.(*R) // nil with an error
 		return resp, answer.Error
-	case <-c.life.Done():
-		return nil, context.Cause(c.life)
+	case <-c.ctx.Done():
+		return nil, context.Cause(c.ctx)
 	}
 }
 
-func (c *Coordinator) install(req *hraft.InstallSnapshotRequest, data []byte) (*hraft.InstallSnapshotResponse, error) {
+func (c *Coordinator) installSnapshot(req *hraft.InstallSnapshotRequest, data []byte) (*hraft.InstallSnapshotResponse, error) {
 	// A snapshot that is late or repeated must not wipe the entries after it,
 	// which the leader may have counted.
-	held, err := c.disk.holds(req.LastLogIndex, req.LastLogTerm)
+	held, err := c.disk.hasEntry(req.LastLogIndex, req.LastLogTerm)
 	if err != nil {
 		c.fail(err)
 		return nil, err
@@ -230,7 +230,7 @@ func (c *Coordinator) install(req *hraft.InstallSnapshotRequest, data []byte) (*
 		term := c.disk.stable.term()
 		return &hraft.InstallSnapshotResponse{Term: term, Success: term <= req.Term}, nil
 	}
-	resp, err := deliver[hraft.InstallSnapshotResponse](c, hraft.RPC{Command: req, Reader: bytes.NewReader(data)})
+	resp, err := dispatchRPC[hraft.InstallSnapshotResponse](c, hraft.RPC{Command: req, Reader: bytes.NewReader(data)})
 	if err != nil || !resp.Success {
 		return resp, err
 	}

@@ -22,13 +22,13 @@ func TestABadFrameEndsOnlyItsConnection(t *testing.T) {
 		for name, data := range map[string][]byte{
 			"too long":       binary.BigEndian.AppendUint32(nil, maxFrame+1),
 			"no checksum":    frame([]byte("GET / HTTP/1.1")),
-			"not a request":  frame(seal(new("text"))),
-			"unfinished":     frame(seal(&request{}))[:6],
-			"giant snapshot": frame(seal(&request{Snapshot: &hraft.InstallSnapshotRequest{Size: maxSnapshot + 1}})),
+			"not a request":  frame(encodeChecksummed(new("text"))),
+			"unfinished":     frame(encodeChecksummed(&request{}))[:6],
+			"giant snapshot": frame(encodeChecksummed(&request{Snapshot: &hraft.InstallSnapshotRequest{Size: maxSnapshot + 1}})),
 		} {
 			conn, err := c.dial(c.ctx, "client", address(1))
 			require.NoError(c, err)
-			require.NoError(c, allow(conn, time.Minute))
+			require.NoError(c, setTimeout(conn, time.Minute))
 			_, err = conn.Write(data)
 			require.NoError(c, err, name)
 			_, err = conn.Read(make([]byte, 1))
@@ -60,7 +60,7 @@ func TestAMalformedRequestIsRefused(t *testing.T) {
 			"negative id":       {Command: &command{Op: opJoin, Member: coordinator.Member{ID: -1}}},
 		} {
 			req.Cluster, req.To = node.self.Name, node.self.Name
-			got, err := node.pool.ask(c.ctx, address(1), req)
+			got, err := node.pool.exchangeOrRetry(c.ctx, address(1), req)
 			require.NoError(c, err, name)
 			require.ErrorIs(c, got.Outcome.err(), rillog.ErrInvalidRequest, name)
 		}
@@ -72,7 +72,7 @@ func TestAnEntryFromALaterVersionStopsTheNode(t *testing.T) {
 	simulate(t, 1, func(c *cluster) {
 		c.start(1)
 		m := c.join(1)
-		c.nodes[1].currentView().office.raft.Apply(seal(&command{Op: 99}), 0)
+		c.nodes[1].currentView().leadership.raft.Apply(encodeChecksummed(&command{Op: 99}), 0)
 		require.ErrorIs(c, m.ended(), rillog.ErrNewerFormat)
 	})
 }

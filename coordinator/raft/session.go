@@ -43,13 +43,13 @@ func (c *Coordinator) Join(ctx context.Context, m coordinator.Member) (coordinat
 }
 
 func (c *Coordinator) join(ctx context.Context, m coordinator.Member) (*session, error) {
-	ctx, cancel := within(ctx, c.open)
+	ctx, cancel := mergeContexts(ctx, c.sessionsCtx)
 	defer cancel()
 	got, _, err := c.call(ctx, &request{})
 	if err != nil {
 		return nil, err
 	}
-	if err := c.machine.reach(ctx, got.Index); err != nil {
+	if err := c.machine.awaitIndex(ctx, got.Index); err != nil {
 		return nil, err
 	}
 	// If this is given up after it took effect, the session expires unrenewed.
@@ -60,30 +60,30 @@ func (c *Coordinator) join(ctx context.Context, m coordinator.Member) (*session,
 	s := &session{node: c, epoch: int64(got.Index), left: make(chan struct{})}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.sealed {
-		return nil, context.Cause(c.open)
+	if c.closing {
+		return nil, context.Cause(c.sessionsCtx)
 	}
-	s.life, s.end = context.WithCancelCause(c.open)
-	c.machine.subscribe(&s.feed)
-	c.sessions.Go(s.keep)
+	s.ctx, s.cancel = context.WithCancelCause(c.sessionsCtx)
+	c.machine.subscribe(&s.pending)
+	c.sessions.Go(s.keepAlive)
 	return s, nil
 }
 
 type session struct {
-	node  *Coordinator
-	epoch int64
-	life  context.Context
-	end   context.CancelCauseFunc
+	node   *Coordinator
+	epoch  int64
+	ctx    context.Context
+	cancel context.CancelCauseFunc
 	// left is closed once the cluster has been told of the end, or cannot be.
 	left chan struct{}
-	// feed is guarded by the machine's lock.
-	feed feed
+	// pending is guarded by the machine's lock.
+	pending pendingUpdate
 }
 
 func (s *session) Epoch() int64 { return s.epoch }
 
 func (s *session) Close(ctx context.Context) error {
-	s.end(rillog.ErrClosed)
+	s.cancel(rillog.ErrClosed)
 	select {
 	case <-s.left:
 		return nil
@@ -94,37 +94,37 @@ func (s *session) Close(ctx context.Context) error {
 
 // reason says why the session ended.
 func (s *session) reason() error {
-	cause := context.Cause(s.life)
+	cause := context.Cause(s.ctx)
 	if errors.Is(cause, rillog.ErrClosed) || errors.Is(cause, coordinator.ErrSessionExpired) {
 		return cause
 	}
 	return fmt.Errorf("%w: %w", coordinator.ErrSessionExpired, cause)
 }
 
-// keep renews the session for as long as it lasts, and then leaves.
-func (s *session) keep() {
+// keepAlive renews the session for as long as it lasts, and then leaves.
+func (s *session) keepAlive() {
 	defer close(s.left)
 	c := s.node
-	defer c.machine.unsubscribe(&s.feed)
+	defer c.machine.unsubscribe(&s.pending)
 
-	if err := s.renew(); s.life.Err() == nil {
-		s.end(fmt.Errorf("%w: %s", coordinator.ErrSessionExpired, err.Error()))
+	if err := s.renew(); s.ctx.Err() == nil {
+		s.cancel(fmt.Errorf("%w: %s", coordinator.ErrSessionExpired, err.Error()))
 	}
-	if errors.Is(context.Cause(s.life), coordinator.ErrSessionExpired) {
+	if errors.Is(context.Cause(s.ctx), coordinator.ErrSessionExpired) {
 		return
 	}
 	// Long enough for an election. Failing that, the session expires.
-	ctx, cancel := context.WithTimeout(c.life, 3*c.cfg.ElectionTimeout)
+	ctx, cancel := context.WithTimeout(c.ctx, 3*c.cfg.ElectionTimeout)
 	defer cancel()
 	_, _, _ = c.call(ctx, &request{Command: &command{Op: opEnd, Sessions: []int64{s.epoch}}})
 }
 
 // renew returns when the session has ended, or may have. The deadline lets a
-// member that is cut off stand down. Safety comes from the fence, not from it.
+// member that is cut off stand down. Safety comes from the epoch check in each commit.
 func (s *session) renew() error {
 	c := s.node
-	for deadline := time.Now().Add(c.cfg.SessionTimeout); chans.Sleep(s.life, c.cfg.SessionTimeout/10); {
-		ctx, cancel := context.WithDeadline(s.life, deadline)
+	for deadline := time.Now().Add(c.cfg.SessionTimeout); chans.Sleep(s.ctx, c.cfg.SessionTimeout/10); {
+		ctx, cancel := context.WithDeadline(s.ctx, deadline)
 		// A try is short, since a connection may be dead without a sign.
 		try, cancelTry := context.WithTimeout(ctx, c.cfg.ElectionTimeout)
 		sent := time.Now()
@@ -140,7 +140,7 @@ func (s *session) renew() error {
 			return fmt.Errorf("not renewed for %v: %w", c.cfg.SessionTimeout, err)
 		}
 	}
-	return s.life.Err()
+	return s.ctx.Err()
 }
 
 var errEnded = errors.New("the cluster has ended it")
@@ -158,35 +158,35 @@ func (s *session) Updates(ctx context.Context) iter.Seq2[coordinator.Update, err
 
 func (s *session) next(ctx context.Context) (u coordinator.Update, err error) {
 	for {
-		if s.life.Err() != nil {
+		if s.ctx.Err() != nil {
 			return u, s.reason()
 		}
 		if ctx.Err() != nil {
 			return u, ctx.Err()
 		}
-		changed := s.node.machine.read(func(st *state) { u = s.news(st) })
+		changed := s.node.machine.read(func(st *state) { u = s.takeUpdate(st) })
 		if u.Reset || u.Deposed || u.Elected != nil || u.Members != nil || len(u.Entries) > 0 {
 			slices.SortFunc(u.Entries, func(a, b coordinator.Entry) int { return cmp.Compare(a.Key, b.Key) })
 			return u, nil
 		}
 		select {
 		case <-changed:
-		case <-s.life.Done():
+		case <-s.ctx.Done():
 		case <-ctx.Done():
 		}
 	}
 }
 
-// feed is what a session's reader has yet to be told.
-type feed struct {
+// pendingUpdate tracks what a session's reader has yet to be sent.
+type pendingUpdate struct {
 	// dirty holds the keys that changed. Nil means all of them, after a Reset.
 	dirty      map[string]struct{}
 	sessionsAt uint64
-	// term is the controller epoch that the reader believes it holds, or 0.
+	// term is the controller epoch of the last Elected that the reader was sent, or 0 after Deposed.
 	term int32
 }
 
-func (f *feed) note(changes []coordinator.Change, keys int) {
+func (f *pendingUpdate) markChanged(changes []coordinator.Change, keys int) {
 	if f.dirty == nil {
 		return
 	}
@@ -199,16 +199,16 @@ func (f *feed) note(changes []coordinator.Change, keys int) {
 	}
 }
 
-// news takes what the reader has not been told.
-func (s *session) news(st *state) (u coordinator.Update) {
+// takeUpdate returns what has changed since the reader's last update.
+func (s *session) takeUpdate(st *state) (u coordinator.Update) {
 	if st.Index < uint64(s.epoch) {
 		return u
 	}
 	if _, live := st.session(s.epoch); !live {
-		s.end(fmt.Errorf("%w: %w", coordinator.ErrSessionExpired, errEnded))
+		s.cancel(fmt.Errorf("%w: %w", coordinator.ErrSessionExpired, errEnded))
 		return u
 	}
-	f := &s.feed
+	f := &s.pending
 	if u.Reset = f.dirty == nil; u.Reset {
 		u.Entries = make([]coordinator.Entry, 0, len(st.Keys))
 		for key := range st.Keys {
@@ -223,13 +223,13 @@ func (s *session) news(st *state) (u coordinator.Update) {
 		u.Members, f.sessionsAt = st.members(), st.SessionsAt
 	}
 	var epoch int32
-	if st.Holder == s.epoch {
+	if st.Controller == s.epoch {
 		epoch = st.Epoch
 	}
 	if epoch != f.term {
 		u.Deposed = f.term != 0
 		if f.term = epoch; epoch != 0 {
-			u.Elected = &term{session: s, epoch: epoch, turn: newSemaphore()}
+			u.Elected = &term{session: s, epoch: epoch, committing: newSemaphore()}
 		}
 	}
 	return u

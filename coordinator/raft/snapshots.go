@@ -19,14 +19,14 @@ const snapshotName = "raft.snapshot"
 
 type snapshotFile struct {
 	Meta hraft.SnapshotMeta `codec:"Meta"`
-	// State is sealed in turn, so that its checksum travels with it to a follower.
+	// State has a checksum of its own, which travels with it to a follower.
 	State []byte `codec:"State"`
 }
 
-// unsealSnapshot gives the decoder room for the state, which it would otherwise
+// decodeSnapshotFile gives the decoder room for the state, which it would otherwise
 // copy whole for each further 256 KiB.
-func unsealSnapshot(data []byte) (*snapshotFile, error) {
-	return unsealInto(&snapshotFile{State: make([]byte, 0, len(data))}, data)
+func decodeSnapshotFile(data []byte) (*snapshotFile, error) {
+	return decodeChecksummedInto(&snapshotFile{State: make([]byte, 0, len(data))}, data)
 }
 
 // snapshots is a SnapshotStore of one file, which only a later snapshot replaces.
@@ -59,7 +59,7 @@ func openSnapshots(disk *storage) (*snapshots, error) {
 func (s *snapshots) read() (file *snapshotFile, err error) {
 	data, err := vfs.ReadFile(s.fsys, s.path)
 	if err == nil {
-		file, err = unsealSnapshot(data)
+		file, err = decodeSnapshotFile(data)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", snapshotName, vfs.Classify(err))
@@ -79,7 +79,7 @@ func (s *snapshots) List() ([]*hraft.SnapshotMeta, error) {
 
 func (s *snapshots) Open(string) (*hraft.SnapshotMeta, io.ReadCloser, error) {
 	var file *snapshotFile
-	err := s.disk.patiently(func() (err error) {
+	err := s.disk.retryIfOutOfFiles(func() (err error) {
 		file, err = s.read()
 		return err
 	})
@@ -108,7 +108,7 @@ func (*sink) Cancel() error { return nil }
 // Close may fail without harm: the log stays, and the library tries again.
 func (k *sink) Close() error {
 	s := k.store
-	if err := s.writing.acquire(s.disk.life); err != nil {
+	if err := s.writing.acquire(s.disk.ctx); err != nil {
 		return err
 	}
 	defer s.writing.release()
@@ -116,7 +116,7 @@ func (k *sink) Close() error {
 		return nil
 	}
 	k.meta.Size = int64(k.Len())
-	if err := vfs.WriteFile(s.fsys, s.path, seal(&snapshotFile{Meta: k.meta, State: k.Bytes()})); err != nil {
+	if err := vfs.WriteFile(s.fsys, s.path, encodeChecksummed(&snapshotFile{Meta: k.meta, State: k.Bytes()})); err != nil {
 		s.disk.cfg.Logger.Warn("raft snapshot was not written", "node", s.disk.cfg.ID, "error", err)
 		return err
 	}

@@ -18,7 +18,7 @@ type state struct {
 	Nodes []peer `codec:"Nodes"`
 	// Outgoing lists the nodes that have given up their vote for a successor with their id.
 	Outgoing []nodeName `codec:"Outgoing,omitempty"`
-	// Leader is the run of the node that logged the last opLead.
+	// Leader is the runID of the node that logged the last opLead.
 	Leader string `codec:"Leader"`
 
 	// Sessions is in order of epoch, which is the index of the join.
@@ -26,12 +26,12 @@ type state struct {
 	// SessionsAt is the index at which Sessions last changed.
 	SessionsAt uint64 `codec:"SessionsAt"`
 
-	// Holder is the epoch of the session that is controller, or 0 if there is none.
-	Holder int64 `codec:"Holder"`
+	// Controller is the epoch of the session that holds the controller's lease, or 0 if there is none.
+	Controller int64 `codec:"Holder"`
 	// Epoch is the controller epoch.
 	Epoch int32 `codec:"Epoch"`
-	// Receipts has one element for each of the latest controller epochs, up to Epoch.
-	Receipts []receipt `codec:"Receipts"`
+	// LastCommits has one element for each of the latest controller epochs, up to Epoch.
+	LastCommits []commitResult `codec:"Receipts"`
 
 	Keys map[string]value `codec:"-"`
 }
@@ -48,11 +48,11 @@ func (s *state) encode() []byte {
 	for _, key := range slices.Sorted(maps.Keys(s.Keys)) {
 		stored.Entries = append(stored.Entries, s.entry(key))
 	}
-	return seal(&stored)
+	return encodeChecksummed(&stored)
 }
 
 func decodeState(data []byte) (*state, error) {
-	stored, err := unseal[storedState](data)
+	stored, err := decodeChecksummed[storedState](data)
 	if err != nil {
 		return nil, err
 	}
@@ -70,14 +70,14 @@ type registration struct {
 	Token  token              `codec:"Token"`
 }
 
-// receipt is the last commit of a term, which makes one at a time. It answers a
-// caller whose reply was lost, even after the term.
-type receipt struct {
+// commitResult is the result of the last commit of a term, which makes one at a time. It answers a caller
+// whose reply was lost, even after the term.
+type commitResult struct {
 	Serial  uint64  `codec:"Serial"`
 	Outcome outcome `codec:"Outcome"`
 }
 
-const maxReceipts = 64
+const maxLastCommits = 64
 
 type value struct {
 	Data    []byte
@@ -87,7 +87,7 @@ type value struct {
 // clone shares only what is never changed in place.
 func (s *state) clone() *state {
 	c := *s
-	c.Sessions, c.Receipts, c.Keys = slices.Clone(s.Sessions), slices.Clone(s.Receipts), maps.Clone(s.Keys)
+	c.Sessions, c.LastCommits, c.Keys = slices.Clone(s.Sessions), slices.Clone(s.LastCommits), maps.Clone(s.Keys)
 	return &c
 }
 
@@ -96,7 +96,7 @@ func (s *state) apply(index uint64, cmd *command) outcome {
 	result := outcome{Index: index}
 	switch cmd.Op {
 	case opLead:
-		s.lead(cmd.Ticket.Run)
+		s.lead(cmd.Proposal.Run)
 	case opJoin:
 		result = s.join(cmd)
 	case opEnd:
@@ -105,7 +105,7 @@ func (s *state) apply(index uint64, cmd *command) outcome {
 		result = s.commit(cmd)
 	case opResign:
 		if cmd.Epoch == s.Epoch {
-			s.Holder = 0
+			s.Controller = 0
 		}
 	}
 	s.elect()
@@ -151,11 +151,11 @@ func (s *state) onLeader(r registration) bool { return r.Token.Run == s.Leader }
 // lead takes the lease from a controller on the last leader, which has most
 // likely failed, without waiting for its session to expire.
 func (s *state) lead(run string) {
-	holder, held := s.session(s.Holder)
-	suspect := held && s.onLeader(holder) && run != s.Leader
+	holder, held := s.session(s.Controller)
+	onOldLeader := held && s.onLeader(holder) && run != s.Leader
 	s.Leader = run
-	if _, heir := s.find(s.onLeader); suspect && heir {
-		s.Holder = 0
+	if _, hasCandidate := s.find(s.onLeader); onOldLeader && hasCandidate {
+		s.Controller = 0
 	}
 	if len(s.Nodes) == 1 {
 		// The only node has restarted, so its earlier sessions are dead.
@@ -166,16 +166,16 @@ func (s *state) lead(run string) {
 // elect gives a vacant lease to a member on the leader, whose commits need no
 // further hop, or else to the member that joined last.
 func (s *state) elect() {
-	if s.Holder != 0 || len(s.Sessions) == 0 {
+	if s.Controller != 0 || len(s.Sessions) == 0 {
 		return
 	}
 	winner, ok := s.find(s.onLeader)
 	if !ok {
 		winner = s.Sessions[len(s.Sessions)-1]
 	}
-	s.Holder = winner.Member.Epoch
+	s.Controller = winner.Member.Epoch
 	s.Epoch++
-	s.Receipts = append(s.Receipts[max(0, len(s.Receipts)+1-maxReceipts):], receipt{})
+	s.LastCommits = append(s.LastCommits[max(0, len(s.LastCommits)+1-maxLastCommits):], commitResult{})
 }
 
 func (s *state) join(cmd *command) outcome {
@@ -205,26 +205,26 @@ func (s *state) end(match func(registration) bool) {
 	if s.Sessions = slices.DeleteFunc(s.Sessions, match); len(s.Sessions) != before {
 		s.SessionsAt = s.Index
 	}
-	if _, ok := s.session(s.Holder); !ok {
-		s.Holder = 0
+	if _, ok := s.session(s.Controller); !ok {
+		s.Controller = 0
 	}
 }
 
 func (s *state) commit(cmd *command) outcome {
 	age := int64(s.Epoch) - int64(cmd.Epoch)
-	if age < 0 || age >= int64(len(s.Receipts)) {
-		return failure(fmt.Errorf("%w: epoch %d", errForgotten, cmd.Epoch))
+	if age < 0 || age >= int64(len(s.LastCommits)) {
+		return failure(fmt.Errorf("%w: epoch %d", errEpochTooOld, cmd.Epoch))
 	}
-	last := &s.Receipts[len(s.Receipts)-1-int(age)]
+	last := &s.LastCommits[len(s.LastCommits)-1-int(age)]
 	switch {
 	case cmd.Token.Serial == last.Serial:
 		return last.Outcome
-	case age > 0 || s.Holder == 0:
+	case age > 0 || s.Controller == 0:
 		return failure(fmt.Errorf("%w: epoch %d is over", coordinator.ErrFenced, cmd.Epoch))
 	case cmd.Token.Serial < last.Serial:
 		return failure(fmt.Errorf("%w: a later commit came first", rillog.ErrInvalidRequest))
 	}
-	*last = receipt{Serial: cmd.Token.Serial, Outcome: s.write(cmd.Changes)}
+	*last = commitResult{Serial: cmd.Token.Serial, Outcome: s.write(cmd.Changes)}
 	return last.Outcome
 }
 

@@ -23,7 +23,7 @@ func newHistory() *history {
 }
 
 func (h *history) do(cmd command) outcome {
-	h.commands = append(h.commands, seal(&cmd))
+	h.commands = append(h.commands, encodeChecksummed(&cmd))
 	return h.apply(h.Index+1, &cmd)
 }
 
@@ -49,14 +49,14 @@ func TestReplayFromAnySnapshotGivesTheSameBytes(t *testing.T) {
 		}
 		require.NoError(t, h.do(committing(h.Epoch, 10, changes...)).err())
 		require.ErrorIs(t, h.do(committing(h.Epoch, 11, coordinator.Change{Key: "/none", Version: 1})).err(), coordinator.ErrConflict)
-		h.do(command{Op: opEnd, Sessions: []int64{h.Holder}})
+		h.do(command{Op: opEnd, Sessions: []int64{h.Controller}})
 	}
 	h.do(joining(1, 20))
 
 	for cut := range h.commands {
 		s := newHistory().state
 		for i, data := range h.commands {
-			cmd, err := unseal[command](data)
+			cmd, err := decodeChecksummed[command](data)
 			require.NoError(t, err)
 			if s.apply(s.Index+1, cmd); i == cut {
 				s, err = decodeState(s.encode())
@@ -80,31 +80,31 @@ func TestALateCopyOfACallChangesNothing(t *testing.T) {
 	require.NoError(t, h.do(first).err())
 	require.NoError(t, h.do(second).err())
 	require.Error(t, h.do(first).err())
-	for range maxReceipts - 1 {
+	for range maxLastCommits - 1 {
 		h.do(command{Op: opResign, Epoch: h.Epoch})
 		require.NoError(t, h.do(second).err())
 	}
 	h.do(command{Op: opResign, Epoch: h.Epoch})
-	require.ErrorIs(t, h.do(second).err(), errForgotten)
+	require.ErrorIs(t, h.do(second).err(), errEpochTooOld)
 	require.EqualValues(t, 2, h.Keys["/k"].Version)
 }
 
 func TestAReaderThatHasStoppedCostsBoundedMemory(t *testing.T) {
-	f := feed{dirty: map[string]struct{}{}}
+	f := pendingUpdate{dirty: map[string]struct{}{}}
 	for i := range 17 * coordinator.MaxChanges {
-		f.note([]coordinator.Change{{Key: fmt.Sprint("/", i)}}, 0)
+		f.markChanged([]coordinator.Change{{Key: fmt.Sprint("/", i)}}, 0)
 	}
 	require.Nil(t, f.dirty)
 }
 
 func TestALargeSnapshotIsCopiedOnceWhenRead(t *testing.T) {
 	state := bytes.Repeat([]byte("state"), 4<<20)
-	data := seal(&snapshotFile{State: state})
+	data := encodeChecksummed(&snapshotFile{State: state})
 	var (
 		file *snapshotFile
 		err  error
 	)
-	fuzzing.Bounded(t, len(data), 2, func() { file, err = unsealSnapshot(data) })
+	fuzzing.Bounded(t, len(data), 2, func() { file, err = decodeSnapshotFile(data) })
 	require.NoError(t, err)
 	require.True(t, bytes.Equal(state, file.State))
 }

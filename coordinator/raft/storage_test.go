@@ -29,9 +29,9 @@ func TestAFollowerWithALongConflictingTailInstallsOneSnapshot(t *testing.T) {
 		old, _, members := c.controlledFromLeader()
 		c.converge()
 		c.isolate(address(old), true)
-		library, end := c.nodes[old].currentView().office.raft, c.nodes[old].disk.log.Offsets().End
+		library, end := c.nodes[old].currentView().leadership.raft, c.nodes[old].disk.log.Offsets().End
 		for range 50 {
-			library.Apply(seal(&command{Op: opBarrier}), 0)
+			library.Apply(encodeChecksummed(&command{Op: opBarrier}), 0)
 		}
 		leader := c.leader(old)
 		term := members[leader].elected()
@@ -65,7 +65,7 @@ type follower struct{ *cluster }
 func (f follower) send(req *request) *reply {
 	f.Helper()
 	req.Cluster, req.To = "1/a", f.nodes[2].self.Name
-	got, err := f.nodes[2].pool.ask(f.ctx, address(2), req)
+	got, err := f.nodes[2].pool.exchangeOrRetry(f.ctx, address(2), req)
 	require.NoError(f, err)
 	return got
 }
@@ -77,7 +77,7 @@ func (f follower) append(term, prev, prevTerm, commit uint64, terms ...uint64) b
 	f.Helper()
 	req := &hraft.AppendEntriesRequest{RPCHeader: header, Term: term, PrevLogEntry: prev, PrevLogTerm: prevTerm, LeaderCommitIndex: commit}
 	for i, t := range terms {
-		req.Entries = append(req.Entries, &hraft.Log{Index: prev + 1 + uint64(i), Term: t, Data: seal(&command{Op: opBarrier})})
+		req.Entries = append(req.Entries, &hraft.Log{Index: prev + 1 + uint64(i), Term: t, Data: encodeChecksummed(&command{Op: opBarrier})})
 	}
 	return f.send(&request{Append: req}).Append.Success
 }
@@ -127,21 +127,21 @@ func TestAnEntryIsReadOnceUntilItIsReplaced(t *testing.T) {
 }
 
 // failAt makes the nth call to a node's disk fail, and with stay every later one.
-func (c *cluster) failAt(id, n int32, stay bool) (struck *atomic.Bool) {
+func (c *cluster) failAt(id, n int32, stay bool) (injected *atomic.Bool) {
 	var calls atomic.Int32
-	struck = new(atomic.Bool)
+	injected = new(atomic.Bool)
 	c.disk(id).Intercept(func(simdisk.Op) error {
 		if call := calls.Add(1); call == n || stay && call > n {
-			struck.Store(true)
+			injected.Store(true)
 			return errors.New("input/output error")
 		}
 		return nil
 	})
-	return struck
+	return injected
 }
 
 func TestASnapshotInstallSurvivesPowerLossAtAnyCall(t *testing.T) {
-	for n, struck := int32(1), true; struck; n += exhaustive.Step[int32](5) {
+	for n, injected := int32(1), true; injected; n += exhaustive.Step[int32](5) {
 		simulate(t, 3, func(c *cluster) {
 			c.start(2)
 			f := follower{c}
@@ -149,13 +149,13 @@ func TestASnapshotInstallSurvivesPowerLossAtAnyCall(t *testing.T) {
 			fault := c.failAt(2, n, true)
 			req := snapshotRequest(2, 4)
 			req.Cluster, req.To = "1/a", c.nodes[2].self.Name
-			_, _ = c.nodes[2].pool.ask(c.ctx, address(2), req) // it may fail in any way
-			struck = fault.Load()
+			_, _ = c.nodes[2].pool.exchangeOrRetry(c.ctx, address(2), req) // it may fail in any way
+			injected = fault.Load()
 			c.crash(2)
 			c.start(2)
 			require.True(c, f.send(snapshotRequest(2, 4)).Snapshot.Success)
 			require.True(c, f.append(2, 4, 2, 5, 2))
-			require.NoError(c, c.nodes[2].machine.reach(c.ctx, 5))
+			require.NoError(c, c.nodes[2].machine.awaitIndex(c.ctx, 5))
 		})
 	}
 }
@@ -183,13 +183,13 @@ func (c *cluster) live() (acked int) {
 
 func TestAFaultAtAnyCallToTheDiskNeitherPanicsNorLosesACommit(t *testing.T) {
 	for _, stay := range []bool{false, true} {
-		for n, struck := int32(1), true; struck; n++ {
+		for n, injected := int32(1), true; injected; n++ {
 			simulate(t, 1, func(c *cluster) {
 				c.compaction = compaction{every: 4, keep: 1}
 				fault := c.failAt(1, n, stay)
 				acked := c.live()
 				require.NoError(c, c.ctx.Err(), "a fault at call %d made the node hang", n)
-				if struck = fault.Load(); !struck {
+				if injected = fault.Load(); !injected {
 					require.Equal(c, 4, acked)
 					require.NotZero(c, c.nodes[1].disk.snapshots.latest().Index)
 				}
@@ -272,7 +272,7 @@ func TestADamagedOrForeignDirectoryIsRefused(t *testing.T) {
 	}
 	for name, harm := range map[string]func(*cluster) error{
 		"damaged snapshot": flip(snapshotName), "missing snapshot": remove(snapshotName),
-		"damaged vote": flip(ballotName), "missing vote": remove(ballotName),
+		"damaged vote": flip(voteFileName), "missing vote": remove(voteFileName),
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, 1, func(c *cluster) {

@@ -10,12 +10,12 @@ import (
 	"github.com/rillog/rillog/coordinator/internal/znode"
 )
 
-// term holds no opinion on whether it is over: each commit is fenced as it is applied.
+// term does not track whether it is over: each commit's epoch is checked as it is applied.
 type term struct {
 	session *session
 	epoch   int32
-	// turn is held during a commit, since the state keeps one receipt for a term.
-	turn semaphore
+	// committing is held during a commit, since the state keeps only a term's last result.
+	committing semaphore
 }
 
 func (t *term) Epoch() int32 { return t.epoch }
@@ -25,41 +25,41 @@ func (t *term) Commit(ctx context.Context, changes []coordinator.Change) error {
 		return err
 	}
 	s := t.session
-	ctx, cancel := within(ctx, s.life)
+	ctx, cancel := mergeContexts(ctx, s.ctx)
 	defer cancel()
-	doubt, err := t.commit(ctx, changes)
+	maybeApplied, err := t.commit(ctx, changes)
 	switch {
 	case err == nil || errors.Is(err, coordinator.ErrConflict) || errors.Is(err, coordinator.ErrFenced):
 		return err // from the state, which knows of every earlier try
-	case doubt:
+	case maybeApplied:
 		return fmt.Errorf("%w: %w", rillog.ErrOutcomeUnknown, err)
-	case errors.Is(err, errForgotten):
+	case errors.Is(err, errEpochTooOld):
 		return fmt.Errorf("%w: epoch %d is over", coordinator.ErrFenced, t.epoch)
-	case s.life.Err() != nil:
+	case s.ctx.Err() != nil:
 		return fmt.Errorf("%w: %w", coordinator.ErrFenced, s.reason())
 	}
 	return err
 }
 
-func (t *term) commit(ctx context.Context, changes []coordinator.Change) (doubt bool, err error) {
-	if err := t.turn.acquire(ctx); err != nil {
+func (t *term) commit(ctx context.Context, changes []coordinator.Change) (maybeApplied bool, err error) {
+	if err := t.committing.acquire(ctx); err != nil {
 		return false, err
 	}
-	defer t.turn.release()
+	defer t.committing.release()
 	c := t.session.node
-	_, doubt, err = c.call(ctx, &request{Command: &command{Op: opCommit, Token: c.newToken(), Epoch: t.epoch, Changes: changes}})
-	return doubt, err
+	_, maybeApplied, err = c.call(ctx, &request{Command: &command{Op: opCommit, Token: c.newToken(), Epoch: t.epoch, Changes: changes}})
+	return maybeApplied, err
 }
 
 func (t *term) Resign(ctx context.Context) error {
 	s := t.session
-	ctx, cancel := within(ctx, s.life)
+	ctx, cancel := mergeContexts(ctx, s.ctx)
 	defer cancel()
 	_, _, err := s.node.call(ctx, &request{Command: &command{Op: opResign, Epoch: t.epoch}})
-	if err == nil || s.life.Err() != nil {
+	if err == nil || s.ctx.Err() != nil {
 		return nil
 	}
 	// The lease must not stay with a member that has stopped leading.
-	s.end(fmt.Errorf("resign: %w", err))
+	s.cancel(fmt.Errorf("resign: %w", err))
 	return s.reason()
 }

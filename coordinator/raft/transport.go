@@ -19,14 +19,14 @@ type transport struct {
 	ctx      context.Context
 	node     *Coordinator
 	incoming chan hraft.RPC
-	// strangers holds a node at whose address another has answered.
-	strangers chan peer
+	// wrongNodes receives a node at whose address another has answered.
+	wrongNodes chan peer
 }
 
 var _ hraft.WithPreVote = (*transport)(nil)
 
 func newTransport(ctx context.Context, node *Coordinator) *transport {
-	return &transport{ctx: ctx, node: node, incoming: make(chan hraft.RPC), strangers: make(chan peer, 1)}
+	return &transport{ctx: ctx, node: node, incoming: make(chan hraft.RPC), wrongNodes: make(chan peer, 1)}
 }
 
 func (t *transport) Consumer() <-chan hraft.RPC     { return t.incoming }
@@ -68,8 +68,8 @@ func (t *transport) AppendEntries(_ hraft.ServerID, to hraft.ServerAddress, req 
 // leads reports whether this node still has to replicate to an address in a term.
 func (t *transport) leads(to hraft.ServerAddress, term uint64) bool {
 	v := t.node.currentView()
-	return v.office != nil && v.term == term &&
-		slices.ContainsFunc(v.office.raft.GetConfiguration().Configuration().Servers, func(s hraft.Server) bool { return s.Address == to })
+	return v.leadership != nil && v.term == term &&
+		slices.ContainsFunc(v.leadership.raft.GetConfiguration().Configuration().Servers, func(s hraft.Server) bool { return s.Address == to })
 }
 
 func (t *transport) RequestVote(_ hraft.ServerID, to hraft.ServerAddress, req *hraft.RequestVoteRequest, resp *hraft.RequestVoteResponse) error {
@@ -102,13 +102,13 @@ func send[R any](t *transport, address hraft.ServerAddress, req *request, into *
 		ctx, cancel = context.WithTimeout(ctx, t.node.cfg.ElectionTimeout)
 		defer cancel()
 	}
-	got, err := t.node.pool.ask(ctx, to.Address, req)
+	got, err := t.node.pool.exchangeOrRetry(ctx, to.Address, req)
 	if err != nil {
 		return err
 	}
-	if got.Stranger {
+	if got.WrongNode {
 		select {
-		case t.strangers <- to:
+		case t.wrongNodes <- to:
 		default:
 		}
 	}

@@ -21,9 +21,9 @@ func (s semaphore) acquire(ctx context.Context) error {
 
 func (s semaphore) release() { <-s }
 
-// within returns a context that ends with ctx, giving ctx.Err as its cause, or
+// mergeContexts returns a context that ends with ctx, giving ctx.Err as its cause, or
 // with outer, giving that one's cause.
-func within(ctx, outer context.Context) (context.Context, context.CancelFunc) {
+func mergeContexts(ctx, outer context.Context) (context.Context, context.CancelFunc) {
 	both, cancel := context.WithCancelCause(outer)
 	if ctx.Err() != nil {
 		cancel(ctx.Err())

@@ -34,18 +34,18 @@ func TestEpochsRiseAndKeysLastAcrossPowerLosses(t *testing.T) {
 	disk := simdisk.New(1)
 	var brokerEpoch int64
 	var want []coordinator.Entry
-	for life := range int64(10) {
+	for run := range int64(10) {
 		ctx := t.Context()
 		c, s, first := lead(ctx, t, disk, "/meta")
 		assert.Greater(t, s.Epoch(), brokerEpoch)
-		assert.EqualValues(t, life+1, first.Elected.Epoch())
+		assert.EqualValues(t, run+1, first.Elected.Epoch())
 		assert.Equal(t, want, first.Entries)
 
 		brokerEpoch = s.Epoch()
-		if life%2 == 0 {
-			value := []byte(strconv.FormatInt(life, 10))
-			require.NoError(t, first.Elected.Commit(ctx, []coordinator.Change{{Key: "/a/k", Value: value, Version: life / 2}}))
-			want = []coordinator.Entry{{Key: "/a/k", Value: value, Version: life/2 + 1}}
+		if run%2 == 0 {
+			value := []byte(strconv.FormatInt(run, 10))
+			require.NoError(t, first.Elected.Commit(ctx, []coordinator.Change{{Key: "/a/k", Value: value, Version: run / 2}}))
+			want = []coordinator.Entry{{Key: "/a/k", Value: value, Version: run/2 + 1}}
 		}
 		disk = disk.PowerOff()
 		_ = c.Close(ctx) // its disk is dead

@@ -45,15 +45,15 @@ func TestSequentialNodesAreNumberedByTheirParent(t *testing.T) {
 func TestSequenceNumbersRiseAcrossPowerLosses(t *testing.T) {
 	for _, parent := range []string{"/", "/q/"} {
 		disk, last := simdisk.New(1), ""
-		for life := range 12 {
+		for run := range 12 {
 			_, s := open(t, disk)
-			if life == 0 {
+			if run == 0 {
 				do(t, s, create("/q", ""))
 			}
 			// Some runs end with a snapshot, and the others with the log alone.
-			do(t, s, set("/q", strings.Repeat("x", life%4*frequentSnapshots/3)), ephemeral(fmt.Sprint(parent, "e")))
+			do(t, s, set("/q", strings.Repeat("x", run%4*frequentSnapshots/3)), ephemeral(fmt.Sprint(parent, "e")))
 			op := ephemeralSequential(parent + "n-")
-			if life%3 == 0 {
+			if run%3 == 0 {
 				op = sequential(parent + "n-")
 			}
 			path := named(t, s, op)[0]

@@ -154,7 +154,7 @@ func TestDamageToAnyByteOfTheSnapshotIsReported(t *testing.T) {
 }
 
 func TestUnusableSnapshotIsRefused(t *testing.T) {
-	sealed := func(b []byte) []byte { return binary.BigEndian.AppendUint32(b, checksum(b)) }
+	checksummed := func(b []byte) []byte { return binary.BigEndian.AppendUint32(b, checksum(b)) }
 	for name, c := range map[string]struct {
 		content []byte
 		want    error
@@ -163,7 +163,7 @@ func TestUnusableSnapshotIsRefused(t *testing.T) {
 		"empty":            {[]byte{}, rillog.ErrCorrupt},
 		"ahead of the log": {encodeSnapshot(newNodes(), 1000), rillog.ErrCorrupt},
 		"behind the log":   {encodeSnapshot(newNodes(), 0), rillog.ErrCorrupt},
-		"newer":            {sealed(appendNumbers(nil, format+1)), rillog.ErrNewerFormat},
+		"newer":            {checksummed(appendNumbers(nil, format+1)), rillog.ErrNewerFormat},
 	} {
 		t.Run(name, func(t *testing.T) {
 			disk := simdisk.New(1)

@@ -25,7 +25,7 @@ func (c *cluster) wantMembers(through int32, ids ...int32) {
 	require.Equal(c, ids, got)
 }
 
-func TestAKilledNodeIsBuriedWithoutATimeout(t *testing.T) {
+func TestAKilledNodeLosesItsSessionsWithoutATimeout(t *testing.T) {
 	for _, killLeader := range []bool{false, true} {
 		simulate(t, 3, func(c *cluster) {
 			victim, _, members := c.controlledFromLeader()
@@ -119,16 +119,16 @@ func TestOneNodeThatIsRefusedCannotDeposeTheLeader(t *testing.T) {
 		// What it saw long ago must not count when another is refused later.
 		c.setFirewall(nil)
 		time.Sleep(2 * time.Second)
-		require.Zero(c, c.nodes[witness].bereft.Load())
+		require.Zero(c, c.nodes[witness].leaderExitTerm.Load())
 	})
 }
 
-func TestAControllerThatIsBuriedAliveIsFenced(t *testing.T) {
+func TestAControllerThatIsWronglyTakenForDeadIsFenced(t *testing.T) {
 	simulate(t, 3, func(c *cluster) {
 		c.start(1, 2, 3)
 		leader := c.leader()
 		victim := c.join(c.others(leader)[0])
-		term, heir := victim.elected(), c.join(leader)
+		term, successor := victim.elected(), c.join(leader)
 		c.setFirewall(func(_, to string) error {
 			if to == address(victim.id) {
 				return syscall.ECONNREFUSED
@@ -136,7 +136,7 @@ func TestAControllerThatIsBuriedAliveIsFenced(t *testing.T) {
 			return nil
 		})
 		c.reset()
-		heir.elected()
+		successor.elected()
 		require.ErrorIs(c, term.Commit(c.ctx, create("/stale", "v")), coordinator.ErrFenced)
 		require.ErrorIs(c, victim.ended(), coordinator.ErrSessionExpired)
 	})

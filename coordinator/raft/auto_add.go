@@ -8,10 +8,10 @@ import (
 	"github.com/rillog/rillog/internal/chans"
 )
 
-// admitPeers gives a vote to each of the leader's Peers that is running and has
+// addNewPeers gives a vote to each of the leader's Peers that is running and has
 // never belonged to a cluster. A node that was removed has, so it stays out.
-func (o *office) admitPeers() {
-	c := o.node
+func (l *leadership) addNewPeers() {
+	c := l.node
 	for begun := map[int32]bool{}; len(c.cfg.Peers) > 1; {
 		for _, id := range slices.Sorted(maps.Keys(c.cfg.Peers)) {
 			n := Node{ID: id, Addr: c.cfg.Peers[id], Voter: true}
@@ -19,54 +19,54 @@ func (o *office) admitPeers() {
 				if slices.ContainsFunc(c.machine.nodes(), func(p peer) bool { return p.Name.id() == id }) {
 					continue
 				}
-				if got, err := c.probe(o.ctx, id, n.Addr); err != nil || got.Cluster != "" {
+				if got, err := c.probe(l.ctx, id, n.Addr); err != nil || got.Cluster != "" {
 					continue
 				}
 			}
-			err := o.exclusively(o.ctx, func() error { return o.admit(o.ctx, n) })
+			err := l.withNodeChangeLock(l.ctx, func() error { return l.addNode(l.ctx, n) })
 			// One that is in the cluster without its vote must be tried again.
 			begun[id] = err != nil && slices.ContainsFunc(c.machine.nodes(), func(p peer) bool { return p.Name.id() == id })
-			if err != nil && o.ctx.Err() == nil {
+			if err != nil && l.ctx.Err() == nil {
 				c.cfg.Logger.Warn("raft peer was not added", "node", id, "error", err)
 			}
 		}
-		if !chans.Sleep(o.ctx, c.cfg.ElectionTimeout/2) {
+		if !chans.Sleep(l.ctx, c.cfg.ElectionTimeout/2) {
 			return
 		}
 	}
 }
 
-// replaceStrangers admits a node with an emptied disk in place of its earlier
-// self. That it answers at the same address proves the earlier one gone.
-func (o *office) replaceStrangers(strangers <-chan peer) {
-	c := o.node
+// replaceWipedNodes adds a node with an emptied disk in place of the node that had its id. That it answers
+// at the same address proves the earlier one gone.
+func (l *leadership) replaceWipedNodes(wrongNodes <-chan peer) {
+	c := l.node
 	for reported := ""; ; {
 		var old peer
 		select {
-		case old = <-strangers:
-		case <-o.ctx.Done():
+		case old = <-wrongNodes:
+		case <-l.ctx.Done():
 			return
 		}
 		n := Node{ID: old.Name.id(), Addr: old.Address}
-		if got, err := c.probe(o.ctx, n.ID, n.Addr); err != nil || got.Cluster != "" && got.Cluster != c.disk.stable.cluster() {
+		if got, err := c.probe(l.ctx, n.ID, n.Addr); err != nil || got.Cluster != "" && got.Cluster != c.disk.stable.cluster() {
 			if err = cmp.Or(err, errOtherCluster); err.Error() != reported {
 				reported = err.Error()
 				c.cfg.Logger.Warn("another has taken the address of a raft node", "node", n.ID, "error", err)
 			}
 			continue
 		}
-		err := o.exclusively(o.ctx, func() error {
+		err := l.withNodeChangeLock(l.ctx, func() error {
 			nodes := c.machine.nodes()
 			if !slices.ContainsFunc(nodes, func(p peer) bool { return p.Name == old.Name && p.Address == old.Address }) {
 				return nil
 			}
 			c.machine.read(func(s *state) { n.Voter = s.hasVote(n.ID) })
 			c.cfg.Logger.Warn("raft node has lost its directory, and rejoins as a new one", "node", n.ID)
-			return o.admit(o.ctx, n)
+			return l.addNode(l.ctx, n)
 		})
-		if err != nil && o.ctx.Err() == nil {
+		if err != nil && l.ctx.Err() == nil {
 			c.cfg.Logger.Warn("raft node was not replaced", "node", n.ID, "error", err)
-			chans.Sleep(o.ctx, c.cfg.ElectionTimeout)
+			chans.Sleep(l.ctx, c.cfg.ElectionTimeout)
 		}
 	}
 }

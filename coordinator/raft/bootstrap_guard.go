@@ -15,10 +15,10 @@ import (
 	"github.com/rillog/rillog/internal/vfs"
 )
 
-// consent decides whether a node may be one of the first voters of a new cluster.
-// That cluster would be empty, so it may not if its broker has data. A node is opened
-// before its broker, and may never get one, so without word from one it waits a while.
-type consent struct {
+// bootstrapGuard decides whether a node may be one of the first voters of a new cluster. That cluster
+// would be empty, so it may not if its broker has data. A node is opened before its broker, and may never
+// get one, so it waits a while for a broker's state to be reported.
+type bootstrapGuard struct {
 	// reported holds the highest coordinator.BrokerState so far, or noBroker.
 	reported atomic.Int32
 	// inDataDir says that Dir lies in the directory of a broker that has been in a cluster.
@@ -28,30 +28,32 @@ type consent struct {
 	deadline time.Time
 }
 
-func newConsent(fsys rillog.FS, cfg *Config) *consent {
+func newBootstrapGuard(fsys rillog.FS, cfg *Config) *bootstrapGuard {
 	// A parent that cannot be read leaves it to the broker to tell.
 	_, err := vfs.ReadFile(fsys, filepath.Join(cfg.Dir, "..", datadir.IdentityFile))
-	return &consent{inDataDir: err == nil, deadline: time.Now().Add(cfg.SessionTimeout / 2)}
+	return &bootstrapGuard{inDataDir: err == nil, deadline: time.Now().Add(cfg.SessionTimeout / 2)}
 }
 
 // noBroker is the state until one is reported.
 const noBroker coordinator.BrokerState = 0
 
-func (c *consent) broker() coordinator.BrokerState { return coordinator.BrokerState(c.reported.Load()) }
+func (c *bootstrapGuard) broker() coordinator.BrokerState {
+	return coordinator.BrokerState(c.reported.Load())
+}
 
-func (c *consent) report(state coordinator.BrokerState) {
+func (c *bootstrapGuard) report(state coordinator.BrokerState) {
 	for old := c.broker(); old < state; old = c.broker() {
 		c.reported.CompareAndSwap(int32(old), int32(state))
 	}
 }
 
-func (c *consent) hasData() bool {
+func (c *bootstrapGuard) hasData() bool {
 	state := c.broker()
 	return state == coordinator.BrokerHasData || state == noBroker && c.inDataDir
 }
 
-// objection says why the node takes no part in forming a cluster, or is empty.
-func (c *consent) objection() string {
+// refusal says why the node takes no part in forming a cluster, or is empty.
+func (c *bootstrapGuard) refusal() string {
 	switch state := c.broker(); {
 	case c.hasData():
 		return "its broker has data, whose metadata must first be moved to Raft with 'rillog migrate'"
@@ -63,16 +65,16 @@ func (c *consent) objection() string {
 	return ""
 }
 
-// refuseEmptyCluster stops a node whose broker has data, once every peer has said
+// stopIfClusterWouldBeEmpty stops a node whose broker has data, once every peer has said
 // that it belongs to no cluster. None of them can form one, so all would wait for ever.
-func (c *Coordinator) refuseEmptyCluster() {
-	for c.disk.stable.cluster() == "" && c.consent.broker() != coordinator.BrokerEmpty {
-		if c.consent.hasData() && c.noPeerHasCluster() {
+func (c *Coordinator) stopIfClusterWouldBeEmpty() {
+	for c.disk.stable.cluster() == "" && c.guard.broker() != coordinator.BrokerEmpty {
+		if c.guard.hasData() && c.noPeerHasCluster() {
 			c.fail(fmt.Errorf("%w: the broker has data, but neither %s nor any peer holds metadata, and a new cluster would be empty; "+
 				"move the metadata to this directory with 'rillog migrate', or give the Raft directory that holds it", rillog.ErrInconsistentClusterID, c.cfg.Dir))
 			return
 		}
-		if !chans.Sleep(c.life, c.cfg.retryPause()) {
+		if !chans.Sleep(c.ctx, c.cfg.retryPause()) {
 			return
 		}
 	}
@@ -83,7 +85,7 @@ func (c *Coordinator) noPeerHasCluster() bool {
 		if id == c.cfg.ID {
 			continue
 		}
-		if got, err := c.probe(c.life, id, c.cfg.Peers[id]); err != nil || got.Cluster != "" {
+		if got, err := c.probe(c.ctx, id, c.cfg.Peers[id]); err != nil || got.Cluster != "" {
 			return false
 		}
 	}

@@ -20,7 +20,7 @@ func TestNoClusterFormsWhileABrokerIsOpening(t *testing.T) {
 		slow.Describe().ReportBrokerState(coordinator.BrokerOpening)
 		time.Sleep(time.Minute)
 		require.Empty(c, c.nodes[1].disk.stable.cluster())
-		require.EqualValues(c, -1, slow.status().Founder, "which is all that a founder of the first release heeds")
+		require.EqualValues(c, -1, slow.status().BootstrapNode, "which is all that a bootstrap node of the first release heeds")
 
 		slow.Describe().ReportBrokerState(coordinator.BrokerEmpty)
 		c.leader()

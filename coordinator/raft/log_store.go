@@ -28,14 +28,14 @@ func (s *storage) append(entries []*hraft.Log) error {
 		key := binary.BigEndian.AppendUint64([]byte{format, byte(e.Type)}, e.Term)
 		records[i] = log.Entry{Key: append(key, e.Extensions...), Value: e.Data}
 	}
-	_, err := s.log.AppendEach(s.life, records...)
+	_, err := s.log.AppendEach(s.ctx, records...)
 	return err
 }
 
 func (s *storage) read(index uint64, into *hraft.Log) error {
 	var record log.Entry
-	err := s.patiently(func() (err error) {
-		record, err = s.log.Entry(s.life, int64(min(index, math.MaxInt64)))
+	err := s.retryIfOutOfFiles(func() (err error) {
+		record, err = s.log.Entry(s.ctx, int64(min(index, math.MaxInt64)))
 		return err
 	})
 	switch {
@@ -69,11 +69,11 @@ func checkEntry(entry *hraft.Log) error {
 }
 
 // logStore is the log as one instance of the library sees it. Only the
-// library's goroutines may call it: see storage.must.
+// library's goroutines may call it: see storage.exitOnError.
 type logStore struct {
 	disk *storage
-	// floor is the snapshot that the instance began with.
-	floor hraft.SnapshotMeta
+	// startSnapshot is the snapshot that the instance began with.
+	startSnapshot hraft.SnapshotMeta
 	// recent is the entry last read. An idle leader looks up the term of its last
 	// entry many times a second, however large that is.
 	recent atomic.Pointer[recentEntry]
@@ -111,15 +111,15 @@ func (l *logStore) GetLog(index uint64, into *hraft.Log) error {
 	}
 	err := l.disk.read(index, into)
 	if !errors.Is(err, hraft.ErrLogNotFound) {
-		l.disk.must(err)
+		l.disk.exitOnError(err)
 		l.recent.Store(&recentEntry{*into, deletions})
 		return nil
 	}
-	if index > 1 && index == l.floor.Index && index+1 == uint64(l.disk.log.Offsets().Start) {
+	if index > 1 && index == l.startSnapshot.Index && index+1 == uint64(l.disk.log.Offsets().Start) {
 		// A follower looks up this term before it replaces a tail that begins
-		// right after its snapshot. No leader sends the stand-in, since it
+		// right after its snapshot. No leader sends this placeholder, since it
 		// would need the entry before.
-		*into = hraft.Log{Index: index, Term: l.floor.Term, Type: hraft.LogNoop}
+		*into = hraft.Log{Index: index, Term: l.startSnapshot.Term, Type: hraft.LogNoop}
 		return nil
 	}
 	return hraft.ErrLogNotFound // unwrapped, since the library compares with ==
@@ -131,29 +131,29 @@ func (l *logStore) StoreLogs(entries []*hraft.Log) error {
 	// The library copes with a refusal only as leader, and then not of a
 	// configuration. Entries from another node come without their time.
 	if first := entries[0]; first.AppendedAt.IsZero() || first.Type == hraft.LogConfiguration {
-		l.disk.must(l.disk.insist(func() error { return l.disk.append(entries) }))
+		l.disk.exitOnError(l.disk.retryIfDiskFull(func() error { return l.disk.append(entries) }))
 		return nil
 	}
-	defer l.disk.busy()()
-	err := l.disk.patiently(func() error { return l.disk.append(entries) })
+	defer l.disk.markWriting()()
+	err := l.disk.retryIfOutOfFiles(func() error { return l.disk.append(entries) })
 	if refusedAsFull(err) {
-		l.disk.machine.refuse(entries, err)
+		l.disk.machine.reject(entries, err)
 		return err
 	}
-	l.disk.must(err)
+	l.disk.exitOnError(err)
 	return nil
 }
 
 // DeleteRange removes a prefix that a snapshot covers, or else a suffix.
 func (l *logStore) DeleteRange(first, last uint64) error {
 	s := l.disk
-	s.must(s.reshaping.acquire(s.life))
-	defer s.reshaping.release()
+	s.exitOnError(s.deleting.acquire(s.ctx))
+	defer s.deleting.release()
 	defer l.deletions.Add(1)
 	if o := s.log.Offsets(); last <= s.snapshots.latest().Index {
-		s.must(s.patiently(func() error { return s.log.DeleteBefore(s.life, min(int64(last)+1, o.End)) }))
+		s.exitOnError(s.retryIfOutOfFiles(func() error { return s.log.DeleteBefore(s.ctx, min(int64(last)+1, o.End)) }))
 	} else {
-		s.must(s.insist(func() error { return s.log.Truncate(s.life, max(int64(first), o.Start)) }))
+		s.exitOnError(s.retryIfDiskFull(func() error { return s.log.Truncate(s.ctx, max(int64(first), o.Start)) }))
 	}
 	return nil
 }

@@ -15,16 +15,16 @@ import (
 	"github.com/rillog/rillog/internal/chans"
 )
 
-// office is one spell of this node as Raft's leader.
-type office struct {
-	// ctx ends with the spell.
+// leadership is this node's work as the Raft leader, for one Raft term.
+type leadership struct {
+	// ctx ends when the node stops leading.
 	ctx  context.Context
 	node *Coordinator
 	raft *hraft.Raft
 	// work goes to the one goroutine that calls the library, which may block.
 	work chan func()
-	// settled is closed once all entries of earlier leaders are applied.
-	settled chan struct{}
+	// caughtUp is closed once all entries of earlier leaders are applied.
+	caughtUp chan struct{}
 	// changing is held during a change of nodes.
 	changing semaphore
 
@@ -37,19 +37,19 @@ type office struct {
 type renewal struct {
 	at time.Time
 	// index is what the member's node must have applied to renew again, so that
-	// a member that hears nothing cannot stay controller.
+	// a member that gets no updates cannot stay controller.
 	index uint64
 }
 
-func takeOffice(ctx context.Context, c *Coordinator, in *instance) *office {
-	o := &office{
-		ctx: ctx, node: c, raft: in.raft, work: make(chan func()), settled: make(chan struct{}),
+func startLeadership(ctx context.Context, c *Coordinator, in *instance) *leadership {
+	l := &leadership{
+		ctx: ctx, node: c, raft: in.raft, work: make(chan func()), caughtUp: make(chan struct{}),
 		changing: newSemaphore(), renewals: map[int64]renewal{},
 	}
 	in.tasks.Go(func() {
 		for {
 			select {
-			case do := <-o.work:
+			case do := <-l.work:
 				do()
 			case <-ctx.Done():
 				return
@@ -57,31 +57,31 @@ func takeOffice(ctx context.Context, c *Coordinator, in *instance) *office {
 		}
 	})
 	in.tasks.Go(func() {
-		if o.propose(ctx, command{Op: opLead}).err() != nil {
+		if l.propose(ctx, command{Op: opLead}).err() != nil {
 			return // only a leader that is stepping down fails
 		}
-		close(o.settled)
-		in.tasks.Go(func() { o.replaceStrangers(in.transport.strangers) })
-		in.tasks.Go(o.admitPeers)
-		in.tasks.Go(o.buryTheDead)
+		close(l.caughtUp)
+		in.tasks.Go(func() { l.replaceWipedNodes(in.transport.wrongNodes) })
+		in.tasks.Go(l.addNewPeers)
+		in.tasks.Go(l.watchMemberNodes)
 		for chans.Sleep(ctx, c.cfg.SessionTimeout/10) {
-			if silent := o.silent(); len(silent) > 0 {
-				o.propose(ctx, command{Op: opEnd, Sessions: silent})
+			if expired := l.expiredSessions(); len(expired) > 0 {
+				l.propose(ctx, command{Op: opEnd, Sessions: expired})
 			}
 		}
 	})
-	return o
+	return l
 }
 
-// answer serves a call to the leader. The office is nil on any other node.
-func (o *office) answer(ctx context.Context, req *request) outcome {
-	if o == nil {
+// handle serves a call to the leader. The receiver is nil on any other node.
+func (l *leadership) handle(ctx context.Context, req *request) outcome {
+	if l == nil {
 		return failure(errTryAgain)
 	}
-	ctx, cancel := within(ctx, o.ctx)
+	ctx, cancel := mergeContexts(ctx, l.ctx)
 	defer cancel()
 	select {
-	case <-o.settled:
+	case <-l.caughtUp:
 	case <-ctx.Done():
 		return failure(errTryAgain)
 	}
@@ -90,17 +90,17 @@ func (o *office) answer(ctx context.Context, req *request) outcome {
 		if err := checkCommand(req.Command); err != nil {
 			return failure(fmt.Errorf("%w: %w", rillog.ErrInvalidRequest, err))
 		}
-		return o.propose(ctx, *req.Command)
+		return l.propose(ctx, *req.Command)
 	case req.Heartbeat != nil:
-		return failure(o.renew(req.Heartbeat))
+		return failure(l.renew(req.Heartbeat))
 	case req.Change != nil:
-		err := o.change(ctx, *req.Change)
+		err := l.changeNode(ctx, *req.Change)
 		if err != nil && ctx.Err() != nil {
 			err = rillog.ErrOutcomeUnknown
 		}
 		return failure(err)
 	}
-	return outcome{Index: o.node.machine.index()}
+	return outcome{Index: l.node.machine.index()}
 }
 
 func checkCommand(cmd *command) error {
@@ -118,25 +118,25 @@ func checkCommand(cmd *command) error {
 	return fmt.Errorf("unknown command %d", cmd.Op)
 }
 
-func (o *office) submit(ctx context.Context, do func()) bool {
+func (l *leadership) submit(ctx context.Context, do func()) bool {
 	select {
-	case o.work <- do:
+	case l.work <- do:
 		return true
 	case <-ctx.Done():
 		return false
 	}
 }
 
-// propose logs a command, and waits until it is applied. Ctx must end with the office.
-func (o *office) propose(ctx context.Context, cmd command) outcome {
-	cmd.Ticket = o.node.newToken()
-	data := seal(&cmd)
+// propose logs a command, and waits until it is applied. ctx must end with the leadership.
+func (l *leadership) propose(ctx context.Context, cmd command) outcome {
+	cmd.Proposal = l.node.newToken()
+	data := encodeChecksummed(&cmd)
 	if len(data) > maxCommand {
 		return failure(fmt.Errorf("%w: a command of %d bytes", rillog.ErrInvalidRequest, len(data)))
 	}
-	result, forget := o.node.machine.expect(cmd.Ticket.Serial)
+	result, forget := l.node.machine.expect(cmd.Proposal.Serial)
 	defer forget()
-	if !o.submit(ctx, func() { o.raft.Apply(data, 0) }) {
+	if !l.submit(ctx, func() { l.raft.Apply(data, 0) }) {
 		return failure(errTryAgain)
 	}
 	select {
@@ -153,50 +153,50 @@ func (o *office) propose(ctx context.Context, cmd command) outcome {
 	}
 }
 
-func (c *Coordinator) newToken() token { return token{Run: c.run, Serial: c.serial.Add(1)} }
+func (c *Coordinator) newToken() token { return token{Run: c.runID, Serial: c.serial.Add(1)} }
 
-func (o *office) renew(h *heartbeat) error {
+func (l *leadership) renew(h *heartbeat) error {
 	var (
 		live  bool
 		index uint64
 	)
-	o.node.machine.read(func(s *state) {
+	l.node.machine.read(func(s *state) {
 		_, live = s.session(h.Epoch)
 		index = s.Index
 	})
 	switch {
-	case o.node.disk.stalled():
+	case l.node.disk.stalled():
 		return errStalled
 	case !live && uint64(h.Epoch) <= index:
 		return rillog.ErrStaleBrokerEpoch
 	case !live:
 		return errTryAgain // a later leader logged the join
 	}
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if h.Applied < o.renewals[h.Epoch].index {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if h.Applied < l.renewals[h.Epoch].index {
 		return errBehind
 	}
-	o.renewals[h.Epoch] = renewal{at: time.Now(), index: index}
+	l.renewals[h.Epoch] = renewal{at: time.Now(), index: index}
 	return nil
 }
 
-// silent lists the sessions whose time is up.
-func (o *office) silent() (epochs []int64) {
+// expiredSessions lists the sessions that have not been renewed for SessionTimeout.
+func (l *leadership) expiredSessions() (epochs []int64) {
 	var members []coordinator.Member
-	o.node.machine.read(func(s *state) { members = s.members() })
-	o.mu.Lock()
-	defer o.mu.Unlock()
+	l.node.machine.read(func(s *state) { members = s.members() })
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	kept := make(map[int64]renewal, len(members))
 	for _, m := range members {
-		last, ok := o.renewals[m.Epoch]
+		last, ok := l.renewals[m.Epoch]
 		if !ok {
 			last.at = time.Now()
 		}
-		if kept[m.Epoch] = last; time.Since(last.at) > o.node.cfg.SessionTimeout {
+		if kept[m.Epoch] = last; time.Since(last.at) > l.node.cfg.SessionTimeout {
 			epochs = append(epochs, m.Epoch)
 		}
 	}
-	o.renewals = kept
+	l.renewals = kept
 	return epochs
 }

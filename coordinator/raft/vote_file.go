@@ -17,21 +17,21 @@ import (
 )
 
 const (
-	ballotName = "vote.db"
-	ballotKey  = "ballot"
+	voteFileName = "vote.db"
+	voteKey      = "ballot" // as stored in bbolt
 )
 
-// ballotFile holds one value durably.
-type ballotFile interface {
+// voteFile durably holds one encoded voteRecord.
+type voteFile interface {
 	// load fails with fs.ErrNotExist before the first save.
 	load() ([]byte, error)
 	save(data []byte) error
 	Close() error
 }
 
-// openBallotFile takes Config.FS as it is, since bbolt needs the operating system's.
-func openBallotFile(fsys rillog.FS, dir string) (ballotFile, error) {
-	path := filepath.Join(dir, ballotName)
+// openVoteFile takes Config.FS as it is, since bbolt needs the operating system's.
+func openVoteFile(fsys rillog.FS, dir string) (voteFile, error) {
+	path := filepath.Join(dir, voteFileName)
 	if fsys != nil {
 		return plainFile{fsys, path}, nil
 	}
@@ -92,7 +92,7 @@ func createBolt(fsys rillog.FS, path string) error {
 }
 
 func openBolt(path string) (f boltFile, err error) {
-	err = guarded(func() (err error) {
+	err = recoverBolt(func() (err error) {
 		f.store, err = raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: &bbolt.Options{Timeout: time.Second}})
 		return err
 	})
@@ -103,8 +103,8 @@ func openBolt(path string) (f boltFile, err error) {
 }
 
 func (f boltFile) load() (data []byte, err error) {
-	err = guarded(func() (err error) {
-		data, err = f.store.Get([]byte(ballotKey))
+	err = recoverBolt(func() (err error) {
+		data, err = f.store.Get([]byte(voteKey))
 		return err
 	})
 	if errors.Is(err, raftboltdb.ErrKeyNotFound) {
@@ -114,14 +114,14 @@ func (f boltFile) load() (data []byte, err error) {
 }
 
 func (f boltFile) save(data []byte) error {
-	return guarded(func() error { return f.store.Set([]byte(ballotKey), data) })
+	return recoverBolt(func() error { return f.store.Set([]byte(voteKey), data) })
 }
 
-func (f boltFile) Close() error { return guarded(f.store.Close) }
+func (f boltFile) Close() error { return recoverBolt(f.store.Close) }
 
-// guarded turns into an error what bbolt does with a damaged or unreadable
+// recoverBolt turns into an error what bbolt does with a damaged or unreadable
 // page: a panic, or a fault in its memory map.
-func guarded(call func() error) (err error) {
+func recoverBolt(call func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if cause := recover(); cause != nil {
