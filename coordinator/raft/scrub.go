@@ -14,19 +14,19 @@ import (
 	"github.com/rillog/rillog/log"
 )
 
-// ballotBytes allows for bbolt's few pages.
-const ballotBytes = 64 << 10
+// voteFileBytes allows for bbolt's few pages.
+const voteFileBytes = 64 << 10
 
 // Used implements rescue.Coordinator.
 func (s *storage) Used() int64 {
-	return s.store.Used() + s.snapshots.latest().Size + ballotBytes
+	return s.store.Used() + s.snapshots.latest().Size + voteFileBytes
 }
 
 // Scrub implements rescue.Coordinator. Only the store's own files are mended: a
 // node gets its state back from the others.
 func (s *storage) Scrub(ctx context.Context, pace log.Pace) (found []rescue.Finding) {
-	if s.life.Err() != nil {
-		return []rescue.Finding{{Name: logName, Err: context.Cause(s.life)}}
+	if s.ctx.Err() != nil {
+		return []rescue.Finding{{Name: logName, Err: context.Cause(s.ctx)}}
 	}
 	note := func(name string, err error) {
 		if err != nil {
@@ -35,7 +35,7 @@ func (s *storage) Scrub(ctx context.Context, pace log.Pace) (found []rescue.Find
 	}
 	note(logName, s.store.Scrub(ctx, logName, pace))
 	note(snapshotName, s.snapshots.scrub())
-	note(ballotName, s.stable.scrub(ctx))
+	note(voteFileName, s.stable.scrub(ctx))
 	return append(found, s.store.Audit(ctx)...)
 }
 
@@ -49,12 +49,12 @@ func (s *snapshots) scrub() error {
 	return err
 }
 
-func (s *stable) scrub(ctx context.Context) error {
-	fsys, path := vfs.OrOS(s.disk.cfg.FS), filepath.Join(s.disk.cfg.Dir, ballotName)
+func (s *stableStore) scrub(ctx context.Context) error {
+	fsys, path := vfs.OrOS(s.disk.cfg.FS), filepath.Join(s.disk.cfg.Dir, voteFileName)
 	if err := s.writing.acquire(ctx); err != nil {
 		return err
 	}
-	want := seal(s.current.Load())
+	want := encodeChecksummed(s.current.Load())
 	data, err := vfs.ReadFile(fsys, path)
 	s.writing.release()
 	if errors.Is(err, fs.ErrNotExist) {
@@ -67,8 +67,8 @@ func (s *stable) scrub(ctx context.Context) error {
 		return err
 	}
 	// This also sees bbolt fall back on an earlier vote, as it does if the latest is damaged.
-	b, err := unseal[ballot](data)
-	if err == nil && !bytes.Equal(seal(b), want) {
+	b, err := decodeChecksummed[voteRecord](data)
+	if err == nil && !bytes.Equal(encodeChecksummed(b), want) {
 		return fmt.Errorf("%w: it is not the vote that was last stored", rillog.ErrCorrupt)
 	}
 	return err

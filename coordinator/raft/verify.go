@@ -69,13 +69,13 @@ func examine(ctx context.Context, fsys rillog.FS, dir string) (rescue.Case, erro
 			found[i].Remedy = ""
 		}
 	}
-	snapshot, vote := filepath.Join(dir, snapshotName), filepath.Join(dir, ballotName)
+	snapshot, vote := filepath.Join(dir, snapshotName), filepath.Join(dir, voteFileName)
 	start, end := survey.Bounds(logName)
 	index, snapshotErr := snapshotIndex(vfs.OrOS(fsys), snapshot)
 	if snapshotErr == nil && uint64(start) > index+1 {
 		snapshotErr = fmt.Errorf("%w: the log starts at entry %d, but the snapshot is missing or ends at %d", rillog.ErrCorrupt, start, index)
 	}
-	voteErr := checkBallot(fsys, vote, survey.ID(), end > 1 || index > 0)
+	voteErr := checkVoteFile(fsys, vote, survey.ID(), end > 1 || index > 0)
 	for i, err := range []error{snapshotErr, voteErr} {
 		if errors.Is(err, rillog.ErrCorrupt) {
 			found = append(found, rillog.Damage{File: []string{snapshot, vote}[i], Problem: err.Error()})
@@ -95,7 +95,7 @@ func snapshotIndex(fsys rillog.FS, path string) (uint64, error) {
 	if err != nil {
 		return 0, err
 	}
-	file, err := unsealSnapshot(data)
+	file, err := decodeSnapshotFile(data)
 	if err != nil {
 		return 0, err
 	}
@@ -103,8 +103,8 @@ func snapshotIndex(fsys rillog.FS, path string) (uint64, error) {
 	return file.Meta.Index, err
 }
 
-// checkBallot takes Config.FS as it is, like openBallotFile.
-func checkBallot(fsys rillog.FS, path, store string, used bool) error {
+// checkVoteFile takes Config.FS as it is, like openVoteFile.
+func checkVoteFile(fsys rillog.FS, path, store string, used bool) error {
 	data, err := vfs.ReadFile(vfs.OrOS(fsys), path)
 	if fsys == nil && err == nil {
 		data, err = readBolt(path)
@@ -117,7 +117,7 @@ func checkBallot(fsys rillog.FS, path, store string, used bool) error {
 	case err != nil:
 		return err
 	}
-	b, err := unseal[ballot](data)
+	b, err := decodeChecksummed[voteRecord](data)
 	if err == nil && store != "" && b.Store != store {
 		return fmt.Errorf("%w: the vote belongs to another log", rillog.ErrCorrupt)
 	}
@@ -127,7 +127,7 @@ func checkBallot(fsys rillog.FS, path, store string, used bool) error {
 // readBolt is for a file that has just been read whole, so what fails now is its contents.
 func readBolt(path string) (data []byte, err error) {
 	var f boltFile
-	err = guarded(func() (err error) {
+	err = recoverBolt(func() (err error) {
 		f.store, err = raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: &bbolt.Options{Timeout: time.Second, ReadOnly: true}})
 		return err
 	})
