@@ -37,29 +37,29 @@ func newBootstrapGuard(fsys rillog.FS, cfg *Config) *bootstrapGuard {
 // noBroker is the state until one is reported.
 const noBroker coordinator.BrokerState = 0
 
-func (c *bootstrapGuard) broker() coordinator.BrokerState {
-	return coordinator.BrokerState(c.reported.Load())
+func (g *bootstrapGuard) broker() coordinator.BrokerState {
+	return coordinator.BrokerState(g.reported.Load())
 }
 
-func (c *bootstrapGuard) report(state coordinator.BrokerState) {
-	for old := c.broker(); old < state; old = c.broker() {
-		c.reported.CompareAndSwap(int32(old), int32(state))
+func (g *bootstrapGuard) report(state coordinator.BrokerState) {
+	for old := g.broker(); old < state; old = g.broker() {
+		g.reported.CompareAndSwap(int32(old), int32(state))
 	}
 }
 
-func (c *bootstrapGuard) hasData() bool {
-	state := c.broker()
-	return state == coordinator.BrokerHasData || state == noBroker && c.inDataDir
+func (g *bootstrapGuard) hasData() bool {
+	state := g.broker()
+	return state == coordinator.BrokerHasData || state == noBroker && g.inDataDir
 }
 
 // refusal says why the node takes no part in forming a cluster, or is empty.
-func (c *bootstrapGuard) refusal() string {
-	switch state := c.broker(); {
-	case c.hasData():
+func (g *bootstrapGuard) refusal() string {
+	switch state := g.broker(); {
+	case g.hasData():
 		return "its broker has data, whose metadata must first be moved to Raft with 'rillog migrate'"
 	case state == coordinator.BrokerOpening:
 		return "its broker is still opening"
-	case state == noBroker && !c.called.Load() && time.Now().Before(c.deadline):
+	case state == noBroker && !g.called.Load() && time.Now().Before(g.deadline):
 		return "it waits for its broker to open"
 	}
 	return ""

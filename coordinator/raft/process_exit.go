@@ -72,6 +72,7 @@ func (l *leadership) watchMemberNodes() {
 	}
 }
 
+// endSessionsOnExit ends the sessions of one run of a node, once its process has exited.
 func (l *leadership) endSessionsOnExit(ctx context.Context, address, run string) {
 	c := l.node
 	// Only a node that was alone has no address, so that is an earlier run of this one.
@@ -120,6 +121,7 @@ func startElection(v *leaderView, in *instance) {
 	}
 }
 
+// isBestCandidate reports whether a majority has seen the leader exit, and this node has the longest log of them.
 func (c *Coordinator) isBestCandidate(v *leaderView, in *instance) bool {
 	ctx, cancel := context.WithTimeout(v.ctx, c.cfg.retryPause())
 	defer cancel()

@@ -86,7 +86,7 @@ func Open(ctx context.Context, cfg Config) (*Coordinator, error) {
 
 	// Until Open returns, ctx ends every wait for the disk.
 	detach := context.AfterFunc(ctx, func() { c.cancel(ctx.Err()) })
-	err := c.load()
+	err := c.startNode()
 	if !detach() {
 		err = ctx.Err()
 	}
@@ -98,7 +98,8 @@ func Open(ctx context.Context, cfg Config) (*Coordinator, error) {
 	return c, nil
 }
 
-func (c *Coordinator) load() error {
+// startNode opens the directory, and starts the library or the forming of a cluster, and the listener.
+func (c *Coordinator) startNode() error {
 	if err := c.disk.open(); err != nil {
 		return err
 	}
