@@ -153,7 +153,7 @@ func TestABackupUnderTransactionalLoadIsWholeAndConsistent(t *testing.T) {
 		for i := range backups {
 			time.Sleep(time.Duration(i) * time.Millisecond)
 			backups[i].sent, backups[i].committed = sent.Load(), committed.Load()
-			require.NoError(t, archive.Fetch(t.Context(), b, &backups[i].archive))
+			require.NoError(t, archive.Fetch(t.Context(), b, &backups[i].archive, nil))
 		}
 		stop()
 		load.Wait()
@@ -278,6 +278,6 @@ func TestAnInterruptedRestoreNeverOpensInPart(t *testing.T) {
 
 func TestABrokerInAClusterMakesNoBackup(t *testing.T) {
 	brokertest.Each(t, brokertest.Config{}, func(t *testing.T, c *brokertest.Cluster) {
-		require.ErrorIs(t, archive.Fetch(t.Context(), c.Conn(), io.Discard), rillog.ErrPolicyViolation)
+		require.ErrorIs(t, archive.Fetch(t.Context(), c.Conn(), io.Discard, nil), rillog.ErrPolicyViolation)
 	})
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/raft"
-	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/log"
@@ -77,7 +76,7 @@ func TestFinishingARepairShowsTheDamageThatItHidBeforeMendingIt(t *testing.T) {
 		b := open(t, disk, broker.Config{})
 		send(t, newProducer(t, b), "orders", 5, 100)
 		require.NoError(t, b.Close(ctx))
-		require.NoError(t, vfs.WriteFile(disk, dir+"/format", []byte(rescue.Repairing)))
+		require.NoError(t, vfs.WriteFile(disk, dir+"/format", []byte("unfinished repair\n")))
 		require.NoError(t, disk.FlipBit(segment, 8*450))
 		_, err := tryOpen(t, disk, broker.Config{})
 		require.ErrorContains(t, err, "a repair did not finish")

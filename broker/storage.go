@@ -1,8 +1,9 @@
 package broker
 
 import (
-	"cmp"
 	"time"
+
+	"github.com/rillog/rillog/broker/internal/disk"
 )
 
 // Storage bounds the broker's use of its disk, and governs the checking of what it holds.
@@ -24,8 +25,4 @@ type Storage struct {
 	DisableScrub bool
 }
 
-func (s Storage) withDefaults() Storage {
-	s.ScrubInterval = cmp.Or(s.ScrubInterval, 24*time.Hour)
-	s.ScrubRate = cmp.Or(s.ScrubRate, 8<<20)
-	return s
-}
+func (s Storage) withDefaults() Storage { return Storage(disk.Settings(s).WithDefaults()) }

@@ -1,6 +1,7 @@
 package log
 
 import (
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -10,13 +11,12 @@ import (
 	"slices"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/vfs"
 )
 
 // copyAside durably copies batches, of which the first has the given offset, to
 // OFFSET.HASH+suffix in the log's directory. The suffix must end in
-// rescue.AsideSuffix. The name follows from the content, so a copy that is repeated
+// vfs.AsideSuffix. The name follows from the content, so a copy that is repeated
 // after a crash makes no second file. An error leaves no partial copy. It needs the token.
 func (l *Log) copyAside(first int64, suffix string, batches io.Reader) (path string, err error) {
 	fsys, temp, hash := l.store.fs, l.path(first, copyingSuffix), sha256.New()
@@ -64,7 +64,7 @@ func (l *Log) setSegmentsAside(files []rillog.DirEntry) error {
 	for _, e := range files {
 		path := filepath.Join(l.dir, e.Name)
 		l.store.files.Forget(path)
-		aside, err := rescue.SetAside(l.store.fs, path)
+		aside, err := vfs.SetAside(l.store.fs, path)
 		if err != nil {
 			return err
 		}
@@ -116,10 +116,68 @@ func (l *Log) setDirectoryAside() error {
 	if l.cfg.Essential {
 		return fmt.Errorf("%w: %s holds data but is not among the logs", rillog.ErrCorrupt, l.dir)
 	}
-	aside, err := rescue.SetAside(l.store.fs, l.dir)
+	aside, err := vfs.SetAside(l.store.fs, l.dir)
 	if err != nil {
 		return err
 	}
 	l.store.logger.Error("set aside a log that the checkpoint and journal do not list; they may be from an older copy", "log", l.name, "path", aside)
 	return l.markIncomplete()
+}
+
+// SetAside renames a log's directory and forgets the log, so that its name
+// is free. It returns the new path, or "" if the log had no files.
+func (s *Store) SetAside(ctx context.Context, name string) (string, error) {
+	l := s.find(name)
+	if l == nil {
+		return "", s.Err()
+	}
+	moved := make(chan string, 1)
+	err := l.change(ctx, func() error {
+		path, err := l.moveAside()
+		if moved <- path; err != nil {
+			return err
+		}
+		return l.drop()
+	})
+	switch {
+	case errors.Is(err, errRemoved):
+		return "", nil
+	case err != nil:
+		return "", err
+	}
+	return <-moved, nil
+}
+
+// moveAside comes before the log is dropped. A crash between the two leaves a log whose files are missing.
+func (l *Log) moveAside() (string, error) {
+	s := l.store
+	if err := s.Err(); err != nil || l.m.chore >= choreDrop {
+		return "", err
+	}
+	if l.flushTail() == nil && l.activePath != "" { // the files may be past writing to
+		if err := s.syncFile(l.activePath); err != nil {
+			return "", err
+		}
+	}
+	defer l.drainReaders()()
+	files, err := s.fs.List(l.dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", s.syncDir(s.dir) // an earlier call may have moved it, and failed to sync
+	}
+	path, pathErr := vfs.AsidePath(s.fs, l.dir)
+	if err = errors.Join(err, pathErr); err != nil {
+		return "", err
+	}
+	for _, e := range files {
+		s.preserve(filepath.Join(l.dir, e.Name))
+		s.files.Forget(filepath.Join(l.dir, e.Name))
+	}
+	if err := s.fs.Rename(l.dir, path); err != nil {
+		return "", err
+	}
+	// If the drop is not reached, opening the log again would not miss its files.
+	l.mu.Lock()
+	l.m.doubts |= doubtDamaged
+	l.mu.Unlock()
+	return path, s.syncDir(s.dir)
 }

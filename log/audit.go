@@ -11,7 +11,6 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/chans"
-	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/vfs"
 )
 
@@ -19,12 +18,12 @@ import (
 // the switch of journals and the writing, when nothing that it reads can change.
 type audit struct {
 	*task
-	found []rescue.Finding
+	found []Finding
 }
 
 // Audit checks the store's own files, and looks for records that are no log's.
 // It ends with a new checkpoint, after which nothing depends on the older journal.
-func (s *Store) Audit(ctx context.Context) []rescue.Finding {
+func (s *Store) Audit(ctx context.Context) []Finding {
 	s.mu.Lock()
 	err := s.Err()
 	if err == nil && s.audit == nil {
@@ -41,12 +40,12 @@ func (s *Store) Audit(ctx context.Context) []rescue.Finding {
 			err = context.Cause(ctx)
 		}
 	}
-	return []rescue.Finding{{Name: checkpointFile, Err: err}}
+	return []Finding{{Name: checkpointFile, Err: err}}
 }
 
 func (a *audit) note(name string, err error, mended bool) {
 	if err != nil {
-		a.found = append(a.found, rescue.Finding{Name: name, Err: err, Mended: mended})
+		a.found = append(a.found, Finding{Name: name, Err: err, Mended: mended})
 	}
 }
 
@@ -90,22 +89,11 @@ func (a *audit) end(err error) {
 	a.finish(err)
 }
 
-// Owner is that of a log, or empty.
-func (s *Store) Owner(name string) string {
-	l := s.find(name)
-	if l == nil {
-		return ""
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.m.owner
-}
-
 // Unlisted looks for directories with records that are no log's.
-func (s *Store) Unlisted() (found []rescue.Finding) {
+func (s *Store) Unlisted() (found []Finding) {
 	entries, err := s.fs.List(s.dir)
 	if err != nil {
-		return []rescue.Finding{{Name: filepath.Base(s.dir), Err: err}}
+		return []Finding{{Name: filepath.Base(s.dir), Err: err}}
 	}
 	// A log is known from before its directory is made until after its files are gone.
 	lookUp := func(name string) (known bool, nextID int64) {
@@ -115,22 +103,22 @@ func (s *Store) Unlisted() (found []rescue.Finding) {
 	}
 	for _, e := range entries {
 		known, before := lookUp(e.Name)
-		if !e.Dir || known || strings.HasSuffix(e.Name, rescue.AsideSuffix) {
+		if !e.Dir || known || strings.HasSuffix(e.Name, vfs.AsideSuffix) {
 			continue
 		}
-		look := &survey{fs: s.monitor.FS} // a directory that is not ours to read is no fault of the disk
+		look := &Inspection{fs: s.monitor.FS} // a directory that is not ours to read is no fault of the disk
 		err := look.examineUnlisted(filepath.Join(s.dir, e.Name))
 		if _, after := lookUp(e.Name); after != before || errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
 		if err = errors.Join(err, look.firstDamage()); err != nil {
-			found = append(found, rescue.Finding{Name: e.Name, Err: err})
+			found = append(found, Finding{Name: e.Name, Err: err})
 		}
 	}
 	return found
 }
 
-func (s *survey) firstDamage() error {
+func (s *Inspection) firstDamage() error {
 	if len(s.damage) == 0 {
 		return nil
 	}

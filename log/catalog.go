@@ -102,14 +102,33 @@ func (l *Log) attach(name string, cfg Config) error {
 // Remove deletes a log and its files, even if it is damaged. Removing a log
 // that does not exist is no error. Its Log fails with [rillog.ErrClosed] afterwards.
 func (s *Store) Remove(ctx context.Context, name string) error {
-	s.mu.Lock()
-	l := s.logs[strings.ToLower(name)]
-	s.mu.Unlock()
-	if l == nil || l.name != name {
+	l := s.find(name)
+	if l == nil {
 		return s.Err()
 	}
 	if err := l.change(ctx, l.drop); !errors.Is(err, errRemoved) {
 		return err
 	}
 	return nil
+}
+
+// find returns nil if there is no such log.
+func (s *Store) find(name string) *Log {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if l := s.logs[strings.ToLower(name)]; l != nil && l.name == name {
+		return l
+	}
+	return nil
+}
+
+// Owner is that of a log, or empty.
+func (s *Store) Owner(name string) string {
+	l := s.find(name)
+	if l == nil {
+		return ""
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.m.owner
 }

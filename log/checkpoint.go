@@ -138,7 +138,7 @@ func (s *Store) checkpoint(a *audit) error {
 		}
 		return err
 	}
-	s.care.checkpointBytes.Store(p.size)
+	s.checkpointBytes.Store(p.size)
 	for i, l := range logs {
 		l.markStable(&p.logs[i])
 	}

@@ -16,7 +16,6 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/vfs"
 )
 
@@ -25,7 +24,7 @@ import (
 // them. The others, which every change of leader may bring, are kept within bounds.
 const (
 	// cutTailSuffix ends NAME.SERIAL, the directory of records that were not known to be committed.
-	cutTailSuffix = ".unconfirmed" + rescue.AsideSuffix
+	cutTailSuffix = ".unconfirmed" + vfs.AsideSuffix
 	// maxCutTailBytes is what is kept of one tail, but for a larger first batch. Its first records are the likeliest to be committed.
 	maxCutTailBytes = 16 << 20
 	// maxCutTails and maxCutTailsBytes bound those of a whole store. The oldest make way.
@@ -50,7 +49,7 @@ func (l *Log) rangeFrom(from int64) cutRange {
 func (l *Log) KeepCommitted(ctx context.Context, from int64) error {
 	r := l.rangeFrom(from)
 	// The name follows from the range, so that a cut which is tried again makes no second copy.
-	dir := filepath.Join(l.store.dir, fmt.Sprintf("%.160s.%d-%d.%d-%d%s", l.name, r.from, r.end-1, r.logID, r.lastEpoch, rescue.AsideSuffix))
+	dir := filepath.Join(l.store.dir, fmt.Sprintf("%.160s.%d-%d.%d-%d%s", l.name, r.from, r.end-1, r.logID, r.lastEpoch, vfs.AsideSuffix))
 	if err := l.copyOnce(ctx, dir, r); err != nil {
 		return err
 	}

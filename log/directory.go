@@ -13,7 +13,6 @@ import (
 	"strings"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/log/internal/journal"
 )
@@ -30,7 +29,15 @@ const (
 	formatVersion = 1
 )
 
+// The format file holds one of these while the store's other files do not belong together, so that it does not open.
+const (
+	restoringMark = "unfinished restore\n"
+	repairingMark = "unfinished repair\n"
+)
+
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func formatText() []byte { return fmt.Appendf(nil, "%s%d\n", formatPrefix, formatVersion) }
 
 // checkName admits what every file system takes as one directory name.
 func checkName(name string) error {
@@ -58,9 +65,9 @@ func checkFormat(fsys rillog.FS, dir string) (bool, error) {
 	digits, ours := strings.CutPrefix(strings.TrimSpace(string(data)), formatPrefix)
 	version, err := strconv.Atoi(digits)
 	switch {
-	case string(data) == rescue.Restoring:
+	case string(data) == restoringMark:
 		return false, fmt.Errorf("%w: %s says that a restore did not finish; remove the directory, and restore again", rillog.ErrCorrupt, path)
-	case string(data) == rescue.Repairing:
+	case string(data) == repairingMark:
 		return false, fmt.Errorf("%w: %s says that a repair did not finish; run 'rillog repair' again", rillog.ErrCorrupt, path)
 	case !ours || err != nil || version < 1:
 		return false, fmt.Errorf("%w: %s does not name a Rillog format", rillog.ErrCorrupt, path)
@@ -151,7 +158,7 @@ func createDirectory(fsys rillog.FS, dir string) (*checkpoint, error) {
 	if err := journal.Create(fsys, dir); err != nil {
 		return nil, err
 	}
-	if err := vfs.WriteFile(fsys, filepath.Join(dir, formatFile), fmt.Appendf(nil, "%s%d\n", formatPrefix, formatVersion)); err != nil {
+	if err := vfs.WriteFile(fsys, filepath.Join(dir, formatFile), formatText()); err != nil {
 		return nil, err
 	}
 	var salt [8]byte

@@ -153,7 +153,7 @@ func FuzzManifestNumbers(f *testing.F) {
 			*numbers[int(b)%len(numbers)] += int64(bBy) << (bShift % 64)
 		})
 		fuzzing.Bounded(t, 4<<20, 4, func() {
-			if survey, err := Examine(t.Context(), "/data", StoreConfig{FS: disk}); err == nil {
+			if survey, err := Inspect(t.Context(), "/data", InspectConfig{FS: disk}); err == nil {
 				require.NoError(t, survey.Close())
 			}
 			if _, err := s.served(t, disk); err != nil && !errors.Is(err, rillog.ErrClosed) { // the log may read as removed

@@ -50,7 +50,7 @@ func TestOneWriteIsBounded(t *testing.T) {
 func TestAppendsWaitOnceTheJournalIsFullAndNotBefore(t *testing.T) {
 	for budget, want := range map[int64]int64{0: 128 << 20, 1 << 40: 128 << 20, 8 << 20: 1 << 20, 1: 64 << 10} {
 		s := openStore(t, simdisk.New(1), defaultTuning())
-		s.Guard(func(string, []byte) error { return nil }, budget)
+		s.LimitWrites(func(string, []byte) error { return nil }, budget)
 		require.Equal(t, want, 2*s.tuning.journalBytes, "with a budget of %d", budget)
 	}
 	for spare, want := range []error{context.DeadlineExceeded, nil} {

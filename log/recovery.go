@@ -29,7 +29,7 @@ func (s *Store) recover(ctx context.Context) error {
 		return err
 	}
 	s.id, s.salt, s.nextID = p.id, p.salt, p.nextID
-	s.care.checkpointBytes.Store(p.size)
+	s.checkpointBytes.Store(p.size)
 
 	// Each log's final manifest is found first, since it decides which data is still wanted.
 	latest := manifests{}

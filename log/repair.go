@@ -15,7 +15,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/rescue"
+	"github.com/rillog/rillog/internal/progress"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/log/internal/journal"
 )
@@ -28,11 +28,23 @@ const stagedSuffix = ".repaired"
 // repairIndexBytes is the index interval of a log whose Config is not known.
 const repairIndexBytes = 4 << 10
 
-func formatText() []byte { return fmt.Appendf(nil, "%s%d\n", formatPrefix, formatVersion) }
+// Reverify follows the repair of a [Inspection.Partial] inspection, which can uncover damage that nobody has seen.
+// It returns that with rillog.ErrCorrupt, or else what was repaired. It is wiring, and may change.
+func Reverify(ctx context.Context, repaired []rillog.Damage, verify func(context.Context) ([]rillog.Damage, error)) ([]rillog.Damage, error) {
+	more, err := verify(ctx)
+	if len(more) == 0 {
+		return repaired, err
+	}
+	return more, errors.Join(err, fmt.Errorf(
+		"%w: the earlier repair is finished, but it hid more damage, which is unchanged; repair again to accept what that loses", rillog.ErrCorrupt))
+}
 
-func (s *survey) Repair(ctx context.Context) (aside []string, err error) {
-	if i := slices.IndexFunc(s.damage, func(d rillog.Damage) bool { return d.Remedy == "" }); i >= 0 {
-		return nil, fmt.Errorf("%w: %v", rillog.ErrCorrupt, s.damage[i])
+// Repair carries out the remedies, and names the files that it set aside. It changes
+// nothing if any damage lacks a remedy. It may be called once.
+func (s *Inspection) Repair(ctx context.Context) (aside []string, err error) {
+	all := slices.Concat(s.Damage, s.damage)
+	if i := slices.IndexFunc(all, func(d rillog.Damage) bool { return d.Remedy == "" }); i >= 0 {
+		return nil, fmt.Errorf("%w: there is no remedy here for %v", rillog.ErrCorrupt, all[i])
 	}
 	if len(s.damage) == 0 {
 		return nil, nil
@@ -43,7 +55,7 @@ func (s *survey) Repair(ctx context.Context) (aside []string, err error) {
 	return aside, err
 }
 
-func (s *survey) repair(ctx context.Context) (aside []string, err error) {
+func (s *Inspection) repair(ctx context.Context) (aside []string, err error) {
 	if s.lock == nil {
 		if s.lock, err = s.fs.Lock(filepath.Join(s.dir, lockFile)); err != nil {
 			return nil, err
@@ -55,13 +67,13 @@ func (s *survey) repair(ctx context.Context) (aside []string, err error) {
 			return nil, errors.Join(err, s.eachStaged(s.fs.Remove))
 		}
 		for _, path := range s.strays {
-			moved, err := rescue.SetAside(s.fs, path)
+			moved, err := vfs.SetAside(s.fs, path)
 			if err != nil {
 				return aside, err
 			}
 			aside = append(aside, moved)
 		}
-		if err := vfs.WriteFile(s.fs, format, []byte(rescue.Repairing)); err != nil {
+		if err := vfs.WriteFile(s.fs, format, []byte(repairingMark)); err != nil {
 			return aside, err
 		}
 	}
@@ -72,7 +84,7 @@ func (s *survey) repair(ctx context.Context) (aside []string, err error) {
 	err = s.eachStaged(func(staged string) error {
 		path := strings.TrimSuffix(staged, stagedSuffix)
 		if _, suffix, _ := parseFileName(filepath.Base(path)); suffix != offsetSuffix && suffix != timeSuffix {
-			if moved, err := rescue.SetAside(s.fs, path); err == nil {
+			if moved, err := vfs.SetAside(s.fs, path); err == nil {
 				aside = append(aside, moved)
 			} else if !errors.Is(err, fs.ErrNotExist) {
 				return err
@@ -87,7 +99,7 @@ func (s *survey) repair(ctx context.Context) (aside []string, err error) {
 }
 
 // eachStaged visits the staged files, and syncs every directory that may have had one.
-func (s *survey) eachStaged(visit func(path string) error) error {
+func (s *Inspection) eachStaged(visit func(path string) error) error {
 	for dirs := []string{s.dir}; len(dirs) > 0; dirs = dirs[1:] {
 		dir := dirs[0]
 		entries, err := s.fs.List(dir)
@@ -100,7 +112,7 @@ func (s *survey) eachStaged(visit func(path string) error) error {
 		}
 		for _, e := range entries {
 			path := filepath.Join(dir, e.Name)
-			if e.Dir && dir == s.dir && !strings.HasSuffix(e.Name, rescue.AsideSuffix) {
+			if e.Dir && dir == s.dir && !strings.HasSuffix(e.Name, vfs.AsideSuffix) {
 				dirs = append(dirs, path)
 			} else if !e.Dir && strings.HasSuffix(e.Name, stagedSuffix) {
 				if err := visit(path); err != nil {
@@ -116,7 +128,7 @@ func (s *survey) eachStaged(visit func(path string) error) error {
 }
 
 // stage writes all that the repaired store needs, and leaves the damaged one as it opens now.
-func (s *survey) stage(ctx context.Context) error {
+func (s *Inspection) stage(ctx context.Context) error {
 	if err := s.eachStaged(s.fs.Remove); err != nil {
 		return err
 	}
@@ -130,10 +142,10 @@ func (s *survey) stage(ctx context.Context) error {
 			}
 		}
 	}
-	meter := rescue.NewMeter(ctx, total)
+	counter := progress.New(s.progress, total)
 	for _, l := range s.logs {
 		for i := range l.parts {
-			if err := s.stageSegment(ctx, l, i, meter); err != nil {
+			if err := s.stageSegment(ctx, l, i, counter); err != nil {
 				return err
 			}
 		}
@@ -153,7 +165,7 @@ func (s *survey) stage(ctx context.Context) error {
 	return s.eachStaged(func(string) error { return nil })
 }
 
-func (s *survey) stageSegment(ctx context.Context, l *surveyed, i int, meter *rescue.Meter) error {
+func (s *Inspection) stageSegment(ctx context.Context, l *surveyed, i int, counter *progress.Counter) error {
 	p, seg, last := l.parts[i], &l.m.segments[i], i == len(l.parts)-1
 	if p.missing {
 		if err := vfs.MkdirAll(s.fs, l.dir); err != nil {
@@ -193,7 +205,7 @@ func (s *survey) stageSegment(ctx context.Context, l *surveyed, i int, meter *re
 		r.out = bufio.NewWriterSize(w, 64<<10)
 		err := s.walk(ctx, l, i, func(b batch.Batch) error {
 			r.write(b)
-			meter.Add(len(b))
+			counter.Add(len(b))
 			return nil
 		}, func(h hole) error {
 			if !p.rewrite || !slices.Contains(s.damage, p.describe(h, l.m.start)) {
@@ -232,14 +244,14 @@ func (r *replacement) cover(next int64, epochs []epochStart) {
 	}
 }
 
-func (s *survey) stageBytes(path string, data []byte) error {
+func (s *Inspection) stageBytes(path string, data []byte) error {
 	return s.write(path+stagedSuffix, func(f rillog.File) error {
 		_, err := io.Copy(io.NewOffsetWriter(f, 0), bytes.NewReader(data))
 		return err
 	})
 }
 
-func (s *survey) write(path string, fill func(rillog.File) error) error {
+func (s *Inspection) write(path string, fill func(rillog.File) error) error {
 	f, err := s.fs.Create(path)
 	if err != nil {
 		return err

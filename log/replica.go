@@ -2,12 +2,8 @@ package log
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
-	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/rillog/rillog"
@@ -91,16 +87,6 @@ func (l *Log) Restart(ctx context.Context, start, purged int64, summary []byte) 
 // has at least been under way, and how many calls have failed so far.
 func (s *Store) Pulse(now time.Time) (time.Duration, int64) { return s.monitor.Pulse(now) }
 
-// find returns nil if there is no such log.
-func (s *Store) find(name string) *Log {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if l := s.logs[strings.ToLower(name)]; l != nil && l.name == name {
-		return l
-	}
-	return nil
-}
-
 // Reached says how far a log that cannot be opened had been synced. It does not touch the disk.
 func (s *Store) Reached(name string) End {
 	l := s.find(name)
@@ -126,74 +112,4 @@ func (m *manifest) historyTo(end int64) End {
 		h.Epochs = append(h.Epochs, EpochStart{Epoch: int32(e.epoch), Offset: e.offset})
 	}
 	return h
-}
-
-// SetAside renames a log's directory and forgets the log, so that its name
-// is free. It returns the new path, or "" if the log had no files.
-func (s *Store) SetAside(ctx context.Context, name string) (string, error) {
-	l := s.find(name)
-	if l == nil {
-		return "", s.Err()
-	}
-	moved := make(chan string, 1)
-	err := l.change(ctx, func() error {
-		path, err := l.moveAside()
-		if moved <- path; err != nil {
-			return err
-		}
-		return l.drop()
-	})
-	switch {
-	case errors.Is(err, errRemoved):
-		return "", nil
-	case err != nil:
-		return "", err
-	}
-	return <-moved, nil
-}
-
-// asideSuffix ends the name of a directory that was set aside. No partition's does, since those end in a number.
-const asideSuffix = ".aside"
-
-// moveAside comes before the log is dropped. A crash between the two leaves a log whose files are missing.
-func (l *Log) moveAside() (string, error) {
-	s := l.store
-	if err := s.Err(); err != nil || l.m.chore >= choreDrop {
-		return "", err
-	}
-	if l.flushTail() == nil && l.activePath != "" { // the files may be past writing to
-		if err := s.syncFile(l.activePath); err != nil {
-			return "", err
-		}
-	}
-	defer l.drainReaders()()
-	files, err := s.fs.List(l.dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return "", s.syncDir(s.dir) // an earlier call may have moved it, and failed to sync
-	}
-	siblings, listErr := s.fs.List(s.dir)
-	if err = errors.Join(err, listErr); err != nil {
-		return "", err
-	}
-	for _, e := range files {
-		s.preserve(filepath.Join(l.dir, e.Name))
-		s.files.Forget(filepath.Join(l.dir, e.Name))
-	}
-	taken := map[string]bool{}
-	for _, e := range siblings {
-		taken[strings.ToLower(e.Name)] = true
-	}
-	var name string
-	for n := 1; name == "" || taken[strings.ToLower(name)]; n++ {
-		name = fmt.Sprintf("%.230s.%d%s", l.name, n, asideSuffix)
-	}
-	path := filepath.Join(s.dir, name)
-	if err := s.fs.Rename(l.dir, path); err != nil {
-		return "", err
-	}
-	// If the drop is not reached, opening the log again would not miss its files.
-	l.mu.Lock()
-	l.m.doubts |= doubtDamaged
-	l.mu.Unlock()
-	return path, s.syncDir(s.dir)
 }

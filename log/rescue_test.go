@@ -65,14 +65,14 @@ func (f files) ending(suffix string) []string {
 
 func damageIn(t *testing.T, disk *simdisk.Disk) []rillog.Damage {
 	t.Helper()
-	s, err := Examine(t.Context(), "/data", StoreConfig{FS: disk})
+	s, err := Inspect(t.Context(), "/data", InspectConfig{FS: disk})
 	require.NoError(t, err)
 	require.NoError(t, s.Close())
-	return s.Damage()
+	return s.Damage
 }
 
 func tryRepair(ctx context.Context, cfg StoreConfig) error {
-	s, err := Examine(ctx, "/data", cfg)
+	s, err := Inspect(ctx, "/data", InspectConfig{FS: cfg.FS, Clock: cfg.Clock})
 	if err != nil {
 		return err
 	}

@@ -11,48 +11,29 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/rescue"
-	"github.com/rillog/rillog/log/internal/journal"
+	"github.com/rillog/rillog/internal/progress"
 )
 
 // scrubBytes is how much a scrub reads between two pauses.
 const scrubBytes = 256 << 10
 
-// Guard puts a gate before every write. With a budget, the journal keeps to a share of it.
-func (s *Store) Guard(gate rescue.Gate, budget int64) {
-	s.care.gate.Store((*func(string, []byte) error)(&gate))
-	if budget > 0 {
-		// The journal never shrinks while it is open, so it could take the whole budget
-		// for good. Each of its two files may reach twice this.
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.tuning.journalBytes = min(s.tuning.journalBytes, max(budget/16, journal.Reserve/2))
-	}
-}
+// Pace is told of the bytes that a scrub has just read, and returns when it may read more.
+type Pace = func(ctx context.Context, bytes int) error
 
-// Used is the size of all segments and indexes, the journal and the checkpoint. It does not ask the disk.
-func (s *Store) Used() int64 {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	total := s.journal.Size() + s.care.checkpointBytes.Load()
-	for _, l := range s.logs {
-		l.mu.Lock()
-		for i := range l.m.segments {
-			seg := &l.m.segments[i]
-			total += seg.size + seg.index.offsets.size + seg.index.times.size
-		}
-		l.mu.Unlock()
-	}
-	return total
+// Finding is damage to a file that is in use, or the reason why it could not be checked.
+type Finding struct {
+	// Name is that of the file or directory, in its store's directory.
+	Name string
+	Err  error
+	// Mended says that the file has been written again from memory.
+	Mended bool
 }
 
 // Scrub reads all of a log, and stops at damage. It rebuilds the damaged
 // indexes of a log that has been opened, and changes nothing in any other.
 func (s *Store) Scrub(ctx context.Context, name string, pace Pace) error {
-	s.mu.Lock()
-	l := s.logs[strings.ToLower(name)]
-	s.mu.Unlock()
-	if l == nil || l.name != name {
+	l := s.find(name)
+	if l == nil {
 		return nil
 	}
 	if err := l.scrub(ctx, pace); !errors.Is(err, errRemoved) {
@@ -103,7 +84,7 @@ func (l *Log) recheckFiles() error {
 	return nil
 }
 
-// scrubUnopened reads a log as Examine would. It is given the token, and lets go of it
+// scrubUnopened reads a log as Inspect would. It is given the token, and lets go of it
 // meanwhile, since checkpoints need it. If the log is put to use, the result is void.
 func (l *Log) scrubUnopened(ctx context.Context, pace Pace) error {
 	seen := &surveyed{m: l.m.clone(), dir: l.dir}
@@ -115,14 +96,14 @@ func (l *Log) scrubUnopened(ctx context.Context, pace Pace) error {
 		return nil // whoever opens it will move its files first
 	}
 	var paced int64
-	meter := rescue.NewMeter(rescue.WithProgress(ctx, func(done, _ int64) {
+	counter := progress.New(func(done, _ int64) {
 		if done-paced >= scrubBytes {
 			_ = pace(ctx, int(done-paced)) // the survey looks at ctx itself
 			paced = done
 		}
-	}), 0)
-	look := &survey{fs: l.store.fs}
-	found := look.examineLog(ctx, seen, meter)
+	}, 0)
+	look := &Inspection{fs: l.store.fs}
+	found := look.examineLog(ctx, seen, counter)
 	// A power cut can leave an index unsynced, and its first use builds it again.
 	look.damage = slices.DeleteFunc(look.damage, func(d rillog.Damage) bool {
 		return strings.HasSuffix(d.File, offsetSuffix) || strings.HasSuffix(d.File, timeSuffix)
@@ -183,6 +164,3 @@ func (l *Log) recheckIndex(ctx context.Context, next int64, last bool) error {
 	}
 	return nil
 }
-
-// Pace is told of the bytes that a scrub has just read, and returns when it may read more.
-type Pace = func(ctx context.Context, bytes int) error

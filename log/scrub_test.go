@@ -14,7 +14,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
@@ -53,7 +52,7 @@ func TestAnAuditNamesDamageToTheStoresOwnFilesAndMendsWhatMemoryHolds(t *testing
 		require.Len(t, found, 1, i)
 		require.ErrorIs(t, found[0].Err, rillog.ErrCorrupt, i)
 		require.ErrorContains(t, found[0].Err, "/data/"+c.name, i)
-		require.Equal(t, rescue.Finding{Name: c.name, Err: found[0].Err, Mended: c.mended}, found[0], i)
+		require.Equal(t, Finding{Name: c.name, Err: found[0].Err, Mended: c.mended}, found[0], i)
 		if c.mended {
 			require.Empty(t, s.Audit(t.Context()), i)
 			after := disk.PowerOff()
@@ -166,7 +165,7 @@ func TestUsedCountsEveryFileAndABudgetBoundsTheJournal(t *testing.T) {
 	const budget = 4 << 20
 	disk := simdisk.New(1)
 	s := openStore(t, disk, defaultTuning())
-	s.Guard(func(string, []byte) error { return nil }, budget)
+	s.LimitWrites(func(string, []byte) error { return nil }, budget)
 	l := openLog(t, s, "a", Config{})
 	fill(t, l, 100, budget/100)
 	require.Empty(t, s.Audit(t.Context()))
@@ -176,7 +175,7 @@ func TestUsedCountsEveryFileAndABudgetBoundsTheJournal(t *testing.T) {
 
 func TestOpenSaysWhatToDoAfterAnUnfinishedRestoreOrRepair(t *testing.T) {
 	good, _ := sample(t, false)
-	for mark, advice := range map[string]string{rescue.Restoring: "restore again", rescue.Repairing: "'rillog repair' again"} {
+	for mark, advice := range map[string]string{restoringMark: "restore again", repairingMark: "'rillog repair' again"} {
 		_, err := tryOpen(good.with("/data/format", mark).disk(t, 1), small)
 		require.ErrorIs(t, err, rillog.ErrCorrupt)
 		require.ErrorContains(t, err, advice)

@@ -15,7 +15,6 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/log/internal/journal"
 )
@@ -23,9 +22,25 @@ import (
 // maxPreserved bounds the removed segments that a snapshot keeps open.
 const maxPreserved = 512
 
-// snapshot is every log at one instant. Appends leave its bytes alone, and a
-// segment that is removed or replaced before it was saved lives on as an open file.
-type snapshot struct {
+// FileWriter takes one file after another.
+type FileWriter interface {
+	// Begin starts a file, by a relative path with slashes. Write adds to it.
+	Begin(path string) error
+	io.Writer
+}
+
+func putFile(to FileWriter, path string, data []byte) error {
+	if err := to.Begin(path); err != nil {
+		return err
+	}
+	_, err := to.Write(data)
+	return err
+}
+
+// Snapshot is every log at one instant, for a backup. Until Close it outlasts retention, compaction
+// and the removal of logs: a segment that goes before it was saved lives on as an open file.
+// It is wiring, and may change.
+type Snapshot struct {
 	store *Store
 	head  checkpoint
 	logs  []frozen
@@ -45,7 +60,7 @@ type frozen struct {
 
 // held is one segment's file.
 type held struct {
-	of   *snapshot
+	of   *Snapshot
 	path string
 	// turn guards the rest, and is held across a read.
 	turn chan struct{}
@@ -54,7 +69,7 @@ type held struct {
 }
 
 // Snapshot holds every log as it is at one instant. Writes wait only while it is taken.
-func (s *Store) Snapshot(ctx context.Context) (rescue.Snapshot, error) {
+func (s *Store) Snapshot(ctx context.Context) (*Snapshot, error) {
 	// With every token held at once, no log has a write whose cause another lacks.
 	var locked []*Log
 	defer func() {
@@ -77,7 +92,7 @@ func (s *Store) Snapshot(ctx context.Context) (rescue.Snapshot, error) {
 		}
 	}
 	// The copy has an id of its own, so that no controller takes it for the disk that went on.
-	snap := &snapshot{store: s, held: map[string]*held{}, head: checkpoint{id: rand.Text(), salt: s.salt}}
+	snap := &Snapshot{store: s, held: map[string]*held{}, head: checkpoint{id: rand.Text(), salt: s.salt}}
 	s.mu.Lock()
 	snap.head.nextID = s.nextID
 	s.mu.Unlock()
@@ -88,14 +103,14 @@ func (s *Store) Snapshot(ctx context.Context) (rescue.Snapshot, error) {
 			}
 		}
 	}
-	if snap.hook = snap.preserve; !s.care.keep.CompareAndSwap(nil, &snap.hook) {
+	if snap.hook = snap.preserve; !s.beforeRemove.CompareAndSwap(nil, &snap.hook) {
 		return nil, fmt.Errorf("%w: another backup is under way", rillog.ErrPolicyViolation)
 	}
 	return snap, nil
 }
 
 // freeze needs the log's token.
-func (s *snapshot) freeze(l *Log) error {
+func (s *Snapshot) freeze(l *Log) error {
 	if err := l.load(); err != nil {
 		return err
 	}
@@ -118,7 +133,14 @@ func (s *snapshot) freeze(l *Log) error {
 	return nil
 }
 
-func (s *snapshot) preserve(path string) {
+// preserve must come before a segment's name is removed or given to another file.
+func (s *Store) preserve(path string) {
+	if hook := s.beforeRemove.Load(); hook != nil {
+		(*hook)(path)
+	}
+}
+
+func (s *Snapshot) preserve(path string) {
 	h := s.held[path]
 	if h == nil {
 		return
@@ -168,21 +190,24 @@ func (h *held) release() {
 	h.file, h.err = nil, rillog.ErrClosed
 }
 
-func (s *snapshot) Close() {
-	s.store.care.keep.CompareAndSwap(&s.hook, nil)
+// Close releases the segments, and lets the store take another snapshot.
+func (s *Snapshot) Close() {
+	s.store.beforeRemove.CompareAndSwap(&s.hook, nil)
 	for _, h := range s.held {
 		h.release()
 	}
 }
 
-func (s *snapshot) Size() (total int64) {
+// Size is the number of bytes in the snapshot's segments.
+func (s *Snapshot) Size() (total int64) {
 	for i := range s.logs {
 		total += s.logs[i].m.size()
 	}
 	return total
 }
 
-func (s *snapshot) Save(ctx context.Context, to rescue.Files) error {
+// Save checks every batch, and writes the files of a cleanly closed store. [Restore] takes them back.
+func (s *Snapshot) Save(ctx context.Context, to FileWriter) error {
 	head, out := s.head, bufio.NewWriterSize(to, 64<<10)
 	for _, f := range s.logs {
 		for i := range f.m.segments {
@@ -199,18 +224,18 @@ func (s *snapshot) Save(ctx context.Context, to rescue.Files) error {
 		head.logs = append(head.logs, f.m)
 	}
 	for _, name := range journal.Names() {
-		if err := rescue.Put(to, name, journal.Blank()); err != nil {
+		if err := putFile(to, name, journal.Blank()); err != nil {
 			return err
 		}
 	}
-	if err := rescue.Put(to, checkpointFile, head.encode()); err != nil {
+	if err := putFile(to, checkpointFile, head.encode()); err != nil {
 		return err
 	}
-	return rescue.Put(to, formatFile, formatText())
+	return putFile(to, formatFile, formatText())
 }
 
 // saveSegment gives a segment with indexes made afresh, and notes them in the manifest.
-func (s *snapshot) saveSegment(ctx context.Context, f *frozen, i int, to rescue.Files, out *bufio.Writer) error {
+func (s *Snapshot) saveSegment(ctx context.Context, f *frozen, i int, to FileWriter, out *bufio.Writer) error {
 	seg := &f.m.segments[i]
 	h := s.held[f.log.path(seg.base, logSuffix)]
 	defer h.release()
@@ -235,8 +260,8 @@ func (s *snapshot) saveSegment(ctx context.Context, f *frozen, i int, to rescue.
 		return err
 	}
 	seg.index, f.m.promised = fresh.index, seg.size
-	if err := rescue.Put(to, name(offsetSuffix), entries.offsets); err != nil {
+	if err := putFile(to, name(offsetSuffix), entries.offsets); err != nil {
 		return err
 	}
-	return rescue.Put(to, name(timeSuffix), entries.times)
+	return putFile(to, name(timeSuffix), entries.times)
 }

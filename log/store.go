@@ -36,7 +36,13 @@ type Store struct {
 	lock    io.Closer
 	files   *filecache.Cache
 	coder   batch.Coder
-	care    care
+
+	// writeCheck, if set, may refuse a write.
+	writeCheck atomic.Pointer[WriteCheck]
+	// beforeRemove is set while a Snapshot needs the segments' files.
+	beforeRemove atomic.Pointer[func(path string)]
+	// checkpointBytes is the size of the checkpoint's file.
+	checkpointBytes atomic.Int64
 
 	cutTails cutTails
 

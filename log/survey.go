@@ -11,24 +11,51 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/clock"
-	"github.com/rillog/rillog/internal/rescue"
+	"github.com/rillog/rillog/internal/progress"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/log/internal/journal"
 )
 
-// survey is a closed store as recovery would see it, and what is wrong with it.
-type survey struct {
-	fs     rillog.FS
-	wall   clock.Wall
-	dir    string
-	lock   io.Closer
+// InspectConfig configures [Inspect].
+type InspectConfig struct {
+	// FS and Clock are as in StoreConfig.
+	FS    rillog.FS
+	Clock func() time.Time
+	// Progress, if set, hears how many bytes are checked, and later how many are repaired. The total may be an estimate.
+	Progress func(done, total int64)
+}
+
+// Info describes one log of an [Inspection].
+type Info struct {
+	Name, Owner string
+	Start, End  int64
+}
+
+// Inspection is a closed store as recovery would see it, and what is wrong with it.
+// The store stays locked until Close.
+//
+// It is wiring, and may change. Applications call broker.Verify and broker.Repair,
+// which also take a store that no broker wrote.
+type Inspection struct {
+	// Damage lists what is wrong. The store's user may add to it, and clear the
+	// remedies that it does not accept: Repair refuses if any is empty.
+	Damage []rillog.Damage
+
+	progress func(done, total int64)
+	fs       rillog.FS
+	wall     clock.Wall
+	dir      string
+	lock     io.Closer
+	// damage is what the inspection itself found, and a repair acts on.
 	damage []rillog.Damage
 	// halfRepaired says that a repair has committed, and has files left to move.
 	halfRepaired bool
+	halfRestored bool
 
 	// checkpoint is nil if the damage hides what the store holds.
 	checkpoint *checkpoint
@@ -40,30 +67,35 @@ type survey struct {
 	strays []string
 }
 
-// Examine is wiring for package broker, which checks and repairs stores that are closed. It changes nothing.
-func Examine(ctx context.Context, dir string, cfg StoreConfig) (rescue.Survey, error) {
-	s := &survey{fs: vfs.OrOS(cfg.FS), wall: clock.Of(cfg.Clock), dir: dir}
+// Inspect checks every file of a store that is not open, and changes nothing.
+func Inspect(ctx context.Context, dir string, cfg InspectConfig) (*Inspection, error) {
+	s := &Inspection{fs: vfs.OrOS(cfg.FS), wall: clock.Of(cfg.Clock), progress: cfg.Progress, dir: dir}
 	if err := s.examine(ctx); err != nil {
 		if ctx.Err() == nil {
 			err = vfs.Classify(err)
 		}
 		return nil, errors.Join(err, s.Close())
 	}
+	s.Damage = slices.Clone(s.damage)
 	return s, nil
 }
 
-func (s *survey) Damage() []rillog.Damage { return slices.Clone(s.damage) }
+// UnfinishedRestore says that a restore stopped halfway, so that any file may be missing.
+func (s *Inspection) UnfinishedRestore() bool { return s.halfRestored }
 
-func (s *survey) Partial() bool { return s.checkpoint == nil }
+// Partial says that some damage hides what the store holds, and so what else may be wrong.
+func (s *Inspection) Partial() bool { return s.checkpoint == nil }
 
-func (s *survey) ID() string {
+// ID is the store's, or empty if the inspection is partial.
+func (s *Inspection) ID() string {
 	if s.checkpoint == nil {
 		return ""
 	}
 	return s.checkpoint.id
 }
 
-func (s *survey) Bounds(name string) (start, end int64) {
+// Bounds gives a log's start and end, or zeros if it was never written.
+func (s *Inspection) Bounds(name string) (start, end int64) {
 	for _, l := range s.logs {
 		if l.m.name == name {
 			return l.m.start, l.end
@@ -72,16 +104,18 @@ func (s *survey) Bounds(name string) (start, end int64) {
 	return 0, 0
 }
 
-func (s *survey) Logs() (logs []rescue.Log) {
+// Logs lists the logs that are not being removed.
+func (s *Inspection) Logs() (logs []Info) {
 	for _, l := range s.logs {
 		if l.m.chore != choreDrop {
-			logs = append(logs, rescue.Log{Name: l.m.name, Owner: l.m.owner, Start: l.m.start, End: l.end})
+			logs = append(logs, Info{Name: l.m.name, Owner: l.m.owner, Start: l.m.start, End: l.end})
 		}
 	}
 	return logs
 }
 
-func (s *survey) Values(ctx context.Context, name string, from int64, visit func(value []byte) error) error {
+// Values visits the values of a log's undamaged records, from an offset on. Each is valid only during its call.
+func (s *Inspection) Values(ctx context.Context, name string, from int64, visit func(value []byte) error) error {
 	at := slices.IndexFunc(s.logs, func(l *surveyed) bool { return l.m.name == name })
 	if at < 0 {
 		return nil
@@ -113,16 +147,19 @@ func (s *survey) Values(ctx context.Context, name string, from int64, visit func
 	return nil
 }
 
-func (s *survey) Close() error {
+// Close unlocks the store. It may be called more than once.
+func (s *Inspection) Close() error {
 	if s.lock == nil {
 		return nil
 	}
-	return s.lock.Close()
+	lock := s.lock
+	s.lock = nil
+	return lock.Close()
 }
 
-func (s *survey) note(d rillog.Damage) { s.damage = append(s.damage, d) }
+func (s *Inspection) note(d rillog.Damage) { s.damage = append(s.damage, d) }
 
-func (s *survey) examine(ctx context.Context) error {
+func (s *Inspection) examine(ctx context.Context) error {
 	entries, err := s.fs.List(s.dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -152,14 +189,14 @@ func (s *survey) examine(ctx context.Context) error {
 	for _, l := range s.logs {
 		total, listed[strings.ToLower(l.m.name)] = total+l.m.size(), true
 	}
-	meter := rescue.NewMeter(ctx, total)
+	counter := progress.New(s.progress, total)
 	for _, l := range s.logs {
-		if err := s.examineLog(ctx, l, meter); err != nil {
+		if err := s.examineLog(ctx, l, counter); err != nil {
 			return err
 		}
 	}
 	for _, e := range entries {
-		if e.Dir && !listed[strings.ToLower(e.Name)] && !strings.HasSuffix(e.Name, rescue.AsideSuffix) {
+		if e.Dir && !listed[strings.ToLower(e.Name)] && !strings.HasSuffix(e.Name, vfs.AsideSuffix) {
 			if err := s.examineUnlisted(filepath.Join(s.dir, e.Name)); err != nil {
 				return err
 			}
@@ -168,7 +205,7 @@ func (s *survey) examine(ctx context.Context) error {
 	return nil
 }
 
-func (s *survey) examineFormat() (usable bool, err error) {
+func (s *Inspection) examineFormat() (usable bool, err error) {
 	formatted, err := checkFormat(s.fs, s.dir)
 	if formatted || err != nil && !errors.Is(err, rillog.ErrCorrupt) {
 		return formatted, err
@@ -178,9 +215,9 @@ func (s *survey) examineFormat() (usable bool, err error) {
 	switch {
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
 		return false, err
-	case string(data) == rescue.Restoring:
-		d.Problem = "a restore did not finish; remove the directory, and restore again"
-	case string(data) == rescue.Repairing:
+	case string(data) == restoringMark:
+		d.Problem, s.halfRestored = "a restore did not finish; remove the directory, and restore again", true
+	case string(data) == repairingMark:
 		d.Problem, d.Harmless, d.Remedy, s.halfRepaired = "a repair did not finish", true, "finish it", true
 	default:
 		d.Problem, d.Harmless, d.Remedy, usable = "the file is missing or does not name a Rillog format", true, "write it again", true
@@ -189,7 +226,7 @@ func (s *survey) examineFormat() (usable bool, err error) {
 	return usable, nil
 }
 
-func (s *survey) examineCheckpoint() error {
+func (s *Inspection) examineCheckpoint() error {
 	path := filepath.Join(s.dir, checkpointFile)
 	data, err := vfs.ReadFile(s.fs, path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -214,7 +251,7 @@ func (s *survey) examineCheckpoint() error {
 }
 
 // examineJournal finds each log's last manifest, and the writes that go with it.
-func (s *survey) examineJournal(ctx context.Context) (err error) {
+func (s *Inspection) examineJournal(ctx context.Context) (err error) {
 	p, latest, writes := s.checkpoint, manifests{}, map[int64][]dataEntry{}
 	for _, m := range p.logs {
 		latest.note(m)
@@ -252,7 +289,7 @@ func (s *survey) examineJournal(ctx context.Context) (err error) {
 }
 
 // examineUnlisted looks at a directory that is not a log's.
-func (s *survey) examineUnlisted(dir string) error {
+func (s *Inspection) examineUnlisted(dir string) error {
 	entries, err := s.fs.List(dir)
 	if errors.Is(err, fs.ErrPermission) {
 		return nil // such as lost+found
@@ -263,7 +300,7 @@ func (s *survey) examineUnlisted(dir string) error {
 	return err
 }
 
-func (s *survey) stray(path, problem string) {
+func (s *Inspection) stray(path, problem string) {
 	s.strays = append(s.strays, path)
 	s.note(rillog.Damage{File: path, Problem: problem, Remedy: "set it aside"})
 }

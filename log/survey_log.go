@@ -11,7 +11,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/rescue"
+	"github.com/rillog/rillog/internal/progress"
 	"github.com/rillog/rillog/internal/vfs"
 )
 
@@ -39,7 +39,7 @@ type part struct {
 
 func segmentFile(base int64, suffix string) string { return fmt.Sprintf("%020d%s", base, suffix) }
 
-func (s *survey) examineLog(ctx context.Context, l *surveyed, meter *rescue.Meter) error {
+func (s *Inspection) examineLog(ctx context.Context, l *surveyed, counter *progress.Counter) error {
 	if l.end = l.m.start; l.m.chore == choreDrop {
 		return nil
 	}
@@ -50,7 +50,7 @@ func (s *survey) examineLog(ctx context.Context, l *surveyed, meter *rescue.Mete
 		var walked int64
 		err := s.walk(ctx, l, i, func(b batch.Batch) error {
 			l.end, walked = b.NextOffset(), walked+int64(len(b))
-			meter.Add(len(b))
+			counter.Add(len(b))
 			return nil
 		}, func(h hole) error {
 			l.end, p.rewrite = h.next, true
@@ -80,7 +80,7 @@ func (s *survey) examineLog(ctx context.Context, l *surveyed, meter *rescue.Mete
 }
 
 // examineUnrecorded reports batches past a log's end, unless a crash could have left them.
-func (s *survey) examineUnrecorded(l *surveyed, p *part, end place) error {
+func (s *Inspection) examineUnrecorded(l *surveyed, p *part, end place) error {
 	f, err := s.fs.OpenRead(p.path)
 	if err != nil {
 		return err
@@ -108,7 +108,7 @@ func (p *part) describe(h hole, start int64) rillog.Damage {
 }
 
 // findParts matches the files with the manifest, and gives each segment its share of the journal.
-func (s *survey) findParts(l *surveyed) error {
+func (s *Inspection) findParts(l *surveyed) error {
 	entries, err := s.fs.List(l.dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -182,7 +182,7 @@ func (p *part) add(e dataEntry) {
 }
 
 // walk salvages a log's i-th segment.
-func (s *survey) walk(ctx context.Context, l *surveyed, i int, good func(batch.Batch) error, bad func(hole) error) (err error) {
+func (s *Inspection) walk(ctx context.Context, l *surveyed, i int, good func(batch.Batch) error, bad func(hole) error) (err error) {
 	p := l.parts[i]
 	src := p.source
 	if !p.missing {
@@ -196,7 +196,7 @@ func (s *survey) walk(ctx context.Context, l *surveyed, i int, good func(batch.B
 	return (&salvage{source: &src, m: &l.m, stored: l.m.segments[i], open: p.open, promised: p.promised, reach: p.reach, newEpochs: len(s.gaps) > 0}).run(ctx, good, bad)
 }
 
-func (s *survey) examineIndexes(l *surveyed, i int) error {
+func (s *Inspection) examineIndexes(l *surveyed, i int) error {
 	seg := &l.m.segments[i]
 	for _, index := range []struct {
 		suffix string

@@ -9,13 +9,12 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
-	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/vfs"
 )
 
 const (
 	// crashTailSuffix ends a copy of batches that a crash could have left. It goes when its log is removed.
-	crashTailSuffix = ".tail" + rescue.AsideSuffix
+	crashTailSuffix = ".tail" + vfs.AsideSuffix
 	// maxCrashTails is how many of them a log keeps. None is deleted to make room for another.
 	maxCrashTails = 4
 )
@@ -104,7 +103,7 @@ func (l *Log) saveUnrecorded(file *source, end place, found unrecorded) (saved b
 	if found.batches == 0 {
 		return false, nil
 	}
-	suffix := rescue.AsideSuffix
+	suffix := vfs.AsideSuffix
 	if !found.stale {
 		suffix = crashTailSuffix
 		entries, err := l.listFiles()
@@ -170,7 +169,7 @@ func (l *Log) saveOverwritten(fileSize int64) error {
 
 // saveActive sets aside a copy of the whole last segment.
 func (l *Log) saveActive(file *source) error {
-	path, err := l.copyAside(l.m.active().base, rescue.AsideSuffix, io.NewSectionReader(file.file, 0, file.size))
+	path, err := l.copyAside(l.m.active().base, vfs.AsideSuffix, io.NewSectionReader(file.file, 0, file.size))
 	if vfs.IsFull(err) {
 		return l.errNoRoomAside(file.size)
 	}

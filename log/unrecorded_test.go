@@ -12,7 +12,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
@@ -62,7 +61,7 @@ func setAsideIn(t *testing.T, disk *simdisk.Disk) string {
 	t.Helper()
 	var all strings.Builder
 	for _, path := range disk.Files() {
-		if strings.Contains(path, rescue.AsideSuffix) {
+		if strings.Contains(path, vfs.AsideSuffix) {
 			data, err := disk.Peek(path)
 			require.NoError(t, err)
 			all.Write(data)
@@ -107,7 +106,7 @@ func TestBatchesNewerThanTheMetadataAreSetAsideAndNotServed(t *testing.T) {
 			l := openLog(t, s, "a", smallSegments)
 			require.Equal(t, listed, readAll(t, l))
 			require.True(t, l.Unsure(), "as a replica, it may lack committed records")
-			require.Contains(t, logged.String(), rescue.AsideSuffix)
+			require.Contains(t, logged.String(), vfs.AsideSuffix)
 
 			listed = append(listed, writeIn(t, l, 3, 6, 1000)...)
 			require.Equal(t, listed, readAll(t, l))
@@ -225,7 +224,7 @@ func TestACrashTailIsSetAsideAndIsNoDamage(t *testing.T) {
 	require.Contains(t, setAsideIn(t, disk), "unacknowledged")
 
 	require.NoError(t, s.Remove(t.Context(), "a"))
-	require.Empty(t, filesEnding(disk, rescue.AsideSuffix))
+	require.Empty(t, filesEnding(disk, vfs.AsideSuffix))
 }
 
 func TestCrashTailsAreBoundedWithoutDeletingAny(t *testing.T) {

@@ -27,7 +27,7 @@ func (l *Log) Write(ctx context.Context, batches []byte, leaderEpoch int32) (fir
 	if err != nil {
 		return -1, -1, err
 	}
-	if err := l.admit(batches); err != nil {
+	if err := l.checkWrite(batches); err != nil {
 		return -1, -1, err
 	}
 	if err := l.store.throttle(ctx); err != nil {

@@ -33,8 +33,8 @@ func backupCommand() *cobra.Command {
 				return usagef("a backup is not text: send standard output to a file or a pipe")
 			}
 			return from.use(cmd, func(_ context.Context, conn rillog.Conn) error {
-				return withProgress(cmd, "saving", func(ctx context.Context) error {
-					fetch := func(w io.Writer) error { return archive.Fetch(ctx, conn, w) }
+				return withProgress(cmd, "saving", func(report func(done, total int64)) error {
+					fetch := func(w io.Writer) error { return archive.Fetch(cmd.Context(), conn, w, report) }
 					if path == "-" {
 						return fetch(stdout(cmd))
 					}
@@ -91,7 +91,9 @@ func restoreCommand() *cobra.Command {
 				defer func() { _ = f.Close() }() // it was only read
 				in = f
 			}
-			return withProgress(cmd, "restoring", func(ctx context.Context) error { return broker.Restore(ctx, in, dir) })
+			return withProgress(cmd, "restoring", func(report func(done, total int64)) error {
+				return broker.Dir{Path: dir, Progress: report}.Restore(cmd.Context(), in)
+			})
 		},
 	}
 	cmd.Flags().StringVar(&path, "input", "", "read the archive from `FILE`, or with - from standard input")

@@ -1,15 +1,12 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"os"
 	"time"
 
 	"github.com/spf13/cobra"
-
-	"github.com/rillog/rillog/internal/rescue"
 )
 
 // progressInterval is the time between two drawings. Quicker work shows nothing.
@@ -27,13 +24,13 @@ func isTerminal(w io.Writer) bool {
 }
 
 // withProgress shows how far work is on one line of standard error, if that is a terminal.
-func withProgress(cmd *cobra.Command, doing string, work func(context.Context) error) error {
+func withProgress(cmd *cobra.Command, doing string, work func(report func(done, total int64)) error) error {
 	if !isTerminal(cmd.ErrOrStderr()) {
-		return work(cmd.Context())
+		return work(nil)
 	}
 	line := &progressLine{out: cmd.ErrOrStderr(), doing: doing, drawn: time.Now()}
 	defer line.erase()
-	return work(rescue.WithProgress(cmd.Context(), line.draw))
+	return work(line.draw)
 }
 
 type progressLine struct {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -16,6 +15,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/coordinator/raft"
+	"github.com/rillog/rillog/internal/datadir"
 )
 
 func rescueCommands() []*cobra.Command {
@@ -68,14 +68,14 @@ func verify(cmd *cobra.Command, dir string) (found []rillog.Damage, err error) {
 	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("data directory %s does not exist", dir)
 	}
-	err = withProgress(cmd, "checking", func(ctx context.Context) (err error) {
-		if found, err = broker.Verify(ctx, dir); err != nil {
+	err = withProgress(cmd, "checking", func(report func(done, total int64)) (err error) {
+		if found, err = (broker.Dir{Path: dir, Progress: report}).Verify(cmd.Context()); err != nil {
 			return err
 		}
 		if !hasRaft(dir) {
 			return nil
 		}
-		more, err := raft.Verify(ctx, filepath.Join(dir, raftDir))
+		more, err := raft.Dir{Path: filepath.Join(dir, raftDir), Progress: report}.Verify(cmd.Context())
 		found = append(found, more...)
 		return err
 	})
@@ -85,9 +85,13 @@ func verify(cmd *cobra.Command, dir string) (found []rillog.Damage, err error) {
 	return found, err
 }
 
+// hasRaft reports whether dir has a Raft node. In a store that no broker wrote, a log may have that directory's name.
 func hasRaft(dir string) bool {
-	_, err := os.Stat(filepath.Join(dir, raftDir))
-	return !errors.Is(err, fs.ErrNotExist)
+	has := func(path ...string) bool {
+		_, err := os.Stat(filepath.Join(dir, filepath.Join(path...)))
+		return !errors.Is(err, fs.ErrNotExist)
+	}
+	return has(raftDir) && (has(datadir.IdentityFile) || has(raftDir, "format") || has(raftDir, "checkpoint"))
 }
 
 func printDamage(cmd *cobra.Command, found []rillog.Damage, remedies bool) error {
@@ -133,14 +137,14 @@ func repair(cmd *cobra.Command, dir string) error {
 	if err != nil {
 		return err
 	}
-	hopeless := slices.ContainsFunc(found, func(d rillog.Damage) bool { return d.Remedy == "" })
+	noRemedy := slices.ContainsFunc(found, func(d rillog.Damage) bool { return d.Remedy == "" })
 	var aside []string
-	if has(cmd, "execute") && len(found) > 0 && !hopeless {
-		err = withProgress(cmd, "repairing", func(ctx context.Context) (err error) {
-			if found, aside, err = broker.Repair(ctx, dir); err != nil || !hasRaft(dir) {
+	if has(cmd, "execute") && len(found) > 0 && !noRemedy {
+		err = withProgress(cmd, "repairing", func(report func(done, total int64)) (err error) {
+			if found, aside, err = (broker.Dir{Path: dir, Progress: report}).Repair(cmd.Context()); err != nil || !hasRaft(dir) {
 				return err
 			}
-			more, moved, err := raft.Repair(ctx, filepath.Join(dir, raftDir))
+			more, moved, err := raft.Dir{Path: filepath.Join(dir, raftDir), Progress: report}.Repair(cmd.Context())
 			found, aside = append(found, more...), append(aside, moved...)
 			return err
 		})
@@ -154,7 +158,7 @@ func repair(cmd *cobra.Command, dir string) error {
 		return err
 	case len(found) == 0:
 		notef(cmd, "found no damage in %s", dir)
-	case hopeless:
+	case noRemedy:
 		return errors.New("nothing was changed: restore a lone broker from a backup; in a cluster, start the broker, or empty its directory if it does not start, and it copies its data back")
 	case !has(cmd, "execute"):
 		return errors.New("nothing was changed: add --execute to accept this")

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/log"
 )
 
 func flipByte(t *testing.T, path string, at int) {
@@ -68,6 +69,23 @@ func TestDamageIsShownAndRepairedOnlyOnRequest(t *testing.T) {
 	require.Equal(t, "one\nsix\n", sh.all("orders"))
 }
 
+func TestVerifyAcceptsAStoreThatPackageLogWroteAlone(t *testing.T) {
+	t.Parallel()
+	sh := onDirectory(t)
+	store, err := log.Open(t.Context(), sh.target[1], log.StoreConfig{})
+	require.NoError(t, err)
+	l, err := store.Log(t.Context(), raftDir, log.Config{})
+	require.NoError(t, err)
+	_, err = l.Append(t.Context(), log.Entry{Value: []byte("one")})
+	require.NoError(t, err)
+	require.NoError(t, store.Close(t.Context()))
+	sh.run("verify")
+
+	flipByte(t, filepath.Join(sh.target[1], raftDir, "00000000000000000000.log"), 65)
+	sh.run("repair --execute")
+	sh.run("verify")
+}
+
 func TestVerifyChecksARaftNode(t *testing.T) {
 	t.Parallel()
 	sh := onDirectory(t)
@@ -81,6 +99,7 @@ func TestVerifyChecksARaftNode(t *testing.T) {
 	sh.run("verify")
 
 	node := filepath.Join(sh.target[1], raftDir)
+	shell{t, []string{"--data-dir", node}}.fails("repair --execute", "a coordinator's directory")
 	for _, name := range []string{"format", "checkpoint"} {
 		flipByte(t, filepath.Join(node, name), 1)
 		flipByte(t, filepath.Join(sh.target[1], name), 1)

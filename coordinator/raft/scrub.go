@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/log"
 )
@@ -17,20 +16,20 @@ import (
 // voteFileBytes allows for bbolt's few pages.
 const voteFileBytes = 64 << 10
 
-// Used implements rescue.Coordinator.
+// Used is the size of the node's files. It does not ask the disk.
 func (s *storage) Used() int64 {
 	return s.store.Used() + s.snapshots.latest().Size + voteFileBytes
 }
 
-// Scrub implements rescue.Coordinator. Only the store's own files are mended: a
+// Scrub checks the node's files. Only the store's own files are mended: a
 // node gets its state back from the others.
-func (s *storage) Scrub(ctx context.Context, pace log.Pace) (found []rescue.Finding) {
+func (s *storage) Scrub(ctx context.Context, pace log.Pace) (found []log.Finding) {
 	if s.ctx.Err() != nil {
-		return []rescue.Finding{{Name: logName, Err: context.Cause(s.ctx)}}
+		return []log.Finding{{Name: logName, Err: context.Cause(s.ctx)}}
 	}
 	note := func(name string, err error) {
 		if err != nil {
-			found = append(found, rescue.Finding{Name: name, Err: fmt.Errorf("%s: %w", filepath.Join(s.cfg.Dir, name), err)})
+			found = append(found, log.Finding{Name: name, Err: fmt.Errorf("%s: %w", filepath.Join(s.cfg.Dir, name), err)})
 		}
 	}
 	note(logName, s.store.Scrub(ctx, logName, pace))

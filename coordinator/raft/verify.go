@@ -12,7 +12,6 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/log"
 )
@@ -34,56 +33,61 @@ type Dir struct {
 	Path string
 	// FS is the node's Config.FS.
 	FS rillog.FS
+	// Progress, if set, hears how many bytes are done. The total may be an estimate.
+	Progress func(done, total int64)
 }
 
 // Verify is the function [Verify], on d.FS.
 func (d Dir) Verify(ctx context.Context) ([]rillog.Damage, error) {
-	c, err := examine(ctx, d.FS, d.Path)
+	inspection, err := d.inspect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return publish(c.Damage()), c.Close()
+	return inspection.Damage, inspection.Close()
 }
 
 // Repair is the function [Repair], on d.FS.
 func (d Dir) Repair(ctx context.Context) (found []rillog.Damage, aside []string, err error) {
-	damage, aside, err := rescue.Repair(ctx, func() (rescue.Case, error) { return examine(ctx, d.FS, d.Path) })
-	return publish(damage), aside, err
-}
-
-func publish(found []rillog.Damage) (public []rillog.Damage) {
-	for _, d := range found {
-		public = append(public, rillog.Damage(d))
+	inspection, err := d.inspect(ctx)
+	if err != nil {
+		return nil, nil, err
 	}
-	return public
+	found = inspection.Damage
+	aside, err = inspection.Repair(ctx)
+	if err = errors.Join(err, inspection.Close()); err == nil && inspection.Partial() {
+		found, err = log.Reverify(ctx, found, d.Verify)
+	}
+	return found, aside, err
 }
 
-func examine(ctx context.Context, fsys rillog.FS, dir string) (rescue.Case, error) {
-	survey, err := log.Examine(ctx, dir, log.StoreConfig{FS: fsys})
+func (d Dir) inspect(ctx context.Context) (*log.Inspection, error) {
+	fsys, dir := d.FS, d.Path
+	inspection, err := log.Inspect(ctx, dir, log.InspectConfig{FS: fsys, Progress: d.Progress})
 	if err != nil {
 		return nil, err
 	}
-	found := survey.Damage()
+	found := inspection.Damage
 	for i := range found {
 		if !found[i].Harmless {
 			found[i].Remedy = ""
 		}
 	}
 	snapshot, vote := filepath.Join(dir, snapshotName), filepath.Join(dir, voteFileName)
-	start, end := survey.Bounds(logName)
+	start, end := inspection.Bounds(logName)
 	index, snapshotErr := snapshotIndex(vfs.OrOS(fsys), snapshot)
 	if snapshotErr == nil && uint64(start) > index+1 {
 		snapshotErr = fmt.Errorf("%w: the log starts at entry %d, but the snapshot is missing or ends at %d", rillog.ErrCorrupt, start, index)
 	}
-	voteErr := checkVoteFile(fsys, vote, survey.ID(), end > 1 || index > 0)
+	voteErr := checkVoteFile(fsys, vote, inspection.ID(), end > 1 || index > 0)
 	for i, err := range []error{snapshotErr, voteErr} {
 		if errors.Is(err, rillog.ErrCorrupt) {
 			found = append(found, rillog.Damage{File: []string{snapshot, vote}[i], Problem: err.Error()})
 		} else if err != nil {
-			return nil, errors.Join(vfs.Classify(err), survey.Close())
+			return nil, errors.Join(vfs.Classify(err), inspection.Close())
 		}
 	}
-	return rescue.Amended{Survey: survey, Found: found}, nil
+	inspection.Damage = found
+	return inspection, nil
 }
 
 // snapshotIndex is 0 if there is no snapshot.

@@ -1,4 +1,4 @@
-// Package archive is the format of a backup, and its way over a link.
+// Package archive is the format of a backup, and its transfer from a broker to a client.
 //
 // An archive is the eight bytes "RILLOGBK", and then frames:
 //
@@ -21,7 +21,7 @@ import (
 	"strings"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/rescue"
+	"github.com/rillog/rillog/internal/progress"
 )
 
 const (
@@ -42,7 +42,14 @@ var (
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
 )
 
-// Writer is a rescue.Files that writes an archive.
+// FileWriter takes one file after another.
+type FileWriter interface {
+	// Begin starts a file, by a relative path with slashes. Write adds to it.
+	Begin(path string) error
+	io.Writer
+}
+
+// Writer is a FileWriter that writes an archive.
 type Writer struct {
 	out *bufio.Writer
 	sum uint32
@@ -65,7 +72,7 @@ func (w *Writer) frame(kind byte, payload []byte) error {
 	return err
 }
 
-// Begin implements rescue.Files.
+// Begin implements FileWriter.
 func (w *Writer) Begin(path string) error { return w.frame(kindName, []byte(path)) }
 
 func (w *Writer) Write(p []byte) (n int, err error) {
@@ -77,6 +84,15 @@ func (w *Writer) Write(p []byte) (n int, err error) {
 		n += len(piece)
 	}
 	return n, nil
+}
+
+// WriteFile adds a whole file.
+func (w *Writer) WriteFile(path string, data []byte) error {
+	if err := w.Begin(path); err != nil {
+		return err
+	}
+	_, err := w.Write(data)
+	return err
 }
 
 // Finish marks the archive as whole.
@@ -162,8 +178,10 @@ func (r *Reader) frame() (kind byte, payload []byte, err error) {
 	return head[0], payload, nil
 }
 
-// Extract gives the files to to. Only a nil result says that they were all, and whole.
-func (r *Reader) Extract(to rescue.Files) error {
+// Extract writes the archive's files to a FileWriter, and calls report, which may be nil, on the way.
+// The files are complete and undamaged only if it returns nil.
+func (r *Reader) Extract(to FileWriter, report func(done, total int64)) error {
+	to = counted{to, progress.New(report, r.Estimate)}
 	for named := false; ; {
 		kind, payload, err := r.frame()
 		switch {
@@ -196,23 +214,13 @@ func validPath(path string) bool {
 		!strings.HasSuffix(path, ".") && !strings.Contains(path, "./")
 }
 
-// Counted reports the progress of the files that pass through it. Without Files it drops them.
-type Counted struct {
-	Files rescue.Files
-	Meter *rescue.Meter
+// counted reports the progress of the files that pass through it.
+type counted struct {
+	FileWriter
+	counter *progress.Counter
 }
 
-// Begin implements rescue.Files.
-func (c Counted) Begin(path string) error {
-	if c.Files == nil {
-		return nil
-	}
-	return c.Files.Begin(path)
-}
-
-func (c Counted) Write(p []byte) (int, error) {
-	if c.Meter.Add(len(p)); c.Files == nil {
-		return len(p), nil
-	}
-	return c.Files.Write(p)
+func (c counted) Write(p []byte) (int, error) {
+	c.counter.Add(len(p))
+	return c.FileWriter.Write(p)
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/rescue"
 )
 
 type file struct{ name, data string }
@@ -34,7 +33,7 @@ func pack(t testing.TB, files ...file) []byte {
 	var buf bytes.Buffer
 	w := NewWriter(&buf, 7)
 	for _, f := range files {
-		require.NoError(t, rescue.Put(w, f.name, []byte(f.data)))
+		require.NoError(t, w.WriteFile(f.name, []byte(f.data)))
 	}
 	require.NoError(t, w.Finish())
 	return buf.Bytes()
@@ -43,7 +42,7 @@ func pack(t testing.TB, files ...file) []byte {
 func unpack(data []byte) (files collected, err error) {
 	r, err := NewReader(bytes.NewReader(data))
 	if err == nil {
-		err = r.Extract(&files)
+		err = r.Extract(&files, nil)
 	}
 	return files, err
 }
@@ -121,7 +120,7 @@ func TestABackupIsReadOnceInBoundedPiecesAndNotHeldForEver(t *testing.T) {
 			_, err := w.Write(make([]byte, 3*pieceSize))
 			return err
 		})
-		defer s.Close()
+		defer func() { require.NoError(t, s.Close(t.Context())) }()
 		ask := func(body []byte, want error) []byte {
 			t.Helper()
 			reply, err := s.Handle(t.Context(), body)
@@ -135,7 +134,7 @@ func TestABackupIsReadOnceInBoundedPiecesAndNotHeldForEver(t *testing.T) {
 		ask(make([]byte, tokenSize+8), rillog.ErrInvalidRequest)
 		require.Len(t, ask(at(0), nil), pieceSize)
 		ask(at(0), rillog.ErrInvalidRequest)
-		time.Sleep(patience + time.Second)
+		time.Sleep(idleTimeout + time.Second)
 		ask(at(pieceSize), rillog.ErrTimeout)
 
 		ask(ask(nil, nil), rillog.ErrTimeout) // given up

@@ -8,34 +8,39 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/wire"
 )
 
-// Fetch copies a backup from a broker to w, and checks it on the way.
-func Fetch(ctx context.Context, conn rillog.Conn, w io.Writer) error {
+// Fetch copies a backup from a broker to w, and checks it on the way. report may be nil.
+func Fetch(ctx context.Context, conn rillog.Conn, w io.Writer, report func(done, total int64)) error {
 	link, err := dialAny(ctx, conn.Dialer())
 	if err != nil {
 		return err
 	}
 	defer func() { _ = link.Close() }() // the result is known by then
 	d := &download{ctx: ctx, link: link}
-	if d.token, err = ask(ctx, link, nil); errors.Is(err, rillog.ErrUnsupportedVersion) {
+	if d.token, err = request(ctx, link, nil); errors.Is(err, rillog.ErrUnsupportedVersion) {
 		return fmt.Errorf("only a Rillog broker makes backups: %w", err)
 	} else if err != nil {
 		return err
 	}
 	r, err := NewReader(io.TeeReader(d, w))
 	if err == nil {
-		err = r.Extract(Counted{Meter: rescue.NewMeter(ctx, r.Estimate)})
+		err = r.Extract(discard{}, report)
 	}
 	if err != nil {
-		parting, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+		abortCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 		defer cancel()
-		_, _ = ask(parting, link, d.token) // else the broker gives up by itself
+		_, _ = request(abortCtx, link, d.token) // else the broker gives up by itself
 	}
 	return err
 }
+
+// discard is a FileWriter that keeps nothing.
+type discard struct{}
+
+func (discard) Begin(string) error          { return nil }
+func (discard) Write(p []byte) (int, error) { return len(p), nil }
 
 func dialAny(ctx context.Context, dialer rillog.Dialer) (link rillog.Link, err error) {
 	err = rillog.ErrBrokerNotAvailable
@@ -47,8 +52,8 @@ func dialAny(ctx context.Context, dialer rillog.Dialer) (link rillog.Link, err e
 	return link, err
 }
 
-func ask(ctx context.Context, link rillog.Link, body []byte) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func request(ctx context.Context, link rillog.Link, body []byte) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, idleTimeout)
 	defer cancel()
 	await, err := link.Send(ctx, &wire.Private{Kind: wire.KeyBackup, Body: body})
 	if err != nil {
@@ -76,7 +81,7 @@ type download struct {
 
 func (d *download) Read(p []byte) (n int, err error) {
 	if len(d.piece) == 0 {
-		if d.piece, err = ask(d.ctx, d.link, be.AppendUint64(append([]byte(nil), d.token...), d.position)); err != nil {
+		if d.piece, err = request(d.ctx, d.link, be.AppendUint64(append([]byte(nil), d.token...), d.position)); err != nil {
 			return 0, fmt.Errorf("after %d bytes: %w", d.position, err)
 		}
 		if d.position += uint64(len(d.piece)); len(d.piece) == 0 {

@@ -23,11 +23,11 @@ import (
 const (
 	tokenSize = 26
 	pieceSize = 256 << 10
-	// patience is how long a backup waits for its reader, since it keeps deleted files on the disk.
-	patience = 2 * time.Minute
+	// idleTimeout is how long a backup waits for its reader, since it keeps deleted files on the disk.
+	idleTimeout = 2 * time.Minute
 )
 
-var errAbandoned = fmt.Errorf("%w: the backup was given up, or not read for %v", rillog.ErrTimeout, patience)
+var errAbandoned = fmt.Errorf("%w: the backup was given up, or not read for %v", rillog.ErrTimeout, idleTimeout)
 
 // Server hands out one backup at a time, in pieces.
 type Server struct {
@@ -59,12 +59,13 @@ func NewServer(ctx context.Context, write func(context.Context, io.Writer) error
 	return s
 }
 
-// Close ends any backup.
-func (s *Server) Close() {
+// Close ends any backup, and waits for its writer.
+func (s *Server) Close(context.Context) error {
 	s.mu.Lock()
 	s.end(rillog.ErrClosed)
 	s.mu.Unlock()
 	s.work.Wait()
+	return nil
 }
 
 // Handle answers one request.
@@ -137,7 +138,7 @@ func (t *transfer) Write(p []byte) (n int, err error) {
 			n += len(piece)
 		case <-t.ctx.Done():
 			return n, context.Cause(t.ctx)
-		case <-time.After(patience):
+		case <-time.After(idleTimeout):
 			return n, errAbandoned
 		}
 	}

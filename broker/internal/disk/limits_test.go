@@ -1,4 +1,4 @@
-package broker
+package disk
 
 import (
 	"log/slog"
@@ -20,23 +20,23 @@ func TestAWriteMayTakeTheLastByteOfRoomButNoMore(t *testing.T) {
 	require.NoError(t, err)
 	for name, c := range map[string]struct {
 		log               string
-		limits            Storage
+		limits            Settings
 		used, free, total int64
 		setting           string
 	}{
-		"budget":                {"t-0", Storage{BudgetBytes: 5000}, 5000 - room, plenty, plenty, "disk.budget.bytes"},
-		"budget, for offsets":   {"__consumer_offsets-0", Storage{BudgetBytes: 5000}, 5000 + 64<<20 - room, plenty, plenty, "disk.budget.bytes"},
-		"free":                  {"t-0", Storage{}, plenty, 512<<20 + room, plenty, "disk.min.free.bytes"},
-		"free, for offsets":     {"__consumer_offsets-0", Storage{}, plenty, 256<<20 + room, plenty, "disk.min.free.bytes"},
-		"free, on a small disk": {"t-0", Storage{}, 0, 5<<20 + room, 100 << 20, "disk.min.free.bytes"},
-		"free, set":             {"t-0", Storage{MinFreeBytes: 5000}, 0, 5000 + room, plenty, "disk.min.free.bytes"},
+		"budget":                {"t-0", Settings{BudgetBytes: 5000}, 5000 - room, plenty, plenty, "disk.budget.bytes"},
+		"budget, for offsets":   {"__consumer_offsets-0", Settings{BudgetBytes: 5000}, 5000 + 64<<20 - room, plenty, plenty, "disk.budget.bytes"},
+		"free":                  {"t-0", Settings{}, plenty, 512<<20 + room, plenty, "disk.min.free.bytes"},
+		"free, for offsets":     {"__consumer_offsets-0", Settings{}, plenty, 256<<20 + room, plenty, "disk.min.free.bytes"},
+		"free, on a small disk": {"t-0", Settings{}, 0, 5<<20 + room, 100 << 20, "disk.min.free.bytes"},
+		"free, set":             {"t-0", Settings{MinFreeBytes: 5000}, 0, 5000 + room, plenty, "disk.min.free.bytes"},
 	} {
 		b := &budget{
 			limit: c.limits.BudgetBytes, minFree: c.limits.MinFreeBytes, logger: slog.New(slog.DiscardHandler),
 			used: func() int64 { return c.used }, space: func() (int64, int64, bool) { return c.free, c.total, true },
 		}
-		require.NoError(t, b.admit(c.log, records[:room]), name)
-		err := b.admit(c.log, records[:room+1])
+		require.NoError(t, b.checkWrite(c.log, records[:room]), name)
+		err := b.checkWrite(c.log, records[:room+1])
 		require.ErrorIs(t, err, rillog.ErrDiskFull, name)
 		require.ErrorContains(t, err, c.setting, name)
 	}
@@ -44,10 +44,10 @@ func TestAWriteMayTakeTheLastByteOfRoomButNoMore(t *testing.T) {
 
 func TestTheScrubReadsItsRateInASecondAndNoMore(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		for rate, cfg := range map[int]Storage{8 << 20: {}, 1000: {ScrubRate: 1000}} {
+		for rate, cfg := range map[int]Settings{8 << 20: {}, 1000: {ScrubRate: 1000}} {
 			pause := func(bytes int) time.Duration {
-				k, began := &keeper{cfg: cfg.withDefaults()}, time.Now()
-				require.NoError(t, k.pace(t.Context(), bytes))
+				s, began := &scrubber{cfg: Config{Settings: cfg.WithDefaults()}}, time.Now()
+				require.NoError(t, s.pace(t.Context(), bytes))
 				return time.Since(began)
 			}
 			require.Equal(t, time.Second, pause(rate))

@@ -1,4 +1,4 @@
-package broker
+package log
 
 import (
 	"context"
@@ -11,57 +11,38 @@ import (
 	"strings"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/coordinator/watch"
-	"github.com/rillog/rillog/internal/archive"
-	"github.com/rillog/rillog/internal/hatch"
-	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/vfs"
 )
 
-// The files of package log that speak for a whole directory.
-const (
-	lockFile   = "lock"
-	formatFile = "format"
-)
-
-// Restore makes dir, which must be missing or empty, from what [Broker.Backup]
-// wrote. A directory in use gives rillog.ErrLocked, and an archive that is damaged
-// or cut short rillog.ErrCorrupt. After an error the directory is empty again;
-// after a crash it does not open.
-func Restore(ctx context.Context, r io.Reader, dir string) error {
-	return Dir{Path: dir}.Restore(ctx, r)
+// RestoreConfig configures [Restore].
+type RestoreConfig struct {
+	// FS holds the directory. Nil means the operating system's.
+	FS rillog.FS
+	// Extract writes the files that [Snapshot.Save] wrote, and any that the store's user keeps beside them.
+	Extract func(to FileWriter) error
+	// Required names, in lower case, the user's files that must be among them. A directory's name ends in a slash.
+	Required []string
+	// Finish, if set, runs when all files are durable, and before the store can open.
+	Finish func() error
 }
 
-// Restore is the function [Restore], on d.FS.
-func (d Dir) Restore(ctx context.Context, r io.Reader) error {
-	if err := restore(ctx, r, vfs.OrOS(d.FS), d.Path); err != nil {
-		return fmt.Errorf("restore to %q: %w", d.Path, err)
-	}
-	return nil
-}
-
-func restore(ctx context.Context, r io.Reader, fsys rillog.FS, dir string) (err error) {
-	if dir == "" {
-		return fmt.Errorf("%w: no data directory is given", rillog.ErrInvalidConfig)
-	}
-	in, err := archive.NewReader(r)
-	if err != nil {
-		return err
-	}
-	u := &unpacker{ctx: ctx, fsys: fsys, dir: dir, seen: map[string]bool{}}
-	lock, err := u.claim()
+// Restore makes a store in dir, which must be missing or empty. After an error the
+// directory is empty again; after a crash it does not open. It is wiring, and may change.
+func Restore(ctx context.Context, dir string, cfg RestoreConfig) (err error) {
+	u := &unpacker{ctx: ctx, fsys: vfs.OrOS(cfg.FS), dir: dir, seen: map[string]bool{}}
+	lock, err := u.lockEmpty()
 	if err != nil {
 		return vfs.Classify(err)
 	}
 	defer func() { err = errors.Join(err, lock.Close()) }()
-	if err := u.unpack(in); err != nil {
+	if err := u.unpack(cfg); err != nil {
 		return errors.Join(err, vfs.Classify(u.undo()))
 	}
 	return nil
 }
 
-// unpacker is a rescue.Files that fills a directory. It holds back the format
-// file, whose place a mark has until all else is durable.
+// unpacker is a FileWriter that fills a directory. It keeps the format file
+// in memory, and restoringMark in its place, until all else is durable.
 type unpacker struct {
 	ctx  context.Context
 	fsys rillog.FS
@@ -75,8 +56,8 @@ type unpacker struct {
 	size int64
 }
 
-// claim locks an empty directory, and leaves any other as it is.
-func (u *unpacker) claim() (io.Closer, error) {
+// lockEmpty locks an empty directory, and leaves any other as it is.
+func (u *unpacker) lockEmpty() (io.Closer, error) {
 	if err := vfs.MkdirAll(u.fsys, u.dir); err != nil {
 		return nil, err
 	}
@@ -109,18 +90,18 @@ func (u *unpacker) checkEmpty() (hasLock bool, err error) {
 }
 
 func (u *unpacker) mark() error {
-	return vfs.Classify(vfs.WriteFile(u.fsys, filepath.Join(u.dir, formatFile), []byte(rescue.Restoring)))
+	return vfs.Classify(vfs.WriteFile(u.fsys, filepath.Join(u.dir, formatFile), []byte(restoringMark)))
 }
 
-func (u *unpacker) unpack(in *archive.Reader) error {
+func (u *unpacker) unpack(cfg RestoreConfig) error {
 	if err := u.mark(); err != nil {
 		return err
 	}
-	err := in.Extract(archive.Counted{Files: u, Meter: rescue.NewMeter(u.ctx, in.Estimate)})
+	err := cfg.Extract(u)
 	if err = errors.Join(err, u.closeFile()); err != nil {
 		return err
 	}
-	for _, name := range []string{formatFile, "checkpoint", identityFile, coordinatorDir + "/"} {
+	for _, name := range append([]string{formatFile, checkpointFile}, cfg.Required...) {
 		if !u.seen[name] {
 			return fmt.Errorf("%w: the backup lacks %s", rillog.ErrCorrupt, name)
 		}
@@ -130,13 +111,10 @@ func (u *unpacker) unpack(in *archive.Reader) error {
 			return vfs.Classify(err)
 		}
 	}
-	// The archive has only the coordinator's snapshot. Opening makes the rest.
-	tree, err := watch.Open(u.ctx, watch.Config{Dir: filepath.Join(u.dir, coordinatorDir), FS: u.fsys})
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(hatch.Open(tree).Anchor(u.ctx), tree.Close(context.WithoutCancel(u.ctx))); err != nil {
-		return err
+	if cfg.Finish != nil {
+		if err := cfg.Finish(); err != nil {
+			return err
+		}
 	}
 	return vfs.Classify(vfs.WriteFile(u.fsys, filepath.Join(u.dir, formatFile), u.format))
 }
@@ -191,7 +169,7 @@ func (u *unpacker) closeFile() error {
 func (u *unpacker) undo() error {
 	format := filepath.Join(u.dir, formatFile)
 	if len(u.format) > 0 { // it may have taken the mark's place
-		if now, _ := vfs.ReadFile(u.fsys, format); string(now) != rescue.Restoring {
+		if now, _ := vfs.ReadFile(u.fsys, format); string(now) != restoringMark {
 			if err := u.mark(); err != nil {
 				return err
 			}
