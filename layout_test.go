@@ -27,6 +27,8 @@ var rows = [][]string{
 	{"broker/brokertest", "broker/metrics", "broker/console", "broker/properties"},
 	{"broker/security"},
 	{"broker"},
+	{"broker/internal/disk"},
+	{"broker/internal/datadir"},
 	{"broker/internal/authn"},
 	{"broker/internal/auth"},
 	{"broker/internal/api"},

@@ -25,6 +25,8 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/cluster"
+	"github.com/rillog/rillog/broker/internal/datadir"
+	"github.com/rillog/rillog/broker/internal/disk"
 	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/chans"
@@ -42,7 +44,8 @@ type Broker struct {
 	self       rillog.Node
 	view       *metadata.View
 	replicas   *replica.Manager
-	keeper     *keeper
+	disk       *disk.Monitor
+	backup     datadir.Backup
 	controller *controller.Controller
 	logger     *slog.Logger
 	protection protection

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/broker/internal/datadir"
 	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/coordinator/watch"
@@ -16,49 +17,30 @@ import (
 )
 
 // existingData keeps a broker that has data from starting a new cluster. It is nil for one that has none.
-func existingData(id identity) *controller.ExistingData {
-	if !id.hasData() {
+func existingData(id datadir.Identity) *controller.ExistingData {
+	if !id.HasData() {
 		return nil
 	}
 	closed := metadata.NewClusterID()
-	closed.ID = cmp.Or(id.clusterID, closed.ID)
+	closed.ID = cmp.Or(id.ClusterID, closed.ID)
 	const remedy = "move the cluster's metadata here with 'rillog migrate', or give the coordinator that holds it; " +
 		"for a new cluster, empty this coordinator again and give the broker an empty directory"
-	closed.Closed = fmt.Sprintf("broker %d has data, but this coordinator was empty: %s", id.brokerID, remedy)
-	refusal := fmt.Errorf("%w: %s, but the coordinator holds no cluster: %s", rillog.ErrInconsistentClusterID, describeData(id), remedy)
+	closed.Closed = fmt.Sprintf("broker %d has data, but this coordinator was empty: %s", id.BrokerID, remedy)
+	refusal := fmt.Errorf("%w: %s, but the coordinator holds no cluster: %s", rillog.ErrInconsistentClusterID, id.DescribeData(), remedy)
 	return &controller.ExistingData{Refusal: refusal, Closed: closed}
 }
 
-func describeData(id identity) string {
-	const named = 10
-	logs, text := id.logs, "the data directory has lost its "+identityFile
-	if id.clusterID != "" {
-		text = "the data directory belongs to cluster " + id.clusterID
-	}
-	switch {
-	case len(logs) > named:
-		return fmt.Sprintf("%s and holds the logs %v and %d more", text, logs[:named], len(logs)-named)
-	case len(logs) > 0:
-		return fmt.Sprintf("%s and holds the logs %v", text, logs)
-	}
-	return text
-}
-
-// lostMetadataRemedy is for a lone broker whose logs no metadata describes.
-const lostMetadataRemedy = "put back " + coordinatorDir + "/ from a copy, restore a backup, or give the coordinator that the broker ran on; " +
-	"to begin again, start on an empty directory: 'rillog dump' reads the records in this one"
-
 // openEmbedded gives the broker the default coordinator, but never an empty one to a directory that has data.
-func (b *Broker) openEmbedded(ctx context.Context, cfg *Config, id identity) error {
-	dir, hasData := filepath.Join(cfg.Dir, coordinatorDir), id.hasData()
+func (b *Broker) openEmbedded(ctx context.Context, cfg *Config, id datadir.Identity) error {
+	dir, hasData := filepath.Join(cfg.Dir, datadir.CoordinatorDir), id.HasData()
 	refuse := func(problem string) error {
-		return fmt.Errorf("%w: %s, %s; %s", rillog.ErrInconsistentClusterID, describeData(id), problem, lostMetadataRemedy)
+		return fmt.Errorf("%w: %s, %s; %s", rillog.ErrInconsistentClusterID, id.DescribeData(), problem, datadir.LostMetadataRemedy)
 	}
 	if _, err := vfs.OrOS(cfg.FS).List(dir); hasData && errors.Is(err, fs.ErrNotExist) {
-		if id.clusterID == "" {
+		if id.ClusterID == "" {
 			return refuse("and " + dir + " is missing too")
 		}
-		return refuse(fmt.Sprintf("on a %s coordinator, but none is given and %s is missing", id.backend, dir))
+		return refuse(fmt.Sprintf("on a %s coordinator, but none is given and %s is missing", id.Coordinator, dir))
 	}
 	embedded, err := watch.Open(ctx, watch.Config{Dir: dir, Logger: cfg.Logger, FS: cfg.FS})
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/rillog/rillog/broker/internal/api"
+	"github.com/rillog/rillog/broker/internal/datadir"
 	"github.com/rillog/rillog/broker/internal/group"
 	"github.com/rillog/rillog/broker/internal/statelog"
 	"github.com/rillog/rillog/broker/internal/txn"
@@ -15,7 +16,7 @@ func (a *assembly) startCoordinators(ctx context.Context) error {
 	replicas := statelog.OnReplicas(a.replicas, clock.Of(a.store.Clock()))
 	groups, err := group.New(ctx, a.cfg.Groups.config(), group.Host{
 		BrokerID: a.self.ID, Logger: a.cfg.Logger, View: a.view, Replicas: replicas, Controller: a.authority,
-		HasLog: storedLogs{a.store}.has, Clock: a.store.Clock(),
+		HasLog: datadir.StoredLogs{Store: a.store}.Has, Clock: a.store.Clock(),
 	})
 	if err != nil {
 		return err
@@ -23,7 +24,7 @@ func (a *assembly) startCoordinators(ctx context.Context) error {
 	a.onClose(groups.Close)
 	transactions, err := txn.New(ctx, a.cfg.Transactions.config(), txn.Host{
 		BrokerID: a.self.ID, Logger: a.cfg.Logger, View: a.view, Replicas: replicas, Controller: a.authority, Dialer: a.dialer,
-		HasLog: storedLogs{a.store}.hasAny, Clock: a.store.Clock(),
+		HasLog: datadir.StoredLogs{Store: a.store}.HasAny, Clock: a.store.Clock(),
 	})
 	if err != nil {
 		return err

@@ -12,6 +12,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/api"
 	"github.com/rillog/rillog/broker/internal/cluster"
+	"github.com/rillog/rillog/broker/internal/datadir"
 	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/coordinator"
@@ -19,9 +20,6 @@ import (
 	"github.com/rillog/rillog/internal/wire"
 	"github.com/rillog/rillog/log"
 )
-
-// coordinatorDir cannot be a partition's directory, whose name ends in a number.
-const coordinatorDir = "coordinator"
 
 // start builds the broker from the disk upwards, and notes how to stop each part.
 func (b *Broker) start(ctx context.Context, cfg *Config) error {
@@ -52,7 +50,7 @@ func (b *Broker) start(ctx context.Context, cfg *Config) error {
 	}
 
 	fsys := vfs.OrOS(cfg.FS)
-	if err := refuseKafkaDir(fsys, cfg.Dir); err != nil {
+	if err := datadir.RefuseKafkaDir(fsys, cfg.Dir); err != nil {
 		return err
 	}
 
@@ -62,13 +60,12 @@ func (b *Broker) start(ctx context.Context, cfg *Config) error {
 		return err
 	}
 	b.parts = append([]part{store.Close}, b.parts...)
-	logs := findLogs(cfg, store)
-	id, err := loadIdentity(fsys, cfg, logs)
+	id, err := datadir.LoadIdentity(store, cfg.ID, cfg.idGiven || cfg.ID != 0, cfg.Logger)
 	if err != nil {
 		return err
 	}
-	id.embeds = cfg.Coordinator == nil
-	b.self.ID = id.brokerID
+	embedded := cfg.Coordinator == nil
+	b.self.ID = id.BrokerID
 	if cfg.Listener != nil {
 		b.self.Addr = net.JoinHostPort(host, strconv.Itoa(int(port)))
 	}
@@ -78,25 +75,26 @@ func (b *Broker) start(ctx context.Context, cfg *Config) error {
 		}
 	}
 	self := metadata.Broker{ID: b.self.ID, Host: host, Port: port, Rack: cfg.Rack, Directory: store.ID()}
-	if err := b.join(ctx, cfg, store, id, self); err != nil {
+	if err := b.join(ctx, cfg, store, id, embedded, self); err != nil {
 		return err
 	}
 	if coordinator.Describe(cfg.Coordinator).WaitsForPeers {
-		b.watchForUnknownLogs(ctx, store, logs)
+		b.warnOfUnknownLogsWhenReady(ctx, store, id.Logs)
 		return nil
 	}
 	if err := b.Ready(ctx); err != nil {
 		return err
 	}
-	b.warnOfUnknownLogs(store, logs)
+	datadir.WarnOfUnknownLogs(store, b.replicas, id.Logs, cfg.Logger)
 	return nil
 }
 
 // join builds the parts, makes the broker a member and opens the ways in.
-func (b *Broker) join(ctx context.Context, cfg *Config, store *log.Store, id identity, self metadata.Broker) error {
-	info, fsys := coordinator.Describe(cfg.Coordinator), vfs.OrOS(cfg.FS)
-	if !validBackendName.MatchString(backendName(info)) {
-		return invalidConfig(fmt.Errorf("the coordinator's name %.80q is not up to 64 letters, digits, dots, dashes and underscores", info.Name))
+func (b *Broker) join(ctx context.Context, cfg *Config, store *log.Store, id datadir.Identity, embedded bool, self metadata.Broker) error {
+	info := coordinator.Describe(cfg.Coordinator)
+	kind, err := datadir.CoordinatorKind(info)
+	if err != nil {
+		return invalidConfig(err)
 	}
 	local := wire.NewLocal(ctx, cfg.Dial, b.self)
 	local.SetCredentials(b.protection.credentials)
@@ -105,7 +103,7 @@ func (b *Broker) join(ctx context.Context, cfg *Config, store *log.Store, id ide
 	if !local.Connect(info.LocalNetwork) {
 		return fmt.Errorf("%w: another broker in this process is broker %d", rillog.ErrDuplicateBrokerID, self.ID)
 	}
-	b.explain = func(err error) error { return id.explain(err, backendName(info)) }
+	b.explain = func(err error) error { return id.Explain(err, kind) }
 	engine, err := controller.Start(ctx, cfg.Coordinator, controller.Config{
 		TopicDefaults: cfg.TopicDefaults, Partitions: cfg.Partitions, ReplicationFactor: cfg.ReplicationFactor,
 		OffsetsPartitions: cfg.Groups.OffsetsPartitions, TransactionPartitions: cfg.Transactions.StatePartitions,
@@ -117,9 +115,9 @@ func (b *Broker) join(ctx context.Context, cfg *Config, store *log.Store, id ide
 	}
 	b.parts = append(b.parts, engine.Close)
 	b.member = cluster.New(cluster.Config{
-		Engine: engine, ExistingData: existingData(id), LastEpoch: storedLogs{store}.lastEpoch,
-		Self: self, Protocol: b.protection.protocol(), ClusterID: id.clusterID, View: b.view, Dialer: local, HasLocalNetwork: info.LocalNetwork != nil,
-		Enrol: func(clusterID string) error { return id.enrol(fsys, clusterID, backendName(info)) },
+		Engine: engine, ExistingData: existingData(id), LastEpoch: datadir.StoredLogs{Store: store}.LastEpoch,
+		Self: self, Protocol: b.protection.protocol(), ClusterID: id.ClusterID, View: b.view, Dialer: local, HasLocalNetwork: info.LocalNetwork != nil,
+		Enrol: func(clusterID string) error { return id.Save(clusterID, kind, embedded) },
 	})
 	b.controller = engine.Controller(b, b.member)
 
@@ -129,7 +127,7 @@ func (b *Broker) join(ctx context.Context, cfg *Config, store *log.Store, id ide
 		return errors.Join(err, b.member.Close(ctx))
 	}
 	b.replicas = a.replicas
-	a.startKeeper(ctx)
+	a.startStorage(ctx)
 	a.startAdmin()
 	err = a.startCoordinators(ctx)
 	// The member stops before the parts that it commands.

@@ -12,7 +12,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/log"
 )
@@ -42,7 +41,7 @@ func TestAScrubNamesEachDamagedFileOfARunningNode(t *testing.T) {
 				found := scrub(cl.ctx, cl.nodes[1])
 				require.Len(cl, found, 1, c.path)
 				require.ErrorIs(cl, found[0].Err, rillog.ErrCorrupt)
-				require.Equal(cl, rescue.Finding{Name: c.name, Err: found[0].Err, Mended: c.mended}, found[0])
+				require.Equal(cl, log.Finding{Name: c.name, Err: found[0].Err, Mended: c.mended}, found[0])
 			})
 		}
 	}

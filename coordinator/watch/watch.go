@@ -16,8 +16,6 @@ import (
 	"github.com/rillog/rillog/coordinator/internal/tree"
 	"github.com/rillog/rillog/coordinator/internal/watcher"
 	"github.com/rillog/rillog/internal/clock"
-	"github.com/rillog/rillog/internal/hatch"
-	"github.com/rillog/rillog/internal/rescue"
 	"github.com/rillog/rillog/internal/shutdown"
 )
 
@@ -35,7 +33,6 @@ type Config struct {
 // Coordinator is one handle on a tree, and a [coordinator.Coordinator]. It is
 // safe for concurrent use.
 type Coordinator struct {
-	treeHatch
 	handle *tree.Handle
 	wall   clock.Wall
 	logic  *watcher.Coordinator
@@ -58,7 +55,7 @@ func Open(ctx context.Context, cfg Config) (*Coordinator, error) {
 }
 
 func newCoordinator(h *tree.Handle, wall clock.Wall, network *rillog.LocalNetwork) *Coordinator {
-	return &Coordinator{network: network, treeHatch: hatch.New[rescue.Tree](h), handle: h, wall: wall, logic: watcher.New(h, wall)}
+	return &Coordinator{network: network, handle: h, wall: wall, logic: watcher.New(h, wall)}
 }
 
 // Describe implements [coordinator.Describer].
