@@ -17,7 +17,7 @@ import (
 // copyAside durably copies batches, of which the first has the given offset, to
 // OFFSET.HASH+suffix in the log's directory. The suffix must end in
 // vfs.AsideSuffix. The name follows from the content, so a copy that is repeated
-// after a crash makes no second file. An error leaves no partial copy. It needs the token.
+// after a crash makes no second file. An error leaves no partial copy. It needs the write lock.
 func (l *Log) copyAside(first int64, suffix string, batches io.Reader) (path string, err error) {
 	fsys, temp, hash := l.store.fs, l.path(first, copyingSuffix), sha256.New()
 	err = vfs.WriteTemp(fsys, temp, func(w io.Writer) error {
@@ -126,6 +126,7 @@ func (l *Log) setDirectoryAside() error {
 
 // SetAside renames a log's directory and forgets the log, so that its name
 // is free. It returns the new path, or "" if the log had no files.
+// It is wiring, and may change.
 func (s *Store) SetAside(ctx context.Context, name string) (string, error) {
 	l := s.find(name)
 	if l == nil {
@@ -151,10 +152,10 @@ func (s *Store) SetAside(ctx context.Context, name string) (string, error) {
 // moveAside comes before the log is dropped. A crash between the two leaves a log whose files are missing.
 func (l *Log) moveAside() (string, error) {
 	s := l.store
-	if err := s.Err(); err != nil || l.m.chore >= choreDrop {
+	if err := s.Err(); err != nil || l.m.pendingOp >= opRemove {
 		return "", err
 	}
-	if l.flushTail() == nil && l.activePath != "" { // the files may be past writing to
+	if l.flushTail() == nil && l.activePath != "" { // the files may be too damaged to write
 		if err := s.syncFile(l.activePath); err != nil {
 			return "", err
 		}
@@ -177,7 +178,7 @@ func (l *Log) moveAside() (string, error) {
 	}
 	// If the drop is not reached, opening the log again would not miss its files.
 	l.mu.Lock()
-	l.m.doubts |= doubtDamaged
+	l.m.flags |= flagDamaged
 	l.mu.Unlock()
 	return path, s.syncDir(s.dir)
 }

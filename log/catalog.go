@@ -24,7 +24,7 @@ func (s *Store) Names() []string {
 	var names []string
 	for _, l := range s.allLogs() {
 		l.mu.Lock()
-		if l.m.revision > 0 && l.m.chore < choreDrop {
+		if l.m.revision > 0 && l.m.pendingOp < opRemove {
 			names = append(names, l.name)
 		}
 		l.mu.Unlock()
@@ -64,15 +64,15 @@ func (s *Store) lookUp(name string, cfg Config) (*Log, error) {
 	}
 	l := s.logs[strings.ToLower(name)]
 	if l == nil {
-		l = s.adopt(manifest{id: s.nextID, name: name, owner: cfg.Owner})
+		l = s.register(manifest{id: s.nextID, name: name, owner: cfg.Owner})
 	}
 	return l, nil
 }
 
 // attach readies a log for the caller of Store.Log.
 func (l *Log) attach(name string, cfg Config) error {
-	if l.m.chore == choreDrop {
-		return cmp.Or(l.settle(), errRemoved)
+	if l.m.pendingOp == opRemove {
+		return cmp.Or(l.finishFileOp(), errRemoved)
 	}
 	if name != l.name {
 		return fmt.Errorf("%w: log name %q differs only by case from %q", rillog.ErrInvalidConfig, name, l.name)
@@ -93,7 +93,7 @@ func (l *Log) attach(name string, cfg Config) error {
 		return err
 	}
 	// Reading needs neither, and the next change tries again.
-	if err := cmp.Or(l.settle(), l.applyFlushPolicy()); !vfs.IsFull(err) {
+	if err := cmp.Or(l.finishFileOp(), l.applyFlushPolicy()); !vfs.IsFull(err) {
 		return err
 	}
 	return nil
@@ -122,7 +122,7 @@ func (s *Store) find(name string) *Log {
 	return nil
 }
 
-// Owner is that of a log, or empty.
+// Owner returns the Config.Owner that a log was created with, or "" if there is no such log.
 func (s *Store) Owner(name string) string {
 	l := s.find(name)
 	if l == nil {
@@ -131,4 +131,26 @@ func (s *Store) Owner(name string) string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.m.owner
+}
+
+func (l *Log) drop() error {
+	// After a failed commit, the journal may list files that the manifest here does not.
+	if err := l.store.Err(); err != nil {
+		return err
+	}
+	if l.m.revision == 0 && l.m.pendingOp != opRemove {
+		if err := l.setDirectoryAside(); err != nil {
+			return err
+		}
+	}
+	if l.m.pendingOp != opRemove {
+		m := &l.m
+		if m.revision == 0 && l.loaded {
+			// Nothing was stored, unless a first segment was left empty.
+			l.install(manifest{id: m.id, name: m.name, pendingOp: opRemove, generation: 1})
+		} else if err := l.commitManifest(manifest{id: m.id, name: m.name, generation: m.generation + 1, pendingOp: opRemove}, 0); err != nil {
+			return err
+		}
+	}
+	return l.finishCommittedOp()
 }

@@ -10,14 +10,14 @@ import (
 )
 
 const (
-	// tidyInterval is how often a quiet store checkpoints, and closes idle files.
-	tidyInterval = 30 * time.Second
+	// idleCheckpointInterval is how often a quiet store checkpoints, and closes idle files.
+	idleCheckpointInterval = 30 * time.Second
 	// checkpointRetry is the pause after a checkpoint fails.
 	checkpointRetry = time.Second
 )
 
 func (s *Store) maintain() {
-	ticker := time.NewTicker(tidyInterval)
+	ticker := time.NewTicker(idleCheckpointInterval)
 	defer ticker.Stop()
 	for {
 		select {
@@ -57,7 +57,7 @@ func (s *Store) noteAppended(n int) {
 }
 
 // throttle holds back appends while checkpoints lag, which bounds the journal.
-// The caller must not hold a writer token, since a checkpoint takes each in turn.
+// The caller must not hold a write lock, since a checkpoint takes each in turn.
 func (s *Store) throttle(ctx context.Context) error {
 	for {
 		s.mu.Lock()
@@ -78,8 +78,8 @@ func (s *Store) runCheckpoint() error {
 	if s.checkpointing == nil {
 		s.checkpointing = newTask()
 	}
-	t, a, stale := s.checkpointing, s.audit, s.outdated.Swap(false) || s.stale || s.audit != nil
-	s.audit = nil
+	t, a, stale := s.checkpointing, s.storeScrub, s.changed.Swap(false) || s.stale || s.storeScrub != nil
+	s.storeScrub = nil
 	s.mu.Unlock()
 	err := s.failed()
 	if stale && err == nil {
@@ -97,7 +97,7 @@ func (s *Store) runCheckpoint() error {
 }
 
 // checkpoint makes the segments hold all that the older journal file does, and frees that file.
-func (s *Store) checkpoint(a *audit) error {
+func (s *Store) checkpoint(a *storeScrub) error {
 	s.mu.Lock()
 	r := s.open
 	r.switchFiles, s.appended, s.stale = true, 0, false
@@ -119,7 +119,7 @@ func (s *Store) checkpoint(a *audit) error {
 		m, path, err := l.capture()
 		// Go on after an error: what the others flush is safer for it.
 		flushErr = errors.Join(flushErr, err)
-		if m.revision > 0 && m.chore != choreGone {
+		if m.revision > 0 && m.pendingOp != opRemoved {
 			logs, p.logs = append(logs, l), append(p.logs, m)
 		}
 		if path != "" {
@@ -152,10 +152,10 @@ func (s *Store) checkpoint(a *audit) error {
 
 // capture flushes a log, and returns the manifest that holds once the returned segment, if any, is synced.
 func (l *Log) capture() (m manifest, unsynced string, err error) {
-	l.writer <- struct{}{}
+	l.writeLock <- struct{}{}
 	defer l.unlock()
-	if l.m.chore == choreDrop {
-		_ = l.settle() // if this fails, the next checkpoint or opening tries again
+	if l.m.pendingOp == opRemove {
+		_ = l.finishFileOp() // if this fails, the next checkpoint or opening tries again
 	}
 	if len(l.tail) > 0 {
 		err = l.restoreTail()
@@ -169,15 +169,15 @@ func (l *Log) capture() (m manifest, unsynced string, err error) {
 	if len(l.tail) == 0 {
 		l.tail = nil
 	}
-	if !l.unsure.Load() && (l.store.closing.Load() || !l.cfg.optedOut()) {
-		l.m.doubts &^= doubtUnsynced // no write that opts out can follow without storing it again
+	if !l.mayHaveLost.Load() && (l.store.closing.Load() || !l.cfg.optedOut()) {
+		l.m.flags &^= flagUnsynced // no write that opts out can follow without storing it again
 	}
 	m = l.m.clone()
 	if m.watermark = l.watermark.Load(); l.loaded {
-		m.reach = m.end()
+		m.syncedEnd = m.end()
 	}
 	if active := m.active(); active != nil {
-		m.promised = max(m.promised, active.size)
+		m.syncedSize = max(m.syncedSize, active.size)
 		unsynced = l.activePath
 	}
 	return m, unsynced, err

@@ -14,15 +14,15 @@ import (
 // it in its log is durable, and the same commit records how far each is synced.
 type round struct {
 	task
-	reaches  []reach
+	logs     []roundLog
 	segments []string
 	// switchFiles asks to end the journal's file with this round; switched is the new file's start.
 	switchFiles bool
 	switched    journal.Position
 }
 
-// reach is the durable end that a log has once the round is done.
-type reach struct {
+// roundLog is a log in a round, with the durable end that it has once that is done.
+type roundLog struct {
 	log     *Log
 	end     int64
 	syncing bool // its segment is in the round
@@ -65,10 +65,10 @@ func (s *Store) submit(l *Log, sub submission, publish func()) (*round, error) {
 	s.journal.Add(sub.head, sub.body)
 	r := s.open
 	if l.round != r {
-		l.round, l.reachAt = r, len(r.reaches)
-		r.reaches = append(r.reaches, reach{log: l})
+		l.round, l.roundIndex = r, len(r.logs)
+		r.logs = append(r.logs, roundLog{log: l})
 	}
-	mine := &r.reaches[l.reachAt]
+	mine := &r.logs[l.roundIndex]
 	mine.end = max(mine.end, sub.end)
 	if sub.segment != "" && !mine.syncing {
 		mine.syncing = true
@@ -85,7 +85,7 @@ func (s *Store) submit(l *Log, sub submission, publish func()) (*round, error) {
 func (s *Store) StartSync() { chans.Nudge(s.commitWanted) }
 
 // await waits for a round that the caller took part in. It cannot hang on
-// Close, since the committer outlives every holder of a log's writer token.
+// Close, since the committer outlives every holder of a log's write lock.
 func (s *Store) await(r *round) error {
 	s.StartSync()
 	return r.wait(context.Background())
@@ -106,7 +106,7 @@ func (s *Store) commitLoop() {
 }
 
 // drainTails uses the pause after a commit for the flushes that the next writes would wait for.
-func (s *Store) drainTails(committed []reach) {
+func (s *Store) drainTails(committed []roundLog) {
 	for _, x := range committed {
 		if len(s.commitWanted) > 0 || s.Err() != nil {
 			return
@@ -116,7 +116,7 @@ func (s *Store) drainTails(committed []reach) {
 }
 
 // commit runs the open round, and returns the logs that took part.
-func (s *Store) commit(next *round) []reach {
+func (s *Store) commit(next *round) []roundLog {
 	s.mu.Lock()
 	r := s.open
 	s.open, s.syncing = next, r
@@ -133,20 +133,20 @@ func (s *Store) commit(next *round) []reach {
 		}
 	}
 	if err == nil {
-		for _, x := range r.reaches {
+		for _, x := range r.logs {
 			x.log.advance(x.end)
 		}
 	}
 	s.mu.Lock()
 	s.syncing = nil
 	s.mu.Unlock()
-	for _, x := range r.reaches {
+	for _, x := range r.logs {
 		x.log.notify()
 	}
-	reaches := r.reaches
-	r.reaches = nil // each log keeps its last round
+	logs := r.logs
+	r.logs = nil // each log keeps its last round
 	r.finish(err)
-	return reaches
+	return logs
 }
 
 // syncFiles overlaps syncs, which lets the file system and the disk merge their work.

@@ -49,7 +49,7 @@ func (l *Log) Compact(ctx context.Context, c Compaction, keep int64) error {
 	defer l.compacting.Store(false)
 	p := &pass{Compaction: c, log: l, now: l.store.wall(), latest: map[keyHash]int64{}, last: map[series]int64{}, unended: map[int64]bool{}}
 	p.held = l.tombstonesHeld.Load()
-	if err := l.redate(ctx); err != nil {
+	if err := l.clampFutureTimes(ctx); err != nil {
 		return err
 	}
 	if !c.Now.IsZero() {
@@ -59,7 +59,7 @@ func (l *Log) Compact(ctx context.Context, c Compaction, keep int64) error {
 		return err
 	}
 	err := p.run(ctx)
-	if errors.Is(err, errOvertaken) || errors.Is(err, rillog.ErrOffsetOutOfRange) {
+	if errors.Is(err, errLogChanged) || errors.Is(err, rillog.ErrOffsetOutOfRange) {
 		return nil // the log was cut meanwhile; the next pass starts afresh
 	}
 	return err
@@ -217,7 +217,7 @@ func (p *pass) batches(ctx context.Context, from, to int64, visit func(batch.Bat
 			return err
 		}
 		if len(batches) == 0 {
-			return errOvertaken
+			return errLogChanged
 		}
 		for b := range batch.All(batches) {
 			if err := visit(b); err != nil {

@@ -89,7 +89,7 @@ func (w *workload) step(l *Log, c contents) ([]contents, error) {
 	return after, err
 }
 
-// check opens the disk, holds each log against what it may hold, and settles on what it found.
+// check opens the disk, compares each log with its possible contents, and from then on expects what it found.
 func (w *workload) check(t *testing.T, disk *simdisk.Disk, when string) *Store {
 	t.Helper()
 	s, err := tryOpen(disk, small)

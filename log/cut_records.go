@@ -25,9 +25,9 @@ import (
 const (
 	// cutTailSuffix ends NAME.SERIAL, the directory of records that were not known to be committed.
 	cutTailSuffix = ".unconfirmed" + vfs.AsideSuffix
-	// maxCutTailBytes is what is kept of one tail, but for a larger first batch. Its first records are the likeliest to be committed.
+	// maxCutTailBytes is what is kept of one tail, unless its first batch is larger. Its first records are the likeliest to be committed.
 	maxCutTailBytes = 16 << 20
-	// maxCutTails and maxCutTailsBytes bound those of a whole store. The oldest make way.
+	// maxCutTails and maxCutTailsBytes bound those of a whole store. The oldest are removed first.
 	maxCutTails      = 1000
 	maxCutTailsBytes = 64 << 20
 )
@@ -46,6 +46,7 @@ func (l *Log) rangeFrom(from int64) cutRange {
 
 // KeepCommitted durably copies the records from an offset on to a directory
 // beside the log's, and logs that. The log must not grow meanwhile.
+// It is wiring, and may change.
 func (l *Log) KeepCommitted(ctx context.Context, from int64) error {
 	r := l.rangeFrom(from)
 	// The name follows from the range, so that a cut which is tried again makes no second copy.
@@ -71,6 +72,7 @@ func (l *Log) copyOnce(ctx context.Context, dir string, r cutRange) error {
 }
 
 // KeepTail is KeepCommitted within the store's bounds for such copies. On a full disk it only warns.
+// It is wiring, and may change.
 func (l *Log) KeepTail(ctx context.Context, from int64) error {
 	r := l.rangeFrom(from)
 	err := vfs.Classify(l.keepTail(ctx, r))
@@ -130,7 +132,7 @@ func (l *Log) bytesFrom(ctx context.Context, offset int64) (int64, error) {
 }
 
 // copyOut durably writes a range of that size to a new directory, and leaves out
-// what lies past limit bytes, but for its first batch. An error leaves nothing.
+// what lies past limit bytes, except a first batch. An error leaves nothing.
 func (l *Log) copyOut(ctx context.Context, dir string, r cutRange, size, limit int64) (written int64, err error) {
 	s, needed := l.store, min(size, limit)
 	// Without this, each attempt would fill the disk that the other logs write to.
@@ -240,7 +242,7 @@ func (t *cutTails) next(r cutRange) (serial int64, kept bool) {
 	return t.lastSerial, false
 }
 
-// add returns those that must make way, which the new one never does.
+// add returns the tails that must be removed to make room, never the new one.
 func (t *cutTails) add(tail cutTail) (evicted []cutTail) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

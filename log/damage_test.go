@@ -39,7 +39,7 @@ func stored(t *testing.T, tune tuning, closed bool) (*simdisk.Disk, []string) {
 	return disk.Kill(), values
 }
 
-func TestAFlippedBitInASegmentIsMendedOrReported(t *testing.T) {
+func TestAFlippedBitInASegmentIsRepairedOrReported(t *testing.T) {
 	direct := defaultTuning()
 	direct.direct = 1
 	for name, c := range map[string]struct {
@@ -79,7 +79,7 @@ func TestAFlippedBitInASegmentIsMendedOrReported(t *testing.T) {
 	}
 }
 
-func TestTheJournalMendsASegment(t *testing.T) {
+func TestTheJournalRepairsASegment(t *testing.T) {
 	disk := simdisk.New(1)
 	flushing := defaultTuning()
 	flushing.tail = 1

@@ -51,7 +51,7 @@ func TestRunningOutOfDescriptorsAtAnyCallPasses(t *testing.T) {
 					return err
 				}), rillog.ErrOutcomeUnknown)
 				if values = append(values, v); i == 2 {
-					time.Sleep(3 * tidyInterval) // idle files are closed
+					time.Sleep(3 * idleCheckpointInterval) // idle files are closed
 				}
 			}
 			_ = twice(func() error { return l.Truncate(ctx, 7) })

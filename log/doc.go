@@ -6,6 +6,9 @@
 // [Log.Append] has returned, and damage is reported as [rillog.ErrCorrupt],
 // never served.
 //
+// What only a broker needs says that it is wiring, and may change: the state that a replica
+// keeps with its log, the scrub, and the parts of verify, repair, backup and restore.
+//
 // A context ends any wait for a sync. It does not interrupt a single read or
 // write system call. A change whose context ends after it began still completes,
 // and is reported as [rillog.ErrOutcomeUnknown].

@@ -73,8 +73,8 @@ func (s *segment) code(c *codec) {
 func (e *epochStart) code(c *codec) { c.ints(&e.epoch, &e.offset) }
 
 func (m *manifest) code(c *codec) {
-	c.ints(&m.id, &m.revision, &m.generation, (*int64)(&m.chore), &m.swapped, &m.start, &m.compacted, &m.promised, &m.summaryEnd)
-	c.ints(&m.purged, &m.purges, &m.watermark, (*int64)(&m.doubts), &m.fallbackEnd, &m.reach)
+	c.ints(&m.id, &m.revision, &m.generation, (*int64)(&m.pendingOp), &m.swapped, &m.start, &m.compacted, &m.syncedSize, &m.summaryEnd)
+	c.ints(&m.purged, &m.purges, &m.watermark, (*int64)(&m.flags), &m.fallbackEnd, &m.syncedEnd)
 	c.text(&m.name)
 	c.text(&m.owner)
 	c.bytes(&m.summary)
@@ -89,7 +89,7 @@ func (m *manifest) code(c *codec) {
 
 // plausible checks what the rest of the package takes for granted of a manifest.
 func (m *manifest) plausible() bool {
-	if checkName(m.name) != nil || m.start < 0 || m.chore < choreNone || m.chore > choreGone {
+	if checkName(m.name) != nil || m.start < 0 || m.pendingOp < opNone || m.pendingOp > opRemoved {
 		return false
 	}
 	for i, s := range m.segments {
@@ -130,11 +130,11 @@ func encodeManifestEntry(m *manifest) []byte {
 	return c.buf
 }
 
-func (e *trimEntry) code(c *codec) { c.ints(&e.id, &e.revision, &e.start, &e.kept, &e.promised) }
+func (e *trimEntry) code(c *codec) { c.ints(&e.id, &e.revision, &e.start, &e.kept, &e.syncedSize) }
 
 func encodeTrimEntry(m *manifest) []byte {
 	c := codec{buf: binary.AppendVarint(nil, entryTrim)}
-	e := trimEntry{id: m.id, revision: m.revision, start: m.start, kept: int64(len(m.segments)), promised: m.promised}
+	e := trimEntry{id: m.id, revision: m.revision, start: m.start, kept: int64(len(m.segments)), syncedSize: m.syncedSize}
 	e.code(&c)
 	return c.buf
 }

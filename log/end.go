@@ -4,6 +4,7 @@ import "slices"
 
 // End is a replica's answer when the controller looks for the best log,
 // because no replica is known to be complete.
+// It is wiring, and may change.
 type End struct {
 	// LastEpoch is the leader epoch of the last batch, or -1.
 	LastEpoch int32 `json:"LastEpoch"`
@@ -16,7 +17,7 @@ type End struct {
 	Closed bool `json:"Closed"`
 }
 
-// SurveyedEpochs bounds the history in a LogEnd.
+// SurveyedEpochs bounds the history in an End.
 const SurveyedEpochs = 64
 
 // EpochStart is the first offset that was written in a leader epoch.
@@ -36,4 +37,32 @@ func (l End) Continues(other End) bool {
 		}
 	}
 	return true
+}
+
+// Reached says how far a log that cannot be opened had been synced. It does not touch the disk.
+// It is wiring, and may change.
+func (s *Store) Reached(name string) End {
+	l := s.find(name)
+	if l == nil {
+		return End{LastEpoch: -1}
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.m.historyTo(max(l.m.end(), l.m.syncedEnd))
+}
+
+// End says where the log ends, and in which epochs it came there.
+func (l *Log) End() End {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.m.historyTo(l.m.end())
+}
+
+func (m *manifest) historyTo(end int64) End {
+	h := End{LastEpoch: epochAt(m.epochs, end-1), End: end}
+	written := epochIndex(m.epochs, end-1) + 1
+	for _, e := range m.epochs[max(0, written-SurveyedEpochs):written] {
+		h.Epochs = append(h.Epochs, EpochStart{Epoch: int32(e.epoch), Offset: e.offset})
+	}
+	return h
 }

@@ -74,7 +74,7 @@ func (l *Log) appendEntries(ctx context.Context, entries []Entry, perBatch int) 
 		return first, err
 	}
 	if err := l.awaitDurable(ctx, next); err != nil {
-		return -1, unknown(err)
+		return -1, outcomeUnknown(err)
 	}
 	return first, nil
 }

@@ -44,13 +44,13 @@ func FuzzCheckpoint(f *testing.F) {
 	})
 }
 
-// specimen is a small store for fuzzers to spoil, made when first needed.
-type specimen struct {
+// fuzzStore is a small store for fuzzers to spoil, made when first needed.
+type fuzzStore struct {
 	files  files
 	values map[int64]string
 }
 
-func (s *specimen) need(t *testing.T, killed bool) {
+func (s *fuzzStore) need(t *testing.T, killed bool) {
 	if s.files == nil {
 		s.files, s.values = sample(t, killed)
 	}
@@ -67,7 +67,7 @@ func (f files) rewritten(t *testing.T, edit func(*manifest)) *simdisk.Disk {
 }
 
 // served requires that whatever the store gives out is right. It returns how many records a scan gives, or the first error.
-func (s *specimen) served(t *testing.T, disk *simdisk.Disk) (int, error) {
+func (s *fuzzStore) served(t *testing.T, disk *simdisk.Disk) (int, error) {
 	store, err := tryOpen(disk, defaultTuning())
 	if err != nil {
 		return 0, err
@@ -106,19 +106,19 @@ func (s *specimen) served(t *testing.T, disk *simdisk.Disk) (int, error) {
 func FuzzIndexes(f *testing.F) {
 	f.Add(uint8(0), []byte("\x00\x00\x00\x02\x00\x00\x00\x05"), []byte("\x00\x00\x00\x00\x00\x00\x00\x01\xff\xff\xff\xff"), true)
 	f.Add(uint8(2), []byte("\x00\x00\x00\x01\xff\xff\xff\xff\x00"), []byte{}, false)
-	var s specimen
-	f.Fuzz(func(t *testing.T, which uint8, offsets, times []byte, vouched bool) {
+	var s fuzzStore
+	f.Fuzz(func(t *testing.T, which uint8, offsets, times []byte, checksummed bool) {
 		s.need(t, false)
 		i := int(which) % len(s.files.ending(logSuffix))
-		spoilt := s.files.with(s.files.ending(offsetSuffix)[i], string(offsets)).with(s.files.ending(timeSuffix)[i], string(times))
-		n, err := s.served(t, spoilt.rewritten(t, func(m *manifest) {
-			if x := &m.segments[i].index; vouched {
+		damaged := s.files.with(s.files.ending(offsetSuffix)[i], string(offsets)).with(s.files.ending(timeSuffix)[i], string(times))
+		n, err := s.served(t, damaged.rewritten(t, func(m *manifest) {
+			if x := &m.segments[i].index; checksummed {
 				x.offsets, x.times = indexFile{}, indexFile{}
 				x.offsets.grow(offsets)
 				x.times.grow(times)
 			}
 		}))
-		if vouched && err != nil {
+		if checksummed && err != nil {
 			require.ErrorIs(t, err, rillog.ErrCorrupt)
 			return
 		}
@@ -128,8 +128,8 @@ func FuzzIndexes(f *testing.F) {
 }
 
 func (m *manifest) numbers() []*int64 {
-	all := []*int64{&m.id, &m.revision, &m.generation, (*int64)(&m.chore), &m.swapped, &m.start, &m.compacted, &m.promised,
-		&m.summaryEnd, &m.watermark, (*int64)(&m.doubts), &m.fallbackEnd, &m.reach}
+	all := []*int64{&m.id, &m.revision, &m.generation, (*int64)(&m.pendingOp), &m.swapped, &m.start, &m.compacted, &m.syncedSize,
+		&m.summaryEnd, &m.watermark, (*int64)(&m.flags), &m.fallbackEnd, &m.syncedEnd}
 	for i := range m.segments {
 		s := &m.segments[i]
 		all = append(all, &s.base, &s.next, &s.size, &s.maxTimestamp, &s.maxTimestampAt, &s.horizon,
@@ -144,7 +144,7 @@ func (m *manifest) numbers() []*int64 {
 // The numbers of a manifest that passes its checksum become sizes, positions and indexes.
 func FuzzManifestNumbers(f *testing.F) {
 	f.Add(uint8(5), int8(3), uint8(0), uint8(0), int8(1), uint8(0))
-	var s specimen
+	var s fuzzStore
 	f.Fuzz(func(t *testing.T, a uint8, aBy int8, aShift, b uint8, bBy int8, bShift uint8) {
 		s.need(t, false)
 		disk := s.files.rewritten(t, func(m *manifest) {
@@ -153,8 +153,8 @@ func FuzzManifestNumbers(f *testing.F) {
 			*numbers[int(b)%len(numbers)] += int64(bBy) << (bShift % 64)
 		})
 		fuzzing.Bounded(t, 4<<20, 4, func() {
-			if survey, err := Inspect(t.Context(), "/data", InspectConfig{FS: disk}); err == nil {
-				require.NoError(t, survey.Close())
+			if inspection, err := Inspect(t.Context(), "/data", InspectConfig{FS: disk}); err == nil {
+				require.NoError(t, inspection.Close())
 			}
 			if _, err := s.served(t, disk); err != nil && !errors.Is(err, rillog.ErrClosed) { // the log may read as removed
 				require.ErrorIs(t, err, rillog.ErrCorrupt)
@@ -166,7 +166,7 @@ func FuzzManifestNumbers(f *testing.F) {
 func FuzzAnyFileOfAStoreIsReadRightOrRefused(f *testing.F) {
 	f.Add(false, uint8(1), uint16(8), []byte("\x7f\xff\xff\xff"), false)
 	f.Add(true, uint8(11), uint16(200), []byte("x"), false)
-	var closed, killed specimen
+	var closed, killed fuzzStore
 	f.Fuzz(func(t *testing.T, wasKilled bool, which uint8, position uint16, patch []byte, cut bool) {
 		s := &closed
 		if wasKilled {
@@ -181,17 +181,17 @@ func FuzzAnyFileOfAStoreIsReadRightOrRefused(f *testing.F) {
 		if !cut {
 			data += old[min(len(old), len(data)):]
 		}
-		spoilt := s.files.with(name, data)
-		switch n, err := s.served(t, spoilt.disk(t, 1)); {
+		damaged := s.files.with(name, data)
+		switch n, err := s.served(t, damaged.disk(t, 1)); {
 		case errors.Is(err, rillog.ErrNewerFormat):
 			return
 		case err != nil:
 			require.ErrorIs(t, err, rillog.ErrCorrupt)
-			require.NotEmpty(t, damageIn(t, spoilt.disk(t, 1)), "an examination misses what an opening refuses: %v", err)
+			require.NotEmpty(t, damageIn(t, damaged.disk(t, 1)), "an inspection misses what an opening refuses: %v", err)
 		case !wasKilled || !strings.Contains(name, "journal"): // damage up to the journal's end looks like a torn one
 			require.Len(t, s.values, n)
 		}
-		if disk := spoilt.disk(t, 1); tryRepair(t.Context(), StoreConfig{FS: disk}) == nil {
+		if disk := damaged.disk(t, 1); tryRepair(t.Context(), StoreConfig{FS: disk}) == nil {
 			require.Empty(t, damageIn(t, disk))
 			_, err := s.served(t, disk)
 			require.NoError(t, err)
@@ -260,12 +260,12 @@ func FuzzJournalFrames(f *testing.F) {
 		for i, name := range journal.Names() {
 			require.NoError(t, vfs.WriteFile(disk, "/"+name, append(data[i], journal.Blank()...)))
 		}
-		var opened, replayed, surveyed []string
+		var opened, replayed, scanned []string
 		into := func(list *[]string) func([]byte) error {
 			return func(entries []byte) error { *list = append(*list, string(entries)); return nil }
 		}
 		fuzzing.Bounded(t, len(input), 1000, func() {
-			_, err := journal.Survey(disk, "/", salt, journal.Position{}, into(&surveyed))
+			_, err := journal.Scan(disk, "/", salt, journal.Position{}, into(&scanned))
 			require.NoError(t, err)
 			j, err := journal.Open(disk, "/", salt, journal.Position{}, into(&opened))
 			if damaged {
@@ -276,9 +276,9 @@ func FuzzJournalFrames(f *testing.F) {
 			require.NoError(t, errors.Join(j.Replay(into(&replayed)), j.Close()))
 			require.Equal(t, want, opened)
 			require.Equal(t, want, replayed)
-			require.GreaterOrEqual(t, len(surveyed), len(want))
+			require.GreaterOrEqual(t, len(scanned), len(want))
 		})
-		for _, payload := range surveyed {
+		for _, payload := range scanned {
 			require.Contains(t, intact, payload)
 		}
 	})

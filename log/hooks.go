@@ -2,6 +2,7 @@ package log
 
 // Hooks connect a log to state that is derived from it. They must be quick,
 // and may call only the methods of the Log that take no context.
+// It is wiring, and may change.
 type Hooks struct {
 	// Synced is called after each commit that the log took part in, good or bad.
 	Synced func()
@@ -11,15 +12,4 @@ type Hooks struct {
 	// Recall returns what is still known of the records below the log's start, or nil.
 	// A cut stores it in place of a summary that is lost with the records cut.
 	Recall func(start int64) []byte
-}
-
-// Compacted is what compaction has done to a log.
-type Compacted struct {
-	// Below ends the offsets that have lost records to later ones.
-	Below int64
-	// Purged is past the last tombstone or marker that was dropped. A replica
-	// that ends before it may hold what that one cancelled.
-	Purged int64
-	// Purges rises whenever any is dropped.
-	Purges int64
 }

@@ -15,7 +15,7 @@ import (
 //
 // They only save time. One that fails its checksum is rebuilt, and if that
 // fails too, lookups start at the segment's beginning. So no error in writing
-// one is reported. All of this file needs the writer token.
+// one is reported. All of this file needs the write lock.
 const (
 	offsetEntrySize = 8
 	timeEntrySize   = 12
@@ -112,7 +112,7 @@ func (l *Log) flushIndex() {
 	l.unflushed = indexEntries{l.unflushed.offsets[:0], l.unflushed.times[:0]}
 }
 
-// syncIndex spares a sealed segment the rebuild.
+// syncIndex saves rebuilding a sealed segment's index after a power cut.
 func (l *Log) syncIndex(s *segment) {
 	for _, part := range l.indexParts(s, indexEntries{}) {
 		if part.size == 0 {

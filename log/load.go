@@ -11,7 +11,7 @@ import (
 	"github.com/rillog/rillog/internal/vfs"
 )
 
-// load holds the log's files against its manifest, once, and finds its end.
+// load checks the log's files against its manifest, once, and finds its end.
 func (l *Log) load() error {
 	if l.loaded {
 		return nil
@@ -26,9 +26,9 @@ func (l *Log) load() error {
 			return err
 		}
 	}
-	// The chore's second manifest must wait until the log's end is known.
-	if l.m.chore != choreNone {
-		if err := l.doChore(); err != nil {
+	// The manifest that ends the file operation must wait until the log's end is known.
+	if l.m.pendingOp != opNone {
+		if err := l.applyFileOp(); err != nil {
 			return err
 		}
 	}
@@ -61,7 +61,7 @@ func (l *Log) checkFiles() (activeSize int64, later []rillog.DirEntry, err error
 	if err != nil {
 		return 0, nil, err
 	}
-	// Metadata must not go back in silence, so for an essential log they are damage.
+	// Metadata must not silently revert, so for an essential log they are damage.
 	if !l.cfg.Essential {
 		later = l.m.laterSegments(entries)
 		entries = slices.DeleteFunc(entries, l.m.isLaterSegment)
@@ -78,7 +78,7 @@ func (l *Log) checkFiles() (activeSize int64, later []rillog.DirEntry, err error
 		if size < s.size || size > s.size && i < len(l.m.segments)-1 {
 			return 0, nil, errSize(l.path(s.base, logSuffix), size, s.size)
 		}
-		if slices.ContainsFunc(leftovers, func(e rillog.DirEntry) bool { return e.Name == segmentFile(s.base, holedSuffix) }) {
+		if slices.ContainsFunc(leftovers, func(e rillog.DirEntry) bool { return e.Name == segmentFile(s.base, fullScanSuffix) }) {
 			if err := l.scan(l.viewOf(s), 0, s.base, s.next, func(batch.Batch) error { return nil }); err != nil {
 				return 0, nil, err
 			}
@@ -94,7 +94,7 @@ func errSize(path string, size, synced int64) error {
 	return fmt.Errorf("%w: %s has %d bytes, and %d were synced", rillog.ErrCorrupt, path, size, synced)
 }
 
-// sortFiles gives the sizes of the listed segments, by base, and the files that are not needed.
+// sortFiles returns the sizes of the listed segments, by base, and the files that are not needed.
 func (l *Log) sortFiles(entries []rillog.DirEntry) (sizes map[int64]int64, leftovers []rillog.DirEntry, err error) {
 	sizes = map[int64]int64{}
 	for _, e := range entries {
@@ -107,7 +107,7 @@ func (l *Log) sortFiles(entries []rillog.DirEntry) (sizes map[int64]int64, lefto
 		case suffix == logSuffix && e.Size > 0 && base >= l.m.start:
 			// A segment is listed before it is written, so the list is what is wrong.
 			return nil, nil, fmt.Errorf("%w: %s holds data but is not among the log's segments", rillog.ErrCorrupt, l.path(base, suffix))
-		case !listed || suffix == compactedSuffix || suffix == copyingSuffix || suffix == holedSuffix:
+		case !listed || suffix == compactedSuffix || suffix == copyingSuffix || suffix == fullScanSuffix:
 			leftovers = append(leftovers, e)
 		}
 	}
@@ -121,10 +121,10 @@ func (l *Log) loadActive(fileSize int64, stale bool) error {
 	if len(l.tail) > 0 {
 		size = max(fileSize, l.tailAt+int64(len(l.tail)))
 	}
-	if size == found.size && found.size >= l.m.promised {
+	if size == found.size && found.size >= l.m.syncedSize {
 		return nil
 	}
-	// extend takes batches into the log, up to a position. Invalid bytes above the promised ones only end it.
+	// extend takes batches into the log, up to a position. Invalid bytes above the synced ones only end it.
 	extend := func(to int64) error {
 		whole := found
 		whole.size, whole.next = to, math.MaxInt64
@@ -133,16 +133,16 @@ func (l *Log) loadActive(fileSize int64, stale bool) error {
 			return nil
 		})
 		switch {
-		case err != nil && (found.size < l.m.promised || !errors.Is(err, rillog.ErrCorrupt)):
+		case err != nil && (found.size < l.m.syncedSize || !errors.Is(err, rillog.ErrCorrupt)):
 			return err
-		case found.size < l.m.promised:
-			return errSize(l.activePath, found.size, l.m.promised)
+		case found.size < l.m.syncedSize:
+			return errSize(l.activePath, found.size, l.m.syncedSize)
 		}
 		return nil
 	}
-	// Writes that opt out of syncing are acknowledged without a recorded position, and metadata must not go back.
-	limit := min(size, l.m.promised)
-	if l.m.doubts&doubtUnsynced != 0 || l.cfg.Essential {
+	// Writes that opt out of syncing are acknowledged without a recorded position, and metadata must not revert.
+	limit := min(size, l.m.syncedSize)
+	if l.m.flags&flagUnsynced != 0 || l.cfg.Essential {
 		limit = size
 	}
 	if err := extend(limit); err != nil {
@@ -170,7 +170,7 @@ func (l *Log) loadActive(fileSize int64, stale bool) error {
 		err = extend(size)
 	}
 	if err == nil {
-		err = l.secureUnrecorded(found.size)
+		err = l.syncUnrecorded(found.size)
 	}
 	if err != nil {
 		return err
@@ -202,12 +202,12 @@ func (l *Log) loadActive(fileSize int64, stale bool) error {
 	return l.store.syncFile(l.activePath)
 }
 
-// secureEnd must precede the first write or roll. The last process may have died
+// syncInheritedEnd must precede the first write or roll. The last process may have died
 // between cutting the file and syncing it, and then a power cut would bring back
 // what it cut. Waiting until now spares an opening a sync for each idle log.
-func (l *Log) secureEnd() error {
+func (l *Log) syncInheritedEnd() error {
 	if l.inherited && l.m.active() != nil {
-		if err := l.store.files.Distrust(l.activePath); err != nil {
+		if err := l.store.files.MarkDirty(l.activePath); err != nil {
 			return err
 		}
 		if err := l.store.syncFile(l.activePath); err != nil {
@@ -218,15 +218,15 @@ func (l *Log) secureEnd() error {
 	return nil
 }
 
-// secureUnrecorded makes durable what no sync is known to have covered, up to valid.
+// syncUnrecorded makes durable what no sync is known to have covered, up to valid.
 // That takes writing it again: after a failed sync, cached pages count as clean.
-func (l *Log) secureUnrecorded(valid int64) error {
-	if valid <= l.m.promised {
+func (l *Log) syncUnrecorded(valid int64) error {
+	if valid <= l.m.syncedSize {
 		return nil
 	}
 	files := l.store.files
-	buf := make([]byte, min(valid-l.m.promised, scanBytes))
-	for at := l.m.promised; at < valid; at += scanBytes {
+	buf := make([]byte, min(valid-l.m.syncedSize, scanBytes))
+	for at := l.m.syncedSize; at < valid; at += scanBytes {
 		chunk := buf[:min(valid-at, scanBytes)]
 		if err := files.ReadAt(l.activePath, chunk, at); err != nil {
 			return err

@@ -19,9 +19,9 @@ type Log struct {
 	id        int64
 	name, dir string
 
-	// writer is the token for changing the log, held across I/O. Its holder
+	// writeLock is taken to change the log, and held across I/O. Its holder
 	// alone uses the fields of this group, and may read those under mu freely.
-	writer      chan struct{}
+	writeLock   chan struct{}
 	loaded      bool
 	savedActive bool         // recovery has set aside a copy of the last segment
 	inherited   bool         // the last segment has not been synced since it was loaded
@@ -29,11 +29,11 @@ type Log struct {
 	unsynced    int64        // records that no commit will sync yet
 	flushTimer  *time.Timer  // set while flush.ms is counting
 
-	// Guarded by the store's mutex: the log's place in its latest commit.
-	round   *round
-	reachAt int
+	// Guarded by the store's mutex: the log's latest commit, and its index in that.
+	round      *round
+	roundIndex int
 
-	// mu is never held across I/O. Changing m, cfg or the tail also takes the token.
+	// mu is never held across I/O. Changing m, cfg or the tail also takes the write lock.
 	mu  sync.Mutex
 	m   manifest // its last segment is up to date, not as stored
 	cfg Config
@@ -44,22 +44,22 @@ type Log struct {
 	activePath string
 	hooks      Hooks
 	// stable is the prefix of the last segment that is synced in its own file.
-	// The checkpoint sets it without the token.
+	// The checkpoint sets it without the write lock.
 	stable segment
 	// Invariant: m.start <= durable <= m.end().
 	durable int64
-	// readers counts reads without the token. None starts while draining is set.
+	// readers counts reads without the write lock. None starts while draining is set.
 	readers  int
 	draining chan struct{}
 	hints    *hints
-	// cuts counts truncations and resets, each of which voids a compaction under way.
+	// cuts counts truncations and resets, each of which cancels a compaction under way.
 	cuts int64
 
 	compacting, tombstonesHeld atomic.Bool
 	// watermark goes into each manifest and journal entry. It never passes the end of what they make durable.
 	watermark atomic.Int64
-	// unsure says that doubtUnsynced is from an earlier process, and must outlive this one too.
-	unsure atomic.Bool
+	// mayHaveLost says that flagUnsynced is from an earlier process, and must outlive this one too.
+	mayHaveLost atomic.Bool
 }
 
 // Offsets are a log's bounds. Start <= Durable <= End.
@@ -97,7 +97,7 @@ func (m *manifest) size() (total int64) {
 func (l *Log) Err() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.m.chore >= choreDrop {
+	if l.m.pendingOp >= opRemove {
 		return errRemoved
 	}
 	return l.store.Err()
@@ -147,16 +147,16 @@ func (l *Log) notify() {
 	}
 }
 
-// lock takes the writer token.
+// lock takes the write lock.
 func (l *Log) lock(ctx context.Context) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	select {
-	case l.writer <- struct{}{}:
+	case l.writeLock <- struct{}{}:
 	default:
 		select {
-		case l.writer <- struct{}{}:
+		case l.writeLock <- struct{}{}:
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
@@ -165,39 +165,39 @@ func (l *Log) lock(ctx context.Context) error {
 	case l.store.closing.Load():
 		l.unlock()
 		return rillog.ErrClosed
-	case l.m.chore == choreGone:
+	case l.m.pendingOp == opRemoved:
 		l.unlock()
 		return errRemoved
 	}
 	return nil
 }
 
-func (l *Log) unlock() { <-l.writer }
+func (l *Log) unlock() { <-l.writeLock }
 
-// exclusively runs work with the token. Work that has begun always finishes,
+// exclusively runs work with the write lock. Work that has begun always finishes,
 // even if the caller has stopped waiting, so it never leaves a change half made.
 func (l *Log) exclusively(ctx context.Context, work func() error) error {
 	if err := l.lock(ctx); err != nil {
 		return err
 	}
-	return l.handOver(work).wait(ctx)
+	return l.runAndUnlock(work).wait(ctx)
 }
 
-// change is exclusively, for work whose effect the caller must know about.
+// change is like exclusively, but reports ErrOutcomeUnknown if ctx ends while the work runs.
 func (l *Log) change(ctx context.Context, work func() error) error {
 	if err := l.lock(ctx); err != nil {
 		return err
 	}
-	t := l.handOver(work)
+	t := l.runAndUnlock(work)
 	select {
 	case <-t.done:
 		return t.err
 	case <-ctx.Done():
-		return unknown(context.Cause(ctx))
+		return outcomeUnknown(context.Cause(ctx))
 	}
 }
 
-func (l *Log) handOver(work func() error) *task {
+func (l *Log) runAndUnlock(work func() error) *task {
 	t := newTask()
 	go func() {
 		err := vfs.Classify(work())
@@ -207,11 +207,11 @@ func (l *Log) handOver(work func() error) *task {
 	return t
 }
 
-func unknown(cause error) error { return fmt.Errorf("%w: %w", rillog.ErrOutcomeUnknown, cause) }
+func outcomeUnknown(cause error) error { return fmt.Errorf("%w: %w", rillog.ErrOutcomeUnknown, cause) }
 
 // quiesce waits out the work that began before the store closed.
 func (l *Log) quiesce() {
-	l.writer <- struct{}{}
+	l.writeLock <- struct{}{}
 	defer l.unlock()
 	l.stopFlushTimer()
 }

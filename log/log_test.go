@@ -158,7 +158,7 @@ func TestSegmentsRollByAgeAndExpireByTimeAndSize(t *testing.T) {
 	})
 }
 
-func TestReadersAreSafeWhileTheLogChangesShape(t *testing.T) {
+func TestReadersAreSafeWhileSegmentsAreRolledAndRemoved(t *testing.T) {
 	l := openLog(t, openStore(t, simdisk.New(1), small), "a", smallSegments)
 	var (
 		done atomic.Bool

@@ -7,7 +7,7 @@ import (
 )
 
 // manifest says what a log's directory must hold. The journal records one at
-// each change of shape, and the checkpoint one for each log.
+// each roll, truncation, deletion and compaction, and the checkpoint one for each log.
 type manifest struct {
 	id          int64
 	name, owner string
@@ -16,8 +16,8 @@ type manifest struct {
 	// generation rises when the last segment changes identity or loses data.
 	// Replay skips data of other generations.
 	generation int64
-	chore      chore
-	swapped    int64 // base of the segment that choreSwap moves into place
+	pendingOp  fileOp
+	swapped    int64 // base of the segment that opSwap moves into place
 
 	start int64
 	// compacted is the first offset that compaction has not yet covered.
@@ -26,18 +26,18 @@ type manifest struct {
 	purged, purges int64
 	// watermark is, as stored, the application's offset below which no truncation is expected.
 	watermark int64
-	doubts    doubts
+	flags     lossFlags
 	// segments are contiguous, and only the last is written. As stored, the
 	// last is a prefix known to be synced in its file; loading scans on from there.
 	segments []segment
-	// promised is the size that the last segment must reach, with the journal's
-	// help. Invalid bytes below it are damage; above it, a torn tail.
-	promised int64
+	// syncedSize is the size that the last segment must have once the journal is
+	// replayed. Invalid bytes below it are damage; above it, a torn tail.
+	syncedSize int64
 	// epochs is the history of leader epochs, which batch checksums do not cover.
 	epochs []epochStart
 
-	// reach is, as stored, the offset at which the promised bytes end. It says what a damaged log has held.
-	reach int64
+	// syncedEnd is, as stored, the offset at which the synced bytes end. It says what a damaged log has held.
+	syncedEnd int64
 	// summary is the application's digest of all below summaryEnd.
 	summary    []byte
 	summaryEnd int64
@@ -46,25 +46,25 @@ type manifest struct {
 	fallbackEnd int64
 }
 
-// doubts are reasons to think that a log lacks records that it once had.
-type doubts int64
+// lossFlags records reasons to think that a log lacks records that it once had.
+type lossFlags int64
 
 const (
-	// doubtUnsynced is stored before the first write that opts out of syncing, and removed by a clean close.
-	doubtUnsynced doubts = 1 << iota
-	doubtDamaged
+	// flagUnsynced is stored before the first write that opts out of syncing, and removed by a clean close.
+	flagUnsynced lossFlags = 1 << iota
+	flagDamaged
 )
 
-// chore is work on the files that a manifest calls for. The manifest commits
+// fileOp is work on the files that a manifest calls for. The manifest commits
 // first, so recovery can finish the work; a second one records that it is done.
-type chore int64
+type fileOp int64
 
 const (
-	choreNone chore = iota
-	choreCut        // cut the last segment to its size, and remove unlisted ones
-	choreSwap       // move a compacted segment into place, and remove unlisted ones
-	choreDrop       // remove the directory
-	choreGone       // the directory was removed, and its name is free
+	opNone     fileOp = iota
+	opTruncate        // cut the last segment to its size, and remove unlisted ones
+	opSwap            // move a compacted segment into place, and remove unlisted ones
+	opRemove          // remove the directory
+	opRemoved         // the directory was removed, and its name is free
 )
 
 type epochStart struct {

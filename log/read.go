@@ -48,7 +48,7 @@ func (l *Log) read(ctx context.Context, r Range, alloc Allocator) ([]byte, error
 		}
 		return l.readFrom(&v, place, r, alloc)
 	}
-	// The index belongs to the holder of the token.
+	// The index belongs to the holder of the write lock.
 	if err := l.lock(ctx); err != nil {
 		return nil, err
 	}
@@ -61,8 +61,8 @@ func (l *Log) read(ctx context.Context, r Range, alloc Allocator) ([]byte, error
 	l.readers++
 	l.mu.Unlock()
 	defer l.unpin()
-	if l.m.chore != choreNone {
-		defer l.unlock() // doChore expects no readers
+	if l.m.pendingOp != opNone {
+		defer l.unlock() // applyFileOp expects no readers
 	} else {
 		l.unlock()
 	}
@@ -73,7 +73,7 @@ func (l *Log) read(ctx context.Context, r Range, alloc Allocator) ([]byte, error
 func (l *Log) pin(offset int64) (v view, at place, ok bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.draining != nil || l.m.chore != choreNone || offset < l.m.start || offset > l.m.end() {
+	if l.draining != nil || l.m.pendingOp != opNone || offset < l.m.start || offset > l.m.end() {
 		return v, at, false
 	}
 	if offset < l.m.end() {
@@ -114,13 +114,13 @@ func (l *Log) drainReaders() (resume func()) {
 	}
 }
 
-// readable needs the token.
+// readable needs the write lock.
 func (l *Log) readable() error {
-	if l.m.chore >= choreDrop {
+	if l.m.pendingOp >= opRemove {
 		return errRemoved
 	}
-	if l.m.chore == choreSwap {
-		return l.doChore()
+	if l.m.pendingOp == opSwap {
+		return l.applyFileOp()
 	}
 	return nil
 }
@@ -217,4 +217,10 @@ func (h *hints) find(offset int64) (place, bool) {
 		}
 	}
 	return place{}, false
+}
+
+// Lend is [Log.Read], into memory from alloc.
+// It is wiring, and may change.
+func (l *Log) Lend(ctx context.Context, from, to int64, maxBytes int, strict bool, alloc Allocator) ([]byte, error) {
+	return l.read(ctx, Range{From: from, To: to, MaxBytes: maxBytes, Strict: strict}, alloc)
 }

@@ -46,21 +46,21 @@ func (s *Store) recover(ctx context.Context) error {
 	}
 	byID := map[int64]*Log{}
 	for _, id := range slices.Sorted(maps.Keys(latest)) {
-		if m := latest[id]; m.chore != choreGone {
-			byID[id] = s.adopt(m)
+		if m := latest[id]; m.pendingOp != opRemoved {
+			byID[id] = s.register(m)
 		}
 		s.nextID = max(s.nextID, id+1)
 	}
 	return s.replay(ctx, latest, byID)
 }
 
-func (s *Store) adopt(m manifest) *Log {
-	l := &Log{store: s, id: m.id, name: m.name, dir: filepath.Join(s.dir, m.name), writer: make(chan struct{}, 1), m: m}
+func (s *Store) register(m manifest) *Log {
+	l := &Log{store: s, id: m.id, name: m.name, dir: filepath.Join(s.dir, m.name), writeLock: make(chan struct{}, 1), m: m}
 	if active := m.active(); active != nil {
 		l.stable, l.activePath = *active, l.path(active.base, logSuffix)
 	}
 	l.watermark.Store(m.watermark)
-	l.unsure.Store(m.doubts&doubtUnsynced != 0)
+	l.mayHaveLost.Store(m.flags&flagUnsynced != 0)
 	s.logs[strings.ToLower(m.name)] = l
 	s.nextID = max(s.nextID, m.id+1)
 	return l
@@ -87,8 +87,8 @@ func (s *Store) replay(ctx context.Context, latest manifests, byID map[int64]*Lo
 // redo brings a journalled write back as the log's tail. It always reaches the
 // file again, because bytes that are readable there may yet not be durable.
 func (l *Log) redo(e dataEntry) error {
-	l.m.promised = max(l.m.promised, e.position+int64(len(e.data)))
-	l.m.reach = max(l.m.reach, e.end)
+	l.m.syncedSize = max(l.m.syncedSize, e.position+int64(len(e.data)))
+	l.m.syncedEnd = max(l.m.syncedEnd, e.end)
 	l.watermark.Store(max(l.watermark.Load(), e.watermark))
 	if len(l.tail) > 0 {
 		adjoins := len(e.data) > 0 && e.position == l.tailAt+int64(len(l.tail))
@@ -114,7 +114,7 @@ func (l *Log) restoreTail() error {
 		err = l.createSegment(active.base)
 	}
 	if err == nil && size < min(l.tailAt, active.size) {
-		if err = l.touch(l.path(active.base, holedSuffix)); err == nil {
+		if err = l.touch(l.path(active.base, fullScanSuffix)); err == nil {
 			err = l.store.syncDir(l.dir)
 		}
 	}

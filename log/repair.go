@@ -22,7 +22,7 @@ import (
 
 // A repair first writes each new file beside the one that it replaces, under
 // this suffix. It commits by marking the format file, which keeps the store from
-// opening; then moves the files into place, which can be repeated; and lifts the mark.
+// opening; then moves the files into place, which can be repeated; and removes the mark.
 const stagedSuffix = ".repaired"
 
 // repairIndexBytes is the index interval of a log whose Config is not known.
@@ -66,7 +66,7 @@ func (s *Inspection) repair(ctx context.Context) (aside []string, err error) {
 		if err := s.stage(ctx); err != nil {
 			return nil, errors.Join(err, s.eachStaged(s.fs.Remove))
 		}
-		for _, path := range s.strays {
+		for _, path := range s.unlisted {
 			moved, err := vfs.SetAside(s.fs, path)
 			if err != nil {
 				return aside, err
@@ -132,11 +132,11 @@ func (s *Inspection) stage(ctx context.Context) error {
 	if err := s.eachStaged(s.fs.Remove); err != nil {
 		return err
 	}
-	// A new salt voids every frame in the journal, whose writes go to the segments here.
+	// A new salt invalidates every frame in the journal, whose writes go to the segments here.
 	next := &checkpoint{id: s.checkpoint.id, salt: rand.Int64(), nextID: s.checkpoint.nextID}
 	var total int64
 	for _, l := range s.logs {
-		for _, p := range l.parts {
+		for _, p := range l.segments {
 			if p.rewrite || p.reindex {
 				total += p.source.size
 			}
@@ -144,7 +144,7 @@ func (s *Inspection) stage(ctx context.Context) error {
 	}
 	counter := progress.New(s.progress, total)
 	for _, l := range s.logs {
-		for i := range l.parts {
+		for i := range l.segments {
 			if err := s.stageSegment(ctx, l, i, counter); err != nil {
 				return err
 			}
@@ -165,18 +165,18 @@ func (s *Inspection) stage(ctx context.Context) error {
 	return s.eachStaged(func(string) error { return nil })
 }
 
-func (s *Inspection) stageSegment(ctx context.Context, l *surveyed, i int, counter *progress.Counter) error {
-	p, seg, last := l.parts[i], &l.m.segments[i], i == len(l.parts)-1
+func (s *Inspection) stageSegment(ctx context.Context, l *inspectedLog, i int, counter *progress.Counter) error {
+	p, seg, last := l.segments[i], &l.m.segments[i], i == len(l.segments)-1
 	if p.missing {
 		if err := vfs.MkdirAll(s.fs, l.dir); err != nil {
 			return err
 		}
 	}
 	if last {
-		l.m.promised, l.m.reach = p.promised, max(p.reach, seg.next)
+		l.m.syncedSize, l.m.syncedEnd = p.syncedSize, max(p.syncedEnd, seg.next)
 	}
 	if p.rewrite || len(s.gaps) > 0 {
-		l.m.doubts |= doubtUnsynced // were it a replica among others, it must not count as complete
+		l.m.flags |= flagUnsynced // were it a replica among others, it must not count as complete
 	}
 	if !p.rewrite && (len(p.source.patches) > 0 || p.reindex) {
 		err := s.write(p.path, func(f rillog.File) error {
@@ -207,7 +207,7 @@ func (s *Inspection) stageSegment(ctx context.Context, l *surveyed, i int, count
 			r.write(b)
 			counter.Add(len(b))
 			return nil
-		}, func(h hole) error {
+		}, func(h damagedRange) error {
 			if !p.rewrite || !slices.Contains(s.damage, p.describe(h, l.m.start)) {
 				return fmt.Errorf("%s read differently the second time: %w", p.path, h.asError(p.path))
 			}
@@ -226,7 +226,7 @@ func (s *Inspection) stageSegment(ctx context.Context, l *surveyed, i int, count
 		return err
 	}
 	if *seg = r.segment; last {
-		l.m.promised, l.m.reach = seg.size, seg.next
+		l.m.syncedSize, l.m.syncedEnd = seg.size, seg.next
 	}
 	return errors.Join(
 		s.stageBytes(filepath.Join(l.dir, segmentFile(seg.base, offsetSuffix)), r.entries.offsets),

@@ -9,7 +9,7 @@ import (
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
 
-func TestALogThatOptedOutIsUnsureUntilClosedOrVouchedFor(t *testing.T) {
+func TestALogThatOptedOutMayHaveLostRecordsUntilClosedOrMarkedComplete(t *testing.T) {
 	disk, lazy := simdisk.New(1), Config{FlushMessages: 1000}
 	s := openStore(t, disk, defaultTuning())
 	reopen := func(clean bool) *Log {

@@ -29,7 +29,7 @@ func (l *Log) Expire(ctx context.Context, r Retention, keep int64) error {
 
 // RemoveExpired is [Log.Expire], and says what is known to be gone, also beside an error.
 func (l *Log) RemoveExpired(ctx context.Context, r Retention, keep int64) (Removal, error) {
-	if err := l.redate(ctx); err != nil {
+	if err := l.clampFutureTimes(ctx); err != nil {
 		return Removal{}, err
 	}
 	now := l.store.wall()
@@ -79,9 +79,9 @@ func (s *segment) agesFrom(now int64) int64 {
 	return s.newest()
 }
 
-// redate is for segments that were written while the broker's own clock was ahead, so that
+// clampFutureTimes is for segments that were written while the broker's own clock was ahead, so that
 // both of their times are in the future. They were written by now, and age from here on.
-func (l *Log) redate(ctx context.Context) error {
+func (l *Log) clampFutureTimes(ctx context.Context) error {
 	now := l.store.wall()
 	ahead := func(s segment) bool { return s.maxTimestamp > now && s.modified > now }
 	l.mu.Lock()
@@ -97,7 +97,7 @@ func (l *Log) redate(ctx context.Context) error {
 		for i := range l.m.segments {
 			if s := &l.m.segments[i]; ahead(*s) {
 				s.created, s.modified = min(s.created, now), now
-				l.store.outdated.Store(true)
+				l.store.changed.Store(true)
 			}
 		}
 		return nil

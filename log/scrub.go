@@ -31,6 +31,7 @@ type Finding struct {
 
 // Scrub reads all of a log, and stops at damage. It rebuilds the damaged
 // indexes of a log that has been opened, and changes nothing in any other.
+// It is wiring, and may change.
 func (s *Store) Scrub(ctx context.Context, name string, pace Pace) error {
 	l := s.find(name)
 	if l == nil {
@@ -56,10 +57,10 @@ func (l *Log) scrub(ctx context.Context, pace Pace) error {
 	return l.scrubBatches(ctx, pace)
 }
 
-// recheckFiles finds what would keep the log from opening again, and no read would meet. It needs the token.
+// recheckFiles finds what would keep the log from opening again, and no read would meet. It needs the write lock.
 func (l *Log) recheckFiles() error {
 	// After a failed commit, the journal may list files that the manifest here does not.
-	if l.m.chore != choreNone || l.store.failure.Load() != nil {
+	if l.m.pendingOp != opNone || l.store.failure.Load() != nil {
 		return nil
 	}
 	entries, err := l.store.fs.List(l.dir)
@@ -76,7 +77,7 @@ func (l *Log) recheckFiles() error {
 		if !found { // it may still be open, and readable
 			return fmt.Errorf("%w: %s is missing", rillog.ErrCorrupt, path)
 		}
-		// A listing can lag behind a file's size, so the file has the last word.
+		// A listing can lag behind a file's size, so the file itself is asked.
 		if size > s.size && i < len(l.m.segments)-1 && l.store.files.ReadAt(path, make([]byte, 1), s.size) == nil {
 			return fmt.Errorf("%w: %s has %d bytes, and %d were synced", rillog.ErrCorrupt, path, size, s.size)
 		}
@@ -84,28 +85,28 @@ func (l *Log) recheckFiles() error {
 	return nil
 }
 
-// scrubUnopened reads a log as Inspect would. It is given the token, and lets go of it
-// meanwhile, since checkpoints need it. If the log is put to use, the result is void.
+// scrubUnopened reads a log as Inspect would. It is given the write lock, and lets go of it
+// meanwhile, since checkpoints need it. If the log is put to use, the result is dropped.
 func (l *Log) scrubUnopened(ctx context.Context, pace Pace) error {
-	seen := &surveyed{m: l.m.clone(), dir: l.dir}
+	seen := &inspectedLog{m: l.m.clone(), dir: l.dir}
 	if len(l.tail) > 0 {
 		seen.writes = []dataEntry{{generation: l.m.generation, position: l.tailAt, data: slices.Clone(l.tail)}}
 	}
 	l.unlock()
-	if seen.m.chore != choreNone || seen.m.revision == 0 {
+	if seen.m.pendingOp != opNone || seen.m.revision == 0 {
 		return nil // whoever opens it will move its files first
 	}
 	var paced int64
 	counter := progress.New(func(done, _ int64) {
 		if done-paced >= scrubBytes {
-			_ = pace(ctx, int(done-paced)) // the survey looks at ctx itself
+			_ = pace(ctx, int(done-paced)) // the inspection looks at ctx itself
 			paced = done
 		}
 	}, 0)
-	look := &Inspection{fs: l.store.fs}
-	found := look.examineLog(ctx, seen, counter)
+	inspection := &Inspection{fs: l.store.fs}
+	found := inspection.inspectLog(ctx, seen, counter)
 	// A power cut can leave an index unsynced, and its first use builds it again.
-	look.damage = slices.DeleteFunc(look.damage, func(d rillog.Damage) bool {
+	inspection.damage = slices.DeleteFunc(inspection.damage, func(d rillog.Damage) bool {
 		return strings.HasSuffix(d.File, offsetSuffix) || strings.HasSuffix(d.File, timeSuffix)
 	})
 	if err := l.lock(ctx); err != nil {
@@ -115,7 +116,7 @@ func (l *Log) scrubUnopened(ctx context.Context, pace Pace) error {
 	if l.loaded || l.m.revision != seen.m.revision {
 		return nil
 	}
-	return cmp.Or(look.firstDamage(), found)
+	return cmp.Or(inspection.firstDamage(), found)
 }
 
 func (l *Log) scrubBatches(ctx context.Context, pace Pace) error {
@@ -150,7 +151,7 @@ func (l *Log) recheckIndex(ctx context.Context, next int64, last bool) error {
 	}
 	defer l.unlock()
 	i := l.m.holding(next - 1)
-	if i == len(l.m.segments) || l.m.chore != choreNone || !last && l.m.segments[i].next != next {
+	if i == len(l.m.segments) || l.m.pendingOp != opNone || !last && l.m.segments[i].next != next {
 		return nil
 	}
 	s := &l.m.segments[i]
@@ -160,7 +161,7 @@ func (l *Log) recheckIndex(ctx context.Context, next int64, last bool) error {
 	l.mu.Unlock()
 	l.forgetIndex(s) // an open file may have lost its name
 	if l.indexed(i); s.index.offsets != before.offsets || s.index.times != before.times {
-		l.store.outdated.Store(true)
+		l.store.changed.Store(true)
 	}
 	return nil
 }

@@ -24,7 +24,7 @@ func plant(disk *simdisk.Disk, dir, name, data string) error {
 	return errors.Join(vfs.MkdirAll(disk, dir), vfs.WriteFile(disk, dir+"/"+name, []byte(data)))
 }
 
-func TestAnAuditNamesDamageToTheStoresOwnFilesAndMendsWhatMemoryHolds(t *testing.T) {
+func TestAStoreScrubNamesDamageToTheStoresOwnFilesAndRepairsWhatMemoryHolds(t *testing.T) {
 	flip := func(name string, at int64) func(*simdisk.Disk) error {
 		return func(d *simdisk.Disk) error { return d.FlipBit("/data/"+name, 8*at+1) }
 	}
@@ -32,9 +32,9 @@ func TestAnAuditNamesDamageToTheStoresOwnFilesAndMendsWhatMemoryHolds(t *testing
 		return func(d *simdisk.Disk) error { return d.Remove("/data/" + name) }
 	}
 	for i, c := range []struct {
-		harm   func(*simdisk.Disk) error
-		name   string
-		mended bool
+		harm     func(*simdisk.Disk) error
+		name     string
+		repaired bool
 	}{
 		{flip(formatFile, 1), formatFile, true}, {flip(formatFile, 7), formatFile, true}, {remove(formatFile), formatFile, true},
 		{flip(checkpointFile, 5), checkpointFile, true}, {remove(checkpointFile), checkpointFile, true},
@@ -52,8 +52,8 @@ func TestAnAuditNamesDamageToTheStoresOwnFilesAndMendsWhatMemoryHolds(t *testing
 		require.Len(t, found, 1, i)
 		require.ErrorIs(t, found[0].Err, rillog.ErrCorrupt, i)
 		require.ErrorContains(t, found[0].Err, "/data/"+c.name, i)
-		require.Equal(t, Finding{Name: c.name, Err: found[0].Err, Mended: c.mended}, found[0], i)
-		if c.mended {
+		require.Equal(t, Finding{Name: c.name, Err: found[0].Err, Mended: c.repaired}, found[0], i)
+		if c.repaired {
 			require.Empty(t, s.Audit(t.Context()), i)
 			after := disk.PowerOff()
 			require.Empty(t, damageIn(t, after), i)
@@ -62,7 +62,7 @@ func TestAnAuditNamesDamageToTheStoresOwnFilesAndMendsWhatMemoryHolds(t *testing
 	}
 }
 
-func TestDamageIsNotCalledMendedIfTheCheckpointFails(t *testing.T) {
+func TestDamageIsNotCalledRepairedIfTheCheckpointFails(t *testing.T) {
 	disk := simdisk.New(1)
 	s := openStore(t, disk, defaultTuning())
 	fill(t, openLog(t, s, "a", Config{}), 3, 20)

@@ -13,7 +13,7 @@ const (
 	timeSuffix      = ".timeindex"
 	compactedSuffix = ".compacted" // a segment that is yet to replace others
 	copyingSuffix   = ".copying"   // a copy to be set aside, not yet whole
-	holedSuffix     = ".holed"     // empty: its segment was written past its end, so its size proves nothing
+	fullScanSuffix  = ".holed"     // empty: its segment was written past its end, so its size proves nothing
 )
 
 // segment describes a segment's files, or a prefix of them. Its batches cover
@@ -54,7 +54,7 @@ func parseFileName(name string) (base int64, suffix string, ok bool) {
 		return 0, "", false
 	}
 	switch suffix = name[len(digits):]; suffix {
-	case logSuffix, offsetSuffix, timeSuffix, compactedSuffix, copyingSuffix, holedSuffix:
+	case logSuffix, offsetSuffix, timeSuffix, compactedSuffix, copyingSuffix, fullScanSuffix:
 		return int64(n), suffix, true
 	}
 	return 0, "", false

@@ -43,34 +43,34 @@ func putFile(to FileWriter, path string, data []byte) error {
 type Snapshot struct {
 	store *Store
 	head  checkpoint
-	logs  []frozen
-	// held does not change once the store has the snapshot.
-	held      map[string]*held
+	logs  []snapshotLog
+	// files does not change once the store has the snapshot.
+	files     map[string]*snapshotFile
 	preserved atomic.Int64
 	hook      func(path string)
 }
 
-// frozen is a log, and what it was.
-type frozen struct {
+// snapshotLog is a log, with its state when the snapshot was taken.
+type snapshotLog struct {
 	log            *Log
 	m              manifest
 	tail           patch
 	interval, cuts int64
 }
 
-// held is one segment's file.
-type held struct {
-	of   *Snapshot
-	path string
-	// turn guards the rest, and is held across a read.
-	turn chan struct{}
+// snapshotFile is one segment's file.
+type snapshotFile struct {
+	snapshot *Snapshot
+	path     string
+	// lock guards the rest, and is held across a read.
+	lock chan struct{}
 	file rillog.File // set once the name is gone
 	err  error       // why it can no longer be read
 }
 
 // Snapshot holds every log as it is at one instant. Writes wait only while it is taken.
 func (s *Store) Snapshot(ctx context.Context) (*Snapshot, error) {
-	// With every token held at once, no log has a write whose cause another lacks.
+	// With every write lock held at once, the logs agree: none has a write that followed one which another lacks.
 	var locked []*Log
 	defer func() {
 		for _, l := range locked {
@@ -91,14 +91,14 @@ func (s *Store) Snapshot(ctx context.Context) (*Snapshot, error) {
 			}
 		}
 	}
-	// The copy has an id of its own, so that no controller takes it for the disk that went on.
-	snap := &Snapshot{store: s, held: map[string]*held{}, head: checkpoint{id: rand.Text(), salt: s.salt}}
+	// The copy has an id of its own, so that no controller takes it for the original, which has later records.
+	snap := &Snapshot{store: s, files: map[string]*snapshotFile{}, head: checkpoint{id: rand.Text(), salt: s.salt}}
 	s.mu.Lock()
 	snap.head.nextID = s.nextID
 	s.mu.Unlock()
 	for _, l := range locked {
-		if l.m.revision > 0 && l.m.chore < choreDrop {
-			if err := snap.freeze(l); err != nil {
+		if l.m.revision > 0 && l.m.pendingOp < opRemove {
+			if err := snap.addLog(l); err != nil {
 				return nil, vfs.Classify(err)
 			}
 		}
@@ -109,25 +109,25 @@ func (s *Store) Snapshot(ctx context.Context) (*Snapshot, error) {
 	return snap, nil
 }
 
-// freeze needs the log's token.
-func (s *Snapshot) freeze(l *Log) error {
+// addLog needs the log's write lock.
+func (s *Snapshot) addLog(l *Log) error {
 	if err := l.load(); err != nil {
 		return err
 	}
 	if err := l.readable(); err != nil {
 		return err
 	}
-	f := frozen{log: l, m: l.m.clone(), tail: patch{l.tailAt, slices.Clone(l.tail)}, interval: l.cfg.IndexBytes, cuts: l.cuts}
+	f := snapshotLog{log: l, m: l.m.clone(), tail: patch{l.tailAt, slices.Clone(l.tail)}, interval: l.cfg.IndexBytes, cuts: l.cuts}
 	if f.interval == 0 {
 		f.interval = repairIndexBytes
 	}
-	f.m.chore, f.m.watermark, f.m.promised, f.m.reach = choreNone, l.watermark.Load(), 0, f.m.end()
-	if !l.unsure.Load() {
-		f.m.doubts &^= doubtUnsynced
+	f.m.pendingOp, f.m.watermark, f.m.syncedSize, f.m.syncedEnd = opNone, l.watermark.Load(), 0, f.m.end()
+	if !l.mayHaveLost.Load() {
+		f.m.flags &^= flagUnsynced
 	}
 	for _, seg := range f.m.segments {
-		h := &held{of: s, path: l.path(seg.base, logSuffix), turn: make(chan struct{}, 1)}
-		s.held[h.path] = h
+		h := &snapshotFile{snapshot: s, path: l.path(seg.base, logSuffix), lock: make(chan struct{}, 1)}
+		s.files[h.path] = h
 	}
 	s.logs = append(s.logs, f)
 	return nil
@@ -141,12 +141,12 @@ func (s *Store) preserve(path string) {
 }
 
 func (s *Snapshot) preserve(path string) {
-	h := s.held[path]
+	h := s.files[path]
 	if h == nil {
 		return
 	}
-	h.turn <- struct{}{}
-	defer func() { <-h.turn }()
+	h.lock <- struct{}{}
+	defer func() { <-h.lock }()
 	switch {
 	case h.file != nil || h.err != nil:
 	case runtime.GOOS == "windows" || s.preserved.Load() >= maxPreserved: // Windows cannot remove an open file
@@ -158,21 +158,21 @@ func (s *Snapshot) preserve(path string) {
 	}
 }
 
-func (h *held) ReadAt(p []byte, at int64) (n int, err error) {
-	h.turn <- struct{}{}
-	defer func() { <-h.turn }()
+func (h *snapshotFile) ReadAt(p []byte, at int64) (n int, err error) {
+	h.lock <- struct{}{}
+	defer func() { <-h.lock }()
 	switch {
-	case h.of.store.closing.Load():
+	case h.snapshot.store.closing.Load():
 		return 0, rillog.ErrClosed
 	case h.err != nil:
 		return 0, h.err
 	case h.file != nil:
 		_, err = h.file.ReadAt(p, at)
 	default:
-		err = h.of.store.files.ReadAt(h.path, p, at)
+		err = h.snapshot.store.files.ReadAt(h.path, p, at)
 	}
 	if errors.Is(err, io.EOF) || errors.Is(err, fs.ErrNotExist) {
-		err = hole{position: at, cause: "the file is short or missing"}.asError(h.path)
+		err = damagedRange{position: at, cause: "the file is short or missing"}.asError(h.path)
 	}
 	if err != nil {
 		return 0, vfs.Classify(err)
@@ -180,12 +180,12 @@ func (h *held) ReadAt(p []byte, at int64) (n int, err error) {
 	return len(p), nil
 }
 
-func (h *held) release() {
-	h.turn <- struct{}{}
-	defer func() { <-h.turn }()
+func (h *snapshotFile) release() {
+	h.lock <- struct{}{}
+	defer func() { <-h.lock }()
 	if h.err == nil && h.file != nil {
 		_ = h.file.Close() // it was only read
-		h.of.preserved.Add(-1)
+		h.snapshot.preserved.Add(-1)
 	}
 	h.file, h.err = nil, rillog.ErrClosed
 }
@@ -193,7 +193,7 @@ func (h *held) release() {
 // Close releases the segments, and lets the store take another snapshot.
 func (s *Snapshot) Close() {
 	s.store.beforeRemove.CompareAndSwap(&s.hook, nil)
-	for _, h := range s.held {
+	for _, h := range s.files {
 		h.release()
 	}
 }
@@ -235,11 +235,11 @@ func (s *Snapshot) Save(ctx context.Context, to FileWriter) error {
 }
 
 // saveSegment gives a segment with indexes made afresh, and notes them in the manifest.
-func (s *Snapshot) saveSegment(ctx context.Context, f *frozen, i int, to FileWriter, out *bufio.Writer) error {
+func (s *Snapshot) saveSegment(ctx context.Context, f *snapshotLog, i int, to FileWriter, out *bufio.Writer) error {
 	seg := &f.m.segments[i]
-	h := s.held[f.log.path(seg.base, logSuffix)]
+	h := s.files[f.log.path(seg.base, logSuffix)]
 	defer h.release()
-	src := &source{file: h, fileSize: seg.size, size: seg.size}
+	src := &segmentReader{file: h, fileSize: seg.size, size: seg.size}
 	if i == len(f.m.segments)-1 && len(f.tail.data) > 0 {
 		src.fileSize, src.patches = f.tail.at, []patch{f.tail}
 	}
@@ -248,18 +248,18 @@ func (s *Snapshot) saveSegment(ctx context.Context, f *frozen, i int, to FileWri
 		return err
 	}
 	fresh, entries := newSegment(seg.base, seg.created), indexEntries{}
-	err := (&salvage{source: src, m: &f.m, stored: *seg, promised: seg.size}).run(ctx, func(b batch.Batch) error {
+	err := (&segmentScan{segmentReader: src, m: &f.m, stored: *seg, syncedSize: seg.size}).run(ctx, func(b batch.Batch) error {
 		fresh.add(b, f.interval, &entries)
 		_, err := out.Write(b)
 		return err
-	}, func(found hole) error { return found.asError(h.path) })
+	}, func(found damagedRange) error { return found.asError(h.path) })
 	if err != nil {
 		return err
 	}
 	if err := out.Flush(); err != nil {
 		return err
 	}
-	seg.index, f.m.promised = fresh.index, seg.size
+	seg.index, f.m.syncedSize = fresh.index, seg.size
 	if err := putFile(to, name(offsetSuffix), entries.offsets); err != nil {
 		return err
 	}

@@ -50,8 +50,8 @@ type Store struct {
 	// pages, so a later success would prove nothing.
 	failure atomic.Pointer[error]
 	closing atomic.Bool
-	// outdated is stale, for what changes without the mutex.
-	outdated atomic.Bool
+	// changed does what stale does, for changes that are made without the mutex.
+	changed atomic.Bool
 
 	// mu guards the fields below. It is taken before a Log's, and never held across I/O.
 	mu      sync.Mutex
@@ -60,10 +60,10 @@ type Store struct {
 	journal *journal.Journal
 	// open collects the next commit; syncing is the one under way, or nil.
 	open, syncing *round
-	appended      int64  // bytes since the last checkpoint began
-	stale         bool   // something has changed since then
-	checkpointing *task  // the checkpoint that is asked for or under way, or nil
-	audit         *audit // for the next checkpoint, or nil
+	appended      int64       // bytes since the last checkpoint began
+	stale         bool        // something has changed since then
+	checkpointing *task       // the checkpoint that is asked for or under way, or nil
+	storeScrub    *storeScrub // for the next checkpoint, or nil
 
 	commitWanted, checkpointWanted chan struct{}
 	stop                           chan struct{} // closed to end the maintainer
@@ -190,8 +190,8 @@ func (s *Store) shutDown() error {
 	s.maintainer.Wait()
 	for _, l := range s.allLogs() {
 		l.mu.Lock()
-		if l.m.doubts&doubtUnsynced != 0 && !l.unsure.Load() {
-			s.outdated.Store(true) // the last checkpoint is the mark of a clean stop
+		if l.m.flags&flagUnsynced != 0 && !l.mayHaveLost.Load() {
+			s.changed.Store(true) // the last checkpoint is the mark of a clean stop
 		}
 		l.mu.Unlock()
 	}

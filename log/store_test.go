@@ -101,7 +101,7 @@ func TestOpenFilesAreBoundedAndIdleLogsHoldNone(t *testing.T) {
 			synctest.Wait()
 			require.LessOrEqual(t, disk.OpenFiles(), journalFiles+limit)
 		}
-		time.Sleep(4 * tidyInterval)
+		time.Sleep(4 * idleCheckpointInterval)
 		synctest.Wait()
 		require.Equal(t, journalFiles, disk.OpenFiles())
 	})

@@ -2,6 +2,7 @@ package log
 
 // Summary returns the last digest from [Hooks], so that only the records from
 // end on need replaying. It is nil if there is none, or none that a truncation has left whole.
+// It is wiring, and may change.
 func (l *Log) Summary() (summary []byte, end int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

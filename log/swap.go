@@ -13,7 +13,7 @@ import (
 	"github.com/rillog/rillog/internal/vfs"
 )
 
-var errOvertaken = errors.New("the segments changed during compaction")
+var errLogChanged = errors.New("the segments changed during compaction")
 
 // replacement is a segment being written to take the place of several.
 type replacement struct {
@@ -49,7 +49,7 @@ func (r *replacement) closeGap() {
 func (p *pass) rewrite(ctx context.Context, old []segment) error {
 	l, base := p.log, old[0].base
 	path := l.path(base, compactedSuffix)
-	// Both steps that touch names hold the token and wait for it whatever happens
+	// Both steps that touch names hold the write lock and wait for it whatever happens
 	// to ctx, so that the file is never made or removed behind the log's back.
 	var file rillog.File
 	err := l.exclusively(context.WithoutCancel(ctx), func() (err error) {
@@ -67,7 +67,7 @@ func (p *pass) rewrite(ctx context.Context, old []segment) error {
 		if err == nil {
 			err = p.swap(old, r)
 		}
-		if err != nil && l.m.chore == choreNone && l.store.failed() == nil {
+		if err != nil && l.m.pendingOp == opNone && l.store.failed() == nil {
 			_ = l.store.fs.Remove(path) // else the next opening removes it
 		}
 		return nil
@@ -88,7 +88,7 @@ func (p *pass) fill(ctx context.Context, file rillog.File, old []segment) (*repl
 			epoch := p.log.EpochAt(r.gapEnd)
 			_, end := p.log.EpochEnd(epoch)
 			if end <= r.gapEnd {
-				return errOvertaken
+				return errLogChanged
 			}
 			r.skip(min(end, b.BaseOffset()), epoch)
 		}
@@ -118,7 +118,7 @@ func (p *pass) swap(old []segment, r *replacement) error {
 	}
 	i, listed := l.m.find(r.base)
 	if !listed || l.cuts != p.cuts {
-		return errOvertaken
+		return errLogChanged
 	}
 	if err := l.store.syncDir(l.dir); err != nil {
 		return err
@@ -127,7 +127,7 @@ func (p *pass) swap(old []segment, r *replacement) error {
 	m := l.m.clone()
 	r.index.checked = false
 	m.segments = slices.Replace(m.segments, i, i+len(old), r.segment)
-	m.chore, m.swapped = choreSwap, r.base
+	m.pendingOp, m.swapped = opSwap, r.base
 	if p.purged > 0 {
 		m.purged, m.purges, p.purged = max(m.purged, p.purged), m.purges+1, 0
 	}
@@ -139,7 +139,7 @@ func (p *pass) swap(old []segment, r *replacement) error {
 		return err
 	}
 	l.writeIndex(&r.segment, r.entries)
-	return l.settleCommitted()
+	return l.finishCommittedOp()
 }
 
 // moveCompacted renames the replacement that a swap manifest lists, unless that is done.

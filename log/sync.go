@@ -73,7 +73,7 @@ func (l *Log) stopFlushTimer() {
 	}
 }
 
-// awaitRound waits for the last commit that the log has a part in. It needs the token.
+// awaitRound waits for the last commit that the log has a part in. It needs the write lock.
 func (l *Log) awaitRound() error {
 	l.store.mu.Lock()
 	r := l.round

@@ -36,10 +36,10 @@ func (l *Log) deleteBefore(start int64) error {
 	if err != nil || gone == 0 {
 		return err
 	}
-	// Needs no chore: a segment below the start is known for a leftover.
+	// This needs no pending file operation: recovery removes any segment below the start.
 	defer l.drainReaders()()
 	if err := l.removeUnlisted(); err != nil {
-		return unknown(vfs.Classify(err))
+		return outcomeUnknown(vfs.Classify(err))
 	}
 	return nil
 }
@@ -57,15 +57,15 @@ func (m *manifest) trim(start int64, kept int) {
 // trimEntry stands for a manifest that differs from the revision before it by
 // a trim. It leaves a new summary to the next checkpoint.
 type trimEntry struct {
-	id, revision, start, kept, promised int64
+	id, revision, start, kept, syncedSize int64
 }
 
-// apply turns the revision before into the entry's, and reports whether that is a sound manifest.
+// apply turns the revision before into the entry's, and reports whether that is a valid manifest.
 func (e trimEntry) apply(m *manifest) bool {
 	if e.kept < 0 || e.kept > int64(len(m.segments)) {
 		return false
 	}
 	m.trim(e.start, int(e.kept))
-	m.revision, m.promised = e.revision, e.promised
+	m.revision, m.syncedSize = e.revision, e.syncedSize
 	return m.plausible()
 }

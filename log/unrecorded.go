@@ -29,7 +29,7 @@ type unrecorded struct {
 }
 
 // findUnrecorded looks from end, where the log's last batch ends, to the end of the file.
-func findUnrecorded(src *source, m *manifest, end place) (found unrecorded, err error) {
+func findUnrecorded(src *segmentReader, m *manifest, end place) (found unrecorded, err error) {
 	err = src.wholeBatches(end.position, src.size, func(at int64, b batch.Batch) {
 		found.batches++
 		// An epoch is committed before its first batch is written. A batch
@@ -43,7 +43,7 @@ func findUnrecorded(src *source, m *manifest, end place) (found unrecorded, err 
 
 // crossesEnd reports whether a whole batch lies across the log's end, as when the
 // segment was cut or compacted after the checkpoint was copied.
-func crossesEnd(src *source, end place) (crosses bool, err error) {
+func crossesEnd(src *segmentReader, end place) (crosses bool, err error) {
 	if src.size <= end.position {
 		return false, nil
 	}
@@ -68,7 +68,7 @@ func couldBeTorn(stored, written []byte) bool {
 }
 
 // wholeBatches visits the batches with good checksums that begin from one position up to another, whatever lies between them.
-func (s *source) wholeBatches(from, to int64, visit func(at int64, b batch.Batch)) error {
+func (s *segmentReader) wholeBatches(from, to int64, visit func(at int64, b batch.Batch)) error {
 	for at := from; at < to && at+batch.HeaderSize <= s.size; at++ {
 		header, err := s.peek(at, batch.HeaderSize)
 		if err != nil {
@@ -77,8 +77,8 @@ func (s *source) wholeBatches(from, to int64, visit func(at int64, b batch.Batch
 		if batch.Legacy(header) { // zeros too, without the cost of an error for each
 			continue
 		}
-		size, flaw := batch.Peek(header)
-		if flaw != nil || int64(size) > s.size-at {
+		size, invalid := batch.Peek(header)
+		if invalid != nil || int64(size) > s.size-at {
 			continue
 		}
 		b, err := s.peek(at, size)
@@ -93,13 +93,13 @@ func (s *source) wholeBatches(from, to int64, visit func(at int64, b batch.Batch
 	return nil
 }
 
-func (l *Log) activeFile(size int64) *source {
-	return &source{file: segmentFileReader{l.store, l.activePath}, fileSize: size, size: size}
+func (l *Log) activeFile(size int64) *segmentReader {
+	return &segmentReader{file: segmentFileReader{l.store, l.activePath}, fileSize: size, size: size}
 }
 
 // saveUnrecorded copies the file from end on, if that has whole batches. It returns
 // false for a crash's tail that there is no room for: a crash must not keep the log from opening.
-func (l *Log) saveUnrecorded(file *source, end place, found unrecorded) (saved bool, err error) {
+func (l *Log) saveUnrecorded(file *segmentReader, end place, found unrecorded) (saved bool, err error) {
 	if found.batches == 0 {
 		return false, nil
 	}
@@ -156,7 +156,7 @@ func (l *Log) saveOverwritten(fileSize int64) error {
 		if at+int64(len(b)) <= l.tailAt {
 			return
 		}
-		// Fields outside the checksum may be damaged, and the journal mends those.
+		// Fields outside the checksum may be damaged, and the journal repairs those.
 		if at < l.tailAt || len(l.tail[at-l.tailAt:]) < len(b) || batch.Batch(l.tail[at-l.tailAt:]).Checksum() != b.Checksum() {
 			overwrites = true
 		}
@@ -168,7 +168,7 @@ func (l *Log) saveOverwritten(fileSize int64) error {
 }
 
 // saveActive sets aside a copy of the whole last segment.
-func (l *Log) saveActive(file *source) error {
+func (l *Log) saveActive(file *segmentReader) error {
 	path, err := l.copyAside(l.m.active().base, vfs.AsideSuffix, io.NewSectionReader(file.file, 0, file.size))
 	if vfs.IsFull(err) {
 		return l.errNoRoomAside(file.size)
@@ -181,8 +181,8 @@ func (l *Log) saveActive(file *source) error {
 
 // markIncomplete stores that the log may lack committed records, so that no controller counts on it as a replica.
 func (l *Log) markIncomplete() error {
-	l.unsure.Store(true)
+	l.mayHaveLost.Store(true)
 	m := l.m.clone()
-	m.doubts |= doubtUnsynced
+	m.flags |= flagUnsynced
 	return l.commitManifest(m, 0)
 }

@@ -1,6 +1,10 @@
 package log
 
-import "github.com/rillog/rillog/log/internal/journal"
+import (
+	"time"
+
+	"github.com/rillog/rillog/log/internal/journal"
+)
 
 // WriteCheck may refuse a write of whole batches to the named log. It is wiring, and may change.
 type WriteCheck func(name string, batches []byte) error
@@ -27,6 +31,7 @@ func (l *Log) checkWrite(batches []byte) error {
 }
 
 // Used is the size of all segments and indexes, the journal and the checkpoint. It does not ask the disk.
+// It is wiring, and may change.
 func (s *Store) Used() int64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -41,3 +46,8 @@ func (s *Store) Used() int64 {
 	}
 	return total
 }
+
+// Pulse is polled by one caller. It says for how long some call to the disk
+// has at least been under way, and how many calls have failed so far.
+// It is wiring, and may change.
+func (s *Store) Pulse(now time.Time) (time.Duration, int64) { return s.monitor.Poll(now) }

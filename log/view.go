@@ -20,7 +20,7 @@ const (
 )
 
 // view is a segment as it was at one moment. It stays valid while its user
-// holds the writer token or is counted as a reader.
+// holds the write lock or is counted as a reader.
 type view struct {
 	segment
 	file   string

@@ -39,7 +39,7 @@ func (l *Log) Write(ctx context.Context, batches []byte, leaderEpoch int32) (fir
 	now := l.store.wall()
 	for !l.ready(len(batches), span, leaderEpoch, now) {
 		size := len(batches)
-		if err := l.handOver(func() error { return l.prepare(size, span, leaderEpoch, now) }).wait(ctx); err != nil {
+		if err := l.runAndUnlock(func() error { return l.prepare(size, span, leaderEpoch, now) }).wait(ctx); err != nil {
 			return -1, -1, err
 		}
 		if err := l.lock(ctx); err != nil {
@@ -79,8 +79,8 @@ func checkBatches(batches []byte) (span int64, err error) {
 }
 
 func (l *Log) ready(size int, span int64, epoch int32, now int64) bool {
-	return l.m.chore == choreNone && !l.inherited && int64(epoch) == l.m.lastEpoch() && !l.mustRoll(size, span, now) &&
-		(!l.cfg.optedOut() || l.m.doubts&doubtUnsynced != 0)
+	return l.m.pendingOp == opNone && !l.inherited && int64(epoch) == l.m.lastEpoch() && !l.mustRoll(size, span, now) &&
+		(!l.cfg.optedOut() || l.m.flags&flagUnsynced != 0)
 }
 
 func (l *Log) mustRoll(size int, span, now int64) bool {
@@ -90,17 +90,17 @@ func (l *Log) mustRoll(size int, span, now int64) bool {
 		s.next-s.base+span > math.MaxInt32 || now-s.created > l.cfg.SegmentAge.Milliseconds())
 }
 
-// prepare records a new leader epoch, segment or doubt before any data depends on it.
+// prepare records a new leader epoch, segment or loss flag before any data depends on it.
 func (l *Log) prepare(size int, span int64, epoch int32, now int64) error {
 	if err := l.usable(); err != nil {
 		return err
 	}
-	// An epoch whose first write failed has no records, and no say.
+	// An epoch whose first write failed has no records, and does not count.
 	written := epochIndex(l.m.epochs, l.m.end()-1) + 1
 	if last := epochAt(l.m.epochs, l.m.end()-1); epoch < last {
 		return fmt.Errorf("%w: leader epoch %d is below the log's %d", rillog.ErrNotLeader, epoch, last)
 	}
-	if err := l.secureEnd(); err != nil || l.ready(size, span, epoch, now) {
+	if err := l.syncInheritedEnd(); err != nil || l.ready(size, span, epoch, now) {
 		return err
 	}
 	m := l.m.clone()
@@ -108,7 +108,7 @@ func (l *Log) prepare(size int, span int64, epoch int32, now int64) error {
 		m.epochs = append(m.epochs, epochStart{int64(epoch), m.end()})
 	}
 	if l.cfg.optedOut() {
-		m.doubts |= doubtUnsynced
+		m.flags |= flagUnsynced
 	}
 	if l.mustRoll(size, span, now) {
 		if err := l.roll(&m, now); err != nil {
@@ -217,22 +217,22 @@ func (l *Log) undo(position int64, cause error) error {
 		err = l.store.syncFile(l.activePath)
 	}
 	if err != nil {
-		return unknown(l.store.fail(errors.Join(cause, err)))
+		return outcomeUnknown(l.store.fail(errors.Join(cause, err)))
 	}
 	return cause
 }
 
 // drainTail flushes a tail that is over half full. It never waits for the
-// token, whose holder may be waiting for the committer.
+// write lock, whose holder may be waiting for the committer.
 func (l *Log) drainTail() {
 	select {
-	case l.writer <- struct{}{}:
+	case l.writeLock <- struct{}{}:
 		defer l.unlock()
 	default:
 		return
 	}
 	// A tail from recovery, or one with a cut to come, is not simply the file's next bytes.
-	if l.loaded && !l.inherited && l.m.chore == choreNone && len(l.tail) > l.store.tuning.tail/2 {
+	if l.loaded && !l.inherited && l.m.pendingOp == opNone && len(l.tail) > l.store.tuning.tail/2 {
 		_ = l.flushTail() // the tail stays, and the write that fills it reports the error
 	}
 }

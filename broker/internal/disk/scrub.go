@@ -65,7 +65,7 @@ func (s *scrubber) scrub(ctx context.Context) {
 			s.cfg.Logger.Warn("the scrub could not finish", "in", what, "error", err)
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			if s.damaged[what] { // nothing has shown it to be mended
+			if s.damaged[what] { // nothing has shown it to be repaired
 				found[what] = true
 			}
 		}

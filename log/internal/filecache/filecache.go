@@ -83,8 +83,8 @@ func (c *Cache) Truncate(path string, size int64) error {
 	return c.change(path, func(f rillog.File) error { return f.Truncate(size) })
 }
 
-// Distrust counts a file as written, so that the next Sync covers what another process did to it.
-func (c *Cache) Distrust(path string) error {
+// MarkDirty counts a file as written, so that the next Sync covers what another process did to it.
+func (c *Cache) MarkDirty(path string) error {
 	return c.change(path, func(rillog.File) error { return nil })
 }
 
@@ -98,7 +98,7 @@ func (c *Cache) change(path string, change func(rillog.File) error) error {
 	return change(f.File)
 }
 
-// Sync makes durable every change that has returned. It cannot speak for a
+// Sync makes durable every change that has returned. It does not cover a
 // file whose sync failed while it was being closed: that was reported to failed.
 func (c *Cache) Sync(path string) error {
 	c.mu.Lock()

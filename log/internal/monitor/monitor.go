@@ -19,21 +19,21 @@ type FS struct {
 	generation atomic.Int32
 	calls      [2]atomic.Int64
 	failures   atomic.Int64
-	// turned is when the older generation stopped taking calls. It belongs to the caller of Pulse.
-	turned time.Time
+	// switchedAt is when the older generation stopped taking calls. It belongs to the caller of Poll.
+	switchedAt time.Time
 }
 
 // Watch wraps a file system.
 func Watch(fsys rillog.FS) *FS { return &FS{FS: fsys} }
 
-// Pulse says for how long some call has at least been under way, and how many
+// Poll says for how long some call has at least been under way, and how many
 // have failed so far. Calls must not overlap.
-func (m *FS) Pulse(now time.Time) (stalled time.Duration, failures int64) {
+func (m *FS) Poll(now time.Time) (stalled time.Duration, failures int64) {
 	if older := 1 - m.generation.Load(); m.calls[older].Load() == 0 {
 		m.generation.Store(older)
-		m.turned = now
+		m.switchedAt = now
 	}
-	return now.Sub(m.turned), m.failures.Load()
+	return now.Sub(m.switchedAt), m.failures.Load()
 }
 
 func (m *FS) begin() *atomic.Int64 {
@@ -42,7 +42,7 @@ func (m *FS) begin() *atomic.Int64 {
 	return calls
 }
 
-// end leaves out the errors that a sound disk gives too.
+// end leaves out the errors that a healthy disk gives too.
 func (m *FS) end(calls *atomic.Int64, err error) error {
 	calls.Add(-1)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrExist) && !errors.Is(err, io.EOF) && !vfs.IsFull(err) {

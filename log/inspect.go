@@ -59,18 +59,18 @@ type Inspection struct {
 
 	// checkpoint is nil if the damage hides what the store holds.
 	checkpoint *checkpoint
-	logs       []*surveyed
+	logs       []*inspectedLog
 	// commits counts the journal's, and gaps says where it lacks some.
 	commits int
 	gaps    []journal.Gap
-	// strays are files and directories with records that no manifest lists.
-	strays []string
+	// unlisted are files and directories with records that no manifest lists.
+	unlisted []string
 }
 
 // Inspect checks every file of a store that is not open, and changes nothing.
 func Inspect(ctx context.Context, dir string, cfg InspectConfig) (*Inspection, error) {
 	s := &Inspection{fs: vfs.OrOS(cfg.FS), wall: clock.Of(cfg.Clock), progress: cfg.Progress, dir: dir}
-	if err := s.examine(ctx); err != nil {
+	if err := s.inspect(ctx); err != nil {
 		if ctx.Err() == nil {
 			err = vfs.Classify(err)
 		}
@@ -107,7 +107,7 @@ func (s *Inspection) Bounds(name string) (start, end int64) {
 // Logs lists the logs that are not being removed.
 func (s *Inspection) Logs() (logs []Info) {
 	for _, l := range s.logs {
-		if l.m.chore != choreDrop {
+		if l.m.pendingOp != opRemove {
 			logs = append(logs, Info{Name: l.m.name, Owner: l.m.owner, Start: l.m.start, End: l.end})
 		}
 	}
@@ -116,7 +116,7 @@ func (s *Inspection) Logs() (logs []Info) {
 
 // Values visits the values of a log's undamaged records, from an offset on. Each is valid only during its call.
 func (s *Inspection) Values(ctx context.Context, name string, from int64, visit func(value []byte) error) error {
-	at := slices.IndexFunc(s.logs, func(l *surveyed) bool { return l.m.name == name })
+	at := slices.IndexFunc(s.logs, func(l *inspectedLog) bool { return l.m.name == name })
 	if at < 0 {
 		return nil
 	}
@@ -139,8 +139,8 @@ func (s *Inspection) Values(ctx context.Context, name string, from int64, visit 
 		}
 		return records.Err()
 	}
-	for i := range s.logs[at].parts {
-		if err := s.walk(ctx, s.logs[at], i, visitBatch, func(hole) error { return nil }); err != nil {
+	for i := range s.logs[at].segments {
+		if err := s.walk(ctx, s.logs[at], i, visitBatch, func(damagedRange) error { return nil }); err != nil {
 			return err
 		}
 	}
@@ -159,7 +159,7 @@ func (s *Inspection) Close() error {
 
 func (s *Inspection) note(d rillog.Damage) { s.damage = append(s.damage, d) }
 
-func (s *Inspection) examine(ctx context.Context) error {
+func (s *Inspection) inspect(ctx context.Context) error {
 	entries, err := s.fs.List(s.dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -175,13 +175,13 @@ func (s *Inspection) examine(ctx context.Context) error {
 			return err
 		}
 	}
-	if usable, err := s.examineFormat(); err != nil || !usable {
+	if usable, err := s.inspectFormat(); err != nil || !usable {
 		return err
 	}
-	if err := s.examineCheckpoint(); err != nil || s.checkpoint == nil {
+	if err := s.inspectCheckpoint(); err != nil || s.checkpoint == nil {
 		return err
 	}
-	if err := s.examineJournal(ctx); err != nil {
+	if err := s.inspectJournal(ctx); err != nil {
 		return err
 	}
 	var total int64
@@ -191,13 +191,13 @@ func (s *Inspection) examine(ctx context.Context) error {
 	}
 	counter := progress.New(s.progress, total)
 	for _, l := range s.logs {
-		if err := s.examineLog(ctx, l, counter); err != nil {
+		if err := s.inspectLog(ctx, l, counter); err != nil {
 			return err
 		}
 	}
 	for _, e := range entries {
 		if e.Dir && !listed[strings.ToLower(e.Name)] && !strings.HasSuffix(e.Name, vfs.AsideSuffix) {
-			if err := s.examineUnlisted(filepath.Join(s.dir, e.Name)); err != nil {
+			if err := s.inspectUnlisted(filepath.Join(s.dir, e.Name)); err != nil {
 				return err
 			}
 		}
@@ -205,7 +205,7 @@ func (s *Inspection) examine(ctx context.Context) error {
 	return nil
 }
 
-func (s *Inspection) examineFormat() (usable bool, err error) {
+func (s *Inspection) inspectFormat() (usable bool, err error) {
 	formatted, err := checkFormat(s.fs, s.dir)
 	if formatted || err != nil && !errors.Is(err, rillog.ErrCorrupt) {
 		return formatted, err
@@ -226,7 +226,7 @@ func (s *Inspection) examineFormat() (usable bool, err error) {
 	return usable, nil
 }
 
-func (s *Inspection) examineCheckpoint() error {
+func (s *Inspection) inspectCheckpoint() error {
 	path := filepath.Join(s.dir, checkpointFile)
 	data, err := vfs.ReadFile(s.fs, path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -250,14 +250,14 @@ func (s *Inspection) examineCheckpoint() error {
 	return nil
 }
 
-// examineJournal finds each log's last manifest, and the writes that go with it.
-func (s *Inspection) examineJournal(ctx context.Context) (err error) {
+// inspectJournal finds each log's last manifest, and the writes that go with it.
+func (s *Inspection) inspectJournal(ctx context.Context) (err error) {
 	p, latest, writes := s.checkpoint, manifests{}, map[int64][]dataEntry{}
 	for _, m := range p.logs {
 		latest.note(m)
 	}
 	from := journal.Position{Sequence: uint64(p.sequence), Frame: uint64(p.frame)}
-	s.gaps, err = journal.Survey(s.fs, s.dir, uint64(p.salt), from, func(entries []byte) error {
+	s.gaps, err = journal.Scan(s.fs, s.dir, uint64(p.salt), from, func(entries []byte) error {
 		s.commits++
 		return walkEntries(entries, latest, func(e dataEntry) error {
 			writes[e.id] = append(writes[e.id], e)
@@ -275,8 +275,8 @@ func (s *Inspection) examineJournal(ctx context.Context) (err error) {
 		byName[strings.ToLower(latest[id].name)], p.nextID = id, max(p.nextID, id+1)
 	}
 	for _, id := range slices.Sorted(maps.Values(byName)) {
-		if m := latest[id]; m.chore != choreGone {
-			s.logs = append(s.logs, &surveyed{m: m, dir: filepath.Join(s.dir, m.name), writes: writes[id]})
+		if m := latest[id]; m.pendingOp != opRemoved {
+			s.logs = append(s.logs, &inspectedLog{m: m, dir: filepath.Join(s.dir, m.name), writes: writes[id]})
 		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(writes)) {
@@ -288,19 +288,19 @@ func (s *Inspection) examineJournal(ctx context.Context) (err error) {
 	return nil
 }
 
-// examineUnlisted looks at a directory that is not a log's.
-func (s *Inspection) examineUnlisted(dir string) error {
+// inspectUnlisted looks at a directory that is not a log's.
+func (s *Inspection) inspectUnlisted(dir string) error {
 	entries, err := s.fs.List(dir)
 	if errors.Is(err, fs.ErrPermission) {
 		return nil // such as lost+found
 	}
 	if slices.ContainsFunc(entries, holdsRecords) {
-		s.stray(dir, "the directory holds records, but is not among the logs")
+		s.noteUnlisted(dir, "the directory holds records, but is not among the logs")
 	}
 	return err
 }
 
-func (s *Inspection) stray(path, problem string) {
-	s.strays = append(s.strays, path)
+func (s *Inspection) noteUnlisted(path, problem string) {
+	s.unlisted = append(s.unlisted, path)
 	s.note(rillog.Damage{File: path, Problem: problem, Remedy: "set it aside"})
 }

@@ -15,44 +15,44 @@ import (
 	"github.com/rillog/rillog/internal/vfs"
 )
 
-// surveyed is one log of a survey.
-type surveyed struct {
+// inspectedLog is one log of an Inspection.
+type inspectedLog struct {
 	m      manifest
 	dir    string
 	writes []dataEntry
-	// parts go with m.segments.
-	parts []*part
-	end   int64
+	// segments go with m.segments.
+	segments []*inspectedSegment
+	end      int64
 }
 
-// part is one segment of a survey.
-type part struct {
+// inspectedSegment is one segment of an Inspection.
+type inspectedSegment struct {
 	path    string
 	missing bool
-	source  source
-	// open, promised and reach are as in salvage.
-	open            bool
-	promised, reach int64
+	source  segmentReader
+	// open, syncedSize and syncedEnd are as in segmentScan.
+	open                  bool
+	syncedSize, syncedEnd int64
 	// rewrite and reindex say what a repair must do.
 	rewrite, reindex bool
 }
 
 func segmentFile(base int64, suffix string) string { return fmt.Sprintf("%020d%s", base, suffix) }
 
-func (s *Inspection) examineLog(ctx context.Context, l *surveyed, counter *progress.Counter) error {
-	if l.end = l.m.start; l.m.chore == choreDrop {
+func (s *Inspection) inspectLog(ctx context.Context, l *inspectedLog, counter *progress.Counter) error {
+	if l.end = l.m.start; l.m.pendingOp == opRemove {
 		return nil
 	}
-	if err := s.findParts(l); err != nil {
+	if err := s.findSegments(l); err != nil {
 		return err
 	}
-	for i, p := range l.parts {
+	for i, p := range l.segments {
 		var walked int64
 		err := s.walk(ctx, l, i, func(b batch.Batch) error {
 			l.end, walked = b.NextOffset(), walked+int64(len(b))
 			counter.Add(len(b))
 			return nil
-		}, func(h hole) error {
+		}, func(h damagedRange) error {
 			l.end, p.rewrite = h.next, true
 			s.note(p.describe(h, l.m.start))
 			return nil
@@ -61,7 +61,7 @@ func (s *Inspection) examineLog(ctx context.Context, l *surveyed, counter *progr
 			return err
 		}
 		if p.open && !p.rewrite && walked < p.source.fileSize {
-			if err := s.examineUnrecorded(l, p, place{offset: l.end, position: walked}); err != nil {
+			if err := s.inspectUnrecorded(l, p, place{offset: l.end, position: walked}); err != nil {
 				return err
 			}
 		}
@@ -69,9 +69,9 @@ func (s *Inspection) examineLog(ctx context.Context, l *surveyed, counter *progr
 			p.rewrite = true
 			s.note(rillog.Damage{File: p.path, Problem: "the file is missing, and was empty", Harmless: true, Remedy: "create it"})
 		}
-		// The last segment's index is not synced, and a chore may not have reached the indexes yet.
-		if !p.rewrite && l.m.chore == choreNone && (!p.open || s.commits == 0) {
-			if err := s.examineIndexes(l, i); err != nil {
+		// The last segment's index is not synced, and a pending file operation may not have reached the indexes yet.
+		if !p.rewrite && l.m.pendingOp == opNone && (!p.open || s.commits == 0) {
+			if err := s.inspectIndexes(l, i); err != nil {
 				return err
 			}
 		}
@@ -79,15 +79,15 @@ func (s *Inspection) examineLog(ctx context.Context, l *surveyed, counter *progr
 	return nil
 }
 
-// examineUnrecorded reports batches past a log's end, unless a crash could have left them.
-func (s *Inspection) examineUnrecorded(l *surveyed, p *part, end place) error {
+// inspectUnrecorded reports batches past a log's end, unless a crash could have left them.
+func (s *Inspection) inspectUnrecorded(l *inspectedLog, p *inspectedSegment, end place) error {
 	f, err := s.fs.OpenRead(p.path)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = f.Close() }() // nothing was written
 	size := p.source.fileSize
-	found, err := findUnrecorded(&source{file: f, fileSize: size, size: size}, &l.m, end)
+	found, err := findUnrecorded(&segmentReader{file: f, fileSize: size, size: size}, &l.m, end)
 	if err == nil && found.stale {
 		p.rewrite = true
 		s.note(rillog.Damage{File: p.path, Position: end.position, Size: size - end.position, Remedy: "set them aside",
@@ -96,7 +96,7 @@ func (s *Inspection) examineUnrecorded(l *surveyed, p *part, end place) error {
 	return err
 }
 
-func (p *part) describe(h hole, start int64) rillog.Damage {
+func (p *inspectedSegment) describe(h damagedRange, start int64) rillog.Damage {
 	d := rillog.Damage{File: p.path, Position: h.position, Size: h.size, First: min(max(h.first, start), h.next), Next: h.next, Problem: withoutKind(h.cause)}
 	if p.missing {
 		d.Problem = "the file is missing"
@@ -107,8 +107,8 @@ func (p *part) describe(h hole, start int64) rillog.Damage {
 	return d
 }
 
-// findParts matches the files with the manifest, and gives each segment its share of the journal.
-func (s *Inspection) findParts(l *surveyed) error {
+// findSegments matches the files with the manifest, and gives each segment its share of the journal.
+func (s *Inspection) findSegments(l *inspectedLog) error {
 	entries, err := s.fs.List(l.dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -119,7 +119,7 @@ func (s *Inspection) findParts(l *surveyed) error {
 	for _, e := range entries {
 		sizes[e.Name] = e.Size
 		base, suffix, _ := parseFileName(e.Name)
-		if _, known := m.find(base); known || suffix != logSuffix || base < m.start || m.chore != choreNone {
+		if _, known := m.find(base); known || suffix != logSuffix || base < m.start || m.pendingOp != opNone {
 			continue
 		}
 		// A roll that failed leaves an empty file too, and the segment before it may have grown since.
@@ -130,33 +130,33 @@ func (s *Inspection) findParts(l *surveyed) error {
 			}
 			m.segments = append(m.segments, newSegment(base, 0))
 		} else if e.Size > 0 {
-			s.stray(filepath.Join(l.dir, e.Name), "the file holds records, but is not among the log's segments")
+			s.noteUnlisted(filepath.Join(l.dir, e.Name), "the file holds records, but is not among the log's segments")
 		}
 	}
 	for i, seg := range m.segments {
 		name := segmentFile(seg.base, logSuffix)
-		if _, waiting := sizes[segmentFile(seg.base, compactedSuffix)]; waiting && m.chore == choreSwap && m.swapped == seg.base {
+		if _, waiting := sizes[segmentFile(seg.base, compactedSuffix)]; waiting && m.pendingOp == opSwap && m.swapped == seg.base {
 			name = segmentFile(seg.base, compactedSuffix)
 		}
 		size, found := sizes[name]
-		p := &part{path: filepath.Join(l.dir, name), missing: !found, open: i == len(m.segments)-1, promised: seg.size}
-		if p.open && m.chore == choreCut {
+		p := &inspectedSegment{path: filepath.Join(l.dir, name), missing: !found, open: i == len(m.segments)-1, syncedSize: seg.size}
+		if p.open && m.pendingOp == opTruncate {
 			p.open, size = false, min(size, seg.size)
 		}
-		if i == listed-1 && m.chore != choreCut {
-			p.promised, p.reach = max(p.promised, m.promised), m.reach
+		if i == listed-1 && m.pendingOp != opTruncate {
+			p.syncedSize, p.syncedEnd = max(p.syncedSize, m.syncedSize), m.syncedEnd
 		}
-		p.source, p.rewrite = source{fileSize: size, size: size}, len(m.segments) > listed && i >= listed-1
-		l.parts = append(l.parts, p)
+		p.source, p.rewrite = segmentReader{fileSize: size, size: size}, len(m.segments) > listed && i >= listed-1
+		l.segments = append(l.segments, p)
 	}
 	unplaced := 0
 	for _, e := range l.writes {
 		switch {
 		case e.generation == m.generation && listed > 0:
-			l.parts[listed-1].add(e)
+			l.segments[listed-1].add(e)
 			m.watermark = max(m.watermark, e.watermark)
 		case e.generation > m.generation && len(m.segments) > listed:
-			l.parts[min(m.holding(e.end-1), len(l.parts)-1)].add(e)
+			l.segments[min(m.holding(e.end-1), len(l.segments)-1)].add(e)
 		case e.generation > m.generation && len(m.segments) == listed:
 			unplaced++
 		}
@@ -168,9 +168,9 @@ func (s *Inspection) findParts(l *surveyed) error {
 	return nil
 }
 
-func (p *part) add(e dataEntry) {
+func (p *inspectedSegment) add(e dataEntry) {
 	end, src := e.position+int64(len(e.data)), &p.source
-	if p.promised, p.reach = max(p.promised, end), max(p.reach, e.end); len(e.data) == 0 {
+	if p.syncedSize, p.syncedEnd = max(p.syncedSize, end), max(p.syncedEnd, e.end); len(e.data) == 0 {
 		return
 	}
 	src.size = max(src.size, end)
@@ -181,9 +181,9 @@ func (p *part) add(e dataEntry) {
 	}
 }
 
-// walk salvages a log's i-th segment.
-func (s *Inspection) walk(ctx context.Context, l *surveyed, i int, good func(batch.Batch) error, bad func(hole) error) (err error) {
-	p := l.parts[i]
+// walk scans a log's i-th segment.
+func (s *Inspection) walk(ctx context.Context, l *inspectedLog, i int, good func(batch.Batch) error, bad func(damagedRange) error) (err error) {
+	p := l.segments[i]
 	src := p.source
 	if !p.missing {
 		f, err := s.fs.OpenRead(p.path)
@@ -193,10 +193,10 @@ func (s *Inspection) walk(ctx context.Context, l *surveyed, i int, good func(bat
 		defer func() { _ = f.Close() }() // nothing was written
 		src.file = f
 	}
-	return (&salvage{source: &src, m: &l.m, stored: l.m.segments[i], open: p.open, promised: p.promised, reach: p.reach, newEpochs: len(s.gaps) > 0}).run(ctx, good, bad)
+	return (&segmentScan{segmentReader: &src, m: &l.m, stored: l.m.segments[i], open: p.open, syncedSize: p.syncedSize, syncedEnd: p.syncedEnd, newEpochs: len(s.gaps) > 0}).run(ctx, good, bad)
 }
 
-func (s *Inspection) examineIndexes(l *surveyed, i int) error {
+func (s *Inspection) inspectIndexes(l *inspectedLog, i int) error {
 	seg := &l.m.segments[i]
 	for _, index := range []struct {
 		suffix string
@@ -212,7 +212,7 @@ func (s *Inspection) examineIndexes(l *surveyed, i int) error {
 		}
 		var found indexFile
 		if found.grow(data[:min(int64(len(data)), index.want.size)]); found != index.want {
-			l.parts[i].reindex = true
+			l.segments[i].reindex = true
 			s.note(rillog.Damage{File: path, Problem: "the index is missing or fails its checksum", Harmless: true, Remedy: "build it again"})
 		}
 	}

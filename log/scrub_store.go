@@ -14,23 +14,24 @@ import (
 	"github.com/rillog/rillog/internal/vfs"
 )
 
-// audit is a check of the store's own files. It is part of a checkpoint, between
+// storeScrub is a scrub of the store's own files. It is part of a checkpoint, between
 // the switch of journals and the writing, when nothing that it reads can change.
-type audit struct {
+type storeScrub struct {
 	*task
 	found []Finding
 }
 
 // Audit checks the store's own files, and looks for records that are no log's.
 // It ends with a new checkpoint, after which nothing depends on the older journal.
+// It is wiring, and may change.
 func (s *Store) Audit(ctx context.Context) []Finding {
 	s.mu.Lock()
 	err := s.Err()
-	if err == nil && s.audit == nil {
-		s.audit = &audit{task: newTask()}
+	if err == nil && s.storeScrub == nil {
+		s.storeScrub = &storeScrub{task: newTask()}
 		chans.Nudge(s.checkpointWanted)
 	}
-	a := s.audit
+	a := s.storeScrub
 	s.mu.Unlock()
 	if err == nil {
 		select {
@@ -43,14 +44,14 @@ func (s *Store) Audit(ctx context.Context) []Finding {
 	return []Finding{{Name: checkpointFile, Err: err}}
 }
 
-func (a *audit) note(name string, err error, mended bool) {
+func (a *storeScrub) note(name string, err error, repaired bool) {
 	if err != nil {
-		a.found = append(a.found, Finding{Name: name, Err: err, Mended: mended})
+		a.found = append(a.found, Finding{Name: name, Err: err, Mended: repaired})
 	}
 }
 
-// run counts on its checkpoint to replace the last one, and the journal's commits.
-func (a *audit) run(s *Store) {
+// run reports damage to the checkpoint and to the journal's commits as repaired, since the checkpoint under way replaces both.
+func (a *storeScrub) run(s *Store) {
 	s.mu.Lock()
 	checks := s.journal.Checks()
 	s.mu.Unlock()
@@ -79,7 +80,7 @@ func (a *audit) run(s *Store) {
 }
 
 // end is given the checkpoint's error.
-func (a *audit) end(err error) {
+func (a *storeScrub) end(err error) {
 	for i := range a.found {
 		if f := &a.found[i]; err != nil && f.Name != formatFile {
 			f.Mended = false
@@ -90,6 +91,7 @@ func (a *audit) end(err error) {
 }
 
 // Unlisted looks for directories with records that are no log's.
+// It is wiring, and may change.
 func (s *Store) Unlisted() (found []Finding) {
 	entries, err := s.fs.List(s.dir)
 	if err != nil {
@@ -106,12 +108,12 @@ func (s *Store) Unlisted() (found []Finding) {
 		if !e.Dir || known || strings.HasSuffix(e.Name, vfs.AsideSuffix) {
 			continue
 		}
-		look := &Inspection{fs: s.monitor.FS} // a directory that is not ours to read is no fault of the disk
-		err := look.examineUnlisted(filepath.Join(s.dir, e.Name))
+		inspection := &Inspection{fs: s.monitor.FS} // a directory that is not ours to read is no fault of the disk
+		err := inspection.inspectUnlisted(filepath.Join(s.dir, e.Name))
 		if _, after := lookUp(e.Name); after != before || errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
-		if err = errors.Join(err, look.firstDamage()); err != nil {
+		if err = errors.Join(err, inspection.firstDamage()); err != nil {
 			found = append(found, Finding{Name: e.Name, Err: err})
 		}
 	}

@@ -19,8 +19,8 @@ type patch struct {
 	data []byte
 }
 
-// source reads a segment as recovery would leave it. Bytes that nothing holds read as zeros.
-type source struct {
+// segmentReader reads a segment as recovery would leave it. Bytes that nothing holds read as zeros.
+type segmentReader struct {
 	file     io.ReaderAt
 	fileSize int64
 	patches  []patch
@@ -31,7 +31,7 @@ type source struct {
 }
 
 // peek returns up to n bytes, which are valid until the next call.
-func (s *source) peek(at int64, n int) ([]byte, error) {
+func (s *segmentReader) peek(at int64, n int) ([]byte, error) {
 	end := min(at+int64(n), s.size)
 	if at >= end {
 		return nil, nil
@@ -55,37 +55,37 @@ func (s *source) peek(at int64, n int) ([]byte, error) {
 	return s.window[at-s.windowAt : end-s.windowAt], nil
 }
 
-// hole is a stretch of a segment without a batch that can be trusted.
-type hole struct {
+// damagedRange is a part of a segment without a batch that can be trusted.
+type damagedRange struct {
 	position, size int64
 	first, next    int64
 	cause          string
 }
 
-// salvage goes through a segment, and finds the good batches on both sides of any damage.
-type salvage struct {
-	*source
+// segmentScan goes through a segment, and finds the good batches on both sides of any damage.
+type segmentScan struct {
+	*segmentReader
 	m *manifest
 	// stored is the segment as listed. If it is open, more batches may follow
-	// that, and invalid bytes from promised on are a torn tail. The offset there is reach.
-	stored          segment
-	open            bool
-	promised, reach int64
+	// that, and invalid bytes from syncedSize on are a torn tail. The offset there is syncedEnd.
+	stored                segment
+	open                  bool
+	syncedSize, syncedEnd int64
 	// newEpochs lets batches add to the history, whose last entries may be lost.
 	newEpochs bool
 }
 
-func (s *salvage) run(ctx context.Context, good func(batch.Batch) error, bad func(hole) error) error {
+func (s *segmentScan) run(ctx context.Context, good func(batch.Batch) error, bad func(damagedRange) error) error {
 	position, offset := int64(0), s.stored.base
 	for position < s.size && (s.open || offset < s.stored.next) {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		b, flaw, err := s.batchAt(position, offset, offset)
+		b, invalid, err := s.batchAt(position, offset, offset)
 		if err != nil {
 			return err
 		}
-		if flaw == nil {
+		if invalid == nil {
 			if epoch := int64(b.LeaderEpoch()); epoch > s.m.lastEpoch() {
 				s.m.epochs = append(s.m.epochs, epochStart{epoch, offset})
 			}
@@ -95,7 +95,7 @@ func (s *salvage) run(ctx context.Context, good func(batch.Batch) error, bad fun
 			}
 			continue
 		}
-		if s.open && position >= s.promised {
+		if s.open && position >= s.syncedSize {
 			return nil
 		}
 		resume, err := s.resync(ctx, position, offset)
@@ -103,34 +103,34 @@ func (s *salvage) run(ctx context.Context, good func(batch.Batch) error, bad fun
 			return err
 		}
 		if resume.position < 0 {
-			return bad(s.holeToEnd(position, offset, flaw.Error()))
+			return bad(s.damagedToEnd(position, offset, invalid.Error()))
 		}
-		if err := bad(hole{position: position, size: resume.position - position, first: offset, next: resume.offset, cause: flaw.Error()}); err != nil {
+		if err := bad(damagedRange{position: position, size: resume.position - position, first: offset, next: resume.offset, cause: invalid.Error()}); err != nil {
 			return err
 		}
 		position, offset = resume.position, resume.offset
 	}
 	switch {
-	case offset < s.stored.next || s.open && position < s.promised:
-		return bad(s.holeToEnd(position, offset, fmt.Sprintf("the file has %d bytes, and %d were synced", s.size, s.promised)))
+	case offset < s.stored.next || s.open && position < s.syncedSize:
+		return bad(s.damagedToEnd(position, offset, fmt.Sprintf("the file has %d bytes, and %d were synced", s.size, s.syncedSize)))
 	case position < s.size:
-		return bad(hole{position: position, size: s.size - position, first: offset, next: offset, cause: "there are bytes after the last batch"})
+		return bad(damagedRange{position: position, size: s.size - position, first: offset, next: offset, cause: "there are bytes after the last batch"})
 	}
 	return nil
 }
 
-func (s *salvage) holeToEnd(position, offset int64, cause string) hole {
-	return hole{position: position, size: max(s.size, s.promised) - position, first: offset, next: max(offset, s.stored.next, s.reach), cause: cause}
+func (s *segmentScan) damagedToEnd(position, offset int64, cause string) damagedRange {
+	return damagedRange{position: position, size: max(s.size, s.syncedSize) - position, first: offset, next: max(offset, s.stored.next, s.syncedEnd), cause: cause}
 }
 
-// batchAt returns the batch at a position if it is sound and begins at an offset from lowest to highest, or else its flaw.
-func (s *salvage) batchAt(position, lowest, highest int64) (b batch.Batch, flaw, err error) {
+// batchAt returns the batch at a position if it is valid and begins at an offset from lowest to highest, or else why it is not.
+func (s *segmentScan) batchAt(position, lowest, highest int64) (b batch.Batch, invalid, err error) {
 	if b, err = s.peek(position, batch.HeaderSize); err != nil {
 		return nil, nil, err
 	}
-	size, flaw := batch.Peek(b)
-	if flaw != nil {
-		return nil, flaw, nil
+	size, invalid := batch.Peek(b)
+	if invalid != nil {
+		return nil, invalid, nil
 	}
 	offset, epoch := b.BaseOffset(), b.LeaderEpoch()
 	isNew := s.newEpochs && int64(epoch) > s.m.lastEpoch() && epochIndex(s.m.epochs, offset) == len(s.m.epochs)-1
@@ -145,22 +145,22 @@ func (s *salvage) batchAt(position, lowest, highest int64) (b batch.Batch, flaw,
 	if b, err = s.peek(position, size); err != nil {
 		return nil, nil, err
 	}
-	if flaw = b.Verify(); flaw == nil && !s.open && b.NextOffset() > s.stored.next {
-		flaw = fmt.Errorf("batch at offset %d reaches past the segment's end at %d", offset, s.stored.next)
+	if invalid = b.Verify(); invalid == nil && !s.open && b.NextOffset() > s.stored.next {
+		invalid = fmt.Errorf("batch at offset %d reaches past the segment's end at %d", offset, s.stored.next)
 	}
-	return b, flaw, nil
+	return b, invalid, nil
 }
 
 // resync finds the first good batch after the damaged one. Its position is -1 if there is none.
-func (s *salvage) resync(ctx context.Context, position, offset int64) (place, error) {
+func (s *segmentScan) resync(ctx context.Context, position, offset int64) (place, error) {
 	// A record can hold the bytes of a batch, so the damaged batch's own length goes first.
 	header, err := s.peek(position, batch.HeaderSize)
 	if err != nil {
 		return place{}, err
 	}
-	if size, flaw := batch.Peek(header); flaw == nil {
+	if size, invalid := batch.Peek(header); invalid == nil {
 		next := batch.Batch(header).NextOffset()
-		if _, flaw, err := s.batchAt(position+int64(size), max(next, offset), next); err != nil || flaw == nil {
+		if _, invalid, err := s.batchAt(position+int64(size), max(next, offset), next); err != nil || invalid == nil {
 			return place{next, position + int64(size)}, err
 		}
 	}
@@ -172,7 +172,7 @@ func (s *salvage) resync(ctx context.Context, position, offset int64) (place, er
 			return place{}, err
 		}
 		if found := batch.Batch(header).BaseOffset(); found > offset && found-s.stored.base <= math.MaxInt32 && !batch.Legacy(header) {
-			if ok, err := s.anchored(at, found); ok || err != nil {
+			if ok, err := s.confirmedAt(at, found); ok || err != nil {
 				return place{found, at}, err
 			}
 		}
@@ -180,26 +180,26 @@ func (s *salvage) resync(ctx context.Context, position, offset int64) (place, er
 	return place{position: -1}, nil
 }
 
-// anchored reports whether a sound batch lies at a position, and what follows
-// it bears out its offset, which its checksum does not cover.
-func (s *salvage) anchored(position, offset int64) (bool, error) {
-	b, flaw, err := s.batchAt(position, offset, offset)
-	if flaw != nil || err != nil {
+// confirmedAt reports whether a valid batch lies at a position, and what follows
+// it confirms its offset, which its checksum does not cover.
+func (s *segmentScan) confirmedAt(position, offset int64) (bool, error) {
+	b, invalid, err := s.batchAt(position, offset, offset)
+	if invalid != nil || err != nil {
 		return false, err
 	}
 	end, next := position+int64(len(b)), b.NextOffset()
 	if end == s.stored.size || !s.open && end == s.size {
 		return next == s.stored.next, nil
 	}
-	if s.open && end >= s.promised {
-		return end > s.promised || next == s.reach, nil
+	if s.open && end >= s.syncedSize {
+		return end > s.syncedSize || next == s.syncedEnd, nil
 	}
 	after, err := s.peek(end, batch.HeaderSize)
 	return len(after) == batch.HeaderSize && batch.Batch(after).BaseOffset() == next, err
 }
 
 // asError is for damage that is not to be passed over.
-func (h hole) asError(file string) error {
+func (h damagedRange) asError(file string) error {
 	return (&view{file: file}).damage(h.position, errors.New(withoutKind(h.cause)))
 }
 

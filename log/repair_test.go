@@ -169,7 +169,7 @@ func TestEveryKindOfDamageIsNamedAndRepaired(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			disk := c.files.disk(t, 1)
 			found := damageIn(t, disk)
-			require.Equal(t, c.files, filesOf(t, disk), "examining changes nothing")
+			require.Equal(t, c.files, filesOf(t, disk), "inspecting changes nothing")
 			require.Len(t, found, 1)
 			require.Equal(t, c.named, found[0].File)
 			require.Equal(t, c.lost, repaired(t, disk, values, found))

@@ -21,9 +21,9 @@ type Gap struct {
 // Blank returns the contents of a file without commits.
 func Blank() []byte { return make([]byte, 2*Reserve) }
 
-// Survey shows visit every commit that is intact, also past damage, and changes nothing.
+// Scan shows visit every commit that is intact, also past damage, and changes nothing.
 // The entries stay valid.
-func Survey(fsys rillog.FS, dir string, salt uint64, from Position, visit func(entries []byte) error) (gaps []Gap, err error) {
+func Scan(fsys rillog.FS, dir string, salt uint64, from Position, visit func(entries []byte) error) (gaps []Gap, err error) {
 	next := from.Frame
 	// rest is what follows the last good frame of the older file.
 	var rest Gap
