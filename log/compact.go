@@ -31,8 +31,20 @@ type Compaction struct {
 	// MaxKeys bounds the keys that one pass holds, at about 50 bytes each. More
 	// take further passes. Zero means a million.
 	MaxKeys int
-	// Ledger is wiring for package broker, whose logs hold transactions. Without it markers stay.
-	Ledger batch.ProducerState
+	// Ledger is for logs that hold transactions. Without it their markers stay.
+	Ledger ProducerState
+}
+
+// ProducerState tells compaction what a batch does not say of its transaction and its
+// producer. Each b is one whole record batch. It is wiring, and may change.
+type ProducerState interface {
+	// Aborted reports whether b holds records of an aborted transaction. It may read the log.
+	Aborted(ctx context.Context, b []byte) (bool, error)
+	// Latest reports whether b may be the last committed batch of records, or marker, of a live
+	// producer. followed says that the pass has met a later one.
+	Latest(b []byte, followed bool) bool
+	// Cleaned is told that no aborted record is left below the offset.
+	Cleaned(below int64)
 }
 
 // Compact runs one pass, if one is due, that drops the records for which a

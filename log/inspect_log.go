@@ -20,7 +20,7 @@ type inspectedLog struct {
 	m      manifest
 	dir    string
 	writes []dataEntry
-	// segments go with m.segments.
+	// segments has one element for each of m.segments.
 	segments []*inspectedSegment
 	end      int64
 }

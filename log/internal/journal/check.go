@@ -11,7 +11,7 @@ import (
 // Size is the space that the files take.
 func (j *Journal) Size() int64 { return j.files[0].size.Load() + j.files[1].size.Load() }
 
-// Check is a check of one file of an open journal, to be run without the owner's lock.
+// Check verifies one file of an open journal, to be run without the owner's lock.
 type Check struct {
 	Path     string
 	sequence uint64
