@@ -10,6 +10,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/coordinator/watch"
+	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/log"
 )
@@ -40,6 +41,11 @@ func TestAStoreThatPackageLogWroteAloneIsVerifiedAndRepaired(t *testing.T) {
 			require.NoError(t, err)
 			require.Contains(t, aside, segment+".1.aside")
 			requireSound(t, disk)
+
+			require.NoError(t, vfs.WriteFile(disk, dir+"/format", []byte("unfinished repair\n")))
+			require.Equal(t, []string{dir + "/format"}, damagedFiles(t, disk))
+			_, _, err = broker.Dir{Path: dir, FS: disk}.Repair(ctx)
+			require.NoError(t, err)
 			withLog(func(l *log.Log) {
 				entry, err := l.Entry(ctx, 1)
 				require.NoError(t, err)

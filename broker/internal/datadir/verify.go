@@ -76,6 +76,9 @@ func (in *inspection) inspectBrokerFiles(ctx context.Context) error {
 	if identityErr != nil && !errors.Is(identityErr, rillog.ErrCorrupt) {
 		return identityErr
 	}
+	if identityData == nil && in.logs.Partial() && !slices.ContainsFunc(in.damage, losesRecords) {
+		return nil // an unfinished repair hides the logs, and so whose store this is; Repair looks again
+	}
 	others, err := in.otherDirs()
 	if err != nil {
 		return err
@@ -151,7 +154,7 @@ func (in *inspection) inspectTree(ctx context.Context, dir string, id Identity) 
 		return err
 	}
 	in.damage = append(in.damage, in.tree.Damage...)
-	if !in.onlyCopy || in.partial() || slices.ContainsFunc(in.tree.Damage, func(d rillog.Damage) bool { return !d.Harmless }) {
+	if !in.onlyCopy || in.partial() || slices.ContainsFunc(in.tree.Damage, losesRecords) {
 		return nil
 	}
 	get, err := watch.ReadKeys(ctx, in.fsys, dir, in.tree)
@@ -164,6 +167,8 @@ func (in *inspection) inspectTree(ctx context.Context, dir string, id Identity) 
 	in.findUnknownLogs(get, id)
 	return nil
 }
+
+func losesRecords(d rillog.Damage) bool { return !d.Harmless }
 
 // partial says that some damage hides what else may be wrong.
 func (in *inspection) partial() bool { return in.logs.Partial() || in.tree != nil && in.tree.Partial() }
