@@ -10,7 +10,7 @@ import (
 	"github.com/rillog/rillog/log"
 )
 
-// compactionState is the batch.ProducerState of one compaction.
+// compactionState is the log.ProducerState of one compaction.
 type compactionState struct {
 	p      *Replica
 	view   stableView
@@ -22,7 +22,7 @@ func (p *Replica) compactionState(view stableView) compactionState {
 }
 
 // Aborted need not watch for purges: the pass drops only markers that are behind the batch that it asks about.
-func (l compactionState) Aborted(ctx context.Context, b batch.Batch) (bool, error) {
+func (l compactionState) Aborted(ctx context.Context, b []byte) (bool, error) {
 	if _, aborted := l.listed().holding(b); aborted {
 		return true, nil
 	}
@@ -31,7 +31,8 @@ func (l compactionState) Aborted(ctx context.Context, b batch.Batch) (bool, erro
 }
 
 // Latest counts only what is committed, since a cut may take the rest.
-func (l compactionState) Latest(b batch.Batch, followed bool) bool {
+func (l compactionState) Latest(raw []byte, followed bool) bool {
+	b := batch.Batch(raw)
 	l.p.mu.Lock()
 	defer l.p.mu.Unlock()
 	known := l.p.producers.byID[b.Producer().ID]

@@ -1,7 +1,6 @@
 package batch
 
 import (
-	"context"
 	"math"
 )
 
@@ -62,15 +61,4 @@ func (b Batch) Emptied() Batch {
 	be.PutUint32(out[countAt:], 0)
 	out.seal()
 	return out
-}
-
-// ProducerState tells compaction what it needs to know of transactions and producers, which a batch does not say.
-type ProducerState interface {
-	// Aborted reports whether b holds records of an aborted transaction. It may read the log.
-	Aborted(ctx context.Context, b Batch) (bool, error)
-	// Latest reports whether b may be the last committed batch of records, or marker, of a live
-	// producer. Followed says that the pass has met a later one.
-	Latest(b Batch, followed bool) bool
-	// Cleaned is told that no aborted record is left below the offset.
-	Cleaned(below int64)
 }
