@@ -71,7 +71,7 @@ func (l *Log) copyOnce(ctx context.Context, dir string, r cutRange) error {
 	return err
 }
 
-// KeepTail is KeepCommitted within the store's bounds for such copies. On a full disk it only warns.
+// KeepTail is CopyCommittedAside within the store's bounds for such copies. On a full disk it only warns.
 // It is wiring, and may change.
 func (l *Log) KeepTail(ctx context.Context, from int64) error {
 	r := l.rangeFrom(from)

@@ -9,7 +9,7 @@ type End struct {
 	// LastEpoch is the leader epoch of the last batch, or -1.
 	LastEpoch int32 `json:"LastEpoch"`
 	End       int64 `json:"End"`
-	// Epochs has the latest SurveyedEpochs in which the log has records, oldest first.
+	// Epochs has the latest epochs, up to MaxEndEpochs, in which the log has records, oldest first.
 	Epochs []EpochStart `json:"Epochs,omitempty"`
 	// Damaged says that the log cannot be served as it is. Its end is as far as it ever reached.
 	Damaged bool `json:"Damaged"`

@@ -17,11 +17,11 @@ func (l *Log) SetWatermark(offset int64) {
 }
 
 // Unsure says that the log took writes without syncing them, and was then
-// not closed. It holds across restarts until Vouch.
+// not closed. It holds across restarts until MarkComplete.
 // It is wiring, and may change.
 func (l *Log) Unsure() bool { return l.mayHaveLost.Load() }
 
-// Vouch ends what Unsure reports. That is not stored until a checkpoint.
+// Vouch ends what MayHaveLostRecords reports. That is not stored until a checkpoint.
 // A crash before that only brings the flag back.
 // It is wiring, and may change.
 func (l *Log) Vouch() {
@@ -30,7 +30,7 @@ func (l *Log) Vouch() {
 	}
 }
 
-// Condemned says that Condemn has ever been called on the log.
+// Condemned says that MarkDamaged has ever been called on the log.
 // It is wiring, and may change.
 func (l *Log) Condemned() bool {
 	l.mu.Lock()
