@@ -31,8 +31,8 @@ type Compaction struct {
 	// MaxKeys bounds the keys that one pass holds, at about 50 bytes each. More
 	// take further passes. Zero means a million.
 	MaxKeys int
-	// Ledger is for logs that hold transactions. Without it their markers stay.
-	Ledger ProducerState
+	// Producers is for logs that hold transactions. Without it their markers stay.
+	Producers ProducerState
 }
 
 // ProducerState tells compaction what a batch does not say of its transaction and its
@@ -181,8 +181,8 @@ func (p *pass) run(ctx context.Context) error {
 		}
 		rest = rest[n:]
 	}
-	if p.Ledger != nil {
-		p.Ledger.Cleaned(p.mapped)
+	if p.Producers != nil {
+		p.Producers.Cleaned(p.mapped)
 	}
 	return nil
 }
@@ -242,14 +242,14 @@ func (p *pass) batches(ctx context.Context, from, to int64, visit func(batch.Bat
 }
 
 func (p *pass) aborted(ctx context.Context, b batch.Batch) (bool, error) {
-	if p.Ledger == nil {
+	if p.Producers == nil {
 		return false, nil
 	}
-	return p.Ledger.Aborted(ctx, b)
+	return p.Producers.Aborted(ctx, b)
 }
 
 func (p *pass) producersLatest(b batch.Batch) bool {
-	return p.Ledger != nil && p.Ledger.Latest(b, p.last[seriesOf(b)] > b.BaseOffset())
+	return p.Producers != nil && p.Producers.Latest(b, p.last[seriesOf(b)] > b.BaseOffset())
 }
 
 // expired reports whether the batch's tombstones, or its marker, may go.
@@ -266,7 +266,7 @@ func (p *pass) filter(ctx context.Context, b batch.Batch) (kept batch.Batch, err
 	expired, horizon, id := p.expired(b), p.now+p.TombstoneAge.Milliseconds(), b.Producer().ID
 	if b.Control() {
 		// A marker outlives its transaction's records by as long as a tombstone lives.
-		needed := p.Ledger == nil || p.unended[id] || p.producersLatest(b)
+		needed := p.Producers == nil || p.unended[id] || p.producersLatest(b)
 		if delete(p.unended, id); needed {
 			return b, nil
 		}

@@ -44,10 +44,10 @@ func (l *Log) rangeFrom(from int64) cutRange {
 	return cutRange{l.id, l.EpochAt(end - 1), from, end}
 }
 
-// KeepCommitted durably copies the records from an offset on to a directory
+// CopyCommittedAside durably copies the records from an offset on to a directory
 // beside the log's, and logs that. The log must not grow meanwhile.
 // It is wiring, and may change.
-func (l *Log) KeepCommitted(ctx context.Context, from int64) error {
+func (l *Log) CopyCommittedAside(ctx context.Context, from int64) error {
 	r := l.rangeFrom(from)
 	// The name follows from the range, so that a cut which is tried again makes no second copy.
 	dir := filepath.Join(l.store.dir, fmt.Sprintf("%.160s.%d-%d.%d-%d%s", l.name, r.from, r.end-1, r.logID, r.lastEpoch, vfs.AsideSuffix))
@@ -71,11 +71,11 @@ func (l *Log) copyOnce(ctx context.Context, dir string, r cutRange) error {
 	return err
 }
 
-// KeepTail is CopyCommittedAside within the store's bounds for such copies. On a full disk it only warns.
+// CopyTailAside is CopyCommittedAside within the store's bounds for such copies. On a full disk it only warns.
 // It is wiring, and may change.
-func (l *Log) KeepTail(ctx context.Context, from int64) error {
+func (l *Log) CopyTailAside(ctx context.Context, from int64) error {
 	r := l.rangeFrom(from)
-	err := vfs.Classify(l.keepTail(ctx, r))
+	err := vfs.Classify(l.copyTailAside(ctx, r))
 	if !errors.Is(err, rillog.ErrDiskFull) {
 		return err
 	}
@@ -85,7 +85,7 @@ func (l *Log) KeepTail(ctx context.Context, from int64) error {
 	return nil
 }
 
-func (l *Log) keepTail(ctx context.Context, r cutRange) error {
+func (l *Log) copyTailAside(ctx context.Context, r cutRange) error {
 	s, tails := l.store, &l.store.cutTails
 	size, err := l.bytesFrom(ctx, r.from)
 	if err == nil {

@@ -42,13 +42,13 @@ func TestCommittedRecordsAreKeptOnceWhereverTheCopyIsInterrupted(t *testing.T) {
 				}
 				return nil
 			})
-			err := l.KeepCommitted(t.Context(), 3)
+			err := l.CopyCommittedAside(t.Context(), 3)
 			done = calls.Load() < failAt
 			disk = disk.PowerOff()
 			if err != nil {
 				l = openLog(t, openStore(t, disk, small), "a", smallSegments)
-				require.NoError(t, l.KeepCommitted(t.Context(), 3))
-				require.NoError(t, l.KeepCommitted(t.Context(), 3))
+				require.NoError(t, l.CopyCommittedAside(t.Context(), 3))
+				require.NoError(t, l.CopyCommittedAside(t.Context(), 3))
 				disk = disk.PowerOff()
 			}
 			files := filesAside(disk)
@@ -65,8 +65,8 @@ func TestCopyThatDoesNotFitLeavesNothing(t *testing.T) {
 	l := openLog(t, openStore(t, disk, defaultTuning()), "a", Config{})
 	fill(t, l, 10, 500)
 	disk.SetCapacity(disk.Used() + 1000)
-	require.ErrorIs(t, l.KeepCommitted(t.Context(), 0), rillog.ErrDiskFull)
-	require.NoError(t, l.KeepTail(t.Context(), 0))
+	require.ErrorIs(t, l.CopyCommittedAside(t.Context(), 0), rillog.ErrDiskFull)
+	require.NoError(t, l.CopyTailAside(t.Context(), 0))
 	require.Empty(t, filesAside(disk))
 	require.NoError(t, l.Truncate(t.Context(), 0))
 }
@@ -75,14 +75,14 @@ func TestCutTailsStayWithinTheirBoundsAcrossRestarts(t *testing.T) {
 	disk := simdisk.New(1)
 	l := openLog(t, openStore(t, disk, defaultTuning()), "a", Config{})
 	fill(t, l, maxCutTails+2, 1)
-	require.NoError(t, l.KeepCommitted(t.Context(), maxCutTails))
+	require.NoError(t, l.CopyCommittedAside(t.Context(), maxCutTails))
 	for from := range int64(maxCutTails) {
-		require.NoError(t, l.KeepTail(t.Context(), from))
+		require.NoError(t, l.CopyTailAside(t.Context(), from))
 	}
 	disk = disk.PowerOff()
 	l = openLog(t, openStore(t, disk, defaultTuning()), "a", Config{})
-	require.NoError(t, l.KeepTail(t.Context(), maxCutTails+1))
-	require.NoError(t, l.KeepTail(t.Context(), maxCutTails+1))
+	require.NoError(t, l.CopyTailAside(t.Context(), maxCutTails+1))
+	require.NoError(t, l.CopyTailAside(t.Context(), maxCutTails+1))
 	tail := func(serial, offset int) string {
 		return fmt.Sprintf("/data/a.%d%s/%020d.log", serial, cutTailSuffix, offset)
 	}
@@ -98,7 +98,7 @@ func TestLargeCutTailsAreShortenedAndMakeWay(t *testing.T) {
 	disk := simdisk.New(1)
 	l := openLog(t, openStore(t, disk, defaultTuning()), "a", Config{})
 	fill(t, l, 3, maxCutTailBytes*3/8)
-	require.NoError(t, l.KeepTail(t.Context(), 0))
+	require.NoError(t, l.CopyTailAside(t.Context(), 0))
 	kept := filesAside(disk)
 	require.Equal(t, l.Size()/3*2, fileSize(t, disk, kept[0]))
 
@@ -111,13 +111,13 @@ func TestCommittedRecordsThatAnEarlierProcessCopiedAreLogged(t *testing.T) {
 	disk := simdisk.New(1)
 	l := openLog(t, openStore(t, disk, small), "a", Config{})
 	fill(t, l, 2, 1)
-	require.NoError(t, l.KeepCommitted(t.Context(), 1))
+	require.NoError(t, l.CopyCommittedAside(t.Context(), 1))
 
 	// It may have died before it said so.
 	var logged bytes.Buffer
 	s, err := open(t.Context(), "/data", StoreConfig{Logger: slog.New(slog.NewTextHandler(&logged, nil)), FS: disk.PowerOff()}, small)
 	require.NoError(t, err)
-	require.NoError(t, openLog(t, s, "a", Config{}).KeepCommitted(t.Context(), 1))
+	require.NoError(t, openLog(t, s, "a", Config{}).CopyCommittedAside(t.Context(), 1))
 	abandon(s)
 	require.Contains(t, logged.String(), path.Dir(filesAside(disk)[0]))
 }
@@ -130,7 +130,7 @@ func TestCutTailThatMakesWayIsLogged(t *testing.T) {
 	fill(t, l, 2, 1)
 	require.NoError(t, s.cutTails.load(s))
 	s.cutTails.add(cutTail{dir: "/data/old", size: maxCutTailsBytes})
-	require.NoError(t, l.KeepTail(t.Context(), 1))
+	require.NoError(t, l.CopyTailAside(t.Context(), 1))
 	abandon(s)
 	require.Contains(t, logged.String(), "path=/data/old")
 }

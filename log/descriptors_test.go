@@ -81,12 +81,12 @@ func TestALogThatIsHalfSetAsideDoesNotPassForSound(t *testing.T) {
 		finished = err == nil
 		disk.Intercept(nil)
 
-		if l := openLog(t, s, "a", smallSegments); l.Offsets().End > 0 && !l.Condemned() {
+		if l := openLog(t, s, "a", smallSegments); l.Offsets().End > 0 && !l.MarkedDamaged() {
 			require.Equal(t, values, readAll(t, l), "call %d", n)
 		}
 		_, err = s.SetAside(t.Context(), "a")
 		require.NoError(t, err)
-		require.False(t, openLog(t, s, "a", smallSegments).Condemned())
+		require.False(t, openLog(t, s, "a", smallSegments).MarkedDamaged())
 		require.Contains(t, disk.Files(), filepath.ToSlash(s.dir)+"/a.1.aside/00000000000000000000.log")
 	}
 }

@@ -17,8 +17,8 @@ type End struct {
 	Closed bool `json:"Closed"`
 }
 
-// SurveyedEpochs bounds the history in an End.
-const SurveyedEpochs = 64
+// MaxEndEpochs bounds the history in an End.
+const MaxEndEpochs = 64
 
 // EpochStart is the first offset that was written in a leader epoch.
 type EpochStart struct {
@@ -39,9 +39,9 @@ func (l End) Continues(other End) bool {
 	return true
 }
 
-// Reached says how far a log that cannot be opened had been synced. It does not touch the disk.
+// SyncedEnd says how far a log that cannot be opened had been synced. It does not touch the disk.
 // It is wiring, and may change.
-func (s *Store) Reached(name string) End {
+func (s *Store) SyncedEnd(name string) End {
 	l := s.find(name)
 	if l == nil {
 		return End{LastEpoch: -1}
@@ -61,7 +61,7 @@ func (l *Log) End() End {
 func (m *manifest) historyTo(end int64) End {
 	h := End{LastEpoch: epochAt(m.epochs, end-1), End: end}
 	written := epochIndex(m.epochs, end-1) + 1
-	for _, e := range m.epochs[max(0, written-SurveyedEpochs):written] {
+	for _, e := range m.epochs[max(0, written-MaxEndEpochs):written] {
 		h.Epochs = append(h.Epochs, EpochStart{Epoch: int32(e.epoch), Offset: e.offset})
 	}
 	return h

@@ -9,7 +9,7 @@ type Hooks struct {
 	// Summarize returns a digest of the records below end. The log stores it
 	// now and then, and always before it deletes or compacts records.
 	Summarize func() (summary []byte, end int64)
-	// Recall returns what is still known of the records below the log's start, or nil.
+	// SummarizeBelow returns what is still known of the records below the log's start, or nil.
 	// A cut stores it in place of a summary that is lost with the records cut.
-	Recall func(start int64) []byte
+	SummarizeBelow func(start int64) []byte
 }

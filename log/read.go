@@ -219,8 +219,8 @@ func (h *hints) find(offset int64) (place, bool) {
 	return place{}, false
 }
 
-// Lend is [Log.Read], into memory from alloc.
+// ReadWith is [Log.Read], into memory from alloc.
 // It is wiring, and may change.
-func (l *Log) Lend(ctx context.Context, from, to int64, maxBytes int, strict bool, alloc Allocator) ([]byte, error) {
+func (l *Log) ReadWith(ctx context.Context, from, to int64, maxBytes int, strict bool, alloc Allocator) ([]byte, error) {
 	return l.read(ctx, Range{From: from, To: to, MaxBytes: maxBytes, Strict: strict}, alloc)
 }

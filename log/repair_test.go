@@ -360,7 +360,7 @@ func TestAScrubRebuildsIndexesAndASnapshotRefusesDamage(t *testing.T) {
 	s := openStore(t, disk, small)
 	openLog(t, s, "a", Config{IndexBytes: 100})
 	require.NoError(t, s.Scrub(t.Context(), "a", unpaced))
-	require.Len(t, s.Audit(t.Context()), 1)
+	require.Len(t, s.ScrubStore(t.Context()), 1)
 	require.Empty(t, damageIn(t, filesOf(t, disk).disk(t, 1)))
 
 	segment := good.ending(logSuffix)[1]

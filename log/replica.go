@@ -16,31 +16,31 @@ func (l *Log) SetWatermark(offset int64) {
 	}
 }
 
-// Unsure says that the log took writes without syncing them, and was then
+// MayHaveLostRecords says that the log took writes without syncing them, and was then
 // not closed. It holds across restarts until MarkComplete.
 // It is wiring, and may change.
-func (l *Log) Unsure() bool { return l.mayHaveLost.Load() }
+func (l *Log) MayHaveLostRecords() bool { return l.mayHaveLost.Load() }
 
-// Vouch ends what MayHaveLostRecords reports. That is not stored until a checkpoint.
+// MarkComplete ends what MayHaveLostRecords reports. That is not stored until a checkpoint.
 // A crash before that only brings the flag back.
 // It is wiring, and may change.
-func (l *Log) Vouch() {
+func (l *Log) MarkComplete() {
 	if l.mayHaveLost.Swap(false) {
 		l.store.changed.Store(true)
 	}
 }
 
-// Condemned says that MarkDamaged has ever been called on the log.
+// MarkedDamaged says that MarkDamaged has ever been called on the log.
 // It is wiring, and may change.
-func (l *Log) Condemned() bool {
+func (l *Log) MarkedDamaged() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.m.flags&flagDamaged != 0
 }
 
-// Condemn durably marks the log as damaged.
+// MarkDamaged durably marks the log as damaged.
 // It is wiring, and may change.
-func (l *Log) Condemn(ctx context.Context) error {
+func (l *Log) MarkDamaged(ctx context.Context) error {
 	return l.change(ctx, func() error {
 		if err := l.usable(); err != nil || l.m.flags&flagDamaged != 0 {
 			return err

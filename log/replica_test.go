@@ -18,23 +18,23 @@ func TestALogThatOptedOutMayHaveLostRecordsUntilClosedOrMarkedComplete(t *testin
 		}
 		disk = disk.PowerOff()
 		s = openStore(t, disk, defaultTuning())
-		require.False(t, openLog(t, s, "durable", Config{}).Unsure())
+		require.False(t, openLog(t, s, "durable", Config{}).MayHaveLostRecords())
 		return openLog(t, s, "a", lazy)
 	}
 	fill(t, openLog(t, s, "durable", Config{}), 1, 10)
 	fill(t, openLog(t, s, "a", lazy), 1, 10)
 	require.NoError(t, s.runCheckpoint())
-	require.False(t, reopen(true).Unsure())
+	require.False(t, reopen(true).MayHaveLostRecords())
 	l := reopen(false)
-	require.False(t, l.Unsure(), "it was not written")
+	require.False(t, l.MayHaveLostRecords(), "it was not written")
 
 	fill(t, l, 1, 10)
 	require.NoError(t, s.runCheckpoint())
-	require.True(t, reopen(false).Unsure())
+	require.True(t, reopen(false).MayHaveLostRecords())
 	l = reopen(true)
-	require.True(t, l.Unsure(), "a clean close does not bring back what was lost")
-	l.Vouch()
-	require.False(t, reopen(true).Unsure())
+	require.True(t, l.MayHaveLostRecords(), "a clean close does not bring back what was lost")
+	l.MarkComplete()
+	require.False(t, reopen(true).MayHaveLostRecords())
 }
 
 func TestTheWatermarkTravelsWithWritesAndFallsWithACut(t *testing.T) {
@@ -60,7 +60,7 @@ func TestALogThatIsSetAsideKeepsItsBytesWhereverThePowerFails(t *testing.T) {
 		s := openStore(t, disk, defaultTuning())
 		l := openLog(t, s, "a", Config{})
 		fill(t, l, 2, 10)
-		require.NoError(t, l.Condemn(t.Context()))
+		require.NoError(t, l.MarkDamaged(t.Context()))
 		left := calls
 		disk.Intercept(func(simdisk.Op) error {
 			if left--; left < 0 {
@@ -74,12 +74,12 @@ func TestALogThatIsSetAsideKeepsItsBytesWhereverThePowerFails(t *testing.T) {
 		disk = disk.PowerOff()
 		s = openStore(t, disk, defaultTuning())
 		if l, err := s.Log(t.Context(), "a", Config{}); err == nil && l.Offsets().End > 0 {
-			require.True(t, l.Condemned())
+			require.True(t, l.MarkedDamaged())
 		}
 		_, err = s.SetAside(t.Context(), "a")
 		require.NoError(t, err)
 		l = openLog(t, s, "a", Config{})
-		require.False(t, l.Condemned())
+		require.False(t, l.MarkedDamaged())
 		require.Len(t, fill(t, l, 1, 10), len(readAll(t, l)))
 		require.Contains(t, strings.Join(disk.Files(), " "), "a.1.aside/00000000000000000000.log")
 	}

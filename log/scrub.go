@@ -25,8 +25,8 @@ type Finding struct {
 	// Name is that of the file or directory, in its store's directory.
 	Name string
 	Err  error
-	// Mended says that the file has been written again from memory.
-	Mended bool
+	// Repaired says that the file has been written again from memory.
+	Repaired bool
 }
 
 // Scrub reads all of a log, and stops at damage. It rebuilds the damaged

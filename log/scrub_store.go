@@ -21,10 +21,10 @@ type storeScrub struct {
 	found []Finding
 }
 
-// Audit checks the store's own files, and looks for records that are no log's.
+// ScrubStore checks the store's own files, and looks for records that are no log's.
 // It ends with a new checkpoint, after which nothing depends on the older journal.
 // It is wiring, and may change.
-func (s *Store) Audit(ctx context.Context) []Finding {
+func (s *Store) ScrubStore(ctx context.Context) []Finding {
 	s.mu.Lock()
 	err := s.Err()
 	if err == nil && s.storeScrub == nil {
@@ -46,7 +46,7 @@ func (s *Store) Audit(ctx context.Context) []Finding {
 
 func (a *storeScrub) note(name string, err error, repaired bool) {
 	if err != nil {
-		a.found = append(a.found, Finding{Name: name, Err: err, Mended: repaired})
+		a.found = append(a.found, Finding{Name: name, Err: err, Repaired: repaired})
 	}
 }
 
@@ -83,7 +83,7 @@ func (a *storeScrub) run(s *Store) {
 func (a *storeScrub) end(err error) {
 	for i := range a.found {
 		if f := &a.found[i]; err != nil && f.Name != formatFile {
-			f.Mended = false
+			f.Repaired = false
 		}
 	}
 	a.note(checkpointFile, err, false)

@@ -48,13 +48,13 @@ func TestAStoreScrubNamesDamageToTheStoresOwnFilesAndRepairsWhatMemoryHolds(t *t
 		l := openLog(t, s, "a", Config{})
 		values := append(fill(t, l, 3, 20), fill(t, l, 1, 9000)...)
 		require.NoError(t, c.harm(disk))
-		found := s.Audit(t.Context())
+		found := s.ScrubStore(t.Context())
 		require.Len(t, found, 1, i)
 		require.ErrorIs(t, found[0].Err, rillog.ErrCorrupt, i)
 		require.ErrorContains(t, found[0].Err, "/data/"+c.name, i)
-		require.Equal(t, Finding{Name: c.name, Err: found[0].Err, Mended: c.repaired}, found[0], i)
+		require.Equal(t, Finding{Name: c.name, Err: found[0].Err, Repaired: c.repaired}, found[0], i)
 		if c.repaired {
-			require.Empty(t, s.Audit(t.Context()), i)
+			require.Empty(t, s.ScrubStore(t.Context()), i)
 			after := disk.PowerOff()
 			require.Empty(t, damageIn(t, after), i)
 			require.Equal(t, values, readAll(t, openLog(t, openStore(t, after, small), "a", Config{})), i)
@@ -73,9 +73,9 @@ func TestDamageIsNotCalledRepairedIfTheCheckpointFails(t *testing.T) {
 		}
 		return nil
 	})
-	found := s.Audit(t.Context())
+	found := s.ScrubStore(t.Context())
 	require.Len(t, found, 2)
-	require.False(t, found[0].Mended)
+	require.False(t, found[0].Repaired)
 	require.ErrorIs(t, found[1].Err, rillog.ErrDiskFull)
 }
 
@@ -155,7 +155,7 @@ func TestFilesThatAreBeingWrittenAreNotCalledDamaged(t *testing.T) {
 		passes := 0
 		for ; writing.Err() == nil; passes++ {
 			require.NoError(t, errors.Join(s.Scrub(ctx, "a", unpaced), s.Scrub(ctx, "bb", unpaced)))
-			assert.Empty(t, s.Audit(ctx))
+			assert.Empty(t, s.ScrubStore(ctx))
 		}
 		require.Greater(t, passes, 10)
 	})
@@ -168,7 +168,7 @@ func TestUsedCountsEveryFileAndABudgetBoundsTheJournal(t *testing.T) {
 	s.LimitWrites(func(string, []byte) error { return nil }, budget)
 	l := openLog(t, s, "a", Config{})
 	fill(t, l, 100, budget/100)
-	require.Empty(t, s.Audit(t.Context()))
+	require.Empty(t, s.ScrubStore(t.Context()))
 	require.Equal(t, disk.Used()-int64(len(formatText())), s.Used())
 	require.Less(t, s.Used()-l.Size(), int64(budget*6/10))
 }

@@ -39,7 +39,7 @@ func (l *Log) cutSummary(m *manifest, end int64) {
 		m.summary, m.summaryEnd, m.fallback, m.fallbackEnd = m.fallback, m.fallbackEnd, nil, 0
 	}
 	l.mu.Lock()
-	recall := l.hooks.Recall
+	recall := l.hooks.SummarizeBelow
 	l.mu.Unlock()
 	if m.summaryEnd >= m.start || recall == nil {
 		return

@@ -69,7 +69,7 @@ func (l *Log) cutSegments(m *manifest, end int64) error {
 
 // Reset durably removes every record, and continues at start, which may be any offset.
 func (l *Log) Reset(ctx context.Context, start int64) error {
-	return l.Restart(ctx, start, 0, nil)
+	return l.ResetAsCopy(ctx, start, 0, nil)
 }
 
 func (l *Log) cut(m manifest) error {
@@ -81,9 +81,9 @@ func (l *Log) cut(m manifest) error {
 	return l.finishCommittedOp()
 }
 
-// Restart durably removes every record, and continues as a copy of another log from start.
+// ResetAsCopy durably removes every record, and continues as a copy of another log from start.
 // It is wiring, and may change.
-func (l *Log) Restart(ctx context.Context, start, purged int64, summary []byte) error {
+func (l *Log) ResetAsCopy(ctx context.Context, start, purged int64, summary []byte) error {
 	if start < 0 {
 		return fmt.Errorf("%w: a log cannot start at %d", rillog.ErrOffsetOutOfRange, start)
 	}

@@ -105,7 +105,7 @@ func TestBatchesNewerThanTheMetadataAreSetAsideAndNotServed(t *testing.T) {
 			defer abandon(s)
 			l := openLog(t, s, "a", smallSegments)
 			require.Equal(t, listed, readAll(t, l))
-			require.True(t, l.Unsure(), "as a replica, it may lack committed records")
+			require.True(t, l.MayHaveLostRecords(), "as a replica, it may lack committed records")
 			require.Contains(t, logged.String(), vfs.AsideSuffix)
 
 			listed = append(listed, writeIn(t, l, 3, 6, 1000)...)
@@ -220,7 +220,7 @@ func TestACrashTailIsSetAsideAndIsNoDamage(t *testing.T) {
 	s := openStore(t, disk, small)
 	l := openLog(t, s, "a", Config{})
 	require.Len(t, readAll(t, l), 1)
-	require.False(t, l.Unsure())
+	require.False(t, l.MayHaveLostRecords())
 	require.Contains(t, setAsideIn(t, disk), "unacknowledged")
 
 	require.NoError(t, s.Remove(t.Context(), "a"))
@@ -230,7 +230,7 @@ func TestACrashTailIsSetAsideAndIsNoDamage(t *testing.T) {
 func TestCrashTailsAreBoundedWithoutDeletingAny(t *testing.T) {
 	disk, _, later := staleCases["a tail in a later epoch"](t)
 	s := openStore(t, disk, small)
-	openLog(t, s, "a", Config{}).Vouch()
+	openLog(t, s, "a", Config{}).MarkComplete()
 	require.NoError(t, s.Close(t.Context()))
 	const crashes = maxCrashTails + 3
 	for i := range crashes {
@@ -290,6 +290,6 @@ func TestABatchAcrossTheRecordedEndIsKeptWhole(t *testing.T) {
 		for _, v := range later {
 			require.Contains(t, setAsideIn(t, disk), v)
 		}
-		require.True(t, l.Unsure())
+		require.True(t, l.MayHaveLostRecords())
 	}
 }

@@ -62,7 +62,7 @@ func TestALogThatOptedOutNeverLosesARecordWithoutSayingSo(t *testing.T) {
 			defer abandon(s)
 			if l := openLog(t, s, "a", lazy); l.Offsets().End < acked {
 				losses++
-				require.True(t, l.Unsure(), when)
+				require.True(t, l.MayHaveLostRecords(), when)
 			}
 		})
 	}

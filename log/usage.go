@@ -47,7 +47,7 @@ func (s *Store) Used() int64 {
 	return total
 }
 
-// Pulse must have only one caller. It says for how long some call to the disk
+// PollDisk must have only one caller. It says for how long some call to the disk
 // has at least been under way, and how many calls have failed so far.
 // It is wiring, and may change.
-func (s *Store) Pulse(now time.Time) (time.Duration, int64) { return s.monitor.Poll(now) }
+func (s *Store) PollDisk(now time.Time) (time.Duration, int64) { return s.monitor.Poll(now) }

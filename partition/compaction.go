@@ -75,7 +75,7 @@ func (p *Replica) Compact(ctx context.Context, pass CleanupPass) error {
 		MinAge:        millis(cfg.MinCompactionLagMs),
 		MaxAge:        millis(cfg.MaxCompactionLagMs),
 		MinDirtyShare: cfg.MinCleanableDirtyRatio,
-		Ledger:        p.compactionState(view),
+		Producers:     p.compactionState(view),
 	}, view.stable))
 }
 

@@ -38,11 +38,11 @@ func (p *Replica) setAsideFrom(ctx context.Context, offset int64) error {
 	switch offset = max(offset, o.Start); {
 	case offset >= o.End:
 	case offset >= o.HighWatermark && !givenUp:
-		if err := p.log.KeepTail(ctx, offset); err != nil {
+		if err := p.log.CopyTailAside(ctx, offset); err != nil {
 			return p.checkDamage(fmt.Errorf("%v: set aside the records from offset %d, which the leader lacks: %w", p.name, offset, err))
 		}
 	default:
-		if err := p.log.KeepCommitted(ctx, offset); err != nil {
+		if err := p.log.CopyCommittedAside(ctx, offset); err != nil {
 			return p.checkDamage(fmt.Errorf("%v: set aside the committed records from offset %d, which the leader lacks: %w", p.name, offset, err))
 		}
 	}
@@ -70,7 +70,7 @@ func (p *Replica) restartLog(ctx context.Context, role Role, s FollowerReply) er
 			return err
 		}
 	}
-	return p.afterTruncate(ctx, p.log.Restart(ctx, s.Offset, s.Purged, s.Data))
+	return p.afterTruncate(ctx, p.log.ResetAsCopy(ctx, s.Offset, s.Purged, s.Data))
 }
 
 // TruncateRefused stops the leader, which lacks committed records. Its reviews then ask that it be deposed.

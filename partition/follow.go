@@ -117,7 +117,7 @@ func (p *Replica) truncate(ctx context.Context, s FollowerReply) error {
 
 // emptyLog empties the log, after which the leader says where to begin.
 func (p *Replica) emptyLog(ctx context.Context) error {
-	return p.afterTruncate(ctx, p.log.Restart(ctx, 0, 0, new(producers).encode()))
+	return p.afterTruncate(ctx, p.log.ResetAsCopy(ctx, 0, 0, new(producers).encode()))
 }
 
 // afterTruncate follows a cut, which may have taken effect though it failed.

@@ -18,7 +18,7 @@ func (p *Replica) ReadForFollower(ctx context.Context, f *SessionPartition, q Re
 		if q.Bytes = limitBytes(q.Bytes, q.Follower, s.FollowerThrottled); q.Bytes == 0 {
 			return s, Throttled
 		}
-		s.Data, err = p.log.Lend(ctx, max(at.End, o.Start), o.End, q.Bytes, false, q.Allocator)
+		s.Data, err = p.log.ReadWith(ctx, max(at.End, o.Start), o.End, q.Bytes, false, q.Allocator)
 		// The role may have changed during the read, or a tombstone have gone.
 		if now, _, roleErr := p.planReply(f); roleErr != nil || now.Action != ActionAppend {
 			s, err = now, roleErr

@@ -19,7 +19,7 @@ const gapReadBytes = 64 << 10
 func (p *Replica) readRecords(ctx context.Context, r log.Range, view stableView, req FetchRequest) (batches []byte, gap bool, err error) {
 	next, epoch := r.From, int32(-1)
 	for size := r.MaxBytes; ; size = max(size, gapReadBytes) {
-		read, err := p.log.Lend(ctx, next, r.To, size, r.Strict, req.Allocator)
+		read, err := p.log.ReadWith(ctx, next, r.To, size, r.Strict, req.Allocator)
 		if err == nil && req.Stable {
 			read, err = view.dropUndecided(read)
 		}

@@ -76,7 +76,7 @@ func (p *Replica) compare(at Position, o Offsets) FollowerReply {
 	}
 	if at.End < o.HighWatermark {
 		if c := p.log.Compacted(); at.End < c.Purged && at.PurgeToken != p.purgeToken(c) {
-			if at.End > o.Start && (p.producersErr != nil || p.log.Condemned()) {
+			if at.End > o.Start && (p.producersErr != nil || p.log.MarkedDamaged()) {
 				// It would give up good records for a copy that cannot be finished.
 				return FollowerReply{Action: ActionRefuse, Err: fmt.Errorf("%w: the leader's copy of %v is damaged", rillog.ErrReplicaNotAvailable, p.name)}
 			}

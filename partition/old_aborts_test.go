@@ -43,7 +43,7 @@ func (f *fixture) copied() *fixture {
 	s, err := f.Replica.restartReply(ctx, f.Offsets())
 	require.NoError(f.t, err)
 	require.EqualValues(f.t, summaryVersion, versionOf(s.Data), "a follower of the first release must understand it")
-	require.NoError(f.t, g.afterTruncate(ctx, g.log.Restart(ctx, s.Offset, s.Purged, s.Data)))
+	require.NoError(f.t, g.afterTruncate(ctx, g.log.ResetAsCopy(ctx, s.Offset, s.Purged, s.Data)))
 	for o := f.Offsets(); g.Offsets().End < o.End; {
 		data, err := f.log.Read(ctx, log.Range{From: max(o.Start, g.Offsets().End), To: o.End, MaxBytes: 1 << 20})
 		require.NoError(f.t, err)

@@ -27,7 +27,7 @@ func (p *Replica) Fetch(ctx context.Context, req FetchRequest) (Fetched, error) 
 	}
 	var err error
 	if req.Uncommitted {
-		got.Batches, err = p.log.Lend(ctx, r.From, r.To, r.MaxBytes, r.Strict, req.Allocator)
+		got.Batches, err = p.log.ReadWith(ctx, r.From, r.To, r.MaxBytes, r.Strict, req.Allocator)
 	} else {
 		got.Batches, got.Gap, err = p.readRecords(ctx, r, offsets, req)
 	}

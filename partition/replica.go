@@ -73,7 +73,7 @@ func Open(ctx context.Context, h *Host, role Role) (*Replica, error) {
 	p.producers.dropCommitted(p.watermark)
 	p.applyRole(role)
 	p.mu.Unlock()
-	p.log.SetHooks(log.Hooks{Synced: p.advanceAndNotify, Summarize: p.summarize, Recall: p.summarizeBefore})
+	p.log.SetHooks(log.Hooks{Synced: p.advanceAndNotify, Summarize: p.summarize, SummarizeBelow: p.summarizeBefore})
 	return p, nil
 }
 
@@ -138,7 +138,7 @@ func (p *Replica) Lag() int64 {
 // LogEnd says where the log ends, for an election among replicas that may be incomplete.
 func (p *Replica) LogEnd() log.End {
 	end := p.log.End()
-	end.Damaged = p.ProducerStateErr() != nil || p.log.Condemned()
+	end.Damaged = p.ProducerStateErr() != nil || p.log.MarkedDamaged()
 	return end
 }
 

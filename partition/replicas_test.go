@@ -325,7 +325,7 @@ func TestADamagedLeaderHasNoFollowerGiveUpItsRecords(t *testing.T) {
 		r.elect(r.a)
 		r.a.erase("k")
 		r.a.compactFully()
-		require.NoError(t, r.a.log.Condemn(t.Context()))
+		require.NoError(t, r.a.log.MarkDamaged(t.Context()))
 		s, _ := r.c.ask(r.a, 1<<20)
 		require.Equal(t, ActionRefuse, s.Action)
 	})

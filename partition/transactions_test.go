@@ -292,7 +292,7 @@ func TestCompactionWithAFullKeyMapKeepsEachMarkerWithItsRecords(t *testing.T) {
 		for range 8 {
 			view := f.stableView()
 			require.NoError(t, f.log.Compact(t.Context(), log.Compaction{
-				MaxKeys: 1, Ledger: f.compactionState(view),
+				MaxKeys: 1, Producers: f.compactionState(view),
 			}, view.stable))
 			f.restart(false)
 			require.Equal(t, want, slices.DeleteFunc(f.consume(1), func(record string) bool { return record == "j@1" }))

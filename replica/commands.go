@@ -211,7 +211,7 @@ func (m *Manager) logEnd(ref partition.Ref) log.End {
 	case h.topicID != ref.TopicID:
 		return log.End{LastEpoch: -1, Closed: slices.Contains(m.store.Names(), ref.String())}
 	case h.Replica == nil:
-		end := m.store.Reached(ref.String())
+		end := m.store.SyncedEnd(ref.String())
 		end.Damaged, end.Closed = true, true
 		return end
 	}

@@ -54,7 +54,7 @@ func (m *Manager) recoverOrApply(ctx context.Context, t *recovery) error {
 		role.Leader = metadata.NoBroker
 	case actionServe:
 		if t.mayHaveLostRecords && h.Replica != nil {
-			h.Log().Vouch()
+			h.Log().MarkComplete()
 		}
 		t.mayHaveLostRecords, t.lossReported = false, false
 	}
@@ -69,7 +69,7 @@ func whyReplaced(h held) string {
 	if h.Replica == nil {
 		return describeDamage(nil, false)
 	}
-	return describeDamage(h.ProducerStateErr(), h.Log().Condemned())
+	return describeDamage(h.ProducerStateErr(), h.Log().MarkedDamaged())
 }
 
 func describeDamage(producersErr error, markedDamaged bool) string {
@@ -100,7 +100,7 @@ func (m *Manager) open(ctx context.Context, t *recovery) (held, error) {
 		m.cfg.Logger.Error("partition is offline", "partition", role.String(), "error", err)
 	}
 	if t.offline, t.damaged = err != nil, errors.Is(err, rillog.ErrCorrupt); p != nil {
-		t.mayHaveLostRecords, t.damaged = p.Log().Unsure(), p.Log().Condemned() || p.ProducerStateErr() != nil
+		t.mayHaveLostRecords, t.damaged = p.Log().MayHaveLostRecords(), p.Log().MarkedDamaged() || p.ProducerStateErr() != nil
 	} else if len(role.Replicas) > 1 {
 		h.err = fmt.Errorf("%w: %s", rillog.ErrNotLeader, err.Error()) // not wrapped, since another replica will answer
 	}
@@ -175,7 +175,7 @@ func (m *Manager) noteDamage(ctx context.Context) {
 		t := m.recoveryOf(h.Role())
 		if !t.damaged {
 			m.cfg.Logger.Error("damage found", "partition", ref.String(), "error", cause)
-			if err := h.Log().Condemn(ctx); err != nil {
+			if err := h.Log().MarkDamaged(ctx); err != nil {
 				m.cfg.Logger.Warn("the damage will not be remembered after a restart", "partition", ref.String(), "error", err)
 			}
 		}

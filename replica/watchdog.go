@@ -100,7 +100,7 @@ func (m *Manager) watchDisk() {
 		}
 		// Time in which this process did not run is not held against the disk.
 		now, last = now.Add(min(time.Since(last), m.cfg.DiskTimeout/2)), time.Now()
-		stalled, failures := m.store.Pulse(now)
+		stalled, failures := m.store.PollDisk(now)
 		err := health.poll(now, stalled, failures, m.store.Err())
 		status := metadata.BrokerActive
 		if err != nil {

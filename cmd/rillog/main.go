@@ -45,7 +45,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	root.AddCommand(reassignCommand(), electCommand(), transactionsCommand(), migrateCommand(), quorumCommand())
 	root.AddCommand(serveCommand(), topicsCommand(), produceCommand(), consumeCommand(), groupsCommand(), configsCommand(), dumpCommand())
 	root.AddCommand(queueCommand(), aclsCommand(), perfCommand())
-	root.AddCommand(rescueCommands()...)
+	root.AddCommand(dataDirCommands()...)
 	root.SetGlobalNormalizationFunc(otherSpellings)
 	root.SetArgs(append([]string{}, args...)) // cobra reads os.Args in place of nil
 	root.SetIn(stdin)

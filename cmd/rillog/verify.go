@@ -18,7 +18,7 @@ import (
 	"github.com/rillog/rillog/internal/datadir"
 )
 
-func rescueCommands() []*cobra.Command {
+func dataDirCommands() []*cobra.Command {
 	return []*cobra.Command{verifyCommand(), repairCommand(), backupCommand(), restoreCommand()}
 }
 

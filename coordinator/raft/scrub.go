@@ -35,7 +35,7 @@ func (s *storage) Scrub(ctx context.Context, pace log.Pace) (found []log.Finding
 	note(logName, s.store.Scrub(ctx, logName, pace))
 	note(snapshotName, s.snapshots.scrub())
 	note(voteFileName, s.stable.scrub(ctx))
-	return append(found, s.store.Audit(ctx)...)
+	return append(found, s.store.ScrubStore(ctx)...)
 }
 
 // scrub takes no lock: the file is replaced whole, and before latest says so.

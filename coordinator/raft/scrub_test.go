@@ -41,7 +41,7 @@ func TestAScrubNamesEachDamagedFileOfARunningNode(t *testing.T) {
 				found := scrub(cl.ctx, cl.nodes[1])
 				require.Len(cl, found, 1, c.path)
 				require.ErrorIs(cl, found[0].Err, rillog.ErrCorrupt)
-				require.Equal(cl, log.Finding{Name: c.name, Err: found[0].Err, Mended: c.mended}, found[0])
+				require.Equal(cl, log.Finding{Name: c.name, Err: found[0].Err, Repaired: c.mended}, found[0])
 			})
 		}
 	}

@@ -23,5 +23,5 @@ func (s StoredLogs) LastEpoch(tp rillog.TopicPartition, id rillog.TopicID) int32
 	if !s.Has(tp, id) {
 		return -1
 	}
-	return s.Store.Reached(tp.String()).LastEpoch
+	return s.Store.SyncedEnd(tp.String()).LastEpoch
 }

@@ -72,7 +72,7 @@ func (s *scrubber) scrub(ctx context.Context) {
 	}
 	noteAll := func(dir string, findings []log.Finding) {
 		for _, f := range findings {
-			if what := path.Join(dir, f.Name); f.Mended {
+			if what := path.Join(dir, f.Name); f.Repaired {
 				s.cfg.Logger.Warn("the scrub found damage, and wrote the file again", "in", what, "error", f.Err)
 			} else {
 				note(what, f.Err)
@@ -94,7 +94,7 @@ func (s *scrubber) scrub(ctx context.Context) {
 	}
 	identity := datadir.ScrubIdentity(s.cfg.Store, s.cfg.View.Image().ClusterID != "")
 	note(identity.Name, identity.Err)
-	noteAll("", s.cfg.Store.Audit(ctx))
+	noteAll("", s.cfg.Store.ScrubStore(ctx))
 	if ctx.Err() == nil {
 		s.mu.Lock()
 		defer s.mu.Unlock()

@@ -20,7 +20,7 @@ func (h *Handle) Scrub(ctx context.Context, _ log.Pace) (found []log.Finding) {
 	if f := h.tree.scrub(ctx); f.Err != nil {
 		found = append(found, f)
 	}
-	return append(found, h.tree.storage.store.Audit(ctx)...)
+	return append(found, h.tree.storage.store.ScrubStore(ctx)...)
 }
 
 func (t *Tree) scrub(ctx context.Context) log.Finding {
@@ -49,7 +49,7 @@ func (t *Tree) scrub(ctx context.Context) log.Finding {
 		if err == nil {
 			err = scrubLog() // a snapshot does not remove a stray segment
 		}
-		f.Err, f.Mended = errors.Join(f.Err, err), err == nil
+		f.Err, f.Repaired = errors.Join(f.Err, err), err == nil
 	}
 	return f
 }
