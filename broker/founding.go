@@ -12,8 +12,9 @@ import (
 	"github.com/rillog/rillog/broker/internal/datadir"
 	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/watch"
-	"github.com/rillog/rillog/internal/vfs"
+	"github.com/rillog/rillog/log"
 )
 
 // existingData keeps a broker that has data from starting a new cluster. It is nil for one that has none.
@@ -31,27 +32,29 @@ func existingData(id datadir.Identity) *controller.ExistingData {
 }
 
 // openEmbedded gives the broker the default coordinator, but never an empty one to a directory that has data.
-func (b *Broker) openEmbedded(ctx context.Context, cfg *Config, id datadir.Identity) error {
-	dir, hasData := filepath.Join(cfg.Dir, datadir.CoordinatorDir), id.HasData()
+func openEmbedded(ctx context.Context, cfg *Config, store *log.Store, id datadir.Identity) (coordinator.Coordinator, error) {
+	dir, hasData := filepath.Join(store.Dir(), datadir.CoordinatorDir), id.HasData()
 	refuse := func(problem string) error {
 		return fmt.Errorf("%w: %s, %s; %s", rillog.ErrInconsistentClusterID, id.DescribeData(), problem, datadir.LostMetadataRemedy)
 	}
-	if _, err := vfs.OrOS(cfg.FS).List(dir); hasData && errors.Is(err, fs.ErrNotExist) {
+	if _, err := store.FS().List(dir); hasData && errors.Is(err, fs.ErrNotExist) {
 		if id.ClusterID == "" {
-			return refuse("and " + dir + " is missing too")
+			return nil, refuse("and " + dir + " is missing too")
 		}
-		return refuse(fmt.Sprintf("on a %s coordinator, but none is given and %s is missing", id.Coordinator, dir))
+		return nil, refuse(fmt.Sprintf("on a %s coordinator, but none is given and %s is missing", id.Coordinator, dir))
 	}
 	embedded, err := watch.Open(ctx, watch.Config{Dir: dir, Logger: cfg.Logger, FS: cfg.FS})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	cfg.Coordinator, b.parts = embedded, append(b.parts, embedded.Close)
 	if !hasData {
-		return nil
+		return embedded, nil
 	}
 	if _, _, err = embedded.Get(ctx, metadata.ClusterIDKey); errors.Is(err, watch.ErrNoNode) {
-		return refuse("but " + dir + " holds no cluster")
+		err = refuse("but " + dir + " holds no cluster")
 	}
-	return err
+	if err != nil {
+		return nil, errors.Join(err, embedded.Close(context.WithoutCancel(ctx)))
+	}
+	return embedded, nil
 }

@@ -20,10 +20,10 @@ func (b *Broker) Health() error {
 	if err := b.member.Err(); err != nil {
 		return b.explain(err)
 	}
-	if err := b.meteredStore.Err(); err != nil {
+	if err := b.store.Err(); err != nil {
 		return err
 	}
-	if stalled := b.meter.Stalled(); stalled >= b.diskTimeout {
+	if stalled := b.store.Stalled(); stalled >= b.replicas.Config().DiskTimeout {
 		return fmt.Errorf("%w: the disk has not answered for %v", rillog.ErrStorage, stalled.Round(time.Millisecond))
 	}
 	if b.replicas.Stats().Impaired {

@@ -92,15 +92,15 @@ func (b *Broker) protect(cfg *Config) (p protection, err error) {
 	return p, err
 }
 
-// handler serves the assembly's routes and those of users and ACLs, and authorizes each request.
-func (a *assembly) handler() wire.Handler {
-	p := a.broker.protection
+// handler serves the services' routes and those of users and ACLs, and authorizes each request.
+func (s *services) handler() wire.Handler {
+	p := s.protection
 	naming := p.protocol().Naming()
-	a.serve(auth.Admin{View: a.view, Controller: a.authority, ACLs: p.ACLs, FixedUsers: p.FixedUsers, Naming: naming}.Routes()...)
-	server := api.NewServer(a.view, a.routes...)
+	s.route(auth.Admin{View: s.view, Controller: s.member, ACLs: p.ACLs, FixedUsers: p.FixedUsers, Naming: naming}.Routes()...)
+	server := api.NewServer(s.view, s.routes...)
 	if !p.Authorize {
 		return server
 	}
 	policy := auth.Policy{Naming: naming, ACLs: p.ACLs, SuperUsers: p.SuperUsers, OpenIfNoACL: p.AllowIfNoACL}
-	return auth.NewAuthorizer(server, policy, a.view, a.cfg.Logger)
+	return auth.NewAuthorizer(server, policy, s.view, s.cfg.Logger)
 }

@@ -10,14 +10,14 @@ import (
 )
 
 // startAdmin serves the requests that describe and change the cluster.
-func (a *assembly) startAdmin() {
-	authority := a.authority
-	if a.cfg.DisableTopicDeletion {
-		authority = withoutDeletion{authority}
+func (s *services) startAdmin() {
+	var caller controller.Caller = s.member
+	if s.cfg.DisableTopicDeletion {
+		caller = withoutDeletion{caller}
 	}
-	a.serve(api.Admin{
-		BrokerID: a.self.ID, View: a.view, Controller: authority, AutoCreateTopics: !a.cfg.DisableAutoCreate,
-		TopicDefaults: a.cfg.TopicDefaults, BrokerSettings: a.cfg.describe(a.self, a.broker.protection.SecurityPolicy), BrokerDefaults: describeDefaults(),
+	s.route(api.Admin{
+		BrokerID: s.self.ID, View: s.view, Controller: caller, AutoCreateTopics: !s.cfg.DisableAutoCreate,
+		TopicDefaults: s.cfg.TopicDefaults, BrokerSettings: s.cfg.describe(s.node(), s.protection.SecurityPolicy), BrokerDefaults: describeDefaults(),
 	}.Routes()...)
 }
 

@@ -12,29 +12,29 @@ import (
 )
 
 // startCoordinators builds the parts that run on the internal topics.
-func (a *assembly) startCoordinators(ctx context.Context) error {
-	replicas := statelog.OnReplicas(a.replicas, clock.Of(a.store.Clock()))
-	groups, err := group.New(ctx, a.cfg.Groups.config(), group.Host{
-		BrokerID: a.self.ID, Logger: a.cfg.Logger, View: a.view, Replicas: replicas, Controller: a.authority,
-		HasLog: datadir.StoredLogs{Store: a.store}.Has, Clock: a.store.Clock(),
+func (s *services) startCoordinators(ctx context.Context) error {
+	replicas := statelog.OnReplicas(s.replicas, clock.Of(s.store.Clock()))
+	groups, err := group.New(ctx, s.cfg.Groups.config(), group.Host{
+		BrokerID: s.self.ID, Logger: s.cfg.Logger, View: s.view, Replicas: replicas, Controller: s.member,
+		HasLog: datadir.StoredLogs{Store: s.store}.Has, Clock: s.store.Clock(),
 	})
 	if err != nil {
 		return err
 	}
-	a.onClose(groups.Close)
-	transactions, err := txn.New(ctx, a.cfg.Transactions.config(), txn.Host{
-		BrokerID: a.self.ID, Logger: a.cfg.Logger, View: a.view, Replicas: replicas, Controller: a.authority, Dialer: a.dialer,
-		HasLog: datadir.StoredLogs{Store: a.store}.HasAny, Clock: a.store.Clock(),
+	s.onClose(groups.Close)
+	transactions, err := txn.New(ctx, s.cfg.Transactions.config(), txn.Host{
+		BrokerID: s.self.ID, Logger: s.cfg.Logger, View: s.view, Replicas: replicas, Controller: s.member, Dialer: s.dialer,
+		HasLog: datadir.StoredLogs{Store: s.store}.HasAny, Clock: s.store.Clock(),
 	})
 	if err != nil {
 		return err
 	}
-	a.onClose(transactions.Close)
+	s.onClose(transactions.Close)
 
-	data := a.data()
+	data := s.data()
 	data.Transactions = transactions
-	a.serve(data.Routes()...)
-	a.serve(api.Groups{Coordinator: groups, Transactions: transactions}.Routes()...)
-	a.serve(api.Transactions{Coordinator: transactions, Groups: groups, Data: data}.Routes()...)
+	s.route(data.Routes()...)
+	s.route(api.Groups{Coordinator: groups, Transactions: transactions}.Routes()...)
+	s.route(api.Transactions{Coordinator: transactions, Groups: groups, Data: data}.Routes()...)
 	return nil
 }

@@ -9,23 +9,13 @@ import (
 	"github.com/rillog/rillog/replica"
 )
 
-// startReplicas builds the parts that hold and copy records.
-func (a *assembly) startReplicas(ctx context.Context) error {
-	losses := unread.NewReporter(ctx, unread.Host{BrokerID: a.self.ID, Logger: a.cfg.Logger, View: a.view, Dialer: a.dialer})
-	a.onClose(losses.Close)
-	replicas, err := replica.Start(a.store, replica.Config{
-		MaxLag: a.cfg.Replication.MaxLag, MaxLagRecords: a.cfg.Replication.MaxLagRecords,
-		FetchWait: a.cfg.Replication.FetchWait, DiskTimeout: a.cfg.Replication.DiskTimeout,
-		RetentionCheckInterval: a.cfg.RetentionCheckInterval, CompactionCheckInterval: a.cfg.CompactionCheckInterval,
-		Logger: a.cfg.Logger,
-	})
-	if err != nil {
-		return err
-	}
-	a.replicas = replicas
-	a.onClose(replicas.Close)
-	a.serve(a.data().Routes()...)
-	return replicas.Attach(replica.Broker{ID: a.self.ID, View: a.view, Dialer: a.dialer, Reports: cluster.Reports{Controller: a.authority}, Removed: losses.Note})
+// attachReplicas gives the replicas their broker, and serves their records.
+func (s *services) attachReplicas(ctx context.Context) error {
+	losses := unread.NewReporter(ctx, unread.Host{BrokerID: s.self.ID, Logger: s.cfg.Logger, View: s.view, Dialer: s.dialer})
+	s.onClose(losses.Close)
+	s.onClose(s.replicas.Close) // before the reporter that it calls
+	s.route(s.data().Routes()...)
+	return s.replicas.Attach(replica.Broker{ID: s.self.ID, View: s.view, Dialer: s.dialer, Reports: cluster.Reports{Controller: s.member}, Removed: losses.Note})
 }
 
-func (a *assembly) data() api.Data { return api.Data{Replicas: a.replicas, Exists: a.view.Exists} }
+func (s *services) data() api.Data { return api.Data{Replicas: s.replicas, Exists: s.view.Exists} }

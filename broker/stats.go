@@ -105,7 +105,7 @@ func (b *Broker) Stats() Stats {
 		Replicas: replicas.Replicas, Leaders: replicas.Leaders, OfflineReplicas: replicas.Offline,
 		UnderReplicatedPartitions: replicas.UnderReplicated, UnderMinISRPartitions: replicas.UnderMinISR,
 		ISRShrinks: replicas.Shrinks, ISRExpansions: replicas.Expansions,
-		Disk: DiskStats(b.disk.Stats()), WrittenBytes: m.Written.Load(), Syncs: latencyOf(&m.Syncs),
+		Disk: DiskStats(b.disk.Stats()), WrittenBytes: b.store.BytesWritten(), Syncs: latencyOf(&m.Syncs),
 	}
 	for r := range m.Requests() {
 		s.Requests = append(s.Requests, RequestStats{r.Name, r.Failed, latencyOf(r.Latency)})

@@ -51,3 +51,12 @@ func (s *Store) Used() int64 {
 // has at least been under way, and how many calls have failed so far.
 // It is wiring, and may change.
 func (s *Store) PollDisk(now time.Time) (time.Duration, int64) { return s.monitor.Poll(now) }
+
+// BytesWritten counts what has been written to the store's files since it was opened.
+func (s *Store) BytesWritten() int64 { return s.monitor.BytesWritten() }
+
+// Stalled is how long writes and syncs have been under way without one ending.
+func (s *Store) Stalled() time.Duration { return s.monitor.Stalled() }
+
+// OnSync has fn told how long each later sync takes. It is wiring, and may change.
+func (s *Store) OnSync(fn func(time.Duration)) { s.monitor.OnSync(fn) }

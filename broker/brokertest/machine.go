@@ -7,11 +7,14 @@ import (
 	"log/slog"
 	"slices"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/raft"
 	"github.com/rillog/rillog/internal/shutdown"
 	"github.com/rillog/rillog/internal/simnet"
+	"github.com/rillog/rillog/partition"
+	"github.com/rillog/rillog/replica"
 )
 
 const (
@@ -40,7 +43,8 @@ type machine struct {
 
 // life is one process.
 type life struct {
-	broker *broker.Broker
+	broker   *broker.Broker
+	replicas *replica.Manager
 	// hosts are the broker's, and its Raft node's, so that either can be cut off alone.
 	hosts  []*simnet.Host
 	tether *tether
@@ -117,10 +121,14 @@ func (c *Cluster) open(m *machine) (err error) {
 	if cfg.Listener, err = l.hosts[0].Listen(m.addr); err != nil {
 		return errors.Join(err, coord.Close(ctx))
 	}
-	l.broker, err = broker.Open(ctx, cfg)
+	parts, err := broker.OpenParts(ctx, cfg)
 	if err != nil {
+		return errors.Join(err, cfg.Listener.Close())
+	}
+	if l.broker, err = broker.Join(ctx, parts, cfg); err != nil {
 		return err
 	}
+	l.replicas = parts.Replicas
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	m.life, m.last = l, l
@@ -234,6 +242,17 @@ func (c *Cluster) Broker(id int32) *broker.Broker {
 		return nil
 	}
 	return m.life.broker
+}
+
+// Replica returns the working replica on a running broker, for a test that looks inside one. It is wiring, and may change.
+func (c *Cluster) Replica(id int32, topic string, index int32) (*partition.Replica, error) {
+	m := c.find(id)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if m == nil || m.life == nil {
+		return nil, fmt.Errorf("broker %d: %w", id, rillog.ErrBrokerNotAvailable)
+	}
+	return m.life.replicas.Partition(rillog.TopicPartition{Topic: topic, Partition: index})
 }
 
 // Addr is a broker's HOST:PORT, or empty if there is no such broker. It is real only with Loopback.

@@ -15,7 +15,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/coordinator/raft"
-	"github.com/rillog/rillog/internal/datadir"
+	"github.com/rillog/rillog/internal/filenames"
 )
 
 func dataDirCommands() []*cobra.Command {
@@ -91,7 +91,7 @@ func hasRaft(dir string) bool {
 		_, err := os.Stat(filepath.Join(dir, filepath.Join(path...)))
 		return !errors.Is(err, fs.ErrNotExist)
 	}
-	return has(raftDir) && (has(datadir.IdentityFile) || has(raftDir, "format") || has(raftDir, "checkpoint"))
+	return has(raftDir) && (has(filenames.Identity) || has(raftDir, "format") || has(raftDir, "checkpoint"))
 }
 
 func printDamage(cmd *cobra.Command, found []rillog.Damage, remedies bool) error {

@@ -11,7 +11,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/internal/chans"
-	"github.com/rillog/rillog/internal/datadir"
+	"github.com/rillog/rillog/internal/filenames"
 	"github.com/rillog/rillog/internal/vfs"
 )
 
@@ -30,7 +30,7 @@ type bootstrapGuard struct {
 
 func newBootstrapGuard(fsys rillog.FS, cfg *Config) *bootstrapGuard {
 	// A parent that cannot be read leaves it to the broker to tell.
-	_, err := vfs.ReadFile(fsys, filepath.Join(cfg.Dir, "..", datadir.IdentityFile))
+	_, err := vfs.ReadFile(fsys, filepath.Join(cfg.Dir, "..", filenames.Identity))
 	return &bootstrapGuard{inDataDir: err == nil, deadline: time.Now().Add(cfg.SessionTimeout / 2)}
 }
 

@@ -44,6 +44,7 @@ func (s *storage) open() (err error) {
 	if s.store, err = log.Open(s.ctx, s.cfg.Dir, log.StoreConfig{Logger: s.cfg.Logger, FS: s.cfg.FS}); err != nil {
 		return err
 	}
+	s.cfg.Dir = s.store.Dir() // which holds if the host changes its working directory
 	for _, name := range s.store.Names() {
 		if name != logName {
 			return fmt.Errorf("%w: the directory has the log %s, so it is not a raft coordinator's", rillog.ErrInvalidConfig, name)

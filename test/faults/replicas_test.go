@@ -41,7 +41,7 @@ func glimpses(c *brokertest.Cluster, at place) []glimpse {
 		if b == nil {
 			continue
 		}
-		p, err := b.Replicas().Partition(rillog.TopicPartition{Topic: at.topic, Partition: at.partition})
+		p, err := c.Replica(id, at.topic, at.partition)
 		if err != nil {
 			continue
 		}

@@ -13,7 +13,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
-	names "github.com/rillog/rillog/internal/datadir"
+	"github.com/rillog/rillog/internal/filenames"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/log"
 )
@@ -30,7 +30,7 @@ import (
 // The fifth line is there only if the broker opens coordinator/ itself. The first release ignores it.
 // The checksum covers the lines above it. Every version keeps the first and last line.
 const (
-	identityFile    = names.IdentityFile
+	identityFile    = filenames.Identity
 	identityVersion = 1
 	identityFormat  = "version=%d\ncluster.id=%s\nnode.id=%d\ncoordinator=%s\n"
 	embeddedLine    = "coordinator.embedded=true\n"

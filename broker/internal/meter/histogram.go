@@ -24,7 +24,8 @@ type Histogram struct {
 	total   atomic.Int64
 }
 
-func (h *Histogram) observe(d time.Duration) {
+// Observe counts one duration.
+func (h *Histogram) Observe(d time.Duration) {
 	i := 0
 	for i < boundCount && d > bound(i) {
 		i++

@@ -1,5 +1,5 @@
 // Package meter counts what a broker does, from outside: it wraps the request
-// handler and the disk. Counting uses atomics only, and allocates nothing once
+// handler. Counting uses atomics only, and allocates nothing once
 // a topic has been seen.
 package meter
 
@@ -18,9 +18,8 @@ type Meter struct {
 	Total Counters
 	// RefusedBatches counts the produced batches that were answered with an error.
 	RefusedBatches atomic.Int64
-	// Written counts the bytes written to the disk.
-	Written atomic.Int64
-	Syncs   Histogram
+	// Syncs times those of the store.
+	Syncs Histogram
 
 	view    *metadata.View
 	started time.Time
@@ -29,9 +28,6 @@ type Meter struct {
 	topics  sync.Map  // name to *Counters
 	// added counts the entries made in topics since it was last swept.
 	added atomic.Int64
-	// busy counts the calls to the disk under way, and progress is the
-	// uptime at which one last ended, or began on an idle disk.
-	busy, progress atomic.Int64
 }
 
 // New starts the clock.

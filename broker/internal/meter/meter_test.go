@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -80,17 +81,12 @@ func TestDeletedTopicsAreForgotten(t *testing.T) {
 	assert.Same(t, kept, m.known("orders"))
 }
 
-type idleFile struct{ rillog.File }
-
-func (idleFile) Sync() error                            { return nil }
-func (idleFile) WriteAt(b []byte, _ int64) (int, error) { return len(b), nil }
-
 func TestCountingAllocatesNothing(t *testing.T) {
 	m, b := withOrders(t)
 	fetched := &kmsg.FetchResponse{Topics: []kmsg.FetchResponseTopic{{
 		TopicID: rillog.TopicID{1}, Partitions: []kmsg.FetchResponseTopicPartition{{RecordBatches: b}},
 	}}}
-	ctx, f := t.Context(), rillog.File(&file{idleFile{}, m})
+	ctx := t.Context()
 	for req, h := range map[kmsg.Request]wire.Handler{
 		produce("orders", b):   answering(m, produced("orders", kmsg.ProduceResponseTopicPartition{}), nil),
 		new(kmsg.FetchRequest): answering(m, fetched, nil),
@@ -98,8 +94,7 @@ func TestCountingAllocatesNothing(t *testing.T) {
 		// The race detector makes the pool drop a call in four, which rounds down to none.
 		assert.Zero(t, testing.AllocsPerRun(4999, func() {
 			_, _ = h.Handle(ctx, wire.Caller{}, req)(ctx)
-			_, _ = f.WriteAt(b, 0)
-			_ = f.Sync()
+			m.Syncs.Observe(time.Millisecond)
 		}))
 	}
 	assert.Equal(t, Traffic{10_000, 5000 * int64(len(b)), 10_000, 5000 * int64(len(b))}, m.Traffic("orders"))

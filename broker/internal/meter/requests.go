@@ -108,7 +108,7 @@ func (c *call) measureProduce(req *kmsg.ProduceRequest) {
 
 func (c *call) finish(ctx context.Context) (kmsg.Response, error) {
 	resp, err := c.inner(ctx)
-	c.kind.latency.observe(c.m.Uptime() - c.began)
+	c.kind.latency.Observe(c.m.Uptime() - c.began)
 	if fetched, ok := resp.(*kmsg.FetchResponse); err != nil {
 		c.kind.failed.Add(1)
 	} else if ok {

@@ -45,7 +45,7 @@ func openStorage(ctx context.Context, cfg Config) (*storage, *nodes, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	s := &storage{fsys: store.FS(), store: store, snapshot: filepath.Join(cfg.Dir, snapshotName), minBytes: cfg.SnapshotBytes}
+	s := &storage{fsys: store.FS(), store: store, snapshot: filepath.Join(store.Dir(), snapshotName), minBytes: cfg.SnapshotBytes}
 	ns, err := s.load(ctx)
 	if err != nil {
 		return nil, nil, errors.Join(err, store.Close(context.WithoutCancel(ctx)))

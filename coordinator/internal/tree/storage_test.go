@@ -3,6 +3,7 @@ package tree
 import (
 	"encoding/binary"
 	"errors"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -236,4 +237,14 @@ func FuzzStoredBytesGiveATreeOrAnError(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestSnapshotsStayInTheirDirectoryWhenTheHostChangesItsOwn(t *testing.T) {
+	first := t.TempDir()
+	t.Chdir(first)
+	tree, err := Open(t.Context(), Config{Dir: "meta"})
+	require.NoError(t, err)
+	t.Chdir(t.TempDir())
+	require.Equal(t, filepath.Join(first, "meta", snapshotName), tree.storage.snapshot)
+	require.NoError(t, tree.Close(t.Context()))
 }

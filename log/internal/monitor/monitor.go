@@ -1,4 +1,4 @@
-// Package monitor tells whether a disk is answering, without reading the clock for each call.
+// Package monitor tells whether a disk is answering, and counts what is written to it.
 package monitor
 
 import (
@@ -16,6 +16,7 @@ import (
 // while the older generation does not drain.
 type FS struct {
 	rillog.FS
+	writes
 	generation atomic.Int32
 	calls      [2]atomic.Int64
 	failures   atomic.Int64
@@ -24,7 +25,7 @@ type FS struct {
 }
 
 // Watch wraps a file system.
-func Watch(fsys rillog.FS) *FS { return &FS{FS: fsys} }
+func Watch(fsys rillog.FS) *FS { return &FS{FS: fsys, writes: writes{started: time.Now()}} }
 
 // Poll says for how long some call has at least been under way, and how many
 // have failed so far. Calls must not overlap.
@@ -52,11 +53,15 @@ func (m *FS) end(calls *atomic.Int64, err error) error {
 }
 
 func (m *FS) run(call func() error) error {
+	m.enter()
+	defer m.leave()
 	calls := m.begin()
 	return m.end(calls, call())
 }
 
 func (m *FS) open(open func(string) (rillog.File, error), path string) (rillog.File, error) {
+	m.enter()
+	defer m.leave()
 	calls := m.begin()
 	f, err := open(path)
 	if m.end(calls, err) != nil {
@@ -70,7 +75,7 @@ func (m *FS) Open(path string) (rillog.File, error)   { return m.open(m.FS.Open,
 func (m *FS) Create(path string) (rillog.File, error) { return m.open(m.FS.Create, path) }
 func (m *FS) Remove(path string) error                { return m.run(func() error { return m.FS.Remove(path) }) }
 func (m *FS) Mkdir(path string) error                 { return m.run(func() error { return m.FS.Mkdir(path) }) }
-func (m *FS) SyncDir(dir string) error                { return m.run(func() error { return m.FS.SyncDir(dir) }) }
+func (m *FS) SyncDir(dir string) error                { return m.sync(func() error { return m.FS.SyncDir(dir) }) }
 
 func (m *FS) OpenRead(path string) (rillog.File, error) { return m.open(m.FS.OpenRead, path) }
 
@@ -89,7 +94,7 @@ type file struct {
 	m *FS
 }
 
-func (f *file) Sync() error { return f.m.run(f.File.Sync) }
+func (f *file) Sync() error { return f.m.sync(f.File.Sync) }
 
 func (f *file) Truncate(size int64) error {
 	return f.m.run(func() error { return f.File.Truncate(size) })
@@ -102,7 +107,10 @@ func (f *file) ReadAt(buf []byte, at int64) (int, error) {
 }
 
 func (f *file) WriteAt(buf []byte, at int64) (int, error) {
+	f.m.enter()
+	defer f.m.leave()
 	calls := f.m.begin()
 	n, err := f.File.WriteAt(buf, at)
+	f.m.bytes.Add(int64(n))
 	return n, f.m.end(calls, err)
 }

@@ -7,11 +7,11 @@ import (
 	"github.com/rillog/rillog/internal/wire"
 )
 
-// serve opens the ways in.
-func (b *Broker) serve(ctx context.Context, cfg *Config, local *wire.Local, handler wire.Handler) error {
-	local.Serve(handler)
+// listen starts to serve clients, in this process and over TCP.
+func (b *Broker) listen(ctx context.Context, cfg *Config, handler wire.Handler) error {
+	b.dialer.Serve(handler)
 	if cfg.Listener == nil {
-		b.entrances = []part{local.Close}
+		b.listeners = closers{b.dialer.Close}
 		return nil
 	}
 	limits := cfg.Limits.config()
@@ -20,11 +20,11 @@ func (b *Broker) serve(ctx context.Context, cfg *Config, local *wire.Local, hand
 	if err != nil {
 		return err
 	}
-	b.entrances = []part{local.Close, server.Close} // the server has taken over the listener
+	b.listeners = closers{b.dialer.Close, server.Close} // the server has taken over the listener
 	return nil
 }
 
-func closeListener(listener net.Listener) part {
+func closeListener(listener net.Listener) closer {
 	return func(context.Context) error {
 		_ = listener.Close() // fails only if it is closed already
 		return nil
