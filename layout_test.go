@@ -27,7 +27,7 @@ var rows = [][]string{
 	{"broker/brokertest", "broker/metrics", "broker/console", "broker/properties"},
 	{"broker/security"},
 	{"broker"},
-	{"broker/internal/disk"},
+	{"broker/internal/disk", "broker/internal/meter", "broker/internal/readonly", "broker/internal/unread"},
 	{"broker/internal/datadir"},
 	{"broker/internal/authn"},
 	{"broker/internal/auth"},
@@ -46,7 +46,13 @@ var rows = [][]string{
 	// The clients are a wing of their own, which needs only the rows below.
 	{"consumer/queue", "consumer/stream"},
 	{"producer", "consumer", "controller/admin", "broker/remote"},
-	{"internal"},
+	// What is in internal/ imports only from there and the root. Each of its packages needs an entry.
+	{"internal/origin", "internal/archive", "internal/secure/clientauth", "internal/secure/securetest"},
+	{"internal/client", "internal/wire", "internal/secure/tlsfiles", "internal/vfs/simdisk", "internal/simnet"},
+	{"internal/batch", "internal/secure", "internal/vfs"},
+	{"internal/connpool", "internal/backoff"},
+	{"internal/secure/dn", "internal/chans", "internal/clock", "internal/conf", "internal/errcode", "internal/errno",
+		"internal/filenames", "internal/kafka", "internal/pool", "internal/progress", "internal/shutdown"},
 	{"."},
 }
 
@@ -62,10 +68,10 @@ var confined = map[string][]string{
 	"go.etcd.io/bbolt":                 {"coordinator/raft"},
 	"github.com/prometheus/":           {"broker/metrics", "cmd"},
 	"github.com/magiconair/properties": {"cmd"},
-	"github.com/klauspost/compress/":   {"internal"},
+	"github.com/klauspost/compress/":   {"internal/batch"},
 	"github.com/go-zookeeper/":         {"coordinator/zookeeper"},
 	"github.com/anishathalye/":         {"coordinator/coordinatortest"},
-	"github.com/pierrec/lz4":           {"internal"},
+	"github.com/pierrec/lz4":           {"internal/batch"},
 }
 
 func place(pkg string) (entry string, row int) {
