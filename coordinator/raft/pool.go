@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"net"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/connpool"
 )
 
 const maxIdle = 4
@@ -17,14 +17,12 @@ const maxIdle = 4
 // errNoReply reports a request that may have arrived.
 var errNoReply = fmt.Errorf("%w: no reply", rillog.ErrNetwork)
 
-// pool holds the idle connections to other nodes. Each carries one call at a time.
+// pool makes calls to other nodes, and reuses their connections. Each carries one call at a time.
 type pool struct {
 	dial rillog.DialFunc
 	// timeout bounds a dial and each frame.
 	timeout time.Duration
-
-	mu   sync.Mutex
-	idle map[string][]idleConn
+	idle    *connpool.Pool[string, idleConn]
 }
 
 type idleConn struct {
@@ -33,7 +31,7 @@ type idleConn struct {
 }
 
 func newPool(dial rillog.DialFunc, timeout time.Duration) *pool {
-	return &pool{dial: dial, timeout: timeout, idle: map[string][]idleConn{}}
+	return &pool{dial: dial, timeout: timeout, idle: connpool.New[string, idleConn](maxIdle)}
 }
 
 // exchangeOrRetry is exchange with a second try, since the other node may have restarted
@@ -54,11 +52,13 @@ func (p *pool) exchange(ctx context.Context, address string, req *request) (*rep
 	}
 	detach := context.AfterFunc(ctx, func() { _ = conn.Close() })
 	got, err := p.roundTrip(conn, req)
-	if intact := detach(); !intact || err != nil || !p.put(address, conn) {
+	if intact := detach(); !intact || err != nil {
 		_ = conn.Close()
+	} else {
+		p.idle.Put(address, idleConn{conn, time.Now()})
 	}
 	if err != nil {
-		p.drop(address)
+		p.idle.Drop(address)
 		return nil, fmt.Errorf("%w from %s: %w", errNoReply, address, err)
 	}
 	return got, nil
@@ -87,55 +87,17 @@ func (p *pool) take(ctx context.Context, address string) (net.Conn, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	var last idleConn
-	p.mu.Lock()
-	if conns := p.idle[address]; len(conns) > 0 {
-		last, p.idle[address] = conns[len(conns)-1], conns[:len(conns)-1]
-	}
-	p.mu.Unlock()
-	if last.Conn != nil {
+	if last, ok := p.idle.Take(address); ok {
 		// The other end closes a connection that is idle for twice as long.
 		if time.Since(last.since) < p.timeout {
 			return last.Conn, nil
 		}
 		_ = last.Close()
-		p.drop(address)
+		p.idle.Drop(address)
 	}
 	ctx, cancel := context.WithTimeout(ctx, p.timeout)
 	defer cancel()
 	return p.dial(ctx, address)
 }
 
-func (p *pool) put(address string, conn net.Conn) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.idle == nil || len(p.idle[address]) == maxIdle {
-		return false
-	}
-	p.idle[address] = append(p.idle[address], idleConn{conn, time.Now()})
-	return true
-}
-
-func (p *pool) drop(address string) {
-	p.mu.Lock()
-	conns := p.idle[address]
-	delete(p.idle, address)
-	p.mu.Unlock()
-	closeAll(conns)
-}
-
-func (p *pool) close() {
-	p.mu.Lock()
-	idle := p.idle
-	p.idle = nil
-	p.mu.Unlock()
-	for _, conns := range idle {
-		closeAll(conns)
-	}
-}
-
-func closeAll(conns []idleConn) {
-	for _, conn := range conns {
-		_ = conn.Close() // nothing is in flight
-	}
-}
+func (p *pool) close() { p.idle.Close() }

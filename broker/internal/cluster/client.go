@@ -8,13 +8,13 @@ import (
 	"fmt"
 	"net"
 	"strconv"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/internal/connpool"
 	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/wire"
 )
@@ -33,9 +33,7 @@ type client struct {
 	dialer rillog.Dialer
 	run    string
 	serial atomic.Uint64
-
-	mu   sync.Mutex
-	idle map[int32][]idleLink
+	idle   *connpool.Pool[int32, idleLink]
 }
 
 type idleLink struct {
@@ -44,7 +42,7 @@ type idleLink struct {
 }
 
 func newClient(key int16, self int32, dialer rillog.Dialer) *client {
-	return &client{key: key, self: self, dialer: dialer, run: rand.Text(), idle: map[int32][]idleLink{}}
+	return &client{key: key, self: self, dialer: dialer, run: rand.Text(), idle: connpool.New[int32, idleLink](maxIdle)}
 }
 
 // destination says where a message goes.
@@ -138,14 +136,16 @@ func (c *client) exchange(ctx context.Context, d destination, body []byte) (_ *w
 	if err == nil && !ok {
 		err = fmt.Errorf("the response is a %T", resp)
 	}
-	if err != nil || !c.keep(idleLink{link, d.to}) {
+	if err != nil {
 		_ = link.Close() // which also cancels the request
+	} else {
+		c.idle.Put(d.to.ID, idleLink{link, d.to})
 	}
 	return private, true, err
 }
 
 func (c *client) send(ctx context.Context, to metadata.Broker, req *wire.Private) (rillog.Link, rillog.Reply, error) {
-	for idle, ok := c.take(to.ID); ok; idle, ok = c.take(to.ID) {
+	for idle, ok := c.idle.Take(to.ID); ok; idle, ok = c.idle.Take(to.ID) {
 		// A link to an earlier run of the broker may be dead without a sign.
 		if idle.to == to {
 			if reply, err := idle.Send(ctx, req); err == nil {
@@ -167,25 +167,4 @@ func (c *client) send(ctx context.Context, to metadata.Broker, req *wire.Private
 		_ = link.Close() // it carries nothing
 	}
 	return link, reply, err
-}
-
-func (c *client) take(id int32) (idleLink, bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	links := c.idle[id]
-	if len(links) == 0 {
-		return idleLink{}, false
-	}
-	c.idle[id] = links[:len(links)-1]
-	return links[len(links)-1], true
-}
-
-func (c *client) keep(link idleLink) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	links := c.idle[link.to.ID]
-	if len(links) < maxIdle {
-		c.idle[link.to.ID] = append(links, link)
-	}
-	return len(links) < maxIdle
 }
