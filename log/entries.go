@@ -27,7 +27,7 @@ type Entry struct {
 // up to 64 MiB. An error means that none was written, unless it is
 // [rillog.ErrOutcomeUnknown].
 func (l *Log) Append(ctx context.Context, entries ...Entry) (int64, error) {
-	return l.appendEntries(ctx, entries, max(1, len(entries)))
+	return l.appendEntries(ctx, entries, len(entries))
 }
 
 // AppendEach is Append with a batch for each entry, so that [Log.Truncate] can
@@ -37,31 +37,9 @@ func (l *Log) AppendEach(ctx context.Context, entries ...Entry) (int64, error) {
 }
 
 func (l *Log) appendEntries(ctx context.Context, entries []Entry, perBatch int) (int64, error) {
-	if len(entries) == 0 {
-		return -1, fmt.Errorf("%w: nothing to append", rillog.ErrInvalidRecord)
-	}
-	var (
-		encoded []byte
-		builder batch.Builder
-		now     = l.store.wall()
-	)
-	for i, e := range entries {
-		if builder.Size()+batch.MaxRecordSize(e.Key, e.Value, e.Headers) > batch.MaxSize {
-			return -1, fmt.Errorf("%w: a batch takes at most %d bytes", rillog.ErrRecordTooLarge, batch.MaxSize)
-		}
-		timestamp := now
-		if !e.Timestamp.IsZero() {
-			timestamp = e.Timestamp.UnixMilli()
-		}
-		if batch.Add(&builder, timestamp, e.Key, e.Value, e.Headers); (i+1)%perBatch != 0 {
-			continue
-		}
-		b, err := builder.Finish(batch.NoProducer(), batch.None, nil)
-		if err != nil {
-			return -1, err
-		}
-		encoded = append(encoded, b...)
-		builder.Reset(b)
+	encoded, err := encodeBatches(entries, perBatch, l.store.wall())
+	if err != nil {
+		return -1, err
 	}
 	l.mu.Lock()
 	epoch := int32(l.m.lastEpoch())
@@ -77,6 +55,42 @@ func (l *Log) appendEntries(ctx context.Context, entries []Entry, perBatch int) 
 		return -1, outcomeUnknown(err)
 	}
 	return first, nil
+}
+
+// EncodeBatch encodes entries as the one record batch that [Log.Append] would write. Those
+// without a timestamp get now, in Unix milliseconds. It is wiring, and may change.
+func EncodeBatch(entries []Entry, now int64) ([]byte, error) {
+	return encodeBatches(entries, len(entries), now)
+}
+
+// encodeBatches needs a perBatch that divides the number of entries.
+func encodeBatches(entries []Entry, perBatch int, now int64) ([]byte, error) {
+	if len(entries) == 0 {
+		return nil, fmt.Errorf("%w: nothing to append", rillog.ErrInvalidRecord)
+	}
+	var (
+		encoded []byte
+		builder batch.Builder
+	)
+	for i, e := range entries {
+		if builder.Size()+batch.MaxRecordSize(e.Key, e.Value, e.Headers) > batch.MaxSize {
+			return nil, fmt.Errorf("%w: a batch takes at most %d bytes", rillog.ErrRecordTooLarge, batch.MaxSize)
+		}
+		timestamp := now
+		if !e.Timestamp.IsZero() {
+			timestamp = e.Timestamp.UnixMilli()
+		}
+		if batch.Add(&builder, timestamp, e.Key, e.Value, e.Headers); (i+1)%perBatch != 0 {
+			continue
+		}
+		b, err := builder.Finish(batch.NoProducer(), batch.None, nil)
+		if err != nil || perBatch == len(entries) { // a lone batch needs no copy
+			return b, err
+		}
+		encoded = append(encoded, b...)
+		builder.Reset(b)
+	}
+	return encoded, nil
 }
 
 // Entries yields the entries from an offset up to the end that the log had
