@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/log"
 )
 
@@ -80,23 +79,12 @@ func (p *Partition) explain(err error) error {
 	return err
 }
 
-// encodeEntries dates the entries that have no timestamp at now, in Unix milliseconds.
-func encodeEntries(entries []log.Entry, now int64) (batch.Batch, error) {
-	if len(entries) == 0 {
-		return nil, fmt.Errorf("%w: nothing to append", rillog.ErrInvalidRecord)
-	}
-	var builder batch.Builder
+// encodeEntries refuses a timestamp before 1970, as a send does. A plain log takes any.
+func encodeEntries(entries []log.Entry, now int64) ([]byte, error) {
 	for _, e := range entries {
-		if builder.Size()+batch.MaxRecordSize(e.Key, e.Value, e.Headers) > batch.MaxSize {
-			return nil, fmt.Errorf("%w: a batch takes at most %d bytes", rillog.ErrRecordTooLarge, batch.MaxSize)
+		if !e.Timestamp.IsZero() && e.Timestamp.UnixMilli() < 0 {
+			return nil, fmt.Errorf("%w: %v is before 1970", rillog.ErrInvalidTimestamp, e.Timestamp)
 		}
-		timestamp := now
-		if !e.Timestamp.IsZero() {
-			if timestamp = e.Timestamp.UnixMilli(); timestamp < 0 {
-				return nil, fmt.Errorf("%w: %v is before 1970", rillog.ErrInvalidTimestamp, e.Timestamp)
-			}
-		}
-		batch.Add(&builder, timestamp, e.Key, e.Value, e.Headers)
 	}
-	return builder.Finish(batch.NoProducer(), batch.None, nil)
+	return log.EncodeBatch(entries, now)
 }
