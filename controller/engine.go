@@ -11,6 +11,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/coordinator"
+	"github.com/rillog/rillog/internal/backoff"
 	"github.com/rillog/rillog/internal/chans"
 )
 
@@ -19,8 +20,9 @@ const (
 	queueCapacity = 256
 	// retryInterval is the time between tries of a failed step, and the longest pause.
 	retryInterval = time.Second
-	firstPause    = 10 * time.Millisecond
 )
+
+var retryBackoff = backoff.Exponential{First: 10 * time.Millisecond, Max: retryInterval}
 
 // Engine is one broker's controller. It holds the broker's session with the
 // coordinator, and makes the cluster's decisions while it is the active one.
@@ -216,9 +218,4 @@ func (e *Engine) await(ctx context.Context, s *signal) bool {
 // interruption says why enqueue or await gave up.
 func (e *Engine) interruption(ctx context.Context) error {
 	return cmp.Or(ctx.Err(), error(rillog.ErrClosed))
-}
-
-// pause waits longer for each try, and reports false if ctx ended first.
-func pause(ctx context.Context, try int) bool {
-	return chans.Sleep(ctx, min(firstPause<<min(try, 10), retryInterval))
 }

@@ -80,7 +80,7 @@ func (e *Engine) probeLoop(ctx context.Context, p *probe, stamp Stamp) {
 				reported = limit
 			}
 		}
-		pause(ctx, failures)
+		retryBackoff.Sleep(ctx, failures)
 		failures++
 	}
 }

@@ -46,7 +46,7 @@ func (e *Engine) sendUpdates(ctx context.Context, q *sendQueue) {
 			if try == 0 && ctx.Err() == nil {
 				e.cfg.Logger.Warn("controller cannot command a broker, and will keep trying", "broker", q.broker.ID, "error", err)
 			}
-			if !pause(ctx, try) {
+			if !retryBackoff.Sleep(ctx, try) {
 				return
 			}
 		}

@@ -54,7 +54,7 @@ func (e *Engine) keepJoined() {
 		if errors.Is(err, rillog.ErrClosed) {
 			return
 		}
-		pause(e.membership, failures)
+		retryBackoff.Sleep(e.membership, failures)
 		failures++
 	}
 	if e.lifetime.Err() == nil {

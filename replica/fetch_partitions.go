@@ -102,7 +102,7 @@ func (cs *fetchPartitions) backOff(c *fetchPartition, cause error, own bool) {
 		kind = reportWriteFailed
 	}
 	cs.leave(c, fetchReport{Kind: kind})
-	cs.retryAt[c] = time.Now().Add(backoff(c.failures))
+	cs.retryAt[c] = time.Now().Add(retryBackoff.Delay(c.failures))
 	if c.failures++; c.failures == 12 && cs.m.ctx.Err() == nil {
 		cs.m.cfg.Logger.Warn("cannot copy a partition", "partition", c.ref.String(), "error", cause)
 	}

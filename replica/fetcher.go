@@ -11,6 +11,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/internal/backoff"
 	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/wire"
 	"github.com/rillog/rillog/partition"
@@ -66,10 +67,8 @@ func (f *fetcher) change(tp rillog.TopicPartition, p *partition.Replica) {
 	chans.Nudge(f.changed)
 }
 
-// backoff starts short, since the usual cause is a command that the other broker is about to get.
-func backoff(failures int) time.Duration {
-	return min(time.Millisecond<<min(failures, 10), time.Second)
-}
+// retryBackoff starts short, since the usual cause is a command that the other broker is about to get.
+var retryBackoff = backoff.Exponential{First: time.Millisecond, Max: time.Second}
 
 func (f *fetcher) run(ctx context.Context) {
 	for failures := 0; ctx.Err() == nil; failures++ {
@@ -85,7 +84,7 @@ func (f *fetcher) run(ctx context.Context) {
 			}
 		}
 		select {
-		case <-time.After(backoff(failures)):
+		case <-time.After(retryBackoff.Delay(failures)):
 		case <-newer:
 		case <-ctx.Done():
 		}

@@ -156,7 +156,7 @@ func (m *Manager) runRecovery() {
 			failures = 0
 		}
 		if again && retry == nil {
-			retry = time.After(5 * backoff(failures))
+			retry = time.After(5 * retryBackoff.Delay(failures))
 		}
 	}
 }

@@ -54,7 +54,7 @@ func (cs *fetchPartitions) awaitsTruncation(c *fetchPartition) bool {
 		}
 		return err != nil
 	default:
-		c.due, cs.retryAt[c] = false, time.Now().Add(min(backoff(c.truncation.polls), maxTruncationPoll))
+		c.due, cs.retryAt[c] = false, time.Now().Add(min(retryBackoff.Delay(c.truncation.polls), maxTruncationPoll))
 		c.truncation.polls++
 		return true
 	}

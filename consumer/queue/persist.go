@@ -8,12 +8,15 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/chans"
+	"github.com/rillog/rillog/internal/backoff"
 	"github.com/rillog/rillog/internal/errcode"
 )
 
 // missingTopicPatience is how long a topic may be unknown before it counts as deleted.
 const missingTopicPatience = 15 * time.Second
+
+// retryBackoff is the pause after a failed call to the cluster.
+var retryBackoff = backoff.Exponential{First: 5 * time.Millisecond, Max: time.Second}
 
 // persist calls try until it succeeds, ctx ends, or it fails in a way that time will not mend.
 func persist(ctx context.Context, logger *slog.Logger, what string, try func() error) error {
@@ -30,7 +33,7 @@ func persist(ctx context.Context, logger *slog.Logger, what string, try func() e
 			return fmt.Errorf("%s: %w", what, err)
 		}
 		logger.Warn("queue will try again to "+what, "error", err)
-		if !pause(ctx, failures) {
+		if !retryBackoff.Sleep(ctx, failures) {
 			return fmt.Errorf("%s: %w", what, err)
 		}
 	}
@@ -40,9 +43,4 @@ func mayPass(err error) bool {
 	return !errors.Is(err, rillog.ErrClosed) && (errcode.Retriable(err) || errcode.IsAny(err,
 		rillog.ErrOutcomeUnknown, rillog.ErrTimeout, rillog.ErrBufferFull, rillog.ErrDiskFull, rillog.ErrStorage, rillog.ErrCorrupt,
 		rillog.ErrOffsetOutOfRange, rillog.ErrUnknownServer, rillog.ErrRebalanced))
-}
-
-// pause waits longer after each failure, and reports false if ctx has ended.
-func pause(ctx context.Context, failures int) bool {
-	return chans.Sleep(ctx, min(5*time.Millisecond<<min(failures, 10), time.Second))
 }

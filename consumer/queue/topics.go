@@ -85,7 +85,7 @@ func ensureTopic(ctx context.Context, topics *admin.Client, topic admin.Topic, r
 		}
 		// Another process has just created it, and not every broker knows yet.
 		racing := errcode.IsAny(err, rillog.ErrTopicExists, rillog.ErrOutcomeUnknown, rillog.ErrUnknownTopicOrPartition)
-		if !racing || time.Since(began) > missingTopicPatience || !pause(ctx, failures) {
+		if !racing || time.Since(began) > missingTopicPatience || !retryBackoff.Sleep(ctx, failures) {
 			return 0, err
 		}
 	}

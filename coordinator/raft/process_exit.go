@@ -9,6 +9,7 @@ import (
 
 	hraft "github.com/hashicorp/raft"
 
+	"github.com/rillog/rillog/internal/backoff"
 	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/errno"
 )
@@ -20,19 +21,20 @@ import (
 // awaitExit waits for a run of the node at an address to end, and reports whether it did before ctx. An
 // empty run is set to the first that answers.
 func (c *Coordinator) awaitExit(ctx context.Context, address string, run *string) bool {
-	for wait := time.Duration(0); ctx.Err() == nil; {
+	retry := backoff.Exponential{First: time.Millisecond, Max: c.cfg.ElectionTimeout + time.Millisecond}
+	for failures := 0; ctx.Err() == nil; {
 		got, err := c.pool.exchange(ctx, address, &request{Probe: &probe{LongPollRun: *run}})
 		switch {
 		case errno.Refused(err):
 			return true
 		case err != nil || got.Status == nil || got.Status.Run == "":
-			// A dying process may still accept a connection or two.
-			chans.Sleep(ctx, wait)
-			wait = min(2*wait+time.Millisecond, c.cfg.ElectionTimeout)
+			// A dying process may still accept a connection or two, so the first retry is at once.
+			chans.Sleep(ctx, retry.Delay(failures)-retry.First)
+			failures++
 		case *run != "" && got.Status.Run != *run:
 			return true
 		default:
-			*run, wait = got.Status.Run, 0
+			*run, failures = got.Status.Run, 0
 		}
 	}
 	return false
@@ -98,9 +100,10 @@ func (l *leadership) endSessionsOnExit(ctx context.Context, address, run string)
 // them with the longest log does, so that the vote is not split. Should that fail, the library's timers
 // still run.
 func (c *Coordinator) electOnLeaderExit(v *leaderView, in *instance) {
+	retry := backoff.Exponential{First: time.Millisecond, Max: c.cfg.ElectionTimeout / 2}
 	for run := ""; c.awaitExit(v.ctx, v.leader.Address, &run); {
 		c.leaderExitTerm.Store(v.term)
-		for wait := time.Millisecond; wait < c.cfg.ElectionTimeout/2 && chans.Sleep(v.ctx, wait); wait *= 2 {
+		for try := 0; retry.Delay(try) < retry.Max && retry.Sleep(v.ctx, try); try++ {
 			if c.isBestCandidate(v, in) {
 				startElection(v, in)
 				return

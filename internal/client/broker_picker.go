@@ -6,14 +6,14 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/backoff"
 )
 
-const (
-	// avoidTime is how long a broker that failed to answer is asked only if there is no other.
-	avoidTime = 5 * time.Second
-	// firstLookupTimeout bounds a lookup that another broker could answer. It doubles with each that runs out.
-	firstLookupTimeout = time.Second
-)
+// avoidTime is how long a broker that failed to answer is asked only if there is no other.
+const avoidTime = 5 * time.Second
+
+// lookupTimeouts bound a lookup that another broker could answer. They double with each that runs out.
+var lookupTimeouts = backoff.Exponential{First: time.Second, Max: 256 * time.Second}
 
 // brokerPicker picks the broker for Any. It stays with one until there is a reason to ask another.
 type brokerPicker struct {
@@ -86,7 +86,7 @@ func (r *brokerPicker) lookupTimeout() time.Duration {
 	if len(r.all) < 2 || len(r.brokers) == 1 && r.current == r.brokers[0] && len(r.seeds) == 1 {
 		return 0
 	}
-	return firstLookupTimeout << min(r.timeouts, 8)
+	return lookupTimeouts.Delay(r.timeouts)
 }
 
 // Rotate makes the next lookup ask another broker, since this one's view may be old.

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/backoff"
 	"github.com/rillog/rillog/internal/errcode"
 )
 
@@ -146,7 +147,8 @@ func (c *Client) Backoff(failures int) time.Duration {
 	if c.opts.Backoff >= maxBackoff {
 		return c.opts.Backoff
 	}
-	pause := min(c.opts.Backoff<<min(failures-2, 20), maxBackoff)
+	// The bound on doublings keeps retry.backoff.ms=0, which is a nanosecond here, to about a millisecond.
+	pause := backoff.Exponential{First: c.opts.Backoff, Max: maxBackoff}.Delay(min(failures-2, 20))
 	return pause - rand.N(pause/5+1)
 }
 
@@ -157,13 +159,15 @@ func (c *Client) Pause(ctx context.Context, failures int) error {
 
 // Sleep is Pause for a given time.
 func (c *Client) Sleep(ctx context.Context, pause time.Duration) error {
-	timer := time.NewTimer(pause)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-ctx.Done():
-	case <-c.life.Done():
-	case <-c.dialer.Done():
+	if pause > 0 { // see chans.Sleep for the harm in a timer of no length
+		timer := time.NewTimer(pause)
+		defer timer.Stop()
+		select {
+		case <-timer.C:
+		case <-ctx.Done():
+		case <-c.life.Done():
+		case <-c.dialer.Done():
+		}
 	}
 	if err := c.Err(); err != nil {
 		return err

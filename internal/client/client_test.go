@@ -191,6 +191,17 @@ func TestWhatDoesNotExistIsNotRetried(t *testing.T) {
 	})
 }
 
+func TestAnImmediateRetryMakesNoTimerAndStillNoticesTheEnd(t *testing.T) {
+	c := client.New(&cluster{done: make(chan struct{})}, client.Options{})
+	ctx, cancel := context.WithCancel(t.Context())
+	assert.Zero(t, testing.AllocsPerRun(100, func() { _ = c.Pause(ctx, 1) }))
+	require.NoError(t, c.Pause(ctx, 1))
+	cancel()
+	require.ErrorIs(t, c.Pause(ctx, 1), context.Canceled)
+	c.Close()
+	require.ErrorIs(t, c.Pause(t.Context(), 1), rillog.ErrClosed)
+}
+
 func TestRetriesBackOffAndEndWithTheLastCause(t *testing.T) {
 	run(t, func(t *testing.T, k *cluster, c *client.Client) {
 		err := call(t.Context(), c, client.Leader("t", 1))

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/backoff"
 )
 
 // SlowResponse is how long a request may go unanswered before other brokers are asked whether its target has moved.
@@ -115,5 +116,5 @@ func Poll(rounds int) time.Duration {
 	case rounds > 200:
 		return maxBackoff
 	}
-	return min(10*time.Millisecond<<min(rounds-2, 4), 100*time.Millisecond)
+	return backoff.Exponential{First: 10 * time.Millisecond, Max: 100 * time.Millisecond}.Delay(rounds - 2)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/backoff"
 	"github.com/rillog/rillog/internal/chans"
 )
 
@@ -170,7 +171,8 @@ func (s *Server) acquireSlot() chan struct{} {
 // accept returns nil once the listener is closed. Other failures, such as
 // running out of file descriptors, may pass.
 func (s *Server) accept() net.Conn {
-	for pause := 5 * time.Millisecond; ; pause = min(2*pause, time.Second) {
+	retry := backoff.Exponential{First: 5 * time.Millisecond, Max: time.Second}
+	for try := 0; ; try++ {
 		conn, err := s.listener.Accept()
 		if err == nil {
 			return conn
@@ -182,7 +184,7 @@ func (s *Server) accept() net.Conn {
 		if errors.Is(err, net.ErrClosed) {
 			return nil
 		}
-		if !chans.Sleep(s.life, pause) {
+		if !retry.Sleep(s.life, try) {
 			return nil
 		}
 	}

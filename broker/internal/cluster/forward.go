@@ -10,6 +10,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/internal/backoff"
 	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/errcode"
 )
@@ -17,14 +18,15 @@ import (
 const (
 	// maxRequests bounds the calls to another broker at once, urgent and ordinary each.
 	maxRequests = 32
-	// firstTimeout is how long the first try of an idempotent call waits for its
-	// answer. Later tries wait longer, up to lastTimeout, which other calls get.
-	firstTimeout = 2 * time.Second
-	lastTimeout  = time.Minute
 	// replacedGrace is how long a replaced controller may still take to answer.
 	replacedGrace = 250 * time.Millisecond
+)
 
-	firstPause, lastPause = 5 * time.Millisecond, 500 * time.Millisecond
+var (
+	retryBackoff = backoff.Exponential{First: 5 * time.Millisecond, Max: 500 * time.Millisecond}
+	// callTimeout is how long a try waits for its answer. An idempotent call's
+	// grows with each try that times out, and other calls get the longest at once.
+	callTimeout = backoff.Exponential{First: 2 * time.Second, Max: time.Minute}
 )
 
 var errNoController = fmt.Errorf("%w: no controller is known", rillog.ErrNotController)
@@ -59,11 +61,12 @@ func (m *Member) awaitApplied(ctx context.Context) error {
 // callUntilAnswered retries while that is safe, and says whether this broker's engine answered.
 func (m *Member) callUntilAnswered(ctx context.Context, req controller.Request) (local bool, err error) {
 	traits, unsure := req.Traits(), false
-	for try, timeout := 0, firstTimeout; ; try++ {
+	for try, timeouts := 0, 0; ; try++ {
 		image, replaced := m.cfg.View.Watch()
 		to, known := image.Broker(image.ControllerID)
+		timeout := callTimeout.Delay(timeouts)
 		if !traits.Idempotent {
-			timeout = lastTimeout
+			timeout = callTimeout.Max
 		}
 		switch local = image.ControllerID == m.cfg.Self.ID; {
 		case local:
@@ -74,7 +77,7 @@ func (m *Member) callUntilAnswered(ctx context.Context, req controller.Request) 
 			err = errNoController
 		}
 		if errors.Is(err, rillog.ErrTimeout) {
-			timeout = min(2*timeout, lastTimeout)
+			timeouts++
 		}
 		unsure = unsure || errors.Is(err, rillog.ErrOutcomeUnknown) && !traits.Harmless
 		if err == nil {
@@ -111,7 +114,7 @@ func (m *Member) pause(ctx context.Context, newImage <-chan none, try int) error
 	if membership.Err != nil {
 		return membership.Err
 	}
-	timer := time.NewTimer(min(firstPause<<min(try, 10), lastPause))
+	timer := time.NewTimer(retryBackoff.Delay(try))
 	defer timer.Stop()
 	select {
 	case <-newImage:

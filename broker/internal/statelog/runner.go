@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/chans"
+	"github.com/rillog/rillog/internal/backoff"
 	"github.com/rillog/rillog/replica"
 )
 
@@ -17,11 +17,12 @@ const (
 	// loadWait is how long calls wait for a load before they fail with
 	// ErrCoordinatorLoading. Most loads are shorter, and cost the client no retry.
 	loadWait = 500 * time.Millisecond
-	// A failed load is tried again after a pause that doubles between these.
-	minPause, maxPause = 100 * time.Millisecond, 10 * time.Second
 	// createTimeout bounds a client's wait for the controller to create the topic.
 	createTimeout = 10 * time.Second
 )
+
+// loadBackoff is the pause before a failed load is tried again.
+var loadBackoff = backoff.Exponential{First: 100 * time.Millisecond, Max: 10 * time.Second}
 
 type call[M Machine] struct {
 	run  func(M)
@@ -97,13 +98,13 @@ func (s *runner[M]) awaitLoad() (m M, log Log, ok bool) {
 		defer close(loaded)
 		// A commit that was given up on may still add to the log.
 		<-s.writing
-		for pause := minPause; s.ctx.Err() == nil; pause = min(2*pause, maxPause) {
+		for try := 0; s.ctx.Err() == nil; try++ {
 			var err error
 			if m, log, err = s.load(); err == nil || s.ctx.Err() != nil {
 				return
 			}
-			s.logger.Error("cannot load the partition", "error", err, "retry_in", pause)
-			chans.Sleep(s.ctx, pause)
+			s.logger.Error("cannot load the partition", "error", err, "retry_in", loadBackoff.Delay(try))
+			loadBackoff.Sleep(s.ctx, try)
 		}
 	}()
 	var calls chan *call[M]

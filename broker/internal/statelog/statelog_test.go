@@ -167,7 +167,7 @@ func TestAFailedLoadIsTriedAgain(t *testing.T) {
 		_, err := f.get("k")
 		require.ErrorIs(t, err, rillog.ErrCoordinatorLoading)
 		f.p.set(&f.p.onFetch, nil)
-		time.Sleep(maxPause)
+		time.Sleep(loadBackoff.Max)
 		require.NoError(t, f.put("k", "v")())
 	})
 }

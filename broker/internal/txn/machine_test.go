@@ -194,7 +194,7 @@ func TestATransactionTimesOutFromItsBeginning(t *testing.T) {
 	s.refusal = rillog.ErrDiskFull
 	s.pass(time.Minute)
 	s.refusal = nil
-	s.pass(maxPause)
+	s.pass(retryBackoff.Max)
 	s.wantState(CompleteAbort)
 	s.commit(p).fails(rillog.ErrInvalidTransactionState)
 	s.add(s.abort(p).ok(), orders).ok()

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/backoff"
 	"github.com/rillog/rillog/partition"
 )
 
@@ -12,11 +13,12 @@ const (
 	// completionDelay holds back the record that completes a transaction. The
 	// next transaction's first record makes it needless, which saves a sync.
 	completionDelay = 250 * time.Millisecond
-	// Markers and background writes that fail are tried again after a pause that doubles between these.
-	minPause, maxPause = 10 * time.Millisecond, time.Second
 	// maxSending bounds one machine's attempts to write markers.
 	maxSending = 128
 )
+
+// retryBackoff is the pause before markers or a background write that failed are tried again.
+var retryBackoff = backoff.Exponential{First: 10 * time.Millisecond, Max: time.Second}
 
 // delivery is one attempt to write a transaction's markers.
 type delivery struct {
@@ -72,7 +74,7 @@ func (m *machine) delivered(id string, left []rillog.TopicPartition, cause error
 }
 
 func (m *machine) backOff(t *transaction) {
-	t.due = m.now.Mono.Add(min(minPause<<min(t.failures, 10), maxPause))
+	t.due = m.now.Mono.Add(retryBackoff.Delay(t.failures))
 	t.failures++
 }
 

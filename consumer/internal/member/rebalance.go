@@ -11,6 +11,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer/internal/assign"
 	"github.com/rillog/rillog/consumer/internal/fetch"
+	"github.com/rillog/rillog/internal/backoff"
 	"github.com/rillog/rillog/internal/client"
 	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/kafka"
@@ -156,10 +157,12 @@ func (m *Member) awaitRebalance(ctx context.Context) error {
 		recheck    <-chan time.Time
 		unassigned bool
 	)
+	first := min(m.cfg.SessionTimeout, minJoinWait)
+	rejoin := backoff.Exponential{First: first, Max: 32 * first}
 	check := func() {
 		var known bool
 		if unassigned, known = m.hasUnassigned(ctx); unassigned || !known {
-			recheck = time.After(min(m.cfg.SessionTimeout, minJoinWait) << min(m.rejoinsForUnassigned, 5))
+			recheck = time.After(rejoin.Delay(m.rejoinsForUnassigned))
 		} else {
 			m.rejoinsForUnassigned = 0
 		}
