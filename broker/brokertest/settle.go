@@ -11,6 +11,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/controller/admin"
+	"github.com/rillog/rillog/internal/backoff"
 	"github.com/rillog/rillog/internal/shutdown"
 )
 
@@ -29,7 +30,8 @@ func (c *Cluster) Await(what string, done func() bool) {
 func (c *Cluster) await(what string, check func() error) {
 	c.t.Helper()
 	deadline := time.Now().Add(c.patience())
-	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
+	retry := backoff.Exponential{First: time.Millisecond, Max: 100 * time.Millisecond}
+	for try := 0; ; try++ {
 		err := check()
 		if err == nil {
 			return
@@ -37,7 +39,7 @@ func (c *Cluster) await(what string, check func() error) {
 		if time.Now().After(deadline) {
 			c.must(err, "waited %v for %s", c.patience(), what)
 		}
-		time.Sleep(pause)
+		time.Sleep(retry.Delay(try))
 	}
 }
 

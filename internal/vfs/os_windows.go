@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/windows"
+
+	"github.com/rillog/rillog/internal/backoff"
 )
 
 // inUseLimit bounds the wait for another handle to be closed.
@@ -18,13 +20,14 @@ const inUseLimit = 2 * time.Second
 // rename onto an open file, and a name that is being deleted, give "access denied".
 func whileInUse(call func() error) error {
 	deadline := time.Now().Add(inUseLimit)
-	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
+	retry := backoff.Exponential{First: time.Millisecond, Max: 100 * time.Millisecond}
+	for try := 0; ; try++ {
 		err := call()
 		inUse := errors.Is(err, windows.ERROR_SHARING_VIOLATION) || errors.Is(err, windows.ERROR_ACCESS_DENIED)
 		if !inUse || time.Now().After(deadline) {
 			return err
 		}
-		time.Sleep(pause)
+		time.Sleep(retry.Delay(try))
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/rillog/rillog/consumer"
 	"github.com/rillog/rillog/consumer/queue"
 	"github.com/rillog/rillog/controller/admin"
+	"github.com/rillog/rillog/internal/backoff"
 )
 
 // patience bounds each step of the recovery. It covers the clients' longest timeouts.
@@ -23,7 +24,8 @@ const patience = 2 * time.Minute
 func (t *inquiry) await(what string, check func() error) {
 	t.t.Helper()
 	began := time.Now()
-	for pause := 50 * time.Millisecond; ; pause = min(2*pause, 2*time.Second) {
+	retry := backoff.Exponential{First: 50 * time.Millisecond, Max: 2 * time.Second}
+	for try := 0; ; try++ {
 		err := check()
 		if err == nil {
 			t.log.detailf("-- Waited %v for %s", time.Since(began), what)
@@ -37,7 +39,7 @@ func (t *inquiry) await(what string, check func() error) {
 			}
 			t.report(verdict{{stuck, fmt.Sprintf("waited %v for %s: %v", patience, what, err)}})
 		}
-		time.Sleep(pause)
+		time.Sleep(retry.Delay(try))
 	}
 }
 
