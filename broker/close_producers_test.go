@@ -47,8 +47,8 @@ func TestCloseDeliversWhatProducersHold(t *testing.T) {
 		var acked atomic.Int32
 		p := holding(t, b, 20_000, nil)
 		holding(t, b, 5, func(_ rillog.Position, err error) {
-			assert.NoError(t, err)
 			acked.Add(1)
+			assert.NoError(t, err)
 		})
 		stopped, stop := context.WithCancel(t.Context())
 		stop()

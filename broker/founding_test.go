@@ -25,16 +25,16 @@ type trio struct {
 }
 
 // boot opens a machine's Raft node, and returns how to open its broker.
-func (c trio) boot(id int32, disk *simdisk.Disk) (node *raft.Coordinator, openBroker func() *broker.Broker) {
+func (c trio) boot(id int32, disk *simdisk.Disk) (openBroker func() *broker.Broker) {
 	name, peers := fmt.Sprint("n", id), map[int32]string{1: "n1:9093", 2: "n2:9093", 3: "n3:9093"}
 	host := c.net.Boot(name)
 	ctx := c.t.Context()
 	forNodes, err := host.Listen(peers[id])
 	require.NoError(c.t, err)
-	node, err = raft.Open(ctx, raft.Config{Dir: c.raftDir, ID: id, Peers: peers, Listener: forNodes, FS: disk, Dial: host.Dial})
+	node, err := raft.Open(ctx, raft.Config{Dir: c.raftDir, ID: id, Peers: peers, Listener: forNodes, FS: disk, Dial: host.Dial})
 	require.NoError(c.t, err)
 	closeAtEnd(c.t, node)
-	return node, func() *broker.Broker {
+	return func() *broker.Broker {
 		listener, err := host.Listen(name + ":9092")
 		require.NoError(c.t, err)
 		b, err := broker.Open(ctx, broker.Config{Dir: dir, ID: id, Coordinator: node, Listener: listener, FS: disk, Dial: host.Dial})
@@ -71,11 +71,11 @@ func TestABrokerWithDataNeverHelpsToFormARaftCluster(t *testing.T) {
 				var empty []*broker.Broker
 				for id := int32(1); id <= 3; id++ {
 					if id != c.id {
-						_, openBroker := machines.boot(id, simdisk.New(2))
+						openBroker := machines.boot(id, simdisk.New(2))
 						empty = append(empty, openBroker())
 					}
 				}
-				_, openBroker := machines.boot(c.id, disk)
+				openBroker := machines.boot(c.id, disk)
 				time.Sleep(c.pause)
 				grown := openBroker()
 				err := readyWithinAMinute(t, grown)
@@ -96,7 +96,7 @@ func TestRaftNodesWithoutBrokersFormACluster(t *testing.T) {
 		machines := trio{t, simnet.New(), "/raft"}
 		machines.boot(1, simdisk.New(1))
 		machines.boot(2, simdisk.New(2))
-		_, openBroker := machines.boot(3, simdisk.New(3))
+		openBroker := machines.boot(3, simdisk.New(3))
 		require.NoError(t, readyWithinAMinute(t, openBroker()))
 	})
 }

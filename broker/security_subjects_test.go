@@ -22,10 +22,10 @@ const (
 )
 
 func issueInDomain(ca *securetest.Authority, name string) *rillog.TLS {
-	return new(rillog.TLS(ca.IssueSubject(pkix.RDNSequence{
+	return new(ca.IssueSubject(pkix.RDNSequence{
 		{{Type: []int{0, 9, 2342, 19200300, 100, 1, 25}, Value: asn1.RawValue{Tag: asn1.TagIA5String, Bytes: []byte("com")}}},
 		{{Type: []int{2, 5, 4, 3}, Value: name}},
-	})))
+	}))
 }
 
 func TestASubjectIsTheSameInEitherSpelling(t *testing.T) {

@@ -36,7 +36,7 @@ import (
 )
 
 func issue(ca *securetest.Authority, name string, hosts ...string) *rillog.TLS {
-	return new(rillog.TLS(ca.Issue(name, hosts...)))
+	return new(ca.Issue(name, hosts...))
 }
 
 func TestMutualTLSAdmitsOnlyTrustedCertificatesAndNamesThem(t *testing.T) {

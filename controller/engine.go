@@ -217,5 +217,5 @@ func (e *Engine) await(ctx context.Context, s *signal) bool {
 
 // interruption says why enqueue or await gave up.
 func (e *Engine) interruption(ctx context.Context) error {
-	return cmp.Or(ctx.Err(), error(rillog.ErrClosed))
+	return cmp.Or(ctx.Err(), rillog.ErrClosed)
 }

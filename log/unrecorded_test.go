@@ -82,7 +82,7 @@ var staleCases = map[string]func(t *testing.T) (disk *simdisk.Disk, listed, late
 	},
 	"a whole log": func(t *testing.T) (disk *simdisk.Disk, listed, later []string) {
 		disk = withOlderMetadata(t, func(*Log) {}, func(l *Log) { later = writeIn(t, l, 2, 4, 1000) })
-		return disk, nil, later
+		return disk, listed, later
 	},
 	"batches where the journal has others": func(t *testing.T) (disk *simdisk.Disk, listed, later []string) {
 		disk = withOlderMetadata(t, func(l *Log) { listed = writeIn(t, l, 1, 4, 20) }, func(l *Log) {
@@ -238,9 +238,9 @@ func TestCrashTailsAreBoundedWithoutDeletingAny(t *testing.T) {
 	}
 	kept := strings.Join(readAll(t, openLog(t, openStore(t, disk, small), "a", Config{})), "") + setAsideIn(t, disk)
 	require.Len(t, filesEnding(disk, crashTailSuffix), maxCrashTails)
-	require.True(t, strings.Contains(kept, later[0]))
+	require.Contains(t, kept, later[0])
 	for i := range crashes {
-		require.True(t, strings.Contains(kept, fmt.Sprintf("<crash %d>", i)), "crash %d", i)
+		require.Contains(t, kept, fmt.Sprintf("<crash %d>", i), "crash %d", i)
 	}
 }
 

@@ -40,7 +40,7 @@ func (f *fixture) readKeys(from int64) (read []string) {
 func (f *fixture) copied() *fixture {
 	ctx, role, g := f.t.Context(), f.Role(), &fixture{t: f.t}
 	g.open(simdisk.New(2), role)
-	s, err := f.Replica.restartReply(ctx, f.Offsets())
+	s, err := f.restartReply(ctx, f.Offsets())
 	require.NoError(f.t, err)
 	require.EqualValues(f.t, summaryVersion, versionOf(s.Data), "a follower of the first release must understand it")
 	require.NoError(f.t, g.afterTruncate(ctx, g.log.ResetAsCopy(ctx, s.Offset, s.Purged, s.Data)))

@@ -25,7 +25,7 @@ type writer struct {
 func (f *fixture) writer(id int64) *writer { return &writer{f, batch.Producer{ID: id}} }
 
 func (w *writer) guard() VerificationGuard {
-	guard, err := w.f.Guard(w.Producer.ID, w.Producer.Epoch)
+	guard, err := w.f.Guard(w.ID, w.Epoch)
 	require.NoError(w.f.t, err)
 	return guard
 }

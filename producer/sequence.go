@@ -72,11 +72,11 @@ func (p *Producer) canAssignSequence(part *partition, b *pendingBatch) bool {
 }
 
 // bumpEpoch moves to an epoch that no partition has used, or gives up an id that has none left.
-func (self *identity) bumpEpoch() {
-	if self.epoch == math.MaxInt16 {
-		self.known = false
+func (id *identity) bumpEpoch() {
+	if id.epoch == math.MaxInt16 {
+		id.known = false
 	} else {
-		self.epoch++
+		id.epoch++
 	}
 }
 

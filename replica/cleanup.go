@@ -47,7 +47,7 @@ func (m *Manager) repeat(name string, every time.Duration, now *clock.Cautious, 
 }
 
 func (m *Manager) reportRemoval(r partition.Removal) {
-	m.cfg.Logger.Info(RemovalMessage, "partition", r.TopicPartition.String(),
+	m.cfg.Logger.Info(RemovalMessage, "partition", r.String(),
 		"first_offset", r.From, "last_offset", r.To-1, "bytes", r.Bytes, "setting", r.Setting)
 	if r.Leading && m.broker.Removed != nil {
 		m.broker.Removed(r)

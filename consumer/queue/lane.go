@@ -56,7 +56,7 @@ func (l *lane) currentID(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return rillog.TopicID(topic.ID).String(), nil
+	return topic.ID.String(), nil
 }
 
 // survey returns the lane's last states, oldest first. It needs no more of the

@@ -77,7 +77,7 @@ func TestEnsureTopicLogsTheValuesThatDiffer(t *testing.T) {
 
 	assert.NoError(t, b.Controller().EnsureTopic(ctx, admin.Topic{Name: "t", Settings: map[string]string{"retention.ms": "5", "preallocate": "true"}}))
 	for _, client := range []*admin.Client{b.Controller().Client, admin.New(b), admin.New(conn)} {
-		assert.NoError(t, client.EnsureTopic(ctx, admin.Topic{Name: "t", Settings: map[string]string{"retention.ms": "6", "preallocate": "TRUE"}}))
+		require.NoError(t, client.EnsureTopic(ctx, admin.Topic{Name: "t", Settings: map[string]string{"retention.ms": "6", "preallocate": "TRUE"}}))
 	}
 	require.NoError(t, conn.Close(ctx))
 	require.NoError(t, b.Close(ctx))

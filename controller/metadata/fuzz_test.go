@@ -59,7 +59,7 @@ func FuzzStoredValues(f *testing.F) {
 
 // Two keys that named one thing would let a stray node overwrite it.
 func FuzzAKeyHasOneSpelling(f *testing.F) {
-	for _, key := range []string{StateKey(rillog.TopicPartition{"t", 10}), SettingsKey("t"), DeletionKey("t"), RegistrationKey(1), "/consumers/g/offsets/t/0"} {
+	for _, key := range []string{StateKey(rillog.TopicPartition{Topic: "t", Partition: 10}), SettingsKey("t"), DeletionKey("t"), RegistrationKey(1), "/consumers/g/offsets/t/0"} {
 		f.Add(key)
 	}
 	f.Fuzz(func(t *testing.T, key string) {

@@ -23,7 +23,7 @@ func settingsOf(pairs string) map[string]string {
 func TestEverySettingCanBeGivenItsDefault(t *testing.T) {
 	var newer []string
 	for _, s := range topicconfig.Settings {
-		settings, err := topicconfig.Apply(nil, nil, []topicconfig.Edit{{topicconfig.OpSet, s.Name, s.Default}})
+		settings, err := topicconfig.Apply(nil, nil, []topicconfig.Edit{{Op: topicconfig.OpSet, Name: s.Name, Value: s.Default}})
 		require.NoError(t, err)
 		require.NoError(t, Level2.RequireSettings(settings))
 		if Level1.RequireSettings(settings) != nil {

@@ -234,7 +234,7 @@ type RequestedPartition struct {
 
 // Named may be called on a value that Decode accepted.
 func (p RequestedPartition) Named() rillog.TopicPartition {
-	return rillog.TopicPartition{p.Topic, *p.Partition}
+	return rillog.TopicPartition{Topic: p.Topic, Partition: *p.Partition}
 }
 
 func (p RequestedPartition) check() error {

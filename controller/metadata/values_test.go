@@ -14,7 +14,7 @@ func TestKeysAreDistinguished(t *testing.T) {
 		kind KeyKind
 		tp   rillog.TopicPartition
 	}
-	topic, partition := rillog.TopicPartition{Topic: "state"}, rillog.TopicPartition{"state", 12}
+	topic, partition := rillog.TopicPartition{Topic: "state"}, rillog.TopicPartition{Topic: "state", Partition: 12}
 	for key, want := range map[string]parsed{
 		ClusterIDKey:                            {kind: KindClusterID},
 		ProducerIDsKey:                          {kind: KindProducerIDs},

@@ -15,9 +15,9 @@ func TestAViewReplacesItsImageAndNeverChangesOne(t *testing.T) {
 	b, newB := &Topic{Name: "b", ID: NewTopicID()}, &Topic{Name: "b", ID: NewTopicID()}
 	view := NewView()
 	view.Apply(1, Delta{Topics: map[string]*Topic{"a": a, "b": b}})
-	assert.True(t, view.Exists(rillog.TopicPartition{"a", 1}))
-	assert.False(t, view.Exists(rillog.TopicPartition{"a", 2}))
-	assert.False(t, view.Exists(rillog.TopicPartition{"a", -1}))
+	assert.True(t, view.Exists(rillog.TopicPartition{Topic: "a", Partition: 1}))
+	assert.False(t, view.Exists(rillog.TopicPartition{Topic: "a", Partition: 2}))
+	assert.False(t, view.Exists(rillog.TopicPartition{Topic: "a", Partition: -1}))
 
 	first, replaced := view.Watch()
 	view.Apply(1, Delta{Topics: map[string]*Topic{"b": newB}})

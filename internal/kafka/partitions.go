@@ -31,7 +31,7 @@ func ByTopic(partitions []rillog.TopicPartition) iter.Seq2[string, []int32] {
 // AppendPartitions undoes one step of ByTopic.
 func AppendPartitions(partitions []rillog.TopicPartition, topic string, numbers []int32) []rillog.TopicPartition {
 	for _, n := range numbers {
-		partitions = append(partitions, rillog.TopicPartition{topic, n})
+		partitions = append(partitions, rillog.TopicPartition{Topic: topic, Partition: n})
 	}
 	return partitions
 }

@@ -20,7 +20,7 @@ func topics(prefix string, n int) (all []*client.Topic) {
 func TestTheStoredFormIsFixed(t *testing.T) {
 	meta := Metadata{Origin: New(1700000000000, topics("t", 1)), Subscription: Subscription{Since: 1700000000001, Partitions: 3}, Placeholder: true}
 	const stored = `{"rillog":1,"began":1700000000000,"since":1700000000001,"partitions":3,"placeholder":true,"topics":"AABACAgAgCAIAgIAAEQAAAgQAACBAAAAAAAEAAgAAAA="}`
-	assert.Equal(t, stored, string(meta.Encode())) //nolint:testifylint // the very bytes count
+	assert.Equal(t, stored, string(meta.Encode()))
 	assert.Equal(t, meta, Decode([]byte(stored)))
 }
 

@@ -27,6 +27,7 @@ type meter = base.Meter
 type Broker struct{ meter }
 type Config struct{ Dir string; Host *base.Host }
 type Coordinator interface{ Join() }
+type Security interface{ Apply(base.Host) }
 type Queue[T any] struct{}
 func (*Queue[T]) Enqueue(T) {}
 func Open(Config) *base.Error { return nil }
@@ -61,7 +62,7 @@ func breaking(changes []change) (texts []string) {
 }
 
 func TestOnlyChangesThatBreakUsersFail(t *testing.T) {
-	docs := wordsIn("Open(Config{Dir}), Start, Host, a Coordinator, Enqueue, Stats, Handle, and an Error with its Text and Code")
+	docs := wordsIn("Open(Config{Dir}), Start, Host, a Coordinator, Enqueue, Stats, Handle, Security, and an Error with its Text and Code")
 	export, err := encode(compile(t, source))
 	require.NoError(t, err)
 	recorded, err := decode(export)
@@ -80,6 +81,8 @@ func TestOnlyChangesThatBreakUsersFail(t *testing.T) {
 		"an embedded type loses a method":  {"Stats()", "stats()", "Stats, method set of"},
 		"a name that was not shown goes":   {"Unlisted", "unlisted", ""},
 		"a handle stops being comparable":  {"id int", "id []int", ""},
+		"a config stops being comparable":  {"Dir string;", "Dir string; Clock func();", ""},
+		"a sealed interface grows":         {"Apply(base.Host)", "Apply(base.Host); Policy()", ""},
 		"a field comes":                    {"Dir string;", "Dir, Rack string;", ""},
 		"an alias gains a field":           {"Text string;", "Text, Hint string;", ""},
 		"an internal type changes":         {"ID int", "Name string", ""},

@@ -48,16 +48,38 @@ func diff(old, present *types.Package, where string, promised typeSet, docs show
 			if !wanted(names[1]) || promised.isWiring(lookup(old, names[1], names[2])) {
 				continue
 			}
-			// A type such as a handle is never named, and yet its methods are shown.
-			breaks = breaks && (docs[cmp.Or(names[2], names[1])] || strings.HasSuffix(c.Message, ": added") && docs[names[1]])
-			if strings.Contains(c.Message, "comparable") && isOpaque(lookup(old, names[1], "")) {
-				breaks = false
-			}
+			breaks = breaks && promised.covers(c.Message, lookup(old, names[1], ""), names[2], docs)
 		}
 		changes = append(changes, change{where + ": " + c.Message, breaks})
 	}
 	slices.SortFunc(changes, func(a, b change) int { return strings.Compare(a.text, b.text) })
 	return changes
+}
+
+// sameSpelling matches a change whose two sides may read alike, as when only a type's definition has moved.
+var sameSpelling = regexp.MustCompile(`changed from (.*) to (.*)$`)
+
+// covers reports whether an incompatible change of top, or of its member, can break a program that follows the docs.
+func (s typeSet) covers(message string, top types.Object, member string, docs shown) bool {
+	sides := sameSpelling.FindStringSubmatch(message)
+	switch {
+	case top == nil:
+		return true
+	case sides != nil && sides[1] == sides[2]:
+		return false
+	case strings.Contains(message, "comparable"):
+		return docs[top.Name()] && !isOpaque(top) && !strings.HasSuffix(top.Name(), "Config")
+	case strings.HasSuffix(message, ": added"):
+		return docs[top.Name()] && !s.isSealed(top)
+	}
+	// A type such as a handle is never named, and yet its methods are shown.
+	return docs[cmp.Or(member, top.Name())] && (member != "" || !isInternal(top.Pkg()) || !s.isSealed(top))
+}
+
+// isSealed reports an interface that users cannot implement.
+func (s typeSet) isSealed(obj types.Object) bool {
+	i, ok := obj.Type().Underlying().(*types.Interface)
+	return ok && slices.ContainsFunc(slices.Collect(i.Methods()), func(m *types.Func) bool { return !m.Exported() || s.isWiring(m) })
 }
 
 // isOpaque reports a struct without exported fields, whose values a program has no reason to compare.

@@ -76,7 +76,7 @@ func TestKafkaGoGetsToAnEndThatLiesBehindAGap(t *testing.T) {
 
 	conn, err := kafka.DialLeader(t.Context(), "tcp", s.addr, topic, 0)
 	require.NoError(t, err)
-	defer conn.Close()
+	defer func() { require.NoError(t, conn.Close()) }()
 	for _, from := range []int64{3, 12, end - 1} {
 		_, err := conn.Seek(from, kafka.SeekAbsolute)
 		require.NoError(t, err)

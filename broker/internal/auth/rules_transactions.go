@@ -50,7 +50,7 @@ func addPartitionsToTxn(c *call, req *kmsg.AddPartitionsToTxnRequest) rillog.Rep
 		return c.forward()
 	}
 	return c.answer(&kmsg.AddPartitionsToTxnResponse{Topics: mapSlice(req.Topics, func(t kmsg.AddPartitionsToTxnRequestTopic) kmsg.AddPartitionsToTxnResponseTopic {
-		code := errcode.Of(cmp.Or(requestErr, c.need(write, topic, t.Topic), error(rillog.ErrOperationNotAttempted)))
+		code := errcode.Of(cmp.Or(requestErr, c.need(write, topic, t.Topic), rillog.ErrOperationNotAttempted))
 		return kmsg.AddPartitionsToTxnResponseTopic{Topic: t.Topic, Partitions: mapSlice(t.Partitions, func(p int32) kmsg.AddPartitionsToTxnResponseTopicPartition {
 			return kmsg.AddPartitionsToTxnResponseTopicPartition{Partition: p, ErrorCode: code}
 		})}

@@ -129,7 +129,7 @@ func TestACommandFromAnotherClusterEndsTheMembership(t *testing.T) {
 			require.ErrorIs(t, err, rillog.ErrInconsistentClusterID)
 		}
 		assert.Empty(t, r.nodes[2].heard())
-		require.ErrorContains(t, r.nodes[2].Member.Ready(t.Context()), "belongs to cluster ours, but the coordinator holds theirs")
+		require.ErrorContains(t, r.nodes[2].Ready(t.Context()), "belongs to cluster ours, but the coordinator holds theirs")
 	})
 }
 
@@ -144,7 +144,7 @@ func TestABrokerAnnouncesItsLevelAndLeavesAClusterThatIsPastIt(t *testing.T) {
 		s.Level = metadata.LatestLevel + 1
 		_, err = r.peer(brokerAt(2)).Probe(t.Context(), s)
 		require.ErrorIs(t, err, rillog.ErrNewerFormat)
-		require.ErrorContains(t, r.nodes[2].Member.Ready(t.Context()), "rillog.version 3, and this broker supports up to 2")
+		require.ErrorContains(t, r.nodes[2].Ready(t.Context()), "rillog.version 3, and this broker supports up to 2")
 	})
 }
 

@@ -145,7 +145,7 @@ func (r *rig) start(self metadata.Broker) *node {
 	t.Cleanup(func() {
 		assert.NoError(t, local.Close(ctx))
 		assert.NoError(t, server.Close(ctx))
-		assert.NoError(t, n.Member.Close(ctx))
+		assert.NoError(t, n.Close(ctx))
 	})
 	return n
 }

@@ -39,7 +39,7 @@ func (o outcomes) of(tp rillog.TopicPartition, failure error) error {
 	if err, answered := o[tp]; answered {
 		return err
 	}
-	return cmp.Or(failure, error(rillog.ErrOperationNotAttempted))
+	return cmp.Or(failure, rillog.ErrOperationNotAttempted)
 }
 
 // deliver writes a marker to each partition's leader, once, and returns the partitions that still lack it.
