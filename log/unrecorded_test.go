@@ -80,9 +80,9 @@ var staleCases = map[string]func(t *testing.T) (disk *simdisk.Disk, listed, late
 		disk = withOlderMetadata(t, func(l *Log) { listed = writeIn(t, l, 1, 2, 20) }, func(l *Log) { later = writeIn(t, l, 2, 6, 1000) })
 		return disk, listed, later
 	},
-	"a whole log": func(t *testing.T) (disk *simdisk.Disk, listed, later []string) {
+	"a whole log": func(t *testing.T) (disk *simdisk.Disk, listed, later []string) { //nolint:unparam // the table fixes the signature
 		disk = withOlderMetadata(t, func(*Log) {}, func(l *Log) { later = writeIn(t, l, 2, 4, 1000) })
-		return disk, listed, later
+		return disk, nil, later
 	},
 	"batches where the journal has others": func(t *testing.T) (disk *simdisk.Disk, listed, later []string) {
 		disk = withOlderMetadata(t, func(l *Log) { listed = writeIn(t, l, 1, 4, 20) }, func(l *Log) {

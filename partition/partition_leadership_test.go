@@ -37,8 +37,9 @@ func TestLeadershipIsLostAndGainedThroughFaults(t *testing.T) {
 					for l, err := range next.Leadership(t.Context()) {
 						if l.Leading {
 							got, err := readAll(t.Context(), next, 0)
-							assert.Equal(t, []string{"state"}, got)
-							assert.NoError(t, err)
+							if assert.NoError(t, err) {
+								assert.Equal(t, []string{"state"}, got)
+							}
 						}
 						yield(l, err)
 					}
