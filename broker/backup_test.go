@@ -29,7 +29,7 @@ import (
 	"github.com/rillog/rillog/producer"
 )
 
-func requireSound(t *testing.T, disk *simdisk.Disk) {
+func requireVerifies(t *testing.T, disk *simdisk.Disk) {
 	t.Helper()
 	found, err := broker.Dir{Path: dir, FS: disk}.Verify(t.Context())
 	require.NoError(t, err)
@@ -42,7 +42,7 @@ func restored(t *testing.T, backup []byte) *simdisk.Disk {
 	disk := simdisk.New(1)
 	require.NoError(t, broker.Dir{Path: dir, FS: disk}.Restore(t.Context(), bytes.NewReader(backup)))
 	disk = disk.PowerOff()
-	requireSound(t, disk)
+	requireVerifies(t, disk)
 	return disk
 }
 

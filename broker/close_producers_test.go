@@ -27,7 +27,7 @@ import (
 // holding returns a producer in which so many records linger.
 func holding(t *testing.T, conn rillog.Conn, records int, done func(rillog.Position, error)) *producer.Producer {
 	t.Helper()
-	p := patientProducer(t, conn, producer.Config{Linger: time.Hour})
+	p := failoverProducer(t, conn, producer.Config{Linger: time.Hour})
 	for n := range records {
 		require.NoError(t, p.SendAsync(t.Context(), rillog.Record{Topic: "orders", Value: value(n, 10)}, done))
 	}
@@ -78,7 +78,7 @@ func TestCloseStoresEveryAcceptedRecordOfProducersThatGoOnSending(t *testing.T) 
 	synctest.Test(t, func(t *testing.T) {
 		disk := simdisk.New(1)
 		b := open(t, disk, broker.Config{})
-		p := patientProducer(t, b, producer.Config{BufferMemory: 4096})
+		p := failoverProducer(t, b, producer.Config{BufferMemory: 4096})
 		var accepted atomic.Int32
 		var senders sync.WaitGroup
 		busy := make(chan struct{})
@@ -120,7 +120,7 @@ func TestCloseAbortsAnOpenTransaction(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk, cfg := simdisk.New(1), broker.Config{Transactions: broker.Transactions{StatePartitions: 1}}
 		b := open(t, disk, cfg)
-		p := patientProducer(t, b, producer.Config{TransactionalID: "x"})
+		p := failoverProducer(t, b, producer.Config{TransactionalID: "x"})
 		require.NoError(t, p.Begin(t.Context()))
 		send(t, p, "orders", 3, 10)
 		after := send(t, newProducer(t, b), "orders", 1, 20)

@@ -23,8 +23,8 @@ func eachCluster(t *testing.T, test func(t *testing.T, c *brokertest.Cluster)) {
 	brokertest.Each(t, brokertest.Config{}, test)
 }
 
-// patientProducer outlasts a failover.
-func patientProducer(t *testing.T, conn rillog.Conn, cfg producer.Config) *producer.Producer {
+// failoverProducer outlasts a failover.
+func failoverProducer(t *testing.T, conn rillog.Conn, cfg producer.Config) *producer.Producer {
 	t.Helper()
 	p, err := producer.New(conn, cfg)
 	require.NoError(t, err)
@@ -70,7 +70,7 @@ func TestEveryBrokerOfANewClusterServesEveryCall(t *testing.T) {
 func TestAnotherBrokerTakesOverFromALostController(t *testing.T) {
 	eachCluster(t, func(t *testing.T, c *brokertest.Cluster) {
 		c.CreateTopic(admin.Topic{Name: "orders", Partitions: 3})
-		p, sent := patientProducer(t, c.Conn(), producer.Config{}), stored{}
+		p, sent := failoverProducer(t, c.Conn(), producer.Config{}), stored{}
 		for i, lose := range []func(...int32){c.Kill, c.PowerOff, c.Stop} {
 			sent.add(send(t, p, "orders", 3, i))
 			old := c.Controller()
@@ -92,7 +92,7 @@ func TestABrokerThatBouncesOrLosesItsSessionIsToldEverythingAgain(t *testing.T) 
 	eachCluster(t, func(t *testing.T, c *brokertest.Cluster) {
 		id := c.Others(c.Controller())[0]
 		c.CreateTopic(admin.Topic{Name: "own", Assignment: [][]int32{{id}}})
-		p, sent := patientProducer(t, c.Conn(), producer.Config{}), stored{}
+		p, sent := failoverProducer(t, c.Conn(), producer.Config{}), stored{}
 		leaderEpoch := func() int32 {
 			part, err := c.Broker(id).Partition("own", 0)
 			require.NoError(t, err)
@@ -113,7 +113,7 @@ func TestABrokerThatBouncesOrLosesItsSessionIsToldEverythingAgain(t *testing.T) 
 func TestBrokersAndClientsFollowAChangeOfAddress(t *testing.T) {
 	eachCluster(t, func(t *testing.T, c *brokertest.Cluster) {
 		c.CreateTopic(admin.Topic{Name: "orders", Partitions: 3})
-		p, sent := patientProducer(t, c.Conn(), producer.Config{}), stored{}
+		p, sent := failoverProducer(t, c.Conn(), producer.Config{}), stored{}
 		for _, id := range c.IDs() {
 			sent.add(send(t, p, "orders", 3, 10))
 			old := c.Addr(id)
@@ -184,7 +184,7 @@ func TestABrokerOutOfTheClusterSendsItsClientsElsewhere(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			eachCluster(t, func(t *testing.T, c *brokertest.Cluster) {
 				c.CreateTopic(admin.Topic{Name: "orders", Assignment: [][]int32{{1, 2, 3}}})
-				hasty := patientProducer(t, c.Conn(), producer.Config{Acks: producer.AcksLeader})
+				hasty := failoverProducer(t, c.Conn(), producer.Config{Acks: producer.AcksLeader})
 				sent := send(t, hasty, "orders", 2, 10)
 				c.Settle()
 				cut(c, 1)

@@ -18,9 +18,9 @@ import (
 	"github.com/rillog/rillog/test/exhaustive"
 )
 
-// liveUntilPowerFails opens, sends and closes, and cuts the power at one I/O call.
+// runUntilPowerFails opens, sends and closes, and cuts the power at one I/O call.
 // It returns what was acknowledged, and the disk after the cut: nil if there was none.
-func liveUntilPowerFails(t *testing.T, cfg broker.Config, cutAt int64) (acked stored, rebooted *simdisk.Disk) {
+func runUntilPowerFails(t *testing.T, cfg broker.Config, cutAt int64) (acked stored, rebooted *simdisk.Disk) {
 	disk, acked := simdisk.New(uint64(cutAt)), stored{}
 	var calls atomic.Int64
 	cut := make(chan *simdisk.Disk, 1)
@@ -58,7 +58,7 @@ func TestPowerLossAtAnyCallLosesNoAcknowledgedRecord(t *testing.T) {
 	cfg := broker.Config{Dir: dir, Partitions: 2, TopicDefaults: map[string]string{"segment.bytes": "1024"}}
 	for cutAt, reached := int64(1), true; reached && !t.Failed(); cutAt += exhaustive.Step[int64](5) {
 		synctest.Test(t, func(t *testing.T) {
-			acked, disk := liveUntilPowerFails(t, cfg, cutAt)
+			acked, disk := runUntilPowerFails(t, cfg, cutAt)
 			if reached = disk != nil; !reached {
 				require.Len(t, acked, 8)
 				return

@@ -17,15 +17,15 @@ import (
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
 
-// trio is three machines that are each other's Raft peers.
-type trio struct {
+// raftMachines is three machines that are each other's Raft peers.
+type raftMachines struct {
 	t       *testing.T
 	net     *simnet.Network
 	raftDir string
 }
 
 // boot opens a machine's Raft node, and returns how to open its broker.
-func (c trio) boot(id int32, disk *simdisk.Disk) (node *raft.Coordinator, openBroker func() *broker.Broker) {
+func (c raftMachines) boot(id int32, disk *simdisk.Disk) (node *raft.Coordinator, openBroker func() *broker.Broker) {
 	name, peers := fmt.Sprint("n", id), map[int32]string{1: "n1:9093", 2: "n2:9093", 3: "n3:9093"}
 	host := c.net.Boot(name)
 	ctx := c.t.Context()
@@ -63,7 +63,7 @@ func TestABrokerWithDataNeverHelpsToFormARaftCluster(t *testing.T) {
 	} {
 		t.Run(fmt.Sprint(c), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				disk, machines := simdisk.New(1), trio{t, simnet.New(), c.raftDir}
+				disk, machines := simdisk.New(1), raftMachines{t, simnet.New(), c.raftDir}
 				lone := open(t, disk, broker.Config{ID: c.id})
 				sent := send(t, newProducer(t, lone), "orders", 2, 10)
 				require.NoError(t, lone.Close(t.Context()))
@@ -93,7 +93,7 @@ func TestABrokerWithDataNeverHelpsToFormARaftCluster(t *testing.T) {
 
 func TestRaftNodesWithoutBrokersFormACluster(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		machines := trio{t, simnet.New(), "/raft"}
+		machines := raftMachines{t, simnet.New(), "/raft"}
 		machines.boot(1, simdisk.New(1))
 		machines.boot(2, simdisk.New(2))
 		_, openBroker := machines.boot(3, simdisk.New(3))

@@ -41,7 +41,7 @@ func TestAPEMFileMayFillItsLimitButIsNotCutShort(t *testing.T) {
 	require.ErrorContains(t, load(4<<20+1), "larger than 4194304 bytes")
 }
 
-func TestAStrangerGetsEightRequests(t *testing.T) {
+func TestAnUnauthenticatedClientGetsEightRequests(t *testing.T) {
 	c := connect(t, openSecured(t, withACLs()))
 	for range 8 {
 		answerTo[*kmsg.ApiVersionsResponse](t, c, kmsg.NewPtrApiVersionsRequest())

@@ -175,7 +175,7 @@ func TestAnIDInUseIsRefusedAndItsOwnerKeepsIt(t *testing.T) {
 	}
 }
 
-func TestAnotherClustersDirectoryIsRefusedAndTakesNoOrders(t *testing.T) {
+func TestAnotherClustersDirectoryIsRefusedAndTakesNoCommands(t *testing.T) {
 	for _, info := range []coordinator.Info{{Name: "zookeeper"}, {Name: "raft", WaitsForPeers: true}} {
 		withSharedTree(t, func(t *testing.T, s shared) {
 			// This cluster has a deletion pending for a broker 7, of a topic of the same name.

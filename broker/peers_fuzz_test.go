@@ -34,16 +34,16 @@ type peerMessage struct {
 	op, body string
 }
 
-func spell[V any](t *testing.T, value V) string {
+func toJSON[V any](t *testing.T, value V) string {
 	text, err := json.Marshal(value)
 	require.NoError(t, err)
 	return string(text)
 }
 
-func soundCommands(t *testing.T, image *metadata.Image) []peerMessage {
+func validCommands(t *testing.T, image *metadata.Image) []peerMessage {
 	stamp := controller.Stamp{ClusterID: image.ClusterID, ControllerID: 1, ControllerEpoch: 1, BrokerEpoch: image.Brokers[0].Epoch, Sequence: 1 << 40}
 	command := func(op, body string) peerMessage {
-		return peerMessage{wire.KeyCommand, op, fmt.Sprintf(`{"Stamp":%s,"Body":%s}`, spell(t, stamp), body)}
+		return peerMessage{wire.KeyCommand, op, fmt.Sprintf(`{"Stamp":%s,"Body":%s}`, toJSON(t, stamp), body)}
 	}
 	var all []peerMessage
 	for _, topic := range []*metadata.Topic{image.Topic("t"), image.Topic(kafka.OffsetsTopic)} {
@@ -53,10 +53,10 @@ func soundCommands(t *testing.T, image *metadata.Image) []peerMessage {
 			Replicas: []int32{1, 2, 3}, ISR: []int32{1}, MinISR: 1, ELR: []int32{2}, Adding: []int32{3}, Removing: []int32{2}, Config: topic.Config,
 		}
 		all = append(all,
-			command("LeaderAndIsr", spell(t, cluster.Roles{role})),
-			command("StopReplica", spell(t, []partition.Stop{{TopicPartition: tp, TopicID: topic.ID, PartitionEpoch: p.PartitionEpoch}})),
-			command("Survey", spell(t, []partition.Ref{{TopicPartition: tp, TopicID: topic.ID}})),
-			command("UpdateMetadata", spell(t, metadata.Delta{
+			command("LeaderAndIsr", toJSON(t, cluster.Roles{role})),
+			command("StopReplica", toJSON(t, []partition.Stop{{TopicPartition: tp, TopicID: topic.ID, PartitionEpoch: p.PartitionEpoch}})),
+			command("Survey", toJSON(t, []partition.Ref{{TopicPartition: tp, TopicID: topic.ID}})),
+			command("UpdateMetadata", toJSON(t, metadata.Delta{
 				ClusterID: image.ClusterID, Brokers: image.Brokers, Pending: []string{"t"}, Topics: map[string]*metadata.Topic{topic.Name: topic},
 				Partitions: map[string]map[int32]partition.State{topic.Name: {0: p}},
 				Shared:     &metadata.Shared{Values: map[string][]byte{metadata.ClusterSettingsKey: []byte(`{"version":1,"config":{}}`)}},
@@ -65,25 +65,25 @@ func soundCommands(t *testing.T, image *metadata.Image) []peerMessage {
 	return all
 }
 
-func soundPetitions(t *testing.T, image *metadata.Image) []peerMessage {
-	topic, life := image.Topic("t"), partition.BrokerSession{ID: 1, Epoch: image.Brokers[0].Epoch}
+func validControllerRequests(t *testing.T, image *metadata.Image) []peerMessage {
+	topic, sender := image.Topic("t"), partition.BrokerSession{ID: 1, Epoch: image.Brokers[0].Epoch}
 	p, ref := topic.Partitions[0], partition.Ref{TopicPartition: rillog.TopicPartition{Topic: "t"}, TopicID: topic.ID}
-	report := func(body string) string { return fmt.Sprintf(`{"From":%s,"Body":%s}`, spell(t, life), body) }
+	report := func(body string) string { return fmt.Sprintf(`{"From":%s,"Body":%s}`, toJSON(t, sender), body) }
 	bodies := map[string]string{
-		"CreateTopic":         spell(t, controller.NewTopic{Name: "u", Partitions: 1, ReplicationFactor: 1, Settings: map[string]string{"retention.ms": "1"}}),
-		"DeleteTopic":         spell(t, controller.TopicRef{Name: "t", ID: topic.ID}),
-		"AddPartitions":       spell(t, controller.NewPartitions{Topic: "t", Total: 2, Assignment: [][]int32{{1}}}),
-		"AlterSettings":       spell(t, controller.SettingsChange{Topic: "t", Edits: []topicconfig.Edit{{Name: "retention.ms", Value: "1"}}}),
-		"ElectLeaders":        spell(t, controller.Election{Partitions: []rillog.TopicPartition{ref.TopicPartition}}),
-		"Reassign":            spell(t, []controller.Reassignment{{TopicPartition: ref.TopicPartition, Replicas: []int32{1}}}),
-		"WriteShared":         spell(t, []controller.SharedWrite{{Key: metadata.ClusterSettingsKey, New: []byte(`{"version":1,"config":{}}`)}}),
-		"EnsureInternalTopic": spell(t, kafka.TransactionTopic),
+		"CreateTopic":         toJSON(t, controller.NewTopic{Name: "u", Partitions: 1, ReplicationFactor: 1, Settings: map[string]string{"retention.ms": "1"}}),
+		"DeleteTopic":         toJSON(t, controller.TopicRef{Name: "t", ID: topic.ID}),
+		"AddPartitions":       toJSON(t, controller.NewPartitions{Topic: "t", Total: 2, Assignment: [][]int32{{1}}}),
+		"AlterSettings":       toJSON(t, controller.SettingsChange{Topic: "t", Edits: []topicconfig.Edit{{Name: "retention.ms", Value: "1"}}}),
+		"ElectLeaders":        toJSON(t, controller.Election{Partitions: []rillog.TopicPartition{ref.TopicPartition}}),
+		"Reassign":            toJSON(t, []controller.Reassignment{{TopicPartition: ref.TopicPartition, Replicas: []int32{1}}}),
+		"WriteShared":         toJSON(t, []controller.SharedWrite{{Key: metadata.ClusterSettingsKey, New: []byte(`{"version":1,"config":{}}`)}}),
+		"EnsureInternalTopic": toJSON(t, kafka.TransactionTopic),
 		"Told":                "1",
-		"ReadConsumerKeys":    spell(t, metadata.ConsumersPrefix),
-		"ClaimGroupKeys":      spell(t, controller.GroupLeadership{}),
-		"AlterISR":            report(spell(t, []partition.Proposal{{Ref: ref, LeaderEpoch: p.LeaderEpoch, PartitionEpoch: p.PartitionEpoch, ISR: []partition.BrokerSession{life}}})),
-		"Forfeit":             report(spell(t, []partition.Ref{ref})),
-		"SetStanding":         report(spell(t, metadata.BrokerActive)),
+		"ReadConsumerKeys":    toJSON(t, metadata.ConsumersPrefix),
+		"ClaimGroupKeys":      toJSON(t, controller.GroupLeadership{}),
+		"AlterISR":            report(toJSON(t, []partition.Proposal{{Ref: ref, LeaderEpoch: p.LeaderEpoch, PartitionEpoch: p.PartitionEpoch, ISR: []partition.BrokerSession{sender}}})),
+		"Forfeit":             report(toJSON(t, []partition.Ref{ref})),
+		"SetStanding":         report(toJSON(t, metadata.BrokerActive)),
 	}
 	var all []peerMessage
 	for _, op := range slices.Sorted(maps.Keys(bodies)) {
@@ -118,9 +118,9 @@ func garble(body string, edits []byte) string {
 	return body
 }
 
-// hearGarbled sends a message in process, where nothing recovers a panic, and then uses
+// sendGarbled sends a message in process, where nothing recovers a panic, and then uses
 // what it may have touched. Those uses may fail, but the broker must close, and serve when opened again.
-func hearGarbled(t *testing.T, sound func(*testing.T, *metadata.Image) []peerMessage, which uint8, edits []byte) {
+func sendGarbled(t *testing.T, valid func(*testing.T, *metadata.Image) []peerMessage, which uint8, edits []byte) {
 	disk, cfg := simdisk.New(1), broker.Config{Groups: broker.Groups{OffsetsPartitions: 1}}
 	b := open(t, disk, cfg)
 	p := newProducer(t, b)
@@ -133,7 +133,7 @@ func hearGarbled(t *testing.T, sound func(*testing.T, *metadata.Image) []peerMes
 	}
 
 	image, dialer := b.ClusterImage(), b.Dialer()
-	all := sound(t, image)
+	all := valid(t, image)
 	m := all[int(which)%len(all)]
 	body := fmt.Sprintf(`{"Op":%q,"Cluster":%q,"To":1,"Directory":%q}`+"\n%s", m.op, image.ClusterID, image.Brokers[0].Directory, garble(m.body, edits))
 	t.Log(body)
@@ -153,7 +153,7 @@ func hearGarbled(t *testing.T, sound func(*testing.T, *metadata.Image) []peerMes
 		return answer.Err
 	})
 	if len(edits) == 0 {
-		require.NoError(t, err, "the message was meant to be sound")
+		require.NoError(t, err, "the message was meant to be valid")
 	}
 
 	a := admin.New(b)
@@ -178,21 +178,21 @@ func hearGarbled(t *testing.T, sound func(*testing.T, *metadata.Image) []peerMes
 
 func errorOf[R any](_ R, err error) error { return err }
 
-func FuzzCommandsThatMakeNoSense(f *testing.F) {
+func FuzzMalformedCommands(f *testing.F) {
 	for which := range uint8(8) {
 		f.Add(which, []byte{})
 	}
 	f.Add(uint8(7), []byte{41, 0}) // the topic of offsets has no partitions
 	f.Fuzz(func(t *testing.T, which uint8, edits []byte) {
-		synctest.Test(t, func(t *testing.T) { hearGarbled(t, soundCommands, which, edits) })
+		synctest.Test(t, func(t *testing.T) { sendGarbled(t, validCommands, which, edits) })
 	})
 }
 
-func FuzzPetitionsThatMakeNoSense(f *testing.F) {
+func FuzzMalformedControllerRequests(f *testing.F) {
 	for which := range uint8(14) {
 		f.Add(which, []byte{})
 	}
 	f.Fuzz(func(t *testing.T, which uint8, edits []byte) {
-		synctest.Test(t, func(t *testing.T) { hearGarbled(t, soundPetitions, which, edits) })
+		synctest.Test(t, func(t *testing.T) { sendGarbled(t, validControllerRequests, which, edits) })
 	})
 }

@@ -33,7 +33,7 @@ func TestARepairedBrokerServesAllButTheDamagedBatch(t *testing.T) {
 		_, err := broker.Dir{Path: dir, FS: disk}.Verify(ctx)
 		require.ErrorIs(t, err, rillog.ErrLocked)
 		require.NoError(t, b.Close(ctx))
-		requireSound(t, disk)
+		requireVerifies(t, disk)
 
 		segment := dir + "/orders-0" + firstSegment
 		for name, at := range map[string]int64{segment: 450, dir + "/coordinator/checkpoint": 3, dir + "/broker.properties": 12} {
@@ -52,7 +52,7 @@ func TestARepairedBrokerServesAllButTheDamagedBatch(t *testing.T) {
 		require.Equal(t, sent, read(t, b, "orders", "readers"))
 		require.Contains(t, send(t, newProducer(t, b), "orders", 1, 1), rillog.Position{Offset: 5})
 		require.NoError(t, b.Close(ctx))
-		requireSound(t, disk)
+		requireVerifies(t, disk)
 	})
 }
 
@@ -65,7 +65,7 @@ func TestLostMetadataIsNotRepairedButARunningBrokerRewritesIt(t *testing.T) {
 		require.NoError(t, disk.FlipBit(tree, 8*70))
 		time.Sleep(10 * time.Minute)
 		require.NoError(t, b.Close(t.Context()))
-		requireSound(t, disk)
+		requireVerifies(t, disk)
 		b = open(t, disk, broker.Config{})
 		require.Equal(t, sent, read(t, b, "orders", ""))
 		require.NoError(t, b.Close(t.Context()))

@@ -90,7 +90,7 @@ func TestFinishingARepairShowsTheDamageThatItHidBeforeMendingIt(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, found, mended)
 		require.Contains(t, aside, segment+".1.aside")
-		requireSound(t, disk)
+		requireVerifies(t, disk)
 	})
 }
 

@@ -18,8 +18,8 @@ import (
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
 
-// troubledLife gives a broker on each coordinator that needs no server, and its clients, much to complain of.
-func troubledLife(t *testing.T, logger *slog.Logger) {
+// runWithFailures gives a broker on each coordinator that needs no server, and its clients, much to complain of.
+func runWithFailures(t *testing.T, logger *slog.Logger) {
 	for _, onRaft := range []bool{false, true} {
 		synctest.Test(t, func(t *testing.T) {
 			disk, cfg := simdisk.New(1), broker.Config{Logger: logger, Storage: broker.Storage{ScrubInterval: time.Second}}
@@ -46,7 +46,7 @@ func TestWithoutALoggerNothingIsPrinted(t *testing.T) {
 		slog.SetLogLoggerLevel(slog.LevelDebug)
 		for _, logger := range []*slog.Logger{nil, slog.Default()} {
 			fmt.Print(mark)
-			troubledLife(t, logger)
+			runWithFailures(t, logger)
 		}
 		return
 	}

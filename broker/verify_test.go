@@ -32,7 +32,7 @@ func TestAStoreThatPackageLogWroteAloneIsVerifiedAndRepaired(t *testing.T) {
 				_, err := l.AppendEach(ctx, log.Entry{Value: []byte("lost")}, log.Entry{Value: []byte("kept")})
 				require.NoError(t, err)
 			})
-			requireSound(t, disk)
+			requireVerifies(t, disk)
 
 			segment := dir + "/" + name + firstSegment
 			require.NoError(t, disk.FlipBit(segment, 8*65))
@@ -40,7 +40,7 @@ func TestAStoreThatPackageLogWroteAloneIsVerifiedAndRepaired(t *testing.T) {
 			_, aside, err := broker.Dir{Path: dir, FS: disk}.Repair(ctx)
 			require.NoError(t, err)
 			require.Contains(t, aside, segment+".1.aside")
-			requireSound(t, disk)
+			requireVerifies(t, disk)
 
 			require.NoError(t, vfs.WriteFile(disk, dir+"/format", []byte("unfinished repair\n")))
 			require.Equal(t, []string{dir + "/format"}, damagedFiles(t, disk))
@@ -108,7 +108,7 @@ func TestABackupHasTheMetadataOfACoordinatorOutsideTheDataDirectory(t *testing.T
 		var backup bytes.Buffer
 		require.NoError(t, b.Backup(t.Context(), &backup))
 		require.NoError(t, b.Close(t.Context()))
-		requireSound(t, disk)
+		requireVerifies(t, disk)
 
 		require.Equal(t, sent, read(t, open(t, restored(t, backup.Bytes()), broker.Config{}), "orders", ""))
 	})

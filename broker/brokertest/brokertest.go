@@ -90,15 +90,15 @@ type Cluster struct {
 	clients *simnet.Host
 	conn    *conn
 	tree    *watch.Coordinator
-	journal *journal
-	// founded is closed once broker 1 is the first controller. The others wait to join until then.
-	founded chan struct{}
+	log     *eventLog
+	// firstElected is closed once broker 1 is the first controller. The others wait to join until then.
+	firstElected chan struct{}
 	// background holds dying brokers, lingering sessions and loopback connections.
 	background sync.WaitGroup
-	// cuts holds the paths between brokers that Cut and its kin have broken.
+	// cuts holds the paths between brokers that Cut and CutOneWay have broken.
 	cuts map[[2]int32]bool
 
-	// mu guards machines, and their addr and life.
+	// mu guards machines, and their addr and process.
 	mu       sync.Mutex
 	machines []*machine
 }
@@ -115,8 +115,8 @@ func New(t testing.TB, cfg Config) *Cluster {
 		cfg.SessionTimeout = cmp.Or(cfg.SessionTimeout, 3*time.Second)
 	}
 	cfg.SessionTimeout = cmp.Or(cfg.SessionTimeout, 6*time.Second)
-	c := &Cluster{t: t, cfg: cfg, net: simnet.New(), journal: newJournal(cfg.Log), cuts: map[[2]int32]bool{}}
-	c.founded = make(chan struct{})
+	c := &Cluster{t: t, cfg: cfg, net: simnet.New(), log: newEventLog(cfg.Log), cuts: map[[2]int32]bool{}}
+	c.firstElected = make(chan struct{})
 	c.net.SetLatency(c.latency)
 	c.ctx, c.cancel = context.WithCancel(context.WithoutCancel(t.Context()))
 	c.clients = c.net.Boot(hostName(Clients))
@@ -130,21 +130,21 @@ func New(t testing.TB, cfg Config) *Cluster {
 		c.must(err, "open the coordinator")
 	}
 	for range cfg.Brokers {
-		c.install()
+		c.addMachine()
 	}
 	for _, m := range c.machines {
 		c.start(m)
 	}
-	c.found()
+	c.awaitFirstController()
 	c.Settle()
 	return c
 }
 
-// found keeps the first election from being a race, which a test would see lost only now and then.
-func (c *Cluster) found() {
+// awaitFirstController keeps the first election from being a race, which a test would see lost only now and then.
+func (c *Cluster) awaitFirstController() {
 	c.t.Helper()
-	defer close(c.founded)
-	ctx, cancel := context.WithTimeout(c.ctx, c.patience())
+	defer close(c.firstElected)
+	ctx, cancel := context.WithTimeout(c.ctx, c.waitTimeout())
 	defer cancel()
 	c.must(c.Broker(1).Ready(ctx), "wait for the first controller")
 }
@@ -177,10 +177,10 @@ func (c *Cluster) Backend() Backend { return c.cfg.Backend }
 // close kills the brokers, which is quick whatever state they are in.
 func (c *Cluster) close() {
 	if c.t.Failed() && c.cfg.Log == nil {
-		c.t.Logf("brokertest: the cluster's log (seed %d):\n%s", c.cfg.Seed, c.journal)
+		c.t.Logf("brokertest: the cluster's log (seed %d):\n%s", c.cfg.Seed, c.log)
 	}
 	for _, m := range c.machines {
-		if m.life != nil {
+		if m.process != nil {
 			c.crash(m, false)
 		}
 	}
@@ -212,5 +212,5 @@ func (c *Cluster) latency() time.Duration {
 	return rand.N(max(0, most) + 1)
 }
 
-// patience bounds every wait of the cluster's own.
-func (c *Cluster) patience() time.Duration { return time.Minute + 4*c.cfg.SessionTimeout }
+// waitTimeout bounds every wait of the cluster's own.
+func (c *Cluster) waitTimeout() time.Duration { return time.Minute + 4*c.cfg.SessionTimeout }

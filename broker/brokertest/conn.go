@@ -30,9 +30,9 @@ func (d *conn) Seeds() (seeds []rillog.Node) {
 	return seeds
 }
 
-// bridge listens on loopback, and joins each connection to the same address in
+// proxyLoopback listens on loopback, and joins each connection to the same address in
 // the simulated network, so that outside clients meet the same faults.
-func (c *Cluster) bridge() (addr string) {
+func (c *Cluster) proxyLoopback() (addr string) {
 	c.t.Helper()
 	listener, err := new(net.ListenConfig).Listen(c.ctx, "tcp", "127.0.0.1:0")
 	c.must(err, "listen on loopback")
@@ -56,7 +56,7 @@ func (c *Cluster) bridge() (addr string) {
 // relay copies both ways until either end, or the cluster, closes.
 func (c *Cluster) relay(outside net.Conn, addr string) {
 	defer func() { _ = outside.Close() }()
-	dialing, cancel := context.WithTimeout(c.ctx, c.patience())
+	dialing, cancel := context.WithTimeout(c.ctx, c.waitTimeout())
 	inside, err := c.clients.Dial(dialing, addr)
 	if cancel(); err != nil {
 		return

@@ -27,8 +27,8 @@ type drive struct {
 type faults struct {
 	full, stalled, failed, paused bool
 	intercept                     func(op, path string) error
-	// scarred says that the running broker has met a fault, which may outlast the healing.
-	scarred bool
+	// hadFault says that the running broker has met a fault, which may outlast the healing.
+	hadFault bool
 }
 
 func (c *Cluster) newDrive(id int32) *drive {
@@ -39,7 +39,7 @@ func (c *Cluster) newDrive(id int32) *drive {
 
 func (d *drive) mount(disk *simdisk.Disk) {
 	disk.Intercept(func(op simdisk.Op) error { return d.intercept(disk, op) })
-	d.change(func(f *faults) { d.disk, f.paused, f.scarred = disk, false, f.failed || f.intercept != nil })
+	d.change(func(f *faults) { d.disk, f.paused, f.hadFault = disk, false, f.failed || f.intercept != nil })
 }
 
 func (d *drive) crash(powerCut bool) {
@@ -58,7 +58,7 @@ func (d *drive) change(edit func(*faults)) {
 	d.changed = make(chan struct{})
 }
 
-func (d *drive) look() (*simdisk.Disk, faults, <-chan struct{}) {
+func (d *drive) snapshot() (*simdisk.Disk, faults, <-chan struct{}) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.disk, d.faults, d.changed
@@ -69,7 +69,7 @@ func (d *drive) intercept(disk *simdisk.Disk, op simdisk.Op) error {
 		time.Sleep(d.latency())
 	}
 	for {
-		mounted, f, changed := d.look()
+		mounted, f, changed := d.snapshot()
 		switch {
 		case mounted != disk:
 			return simdisk.ErrDead
@@ -87,13 +87,13 @@ func (d *drive) intercept(disk *simdisk.Disk, op simdisk.Op) error {
 
 // broken reports whether the broker cannot be expected to hold its replicas.
 func (d *drive) broken() bool {
-	_, f, _ := d.look()
+	_, f, _ := d.snapshot()
 	return f.full || f.stalled || f.failed
 }
 
-func (d *drive) suspect() bool {
-	_, f, _ := d.look()
-	return f.full || f.scarred
+func (d *drive) mayFailClose() bool {
+	_, f, _ := d.snapshot()
+	return f.full || f.hadFault
 }
 
 // FillDisk leaves no room on a broker's disk, beyond what deleting frees.
@@ -114,7 +114,7 @@ func (c *Cluster) StallDisk(id int32) {
 // failed takes no writes, even after HealDisk, until it is restarted.
 func (c *Cluster) FailDisk(id int32) {
 	c.t.Helper()
-	c.machine("FailDisk", id).drive.change(func(f *faults) { f.failed, f.scarred = true, true })
+	c.machine("FailDisk", id).drive.change(func(f *faults) { f.failed, f.hadFault = true, true })
 }
 
 // InterceptDisk calls fn before every call to a broker's disk, on any goroutine.
@@ -123,7 +123,7 @@ func (c *Cluster) FailDisk(id int32) {
 // lock, read, write, stat, truncate and sync. Paths are as in Files.
 func (c *Cluster) InterceptDisk(id int32, fn func(op, path string) error) {
 	c.t.Helper()
-	c.machine("InterceptDisk", id).drive.change(func(f *faults) { f.intercept, f.scarred = fn, true })
+	c.machine("InterceptDisk", id).drive.change(func(f *faults) { f.intercept, f.hadFault = fn, true })
 }
 
 // HealDisk ends the four faults above, which otherwise outlast a restart.
@@ -131,14 +131,14 @@ func (c *Cluster) HealDisk(id int32) {
 	c.t.Helper()
 	d := c.machine("HealDisk", id).drive
 	d.disk.SetCapacity(math.MaxInt64)
-	d.change(func(f *faults) { *f = faults{paused: f.paused, scarred: f.scarred} })
+	d.change(func(f *faults) { *f = faults{paused: f.paused, hadFault: f.hadFault} })
 }
 
 // EmptyDisk gives a broker that is down a new disk.
 func (c *Cluster) EmptyDisk(id int32) {
 	c.t.Helper()
 	m := c.machine("EmptyDisk", id)
-	if m.life != nil {
+	if m.process != nil {
 		c.t.Fatalf("brokertest: EmptyDisk: broker %d is running", id)
 	}
 	m.drive, m.emptied = c.newDrive(id), true
@@ -151,7 +151,7 @@ func (c *Cluster) CopyDisk(id int32) (restore func()) {
 	down := func(action string) *drive {
 		c.t.Helper()
 		m := c.machine(action, id)
-		if m.life != nil {
+		if m.process != nil {
 			c.t.Fatalf("brokertest: %s: broker %d is running", action, id)
 		}
 		return m.drive

@@ -23,7 +23,7 @@ const (
 	firstPort = 9092
 )
 
-// machine is where one broker lives, again and again.
+// machine is a broker's address, disk and faults, which outlast its restarts.
 type machine struct {
 	id   int32
 	addr string
@@ -31,23 +31,23 @@ type machine struct {
 	moves  int
 	moving bool
 	drive  *drive
-	// life is nil while the broker is down, and last is the latest there was.
-	life, last *life
+	// process is nil while the broker is down, and last is the latest there was.
+	process, last *process
 	// emptied says that a session of an earlier disk may still hold the id.
 	emptied bool
-	// severed and paused hold the faults that keep it from the coordinator.
-	severed, paused bool
+	// coordinatorCut and paused hold the faults that keep it from the coordinator.
+	coordinatorCut, paused bool
 	// mute and deaf cut it off from the other brokers too.
 	mute, deaf bool
 }
 
-// life is one process.
-type life struct {
+// process is one run of a broker, from its start to its stop or crash.
+type process struct {
 	broker   *broker.Broker
 	replicas *replica.Manager
 	// hosts are the broker's, and its Raft node's, so that either can be cut off alone.
-	hosts  []*simnet.Host
-	tether *tether
+	hosts []*simnet.Host
+	coord *faultyCoordinator
 	// node is nil unless the cluster uses Raft.
 	node *raft.Coordinator
 }
@@ -57,23 +57,23 @@ func raftAddr(id int32) string { return raftHost(id) + ":9093" }
 
 func (c *Cluster) usesRaft() bool { return c.cfg.NewCoordinator == nil && c.cfg.Backend == Raft }
 
-// install adds a machine that is down.
-func (c *Cluster) install() *machine {
+// addMachine adds a machine that is down.
+func (c *Cluster) addMachine() *machine {
 	c.t.Helper()
 	id := int32(len(c.machines) + 1)
 	m := &machine{id: id, drive: c.newDrive(id)}
-	c.address(m)
+	c.assignAddr(m)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.machines = append(c.machines, m)
 	return m
 }
 
-func (c *Cluster) address(m *machine) {
+func (c *Cluster) assignAddr(m *machine) {
 	c.t.Helper()
 	addr := fmt.Sprintf("%s:%d", hostName(m.id), firstPort+m.moves)
 	if c.cfg.Loopback {
-		addr = c.bridge()
+		addr = c.proxyLoopback()
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -89,12 +89,12 @@ func (c *Cluster) start(m *machine) {
 func (c *Cluster) open(m *machine) (err error) {
 	c.t.Helper()
 	if m.moving {
-		c.address(m)
+		c.assignAddr(m)
 	}
-	l := &life{hosts: []*simnet.Host{c.net.Boot(hostName(m.id)), c.net.Boot(raftHost(m.id))}}
+	l := &process{hosts: []*simnet.Host{c.net.Boot(hostName(m.id)), c.net.Boot(raftHost(m.id))}}
 	defer func() {
 		if err != nil {
-			c.journal.note("Broker %d does not start: %v", m.id, err)
+			c.log.note("Broker %d does not start: %v", m.id, err)
 			for _, host := range l.hosts {
 				host.Kill()
 			}
@@ -102,21 +102,21 @@ func (c *Cluster) open(m *machine) (err error) {
 		}
 	}()
 	dead := make(chan struct{})
-	logger := c.journal.logger(m.id, dead)
-	ctx, cancel := context.WithTimeout(c.ctx, c.patience())
+	logger := c.log.logger(m.id, dead)
+	ctx, cancel := context.WithTimeout(c.ctx, c.waitTimeout())
 	defer cancel()
 	coord, err := c.openCoordinator(ctx, m, l, logger)
 	if err != nil {
 		return fmt.Errorf("open its coordinator: %w", err)
 	}
-	l.tether = newTether(c, coord, dead, m.emptied)
-	l.tether.hold(m.severed, false)
+	l.coord = newFaultyCoordinator(c, coord, dead, m.emptied)
+	l.coord.setFaults(m.coordinatorCut, false)
 
 	cfg := broker.Config{Logger: logger, Groups: broker.Groups{OffsetsPartitions: 3}}
 	if c.cfg.Configure != nil {
 		c.cfg.Configure(m.id, &cfg)
 	}
-	cfg.ID, cfg.Dir, cfg.Coordinator = m.id, dataDir, l.tether
+	cfg.ID, cfg.Dir, cfg.Coordinator = m.id, dataDir, l.coord
 	cfg.FS, cfg.Dial = m.drive.disk, l.hosts[0].Dial
 	if cfg.Listener, err = l.hosts[0].Listen(m.addr); err != nil {
 		return errors.Join(err, coord.Close(ctx))
@@ -131,11 +131,11 @@ func (c *Cluster) open(m *machine) (err error) {
 	l.replicas = parts.Replicas
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	m.life, m.last = l, l
+	m.process, m.last = l, l
 	return nil
 }
 
-func (c *Cluster) openCoordinator(ctx context.Context, m *machine, l *life, logger *slog.Logger) (coordinator.Coordinator, error) {
+func (c *Cluster) openCoordinator(ctx context.Context, m *machine, l *process, logger *slog.Logger) (coordinator.Coordinator, error) {
 	switch {
 	case c.cfg.NewCoordinator != nil:
 		return c.cfg.NewCoordinator(ctx, m.id)
@@ -160,8 +160,8 @@ func (c *Cluster) openCoordinator(ctx context.Context, m *machine, l *life, logg
 
 // crash cuts the broker off from the world, and then lets its goroutines end.
 func (c *Cluster) crash(m *machine, powerCut bool) {
-	l := c.takeLife(m)
-	l.tether.die()
+	l := c.takeProcess(m)
+	l.coord.kill()
 	for _, host := range l.hosts {
 		if powerCut {
 			host.PowerOff()
@@ -176,14 +176,14 @@ func (c *Cluster) crash(m *machine, powerCut bool) {
 	})
 	if m.paused {
 		m.paused = false
-		c.rewire()
+		c.applyCuts()
 	}
 }
 
-func (c *Cluster) takeLife(m *machine) (l *life) {
+func (c *Cluster) takeProcess(m *machine) (l *process) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	l, m.life = m.life, nil
+	l, m.process = m.process, nil
 	return l
 }
 
@@ -203,14 +203,14 @@ func (c *Cluster) machine(doing string, id int32) *machine {
 	if m == nil {
 		c.t.Fatalf("brokertest: %s: there is no broker %d", doing, id)
 	}
-	c.journal.note("%s %d", doing, id)
+	c.log.note("%s %d", doing, id)
 	return m
 }
 
 func (c *Cluster) running(doing string, id int32) *machine {
 	c.t.Helper()
 	m := c.machine(doing, id)
-	if m.life == nil {
+	if m.process == nil {
 		c.t.Fatalf("brokertest: %s: broker %d is down", doing, id)
 	}
 	return m
@@ -238,10 +238,10 @@ func (c *Cluster) Broker(id int32) *broker.Broker {
 	m := c.find(id)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if m == nil || m.life == nil {
+	if m == nil || m.process == nil {
 		return nil
 	}
-	return m.life.broker
+	return m.process.broker
 }
 
 // Replica returns the working replica on a running broker, for a test that looks inside one. It is wiring, and may change.
@@ -249,10 +249,10 @@ func (c *Cluster) Replica(id int32, topic string, index int32) (*partition.Repli
 	m := c.find(id)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if m == nil || m.life == nil {
+	if m == nil || m.process == nil {
 		return nil, fmt.Errorf("broker %d: %w", id, rillog.ErrBrokerNotAvailable)
 	}
-	return m.life.replicas.Partition(rillog.TopicPartition{Topic: topic, Partition: index})
+	return m.process.replicas.Partition(rillog.TopicPartition{Topic: topic, Partition: index})
 }
 
 // Addr is a broker's HOST:PORT, or empty if there is no such broker. It is real only with Loopback.

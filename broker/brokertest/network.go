@@ -36,8 +36,8 @@ func (c *Cluster) Deafen(id int32) {
 }
 
 func (c *Cluster) isolate(m *machine, mute, deaf bool) {
-	m.severed, m.mute, m.deaf = true, m.mute || mute, m.deaf || deaf
-	c.rewire()
+	m.coordinatorCut, m.mute, m.deaf = true, m.mute || mute, m.deaf || deaf
+	c.applyCuts()
 }
 
 // CutCoordinator cuts a broker off from the coordinator alone: on Raft, its node from the other nodes.
@@ -58,7 +58,7 @@ func (c *Cluster) CutOneWay(from, to int32) {
 	c.t.Helper()
 	c.path("Cut", from, to)
 	c.cuts[[2]int32{from, to}] = true
-	c.rewire()
+	c.applyCuts()
 }
 
 // Delay makes what one broker sends another take this long.
@@ -82,13 +82,13 @@ func (c *Cluster) Disconnect(a, b int32) {
 
 // Heal ends every fault of the network. Pauses, and faults of disks, stay.
 func (c *Cluster) Heal() {
-	c.journal.note("Heal")
+	c.log.note("Heal")
 	clear(c.cuts)
 	for _, m := range c.machines {
-		m.severed, m.mute, m.deaf = false, false, false
+		m.coordinatorCut, m.mute, m.deaf = false, false, false
 	}
 	c.net.Restore()
-	c.rewire()
+	c.applyCuts()
 }
 
 func (c *Cluster) path(doing string, from, to int32) (string, string) {
@@ -98,12 +98,12 @@ func (c *Cluster) path(doing string, from, to int32) (string, string) {
 			c.t.Fatalf("brokertest: %s: there is no broker %d", doing, id)
 		}
 	}
-	c.journal.note("%s %s > %s", doing, hostName(from), hostName(to))
+	c.log.note("%s %s > %s", doing, hostName(from), hostName(to))
 	return hostName(from), hostName(to)
 }
 
-// rewire makes the network's cuts those that the faults add up to.
-func (c *Cluster) rewire() {
+// applyCuts makes the network's cuts those that the faults add up to.
+func (c *Cluster) applyCuts() {
 	for _, a := range c.machines {
 		c.net.SetCut(hostName(Clients), hostName(a.id), a.paused || c.cuts[[2]int32{Clients, a.id}])
 		c.net.SetCut(hostName(a.id), hostName(Clients), a.paused || c.cuts[[2]int32{a.id, Clients}])
@@ -111,13 +111,13 @@ func (c *Cluster) rewire() {
 			if a != b {
 				apart := a.paused || b.paused || a.mute || b.deaf
 				c.net.SetCut(hostName(a.id), hostName(b.id), apart || c.cuts[[2]int32{a.id, b.id}])
-				c.net.SetCut(raftHost(a.id), raftHost(b.id), apart || a.severedAlone() || b.severedAlone())
+				c.net.SetCut(raftHost(a.id), raftHost(b.id), apart || a.onlyCoordinatorCut() || b.onlyCoordinatorCut())
 			}
 		}
-		if a.life != nil {
-			a.life.tether.hold(a.severed, a.paused)
+		if a.process != nil {
+			a.process.coord.setFaults(a.coordinatorCut, a.paused)
 		}
 	}
 }
 
-func (m *machine) severedAlone() bool { return m.severed && !m.mute && !m.deaf }
+func (m *machine) onlyCoordinatorCut() bool { return m.coordinatorCut && !m.mute && !m.deaf }

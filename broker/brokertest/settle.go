@@ -29,7 +29,7 @@ func (c *Cluster) Await(what string, done func() bool) {
 
 func (c *Cluster) await(what string, check func() error) {
 	c.t.Helper()
-	deadline := time.Now().Add(c.patience())
+	deadline := time.Now().Add(c.waitTimeout())
 	retry := backoff.Exponential{First: time.Millisecond, Max: 100 * time.Millisecond}
 	for try := 0; ; try++ {
 		err := check()
@@ -37,7 +37,7 @@ func (c *Cluster) await(what string, check func() error) {
 			return
 		}
 		if time.Now().After(deadline) {
-			c.must(err, "waited %v for %s", c.patience(), what)
+			c.must(err, "waited %v for %s", c.waitTimeout(), what)
 		}
 		time.Sleep(retry.Delay(try))
 	}
@@ -46,7 +46,7 @@ func (c *Cluster) await(what string, check func() error) {
 // CreateTopic creates a topic, and waits until the cluster has settled.
 func (c *Cluster) CreateTopic(topic admin.Topic) {
 	c.t.Helper()
-	ctx, cancel := context.WithTimeout(c.ctx, c.patience())
+	ctx, cancel := context.WithTimeout(c.ctx, c.waitTimeout())
 	defer cancel()
 	c.must(c.Broker(c.Controller()).Controller().CreateTopic(ctx, topic), "create a topic")
 	c.Settle()
@@ -91,15 +91,15 @@ func (c *Cluster) Leader(topic string, partition int32) (id int32) {
 // Heal cuts between healthy brokers first, or it may never be so.
 func (c *Cluster) Settle() {
 	c.t.Helper()
-	goals := goals{}
-	c.await("the cluster to settle", func() error { return c.settled(goals) })
+	targets := targetWatermarks{}
+	c.await("the cluster to settle", func() error { return c.checkSettled(targets) })
 }
 
-// goals holds the high watermark that each leader had when its ISR was first seen full.
+// targetWatermarks holds the high watermark that each leader had when its ISR was first seen full.
 // Followers must reach that one, since under steady writes they never have the latest.
-type goals map[reign]int64
+type targetWatermarks map[leaderTerm]int64
 
-type reign struct {
+type leaderTerm struct {
 	topic            string
 	partition, epoch int32
 }
@@ -107,7 +107,7 @@ type reign struct {
 // connected reports whether the broker can be expected to have a session.
 func (c *Cluster) connected(id int32) bool {
 	m := c.find(id)
-	return m != nil && m.life != nil && !m.paused && !m.severed && (!c.usesRaft() || !m.drive.broken())
+	return m != nil && m.process != nil && !m.paused && !m.coordinatorCut && (!c.usesRaft() || !m.drive.broken())
 }
 
 func (c *Cluster) healthy(id int32) bool { return c.connected(id) && !c.find(id).drive.broken() }
@@ -181,7 +181,7 @@ func (c *Cluster) agree(views []view, role string, holder func(view) int32, fit 
 	return id, nil
 }
 
-func (c *Cluster) settled(goals goals) error {
+func (c *Cluster) checkSettled(targets targetWatermarks) error {
 	views, err := c.views()
 	if err != nil {
 		return err
@@ -190,7 +190,7 @@ func (c *Cluster) settled(goals goals) error {
 		return err
 	}
 	for _, v := range views {
-		if err := c.knowsMembers(v); err != nil {
+		if err := c.checkMembers(v); err != nil {
 			return err
 		}
 		if len(v.partitions) != len(views[0].partitions) {
@@ -199,7 +199,7 @@ func (c *Cluster) settled(goals goals) error {
 	}
 	for topic, partitions := range views[0].partitions {
 		for _, p := range partitions {
-			if err := c.partitionSettled(views, goals, topic, p); err != nil {
+			if err := c.checkPartitionSettled(views, targets, topic, p); err != nil {
 				return fmt.Errorf("%s-%d (leader %d, replicas %v, ISR %v): %w", topic, p.Partition, p.Leader, p.Replicas, p.ISR, err)
 			}
 		}
@@ -207,10 +207,10 @@ func (c *Cluster) settled(goals goals) error {
 	return nil
 }
 
-func (c *Cluster) knowsMembers(v view) error {
+func (c *Cluster) checkMembers(v view) error {
 	for _, m := range c.machines {
 		listed := slices.ContainsFunc(v.Brokers, func(b kmsg.MetadataResponseBroker) bool { return b.NodeID == m.id })
-		gone := m.life == nil || m.paused || m.severed
+		gone := m.process == nil || m.paused || m.coordinatorCut
 		if listed && gone || !listed && c.healthy(m.id) {
 			return fmt.Errorf("broker %d has yet to hear whether broker %d is alive", v.id, m.id)
 		}
@@ -218,7 +218,7 @@ func (c *Cluster) knowsMembers(v view) error {
 	return nil
 }
 
-func (c *Cluster) partitionSettled(views []view, goals goals, topic string, p kmsg.MetadataResponseTopicPartition) error {
+func (c *Cluster) checkPartitionSettled(views []view, targets targetWatermarks, topic string, p kmsg.MetadataResponseTopicPartition) error {
 	for _, v := range views {
 		if q := v.partition(topic, p.Partition); q.Leader != p.Leader || q.LeaderEpoch != p.LeaderEpoch || !slices.Equal(q.ISR, p.ISR) || !slices.Equal(q.Replicas, p.Replicas) {
 			return fmt.Errorf("broker %d sees leader %d, replicas %v and ISR %v", v.id, q.Leader, q.Replicas, q.ISR)
@@ -235,12 +235,12 @@ func (c *Cluster) partitionSettled(views []view, goals goals, topic string, p km
 	if err != nil {
 		return err
 	}
-	committed, reign := leader.Offsets().HighWatermark, reign{topic, p.Partition, p.LeaderEpoch}
-	if goal, set := goals[reign]; set {
-		committed = min(goal, committed)
+	committed, key := leader.Offsets().HighWatermark, leaderTerm{topic, p.Partition, p.LeaderEpoch}
+	if target, set := targets[key]; set {
+		committed = min(target, committed)
 	}
 	if !slices.ContainsFunc(healthy, func(id int32) bool { return !slices.Contains(p.ISR, id) }) {
-		goals[reign] = committed
+		targets[key] = committed
 	}
 	for _, id := range healthy {
 		replica, err := c.Broker(id).Partition(topic, p.Partition)

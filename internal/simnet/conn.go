@@ -22,8 +22,8 @@ type conn struct {
 	accepted bool
 	out      stream
 
-	closed, broken  bool
-	readBy, writeBy time.Time
+	closed, broken              bool
+	readDeadline, writeDeadline time.Time
 }
 
 // stream is what one end has written and the other has not read.
@@ -49,7 +49,7 @@ func (s *stream) release(delay time.Duration) {
 	for i := range s.segments {
 		if seg := &s.segments[i]; seg.held {
 			seg.held, seg.due = false, time.Now().Add(delay)
-			s.changed.fire()
+			s.changed.broadcast()
 		}
 	}
 }
@@ -75,21 +75,21 @@ func (c *conn) send(seg segment) {
 	seg.held, seg.due = f.cut, time.Now().Add(c.host.net.latency()+f.delay)
 	c.out.segments = append(c.out.segments, seg)
 	c.out.size += len(seg.data)
-	c.out.changed.fire()
+	c.out.changed.broadcast()
 }
 
 func (c *conn) wake() {
-	c.out.changed.fire()
-	c.peer.out.changed.fire()
+	c.out.changed.broadcast()
+	c.peer.out.changed.broadcast()
 }
 
-// hangUp closes this end, and tells the other behind all that was written.
-func (c *conn) hangUp(end error) {
+// closeWith closes this end, and tells the other behind all that was written.
+func (c *conn) closeWith(end error) {
 	c.send(segment{end: end})
-	c.shut()
+	c.closeLocal()
 }
 
-func (c *conn) shut() {
+func (c *conn) closeLocal() {
 	c.closed = true
 	c.wake()
 	if !c.out.gap && !slices.ContainsFunc(c.out.segments, func(seg segment) bool { return seg.held }) {
@@ -120,10 +120,10 @@ func (c *conn) Read(p []byte) (int, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for {
-		if err := c.failure(c.readBy); err != nil {
+		if err := c.failure(c.readDeadline); err != nil {
 			return 0, err
 		}
-		until := c.readBy
+		until := c.readDeadline
 		if len(in.segments) > 0 {
 			next := in.segments[0]
 			if next.arrived() {
@@ -148,7 +148,7 @@ func (s *stream) take(p []byte) (taken int) {
 		}
 	}
 	s.size -= taken
-	s.changed.fire()
+	s.changed.broadcast()
 	return taken
 }
 
@@ -157,7 +157,7 @@ func (c *conn) Write(p []byte) (int, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for {
-		if err := c.failure(c.writeBy); err != nil {
+		if err := c.failure(c.writeDeadline); err != nil {
 			return 0, err
 		}
 		if c.peer.out.ended() {
@@ -166,12 +166,12 @@ func (c *conn) Write(p []byte) (int, error) {
 		if c.out.size < window {
 			break
 		}
-		n.wait(context.Background(), &c.out.changed, c.writeBy)
+		n.wait(context.Background(), &c.out.changed, c.writeDeadline)
 	}
 	if len(p) > 0 {
 		c.send(segment{data: bytes.Clone(p)})
 	}
-	if far := c.peer.host; far.dead && !far.dark && !n.faults[c.path()].cut && !n.faults[c.peer.path()].cut {
+	if far := c.peer.host; far.dead && !far.poweredOff && !n.faults[c.path()].cut && !n.faults[c.peer.path()].cut {
 		c.reset() // the machine is up, and does not know the connection
 	}
 	return len(p), nil
@@ -183,16 +183,16 @@ func (c *conn) Close() error {
 	if c.closed {
 		return net.ErrClosed
 	}
-	c.hangUp(io.EOF)
+	c.closeWith(io.EOF)
 	return nil
 }
 
 func (c *conn) LocalAddr() net.Addr  { return c.local }
 func (c *conn) RemoteAddr() net.Addr { return c.peer.local }
 
-func (c *conn) SetDeadline(t time.Time) error      { return c.set(t, &c.readBy, &c.writeBy) }
-func (c *conn) SetReadDeadline(t time.Time) error  { return c.set(t, &c.readBy) }
-func (c *conn) SetWriteDeadline(t time.Time) error { return c.set(t, &c.writeBy) }
+func (c *conn) SetDeadline(t time.Time) error      { return c.set(t, &c.readDeadline, &c.writeDeadline) }
+func (c *conn) SetReadDeadline(t time.Time) error  { return c.set(t, &c.readDeadline) }
+func (c *conn) SetWriteDeadline(t time.Time) error { return c.set(t, &c.writeDeadline) }
 
 func (c *conn) set(t time.Time, deadlines ...*time.Time) error {
 	c.host.net.mu.Lock()

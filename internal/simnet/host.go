@@ -8,12 +8,12 @@ import (
 	"time"
 )
 
-// Host is one life of one machine.
+// Host is one boot of one machine.
 type Host struct {
 	net  *Network
 	name string
-	// dead refuses every call of this life. With dark, the machine is silent too.
-	dead, dark bool
+	// dead refuses every call on this Host. With poweredOff, the machine is silent too.
+	dead, poweredOff bool
 }
 
 // Boot starts a machine, or starts it again after Kill or PowerOff. The
@@ -21,8 +21,8 @@ type Host struct {
 func (n *Network) Boot(name string) *Host {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if old := n.hosts[name]; old != nil && old.dark {
-		old.dark = false
+	if old := n.hosts[name]; old != nil && old.poweredOff {
+		old.poweredOff = false
 		for c := range n.conns {
 			if c.peer.host == old && c.out.size > 0 {
 				c.reset()
@@ -30,32 +30,32 @@ func (n *Network) Boot(name string) *Host {
 		}
 	}
 	n.hosts[name] = &Host{net: n, name: name}
-	n.changed.fire()
+	n.changed.broadcast()
 	return n.hosts[name]
 }
 
 // Kill ends the machine's process: its connections are reset, and dials are refused.
-func (h *Host) Kill() { h.die(false) }
+func (h *Host) Kill() { h.stop(false) }
 
 // PowerOff ends the machine without a sign: its connections and dials to it hang.
-func (h *Host) PowerOff() { h.die(true) }
+func (h *Host) PowerOff() { h.stop(true) }
 
-func (h *Host) die(dark bool) {
+func (h *Host) stop(poweredOff bool) {
 	n := h.net
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	h.dead, h.dark = true, dark
+	h.dead, h.poweredOff = true, poweredOff
 	for c := range n.conns {
 		switch {
 		case c.host != h:
-		case dark:
+		case poweredOff:
 			c.out.dropHeld()
-			c.shut()
+			c.closeLocal()
 		case !c.closed:
-			c.hangUp(syscall.ECONNRESET)
+			c.closeWith(syscall.ECONNRESET)
 		}
 	}
-	n.changed.fire()
+	n.changed.broadcast()
 }
 
 // Listen takes an address, which is any HOST:PORT that is not in use.
@@ -83,7 +83,7 @@ func (h *Host) Dial(ctx context.Context, address string) (net.Conn, error) {
 			err = ctx.Err()
 		case h.dead:
 			err = syscall.ENETDOWN
-		case l != nil && (l.host.dark || n.faults[path{h.name, l.host.name}].cut || n.faults[path{l.host.name, h.name}].cut):
+		case l != nil && (l.host.poweredOff || n.faults[path{h.name, l.host.name}].cut || n.faults[path{l.host.name, h.name}].cut):
 			n.wait(ctx, &n.changed, time.Time{})
 			continue
 		case l == nil || !l.open():
@@ -103,7 +103,7 @@ func (h *Host) connect(l *listener) *conn {
 	near.peer = far
 	n.conns[near], n.conns[far] = struct{}{}, struct{}{}
 	l.backlog = append(l.backlog, far)
-	n.changed.fire()
+	n.changed.broadcast()
 	return near
 }
 
@@ -141,11 +141,11 @@ func (l *listener) Close() error {
 	}
 	for _, c := range l.backlog {
 		if !c.closed {
-			c.hangUp(syscall.ECONNRESET)
+			c.closeWith(syscall.ECONNRESET)
 		}
 	}
 	l.closed, l.backlog = true, nil
-	n.changed.fire()
+	n.changed.broadcast()
 	return nil
 }
 

@@ -12,7 +12,7 @@ import (
 type Network struct {
 	// mu guards everything in the package.
 	mu sync.Mutex
-	// hosts holds the latest life of each machine.
+	// hosts holds the latest boot of each machine.
 	hosts     map[string]*Host
 	listeners map[string]*listener // by address, also once closed
 	conns     map[*conn]struct{}   // the ends that are open, or have bytes held by a cut
@@ -112,13 +112,13 @@ func (n *Network) release() {
 			}
 		}
 	}
-	n.changed.fire()
+	n.changed.broadcast()
 }
 
 // signal wakes all who wait for a change. The network's mutex guards it.
 type signal struct{ c chan struct{} }
 
-func (s *signal) fire() {
+func (s *signal) broadcast() {
 	if s.c != nil {
 		close(s.c)
 		s.c = nil

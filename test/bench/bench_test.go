@@ -70,10 +70,10 @@ func (l listStore) read(_ context.Context, visit func([]byte) bool) error {
 }
 
 func TestCheckNoticesLossDuplicationAndDamage(t *testing.T) {
-	sent := newLedger(20)
-	p := sent.pen()
+	sent := newTally(20)
+	p := sent.generator()
 	a, b, c := slices.Clone(p.next()), slices.Clone(p.next()), slices.Clone(p.next())
-	p.sign()
+	p.commit()
 	damaged := slices.Clone(c)
 	damaged[19]++
 	require.NoError(t, sent.check(t.Context(), listStore{values: [][]byte{c, a, b}}))

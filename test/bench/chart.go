@@ -15,7 +15,7 @@ const (
 	plotRight  = 850
 	plotTop    = 92
 	bandHeight = 34
-	laneHeight = 12
+	rowHeight  = 12
 )
 
 // chartStyle paints a background too, since a page's theme need not be the system's.
@@ -52,7 +52,7 @@ func bandsOf(rows []row) (bands []band) {
 	return bands
 }
 
-func (b band) height() int { return max(bandHeight, len(b)*laneHeight+8) }
+func (b band) height() int { return max(bandHeight, len(b)*rowHeight+8) }
 
 // canvas is an SVG with a logarithmic axis from least to most.
 type canvas struct {
@@ -106,7 +106,7 @@ func chart(rows []row) []byte {
 		c.text(12, middle-2, "", "start", b[0].title)
 		c.text(12, middle+11, "faint", "start", "against "+b[0].peer)
 		for i, r := range b {
-			c.lane(r, middle+i*laneHeight-(len(b)-1)*laneHeight/2)
+			c.plotRow(r, middle+i*rowHeight-(len(b)-1)*rowHeight/2)
 		}
 		y += b.height()
 	}
@@ -155,7 +155,7 @@ func (c *canvas) axis(bottom int) {
 	}
 }
 
-func (c *canvas) lane(r row, y int) {
+func (c *canvas) plotRow(r row, y int) {
 	ratios, class := r.ratios(), "met"
 	middle := median(ratios)
 	if limit := r.goal.limit(r.size); limit > 0 {

@@ -35,7 +35,7 @@ type job struct {
 	Task   string
 	Spec   spec
 	Length time.Duration
-	Seat   seat
+	Node   nodeConfig
 }
 
 type report struct {
@@ -69,7 +69,7 @@ func work(text string) (err error) {
 	}
 	process := j.Task
 	if j.Task == taskNode {
-		process += fmt.Sprint(j.Seat.ID)
+		process += fmt.Sprint(j.Node.ID)
 	}
 	endProfiles, err := j.Spec.Profiles.start(map[string]string{"side": j.Spec.Kind, "process": process})
 	if err != nil {

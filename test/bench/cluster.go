@@ -41,7 +41,7 @@ func (c *clusterStore) start(ctx context.Context, s spec) error {
 	for place.ID = 1; place.ID <= clusterSize; place.ID++ {
 		own := s
 		own.Dir = filepath.Join(s.Dir, fmt.Sprint(place.ID))
-		started, err := startChild(ctx, job{Task: taskNode, Spec: own, Seat: place})
+		started, err := startChild(ctx, job{Task: taskNode, Spec: own, Node: place})
 		if err != nil {
 			return err
 		}
@@ -58,7 +58,7 @@ func (c *clusterStore) start(ctx context.Context, s spec) error {
 	return c.joinRillog(ctx, addrs, s)
 }
 
-func freePorts() (s seat, err error) {
+func freePorts() (s nodeConfig, err error) {
 	for _, ports := range [][]int{s.Clients[:], s.Peers[:]} {
 		for i := range ports {
 			l, listenErr := net.Listen("tcp", loopback(0))
@@ -75,7 +75,7 @@ func freePorts() (s seat, err error) {
 
 // leading finds the node that says that it leads.
 func (c *clusterStore) leading(ctx context.Context) (found int32, err error) {
-	err = persist(ctx, func(context.Context) error {
+	err = retry(ctx, func(context.Context) error {
 		for id, n := range c.nodes {
 			if r, err := n.ask(); err != nil || r.Leads {
 				found = id
@@ -128,7 +128,7 @@ func (c *clusterStore) joinJetStream(ctx context.Context, addrs []string, s spec
 	for i := range s.Partitions {
 		client.streams = append(client.streams, streamName(i))
 		// The servers refuse until all three know each other.
-		if err := persist(ctx, func(ctx context.Context) error {
+		if err := retry(ctx, func(ctx context.Context) error {
 			_, err := client.js.CreateStream(ctx, jetstream.StreamConfig{Name: streamName(i), Storage: jetstream.FileStorage, Replicas: clusterSize})
 			return err
 		}); err != nil {
@@ -145,7 +145,7 @@ func (c *clusterStore) joinJetStream(ctx context.Context, addrs []string, s spec
 		return err
 	}
 	client.conn = conn
-	client.js, err = jetstream.New(conn, jetstream.WithDefaultTimeout(patience))
+	client.js, err = jetstream.New(conn, jetstream.WithDefaultTimeout(waitTimeout))
 	return err
 }
 
@@ -171,9 +171,9 @@ const (
 	tryLimit = 3 * time.Second
 )
 
-// persist repeats try until it succeeds or patience ends.
-func persist(ctx context.Context, try func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+// retry repeats try until it succeeds or waitTimeout ends.
+func retry(ctx context.Context, try func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
 	for {
 		once, cancel := context.WithTimeout(ctx, tryLimit)

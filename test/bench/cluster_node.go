@@ -17,8 +17,8 @@ import (
 
 const clusterSize = 3
 
-// seat is one node's place in a cluster. Nodes are numbered from 1.
-type seat struct {
+// nodeConfig is one node's place in a cluster. Nodes are numbered from 1.
+type nodeConfig struct {
 	ID int32
 	// Clients and Peers hold the loopback ports of all nodes, in order.
 	Clients, Peers [clusterSize]int
@@ -38,7 +38,7 @@ func runNode(ctx context.Context, j job, asked <-chan struct{}, tell func(report
 	if j.Spec.Kind == kindJetStream {
 		start = startJetStreamNode
 	}
-	n, err := start(ctx, j.Spec.Dir, j.Seat)
+	n, err := start(ctx, j.Spec.Dir, j.Node)
 	if err != nil {
 		return err
 	}
@@ -55,7 +55,7 @@ func runNode(ctx context.Context, j job, asked <-chan struct{}, tell func(report
 	return errors.Join(err, n.close())
 }
 
-func startRillogNode(ctx context.Context, dir string, s seat) (n node, err error) {
+func startRillogNode(ctx context.Context, dir string, s nodeConfig) (n node, err error) {
 	raftConfig := raft.Config{ID: s.ID, Dir: filepath.Join(dir, "raft"), Peers: map[int32]string{}}
 	for i, port := range s.Peers {
 		raftConfig.Peers[int32(i+1)] = loopback(port)
@@ -88,7 +88,7 @@ func startRillogNode(ctx context.Context, dir string, s seat) (n node, err error
 	return n, b.Ready(ctx)
 }
 
-func startJetStreamNode(ctx context.Context, dir string, s seat) (node, error) {
+func startJetStreamNode(ctx context.Context, dir string, s nodeConfig) (node, error) {
 	opts := &server.Options{
 		ServerName: fmt.Sprint("n", s.ID), Host: "127.0.0.1", Port: s.Clients[s.ID-1], NoSigs: true, NoLog: true,
 		Cluster:   server.ClusterOpts{Name: "bench", Host: "127.0.0.1", Port: s.Peers[s.ID-1]},
@@ -108,7 +108,7 @@ func startJetStreamNode(ctx context.Context, dir string, s seat) (node, error) {
 		},
 		close: func() error { srv.Shutdown(); srv.WaitForShutdown(); return nil },
 	}
-	return n, persist(ctx, func(context.Context) error {
+	return n, retry(ctx, func(context.Context) error {
 		if !srv.JetStreamIsCurrent() {
 			return errors.New("JetStream has no leader")
 		}

@@ -18,11 +18,11 @@ const (
 )
 
 // timedLoad is a load of any length.
-type timedLoad func(ctx context.Context, st store, sent *ledger, length time.Duration) (float64, error)
+type timedLoad func(ctx context.Context, st store, sent *tally, length time.Duration) (float64, error)
 
 // warmed runs l briefly for nothing, and then for its figure.
 func (b *bench) warmed(l timedLoad) load {
-	return func(ctx context.Context, st store, sent *ledger) (float64, error) {
+	return func(ctx context.Context, st store, sent *tally) (float64, error) {
 		if _, err := l(ctx, st, sent, b.duration/warmUpShare); err != nil {
 			return 0, err
 		}
@@ -50,9 +50,9 @@ func (c *countdown) rate(records uint64) float64 {
 func microsecondsSince(t time.Time) float64 { return time.Since(t).Seconds() * 1e6 }
 
 // medianLatency has one sender wait for each send.
-func medianLatency(ctx context.Context, st store, sent *ledger, length time.Duration) (float64, error) {
-	p := sent.pen()
-	defer p.sign()
+func medianLatency(ctx context.Context, st store, sent *tally, length time.Duration) (float64, error) {
+	p := sent.generator()
+	defer p.commit()
 	var latencies []float64
 	for run := startCountdown(length); p.count == 0 || !run.over.Load() && ctx.Err() == nil; {
 		value, start := p.next(), time.Now()
@@ -66,14 +66,14 @@ func medianLatency(ctx context.Context, st store, sent *ledger, length time.Dura
 
 // waitingSenders gives the rate of n senders that each wait for each send.
 func waitingSenders(n int) timedLoad {
-	return func(ctx context.Context, st store, sent *ledger, length time.Duration) (float64, error) {
+	return func(ctx context.Context, st store, sent *tally, length time.Duration) (float64, error) {
 		before, run := sent.count.Load(), startCountdown(length)
 		defer context.AfterFunc(ctx, func() { run.over.Store(true) })()
 		var senders errgroup.Group
 		for range n {
 			senders.Go(func() (err error) {
-				p := sent.pen()
-				defer p.sign()
+				p := sent.generator()
+				defer p.commit()
 				for err == nil && (p.count == 0 || !run.over.Load()) {
 					err = st.send(ctx, p.next())
 				}
@@ -90,16 +90,16 @@ func waitingSenders(n int) timedLoad {
 // pacedTail gives the 99th percentile of latency at a fixed rate, timed from
 // when each send was due, so that a stall counts against all that it delays.
 func pacedTail(perSecond int) timedLoad {
-	return func(ctx context.Context, st store, sent *ledger, length time.Duration) (float64, error) {
+	return func(ctx context.Context, st store, sent *tally, length time.Duration) (float64, error) {
 		gap := time.Second / time.Duration(perSecond)
 		total := int(length/gap) + 1
 		due := make(chan time.Time, total)
 		latencies := make([][]float64, pacedSenders)
 		var senders errgroup.Group
 		for i := range latencies {
-			p := sent.pen()
+			p := sent.generator()
 			senders.Go(func() error {
-				defer p.sign()
+				defer p.commit()
 				for at := range due {
 					if err := st.send(ctx, p.next()); err != nil {
 						return err
@@ -121,11 +121,11 @@ func pacedTail(perSecond int) timedLoad {
 	}
 }
 
-// pouring gives the rate of one sender that does not wait, up to the last acknowledgement.
-func pouring(ctx context.Context, st store, sent *ledger, length time.Duration) (float64, error) {
-	p, run := sent.pen(), startCountdown(length)
-	defer p.sign()
-	err := st.(bulkStore).pour(ctx, func() []byte {
+// bulkRate gives the rate of one sender that does not wait, up to the last acknowledgement.
+func bulkRate(ctx context.Context, st store, sent *tally, length time.Duration) (float64, error) {
+	p, run := sent.generator(), startCountdown(length)
+	defer p.commit()
+	err := st.(bulkStore).sendAll(ctx, func() []byte {
 		if run.over.Load() && p.count > 0 {
 			return nil
 		}

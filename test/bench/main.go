@@ -58,7 +58,7 @@ func groups() []group {
 	return []group{
 		{names: []string{"one"}, run: (*bench).oneSender},
 		{names: []string{"senders"}, run: (*bench).senders},
-		{names: []string{"crowd"}, run: (*bench).crowd, optional: true},
+		{names: []string{"crowd"}, run: (*bench).manySenders, optional: true},
 		{names: []string{"tail"}, run: (*bench).tail, optional: true},
 		{names: []string{"bulk"}, run: (*bench).bulk},
 		{names: []string{"nosync"}, run: (*bench).bulkWithoutSync},

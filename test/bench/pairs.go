@@ -50,14 +50,14 @@ func tagged(ctx context.Context, side string, f func(context.Context)) {
 }
 
 // load drives a store, notes what was acknowledged, and returns its figure.
-type load func(context.Context, store, *ledger) (float64, error)
+type load func(context.Context, store, *tally) (float64, error)
 
 // fresh is a side that puts a load on a new store each time, then reads it back.
 func (b *bench) fresh(s spec, l load) *side {
 	return &side{spec: s, run: func(ctx context.Context) (figure float64, err error) {
 		err = b.inNewDir(s, func(s spec) error {
 			return s.with(ctx, func(st store) error {
-				sent := newLedger(s.Size)
+				sent := newTally(s.Size)
 				if figure, err = l(ctx, st, sent); err == nil {
 					tagged(ctx, "check", func(ctx context.Context) { err = sent.check(ctx, st) })
 				}

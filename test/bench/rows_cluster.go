@@ -10,13 +10,13 @@ import (
 
 func (b *bench) replicated(ctx context.Context) (rows []row, err error) {
 	for _, partitions := range b.partitionsOr(1, 16) {
-		peer := rival{
+		peer := competitor{
 			"JetStream with sync, three replicas of " + plural(partitions, "stream"),
 			spec{Kind: kindJetStream, Partitions: partitions}, atLeast(4, 4), atLeast(10, 10),
 		}
-		more, err := b.hold(ctx, contest{
+		more, err := b.runComparison(ctx, comparison{
 			title: "64 durable senders, three replicas", unit: unitRate, load: waitingSenders(64),
-			partitions: []int{partitions}, cluster: true, rivals: []rival{peer},
+			partitions: []int{partitions}, cluster: true, competitors: []competitor{peer},
 		})
 		if rows = append(rows, more...); err != nil {
 			return rows, err
@@ -42,16 +42,16 @@ func (b *bench) failover(ctx context.Context) (rows []row, err error) {
 }
 
 // outage warms the cluster, kills its leader, and times one send from the kill.
-func (b *bench) outage(ctx context.Context, st store, sent *ledger) (float64, error) {
+func (b *bench) outage(ctx context.Context, st store, sent *tally) (float64, error) {
 	c := st.(*clusterStore)
 	if _, err := waitingSenders(64)(ctx, c, sent, b.duration/3); err != nil {
 		return 0, err
 	}
-	p := sent.pen()
-	defer p.sign()
+	p := sent.generator()
+	defer p.commit()
 	send := c.send
 	if j, ok := c.store.(*jetStreamStore); ok {
-		send = j.insist
+		send = j.sendWithRetries
 	}
 	start := time.Now()
 	if err := c.killLeader(); err != nil {
@@ -61,11 +61,11 @@ func (b *bench) outage(ctx context.Context, st store, sent *ledger) (float64, er
 	return microsecondsSince(start) / 1000, err
 }
 
-// insist does for JetStream what Rillog's producer does by itself: it sends
+// sendWithRetries does for JetStream what Rillog's producer does by itself: it sends
 // again, and often, without making a duplicate.
-func (j *jetStreamStore) insist(ctx context.Context, value []byte) error {
+func (j *jetStreamStore) sendWithRetries(ctx context.Context, value []byte) error {
 	id := jetstream.WithMsgID(strconv.FormatUint(stampOf(value), 10))
-	return persist(ctx, func(ctx context.Context) error {
+	return retry(ctx, func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
 		defer cancel()
 		_, err := j.js.Publish(ctx, j.streams[0], value, id, jetstream.WithRetryAttempts(0))

@@ -19,7 +19,7 @@ type terms struct{ raft, controller, partitions int64 }
 func (b *bench) elections(ctx context.Context) ([]row, error) {
 	var held terms
 	s := spec{Kind: kindRillog, Size: slices.Min(b.sizes), Partitions: 16, Cluster: true}
-	rate, err := b.fresh(s, func(ctx context.Context, st store, sent *ledger) (rate float64, err error) {
+	rate, err := b.fresh(s, func(ctx context.Context, st store, sent *tally) (rate float64, err error) {
 		held, err = st.(*clusterStore).electionsDuring(ctx, func() error {
 			spinners, err := startChild(ctx, job{Task: taskSpin})
 			if err != nil {
@@ -57,7 +57,7 @@ func (c *clusterStore) electionsDuring(ctx context.Context, f func() error) (ter
 
 // terms waits for any election that is under way.
 func (c *clusterStore) terms(ctx context.Context) (t terms, err error) {
-	err = persist(ctx, func(ctx context.Context) error {
+	err = retry(ctx, func(ctx context.Context) error {
 		t = terms{}
 		for _, n := range c.nodes {
 			r, err := n.ask()

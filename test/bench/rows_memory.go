@@ -51,14 +51,14 @@ func (b *bench) idleMemory(ctx context.Context) ([]row, error) {
 func measureIdle(ctx context.Context, j job, tell func(report) error) error {
 	before := liveBytes()
 	return j.Spec.with(ctx, func(st store) error {
-		sent := newLedger(j.Spec.Size)
-		p := sent.pen()
+		sent := newTally(j.Spec.Size)
+		p := sent.generator()
 		for range j.Spec.Partitions {
 			if err := st.send(ctx, p.next()); err != nil {
 				return err
 			}
 		}
-		p.sign()
+		p.commit()
 		time.Sleep(j.Length)
 		each := (liveBytes() - before) / float64(j.Spec.Partitions) / 1024
 		if err := sent.check(ctx, st); err != nil {
@@ -110,12 +110,12 @@ func (b *bench) fillOverTCP(ctx context.Context, c *child, s spec) (peak report,
 		return peak, err
 	}
 	defer func() { err = errors.Join(err, st.close(ctx)) }()
-	sent := newLedger(s.Size)
-	p := sent.pen()
-	if err := st.pour(ctx, p.upTo(recordsIn(b.unreadMB, s.Size))); err != nil {
+	sent := newTally(s.Size)
+	p := sent.generator()
+	if err := st.sendAll(ctx, p.upTo(recordsIn(b.unreadMB, s.Size))); err != nil {
 		return peak, err
 	}
-	p.sign()
+	p.commit()
 	if peak, err = c.ask(); err != nil {
 		return peak, err
 	}

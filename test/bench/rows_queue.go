@@ -43,8 +43,8 @@ func (b *bench) queueRate(ctx context.Context) (rows []row, err error) {
 func (b *bench) queueSide(s spec) *side {
 	return &side{spec: s, run: func(ctx context.Context) (figure float64, err error) {
 		err = b.withQueue(ctx, s, func(q jobQueue) error {
-			sent := newLedger(s.Size)
-			c := startCrew(ctx, q, sent, nil)
+			sent := newTally(s.Size)
+			c := startWorkers(ctx, q, sent, nil)
 			defer c.stop()
 			if _, err := waitingSenders(64)(ctx, q, sent, b.duration/warmUpShare); err != nil {
 				return err
@@ -78,18 +78,18 @@ func (b *bench) withQueue(ctx context.Context, s spec, f func(jobQueue) error) e
 	})
 }
 
-// crew works a queue, and sums up the jobs that ran.
-type crew struct {
-	sent       *ledger
+// workerPool works a queue, and sums up the jobs that ran.
+type workerPool struct {
+	sent       *tally
 	count, sum atomic.Uint64
 	cancel     context.CancelFunc
 	ended      chan struct{}
 	err        error
 }
 
-// startCrew holds each job until gate is closed, if there is one.
-func startCrew(ctx context.Context, q jobQueue, sent *ledger, gate <-chan struct{}) *crew {
-	c := &crew{sent: sent, ended: make(chan struct{})}
+// startWorkers holds each job until gate is closed, if there is one.
+func startWorkers(ctx context.Context, q jobQueue, sent *tally, gate <-chan struct{}) *workerPool {
+	c := &workerPool{sent: sent, ended: make(chan struct{})}
 	ctx, c.cancel = context.WithCancel(ctx)
 	go func() {
 		defer close(c.ended)
@@ -106,13 +106,13 @@ func startCrew(ctx context.Context, q jobQueue, sent *ledger, gate <-chan struct
 	return c
 }
 
-func (c *crew) stop() {
+func (c *workerPool) stop() {
 	c.cancel()
 	<-c.ended
 }
 
-func (c *crew) catchUp() error {
-	for deadline := time.Now().Add(patience); c.count.Load() < c.sent.count.Load(); {
+func (c *workerPool) catchUp() error {
+	for deadline := time.Now().Add(waitTimeout); c.count.Load() < c.sent.count.Load(); {
 		select {
 		case <-c.ended:
 			return errors.Join(errors.New("the workers stopped early"), c.err)
@@ -126,7 +126,7 @@ func (c *crew) catchUp() error {
 }
 
 // finish wants each job to have run once, byte for byte.
-func (c *crew) finish() error {
+func (c *workerPool) finish() error {
 	if err := c.catchUp(); err != nil {
 		return err
 	}
@@ -157,10 +157,10 @@ func (b *bench) queueHeap(ctx context.Context) (rows []row, err error) {
 }
 
 func (b *bench) heapOfJobs(ctx context.Context, q *rillogQueue, size int, delay time.Duration) (float64, error) {
-	before, sent, gate := liveBytes(), newLedger(size), make(chan struct{})
-	c := startCrew(ctx, q, sent, gate)
+	before, sent, gate := liveBytes(), newTally(size), make(chan struct{})
+	c := startWorkers(ctx, q, sent, gate)
 	defer c.stop()
-	p := sent.pen()
+	p := sent.generator()
 	err := q.fill(ctx, p.upTo(b.jobs), delay)
 	time.Sleep(b.duration / 3) // for the workers to read as far ahead as they will
 	added := liveBytes() - before
@@ -173,7 +173,7 @@ func (b *bench) heapOfJobs(ctx context.Context, q *rillogQueue, size int, delay 
 		return 0, fmt.Errorf("the queue holds %d of %d jobs", held, b.jobs)
 	}
 	if delay == 0 {
-		p.sign()
+		p.commit()
 	}
 	return added, c.finish()
 }
@@ -245,7 +245,7 @@ func openJetStreamQueue(ctx context.Context, s spec) (jobQueue, error) {
 	j.stream, err = j.js.CreateStream(ctx, jetstream.StreamConfig{Name: j.streams[0], Storage: jetstream.FileStorage, Retention: jetstream.WorkQueuePolicy})
 	if err == nil {
 		j.consumer, err = j.stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
-			Durable: "workers", AckPolicy: jetstream.AckExplicitPolicy, AckWait: patience, MaxAckPending: pullMessages,
+			Durable: "workers", AckPolicy: jetstream.AckExplicitPolicy, AckWait: waitTimeout, MaxAckPending: pullMessages,
 		})
 	}
 	if err != nil {
@@ -279,7 +279,7 @@ func (j *jetStreamQueue) work(ctx context.Context, handle func([]byte)) error {
 	if err := workers.Wait(); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), waitTimeout)
 	defer cancel()
 	for ; ; time.Sleep(time.Millisecond) {
 		if info, err := j.consumer.Info(ctx); err != nil || info.NumAckPending == 0 {

@@ -52,7 +52,7 @@ func (b *bench) withFilled(ctx context.Context, s spec, use func(*filled) error)
 		records := recordsIn(b.storedMB, s.Size)
 		s.Filling = true
 		err := s.with(ctx, func(st store) error {
-			return st.(bulkStore).pour(ctx, newLedger(s.Size).pen().upTo(records))
+			return st.(bulkStore).sendAll(ctx, newTally(s.Size).generator().upTo(records))
 		})
 		if err != nil {
 			return fmt.Errorf("fill %v: %w", s, err)
@@ -163,7 +163,7 @@ func (f *filled) timeOpening(ctx context.Context) (float64, error) {
 
 // openAndProbe times an opening up to the first durable write and the first read.
 func openAndProbe(ctx context.Context, j job, tell func(report) error) error {
-	value, start := newLedger(j.Spec.Size).pen().next(), time.Now()
+	value, start := newTally(j.Spec.Size).generator().next(), time.Now()
 	return j.Spec.with(ctx, func(st store) error {
 		offset, err := st.(logStore).append(ctx, value)
 		if err != nil {
@@ -186,13 +186,13 @@ func openAndProbe(ctx context.Context, j job, tell func(report) error) error {
 // writeUntilKilled reports after j.Length, and is still writing when it dies.
 func writeUntilKilled(ctx context.Context, j job, tell func(report) error) error {
 	return j.Spec.with(ctx, func(st store) error {
-		sent, write := newLedger(j.Spec.Size), waitingSenders(64)
+		sent, write := newTally(j.Spec.Size), waitingSenders(64)
 		if _, err := write(ctx, st, sent, j.Length); err != nil {
 			return err
 		}
 		acknowledged := report{Records: sent.count.Load()}
 		time.AfterFunc(j.Length/warmUpShare, func() { _ = tell(acknowledged) }) // it fails only without a parent
-		_, err := write(ctx, st, sent, patience)
+		_, err := write(ctx, st, sent, waitTimeout)
 		return errors.Join(err, errors.New("the writer was not killed"))
 	})
 }

@@ -37,12 +37,12 @@ func (b *bench) exactlyOnce(ctx context.Context) (rows []row, err error) {
 }
 
 func (b *bench) compareGuarantees(ctx context.Context, st *rillogStore, s spec) (exactly, atLeast []float64, err error) {
-	sent := newLedger(s.Size)
-	p := sent.pen()
-	if err := st.pour(ctx, p.upTo(recordsIn(b.storedMB, s.Size))); err != nil {
+	sent := newTally(s.Size)
+	p := sent.generator()
+	if err := st.sendAll(ctx, p.upTo(recordsIn(b.storedMB, s.Size))); err != nil {
 		return nil, nil, err
 	}
-	p.sign()
+	p.commit()
 	under := func(g stream.Guarantee) *side {
 		return &side{spec: s, run: func(ctx context.Context) (float64, error) { return copyStream(ctx, st, sent, g) }}
 	}
@@ -52,7 +52,7 @@ func (b *bench) compareGuarantees(ctx context.Context, st *rillogStore, s spec) 
 }
 
 // copyStream times from the first input until the last is committed, and then checks the copy.
-func copyStream(ctx context.Context, st *rillogStore, sent *ledger, g stream.Guarantee) (rate float64, err error) {
+func copyStream(ctx context.Context, st *rillogStore, sent *tally, g stream.Guarantee) (rate float64, err error) {
 	copied, topics := topicCopy{conn: st.conn, name: "copy-" + rand.Text()}, admin.New(st.conn)
 	if err := topics.CreateTopic(ctx, admin.Topic{Name: copied.name, Partitions: int(st.partitions)}); err != nil {
 		return 0, err

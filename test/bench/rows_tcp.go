@@ -17,8 +17,8 @@ const (
 	jitRuns = 5
 )
 
-// duel is Rillog against Apache Kafka. Without the peer, Kafka's parts are nil.
-type duel struct {
+// kafkaComparison is Rillog against Apache Kafka. Without the peer, Kafka's parts are nil.
+type kafkaComparison struct {
 	*bench
 	kafka   *kafka
 	brokers map[string]*tcpBroker
@@ -26,7 +26,7 @@ type duel struct {
 
 // overTCP starts one JVM for all its loads, and warms it up once.
 func (b *bench) overTCP(ctx context.Context) (rows []row, err error) {
-	d := &duel{bench: b, brokers: map[string]*tcpBroker{}}
+	d := &kafkaComparison{bench: b, brokers: map[string]*tcpBroker{}}
 	if !b.alone {
 		if d.kafka, err = b.findKafka(ctx); err != nil {
 			return nil, err
@@ -47,7 +47,7 @@ func (b *bench) overTCP(ctx context.Context) (rows []row, err error) {
 	return rows, err
 }
 
-func (d *duel) withBoth(ctx context.Context, f func() error) error {
+func (d *kafkaComparison) withBoth(ctx context.Context, f func() error) error {
 	return d.withBroker(ctx, kindRillog, launchRillog, func(ours *tcpBroker) error {
 		if d.brokers[kindRillog] = ours; d.alone {
 			return f()
@@ -59,7 +59,7 @@ func (d *duel) withBoth(ctx context.Context, f func() error) error {
 	})
 }
 
-func (d *duel) loads(ctx context.Context) (rows []row, err error) {
+func (d *kafkaComparison) loads(ctx context.Context) (rows []row, err error) {
 	if !d.alone {
 		tagged(ctx, "warm-up", func(ctx context.Context) { err = d.warmUp(ctx, d.brokers[kindKafka]) })
 		if err != nil {
@@ -87,9 +87,9 @@ func (d *duel) loads(ctx context.Context) (rows []row, err error) {
 
 // warmUp starts with small requests without syncs, and a consumer at their
 // heels. The loads themselves make too few requests for the compiler to notice.
-func (d *duel) warmUp(ctx context.Context, t *tcpBroker) error {
+func (d *kafkaComparison) warmUp(ctx context.Context, t *tcpBroker) error {
 	s := spec{Kind: kindKafka, Size: slices.Min(d.sizes), Partitions: tcpPartitions, NoSync: true}
-	err := t.withTopic(ctx, s, 0, func(st *franzStore, sent *ledger) error {
+	err := t.withTopic(ctx, s, 0, func(st *franzStore, sent *tally) error {
 		stop, err := st.follow(ctx)
 		if err != nil {
 			return err
@@ -110,7 +110,7 @@ func (d *duel) warmUp(ctx context.Context, t *tcpBroker) error {
 }
 
 // pair interleaves run on both brokers, and fills in a row for each figure that it gives.
-func (d *duel) pair(ctx context.Context, s spec, run func(context.Context, spec) ([]float64, error), rows ...row) ([]row, error) {
+func (d *kafkaComparison) pair(ctx context.Context, s spec, run func(context.Context, spec) ([]float64, error), rows ...row) ([]row, error) {
 	enter := func(kind string, column func(*row) *[]float64) *side {
 		s := s
 		s.Kind = kind
@@ -137,15 +137,15 @@ func (d *duel) pair(ctx context.Context, s spec, run func(context.Context, spec)
 	return rows, nil
 }
 
-func (d *duel) durable(ctx context.Context, s spec) ([]row, error) {
+func (d *kafkaComparison) durable(ctx context.Context, s spec) ([]row, error) {
 	return d.pair(ctx, s,
 		func(ctx context.Context, s spec) ([]float64, error) { return d.durableRun(ctx, d.brokers[s.Kind], s) },
 		row{title: "Over TCP: 64 durable senders, " + plural(s.Partitions, "partition"), unit: unitRate, goal: atLeast(3, 3)})
 }
 
-func (d *duel) durableRun(ctx context.Context, t *tcpBroker, s spec) (figures []float64, err error) {
+func (d *kafkaComparison) durableRun(ctx context.Context, t *tcpBroker, s spec) (figures []float64, err error) {
 	s.NoSync = false
-	err = t.withTopic(ctx, s, 0, func(st *franzStore, sent *ledger) error {
+	err = t.withTopic(ctx, s, 0, func(st *franzStore, sent *tally) error {
 		rate, err := d.warmed(waitingSenders(64))(ctx, st, sent)
 		if figures = []float64{rate}; err == nil {
 			tagged(ctx, "check", func(ctx context.Context) { err = sent.check(ctx, st) })
@@ -155,7 +155,7 @@ func (d *duel) durableRun(ctx context.Context, t *tcpBroker, s spec) (figures []
 	return figures, err
 }
 
-func (d *duel) bulk(ctx context.Context, s spec) ([]row, error) {
+func (d *kafkaComparison) bulk(ctx context.Context, s spec) ([]row, error) {
 	on := ", " + plural(s.Partitions, "partition")
 	return d.pair(ctx, s,
 		func(ctx context.Context, s spec) ([]float64, error) { return d.bulkRun(ctx, d.brokers[s.Kind], s) },
@@ -167,7 +167,7 @@ func (d *duel) bulk(ctx context.Context, s spec) ([]row, error) {
 }
 
 // bulkRun fills a topic and then consumes it, and gives the figures of bulk's rows.
-func (d *duel) bulkRun(ctx context.Context, t *tcpBroker, s spec) (figures []float64, err error) {
+func (d *kafkaComparison) bulkRun(ctx context.Context, t *tcpBroker, s spec) (figures []float64, err error) {
 	s.NoSync = true
 	// metered adds the rate of work, which says how many records it moved, and the broker's CPU time for them.
 	metered := func(work func(*countdown) (uint64, error)) error {
@@ -182,14 +182,14 @@ func (d *duel) bulkRun(ctx context.Context, t *tcpBroker, s spec) (figures []flo
 		figures = append(figures, rate, (after-before).Seconds()*1000/(float64(records)*float64(s.Size)/1e9))
 		return errors.Join(err, cpuErr)
 	}
-	err = t.withTopic(ctx, s, bulkLinger, func(st *franzStore, sent *ledger) error {
-		_, err := pouring(ctx, st, sent, d.duration/warmUpShare)
-		if err = errors.Join(err, t.forgetPeak()); err != nil {
+	err = t.withTopic(ctx, s, bulkLinger, func(st *franzStore, sent *tally) error {
+		_, err := bulkRate(ctx, st, sent, d.duration/warmUpShare)
+		if err = errors.Join(err, t.resetPeak()); err != nil {
 			return err
 		}
 		if err := metered(func(*countdown) (uint64, error) {
 			before := sent.count.Load()
-			_, err := pouring(ctx, st, sent, d.duration)
+			_, err := bulkRate(ctx, st, sent, d.duration)
 			return sent.count.Load() - before, err
 		}); err != nil {
 			return err
@@ -211,7 +211,7 @@ func (d *duel) bulkRun(ctx context.Context, t *tcpBroker, s spec) (figures []flo
 	return figures, err
 }
 
-func (d *duel) launches(ctx context.Context) (row, error) {
+func (d *kafkaComparison) launches(ctx context.Context) (row, error) {
 	rows, err := d.pair(ctx, specOf("", d.sizes[0], 1), d.launchRun,
 		row{title: "Over TCP: launch to the first acknowledgement", unit: "ms", goal: atMost(0.1)})
 	if err != nil {
@@ -220,7 +220,7 @@ func (d *duel) launches(ctx context.Context) (row, error) {
 	return rows[0], nil
 }
 
-func (d *duel) launchRun(ctx context.Context, s spec) (figures []float64, err error) {
+func (d *kafkaComparison) launchRun(ctx context.Context, s spec) (figures []float64, err error) {
 	launch := launchRillog
 	if s.Kind == kindKafka {
 		launch = d.kafka.launch
@@ -231,13 +231,13 @@ func (d *duel) launchRun(ctx context.Context, s spec) (figures []float64, err er
 			return err
 		}
 		defer st.client.Close()
-		sent := newLedger(s.Size)
-		p := sent.pen()
+		sent := newTally(s.Size)
+		p := sent.generator()
 		if err := st.send(ctx, p.next()); err != nil {
 			return err
 		}
 		figures = []float64{microsecondsSince(t.launched) / 1000}
-		p.sign()
+		p.commit()
 		return sent.check(ctx, st)
 	})
 	return figures, err

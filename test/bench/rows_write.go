@@ -10,25 +10,25 @@ const (
 	unitLatency = "µs"
 )
 
-// rival is a peer and the bars against it.
-type rival struct {
+// competitor is a peer and the bars against it.
+type competitor struct {
 	name        string
 	spec        spec
 	floor, goal bar
 }
 
-// contest is one load on fresh stores: Rillog at each partition count, and each
-// rival once. Every run serves all the rows that it can.
-type contest struct {
+// comparison is one load on fresh stores: Rillog at each partition count, and each
+// competitor once. Every run serves all the rows that it can.
+type comparison struct {
 	title, unit string
 	load        timedLoad
 	partitions  []int
 	noSync      bool
 	cluster     bool
-	rivals      []rival
+	competitors []competitor
 }
 
-func (b *bench) hold(ctx context.Context, c contest) (rows []row, err error) {
+func (b *bench) runComparison(ctx context.Context, c comparison) (rows []row, err error) {
 	for _, size := range b.sizes {
 		enter := func(s spec) *side {
 			s.Size, s.NoSync, s.Cluster = size, c.noSync, c.cluster
@@ -38,14 +38,14 @@ func (b *bench) hold(ctx context.Context, c contest) (rows []row, err error) {
 		for _, partitions := range c.partitions {
 			sides = append(sides, enter(specOf(kindRillog, size, partitions)))
 		}
-		for _, r := range c.rivals {
+		for _, r := range c.competitors {
 			sides = append(sides, enter(r.spec))
 		}
 		if err := b.interleave(ctx, c.title, sides...); err != nil {
 			return rows, err
 		}
 		ours, theirs := sides[:len(c.partitions)], sides[len(c.partitions):]
-		for i, r := range c.rivals {
+		for i, r := range c.competitors {
 			for _, s := range ours {
 				rows = append(rows, row{
 					title: fmt.Sprintf("%s, %s", c.title, plural(s.spec.Partitions, "partition")), peer: r.name, unit: c.unit, size: size,
@@ -60,46 +60,46 @@ func (b *bench) hold(ctx context.Context, c contest) (rows []row, err error) {
 func single(kind string) spec { return spec{Kind: kind, Partitions: 1} }
 
 func (b *bench) oneSender(ctx context.Context) ([]row, error) {
-	return b.hold(ctx, contest{
+	return b.runComparison(ctx, comparison{
 		title: "One durable sender, median", unit: unitLatency, load: medianLatency, partitions: []int{1},
-		rivals: []rival{{"append and fdatasync", single(kindFile), atMost(1.2), atMost(0.9)}},
+		competitors: []competitor{{"append and fdatasync", single(kindFile), atMost(1.2), atMost(0.9)}},
 	})
 }
 
 func (b *bench) senders(ctx context.Context) ([]row, error) {
-	return b.hold(ctx, contest{
+	return b.runComparison(ctx, comparison{
 		title: "64 durable senders", unit: unitRate, load: waitingSenders(64), partitions: b.partitionsOr(1, 16, 128),
-		rivals: []rival{
+		competitors: []competitor{
 			{"Pebble with sync", single(kindPebble), atLeast(1, 1), atLeast(2, 1.5)},
 			{"JetStream with sync, " + plural(b.streams, "stream"), spec{Kind: kindJetStream, Partitions: b.streams}, atLeast(15, 15), atLeast(50, 25)},
 		},
 	})
 }
 
-func (b *bench) crowd(ctx context.Context) ([]row, error) {
-	return b.hold(ctx, contest{
+func (b *bench) manySenders(ctx context.Context) ([]row, error) {
+	return b.runComparison(ctx, comparison{
 		title: "512 durable senders", unit: unitRate, load: waitingSenders(512), partitions: b.partitionsOr(1, 16, 128),
-		rivals: []rival{{"Pebble with sync", single(kindPebble), bar{}, atLeast(2, 1.3)}},
+		competitors: []competitor{{"Pebble with sync", single(kindPebble), bar{}, atLeast(2, 1.3)}},
 	})
 }
 
 func (b *bench) tail(ctx context.Context) ([]row, error) {
-	return b.hold(ctx, contest{
+	return b.runComparison(ctx, comparison{
 		title: "p99 at 20,000 durable sends a second", unit: unitLatency, load: pacedTail(20_000), partitions: b.partitionsOr(16),
-		rivals: []rival{{"Pebble with sync", single(kindPebble), bar{}, atMost(1)}},
+		competitors: []competitor{{"Pebble with sync", single(kindPebble), bar{}, atMost(1)}},
 	})
 }
 
 func (b *bench) bulk(ctx context.Context) ([]row, error) {
-	return b.hold(ctx, contest{
-		title: "Durable bulk", unit: unitRate, load: pouring, partitions: b.partitionsOr(1, 16),
-		rivals: []rival{{"1 MiB writes with fdatasync", single(kindFile), atLeast(0.5, 0.5), atLeast(1, 1.3)}},
+	return b.runComparison(ctx, comparison{
+		title: "Durable bulk", unit: unitRate, load: bulkRate, partitions: b.partitionsOr(1, 16),
+		competitors: []competitor{{"1 MiB writes with fdatasync", single(kindFile), atLeast(0.5, 0.5), atLeast(1, 1.3)}},
 	})
 }
 
 func (b *bench) bulkWithoutSync(ctx context.Context) ([]row, error) {
-	return b.hold(ctx, contest{
-		title: "Bulk without syncing", unit: unitRate, load: pouring, partitions: []int{1}, noSync: true,
-		rivals: []rival{{"JetStream fast batch, async persist", single(kindJetStream), atLeast(3, 1.5), atLeast(10, 3)}},
+	return b.runComparison(ctx, comparison{
+		title: "Bulk without syncing", unit: unitRate, load: bulkRate, partitions: []int{1}, noSync: true,
+		competitors: []competitor{{"JetStream fast batch, async persist", single(kindJetStream), atLeast(3, 1.5), atLeast(10, 3)}},
 	})
 }

@@ -23,8 +23,8 @@ type source func() []byte
 // bulkStore is a store with a faster way for one sender that does not wait.
 type bulkStore interface {
 	store
-	// pour returns when all values are acknowledged.
-	pour(ctx context.Context, next source) error
+	// sendAll returns when all values are acknowledged.
+	sendAll(ctx context.Context, next source) error
 }
 
 // logStore is a store of one partition that numbers its records from 0.

@@ -31,9 +31,9 @@ func (f *fileStore) send(_ context.Context, value []byte) error {
 	return syscall.Fdatasync(int(f.file.Fd()))
 }
 
-// pour has nothing to do between writes but copy, and does even that while the
+// sendAll has nothing to do between writes but copy, and does even that while the
 // chunk before is on its way to the disk.
-func (f *fileStore) pour(ctx context.Context, next source) error {
+func (f *fileStore) sendAll(ctx context.Context, next source) error {
 	written := make(chan error, 1)
 	written <- nil
 	chunk, spare := make([]byte, 0, chunkBytes+f.size), make([]byte, 0, chunkBytes+f.size)

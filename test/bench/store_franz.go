@@ -38,7 +38,7 @@ func franzClient(addr string, more ...kgo.Opt) (*kgo.Client, error) {
 func openFranz(ctx context.Context, addr, topic string, s spec, linger time.Duration) (*franzStore, error) {
 	client, err := franzClient(addr,
 		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchCompression(kgo.NoCompression()),
-		kgo.ProducerLinger(linger), kgo.RecordDeliveryTimeout(patience),
+		kgo.ProducerLinger(linger), kgo.RecordDeliveryTimeout(waitTimeout),
 	)
 	if err != nil {
 		return nil, err
@@ -48,7 +48,7 @@ func openFranz(ctx context.Context, addr, topic string, s spec, linger time.Dura
 		flushEvery = strconv.FormatInt(math.MaxInt64, 10)
 	}
 	// A broker that is starting may listen before it takes topics.
-	err = persist(ctx, func(ctx context.Context) error {
+	err = retry(ctx, func(ctx context.Context) error {
 		_, err := kadm.NewClient(client).CreateTopic(ctx, int32(s.Partitions), 1, map[string]*string{"flush.messages": &flushEvery}, topic)
 		if errors.Is(err, kerr.TopicAlreadyExists) {
 			return nil // by a try that ran out of time
@@ -76,7 +76,7 @@ func (f *franzStore) send(ctx context.Context, value []byte) error {
 	return f.client.ProduceSync(ctx, r).FirstErr()
 }
 
-func (f *franzStore) pour(ctx context.Context, next source) error {
+func (f *franzStore) sendAll(ctx context.Context, next source) error {
 	var failed atomic.Pointer[error]
 	done := func(r *kgo.Record, err error) {
 		if f.records.Put(r); err != nil {
@@ -105,7 +105,7 @@ func (f *franzStore) read(ctx context.Context, visit func([]byte) bool) error {
 	}
 	defer reader.Close()
 	for more := true; more && len(unread) > 0; {
-		poll, cancel := context.WithTimeout(ctx, patience)
+		poll, cancel := context.WithTimeout(ctx, waitTimeout)
 		fetches := reader.PollFetches(poll)
 		if cancel(); fetches.Err() != nil {
 			return fetches.Err()

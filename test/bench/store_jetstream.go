@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// patience bounds any one wait for the server.
-	patience = 2 * time.Minute
+	// waitTimeout bounds any one wait for the server.
+	waitTimeout = 2 * time.Minute
 	// A fast batch is acknowledged every ackEvery messages, which is the
 	// server's most, and the sender runs at most batchWindow ahead.
 	ackEvery    = 500
@@ -52,13 +52,13 @@ func openJetStream(ctx context.Context, s spec) (store, error) {
 
 func (j *jetStreamStore) start(ctx context.Context, s spec) (err error) {
 	j.server.Start()
-	if !j.server.ReadyForConnections(patience) {
+	if !j.server.ReadyForConnections(waitTimeout) {
 		return errors.New("the NATS server did not start")
 	}
 	if j.conn, err = nats.Connect("", nats.InProcessServer(j.server), nats.NoReconnect()); err != nil {
 		return err
 	}
-	if j.js, err = jetstream.New(j.conn, jetstream.WithDefaultTimeout(patience)); err != nil {
+	if j.js, err = jetstream.New(j.conn, jetstream.WithDefaultTimeout(waitTimeout)); err != nil {
 		return err
 	}
 	for i := range s.Partitions {
@@ -91,9 +91,9 @@ func (j *jetStreamStore) append(ctx context.Context, value []byte) (uint64, erro
 	return ack.Sequence - 1, nil
 }
 
-// pour sends one fast batch to the first stream. nats.go has no call for it:
+// sendAll sends one fast batch to the first stream. nats.go has no call for it:
 // the protocol is in the reply subject, INBOX.BATCH.FLOW.GAPS.SEQUENCE.OP.$FI.
-func (j *jetStreamStore) pour(ctx context.Context, next source) (err error) {
+func (j *jetStreamStore) sendAll(ctx context.Context, next source) (err error) {
 	inbox := nats.NewInbox()
 	replies, err := j.conn.SubscribeSync(inbox + ".>")
 	if err != nil {
@@ -138,7 +138,7 @@ type batchReply struct {
 }
 
 func nextBatchReply(ctx context.Context, replies *nats.Subscription) (reply batchReply, err error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
 	msg, err := replies.NextMsgWithContext(ctx)
 	if err != nil {
@@ -165,7 +165,7 @@ func (j *jetStreamStore) readStream(ctx context.Context, name string, visit func
 		left    uint64
 	)
 	// Soon after a kill, JetStream may leave these requests unanswered.
-	err = persist(ctx, func(ctx context.Context) error {
+	err = retry(ctx, func(ctx context.Context) error {
 		stream, err := j.js.Stream(ctx, name)
 		if err != nil {
 			return err

@@ -77,7 +77,7 @@ func (r *rillogStore) append(ctx context.Context, value []byte) (uint64, error) 
 	return uint64(pos.Offset), err
 }
 
-func (r *rillogStore) pour(ctx context.Context, next source) error {
+func (r *rillogStore) sendAll(ctx context.Context, next source) error {
 	var failed atomic.Pointer[error]
 	done := func(_ rillog.Position, err error) {
 		if err != nil {

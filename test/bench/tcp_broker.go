@@ -27,7 +27,7 @@ type tcpBroker struct {
 }
 
 // launcher starts a broker in an empty directory, and does not wait for it.
-type launcher func(context.Context, spec, seat) (*tcpBroker, error)
+type launcher func(context.Context, spec, nodeConfig) (*tcpBroker, error)
 
 // withBroker runs a broker, which already listens, for as long as f runs.
 func (b *bench) withBroker(ctx context.Context, kind string, launch launcher, f func(*tcpBroker) error) error {
@@ -47,9 +47,9 @@ func (b *bench) withBroker(ctx context.Context, kind string, launch launcher, f 
 	})
 }
 
-func launchRillog(ctx context.Context, s spec, place seat) (*tcpBroker, error) {
+func launchRillog(ctx context.Context, s spec, place nodeConfig) (*tcpBroker, error) {
 	launched := time.Now()
-	c, err := startChild(ctx, job{Task: taskListen, Spec: s, Seat: place})
+	c, err := startChild(ctx, job{Task: taskListen, Spec: s, Node: place})
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +58,7 @@ func launchRillog(ctx context.Context, s spec, place seat) (*tcpBroker, error) {
 
 // listen is a broker that does nothing else, since its CPU time is measured.
 func listen(ctx context.Context, j job) error {
-	listener, err := net.Listen("tcp", loopback(j.Seat.Clients[0]))
+	listener, err := net.Listen("tcp", loopback(j.Node.Clients[0]))
 	if err != nil {
 		return err
 	}
@@ -76,7 +76,7 @@ func (t *tcpBroker) awaitListener(ctx context.Context) error {
 		if err == nil {
 			return conn.Close()
 		}
-		if ctx.Err() != nil || time.Since(t.launched) > patience || t.ended() {
+		if ctx.Err() != nil || time.Since(t.launched) > waitTimeout || t.ended() {
 			return fmt.Errorf("the broker does not listen: %w", err)
 		}
 		// Looking too often would take a core from a slow start.
@@ -91,18 +91,18 @@ func (t *tcpBroker) ended() bool {
 	return err != nil || info.Signo == int32(syscall.SIGCHLD)
 }
 
-// withTopic gives f a new topic and its ledger. Afterwards it waits until the
+// withTopic gives f a new topic and its tally. Afterwards it waits until the
 // files are gone and the broker rests, so that the next run has the machine.
-func (t *tcpBroker) withTopic(ctx context.Context, s spec, linger time.Duration, f func(*franzStore, *ledger) error) error {
+func (t *tcpBroker) withTopic(ctx context.Context, s spec, linger time.Duration, f func(*franzStore, *tally) error) error {
 	t.topics++
 	st, err := openFranz(ctx, t.addr, fmt.Sprint(topic, t.topics), s, linger)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(f(st, newLedger(s.Size)), st.close(ctx)); err != nil {
+	if err := errors.Join(f(st, newTally(s.Size)), st.close(ctx)); err != nil {
 		return err
 	}
-	err = persist(ctx, func(context.Context) error {
+	err = retry(ctx, func(context.Context) error {
 		left, err := filepath.Glob(filepath.Join(t.dir, st.topic+"-*"))
 		if len(left) > 0 {
 			return fmt.Errorf("%s outlasts its topic", left[0])
@@ -128,7 +128,7 @@ func (t *tcpBroker) cpu() (time.Duration, error) {
 func (t *tcpBroker) cpuAtRest() (time.Duration, error) {
 	const look = 50 * time.Millisecond
 	last, err := t.cpu()
-	for start := time.Now(); err == nil && time.Since(start) < patience; {
+	for start := time.Now(); err == nil && time.Since(start) < waitTimeout; {
 		before := last
 		time.Sleep(look)
 		if last, err = t.cpu(); last-before < look/10 {
@@ -138,8 +138,8 @@ func (t *tcpBroker) cpuAtRest() (time.Duration, error) {
 	return 0, errors.Join(errors.New("the broker does not come to rest"), err)
 }
 
-// forgetPeak starts peakMiB afresh, from what is resident now.
-func (t *tcpBroker) forgetPeak() error {
+// resetPeak starts peakMiB afresh, from what is resident now.
+func (t *tcpBroker) resetPeak() error {
 	return os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", t.pid), []byte("5"), 0)
 }
 

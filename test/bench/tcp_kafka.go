@@ -86,7 +86,7 @@ func (b *bench) findKafka(ctx context.Context) (*kafka, error) {
 	}
 	k.version = fmt.Sprintf("Apache Kafka %s on %s with %s", jar[1], regexp.MustCompile(`\S+ \S+`).FindString(javaVersion),
 		strings.Join(append(strings.Fields(k.jvmFlags), k.settings...), " "))
-	settings, err := k.writeSettings(k.formatted, seat{Clients: [clusterSize]int{1}, Peers: [clusterSize]int{2}})
+	settings, err := k.writeSettings(k.formatted, nodeConfig{Clients: [clusterSize]int{1}, Peers: [clusterSize]int{2}})
 	if err != nil {
 		return nil, err
 	}
@@ -115,7 +115,7 @@ func outputOf(cmd *exec.Cmd) (string, error) {
 }
 
 // writeSettings puts the file beside dir, since Kafka refuses strangers within.
-func (k *kafka) writeSettings(dir string, place seat) (string, error) {
+func (k *kafka) writeSettings(dir string, place nodeConfig) (string, error) {
 	text := fmt.Sprintf(kafkaSettings, loopback(place.Clients[0]), loopback(place.Peers[0]), dir) + strings.Join(k.settings, "\n")
 	return dir + ".properties", os.WriteFile(dir+".properties", []byte(text), 0o600)
 }
@@ -127,7 +127,7 @@ func (k *kafka) command(ctx context.Context, class string, args ...string) *exec
 	return cmd
 }
 
-func (k *kafka) launch(ctx context.Context, s spec, place seat) (*tcpBroker, error) {
+func (k *kafka) launch(ctx context.Context, s spec, place nodeConfig) (*tcpBroker, error) {
 	settings, err := k.writeSettings(s.Dir, place)
 	if err = errors.Join(err, os.CopyFS(s.Dir, os.DirFS(k.formatted))); err != nil {
 		return nil, err

@@ -19,7 +19,7 @@ import (
 )
 
 // check changes nothing.
-func (s *site) check(want *contents) {
+func (s *deployment) check(want *contents) {
 	s.checkTopics()
 	s.checkRecords(want)
 	s.checkOffsets(want)
@@ -35,7 +35,7 @@ func topicNames() (names []string) {
 	return names
 }
 
-func (s *site) checkTopics() {
+func (s *deployment) checkTopics() {
 	ctx := s.Context()
 	listed, err := s.admin.ListTopics(ctx)
 	require.NoError(s, err)
@@ -47,7 +47,7 @@ func (s *site) checkTopics() {
 		require.NoError(s, err)
 		require.Len(s, info.Partitions, topic.Partitions)
 		if topic.Name == "events" {
-			require.Equal(s, s.facts.EventsID, info.ID)
+			require.Equal(s, s.generatedIDs.EventsID, info.ID)
 		}
 		settings, err := s.admin.TopicSettings(ctx, topic.Name)
 		require.NoError(s, err)
@@ -58,7 +58,7 @@ func (s *site) checkTopics() {
 	s.requireSettings(clusterSettings, settings, admin.SourceCluster)
 }
 
-func (s *site) requireSettings(want map[string]string, settings []admin.Setting, source admin.Source) {
+func (s *deployment) requireSettings(want map[string]string, settings []admin.Setting, source admin.Source) {
 	given := map[string]string{}
 	for _, setting := range settings {
 		if setting.Source == source {
@@ -68,7 +68,7 @@ func (s *site) requireSettings(want map[string]string, settings []admin.Setting,
 	require.True(s, maps.Equal(want, given), "want %v, got %v", want, given)
 }
 
-func (s *site) checkRecords(want *contents) {
+func (s *deployment) checkRecords(want *contents) {
 	s.requireRecords(want.records, consumer.Config{Topics: topicNames()})
 	s.requireRecords(slices.Concat(want.records, want.hidden), consumer.Config{Topics: topicNames(), ReadUncommitted: true})
 
@@ -78,7 +78,7 @@ func (s *site) checkRecords(want *contents) {
 	require.Equal(s, []admin.Offset{{Topic: "events", Offset: offset}, {Topic: "events", Partition: 1, Offset: offset}}, found)
 }
 
-func (s *site) requireRecords(want []consumer.Record, cfg consumer.Config) {
+func (s *deployment) requireRecords(want []consumer.Record, cfg consumer.Config) {
 	got, err := s.read(s.conn, cfg)
 	require.NoError(s, err)
 	byPartition := func(a, b consumer.Record) int {
@@ -90,7 +90,7 @@ func (s *site) requireRecords(want []consumer.Record, cfg consumer.Config) {
 	}), got)
 }
 
-func (s *site) checkOffsets(want *contents) {
+func (s *deployment) checkOffsets(want *contents) {
 	for group, offsets := range want.offsets {
 		info, err := s.admin.DescribeGroup(s.Context(), group)
 		require.NoError(s, err)
@@ -104,7 +104,7 @@ func (s *site) checkOffsets(want *contents) {
 }
 
 // checkTransactions allows a coordinator that has just loaded the time to send its last markers again.
-func (s *site) checkTransactions(want *contents) {
+func (s *deployment) checkTransactions(want *contents) {
 	require.EventuallyWithT(s, func(c *assert.CollectT) {
 		for id, state := range want.transactions {
 			info, err := s.admin.DescribeTransaction(s.Context(), id)
@@ -114,7 +114,7 @@ func (s *site) checkTransactions(want *contents) {
 	}, time.Second, 10*time.Millisecond)
 }
 
-func (s *site) checkQueue(want *contents) {
+func (s *deployment) checkQueue(want *contents) {
 	q := queue.NewAdmin(s.conn, "emails")
 	stats, err := q.Stats(s.Context())
 	require.NoError(s, err)
@@ -131,7 +131,7 @@ func (s *site) checkQueue(want *contents) {
 	require.Equal(s, []queue.DeadLetter{{ID: "dead", Args: []byte(`"dead"`), Error: "refused", Attempts: 1}}, dead)
 }
 
-func (s *site) checkSecurity() {
+func (s *deployment) checkSecurity() {
 	listed, err := s.admin.ListACLs(s.Context(), admin.ACL{})
 	require.NoError(s, err)
 	require.ElementsMatch(s, acls, listed)
@@ -154,7 +154,7 @@ func (s *site) checkSecurity() {
 }
 
 // checkUnfinished looks for the member and the transaction that were left.
-func (s *site) checkUnfinished() {
+func (s *deployment) checkUnfinished() {
 	group, err := s.admin.DescribeGroup(s.Context(), "live")
 	require.NoError(s, err)
 	require.Equal(s, "Stable", group.State)
@@ -164,21 +164,21 @@ func (s *site) checkUnfinished() {
 
 	open, err := s.admin.DescribeTransaction(s.Context(), "pending")
 	require.NoError(s, err)
-	found := identity{open.ProducerID, open.ProducerEpoch}
-	require.Equal(s, s.facts.Pending, found)
+	found := producerIdentity{open.ProducerID, open.ProducerEpoch}
+	require.Equal(s, s.generatedIDs.Pending, found)
 	require.Equal(s, 15*time.Minute, open.Timeout)
 	require.Contains(s, open.Partitions, admin.TopicPartition{Topic: "ledger"})
 }
 
-// carryOn writes on top of each kind of state, and adds that to want.
-func (s *site) carryOn(want *contents) {
-	// The producer retries the five batches that it may have had in flight, from both lives, and sends one more.
+// writeMore writes on top of each kind of state, and adds that to want.
+func (s *deployment) writeMore(want *contents) {
+	// The producer retries the five batches that it may have had in flight, from before and after the restart, and sends one more.
 	for sequence := int32(paymentCount - 5); sequence <= paymentCount; sequence++ {
-		s.pay(sequence)
+		s.sendIdempotent(sequence)
 	}
 	want.records = append(want.records, note("payments", 0, paymentCount))
 	fresh := s.newIdentity()
-	require.NotContains(s, []int64{s.facts.Idempotent.ID, s.facts.Pending.ID}, fresh.ID)
+	require.NotContains(s, []int64{s.generatedIDs.Idempotent.ID, s.generatedIDs.Pending.ID}, fresh.ID)
 
 	s.commitPending()
 	want.records, want.hidden = append(want.records, want.hidden[:2]...), want.hidden[2:]

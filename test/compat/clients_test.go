@@ -18,16 +18,16 @@ import (
 	"github.com/rillog/rillog/producer"
 )
 
-func (s *site) send(cfg producer.Config, records ...consumer.Record) {
+func (s *deployment) send(cfg producer.Config, records ...consumer.Record) {
 	p, err := producer.New(s.conn, cfg)
 	require.NoError(s, err)
-	s.stranded = append(s.stranded, p)
+	s.closeLast = append(s.closeLast, p)
 	s.sendBy(p, records...)
 	require.NoError(s, p.Close(s.Context()))
 }
 
 // sendBy requires each record to land at its position.
-func (s *site) sendBy(p *producer.Producer, records ...consumer.Record) {
+func (s *deployment) sendBy(p *producer.Producer, records ...consumer.Record) {
 	for _, rec := range records {
 		rec.Route = rillog.ToPartition(rec.Partition)
 		at, err := p.Send(s.Context(), rec.Record)
@@ -36,7 +36,7 @@ func (s *site) sendBy(p *producer.Producer, records ...consumer.Record) {
 	}
 }
 
-func (s *site) read(conn rillog.Conn, cfg consumer.Config) (records []consumer.Record, err error) {
+func (s *deployment) read(conn rillog.Conn, cfg consumer.Config) (records []consumer.Record, err error) {
 	ctx, cancel := context.WithTimeout(s.Context(), time.Minute)
 	defer cancel()
 	c, err := consumer.New(conn, cfg)
@@ -52,13 +52,13 @@ func (s *site) read(conn rillog.Conn, cfg consumer.Config) (records []consumer.R
 	return records, nil
 }
 
-// awaitCompaction covers the lag of the topic latest, a pass that seals its segment, and one that compacts it.
-func (s *site) awaitCompaction() { time.Sleep(4 * time.Second) }
+// awaitCompaction covers the lag of the topic latest, a pass that rolls its segment, and one that compacts it.
+func (s *deployment) awaitCompaction() { time.Sleep(4 * time.Second) }
 
-func (s *site) queue() *queue.Queue[string] {
+func (s *deployment) queue() *queue.Queue[string] {
 	q, err := queue.Open[string](s.Context(), s.conn, "emails", queue.Config{Partitions: 1})
 	require.NoError(s, err)
-	s.stranded = append(s.stranded, q)
+	s.closeLast = append(s.closeLast, q)
 	return q
 }
 
@@ -69,7 +69,7 @@ type run struct {
 }
 
 // work requires these jobs to run, and no others.
-func (s *site) work(want ...run) {
+func (s *deployment) work(want ...run) {
 	ctx, cancel := context.WithTimeout(s.Context(), 5*time.Second)
 	defer cancel()
 	var (
@@ -92,7 +92,7 @@ func (s *site) work(want ...run) {
 
 // The rest speaks Kafka's protocol, to act as a producer that has outlived its brokers.
 
-func call[R kmsg.Response](s *site, to client.Target, req kmsg.Request, code func(R) int16) R {
+func call[R kmsg.Response](s *deployment, to client.Target, req kmsg.Request, code func(R) int16) R {
 	c := client.New(s.conn.Dialer(), client.Options{})
 	defer c.Close()
 	resp, err := client.Call(s.Context(), c, to, req, func(resp R) error { return errcode.Decode(code(resp), nil) })
@@ -100,17 +100,17 @@ func call[R kmsg.Response](s *site, to client.Target, req kmsg.Request, code fun
 	return resp
 }
 
-func (s *site) newIdentity() identity {
+func (s *deployment) newIdentity() producerIdentity {
 	resp := call(s, client.Any(), kmsg.NewPtrInitProducerIDRequest(), func(r *kmsg.InitProducerIDResponse) int16 { return r.ErrorCode })
-	return identity{resp.ProducerID, resp.ProducerEpoch}
+	return producerIdentity{resp.ProducerID, resp.ProducerEpoch}
 }
 
-// pay sends the idempotent producer's batch, whose offset must be its sequence however often it is sent.
-func (s *site) pay(sequence int32) {
+// sendIdempotent sends the idempotent producer's batch, whose offset must be its sequence however often it is sent.
+func (s *deployment) sendIdempotent(sequence int32) {
 	rec := note("payments", 0, int64(sequence))
 	var b batch.Builder
 	batch.Add(&b, rec.Timestamp.UnixMilli(), rec.Key, rec.Value, rec.Headers)
-	records, err := b.Finish(batch.Producer{ID: s.facts.Idempotent.ID, Epoch: s.facts.Idempotent.Epoch, Sequence: sequence}, batch.None, nil)
+	records, err := b.Finish(batch.Producer{ID: s.generatedIDs.Idempotent.ID, Epoch: s.generatedIDs.Idempotent.Epoch, Sequence: sequence}, batch.None, nil)
 	require.NoError(s, err)
 	req := kmsg.NewPtrProduceRequest()
 	req.Acks, req.Topics = -1, []kmsg.ProduceRequestTopic{{Topic: rec.Topic, Partitions: []kmsg.ProduceRequestTopicPartition{{Records: records}}}}
@@ -118,8 +118,8 @@ func (s *site) pay(sequence int32) {
 	require.Equal(s, rec.Offset, resp.Topics[0].Partitions[0].BaseOffset)
 }
 
-func (s *site) commitPending() {
+func (s *deployment) commitPending() {
 	req := kmsg.NewPtrEndTxnRequest()
-	req.TransactionalID, req.ProducerID, req.ProducerEpoch, req.Commit = "pending", s.facts.Pending.ID, s.facts.Pending.Epoch, true
+	req.TransactionalID, req.ProducerID, req.ProducerEpoch, req.Commit = "pending", s.generatedIDs.Pending.ID, s.generatedIDs.Pending.Epoch, true
 	call(s, client.Transaction("pending"), req, func(r *kmsg.EndTxnResponse) int16 { return r.ErrorCode })
 }

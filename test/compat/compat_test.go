@@ -54,14 +54,14 @@ func TestWrite(t *testing.T) {
 }
 
 func write(t *testing.T, l layout) {
-	s := &site{T: t, layout: l, root: t.TempDir()}
-	// Two lives leave two leader epochs, and a journal on top of a checkpoint.
+	s := &deployment{T: t, layout: l, root: t.TempDir()}
+	// Two runs leave two leader epochs, and a journal on top of a checkpoint.
 	s.open()
-	s.fillFirstLife()
+	s.fillBeforeRestart()
 	s.close()
 	s.open()
-	s.fillSecondLife()
-	s.saveFacts(s.root)
+	s.fillAfterRestart()
+	s.saveIDs(s.root)
 	s.check(stored())
 
 	for _, ending := range l.endings {
@@ -71,7 +71,7 @@ func write(t *testing.T, l layout) {
 			require.NoError(t, s.brokers[0].Backup(t.Context(), &backup))
 			dir := t.TempDir()
 			require.NoError(t, os.WriteFile(filepath.Join(dir, backupFile), backup.Bytes(), 0o600))
-			s.saveFacts(dir)
+			s.saveIDs(dir)
 			pack(t, dir, fixture(*release, l, ending))
 		case killed:
 			// With every goroutine waiting, the files are what SIGKILL would leave.
@@ -102,8 +102,8 @@ func TestWhatEachReleaseWroteOpensWholeAndGoesOn(t *testing.T) {
 }
 
 func reopen(t *testing.T, l layout, ending, archive string) {
-	s := &site{T: t, layout: l, root: unpack(t, archive)}
-	s.loadFacts()
+	s := &deployment{T: t, layout: l, root: unpack(t, archive)}
+	s.loadIDs()
 	time.Sleep(time.Until(reopenAt))
 	if ending == backedUp {
 		backup, err := os.ReadFile(filepath.Join(s.root, backupFile))
@@ -116,7 +116,7 @@ func reopen(t *testing.T, l layout, ending, archive string) {
 	s.open()
 	s.check(want)
 	s.checkUnfinished()
-	s.carryOn(want)
+	s.writeMore(want)
 	s.close()
 
 	s.verify()
@@ -130,8 +130,8 @@ func reopen(t *testing.T, l layout, ending, archive string) {
 
 func TestANewerDirectoryIsRefusedAndLeftAsItIs(t *testing.T) {
 	ctx := t.Context()
-	root := unpack(t, fixture(firstRelease, lone, killed))
-	data, node := filepath.Join(root, "broker-1"), filepath.Join(unpack(t, fixture(firstRelease, loneOnRaft, closed)), "raft-1")
+	root := unpack(t, fixture(firstRelease, single, killed))
+	data, node := filepath.Join(root, "broker-1"), filepath.Join(unpack(t, fixture(firstRelease, singleOnRaft, closed)), "raft-1")
 	onBroker := func() []error {
 		_, open := broker.Open(ctx, broker.Config{Dir: data})
 		_, verify := broker.Verify(ctx, data)

@@ -15,14 +15,14 @@ import (
 	"github.com/rillog/rillog/producer"
 )
 
-func (s *site) fillFirstLife() {
+func (s *deployment) fillBeforeRestart() {
 	ctx := s.Context()
 	for _, topic := range append([]admin.Topic{{Name: "deleted", Partitions: 1}}, topics...) {
 		require.NoError(s, s.admin.CreateTopic(ctx, topic))
 	}
 	info, err := s.admin.DescribeTopic(ctx, "events")
 	require.NoError(s, err)
-	s.facts.EventsID = info.ID
+	s.generatedIDs.EventsID = info.ID
 	require.NoError(s, s.admin.ReconfigureCluster(ctx, clusterSettings))
 	require.NoError(s, s.admin.CreateACLs(ctx, acls...))
 	for _, c := range credentials {
@@ -34,20 +34,20 @@ func (s *site) fillFirstLife() {
 	for offset := range int64(latestKeys*latestRounds + 1) {
 		s.send(producer.Config{DisableIdempotence: true}, version(offset))
 	}
-	s.facts.Idempotent = s.newIdentity()
+	s.generatedIDs.Idempotent = s.newIdentity()
 	for sequence := range int32(paymentCount / 2) {
-		s.pay(sequence)
+		s.sendIdempotent(sequence)
 	}
 	s.commitAndAbort(0)
 	s.fillQueue()
 	s.commit("relay", map[int32]int64{1: 2})
 	s.commit("billing", map[int32]int64{0: 8, 1: 8})
-	if s.aged {
-		s.age()
+	if s.snapshotted {
+		s.forceSnapshot()
 	}
 }
 
-func (s *site) fillSecondLife() {
+func (s *deployment) fillAfterRestart() {
 	ctx := s.Context()
 	s.awaitCompaction()
 	s.sendEvents(eventCount/2, eventCount)
@@ -56,7 +56,7 @@ func (s *site) fillSecondLife() {
 	require.NoError(s, err)
 	require.NoError(s, s.admin.DeleteTopic(ctx, "deleted"))
 	for sequence := int32(paymentCount / 2); sequence < paymentCount; sequence++ {
-		s.pay(sequence)
+		s.sendIdempotent(sequence)
 	}
 	s.commitAndAbort(4)
 	s.commit("billing", stored().offsets["billing"])
@@ -69,14 +69,14 @@ func (s *site) fillSecondLife() {
 }
 
 // sendEvents takes each compression in turn.
-func (s *site) sendEvents(from, to int) {
+func (s *deployment) sendEvents(from, to int) {
 	codecs := []producer.Compression{producer.NoCompression, producer.Gzip, producer.Snappy, producer.LZ4, producer.Zstd}
 	for i := from; i < to; i++ {
 		s.send(producer.Config{Compression: codecs[i%len(codecs)]}, event(i))
 	}
 }
 
-func (s *site) commitAndAbort(offset int64) {
+func (s *deployment) commitAndAbort(offset int64) {
 	p, err := producer.New(s.conn, producer.Config{TransactionalID: "settled"})
 	require.NoError(s, err)
 	for i, end := range []func(context.Context) error{p.Commit, p.Abort} {
@@ -87,7 +87,7 @@ func (s *site) commitAndAbort(offset int64) {
 	require.NoError(s, p.Close(s.Context()))
 }
 
-func (s *site) commit(group string, offsets map[int32]int64) {
+func (s *deployment) commit(group string, offsets map[int32]int64) {
 	cfg, positions := consumer.Config{Group: group, Commit: consumer.CommitManual}, map[consumer.TopicPartition]int64{}
 	for partition, offset := range offsets {
 		tp := consumer.TopicPartition{Topic: "events", Partition: partition}
@@ -99,7 +99,7 @@ func (s *site) commit(group string, offsets map[int32]int64) {
 }
 
 // leaveUnfinished leaves a member in its group, and a transaction open with a record and an offset.
-func (s *site) leaveUnfinished() {
+func (s *deployment) leaveUnfinished() {
 	ctx := s.Context()
 	member, err := consumer.New(s.conn, consumer.Config{Topics: []string{"large"}, Group: "live", InstanceID: "instance", Commit: consumer.CommitManual})
 	require.NoError(s, err)
@@ -109,7 +109,7 @@ func (s *site) leaveUnfinished() {
 	require.NoError(s, err)
 	p, err := producer.New(s.conn, producer.Config{TransactionalID: "pending", TransactionTimeout: 15 * time.Minute})
 	require.NoError(s, err)
-	s.stranded = append(s.stranded, member, relay, p)
+	s.closeLast = append(s.closeLast, member, relay, p)
 
 	_, err = member.Poll(ctx)
 	require.NoError(s, err)
@@ -125,11 +125,11 @@ func (s *site) leaveUnfinished() {
 	s.send(producer.Config{}, note("ledger", 0, behindAt))
 	info, err := s.admin.DescribeTransaction(ctx, "pending")
 	require.NoError(s, err)
-	s.facts.Pending = identity{info.ProducerID, info.ProducerEpoch}
+	s.generatedIDs.Pending = producerIdentity{info.ProducerID, info.ProducerEpoch}
 }
 
 // fillQueue leaves a job in each state but waiting.
-func (s *site) fillQueue() {
+func (s *deployment) fillQueue() {
 	q := s.queue()
 	s.enqueue(q, "retried in place", queue.Key("key"))
 	for _, job := range []string{"done", "dead", "discarded", "retried"} {
@@ -156,13 +156,13 @@ func (s *site) fillQueue() {
 	require.NoError(s, q.Close(s.Context()))
 }
 
-func (s *site) enqueue(q *queue.Queue[string], job string, options ...queue.Option) {
+func (s *deployment) enqueue(q *queue.Queue[string], job string, options ...queue.Option) {
 	_, err := q.Enqueue(s.Context(), job, append(options, queue.ID(job))...)
 	require.NoError(s, err)
 }
 
-// age commits until Raft has taken a snapshot.
-func (s *site) age() {
+// forceSnapshot commits until Raft has taken a snapshot.
+func (s *deployment) forceSnapshot() {
 	for i := range 2048 {
 		require.NoError(s, s.admin.ReconfigureTopic(s.Context(), "empty", map[string]string{"retention.bytes": strconv.Itoa(i % 2)}))
 	}

@@ -7,15 +7,15 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// longHistory is sound. Its records are read by a group, copied by the stream, or compacted away with their keys.
+// longHistory is valid. Its records are read by a group, copied by the stream, or compacted away with their keys.
 func longHistory(records int) *history {
 	h := newHistory()
-	h.promises = map[string]*promise{plainTopic: {}, ledgerTopic: {}, copyTopic: {}, keyedTopic: {compacted: true}}
-	logs := map[place][]entry{}
+	h.retentionRules = map[string]*retentionRule{plainTopic: {}, ledgerTopic: {}, copyTopic: {}, keyedTopic: {compacted: true}}
+	logs := map[topicPartition][]entry{}
 	for id := range records {
-		at := []place{plain0, ledger0, keyed0}[id%3]
+		at := []topicPartition{plain0, ledger0, keyed0}[id%3]
 		answered, offset := call{tick(2*id + 1), tick(2*id + 2), done}, int64(len(logs[at]))
-		h.writes = append(h.writes, &write{call: answered, place: at, id: id, producer: "p", offset: offset, tombstone: at == keyed0 && id >= records-3})
+		h.writes = append(h.writes, &write{call: answered, topicPartition: at, id: id, producer: "p", offset: offset, tombstone: at == keyed0 && id >= records-3})
 		if logs[at] = append(logs[at], entry{offset, id}); at == plain0 {
 			h.commits = append(h.commits, &commit{answered, at, "m", offset + 1})
 			h.groupOffsets[at] = offset + 1
@@ -23,7 +23,7 @@ func longHistory(records int) *history {
 	}
 	for at, entries := range logs {
 		h.holds(at, entries...)
-		h.readings = append(h.readings, &reading{place: at, committed: true, entries: entries}, &reading{place: at, gappy: at == plain0, entries: entries})
+		h.readings = append(h.readings, &reading{topicPartition: at, committed: true, entries: entries}, &reading{topicPartition: at, mayHaveGaps: at == plain0, entries: entries})
 	}
 	h.holds(copy0, logs[ledger0]...)
 	h.holds(keyed0)

@@ -13,8 +13,8 @@ const (
 )
 
 // checkStarts wants a deletion or retention behind each start that the log was seen with. Offsets holds those of the writes, by id.
-func (c *checker) checkStarts(p place, offsets map[int]int64) {
-	limit := c.promises[p.topic].retentionBytes
+func (c *checker) checkStarts(p topicPartition, offsets map[int]int64) {
+	limit := c.retentionRules[p.topic].retentionBytes
 	explained := c.trims[p]
 	for _, s := range append(slices.Clip(c.starts[p]), logStart{math.MaxInt, c.final[p].start}) {
 		if s.offset <= explained {
@@ -33,11 +33,11 @@ func (c *checker) checkStarts(p place, offsets map[int]int64) {
 }
 
 // mostBytesFrom bounds what the log can have held above a start, when that was seen.
-func (c *checker) mostBytesFrom(p place, s logStart, offsets map[int]int64) (bytes int) {
+func (c *checker) mostBytesFrom(p topicPartition, s logStart, offsets map[int]int64) (bytes int) {
 	// below holds the producers with a later record below the start, where their earlier ones must be too.
 	below, marked := map[string]bool{}, map[*call]bool{}
 	for _, w := range slices.Backward(c.writes) {
-		if w.place != p || w.began > s.seen || below[w.producer] || w.txn == nil && w.outcome == notDone {
+		if w.topicPartition != p || w.began > s.seen || below[w.producer] || w.txn == nil && w.outcome == notDone {
 			continue
 		}
 		if w.txn != nil && !marked[w.txn] {

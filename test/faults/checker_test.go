@@ -12,33 +12,33 @@ import (
 )
 
 var (
-	plain0  = place{plainTopic, 0}
-	ledger0 = place{ledgerTopic, 0}
-	keyed0  = place{keyedTopic, 0}
-	copy0   = place{copyTopic, 0}
+	plain0  = topicPartition{plainTopic, 0}
+	ledger0 = topicPartition{ledgerTopic, 0}
+	keyed0  = topicPartition{keyedTopic, 0}
+	copy0   = topicPartition{copyTopic, 0}
 
-	trimmed0 = place{trimmedTopic, 0}
+	trimmed0 = topicPartition{trimmedTopic, 0}
 )
 
-// soundHistory has a little of everything, and breaks no promise.
-func soundHistory() *history {
+// validHistory has a little of everything, and breaks no promise.
+func validHistory() *history {
 	h := newHistory()
-	h.promises = map[string]*promise{plainTopic: {}, ledgerTopic: {}, copyTopic: {}, keyedTopic: {compacted: true}}
+	h.retentionRules = map[string]*retentionRule{plainTopic: {}, ledgerTopic: {}, copyTopic: {}, keyedTopic: {compacted: true}}
 	committed, aborted, unsure := &call{outcome: done}, &call{outcome: notDone}, &call{}
 	for id, w := range []write{
-		0:  {place: plain0, offset: 0},
-		1:  {place: plain0, offset: 1},
-		2:  {place: plain0, offset: 2},
-		3:  {place: plain0, offset: -1, call: call{outcome: notDone}},
-		4:  {place: ledger0, offset: 0, txn: committed},
-		5:  {place: ledger0, offset: 1, txn: committed},
-		6:  {place: ledger0, offset: 3, txn: aborted},
-		7:  {place: ledger0, offset: 5, txn: unsure},
-		8:  {place: ledger0, offset: 6, txn: unsure},
-		9:  {place: keyed0, offset: 0, key: "a"},
-		10: {place: keyed0, offset: 1, key: "a"},
-		11: {place: keyed0, offset: 2, key: "b"},
-		12: {place: keyed0, offset: 3, key: "b", tombstone: true},
+		0:  {topicPartition: plain0, offset: 0},
+		1:  {topicPartition: plain0, offset: 1},
+		2:  {topicPartition: plain0, offset: 2},
+		3:  {topicPartition: plain0, offset: -1, call: call{outcome: notDone}},
+		4:  {topicPartition: ledger0, offset: 0, txn: committed},
+		5:  {topicPartition: ledger0, offset: 1, txn: committed},
+		6:  {topicPartition: ledger0, offset: 3, txn: aborted},
+		7:  {topicPartition: ledger0, offset: 5, txn: unsure},
+		8:  {topicPartition: ledger0, offset: 6, txn: unsure},
+		9:  {topicPartition: keyed0, offset: 0, key: "a"},
+		10: {topicPartition: keyed0, offset: 1, key: "a"},
+		11: {topicPartition: keyed0, offset: 2, key: "b"},
+		12: {topicPartition: keyed0, offset: 3, key: "b", tombstone: true},
 	} {
 		if w.id, w.producer, w.began, w.ended = id, "p", tick(2*id+1), tick(2*id+2); w.offset >= 0 {
 			w.outcome = done
@@ -50,8 +50,8 @@ func soundHistory() *history {
 	h.holds(copy0, entry{0, 4}, entry{1, 5})
 	h.final[ledger0] = content{committed: []entry{{0, 4}, {1, 5}}, all: []entry{{0, 4}, {1, 5}, {3, 6}, {5, 7}, {6, 8}}}
 	h.readings = []*reading{
-		{place: plain0, committed: true, entries: []entry{{0, 0}, {1, 1}}},
-		{place: plain0, committed: true, gappy: true, entries: []entry{{0, 0}, {1, 1}, {2, 2}}},
+		{topicPartition: plain0, committed: true, entries: []entry{{0, 0}, {1, 1}}},
+		{topicPartition: plain0, committed: true, mayHaveGaps: true, entries: []entry{{0, 0}, {1, 1}, {2, 2}}},
 	}
 	h.commits = []*commit{{call{1, 2, done}, plain0, "m", 2}, {call{3, 4, done}, plain0, "n", 3}}
 	h.groupOffsets[plain0] = 3
@@ -64,15 +64,15 @@ func soundHistory() *history {
 	return h
 }
 
-func (h *history) holds(p place, entries ...entry) {
+func (h *history) holds(p topicPartition, entries ...entry) {
 	h.final[p] = content{committed: entries, all: entries}
 }
 
-func (h *history) shows(p place, committed ...entry) {
+func (h *history) shows(p topicPartition, committed ...entry) {
 	h.final[p] = content{committed: committed, all: h.final[p].all}
 }
 
-func rules(v verdict) (all []rule) {
+func rules(v violations) (all []rule) {
 	for _, one := range v {
 		all = append(all, one.rule)
 	}
@@ -80,7 +80,7 @@ func rules(v verdict) (all []rule) {
 }
 
 func TestTheCheckerFindsEachBrokenPromise(t *testing.T) {
-	assert.Empty(t, check(soundHistory()))
+	assert.Empty(t, check(validHistory()))
 	for name, c := range map[string]struct {
 		want  rule
 		spoil func(*history)
@@ -93,7 +93,7 @@ func TestTheCheckerFindsEachBrokenPromise(t *testing.T) {
 		"a producer's records swap":           {reordered, func(h *history) { h.holds(plain0, entry{0, 0}, entry{1, 2}, entry{2, 1}) }},
 		"a refused record appears":            {phantom, func(h *history) { h.holds(plain0, entry{0, 0}, entry{1, 1}, entry{2, 2}, entry{3, 3}) }},
 		"a record is garbled":                 {phantom, func(h *history) { h.readings[0].entries[0].id = -1 }},
-		"a record outlives its topic":         {resurrected, func(h *history) { h.promises[plainTopic] = &promise{deleted: 3, created: 3} }},
+		"a record outlives its topic":         {resurrected, func(h *history) { h.retentionRules[plainTopic] = &retentionRule{deleted: 3, created: 3} }},
 		"a reader passes over a record":       {skipped, func(h *history) { h.readings[0].entries = []entry{{0, 0}, {2, 2}} }},
 		"a reader goes back":                  {reordered, func(h *history) { h.readings[0].entries = []entry{{0, 0}, {0, 0}} }},
 		"half a commit shows":                 {torn, func(h *history) { h.shows(ledger0, entry{0, 4}) }},
@@ -109,16 +109,16 @@ func TestTheCheckerFindsEachBrokenPromise(t *testing.T) {
 		"a refused job runs":                  {phantom, func(h *history) { h.jobs[3].started = 9 }},
 		"jobs of one key overlap":             {reordered, func(h *history) { h.jobs[0].finished = 4 }},
 	} {
-		h := soundHistory()
+		h := validHistory()
 		c.spoil(h)
 		assert.Contains(t, rules(check(h)), c.want, name)
 	}
 }
 
 func TestAReaderMayPassOverOnlyWhatCompactionMayTake(t *testing.T) {
-	h := soundHistory()
+	h := validHistory()
 	h.holds(keyed0, entry{0, 9}, entry{1, 10}, entry{2, 11}, entry{3, 12})
-	r := &reading{place: keyed0, committed: true, entries: []entry{{1, 10}, {3, 12}}}
+	r := &reading{topicPartition: keyed0, committed: true, entries: []entry{{1, 10}, {3, 12}}}
 	h.readings = append(h.readings, r)
 	assert.Empty(t, check(h))
 	r.entries = []entry{{0, 9}, {3, 12}}
@@ -128,15 +128,15 @@ func TestAReaderMayPassOverOnlyWhatCompactionMayTake(t *testing.T) {
 // retainedHistory has 30 records, of which retention has left the last 10. Its reader fell behind once, and resumed at a start of 8.
 func retainedHistory() *history {
 	h := newHistory()
-	h.promises[trimmedTopic] = &promise{retentionBytes: 1024}
+	h.retentionRules[trimmedTopic] = &retentionRule{retentionBytes: 1024}
 	var all []entry
 	for id := range 30 {
-		h.writes = append(h.writes, &write{call: call{tick(2*id + 1), tick(2*id + 2), done}, place: trimmed0, id: id, producer: "p", offset: int64(id)})
+		h.writes = append(h.writes, &write{call: call{tick(2*id + 1), tick(2*id + 2), done}, topicPartition: trimmed0, id: id, producer: "p", offset: int64(id)})
 		all = append(all, entry{int64(id), id})
 	}
 	h.final[trimmed0] = content{20, all[20:], all[20:]}
 	h.starts[trimmed0] = []logStart{{1, 0}, {40, 8}}
-	r := &reading{place: trimmed0, committed: true, entries: slices.Concat(all[:3], all[8:]), starts: map[int64]int64{}}
+	r := &reading{topicPartition: trimmed0, committed: true, entries: slices.Concat(all[:3], all[8:]), starts: map[int64]int64{}}
 	for _, e := range all[8:] {
 		r.starts[e.offset] = 8
 	}
@@ -181,7 +181,7 @@ func TestOnlyAnEarlierCommitThatWasGivenUpExcusesAnOffsetThatGoesBack(t *testing
 		"given up later":   {[]rule{forgotten}, call{7, 8, unknown}},
 		"refused later":    {[]rule{forgotten}, call{7, 8, notDone}},
 	} {
-		h := soundHistory()
+		h := validHistory()
 		h.commits = []*commit{{call{3, 4, done}, plain0, "m", 3}, {call{5, 6, done}, plain0, "n", 2}, {c.call, plain0, "m", 1}}
 		assert.Equal(t, c.want, rules(check(h)), name)
 	}
@@ -189,56 +189,60 @@ func TestOnlyAnEarlierCommitThatWasGivenUpExcusesAnOffsetThatGoesBack(t *testing
 
 func TestADamagedReplicaIsExcusedOnlyUntilItIsWholeAgain(t *testing.T) {
 	// see shows broker 1 leading with 10 committed records, and broker 2 in sync with so many.
-	see := func(m *monitor, at place, epoch int32, end int64) {
+	see := func(m *monitor, at topicPartition, epoch int32, end int64) {
 		role := partition.Role{Leader: 1, LeaderEpoch: epoch, PartitionEpoch: epoch, ISR: []int32{1, 2}}
-		m.observe([]glimpse{
-			{place: at, broker: 1, role: role, Offsets: partition.Offsets{HighWatermark: 10, End: 10}, announced: 10, taken: time.Now()},
-			{place: at, broker: 2, role: role, Offsets: partition.Offsets{End: end}, announced: -1, taken: time.Now()},
+		m.observe([]replicaSample{
+			{topicPartition: at, broker: 1, role: role, Offsets: partition.Offsets{HighWatermark: 10, End: 10}, announced: 10, taken: time.Now()},
+			{topicPartition: at, broker: 2, role: role, Offsets: partition.Offsets{End: end}, announced: -1, taken: time.Now()},
 		})
 	}
-	later := func(m *monitor, at place, end int64) { time.Sleep(time.Second); see(m, at, 1, end) }
-	lazy0 := place{lazyTopic, 0}
+	later := func(m *monitor, at topicPartition, end int64) { time.Sleep(time.Second); see(m, at, 1, end) }
+	lazy0 := topicPartition{lazyTopic, 0}
 	for name, c := range map[string]struct {
-		at      place
+		at      topicPartition
 		excused bool
 		before  func(*monitor)
 	}{
-		"just emptied":                 {plain0, true, func(m *monitor) { m.harm(2, plain0) }},
-		"seen whole as it was emptied": {plain0, true, func(m *monitor) { m.harm(2, plain0); see(m, plain0, 1, 10) }},
-		"still copying":                {plain0, true, func(m *monitor) { m.harm(2, plain0); later(m, plain0, 5) }},
-		"whole again":                  {plain0, false, func(m *monitor) { m.harm(2, plain0); later(m, plain0, 10) }},
-		"another partition's damage":   {plain0, false, func(m *monitor) { m.harm(2, ledger0) }},
-		"damage not yet found":         {plain0, true, func(m *monitor) { m.harm(2, plain0); m.setLatent(2, []place{plain0}); later(m, plain0, 10) }},
+		"just emptied":                 {plain0, true, func(m *monitor) { m.noteDataLoss(2, plain0) }},
+		"seen whole as it was emptied": {plain0, true, func(m *monitor) { m.noteDataLoss(2, plain0); see(m, plain0, 1, 10) }},
+		"still copying":                {plain0, true, func(m *monitor) { m.noteDataLoss(2, plain0); later(m, plain0, 5) }},
+		"whole again":                  {plain0, false, func(m *monitor) { m.noteDataLoss(2, plain0); later(m, plain0, 10) }},
+		"another partition's damage":   {plain0, false, func(m *monitor) { m.noteDataLoss(2, ledger0) }},
+		"damage not yet found": {plain0, true, func(m *monitor) {
+			m.noteDataLoss(2, plain0)
+			m.setLatent(2, []topicPartition{plain0})
+			later(m, plain0, 10)
+		}},
 		"damage that is mended": {plain0, false, func(m *monitor) {
-			m.harm(2, plain0)
-			m.setLatent(2, []place{plain0})
+			m.noteDataLoss(2, plain0)
+			m.setLatent(2, []topicPartition{plain0})
 			m.setLatent(2, nil)
 			later(m, plain0, 10)
 		}},
-		"unsynced at a power cut":       {lazy0, true, func(m *monitor) { m.harm(2) }},
-		"whole again after a power cut": {lazy0, false, func(m *monitor) { m.harm(2); later(m, lazy0, 10) }},
+		"unsynced at a power cut":       {lazy0, true, func(m *monitor) { m.noteDataLoss(2) }},
+		"whole again after a power cut": {lazy0, false, func(m *monitor) { m.noteDataLoss(2); later(m, lazy0, 10) }},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			m := newMonitor(&timeline{})
 			see(m, c.at, 1, 10)
 			c.before(m)
-			assert.Empty(t, m.verdict, name)
+			assert.Empty(t, m.violations, name)
 			see(m, c.at, 2, 9)
-			assert.Equal(t, c.excused, !slices.Contains(rules(m.verdict), incomplete), name)
+			assert.Equal(t, c.excused, !slices.Contains(rules(m.violations), incomplete), name)
 		})
 	}
 }
 
 func TestTheMonitorFindsEachBrokenPromise(t *testing.T) {
-	replica := func(broker, leader, epoch int32, watermark, end int64) glimpse {
-		g := glimpse{place: plain0, broker: broker, Offsets: partition.Offsets{HighWatermark: watermark, End: end}, announced: -1}
+	replica := func(broker, leader, epoch int32, watermark, end int64) replicaSample {
+		g := replicaSample{topicPartition: plain0, broker: broker, Offsets: partition.Offsets{HighWatermark: watermark, End: end}, announced: -1}
 		g.role = partition.Role{Leader: leader, LeaderEpoch: epoch, ISR: []int32{1, 2}, ELR: []int32{3}}
 		return g
 	}
-	announcing := func(g glimpse) glimpse { g.announced = g.HighWatermark; return g }
+	announcing := func(g replicaSample) replicaSample { g.announced = g.HighWatermark; return g }
 	for name, c := range map[string]struct {
 		want []rule
-		next glimpse
+		next replicaSample
 	}{
 		"a new leader has everything":     {nil, replica(2, 2, 2, 8, 10)},
 		"an outsider is behind":           {nil, replica(4, 2, 2, 0, 0)},
@@ -251,27 +255,27 @@ func TestTheMonitorFindsEachBrokenPromise(t *testing.T) {
 		"two brokers lead the same epoch": {[]rule{diverged}, replica(2, 2, 1, 10, 10)},
 	} {
 		m := newMonitor(&timeline{})
-		m.observe([]glimpse{announcing(replica(1, 1, 1, 10, 10))})
-		m.observe([]glimpse{c.next})
-		assert.Equal(t, c.want, rules(m.verdict), name)
+		m.observe([]replicaSample{announcing(replica(1, 1, 1, 10, 10))})
+		m.observe([]replicaSample{c.next})
+		assert.Equal(t, c.want, rules(m.violations), name)
 	}
 }
 
 func TestAnEmptyReplicaWithAnOldRoleIsExcusedOnlyOnceItCannotBeElected(t *testing.T) {
-	verdict := func(isr, elr []int32) []rule {
-		leader := func(role partition.Role) []glimpse {
-			return []glimpse{{place: plain0, broker: 1, role: role, Offsets: partition.Offsets{HighWatermark: 10, End: 10}, announced: -1}}
+	violations := func(isr, elr []int32) []rule {
+		leader := func(role partition.Role) []replicaSample {
+			return []replicaSample{{topicPartition: plain0, broker: 1, role: role, Offsets: partition.Offsets{HighWatermark: 10, End: 10}, announced: -1}}
 		}
 		m := newMonitor(&timeline{})
 		m.observe(leader(partition.Role{Leader: 1, LeaderEpoch: 1, PartitionEpoch: 1, ISR: []int32{1, 3}}))
 		m.observe(leader(partition.Role{Leader: 1, LeaderEpoch: 2, PartitionEpoch: 3, ISR: isr, ELR: elr}))
 		old := partition.Role{Leader: 1, LeaderEpoch: 2, PartitionEpoch: 2, ISR: []int32{1}, ELR: []int32{3}}
-		m.observe([]glimpse{{place: plain0, broker: 3, role: old, announced: -1}})
-		return rules(m.verdict)
+		m.observe([]replicaSample{{topicPartition: plain0, broker: 3, role: old, announced: -1}})
+		return rules(m.violations)
 	}
-	assert.Empty(t, verdict([]int32{1, 2}, nil))
-	assert.Equal(t, []rule{incomplete}, verdict([]int32{1, 3}, nil))
-	assert.Equal(t, []rule{incomplete}, verdict([]int32{1}, []int32{3}))
+	assert.Empty(t, violations([]int32{1, 2}, nil))
+	assert.Equal(t, []rule{incomplete}, violations([]int32{1, 3}, nil))
+	assert.Equal(t, []rule{incomplete}, violations([]int32{1}, []int32{3}))
 }
 
 func TestReplicasThatDifferAreFound(t *testing.T) {

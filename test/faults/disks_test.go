@@ -17,17 +17,17 @@ import (
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
 
-// inspectDisks stops the brokers, and wants their files sound and their replicas alike.
-func (t *trial) inspectDisks() {
+// inspectDisks stops the brokers, and wants their files undamaged and their replicas alike.
+func (t *simRun) inspectDisks() {
 	c := t.cluster
 	if t.flipped && t.plan.has(scrubs) {
 		time.Sleep(2 * scrubInterval)
 	}
 	t.reviewFlips()
-	t.await("damage to be mended", t.level)
-	leaders := map[place]glimpse{}
-	for _, at := range t.plan.places() {
-		for _, g := range glimpses(c, at) {
+	t.await("damage to be mended", t.checkInSync)
+	leaders := map[topicPartition]replicaSample{}
+	for _, at := range t.plan.usedPartitions() {
+		for _, g := range sampleReplicas(c, at) {
 			if g.Start >= leaders[at].Start && slices.Contains(g.role.Replicas, g.broker) {
 				leaders[at] = g
 			}
@@ -46,7 +46,7 @@ func (t *trial) inspectDisks() {
 		replicas := map[int32]map[int64]stored{}
 		for _, id := range g.role.Replicas {
 			// Without a scrub, damage stays until it is read.
-			if id != t.plan.victim || !slices.Contains(t.reachOf(t.flips...), at) || t.plan.has(scrubs) {
+			if id != t.plan.victim || !slices.Contains(t.partitionsAtRisk(t.flips...), at) || t.plan.has(scrubs) {
 				records, err := t.readReplica(id, at, g.Start)
 				require.NoError(t.t, err, "broker %d", id)
 				replicas[id] = records
@@ -57,8 +57,8 @@ func (t *trial) inspectDisks() {
 }
 
 // verify is for a broker whose files hold no flipped bit.
-func (t *trial) verify(id int32) {
-	var v verdict
+func (t *simRun) verify(id int32) {
+	var v violations
 	disk := simdisk.New(0)
 	for _, name := range t.cluster.Files(id) {
 		require.NoError(t.t, vfs.MkdirAll(disk, path.Dir(name)))
@@ -74,7 +74,7 @@ func (t *trial) verify(id int32) {
 	t.report(v)
 }
 
-func (t *inquiry) loggedDamage(id int32) (v verdict) {
+func (t *harness) loggedDamage(id int32) (v violations) {
 	for line := range strings.Lines(t.log.String()) {
 		// Only an error that the disk itself gave excuses a log that cannot be read.
 		unread := strings.Contains(line, "it cannot be read") && !strings.Contains(line, syscall.EIO.Error())
@@ -94,7 +94,7 @@ type stored struct {
 }
 
 // readReplica reads the segments of a broker that has stopped.
-func (t *trial) readReplica(id int32, at place, start int64) (map[int64]stored, error) {
+func (t *simRun) readReplica(id int32, at topicPartition, start int64) (map[int64]stored, error) {
 	records := map[int64]stored{}
 	for _, name := range t.cluster.Files(id) {
 		if path.Dir(name) != "/data/"+at.String() || !strings.HasSuffix(name, ".log") {
@@ -133,7 +133,7 @@ func readSegment(rest []byte, into map[int64]stored) error {
 }
 
 // compareReplicas wants the same record at each offset from start on. On a compacted topic either may lack one.
-func compareReplicas(at place, start int64, compacted bool, replicas map[int32]map[int64]stored) (v verdict) {
+func compareReplicas(at topicPartition, start int64, compacted bool, replicas map[int32]map[int64]stored) (v violations) {
 	ids := slices.Sorted(maps.Keys(replicas))
 	for _, a := range ids {
 		for _, b := range ids {

@@ -18,7 +18,7 @@ type flippedBit struct {
 }
 
 // readBit reports false if the victim has no such file, or a shorter one.
-func (t *trial) readBit(file string, bit int64) (value byte, ok bool) {
+func (t *simRun) readBit(file string, bit int64) (value byte, ok bool) {
 	if !slices.Contains(t.cluster.Files(t.plan.victim), file) {
 		return 0, false
 	}
@@ -30,17 +30,17 @@ func (t *trial) readBit(file string, bit int64) (value byte, ok bool) {
 }
 
 // damage flips a bit on the victim's disk.
-func (t *trial) damage(file string, bit int64) {
+func (t *simRun) damage(file string, bit int64) {
 	right, _ := t.readBit(file, bit) // the caller has just seen it
 	f := flippedBit{file, bit, right ^ 1}
 	t.flips, t.flipped = append(t.flips, f), true
-	t.harm(t.plan.victim, t.reachOf(f)...)
-	t.setLatent(t.plan.victim, t.reachOf(t.flips...))
+	t.noteDataLoss(t.plan.victim, t.partitionsAtRisk(f)...)
+	t.setLatent(t.plan.victim, t.partitionsAtRisk(t.flips...))
 	t.cluster.FlipBit(t.plan.victim, file, bit)
 }
 
 // reviewFlips forgets the flips whose file is gone, or has been written anew.
-func (t *trial) reviewFlips() {
+func (t *simRun) reviewFlips() {
 	if len(t.flips) == 0 {
 		return
 	}
@@ -49,29 +49,29 @@ func (t *trial) reviewFlips() {
 		value, ok := t.readBit(f.file, f.bit)
 		return !ok || value != f.wrong
 	})
-	t.setLatent(t.plan.victim, t.reachOf(t.flips...))
+	t.setLatent(t.plan.victim, t.partitionsAtRisk(t.flips...))
 }
 
 // undoDeletedFlips mends a segment's batches below the log's start, which no reader or scrub meets, and no others.
 func undoDeletedFlips(segment []byte, file string, start int64, flips []flippedBit) []byte {
-	sound, deleted := slices.Clone(segment), 0
+	healthyDisk, deleted := slices.Clone(segment), 0
 	for _, f := range flips {
-		if f.file == file && f.bit/8 < int64(len(sound)) && segment[f.bit/8]>>(f.bit%8)&1 == f.wrong {
-			sound[f.bit/8] ^= 1 << (f.bit % 8)
+		if f.file == file && f.bit/8 < int64(len(healthyDisk)) && segment[f.bit/8]>>(f.bit%8)&1 == f.wrong {
+			healthyDisk[f.bit/8] ^= 1 << (f.bit % 8)
 		}
 	}
-	for b := range batch.All(sound) {
+	for b := range batch.All(healthyDisk) {
 		if b.NextOffset() > start {
 			break
 		}
 		deleted += len(b)
 	}
-	return append(sound[:deleted], segment[deleted:]...)
+	return append(healthyDisk[:deleted], segment[deleted:]...)
 }
 
-// reachOf lists the partitions that the flips may cost records. A file outside their directories, such as the journal, serves them all.
-func (t *trial) reachOf(flips ...flippedBit) []place {
-	return slices.DeleteFunc(t.plan.places(), func(at place) bool {
+// partitionsAtRisk lists the partitions that the flips may cost records. A file outside their directories, such as the journal, serves them all.
+func (t *simRun) partitionsAtRisk(flips ...flippedBit) []topicPartition {
+	return slices.DeleteFunc(t.plan.usedPartitions(), func(at topicPartition) bool {
 		return !slices.ContainsFunc(flips, func(f flippedBit) bool {
 			dir := path.Dir(f.file)
 			return dir == "/data/"+at.String() || !strings.HasPrefix(dir, "/data/")

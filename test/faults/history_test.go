@@ -41,19 +41,19 @@ type call struct {
 // before reports whether c had its answer when next was made.
 func (c call) before(next call) bool { return c.ended != 0 && c.ended < next.began }
 
-type place struct {
+type topicPartition struct {
 	topic     string
 	partition int32
 }
 
-func (p place) String() string { return fmt.Sprintf("%s-%d", p.topic, p.partition) }
+func (p topicPartition) String() string { return fmt.Sprintf("%s-%d", p.topic, p.partition) }
 
 // write is one record. Its id is its index in the history, and travels in a header.
 type write struct {
 	call
-	place
+	topicPartition
 	id int
-	// producer names one life of one producer, whose writes have rising ids.
+	// producer names one instance of a producer, whose writes have rising ids.
 	producer  string
 	key       string
 	tombstone bool
@@ -79,14 +79,14 @@ type entry struct {
 	id     int
 }
 
-// reading is what one life of one consumer read from one partition, from its start.
+// reading is what one instance of a consumer read from one partition, from its start.
 type reading struct {
-	place
+	topicPartition
 	reader    string
 	committed bool
-	// gappy is for a member of a group, which others' reads interrupt.
-	gappy   bool
-	entries []entry
+	// mayHaveGaps is for a member of a group, which others' reads interrupt.
+	mayHaveGaps bool
+	entries     []entry
 	// starts holds, by an entry's offset, the highest log start that the consumer had been given when it read that.
 	starts map[int64]int64
 }
@@ -100,7 +100,7 @@ type logStart struct {
 // commit stores a group's offset.
 type commit struct {
 	call
-	place
+	topicPartition
 	member string
 	offset int64
 }
@@ -114,8 +114,8 @@ type job struct {
 	dead              bool
 }
 
-// promise says what may remove a topic's records.
-type promise struct {
+// retentionRule says what may remove a topic's records.
+type retentionRule struct {
 	compacted bool
 	// retentionBytes is what retention leaves when it moves the start. If it is 0, only history.trims may.
 	retentionBytes int
@@ -134,27 +134,27 @@ type content struct {
 
 // history is all that the clients did and were told. The checker needs nothing else.
 type history struct {
-	mu       sync.Mutex
-	now      tick
-	promises map[string]*promise
-	writes   []*write
-	readings []*reading
-	commits  []*commit
-	jobs     []*job
+	mu             sync.Mutex
+	now            tick
+	retentionRules map[string]*retentionRule
+	writes         []*write
+	readings       []*reading
+	commits        []*commit
+	jobs           []*job
 	// trims holds the highest offset below which records were asked to be deleted.
-	trims map[place]int64
+	trims map[topicPartition]int64
 	// starts is in the order of seeing.
-	starts map[place][]logStart
+	starts map[topicPartition][]logStart
 
-	final map[place]content
+	final map[topicPartition]content
 	// groupOffsets is where the group stands at the end.
-	groupOffsets map[place]int64
+	groupOffsets map[topicPartition]int64
 }
 
 func newHistory() *history {
 	return &history{
-		promises: map[string]*promise{}, trims: map[place]int64{}, starts: map[place][]logStart{},
-		final: map[place]content{}, groupOffsets: map[place]int64{},
+		retentionRules: map[string]*retentionRule{}, trims: map[topicPartition]int64{}, starts: map[topicPartition][]logStart{},
+		final: map[topicPartition]content{}, groupOffsets: map[topicPartition]int64{},
 	}
 }
 

@@ -14,13 +14,13 @@ import (
 	"github.com/rillog/rillog/broker/brokertest"
 )
 
-// stormTime is how long faults are made for.
-const stormTime = 20 * time.Second
+// faultDuration is how long faults are made for.
+const faultDuration = 20 * time.Second
 
 // fault is one way to hurt the cluster, around a broker that is running and not paused.
 type fault struct {
 	name   string
-	strike func(n *nemesis, id int32)
+	inject func(n *nemesis, id int32)
 }
 
 func (f fault) String() string { return f.name }
@@ -28,7 +28,7 @@ func (f fault) String() string { return f.name }
 var allFaults = []fault{
 	{"kill", func(n *nemesis, id int32) { n.midWrite(id); n.Kill(id) }},
 	{"kill-all", func(n *nemesis, id int32) { n.midWrite(id); n.Kill(n.up()...) }},
-	{"bounce", func(n *nemesis, id int32) { n.midWrite(id); n.Kill(id); n.revive(id) }},
+	{"bounce", func(n *nemesis, id int32) { n.midWrite(id); n.Kill(id); n.restartBroker(id) }},
 	{"stop", (*nemesis).stop},
 	{"broken-stop", (*nemesis).crashWhileStopping},
 	{"broken-start", (*nemesis).crashWhileStarting},
@@ -39,10 +39,10 @@ var allFaults = []fault{
 	{"one-way", func(n *nemesis, id int32) { pick(n.Rand, n.Mute, n.Deafen)(id) }},
 	{"cut", func(n *nemesis, id int32) { pick(n.Rand, n.Cut, n.CutOneWay)(n.pair(id)) }},
 	{"cut-followers", (*nemesis).cutFollowers},
-	{"depose", (*nemesis).depose},
-	{"usurp", (*nemesis).usurp},
-	{"straggler", (*nemesis).straggle},
-	{"maroon", (*nemesis).maroon},
+	{"depose", (*nemesis).deposeLeader},
+	{"usurp", (*nemesis).deposeController},
+	{"straggler", (*nemesis).leaveStaleBrokerAlone},
+	{"maroon", (*nemesis).stallStreamInstance},
 	{"cut-coordinator", func(n *nemesis, id int32) { n.CutCoordinator(id) }},
 	{"delay", func(n *nemesis, id int32) { a, b := n.pair(id); n.Delay(a, b, between(n.Rand, 0, 4*time.Second)) }},
 	{"lose-replies", func(n *nemesis, id int32) { n.LoseReplies(n.pair(id)) }},
@@ -51,7 +51,11 @@ var allFaults = []fault{
 	{"expire", (*nemesis).expire},
 	{"full-disk", func(n *nemesis, id int32) { n.disks[id] = max(n.disks[id], full); n.FillDisk(id) }},
 	{"stalled-disk", func(n *nemesis, id int32) { n.midWrite(id); n.disks[id] = broken; n.StallDisk(id) }},
-	{"failed-disk", func(n *nemesis, id int32) { n.midWrite(id); n.disks[id], n.scarred[id] = broken, true; n.FailDisk(id) }},
+	{"failed-disk", func(n *nemesis, id int32) {
+		n.midWrite(id)
+		n.disks[id], n.needsRestart[id] = broken, true
+		n.FailDisk(id)
+	}},
 	{"flaky-disk", (*nemesis).flakyDisk},
 	{"flip", (*nemesis).flip},
 	{"empty-disk", (*nemesis).emptyDisk},
@@ -60,7 +64,7 @@ var allFaults = []fault{
 type diskState int8
 
 const (
-	sound diskState = iota
+	healthyDisk diskState = iota
 	full
 	broken
 )
@@ -70,46 +74,46 @@ const (
 type nemesis struct {
 	*brokertest.Cluster
 	*rand.Rand
-	*trial
+	*simRun
 	paused map[int32]bool
 	disks  map[int32]diskState
-	// scarred holds the brokers that may have met a failed sync, and so need a restart.
-	scarred map[int32]bool
+	// needsRestart holds the brokers that may have met a failed sync, and so need a restart.
+	needsRestart map[int32]bool
 }
 
-func (t *trial) rage() {
+func (t *simRun) injectFaults() {
 	n := &nemesis{t.cluster, rand.New(rand.NewPCG(t.plan.seed, 1)), t, map[int32]bool{}, map[int32]diskState{}, map[int32]bool{}}
 	time.Sleep(between(n.Rand, 0, 2*time.Second))
-	for end := time.Now().Add(stormTime); time.Now().Before(end); {
+	for end := time.Now().Add(faultDuration); time.Now().Before(end); {
 		// Faults pile up, and are then mended in any order, or not yet.
 		for range 1 + n.IntN(3) {
 			n.reviewFlips()
 			f, id := pick(n.Rand, t.plan.faults...), n.target()
-			t.work.hurry()
+			t.work.wakeWriters()
 			time.Sleep(between(n.Rand, 0, 8*t.plan.latency))
 			if id != 0 {
-				f.strike(n, id)
+				f.inject(n, id)
 			}
-			n.linger()
+			n.waitRandomly()
 		}
-		for _, i := range n.Perm(len(mends)) {
-			if n.IntN(5) > 0 && mends[i](n) && n.IntN(2) == 0 {
-				n.linger()
+		for _, i := range n.Perm(len(healSteps)) {
+			if n.IntN(5) > 0 && healSteps[i](n) && n.IntN(2) == 0 {
+				n.waitRandomly()
 			}
 		}
 		time.Sleep(between(n.Rand, 0, 6*time.Second/time.Duration(n.plan.pace)))
 	}
-	n.mendAll()
+	n.healAll()
 }
 
-func (n *nemesis) mendAll() {
-	for _, mend := range mends {
-		mend(n)
+func (n *nemesis) healAll() {
+	for _, heal := range healSteps {
+		heal(n)
 	}
 }
 
-// linger waits for a moment, for about an election, or for longer than a session.
-func (n *nemesis) linger() {
+// waitRandomly waits for a moment, for about an election, or for longer than a session.
+func (n *nemesis) waitRandomly() {
 	longest := pick(n.Rand, 20*n.plan.latency, 300*time.Millisecond, time.Second)
 	if n.IntN(n.plan.pace) == 0 {
 		longest = 2 * n.plan.session
@@ -117,8 +121,8 @@ func (n *nemesis) linger() {
 	time.Sleep(between(n.Rand, 0, longest))
 }
 
-// mends undo all faults, if they run in this order. Each reports whether it may have changed anything.
-var mends = []func(*nemesis) bool{
+// healSteps undo all faults, if they run in this order. Each reports whether it may have changed anything.
+var healSteps = []func(*nemesis) bool{
 	func(n *nemesis) bool { n.Heal(); return true },
 	func(n *nemesis) (any bool) {
 		for _, id := range n.up() {
@@ -132,21 +136,21 @@ var mends = []func(*nemesis) bool{
 	},
 	func(n *nemesis) (any bool) {
 		for _, id := range n.IDs() {
-			if n.disks[id] != sound {
+			if n.disks[id] != healthyDisk {
 				n.HealDisk(id)
-				n.disks[id], any = sound, true
+				n.disks[id], any = healthyDisk, true
 			}
-			if n.scarred[id] && n.Broker(id) != nil {
+			if n.needsRestart[id] && n.Broker(id) != nil {
 				n.Kill(id)
 			}
 		}
-		clear(n.scarred)
+		clear(n.needsRestart)
 		return any
 	},
 	func(n *nemesis) (any bool) {
 		for _, i := range n.Perm(n.plan.brokers) {
 			if id := int32(i + 1); n.Broker(id) == nil {
-				n.revive(id)
+				n.restartBroker(id)
 				any = true
 			}
 		}
@@ -160,7 +164,7 @@ func (n *nemesis) up() []int32 {
 
 // target picks a broker, by preference one that leads a partition. It is 0 if none is fit.
 func (n *nemesis) target() int32 {
-	id, at := pick(n.Rand, n.IDs()...), pick(n.Rand, n.plan.places()...)
+	id, at := pick(n.Rand, n.IDs()...), pick(n.Rand, n.plan.usedPartitions()...)
 	fit := slices.DeleteFunc(n.up(), func(id int32) bool { return n.paused[id] })
 	if len(fit) == 0 {
 		return 0
@@ -186,7 +190,7 @@ func (n *nemesis) pair(id int32) (a, b int32) {
 // midWrite returns while the broker is about to make some call to its disk, or after a second.
 func (n *nemesis) midWrite(id int32) {
 	left := new(atomic.Int32)
-	if left.Store(n.Int32N(12)); n.disks[id] != sound || left.Load() == 0 {
+	if left.Store(n.Int32N(12)); n.disks[id] != healthyDisk || left.Load() == 0 {
 		return
 	}
 	reached := make(chan struct{})
@@ -204,7 +208,7 @@ func (n *nemesis) midWrite(id int32) {
 	n.InterceptDisk(id, nil)
 }
 
-func (n *nemesis) revive(id int32) {
+func (n *nemesis) restartBroker(id int32) {
 	if delete(n.paused, id); n.disks[id] == broken {
 		return
 	}
@@ -214,7 +218,7 @@ func (n *nemesis) revive(id int32) {
 	switch err := n.Start(id); {
 	case err == nil, n.disks[id] == full:
 	case id == n.plan.victim && len(n.flips) > 0 && (errors.Is(err, rillog.ErrCorrupt) || errors.Is(err, rillog.ErrNewerFormat)):
-		n.harm(id, n.plan.places()...)
+		n.noteDataLoss(id, n.plan.usedPartitions()...)
 		n.EmptyDisk(id) // as its operator would
 		n.Restart(id)
 	default:
@@ -223,7 +227,7 @@ func (n *nemesis) revive(id int32) {
 }
 
 func (n *nemesis) stop(id int32) {
-	if n.disks[id] == sound {
+	if n.disks[id] == healthyDisk {
 		n.Stop(id)
 	}
 }
@@ -241,7 +245,7 @@ func (n *nemesis) dieAfter(id int32, calls int32) {
 }
 
 func (n *nemesis) crashWhileStopping(id int32) {
-	if n.disks[id] == sound {
+	if n.disks[id] == healthyDisk {
 		n.dieAfter(id, n.Int32N(60))
 		n.Stop(id)
 		n.HealDisk(id)
@@ -250,7 +254,7 @@ func (n *nemesis) crashWhileStopping(id int32) {
 }
 
 func (n *nemesis) crashWhileStarting(id int32) {
-	if n.disks[id] != sound {
+	if n.disks[id] != healthyDisk {
 		return
 	}
 	n.crashAgain(id)
@@ -264,8 +268,8 @@ func (n *nemesis) crashWhileStarting(id int32) {
 
 // crashAgain ends a broker that may be down already, by a power cut if the plan allows one.
 func (n *nemesis) crashAgain(id int32) {
-	if (n.plan.has(blackouts) || id == n.plan.victim) && n.IntN(2) == 0 {
-		n.harm(id)
+	if (n.plan.has(powerCutsAnywhere) || id == n.plan.victim) && n.IntN(2) == 0 {
+		n.noteDataLoss(id)
 		n.PowerOff(id)
 	} else if n.Broker(id) != nil {
 		n.Kill(id)
@@ -273,28 +277,28 @@ func (n *nemesis) crashAgain(id int32) {
 }
 
 func (n *nemesis) expire(id int32) {
-	if n.disks[id] == sound {
+	if n.disks[id] == healthyDisk {
 		n.Expire(id)
 	}
 }
 
 func (n *nemesis) powerOff(id int32) {
-	if !n.plan.has(blackouts) {
+	if !n.plan.has(powerCutsAnywhere) {
 		id = n.plan.victim
 	}
 	n.midWrite(id)
-	n.harm(id)
+	n.noteDataLoss(id)
 	n.PowerOff(id)
 }
 
 func (n *nemesis) powerOffAll(id int32) {
-	if !n.plan.has(blackouts) {
+	if !n.plan.has(powerCutsAnywhere) {
 		n.powerOff(id)
 		return
 	}
 	n.midWrite(id)
 	for _, id := range n.IDs() {
-		n.harm(id)
+		n.noteDataLoss(id)
 	}
 	n.PowerOff(n.IDs()...)
 }
@@ -309,7 +313,7 @@ func (n *nemesis) cutFollowers(id int32) {
 // flakyDisk fails one call in so many, of one kind or of all.
 func (n *nemesis) flakyDisk(id int32) {
 	kind, period, calls := pick(n.Rand, "", "write", "sync", "read", "create", "syncdir"), 1+n.Int32N(10), new(atomic.Int32)
-	n.disks[id], n.scarred[id] = broken, true
+	n.disks[id], n.needsRestart[id] = broken, true
 	n.log.printf("-- One in %d %q calls will fail on the disk of %d", period, kind, id)
 	n.InterceptDisk(id, func(op, _ string) error {
 		if (kind == "" || kind == op) && calls.Add(1)%period == 0 {
@@ -323,7 +327,7 @@ func (n *nemesis) flakyDisk(id int32) {
 // The journal of a crash is spared, since damage to its last commit passes for a torn write.
 func (n *nemesis) flip(int32) {
 	id := n.plan.victim
-	stopped := n.Broker(id) != nil && !n.paused[id] && n.disks[id] == sound && n.IntN(2) == 0
+	stopped := n.Broker(id) != nil && !n.paused[id] && n.disks[id] == healthyDisk && n.IntN(2) == 0
 	if stopped {
 		n.Stop(id)
 	}
@@ -345,8 +349,8 @@ func (n *nemesis) flip(int32) {
 
 func (n *nemesis) emptyDisk(int32) {
 	id := n.plan.victim
-	n.harm(id, n.plan.places()...)
+	n.noteDataLoss(id, n.plan.usedPartitions()...)
 	n.PowerOff(id)
 	n.EmptyDisk(id)
-	n.disks[id] = sound
+	n.disks[id] = healthyDisk
 }

@@ -11,12 +11,12 @@ import (
 
 // administer makes a change every so often, until the faults end.
 func (a *actor) administer(every time.Duration, change func(context.Context, *admin.Client) error) (finished bool) {
-	for a.going() && sleep(a.storm, between(a.Rand, every/10, every)) {
-		ctx, cancel := context.WithTimeout(a.life, callTime)
+	for a.stillRunning() && sleep(a.faultPhase, between(a.Rand, every/10, every)) {
+		ctx, cancel := context.WithTimeout(a.readPhase, callTime)
 		a.failed("admin", change(ctx, admin.New(a.conn)))
 		cancel()
 	}
-	return a.calm()
+	return a.faultsOver()
 }
 
 // reassign moves partitions of any topic, cancels moves, elects preferred leaders and changes settings.
@@ -39,7 +39,7 @@ func (a *actor) reassign() (finished bool) {
 			a.log.printf("-- Cancel the move of %s-%d", move.Topic, move.Partition)
 			return client.CancelReassignments(ctx, admin.TopicPartition{Topic: move.Topic, Partition: move.Partition})
 		}
-		p := pick(a.Rand, a.plan.places()...)
+		p := pick(a.Rand, a.plan.usedPartitions()...)
 		move := admin.Assignment{Topic: p.topic, Partition: p.partition}
 		// Two replicas are the fewest that survive the loss of a disk.
 		for _, i := range a.Perm(a.plan.brokers)[:min(a.plan.brokers, pick(a.Rand, 2, 3, 3, 3, 4))] {
@@ -63,7 +63,7 @@ func (a *actor) trim() (finished bool) {
 			return err
 		}
 		end := pick(a.Rand, ends...)
-		p, before := place{end.Topic, end.Partition}, max(0, end.Offset-a.Int64N(6))
+		p, before := topicPartition{end.Topic, end.Partition}, max(0, end.Offset-a.Int64N(6))
 		a.h.record(func(tick) { a.h.trims[p] = max(a.h.trims[p], before) })
 		a.log.printf("-- Delete the records of %v below %d", p, before)
 		_, err = client.DeleteRecords(ctx, p.topic, p.partition, before)
@@ -73,31 +73,31 @@ func (a *actor) trim() (finished bool) {
 
 // churn deletes a topic and makes it again. It stays outside the brokers, to see each change through.
 func (a *actor) churn() (finished bool) {
-	client, promise := admin.New(a.outside.conn), a.h.promises[churnTopic]
+	client, retentionRule := admin.New(a.outside.conn), a.h.retentionRules[churnTopic]
 	// A request whose answer was lost may arrive at any time, so it is the last.
-	for sure := true; sure && sleep(a.storm, between(a.Rand, 2*time.Second, 10*time.Second)); {
+	for sure := true; sure && sleep(a.faultPhase, between(a.Rand, 2*time.Second, 10*time.Second)); {
 		var began tick
 		a.h.record(func(now tick) { began = now })
 		a.log.printf("-- Delete %s", churnTopic)
-		err := client.DeleteTopic(a.life, churnTopic)
+		err := client.DeleteTopic(a.readPhase, churnTopic)
 		if a.failed("delete", err) && outcomeOf(err) == notDone {
 			continue
 		}
 		sure = err == nil
-		for made := false; !made && a.life.Err() == nil; sleep(a.life, time.Second) {
+		for made := false; !made && a.readPhase.Err() == nil; sleep(a.readPhase, time.Second) {
 			if !sure {
 				a.restore(client, began)
-				<-a.storm.Done()
-				sleep(a.life, callTime)
+				<-a.faultPhase.Done()
+				sleep(a.readPhase, callTime)
 			}
-			err := client.CreateTopic(a.life, a.plan.topic(churnTopic))
+			err := client.CreateTopic(a.readPhase, a.plan.topic(churnTopic))
 			if made = !a.failed("create", err); errors.Is(err, rillog.ErrTopicExists) && !sure {
-				_, err := client.DescribeTopic(a.life, churnTopic)
+				_, err := client.DescribeTopic(a.readPhase, churnTopic)
 				made = err == nil
 			}
 			a.h.record(func(now tick) {
-				if promise.created = now; err == nil {
-					promise.deleted = began
+				if retentionRule.created = now; err == nil {
+					retentionRule.deleted = began
 				}
 			})
 			sure = sure && outcomeOf(err) != unknown
@@ -109,10 +109,10 @@ func (a *actor) churn() (finished bool) {
 
 // restore makes the churned topic after a deletion that may have happened, or writers would wait for it through the rest of the faults.
 func (a *actor) restore(client *admin.Client, deletion tick) {
-	for ; !a.calm(); sleep(a.storm, time.Second) {
-		switch err := client.CreateTopic(a.storm, a.plan.topic(churnTopic)); {
+	for ; !a.faultsOver(); sleep(a.faultPhase, time.Second) {
+		switch err := client.CreateTopic(a.faultPhase, a.plan.topic(churnTopic)); {
 		case err == nil:
-			a.h.record(func(tick) { a.h.promises[churnTopic].deleted = deletion })
+			a.h.record(func(tick) { a.h.retentionRules[churnTopic].deleted = deletion })
 			return
 		case errors.Is(err, rillog.ErrTopicExists):
 			return

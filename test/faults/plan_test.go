@@ -18,7 +18,7 @@ type feature string
 const (
 	groups       feature = "groups"
 	transactions feature = "transactions"
-	twins        feature = "twins" // two producers share a transactional id
+	sharedTxnID  feature = "twins" // two producers share a transactional id
 	streams      feature = "streams"
 	jobs         feature = "jobs"
 	moves        feature = "moves"
@@ -32,11 +32,11 @@ const (
 	static feature = "static"
 	// treeOffsets keeps the offsets of groups in the coordinator.
 	treeOffsets feature = "tree-offsets"
-	// blackouts cut the power of any brokers, and not only that of the victim.
-	blackouts feature = "blackouts"
+	// powerCutsAnywhere cuts the power of any brokers, and not only that of the victim.
+	powerCutsAnywhere feature = "blackouts"
 )
 
-var allFeatures = []feature{groups, transactions, twins, streams, jobs, moves, trims, retention, churn, blackouts, treeOffsets, unclean, static, scrubs}
+var allFeatures = []feature{groups, transactions, sharedTxnID, streams, jobs, moves, trims, retention, churn, powerCutsAnywhere, treeOffsets, unclean, static, scrubs}
 
 const (
 	offsetsTopic = "__consumer_offsets"
@@ -141,28 +141,28 @@ func (p plan) topic(name string) admin.Topic {
 	return p.topics[slices.IndexFunc(p.topics, func(t admin.Topic) bool { return t.Name == name })]
 }
 
-func (p plan) somewhere(r *rand.Rand, topic string) place {
-	return place{topic, r.Int32N(int32(p.topic(topic).Partitions))}
+func (p plan) randomPartition(r *rand.Rand, topic string) topicPartition {
+	return topicPartition{topic, r.Int32N(int32(p.topic(topic).Partitions))}
 }
 
-func placesOf(topics ...admin.Topic) (all []place) {
+func partitionsOf(topics ...admin.Topic) (all []topicPartition) {
 	for _, t := range topics {
 		for i := range int32(t.Partitions) {
-			all = append(all, place{t.Name, i})
+			all = append(all, topicPartition{t.Name, i})
 		}
 	}
 	return all
 }
 
 // written lists the partitions that the writers write.
-func (p plan) written() []place {
-	return slices.DeleteFunc(placesOf(p.topics...), func(at place) bool { return at.topic == copyTopic })
+func (p plan) written() []topicPartition {
+	return slices.DeleteFunc(partitionsOf(p.topics...), func(at topicPartition) bool { return at.topic == copyTopic })
 }
 
 // transactional lists those that transactions write. A topic that may lose a marker is not among them.
-func (p plan) transactional() []place {
-	return slices.DeleteFunc(p.written(), func(at place) bool {
-		return at.topic == plainTopic || at.topic == riskyTopic || at.topic == lazyTopic && p.has(blackouts)
+func (p plan) transactional() []topicPartition {
+	return slices.DeleteFunc(p.written(), func(at topicPartition) bool {
+		return at.topic == plainTopic || at.topic == riskyTopic || at.topic == lazyTopic && p.has(powerCutsAnywhere)
 	})
 }
 
@@ -182,5 +182,7 @@ func (p plan) internal() (topics []admin.Topic) {
 	return topics
 }
 
-// places lists the partitions that are in use.
-func (p plan) places() []place { return placesOf(slices.Concat(p.topics, p.internal())...) }
+// usedPartitions lists the partitions that are in use.
+func (p plan) usedPartitions() []topicPartition {
+	return partitionsOf(slices.Concat(p.topics, p.internal())...)
+}

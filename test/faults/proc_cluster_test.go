@@ -25,21 +25,21 @@ const (
 	ensembleSize = 3
 )
 
-// farm is a cluster of `rillog serve` processes, which keep their addresses and directories.
-type farm struct {
-	*inquiry
+// processCluster is a cluster of `rillog serve` processes, which keep their addresses and directories.
+type processCluster struct {
+	*harness
 	rillog, dir string
 	// addrs are for clients. They and brokers are in order of id, from 1.
 	addrs               []string
 	brokers, zookeepers daemons
 }
 
-// newFarm starts nothing. What is started later ends with the test.
-func newFarm(t *inquiry, rillog, backend string) *farm {
+// newProcessCluster starts nothing. What is started later ends with the test.
+func newProcessCluster(t *harness, rillog, backend string) *processCluster {
 	n := t.plan.brokers
 	addrs, err := zkserver.FreeAddresses(2*n + 3*ensembleSize)
 	require.NoError(t.t, err)
-	f := &farm{inquiry: t, rillog: rillog, dir: t.t.ArtifactDir(), addrs: addrs[:n]}
+	f := &processCluster{harness: t, rillog: rillog, dir: t.t.ArtifactDir(), addrs: addrs[:n]}
 	t.t.Cleanup(func() { f.all().kill() })
 
 	var coordinator []string
@@ -62,7 +62,7 @@ func newFarm(t *inquiry, rillog, backend string) *farm {
 			args = append(args, "--override", setting)
 		}
 		f.brokers = append(f.brokers, &daemon{
-			inquiry: t, name: fmt.Sprint(id), command: func() *exec.Cmd { return exec.Command(rillog, args...) },
+			harness: t, name: fmt.Sprint(id), command: func() *exec.Cmd { return exec.Command(rillog, args...) },
 			ready: "rillog: listening on", keep: func(string) bool { return true }, excused: brokerExcused,
 		})
 	}
@@ -71,13 +71,13 @@ func newFarm(t *inquiry, rillog, backend string) *farm {
 
 // brokerExcused allows a clean stop, and two ends of one that has not served yet:
 // by a SIGTERM that came before its handler, and for want of an answer from ZooKeeper.
-func brokerExcused(l *life) bool {
+func brokerExcused(l *process) bool {
 	return l.termed && l.cmd.ProcessState.Success() ||
 		!l.served.Load() && (l.termed && l.diedOf(syscall.SIGTERM) || strings.Contains(l.lastLine, "no ZooKeeper server has answered"))
 }
 
 // addEnsemble returns its connection string.
-func (f *farm) addEnsemble(addrs []string) string {
+func (f *processCluster) addEnsemble(addrs []string) string {
 	var ensemble zkserver.Ensemble
 	var connect []string
 	for own := range slices.Chunk(addrs, 3) {
@@ -87,7 +87,7 @@ func (f *farm) addEnsemble(addrs []string) string {
 		require.NoError(f.t, os.Mkdir(peer.Dir, 0o700))
 		ensemble, connect = append(ensemble, peer), append(connect, peer.Clients)
 		f.zookeepers = append(f.zookeepers, &daemon{
-			inquiry: f.inquiry, name: name,
+			harness: f.harness, name: name,
 			command: func() *exec.Cmd {
 				cmd, err := ensemble.Command(context.WithoutCancel(f.t.Context()), i)
 				require.NoError(f.t, err)
@@ -97,14 +97,14 @@ func (f *farm) addEnsemble(addrs []string) string {
 			keep: func(line string) bool {
 				return slices.ContainsFunc([]string{" - broadcast", "changed: looking", "Expiring session", "Error: ", "xiting"}, func(s string) bool { return strings.Contains(line, s) })
 			},
-			excused: func(l *life) bool { return l.termed },
+			excused: func(l *process) bool { return l.termed },
 		})
 	}
 	return strings.Join(connect, ",")
 }
 
 // settings are those of plan.configure, by their names in a properties file.
-func (f *farm) settings() []string {
+func (f *processCluster) settings() []string {
 	p := f.plan
 	settings := []string{
 		"auto.create.topics.enable=false", "default.replication.factor=3", "log.segment.bytes=" + p.segmentBytes, "log.index.interval.bytes=256",
@@ -123,12 +123,14 @@ func (f *farm) settings() []string {
 
 func millis(name string, d time.Duration) string { return fmt.Sprint(name, "=", d.Milliseconds()) }
 
-func (f *farm) dataDir(id int32) string { return filepath.Join(f.dir, fmt.Sprint("broker", id)) }
+func (f *processCluster) dataDir(id int32) string {
+	return filepath.Join(f.dir, fmt.Sprint("broker", id))
+}
 
-func (f *farm) all() daemons { return slices.Concat(f.zookeepers, f.brokers) }
+func (f *processCluster) all() daemons { return slices.Concat(f.zookeepers, f.brokers) }
 
-// raise starts whatever is down or goes down, as a supervisor would, until all serve.
-func (f *farm) raise() {
+// startAll starts whatever is down or goes down, as a supervisor would, until all serve.
+func (f *processCluster) startAll() {
 	for _, tier := range []daemons{f.zookeepers, f.brokers} {
 		f.await("the servers to start", func() error {
 			if tier.start(); f.t.Failed() {
@@ -142,14 +144,14 @@ func (f *farm) raise() {
 	}
 }
 
-func (f *farm) crashAll() {
+func (f *processCluster) crashAll() {
 	f.log.printf("-- SIGKILL %v", f.brokers)
 	f.brokers.kill()
-	f.raise()
+	f.startAll()
 }
 
 // stopBrokers wants each to stop cleanly.
-func (f *farm) stopBrokers() {
+func (f *processCluster) stopBrokers() {
 	f.log.printf("-- SIGTERM %v", f.brokers)
 	f.brokers.signal(syscall.SIGTERM)
 	f.await("the brokers to stop", func() error {

@@ -15,26 +15,26 @@ import (
 	"github.com/rillog/rillog/test/zkserver"
 )
 
-// daemon is a server through all its lives. Only the test's goroutine uses it.
+// daemon is a server through all its restarts. Only the test's goroutine uses it.
 type daemon struct {
-	*inquiry
+	*harness
 	// name tags its lines in the timeline.
 	name    string
 	command func() *exec.Cmd
 	// ready is in the line that says that it serves, and keep picks the lines for the timeline.
 	ready string
 	keep  func(line string) bool
-	// excused reports whether a life may end so, without a SIGKILL.
-	excused func(*life) bool
+	// excused reports whether a process may end so, without a SIGKILL.
+	excused func(*process) bool
 
-	// now is nil between lives.
-	now *life
-	// cpu is what the lives that have ended used.
+	// now is nil while it is down.
+	now *process
+	// cpu is what the processes that have ended used.
 	cpu time.Duration
 }
 
-// life is one process.
-type life struct {
+// process is one run of a daemon.
+type process struct {
 	cmd            *exec.Cmd
 	killed, termed bool
 	served         atomic.Bool
@@ -50,7 +50,7 @@ func (d *daemon) start() {
 	if d.running() {
 		return
 	}
-	l := &life{cmd: d.command(), exited: make(chan struct{})}
+	l := &process{cmd: d.command(), exited: make(chan struct{})}
 	l.cmd.SysProcAttr = zkserver.ChildAttributes()
 	out, err := l.cmd.StderrPipe()
 	require.NoError(d.t, err)
@@ -96,7 +96,7 @@ func (d *daemon) running() bool {
 
 func (d *daemon) serving() bool { return d.running() && !d.now.termed && d.now.served.Load() }
 
-// reap waits for the end of the present life, and fails the test if nothing accounts for it.
+// reap waits for the end of the current process, and fails the test if nothing accounts for it.
 func (d *daemon) reap() {
 	l := d.now
 	<-l.exited
@@ -108,7 +108,7 @@ func (d *daemon) reap() {
 	}
 }
 
-func (l *life) diedOf(signal syscall.Signal) bool {
+func (l *process) diedOf(signal syscall.Signal) bool {
 	status := l.cmd.ProcessState.Sys().(syscall.WaitStatus)
 	return status.Signaled() && status.Signal() == signal
 }

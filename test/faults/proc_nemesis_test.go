@@ -13,13 +13,13 @@ import (
 	"github.com/rillog/rillog/broker/remote"
 )
 
-// blow is a way to hurt some processes. It returns how long to leave them so.
-type blow struct {
+// processFault is a way to hurt some processes. It returns how long to leave them so.
+type processFault struct {
 	name   string
-	strike func(r *rand.Rand, victims daemons, session time.Duration) time.Duration
+	inject func(r *rand.Rand, victims daemons, session time.Duration) time.Duration
 }
 
-var blows = []blow{
+var processFaults = []processFault{
 	{"SIGKILL and start at once", func(_ *rand.Rand, victims daemons, _ time.Duration) time.Duration {
 		victims.kill()
 		victims.start()
@@ -50,82 +50,82 @@ var blows = []blow{
 	}},
 }
 
-// card is a blow at so many servers of a tier.
-type card struct {
-	blow
+// scheduledFault is a fault, and how many servers of a tier get it.
+type scheduledFault struct {
+	processFault
 	tier    daemons
 	victims int
 }
 
-// deck holds each blow at one, at several and at all of each tier. Single brokers get it thrice.
-func (f *farm) deck(r *rand.Rand) (cards []card) {
-	for _, b := range blows {
+// faultRound aims each fault at one, at several and at all of each tier. Single brokers get it thrice.
+func (f *processCluster) faultRound(r *rand.Rand) (cards []scheduledFault) {
+	for _, b := range processFaults {
 		n := len(f.brokers)
 		for _, victims := range []int{1, 1, 1, 2 + r.IntN(n-2), n} {
-			cards = append(cards, card{b, f.brokers, victims})
+			cards = append(cards, scheduledFault{b, f.brokers, victims})
 		}
 		for i := range f.zookeepers {
-			cards = append(cards, card{b, f.zookeepers, i + 1})
+			cards = append(cards, scheduledFault{b, f.zookeepers, i + 1})
 		}
 	}
 	r.Shuffle(len(cards), func(i, j int) { cards[i], cards[j] = cards[j], cards[i] })
 	return cards
 }
 
-// rage plays one deck after another. The seed alone picks the blows, their victims and their lengths.
-func (r *realTrial) rage() {
+// injectFaults runs one round after another. The seed alone picks the faults, their victims and their lengths.
+func (r *processRun) injectFaults() {
 	rnd := rand.New(rand.NewPCG(r.plan.seed, 1))
-	var cards []card
-	r.lull(rnd)
+	var cards []scheduledFault
+	r.steadyLoad(rnd)
 	for end := time.Now().Add(r.length); time.Now().Before(end) && !r.t.Failed(); {
 		if len(cards) == 0 {
-			cards = r.deck(rnd)
+			cards = r.faultRound(rnd)
 		}
 		c, victims := cards[0], daemons{}
 		cards = cards[1:]
 		for _, i := range slices.Sorted(slices.Values(rnd.Perm(len(c.tier))[:c.victims])) {
 			victims = append(victims, c.tier[i])
 		}
-		// A burst, so that the blow finds requests under way.
+		// A burst, so that the fault finds requests under way.
 		for range 8 {
-			r.work.hurry()
+			r.work.wakeWriters()
 			time.Sleep(between(rnd, 0, 20*time.Millisecond))
 		}
 		if rnd.IntN(4) == 0 {
-			r.evictGuests()
+			r.closeClientConns()
 		}
 		r.log.printf("-- %s: %v", c.name, victims)
-		r.struck++
-		time.Sleep(c.strike(rnd, victims, r.plan.session))
-		// The next blow comes on top of this one, or during the recovery, or most often once that is over.
+		r.injected++
+		time.Sleep(c.inject(rnd, victims, r.plan.session))
+		// The next fault comes on top of this one, or during the recovery, or most often once that is over.
 		switch rnd.IntN(5) {
 		case 0:
 			continue
 		case 1:
-			r.mend()
+			r.heal()
 		default:
-			r.mend()
-			r.raise()
+			r.heal()
+			r.startAll()
 			r.awaitWrite()
 		}
-		r.lull(rnd)
+		r.steadyLoad(rnd)
 	}
-	r.mend()
-	r.raise()
+	r.heal()
+	r.startAll()
 }
 
-func (f *farm) mend() {
+func (f *processCluster) heal() {
 	f.log.printf("-- SIGCONT to all")
 	f.all().signal(syscall.SIGCONT)
 	f.all().start()
 }
 
 // awaitWrite wants progress between the faults too: a record that is sent from now on must be acknowledged.
-func (r *realTrial) awaitWrite() {
+func (r *processRun) awaitWrite() {
 	h, from := r.work.h, 0
 	h.record(func(tick) { from = len(h.writes) })
 	r.await("a write to succeed", func() (err error) {
-		r.work.hurry()
+		r.work.wakeWriters()
 		h.record(func(tick) {
 			if !slices.ContainsFunc(h.writes[from:], func(w *write) bool { return w.outcome == done && w.topic != riskyTopic }) {
 				err = fmt.Errorf("none of %d has", len(h.writes)-from)
@@ -135,41 +135,41 @@ func (r *realTrial) awaitWrite() {
 	})
 }
 
-// lull keeps up a steady load.
-func (r *realTrial) lull(rnd *rand.Rand) {
+// steadyLoad keeps the writers writing while it waits.
+func (r *processRun) steadyLoad(rnd *rand.Rand) {
 	for range 1 + rnd.IntN(12) {
-		r.work.hurry()
+		r.work.wakeWriters()
 		time.Sleep(200 * time.Millisecond)
 		r.all().start() // some were still stopping
 	}
 }
 
-// inside gives a connection that evictGuests will close. No client runs in a broker's process here.
-func (r *realTrial) inside(*rand.Rand) site {
-	ctx, cancel := context.WithTimeout(r.work.life, time.Second)
+// inside gives a connection that closeClientConns will close. No client runs in a broker's process here.
+func (r *processRun) inside(*rand.Rand) clientHost {
+	ctx, cancel := context.WithTimeout(r.work.readPhase, time.Second)
 	defer cancel()
 	conn, err := remote.Dial(ctx, remote.Config{Brokers: r.addrs})
 	if err != nil {
 		return r.work.outside
 	}
-	r.guestsMu.Lock()
-	defer r.guestsMu.Unlock()
-	r.guests = append(r.guests, conn)
-	return site{conn, func() bool {
-		r.guestsMu.Lock()
-		defer r.guestsMu.Unlock()
-		return slices.Contains(r.guests, conn)
+	r.clientConnsMu.Lock()
+	defer r.clientConnsMu.Unlock()
+	r.clientConns = append(r.clientConns, conn)
+	return clientHost{conn, func() bool {
+		r.clientConnsMu.Lock()
+		defer r.clientConnsMu.Unlock()
+		return slices.Contains(r.clientConns, conn)
 	}}
 }
 
-// evictGuests is all that brokers see of the death of those clients: their sockets close, with no goodbye.
-func (r *realTrial) evictGuests() {
-	r.guestsMu.Lock()
-	guests := r.guests
-	r.guests = nil
-	r.guestsMu.Unlock()
-	r.log.printf("-- Close %d clients' connections", len(guests))
-	for _, conn := range guests {
-		r.hangUp(conn)
+// closeClientConns is all that brokers see of the death of those clients: their sockets close, with no LeaveGroup.
+func (r *processRun) closeClientConns() {
+	r.clientConnsMu.Lock()
+	clientConns := r.clientConns
+	r.clientConns = nil
+	r.clientConnsMu.Unlock()
+	r.log.printf("-- Close %d clients' connections", len(clientConns))
+	for _, conn := range clientConns {
+		r.closeConns(conn)
 	}
 }

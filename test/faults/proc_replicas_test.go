@@ -18,8 +18,8 @@ import (
 	"github.com/rillog/rillog/partition"
 )
 
-// glimpses asks the brokers, which takes several requests, so only those of a quiet cluster are true.
-func (f *farm) glimpses(at place) (all []glimpse) {
+// sampleReplicas asks the brokers, which takes several requests, so only those of a quiet cluster are true.
+func (f *processCluster) sampleReplicas(at topicPartition) (all []replicaSample) {
 	if f.admin == nil {
 		return nil
 	}
@@ -27,7 +27,7 @@ func (f *farm) glimpses(at place) (all []glimpse) {
 	defer cancel()
 	failed := func(err error) bool {
 		if err != nil {
-			f.log.printf("-- No glimpse of %v: %v", at, err)
+			f.log.printf("-- No sample of %v: %v", at, err)
 		}
 		return err != nil
 	}
@@ -44,7 +44,7 @@ func (f *farm) glimpses(at place) (all []glimpse) {
 		return nil
 	}
 	p, reached := topic.Partitions[at.partition], progress[at.partition]
-	g := glimpse{place: at, stable: reached.HighWatermark, announced: reached.HighWatermark}
+	g := replicaSample{topicPartition: at, stable: reached.HighWatermark, announced: reached.HighWatermark}
 	g.role = partition.Role{Leader: p.Leader, LeaderEpoch: p.LeaderEpoch, Replicas: p.Replicas, ISR: p.ISR, ELR: p.Eligible}
 	for _, producer := range producers {
 		if producer.TransactionStart >= 0 {
@@ -59,7 +59,7 @@ func (f *farm) glimpses(at place) (all []glimpse) {
 }
 
 // watch wants one leader in each epoch, whichever broker is asked. The rest of the monitor needs a replica at one instant.
-func (f *farm) watch(ctx context.Context) {
+func (f *processCluster) watch(ctx context.Context) {
 	type term struct {
 		topic            string
 		partition, epoch int32
@@ -73,7 +73,7 @@ func (f *farm) watch(ctx context.Context) {
 				key := term{info.ID, p.ID, p.LeaderEpoch}
 				if other, led := leaders[key]; led && p.Leader >= 0 && other != p.Leader {
 					f.mu.Lock()
-					f.add(diverged, "%d and %d both led %v in epoch %d", other, p.Leader, place{topic.Name, p.ID}, p.LeaderEpoch)
+					f.add(diverged, "%d and %d both led %v in epoch %d", other, p.Leader, topicPartition{topic.Name, p.ID}, p.LeaderEpoch)
 					f.mu.Unlock()
 				}
 				if p.Leader >= 0 {
@@ -92,8 +92,8 @@ type expectation struct {
 	thinned bool
 }
 
-func (f *farm) expectations() map[place]expectation {
-	ctx, all := f.t.Context(), map[place]expectation{}
+func (f *processCluster) expectations() map[topicPartition]expectation {
+	ctx, all := f.t.Context(), map[topicPartition]expectation{}
 	for _, topic := range slices.Concat(f.plan.topics, f.plan.internal()) {
 		info, err := f.admin.DescribeTopic(ctx, topic.Name)
 		require.NoError(f.t, err)
@@ -105,13 +105,13 @@ func (f *farm) expectations() map[place]expectation {
 			return s.Name == "cleanup.policy" && s.Value != "delete" || s.Name == "retention.bytes" && s.Value != "-1"
 		})
 		for _, s := range starts {
-			all[place{s.Topic, s.Partition}] = expectation{info.Partitions[s.Partition].Replicas, s.Offset, thinned}
+			all[topicPartition{s.Topic, s.Partition}] = expectation{info.Partitions[s.Partition].Replicas, s.Offset, thinned}
 		}
 	}
 	return all
 }
 
-func (f *farm) inspectDisks() {
+func (f *processCluster) inspectDisks() {
 	expected := f.expectations()
 	f.stopBrokers()
 	for i := range f.brokers {
@@ -135,7 +135,7 @@ func (f *farm) inspectDisks() {
 	}
 }
 
-func (f *farm) readReplica(id int32, at place) map[int64]stored {
+func (f *processCluster) readReplica(id int32, at topicPartition) map[int64]stored {
 	dir, records := filepath.Join(f.dataDir(id), at.String()), map[int64]stored{}
 	files, err := os.ReadDir(dir)
 	if !errors.Is(err, fs.ErrNotExist) { // a partition has no directory until its first record

@@ -43,15 +43,15 @@ func TestRealProcesses(t *testing.T) {
 		t.Run(backend, func(t *testing.T) {
 			t.Parallel()
 			log := &timeline{began: time.Now(), detailed: os.Getenv("RILLOG_FAULT_DETAIL") != ""}
-			r := &realTrial{farm: newFarm(&inquiry{t: t, plan: realPlan(seed), log: log, monitor: newMonitor(log)}, rillog, backend), length: length}
-			r.subject = r
-			defer r.tell()
-			r.raise()
+			r := &processRun{processCluster: newProcessCluster(&harness{t: t, plan: realPlan(seed), log: log, monitor: newMonitor(log)}, rillog, backend), length: length}
+			r.clusterUnderTest = r
+			defer r.finishAndReport()
+			r.startAll()
 			conn, err := remote.Dial(t.Context(), remote.Config{Brokers: r.addrs})
 			require.NoError(t, err)
-			defer r.hangUp(conn)
-			defer r.evictGuests()
-			r.conduct(r, conn)
+			defer r.closeConns(conn)
+			defer r.closeClientConns()
+			r.runAndCheck(r, conn)
 		})
 	}
 }
@@ -64,31 +64,31 @@ func realPlan(seed uint64) plan {
 		p = newPlan(draw)
 	}
 	p.seed = seed
-	p.features = slices.DeleteFunc(p.features, func(f feature) bool { return f == blackouts })
+	p.features = slices.DeleteFunc(p.features, func(f feature) bool { return f == powerCutsAnywhere })
 	// The topics that are compacted or trimmed keep their own, smaller, segments.
 	p.segmentBytes, p.latency = "16384", time.Millisecond
 	return p
 }
 
-// realTrial is one run of one seed on processes.
-type realTrial struct {
-	*farm
+// processRun is one run of one seed on processes.
+type processRun struct {
+	*processCluster
 	length time.Duration
-	// struck counts the blows.
-	struck int
+	// injected counts the faults.
+	injected int
 
-	guestsMu sync.Mutex
-	guests   []*remote.Conn
+	clientConnsMu sync.Mutex
+	clientConns   []*remote.Conn
 }
 
-func (r *realTrial) hangUp(conn *remote.Conn) {
-	ctx, cancel := context.WithTimeout(r.t.Context(), patience)
+func (r *processRun) closeConns(conn *remote.Conn) {
+	ctx, cancel := context.WithTimeout(r.t.Context(), recoveryTimeout)
 	defer cancel()
 	assert.NoError(r.t, conn.Close(ctx))
 }
 
-// tell ends the processes and sums the run up. It stores the timeline beside their data.
-func (r *realTrial) tell() {
+// finishAndReport ends the processes and sums the run up. It stores the timeline beside their data.
+func (r *processRun) finishAndReport() {
 	r.all().kill()
 	p, story := r.plan, r.log.String()
 	if err := os.WriteFile(filepath.Join(r.dir, "timeline"), []byte(story), 0o600); err != nil {
@@ -96,7 +96,7 @@ func (r *realTrial) tell() {
 	}
 	r.t.Logf("seed %d: %d brokers, session %v, lag %v, %s, %v", p.seed, p.brokers, p.session, p.maxLag, p.assignor, p.features)
 	if r.work != nil {
-		r.t.Logf("%d faults in %v; %s; processor time: brokers %v, ZooKeeper %v", r.struck, r.length, r.work.h.summary(), r.brokers.cpu(), r.zookeepers.cpu())
+		r.t.Logf("%d faults in %v; %s; processor time: brokers %v, ZooKeeper %v", r.injected, r.length, r.work.h.summary(), r.brokers.cpu(), r.zookeepers.cpu())
 	}
 	if r.t.Failed() {
 		lines := strings.Split(story, "\n")

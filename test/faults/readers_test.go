@@ -29,14 +29,14 @@ func entryOf(rec consumer.Record) entry {
 	return entry{rec.Offset, -1}
 }
 
-// notebook returns what records the reads of one consumer, and the log starts that it is given.
-func (a *actor) notebook(committed, gappy bool) (note func(consumer.Record), noteStart func(place, int64)) {
-	readings, starts := map[place]*reading{}, map[place]int64{}
+// readRecorder returns what records the reads of one consumer, and the log starts that it is given.
+func (a *actor) readRecorder(committed, mayHaveGaps bool) (note func(consumer.Record), noteStart func(topicPartition, int64)) {
+	readings, starts := map[topicPartition]*reading{}, map[topicPartition]int64{}
 	note = func(rec consumer.Record) {
-		p := place{rec.Topic, rec.Partition}
+		p := topicPartition{rec.Topic, rec.Partition}
 		a.h.record(func(tick) {
 			if readings[p] == nil {
-				readings[p] = &reading{place: p, reader: a.name, committed: committed, gappy: gappy, starts: map[int64]int64{}}
+				readings[p] = &reading{topicPartition: p, reader: a.name, committed: committed, mayHaveGaps: mayHaveGaps, starts: map[int64]int64{}}
 				a.h.readings = append(a.h.readings, readings[p])
 			}
 			readings[p].entries = append(readings[p].entries, entryOf(rec))
@@ -45,7 +45,7 @@ func (a *actor) notebook(committed, gappy bool) (note func(consumer.Record), not
 			}
 		})
 	}
-	return note, func(p place, start int64) {
+	return note, func(p topicPartition, start int64) {
 		a.h.record(func(now tick) {
 			starts[p], a.h.starts[p] = max(starts[p], start), append(a.h.starts[p], logStart{now, start})
 		})
@@ -64,7 +64,7 @@ func (a *actor) tail(committed, trimmed bool) (finished bool) {
 			cfg.Topics = append(cfg.Topics, p.topic)
 		}
 	}
-	note, noteStart := a.notebook(committed, false)
+	note, noteStart := a.readRecorder(committed, false)
 	conn := a.conn
 	if trimmed {
 		conn = watchStarts(conn, noteStart)
@@ -74,8 +74,8 @@ func (a *actor) tail(committed, trimmed bool) (finished bool) {
 		return false
 	}
 	defer a.close(c)
-	for ; a.going(); sleep(a.life, 200*time.Millisecond) {
-		for rec, err := range c.Records(a.life) {
+	for ; a.stillRunning(); sleep(a.readPhase, 200*time.Millisecond) {
+		for rec, err := range c.Records(a.readPhase) {
 			if !a.failed("read", err) {
 				note(rec)
 			}
@@ -84,12 +84,12 @@ func (a *actor) tail(committed, trimmed bool) (finished bool) {
 	return false
 }
 
-// stint is the context of one life of a member. Some leave before the faults end.
-func (a *actor) stint() (context.Context, context.CancelFunc) {
-	if !a.calm() && a.IntN(2) == 0 {
-		return context.WithTimeout(a.life, between(a.Rand, time.Second, 15*time.Second))
+// memberContext is the context of one instance of a member. Some leave before the faults end.
+func (a *actor) memberContext() (context.Context, context.CancelFunc) {
+	if !a.faultsOver() && a.IntN(2) == 0 {
+		return context.WithTimeout(a.readPhase, between(a.Rand, time.Second, 15*time.Second))
 	}
-	return context.WithCancel(a.life)
+	return context.WithCancel(a.readPhase)
 }
 
 func (a *actor) memberConfig() consumer.Config {
@@ -110,9 +110,9 @@ func (a *actor) consume() (finished bool) {
 		return false
 	}
 	defer a.close(c)
-	ctx, cancel := a.stint()
+	ctx, cancel := a.memberContext()
 	defer cancel()
-	for note, _ := a.notebook(true, true); a.going() && ctx.Err() == nil; {
+	for note, _ := a.readRecorder(true, true); a.stillRunning() && ctx.Err() == nil; {
 		records, err := c.Poll(ctx)
 		if err != nil {
 			if ctx.Err() == nil {
@@ -138,7 +138,7 @@ func (a *actor) commit(ctx context.Context, c *consumer.Consumer, offsets map[co
 	var commits []*commit
 	a.h.record(func(now tick) {
 		for tp, offset := range offsets {
-			commits = append(commits, &commit{call{began: now}, place{tp.Topic, tp.Partition}, a.name, offset})
+			commits = append(commits, &commit{call{began: now}, topicPartition{tp.Topic, tp.Partition}, a.name, offset})
 		}
 		a.h.commits = append(a.h.commits, commits...)
 	})
@@ -154,7 +154,7 @@ func (a *actor) commit(ctx context.Context, c *consumer.Consumer, offsets map[co
 
 // stream copies the ledger, partition by partition, exactly once.
 func (a *actor) stream() (finished bool) {
-	ctx, cancel := a.stint()
+	ctx, cancel := a.memberContext()
 	defer cancel()
 	cfg := stream.Config{
 		Group: "copiers", Topics: []string{ledgerTopic}, CommitInterval: 300 * time.Millisecond, Consumer: a.memberConfig(),
@@ -175,7 +175,7 @@ func (a *actor) work() (finished bool) {
 		return false
 	}
 	defer a.close(q)
-	ctx, cancel := a.stint()
+	ctx, cancel := a.memberContext()
 	defer cancel()
 	name := a.name
 	cfg := queue.WorkConfig{Workers: 4, Backoff: 200 * time.Millisecond, Grace: time.Second, SessionTimeout: memberTimeout}

@@ -17,7 +17,7 @@ import (
 
 // refusals finds the followers that would not cut their logs. No schedule gives them cause, and
 // the cluster may recover by itself, so that only the brokers' logs tell.
-func (l *timeline) refusals() (v verdict) {
+func (l *timeline) refusals() (v violations) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, line := range l.lines {
@@ -31,7 +31,7 @@ func (l *timeline) refusals() (v verdict) {
 func TestTheCheckerFindsARefusedCut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		log := &timeline{began: time.Now()}
-		run := &inquiry{t: t, log: log, monitor: newMonitor(log)}
+		run := &harness{t: t, log: log, monitor: newMonitor(log)}
 		c := brokertest.New(t, brokertest.Config{Brokers: 3, Log: log})
 		replicas := c.Others(c.Controller())
 		stale, follower := replicas[0], replicas[1]
@@ -45,14 +45,14 @@ func TestTheCheckerFindsARefusedCut(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, p.Close(t.Context()))
 		c.Await("both to hear the watermark", func() bool {
-			return !slices.ContainsFunc(glimpses(c, plain0), func(g glimpse) bool { return g.HighWatermark == 0 })
+			return !slices.ContainsFunc(sampleReplicas(c, plain0), func(g replicaSample) bool { return g.HighWatermark == 0 })
 		})
 		c.Stop(follower)
 		c.Stop(stale)
-		require.Empty(t, run.findings())
+		require.Empty(t, run.takeViolations())
 
 		restore()
 		c.Restart(stale, follower)
-		c.Await("the checker to find a refusal", func() bool { return slices.Contains(rules(run.findings()), refused) })
+		c.Await("the checker to find a refusal", func() bool { return slices.Contains(rules(run.takeViolations()), refused) })
 	})
 }

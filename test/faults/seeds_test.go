@@ -55,9 +55,9 @@ func TestSeeds(t *testing.T) {
 	}
 }
 
-// trial is one run of one seed on a simulated cluster.
-type trial struct {
-	*inquiry
+// simRun is one run of one seed on a simulated cluster.
+type simRun struct {
+	*harness
 	cluster *brokertest.Cluster
 	// flips lists the damage that the victim's files still hold, and flipped says that they ever held any.
 	flips   []flippedBit
@@ -74,31 +74,33 @@ func try(t *testing.T, p plan) {
 	c := brokertest.New(t, brokertest.Config{
 		Brokers: p.brokers, Backend: p.backend, SessionTimeout: p.session, Seed: p.seed, Latency: p.latency, Log: log, Configure: p.configure,
 	})
-	tr := &trial{inquiry: &inquiry{t: t, plan: p, log: log, monitor: newMonitor(log)}, cluster: c}
-	tr.conduct(tr, c.Conn())
+	tr := &simRun{harness: &harness{t: t, plan: p, log: log, monitor: newMonitor(log)}, cluster: c}
+	tr.runAndCheck(tr, c.Conn())
 }
 
-func (t *trial) glimpses(at place) []glimpse { return glimpses(t.cluster, at) }
+func (t *simRun) sampleReplicas(at topicPartition) []replicaSample {
+	return sampleReplicas(t.cluster, at)
+}
 
-func (t *trial) crashAll() {
+func (t *simRun) crashAll() {
 	t.cluster.Kill(t.cluster.IDs()...)
 	t.cluster.Restart(t.cluster.IDs()...)
 }
 
-// inside finds a site in a broker's process, or else the one outside.
-func (t *trial) inside(r *rand.Rand) site {
+// inside finds a host in a broker's process, or else the one outside.
+func (t *simRun) inside(r *rand.Rand) clientHost {
 	id := pick(r, t.cluster.IDs()...)
 	if b := t.cluster.Broker(id); b != nil {
-		return site{b, func() bool { return t.cluster.Broker(id) == b }}
+		return clientHost{b, func() bool { return t.cluster.Broker(id) == b }}
 	}
 	return t.work.outside
 }
 
-func (t *trial) watch(ctx context.Context) {
-	for places, views := t.plan.places(), map[int32]*view{}; sleep(ctx, 197*time.Millisecond); {
+func (t *simRun) watch(ctx context.Context) {
+	for usedPartitions, views := t.plan.usedPartitions(), map[int32]*view{}; sleep(ctx, 197*time.Millisecond); {
 		t.watchViews(ctx, views)
-		for _, at := range places {
-			t.observe(glimpses(t.cluster, at))
+		for _, at := range usedPartitions {
+			t.observe(sampleReplicas(t.cluster, at))
 		}
 	}
 }

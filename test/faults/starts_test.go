@@ -15,13 +15,13 @@ const earliestTimestamp = -2
 
 // watchStarts returns a Conn that reports each log start which a broker gives its clients.
 // Sampling the replicas would miss the start of one that dies just after it has answered.
-func watchStarts(conn rillog.Conn, told func(place, int64)) rillog.Conn {
+func watchStarts(conn rillog.Conn, told func(topicPartition, int64)) rillog.Conn {
 	return wire.NewConn(startsDialer{conn.Dialer(), told})
 }
 
 type startsDialer struct {
 	rillog.Dialer
-	told func(place, int64)
+	told func(topicPartition, int64)
 }
 
 func (d startsDialer) Dial(ctx context.Context, node rillog.Node, clientID string) (rillog.Link, error) {
@@ -34,7 +34,7 @@ func (d startsDialer) Dial(ctx context.Context, node rillog.Node, clientID strin
 
 type startsLink struct {
 	rillog.Link
-	told func(place, int64)
+	told func(topicPartition, int64)
 }
 
 func (l *startsLink) Send(ctx context.Context, req kmsg.Request) (rillog.Reply, error) {
@@ -43,11 +43,11 @@ func (l *startsLink) Send(ctx context.Context, req kmsg.Request) (rillog.Reply, 
 	if err != nil || !ok {
 		return reply, err
 	}
-	var asked []place
+	var asked []topicPartition
 	for _, topic := range list.Topics {
 		for _, p := range topic.Partitions {
 			if p.Timestamp == earliestTimestamp {
-				asked = append(asked, place{topic.Topic, p.Partition})
+				asked = append(asked, topicPartition{topic.Topic, p.Partition})
 			}
 		}
 	}
@@ -56,7 +56,7 @@ func (l *startsLink) Send(ctx context.Context, req kmsg.Request) (rillog.Reply, 
 		if found, ok := resp.(*kmsg.ListOffsetsResponse); ok {
 			for _, topic := range found.Topics {
 				for _, p := range topic.Partitions {
-					if at := (place{topic.Topic, p.Partition}); p.ErrorCode == 0 && slices.Contains(asked, at) {
+					if at := (topicPartition{topic.Topic, p.Partition}); p.ErrorCode == 0 && slices.Contains(asked, at) {
 						l.told(at, p.Offset)
 					}
 				}

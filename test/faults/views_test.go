@@ -9,11 +9,11 @@ import (
 	"github.com/rillog/rillog/broker"
 )
 
-// view is what one life of a broker has told clients of the cluster.
+// view is what one broker process has told clients of the cluster.
 type view struct {
 	of           *broker.Broker
 	controller   int32
-	leaderEpochs map[lineage]int32
+	leaderEpochs map[partitionID]int32
 }
 
 // metadataOf does not wait, and returns nil for a broker that is down or not in the cluster.
@@ -36,17 +36,17 @@ func metadataOf(ctx context.Context, b *broker.Broker) *kmsg.MetadataResponse {
 	return told
 }
 
-// hear wants a broker never to go back to an earlier leader epoch, as it would on the word of a deposed controller.
-func (m *monitor) hear(v *view, told *kmsg.MetadataResponse) {
+// checkView wants a broker never to go back to an earlier leader epoch, as it would if it obeyed a deposed controller.
+func (m *monitor) checkView(v *view, told *kmsg.MetadataResponse) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, topic := range told.Topics {
 		for _, p := range topic.Partitions {
-			key := lineage{topic.TopicID, p.Partition}
+			key := partitionID{topic.TopicID, p.Partition}
 			if last, known := v.leaderEpochs[key]; known && p.LeaderEpoch < last {
 				m.add(disordered, "broker %d tells clients that %v is in leader epoch %d, after %d; its controller is %d, after %d",
-					v.of.ID(), place{*topic.Topic, p.Partition}, p.LeaderEpoch, last, told.ControllerID, v.controller)
-				m.log.printf("!! %v", m.verdict[len(m.verdict)-1])
+					v.of.ID(), topicPartition{*topic.Topic, p.Partition}, p.LeaderEpoch, last, told.ControllerID, v.controller)
+				m.log.printf("!! %v", m.violations[len(m.violations)-1])
 			}
 			v.leaderEpochs[key] = p.LeaderEpoch
 		}
@@ -55,14 +55,14 @@ func (m *monitor) hear(v *view, told *kmsg.MetadataResponse) {
 }
 
 // watchViews asks each broker for its metadata once.
-func (t *trial) watchViews(ctx context.Context, views map[int32]*view) {
+func (t *simRun) watchViews(ctx context.Context, views map[int32]*view) {
 	for _, id := range t.cluster.IDs() {
 		b := t.cluster.Broker(id)
 		if told := metadataOf(ctx, b); told != nil {
 			if views[id] == nil || views[id].of != b {
-				views[id] = &view{of: b, leaderEpochs: map[lineage]int32{}}
+				views[id] = &view{of: b, leaderEpochs: map[partitionID]int32{}}
 			}
-			t.hear(views[id], told)
+			t.checkView(views[id], told)
 		}
 	}
 }

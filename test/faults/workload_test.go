@@ -31,45 +31,45 @@ const (
 	callTime  = 20 * time.Second
 )
 
-// site is where a client runs.
-type site struct {
+// clientHost is where a client runs.
+type clientHost struct {
 	conn rillog.Conn
 	// alive turns false when the client's process dies. What it is told after that does not count.
 	alive func() bool
 }
 
-// workload runs the clients. It uses only the public API, and knows no more of the cluster than its sites.
+// workload runs the clients. It uses only the public API, and knows no more of the cluster than its clients' hosts.
 type workload struct {
 	plan plan
 	h    *history
 	log  *timeline
-	// outside outlasts the brokers, and inside finds a site in one of their processes.
-	outside site
-	inside  func(*rand.Rand) site
+	// outside outlasts the brokers, and inside finds a host in one of their processes.
+	outside clientHost
+	inside  func(*rand.Rand) clientHost
 
-	// storm ends with the faults. Writers then go on until one more write succeeds.
-	storm context.Context
-	// life ends when readers and workers are to stop.
-	life context.Context
+	// faultPhase ends with the faults. Writers then go on until one more write succeeds.
+	faultPhase context.Context
+	// readPhase ends when readers and workers are to stop.
+	readPhase context.Context
 
 	mu sync.Mutex
-	// busy holds the actors that have not returned, and whether each is one that ends with the storm.
+	// busy holds the actors that have not returned, and whether each is one that ends with faultPhase.
 	busy map[string]bool
-	// rush is closed, and replaced, to make the writers write at once.
-	rush chan struct{}
+	// wakeup is closed, and replaced, to make the writers write at once.
+	wakeup chan struct{}
 }
 
-// actor is one client through all its lives.
+// actor is one client through all its restarts.
 type actor struct {
 	*workload
 	*rand.Rand
-	site
-	// name is that of its present life.
+	clientHost
+	// name is that of its current instance.
 	name string
 }
 
 func (w *workload) start() {
-	w.busy, w.rush = map[string]bool{}, make(chan struct{})
+	w.busy, w.wakeup = map[string]bool{}, make(chan struct{})
 	for i := range 2 {
 		w.spawn(fmt.Sprint("writer", i), true, (*actor).produce)
 	}
@@ -100,23 +100,23 @@ func (w *workload) start() {
 	}
 }
 
-// spawn runs one life after another, until one reports that the actor is finished.
-func (w *workload) spawn(name string, endsWithStorm bool, live func(*actor) (finished bool)) {
+// spawn runs one instance after another, until one reports that the actor is finished.
+func (w *workload) spawn(name string, endsWithFaults bool, runInstance func(*actor) (finished bool)) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.busy[name] = endsWithStorm
+	w.busy[name] = endsWithFaults
 	hash := fnv.New64()
 	_, _ = hash.Write([]byte(name)) // it cannot fail
 	a := &actor{workload: w, Rand: rand.New(rand.NewPCG(w.plan.seed, hash.Sum64()))}
 	go func() {
-		for n := 0; w.life.Err() == nil; n++ {
-			if a.name, a.site = fmt.Sprint(name, ".", n), w.outside; a.IntN(2) == 0 {
-				a.site = w.inside(a.Rand)
+		for n := 0; w.readPhase.Err() == nil; n++ {
+			if a.name, a.clientHost = fmt.Sprint(name, ".", n), w.outside; a.IntN(2) == 0 {
+				a.clientHost = w.inside(a.Rand)
 			}
-			if live(a) {
+			if runInstance(a) {
 				break
 			}
-			sleep(w.life, 300*time.Millisecond)
+			sleep(w.readPhase, 300*time.Millisecond)
 		}
 		w.mu.Lock()
 		defer w.mu.Unlock()
@@ -124,53 +124,53 @@ func (w *workload) spawn(name string, endsWithStorm bool, live func(*actor) (fin
 	}()
 }
 
-// running lists the actors that have not returned: all, or those that end with the storm.
+// running lists the actors that have not returned: all, or those that end with faultPhase.
 func (w *workload) running(all bool) []string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(w.busy)), func(name string) bool { return !all && !w.busy[name] })
 }
 
-// hurry wakes the writers, so that a fault finds requests under way.
-func (w *workload) hurry() {
+// wakeWriters wakes the writers, so that a fault finds requests under way.
+func (w *workload) wakeWriters() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	close(w.rush)
-	w.rush = make(chan struct{})
+	close(w.wakeup)
+	w.wakeup = make(chan struct{})
 }
 
-// rest waits for up to d, or until the next hurry.
+// rest waits for up to d, or until wakeWriters.
 func (a *actor) rest(d time.Duration) {
 	a.mu.Lock()
-	rush := a.rush
+	wakeup := a.wakeup
 	a.mu.Unlock()
 	select {
 	case <-time.After(between(a.Rand, d/10, d)):
-	case <-rush:
-	case <-a.life.Done():
+	case <-wakeup:
+	case <-a.readPhase.Done():
 	}
 }
 
-func (a *actor) calm() bool { return a.storm.Err() != nil }
+func (a *actor) faultsOver() bool { return a.faultPhase.Err() != nil }
 
-func (a *actor) going() bool { return a.life.Err() == nil && a.alive() }
+func (a *actor) stillRunning() bool { return a.readPhase.Err() == nil && a.alive() }
 
 // failed notes an error in the timeline, and reports whether there is one.
 func (a *actor) failed(doing string, err error) bool {
-	if err != nil && a.life.Err() == nil {
+	if err != nil && a.readPhase.Err() == nil {
 		a.log.printf("%s: %s: %v", a.name, doing, err)
 	}
 	return err != nil
 }
 
 func (a *actor) close(client interface{ Close(context.Context) error }) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(a.life), closeTime)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(a.readPhase), closeTime)
 	defer cancel()
 	a.failed("close", client.Close(ctx))
 }
 
 // outcome is outcomeOf, but a dead process has learnt nothing.
-func (s site) outcome(err error) outcome {
+func (s clientHost) outcome(err error) outcome {
 	if err != nil && !s.alive() {
 		return unknown
 	}

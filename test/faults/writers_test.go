@@ -34,8 +34,8 @@ func payload(id int) []byte {
 }
 
 // send hands one record to the producer, and records its outcome when that comes.
-func (a *actor) send(p *producer.Producer, to place, txn *call) *write {
-	w := &write{place: to, producer: a.name, txn: txn, offset: -1}
+func (a *actor) send(p *producer.Producer, to topicPartition, txn *call) *write {
+	w := &write{topicPartition: to, producer: a.name, txn: txn, offset: -1}
 	if to.topic == keyedTopic {
 		w.key, w.tombstone = fmt.Sprint("k", a.IntN(12)), a.IntN(4) == 0
 	}
@@ -50,7 +50,7 @@ func (a *actor) send(p *producer.Producer, to place, txn *call) *write {
 	if !w.tombstone {
 		rec.Value = payload(w.id)
 	}
-	site := a.site
+	clientHost := a.clientHost
 	answer := func(o outcome, pos rillog.Position, err error) {
 		a.h.record(func(now tick) { w.ended, w.outcome, w.offset = now, o, pos.Offset })
 		if err != nil {
@@ -59,7 +59,7 @@ func (a *actor) send(p *producer.Producer, to place, txn *call) *write {
 			a.log.detailf("%s: #%d is at %v@%d", w.producer, w.id, to, pos.Offset)
 		}
 	}
-	if err := p.SendAsync(a.life, rec, func(pos rillog.Position, err error) { answer(site.outcome(err), pos, err) }); err != nil {
+	if err := p.SendAsync(a.readPhase, rec, func(pos rillog.Position, err error) { answer(clientHost.outcome(err), pos, err) }); err != nil {
 		answer(notDone, rillog.Position{Offset: -1}, err) // it never left the client, even if that has died since
 	}
 	return w
@@ -82,23 +82,23 @@ func (a *actor) produce() (finished bool) {
 		return false
 	}
 	defer a.close(p)
-	places := a.plan.written()
-	for a.going() && !a.calm() {
+	usedPartitions := a.plan.written()
+	for a.stillRunning() && !a.faultsOver() {
 		for range 1 + a.IntN(3) {
-			to := pick(a.Rand, places...)
+			to := pick(a.Rand, usedPartitions...)
 			for range 1 + a.IntN(3) {
 				a.send(p, to, nil)
 			}
-			sleep(a.life, between(a.Rand, 0, 2*a.plan.latency))
+			sleep(a.readPhase, between(a.Rand, 0, 2*a.plan.latency))
 		}
 		a.rest(time.Second)
 	}
-	for ; a.going(); sleep(a.life, time.Second) {
+	for ; a.stillRunning(); sleep(a.readPhase, time.Second) {
 		var last []*write
-		for _, to := range places {
+		for _, to := range usedPartitions {
 			last = append(last, a.send(p, to, nil))
 		}
-		if !a.failed("flush", p.Flush(a.life)) && a.outcomes(last)[done] == len(last) {
+		if !a.failed("flush", p.Flush(a.readPhase)) && a.outcomes(last)[done] == len(last) {
 			return true
 		}
 	}
@@ -109,7 +109,7 @@ func (a *actor) produce() (finished bool) {
 func (a *actor) transact(n int) (finished bool) {
 	cfg := a.producerConfig()
 	cfg.TransactionalID, cfg.TransactionTimeout = fmt.Sprint("txn", n), pick(a.Rand, 3*time.Second, 15*time.Second)
-	if a.plan.has(twins) {
+	if a.plan.has(sharedTxnID) {
 		cfg.TransactionalID = "twin"
 		a.rest(4 * time.Second)
 	}
@@ -118,9 +118,9 @@ func (a *actor) transact(n int) (finished bool) {
 		return false
 	}
 	defer a.close(p)
-	for ; a.going(); a.rest(time.Second) {
-		last := a.calm()
-		err := p.Begin(a.life)
+	for ; a.stillRunning(); a.rest(time.Second) {
+		last := a.faultsOver()
+		err := p.Begin(a.readPhase)
 		if err == nil {
 			err = a.transaction(p, last)
 		}
@@ -137,7 +137,7 @@ func (a *actor) transact(n int) (finished bool) {
 func (a *actor) transaction(p *producer.Producer, last bool) error {
 	txn := &call{}
 	// The first record is never compacted, so it tells what came of an unknown commit.
-	writes := []*write{a.send(p, a.plan.somewhere(a.Rand, ledgerTopic), txn)}
+	writes := []*write{a.send(p, a.plan.randomPartition(a.Rand, ledgerTopic), txn)}
 	for range 1 + a.IntN(4) {
 		if !last && a.IntN(4) == 0 {
 			a.rest(pick(a.Rand, 20*time.Millisecond, 500*time.Millisecond, 500*time.Millisecond, 4*time.Second))
@@ -145,17 +145,17 @@ func (a *actor) transaction(p *producer.Producer, last bool) error {
 		writes = append(writes, a.send(p, pick(a.Rand, a.plan.transactional()...), txn))
 	}
 	if !last && a.IntN(2) == 0 {
-		a.failed("flush", p.Flush(a.life))
+		a.failed("flush", p.Flush(a.readPhase))
 	}
 	if a.outcomes(writes)[notDone] > 0 || !last && a.IntN(4) == 0 {
 		a.h.answer(txn, notDone)
 		a.log.detailf("%s: aborts the transaction of #%d", a.name, writes[0].id)
-		if err := p.Abort(a.life); err != nil || !last {
+		if err := p.Abort(a.readPhase); err != nil || !last {
 			return err
 		}
 		return errors.New("a record was refused")
 	}
-	ctx, cancel := context.WithTimeout(a.life, pick(a.Rand, time.Second, time.Minute))
+	ctx, cancel := context.WithTimeout(a.readPhase, pick(a.Rand, time.Second, time.Minute))
 	defer cancel()
 	err := p.Commit(ctx)
 	a.h.answer(txn, a.outcome(err))
@@ -164,7 +164,7 @@ func (a *actor) transaction(p *producer.Producer, last bool) error {
 }
 
 func (a *actor) openQueue() (*queue.Queue[int], bool) {
-	ctx, cancel := context.WithTimeout(a.life, callTime)
+	ctx, cancel := context.WithTimeout(a.readPhase, callTime)
 	defer cancel()
 	q, err := queue.Open[int](ctx, a.conn, queueName, queue.Config{Partitions: 2, Logger: a.log.logger(a.name)})
 	return q, !a.failed("open the queue", err)
@@ -177,8 +177,8 @@ func (a *actor) enqueue() (finished bool) {
 		return false
 	}
 	defer a.close(q)
-	for ; a.going(); a.rest(time.Second) {
-		j, id, last := &job{}, 0, a.calm()
+	for ; a.stillRunning(); a.rest(time.Second) {
+		j, id, last := &job{}, 0, a.faultsOver()
 		var options []queue.Option
 		switch a.IntN(4) {
 		case 0:
@@ -188,7 +188,7 @@ func (a *actor) enqueue() (finished bool) {
 			options = append(options, queue.Key(j.key))
 		}
 		a.h.record(func(now tick) { id, j.began, a.h.jobs = len(a.h.jobs), now, append(a.h.jobs, j) })
-		ctx, cancel := context.WithTimeout(a.life, pick(a.Rand, time.Second, callTime))
+		ctx, cancel := context.WithTimeout(a.readPhase, pick(a.Rand, time.Second, callTime))
 		_, err := q.Enqueue(ctx, id, options...)
 		cancel()
 		a.h.answer(&j.call, a.outcome(err))

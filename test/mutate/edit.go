@@ -9,12 +9,12 @@ import (
 	"strings"
 )
 
-// guard is a rule that the product keeps, and the edits that make it break that rule.
-type guard struct {
+// mutation is a set of edits that make the product break one of its rules.
+type mutation struct {
 	name, rule string
 	// needs names the features and faults that a seed must have to be worth trying.
 	needs string
-	// stalls says that a lack of progress is the harm to expect. For other guards it does not count.
+	// stalls says that a lack of progress is the harm to expect. For other mutations it does not count.
 	stalls bool
 	// seeds have caught it before. A seed does not fix the order of goroutines, so none is sure to.
 	seeds []int
@@ -25,24 +25,24 @@ type guard struct {
 type edit struct{ file, anchor, with string }
 
 // sources returns the changed files, by their absolute paths.
-func (g guard) sources(root string) (map[string]string, error) {
+func (m mutation) sources(root string) (map[string]string, error) {
 	changed := map[string]string{}
-	for _, e := range g.edits {
+	for _, e := range m.edits {
 		path := filepath.Join(root, e.file)
 		source, ok := changed[path]
 		if !ok {
 			data, err := os.ReadFile(path)
 			if err != nil {
-				return nil, fmt.Errorf("%s: %w", g.name, err)
+				return nil, fmt.Errorf("%s: %w", m.name, err)
 			}
 			source = strings.ReplaceAll(string(data), "\r\n", "\n")
 		}
 		if n := strings.Count(source, e.anchor); n != 1 {
-			return nil, fmt.Errorf("%s: %s has %q %d times, not once; mend test/mutate/guards.go", g.name, e.file, e.anchor, n)
+			return nil, fmt.Errorf("%s: %s has %q %d times, not once; mend test/mutate/mutations.go", m.name, e.file, e.anchor, n)
 		}
 		changed[path] = strings.Replace(source, e.anchor, e.with, 1)
 		if _, err := parser.ParseFile(token.NewFileSet(), e.file, changed[path], parser.SkipObjectResolution); err != nil {
-			return nil, fmt.Errorf("%s: after the edit: %w", g.name, err)
+			return nil, fmt.Errorf("%s: after the edit: %w", m.name, err)
 		}
 	}
 	return changed, nil

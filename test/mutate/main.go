@@ -1,5 +1,5 @@
-// Command guards shows that the seeded fault test can fail. It takes each guard
-// out of the product in turn, in a copy that only the compiler sees, and runs
+// Command mutate shows that the seeded fault test can fail. It applies each mutation
+// to the product in turn, in a copy that only the compiler sees, and runs
 // seeds until the checker reports a broken promise.
 //
 //	go run ./test/mutate [-check] [-seeds N] [-v] [NAME...]
@@ -18,12 +18,12 @@ import (
 )
 
 func main() {
-	check := flag.Bool("check", false, "only list the guards, and see that each edit still applies")
-	limit := flag.Int("seeds", 200, "the most seeds to try for one guard")
+	check := flag.Bool("check", false, "only list the mutations, and see that each edit still applies")
+	limit := flag.Int("seeds", 200, "the most seeds to try for one mutation")
 	verbose := flag.Bool("v", false, "print the output of each seed that fails, with its timeline")
 	flag.Parse()
 	if err := run(flag.Args(), *check, *limit, *verbose); err != nil {
-		fmt.Fprintln(os.Stderr, "guards:", err)
+		fmt.Fprintln(os.Stderr, "mutate:", err)
 		os.Exit(1)
 	}
 }
@@ -40,8 +40,8 @@ func run(names []string, check bool, limit int, verbose bool) (err error) {
 	if err != nil {
 		return err
 	}
-	for _, g := range chosen {
-		_, stale := g.sources(root)
+	for _, m := range chosen {
+		_, stale := m.sources(root)
 		err = errors.Join(err, stale)
 	}
 	if err != nil {
@@ -51,45 +51,45 @@ func run(names []string, check bool, limit int, verbose bool) (err error) {
 	defer func() { err = errors.Join(err, table.Flush()) }()
 	row := func(cells ...string) { _, _ = fmt.Fprintln(table, strings.Join(cells, "\t")) } // Flush reports a failure
 	if check {
-		for _, g := range chosen {
-			row(g.name, g.rule)
+		for _, m := range chosen {
+			row(m.name, m.rule)
 		}
 		return nil
 	}
 
-	dir, err := os.MkdirTemp("", "rillog-guards-")
+	dir, err := os.MkdirTemp("", "rillog-mutate-")
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	h := &hunter{root: root, dir: dir, limit: limit, verbose: verbose, passed: map[int]bool{}}
-	if h.intact, err = h.build("intact", nil); err != nil {
+	rn := &runner{root: root, dir: dir, limit: limit, verbose: verbose, passed: map[int]bool{}}
+	if rn.baseline, err = rn.build("baseline", nil); err != nil {
 		return err
 	}
-	row("GUARD", "SEED", "TRIED", "BROKEN PROMISE")
-	for i, g := range chosen {
-		fmt.Fprintf(os.Stderr, "%d/%d %s\n", i+1, len(chosen), g.name)
-		c, failure := h.hunt(g)
+	row("MUTATION", "SEED", "TRIED", "BROKEN PROMISE")
+	for i, m := range chosen {
+		fmt.Fprintf(os.Stderr, "%d/%d %s\n", i+1, len(chosen), m.name)
+		c, failure := rn.findFailingSeed(m)
 		if failure != nil {
-			err = errors.Join(err, fmt.Errorf("%s: %w", g.name, failure))
-			row(g.name, "-", fmt.Sprint(c.tried), "NOT CAUGHT")
+			err = errors.Join(err, fmt.Errorf("%s: %w", m.name, failure))
+			row(m.name, "-", fmt.Sprint(c.tried), "NOT CAUGHT")
 			continue
 		}
-		row(g.name, fmt.Sprint(c.seed), fmt.Sprint(c.tried), fmt.Sprintf("%.110s", c.violation))
+		row(m.name, fmt.Sprint(c.seed), fmt.Sprint(c.tried), fmt.Sprintf("%.110s", c.violation))
 	}
 	return err
 }
 
-func choose(names []string) (chosen []guard, err error) {
+func choose(names []string) (chosen []mutation, err error) {
 	if len(names) == 0 {
-		return guards, nil
+		return mutations, nil
 	}
 	for _, name := range names {
-		i := slices.IndexFunc(guards, func(g guard) bool { return g.name == name })
+		i := slices.IndexFunc(mutations, func(m mutation) bool { return m.name == name })
 		if i < 0 {
-			return nil, fmt.Errorf("no guard is named %q; -check lists them", name)
+			return nil, fmt.Errorf("no mutation is named %q; -check lists them", name)
 		}
-		chosen = append(chosen, guards[i])
+		chosen = append(chosen, mutations[i])
 	}
 	return chosen, nil
 }

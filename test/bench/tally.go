@@ -14,35 +14,35 @@ const stampBytes = 8
 
 func stampOf(value []byte) uint64 { return binary.BigEndian.Uint64(value) }
 
-// ledger sums up what a store has acknowledged.
-type ledger struct {
-	pattern []byte
-	pens    atomic.Uint64
-	count   atomic.Uint64
-	sum     atomic.Uint64
+// tally sums up what a store has acknowledged.
+type tally struct {
+	pattern    []byte
+	generators atomic.Uint64
+	count      atomic.Uint64
+	sum        atomic.Uint64
 }
 
-func newLedger(size int) *ledger {
-	l := &ledger{pattern: make([]byte, size)}
+func newTally(size int) *tally {
+	l := &tally{pattern: make([]byte, size)}
 	_, _ = rand.NewChaCha8([32]byte{}).Read(l.pattern) // never fails
 	return l
 }
 
-// pen makes the values of one goroutine, which shares nothing until it signs.
-type pen struct {
-	ledger            *ledger
+// generator makes the values of one goroutine, which shares nothing until it commits.
+type generator struct {
+	tally             *tally
 	value             []byte
 	first, count, sum uint64
 }
 
-// pen numbers its stamps from a start of its own. The first one's is 0.
-func (l *ledger) pen() *pen {
-	// The odd step also starts each pen on another partition.
-	return &pen{ledger: l, value: bytes.Clone(l.pattern), first: (l.pens.Add(1) - 1) * (1<<40 + 1)}
+// generator numbers its stamps from a start of its own. The first one's is 0.
+func (l *tally) generator() *generator {
+	// The odd step also starts each generator on another partition.
+	return &generator{tally: l, value: bytes.Clone(l.pattern), first: (l.generators.Add(1) - 1) * (1<<40 + 1)}
 }
 
 // next returns a value that lasts until the next call.
-func (p *pen) next() []byte {
+func (p *generator) next() []byte {
 	stamp := p.first + p.count
 	binary.BigEndian.PutUint64(p.value, stamp)
 	p.count++
@@ -51,7 +51,7 @@ func (p *pen) next() []byte {
 }
 
 // upTo returns a source that ends after n values.
-func (p *pen) upTo(n uint64) source {
+func (p *generator) upTo(n uint64) source {
 	return func() []byte {
 		if p.count == n {
 			return nil
@@ -60,10 +60,10 @@ func (p *pen) upTo(n uint64) source {
 	}
 }
 
-// sign enters the pen's values in the ledger, once.
-func (p *pen) sign() {
-	p.ledger.count.Add(p.count)
-	p.ledger.sum.Add(p.sum)
+// commit enters the generator's values in the tally, once.
+func (p *generator) commit() {
+	p.tally.count.Add(p.count)
+	p.tally.sum.Add(p.sum)
 }
 
 // scramble keeps a lost stamp and a doubled one from cancelling out.
@@ -73,7 +73,7 @@ func scramble(stamp uint64) uint64 {
 }
 
 // check reads the whole store, and wants each value once, byte for byte.
-func (l *ledger) check(ctx context.Context, st store) error {
+func (l *tally) check(ctx context.Context, st store) error {
 	var count, sum, damaged uint64
 	err := st.read(ctx, func(value []byte) bool {
 		count++

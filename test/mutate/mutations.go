@@ -1,7 +1,7 @@
 package main
 
 // Anchors are as short as they can be, so that they outlast changes to the code around them.
-var guards = []guard{
+var mutations = []mutation{
 	// Storage
 	{
 		name: "sync-before-ack", rule: "A commit of the journal is synced before its writes are acknowledged.",

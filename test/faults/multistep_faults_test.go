@@ -17,10 +17,10 @@ import (
 func (n *nemesis) powerOffMidSync(int32) {
 	const slowness = 500 * time.Millisecond
 	doomed := []int32{n.plan.victim}
-	if n.plan.has(blackouts) {
+	if n.plan.has(powerCutsAnywhere) {
 		doomed = n.IDs()
 	}
-	slowed := slices.DeleteFunc(slices.Clone(doomed), func(id int32) bool { return n.disks[id] != sound || n.IntN(3) == 0 })
+	slowed := slices.DeleteFunc(slices.Clone(doomed), func(id int32) bool { return n.disks[id] != healthyDisk || n.IntN(3) == 0 })
 	n.log.printf("-- Syncs on %v will take %v", slowed, slowness)
 	for _, id := range slowed {
 		n.InterceptDisk(id, func(op, _ string) error {
@@ -30,10 +30,10 @@ func (n *nemesis) powerOffMidSync(int32) {
 			return nil
 		})
 	}
-	n.work.hurry()
+	n.work.wakeWriters()
 	time.Sleep(between(n.Rand, slowness/5, slowness))
 	for _, id := range doomed {
-		n.harm(id)
+		n.noteDataLoss(id)
 	}
 	n.PowerOff(doomed...)
 	for _, id := range slowed {
@@ -41,28 +41,28 @@ func (n *nemesis) powerOffMidSync(int32) {
 	}
 }
 
-// depose replaces a leader at once, while it holds records that some followers lack.
-func (n *nemesis) depose(id int32) {
+// deposeLeader replaces a leader at once, while it holds records that some followers lack.
+func (n *nemesis) deposeLeader(id int32) {
 	for _, other := range n.Others(id) {
 		if n.IntN(3) > 0 {
 			pick(n.Rand, n.Cut, n.CutOneWay)(id, other)
 		}
 	}
-	n.work.hurry()
+	n.work.wakeWriters()
 	time.Sleep(between(n.Rand, 0, 20*n.plan.latency+time.Millisecond))
 	if n.IntN(2) == 0 {
 		n.expire(id)
 	} else {
 		n.Kill(id)
-		n.revive(id)
+		n.restartBroker(id)
 	}
 	if n.IntN(2) == 0 {
 		n.Heal()
 	}
 }
 
-// usurp replaces the controller while one of its orders is on a slow way to a broker, which then hears the successor first.
-func (n *nemesis) usurp(id int32) {
+// deposeController replaces the controller while one of its requests to a broker is delayed, so that its successor's arrives first.
+func (n *nemesis) deposeController(id int32) {
 	ctx, cancel := context.WithTimeout(n.t.Context(), 300*time.Millisecond)
 	defer cancel()
 	told := metadataOf(ctx, n.Broker(id))
@@ -76,10 +76,10 @@ func (n *nemesis) usurp(id int32) {
 	n.expire(old)
 }
 
-// straggle leaves the victim as the only broker, when it lacks committed records: it has missed them, or lost its disk.
-func (n *nemesis) straggle(int32) {
+// leaveStaleBrokerAlone leaves the victim as the only broker, when it lacks committed records: it has missed them, or lost its disk.
+func (n *nemesis) leaveStaleBrokerAlone(int32) {
 	id := n.plan.victim
-	if n.Broker(id) == nil || n.paused[id] || n.disks[id] != sound {
+	if n.Broker(id) == nil || n.paused[id] || n.disks[id] != healthyDisk {
 		return
 	}
 	if n.plan.includes("empty-disk") && n.IntN(2) == 0 {
@@ -88,38 +88,38 @@ func (n *nemesis) straggle(int32) {
 		n.emptyDisk(id)
 	} else {
 		n.Stop(id)
-		n.work.hurry()
+		n.work.wakeWriters()
 		time.Sleep(between(n.Rand, 100*time.Millisecond, time.Second))
 		n.Kill(n.up()...)
 	}
-	n.revive(id)
+	n.restartBroker(id)
 	time.Sleep(n.plan.session + between(n.Rand, 0, time.Second))
 }
 
-// maroon holds what an instance of the stream sends, from the middle of a transaction until the other has
-// taken over its partitions. It needs a sound cluster, and one instance alone among the outside clients.
-func (n *nemesis) maroon(int32) {
+// stallStreamInstance holds what an instance of the stream sends, from the middle of a transaction until the other has
+// taken over its partitions. It needs a healthy cluster, and one instance alone among the outside clients.
+func (n *nemesis) stallStreamInstance(int32) {
 	if !n.plan.has(streams) {
 		return
 	}
-	n.mendAll()
+	n.healAll()
 	var group admin.GroupInfo
-	if !n.lurk(3*time.Second, 100*time.Millisecond, func(ctx context.Context) bool {
+	if !n.awaitMoment(3*time.Second, 100*time.Millisecond, func(ctx context.Context) bool {
 		group, _ = n.admin.DescribeGroup(ctx, "copiers") // without an answer it is not stable
 		return group.State == "Stable" && len(group.Members) == 2
 	}) || strings.HasSuffix(group.Members[0].Host, "clients") == strings.HasSuffix(group.Members[1].Host, "clients") {
 		return
 	}
-	n.work.hurry()
+	n.work.wakeWriters()
 	// Cut from its group's coordinator alone, it gets as far as sending its offsets.
 	unreachable := []int32{group.Coordinator.ID}
 	if n.IntN(2) == 0 {
 		// Cut from all once they are stored, it gets as far as sending its commit.
 		unreachable = n.IDs()
-		offsets := placesOf(admin.Topic{Name: offsetsTopic, Partitions: internalPartitions})
-		pending := func(g glimpse) bool { return g.leads() && g.stable < g.HighWatermark }
-		if !n.lurk(2*time.Second, max(n.plan.latency/2, time.Millisecond), func(context.Context) bool {
-			return slices.ContainsFunc(offsets, func(at place) bool { return slices.ContainsFunc(n.glimpses(at), pending) })
+		offsets := partitionsOf(admin.Topic{Name: offsetsTopic, Partitions: internalPartitions})
+		pending := func(g replicaSample) bool { return g.leads() && g.stable < g.HighWatermark }
+		if !n.awaitMoment(2*time.Second, max(n.plan.latency/2, time.Millisecond), func(context.Context) bool {
+			return slices.ContainsFunc(offsets, func(at topicPartition) bool { return slices.ContainsFunc(n.sampleReplicas(at), pending) })
 		}) {
 			return
 		}
@@ -131,8 +131,8 @@ func (n *nemesis) maroon(int32) {
 	n.Heal() // before the transaction times out
 }
 
-// lurk reports whether a moment came in time.
-func (n *nemesis) lurk(limit, every time.Duration, come func(context.Context) bool) bool {
+// awaitMoment polls for a condition, and reports whether it came in time.
+func (n *nemesis) awaitMoment(limit, every time.Duration, come func(context.Context) bool) bool {
 	ctx, cancel := context.WithTimeout(n.t.Context(), limit)
 	defer cancel()
 	for !come(ctx) {

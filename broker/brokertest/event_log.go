@@ -11,11 +11,11 @@ import (
 	"github.com/rillog/rillog/internal/chans"
 )
 
-// journalLines is how much of the end of the log a failed test prints.
-const journalLines = 400
+// eventLogLines is how much of the end of the log a failed test prints.
+const eventLogLines = 400
 
-// journal keeps what the brokers logged, and what was done to them.
-type journal struct {
+// eventLog keeps what the brokers logged, and what was done to them.
+type eventLog struct {
 	began time.Time
 	// out, if set, gets the lines in the place of lines.
 	out io.Writer
@@ -24,30 +24,30 @@ type journal struct {
 	lines [][]byte
 }
 
-func newJournal(out io.Writer) *journal { return &journal{began: time.Now(), out: out} }
+func newEventLog(out io.Writer) *eventLog { return &eventLog{began: time.Now(), out: out} }
 
-func (j *journal) Write(line []byte) (int, error) {
+func (j *eventLog) Write(line []byte) (int, error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.out != nil {
 		return j.out.Write(line)
 	}
-	j.lines = append(j.lines[max(0, len(j.lines)+1-journalLines):], fmt.Appendf(nil, "%8.3fs %s", time.Since(j.began).Seconds(), line))
+	j.lines = append(j.lines[max(0, len(j.lines)+1-eventLogLines):], fmt.Appendf(nil, "%8.3fs %s", time.Since(j.began).Seconds(), line))
 	return len(line), nil
 }
 
-func (j *journal) note(format string, args ...any) {
+func (j *eventLog) note(format string, args ...any) {
 	_, _ = fmt.Fprintf(j, "-- "+format+"\n", args...) // a log that fails is the test's own
 }
 
-func (j *journal) String() string {
+func (j *eventLog) String() string {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return string(bytes.Join(j.lines, nil))
 }
 
-// logger writes the lines of one life of a broker, until that ends.
-func (j *journal) logger(id int32, ended <-chan struct{}) *slog.Logger {
+// logger writes the lines of one broker process, until that ends.
+func (j *eventLog) logger(id int32, ended <-chan struct{}) *slog.Logger {
 	return slog.New(slog.NewTextHandler(brokerLog{j, id, ended}, &slog.HandlerOptions{
 		ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
 			if a.Key == slog.TimeKey {
@@ -59,14 +59,14 @@ func (j *journal) logger(id int32, ended <-chan struct{}) *slog.Logger {
 }
 
 type brokerLog struct {
-	journal *journal
-	id      int32
-	ended   <-chan struct{}
+	log   *eventLog
+	id    int32
+	ended <-chan struct{}
 }
 
 func (l brokerLog) Write(line []byte) (int, error) {
 	if !chans.Closed(l.ended) {
-		_, _ = fmt.Fprintf(l.journal, "[%d] %s", l.id, line) // a log that fails is the test's own
+		_, _ = fmt.Fprintf(l.log, "[%d] %s", l.id, line) // a log that fails is the test's own
 	}
 	return len(line), nil
 }

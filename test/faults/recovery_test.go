@@ -18,10 +18,10 @@ import (
 	"github.com/rillog/rillog/internal/backoff"
 )
 
-// patience bounds each step of the recovery. It covers the clients' longest timeouts.
-const patience = 2 * time.Minute
+// recoveryTimeout bounds each step of the recovery. It covers the clients' longest timeouts.
+const recoveryTimeout = 2 * time.Minute
 
-func (t *inquiry) await(what string, check func() error) {
+func (t *harness) await(what string, check func() error) {
 	t.t.Helper()
 	began := time.Now()
 	retry := backoff.Exponential{First: 50 * time.Millisecond, Max: 2 * time.Second}
@@ -31,22 +31,22 @@ func (t *inquiry) await(what string, check func() error) {
 			t.log.detailf("-- Waited %v for %s", time.Since(began), what)
 			return
 		}
-		if time.Since(began) > patience {
-			for _, at := range t.plan.places() {
-				for _, g := range t.subject.glimpses(at) {
+		if time.Since(began) > recoveryTimeout {
+			for _, at := range t.plan.usedPartitions() {
+				for _, g := range t.clusterUnderTest.sampleReplicas(at) {
 					t.log.printf("%v", g)
 				}
 			}
-			t.report(verdict{{stuck, fmt.Sprintf("waited %v for %s: %v", patience, what, err)}})
+			t.report(violations{{stuck, fmt.Sprintf("waited %v for %s: %v", recoveryTimeout, what, err)}})
 		}
 		time.Sleep(retry.Delay(try))
 	}
 }
 
 // report ends the test if it is given any violation, or the monitor or the brokers' logs have one.
-func (t *inquiry) report(v verdict) {
+func (t *harness) report(v violations) {
 	t.t.Helper()
-	v = slices.Concat(t.findings(), v)
+	v = slices.Concat(t.takeViolations(), v)
 	for _, one := range v[:min(len(v), 10)] {
 		t.t.Errorf("seed %d: %v", t.plan.seed, one)
 	}
@@ -55,15 +55,15 @@ func (t *inquiry) report(v verdict) {
 	}
 }
 
-// findings takes the violations that have shown while the cluster ran.
-func (t *inquiry) findings() (v verdict) {
+// takeViolations takes the violations that have shown while the cluster ran.
+func (t *harness) takeViolations() (v violations) {
 	t.mu.Lock()
-	v, t.verdict = t.verdict, nil
+	v, t.violations = t.violations, nil
 	t.mu.Unlock()
 	return slices.Concat(t.log.refusals(), v)
 }
 
-func (t *inquiry) finished(all bool) error {
+func (t *harness) finished(all bool) error {
 	if busy := t.work.running(all); len(busy) > 0 {
 		return fmt.Errorf("%v go on", busy)
 	}
@@ -71,7 +71,7 @@ func (t *inquiry) finished(all bool) error {
 }
 
 // recover waits for the progress that is promised once the faults stop.
-func (t *inquiry) recover() {
+func (t *harness) recover() {
 	ctx, h := t.t.Context(), t.work.h
 	t.await("each writer's next success", func() error { return t.finished(false) })
 	t.await("moves to end", func() error {
@@ -81,7 +81,7 @@ func (t *inquiry) recover() {
 		}
 		return err
 	})
-	t.await("full ISRs and no open transaction", t.level)
+	t.await("full ISRs and no open transaction", t.checkInSync)
 	for _, topic := range t.plan.topics {
 		if topic.Name != copyTopic {
 			t.readFinal(topic)
@@ -89,31 +89,31 @@ func (t *inquiry) recover() {
 	}
 	t.await("the readers to catch up", t.caughtUp)
 	if t.plan.has(groups) {
-		t.await("the group to commit everything", func() error { return t.drained(groupName, plainTopic) })
-		for _, at := range placesOf(t.plan.topic(plainTopic)) {
+		t.await("the group to commit everything", func() error { return t.checkGroupDrained(groupName, plainTopic) })
+		for _, at := range partitionsOf(t.plan.topic(plainTopic)) {
 			all := h.final[at].all
 			h.groupOffsets[at] = all[len(all)-1].offset + 1
 		}
 	}
 	if t.plan.has(streams) {
-		t.await("the stream to commit everything", func() error { return t.drained("copiers", ledgerTopic) })
+		t.await("the stream to commit everything", func() error { return t.checkGroupDrained("copiers", ledgerTopic) })
 	}
 	if t.plan.has(jobs) {
-		t.await("the queue to empty", t.worked)
+		t.await("the queue to empty", t.checkQueueEmpty)
 	}
 }
 
-// level wants every replica in sync, and all that it holds committed and stable.
-func (t *inquiry) level() error {
-	for _, at := range t.plan.places() {
-		replicas := t.subject.glimpses(at)
-		i := slices.IndexFunc(replicas, glimpse.leads)
+// checkInSync wants every replica in sync, and all that it holds committed and stable.
+func (t *harness) checkInSync() error {
+	for _, at := range t.plan.usedPartitions() {
+		replicas := t.clusterUnderTest.sampleReplicas(at)
+		i := slices.IndexFunc(replicas, replicaSample.leads)
 		if i < 0 {
 			return fmt.Errorf("%v has no leader", at)
 		}
 		leader := replicas[i]
 		for _, id := range leader.role.Replicas {
-			i := slices.IndexFunc(replicas, func(g glimpse) bool { return g.broker == id })
+			i := slices.IndexFunc(replicas, func(g replicaSample) bool { return g.broker == id })
 			if i < 0 || !slices.Contains(leader.role.ISR, id) {
 				return fmt.Errorf("%v lacks replica %d", leader, id)
 			}
@@ -125,14 +125,14 @@ func (t *inquiry) level() error {
 	return nil
 }
 
-func (t *inquiry) readFinal(topic admin.Topic) {
+func (t *harness) readFinal(topic admin.Topic) {
 	for at, c := range t.contents(topic) {
 		t.work.h.final[at] = c
 	}
 }
 
-func (t *inquiry) contents(topic admin.Topic) map[place]content {
-	ctx, cancel := context.WithTimeout(t.t.Context(), patience)
+func (t *harness) contents(topic admin.Topic) map[topicPartition]content {
+	ctx, cancel := context.WithTimeout(t.t.Context(), recoveryTimeout)
 	defer cancel()
 	read := func(uncommitted bool) map[int32][]entry {
 		c := must(consumer.New(t.work.outside.conn, consumer.Config{Topics: []string{topic.Name}, ReadUncommitted: uncommitted, OutOfRange: consumer.ResetEarliest}))
@@ -140,7 +140,7 @@ func (t *inquiry) contents(topic admin.Topic) map[place]content {
 		entries := map[int32][]entry{}
 		for rec, err := range c.CatchUp(ctx) {
 			if err != nil {
-				t.report(verdict{{lost, fmt.Sprintf("%s cannot be read: %v", topic.Name, err)}})
+				t.report(violations{{lost, fmt.Sprintf("%s cannot be read: %v", topic.Name, err)}})
 			}
 			entries[rec.Partition] = append(entries[rec.Partition], entryOf(rec))
 		}
@@ -149,15 +149,15 @@ func (t *inquiry) contents(topic admin.Topic) map[place]content {
 	committed, all := read(false), read(true)
 	starts, err := t.admin.StartOffsets(ctx, topic.Name)
 	require.NoError(t.t, err)
-	contents := map[place]content{}
+	contents := map[topicPartition]content{}
 	for _, s := range starts {
-		contents[place{s.Topic, s.Partition}] = content{s.Offset, committed[s.Partition], all[s.Partition]}
+		contents[topicPartition{s.Topic, s.Partition}] = content{s.Offset, committed[s.Partition], all[s.Partition]}
 	}
 	return contents
 }
 
 // caughtUp wants both kinds of tail to have read the last record of every partition.
-func (t *inquiry) caughtUp() (err error) {
+func (t *harness) caughtUp() (err error) {
 	h := t.work.h
 	h.record(func(tick) {
 		for at, c := range h.final {
@@ -168,7 +168,7 @@ func (t *inquiry) caughtUp() (err error) {
 			for _, committed := range []bool{true, false} {
 				last := c.committed[len(c.committed)-1]
 				if !slices.ContainsFunc(h.readings, func(r *reading) bool {
-					return r.place == at && !r.gappy && r.committed == committed && slices.Contains(r.entries, last)
+					return r.topicPartition == at && !r.mayHaveGaps && r.committed == committed && slices.Contains(r.entries, last)
 				}) {
 					err = fmt.Errorf("no tail (read committed: %v) has got %v@%d", committed, at, last.offset)
 				}
@@ -178,13 +178,13 @@ func (t *inquiry) caughtUp() (err error) {
 	return err
 }
 
-// drained wants a stable group whose offsets are past the topic's last records.
-func (t *inquiry) drained(group, topic string) error {
+// checkGroupDrained wants a stable group whose offsets are past the topic's last records.
+func (t *harness) checkGroupDrained(group, topic string) error {
 	info, err := t.admin.DescribeGroup(t.t.Context(), group)
 	if err != nil {
 		return err
 	}
-	for _, at := range placesOf(t.plan.topic(topic)) {
+	for _, at := range partitionsOf(t.plan.topic(topic)) {
 		records := t.work.h.final[at].committed
 		if len(records) > 0 && !slices.ContainsFunc(info.Partitions, func(p admin.GroupPartition) bool {
 			return p.Partition == at.partition && p.Committed > records[len(records)-1].offset
@@ -195,8 +195,8 @@ func (t *inquiry) drained(group, topic string) error {
 	return nil
 }
 
-// worked wants no job left. The counts are not of one instant, so it also waits for the jobs that it knows of.
-func (t *inquiry) worked() (err error) {
+// checkQueueEmpty wants no job left. The counts are not of one instant, so it also waits for the jobs that it knows of.
+func (t *harness) checkQueueEmpty() (err error) {
 	ctx, h, q := t.t.Context(), t.work.h, queue.NewAdmin(t.work.outside.conn, queueName)
 	stats, err := q.Stats(ctx)
 	if err != nil || stats.Waiting+stats.Running+stats.Delayed > 0 {
@@ -216,8 +216,8 @@ func (t *inquiry) worked() (err error) {
 	return err
 }
 
-// audit checks the history, then that other replicas and a restart give the same state, then the replicas' files.
-func (t *inquiry) audit() {
+// checkFinalState checks the history, then that other replicas and a restart give the same state, then the replicas' files.
+func (t *harness) checkFinalState() {
 	h := t.work.h
 	var ids []string
 	t.await("the last transactions to end", func() error {
@@ -227,26 +227,26 @@ func (t *inquiry) audit() {
 				err = fmt.Errorf("%+v", txn)
 			}
 		}
-		return cmp.Or(err, t.level())
+		return cmp.Or(err, t.checkInSync())
 	})
 	ids = slices.Compact(slices.Sorted(slices.Values(ids)))
 	if t.plan.has(streams) {
 		t.readFinal(t.plan.topic(copyTopic))
 	}
-	for topic, promise := range h.promises {
-		promise.lossy = t.lossy(topic)
+	for topic, retentionRule := range h.retentionRules {
+		retentionRule.lossy = t.lossy(topic)
 	}
 	t.report(check(h))
 
 	before := t.state(ids)
-	for _, change := range []func(){t.rotateLeaders, func() { t.rotateLeaders(); t.subject.crashAll() }} {
+	for _, change := range []func(){t.rotateLeaders, func() { t.rotateLeaders(); t.clusterUnderTest.crashAll() }} {
 		change()
-		t.await("new leaders", t.level)
+		t.await("new leaders", t.checkInSync)
 		if after := t.state(ids); !slices.Equal(before, after) {
 			only := func(a, b []string) []string {
 				return slices.DeleteFunc(slices.Clone(a), func(s string) bool { return slices.Contains(b, s) })
 			}
-			t.report(verdict{{forgotten, fmt.Sprintf("new leaders have %q, where the old had %q", only(after, before), only(before, after))}})
+			t.report(violations{{forgotten, fmt.Sprintf("new leaders have %q, where the old had %q", only(after, before), only(before, after))}})
 		}
 		for _, topic := range t.plan.topics {
 			t.readFinal(topic)
@@ -254,16 +254,16 @@ func (t *inquiry) audit() {
 		t.report(check(h))
 	}
 
-	t.subject.inspectDisks()
+	t.clusterUnderTest.inspectDisks()
 }
 
-// rotateLeaders gives each partition to its next replica, whose state has so far been nobody's answer.
-func (t *inquiry) rotateLeaders() {
+// rotateLeaders gives each partition to its next replica, whose state no client has read so far.
+func (t *harness) rotateLeaders() {
 	t.log.printf("-- Rotate the leaders")
 	var plan []admin.Assignment
-	for _, at := range t.plan.places() {
-		for _, g := range t.subject.glimpses(at) {
-			if next := slices.Index(g.role.Replicas, g.broker) + 1; g.leads() && !slices.ContainsFunc(plan, func(a admin.Assignment) bool { return at == place{a.Topic, a.Partition} }) {
+	for _, at := range t.plan.usedPartitions() {
+		for _, g := range t.clusterUnderTest.sampleReplicas(at) {
+			if next := slices.Index(g.role.Replicas, g.broker) + 1; g.leads() && !slices.ContainsFunc(plan, func(a admin.Assignment) bool { return at == topicPartition{a.Topic, a.Partition} }) {
 				plan = append(plan, admin.Assignment{Topic: at.topic, Partition: at.partition, Replicas: slices.Concat(g.role.Replicas[next:], g.role.Replicas[:next])})
 			}
 		}
@@ -274,9 +274,9 @@ func (t *inquiry) rotateLeaders() {
 }
 
 // state lists what the brokers derive from their logs: producers, groups' offsets and transactions.
-func (t *inquiry) state(ids []string) (lines []string) {
+func (t *harness) state(ids []string) (lines []string) {
 	ctx := t.t.Context()
-	for _, at := range placesOf(t.plan.topics...) {
+	for _, at := range partitionsOf(t.plan.topics...) {
 		producers, err := t.admin.DescribeProducers(ctx, admin.TopicPartition{Topic: at.topic, Partition: at.partition})
 		require.NoError(t.t, err)
 		for _, p := range producers {

@@ -15,20 +15,20 @@ func (c *Cluster) Stop(ids ...int32) {
 	c.t.Helper()
 	for _, id := range ids {
 		m := c.running("Stop", id)
-		ctx, cancel := context.WithTimeout(c.ctx, c.patience())
-		err := butUndelivered(m.life.broker.Close(ctx))
+		ctx, cancel := context.WithTimeout(c.ctx, c.waitTimeout())
+		err := withoutUndelivered(m.process.broker.Close(ctx))
 		cancel()
-		if errors.Is(err, context.DeadlineExceeded) || !m.drive.suspect() {
+		if errors.Is(err, context.DeadlineExceeded) || !m.drive.mayFailClose() {
 			c.must(err, "stop broker %d", id)
 		}
-		for _, host := range c.takeLife(m).hosts {
+		for _, host := range c.takeProcess(m).hosts {
 			host.Kill()
 		}
 	}
 }
 
-// butUndelivered returns the other failures of a broker's Close. Faults explain undelivered records, and their producers are told.
-func butUndelivered(err error) error {
+// withoutUndelivered returns the other failures of a broker's Close. Faults explain undelivered records, and their producers are told.
+func withoutUndelivered(err error) error {
 	var joined interface{ Unwrap() []error }
 	if !errors.Is(err, rillog.ErrUndelivered) || !errors.As(err, &joined) {
 		return err
@@ -51,7 +51,7 @@ func (c *Cluster) PowerOff(ids ...int32) {
 	c.t.Helper()
 	for _, id := range ids {
 		m := c.machine("PowerOff", id)
-		if m.life != nil {
+		if m.process != nil {
 			c.crash(m, true)
 			continue
 		}
@@ -79,7 +79,7 @@ func (c *Cluster) Restart(ids ...int32) {
 func (c *Cluster) Start(id int32) error {
 	c.t.Helper()
 	m := c.machine("Start", id)
-	if m.life != nil {
+	if m.process != nil {
 		c.t.Fatalf("brokertest: Start: broker %d is running", id)
 	}
 	return c.open(m)
@@ -88,15 +88,15 @@ func (c *Cluster) Start(id int32) error {
 // Add starts a new broker, and returns its id. On Raft it becomes a voter, which needs a quorum.
 func (c *Cluster) Add() int32 {
 	c.t.Helper()
-	sponsor := c.find(c.Controller())
-	m := c.install()
-	c.journal.note("Add %d", m.id)
-	c.rewire()
+	controller := c.find(c.Controller())
+	m := c.addMachine()
+	c.log.note("Add %d", m.id)
+	c.applyCuts()
 	c.start(m)
 	if c.usesRaft() {
-		ctx, cancel := context.WithTimeout(c.ctx, c.patience())
+		ctx, cancel := context.WithTimeout(c.ctx, c.waitTimeout())
 		defer cancel()
-		c.must(sponsor.life.node.AddNode(ctx, raft.Node{ID: m.id, Addr: raftAddr(m.id), Voter: true}), "add Raft node %d", m.id)
+		c.must(controller.process.node.AddNode(ctx, raft.Node{ID: m.id, Addr: raftAddr(m.id), Voter: true}), "add Raft node %d", m.id)
 	}
 	return m.id
 }
@@ -110,8 +110,8 @@ func (c *Cluster) Move(id int32) {
 // Expire ends a broker's session with the coordinator. The broker joins again by itself.
 func (c *Cluster) Expire(id int32) {
 	c.t.Helper()
-	t := c.running("Expire", id).life.tether
-	if old := t.expire(); old != nil {
+	coord := c.running("Expire", id).process.coord
+	if old := coord.expire(); old != nil {
 		c.Await("the broker to notice that its session has expired", old.noticed)
 	}
 }
@@ -124,7 +124,7 @@ func (c *Cluster) Pause(id int32) {
 	m := c.running("Pause", id)
 	m.paused = true
 	m.drive.change(func(f *faults) { f.paused = true })
-	c.rewire()
+	c.applyCuts()
 }
 
 // Resume ends a Pause. What was held goes on at once.
@@ -133,5 +133,5 @@ func (c *Cluster) Resume(id int32) {
 	m := c.running("Resume", id)
 	m.paused = false
 	m.drive.change(func(f *faults) { f.paused = false })
-	c.rewire()
+	c.applyCuts()
 }

@@ -18,37 +18,37 @@ const (
 	faultTest = "test/faults"
 	// seedTimeout is in real time, of which a seed takes a second or two.
 	seedTimeout = "2m"
-	// searched bounds the seeds that are looked through for those with what a guard needs.
-	searched = 10_000
+	// maxSeed bounds the seeds that are looked through for those with what a mutation needs.
+	maxSeed = 10_000
 )
 
-// hunter builds the fault test and runs it, one process for each seed.
-type hunter struct {
+// runner builds the fault test and runs it, one process for each seed.
+type runner struct {
 	root, dir string
 	limit     int
 	verbose   bool
-	// intact is the test with every guard in place, and passed holds the seeds that it has passed.
-	intact string
-	passed map[int]bool
+	// baseline is the test with no mutation, and passed holds the seeds that it has passed.
+	baseline string
+	passed   map[int]bool
 }
 
-// catch is the first seed on which the checker objected.
-type catch struct {
+// detection is the first seed on which the checker objected.
+type detection struct {
 	seed, tried int
 	violation   string
 }
 
-func (h *hunter) hunt(g guard) (c catch, err error) {
-	sources, err := g.sources(h.root)
+func (rn *runner) findFailingSeed(m mutation) (c detection, err error) {
+	sources, err := m.sources(rn.root)
 	if err != nil {
 		return c, err
 	}
-	test, err := h.build("changed", sources)
+	test, err := rn.build("mutated", sources)
 	if err != nil {
 		return c, err
 	}
-	for seed := range g.candidates() {
-		r, err := h.try(test, seed, g.needs)
+	for seed := range m.candidates() {
+		r, err := rn.try(test, seed, m.needs)
 		if err != nil {
 			return c, err
 		}
@@ -56,63 +56,63 @@ func (h *hunter) hunt(g guard) (c catch, err error) {
 			continue
 		}
 		c.tried++
-		if i := slices.IndexFunc(r.violations, g.caughtBy); i >= 0 {
+		if i := slices.IndexFunc(r.violations, m.caughtBy); i >= 0 {
 			c.seed, c.violation = seed, r.violations[i]
-			return c, h.control(seed)
+			return c, rn.checkBaseline(seed)
 		}
 		if r.failed {
 			fmt.Fprintf(os.Stderr, "  seed %d fails in a way that does not count; -v shows how\n", seed)
 		}
-		if c.tried == h.limit {
+		if c.tried == rn.limit {
 			break
 		}
 	}
 	return c, fmt.Errorf("the checker found nothing in %d seeds", c.tried)
 }
 
-func (g guard) caughtBy(violation string) bool {
-	return g.stalls || !strings.HasPrefix(violation, "stuck:")
+func (m mutation) caughtBy(violation string) bool {
+	return m.stalls || !strings.HasPrefix(violation, "stuck:")
 }
 
 // candidates yields the known seeds, and then the others from 0.
-func (g guard) candidates() iter.Seq[int] {
+func (m mutation) candidates() iter.Seq[int] {
 	return func(yield func(int) bool) {
-		for _, seed := range g.seeds {
+		for _, seed := range m.seeds {
 			if !yield(seed) {
 				return
 			}
 		}
-		for seed := range searched {
-			if !slices.Contains(g.seeds, seed) && !yield(seed) {
+		for seed := range maxSeed {
+			if !slices.Contains(m.seeds, seed) && !yield(seed) {
 				return
 			}
 		}
 	}
 }
 
-// control wants the seed to pass with the guard in place, or its failure shows nothing of the guard.
-func (h *hunter) control(seed int) error {
-	if h.passed[seed] {
+// checkBaseline wants the seed to pass without the mutation, or its failure shows nothing of the mutation.
+func (rn *runner) checkBaseline(seed int) error {
+	if rn.passed[seed] {
 		return nil
 	}
-	r, err := h.try(h.intact, seed, "")
+	r, err := rn.try(rn.baseline, seed, "")
 	if err == nil && r.failed {
-		err = fmt.Errorf("seed %d fails with every guard in place:\n%s", seed, r.output)
+		err = fmt.Errorf("seed %d fails with no mutation:\n%s", seed, r.output)
 	}
-	h.passed[seed] = err == nil
+	rn.passed[seed] = err == nil
 	return err
 }
 
 // build compiles the fault test with some sources replaced, and returns its path.
-func (h *hunter) build(name string, sources map[string]string) (string, error) {
+func (rn *runner) build(name string, sources map[string]string) (string, error) {
 	overlay := struct{ Replace map[string]string }{map[string]string{}}
 	for path, source := range sources {
-		overlay.Replace[path] = filepath.Join(h.dir, fmt.Sprint(len(overlay.Replace), ".go"))
+		overlay.Replace[path] = filepath.Join(rn.dir, fmt.Sprint(len(overlay.Replace), ".go"))
 		if err := os.WriteFile(overlay.Replace[path], []byte(source), 0o600); err != nil {
 			return "", err
 		}
 	}
-	test, overlayFile := filepath.Join(h.dir, name+".exe"), filepath.Join(h.dir, "overlay.json")
+	test, overlayFile := filepath.Join(rn.dir, name+".exe"), filepath.Join(rn.dir, "overlay.json")
 	data, err := json.Marshal(overlay)
 	if err == nil {
 		err = os.WriteFile(overlayFile, data, 0o600)
@@ -121,7 +121,7 @@ func (h *hunter) build(name string, sources map[string]string) (string, error) {
 		return "", err
 	}
 	cmd := exec.Command("go", "test", "-c", "-vet=off", "-ldflags=-s", "-overlay", overlayFile, "-o", test, "./"+faultTest)
-	cmd.Dir = h.root
+	cmd.Dir = rn.root
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("the test does not compile: %w\n%s", err, out)
 	}
@@ -140,9 +140,9 @@ type result struct {
 var violationLine = regexp.MustCompile(`(?m)^\s+\w+\.go:\d+: seed \d+: ([a-z ]+: .*)$`)
 
 // try returns an error if the test gave no verdict.
-func (h *hunter) try(test string, seed int, needs string) (r result, err error) {
+func (rn *runner) try(test string, seed int, needs string) (r result, err error) {
 	cmd := exec.Command(test, "-test.run=^TestSeeds$", "-test.v", "-test.timeout="+seedTimeout)
-	cmd.Dir = filepath.Join(h.root, faultTest)
+	cmd.Dir = filepath.Join(rn.root, faultTest)
 	cmd.Env = append(os.Environ(), fmt.Sprint("RILLOG_FAULT_SEEDS=", seed), "RILLOG_FAULT_NEEDS="+needs)
 	r.output, err = cmd.CombinedOutput()
 	says := func(format string, args ...any) bool {
@@ -161,7 +161,7 @@ func (h *hunter) try(test string, seed int, needs string) (r result, err error) 
 	for _, match := range violationLine.FindAllSubmatch(r.output, -1) {
 		r.violations = append(r.violations, string(match[1]))
 	}
-	if r.failed && h.verbose {
+	if r.failed && rn.verbose {
 		fmt.Fprintf(os.Stderr, "%s", r.output)
 	}
 	return r, nil

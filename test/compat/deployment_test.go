@@ -23,7 +23,7 @@ import (
 	"github.com/rillog/rillog/internal/simnet"
 )
 
-// The ways in which a site's files were left.
+// The ways in which a deployment's files were left.
 const (
 	backedUp = "backup"
 	killed   = "killed"
@@ -45,40 +45,40 @@ type layout struct {
 	size    int32
 	// endings come about in this order.
 	endings []string
-	// aged has commits enough for a Raft snapshot, and keeps its offsets in the coordinator.
-	aged bool
+	// snapshotted has commits enough for a Raft snapshot, and keeps its offsets in the coordinator.
+	snapshotted bool
 }
 
 var (
-	lone       = layout{name: "lone", backend: embedded, size: 1, endings: []string{backedUp, killed, closed}}
-	loneOnRaft = layout{name: "aged-raft", backend: onRaft, size: 1, endings: []string{closed}, aged: true}
-	layouts    = []layout{
-		lone, loneOnRaft,
+	single       = layout{name: "lone", backend: embedded, size: 1, endings: []string{backedUp, killed, closed}}
+	singleOnRaft = layout{name: "aged-raft", backend: onRaft, size: 1, endings: []string{closed}, snapshotted: true}
+	layouts      = []layout{
+		single, singleOnRaft,
 		{name: "watch", backend: sharedWatch, size: 3, endings: []string{killed, closed}},
 		{name: "raft", backend: onRaft, size: 3, endings: []string{killed, closed}},
 	}
 )
 
-// facts are what the writer did not choose, kept beside the directories.
-type facts struct {
+// generatedIDs are what the writer did not choose, kept beside the directories.
+type generatedIDs struct {
 	EventsID string
 	// Idempotent wrote to the topic payments, and Pending has a transaction open.
-	Idempotent, Pending identity
+	Idempotent, Pending producerIdentity
 }
 
-type identity struct {
+type producerIdentity struct {
 	ID    int64
 	Epoch int16
 }
 
-const factsFile = "facts.json"
+const idsFile = "facts.json"
 
-// site runs a layout's brokers on real files and a simulated network.
-type site struct {
+// deployment runs a layout's brokers on real files and a simulated network.
+type deployment struct {
 	*testing.T
 	layout
-	root  string
-	facts facts
+	root         string
+	generatedIDs generatedIDs
 
 	// The rest is set while the site is open.
 	net     *simnet.Network
@@ -86,29 +86,29 @@ type site struct {
 	tree    *watch.Coordinator
 	conn    rillog.Conn
 	admin   *admin.Client
-	// stranded clients are closed after the brokers, so that they finish nothing.
-	stranded []closer
+	// closeLast clients are closed after the brokers, so that they finish nothing.
+	closeLast []closer
 }
 
 type closer interface{ Close(context.Context) error }
 
-func (s *site) dir(kind string, id int32) string { return filepath.Join(s.root, name(kind, id)) }
+func (s *deployment) dir(kind string, id int32) string { return filepath.Join(s.root, name(kind, id)) }
 
 func name(kind string, id int32) string { return fmt.Sprint(kind, "-", id) }
 
-func (s *site) saveFacts(dir string) {
-	data, err := json.Marshal(s.facts)
+func (s *deployment) saveIDs(dir string) {
+	data, err := json.Marshal(s.generatedIDs)
 	require.NoError(s, err)
-	require.NoError(s, os.WriteFile(filepath.Join(dir, factsFile), data, 0o600))
+	require.NoError(s, os.WriteFile(filepath.Join(dir, idsFile), data, 0o600))
 }
 
-func (s *site) loadFacts() {
-	data, err := os.ReadFile(filepath.Join(s.root, factsFile))
+func (s *deployment) loadIDs() {
+	data, err := os.ReadFile(filepath.Join(s.root, idsFile))
 	require.NoError(s, err)
-	require.NoError(s, json.Unmarshal(data, &s.facts))
+	require.NoError(s, json.Unmarshal(data, &s.generatedIDs))
 }
 
-func (s *site) open() {
+func (s *deployment) open() {
 	s.Cleanup(s.close)
 	s.net = simnet.New()
 	if s.backend == sharedWatch {
@@ -128,12 +128,12 @@ func (s *site) open() {
 	s.awaitReplicas()
 }
 
-func (s *site) openBroker(id int32) *broker.Broker {
+func (s *deployment) openBroker(id int32) *broker.Broker {
 	host := s.net.Boot(name("broker", id))
 	ctx := s.Context()
 	cfg := broker.Config{
 		Dir: s.dir("broker", id), ID: id, Dial: host.Dial, CompactionCheckInterval: time.Second,
-		Groups:       broker.Groups{OffsetsPartitions: 2, OffsetsInCoordinator: s.aged},
+		Groups:       broker.Groups{OffsetsPartitions: 2, OffsetsInCoordinator: s.snapshotted},
 		Transactions: broker.Transactions{StatePartitions: 2},
 		Security: security.Config{
 			Mechanisms: []rillog.Mechanism{rillog.Plain, rillog.ScramSHA256, rillog.ScramSHA512}, ACLs: true,
@@ -162,7 +162,7 @@ func (s *site) openBroker(id int32) *broker.Broker {
 }
 
 // awaitReplicas waits until every partition has a leader, and a replica in sync on each broker.
-func (s *site) awaitReplicas() {
+func (s *deployment) awaitReplicas() {
 	require.EventuallyWithT(s, func(c *assert.CollectT) {
 		topics, err := s.admin.ListTopics(s.Context())
 		require.NoError(c, err)
@@ -177,7 +177,7 @@ func (s *site) awaitReplicas() {
 	}, time.Minute, 200*time.Millisecond)
 }
 
-func (s *site) close() {
+func (s *deployment) close() {
 	ctx := context.WithoutCancel(s.Context())
 	for _, b := range slices.Backward(s.brokers) {
 		assert.NoError(s, b.Close(ctx)) //nolint:testifylint // the rest must be closed too
@@ -185,14 +185,14 @@ func (s *site) close() {
 	if s.tree != nil {
 		assert.NoError(s, s.tree.Close(ctx)) //nolint:testifylint // likewise
 	}
-	for _, client := range s.stranded {
+	for _, client := range s.closeLast {
 		_ = client.Close(shutdown.Expired(ctx)) // its broker is gone
 	}
-	s.brokers, s.tree, s.stranded = nil, nil, nil
+	s.brokers, s.tree, s.closeLast = nil, nil, nil
 }
 
 // verify looks for damage in every file, also those that opening and reading would not touch.
-func (s *site) verify() {
+func (s *deployment) verify() {
 	for id := int32(1); id <= s.size; id++ {
 		damage, err := broker.Verify(s.Context(), s.dir("broker", id))
 		require.NoError(s, err)
