@@ -28,8 +28,8 @@ func eachBatch(edit func(b batch.Batch) []byte) func([]byte) []byte {
 	}
 }
 
-// reseal mends the length and checksum of an edited batch.
-func reseal(b []byte) []byte {
+// fixChecksum mends the length and checksum of an edited batch.
+func fixChecksum(b []byte) []byte {
 	binary.BigEndian.PutUint32(b[8:], uint32(len(b)-12))
 	binary.BigEndian.PutUint32(b[17:], crc32.Checksum(b[21:], crc32.MakeTable(crc32.Castagnoli)))
 	return b
@@ -37,8 +37,8 @@ func reseal(b []byte) []byte {
 
 func TestBatchesWithoutApplicationRecordsAreSteppedOver(t *testing.T) {
 	for name, hide := range map[string]func(b batch.Batch) []byte{
-		"control": func(b batch.Batch) []byte { b[22] |= 0x30; return reseal(b) },
-		"emptied": func(b batch.Batch) []byte { clear(b[57:61]); return reseal(b[:batch.HeaderSize]) },
+		"control": func(b batch.Batch) []byte { b[22] |= 0x30; return fixChecksum(b) },
+		"emptied": func(b batch.Batch) []byte { clear(b[57:61]); return fixChecksum(b[:batch.HeaderSize]) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulated(t, func(t *testing.T, w *world) {
@@ -78,8 +78,8 @@ func TestDamageIsReportedAfterTheRecordsBeforeItAndNeverSkipped(t *testing.T) {
 		"value":       func(b batch.Batch) []byte { b[len(b)-2] ^= 1; return b },
 		"format":      func(b batch.Batch) []byte { b[16] = 9; return b },
 		"base offset": func(b batch.Batch) []byte { b[0] = 0x80; return b },
-		"record":      func(b batch.Batch) []byte { b[batch.HeaderSize] = 0x7e; return reseal(b) },
-		"compression": func(b batch.Batch) []byte { b[22] |= 1; return reseal(b) },
+		"record":      func(b batch.Batch) []byte { b[batch.HeaderSize] = 0x7e; return fixChecksum(b) },
+		"compression": func(b batch.Batch) []byte { b[22] |= 1; return fixChecksum(b) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulated(t, func(t *testing.T, w *world) {

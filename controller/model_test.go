@@ -179,7 +179,7 @@ func (m *model) lose(id int32) {
 	}
 	m.restart(id)
 	b.log = b.log[:m.IntN(len(b.log)+1)]
-	m.store(fmt.Sprint("forfeit of ", id), revokeEligibility(m.state, id))
+	m.store(fmt.Sprint("loss report of ", id), revokeEligibility(m.state, id))
 }
 
 func (m *model) move() {

@@ -244,9 +244,9 @@ func TestBadBatchesAreRefusedByName(t *testing.T) {
 	f := newFixture(t, map[string]string{"cleanup.policy": "compact", "max.message.bytes": "200", "message.timestamp.before.max.ms": "60000"})
 	now := time.Now().UnixMilli()
 	good := func() batch.Batch { return f.encode(batch.NoProducer(), now, "a", "b") }
-	patched := func(at int, to byte, reseal bool) []byte {
+	patched := func(at int, to byte, fixChecksum bool) []byte {
 		b := good()
-		if b[at] = to; reseal {
+		if b[at] = to; fixChecksum {
 			b.SetProducer(batch.NoProducer())
 		}
 		return b

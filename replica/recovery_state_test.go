@@ -22,18 +22,18 @@ func TestAReplicaThatMayHaveLostRecordsReportsThatBeforeItServes(t *testing.T) {
 		elr           []int32
 		want          recoveryAction
 	}{
-		"sound":                   {leader: 1, isr: []int32{1, 2}, want: actionServe},
-		"unsure":                  {recovery: recovery{mayHaveLostRecords: true}, leader: 2, isr: []int32{1, 2}, want: actionReportLoss},
-		"unsure and last in sync": {recovery: recovery{mayHaveLostRecords: true}, leader: 1, isr: []int32{1}, want: actionReportLoss},
-		"unsure and alone":        {recovery: recovery{mayHaveLostRecords: true}, leader: 1, replicas: []int32{1}, want: actionServe},
-		"role before the forfeit": {recovery: recovery{mayHaveLostRecords: true, lossReported: true, lossReportedAt: 6}, leader: 1, want: actionWait},
-		"role after the forfeit":  {recovery: recovery{mayHaveLostRecords: true, lossReported: true, lossReportedAt: 5}, leader: 1, isr: []int32{1}, want: actionServe},
-		"damaged":                 {recovery: recovery{damaged: true}, leader: 1, isr: []int32{1}, elr: []int32{2}, want: actionReportLoss},
-		"damaged only copy":       {recovery: recovery{damaged: true}, leader: 1, isr: []int32{1}, want: actionServe},
-		"damaged, no leader":      {recovery: recovery{damaged: true, lossReported: true}, leader: none, want: actionWait},
-		"damaged, another leads":  {recovery: recovery{damaged: true, lossReported: true}, leader: 2, isr: []int32{2}, want: actionReplace},
-		"cannot be opened":        {recovery: recovery{offline: true}, leader: 1, isr: []int32{1, 2}, want: actionReportLoss},
-		"may open later":          {recovery: recovery{offline: true, lossReported: true}, leader: 2, isr: []int32{2}, want: actionWait},
+		"sound":                       {leader: 1, isr: []int32{1, 2}, want: actionServe},
+		"unsure":                      {recovery: recovery{mayHaveLostRecords: true}, leader: 2, isr: []int32{1, 2}, want: actionReportLoss},
+		"unsure and last in sync":     {recovery: recovery{mayHaveLostRecords: true}, leader: 1, isr: []int32{1}, want: actionReportLoss},
+		"unsure and alone":            {recovery: recovery{mayHaveLostRecords: true}, leader: 1, replicas: []int32{1}, want: actionServe},
+		"role before the loss report": {recovery: recovery{mayHaveLostRecords: true, lossReported: true, lossReportedAt: 6}, leader: 1, want: actionWait},
+		"role after the loss report":  {recovery: recovery{mayHaveLostRecords: true, lossReported: true, lossReportedAt: 5}, leader: 1, isr: []int32{1}, want: actionServe},
+		"damaged":                     {recovery: recovery{damaged: true}, leader: 1, isr: []int32{1}, elr: []int32{2}, want: actionReportLoss},
+		"damaged only copy":           {recovery: recovery{damaged: true}, leader: 1, isr: []int32{1}, want: actionServe},
+		"damaged, no leader":          {recovery: recovery{damaged: true, lossReported: true}, leader: none, want: actionWait},
+		"damaged, another leads":      {recovery: recovery{damaged: true, lossReported: true}, leader: 2, isr: []int32{2}, want: actionReplace},
+		"cannot be opened":            {recovery: recovery{offline: true}, leader: 1, isr: []int32{1, 2}, want: actionReportLoss},
+		"may open later":              {recovery: recovery{offline: true, lossReported: true}, leader: 2, isr: []int32{2}, want: actionWait},
 	} {
 		c.role = partition.Role{Leader: c.leader, PartitionEpoch: 5, Replicas: c.replicas, ISR: c.isr, ELR: c.elr}
 		if c.replicas == nil {

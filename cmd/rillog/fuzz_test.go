@@ -155,15 +155,15 @@ func FuzzADirectorysIdentity(f *testing.F) {
 		synctest.Test(t, func(t *testing.T) {
 			disk := simdisk.New(1)
 			require.NoError(t, vfs.MkdirAll(disk, "/data"))
-			sealed := fmt.Appendf(nil, "%scrc32=%08x\n", body, crc32.ChecksumIEEE([]byte(body)))
-			require.NoError(t, vfs.WriteFile(disk, "/data/broker.properties", sealed))
+			checksummed := fmt.Appendf(nil, "%scrc32=%08x\n", body, crc32.ChecksumIEEE([]byte(body)))
+			require.NoError(t, vfs.WriteFile(disk, "/data/broker.properties", checksummed))
 			_, err := broker.Open(t.Context(), broker.Config{Dir: "/data", FS: disk})
 			// The new coordinator has a cluster id that nobody could guess.
 			require.True(t, slices.ContainsFunc([]error{rillog.ErrCorrupt, rillog.ErrNewerFormat, rillog.ErrInconsistentClusterID},
 				func(kind error) bool { return errors.Is(err, kind) }), "%v", err)
 			kept, err := disk.Peek("/data/broker.properties")
 			require.NoError(t, err)
-			require.Equal(t, sealed, kept)
+			require.Equal(t, checksummed, kept)
 		})
 	})
 }

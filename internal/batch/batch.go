@@ -160,7 +160,7 @@ func (b Batch) Place(baseOffset int64, leaderEpoch int32) {
 // SetProducer renumbers a finished batch.
 func (b Batch) SetProducer(p Producer) {
 	b.putProducer(p)
-	b.seal()
+	b.setLengthAndCRC()
 }
 
 // SetMaxTimestamp corrects the header's latest timestamp. With logAppendTime
@@ -172,7 +172,7 @@ func (b Batch) SetMaxTimestamp(millis int64, logAppendTime bool) {
 	}
 	be.PutUint16(b[attributesAt:], attributes)
 	be.PutUint64(b[maxTimestampAt:], uint64(millis))
-	b.seal()
+	b.setLengthAndCRC()
 }
 
 func (b Batch) putProducer(p Producer) {
@@ -181,7 +181,7 @@ func (b Batch) putProducer(p Producer) {
 	be.PutUint32(b[baseSequenceAt:], uint32(p.Sequence))
 }
 
-func (b Batch) seal() {
+func (b Batch) setLengthAndCRC() {
 	be.PutUint32(b[lengthAt:], uint32(len(b)-leaderEpochAt))
 	b[magicAt] = magic
 	be.PutUint32(b[checksumAt:], crc32.Checksum(b[attributesAt:], castagnoli))

@@ -90,7 +90,7 @@ func TestAnIndependentDecoderAgreesOnTheLayout(t *testing.T) {
 func withBody(b Batch, codec Codec, body []byte) Batch {
 	out := slices.Concat(b[:HeaderSize], body)
 	binary.BigEndian.PutUint16(out[attributesAt:], uint16(codec))
-	out.seal()
+	out.setLengthAndCRC()
 	return out
 }
 
@@ -128,7 +128,7 @@ func FuzzBatch(f *testing.F) {
 			return
 		}
 		b = slices.Clone(b)
-		if b.seal(); b.Verify() != nil {
+		if b.setLengthAndCRC(); b.Verify() != nil {
 			return
 		}
 		contents, err := coder.Inspect(b)

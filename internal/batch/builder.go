@@ -88,7 +88,7 @@ func (b *Builder) Finish(p Producer, codec Codec, coder *Coder) (Batch, error) {
 	return out.pack(codec, coder)
 }
 
-// pack compresses the plain records of b in place, and seals it.
+// pack compresses the plain records of b in place, and sets its length and checksum.
 func (b Batch) pack(codec Codec, coder *Coder) (Batch, error) {
 	attributes := b.attributes() &^ codecMask
 	if codec != None {
@@ -103,7 +103,7 @@ func (b Batch) pack(codec Codec, coder *Coder) (Batch, error) {
 		}
 	}
 	be.PutUint16(b[attributesAt:], attributes)
-	b.seal()
+	b.setLengthAndCRC()
 	return b, nil
 }
 

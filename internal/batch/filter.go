@@ -59,6 +59,6 @@ func Empty(first, next int64, leaderEpoch int32) Batch {
 	be.PutUint64(b[baseTimestampAt:], uint64(none))
 	be.PutUint64(b[maxTimestampAt:], uint64(none))
 	b.putProducer(NoProducer())
-	b.seal()
+	b.setLengthAndCRC()
 	return b
 }

@@ -23,6 +23,6 @@ func Gap(from, next int64, leaderEpoch int32) Batch {
 	b.Place(from-1, leaderEpoch)
 	be.PutUint16(b[attributesAt:], controlFlag)
 	be.PutUint32(b[lastDeltaAt:], uint32(next-from))
-	b.seal()
+	b.setLengthAndCRC()
 	return b
 }

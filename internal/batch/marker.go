@@ -29,7 +29,7 @@ func (m Marker) Batch(timestamp int64) Batch {
 	Add(&builder, timestamp, key, be.AppendUint32([]byte{0, 0}, uint32(m.CoordinatorEpoch)), nil)
 	b, _ := builder.Finish(Producer{m.ProducerID, m.ProducerEpoch, -1}, None, nil) // only a codec can fail
 	be.PutUint16(b[attributesAt:], transactionalFlag|controlFlag)
-	b.seal()
+	b.setLengthAndCRC()
 	return b
 }
 
@@ -50,7 +50,7 @@ func (b Batch) Marker() (Marker, bool) {
 // SetTransactional makes a finished batch part of its producer's transaction.
 func (b Batch) SetTransactional() {
 	be.PutUint16(b[attributesAt:], b.attributes()|transactionalFlag)
-	b.seal()
+	b.setLengthAndCRC()
 }
 
 // Emptied returns b's header without its records. It still tells a replica the producer's epoch and sequence.
@@ -59,6 +59,6 @@ func (b Batch) Emptied() Batch {
 	be.PutUint16(out[attributesAt:], b.attributes()&^(codecMask|deleteHorizonFlag))
 	be.PutUint64(out[baseTimestampAt:], math.MaxUint64)
 	be.PutUint32(out[countAt:], 0)
-	out.seal()
+	out.setLengthAndCRC()
 	return out
 }

@@ -50,6 +50,6 @@ func (c *Coder) recode(b Batch, to Encoding, limit int) (_ Batch, err error) {
 	}
 	out := Batch(slices.Concat([]byte(b[:HeaderSize]), body))
 	be.PutUint16(out[attributesAt:], b.attributes()&^codecMask|uint16(codec))
-	out.seal()
+	out.setLengthAndCRC()
 	return out, nil
 }

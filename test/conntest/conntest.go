@@ -22,8 +22,8 @@ import (
 // KafkaEnv names the variable that holds HOST:PORT of a disposable Kafka broker.
 const KafkaEnv = "RILLOG_TEST_KAFKA"
 
-// patience keeps a call that hangs from hanging the test.
-const patience = 30 * time.Second
+// testTimeout keeps a call that hangs from hanging the test.
+const testTimeout = 30 * time.Second
 
 // Each runs test in process and over TCP, on a fresh broker each time. If
 // KafkaEnv is set, it runs test against that broker instead, which other tests
@@ -61,7 +61,7 @@ func dial(t *testing.T, addr string) *remote.Conn {
 
 func closeAtEnd(t *testing.T, closeIt func(context.Context) error) {
 	t.Cleanup(func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(t.Context()), patience)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(t.Context()), testTimeout)
 		defer cancel()
 		assert.NoError(t, closeIt(ctx))
 	})
@@ -81,6 +81,6 @@ func Topic(t *testing.T, conn rillog.Conn, partitions int, settings map[string]s
 		ends, err := client.EndOffsets(t.Context(), name)
 		assert.NoError(c, err)
 		assert.Len(c, ends, partitions)
-	}, patience, 20*time.Millisecond)
+	}, testTimeout, 20*time.Millisecond)
 	return name
 }

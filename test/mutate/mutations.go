@@ -69,7 +69,7 @@ var mutations = []mutation{
 
 	// The controller
 	{
-		name: "controller-fencing", rule: "A broker refuses the orders of a controller that has been replaced.",
+		name: "controller-fencing", rule: "A broker refuses the requests of a controller that has been replaced.",
 		needs: "usurp", seeds: []int{25},
 		edits: []edit{{"broker/internal/cluster/fence.go", "s.ControllerEpoch < f.last.ControllerEpoch", "false"}},
 	},

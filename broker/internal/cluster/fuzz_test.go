@@ -45,7 +45,7 @@ func FuzzPieces(f *testing.F) {
 	})
 }
 
-// A broker that passes on another's error must not turn a doubt into a refusal, or either into a success.
+// A broker that passes on another's error must not turn an unknown outcome into a refusal, or either into a success.
 func FuzzRepliesAndErrors(f *testing.F) {
 	body, err := encodeResponse(1, errors.Join(rillog.ErrOutcomeUnknown, rillog.ErrTimeout))
 	require.NoError(f, err)

@@ -23,7 +23,7 @@ var (
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
 )
 
-func sealFrame(frame []byte, tag, number uint64) {
+func putFrameHeader(frame []byte, tag, number uint64) {
 	be.PutUint64(frame, tag)
 	be.PutUint64(frame[8:], number)
 	be.PutUint32(frame[16:], uint32(len(frame)-headerSize))

@@ -151,7 +151,7 @@ func (f Frame) Commit() error {
 	if f.file == nil {
 		return nil
 	}
-	sealFrame(f.bytes, f.tag, f.number)
+	putFrameHeader(f.bytes, f.tag, f.number)
 	return f.file.store(f.bytes, f.at)
 }
 

@@ -95,7 +95,7 @@ const childServer = "RILLOG_ZOOKEEPER_CHILD"
 
 // child joins, and succeeds if it then sees its session expire.
 func child() int {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), testTimeout)
 	defer cancel()
 	err := func() error {
 		c, err := zookeeper.Open(ctx, zookeeper.Config{Servers: []string{os.Getenv(childServer)}, Chroot: newChroot(), SessionTimeout: shortSession})

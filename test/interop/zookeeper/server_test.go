@@ -12,7 +12,7 @@ import (
 	"github.com/rillog/rillog/test/zkserver"
 )
 
-const patience = 40 * time.Second
+const testTimeout = 40 * time.Second
 
 // shared serves all tests, each under a chroot of its own.
 var shared zkserver.Server
@@ -37,7 +37,7 @@ func TestMain(m *testing.M) {
 }
 
 func testContext(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testTimeout)
 	t.Cleanup(cancel)
 	return ctx
 }

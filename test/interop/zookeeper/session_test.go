@@ -39,7 +39,7 @@ func newRig(t *testing.T) *rig {
 	r := &rig{proxy: newProxy(t), t: t, ctx: testContext(t)}
 	r.cfg = zookeeper.Config{Servers: []string{r.addr()}, Chroot: newChroot(), SessionTimeout: 6 * time.Second}
 	var err error
-	r.operator, _, err = zk.Connect([]string{shared.Address()}, patience, zk.WithLogger(silence{}))
+	r.operator, _, err = zk.Connect([]string{shared.Address()}, testTimeout, zk.WithLogger(silence{}))
 	require.NoError(t, err)
 	t.Cleanup(r.operator.Close)
 	return r

@@ -20,7 +20,7 @@ func newChroot() string { return "/tests-" + rand.Text() + "/cluster" }
 
 // TestSuite restarts the server, so it is not parallel.
 func TestSuite(t *testing.T) {
-	coordinatortest.Run(t, coordinatortest.Backend{Patience: patience, New: func(t *testing.T) coordinatortest.Cluster {
+	coordinatortest.Run(t, coordinatortest.Backend{Patience: testTimeout, New: func(t *testing.T) coordinatortest.Cluster {
 		chroot, proxies := newChroot(), map[int32]*proxy{}
 		return coordinatortest.Cluster{
 			Open: func(ctx context.Context, id int32) (coordinator.Coordinator, error) {
