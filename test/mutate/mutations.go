@@ -1,7 +1,7 @@
 package main
 
 // Anchors are as short as they can be, so that they outlast changes to the code around them.
-var guards = []guard{
+var mutations = []mutation{
 	// Storage
 	{
 		name: "sync-before-ack", rule: "A commit of the journal is synced before its writes are acknowledged.",
@@ -69,7 +69,7 @@ var guards = []guard{
 
 	// The controller
 	{
-		name: "controller-fencing", rule: "A broker refuses the orders of a controller that has been replaced.",
+		name: "controller-fencing", rule: "A broker refuses the requests of a controller that has been replaced.",
 		needs: "usurp", seeds: []int{25},
 		edits: []edit{{"broker/internal/cluster/fence.go", "s.ControllerEpoch < f.last.ControllerEpoch", "false"}},
 	},
