@@ -58,8 +58,8 @@ type Broker struct {
 	dialer *wire.Local
 	// listeners take requests, from this process and over TCP. They are closed first, and may be closed twice.
 	listeners closers
-	// parts are then stopped from last to first.
-	parts closers
+	// running holds the parts and services, which are then stopped from last to first.
+	running closers
 
 	closing  atomic.Bool
 	closed   chan struct{}

@@ -89,7 +89,7 @@ func (b *Broker) closeListeners(ctx context.Context) {
 
 func (b *Broker) stop(ctx context.Context, undelivered error) {
 	defer close(b.closed)
-	if err := errors.Join(undelivered, slices.Concat(b.parts, b.listeners).close(ctx)); err != nil {
+	if err := errors.Join(undelivered, slices.Concat(b.running, b.listeners).close(ctx)); err != nil {
 		b.closeErr = fmt.Errorf("close broker: %w", err)
 	}
 }

@@ -48,7 +48,7 @@ func (b *Broker) configure(cfg *Config) (err error) {
 
 // join connects the parts, makes the broker a member of its cluster, and lets clients in.
 func (b *Broker) join(ctx context.Context, cfg *Config, parts Parts) error {
-	if err := cfg.adopt(parts); err != nil {
+	if err := cfg.takeFromParts(parts); err != nil {
 		return err
 	}
 	b.replicas, b.store = parts.Replicas, parts.Replicas.Store()
@@ -59,7 +59,7 @@ func (b *Broker) join(ctx context.Context, cfg *Config, parts Parts) error {
 	}
 	b.self.ID, b.self.Rack, b.self.Directory = id.BrokerID, cfg.Rack, b.store.ID()
 	info := coordinator.Describe(cfg.Coordinator)
-	if err := b.startMember(ctx, cfg, parts, id, info); err != nil {
+	if err := b.buildMember(ctx, cfg, parts, id, info); err != nil {
 		return err
 	}
 
@@ -69,7 +69,7 @@ func (b *Broker) join(ctx context.Context, cfg *Config, parts Parts) error {
 	if err = s.attachReplicas(ctx); err == nil {
 		s.startStorage(ctx)
 		s.startAdmin()
-		err = s.startCoordinators(ctx)
+		err = s.startGroupsAndTransactions(ctx)
 	}
 	// The member stops before the parts that it commands.
 	if s.onClose(b.member.Close); err != nil {
@@ -94,8 +94,8 @@ func (b *Broker) join(ctx context.Context, cfg *Config, parts Parts) error {
 	return nil
 }
 
-// startMember builds what talks to the other brokers and to the controller, wherever that is.
-func (b *Broker) startMember(ctx context.Context, cfg *Config, parts Parts, id datadir.Identity, info coordinator.Info) error {
+// buildMember builds what talks to the other brokers and to the controller, wherever that is.
+func (b *Broker) buildMember(ctx context.Context, cfg *Config, parts Parts, id datadir.Identity, info coordinator.Info) error {
 	kind, err := datadir.CoordinatorKind(info)
 	if err != nil {
 		return invalidConfig(err)

@@ -6,11 +6,8 @@ import (
 	"net"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/broker/internal/api"
-	"github.com/rillog/rillog/broker/internal/auth"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/secure"
-	"github.com/rillog/rillog/internal/wire"
 )
 
 // Security says who may connect to a broker, and what they may do. Give a
@@ -90,17 +87,4 @@ func (b *Broker) protect(cfg *Config) (p protection, err error) {
 	}
 	p.authenticator, p.credentials, err = cfg.Security.Handshakes(b.view, cfg.Logger)
 	return p, err
-}
-
-// handler serves the services' routes and those of users and ACLs, and authorizes each request.
-func (s *services) handler() wire.Handler {
-	p := s.protection
-	naming := p.protocol().Naming()
-	s.route(auth.Admin{View: s.view, Controller: s.member, ACLs: p.ACLs, FixedUsers: p.FixedUsers, Naming: naming}.Routes()...)
-	server := api.NewServer(s.view, s.routes...)
-	if !p.Authorize {
-		return server
-	}
-	policy := auth.Policy{Naming: naming, ACLs: p.ACLs, SuperUsers: p.SuperUsers, OpenIfNoACL: p.AllowIfNoACL}
-	return auth.NewAuthorizer(server, policy, s.view, s.cfg.Logger)
 }

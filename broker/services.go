@@ -1,6 +1,10 @@
 package broker
 
-import "github.com/rillog/rillog/broker/internal/api"
+import (
+	"github.com/rillog/rillog/broker/internal/api"
+	"github.com/rillog/rillog/broker/internal/auth"
+	"github.com/rillog/rillog/internal/wire"
+)
 
 // services builds what a broker adds to its parts, and collects the routes of the requests that they serve.
 type services struct {
@@ -13,4 +17,17 @@ type services struct {
 func (s *services) route(routes ...api.Route) { s.routes = append(s.routes, routes) }
 
 // onClose notes how to stop a service. They stop from last to first, after the listeners.
-func (s *services) onClose(stop closer) { s.parts = append(s.parts, stop) }
+func (s *services) onClose(stop closer) { s.running = append(s.running, stop) }
+
+// handler serves the services' routes and those of users and ACLs, and authorizes each request.
+func (s *services) handler() wire.Handler {
+	p := s.protection
+	naming := p.protocol().Naming()
+	s.route(auth.Admin{View: s.view, Controller: s.member, ACLs: p.ACLs, FixedUsers: p.FixedUsers, Naming: naming}.Routes()...)
+	server := api.NewServer(s.view, s.routes...)
+	if !p.Authorize {
+		return server
+	}
+	policy := auth.Policy{Naming: naming, ACLs: p.ACLs, SuperUsers: p.SuperUsers, OpenIfNoACL: p.AllowIfNoACL}
+	return auth.NewAuthorizer(server, policy, s.view, s.cfg.Logger)
+}

@@ -33,7 +33,7 @@ func (b *Broker) warnOfUnknownLogsWhenReady(ctx context.Context, found []string)
 			datadir.WarnOfUnknownLogs(b.store, b.replicas, found, b.logger)
 		}
 	}()
-	b.parts = append(b.parts, func(context.Context) error {
+	b.running = append(b.running, func(context.Context) error {
 		cancel()
 		<-done
 		return nil

@@ -75,10 +75,10 @@ func (c *Consumer) read(ctx context.Context, bounded bool, yield func(Record, er
 		if err != nil || limit < 0 {
 			return err
 		}
-		key := r.Key()
+		key := r.Partition()
 		for raw := r.Peek(); raw != nil && raw.Offset < limit && ctx.Err() == nil; raw = r.Peek() {
 			r.Take()
-			if c.decode(&rec, r, key, raw) && !yield(rec, nil) {
+			if c.prepareRecord(&rec, r, key, raw) && !yield(rec, nil) {
 				return nil
 			}
 			r.Finish()
@@ -123,22 +123,22 @@ func (c Config) cutShort() fetch.Ending {
 
 func (c *Consumer) gather(records []Record, r *fetch.Reader, limit int64) []Record {
 	const mostAtOnce = 4096 // offsets overstate the records of a compacted topic
-	key := r.Key()
+	key := r.Partition()
 	var rec Record
 	for raw := r.Peek(); raw != nil && raw.Offset < limit && len(records) < c.cfg.MaxPollRecords; raw = r.Peek() {
 		if records == nil {
 			records = make([]Record, 0, min(limit-raw.Offset, int64(c.cfg.MaxPollRecords), mostAtOnce))
 		}
 		r.Take()
-		if c.decode(&rec, r, key, raw) {
+		if c.prepareRecord(&rec, r, key, raw) {
 			records = append(records, rec)
 		}
 	}
 	return records
 }
 
-// next waits for a chunk, and returns the offset up to which its records may
-// be handed over. That is negative at the end of a catch-up.
+// next waits for one partition's fetched batches, and returns the offset up to which their records
+// may be handed over: negative at the end of a catch-up. With CommitBefore it commits them first.
 func (c *Consumer) next(ctx context.Context, r *fetch.Reader) (limit int64, err error) {
 	for refusals := 1; ; refusals++ {
 		if ready, err := r.Next(ctx); !ready {
@@ -157,8 +157,9 @@ func (c *Consumer) next(ctx context.Context, r *fetch.Reader) (limit int64, err 
 	}
 }
 
-// decode reports whether a record that was just taken is to be handed over.
-func (c *Consumer) decode(rec *Record, r *fetch.Reader, key TopicPartition, raw *batch.Record) bool {
+// prepareRecord fills rec from a record that was just taken, runs the interceptors and,
+// with CommitDone, starts to track it. It reports whether rec is to be handed over.
+func (c *Consumer) prepareRecord(rec *Record, r *fetch.Reader, key TopicPartition, raw *batch.Record) bool {
 	if c.cfg.Commit == CommitBefore && c.closing.Load() {
 		return false // Close may have seen the position before this record, and given it back
 	}

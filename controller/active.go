@@ -33,13 +33,13 @@ type activeController struct {
 	liveBrokers liveBrokers
 	waiters     []waiter
 
-	// These hold the partitions to review, in this order. unseen has whole topics,
-	// so that taking over costs nothing for each partition.
+	// These three are the backlog: the partitions to review, in this order. unseen has the whole topics
+	// that the term began with, so that taking over costs nothing for each partition.
 	leaderless []*partitionInfo
 	unseen     []*topic
 	backlog    []*partitionInfo
-	// due holds the topics whose deletion or assignment may have a step to take.
-	due       map[*topic]none
+	// dueTopics holds the topics whose deletion or assignment may have a step to take.
+	dueTopics map[*topic]none
 	deletions map[*topic]*deletion
 
 	// retrying says that the timer runs, for stalled, for stalledTopics, and for
@@ -71,7 +71,7 @@ type activeController struct {
 func newActiveController(e *Engine, term coordinator.Term) *activeController {
 	ctx, cancel := context.WithCancel(e.lifetime)
 	return &activeController{Engine: e, ctx: ctx, cancel: cancel, term: term, sendQueues: map[int32]*sendQueue{}, probes: map[int32]*probe{},
-		due: map[*topic]none{}, deletions: map[*topic]*deletion{},
+		dueTopics: map[*topic]none{}, deletions: map[*topic]*deletion{},
 		stalled: map[*partitionInfo]none{}, stalledTopics: map[*topic]none{}, warned: map[string]bool{}}
 }
 
@@ -121,7 +121,7 @@ func (ac *activeController) begin() error {
 	ac.liveBrokers = c.liveBrokers
 	ac.openSendQueues()
 	ac.serveRequests()
-	ac.work()
+	ac.reviewBacklogSlice()
 	ac.scheduleRebalance()
 	return ac.mustResign
 }
@@ -175,9 +175,9 @@ func (ac *activeController) tryAgain() {
 	failing := len(ac.stalled)+len(ac.stalledTopics) > 0 || ac.levelStalled
 	ac.retrying, ac.levelStalled = false, false
 	for p := range ac.stalled {
-		ac.reconsider(p)
+		ac.addToBacklog(p)
 	}
-	maps.Copy(ac.due, ac.stalledTopics)
+	maps.Copy(ac.dueTopics, ac.stalledTopics)
 	clear(ac.stalled)
 	clear(ac.stalledTopics)
 	ac.brokersChanged()

@@ -28,7 +28,7 @@ func (ac *activeController) answered(q *sendQueue, sent *brokerUpdate) {
 			ac.commandFailed(p, replica, "deleting a replica", sent.stopErrs[i])
 			ac.endAttempt(p.topic, sent.stopErrs[i])
 		case replica.phase.advance(deletionSuccessful):
-			ac.reconsider(p)
+			ac.addToBacklog(p)
 		}
 	}
 	for i, at := range sent.queried {
@@ -47,7 +47,7 @@ func (ac *activeController) answered(q *sendQueue, sent *brokerUpdate) {
 			end := sent.ends[i]
 			end.Damaged, end.Closed = end.Damaged || roleErr != nil, end.Closed || roleErr != nil
 			p.ends[broker] = end
-			ac.reconsider(p)
+			ac.addToBacklog(p)
 		}
 	}
 }

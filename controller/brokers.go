@@ -11,7 +11,7 @@ import (
 	"github.com/rillog/rillog/partition"
 )
 
-// setMembers replaces liveBrokers without changing the old map, which the term compares against.
+// setMembers replaces liveBrokers without changing the old map, which brokersChanged compares against.
 func (c *cluster) setMembers(members []metadata.Broker) {
 	c.members, c.announced, c.liveBrokers = members, nil, liveBrokers{}
 	for _, b := range members {
@@ -74,7 +74,7 @@ func (ac *activeController) registerBrokers() error {
 	return err
 }
 
-// removeReplacedFromISRs does what admit could not for topics that were unreadable at the
+// removeReplacedFromISRs does what registerBrokers could not for topics that were unreadable at the
 // time. It must come before any other write of their states, which would hide their age.
 func (ac *activeController) removeReplacedFromISRs() error {
 	c := ac.cluster
@@ -105,11 +105,12 @@ func (ac *activeController) removeFromISRs(brokers []int32, outdated func(s stat
 	for p, s := range next {
 		decisions = append(decisions, decision{p, s})
 	}
-	return ac.store(decisions)
+	return ac.commitStates(decisions)
 }
 
-// brokersChanged compares epochs, not ids: a broker that bounced has left and
-// joined. Its cost is that of the partitions on the brokers that changed.
+// brokersChanged registers new brokers, opens and closes send queues, puts the partitions of the brokers
+// that changed in the backlog, and reviews its first slice. It compares epochs, not ids: a broker
+// that bounced has left and joined. Its cost is that of the partitions on the brokers that changed.
 func (ac *activeController) brokersChanged() {
 	ac.updateProbes()
 	_ = ac.registerBrokers() // it is tried again
@@ -125,7 +126,7 @@ func (ac *activeController) brokersChanged() {
 		for p := range c.partitionsOn[id] {
 			p.replicaOn(id).phase.interrupt()
 			delete(p.ends, id)
-			ac.reconsider(p)
+			ac.addToBacklog(p)
 		}
 	}
 	for id, b := range c.liveBrokers {
@@ -133,16 +134,16 @@ func (ac *activeController) brokersChanged() {
 			continue
 		}
 		for p := range c.partitionsOn[id] {
-			ac.reconsider(p)
+			ac.addToBacklog(p)
 		}
 		for p := range c.growing {
-			ac.reconsider(p)
+			ac.addToBacklog(p)
 		}
 	}
 	ac.handleUnreachable()
 	ac.openSendQueues()
 	// Brokers should hear of a death together with the first new leaders.
-	ac.work()
+	ac.reviewBacklogSlice()
 }
 
 // checkSession refuses a report from any session but the broker's present one.

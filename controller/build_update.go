@@ -33,7 +33,7 @@ func (ac *activeController) buildUpdate(q *sendQueue) *brokerUpdate {
 	for _, name := range q.urgent {
 		size += ac.addTopic(q, u, name)
 	}
-	if q.passedOver = size > 0 && !q.passedOver; !q.passedOver {
+	if q.urgentOnly = size > 0 && !q.urgentOnly; !q.urgentOnly {
 		size += ac.addWaitingTopics(q, u)
 	}
 	q.urgent = nil

@@ -47,12 +47,12 @@ func isFenced(err error) bool {
 
 // commitInParts stores independent changes in as few commits as their bounds allow.
 func (ac *activeController) commitInParts(changes []coordinator.Change) error {
-	_, err := ac.commitLeading(changes)
+	_, err := ac.commitPrefix(changes)
 	return err
 }
 
-// commitLeading is commitInParts, and counts the changes that were stored.
-func (ac *activeController) commitLeading(changes []coordinator.Change) (done int, err error) {
+// commitPrefix is commitInParts, and counts the changes that were stored.
+func (ac *activeController) commitPrefix(changes []coordinator.Change) (done int, err error) {
 	for done < len(changes) {
 		n := fitting(changes[done:])
 		if err = ac.commit(changes[done : done+n]...); err != nil {
@@ -66,7 +66,7 @@ func (ac *activeController) commitLeading(changes []coordinator.Change) (done in
 	return done, err
 }
 
-// fitting counts the leading changes that make one commit, and is at least 1.
+// fitting counts how many of the first changes make one commit, and is at least 1.
 func fitting(changes []coordinator.Change) int {
 	size := 0
 	for i, c := range changes {

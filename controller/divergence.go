@@ -82,7 +82,7 @@ func (ac *activeController) electChosen(names []rillog.TopicPartition, leader in
 		}
 		outcomes[i] = ResultOf(tp, err)
 	}
-	if err := ac.storeAndReview(decisions); err != nil {
+	if err := ac.commitAndReview(decisions); err != nil {
 		return nil, nil, unfinished(err)
 	}
 	return outcomes, ac.appliedLocally(topicsOf(partitions)...), nil

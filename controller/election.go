@@ -27,14 +27,14 @@ type liveBroker struct {
 }
 
 // active reports whether the broker may be elected, and be in an ISR.
-func (r liveBrokers) active(id int32) bool {
-	b, alive := r[id]
+func (live liveBrokers) active(id int32) bool {
+	b, alive := live[id]
 	return alive && b.status == metadata.BrokerActive
 }
 
 // leads reports whether the leader is alive, in the session in which it was elected.
-func (r liveBrokers) leads(s state) bool {
-	b, alive := r[s.Leader]
+func (live liveBrokers) leads(s state) bool {
+	b, alive := live[s.Leader]
 	return alive && b.epoch == s.LeaderBrokerEpoch
 }
 
@@ -64,57 +64,57 @@ type electionInput struct {
 }
 
 // decide returns s itself, field for field, if nothing is due.
-func (f electionInput) decide(s state) state {
-	s = f.finishMove(f.withoutUnreachable(s).chooseLeader(s))
-	s = grow(s, f.growthReplicas)
-	s.Retired = without(s.Retired, f.deleted...)
+func (in electionInput) decide(s state) state {
+	s = in.finishMove(in.withoutUnreachable(s).chooseLeader(s))
+	s = grow(s, in.growthReplicas)
+	s.Retired = without(s.Retired, in.deleted...)
 	// The minimum comes last: a lower one would empty the ELR before it was consulted.
-	s.MinISR = min(cmp.Or(f.minISR, s.MinISR), int32(len(s.Replicas)-len(s.Adding)))
+	s.MinISR = min(cmp.Or(in.minISR, s.MinISR), int32(len(s.Replicas)-len(s.Adding)))
 	s.LeaderEpoch = max(s.LeaderEpoch, 0)
 	return withISR(s, s.ISR)
 }
 
 // withoutUnreachable takes unreachable brokers for dead, if a leader must be found or is one
-// of them, and the others can commit alone. A unreachable leader cannot change its ISR,
+// of them, and the others can commit alone. An unreachable leader cannot change its ISR,
 // but as long as it has no need to it is better than a partition that is offline.
-func (f electionInput) withoutUnreachable(s state) electionInput {
-	if len(f.unreachable) == 0 || f.leads(s) && f.active(s.Leader) && !slices.Contains(f.unreachable, s.Leader) {
-		return f
+func (in electionInput) withoutUnreachable(s state) electionInput {
+	if len(in.unreachable) == 0 || in.leads(s) && in.active(s.Leader) && !slices.Contains(in.unreachable, s.Leader) {
+		return in
 	}
-	reachable := without(keep(s.Replicas, f.active), f.unreachable...)
+	reachable := without(keep(s.Replicas, in.active), in.unreachable...)
 	if len(reachable) >= int(s.MinISR) && slices.ContainsFunc(reachable, func(id int32) bool { return eligible(s, id) }) {
-		f.liveBrokers = maps.Clone(f.liveBrokers)
-		for _, id := range f.unreachable {
-			delete(f.liveBrokers, id)
+		in.liveBrokers = maps.Clone(in.liveBrokers)
+		for _, id := range in.unreachable {
+			delete(in.liveBrokers, id)
 		}
 	}
-	return f
+	return in
 }
 
-func (f electionInput) chooseLeader(s state) state {
-	inSync, leads := keep(s.ISR, f.active), f.leads(s)
+func (in electionInput) chooseLeader(s state) state {
+	inSync, leads := keep(s.ISR, in.active), in.leads(s)
 	switch {
-	case leads && f.active(s.Leader):
-		if first := s.Replicas[0]; f.preferred && first != s.Leader && slices.Contains(without(inSync, f.unreachable...), first) {
-			return f.elect(s, first, inSync)
+	case leads && in.active(s.Leader):
+		if first := s.Replicas[0]; in.preferred && first != s.Leader && slices.Contains(without(inSync, in.unreachable...), first) {
+			return in.elect(s, first, inSync)
 		}
 		return withISR(s, inSync)
 	case len(inSync) > 0:
-		return f.elect(s, firstOf(s, inSync), inSync)
-	case leads && (f.liveBrokers[s.Leader].status == metadata.BrokerStopping || len(s.Replicas)-len(s.Adding) == 1):
+		return in.elect(s, firstOf(s, inSync), inSync)
+	case leads && (in.liveBrokers[s.Leader].status == metadata.BrokerStopping || len(s.Replicas)-len(s.Adding) == 1):
 		// A stopping leader gives the others time to catch up. A lone one can tell clients what is wrong.
 		return withISR(s, []int32{s.Leader})
 	}
-	if complete := keep(s.ELR, f.active); len(complete) > 0 {
+	if complete := keep(s.ELR, in.active); len(complete) > 0 {
 		leader := firstOf(s, complete)
-		return f.elect(s, leader, []int32{leader})
+		return in.elect(s, leader, []int32{leader})
 	}
-	if leader, found := f.bestLog(s); found {
+	if leader, found := in.bestLog(s); found {
 		s.ISR, s.ELR = nil, nil // they may hold records that the new leader lacks
-		if f.unclean {
+		if in.unclean {
 			s.Former = nil
 		}
-		return f.elect(s, leader, []int32{leader})
+		return in.elect(s, leader, []int32{leader})
 	}
 	if s.Leader != metadata.NoBroker {
 		s = clearLeader(s)
@@ -133,8 +133,8 @@ func firstOf(s state, candidates []int32) int32 {
 	return candidates[0]
 }
 
-func (f electionInput) elect(s state, leader int32, isr []int32) state {
-	s.Leader, s.LeaderBrokerEpoch, s.Divergence = leader, f.liveBrokers[leader].epoch, nil
+func (in electionInput) elect(s state, leader int32, isr []int32) state {
+	s.Leader, s.LeaderBrokerEpoch, s.Divergence = leader, in.liveBrokers[leader].epoch, nil
 	s.LeaderEpoch++
 	return withISR(s, isr)
 }
@@ -175,7 +175,7 @@ func revokeEligibility(s state, broker int32) state {
 }
 
 // propose checks a leader's proposal.
-func (r liveBrokers) propose(s state, from partition.BrokerSession, p partition.Proposal) (state, error) {
+func (live liveBrokers) propose(s state, from partition.BrokerSession, p partition.Proposal) (state, error) {
 	switch {
 	case p.LeaderEpoch != s.LeaderEpoch:
 		return s, rillog.ErrFencedLeaderEpoch
@@ -191,7 +191,7 @@ func (r liveBrokers) propose(s state, from partition.BrokerSession, p partition.
 		switch {
 		case !slices.Contains(s.Replicas, m.ID) || slices.Contains(isr, m.ID):
 			return s, fmt.Errorf("%w: broker %d is named twice, or is not a replica", rillog.ErrInvalidRequest, m.ID)
-		case !slices.Contains(s.ISR, m.ID) && (!r.active(m.ID) || r[m.ID].epoch != m.Epoch):
+		case !slices.Contains(s.ISR, m.ID) && (!live.active(m.ID) || live[m.ID].epoch != m.Epoch):
 			return s, rillog.ErrIneligibleReplica
 		}
 		isr = append(isr, m.ID)

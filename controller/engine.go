@@ -48,20 +48,20 @@ type Engine struct {
 	// leaving passes the last session from its goroutine to Close.
 	leaving chan coordinator.Session
 
-	// sessions counts those that have ended. Raising it clears the queue.
-	sessions atomic.Int64
+	// endedSessions counts the coordinator sessions that have ended. Raising it voids the events in the queue.
+	endedSessions atomic.Int64
 	// quit ends the latest session.
 	quit atomic.Pointer[context.CancelCauseFunc]
 	// isActive is for other goroutines. It is set once a term has begun.
 	isActive atomic.Bool
 
-	// The rest belongs to the goroutine that drains the queue.
+	// The rest belongs to the event loop.
 
 	// cluster follows every update from the coordinator, also between terms, so
 	// that a standby which gets every update has nothing to load when it wins.
 	cluster          *cluster
 	active           *activeController // nil unless this broker is the active controller
-	session          int64             // the count of sessions that cluster and term belong to
+	clusterSession   int64             // endedSessions when cluster and active were built
 	lastEnd          error             // why the last term ended
 	timings          timings
 	retry, rebalance *time.Timer
@@ -71,13 +71,13 @@ type Engine struct {
 type queued struct {
 	event
 	at time.Time
-	// sessions is the engine's count when the event was queued.
-	sessions int64
+	// endedSessions is the engine's count when the event was queued.
+	endedSessions int64
 }
 
-// drain takes turns between all the events that wait and one slice of the
-// term's backlog, so that neither starves the other.
-func (e *Engine) drain() {
+// runEventLoop takes turns between all the events that wait and one slice of the
+// active controller's backlog, so that neither starves the other.
+func (e *Engine) runEventLoop() {
 	defer e.retry.Stop()
 	defer e.rebalance.Stop()
 	always := make(chan none)
@@ -91,29 +91,30 @@ func (e *Engine) drain() {
 		case next := <-e.queue:
 			e.handle(next)
 		case <-e.retry.C:
-			e.handle(e.stamp(retryDue{}))
+			e.handle(e.newQueued(retryDue{}))
 		case <-e.rebalance.C:
-			e.handle(e.stamp(rebalanceDue{}))
+			e.handle(e.newQueued(rebalanceDue{}))
 		case <-backlog:
 			for waiting := len(e.queue); waiting > 0 && e.lifetime.Err() == nil; waiting-- {
 				e.handle(<-e.queue)
 			}
-			e.handle(e.stamp(backlogDue{}))
+			e.handle(e.newQueued(backlogDue{}))
 		case <-e.lifetime.Done():
 		}
 	}
 	e.stepDown(rillog.ErrClosed)
 }
 
-func (e *Engine) stamp(ev event) queued { return queued{ev, time.Now(), e.sessions.Load()} }
+func (e *Engine) newQueued(ev event) queued { return queued{ev, time.Now(), e.endedSessions.Load()} }
 
+// handle runs one event, unless its session has ended, and then sends brokers and callers what came of it.
 func (e *Engine) handle(q queued) {
-	sessions := e.sessions.Load()
-	if e.session != sessions {
-		e.session = sessions
-		e.forget(coordinator.ErrSessionExpired)
+	sessions := e.endedSessions.Load()
+	if e.clusterSession != sessions {
+		e.clusterSession = sessions
+		e.forgetCluster(coordinator.ErrSessionExpired)
 	}
-	if q.sessions != sessions {
+	if q.endedSessions != sessions {
 		if req, ok := q.event.(refusable); ok {
 			req.refuse(notController(coordinator.ErrSessionExpired))
 		}
@@ -127,7 +128,7 @@ func (e *Engine) handle(q queued) {
 	if ac := e.active; ac != nil && ac.mustResign != nil {
 		e.resign(ac.mustResign)
 	} else if ac != nil {
-		ac.dispatch()
+		ac.dispatchUpdates()
 		ac.wakeWaiters()
 	}
 	e.timings.record(q.name(), began.Sub(q.at), time.Since(began))
@@ -143,15 +144,15 @@ func (e *Engine) takeOver(term coordinator.Term) {
 		return
 	}
 	if !isFenced(e.active.mustResign) {
-		e.fail(fmt.Errorf("take over as controller: %w", err))
+		e.failReady(fmt.Errorf("take over as controller: %w", err))
 		// A lone broker is elected again at once, and would spin on the same failure.
 		chans.Sleep(e.lifetime, retryInterval)
 	}
 	e.resign(err)
 }
 
-// forget drops the state that was read in the last session.
-func (e *Engine) forget(cause error) {
+// forgetCluster drops the state that was read in the last session.
+func (e *Engine) forgetCluster(cause error) {
 	e.cluster = newCluster(e.cfg.TopicDefaults)
 	e.stepDown(cause)
 }
@@ -183,7 +184,8 @@ func (e *Engine) stepDown(cause error) {
 	}
 }
 
-func (e *Engine) fail(err error) {
+// failReady makes Ready return err, unless an earlier error is waiting. The engine goes on.
+func (e *Engine) failReady(err error) {
 	select {
 	case e.failures <- err:
 	default:
@@ -196,7 +198,7 @@ func (e *Engine) enqueue(ctx context.Context, ev event) bool {
 		return false
 	}
 	select {
-	case e.queue <- e.stamp(ev):
+	case e.queue <- e.newQueued(ev):
 		return true
 	case <-ctx.Done():
 	case <-e.lifetime.Done():

@@ -43,7 +43,7 @@ func (ac *activeController) alterISR(req Report[[]partition.Proposal]) ([]partit
 		}
 		verdicts[i].Code = errcode.Of(err)
 	}
-	if err := ac.storeAndReview(decisions); err != nil {
+	if err := ac.commitAndReview(decisions); err != nil {
 		return nil, nil, err
 	}
 	for i, p := range named {
@@ -89,7 +89,7 @@ func (ac *activeController) reportLoss(req Report[[]partition.Ref]) ([]partition
 		ac.cfg.Logger.Warn("replicas may have lost records, and are no longer in sync",
 			"broker", req.From.ID, "partitions", len(decisions), "first", decisions[0].name().String())
 	}
-	if err := ac.storeAndReview(decisions); err != nil {
+	if err := ac.commitAndReview(decisions); err != nil {
 		return nil, nil, err
 	}
 	return answers, nil, nil

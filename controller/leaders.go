@@ -98,7 +98,7 @@ func (ac *activeController) rebalanceLeaders() {
 		for _, p := range t.partitions {
 			if s := p.state; s.Leader != s.Replicas[0] && len(s.Target) == 0 && p.election == noElection && slices.Contains(s.ISR, s.Replicas[0]) {
 				p.election = preferredElection
-				ac.reconsider(p)
+				ac.addToBacklog(p)
 			}
 		}
 	}

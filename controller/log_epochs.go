@@ -24,7 +24,7 @@ func (ac *activeController) catchUpWithLogs() {
 	}
 	ac.cfg.Logger.Warn("the metadata is older than the logs, so later changes to topics, settings and users are missing; raising leader epochs to those of the logs",
 		"partitions", len(decisions), "example", decisions[0].name().String())
-	if err := ac.store(decisions); err != nil {
+	if err := ac.commitStates(decisions); err != nil {
 		ac.cfg.Logger.Error("leader epochs could not be raised, and those partitions may refuse writes until the next start", "error", err)
 	}
 }

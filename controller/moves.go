@@ -70,13 +70,13 @@ func retire(s state, ids []int32) state {
 	return s
 }
 
-func (f electionInput) finishMove(s state) state {
+func (in electionInput) finishMove(s state) state {
 	if len(s.Target) == 0 {
 		s.Adding = without(s.Adding, s.ISR...)
 		return s
 	}
 	leaving := removing(s)
-	if !within(s.Adding, s.ISR) || len(leaving) > 0 && !within(s.Target, keep(s.ISR, f.active)) {
+	if !within(s.Adding, s.ISR) || len(leaving) > 0 && !within(s.Target, keep(s.ISR, in.active)) {
 		return s
 	}
 	// Whoever chose another number of replicas wants that number.
@@ -84,7 +84,7 @@ func (f electionInput) finishMove(s state) state {
 	if len(leaving) > 0 {
 		s = retire(s, leaving)
 		if !slices.Contains(s.Target, s.Leader) {
-			s = f.elect(s, s.Target[0], s.ISR)
+			s = in.elect(s, s.Target[0], s.ISR)
 		}
 	}
 	s.Replicas, s.Adding, s.Target = s.Target, nil, nil

@@ -140,7 +140,7 @@ func (ac *activeController) handleUnreachable() {
 	ac.unreachable = unreachable
 	for _, id := range changed {
 		for p := range ac.cluster.partitionsOn[id] {
-			ac.reconsider(p)
+			ac.addToBacklog(p)
 		}
 	}
 }

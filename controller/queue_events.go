@@ -18,10 +18,10 @@ type event interface {
 // refusable is an event whose sender must hear that the queue was cleared.
 type refusable interface{ refuse(error) }
 
-// updated is an update from the coordinator.
-type updated coordinator.Update
+// coordinatorUpdate is an update from the coordinator.
+type coordinatorUpdate coordinator.Update
 
-func (u updated) name() string {
+func (u coordinatorUpdate) name() string {
 	switch {
 	case u.Elected != nil:
 		return "elected"
@@ -33,7 +33,7 @@ func (u updated) name() string {
 	return "keysChanged"
 }
 
-func (u updated) handle(e *Engine) {
+func (u coordinatorUpdate) handle(e *Engine) {
 	if u.Reset {
 		e.cluster = newCluster(e.cfg.TopicDefaults)
 	}
@@ -57,7 +57,7 @@ func (u updated) handle(e *Engine) {
 	if u.Elected != nil {
 		e.takeOver(u.Elected)
 	} else if err := e.checkCluster(); err != nil && e.cluster.identity.ID != "" {
-		e.fail(err)
+		e.failReady(err)
 	}
 }
 
@@ -106,7 +106,7 @@ func (backlogDue) name() string { return "backlogDue" }
 
 func (backlogDue) handle(e *Engine) {
 	if e.active != nil {
-		e.active.work()
+		e.active.reviewBacklogSlice()
 	}
 }
 

@@ -27,7 +27,7 @@ func (ac *activeController) reassign(moves []Reassignment) ([]PartitionResult, c
 			decisions = append(decisions, d)
 		}
 	}
-	if err := ac.storeAndReview(decisions); err != nil {
+	if err := ac.commitAndReview(decisions); err != nil {
 		return nil, nil, err
 	}
 	return outcomes, ac.appliedLocally(topicsOf(partitions)...), nil

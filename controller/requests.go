@@ -66,7 +66,7 @@ func (ac *activeController) wakeWaiters() {
 		return holds || err != nil
 	})
 	// A condition may have prioritized a topic.
-	ac.dispatch()
+	ac.dispatchUpdates()
 }
 
 // submit runs a function on the event loop, and waits for it and for its condition.

@@ -24,8 +24,8 @@ type decision struct {
 	next state
 }
 
-// reconsider puts a partition in the backlog.
-func (ac *activeController) reconsider(p *partitionInfo) {
+// addToBacklog puts a partition in the backlog.
+func (ac *activeController) addToBacklog(p *partitionInfo) {
 	if i := int(p.index); p.unreviewed || p.topic.seen <= i && i < p.topic.inherited {
 		return
 	}
@@ -39,7 +39,7 @@ func (ac *activeController) reconsider(p *partitionInfo) {
 }
 
 func (ac *activeController) hasBacklog() bool {
-	return len(ac.leaderless)+len(ac.unseen)+len(ac.backlog)+len(ac.due) > 0
+	return len(ac.leaderless)+len(ac.unseen)+len(ac.backlog)+len(ac.dueTopics) > 0
 }
 
 // nextInBacklog returns nil at the end.
@@ -66,8 +66,8 @@ func (ac *activeController) nextInBacklog() *partitionInfo {
 	return p
 }
 
-// work does one slice of the backlog: about one commit's worth.
-func (ac *activeController) work() {
+// reviewBacklogSlice does one slice of the backlog: about one commit's worth.
+func (ac *activeController) reviewBacklogSlice() {
 	limit := coordinator.MaxChanges
 	if len(ac.waiters) > 0 {
 		limit = sliceWhileAwaited
@@ -81,12 +81,12 @@ func (ac *activeController) work() {
 		if _, changed := ac.decide(p); changed {
 			changing = append(changing, p)
 		} else {
-			ac.align(p)
+			ac.alignPhases(p)
 		}
 	}
 	_ = ac.review(changing) // what fails is stalled
-	for t := range ac.due {
-		delete(ac.due, t)
+	for t := range ac.dueTopics {
+		delete(ac.dueTopics, t)
 		// Otherwise the review of its last partition makes it due again.
 		if t.behind = t.unreviewed > 0; !t.behind && ac.cluster.topics[t.name] == t {
 			ac.advanceTopic(t)
@@ -107,18 +107,18 @@ func (ac *activeController) advanceTopic(t *topic) {
 }
 
 func (ac *activeController) electionInputOf(p *partitionInfo) electionInput {
-	f := electionInput{liveBrokers: ac.cluster.liveBrokers, preferred: p.election == preferredElection, unclean: p.election == uncleanElection,
+	in := electionInput{liveBrokers: ac.cluster.liveBrokers, preferred: p.election == preferredElection, unclean: p.election == uncleanElection,
 		ends: p.ends, growthReplicas: ac.cluster.growthReplicas(p), unreachable: ac.unreachable}
 	if config := p.topic.config; config != nil {
-		f.minISR = int32(min(config.MinInsyncReplicas, math.MaxInt32))
-		f.unclean = f.unclean || config.UncleanLeaderElection && p.state.Divergence == nil
+		in.minISR = int32(min(config.MinInsyncReplicas, math.MaxInt32))
+		in.unclean = in.unclean || config.UncleanLeaderElection && p.state.Divergence == nil
 	}
 	for _, replica := range p.replicas {
 		if replica.phase == deletionSuccessful {
-			f.deleted = append(f.deleted, replica.broker)
+			in.deleted = append(in.deleted, replica.broker)
 		}
 	}
-	return f
+	return in
 }
 
 func (ac *activeController) decide(p *partitionInfo) (next state, changed bool) {
@@ -140,7 +140,7 @@ func (ac *activeController) review(partitions []*partitionInfo) (err error) {
 				decisions, changing = append(decisions, decision{p, next}), append(changing, p)
 			}
 		}
-		if pending, err = changing, ac.store(decisions); err != nil {
+		if pending, err = changing, ac.commitStates(decisions); err != nil {
 			for _, p := range pending {
 				ac.stalled[p] = none{}
 			}
@@ -149,24 +149,24 @@ func (ac *activeController) review(partitions []*partitionInfo) (err error) {
 		}
 	}
 	for _, p := range partitions {
-		ac.align(p)
+		ac.alignPhases(p)
 	}
 	return err
 }
 
-// storeAndReview stores what a request has decided, and then what follows from it.
-func (ac *activeController) storeAndReview(decisions []decision) error {
+// commitAndReview stores what a request has decided, and then what follows from it.
+func (ac *activeController) commitAndReview(decisions []decision) error {
 	partitions := make([]*partitionInfo, len(decisions))
 	for i, d := range decisions {
 		partitions[i] = d.partitionInfo
 	}
-	err := ac.store(decisions)
+	err := ac.commitStates(decisions)
 	_ = ac.review(partitions) // the request is stored, and what fails here is stalled
 	return err
 }
 
-// store commits states, each in a new partition epoch, and announces them.
-func (ac *activeController) store(decisions []decision) error {
+// commitStates commits states to the coordinator, each in a new partition epoch, and queues them for every broker.
+func (ac *activeController) commitStates(decisions []decision) error {
 	changes, before := make([]coordinator.Change, len(decisions)), make([]state, len(decisions))
 	for i, d := range decisions {
 		if !d.phase.allows(phaseOf(ac.cluster.liveBrokers, d.next)) {
@@ -179,7 +179,7 @@ func (ac *activeController) store(decisions []decision) error {
 		}
 		changes[i], before[i] = ac.cluster.keys.write(metadata.StateKey(d.name()), metadata.Encode(s)), d.state
 	}
-	done, err := ac.commitLeading(changes)
+	done, err := ac.commitPrefix(changes)
 	for i, d := range decisions[:done] {
 		ac.count(d.partitionInfo, before[i])
 		ac.announce(d.partitionInfo)
@@ -187,8 +187,8 @@ func (ac *activeController) store(decisions []decision) error {
 	return err
 }
 
-func phaseOf(r liveBrokers, s state) partitionPhase {
-	if r.leads(s) {
+func phaseOf(live liveBrokers, s state) partitionPhase {
+	if live.leads(s) {
 		return partitionOnline
 	}
 	return partitionOffline
@@ -214,9 +214,9 @@ func (ac *activeController) reelect() {
 	}
 }
 
-// align moves a partition and its replicas to the phases that its state calls
-// for, and queues the commands that those moves need.
-func (ac *activeController) align(p *partitionInfo) {
+// alignPhases moves a partition and its replicas to the phases (see phases.go) that its state
+// calls for, and queues the commands that those moves need.
+func (ac *activeController) alignPhases(p *partitionInfo) {
 	t := p.topic
 	if !p.phase.allows(partitionOffline) {
 		return
@@ -244,7 +244,7 @@ func (ac *activeController) align(p *partitionInfo) {
 		t.behind = true
 	}
 	if t.behind && t.unreviewed == 0 {
-		t.behind, ac.due[t] = false, none{}
+		t.behind, ac.dueTopics[t] = false, none{}
 	}
 	ac.queryLogEnds(p)
 }
@@ -253,8 +253,8 @@ func (ac *activeController) align(p *partitionInfo) {
 func (ac *activeController) queryLogEnds(p *partitionInfo) {
 	var asked []int32
 	if p.state.Leader == metadata.NoBroker && !p.topic.deleting && p.topic.config != nil {
-		f := ac.electionInputOf(p)
-		if asked = f.replicasToQuery(p.state); f.queried(p.state) {
+		in := ac.electionInputOf(p)
+		if asked = in.replicasToQuery(p.state); in.queried(p.state) {
 			// A log may yet open, or be repaired or removed, so the question is put again.
 			p.ends, asked, ac.stalled[p] = nil, nil, none{}
 			ac.retryLater("finding a log that can lead", p.name().String(),

@@ -28,8 +28,8 @@ type sendQueue struct {
 
 	// These count updates. Callers wait for the one numbered awaited.
 	built, delivered, awaited int64
-	// passedOver says that the last update took only what was urgent.
-	passedOver bool
+	// urgentOnly says that the last update took only what was urgent.
+	urgentOnly bool
 }
 
 // pendingTopic is what a broker has not been sent of one topic.
@@ -143,8 +143,8 @@ func (ac *activeController) awaitApplied(broker int32) (none, condition, error) 
 	}, nil
 }
 
-// dispatch gives an update to each sender that has none, if its broker lacks anything.
-func (ac *activeController) dispatch() {
+// dispatchUpdates gives an update to each sender that has none, if its broker lacks anything.
+func (ac *activeController) dispatchUpdates() {
 	for _, q := range ac.sendQueues {
 		// A broker may have come back in an older release, which must get no command.
 		if q.delivered < q.built || !ac.supportsLevel(q.broker) {

@@ -34,7 +34,7 @@ func (e *Engine) keepJoined() {
 	for failures := 0; e.membership.Err() == nil; {
 		session, err := e.coord.Join(e.lifetime, member)
 		if err == nil {
-			err = e.follow(session)
+			err = e.holdSession(session)
 		}
 		if e.membership.Err() != nil {
 			break
@@ -47,7 +47,7 @@ func (e *Engine) keepJoined() {
 			}
 			continue
 		}
-		e.fail(fmt.Errorf("join the cluster as broker %d: %w", self.ID, err))
+		e.failReady(fmt.Errorf("join the cluster as broker %d: %w", self.ID, err))
 		if failures == 0 {
 			e.cfg.Logger.Error("broker is out of the cluster", "error", err)
 		}
@@ -58,17 +58,17 @@ func (e *Engine) keepJoined() {
 		failures++
 	}
 	if e.lifetime.Err() == nil {
-		e.fail(context.Cause(e.membership))
+		e.failReady(context.Cause(e.membership))
 	}
 }
 
-// follow publishes a session on the view for as long as it lasts, and returns why
+// holdSession publishes a session on the view for as long as it lasts, and returns why
 // it ended. By then this broker is not the active controller.
-func (e *Engine) follow(session coordinator.Session) error {
+func (e *Engine) holdSession(session coordinator.Session) error {
 	e.host.View.Joined(session.Epoch())
 	cause := e.enqueueUpdates(session)
 	e.host.View.Left()
-	e.sessions.Add(1)
+	e.endedSessions.Add(1)
 	ended := sessionEnded{cause, newSignal()}
 	if !e.enqueue(e.lifetime, ended) || !e.await(e.lifetime, ended.done) {
 		e.leaving <- session
@@ -92,7 +92,7 @@ func (e *Engine) enqueueUpdates(session coordinator.Session) error {
 		if err = cmp.Or(context.Cause(reading), err); err != nil {
 			return err
 		}
-		if !e.enqueue(e.lifetime, updated(update)) {
+		if !e.enqueue(e.lifetime, coordinatorUpdate(update)) {
 			break
 		}
 	}

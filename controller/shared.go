@@ -94,7 +94,7 @@ func (ac *activeController) defaultsChangedFrom(old map[string]string) bool {
 	for _, t := range ac.cluster.topics {
 		ac.announceTopic(t)
 		for _, p := range t.partitions {
-			ac.reconsider(p)
+			ac.addToBacklog(p)
 		}
 	}
 	return true

@@ -134,14 +134,14 @@ func (s *Store) commit(next *round) []roundLog {
 	}
 	if err == nil {
 		for _, x := range r.logs {
-			x.log.advance(x.end)
+			x.log.advanceDurable(x.end)
 		}
 	}
 	s.mu.Lock()
 	s.syncing = nil
 	s.mu.Unlock()
 	for _, x := range r.logs {
-		x.log.notify()
+		x.log.callSyncedHook()
 	}
 	logs := r.logs
 	r.logs = nil // each log keeps its last round

@@ -49,7 +49,7 @@ func (l *Log) load() error {
 			return err
 		}
 	}
-	l.advance(l.m.end())
+	l.advanceDurable(l.m.end())
 	l.loaded = true
 	return nil
 }

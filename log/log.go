@@ -132,13 +132,13 @@ func (l *Log) SetHooks(h Hooks) {
 	l.hooks = h
 }
 
-func (l *Log) advance(durable int64) {
+func (l *Log) advanceDurable(durable int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.durable = max(l.durable, durable)
 }
 
-func (l *Log) notify() {
+func (l *Log) callSyncedHook() {
 	l.mu.Lock()
 	hook := l.hooks.Synced
 	l.mu.Unlock()

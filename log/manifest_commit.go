@@ -43,7 +43,7 @@ func (l *Log) commitAs(m manifest, reserve int, encode func(*manifest) []byte) e
 	}
 	m.syncedSize = stored.syncedSize
 	l.install(m)
-	l.notify()
+	l.callSyncedHook()
 	return nil
 }
 

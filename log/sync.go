@@ -12,7 +12,7 @@ func (l *Log) Sync(ctx context.Context) error {
 	if err := l.lock(ctx); err != nil {
 		return err
 	}
-	end, err := l.m.end(), l.flush()
+	end, err := l.m.end(), l.startSync()
 	l.unlock()
 	if err != nil {
 		return vfs.Classify(err)
@@ -43,20 +43,20 @@ func (l *Log) awaitDurable(ctx context.Context, end int64) error {
 func (l *Log) applyFlushPolicy() error {
 	switch {
 	case l.unsynced >= l.cfg.FlushMessages:
-		return l.flush()
+		return l.startSync()
 	case l.unsynced > 0 && l.cfg.FlushInterval > 0 && l.flushTimer == nil:
 		l.flushTimer = time.AfterFunc(l.cfg.FlushInterval, func() {
 			if l.lock(context.Background()) == nil {
 				defer l.unlock()
-				_ = l.flush() // as in write
+				_ = l.startSync() // as in write
 			}
 		})
 	}
 	return nil
 }
 
-// flush starts a commit that covers the unsynced records.
-func (l *Log) flush() error {
+// startSync starts a commit that covers the unsynced records.
+func (l *Log) startSync() error {
 	l.stopFlushTimer()
 	active := l.m.active()
 	if l.unsynced == 0 || active == nil {

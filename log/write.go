@@ -37,7 +37,7 @@ func (l *Log) Write(ctx context.Context, batches []byte, leaderEpoch int32) (fir
 		return -1, -1, err
 	}
 	now := l.store.wall()
-	for !l.ready(len(batches), span, leaderEpoch, now) {
+	for !l.canWrite(len(batches), span, leaderEpoch, now) {
 		size := len(batches)
 		if err := l.runAndUnlock(func() error { return l.prepare(size, span, leaderEpoch, now) }).wait(ctx); err != nil {
 			return -1, -1, err
@@ -78,7 +78,8 @@ func checkBatches(batches []byte) (span int64, err error) {
 	return span, nil
 }
 
-func (l *Log) ready(size int, span int64, epoch int32, now int64) bool {
+// canWrite reports whether a write can go ahead without a call to prepare.
+func (l *Log) canWrite(size int, span int64, epoch int32, now int64) bool {
 	return l.m.pendingOp == opNone && !l.inherited && int64(epoch) == l.m.lastEpoch() && !l.mustRoll(size, span, now) &&
 		(!l.cfg.optedOut() || l.m.flags&flagUnsynced != 0)
 }
@@ -100,7 +101,7 @@ func (l *Log) prepare(size int, span int64, epoch int32, now int64) error {
 	if last := epochAt(l.m.epochs, l.m.end()-1); epoch < last {
 		return fmt.Errorf("%w: leader epoch %d is below the log's %d", rillog.ErrNotLeader, epoch, last)
 	}
-	if err := l.syncInheritedEnd(); err != nil || l.ready(size, span, epoch, now) {
+	if err := l.syncInheritedEnd(); err != nil || l.canWrite(size, span, epoch, now) {
 		return err
 	}
 	m := l.m.clone()
@@ -125,8 +126,9 @@ func (l *Log) reserve() int {
 	return journal.Reserve
 }
 
-// write sends batches down one of three paths: to the journal, to the segment
-// for the next commit to sync, or to the segment alone.
+// write gives batches their offsets, and sends them down one of three paths. Small ones go to the
+// journal, and to the tail, the segment's end that is still in memory. Large ones go to the segment,
+// for the next commit to sync. Those of a log that opted out of syncing go to the segment alone.
 func (l *Log) write(batches []byte, epoch int32, now int64) error {
 	s := l.store
 	grown, index := *l.m.active(), l.unflushed

@@ -39,7 +39,7 @@ func (p *Replica) Append(ctx context.Context, req AppendRequest) (Appended, erro
 		return appended, err
 	}
 	// It may be the retry of a batch that was stored under an earlier compression.type.
-	return p.write(ctx, b, req.LeaderEpoch, req.LeaderOnly, now, func(int32) (*sent, error) {
+	return p.write(ctx, b, req.LeaderEpoch, req.LeaderOnly, now, func(int32) (*storedBatch, error) {
 		if earlier, _ := p.producers.check(b); earlier != nil {
 			return earlier, nil
 		}
@@ -49,7 +49,7 @@ func (p *Replica) Append(ctx context.Context, req AppendRequest) (Appended, erro
 
 // writeProduced is write under the rules for producers and transactions.
 func (p *Replica) writeProduced(ctx context.Context, b batch.Batch, req AppendRequest, now int64) (Appended, error) {
-	return p.write(ctx, b, req.LeaderEpoch, req.LeaderOnly, now, func(leaderEpoch int32) (*sent, error) {
+	return p.write(ctx, b, req.LeaderEpoch, req.LeaderOnly, now, func(leaderEpoch int32) (*storedBatch, error) {
 		earlier, err := p.producers.check(b)
 		if earlier != nil || err != nil {
 			return earlier, err
@@ -64,7 +64,7 @@ func notAppended() Appended {
 
 // write is the leader's one way into the log. With mu held, check refuses the
 // batch or says where it was written before.
-func (p *Replica) write(ctx context.Context, b batch.Batch, wantEpoch int32, leaderOnly bool, now int64, check func(leaderEpoch int32) (*sent, error)) (Appended, error) {
+func (p *Replica) write(ctx context.Context, b batch.Batch, wantEpoch int32, leaderOnly bool, now int64, check func(leaderEpoch int32) (*storedBatch, error)) (Appended, error) {
 	none := notAppended()
 	if err := p.lockAppends(ctx); err != nil {
 		return none, err
@@ -83,7 +83,7 @@ func (p *Replica) write(ctx context.Context, b batch.Batch, wantEpoch int32, lea
 	p.mu.Lock()
 	earlier, err := check(epoch)
 	if err == nil && earlier == nil && !leaderOnly {
-		err = p.checkEnough(rillog.ErrNotEnoughReplicas)
+		err = p.checkMinISR(rillog.ErrNotEnoughReplicas)
 	}
 	p.mu.Unlock()
 	if err != nil {
@@ -98,17 +98,17 @@ func (p *Replica) write(ctx context.Context, b batch.Batch, wantEpoch int32, lea
 		p.producers.dropCommitted(offsets.HighWatermark)
 		p.noteAppend(offsets.End)
 		p.mu.Unlock()
-		// A commit that ended before the batch was recorded has not released it to stable readers.
+		// If no sync is to come, or it ended before the batch was recorded above, the log's hook will not show it to readers.
 		if !cfg.Durable() || p.log.Offsets().Durable > b.BaseOffset() {
 			p.advanceAndNotify()
 		}
-		earlier = new(sentOf(b))
+		earlier = new(storedBatchOf(b))
 	}
 	return Appended{First: earlier.first, Next: earlier.next, LogStart: offsets.Start, AppendTime: earlier.appendTime, LeaderEpoch: epoch, LeaderOnly: leaderOnly}, nil
 }
 
-// checkEnough needs mu.
-func (p *Replica) checkEnough(kind error) error {
+// checkMinISR returns an error of the given kind if the ISR is below min.insync.replicas. It needs mu.
+func (p *Replica) checkMinISR(kind error) error {
 	if p.tracker == nil || p.tracker.hasMinISR() {
 		return nil
 	}
@@ -133,8 +133,8 @@ func (p *Replica) unlockAppends() { <-p.appending }
 
 // AppendRequest asks a leader to write one batch.
 type AppendRequest struct {
-	// Batches holds exactly one batch, which is stamped in place.
-	Batches     []byte
+	// Batch holds exactly one batch, which is stamped in place.
+	Batch       []byte
 	LeaderEpoch int32
 	// Internal marks a write by the broker itself, which may go to an internal topic.
 	Internal bool

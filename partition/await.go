@@ -11,26 +11,27 @@ import (
 // the epoch in which it was made. Every error is an ErrOutcomeUnknown, since the
 // records are in the log.
 func (p *Replica) Await(ctx context.Context, a Appended) error {
-	if err := p.await(ctx, a.LeaderEpoch, func() (bool, error) { return p.tryCommit(a) }); err != nil {
+	if err := p.await(ctx, a.LeaderEpoch, func() (bool, error) { return p.mayAcknowledge(a) }); err != nil {
 		return fmt.Errorf("%w: %w", rillog.ErrOutcomeUnknown, err)
 	}
 	return nil
 }
 
-// tryCommit commits what it can, and reports whether an append may be acknowledged, or why it will not be. It needs mu.
-func (p *Replica) tryCommit(a Appended) (bool, error) {
-	// The log calls its hook only after a sync shows, and a writer must be able to read what was acknowledged.
+// mayAcknowledge reports whether an append may be acknowledged, or why it will not be.
+// It advances the high watermark if that is due. It needs mu.
+func (p *Replica) mayAcknowledge(a Appended) (bool, error) {
+	// A sync shows in the log's offsets before its hook moves the watermark. Moving it here lets a writer read what was acknowledged.
 	if p.watermark >= a.Next || p.advanceHighWatermark().HighWatermark >= a.Next || a.LeaderOnly && (!p.role.Config.Durable() || p.log.Offsets().Durable >= a.Next) {
 		return true, nil
 	}
 	if err := p.log.Err(); err != nil || a.LeaderOnly {
 		return false, err
 	}
-	return false, p.checkEnough(rillog.ErrNotEnoughReplicasAfterAppend)
+	return false, p.checkMinISR(rillog.ErrNotEnoughReplicasAfterAppend)
 }
 
-// check evaluates a condition with mu held, and fails unless this broker still leads in the epoch.
-func (p *Replica) check(epoch int32, condition func() (bool, error)) (bool, error) {
+// checkAsLeader evaluates a condition with mu held, and fails unless this broker still leads in the epoch.
+func (p *Replica) checkAsLeader(epoch int32, condition func() (bool, error)) (bool, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if err := p.checkLeader(AnyEpoch); err != nil {
@@ -42,23 +43,24 @@ func (p *Replica) check(epoch int32, condition func() (bool, error)) (bool, erro
 	return condition()
 }
 
-// await waits until check is done or fails.
+// await waits until the condition holds or fails, or this broker stops leading in the epoch.
+// Before it waits it starts a sync and wakes the followers, in case its caller has not.
 func (p *Replica) await(ctx context.Context, epoch int32, condition func() (bool, error)) error {
-	done, err := p.check(epoch, condition)
+	done, err := p.checkAsLeader(epoch, condition)
 	if done || err != nil {
 		return err
 	}
 	wake := make(chan struct{}, 1)
 	p.Watch(wake)
 	defer p.Unwatch(wake)
-	if done, err = p.check(epoch, condition); !done {
+	if done, err = p.checkAsLeader(epoch, condition); !done {
 		p.host.store.StartSync()
 		p.wakeFollowers(false)
 	}
 	for !done && err == nil {
 		select {
 		case <-wake:
-			done, err = p.check(epoch, condition)
+			done, err = p.checkAsLeader(epoch, condition)
 		case <-ctx.Done():
 			err = context.Cause(ctx)
 		}

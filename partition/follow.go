@@ -10,8 +10,8 @@ import (
 	"github.com/rillog/rillog/internal/batch"
 )
 
-// Position waits until what was applied is safe, and says where the log stands.
-func (p *Replica) Position(ctx context.Context) (Position, error) {
+// SyncedPosition syncs what was applied, unless the topic opted out, and returns what a follower reports to its leader.
+func (p *Replica) SyncedPosition(ctx context.Context) (Position, error) {
 	role, o := p.Role(), p.log.Offsets()
 	if role.Config.Durable() && o.Durable < o.End {
 		if err := p.log.Sync(ctx); err != nil {
@@ -31,28 +31,29 @@ func (p *Replica) Position(ctx context.Context) (Position, error) {
 }
 
 // Apply carries out what the leader of an epoch sent, without waiting for a sync.
-func (p *Replica) Apply(ctx context.Context, leaderEpoch int32, s FollowerReply) error {
+func (p *Replica) Apply(ctx context.Context, leaderEpoch int32, reply FollowerReply) error {
 	if err := p.lockAppends(ctx); err != nil {
 		return err
 	}
 	defer p.unlockAppends()
-	return p.apply(ctx, leaderEpoch, s)
+	return p.apply(ctx, leaderEpoch, reply)
 }
 
-// Truncate is Apply for an ActionTruncate that had to wait. It is refused unless the log still ends where the follower reported.
-func (p *Replica) Truncate(ctx context.Context, judged Position, s FollowerReply) error {
+// Truncate is Apply for an ActionTruncate that runs outside the fetch loop.
+// It is refused unless the log still ends where the follower reported.
+func (p *Replica) Truncate(ctx context.Context, reported Position, reply FollowerReply) error {
 	if err := p.lockAppends(ctx); err != nil {
 		return err
 	}
 	defer p.unlockAppends()
-	if end := p.log.Offsets().End; end != judged.End || p.log.EpochAt(end-1) != judged.LastEpoch {
+	if end := p.log.Offsets().End; end != reported.End || p.log.EpochAt(end-1) != reported.LastEpoch {
 		return fmt.Errorf("%w: %v changed while its cut waited", rillog.ErrFencedLeaderEpoch, p.name)
 	}
-	return p.apply(ctx, judged.LeaderEpoch, s)
+	return p.apply(ctx, reported.LeaderEpoch, reply)
 }
 
 // apply needs the append lock.
-func (p *Replica) apply(ctx context.Context, leaderEpoch int32, s FollowerReply) error {
+func (p *Replica) apply(ctx context.Context, leaderEpoch int32, reply FollowerReply) error {
 	p.mu.Lock()
 	role, err := p.role, errors.Join(p.closeErr, p.producersErr)
 	p.mu.Unlock()
@@ -66,30 +67,30 @@ func (p *Replica) apply(ctx context.Context, leaderEpoch int32, s FollowerReply)
 			return err
 		}
 	}
-	switch s.Action {
+	switch reply.Action {
 	case ActionTruncate:
-		if refusal := p.CheckTruncate(s); refusal != nil {
+		if refusal := p.CheckTruncate(reply); refusal != nil {
 			return refusal
 		}
-		return p.truncate(ctx, s)
+		return p.truncate(ctx, reply)
 	case ActionRestart:
-		return p.restartLog(ctx, role, s)
+		return p.restartLog(ctx, role, reply)
 	case ActionAppend:
-		return p.appendFromLeader(ctx, role, s)
+		return p.appendFromLeader(ctx, role, reply)
 	default:
-		return s.Err
+		return reply.Err
 	}
 }
 
 // truncate cuts the log where it parts from the leader's. If it has nothing from the
 // epoch that the leader names, it only drops its later epochs, and the leader compares the logs again.
 // The leader's offset may then lie inside a batch, where a cut would cost the whole log.
-func (p *Replica) truncate(ctx context.Context, s FollowerReply) error {
+func (p *Replica) truncate(ctx context.Context, reply FollowerReply) error {
 	o := p.log.Offsets()
-	epoch, end := p.log.EpochEnd(s.Epoch)
-	shared := epoch == s.Epoch
+	epoch, end := p.log.EpochEnd(reply.Epoch)
+	shared := epoch == reply.Epoch
 	if shared || epoch < 0 {
-		end = min(end, s.Offset)
+		end = min(end, reply.Offset)
 	}
 	if end >= o.End {
 		return fmt.Errorf("%w: the leader has %v cut at %d, which is not below its end", rillog.ErrInvalidRequest, p.name, end)
@@ -135,18 +136,18 @@ func (p *Replica) afterTruncate(ctx context.Context, cutErr error) error {
 
 // appendFromLeader appends the leader's batches and takes over its bounds. It moves the
 // start even if the batches do not fit, since that is what makes room.
-func (p *Replica) appendFromLeader(ctx context.Context, role Role, s FollowerReply) error {
-	err := p.copyBatches(ctx, role, s.Data)
+func (p *Replica) appendFromLeader(ctx context.Context, role Role, reply FollowerReply) error {
+	err := p.copyBatches(ctx, role, reply.Data)
 	if errors.Is(err, errMisaligned) {
-		return p.realign(ctx, batch.Batch(s.Data).BaseOffset())
+		return p.realign(ctx, batch.Batch(reply.Data).BaseOffset())
 	}
 	o := p.log.Offsets()
 	p.mu.Lock()
-	p.leaderWatermark = max(p.leaderWatermark, s.HighWatermark)
+	p.leaderWatermark = max(p.leaderWatermark, reply.HighWatermark)
 	p.producers.dropCommitted(p.advanceHighWatermark().HighWatermark)
 	p.notify()
 	p.mu.Unlock()
-	if start := min(s.Start, o.End); start > o.Start {
+	if start := min(reply.Start, o.End); start > o.Start {
 		err = errors.Join(err, p.log.DeleteBefore(ctx, start))
 		p.advanceAndNotify()
 	}

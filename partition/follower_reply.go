@@ -67,7 +67,7 @@ func (p *Replica) planReply(f *SessionPartition) (s FollowerReply, o Offsets, er
 		f.leaderThrottled, f.followerThrottled = cfg.LeaderThrottled.Has(p.name.Partition, p.host.brokerID), cfg.FollowerThrottled.Has(p.name.Partition, f.Follower.ID)
 	}
 	o = p.offsets()
-	if s = p.compare(f.Position, o); !slices.Contains(p.role.ISR, f.Follower.ID) {
+	if s = p.compareLogs(f.Position, o); !slices.Contains(p.role.ISR, f.Follower.ID) {
 		s.LeaderThrottled, s.FollowerThrottled = f.leaderThrottled, f.followerThrottled
 	}
 	return s, o, nil

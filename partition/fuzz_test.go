@@ -23,7 +23,7 @@ func spelled(ps producers) string {
 func FuzzProducerSummaries(f *testing.F) {
 	seed := producers{forgottenBelow: 3, transactions: transactions{unstable: []span{{7, 5, unended}}, aborted: aborts{{span{8, 1, 3}, 4}}}}
 	p := seed.add(7)
-	p.openedAt, p.recent = 5, []sent{{0, 1, 5, 7, -1}}
+	p.openedAt, p.recent = 5, []storedBatch{{0, 1, 5, 7, -1}}
 	f.Add(seed.encode())
 	seed.keepListed(0)
 	f.Add(seed.encode())

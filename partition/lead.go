@@ -33,7 +33,7 @@ func (p *Replica) noteAppend(end int64) {
 	p.scheduleReview(false)
 }
 
-// wakeFollowers sends followers what was appended, or with all whatever else has changed too.
+// wakeFollowers sends followers what was appended, and if all is set, whatever else has changed too.
 func (p *Replica) wakeFollowers(all bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -56,9 +56,9 @@ func (p *Replica) checkFollower(f *SessionPartition) error {
 	return nil
 }
 
-// compare says whether a follower's log is a prefix of this one, and if not,
+// compareLogs says whether a follower's log is a prefix of this one, and if not,
 // what it must do. It needs mu.
-func (p *Replica) compare(at Position, o Offsets) FollowerReply {
+func (p *Replica) compareLogs(at Position, o Offsets) FollowerReply {
 	if at.LastEpoch < 0 {
 		// An empty log has nothing to diverge, but must not skip what only this epoch wrote.
 		if at.End > max(p.epochStart, o.Start) {
@@ -106,7 +106,7 @@ func (p *Replica) UpdateFollower(f *SessionPartition, now time.Time) {
 		old.MarkReady() // if its session is still alive, that attaches again
 	}
 	o := p.offsets()
-	if p.compare(f.Position, o).Action != ActionAppend {
+	if p.compareLogs(f.Position, o).Action != ActionAppend {
 		p.tracker.detach(f.Follower.ID, false)
 		f.MarkReady()
 		if p.advanceHighWatermark().HighWatermark > o.HighWatermark { // it was being held for this follower to join
@@ -123,7 +123,7 @@ func (p *Replica) UpdateFollower(f *SessionPartition, now time.Time) {
 	case f.Position.End < o.End || f.Position.Start < o.Start:
 		f.MarkReady()
 	case f.sentWatermark < o.HighWatermark:
-		f.markStale()
+		f.markWatermarkMoved()
 	}
 	if p.advanceHighWatermark().HighWatermark > o.HighWatermark || p.tracker.lowestStart() > lowest {
 		p.notify()

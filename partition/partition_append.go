@@ -42,7 +42,7 @@ func (p *Partition) append(ctx context.Context, leaderEpoch int32, entries []log
 	if err != nil {
 		return -1, fmt.Errorf("%v: %w", r.name, err)
 	}
-	appended, err := r.Append(ctx, AppendRequest{Batches: b, LeaderEpoch: leaderEpoch})
+	appended, err := r.Append(ctx, AppendRequest{Batch: b, LeaderEpoch: leaderEpoch})
 	if err != nil {
 		return -1, p.explain(err)
 	}
@@ -50,7 +50,7 @@ func (p *Partition) append(ctx context.Context, leaderEpoch int32, entries []log
 	r.host.store.StartSync()
 	// A leader that is cut off cannot shrink its ISR, so only the end of its session ends this wait.
 	err = p.watch(ctx, func(s snapshot) (bool, error) {
-		done, err := r.check(appended.LeaderEpoch, func() (bool, error) { return r.tryCommit(appended) })
+		done, err := r.checkAsLeader(appended.LeaderEpoch, func() (bool, error) { return r.mayAcknowledge(appended) })
 		if done || err != nil {
 			return done, p.explain(err)
 		}

@@ -33,7 +33,7 @@ type producers struct {
 type producer struct {
 	epoch    int16
 	lastSeen int64
-	recent   []sent // of this epoch, oldest first
+	recent   []storedBatch // of this epoch, oldest first
 	// openedAt is the first offset of its open transaction, and marker that of its last marker, or -1.
 	openedAt, marker int64
 	coordinatorEpoch int32
@@ -55,15 +55,15 @@ func (p *producer) lastOffset() int64 {
 	return max(p.marker, p.recent[len(p.recent)-1].first)
 }
 
-// sent is where a batch was written.
-type sent struct {
+// storedBatch is where a batch was written.
+type storedBatch struct {
 	firstSequence, lastSequence int32
 	first, next                 int64
 	appendTime                  int64
 }
 
-func sentOf(b batch.Batch) sent {
-	s := sent{b.Producer().Sequence, b.LastSequence(), b.BaseOffset(), b.NextOffset(), -1}
+func storedBatchOf(b batch.Batch) storedBatch {
+	s := storedBatch{b.Producer().Sequence, b.LastSequence(), b.BaseOffset(), b.NextOffset(), -1}
 	if b.LogAppendTime() {
 		s.appendTime = b.MaxTimestamp()
 	}
@@ -71,7 +71,7 @@ func sentOf(b batch.Batch) sent {
 }
 
 // check returns where b was written before, or nil if it is the producer's next batch.
-func (ps *producers) check(b batch.Batch) (*sent, error) {
+func (ps *producers) check(b batch.Batch) (*storedBatch, error) {
 	from := b.Producer()
 	known := ps.byID[from.ID]
 	var want int32
@@ -140,7 +140,7 @@ func (ps *producers) record(b batch.Batch, now int64) {
 	if len(p.recent) == rememberedBatches {
 		p.recent = slices.Delete(p.recent, 0, 1)
 	}
-	p.recent = append(p.recent, sentOf(b))
+	p.recent = append(p.recent, storedBatchOf(b))
 }
 
 func (ps *producers) add(id int64) *producer {

@@ -92,7 +92,7 @@ func (n *node) ask(leader *node, bytes int) (FollowerReply, bool) {
 	if n.session == nil {
 		n.session = &SessionPartition{Follower: BrokerSession{ID: n.id}, Queue: NewSessionQueue()}
 	}
-	at, err := n.Position(n.t.Context())
+	at, err := n.SyncedPosition(n.t.Context())
 	require.NoError(n.t, err)
 	at.PurgeToken = n.purgeToken
 	n.session.Position = at

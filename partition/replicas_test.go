@@ -203,7 +203,7 @@ func TestAnOpenTransactionIsRebuiltWhenItsMarkerIsCut(t *testing.T) {
 		b.SetTransactional()
 		guard, err := r.a.Guard(from.ID, from.Epoch)
 		require.NoError(t, err)
-		_, err = r.a.Append(t.Context(), AppendRequest{Batches: b, LeaderEpoch: AnyEpoch, Guard: guard})
+		_, err = r.a.Append(t.Context(), AppendRequest{Batch: b, LeaderEpoch: AnyEpoch, Guard: guard})
 		require.NoError(t, errors.Join(err, r.a.log.Sync(t.Context())))
 		r.b.catchUp(r.a)
 		ending := MarkerRequest{LeaderEpoch: AnyEpoch}

@@ -42,8 +42,8 @@ func NewSessionQueue() *SessionQueue { return &SessionQueue{wake: make(chan stru
 // partitions of one produce request travel together: follow it with Flush.
 func (f *SessionPartition) MarkReady() { f.Queue.add(f, &f.ready, &f.Queue.ready) }
 
-// markStale queues a partition whose high watermark has moved, which is not worth a reply of its own.
-func (f *SessionPartition) markStale() { f.Queue.add(f, &f.stale, &f.Queue.stale) }
+// markWatermarkMoved queues a partition whose high watermark has moved, which is not worth a reply of its own.
+func (f *SessionPartition) markWatermarkMoved() { f.Queue.add(f, &f.stale, &f.Queue.stale) }
 
 func (q *SessionQueue) add(f *SessionPartition, queued *bool, list *[]*SessionPartition) {
 	q.mu.Lock()

@@ -103,7 +103,7 @@ func decodeProducers(summary []byte, end int64) (producers, bool) {
 			return producers{}, false
 		}
 		for range count {
-			p.recent = append(p.recent, sent{int32(get()), int32(get()), get(), get(), get()})
+			p.recent = append(p.recent, storedBatch{int32(get()), int32(get()), get(), get(), get()})
 		}
 	}
 	if !ok {
@@ -173,10 +173,10 @@ func (p *Replica) retryProducers(ctx context.Context) error {
 func (ps *producers) before(offset int64) producers {
 	earlier := producers{end: offset, forgottenBelow: ps.forgottenBelow}
 	for id, p := range ps.byID {
-		recent := slices.DeleteFunc(slices.Clone(p.recent), func(s sent) bool { return s.next > offset })
+		recent := slices.DeleteFunc(slices.Clone(p.recent), func(s storedBatch) bool { return s.next > offset })
 		if len(recent) == 0 && len(p.recent) > 0 && p.recent[0].firstSequence > 0 && offset > 0 {
 			// The batches in flight have pushed out the earlier ones. No retry matches this one, but the next sequence follows it.
-			recent = []sent{{-1, p.recent[0].firstSequence - 1, offset - 1, offset, -1}}
+			recent = []storedBatch{{-1, p.recent[0].firstSequence - 1, offset - 1, offset, -1}}
 		}
 		marked := p.marker >= 0 && p.marker < offset
 		if len(recent) == 0 && (!marked || len(p.recent) > 0) {

@@ -33,7 +33,7 @@ func (w *writer) guard() VerificationGuard {
 func (w *writer) try(guard VerificationGuard, keys ...string) (Appended, error) {
 	b := w.f.encode(w.Producer, time.Now().UnixMilli(), keys...)
 	b.SetTransactional()
-	return w.f.Append(w.f.t.Context(), AppendRequest{Batches: b, LeaderEpoch: AnyEpoch, Guard: guard, FreshEpoch: true})
+	return w.f.Append(w.f.t.Context(), AppendRequest{Batch: b, LeaderEpoch: AnyEpoch, Guard: guard, FreshEpoch: true})
 }
 
 func (w *writer) put(keys ...string) *writer {

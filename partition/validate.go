@@ -11,13 +11,13 @@ import (
 
 // validateBatch applies the leader's rules to a batch, and settles its timestamps.
 func validateBatch(req AppendRequest, cfg *topicconfig.Config, now int64, coder *batch.Coder) (batch.Batch, error) {
-	if batch.Legacy(req.Batches) {
+	if batch.Legacy(req.Batch) {
 		return nil, fmt.Errorf("%w: only version 2 record batches are accepted", rillog.ErrInvalidRecord)
 	}
-	if size := int64(len(req.Batches)); size > cfg.MaxMessageBytes {
+	if size := int64(len(req.Batch)); size > cfg.MaxMessageBytes {
 		return nil, fmt.Errorf("%w: the batch has %d bytes, and max.message.bytes is %d", rillog.ErrRecordTooLarge, size, cfg.MaxMessageBytes)
 	}
-	b, rest, err := batch.Next(req.Batches)
+	b, rest, err := batch.Next(req.Batch)
 	if errors.Is(err, batch.ErrShort) || err == nil && len(rest) > 0 {
 		return nil, fmt.Errorf("%w: a partition takes exactly one whole batch in a request", rillog.ErrInvalidRecord)
 	}

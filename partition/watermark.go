@@ -56,7 +56,7 @@ func (p *Replica) advanceHighWatermark() Offsets {
 		}
 		p.producers.dropCommitted(committed)
 		for _, f := range p.followers {
-			f.markStale()
+			f.markWatermarkMoved()
 		}
 	}
 	return p.boundsOf(o)

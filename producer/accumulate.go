@@ -32,7 +32,7 @@ type outgoing struct {
 
 // accept puts a record into a batch of its partition.
 func (p *Producer) accept(ctx context.Context, out *outgoing) error {
-	err := p.check(ctx, out)
+	err := p.prepare(ctx, out)
 	if err == nil {
 		err = p.place(ctx, out)
 	}
@@ -42,8 +42,8 @@ func (p *Producer) accept(ctx context.Context, out *outgoing) error {
 	return nil
 }
 
-// check also does the work on a record that needs no lock.
-func (p *Producer) check(ctx context.Context, out *outgoing) error {
+// prepare checks a record, and works out its size and its key's hash, all without the lock.
+func (p *Producer) prepare(ctx context.Context, out *outgoing) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -74,7 +74,8 @@ func checkSize(out *outgoing, limit int, setting string) error {
 	return nil
 }
 
-// place starts over after each step that released the lock, since the topic may have changed.
+// place picks the partition and adds the record, waiting for metadata or memory if it must.
+// It starts over after each step that released the lock, since the topic may have changed.
 func (p *Producer) place(ctx context.Context, out *outgoing) (err error) {
 	p.mu.Lock()
 	for placed := false; !placed && err == nil; {
@@ -100,7 +101,8 @@ func (p *Producer) place(ctx context.Context, out *outgoing) (err error) {
 	return err
 }
 
-// route finds the record's partition. It returns none, and no error, after it has released mu.
+// route finds the record's partition. If it had to release mu, to wait for metadata or
+// to call the Partitioner, it returns no partition, and unless that failed the caller tries again.
 func (p *Producer) route(ctx context.Context, out *outgoing) (*partition, error) {
 	t := p.recent
 	if t == nil || t.name != out.Topic {
@@ -152,7 +154,8 @@ func (p *Producer) askPartitioner(out *outgoing, count int32) error {
 	return nil
 }
 
-// add fails if there is no room in the buffer.
+// add copies the record into the partition's open batch, or a new one, and tells the
+// leader's sender. It reports false if there is no room in the buffer.
 func (p *Producer) add(part *partition, out *outgoing) bool {
 	b := part.open
 	if b != nil && b.size+out.size > part.topic.batchSize {
@@ -255,7 +258,7 @@ func (p *Producer) block(ctx context.Context, out *outgoing, ready <-chan struct
 	out.now = time.Time{}
 	timer := time.NewTimer(p.cfg.MaxBlock - time.Since(out.blockedAt))
 	defer timer.Stop()
-	p.unlock()
+	p.unlockAndWake()
 	select {
 	case <-ready:
 	case turn <- struct{}{}:

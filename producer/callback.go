@@ -32,9 +32,9 @@ func (p *Producer) queueCallbacks(b *pendingBatch) {
 	p.callbacks.wake.Signal()
 }
 
-// dispatch runs callbacks on a goroutine that nothing else needs, so they can neither stall nor deadlock the senders.
-func (p *Producer) dispatch() {
-	p.dispatcher.Store(goroutineID())
+// callbackLoop runs callbacks on a goroutine that nothing else needs, so they can neither stall nor deadlock the senders.
+func (p *Producer) callbackLoop() {
+	p.callbackGoroutine.Store(goroutineID())
 	q := &p.callbacks
 	p.mu.Lock()
 	for len(q.batches) > 0 || !p.stopped {
@@ -46,7 +46,7 @@ func (p *Producer) dispatch() {
 		p.mu.Unlock()
 		for _, c := range b.callbacks {
 			pos := b.position(c.index)
-			p.acknowledge(b.part.topic.name, pos, b.err)
+			p.interceptOutcome(b.part.topic.name, pos, b.err)
 			if c.done != nil {
 				c.done(pos, b.err)
 			}

@@ -35,11 +35,11 @@ func (p *Producer) runTimer() {
 		case <-p.client.ConnDone():
 			p.mu.Lock()
 			p.stop(p.client.Err())
-			p.unlock()
+			p.unlockAndWake()
 		case <-p.alarm.timer.C:
 			p.mu.Lock()
 			p.checkDeadlines(time.Now())
-			p.unlock()
+			p.unlockAndWake()
 		}
 	}
 }

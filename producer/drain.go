@@ -28,7 +28,7 @@ func (p *Producer) drain(ctx context.Context) (int, error) {
 	}
 	p.stop(wire.ErrConnClosing)
 	undelivered := p.undelivered
-	p.unlock()
+	p.unlockAndWake()
 
 	// The wait for callbacks is short, since one of them may be what closes the Conn.
 	grace, cancel := context.WithTimeout(ctx, closeGrace)

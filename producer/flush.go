@@ -64,7 +64,7 @@ func (p *Producer) deliver(ctx context.Context) error {
 	}
 	p.flushing++
 	p.markAllReady()
-	p.unlock()
+	p.unlockAndWake()
 
 	err := chans.Await(ctx, f.done)
 

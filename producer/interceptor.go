@@ -35,7 +35,7 @@ func (p *Producer) intercept(ctx context.Context, rec *rillog.Record) error {
 	return nil
 }
 
-func (p *Producer) acknowledge(topic string, pos rillog.Position, err error) {
+func (p *Producer) interceptOutcome(topic string, pos rillog.Position, err error) {
 	for _, i := range p.cfg.Interceptors {
 		if i.OnAck != nil {
 			i.OnAck(topic, pos, err)

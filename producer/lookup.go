@@ -34,7 +34,7 @@ func (p *Producer) lookUp(t *topic) *lookup {
 		p.spawn(func() {
 			found := p.fetchMetadata(t.name, failedLookups, missingSince)
 			p.mu.Lock()
-			defer p.unlock()
+			defer p.unlockAndWake()
 			p.applyLookup(t, found)
 		})
 	}
@@ -61,22 +61,22 @@ func (p *Producer) fetchMetadata(name string, failedLookups int, missingSince ti
 		found.err = client.Final(found.err)
 	case found.err == nil && p.cfg.Acks == AcksNone:
 		// If the limit cannot be had, batch.size stands.
-		found.maxMessage, _ = strconv.Atoi(p.setting(client.Any(), kmsg.ConfigResourceTypeTopic, name, "max.message.bytes"))
+		found.maxMessage, _ = strconv.Atoi(p.describeConfig(client.Any(), kmsg.ConfigResourceTypeTopic, name, "max.message.bytes"))
 	}
 	return found
 }
 
 func (p *Producer) createsTopics(m *client.Metadata) bool {
 	for _, b := range m.Brokers {
-		if value := p.setting(client.Broker(b.ID), kmsg.ConfigResourceTypeBroker, strconv.Itoa(int(b.ID)), "auto.create.topics.enable"); value != "" {
+		if value := p.describeConfig(client.Broker(b.ID), kmsg.ConfigResourceTypeBroker, strconv.Itoa(int(b.ID)), "auto.create.topics.enable"); value != "" {
 			return value == "true"
 		}
 	}
 	return false
 }
 
-// setting returns "" for one that the broker does not disclose.
-func (p *Producer) setting(from client.Target, kind kmsg.ConfigResourceType, resource, name string) string {
+// describeConfig returns "" for a setting that the broker does not disclose.
+func (p *Producer) describeConfig(from client.Target, kind kmsg.ConfigResourceType, resource, name string) string {
 	req := kmsg.NewPtrDescribeConfigsRequest()
 	req.Resources = []kmsg.DescribeConfigsRequestResource{{ResourceType: kind, ResourceName: resource, ConfigNames: []string{name}}}
 	resp, err := client.Do[*kmsg.DescribeConfigsResponse](p.life, p.client, from, req, nil)
@@ -104,7 +104,7 @@ func (p *Producer) applyLookup(t *topic, found lookupResult) {
 	t.err = found.err
 	switch {
 	case found.err == nil:
-		p.update(t, found)
+		p.applyMetadata(t, found)
 	case !client.Retriable(found.err):
 		l.final = found.err
 		t.count, t.failedLookups, t.missingSince = 0, 0, time.Time{}
@@ -145,7 +145,7 @@ func (p *Producer) applyLookup(t *topic, found lookupResult) {
 	}
 }
 
-func (p *Producer) update(t *topic, found lookupResult) {
+func (p *Producer) applyMetadata(t *topic, found lookupResult) {
 	now := time.Now()
 	if found.ID != t.id || now.Sub(t.shrunkAt) > topicTTL {
 		t.batchSize = p.cfg.BatchSize

@@ -29,7 +29,7 @@ type partition struct {
 	inFlightOn    *sender // the sender of the batches in flight
 	inFlightEpoch int32   // of the leader that they were sent to
 	// pipelining allows several batches in flight. It needs an acknowledgement
-	// in this run, since a broker that does not know the producer may accept the
+	// in this run of sequence numbers, since a broker that does not know the producer may accept the
 	// second batch after refusing the first. Any failure ends it.
 	pipelining bool
 	failures   int       // in a row

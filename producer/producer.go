@@ -26,7 +26,7 @@ import (
 // concurrent use, and one producer shared by many goroutines is the fastest.
 type Producer struct {
 	cfg Config
-	// client makes metadata and coordinator requests. Links carries the batches, so that no lookup waits behind a sync.
+	// client makes metadata and coordinator requests. links carries the batches, so that no lookup waits behind a sync.
 	client, links *client.Client
 	coder         batch.Coder
 	batches       batchPool
@@ -39,8 +39,8 @@ type Producer struct {
 	refusing chan struct{}
 	// exited is closed when the last goroutine has ended.
 	exited chan struct{}
-	// dispatcher is the id of the goroutine that runs callbacks.
-	dispatcher atomic.Uint64
+	// callbackGoroutine is the id of the goroutine that runs callbacks.
+	callbackGoroutine atomic.Uint64
 
 	// mu guards the fields below, and every topic, partition, sender and queued
 	// batch. It is held neither across I/O nor across the application's code.
@@ -59,7 +59,7 @@ type Producer struct {
 	timestamps timestampCache
 	alarm      alarm
 	callbacks  callbackQueue
-	woken      *waiter // Sends that unlock must wake
+	woken      *waiter // Sends that unlockAndWake must wake
 	flushing   int
 	unreported *failureReport
 	// While draining is set, undelivered counts every record of SendAsync that fails.
@@ -112,7 +112,7 @@ func New(conn rillog.Conn, cfg Config) (*Producer, error) {
 		defer remove()
 		p.runTimer()
 	})
-	p.spawn(p.dispatch)
+	p.spawn(p.callbackLoop)
 	return p, nil
 }
 
@@ -156,7 +156,7 @@ func (p *Producer) Close(ctx context.Context) error {
 
 	p.mu.Lock()
 	p.stop(errProducerClosed)
-	p.unlock()
+	p.unlockAndWake()
 	if !p.inCallback() && chans.Await(ctx, p.exited) != nil {
 		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeGrace)
 		defer cancel()

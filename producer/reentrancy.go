@@ -15,7 +15,7 @@ import (
 // other goroutines early. Reading the id takes microseconds, and is done only before a wait.
 func (p *Producer) inCallback() bool {
 	id := goroutineID()
-	return id != 0 && id == p.dispatcher.Load()
+	return id != 0 && id == p.callbackGoroutine.Load()
 }
 
 // goroutineID reads the number from a stack trace, which starts "goroutine 12 [". It is 0 if that fails.

@@ -47,10 +47,10 @@ func (r *request) build(codec Compression, coder *batch.Coder) *kmsg.ProduceRequ
 	r.partitions = slices.Grow(r.partitions, len(r.batches))
 	topics, first := r.wire.Topics, 0
 	for i := range r.batches {
-		l := &r.batches[i]
-		r.partitions = append(r.partitions, kmsg.ProduceRequestTopicPartition{Partition: l.partition, Records: l.encode(codec, coder, r.wire.TransactionID != nil)})
-		if i+1 == len(r.batches) || r.batches[i+1].topic != l.topic {
-			topics = append(topics, kmsg.ProduceRequestTopic{Topic: l.topic, TopicID: l.topicID, Partitions: r.partitions[first : i+1]})
+		sent := &r.batches[i]
+		r.partitions = append(r.partitions, kmsg.ProduceRequestTopicPartition{Partition: sent.partition, Records: sent.encode(codec, coder, r.wire.TransactionID != nil)})
+		if i+1 == len(r.batches) || r.batches[i+1].topic != sent.topic {
+			topics = append(topics, kmsg.ProduceRequestTopic{Topic: sent.topic, TopicID: sent.topicID, Partitions: r.partitions[first : i+1]})
 			first = i + 1
 		}
 	}
@@ -60,8 +60,8 @@ func (r *request) build(codec Compression, coder *batch.Coder) *kmsg.ProduceRequ
 
 var errLeftOut = fmt.Errorf("%w: its answer leaves the partition out", rillog.ErrUnknownServer)
 
-// read matches the response's partitions to the batches. A broker may list them in any order.
-func (r *request) read(resp kmsg.Response) {
+// readResponse matches the response's partitions to the batches. A broker may list them in any order.
+func (r *request) readResponse(resp kmsg.Response) {
 	if r.wire.Acks == 0 {
 		for i := range r.batches {
 			r.batches[i].attempt = attempt{offset: -1}

@@ -27,7 +27,7 @@ func (p *Producer) Send(ctx context.Context, rec rillog.Record) (rillog.Position
 			pos, err = p.sendAndWait(ctx, &rec)
 		}
 	}
-	p.acknowledge(rec.Topic, pos, err)
+	p.interceptOutcome(rec.Topic, pos, err)
 	return pos, err
 }
 
@@ -49,7 +49,7 @@ func (p *Producer) SendAsync(ctx context.Context, rec rillog.Record, done func(r
 		err = p.accept(ctx, &out)
 	}
 	if err != nil {
-		p.acknowledge(out.Topic, noPosition(), err)
+		p.interceptOutcome(out.Topic, noPosition(), err)
 	}
 	return err
 }
@@ -103,7 +103,7 @@ func (p *Producer) sendAndWait(ctx context.Context, rec *rillog.Record) (rillog.
 // abandon returns why the wait is over, or nil if the record has an outcome after all.
 func (p *Producer) abandon(w *waiter, why error) error {
 	p.mu.Lock()
-	defer p.unlock()
+	defer p.unlockAndWake()
 	if w.completed {
 		return nil
 	}
@@ -124,9 +124,9 @@ func (b *pendingBatch) onlyAwaitedBy(w *waiter) bool {
 	return !others && len(b.waiters) == int(b.count) && slices.Contains(b.waiters, w)
 }
 
-// unlock releases mu and then wakes the Sends that were completed under it, which would otherwise
+// unlockAndWake releases mu and then wakes the Sends that were completed under it, which would otherwise
 // block on the lock at once. Whoever may have finished a batch must use it.
-func (p *Producer) unlock() {
+func (p *Producer) unlockAndWake() {
 	w := p.woken
 	p.woken = nil
 	p.mu.Unlock()

@@ -136,10 +136,10 @@ func (s *sender) work() {
 		s.exchange(r)
 		p.mu.Lock()
 		s.completeRequest(r)
-		p.unlock()
+		p.unlockAndWake()
 		p.mu.Lock()
 	}
-	p.unlock()
+	p.unlockAndWake()
 }
 
 // fillRequest adds a batch from each ready partition to r, as far as they fit.
@@ -195,7 +195,7 @@ func (s *sender) exchange(r *request) {
 	var resp kmsg.Response
 	if sent {
 		if resp, err = reply(r.ctx); err == nil {
-			r.read(resp)
+			r.readResponse(resp)
 			return
 		}
 	}

@@ -113,7 +113,7 @@ func (p *Producer) requestProducerID(failures int) {
 	}
 
 	p.mu.Lock()
-	defer p.unlock()
+	defer p.unlockAndWake()
 	if err == nil {
 		p.identity = identity{id: resp.ProducerID, epoch: resp.ProducerEpoch, known: true}
 		p.markAllReady()

@@ -151,7 +151,7 @@ func (p *Producer) begin(ctx context.Context) error {
 func (p *Producer) awaitCoordinator(ctx context.Context, done <-chan struct{}) (err error) {
 	timer := time.NewTimer(p.cfg.DeliveryTimeout)
 	defer timer.Stop()
-	p.unlock()
+	p.unlockAndWake()
 	select {
 	case <-done:
 	case <-ctx.Done():
@@ -185,7 +185,7 @@ func (p *Producer) Commit(ctx context.Context) error {
 
 func (p *Producer) commit(ctx context.Context) error {
 	p.mu.Lock()
-	defer p.unlock()
+	defer p.unlockAndWake()
 	if p.txnManager == nil {
 		return errNotTransactional
 	}
@@ -200,7 +200,7 @@ func (p *Producer) commit(ctx context.Context) error {
 	default:
 		t.phase = draining
 		if t.failure == nil {
-			p.unlock()
+			p.unlockAndWake()
 			err := p.flush(ctx)
 			p.mu.Lock()
 			p.setAbortCause(t, errors.Join(err, p.refusal))
@@ -234,7 +234,7 @@ func (p *Producer) Abort(ctx context.Context) error {
 
 func (p *Producer) abort(ctx context.Context) error {
 	p.mu.Lock()
-	defer p.unlock()
+	defer p.unlockAndWake()
 	if p.txnManager == nil {
 		return errNotTransactional
 	}
@@ -290,7 +290,7 @@ func (p *Producer) setAbortCause(t *transaction, cause error) {
 // closeTransaction aborts one that is open, and waits for one that is ending.
 func (p *Producer) closeTransaction(ctx context.Context) error {
 	p.mu.Lock()
-	defer p.unlock()
+	defer p.unlockAndWake()
 	if p.txnManager == nil || p.txnManager.txn == nil {
 		return nil
 	}

@@ -44,7 +44,7 @@ func (p *Producer) AddOffsets(ctx context.Context, from Consumer) error {
 	err = invalid("the consumer is nil")
 	defer func() { // also after a panic in the consumer's callbacks
 		p.mu.Lock()
-		defer p.unlock()
+		defer p.unlockAndWake()
 		if err != nil {
 			p.failTransaction(err)
 		}
@@ -130,7 +130,7 @@ func (p *Producer) canSendInTransaction(part *partition) bool {
 // addPartitionsLoop sends AddPartitionsToTxn until partitionsToAdd is empty.
 func (p *Producer) addPartitionsLoop(t *transaction) {
 	p.mu.Lock()
-	defer p.unlock()
+	defer p.unlockAndWake()
 	for len(t.partitionsToAdd) > 0 && t.failure == nil {
 		parts, self := t.partitionsToAdd, p.identity
 		t.partitionsToAdd = nil

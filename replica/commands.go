@@ -62,15 +62,16 @@ func (m *Manager) assign(ctx context.Context, role partition.Role) error {
 			m.work.Go(m.runRecovery)
 		})
 	}
-	t := m.recoveryOf(role)
-	t.role = role
-	return m.reconcile(ctx, t)
+	// Every role goes this way. For a healthy replica the recovery is empty, and reconcile ends in applyRole.
+	rec := m.recoveryOf(role)
+	rec.role = role
+	return m.reconcile(ctx, rec)
 }
 
 // lastRole returns the last role that a replica was given. It needs commandLock.
 func (m *Manager) lastRole(tp rillog.TopicPartition) (partition.Role, bool) {
-	if t := m.recovering[tp]; t != nil {
-		return t.role, true
+	if rec := m.recovering[tp]; rec != nil {
+		return rec.role, true
 	}
 	if h, _ := m.lookUp(tp); h.Replica != nil {
 		return h.Role(), true
@@ -78,13 +79,13 @@ func (m *Manager) lastRole(tp rillog.TopicPartition) (partition.Role, bool) {
 	return partition.Role{}, false
 }
 
-// apply sets a role, and tells those who depend on it.
-func (m *Manager) apply(ctx context.Context, p *partition.Replica, role partition.Role) error {
+// applyRole sets a replica's role, moves it to its leader's fetcher, and tells observers of a change of leadership.
+func (m *Manager) applyRole(ctx context.Context, p *partition.Replica, role partition.Role) error {
 	old := p.Role()
 	if err := p.SetRole(ctx, role); err != nil {
 		return err
 	}
-	m.follow(role.TopicPartition, p, old.Leader, role.Leader)
+	m.moveToFetcher(role.TopicPartition, p, old.Leader, role.Leader)
 	led, leads := old.Leader == m.broker.ID, role.Leader == m.broker.ID
 	if led && leads {
 		m.shrinks.Add(missing(old.ISR, role.ISR))
@@ -128,7 +129,7 @@ func (m *Manager) stopServing(tp rillog.TopicPartition) {
 	h.Close(rillog.ErrNotLeader)
 	m.draining[tp] = h.Replica
 	role := h.Role()
-	m.follow(tp, nil, role.Leader, metadata.NoBroker)
+	m.moveToFetcher(tp, nil, role.Leader, metadata.NoBroker)
 	if role.Leader == m.broker.ID {
 		m.notifyObserver(role, false)
 	}
@@ -136,9 +137,9 @@ func (m *Manager) stopServing(tp rillog.TopicPartition) {
 
 func (m *Manager) stop(ctx context.Context, command partition.Stop) error {
 	h, ok := m.lookUp(command.TopicPartition)
-	last, ordered := m.lastRole(command.TopicPartition)
+	last, assigned := m.lastRole(command.TopicPartition)
 	switch {
-	case ordered && last.TopicID == command.TopicID && last.PartitionEpoch > command.PartitionEpoch:
+	case assigned && last.TopicID == command.TopicID && last.PartitionEpoch > command.PartitionEpoch:
 		return nil // the replica has been given back since
 	case !ok || h.topicID == command.TopicID:
 		if m.remove(command.TopicPartition); last.TopicID == command.TopicID {
@@ -204,9 +205,9 @@ func (m *Manager) LogEnds(ctx context.Context, replicas []partition.Ref) ([]log.
 // logEnd needs commandLock.
 func (m *Manager) logEnd(ref partition.Ref) log.End {
 	h, _ := m.lookUp(ref.TopicPartition)
-	t := m.recoveryOf(partition.Role{TopicPartition: ref.TopicPartition})
+	rec := m.recoveryOf(partition.Role{TopicPartition: ref.TopicPartition})
 	switch {
-	case t.unapplied, h.topicID == ref.TopicID && h.Replica == nil && !t.damaged:
+	case rec.unapplied, h.topicID == ref.TopicID && h.Replica == nil && !rec.damaged:
 		return log.End{LastEpoch: -1, Closed: true}
 	case h.topicID != ref.TopicID:
 		return log.End{LastEpoch: -1, Closed: slices.Contains(m.store.Names(), ref.String())}
@@ -216,6 +217,6 @@ func (m *Manager) logEnd(ref partition.Ref) log.End {
 		return end
 	}
 	end := h.LogEnd()
-	end.Damaged = end.Damaged || t.damaged
+	end.Damaged = end.Damaged || rec.damaged
 	return end
 }

@@ -33,7 +33,7 @@ func TestAReplicaThatIsStoppedAndAssignedAgainKnowsEveryBatch(t *testing.T) {
 			if err != nil {
 				return partition.Appended{}, err
 			}
-			return p.Append(t.Context(), partition.AppendRequest{Batches: encoded, LeaderEpoch: partition.AnyEpoch})
+			return p.Append(t.Context(), partition.AppendRequest{Batch: encoded, LeaderEpoch: partition.AnyEpoch})
 		}
 		// The append gives up the log once its first segment is made, and must queue for it again.
 		gate, errs := make(chan struct{}), make(chan error, 2)

@@ -47,136 +47,136 @@ func newFetchPartitions(m *Manager) fetchPartitions {
 	}
 }
 
-func (cs *fetchPartitions) update(changes map[rillog.TopicPartition]*partition.Replica) {
+func (fps *fetchPartitions) update(changes map[rillog.TopicPartition]*partition.Replica) {
 	for tp, p := range changes {
-		c := cs.byName[tp]
-		if c != nil && (p != c.replica || p.Role().LeaderEpoch != c.epoch) {
-			cs.leave(c, fetchReport{Kind: reportLeave})
-			delete(cs.byName, tp)
-			delete(cs.retryAt, c)
-			c = nil
+		fp := fps.byName[tp]
+		if fp != nil && (p != fp.replica || p.Role().LeaderEpoch != fp.epoch) {
+			fps.leave(fp, fetchReport{Kind: reportLeave})
+			delete(fps.byName, tp)
+			delete(fps.retryAt, fp)
+			fp = nil
 		}
 		if p == nil {
 			continue
 		}
-		if c == nil {
+		if fp == nil {
 			role := p.Role()
-			c = &fetchPartition{replica: p, ref: partition.Ref{TopicPartition: tp, TopicID: role.TopicID}, epoch: role.LeaderEpoch}
-			cs.byName[tp] = c
+			fp = &fetchPartition{replica: p, ref: partition.Ref{TopicPartition: tp, TopicID: role.TopicID}, epoch: role.LeaderEpoch}
+			fps.byName[tp] = fp
 		}
-		if _, resting := cs.retryAt[c]; !resting {
-			cs.report(c)
+		if _, resting := fps.retryAt[fp]; !resting {
+			fps.markDue(fp)
 		}
 	}
 }
 
 // reattach begins a new session.
-func (cs *fetchPartitions) reattach() {
-	clear(cs.bySlot)
-	clear(cs.retryAt)
-	cs.left = nil
-	for _, c := range cs.byName {
-		c.slot = 0
-		cs.report(c)
+func (fps *fetchPartitions) reattach() {
+	clear(fps.bySlot)
+	clear(fps.retryAt)
+	fps.left = nil
+	for _, fp := range fps.byName {
+		fp.slot = 0
+		fps.markDue(fp)
 	}
 }
 
-func (cs *fetchPartitions) report(c *fetchPartition) {
-	if !c.due {
-		c.due, cs.due = true, append(cs.due, c)
+func (fps *fetchPartitions) markDue(fp *fetchPartition) {
+	if !fp.due {
+		fp.due, fps.due = true, append(fps.due, fp)
 	}
 }
 
-func (cs *fetchPartitions) leave(c *fetchPartition, last fetchReport) {
-	if last.Slot = c.slot; c.slot != 0 {
-		cs.left = append(cs.left, last)
-		delete(cs.bySlot, c.slot)
+func (fps *fetchPartitions) leave(fp *fetchPartition, last fetchReport) {
+	if last.Slot = fp.slot; fp.slot != 0 {
+		fps.left = append(fps.left, last)
+		delete(fps.bySlot, fp.slot)
 	}
-	c.slot, c.due = 0, false
+	fp.slot, fp.due = 0, false
 }
 
 // backOff takes a partition out of the session for a while, so that it holds up no other.
-func (cs *fetchPartitions) backOff(c *fetchPartition, cause error, own bool) {
+func (fps *fetchPartitions) backOff(fp *fetchPartition, cause error, own bool) {
 	kind := reportLeave
 	if own && (errors.Is(cause, rillog.ErrDiskFull) || errors.Is(cause, rillog.ErrStorage)) {
 		kind = reportWriteFailed
 	}
-	cs.leave(c, fetchReport{Kind: kind})
-	cs.retryAt[c] = time.Now().Add(retryBackoff.Delay(c.failures))
-	if c.failures++; c.failures == 12 && cs.m.ctx.Err() == nil {
-		cs.m.cfg.Logger.Warn("cannot copy a partition", "partition", c.ref.String(), "error", cause)
+	fps.leave(fp, fetchReport{Kind: kind})
+	fps.retryAt[fp] = time.Now().Add(retryBackoff.Delay(fp.failures))
+	if fp.failures++; fp.failures == 12 && fps.m.ctx.Err() == nil {
+		fps.m.cfg.Logger.Warn("cannot copy a partition", "partition", fp.ref.String(), "error", cause)
 	}
 }
 
-// reports waits until all that was applied is synced: the first wait starts one
-// commit for every partition. It also says how long until one is retried.
-func (cs *fetchPartitions) reports(into []fetchReport) (_ []fetchReport, untilRetry time.Duration) {
+// syncAndReport returns the reports for the next fetch, once all that was applied is synced: the first
+// wait starts one commit for every partition. It also says how long until a failed partition is retried.
+func (fps *fetchPartitions) syncAndReport(into []fetchReport) (_ []fetchReport, untilRetry time.Duration) {
 	now := time.Now()
-	for c, until := range cs.retryAt {
+	for fp, until := range fps.retryAt {
 		if !until.After(now) {
-			delete(cs.retryAt, c)
-			cs.report(c)
+			delete(fps.retryAt, fp)
+			fps.markDue(fp)
 		}
 	}
-	into, cs.left = append(into, cs.left...), nil
-	for _, c := range cs.due {
-		if !c.due || cs.awaitsTruncation(c) {
+	into, fps.left = append(into, fps.left...), nil
+	for _, fp := range fps.due {
+		if !fp.due || fps.awaitsTruncation(fp) {
 			continue
 		}
-		at, err := c.replica.Position(cs.m.ctx)
-		if c.due = false; err == nil && at.LeaderEpoch != c.epoch {
+		at, err := fp.replica.SyncedPosition(fps.m.ctx)
+		if fp.due = false; err == nil && at.LeaderEpoch != fp.epoch {
 			err = rillog.ErrFencedLeaderEpoch // the change is on its way here
 		}
 		if err != nil {
-			cs.backOff(c, err, true)
+			fps.backOff(fp, err, true)
 			continue
 		}
-		c.reported, at.PurgeToken = at, c.purgeToken
+		fp.reported, at.PurgeToken = at, fp.purgeToken
 		r := fetchReport{Kind: reportAdvance, Position: at}
-		if c.slot == 0 {
-			cs.lastSlot = cs.lastSlot%math.MaxInt32 + 1
-			c.slot, cs.bySlot[cs.lastSlot], r.Kind, r.Replica = cs.lastSlot, c, reportAttach, c.ref
+		if fp.slot == 0 {
+			fps.lastSlot = fps.lastSlot%math.MaxInt32 + 1
+			fp.slot, fps.bySlot[fps.lastSlot], r.Kind, r.Replica = fps.lastSlot, fp, reportAttach, fp.ref
 		}
-		r.Slot = c.slot
+		r.Slot = fp.slot
 		into = append(into, r)
 	}
-	clear(cs.due)
-	into, cs.due, cs.left = append(into, cs.left...), cs.due[:0], nil
+	clear(fps.due)
+	into, fps.due, fps.left = append(into, fps.left...), fps.due[:0], nil
 	untilRetry = math.MaxInt64
-	for _, until := range cs.retryAt {
+	for _, until := range fps.retryAt {
 		untilRetry = min(untilRetry, max(0, time.Until(until)))
 	}
 	return into, untilRetry
 }
 
-func (cs *fetchPartitions) apply(s partition.FollowerReply) {
-	c := cs.bySlot[s.Slot]
+func (fps *fetchPartitions) apply(reply partition.FollowerReply) {
+	fp := fps.bySlot[reply.Slot]
 	switch {
-	case c == nil:
+	case fp == nil:
 		return
-	case s.Action == partition.ActionRefuse:
-		cs.backOff(c, s.Err, false)
+	case reply.Action == partition.ActionRefuse:
+		fps.backOff(fp, reply.Err, false)
 		return
-	case c.truncation != nil: // the leader still goes by the report from before the cut
+	case fp.truncation != nil: // the leader still goes by the report from before the cut
 		return
-	case s.Action == partition.ActionTruncate:
-		cs.beginTruncation(c, s)
+	case reply.Action == partition.ActionTruncate:
+		fps.beginTruncation(fp, reply)
 		return
 	}
 	// Only Close interrupts this, so that no change to a log is left half known.
-	err := c.replica.Apply(cs.m.ctx, c.epoch, s)
+	err := fp.replica.Apply(fps.m.ctx, fp.epoch, reply)
 	if refusal, ok := errors.AsType[*partition.TruncateRefusal](err); ok {
-		cs.refuse(c, refusal)
+		fps.refuse(fp, refusal)
 		return
 	}
 	if err != nil {
-		cs.backOff(c, err, true)
+		fps.backOff(fp, err, true)
 		return
 	}
-	if s.Action == partition.ActionRestart {
-		c.purgeToken = s.PurgeToken
-	} else if c.failures = 0; len(s.Data) == 0 && s.Start <= c.reported.Start {
+	if reply.Action == partition.ActionRestart {
+		fp.purgeToken = reply.PurgeToken
+	} else if fp.failures = 0; len(reply.Data) == 0 && reply.Start <= fp.reported.Start {
 		return
 	}
-	cs.report(c)
+	fps.markDue(fp)
 }

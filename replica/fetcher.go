@@ -33,8 +33,8 @@ type fetcher struct {
 	partitions fetchPartitions // belongs to run
 }
 
-// follow moves a partition from one leader's fetcher to another's. It needs commandLock.
-func (m *Manager) follow(tp rillog.TopicPartition, p *partition.Replica, from, to int32) {
+// moveToFetcher moves a partition from one leader's fetcher to another's. It needs commandLock.
+func (m *Manager) moveToFetcher(tp rillog.TopicPartition, p *partition.Replica, from, to int32) {
 	if f := m.fetchers[from]; f != nil && from != to {
 		f.change(tp, nil)
 		if f.followed--; f.followed == 0 {
@@ -91,7 +91,7 @@ func (f *fetcher) run(ctx context.Context) {
 	}
 }
 
-// runSession runs one session until it fails.
+// runSession dials the leader and runs one fetch session until it fails. It counts the fetches that were answered.
 func (f *fetcher) runSession(ctx context.Context, leader metadata.Broker) (rounds int64, err error) {
 	m := f.m
 	var helper sync.WaitGroup
@@ -126,8 +126,8 @@ func (f *fetcher) runSession(ctx context.Context, leader metadata.Broker) (round
 	})
 }
 
-// fetchLoop is the fetch loop. One request both reports what is synced and asks
-// for more, so a commit takes one round trip.
+// fetchLoop fetches and applies until the session fails. One request both reports what is synced and asks
+// for more, so a commit takes one round trip. It tells waiting whether a reply is due.
 func (f *fetcher) fetchLoop(ctx context.Context, link rillog.Link, req *fetchRequest, waiting func(bool)) (rounds int64, err error) {
 	var (
 		m       = f.m
@@ -142,14 +142,14 @@ func (f *fetcher) fetchLoop(ctx context.Context, link rillog.Link, req *fetchReq
 		f.partitions.update(changes)
 
 		var untilRetry, refill time.Duration
-		req.Reports, untilRetry = f.partitions.reports(req.Reports[:0])
+		req.Reports, untilRetry = f.partitions.syncAndReport(req.Reports[:0])
 		req.Allowance, refill = m.followerThrottle.allowance(m.broker.View, time.Now())
 		if req.MaxWait = min(m.cfg.FetchWait, untilRetry); refill > 0 {
 			req.MaxWait = min(req.MaxWait, refill)
 		}
 		waiting(true)
 		body = req.AppendTo(body[:0])
-		reply, err := call(ctx, link, body)
+		reply, err := sendFetch(ctx, link, body)
 		if waiting(false); err == nil {
 			replies, err = decodeReply(replies[:0], reply.Body)
 		}
@@ -190,7 +190,7 @@ func (f *fetcher) watchSession(ctx context.Context, leader metadata.Broker, req 
 			done := make(chan error, 1)
 			changed, answered = nil, done
 			f.m.work.Go(func() {
-				_, err := call(ctx, link, req.AppendTo(nil))
+				_, err := sendFetch(ctx, link, req.AppendTo(nil))
 				done <- err
 			})
 		case <-answered: // a failure of the link is the loop's to notice
@@ -202,7 +202,7 @@ func (f *fetcher) watchSession(ctx context.Context, leader metadata.Broker, req 
 	}
 }
 
-func call(ctx context.Context, link rillog.Link, body []byte) (*wire.PrivateReply, error) {
+func sendFetch(ctx context.Context, link rillog.Link, body []byte) (*wire.PrivateReply, error) {
 	wait, err := link.Send(ctx, &wire.Private{Kind: wire.KeyReplicate, Body: body})
 	if err != nil {
 		return nil, err

@@ -29,7 +29,7 @@ func TestAFetchIsBoundedWhateverIsAsked(t *testing.T) {
 	}
 	half := 16<<20 - len(encode(8<<20))
 	for _, value := range []int{half, half, half + 1} {
-		a, err := p.Append(t.Context(), partition.AppendRequest{Batches: encode(value), LeaderEpoch: partition.AnyEpoch})
+		a, err := p.Append(t.Context(), partition.AppendRequest{Batch: encode(value), LeaderEpoch: partition.AnyEpoch})
 		require.NoError(t, err)
 		require.NoError(t, p.Await(t.Context(), a))
 	}

@@ -13,55 +13,55 @@ import (
 )
 
 // reconcile brings a replica as near to its role as its log allows. It needs commandLock.
-func (m *Manager) reconcile(ctx context.Context, t *recovery) error {
-	tp := t.role.TopicPartition
-	err := m.recoverOrApply(ctx, t)
-	t.unapplied = err != nil && !t.offline || ctx.Err() != nil
-	if t.done() {
+func (m *Manager) reconcile(ctx context.Context, rec *recovery) error {
+	tp := rec.role.TopicPartition
+	err := m.recoverOrApply(ctx, rec)
+	rec.unapplied = err != nil && !rec.offline || ctx.Err() != nil
+	if rec.done() {
 		delete(m.recovering, tp)
 		return err
 	}
-	if m.recovering[tp] = t; len(t.role.Replicas) <= 1 && !errors.Is(context.Cause(ctx), errStalled) {
+	if m.recovering[tp] = rec; len(rec.role.Replicas) <= 1 && !errors.Is(context.Cause(ctx), errStalled) {
 		delete(m.recovering, tp) // with nobody to turn to, the next command is soon enough
 		return err
 	}
 	chans.Nudge(m.pending.recoveryWanted)
-	if errors.Is(err, errStalled) || t.offline && ctx.Err() == nil {
+	if errors.Is(err, errStalled) || rec.offline && ctx.Err() == nil {
 		return nil // the controller need not repeat what will be done when it can be
 	}
 	return err
 }
 
-func (m *Manager) recoverOrApply(ctx context.Context, t *recovery) error {
-	role := t.role
+func (m *Manager) recoverOrApply(ctx context.Context, rec *recovery) error {
+	role := rec.role
 	h, _ := m.lookUp(role.TopicPartition)
 	if h.Replica == nil {
 		var err error
-		if h, err = m.open(ctx, t); err != nil {
+		if h, err = m.open(ctx, rec); err != nil {
 			return err
 		}
 	} else if len(role.Replicas) > 1 && h.ProducerStateErr() != nil {
-		t.damaged = true
+		rec.damaged = true
 	}
-	switch t.nextAction(m.broker.ID) {
+	switch rec.nextAction(m.broker.ID) {
 	case actionReplace:
 		if err := m.setAside(ctx, role.TopicPartition, whyReplaced(h)); err != nil {
 			return err
 		}
-		*t = recovery{role: role}
-		return m.recoverOrApply(ctx, t)
+		*rec = recovery{role: role}
+		return m.recoverOrApply(ctx, rec)
 	case actionReportLoss, actionWait:
 		role.Leader = metadata.NoBroker
 	case actionServe:
-		if t.mayHaveLostRecords && h.Replica != nil {
+		if rec.mayHaveLostRecords && h.Replica != nil {
 			h.Log().MarkComplete()
 		}
-		t.mayHaveLostRecords, t.lossReported = false, false
+		rec.mayHaveLostRecords, rec.lossReported = false, false
 	}
 	if h.Replica == nil {
 		return h.err
 	}
-	return m.apply(ctx, h.Replica, role)
+	return m.applyRole(ctx, h.Replica, role)
 }
 
 // whyReplaced tells a read that failed from one that gave wrong bytes, since only that speaks of the files.
@@ -80,8 +80,8 @@ func describeDamage(producersErr error, markedDamaged bool) string {
 }
 
 // open loads a replica without a leader, and notes what is wrong with it. Its error is only that of an interruption.
-func (m *Manager) open(ctx context.Context, t *recovery) (held, error) {
-	role := t.role
+func (m *Manager) open(ctx context.Context, rec *recovery) (held, error) {
+	role := rec.role
 	role.Leader = metadata.NoBroker
 	if err := m.drain(ctx, role.TopicPartition); err != nil {
 		return held{}, err
@@ -96,11 +96,11 @@ func (m *Manager) open(ctx context.Context, t *recovery) (held, error) {
 		return held{}, context.Cause(ctx)
 	}
 	h := held{p, role.TopicID, err}
-	if err != nil && !t.offline {
+	if err != nil && !rec.offline {
 		m.cfg.Logger.Error("partition is offline", "partition", role.String(), "error", err)
 	}
-	if t.offline, t.damaged = err != nil, errors.Is(err, rillog.ErrCorrupt); p != nil {
-		t.mayHaveLostRecords, t.damaged = p.Log().MayHaveLostRecords(), p.Log().MarkedDamaged() || p.ProducerStateErr() != nil
+	if rec.offline, rec.damaged = err != nil, errors.Is(err, rillog.ErrCorrupt); p != nil {
+		rec.mayHaveLostRecords, rec.damaged = p.Log().MayHaveLostRecords(), p.Log().MarkedDamaged() || p.ProducerStateErr() != nil
 	} else if len(role.Replicas) > 1 {
 		h.err = fmt.Errorf("%w: %s", rillog.ErrNotLeader, err.Error()) // not wrapped, since another replica will answer
 	}
@@ -140,13 +140,13 @@ func (m *Manager) runRecovery() {
 		)
 		m.runCommands(m.ctx, 1, func(ctx context.Context, _ int) error {
 			m.noteDamage(ctx)
-			for _, t := range m.recovering {
-				action := t.nextAction(m.broker.ID)
-				unfinished := t.unapplied || t.offline && !t.damaged || action == actionReplace
+			for _, rec := range m.recovering {
+				action := rec.nextAction(m.broker.ID)
+				unfinished := rec.unapplied || rec.offline && !rec.damaged || action == actionReplace
 				if due && unfinished {
-					_ = m.reconcile(ctx, t) // it stays in m.recovering
+					_ = m.reconcile(ctx, rec) // it stays in m.recovering
 				} else if action == actionReportLoss && len(losses) < reportBatch {
-					losses = append(losses, t)
+					losses = append(losses, rec)
 				}
 				again = again || unfinished || action == actionReportLoss
 			}
@@ -172,22 +172,22 @@ func (m *Manager) noteDamage(ctx context.Context) {
 		if h.Replica == nil || h.topicID != ref.TopicID {
 			continue
 		}
-		t := m.recoveryOf(h.Role())
-		if !t.damaged {
+		rec := m.recoveryOf(h.Role())
+		if !rec.damaged {
 			m.cfg.Logger.Error("damage found", "partition", ref.String(), "error", cause)
 			if err := h.Log().MarkDamaged(ctx); err != nil {
 				m.cfg.Logger.Warn("the damage will not be remembered after a restart", "partition", ref.String(), "error", err)
 			}
 		}
-		t.damaged = true
-		_ = m.reconcile(ctx, t) // it stays in m.recovering
+		rec.damaged = true
+		_ = m.reconcile(ctx, rec) // it stays in m.recovering
 	}
 }
 
 // recoveryOf returns a replica's recovery, or else an empty one for the given role. It needs commandLock.
 func (m *Manager) recoveryOf(role partition.Role) *recovery {
-	if t := m.recovering[role.TopicPartition]; t != nil {
-		return t
+	if rec := m.recovering[role.TopicPartition]; rec != nil {
+		return rec
 	}
 	return &recovery{role: role}
 }
@@ -209,12 +209,12 @@ func (m *Manager) reportLoss(recoveries []*recovery) (heard bool) {
 		return false
 	}
 	m.runCommands(m.ctx, len(refs), func(ctx context.Context, i int) error {
-		t := recoveries[i]
-		if m.recovering[refs[i].TopicPartition] != t || answers[i].Code != 0 {
+		rec := recoveries[i]
+		if m.recovering[refs[i].TopicPartition] != rec || answers[i].Code != 0 {
 			return nil
 		}
-		heard, t.lossReported, t.lossReportedAt = true, true, answers[i].PartitionEpoch
-		return m.reconcile(ctx, t)
+		heard, rec.lossReported, rec.lossReportedAt = true, true, answers[i].PartitionEpoch
+		return m.reconcile(ctx, rec)
 	})
 	return heard
 }

@@ -29,28 +29,28 @@ const (
 	actionReplace
 )
 
-func (t *recovery) nextAction(self int32) recoveryAction {
-	role := t.role
+func (rec *recovery) nextAction(self int32) recoveryAction {
+	role := rec.role
 	switch {
 	case len(role.Replicas) <= 1:
 		return actionServe
-	case t.lossReported && role.PartitionEpoch < t.lossReportedAt:
+	case rec.lossReported && role.PartitionEpoch < rec.lossReportedAt:
 		return actionWait
-	case !t.mayHaveLostRecords && !t.damaged && !t.offline:
+	case !rec.mayHaveLostRecords && !rec.damaged && !rec.offline:
 		return actionServe
-	case !t.mayHaveLostRecords && !t.offline && partition.OnlyCopy(role, self):
+	case !rec.mayHaveLostRecords && !rec.offline && partition.OnlyCopy(role, self):
 		return actionServe // what is left of the only copy is better than none
-	case !t.lossReported:
+	case !rec.lossReported:
 		return actionReportLoss
-	case t.damaged && role.Leader != self && role.Leader != metadata.NoBroker:
+	case rec.damaged && role.Leader != self && role.Leader != metadata.NoBroker:
 		return actionReplace
-	case t.offline || t.damaged && role.Leader != self:
+	case rec.offline || rec.damaged && role.Leader != self:
 		return actionWait
 	}
 	return actionServe
 }
 
 // done reports whether a replica that serves needs no more watching.
-func (t *recovery) done() bool {
-	return !t.mayHaveLostRecords && !t.damaged && !t.offline && !t.unapplied && !t.lossReported
+func (rec *recovery) done() bool {
+	return !rec.mayHaveLostRecords && !rec.damaged && !rec.offline && !rec.unapplied && !rec.lossReported
 }

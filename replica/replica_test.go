@@ -40,7 +40,7 @@ func send(t *testing.T, m *Manager, r partition.Role) {
 	require.NoError(t, err)
 	p, err := m.Partition(r.TopicPartition)
 	require.NoError(t, err)
-	a, err := p.Append(t.Context(), partition.AppendRequest{Batches: encoded, LeaderEpoch: partition.AnyEpoch})
+	a, err := p.Append(t.Context(), partition.AppendRequest{Batch: encoded, LeaderEpoch: partition.AnyEpoch})
 	require.NoError(t, err)
 	require.NoError(t, p.Await(t.Context(), a))
 }

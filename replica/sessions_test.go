@@ -83,7 +83,7 @@ func (p *pair) produce(t *testing.T, size int, roles ...partition.Role) {
 		encoded, err := b.Finish(batch.NoProducer(), batch.None, nil)
 		require.NoError(t, err)
 		h, _ := p.leader.lookUp(r.TopicPartition)
-		_, err = h.Append(t.Context(), partition.AppendRequest{Batches: encoded, LeaderEpoch: partition.AnyEpoch})
+		_, err = h.Append(t.Context(), partition.AppendRequest{Batch: encoded, LeaderEpoch: partition.AnyEpoch})
 		require.NoError(t, err)
 	}
 	p.leader.StartSync()

@@ -22,51 +22,51 @@ type truncation struct {
 
 // beginTruncation keeps the partition out of the reports until awaitsCut has seen the cut end.
 // A refusal waits behind no other cut, since the leader may commit until it hears of it.
-func (cs *fetchPartitions) beginTruncation(c *fetchPartition, s partition.FollowerReply) {
-	if refusal := c.replica.CheckTruncate(s); refusal != nil {
-		cs.refuse(c, refusal)
+func (fps *fetchPartitions) beginTruncation(fp *fetchPartition, reply partition.FollowerReply) {
+	if refusal := fp.replica.CheckTruncate(reply); refusal != nil {
+		fps.refuse(fp, refusal)
 		return
 	}
-	done, judged := make(chan error, 1), c.reported
-	c.truncation, judged.LeaderEpoch = &truncation{done: done}, c.epoch
-	cs.report(c)
-	cs.m.work.Go(func() {
-		cs.truncating <- struct{}{}
-		defer func() { <-cs.truncating }()
+	done, judged := make(chan error, 1), fp.reported
+	fp.truncation, judged.LeaderEpoch = &truncation{done: done}, fp.epoch
+	fps.markDue(fp)
+	fps.m.work.Go(func() {
+		fps.truncating <- struct{}{}
+		defer func() { <-fps.truncating }()
 		// Only Close interrupts this, so that no change to a log is left half known.
-		err := c.replica.Truncate(cs.m.ctx, judged, s)
+		err := fp.replica.Truncate(fps.m.ctx, judged, reply)
 		if err == nil {
-			cs.m.cfg.Logger.Info("cut records that the leader lacks", "partition", c.ref.String(), "end", c.replica.LogEnd().End)
+			fps.m.cfg.Logger.Info("cut records that the leader lacks", "partition", fp.ref.String(), "end", fp.replica.LogEnd().End)
 		}
 		done <- err
 	})
 }
 
 // awaitsTruncation reports whether the partition's cut goes on or has failed. It then backs off.
-func (cs *fetchPartitions) awaitsTruncation(c *fetchPartition) bool {
-	if c.truncation == nil {
+func (fps *fetchPartitions) awaitsTruncation(fp *fetchPartition) bool {
+	if fp.truncation == nil {
 		return false
 	}
 	select {
-	case err := <-c.truncation.done:
-		if c.truncation = nil; err != nil {
-			cs.backOff(c, err, true)
+	case err := <-fp.truncation.done:
+		if fp.truncation = nil; err != nil {
+			fps.backOff(fp, err, true)
 		}
 		return err != nil
 	default:
-		c.due, cs.retryAt[c] = false, time.Now().Add(min(retryBackoff.Delay(c.truncation.polls), maxTruncationPoll))
-		c.truncation.polls++
+		fp.due, fps.retryAt[fp] = false, time.Now().Add(min(retryBackoff.Delay(fp.truncation.polls), maxTruncationPoll))
+		fp.truncation.polls++
 		return true
 	}
 }
 
 // refuse has the leader told. If that is lost, the leader asks for the cut again.
-func (cs *fetchPartitions) refuse(c *fetchPartition, refusal *partition.TruncateRefusal) {
-	if !c.refused {
-		c.refused = true
-		cs.m.cfg.Logger.Error("refused to cut committed records; the leader's directory may be an old copy",
-			"partition", c.ref.String(), "leader", c.replica.Role().Leader, "error", refusal)
+func (fps *fetchPartitions) refuse(fp *fetchPartition, refusal *partition.TruncateRefusal) {
+	if !fp.refused {
+		fp.refused = true
+		fps.m.cfg.Logger.Error("refused to cut committed records; the leader's directory may be an old copy",
+			"partition", fp.ref.String(), "leader", fp.replica.Role().Leader, "error", refusal)
 	}
-	cs.leave(c, fetchReport{Kind: reportRefuseTruncate, Refusal: *refusal})
-	cs.backOff(c, refusal, false)
+	fps.leave(fp, fetchReport{Kind: reportRefuseTruncate, Refusal: *refusal})
+	fps.backOff(fp, refusal, false)
 }

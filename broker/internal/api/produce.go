@@ -96,7 +96,7 @@ func (d Data) append(ctx context.Context, req *kmsg.ProduceRequest, w *written, 
 		return err
 	}
 	w.appended, err = w.partition.Append(ctx, partition.AppendRequest{
-		Batches: records, LeaderEpoch: partition.AnyEpoch, Guard: w.txnCheck.guard, FreshEpoch: req.Version >= firstAddingProduce,
+		Batch: records, LeaderEpoch: partition.AnyEpoch, Guard: w.txnCheck.guard, FreshEpoch: req.Version >= firstAddingProduce,
 		LeaderOnly: req.Acks != -1,
 	})
 	w.result.LogStartOffset = w.appended.LogStart

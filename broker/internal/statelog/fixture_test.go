@@ -96,14 +96,14 @@ func (p *leader) Append(ctx context.Context, a partition.AppendRequest) (partiti
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	b := batch.Batch(slices.Clone(a.Batches))
+	b := batch.Batch(slices.Clone(a.Batch))
 	b.Place(p.end, a.LeaderEpoch)
 	p.batches, p.end = append(p.batches, b), b.NextOffset()
 	return partition.Appended{First: b.BaseOffset(), Next: p.end}, nil
 }
 
 func (p *leader) End(ctx context.Context, e partition.MarkerRequest) (partition.Appended, error) {
-	return p.Append(ctx, partition.AppendRequest{Batches: batch.Marker(e.Marker).Batch(0), LeaderEpoch: e.LeaderEpoch})
+	return p.Append(ctx, partition.AppendRequest{Batch: batch.Marker(e.Marker).Batch(0), LeaderEpoch: e.LeaderEpoch})
 }
 
 func (p *leader) Await(ctx context.Context, a partition.Appended) error {

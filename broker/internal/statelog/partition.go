@@ -129,7 +129,7 @@ func (l partitionLog) append(ctx context.Context, records []Record, now int64) (
 	if err != nil {
 		return partition.Appended{}, err
 	}
-	req := partition.AppendRequest{Batches: b, LeaderEpoch: l.epoch, Internal: true}
+	req := partition.AppendRequest{Batch: b, LeaderEpoch: l.epoch, Internal: true}
 	if in := records[0].Within; in != nil {
 		b.SetProducer(batch.Producer{ID: in.ProducerID, Epoch: in.ProducerEpoch, Sequence: -1})
 		b.SetTransactional()

@@ -26,7 +26,7 @@ type cursor struct {
 	// The rest is guarded by Fetcher.mu.
 	start       Start
 	resolved    bool // start has been turned into startOffset
-	verified    bool // the broker has accepted a fetch, so startOffset was in range
+	accepted    bool // the broker has accepted a fetch, so startOffset was in range
 	dropped     bool
 	startOffset int64
 	fetchAt     int64
@@ -110,7 +110,7 @@ func (f *Fetcher) wanted(c *cursor, offset int64) bool {
 		return true
 	}
 	end, ok := f.ends[c.key]
-	return ok && end.topicID == c.topicID && (offset < end.offset || !c.verified)
+	return ok && end.topicID == c.topicID && (offset < end.offset || !c.accepted)
 }
 
 // SetPaused pauses or resumes partitions, whether or not they are assigned.

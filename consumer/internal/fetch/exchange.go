@@ -81,13 +81,13 @@ func (e *exchange) build(cfg *Config, queries []partitionQuery) {
 	req.IsolationLevel = cfg.isolation()
 	clear(e.names)
 	first := 0
-	for i, a := range queries {
+	for i, q := range queries {
 		p := kmsg.NewFetchRequestTopicPartition()
-		p.Partition, p.CurrentLeaderEpoch, p.FetchOffset, p.PartitionMaxBytes = a.key.Partition, a.leaderEpoch, a.at, cfg.PartitionMaxBytes
+		p.Partition, p.CurrentLeaderEpoch, p.FetchOffset, p.PartitionMaxBytes = q.key.Partition, q.leaderEpoch, q.at, cfg.PartitionMaxBytes
 		e.parts = append(e.parts, p)
-		if i+1 == len(queries) || queries[i+1].key.Topic != a.key.Topic {
-			req.Topics = append(req.Topics, kmsg.FetchRequestTopic{Topic: a.key.Topic, TopicID: a.topicID, Partitions: e.parts[first:]})
-			e.names[a.topicID], first = a.key.Topic, i+1
+		if i+1 == len(queries) || queries[i+1].key.Topic != q.key.Topic {
+			req.Topics = append(req.Topics, kmsg.FetchRequestTopic{Topic: q.key.Topic, TopicID: q.topicID, Partitions: e.parts[first:]})
+			e.names[q.topicID], first = q.key.Topic, i+1
 		}
 	}
 }
@@ -130,15 +130,15 @@ func (e *exchange) unpack(resp *kmsg.FetchResponse, queries []partitionQuery) er
 		}
 		for i := range t.Partitions {
 			p := &t.Partitions[i]
-			a := e.byKey[rillog.TopicPartition{Topic: name, Partition: p.Partition}]
-			if a == nil {
+			q := e.byKey[rillog.TopicPartition{Topic: name, Partition: p.Partition}]
+			if q == nil {
 				continue
 			}
-			if a.err = errcode.Decode(p.ErrorCode, nil); a.err == nil {
-				a.data, a.next, a.err = validBatches(p.RecordBatches, a.at, e.verified)
-				a.aborted = p.AbortedTransactions
+			if q.err = errcode.Decode(p.ErrorCode, nil); q.err == nil {
+				q.data, q.next, q.err = validBatches(p.RecordBatches, q.at, e.verified)
+				q.aborted = p.AbortedTransactions
 			}
-			if resp.Version < firstFetchByID && (len(a.data) > 0 || a.err != nil) {
+			if resp.Version < firstFetchByID && (len(q.data) > 0 || q.err != nil) {
 				unconfirmed = append(unconfirmed, name)
 			}
 		}
@@ -157,8 +157,8 @@ func (e *exchange) confirmTopics(names []string, queries []partitionQuery) error
 	if err != nil {
 		return err
 	}
-	for i, a := range queries {
-		if topic := answer.Topics[a.key.Topic]; topic != nil && (topic.Err != nil || topic.ID != a.topicID) {
+	for i, q := range queries {
+		if topic := answer.Topics[q.key.Topic]; topic != nil && (topic.Err != nil || topic.ID != q.topicID) {
 			queries[i].err = cmp.Or[error](topic.Err, rillog.ErrInconsistentTopicID)
 		}
 	}

@@ -35,7 +35,7 @@ type decoder struct {
 	aborts   aborts
 	batchEnd int64
 	chunkEnd int64
-	at       int64 // equals cursor.handed
+	at       int64 // equals cursor.position
 	limit    int64 // no record at or after it is taken
 	record   batch.Record
 	peeked   bool // record is decoded but not yet taken
@@ -257,8 +257,8 @@ func (f *Fetcher) caughtUp() bool {
 	return true
 }
 
-// Key is the partition of the current chunk.
-func (r *Reader) Key() rillog.TopicPartition { return r.cursor.key }
+// Partition is the partition of the current chunk.
+func (r *Reader) Partition() rillog.TopicPartition { return r.cursor.key }
 
 // EndOffset is the end of the offsets that the current chunk may yield.
 func (r *Reader) EndOffset() int64 { return min(r.chunkEnd, r.limit) }

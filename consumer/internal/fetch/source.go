@@ -79,7 +79,7 @@ func (c *cursor) query(at int64) partitionQuery {
 	return partitionQuery{cursor: c, key: c.key, topicID: c.topicID, leaderEpoch: c.leaderEpoch, at: at}
 }
 
-func compareQueries(a, b partitionQuery) int { return kafka.ComparePartitions(a.key, b.key) }
+func compareQueries(q, b partitionQuery) int { return kafka.ComparePartitions(q.key, b.key) }
 
 func (f *Fetcher) sourceFor(broker int32) *source {
 	if f.sources[broker] == nil && f.life.Err() == nil {
@@ -133,28 +133,28 @@ func (s *source) run() {
 	}
 }
 
-func (s *source) plan(e requestKind) bool {
+func (s *source) plan(kind requestKind) bool {
 	for _, c := range s.f.cursors {
-		if c.source != s || c.needs() != e || c.err != nil {
+		if c.source != s || c.needs() != kind || c.err != nil {
 			continue
 		}
-		a := c.query(c.start.Value)
-		if e == validating {
-			a.at, a.epoch = c.fetchAt, c.history.last()
+		q := c.query(c.start.Value)
+		if kind == validating {
+			q.at, q.epoch = c.fetchAt, c.history.last()
 		}
-		s.queries = append(s.queries, a)
+		s.queries = append(s.queries, q)
 	}
 	return len(s.queries) > 0
 }
 
 // perform lets go of the lock while it waits for the broker.
-func (s *source) perform(e requestKind, request func() error) {
+func (s *source) perform(kind requestKind, request func() error) {
 	s.cancel = s.prepare()
 	s.f.mu.Unlock()
 	err := request()
 	s.f.mu.Lock()
 	s.cancel, s.abandon = nil, nil
-	s.applyResults(err, e)
+	s.applyResults(err, kind)
 }
 
 func (s *source) planFetch() bool {
@@ -167,7 +167,7 @@ func (s *source) planFetch() bool {
 		}
 	}
 	slices.SortFunc(s.queries, compareQueries)
-	if i := slices.IndexFunc(s.queries, func(a partitionQuery) bool { return kafka.ComparePartitions(a.key, s.lastServed) > 0 }); i > 0 {
+	if i := slices.IndexFunc(s.queries, func(q partitionQuery) bool { return kafka.ComparePartitions(q.key, s.lastServed) > 0 }); i > 0 {
 		slices.Reverse(s.queries[:i]) // three reversals rotate in place
 		slices.Reverse(s.queries[i:])
 		slices.Reverse(s.queries)
@@ -183,9 +183,9 @@ func (s *source) fetchPlanned() {
 	f := s.f
 	cfg := f.cfg
 	cfg.MinBytes = f.minBytes()
-	for _, a := range s.queries {
-		a.cursor.inFlightAt = a.at
-		if !a.cursor.verified { // a catch-up waits for this answer, records or not
+	for _, q := range s.queries {
+		q.cursor.inFlightAt = q.at
+		if !q.cursor.accepted { // a catch-up waits for this answer, records or not
 			cfg.MaxWait = 0
 		}
 	}
@@ -200,16 +200,16 @@ func (s *source) fetchPlanned() {
 	s.perform(fetching, func() error { return s.fetch(&cfg, s.queries) })
 }
 
-func (s *source) applyResults(err error, e requestKind) {
+func (s *source) applyResults(err error, kind requestKind) {
 	for i := range s.queries {
-		a := &s.queries[i]
-		if a.cursor.source != s {
+		q := &s.queries[i]
+		if q.cursor.source != s {
 			continue
 		}
-		a.cursor.inFlightAt = unset
+		q.cursor.inFlightAt = unset
 		if abandoned := errors.Is(err, context.Canceled) && !errcode.Retriable(err); !abandoned {
-			a.err = cmp.Or(err, a.err)
-			s.applyResult(a, e)
+			q.err = cmp.Or(err, q.err)
+			s.applyResult(q, kind)
 		}
 	}
 	clear(s.queries)
@@ -218,49 +218,49 @@ func (s *source) applyResults(err error, e requestKind) {
 }
 
 // applyLookup takes the offset that a cursor's start stands for.
-func (f *Fetcher) applyLookup(a *partitionQuery) {
-	c := a.cursor
+func (f *Fetcher) applyLookup(q *partitionQuery) {
+	c := q.cursor
 	if c.retries = 0; c.resetting {
 		// A new leader may accept the position: a follower may still have the records that its leader had deleted.
-		if c.resetting = false; a.leaderEpoch != c.failedIn {
+		if c.resetting = false; q.leaderEpoch != c.failedIn {
 			f.cfg.Logger.Info("consumer tries its position on a new leader before it resets", "partition", c.key)
 			return
 		}
 		f.open(c.key, c.start)
 		c = f.cursors[c.key]
 	}
-	c.validatedIn = a.leaderEpoch
-	if c.resolve(a.next); a.at == Latest {
-		c.history.add(a.epoch, a.next-1)
+	c.validatedIn = q.leaderEpoch
+	if c.resolve(q.next); q.at == Latest {
+		c.history.add(q.epoch, q.next-1)
 	}
 }
 
 // applyResult records an outcome, unless the cursor has moved since it was asked for.
-func (s *source) applyResult(a *partitionQuery, e requestKind) {
-	f, c := s.f, a.cursor
+func (s *source) applyResult(q *partitionQuery, kind requestKind) {
+	f, c := s.f, q.cursor
 	switch {
-	case c.dropped || c.err != nil || c.leaderEpoch != a.leaderEpoch || c.needs() != e || e != lookingUp && c.fetchAt != a.at:
-	case errcode.Retriable(a.err) || a.err != nil && c.aheadOfLeader():
-		f.cfg.Logger.Info("consumer will retry a partition", "partition", c.key, "error", a.err)
+	case c.dropped || c.err != nil || c.leaderEpoch != q.leaderEpoch || c.needs() != kind || kind != lookingUp && c.fetchAt != q.at:
+	case errcode.Retriable(q.err) || q.err != nil && c.aheadOfLeader():
+		f.cfg.Logger.Info("consumer will retry a partition", "partition", c.key, "error", q.err)
 		f.retryLater(c)
-	case a.err != nil:
-		c.err, c.failedIn = partitionError(c.key, a.err), a.leaderEpoch
-		if e != lookingUp && !errors.Is(a.err, rillog.ErrClosed) {
-			c.err = partitionError(c.key, fmt.Errorf("read from offset %d: %w", a.at, a.err))
+	case q.err != nil:
+		c.err, c.failedIn = partitionError(c.key, q.err), q.leaderEpoch
+		if kind != lookingUp && !errors.Is(q.err, rillog.ErrClosed) {
+			c.err = partitionError(c.key, fmt.Errorf("read from offset %d: %w", q.at, q.err))
 		}
 		f.enqueue(chunk{cursor: c, err: c.err})
-	case e == lookingUp:
-		f.applyLookup(a)
-	case e == validating:
-		if a.err = c.validate(a.epoch, a.next); a.err != nil {
-			s.applyResult(a, e)
+	case kind == lookingUp:
+		f.applyLookup(q)
+	case kind == validating:
+		if q.err = c.validate(q.epoch, q.next); q.err != nil {
+			s.applyResult(q, kind)
 		}
 	default:
-		c.retries, c.verified = 0, true
-		if len(a.data) > 0 {
-			c.fetchAt, s.lastServed, s.emptyCount = a.next, c.key, 0
-			c.history.read(a.data)
-			f.enqueue(chunk{cursor: c, data: a.data, next: a.next, aborted: a.aborted})
+		c.retries, c.accepted = 0, true
+		if len(q.data) > 0 {
+			c.fetchAt, s.lastServed, s.emptyCount = q.next, c.key, 0
+			c.history.read(q.data)
+			f.enqueue(chunk{cursor: c, data: q.data, next: q.next, aborted: q.aborted})
 		}
 	}
 }

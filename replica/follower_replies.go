@@ -12,6 +12,8 @@ import (
 // maxPartitionReplyBytes bounds one partition's share of a reply to a follower.
 const maxPartitionReplyBytes = 4 << 20
 
+// takeReports attaches and detaches partitions as the follower asks, and gives each its
+// follower's position, which may advance its high watermark.
 func (m *Manager) takeReports(s *session, reports []fetchReport) {
 	now := time.Now()
 	for _, r := range reports {
@@ -39,7 +41,7 @@ func (m *Manager) takeReports(s *session, reports []fetchReport) {
 	}
 }
 
-// awaitReplies parks until there is something that the follower must act on.
+// awaitReplies waits until there is something that the follower must act on.
 func (m *Manager) awaitReplies(ctx context.Context, s *session, req *fetchRequest) (*pool.Buffer, error) {
 	defer func() {
 		s.loans.Release()
@@ -53,11 +55,11 @@ func (m *Manager) awaitReplies(ctx context.Context, s *session, req *fetchReques
 	for last := req.Sequence == 0 || len(s.replies) > 0; ; now = time.Now() {
 		allowance, refill := m.leaderThrottle.allowance(m.broker.View, now)
 		last = !s.reading(now) || last || !now.Before(deadline)
-		stale := last || now.Sub(s.watermarksSentAt) >= m.cfg.FetchWait
-		if stale {
+		sendWatermarks := last || now.Sub(s.watermarksSentAt) >= m.cfg.FetchWait
+		if sendWatermarks {
 			s.watermarksSentAt = now
 		}
-		m.collectReplies(ctx, s, partition.ReadLimits{Leader: allowance, Follower: req.Allowance, Allocator: &s.loans}, stale)
+		m.collectReplies(ctx, s, partition.ReadLimits{Leader: allowance, Follower: req.Allowance, Allocator: &s.loans}, sendWatermarks)
 		s.fetchTimes(time.Now(), m.slowRead())
 		if s.reading(time.Time{}); last || len(s.replies) > 0 {
 			return encodeReply(s.replies), nil
@@ -83,8 +85,8 @@ func (m *Manager) awaitReplies(ctx context.Context, s *session, req *fetchReques
 }
 
 // collectReplies adds the replies of the partitions that have changed. Those that do not fit go first next time.
-func (m *Manager) collectReplies(ctx context.Context, s *session, q partition.ReadLimits, stale bool) {
-	partitions := s.queue.Take(s.taken[:0], stale)
+func (m *Manager) collectReplies(ctx context.Context, s *session, limits partition.ReadLimits, sendWatermarks bool) {
+	partitions := s.queue.Take(s.taken[:0], sendWatermarks)
 	for _, f := range partitions {
 		delete(s.throttled, f)
 	}
@@ -101,8 +103,8 @@ func (m *Manager) collectReplies(ctx context.Context, s *session, q partition.Re
 			f.MarkReady()
 			continue
 		}
-		q.Bytes = min(room, maxPartitionReplyBytes)
-		reply, status := f.Leader.ReadForFollower(ctx, f, q)
+		limits.Bytes = min(room, maxPartitionReplyBytes)
+		reply, status := f.Leader.ReadForFollower(ctx, f, limits)
 		if status == partition.Throttled {
 			s.throttled[f] = true
 		}
@@ -111,12 +113,12 @@ func (m *Manager) collectReplies(ctx context.Context, s *session, q partition.Re
 		}
 		size := len(reply.Data)
 		s.replies, room = append(s.replies, reply), room-size
-		if reply.LeaderThrottled && q.Leader != partition.Unlimited {
-			q.Leader = max(0, q.Leader-size)
+		if reply.LeaderThrottled && limits.Leader != partition.Unlimited {
+			limits.Leader = max(0, limits.Leader-size)
 			m.leaderThrottle.spend(size)
 		}
-		if reply.FollowerThrottled && q.Follower != partition.Unlimited {
-			q.Follower = max(0, q.Follower-size)
+		if reply.FollowerThrottled && limits.Follower != partition.Unlimited {
+			limits.Follower = max(0, limits.Follower-size)
 		}
 		if reply.Action == partition.ActionRefuse {
 			s.detach(f.Slot, false)

@@ -34,14 +34,15 @@ type session struct {
 
 	mu       sync.Mutex
 	sequence int64 // of the next request
-	// A busy session has a request under way, which a woken or ended one does not park.
+	// busy is set while a request is under way. Once woken or ended is set, that request must not wait.
 	busy, woken, ended bool
 	times              partition.FetchTimes
 	// readingSince is zero unless a request is reading the disk.
 	readingSince time.Time
 }
 
-// Replicate takes a follower's request. What may wait is left to the returned function, which must be called once.
+// Replicate serves a follower's fetch, on the leader.
+// What may wait is left to the returned function, which must be called once.
 func (m *Manager) Replicate(body []byte) rillog.Reply {
 	req, err := decodeRequest(body)
 	var s *session
@@ -174,6 +175,7 @@ func (s *session) detach(slot int32, failed bool) {
 // slowRead is how long this broker's disk must keep a follower waiting for that not to count as its lag.
 func (m *Manager) slowRead() time.Duration { return m.cfg.MaxLag / 10 }
 
+// fetchTimes returns the session's times, after noting a delay if the read under way has become slow.
 func (s *session) fetchTimes(now time.Time, slow time.Duration) partition.FetchTimes {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -183,7 +185,8 @@ func (s *session) fetchTimes(now time.Time, slow time.Duration) partition.FetchT
 	return s.times
 }
 
-// reading marks the start of reads, or with the zero time their end. It reports whether the request may park.
+// reading notes when the request began to read the disk, or with the zero time that it has
+// finished. It reports whether the request may wait for more records.
 func (s *session) reading(since time.Time) (mayWait bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

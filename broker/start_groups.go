@@ -11,8 +11,9 @@ import (
 	"github.com/rillog/rillog/internal/clock"
 )
 
-// startCoordinators builds the parts that run on the internal topics.
-func (s *services) startCoordinators(ctx context.Context) error {
+// startGroupsAndTransactions starts Kafka's group and transaction coordinators, which run
+// on the internal topics. They are not Config.Coordinator, which stores the metadata.
+func (s *services) startGroupsAndTransactions(ctx context.Context) error {
 	replicas := statelog.OnReplicas(s.replicas, clock.Of(s.store.Clock()))
 	groups, err := group.New(ctx, s.cfg.Groups.config(), group.Host{
 		BrokerID: s.self.ID, Logger: s.cfg.Logger, View: s.view, Replicas: replicas, Controller: s.member,
@@ -31,6 +32,7 @@ func (s *services) startCoordinators(ctx context.Context) error {
 	}
 	s.onClose(transactions.Close)
 
+	// These routes replace those of attachReplicas, which refuse transactional writes.
 	data := s.data()
 	data.Transactions = transactions
 	s.route(data.Routes()...)

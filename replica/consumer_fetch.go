@@ -19,8 +19,9 @@ const maxFetchBytes = 16 << 20
 // Some clients cross one an offset at a time, and would spin without it.
 const gapWait = 100 * time.Millisecond
 
-// Fetch fills in each part's result. It returns once there are MinBytes, a
-// part has an error, or MaxWait has passed; appends wake it.
+// Fetch serves a consumer, where Replicate serves a follower. It fills in each part's result.
+// It returns once there are MinBytes, a part has an error, or MaxWait has passed.
+// A rise of a high watermark wakes it.
 func (m *Manager) Fetch(ctx context.Context, req FetchSet) error {
 	req.MaxBytes = min(req.MaxBytes, maxFetchBytes)
 	if m.fetchOnce(ctx, req) || req.MaxWait <= 0 {
@@ -107,7 +108,7 @@ type FetchSet struct {
 	MaxWait            time.Duration
 	// Stable is Kafka's isolation level read_committed.
 	Stable bool
-	// Loans, if set, holds the batches and nothing else.
+	// Allocator, if set, holds the batches and nothing else.
 	Allocator Allocator
 }
 

@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,26 +9,11 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/datadir"
-	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/coordinator/watch"
 	"github.com/rillog/rillog/log"
 )
-
-// existingData keeps a broker that has data from starting a new cluster. It is nil for one that has none.
-func existingData(id datadir.Identity) *controller.ExistingData {
-	if !id.HasData() {
-		return nil
-	}
-	closed := metadata.NewClusterID()
-	closed.ID = cmp.Or(id.ClusterID, closed.ID)
-	const remedy = "move the cluster's metadata here with 'rillog migrate', or give the coordinator that holds it; " +
-		"for a new cluster, empty this coordinator again and give the broker an empty directory"
-	closed.Closed = fmt.Sprintf("broker %d has data, but this coordinator was empty: %s", id.BrokerID, remedy)
-	refusal := fmt.Errorf("%w: %s, but the coordinator holds no cluster: %s", rillog.ErrInconsistentClusterID, id.DescribeData(), remedy)
-	return &controller.ExistingData{Refusal: refusal, Closed: closed}
-}
 
 // openEmbedded gives the broker the default coordinator, but never an empty one to a directory that has data.
 func openEmbedded(ctx context.Context, cfg *Config, store *log.Store, id datadir.Identity) (coordinator.Coordinator, error) {
