@@ -21,7 +21,7 @@ func Open(ctx context.Context, cfg Config) (*Broker, error) {
 		// A mistake in the listener's settings must leave no directory behind.
 		if err := b.configure(cfg); err != nil {
 			if cfg.Coordinator != nil {
-				b.parts = closers{cfg.Coordinator.Close}
+				b.running = closers{cfg.Coordinator.Close}
 			}
 			return err
 		}
@@ -29,7 +29,7 @@ func Open(ctx context.Context, cfg Config) (*Broker, error) {
 		if err != nil {
 			return err
 		}
-		b.parts = parts.closers()
+		b.running = parts.closers()
 		return b.join(ctx, cfg, parts)
 	})
 	if err != nil {
@@ -45,7 +45,7 @@ func Open(ctx context.Context, cfg Config) (*Broker, error) {
 // of cfg that belongs to one of them, such as Dir or Partitions, must be zero.
 func Join(ctx context.Context, parts Parts, cfg Config) (*Broker, error) {
 	b, err := build(ctx, cfg, func(b *Broker, cfg *Config) error {
-		b.parts = parts.closers()
+		b.running = parts.closers()
 		if err := b.configure(cfg); err != nil {
 			return err
 		}

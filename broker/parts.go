@@ -118,9 +118,9 @@ func (c *Config) replicaConfig() replica.Config {
 	}
 }
 
-// adopt fills in the fields that belong to the parts, so that the broker describes
+// takeFromParts fills in the fields that belong to the parts, so that the broker describes
 // what is in force. A value that was given here instead would have no effect, and is refused.
-func (c *Config) adopt(p Parts) error {
+func (c *Config) takeFromParts(p Parts) error {
 	if p.Controller == nil || p.Replicas == nil {
 		return fmt.Errorf("%w: a broker needs both a controller and replicas", rillog.ErrInvalidConfig)
 	}

@@ -58,7 +58,7 @@ func (e *Engine) Attach(host Host) error {
 	close(e.attached)
 	e.running.Go(e.keepJoined)
 	go func() {
-		e.drain()
+		e.runEventLoop()
 		e.running.Wait()
 		close(e.stopped)
 	}()
@@ -84,7 +84,7 @@ func (e *Engine) Ready(ctx context.Context) error {
 		select {
 		case <-changed:
 		case err := <-e.failures:
-			e.fail(err) // for the next caller
+			e.failReady(err) // for the next caller
 			return err
 		case <-ctx.Done():
 			return fmt.Errorf("wait for a controller: %w", ctx.Err())

@@ -72,7 +72,7 @@ func (f *fixture) encode(from batch.Producer, timestamp int64, keys ...string) b
 }
 
 func (f *fixture) append(b []byte) (Appended, error) {
-	return f.Append(f.t.Context(), AppendRequest{Batches: b, LeaderEpoch: AnyEpoch})
+	return f.Append(f.t.Context(), AppendRequest{Batch: b, LeaderEpoch: AnyEpoch})
 }
 
 // send commits two records, and returns the first one's offset.

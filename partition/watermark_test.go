@@ -11,7 +11,7 @@ func TestGettersDoNotMoveTheHighWatermark(t *testing.T) {
 		r.elect(r.a, r.b)
 		r.a.write("x")
 		r.b.fetch(r.a, 1<<20)
-		_, err := r.b.Position(t.Context())
+		_, err := r.b.SyncedPosition(t.Context())
 		require.NoError(t, err)
 		r.b.mu.Lock()
 		r.b.leaderWatermark = 1

@@ -76,7 +76,7 @@ var guards = []guard{
 	{
 		name: "clean-election", rule: "Only a member of the ISR or the ELR is elected.",
 		needs: "straggler", seeds: []int{16},
-		edits: []edit{{"controller/election.go", "keep(s.ELR, f.active)", "keep(s.Replicas, f.active)"}},
+		edits: []edit{{"controller/election.go", "keep(s.ELR, in.active)", "keep(s.Replicas, in.active)"}},
 	},
 	{
 		name: "emptied-disk", rule: "A broker that returns with a new disk leaves every ISR and ELR.",
