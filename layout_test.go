@@ -136,7 +136,7 @@ func TestPackagesImportOnlyFromTheRowsBelow(t *testing.T) {
 	require.Greater(t, seen, 100)
 }
 
-func TestABrokerAndItsClientsImportNeitherTLSNorSCRAM(t *testing.T) {
+func TestABrokerAndItsClientsImportNoOptionalLibrary(t *testing.T) {
 	imports := map[string][]string{}
 	eachImport(t, func(pkg, imported string) {
 		imports[path.Join(module, pkg)] = append(imports[path.Join(module, pkg)], imported)
@@ -150,8 +150,11 @@ func TestABrokerAndItsClientsImportNeitherTLSNorSCRAM(t *testing.T) {
 		}
 		return seen
 	}
-	for _, heavy := range []string{"crypto/tls", "crypto/x509", "github.com/xdg-go/scram"} {
-		require.True(t, reach("broker/security")[heavy], heavy)
+	for heavy, user := range map[string]string{
+		"crypto/tls": "broker/security", "crypto/x509": "broker/security", "github.com/xdg-go/scram": "broker/security",
+		"github.com/hashicorp/raft": "coordinator/raft", "github.com/go-zookeeper/zk": "coordinator/zookeeper",
+	} {
+		require.True(t, reach(user)[heavy], heavy)
 		for _, pkg := range []string{"broker", "producer", "consumer/queue", "consumer/stream"} {
 			assert.False(t, reach(pkg)[heavy], "%s comes with %s", heavy, pkg)
 		}
