@@ -36,6 +36,7 @@ import (
 	"github.com/rillog/rillog/log"
 	"github.com/rillog/rillog/partition"
 	"github.com/rillog/rillog/producer"
+	"github.com/rillog/rillog/replica"
 )
 
 var (
