@@ -13,7 +13,7 @@ type services struct {
 	routes [][]api.Route
 }
 
-// route adds routes. Of two for one kind of request, the later wins.
+// route adds routes.
 func (s *services) route(routes ...api.Route) { s.routes = append(s.routes, routes) }
 
 // onClose notes how to stop a service. They stop from last to first, after the listeners.

@@ -33,8 +33,7 @@ func (s *services) startGroupsAndTransactions(ctx context.Context) error {
 	s.onClose(transactions.Close)
 
 	// These routes replace those of attachReplicas, which refuse transactional writes.
-	data := s.data()
-	data.Transactions = transactions
+	data := api.Data{Replicas: s.replicas, Exists: s.view.Exists, Transactions: transactions}
 	s.route(data.Routes()...)
 	s.route(api.Groups{Coordinator: groups, Transactions: transactions}.Routes()...)
 	s.route(api.Transactions{Coordinator: transactions, Groups: groups, Data: data}.Routes()...)

@@ -3,19 +3,15 @@ package broker
 import (
 	"context"
 
-	"github.com/rillog/rillog/broker/internal/api"
 	"github.com/rillog/rillog/broker/internal/cluster"
 	"github.com/rillog/rillog/broker/internal/unread"
 	"github.com/rillog/rillog/replica"
 )
 
-// attachReplicas gives the replicas their broker, and serves their records.
+// attachReplicas gives the replicas their broker.
 func (s *services) attachReplicas(ctx context.Context) error {
 	losses := unread.NewReporter(ctx, unread.Host{BrokerID: s.self.ID, Logger: s.cfg.Logger, View: s.view, Dialer: s.dialer})
 	s.onClose(losses.Close)
 	s.onClose(s.replicas.Close) // before the reporter that it calls
-	s.route(s.data().Routes()...)
 	return s.replicas.Attach(replica.Broker{ID: s.self.ID, View: s.view, Dialer: s.dialer, Reports: cluster.Reports{Controller: s.member}, Removed: losses.Note})
 }
-
-func (s *services) data() api.Data { return api.Data{Replicas: s.replicas, Exists: s.view.Exists} }

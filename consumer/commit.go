@@ -150,7 +150,7 @@ func (c *Consumer) commitOnInterval(ctx context.Context) {
 // noteCommit passes on the failure of an automatic commit only if later ones would fail alike.
 func (c *Consumer) noteCommit(err error) {
 	switch {
-	case err == nil || c.life.Err() != nil:
+	case err == nil || c.lifetime.Err() != nil:
 	case errors.Is(err, errFlush): // every read fails with it already
 	case errcode.Retriable(err) || errors.Is(err, rillog.ErrRebalanced) || errors.Is(err, rillog.ErrOutcomeUnknown):
 		c.cfg.Logger.Warn("automatic commit failed", "error", err)
@@ -175,7 +175,7 @@ func (c *Consumer) commitAfterRevoke() error {
 	if c.cfg.Commit != CommitDone || c.cfg.OnRevoke == nil {
 		return nil
 	}
-	return c.commitOnLeaving(c.life)
+	return c.commitOnLeaving(c.lifetime)
 }
 
 // commitAhead returns the offset below which the current chunk's records are committed.

@@ -47,9 +47,9 @@ type Consumer struct {
 	// mu guards the start and the beginning of the close.
 	mu      sync.Mutex
 	closing atomic.Bool
-	// life is nil until the first call that needs a broker, and ends with the close.
-	life context.Context
-	end  context.CancelFunc
+	// lifetime is nil until the first call that needs a broker, and ends with the close.
+	lifetime context.Context
+	end      context.CancelFunc
 	// stopJoining ends the rebalances, and joining waits for that.
 	stopJoining context.CancelFunc
 	joining     sync.WaitGroup
@@ -126,27 +126,27 @@ func (c *Consumer) start(ctx context.Context) error {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.life != nil {
+	if c.lifetime != nil {
 		return nil
 	}
 	if c.closing.Load() {
 		return rillog.ErrClosed
 	}
-	c.life, c.end = context.WithCancel(context.WithoutCancel(ctx))
+	c.lifetime, c.end = context.WithCancel(context.WithoutCancel(ctx))
 	var joinCtx context.Context
-	joinCtx, c.stopJoining = context.WithCancel(c.life)
-	c.fetcher.Run(c.life)
+	joinCtx, c.stopJoining = context.WithCancel(c.lifetime)
+	c.fetcher.Run(c.lifetime)
 	if c.cfg.joins() {
 		c.joining.Go(func() { c.member.Run(joinCtx) })
-		c.background.Go(func() { c.member.Heartbeat(c.life) })
+		c.background.Go(func() { c.member.Heartbeat(c.lifetime) })
 	} else if len(c.cfg.Partitions) > 0 {
 		c.joining.Go(func() { c.assignChosen(joinCtx) })
 	}
 	if c.cfg.commitsOnInterval() {
-		c.background.Go(func() { c.commitOnInterval(c.life) })
+		c.background.Go(func() { c.commitOnInterval(c.lifetime) })
 	}
 	if c.cfg.Commit == CommitDone {
-		c.background.Go(func() { c.watchUnfinished(c.life) })
+		c.background.Go(func() { c.watchUnfinished(c.lifetime) })
 	}
 	return nil
 }
@@ -166,7 +166,7 @@ func (c *Consumer) Close(ctx context.Context) error {
 	c.mu.Lock()
 	if !c.closing.Swap(true) {
 		c.fetcher.Fail(rillog.ErrClosed)
-		if c.life == nil {
+		if c.lifetime == nil {
 			c.client.Close()
 			close(c.closed)
 		} else {
@@ -185,12 +185,12 @@ func (c *Consumer) shutDown(ctx context.Context) {
 	defer close(c.closed)
 	defer context.AfterFunc(ctx, c.end)()
 	// The commit comes while the member still runs, as it may need a join to end.
-	err := c.commitOnLeaving(c.life)
+	err := c.commitOnLeaving(c.lifetime)
 	c.stopJoining()
 	c.joining.Wait()
 	if c.cfg.joins() {
 		err = errors.Join(err, c.revokeAll())
-		c.member.Leave(c.life)
+		c.member.Leave(c.lifetime)
 	}
 	c.end()
 	c.client.Close()

@@ -21,7 +21,7 @@ func (r Record) Done() {
 // awaitDone lets other goroutines finish with partitions that are being revoked.
 func (c *Consumer) awaitDone(keys []TopicPartition) {
 	// The group waits MaxPollInterval for the member, which has yet to commit.
-	ctx, cancel := context.WithTimeout(c.life, min(c.cfg.DoneTimeout, c.cfg.MaxPollInterval/2))
+	ctx, cancel := context.WithTimeout(c.lifetime, min(c.cfg.DoneTimeout, c.cfg.MaxPollInterval/2))
 	defer cancel()
 	if left := c.fetcher.AwaitDone(ctx, keys); !c.closing.Load() {
 		c.warnOf(left, "consumer gives up a partition with a record that is not done; its next owner reads from there")

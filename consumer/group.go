@@ -22,7 +22,7 @@ func (c *Consumer) membership() member.Config {
 			if c.cfg.Commit == CommitDone {
 				c.awaitDone(keys)
 			}
-			c.noteCommit(c.commitOnLeaving(c.life))
+			c.noteCommit(c.commitOnLeaving(c.lifetime))
 			err := c.call("OnRevoke", c.cfg.OnRevoke, keys)
 			c.noteCommit(c.commitAfterRevoke())
 			return err
@@ -40,7 +40,7 @@ func (c *Consumer) call(name string, callback Callback, keys []TopicPartition) e
 	if callback == nil || len(keys) == 0 {
 		return nil
 	}
-	if err := callback(context.WithValue(c.life, callbackKey{}, c), slices.Clone(keys)); err != nil {
+	if err := callback(context.WithValue(c.lifetime, callbackKey{}, c), slices.Clone(keys)); err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	return nil

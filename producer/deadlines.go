@@ -30,7 +30,7 @@ func (p *Producer) runTimer() {
 	defer p.alarm.timer.Stop()
 	for {
 		select {
-		case <-p.life.Done():
+		case <-p.lifetime.Done():
 			return
 		case <-p.client.ConnDone():
 			p.mu.Lock()

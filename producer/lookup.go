@@ -43,10 +43,10 @@ func (p *Producer) lookUp(t *topic) *lookup {
 
 // fetchMetadata runs without the lock.
 func (p *Producer) fetchMetadata(name string, failedLookups int, missingSince time.Time) lookupResult {
-	if err := p.client.Sleep(p.life, min(client.Poll(failedLookups), p.client.Backoff(failedLookups))); err != nil {
+	if err := p.client.Sleep(p.lifetime, min(client.Poll(failedLookups), p.client.Backoff(failedLookups))); err != nil {
 		return lookupResult{err: err}
 	}
-	m, err := p.client.Refresh(p.life, []string{name}, true)
+	m, err := p.client.Refresh(p.lifetime, []string{name}, true)
 	if err != nil {
 		return lookupResult{err: err}
 	}
@@ -79,7 +79,7 @@ func (p *Producer) createsTopics(m *client.Metadata) bool {
 func (p *Producer) describeConfig(from client.Target, kind kmsg.ConfigResourceType, resource, name string) string {
 	req := kmsg.NewPtrDescribeConfigsRequest()
 	req.Resources = []kmsg.DescribeConfigsRequestResource{{ResourceType: kind, ResourceName: resource, ConfigNames: []string{name}}}
-	resp, err := client.Do[*kmsg.DescribeConfigsResponse](p.life, p.client, from, req, nil)
+	resp, err := client.Do[*kmsg.DescribeConfigsResponse](p.lifetime, p.client, from, req, nil)
 	if err != nil {
 		return ""
 	}

@@ -32,9 +32,9 @@ type Producer struct {
 	batches       batchPool
 	waiters       sync.Pool
 
-	// life ends when the producer stops, with the reason as its cause.
-	life context.Context
-	end  context.CancelCauseFunc
+	// lifetime ends when the producer stops, with the reason as its cause.
+	lifetime context.Context
+	end      context.CancelCauseFunc
 	// refusing is closed when the producer takes no more records.
 	refusing chan struct{}
 	// exited is closed when the last goroutine has ended.
@@ -93,7 +93,7 @@ func New(conn rillog.Conn, cfg Config) (*Producer, error) {
 		memory:     memory{limit: cfg.BufferMemory, turn: make(chan struct{}, 1)},
 		alarm:      alarm{timer: time.NewTimer(cfg.DeliveryTimeout)},
 	}
-	p.life, p.end = context.WithCancelCause(context.Background())
+	p.lifetime, p.end = context.WithCancelCause(context.Background())
 	p.callbacks.wake.L = &p.mu
 	if cfg.TransactionalID != "" {
 		p.txnManager = &txnManager{coordinator: client.Transaction(cfg.TransactionalID), stale: true}

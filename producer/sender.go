@@ -60,7 +60,7 @@ func (p *Producer) sender(node rillog.Node) *sender {
 	if s == nil {
 		s = &sender{p: p, node: node}
 		s.wake.L, s.requestDone.L = &p.mu, &p.mu
-		s.ctx, s.cancel = context.WithCancelCause(p.life)
+		s.ctx, s.cancel = context.WithCancelCause(p.lifetime)
 		p.senders[node] = s
 	}
 	return s
@@ -106,7 +106,7 @@ func (s *sender) sendReturned() {
 // abandon gives up on the requests in flight.
 func (s *sender) abandon(why error) {
 	s.cancel(why)
-	s.ctx, s.cancel = context.WithCancelCause(s.p.life)
+	s.ctx, s.cancel = context.WithCancelCause(s.p.lifetime)
 }
 
 func (s *sender) overdue(now time.Time) bool {

@@ -103,11 +103,11 @@ func (p *Producer) assignSequence(part *partition, b *pendingBatch) {
 // requestProducerID makes one attempt. Marking the partitions ready again starts the next, if one is needed.
 func (p *Producer) requestProducerID(failures int) {
 	var resp *kmsg.InitProducerIDResponse
-	err := p.client.Pause(p.life, failures)
+	err := p.client.Pause(p.lifetime, failures)
 	if err == nil {
 		req := kmsg.NewPtrInitProducerIDRequest()
 		req.TransactionTimeoutMillis = math.MaxInt32
-		resp, err = client.DoAny(p.life, p.client, req, func(resp *kmsg.InitProducerIDResponse) error {
+		resp, err = client.DoAny(p.lifetime, p.client, req, func(resp *kmsg.InitProducerIDResponse) error {
 			return errcode.Decode(resp.ErrorCode, nil)
 		})
 	}

@@ -53,7 +53,7 @@ func (p *Producer) AddOffsets(ctx context.Context, from Consumer) error {
 	if from != nil {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		defer context.AfterFunc(p.life, cancel)()
+		defer context.AfterFunc(p.lifetime, cancel)()
 		err = from.SendOffsetsToTransaction(ctx, func(ctx context.Context, req *kmsg.TxnOffsetCommitRequest) error { return p.sendOffsets(ctx, t, req) })
 	}
 	if err != nil {
@@ -169,7 +169,7 @@ func (p *Producer) addPartitions(self identity, parts []*partition) error {
 		topic := &req.Topics[len(req.Topics)-1]
 		topic.Partitions = append(topic.Partitions, part.index)
 	}
-	_, err := client.Do(p.life, p.client, p.txnManager.coordinator, req, func(resp *kmsg.AddPartitionsToTxnResponse) (first error) {
+	_, err := client.Do(p.lifetime, p.client, p.txnManager.coordinator, req, func(resp *kmsg.AddPartitionsToTxnResponse) (first error) {
 		for _, topic := range resp.Topics {
 			for _, part := range topic.Partitions {
 				if err := errcode.Decode(part.ErrorCode, nil); err != nil && (first == nil || errors.Is(first, rillog.ErrOperationNotAttempted)) {

@@ -41,19 +41,19 @@ type epochRequest struct {
 func (p *Producer) retryCoordinator(try func() error) error {
 	for failures := 1; ; failures++ {
 		err := try()
-		again := retriable(err) && p.life.Err() == nil
+		again := retriable(err) && p.lifetime.Err() == nil
 		p.mu.Lock()
 		if p.txnManager.lastErr = nil; again {
 			p.txnManager.lastErr = err
 		}
 		p.mu.Unlock()
 		if again {
-			if err = p.client.Sleep(p.life, client.Poll(failures)); err == nil {
+			if err = p.client.Sleep(p.lifetime, client.Poll(failures)); err == nil {
 				continue
 			}
 		}
-		if err != nil && p.life.Err() != nil {
-			return context.Cause(p.life)
+		if err != nil && p.lifetime.Err() != nil {
+			return context.Cause(p.lifetime)
 		}
 		return err
 	}
@@ -99,7 +99,7 @@ func (p *Producer) fence() error {
 func (p *Producer) supportsTransactionsV2() (bool, error) {
 	req := kmsg.NewPtrApiVersionsRequest()
 	req.ClientSoftwareName, req.ClientSoftwareVersion = "rillog", "1"
-	resp, err := client.Do(p.life, p.client, p.txnManager.coordinator, req, func(resp *kmsg.ApiVersionsResponse) error {
+	resp, err := client.Do(p.lifetime, p.client, p.txnManager.coordinator, req, func(resp *kmsg.ApiVersionsResponse) error {
 		return errcode.Decode(resp.ErrorCode, nil)
 	})
 	if err != nil {
@@ -120,7 +120,7 @@ func (p *Producer) initProducerID(was identity) (identity, error) {
 	if was.known {
 		req.ProducerID, req.ProducerEpoch = was.id, was.epoch
 	}
-	resp, err := client.Do(p.life, p.client, p.txnManager.coordinator, req, func(resp *kmsg.InitProducerIDResponse) error {
+	resp, err := client.Do(p.lifetime, p.client, p.txnManager.coordinator, req, func(resp *kmsg.InitProducerIDResponse) error {
 		return errcode.Decode(resp.ErrorCode, nil)
 	})
 	switch {
@@ -208,11 +208,11 @@ func (p *Producer) sendEndTxn(commit bool) (outcomeUnknown bool, err error) {
 	p.mu.Unlock()
 	var resp *kmsg.EndTxnResponse
 	err = p.retryCoordinator(func() error {
-		if _, err := p.client.Resolve(p.life, s.coordinator); err != nil {
+		if _, err := p.client.Resolve(p.lifetime, s.coordinator); err != nil {
 			return err
 		}
 		wire.UseTransactionsV2(req, v2)
-		resp, err = client.Do(p.life, p.client, s.coordinator, req, func(resp *kmsg.EndTxnResponse) error {
+		resp, err = client.Do(p.lifetime, p.client, s.coordinator, req, func(resp *kmsg.EndTxnResponse) error {
 			return errcode.Decode(resp.ErrorCode, nil)
 		})
 		// A coordinator that says it has moved may have logged the decision first.

@@ -31,10 +31,10 @@ var errAbandoned = fmt.Errorf("%w: the backup was given up, or not read for %v",
 
 // Server hands out one backup at a time, in pieces.
 type Server struct {
-	life  context.Context
-	end   context.CancelCauseFunc
-	write func(context.Context, io.Writer) error
-	work  sync.WaitGroup
+	lifetime context.Context
+	end      context.CancelCauseFunc
+	write    func(context.Context, io.Writer) error
+	work     sync.WaitGroup
 
 	mu      sync.Mutex
 	current *transfer
@@ -55,7 +55,7 @@ type transfer struct {
 // NewServer serves what write writes.
 func NewServer(ctx context.Context, write func(context.Context, io.Writer) error) *Server {
 	s := &Server{write: write}
-	s.life, s.end = context.WithCancelCause(context.WithoutCancel(ctx))
+	s.lifetime, s.end = context.WithCancelCause(context.WithoutCancel(ctx))
 	return s
 }
 
@@ -99,14 +99,14 @@ func (s *Server) Handle(ctx context.Context, body []byte) ([]byte, error) {
 func (s *Server) begin() ([]byte, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.life.Err() != nil {
+	if s.lifetime.Err() != nil {
 		return nil, rillog.ErrClosed
 	}
 	if s.current != nil && !chans.Closed(s.current.done) {
 		return nil, fmt.Errorf("%w: another backup is under way", rillog.ErrPolicyViolation)
 	}
 	t := &transfer{token: []byte(rand.Text()[:tokenSize]), pieces: make(chan []byte), done: make(chan struct{})}
-	t.ctx, t.cancel = context.WithCancelCause(s.life)
+	t.ctx, t.cancel = context.WithCancelCause(s.lifetime)
 	s.current = t
 	s.work.Go(func() {
 		defer close(t.done)

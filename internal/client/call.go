@@ -165,7 +165,7 @@ func (c *Client) Sleep(ctx context.Context, pause time.Duration) error {
 		select {
 		case <-timer.C:
 		case <-ctx.Done():
-		case <-c.life.Done():
+		case <-c.lifetime.Done():
 		case <-c.dialer.Done():
 		}
 	}

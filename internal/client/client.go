@@ -45,9 +45,9 @@ type Client struct {
 	root, lookups *Client
 	maxWait       time.Duration
 
-	// life ends at Close.
-	life context.Context
-	end  context.CancelFunc
+	// lifetime ends at Close.
+	lifetime context.Context
+	end      context.CancelFunc
 
 	mu        sync.Mutex
 	slots     map[rillog.Node]*slot
@@ -63,7 +63,7 @@ func New(dialer rillog.Dialer, opts Options) *Client {
 	opts.MetadataMaxAge = cmp.Or(opts.MetadataMaxAge, 5*time.Minute)
 	c := &Client{dialer: dialer, opts: opts, cache: newCache(dialer.Seeds()), slots: map[rillog.Node]*slot{}, dedicated: map[*Client]struct{}{}}
 	c.root = c
-	c.life, c.end = context.WithCancel(context.Background())
+	c.lifetime, c.end = context.WithCancel(context.Background())
 	c.lookups = c.Dedicated(0)
 	return c
 }
@@ -76,7 +76,7 @@ func New(dialer rillog.Dialer, opts Options) *Client {
 func (c *Client) Dedicated(maxWait time.Duration) *Client {
 	root := c.root
 	d := &Client{dialer: c.dialer, opts: c.opts, cache: c.cache, root: root, maxWait: maxWait, slots: map[rillog.Node]*slot{}}
-	d.life, d.end = context.WithCancel(root.life)
+	d.lifetime, d.end = context.WithCancel(root.lifetime)
 	root.mu.Lock()
 	defer root.mu.Unlock()
 	if root.dedicated != nil {
@@ -118,7 +118,7 @@ func (c *Client) ConnDone() <-chan struct{} { return c.dialer.Done() }
 // Err is an ErrClosed once the client or the Conn under it has closed, and else nil.
 func (c *Client) Err() error {
 	switch {
-	case chans.Closed(c.life.Done()):
+	case chans.Closed(c.lifetime.Done()):
 		return rillog.ErrClosed
 	case chans.Closed(c.dialer.Done()):
 		return fmt.Errorf("connection: %w", rillog.ErrClosed)
@@ -133,7 +133,7 @@ func (c *Client) acquire(ctx context.Context, turn chan<- struct{}) error {
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
-	case <-c.life.Done():
+	case <-c.lifetime.Done():
 		return rillog.ErrClosed
 	}
 }

@@ -36,13 +36,13 @@ func (c *Client) Link(ctx context.Context, node rillog.Node) (rillog.Link, error
 
 	attempt, cancel := context.WithTimeout(ctx, c.opts.RequestTimeout)
 	defer cancel()
-	defer context.AfterFunc(c.life, cancel)()
+	defer context.AfterFunc(c.lifetime, cancel)()
 	link, err := c.dialer.Dial(attempt, node, c.opts.ClientID)
 	if err != nil {
 		return nil, c.Classify(ctx, node, err)
 	}
 	c.mu.Lock()
-	open := c.life.Err() == nil
+	open := c.lifetime.Err() == nil
 	if open {
 		s.link = link
 	}

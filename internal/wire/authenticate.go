@@ -32,7 +32,7 @@ var errLoginTimeout = fmt.Errorf("it did not authenticate within %v", loginTimeo
 func (c *serverConn) authenticate(authn rillog.Authenticator) (err error) {
 	defer recoverPanic(&err)
 	defer time.AfterFunc(loginTimeout, func() { c.end(errLoginTimeout) }).Stop()
-	secured, who, err := authn.Handshake(c.life, c.conn)
+	secured, who, err := authn.Handshake(c.lifetime, c.conn)
 	if errors.Is(err, io.EOF) {
 		return fmt.Errorf("%w: %w", errHungUp, err) // a check that the port is open
 	} else if err != nil {
@@ -65,7 +65,7 @@ func (c *serverConn) logIn(authn rillog.Authenticator) (who *rillog.Identity, er
 		var refusal error
 		switch req := req.(type) {
 		case *kmsg.ApiVersionsRequest:
-			if resp, err = c.versionsFor(req)(c.life); err != nil {
+			if resp, err = c.versionsFor(req)(c.lifetime); err != nil {
 				return nil, err
 			}
 		case *kmsg.SASLHandshakeRequest:
@@ -108,7 +108,7 @@ func (c *serverConn) versionsFor(req *kmsg.ApiVersionsRequest) rillog.Reply {
 	if ours := c.server.versions[req.Key()]; req.Version > ours.MaxVersion {
 		return offerVersions(ours)
 	}
-	return c.server.handler.Handle(c.life, c.from, req)
+	return c.server.handler.Handle(c.lifetime, c.from, req)
 }
 
 // logInWithoutHeaders follows a handshake of version 0, after which messages have a size and no header.
@@ -126,7 +126,7 @@ func (c *serverConn) logInWithoutHeaders(id int32, handshake kmsg.Response, logi
 }
 
 func (c *serverConn) step(login rillog.SASLStep, received []byte) ([]byte, *rillog.Identity, error) {
-	toSend, who, err := login(c.life, received)
+	toSend, who, err := login(c.lifetime, received)
 	if err != nil {
 		c.delayAuthFailure()
 		return nil, nil, err
@@ -135,7 +135,7 @@ func (c *serverConn) step(login rillog.SASLStep, received []byte) ([]byte, *rill
 }
 
 func (c *serverConn) delayAuthFailure() {
-	chans.Sleep(c.life, authFailureDelay)
+	chans.Sleep(c.lifetime, authFailureDelay)
 }
 
 func (c *serverConn) readSmallFrame() ([]byte, error) {
@@ -176,7 +176,7 @@ func (c *serverConn) readPreLogin() (req kmsg.Request, id int32, err error) {
 	clientID, body, err := splitRequest(frame[fixedHeader:], req.IsFlexible())
 	if err == nil {
 		c.from.ClientID = string(clientID)
-		_, err = c.server.decoder.decode(c.life, req, body)
+		_, err = c.server.decoder.decode(c.lifetime, req, body)
 	}
 	return req, id, err
 }

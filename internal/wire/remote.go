@@ -39,9 +39,9 @@ type Remote struct {
 	credentials rillog.Credentials
 	Owner
 
-	life    context.Context
-	end     context.CancelFunc
-	drained chan struct{} // closed after life ends, when links is empty
+	lifetime context.Context
+	end      context.CancelFunc
+	drained  chan struct{} // closed after lifetime ends, when links is empty
 
 	mu    sync.Mutex
 	links map[*remoteLink]struct{} // each has a goroutine that reads
@@ -55,7 +55,7 @@ func NewRemote(ctx context.Context, dial rillog.DialFunc, seeds []string, timeou
 		drained: make(chan struct{}),
 		links:   map[*remoteLink]struct{}{},
 	}
-	d.life, d.end = context.WithCancel(context.WithoutCancel(ctx))
+	d.lifetime, d.end = context.WithCancel(context.WithoutCancel(ctx))
 	for _, addr := range seeds {
 		d.seeds = append(d.seeds, rillog.Node{ID: -1, Addr: addr})
 	}
@@ -66,12 +66,12 @@ func NewRemote(ctx context.Context, dial rillog.DialFunc, seeds []string, timeou
 func (d *Remote) Seeds() []rillog.Node { return slices.Clone(d.seeds) }
 
 // Done implements rillog.Dialer.
-func (d *Remote) Done() <-chan struct{} { return d.life.Done() }
+func (d *Remote) Done() <-chan struct{} { return d.lifetime.Done() }
 
 // Dial implements rillog.Dialer.
 func (d *Remote) Dial(ctx context.Context, node rillog.Node, clientID string) (rillog.Link, error) {
 	switch {
-	case d.life.Err() != nil:
+	case d.lifetime.Err() != nil:
 		return nil, errConnClosed
 	case node.Addr == "":
 		return nil, fmt.Errorf("%w: broker %d has no listener", rillog.ErrBrokerNotAvailable, node.ID)
@@ -80,12 +80,12 @@ func (d *Remote) Dial(ctx context.Context, node rillog.Node, clientID string) (r
 	}
 	setup, cancel := context.WithTimeout(ctx, d.timeout)
 	defer cancel()
-	defer context.AfterFunc(d.life, cancel)()
+	defer context.AfterFunc(d.lifetime, cancel)()
 	l, err := d.connect(setup, node.Addr, clientID)
 	switch {
 	case err == nil:
 		return l, nil
-	case d.life.Err() != nil:
+	case d.lifetime.Err() != nil:
 		return nil, errConnClosed
 	case ctx.Err() != nil:
 		return nil, fmt.Errorf("connect to %s: %w", node.Addr, ctx.Err())
@@ -144,7 +144,7 @@ func askVersions(ctx context.Context, l *remoteLink) (advertised, error) {
 func (d *Remote) addLink(l *remoteLink) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.life.Err() != nil {
+	if d.lifetime.Err() != nil {
 		return false
 	}
 	d.links[l] = struct{}{}
@@ -155,7 +155,7 @@ func (d *Remote) removeLink(l *remoteLink) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	delete(d.links, l)
-	if d.life.Err() != nil && len(d.links) == 0 {
+	if d.lifetime.Err() != nil && len(d.links) == 0 {
 		close(d.drained)
 	}
 }
@@ -164,7 +164,7 @@ func (d *Remote) removeLink(l *remoteLink) {
 func (d *Remote) Close(ctx context.Context) error {
 	var links []*remoteLink
 	d.mu.Lock()
-	if d.life.Err() == nil {
+	if d.lifetime.Err() == nil {
 		d.end()
 		for l := range d.links {
 			links = append(links, l)

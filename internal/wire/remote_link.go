@@ -35,9 +35,9 @@ type remoteLink struct {
 	format   *kmsg.RequestFormatter
 	versions advertised
 
-	life    context.Context // its cause is why the link ended
-	end     context.CancelCauseFunc
-	awaited chan *call // in the order sent
+	lifetime context.Context // its cause is why the link ended
+	end      context.CancelCauseFunc
+	awaited  chan *call // in the order sent
 
 	// writeLock is a semaphore, held while a request is written, and guards the fields below.
 	writeLock chan struct{}
@@ -62,7 +62,7 @@ func newRemoteLink(owner *Remote, conn net.Conn, addr, clientID string) *remoteL
 		awaited:   make(chan *call, maxAwaited),
 		writeLock: make(chan struct{}, 1),
 	}
-	l.life, l.end = context.WithCancelCause(context.Background())
+	l.lifetime, l.end = context.WithCancelCause(context.Background())
 	return l
 }
 
@@ -80,7 +80,7 @@ func (l *remoteLink) send(ctx context.Context, req kmsg.Request) (rillog.Reply, 
 	select {
 	case l.writeLock <- struct{}{}:
 		defer func() { <-l.writeLock }()
-	case <-l.life.Done():
+	case <-l.lifetime.Done():
 		return nil, l.interrupted(ctx)
 	case <-ctx.Done():
 		return nil, l.interrupted(ctx)
@@ -91,7 +91,7 @@ func (l *remoteLink) send(ctx context.Context, req kmsg.Request) (rillog.Reply, 
 		c, resp := &call{id: l.lastID, body: make(chan []byte, 1), pooled: KindOf(req.Key()).Is(pooledResponse)}, req.ResponseKind()
 		select {
 		case l.awaited <- c:
-		case <-l.life.Done():
+		case <-l.lifetime.Done():
 			return nil, l.interrupted(ctx)
 		case <-ctx.Done():
 			return nil, l.interrupted(ctx)
@@ -137,7 +137,7 @@ func (l *remoteLink) await(ctx context.Context, c *call, resp kmsg.Response) (km
 	var body []byte
 	select {
 	case body = <-c.body:
-	case <-l.life.Done():
+	case <-l.lifetime.Done():
 	case <-ctx.Done():
 	}
 	if body == nil {
@@ -202,13 +202,13 @@ func (l *remoteLink) broken(err error) error {
 
 // interrupted gives the reason to stop waiting, if any: a closed dialer, else ctx, else a broken link.
 func (l *remoteLink) interrupted(ctx context.Context) error {
-	if l.owner.life.Err() != nil {
+	if l.owner.lifetime.Err() != nil {
 		return errConnClosed
 	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	return context.Cause(l.life)
+	return context.Cause(l.lifetime)
 }
 
 func (l *remoteLink) fail(err error) {

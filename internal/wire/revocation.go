@@ -23,19 +23,19 @@ func (c *serverConn) revoked() error {
 // The writer closes it as soon as they are answered.
 func (c *serverConn) awaitAlters() {
 	if c.altering.Load() > 0 {
-		chans.Sleep(c.life, alterGrace)
+		chans.Sleep(c.lifetime, alterGrace)
 	}
 }
 
 // endWhenRevoked ends even a connection that is idle, or waits in a fetch.
 func (c *serverConn) endWhenRevoked() {
-	for c.life.Err() == nil {
+	for c.lifetime.Err() == nil {
 		again, err := c.check()
 		if err != nil {
 			c.awaitAlters()
 			c.end(err)
 			return
 		}
-		_ = chans.Await(c.life, again) // the loop checks c.life
+		_ = chans.Await(c.lifetime, again) // the loop checks c.lifetime
 	}
 }

@@ -95,9 +95,9 @@ type Server struct {
 	slots   chan struct{} // one for each connection
 	spares  chan struct{} // one for each connection past the limit
 
-	life context.Context
-	end  context.CancelCauseFunc
-	done chan struct{} // closed when the listener and every connection are finished
+	lifetime context.Context
+	end      context.CancelCauseFunc
+	done     chan struct{} // closed when the listener and every connection are finished
 }
 
 // Serve starts accepting connections. If it succeeds, the server owns the listener.
@@ -126,7 +126,7 @@ func Serve(ctx context.Context, listener net.Listener, handler Handler, limits L
 		s.spares = make(chan struct{}, spareConnections)
 	}
 	s.controlBudget = newBudget(controlMemory)
-	s.life, s.end = context.WithCancelCause(context.WithoutCancel(ctx))
+	s.lifetime, s.end = context.WithCancelCause(context.WithoutCancel(ctx))
 	go s.run()
 	return s, nil
 }
@@ -177,14 +177,14 @@ func (s *Server) accept() net.Conn {
 		if err == nil {
 			return conn
 		}
-		if s.life.Err() != nil {
+		if s.lifetime.Err() != nil {
 			return nil
 		}
 		s.logger.Error("cannot accept connections", "error", err)
 		if errors.Is(err, net.ErrClosed) {
 			return nil
 		}
-		if !retry.Sleep(s.life, try) {
+		if !retry.Sleep(s.lifetime, try) {
 			return nil
 		}
 	}

@@ -43,8 +43,8 @@ type serverConn struct {
 	check    rillog.LoginCheck
 	altering atomic.Int32
 
-	life context.Context // its cause is why the connection ended
-	end  context.CancelCauseFunc
+	lifetime context.Context // its cause is why the connection ended
+	end      context.CancelCauseFunc
 	// pending holds two less than the depth: the reader and the writer hold one each.
 	pending chan pendingRequest
 	queries chan struct{} // one for each unanswered query
@@ -82,7 +82,7 @@ func (s *Server) serve(conn net.Conn, spare bool) {
 		from:    Caller{Host: hostOf(conn.RemoteAddr())},
 	}
 	c.from.Loans = &c.loans
-	c.life, c.end = context.WithCancelCause(s.life)
+	c.lifetime, c.end = context.WithCancelCause(s.lifetime)
 	c.account = &account{budget: s.budget, evict: c.end}
 	c.control = &account{budget: s.controlBudget, evict: c.end}
 	if spare {
@@ -97,7 +97,7 @@ func (s *Server) serve(conn net.Conn, spare bool) {
 	defer c.idle.Stop()
 
 	closed, written := make(chan struct{}), make(chan struct{})
-	context.AfterFunc(c.life, func() {
+	context.AfterFunc(c.lifetime, func() {
 		defer close(closed)
 		_ = conn.Close() // nothing more could be done for this client
 	})
@@ -118,7 +118,7 @@ func (s *Server) serve(conn net.Conn, spare bool) {
 	c.readRequests()
 	<-written
 	<-closed
-	c.logEnd(context.Cause(c.life))
+	c.logEnd(context.Cause(c.lifetime))
 }
 
 // hostOf is never empty: an empty host means a caller in this process, which may do anything.
@@ -142,7 +142,7 @@ func (c *serverConn) logEnd(cause error) {
 	case errors.Is(cause, errPanic):
 		level = slog.LevelError
 	}
-	c.server.logger.Log(c.life, level, "closed a connection", "client", c.conn.RemoteAddr(), "client_id", c.from.ClientID, "reason", cause)
+	c.server.logger.Log(c.lifetime, level, "closed a connection", "client", c.conn.RemoteAddr(), "client_id", c.from.ClientID, "reason", cause)
 }
 
 // recoverPanic confines a bug that a request provokes to that request's connection.
@@ -179,10 +179,10 @@ func (c *serverConn) respond(h pendingRequest) (err error) {
 	if h.kind.Is(readsLog) {
 		// No more is read from disk while unread responses overdraw the budget.
 		// This fails only when the connection ends, which the Reply sees too.
-		_ = c.account.reserve(c.life, 0)
+		_ = c.account.reserve(c.lifetime, 0)
 	}
-	resp, err := h.reply(c.life)
-	if err != nil || resp == nil || c.life.Err() != nil {
+	resp, err := h.reply(c.lifetime)
+	if err != nil || resp == nil || c.lifetime.Err() != nil {
 		return err
 	}
 	defer c.encoder.reset()

@@ -16,7 +16,7 @@ import (
 
 func (c *serverConn) readRequests() {
 	defer close(c.pending)
-	for c.life.Err() == nil {
+	for c.lifetime.Err() == nil {
 		h := pendingRequest{kind: &unknownKind}
 		if err := c.readRequest(&h); err != nil {
 			c.release(h, false)
@@ -76,7 +76,7 @@ func (c *serverConn) readRequest(h *pendingRequest) (err error) {
 	if h.alters = h.kind.Is(altersUsers); h.alters {
 		c.altering.Add(1)
 	}
-	h.reply = s.handler.Handle(c.life, c.from, req)
+	h.reply = s.handler.Handle(c.lifetime, c.from, req)
 	h.frame.Release() // the batches are in the log
 	h.frame = nil
 	return nil
@@ -106,7 +106,7 @@ func (c *serverConn) readBody(h *pendingRequest, req kmsg.Request, size int64) e
 	if reuse {
 		frameCost = pool.Capacity(size)
 	}
-	if err := c.accountFor(h.kind).reserve(c.life, frameCost+decodedCost); err != nil {
+	if err := c.accountFor(h.kind).reserve(c.lifetime, frameCost+decodedCost); err != nil {
 		return err
 	}
 	h.held = frameCost + decodedCost
@@ -127,7 +127,7 @@ func (c *serverConn) readBody(h *pendingRequest, req kmsg.Request, size int64) e
 	if c.from.ClientID != string(clientID) {
 		c.from.ClientID = string(clientID)
 	}
-	cost, err := c.server.decoder.decode(c.life, req, body)
+	cost, err := c.server.decoder.decode(c.lifetime, req, body)
 	if err != nil {
 		return err
 	}

@@ -52,7 +52,7 @@ type Coordinator struct {
 
 	// An AddPartitionsToTxn may wait for markers, so the two must not share a connection.
 	markers, additions *client.Client
-	life               context.Context
+	lifetime           context.Context
 	stop               context.CancelFunc
 	// deliveries is added to only by machines.
 	deliveries sync.WaitGroup
@@ -70,7 +70,7 @@ func New(ctx context.Context, cfg Config, host Host) (*Coordinator, error) {
 		freeIDs: make(chan idRange, 1), markers: client.New(host.Dialer, options), additions: client.New(host.Dialer, options),
 	}
 	c.freeIDs <- idRange{}
-	c.life, c.stop = context.WithCancel(context.WithoutCancel(ctx))
+	c.lifetime, c.stop = context.WithCancel(context.WithoutCancel(ctx))
 	c.runtime = statelog.New(ctx, statelog.Config[*machine]{
 		Topic: kafka.TransactionTopic, Logger: host.Logger, Clock: host.Clock,
 		New: func(partition, leaderEpoch int32) *machine {
@@ -88,8 +88,8 @@ func New(ctx context.Context, cfg Config, host Host) (*Coordinator, error) {
 
 // sendMarkers makes one attempt to write markers, and reports to the machine that asked, if that still runs.
 func (c *Coordinator) sendMarkers(from *machine, partition int32, d delivery) {
-	left, cause := c.deliver(c.life, d)
-	statelog.Call(c.life, c.runtime, partition, func(m *machine, reply func(struct{}, error)) {
+	left, cause := c.deliver(c.lifetime, d)
+	statelog.Call(c.lifetime, c.runtime, partition, func(m *machine, reply func(struct{}, error)) {
 		if reply(struct{}{}, nil); m == from {
 			m.delivered(d.transactionalID, left, cause)
 		}

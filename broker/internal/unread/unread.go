@@ -25,8 +25,8 @@ import (
 )
 
 const (
-	// patience is how long a check goes on asking coordinators that fail.
-	patience = 2 * time.Minute
+	// timeout is how long a check goes on asking coordinators that fail.
+	timeout = 2 * time.Minute
 	// requestTimeout keeps a silent coordinator from using all of that.
 	requestTimeout = 10 * time.Second
 	// maxWarnings bounds the lines of one check. The rest are counted.
@@ -47,10 +47,10 @@ type removals map[rillog.TopicPartition]partition.Removal
 
 // Reporter is safe for concurrent use. It has a goroutine only while there is something to check.
 type Reporter struct {
-	host Host
-	life context.Context
-	end  context.CancelFunc
-	work sync.WaitGroup
+	host     Host
+	lifetime context.Context
+	end      context.CancelFunc
+	work     sync.WaitGroup
 
 	mu      sync.Mutex
 	waiting removals
@@ -60,7 +60,7 @@ type Reporter struct {
 // NewReporter starts nothing.
 func NewReporter(ctx context.Context, host Host) *Reporter {
 	r := &Reporter{host: host, waiting: removals{}}
-	r.life, r.end = context.WithCancel(context.WithoutCancel(ctx))
+	r.lifetime, r.end = context.WithCancel(context.WithoutCancel(ctx))
 	return r
 }
 
@@ -68,7 +68,7 @@ func NewReporter(ctx context.Context, host Host) *Reporter {
 func (r *Reporter) Note(removal partition.Removal) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.life.Err() != nil || r.host.View.Image().Topic(kafka.OffsetsTopic) == nil {
+	if r.lifetime.Err() != nil || r.host.View.Image().Topic(kafka.OffsetsTopic) == nil {
 		return // there has never been a group, or nobody can be asked any more
 	}
 	if earlier, ok := r.waiting[removal.TopicPartition]; ok {
@@ -106,11 +106,11 @@ func (r *Reporter) Close(context.Context) error {
 
 func (r *Reporter) report(due removals) {
 	links := client.New(r.host.Dialer, client.Options{
-		ClientID: fmt.Sprintf("broker-%d-retention", r.host.BrokerID), RequestTimeout: requestTimeout, RetryTimeout: patience,
+		ClientID: fmt.Sprintf("broker-%d-retention", r.host.BrokerID), RequestTimeout: requestTimeout, RetryTimeout: timeout,
 	})
 	defer links.Close()
 	c := &check{Host: r.host, links: links, due: due, judged: map[string]bool{}}
-	if err := links.Retry(r.life, func() error { return c.askAll(r.life) }); err != nil {
+	if err := links.Retry(r.lifetime, func() error { return c.askAll(r.lifetime) }); err != nil {
 		r.host.Logger.Warn("cannot tell whether every group had read what retention removed", "partitions", len(due), "error", err)
 	}
 	if c.found > maxWarnings {

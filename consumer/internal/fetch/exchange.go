@@ -25,9 +25,9 @@ const (
 // exchange sends fetches to one broker. It reuses its request, context and
 // timer, since a few thousand large records share the allocations of a fetch.
 type exchange struct {
-	life   context.Context
-	client *client.Client
-	broker client.Target
+	lifetime context.Context
+	client   *client.Client
+	broker   client.Target
 
 	// ctx lasts until a fetch is abandoned, or timeout fires.
 	ctx     context.Context
@@ -43,16 +43,16 @@ type exchange struct {
 	byKey map[rillog.TopicPartition]*partitionQuery
 }
 
-func newExchange(life context.Context, c *client.Client, broker client.Target) exchange {
+func newExchange(lifetime context.Context, c *client.Client, broker client.Target) exchange {
 	req := kmsg.NewPtrFetchRequest()
 	req.ReplicaID, req.SessionEpoch = -1, -1
-	return exchange{life: life, client: c, broker: broker, req: req, names: map[rillog.TopicID]string{}, byKey: map[rillog.TopicPartition]*partitionQuery{}}
+	return exchange{lifetime: lifetime, client: c, broker: broker, req: req, names: map[rillog.TopicID]string{}, byKey: map[rillog.TopicPartition]*partitionQuery{}}
 }
 
 // prepare returns what abandons the next fetch, which then fails with context.Canceled.
 func (e *exchange) prepare() context.CancelFunc {
 	if e.ctx == nil || e.ctx.Err() != nil {
-		e.ctx, e.abort = context.WithCancel(e.life)
+		e.ctx, e.abort = context.WithCancel(e.lifetime)
 		e.timeout = time.AfterFunc(replyTimeout, e.abort)
 		e.timeout.Stop()
 	}

@@ -71,9 +71,9 @@ type Fetcher struct {
 	background    sync.WaitGroup
 
 	// mu guards all below, and cond announces any change to it.
-	mu   sync.Mutex
-	cond sync.Cond
-	life context.Context // nil before Run
+	mu       sync.Mutex
+	cond     sync.Cond
+	lifetime context.Context // nil before Run
 
 	view View
 	// initial has the partition counts of the first view, less deleted topics.
@@ -122,7 +122,7 @@ func New(c *client.Client, cfg Config) *Fetcher {
 func (f *Fetcher) Run(ctx context.Context) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.life = ctx
+	f.lifetime = ctx
 	context.AfterFunc(ctx, f.wake)
 	f.background.Go(func() { f.refreshLoop(ctx) })
 }

@@ -82,8 +82,8 @@ func (c *cursor) query(at int64) partitionQuery {
 func compareQueries(q, b partitionQuery) int { return kafka.ComparePartitions(q.key, b.key) }
 
 func (f *Fetcher) sourceFor(broker int32) *source {
-	if f.sources[broker] == nil && f.life.Err() == nil {
-		s := &source{f: f, exchange: newExchange(f.life, f.client.Dedicated(f.cfg.MaxWait), client.Broker(broker))}
+	if f.sources[broker] == nil && f.lifetime.Err() == nil {
+		s := &source{f: f, exchange: newExchange(f.lifetime, f.client.Dedicated(f.cfg.MaxWait), client.Broker(broker))}
 		f.sources[broker] = s
 		f.background.Go(s.run)
 	}
@@ -119,7 +119,7 @@ func (s *source) run() {
 	f := s.f
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for f.life.Err() == nil {
+	for f.lifetime.Err() == nil {
 		switch {
 		case s.plan(lookingUp):
 			s.perform(lookingUp, func() error { return f.lookUp(s.ctx, s.client, s.broker, s.queries) })
