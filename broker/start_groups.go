@@ -32,7 +32,6 @@ func (s *services) startGroupsAndTransactions(ctx context.Context) error {
 	}
 	s.onClose(transactions.Close)
 
-	// These routes replace those of attachReplicas, which refuse transactional writes.
 	data := api.Data{Replicas: s.replicas, Exists: s.view.Exists, Transactions: transactions}
 	s.route(data.Routes()...)
 	s.route(api.Groups{Coordinator: groups, Transactions: transactions}.Routes()...)
