@@ -83,7 +83,16 @@ func TestASlowReaderHearsThatItsTermEnded(t *testing.T) {
 func TestALeaderWithTooFewReplicasStillHearsThatItLeads(t *testing.T) {
 	withCluster(t, map[string]string{"min.insync.replicas": "2"}, func(t *testing.T, c *cluster) {
 		terms := record(c, c.on(c.b).Leadership(t.Context()))
-		c.append("x")
+		// Nobody can commit a record that never reaches c. Without the cuts, b may lead and commit it between the two kills.
+		c.Settle()
+		c.Cut(c.a, c.c)
+		c.Cut(c.b, c.c)
+		leader := c.on(c.a)
+		go func() {
+			_, err := leader.Append(t.Context(), entries("x")...)
+			assert.ErrorIs(t, err, rillog.ErrOutcomeUnknown)
+		}()
+		c.Await("b to have the record", func() bool { return c.on(c.b).Offsets().End == 1 })
 		c.Kill(c.a, c.c)
 		require.True(t, terms.await(2)[1].Leading)
 		require.Less(t, c.on(c.b).Offsets().HighWatermark, c.on(c.b).Offsets().End)
