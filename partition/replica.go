@@ -74,6 +74,7 @@ func Open(ctx context.Context, h *Host, role Role) (*Replica, error) {
 	p.applyRole(role)
 	p.mu.Unlock()
 	p.log.SetHooks(log.Hooks{Synced: p.advanceAndNotify, Summarize: p.summarize, SummarizeBelow: p.summarizeBefore})
+	p.advanceAndNotify() // a sync that ended just now has called the hook of the log's previous replica
 	return p, nil
 }
 
