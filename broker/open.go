@@ -40,12 +40,16 @@ func Open(ctx context.Context, cfg Config) (*Broker, error) {
 
 // Join makes a broker of parts that the application has started, and returns when [Open] would.
 // The broker closes the parts with their store and coordinator, also when Join fails.
+// A part that another broker has is refused, and stays open.
 //
 // The parts have their own settings. Unless they come from [OpenParts], a field
 // of cfg that belongs to one of them, such as Dir or Partitions, must be zero.
 func Join(ctx context.Context, parts Parts, cfg Config) (*Broker, error) {
 	b, err := build(ctx, cfg, func(b *Broker, cfg *Config) error {
-		b.parts = parts.closers()
+		unused, err := parts.unused()
+		if b.parts = unused.closers(); err != nil {
+			return err
+		}
 		if err := b.configure(cfg); err != nil {
 			return err
 		}

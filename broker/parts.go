@@ -87,6 +87,17 @@ func openParts(ctx context.Context, cfg Config) (p Parts, err error) {
 // Close stops parts that were never given to Join, and closes their store and coordinator.
 func (p Parts) Close(ctx context.Context) error { return p.closers().close(ctx) }
 
+// unused returns the parts that no broker has taken over, and an error if there are others.
+func (p Parts) unused() (_ Parts, err error) {
+	if p.Controller != nil && p.Controller.Attached() {
+		p.Controller, err = nil, fmt.Errorf("%w: the controller belongs to another broker", rillog.ErrInvalidConfig)
+	}
+	if p.Replicas != nil && p.Replicas.Attached() {
+		p.Replicas, err = nil, errors.Join(err, fmt.Errorf("%w: the replicas belong to another broker", rillog.ErrInvalidConfig))
+	}
+	return p, err
+}
+
 func (p Parts) closers() (all closers) {
 	if p.Replicas != nil {
 		all = append(all, p.Replicas.Store().Close)

@@ -65,6 +65,9 @@ func (e *Engine) Attach(host Host) error {
 	return nil
 }
 
+// Attached reports whether the engine has been given to a broker.
+func (e *Engine) Attached() bool { return chans.Closed(e.attached) }
+
 func stoppedTimer() *time.Timer {
 	t := time.NewTimer(time.Hour)
 	t.Stop()

@@ -129,6 +129,9 @@ func (m *Manager) Attach(b Broker) error {
 	return nil
 }
 
+// Attached reports whether the replicas have been given to a broker.
+func (m *Manager) Attached() bool { return m.attached.Load() }
+
 // Store is the one given to Start.
 func (m *Manager) Store() *log.Store { return m.store }
 
