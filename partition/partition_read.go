@@ -96,6 +96,9 @@ func (t *tail) readNew(ctx context.Context, s snapshot) error {
 		return nil
 	case t.epoch >= 0 && (beyondEnd || view.Start < t.next && t.next <= view.HighWatermark && r.log.EpochAt(t.next-1) != t.epoch):
 		_, end := r.log.EpochEnd(t.epoch)
+		if r.truncatedSince(view) || r.Offsets().Start != view.Start {
+			return t.readNew(ctx, s) // the log was cut since the view, so its epochs proved nothing
+		}
 		return &rillog.TruncationError{Topic: r.name.Topic, Partition: r.name.Partition, Offset: min(end, t.next)}
 	case beyondEnd || t.next < view.Start:
 		return fmt.Errorf("%w: %v has the offsets from %d up to %d, not %d", rillog.ErrOffsetOutOfRange, r.name, view.Start, view.End, t.next)
@@ -106,7 +109,6 @@ func (t *tail) readNew(ctx context.Context, s snapshot) error {
 	case errors.Is(err, errDamagedCopy):
 		t.damaged, t.damagedIn = r, partitionEpoch
 	case errors.Is(err, errTruncated), r.stableView().closed:
-	case errors.Is(err, rillog.ErrOffsetOutOfRange) && t.next >= r.Offsets().Start: // a truncation is under way
 	default:
 		return err
 	}
@@ -114,6 +116,12 @@ func (t *tail) readNew(ctx context.Context, s snapshot) error {
 }
 
 var errTruncated = fmt.Errorf("%w: the replica was truncated during the read", rillog.ErrOffsetNotAvailable)
+
+// truncatedSince reports whether the log has lost records that the view shows as committed.
+// The order matters: a truncation shortens the log, is then counted, and only then can the log grow again.
+func (p *Replica) truncatedSince(view stableView) bool {
+	return p.log.Offsets().End < view.HighWatermark || p.rewinds.Load() != view.rewinds
+}
 
 func (p *Replica) errReplacing() error {
 	return fmt.Errorf("%v: %w: its replica here is being replaced", p.name, rillog.ErrNotLeader)
@@ -126,7 +134,7 @@ func (p *Replica) readEntries(ctx context.Context, view stableView, c *cursor) e
 			return context.Cause(ctx)
 		}
 		batches, aborted, err := p.readStable(ctx, view, c.next)
-		if p.rewinds.Load() != view.rewinds {
+		if p.truncatedSince(view) {
 			return fmt.Errorf("%v: %w", p.name, errTruncated) // what was read may not be committed
 		}
 		if err != nil || len(batches) == 0 {
