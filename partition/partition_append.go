@@ -20,7 +20,7 @@ func (p *Partition) Append(ctx context.Context, entries ...log.Entry) (int64, er
 }
 
 // AppendInEpoch is Append for a task that was started for one term of [Partition.Leadership].
-// Once that term is over it writes nothing, even if this broker leads again: it fails
+// Once that epoch is over it writes nothing, even if this broker leads in a later one: it fails
 // with [rillog.ErrFencedLeaderEpoch], or [rillog.ErrNotLeader] before the next epoch is known here.
 func (p *Partition) AppendInEpoch(ctx context.Context, leaderEpoch int32, entries ...log.Entry) (int64, error) {
 	if leaderEpoch < 0 {
