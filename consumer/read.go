@@ -77,8 +77,7 @@ func (c *Consumer) read(ctx context.Context, bounded bool, yield func(Record, er
 		}
 		key := r.Partition()
 		for raw := r.Peek(); raw != nil && raw.Offset < limit && ctx.Err() == nil; raw = r.Peek() {
-			r.Take()
-			if c.prepareRecord(&rec, r, key, raw) && !yield(rec, nil) {
+			if c.take(&rec, r, key, raw) && !yield(rec, nil) {
 				return nil
 			}
 			r.Finish()
@@ -129,8 +128,7 @@ func (c *Consumer) gather(records []Record, r *fetch.Reader, limit int64) []Reco
 		if records == nil {
 			records = make([]Record, 0, min(limit-raw.Offset, int64(c.cfg.MaxPollRecords), mostAtOnce))
 		}
-		r.Take()
-		if c.prepareRecord(&rec, r, key, raw) {
+		if c.take(&rec, r, key, raw) {
 			records = append(records, rec)
 		}
 	}
@@ -157,12 +155,8 @@ func (c *Consumer) next(ctx context.Context, r *fetch.Reader) (limit int64, err 
 	}
 }
 
-// prepareRecord fills rec from a record that was just taken, runs the interceptors and,
-// with CommitDone, starts to track it. It reports whether rec is to be handed over.
-func (c *Consumer) prepareRecord(rec *Record, r *fetch.Reader, key TopicPartition, raw *batch.Record) bool {
-	if c.cfg.Commit == CommitBefore && c.closing.Load() {
-		return false // Close may have seen the position before this record, and given it back
-	}
+// take fills in rec, moves the position past it, and reports whether it is to be handed over.
+func (c *Consumer) take(rec *Record, r *fetch.Reader, key TopicPartition, raw *batch.Record) bool {
 	rec.Topic, rec.Key, rec.Value, rec.Headers = key.Topic, raw.Key, raw.Value, nil
 	rec.Position = rillog.Position{Partition: key.Partition, Offset: raw.Offset}
 	if raw.HeaderCount > 0 {
@@ -171,6 +165,11 @@ func (c *Consumer) prepareRecord(rec *Record, r *fetch.Reader, key TopicPartitio
 	rec.Timestamp, rec.LogAppendTime = time.Time{}, raw.LogAppendTime
 	if raw.Timestamp >= 0 {
 		rec.Timestamp = time.UnixMilli(raw.Timestamp)
+	}
+	// Take's atomic store comes after those above and so flushes them, which makes the copy of rec that follows cheap.
+	r.Take()
+	if c.cfg.Commit == CommitBefore && c.closing.Load() {
+		return false // Close may have seen the position before this record, and given it back
 	}
 	if len(c.cfg.Interceptors) > 0 && !c.intercept(rec) {
 		return false
