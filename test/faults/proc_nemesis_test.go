@@ -4,13 +4,18 @@ package faults
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
 	"syscall"
 	"time"
 
+	"github.com/stretchr/testify/assert"
+
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/remote"
+	"github.com/rillog/rillog/internal/shutdown"
 )
 
 // processFault is a way to hurt some processes. It returns how long to leave them so.
@@ -170,6 +175,9 @@ func (r *processRun) closeClientConns() {
 	r.clientConnsMu.Unlock()
 	r.log.printf("-- Close %d clients' connections", len(clientConns))
 	for _, conn := range clientConns {
-		r.closeConns(conn)
+		// A client that dies delivers nothing more, and waits for nothing.
+		if err := conn.Close(shutdown.Expired(r.t.Context())); !errors.Is(err, rillog.ErrUndelivered) && !errors.Is(err, context.DeadlineExceeded) {
+			assert.NoError(r.t, err)
+		}
 	}
 }
