@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/consumer/internal/assign"
 	"github.com/rillog/rillog/consumer/internal/fetch"
+	"github.com/rillog/rillog/internal/assign"
 	"github.com/rillog/rillog/internal/backoff"
 	"github.com/rillog/rillog/internal/client"
 	"github.com/rillog/rillog/internal/errcode"

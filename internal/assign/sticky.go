@@ -11,11 +11,8 @@ import (
 // noOwner stands for the owner of a partition that two members claim in the same generation.
 const noOwner = -1
 
-// sticky leaves partitions where they are as far as balance allows. One that
-// must move is given to no one: its holder gives it up and joins again, and the
-// next round hands it out.
-func sticky(members []Member, counts map[string]int) [][]rillog.TopicPartition {
-	owners := ownersOf(members)
+// sticky leaves partitions where they are as far as balance allows.
+func sticky(members []Member, counts map[string]int, owners map[rillog.TopicPartition]int) [][]rillog.TopicPartition {
 	topics := subscribersByTopic(members, counts)
 	// Topics with the fewest subscribers are assigned first.
 	slices.SortStableFunc(topics, func(a, b subscribers) int { return cmp.Compare(len(a.members), len(b.members)) })
@@ -50,7 +47,12 @@ func sticky(members []Member, counts map[string]int) [][]rillog.TopicPartition {
 		slices.SortFunc(ranked, byLoad)
 		moved = moveOne(members, assignments, ranked)
 	}
+	return assignments
+}
 
+// withoutMoving gives a partition that must move to no one: its holder gives it up
+// and joins again, and the next round hands it out.
+func withoutMoving(assignments [][]rillog.TopicPartition, owners map[rillog.TopicPartition]int) [][]rillog.TopicPartition {
 	for i := range assignments {
 		assignments[i] = slices.DeleteFunc(assignments[i], func(tp rillog.TopicPartition) bool {
 			holder, held := owners[tp]

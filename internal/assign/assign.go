@@ -16,6 +16,8 @@ const (
 	Range             = "range"
 	RoundRobin        = "roundrobin"
 	CooperativeSticky = "cooperative-sticky"
+	// Uniform is CooperativeSticky for a broker, which itself sees to it that a partition is given up before it is handed out.
+	Uniform = "uniform"
 )
 
 // Member is what one member asks for.
@@ -47,7 +49,10 @@ func Assign(strategy string, members []Member, counts map[string]int) (Plan, boo
 	case RoundRobin:
 		assignments = roundRobin(members, counts)
 	case CooperativeSticky:
-		assignments = sticky(members, counts)
+		owners := ownersOf(members)
+		assignments = withoutMoving(sticky(members, counts, owners), owners)
+	case Uniform:
+		assignments = sticky(members, counts, ownersOf(members))
 	default:
 		return nil, false
 	}
