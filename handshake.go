@@ -28,6 +28,8 @@ type Identity struct {
 	Principal, Canonical string
 	// Peer says that the client may act as a broker.
 	Peer bool
+	// ByToken says that the client logged in with a delegation token of the principal's.
+	ByToken bool
 	// Check is nil if the login holds for as long as the connection.
 	Check LoginCheck
 }

@@ -41,7 +41,7 @@ func (c Codec) String() string {
 // concurrent use and starts no goroutine.
 type Coder struct {
 	writers  [Zstd + 1][maxEffort + 1]sync.Pool
-	readers  [Zstd + 1]sync.Pool
+	readers  [LZ4 + 1]sync.Pool
 	zstdInto sync.Pool
 	// reserve, if set, counts the memory of all that goes through unpack.
 	reserve ReserveMemory
@@ -139,7 +139,9 @@ func (c *Coder) decompress(codec Codec, src []byte, limit int) (out []byte, err 
 	switch codec {
 	case Snappy:
 		out, err = unsnappy(nil, src, limit)
-	case Gzip, LZ4, Zstd:
+	case Zstd:
+		out, err = c.unzstd(src, limit)
+	case Gzip, LZ4:
 		out, err = c.inflate(codec, src, limit)
 	default:
 		err = errUnknownCodec
@@ -173,24 +175,15 @@ func (r lz4Reader) Reset(src io.Reader) error {
 	return nil
 }
 
-func newDecompressor(codec Codec) (decompressor, error) {
-	switch codec {
-	case Gzip:
-		return new(gzip.Reader), nil
-	case LZ4:
-		return lz4Reader{lz4.NewReader(nil)}, nil
-	default:
-		return zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(MaxSize), zstd.WithDecoderLowmem(true))
-	}
-}
-
+// readerOf is for Gzip and LZ4.
 func (c *Coder) readerOf(codec Codec, src io.Reader) (decompressor, error) {
 	r, ok := c.readers[codec].Get().(decompressor)
-	if !ok {
-		var err error
-		if r, err = newDecompressor(codec); err != nil {
-			return nil, err
-		}
+	switch {
+	case ok:
+	case codec == Gzip:
+		r = new(gzip.Reader)
+	default:
+		r = lz4Reader{lz4.NewReader(nil)}
 	}
 	return r, r.Reset(src)
 }

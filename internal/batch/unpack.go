@@ -20,6 +20,8 @@ const (
 	firstGuess = 16
 	// lz4Blocks is what a reader takes for the largest blocks of LZ4, whatever they hold.
 	lz4Blocks = 8 << 20
+	// maxZstdWindow is what level 22 declares, and the most that libzstd reads by default. It takes no memory here.
+	maxZstdWindow = 128 << 20
 )
 
 // Unpack shows use the batch's records, which are valid only until it returns. What they
@@ -35,15 +37,20 @@ func (c *Coder) unpack(ctx context.Context, b Batch, copies int64, use func(Curs
 	if b.Codec() == None || b.Count() == 0 {
 		return use(Cursor{batch: b, rest: src, left: b.Count()})
 	}
-	size := firstGuess * int64(len(src))
-	if h := new(zstd.Header); b.Codec() == Zstd && h.Decode(src) == nil && h.HasFCS {
-		size = int64(min(h.FrameContentSize, MaxSize))
-	}
-	for size = min(pool.Capacity(size), MaxSize); ; size = min(4*size, MaxSize) {
+	for size := firstBuffer(b.Codec(), src); ; size = min(4*size, MaxSize) {
 		if fits, err := c.unpackWithin(ctx, b, size, copies, use); fits {
 			return err
 		}
 	}
+}
+
+// firstBuffer is the size of the first buffer that src is tried in.
+func firstBuffer(codec Codec, src []byte) int64 {
+	size := firstGuess * int64(len(src))
+	if h := new(zstd.Header); codec == Zstd && h.Decode(src) == nil && h.HasFCS {
+		size = int64(min(h.FrameContentSize, MaxSize))
+	}
+	return min(pool.Capacity(size), MaxSize)
 }
 
 // unpackWithin reports false only if a larger size may do.
@@ -85,11 +92,25 @@ func (c *Coder) decompressInto(codec Codec, dst, src []byte) ([]byte, error) {
 	}
 }
 
+// unzstd returns memory that the caller keeps.
+func (c *Coder) unzstd(src []byte, limit int) ([]byte, error) {
+	for size := firstBuffer(Zstd, src); ; size *= 4 {
+		buf := pool.Get(min(size, int64(limit)))
+		out, err := c.unzstdInto(buf.Bytes, src)
+		if err == nil {
+			out = bytes.Clone(out)
+		}
+		if buf.Release(); !errors.Is(err, errOverLimit) || size >= int64(limit) {
+			return out, err
+		}
+	}
+}
+
 // unzstdInto needs no window beside dst. A stream would allocate whatever the frame asks for.
 func (c *Coder) unzstdInto(dst, src []byte) (out []byte, err error) {
 	d, ok := c.zstdInto.Get().(*zstd.Decoder)
 	if !ok {
-		d, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(MaxSize),
+		d, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow),
 			zstd.WithDecoderLowmem(true), zstd.WithDecodeAllCapLimit(true))
 		if err != nil {
 			return nil, err

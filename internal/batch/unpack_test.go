@@ -3,7 +3,9 @@ package batch
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
+	"runtime"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -53,6 +55,31 @@ func TestEveryCodecMayFillItsBufferButNoMore(t *testing.T) {
 	}
 }
 
+func TestTheWindowOfZstdLevel22IsReadAndTakesNoMemory(t *testing.T) {
+	whole := build(t, None, sample...)
+	records := whole[HeaderSize:]
+	withWindow := func(log byte) Batch {
+		// As Java writes it: a frame of unstated size, here with one raw block.
+		frame := []byte{0x28, 0xb5, 0x2f, 0xfd, 0, (log - 10) << 3}
+		frame = binary.LittleEndian.AppendUint32(frame, uint32(len(records))<<3|1)
+		return withBody(whole, Zstd, append(frame[:len(frame)-1], records...))
+	}
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	got, err := decode(withWindow(27), MaxSize)
+	require.NoError(t, err)
+	require.Equal(t, sample, got)
+	_, err = new(Coder).Inspect(t.Context(), withWindow(27))
+	require.NoError(t, err)
+	runtime.ReadMemStats(&after)
+	require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(4<<20))
+
+	_, err = decode(withWindow(27), len(records)-1)
+	require.ErrorIs(t, err, rillog.ErrRecordTooLarge)
+	_, err = decode(withWindow(28), MaxSize)
+	require.ErrorIs(t, err, rillog.ErrCorrupt)
+}
+
 func TestZstdOfUnstatedSizeIsUnpackedInGrowingBuffers(t *testing.T) {
 	sizes, coder := []int{3 << 20}, new(Coder)
 	for size := 1<<20 - 50; size < 1<<20; size++ { // the records end on either side of a buffer's end
@@ -70,5 +97,8 @@ func TestZstdOfUnstatedSizeIsUnpackedInGrowingBuffers(t *testing.T) {
 			require.True(t, bytes.Equal(whole[HeaderSize:], records.rest), size)
 			return nil
 		}))
+		kept, err := withBody(whole, Zstd, stream.Bytes()).Records(coder, MaxSize)
+		require.NoError(t, err)
+		require.True(t, bytes.Equal(whole[HeaderSize:], kept.rest), size)
 	}
 }

@@ -4,23 +4,38 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/wire"
 )
+
+// longThrottle is a pause long enough to look like a stall.
+const longThrottle = 5 * time.Second
 
 // slot holds the link to one broker.
 type slot struct {
 	dialing chan struct{}
 	link    rillog.Link // guarded by Client.mu; nil until dialed and once dropped
 	users   int         // guarded by Client.mu; counted only with OneLink
+	// throttledUntil is that of the last link dropped, since a new connection is no way around a quota. Guarded by Client.mu.
+	throttledUntil time.Time
 }
 
-// Link returns the link to a broker, and dials if there is none. It is for
-// callers that pipeline requests. They must Drop a link that fails.
+// Link returns the link to a broker, and dials if there is none. It first waits out any
+// pause that the broker has asked for. It is for callers that pipeline requests, and call
+// it for each. They must Drop a link that fails.
 func (c *Client) Link(ctx context.Context, node rillog.Node) (rillog.Link, error) {
-	s, link := c.slot(node)
+	s, link, until := c.slot(node)
+	for !until.IsZero() && time.Now().Before(until) {
+		if err := c.awaitThrottle(ctx, node, time.Until(until)); err != nil {
+			return nil, err
+		}
+		s, link, until = c.slot(node)
+	}
 	if link != nil {
 		return link, nil
 	}
@@ -28,7 +43,7 @@ func (c *Client) Link(ctx context.Context, node rillog.Node) (rillog.Link, error
 		return nil, err
 	}
 	defer func() { <-s.dialing }()
-	if _, link = c.slot(node); link != nil {
+	if _, link, _ = c.slot(node); link != nil {
 		return link, nil
 	}
 	if err := c.Err(); err != nil {
@@ -55,7 +70,7 @@ func (c *Client) Link(ctx context.Context, node rillog.Node) (rillog.Link, error
 	return link, nil
 }
 
-func (c *Client) slot(node rillog.Node) (*slot, rillog.Link) {
+func (c *Client) slot(node rillog.Node) (_ *slot, _ rillog.Link, throttledUntil time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s := c.slots[node]
@@ -63,7 +78,26 @@ func (c *Client) slot(node rillog.Node) (*slot, rillog.Link) {
 		s = &slot{dialing: make(chan struct{}, 1)}
 		c.slots[node] = s
 	}
-	return s, s.link
+	if throttledUntil = wire.ThrottledUntil(s.link); throttledUntil.IsZero() {
+		throttledUntil = s.throttledUntil
+	}
+	return s, s.link, throttledUntil
+}
+
+// ThrottledUntil is the end of the latest pause that a broker has asked for, or zero.
+// The broker reads no request before then, so that time should count against none.
+func (c *Client) ThrottledUntil(node rillog.Node) time.Time {
+	_, _, until := c.slot(node)
+	return until
+}
+
+func (c *Client) awaitThrottle(ctx context.Context, node rillog.Node, pause time.Duration) error {
+	level := slog.LevelDebug
+	if pause >= longThrottle {
+		level = slog.LevelWarn
+	}
+	c.dialer.Logger().Log(ctx, level, "a broker throttles this client; send less, or raise its quota", "broker", node.ID, "client_id", c.opts.ClientID, "pause", pause)
+	return c.Sleep(ctx, pause)
 }
 
 // Drop closes a link that has failed, so that the next call dials afresh.
@@ -72,6 +106,9 @@ func (c *Client) Drop(node rillog.Node, link rillog.Link) {
 	s := c.slots[node]
 	current := s != nil && s.link == link
 	if current {
+		if until := wire.ThrottledUntil(link); !until.IsZero() {
+			s.throttledUntil = until
+		}
 		s.link = nil
 	}
 	c.mu.Unlock()
@@ -110,7 +147,7 @@ func describe(node rillog.Node) string {
 
 // use counts a caller of the link to a broker until release, which closes the other links that have none.
 func (c *Client) use(node rillog.Node) (release func()) {
-	s, _ := c.slot(node)
+	s, _, _ := c.slot(node)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s.users++

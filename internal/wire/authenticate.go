@@ -47,7 +47,7 @@ func (c *serverConn) authenticate(authn rillog.Authenticator) (err error) {
 		}
 	}
 	c.peer, c.check = who.Peer, who.Check
-	c.from.Principal, c.from.Canonical, c.from.Peer = who.Principal, who.Canonical, who.Peer
+	c.from.Principal, c.from.Canonical, c.from.Peer, c.from.ByToken = who.Principal, who.Canonical, who.Peer, who.ByToken
 	if c.spareTimer != nil && !c.peer {
 		return errTooMany
 	}

@@ -30,6 +30,10 @@ type Caller struct {
 	// Loans is memory for a Reply to use, which is taken back once its response
 	// is written. It is nil in this process, where the caller keeps the response.
 	Loans *pool.Loans
+	// Throttle holds up the connection's next request. It is nil in this process.
+	Throttle *Throttle
+	// ByToken says that the principal logged in with a delegation token.
+	ByToken bool
 }
 
 // Handler is the broker's end of a Link.

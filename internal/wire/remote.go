@@ -116,10 +116,14 @@ func (d *Remote) connect(ctx context.Context, addr, clientID string) (*remoteLin
 	go func() {
 		defer d.removeLink(l)
 		l.fail(l.broken(l.readResponses()))
+		l.writeLock <- struct{}{} // waits for logInAgain
 	}()
 	l.versions, err = askVersions(ctx, l)
 	if err == nil && d.credentials.Mechanism != "" {
-		err = logIn(ctx, l, d.credentials)
+		if err = l.lock(ctx); err == nil {
+			err = l.logIn(ctx)
+			l.unlock()
+		}
 	}
 	if err != nil {
 		l.fail(err)

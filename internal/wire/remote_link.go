@@ -38,11 +38,14 @@ type remoteLink struct {
 	lifetime context.Context // its cause is why the link ended
 	end      context.CancelCauseFunc
 	awaited  chan *call // in the order sent
+	throttle Throttle
 
 	// writeLock is a semaphore, held while a request is written, and guards the fields below.
 	writeLock chan struct{}
 	lastID    int32
 	buf       []byte
+	// logInAt is when the SASL session must be renewed, or zero if it never ends.
+	logInAt, loggedInAt time.Time
 }
 
 type call struct {
@@ -74,17 +77,37 @@ func (l *remoteLink) Send(ctx context.Context, req kmsg.Request) (rillog.Reply, 
 }
 
 func (l *remoteLink) send(ctx context.Context, req kmsg.Request) (rillog.Reply, error) {
-	if err := l.interrupted(ctx); err != nil {
+	if err := l.lock(ctx); err != nil {
 		return nil, err
 	}
+	if !l.logInAt.IsZero() && !time.Now().Before(l.logInAt) {
+		go l.logInAgain() // which unlocks
+		if err := l.lock(ctx); err != nil {
+			return nil, err
+		}
+	}
+	defer l.unlock()
+	return l.sendLocked(ctx, req)
+}
+
+// lock takes writeLock, unless the link or ctx has ended.
+func (l *remoteLink) lock(ctx context.Context) error {
 	select {
 	case l.writeLock <- struct{}{}:
-		defer func() { <-l.writeLock }()
+		err := l.interrupted(ctx)
+		if err != nil {
+			l.unlock()
+		}
+		return err
 	case <-l.lifetime.Done():
-		return nil, l.interrupted(ctx)
 	case <-ctx.Done():
-		return nil, l.interrupted(ctx)
 	}
+	return l.interrupted(ctx)
+}
+
+func (l *remoteLink) unlock() { <-l.writeLock }
+
+func (l *remoteLink) sendLocked(ctx context.Context, req kmsg.Request) (rillog.Reply, error) {
 	l.lastID++
 	reply := noResponse
 	if produce, ok := req.(*kmsg.ProduceRequest); !ok || produce.Acks != 0 {
@@ -153,6 +176,7 @@ func (l *remoteLink) await(ctx context.Context, c *call, resp kmsg.Response) (km
 	if own, ok := resp.(*PrivateReply); ok {
 		own.Memory = c.memory
 	}
+	l.noteThrottle(resp)
 	return resp, nil
 }
 

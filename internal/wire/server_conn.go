@@ -46,6 +46,7 @@ type serverConn struct {
 	// check is nil unless the login can be revoked. Altering counts the unanswered requests that change users.
 	check    rillog.LoginCheck
 	altering atomic.Int32
+	throttle Throttle
 
 	lifetime context.Context // its cause is why the connection ended
 	end      context.CancelCauseFunc
@@ -57,6 +58,8 @@ type serverConn struct {
 	reader *bufio.Reader
 	head   [4 + fixedHeader]byte
 	from   Caller
+	// warned says that a request that is not served has been logged.
+	warned bool
 
 	// Only the writing goroutine uses these.
 	encoder encoder
@@ -88,7 +91,7 @@ func (s *Server) serve(conn net.Conn, spare bool) {
 		reader:  bufio.NewReaderSize(conn, readBufferSize),
 		from:    Caller{Host: hostOf(conn.RemoteAddr())},
 	}
-	c.from.Loans = &c.loans
+	c.from.Loans, c.from.Throttle = &c.loans, &c.throttle
 	c.lifetime, c.end = context.WithCancelCause(s.lifetime)
 	c.account = &account{budget: s.budget, evict: c.end}
 	c.control = &account{budget: s.controlBudget, evict: c.end}

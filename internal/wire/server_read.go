@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"context"
 	"encoding/binary"
 	"fmt"
 	"io"
@@ -9,8 +8,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/pool"
 )
 
@@ -51,17 +48,19 @@ func (c *serverConn) readRequest(h *pendingRequest) (err error) {
 
 	req := newRequest(key)
 	lowest, highest, served := s.versions.Versions(key)
-	if served && key == kmsg.ApiVersions.Int16() && version > highest {
-		h.reply = offerVersions(s.versions[key])
+	if req == nil || !served || version < lowest || version > highest {
+		if h.reply, err = c.refuseUnserved(key, version); err != nil {
+			return err
+		}
 		if _, err := c.reader.Discard(int(size)); err != nil {
 			return fmt.Errorf("%w: %w", errHungUp, err)
 		}
 		return nil
 	}
-	if req == nil || !served || version < lowest || version > highest {
-		return fmt.Errorf("%w: %s (key %d) version %d", rillog.ErrUnsupportedVersion, kmsg.NameForKey(key), key, version)
-	}
 	req.SetVersion(version)
+	if err := c.awaitThrottle(); err != nil {
+		return err
+	}
 	if err := c.readBody(h, req, size); err != nil {
 		return err
 	}
@@ -141,15 +140,4 @@ func (c *serverConn) read(p []byte) error {
 		return fmt.Errorf("%w: %w", errHungUp, err)
 	}
 	return nil
-}
-
-// offerVersions answers an ApiVersions that is too new to read, in the one
-// form that every client knows: version 0.
-func offerVersions(ours kmsg.ApiVersionsResponseApiKey) rillog.Reply {
-	return func(context.Context) (kmsg.Response, error) {
-		resp := kmsg.NewPtrApiVersionsResponse()
-		resp.ErrorCode = errcode.Of(rillog.ErrUnsupportedVersion)
-		resp.ApiKeys = append(resp.ApiKeys, ours)
-		return resp, nil
-	}
 }

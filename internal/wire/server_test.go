@@ -29,7 +29,7 @@ func TestPipelinedRequestsShareAWaitAndAreAnsweredInOrder(t *testing.T) {
 		synced := make(chan struct{})
 		var seen []byte
 		r := newRig(t, newScript(func(_ context.Context, from Caller, req kmsg.Request) rillog.Reply {
-			assert.Equal(t, Caller{ClientID: "raw", Host: "pipe", Loans: from.Loans}, from)
+			assert.Equal(t, Caller{ClientID: "raw", Host: "pipe", Loans: from.Loans, Throttle: from.Throttle}, from)
 			topic := &req.(*kmsg.ProduceRequest).Topics[0]
 			name := strings.Clone(topic.Topic)
 			seen = append(seen, topic.Partitions[0].Records[0])
@@ -119,21 +119,22 @@ func TestBadFramesEndTheirOwnConnectionAtOnce(t *testing.T) {
 		taggedTopics.Topics = append(taggedTopics.Topics, topic)
 	}
 	for name, frame := range map[string][]byte{
-		"HTTP":                       []byte("GET "),
-		"negative size":              {0xff, 0xff, 0xff, 0xff},
-		"no room for a header":       {0, 0, 0, 7},
-		"over the size limit":        {0x06, 0x40, 0, 1},
-		"large but not a produce":    {0, 0x10, 0, 1, 0, 3, 0, 1, 0, 0, 0, 1},
-		"unknown key":                {0, 0, 0, 99, 0x7f, 0, 0, 0, 0, 0, 0, 1},
-		"negative key":               {0, 0, 0, 99, 0xff, 0, 0, 0, 0, 0, 0, 1},
-		"key that is not advertised": frameOf(kmsg.NewPtrStopReplicaRequest(), 1, 1),
-		"version too new":            frameOf(kmsg.NewPtrHeartbeatRequest(), 5, 1),
-		"negative version":           frameOf(kmsg.NewPtrApiVersionsRequest(), -1, 1),
-		"header cut short":           withSize(heartbeat()[:15]),
-		"body cut short":             withSize(heartbeat()[:20]),
-		"produce cut short":          withSize(frameOf(produce(-1, make([]byte, 100)), 7, 1)[:80]),
-		"produce that balloons":      frameOf(emptyPartitions, 9, 1),
-		"metadata that balloons":     frameOf(taggedTopics, 9, 1),
+		"HTTP":                         []byte("GET "),
+		"negative size":                {0xff, 0xff, 0xff, 0xff},
+		"no room for a header":         {0, 0, 0, 7},
+		"over the size limit":          {0x06, 0x40, 0, 1},
+		"large but not a produce":      {0, 0x10, 0, 1, 0, 3, 0, 1, 0, 0, 0, 1},
+		"unknown key":                  {0, 0, 0, 99, 0x7f, 0, 0, 0, 0, 0, 0, 1},
+		"negative key":                 {0, 0, 0, 99, 0xff, 0, 0, 0, 0, 0, 0, 1},
+		"unserved, with no error code": frameOf(kmsg.NewPtrAlterReplicaLogDirsRequest(), 1, 1),
+		"unserved, with the code in a later version": frameOf(kmsg.NewPtrDescribeLogDirsRequest(), 2, 1),
+		"version too new":        frameOf(kmsg.NewPtrHeartbeatRequest(), 5, 1),
+		"negative version":       frameOf(kmsg.NewPtrApiVersionsRequest(), -1, 1),
+		"header cut short":       withSize(heartbeat()[:15]),
+		"body cut short":         withSize(heartbeat()[:20]),
+		"produce cut short":      withSize(frameOf(produce(-1, make([]byte, 100)), 7, 1)[:80]),
+		"produce that balloons":  frameOf(emptyPartitions, 9, 1),
+		"metadata that balloons": frameOf(taggedTopics, 9, 1),
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
