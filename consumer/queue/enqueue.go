@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer/queue/protocol"
@@ -20,20 +21,23 @@ type Item[T any] struct {
 	Options []Option
 }
 
-func (q *Queue[T]) prepare(args T, options []Option) (submission, error) {
-	s, _ := q.specs.Get().(*spec)
-	if s == nil {
-		s = new(spec)
-	}
-	defer func() {
-		*s = spec{}
-		q.specs.Put(s)
-	}()
+// prepare appends the job to buf. It builds it in s, which it leaves zero.
+func (q *Queue[T]) prepare(s *spec, buf []byte, args T, options []Option) (submission, error) {
+	defer func() { *s = spec{} }()
 	if err := build(s, q.kind, args, options); err != nil {
 		return submission{}, err
 	}
-	return submission{job: s.Encode(), name: s.Name}, nil
+	return submission{job: s.Append(slices.Grow(buf, s.Size())), name: s.Name}, nil
 }
+
+// scratch is the memory of one Enqueue.
+type scratch struct {
+	spec spec
+	job  []byte
+}
+
+// maxScratch is the largest job whose memory is used again.
+const maxScratch = 64 << 10
 
 // Enqueue adds a job, and returns its id once it is durable. After an error
 // that matches [rillog.ErrOutcomeUnknown] the job may run; after any other it will not.
@@ -41,7 +45,11 @@ func (q *Queue[T]) Enqueue(ctx context.Context, args T, options ...Option) (stri
 	if q.middleware != nil {
 		return q.enqueueWrapped(ctx, args, options)
 	}
-	sub, err := q.prepare(args, options)
+	s, _ := q.scratch.Get().(*scratch)
+	if s == nil {
+		s = new(scratch)
+	}
+	sub, err := q.prepare(&s.spec, s.job[:0], args, options)
 	if err == nil {
 		var done []submission
 		if done, err = q.sender.submit(ctx, sub); err == nil {
@@ -50,6 +58,10 @@ func (q *Queue[T]) Enqueue(ctx context.Context, args T, options ...Option) (stri
 	}
 	if err != nil {
 		return sub.id, fmt.Errorf("enqueue to %q: %w", q.name, err)
+	}
+	// Only now is the sender known to be done with it.
+	if s.job = sub.job; cap(s.job) <= maxScratch {
+		q.scratch.Put(s)
 	}
 	return sub.id, nil
 }
@@ -65,9 +77,10 @@ func (q *Queue[T]) EnqueueMany(ctx context.Context, items []Item[T]) ([]string, 
 		return q.enqueueManyWrapped(ctx, items)
 	}
 	ids, all := make([]string, len(items)), make([]submission, len(items))
+	s := new(spec)
 	for i, item := range items {
 		var err error
-		if all[i], err = q.prepare(item.Args, item.Options); err != nil {
+		if all[i], err = q.prepare(s, nil, item.Args, item.Options); err != nil {
 			return ids, fmt.Errorf("enqueue to %q: item %d: %w", q.name, i, err)
 		}
 	}

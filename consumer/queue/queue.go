@@ -61,8 +61,8 @@ type handle struct {
 	sender *sender
 	// middleware is nil without any.
 	middleware *middleware
-	// specs spares each Enqueue the largest of its allocations.
-	specs sync.Pool
+	// scratch spares each Enqueue the largest of its allocations.
+	scratch sync.Pool
 
 	// mu orders the start of a Work with Close.
 	mu      sync.Mutex

@@ -13,8 +13,7 @@ import (
 
 // run is one call of a handler, and its context.
 type run struct {
-	context.Context
-	cancel         context.CancelFunc
+	runContext
 	session, lease int64
 	// encoded is the job, which the handler's goroutine decodes.
 	encoded []byte
@@ -32,7 +31,7 @@ func (r *run) Value(key any) any {
 	if key == (effectsKey{}) {
 		return &r.effects
 	}
-	return r.Context.Value(key)
+	return r.runContext.Value(key)
 }
 
 // job is for a run that has failed. It is zero if it cannot be read, which is then that failure.
@@ -51,24 +50,60 @@ func (w *worker) start(l protocol.Lease, now time.Time) {
 		w.outcomes = append(w.outcomes, protocol.Outcome{Lease: l.Token, Verdict: protocol.Bury, Error: "the worker cannot read the job's kind"})
 		return
 	}
-	deadline := now.Add(r.handler.cfg.Timeout)
-	r.giveUpAt = deadline.Add(linger)
-	r.Context, r.cancel = context.WithDeadline(w.values, deadline)
+	r.values, r.deadline = w.values, now.Add(r.handler.cfg.Timeout)
+	r.giveUpAt = r.deadline.Add(linger)
 	w.runs[r] = struct{}{}
 	w.busy++
 	w.patrolBy(r.giveUpAt)
-	if len(w.idle) == 0 {
-		next := make(chan *run, 1)
-		w.idle = append(w.idle, next)
-		go func() {
-			for r := range next {
-				w.execute(r, next)
-			}
-		}()
+	w.ready = append(w.ready, r)
+	w.callRunner()
+}
+
+// callRunner sees to it that a goroutine is on its way to the ready runs. One is enough, since it calls the next before
+// it runs a handler. So no run waits for another, and yet short ones share a goroutine. It needs mu.
+func (w *worker) callRunner() {
+	if len(w.ready) == 0 || w.called {
+		return
 	}
-	last := len(w.idle) - 1
-	w.idle[last] <- r
-	w.idle = w.idle[:last]
+	if w.called = true; w.idle == 0 {
+		go w.runHandlers()
+		return
+	}
+	w.idle--
+	w.hasReady.Signal()
+}
+
+func (w *worker) runHandlers() {
+	w.mu.Lock()
+	for {
+		w.called = false
+		r := w.takeReady()
+		for r != nil {
+			w.mu.Unlock()
+			for r != nil {
+				r = w.execute(r)
+			}
+			w.mu.Lock()
+			r = w.takeReady()
+		}
+		if w.stopping {
+			w.mu.Unlock()
+			return
+		}
+		w.idle++
+		w.hasReady.Wait()
+	}
+}
+
+// takeReady returns nil if no run is ready. It needs mu.
+func (w *worker) takeReady() *run {
+	if len(w.ready) == 0 {
+		return nil
+	}
+	r := w.ready[0]
+	w.ready[0], w.ready = nil, w.ready[1:]
+	w.callRunner()
+	return r
 }
 
 // failure is a handler's error, reduced to plain data on the handler's own
@@ -80,8 +115,8 @@ type failure struct {
 	delay   time.Duration
 }
 
-// execute reports the outcome however the handler ends, and offers its goroutine for the next run.
-func (w *worker) execute(r *run, next chan *run) {
+// execute reports the outcome however the handler ends, and returns the next run for this goroutine, if one is ready.
+func (w *worker) execute(r *run) (next *run) {
 	var f *failure
 	returned := false
 	defer func() {
@@ -91,13 +126,11 @@ func (w *worker) execute(r *run, next chan *run) {
 		} else if !returned {
 			f = &failure{text: "the handler called runtime.Goexit"}
 		}
-		r.cancel()
+		r.end()
 		var o protocol.Outcome
 		w.update(func() {
-			if w.busy--; w.stopping || !returned && cause == nil {
-				close(next)
-			} else {
-				w.idle = append(w.idle, next)
+			if w.busy--; f == nil { // a failure is logged first, and may be the goroutine's end
+				next = w.takeReady()
 			}
 			if _, unsettled := w.runs[r]; unsettled {
 				o = w.settle(r, f)
@@ -115,6 +148,7 @@ func (w *worker) execute(r *run, next chan *run) {
 		}
 	}
 	returned = true
+	return nil
 }
 
 // settle decides a run's outcome, which is zero if its session has ended. It needs mu.
@@ -161,7 +195,8 @@ func (w *worker) interrupt(r *run) {
 		return
 	}
 	r.interrupted = true
-	r.cancel()
+	r.make() // so that a deadline which has passed stays the cause
+	r.end()
 	if at := time.Now().Add(linger); at.Before(r.giveUpAt) {
 		r.giveUpAt = at
 		w.patrolBy(at)

@@ -39,8 +39,12 @@ type worker struct {
 	stopping    bool
 	// lost counts the jobs of a session that was found to have ended while it was stopping.
 	lost int
-	// idle leads to the goroutines that wait for a run. Their stacks have grown, which a new one's must do again.
-	idle []chan *run
+	// ready has the runs that no goroutine has taken, and called says that one is on its way.
+	ready  []*run
+	called bool
+	// idle counts the goroutines that wait for hasReady. Their stacks have grown, which a new one's must do again.
+	idle     int
+	hasReady sync.Cond
 	// patrol gives up handlers. It is set for patrolAt, unless that is zero.
 	patrol   *time.Timer
 	patrolAt time.Time
@@ -56,6 +60,7 @@ func newWorker(ctx context.Context, h *handle, calls *caller, cfg WorkConfig, ki
 			w.onlyKind = h
 		}
 	}
+	w.hasReady.L = &w.mu
 	w.polling, w.stopPolling = context.WithCancel(w.values)
 	w.patrol = time.AfterFunc(forever, w.giveUpOverdue)
 	return w
@@ -79,10 +84,8 @@ func (w *worker) work(open context.Context) error {
 	}
 
 	w.update(func() {
-		for _, next := range w.idle {
-			close(next)
-		}
-		w.stopping, w.idle = true, nil
+		w.stopping, w.idle = true, 0
+		w.hasReady.Broadcast()
 	})
 	grace := time.NewTimer(w.cfg.Grace)
 	defer grace.Stop()

@@ -135,7 +135,7 @@ func (m *machine) remove(e *entry) {
 
 // expireHistory forgets the jobs that finished before a time, and the oldest beyond a count. That needs no record.
 func (m *machine) expireHistory(before int64, most int) {
-	for len(m.finished) > most || m.finished.due(before-1) != nil {
-		m.remove(m.finished[0])
+	for m.finished.len() > most || m.finished.due(before-1) != nil {
+		m.remove(m.finished.first())
 	}
 }

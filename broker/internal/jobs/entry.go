@@ -15,7 +15,7 @@ type entry struct {
 	when int64
 	key  *key // nil without one
 	lane *lane
-	// index is its place in a heap, or notQueued.
+	// index is its place in an entryHeap or an entryQueue, or notQueued.
 	index  int32
 	weight weight
 	// state is 0 once the job is forgotten.
@@ -74,11 +74,3 @@ func (h *entryHeap) Pop() any {
 
 func (h *entryHeap) push(e *entry)   { heap.Push(h, e) }
 func (h *entryHeap) remove(e *entry) { heap.Remove(h, int(e.index)) }
-
-// due returns the first entry if its time has come.
-func (h entryHeap) due(now int64) *entry {
-	if len(h) == 0 || h[0].when > now {
-		return nil
-	}
-	return h[0]
-}

@@ -20,7 +20,7 @@ type lane struct {
 	id     laneID
 	tenant *tenant
 	kind   *kind
-	ready  entryHeap
+	ready  entryQueue
 	// entries counts those that point here, in any state.
 	entries int
 	// turn is the lane's place in its rotation, and nil unless a job of it may start.
@@ -111,7 +111,7 @@ func (l *lane) rotation() (int, bool) {
 
 // update puts the lane in its rotation or takes it out, as its jobs and its tenant allow.
 func (l *lane) update() {
-	eligible := len(l.ready) > 0 && !l.tenant.blocked
+	eligible := l.ready.len() > 0 && !l.tenant.blocked
 	if eligible == (l.turn != nil) {
 		return
 	}
@@ -175,7 +175,7 @@ func (s *lanes) next(kinds []protocol.Kind, highest int) *entry {
 	if best == nil {
 		return nil
 	}
-	return best.ready[0]
+	return best.ready.first()
 }
 
 func (l *lane) precedes(other *lane) bool {
@@ -185,7 +185,7 @@ func (l *lane) precedes(other *lane) bool {
 	case l.tenant.served != other.tenant.served:
 		return l.tenant.served < other.tenant.served
 	}
-	return l.ready[0].before(other.ready[0])
+	return l.ready.first().before(other.ready.first())
 }
 
 // serve ends a tenant's turn, for every kind, so that more kinds bring it no more turns.

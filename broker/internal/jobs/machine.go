@@ -182,8 +182,8 @@ func (m *machine) flush() {
 	m.tidy()
 	m.clean()
 	m.planHousekeeping()
-	if len(m.delayed) > 0 {
-		m.wakeAtWall(m.delayed[0].when)
+	if e := m.delayed.first(); e != nil {
+		m.wakeAtWall(e.when)
 	}
 	if !m.mayWrite() {
 		m.wakeAt(m.retryAt)

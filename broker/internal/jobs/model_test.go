@@ -352,9 +352,11 @@ func stateOf(t testing.TB, m *machine) durableState {
 		}
 	}
 	for id, l := range m.lanes.byID {
-		require.Equal(t, len(l.ready) > 0 && !l.tenant.blocked, l.turn != nil)
-		for _, e := range l.ready {
-			s.ready[e.seq] = id
+		require.Equal(t, l.ready.len() > 0 && !l.tenant.blocked, l.turn != nil)
+		for _, e := range slices.Concat(l.ready.sorted, l.ready.others) {
+			if e != nil {
+				s.ready[e.seq] = id
+			}
 		}
 	}
 	for id, each := range m.sessions {

@@ -182,7 +182,6 @@ func (req *request) preparePoll(may Authorize) error {
 		}
 	}
 	req.outcomes = make([]outcome, len(p.Outcomes))
-	tokens := make([]int64, len(p.Outcomes))
 	for i := range p.Outcomes {
 		o := &p.Outcomes[i]
 		if o.Verdict < protocol.Succeeded || o.Verdict > protocol.Release {
@@ -193,10 +192,11 @@ func (req *request) preparePoll(may Authorize) error {
 			*o = protocol.Outcome{Lease: o.Lease, Verdict: protocol.Bury, Error: "the handler succeeded, but nothing that it added took effect: " + err.Error()}
 		}
 		o.Delay, o.Error = bounded(o.Delay), protocol.CutError(o.Error)
-		req.outcomes[i], tokens[i] = outcome{o, followUps}, o.Lease
+		req.outcomes[i] = outcome{o, followUps}
 	}
-	slices.Sort(tokens)
-	return malformedUnless(len(slices.Compact(tokens)) == len(p.Outcomes))
+	// In the order of their leases, jobs are mostly in that of the log too, which is the fastest to find and to forget.
+	slices.SortFunc(req.outcomes, func(a, b outcome) int { return cmp.Compare(a.Lease, b.Lease) })
+	return malformedUnless(len(slices.CompactFunc(req.outcomes, func(a, b outcome) bool { return a.Lease == b.Lease })) == len(p.Outcomes))
 }
 
 // checkEffects holds a run's result and follow-ups against the limits, and against its worker's own rights.

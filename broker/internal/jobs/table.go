@@ -11,7 +11,7 @@ type table struct {
 	// blocking has the keys with jobs that are due and in no lane.
 	blocking map[*key]struct{}
 	// A job that is done or cancelled is in holding until it gives up its unique key, and then in finished.
-	delayed, holding, finished entryHeap
+	delayed, holding, finished entryQueue
 	counts                     [protocol.Outgoing + 1]int64
 	// adopted counts the entries that are fromBacklog.
 	adopted int
@@ -65,7 +65,7 @@ func (t *table) offer(e *entry) {
 	}
 }
 
-func (t *table) history(e *entry) *entryHeap {
+func (t *table) history(e *entry) *entryQueue {
 	if e.is(holdsUnique) {
 		return &t.holding
 	}
@@ -128,8 +128,8 @@ func (t *table) promote(now int64) {
 // oldestWaiting is when the job that has waited longest came due, or else now.
 func (t *table) oldestWaiting(now int64) int64 {
 	for _, l := range t.lanes.byID {
-		if len(l.ready) > 0 {
-			now = min(now, l.ready[0].when)
+		if e := l.ready.first(); e != nil {
+			now = min(now, e.when)
 		}
 	}
 	for k := range t.blocking {
