@@ -15,7 +15,7 @@ import (
 )
 
 // exactlyOnce runs a stream in rounds: read for CommitInterval, then commit the
-// outputs and the offsets as one transaction, or else abort and rewind.
+// outputs, the stores' changes and the offsets as one transaction, or else abort and rewind.
 //
 // The group's generation, not the transactional id, keeps an instance that has
 // lost its partitions from committing (KIP-447).
@@ -34,10 +34,13 @@ type exactlyOnce struct {
 	open bool // a transaction has begun
 	// abortCause is why the records read since the last commit must be read again.
 	abortCause error
+	state      *state
+	progress   progress
 }
 
 func runExactlyOnce(ctx, work context.Context, conn rillog.Conn, cfg Config, process step) (err error) {
 	e := &exactlyOnce{conn: conn, cfg: cfg, process: process, lock: make(chan struct{}, 1)}
+	e.state, e.progress = newState(conn, cfg), progress{cfg: cfg, inputs: map[rillog.TopicPartition]*inputProgress{}}
 	e.out = Output{ctx: work, flush: e.flush, deadLetters: newDeadLetters(conn, cfg)}
 	if id := &e.cfg.Producer.TransactionalID; *id == "" {
 		instance := cfg.Consumer.InstanceID
@@ -51,7 +54,10 @@ func runExactlyOnce(ctx, work context.Context, conn rillog.Conn, cfg Config, pro
 	}
 	defer func() { err = errors.Join(err, closeSoon(work, e.out.producer.Close)) }()
 	reading := cfg.Consumer
-	reading.Commit, reading.OnRevoke = consumer.CommitManual, e.onRevoke
+	reading.Commit, reading.OnRevoke = consumer.CommitManual, e.commitBefore(reading.OnRevoke)
+	if len(cfg.Stores) > 0 {
+		reading.OnAssign = e.commitBefore(reading.OnAssign)
+	}
 	if e.consumer, err = consumer.New(conn, reading); err != nil {
 		return err
 	}
@@ -68,20 +74,24 @@ func (e *exactlyOnce) run(ctx, work context.Context) error {
 		if err := e.read(ctx, failures > 0); err != nil {
 			return err
 		}
-		e.lock <- struct{}{}
-		e.commit(work)
-		cause := e.abortCause
-		err := e.recover(ctx)
-		<-e.lock
+		committed, err := e.endRound(ctx, work)
 		if err != nil {
 			return err
 		}
-		if failures++; cause == nil {
+		if failures++; committed {
 			failures = 0
 		}
 		chans.Sleep(ctx, client.Poll(failures))
 	}
 	return nil
+}
+
+func (e *exactlyOnce) endRound(ctx, work context.Context) (committed bool, err error) {
+	e.lock <- struct{}{}
+	defer func() { <-e.lock }() // also if OnCommit panics
+	e.commit(work)
+	committed = e.abortCause == nil
+	return committed, e.recover(ctx)
 }
 
 // read returns when a commit is due, or the round must abort. Its error stops the stream.
@@ -99,7 +109,7 @@ func (e *exactlyOnce) read(ctx context.Context, single bool) error {
 			break
 		}
 		if !e.open && e.abortCause == nil {
-			e.abortCause = e.out.producer.Begin(ctx)
+			e.abortCause = e.begin(ctx)
 			e.open = e.abortCause == nil
 		}
 		if e.abortCause != nil {
@@ -112,14 +122,34 @@ func (e *exactlyOnce) read(ctx context.Context, single bool) error {
 			defer due.Stop()
 		}
 		e.abortCause = errUnfinished // until it returns, in case it panics
-		if err := e.process(ctx, &rec, &e.out); err != nil {
-			return err
+		if err := e.handOver(ctx, &rec); err != nil {
+			return errors.Join(err, e.out.err) // which may be why the function failed
 		}
 		if e.abortCause, e.out.err = e.out.err, nil; e.abortCause != nil {
 			return nil
 		}
 	}
 	return unlessStopped(round, err)
+}
+
+func (e *exactlyOnce) begin(ctx context.Context) error {
+	if e.state.stale {
+		if err := e.state.restore(ctx, e.out.producer, e.consumer.Assignment()); err != nil {
+			return err
+		}
+		e.progress.current = nil // so that handOver looks the stores up again
+	}
+	return e.out.producer.Begin(ctx)
+}
+
+func (e *exactlyOnce) handOver(ctx context.Context, rec *consumer.Record) error {
+	if input := (rillog.TopicPartition{Topic: rec.Topic, Partition: rec.Partition}); e.progress.switchTo(input) {
+		e.out.stores = e.state.byInput[input]
+	}
+	if err := e.progress.advance(ctx, rec.Offset); err != nil {
+		return err
+	}
+	return e.process(ctx, rec, &e.out)
 }
 
 // flush leaves a lost output to the transaction, which refuses all that follows it.
@@ -146,23 +176,36 @@ func (e *exactlyOnce) commit(ctx context.Context) {
 	if e.abortCause == nil {
 		e.abortCause = p.AddOffsets(ctx, e.consumer)
 	}
+	// This comes second, so that an instance that has lost its partitions leaves their changelogs alone.
+	if e.abortCause == nil {
+		e.abortCause = e.state.write(ctx, p)
+	}
 	if e.abortCause == nil {
 		e.abortCause = p.Commit(ctx)
 	} else {
 		_ = p.Abort(ctx) // it can fail only to wait, and the next Begin waits again
 	}
+	if e.abortCause == nil {
+		e.state.commit()
+	} else {
+		e.state.rollBack()
+	}
+	e.progress.endTransaction(e.abortCause == nil)
 }
 
-// onRevoke commits before the partitions go. Nothing is needed for partitions
-// that are lost: the consumer then refuses to add its offsets.
-func (e *exactlyOnce) onRevoke(ctx context.Context, partitions []consumer.TopicPartition) error {
-	e.lock <- struct{}{}
-	e.commit(ctx)
-	<-e.lock
-	if e.cfg.Consumer.OnRevoke == nil {
-		return nil
+// commitBefore commits before partitions go, and before the stores of new ones are
+// restored. Nothing is needed for partitions that are lost: the consumer then refuses to add its offsets.
+func (e *exactlyOnce) commitBefore(then consumer.Callback) consumer.Callback {
+	return func(ctx context.Context, partitions []consumer.TopicPartition) error {
+		e.lock <- struct{}{}
+		e.commit(ctx)
+		e.state.markStale()
+		<-e.lock
+		if then == nil {
+			return nil
+		}
+		return then(ctx, partitions)
 	}
-	return e.cfg.Consumer.OnRevoke(ctx, partitions)
 }
 
 // discardRound keeps Close from committing a round that was cut short.
@@ -206,6 +249,6 @@ func retriable(err error) bool {
 	return !is(rillog.ErrClosed) && slices.ContainsFunc([]error{
 		rillog.ErrRebalanced, rillog.ErrOutcomeUnknown, rillog.ErrTimeout, rillog.ErrBufferFull, rillog.ErrProducerFenced,
 		rillog.ErrInvalidProducerEpoch, rillog.ErrInvalidProducerIDMapping, rillog.ErrInvalidTransactionState, rillog.ErrTxnAbortable,
-		rillog.ErrOutOfOrderSequence, rillog.ErrUnknownProducerID, errLetterRefused,
+		rillog.ErrOutOfOrderSequence, rillog.ErrUnknownProducerID, errLetterRefused, errRestoreInterrupted,
 	}, is)
 }

@@ -16,7 +16,9 @@ type Output struct {
 	// flush sends what lingers, and waits for the outcomes.
 	flush       func(context.Context) error
 	deadLetters *deadLetters
-	err         error
+	// stores are those of the current input's partition.
+	stores []*storePartition
+	err    error
 }
 
 // Emit copies a record for sending, and waits only while the producer's buffer

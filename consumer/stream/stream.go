@@ -18,7 +18,7 @@ import (
 // at a time, in order within each partition. An error stops the stream.
 //
 // After a crash or an abort it is called again for the same input, so whatever
-// it does besides emitting happens at least once.
+// it does besides emitting and changing a [Store] happens at least once.
 type Func[K, V any] func(ctx context.Context, in consumer.TypedRecord[K, V], out *Output) error
 
 // stopTime is what a stream whose context has ended has left to commit and leave its group.
