@@ -70,6 +70,7 @@ func check(h *history) violations {
 		c.checkReading(r)
 	}
 	c.checkGroup()
+	c.checkTotals()
 	return append(c.violations, checkQueues(&h.queueHistory)...)
 }
 

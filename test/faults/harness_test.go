@@ -76,11 +76,16 @@ func (t *harness) runAndCheck(s clusterUnderTest, conn rillog.Conn) {
 	t.checkFinalState()
 }
 
-// compactInternalTopics gives them small segments once they exist, so that coordinators load compacted logs.
+// compactInternalTopics gives them small segments once they exist, so that coordinators and the stream load compacted logs.
 func (t *harness) compactInternalTopics(ctx context.Context) {
-	settings := map[string]string{"segment.bytes": t.plan.segmentBytes, "min.cleanable.dirty.ratio": "0.01", "delete.retention.ms": "2000"}
 	for _, topic := range t.plan.internal() {
-		for strings.HasPrefix(topic.Name, "__") && sleep(ctx, 500*time.Millisecond) && t.admin.ReconfigureTopic(ctx, topic.Name, settings) != nil {
+		settings := map[string]string{"segment.bytes": t.plan.segmentBytes, "min.cleanable.dirty.ratio": "0.01"}
+		if strings.HasPrefix(topic.Name, "__") {
+			settings["delete.retention.ms"] = "2000" // too short for a changelog, whose deletions must outlast a restore
+		} else if topic.Name != changelogTopic {
+			continue
+		}
+		for sleep(ctx, 500*time.Millisecond) && t.admin.ReconfigureTopic(ctx, topic.Name, settings) != nil {
 			continue
 		}
 	}

@@ -139,6 +139,8 @@ type history struct {
 	starts map[topicPartition][]logStart
 
 	final map[topicPartition]content
+	// totals is by partition of the ledger.
+	totals []streamTotals
 	// groupOffsets is where the group stands at the end.
 	groupOffsets map[topicPartition]int64
 }

@@ -115,6 +115,7 @@ func newPlan(seed uint64) plan {
 		add(churnTopic, 1)
 	}
 	p.planQueue()
+	p.planTotals()
 	return p
 }
 
@@ -171,13 +172,16 @@ func (p plan) transactional() []topicPartition {
 	})
 }
 
-// internal lists the topics that the brokers make for themselves, and those of the queues.
+// internal lists the topics that the brokers make for themselves, and those of the queues and the stream's store.
 func (p plan) internal() (topics []admin.Topic) {
 	if p.has(groups) || p.has(streams) || p.has(jobs) {
 		topics = append(topics, admin.Topic{Name: offsetsTopic, Partitions: internalPartitions})
 	}
 	if p.has(transactions) || p.has(streams) || p.has(jobs) {
 		topics = append(topics, admin.Topic{Name: txnTopic, Partitions: internalPartitions})
+	}
+	if p.has(totals) {
+		topics = append(topics, admin.Topic{Name: changelogTopic, Partitions: p.topic(ledgerTopic).Partitions})
 	}
 	if p.has(jobs) {
 		topics = append(topics, queueTopics()...)

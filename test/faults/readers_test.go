@@ -158,9 +158,16 @@ func (a *actor) stream() (finished bool) {
 		Group: "copiers", Topics: []string{ledgerTopic}, CommitInterval: 300 * time.Millisecond, Consumer: a.memberConfig(),
 		Producer: producer.Config{RequestTimeout: pick(a.Rand, time.Second, 8*time.Second), DeliveryTimeout: 30 * time.Second},
 	}
+	if a.plan.has(totals) {
+		cfg.Stores = []stream.AnyStore{totalStore}
+	}
 	a.failed("stream", stream.Run(ctx, a.conn, cfg, consumer.Bytes, consumer.Bytes,
 		func(_ context.Context, in consumer.TypedRecord[[]byte, []byte], out *stream.Output) error {
-			out.Emit(rillog.Record{Topic: copyTopic, Route: rillog.ToPartition(in.Partition), Value: in.Value, Headers: in.Headers})
+			copied := rillog.Record{Topic: copyTopic, Route: rillog.ToPartition(in.Partition), Value: in.Value, Headers: in.Headers}
+			if a.plan.has(totals) {
+				copied.Key = addToTotal(out, entryOf(in.Record).id)
+			}
+			out.Emit(copied)
 			return nil
 		}))
 	return false

@@ -219,6 +219,7 @@ func (t *harness) checkFinalState() {
 		retentionRule.lossy = t.lossy(topic)
 	}
 	t.readQueues()
+	t.readTotals()
 	t.report(check(h))
 
 	before := t.state(ids)
@@ -235,6 +236,7 @@ func (t *harness) checkFinalState() {
 		for _, topic := range t.plan.topics {
 			t.readFinal(topic)
 		}
+		t.readTotals()
 		t.report(check(h))
 	}
 

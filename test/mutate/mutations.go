@@ -126,6 +126,18 @@ var mutations = []mutation{
 		edits: []edit{{"broker/internal/txn/machine.go", "m.startMarking(t)", ""}},
 	},
 
+	// Streams
+	{
+		name: "store-rollback", rule: "A store's changes are undone when their transaction aborts.",
+		needs: "totals", seeds: []int{12},
+		edits: []edit{{"consumer/stream/store_partition.go", "p.set(u.entry, u.oldData, u.wasPresent)", "_ = u"}},
+	},
+	{
+		name: "store-reload", rule: "A store is loaded again if its changelog has grown without it.",
+		needs: "totals", seeds: []int{21},
+		edits: []edit{{"consumer/stream/state.go", "case barrier == part.end:", "case part.end != unloaded:"}},
+	},
+
 	// The queue
 	{
 		name: "lease-fence", rule: "An outcome counts only while its lease lasts, so one that is sent again does nothing.",
