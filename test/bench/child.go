@@ -136,15 +136,19 @@ func startChild(ctx context.Context, j job) (*child, error) {
 	}
 	c := &child{cmd: exec.CommandContext(ctx, self)}
 	c.cmd.Env, c.cmd.Stderr = append(os.Environ(), jobVariable+"="+string(text)), os.Stderr
+	return c, c.start()
+}
+
+func (c *child) start() (err error) {
 	if c.input, err = c.cmd.StdinPipe(); err != nil {
-		return nil, err
+		return err
 	}
 	output, err := c.cmd.StdoutPipe()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	c.reports = json.NewDecoder(output)
-	return c, c.cmd.Start()
+	return c.cmd.Start()
 }
 
 // runChild runs a job that gives one report.

@@ -83,6 +83,7 @@ func groups() []group {
 		{names: []string{"backlog"}, run: (*bench).queueHeap},
 		{names: []string{"backlog-open", "backlog-failover"}, run: (*bench).firstOfBacklog, optional: true},
 		{names: []string{"stream"}, run: (*bench).exactlyOnce},
+		{names: []string{"stream-state"}, run: (*bench).statefulStream, optional: true},
 		{names: []string{"shared"}, run: (*bench).sharedClient, optional: true},
 		{names: []string{"tcp-senders", "tcp-bulk", "tcp-launch"}, run: (*bench).overTCP, optional: true},
 	}

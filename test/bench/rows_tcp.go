@@ -24,13 +24,18 @@ type kafkaComparison struct {
 	brokers map[string]*tcpBroker
 }
 
+func (b *bench) compareWithKafka(ctx context.Context) (d *kafkaComparison, err error) {
+	if d = (&kafkaComparison{bench: b, brokers: map[string]*tcpBroker{}}); !b.alone {
+		d.kafka, err = b.findKafka(ctx)
+	}
+	return d, err
+}
+
 // overTCP starts one JVM for all its loads, and warms it up once.
 func (b *bench) overTCP(ctx context.Context) (rows []row, err error) {
-	d := &kafkaComparison{bench: b, brokers: map[string]*tcpBroker{}}
-	if !b.alone {
-		if d.kafka, err = b.findKafka(ctx); err != nil {
-			return nil, err
-		}
+	d, err := b.compareWithKafka(ctx)
+	if err != nil {
+		return nil, err
 	}
 	if b.wants("tcp-senders") || b.wants("tcp-bulk") {
 		err = d.withBoth(ctx, func() (err error) {

@@ -29,10 +29,14 @@ listeners=PLAINTEXT://%[1]s,CONTROLLER://%[2]s
 controller.listener.names=CONTROLLER
 controller.quorum.voters=1@%[2]s
 log.dirs=%[3]s
+offsets.topic.replication.factor=1
+transaction.state.log.replication.factor=1
+transaction.state.log.min.isr=1
+group.initial.rebalance.delay.ms=0
 # The kernel sizes the sockets' buffers, as it does Rillog's.
 socket.send.buffer.bytes=-1
 socket.receive.buffer.bytes=-1
-# Nothing is compacted, so the cleaner's 128 MiB would only count against Kafka.
+# Next to nothing is compacted, so the cleaner's 128 MiB would only count against Kafka.
 log.cleaner.dedupe.buffer.size=4194304
 # A deleted topic's files go before the next run.
 log.segment.delete.delay.ms=0
