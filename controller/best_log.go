@@ -59,7 +59,10 @@ func (in electionInput) bestLog(s state) (leader int32, found bool) {
 // epoch alone proves nothing: a leader commits its predecessors' records without
 // writing any, and so past the tail that a leader in between has left.
 func (in electionInput) continuingFormer(s state, ids []int32) []int32 {
-	former := keep(ids, func(id int32) bool { return slices.Contains(s.Former, id) })
+	former := keep(ids, func(id int32) bool {
+		// Recovered metadata may have missed members, and the elections that cut those which it names.
+		return slices.Contains(s.Former, id) || s.RecoveredEpoch != nil && in.ends[id].LastEpoch >= *s.RecoveredEpoch
+	})
 	if len(former) == 0 {
 		return ids
 	}

@@ -136,7 +136,7 @@ func (live liveBrokers) firstOf(s state, candidates []int32) int32 {
 }
 
 func (in electionInput) elect(s state, leader int32, isr []int32) state {
-	s.Leader, s.LeaderBrokerEpoch, s.Divergence = leader, in.liveBrokers[leader].epoch, nil
+	s.Leader, s.LeaderBrokerEpoch, s.Divergence, s.RecoveredEpoch = leader, in.liveBrokers[leader].epoch, nil, nil
 	s.LeaderEpoch++
 	return withISR(s, isr)
 }

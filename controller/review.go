@@ -114,7 +114,7 @@ func (ac *activeController) electionInputOf(p *partitionInfo) electionInput {
 	}
 	if config := p.topic.config; config != nil {
 		in.minISR = int32(min(config.MinInsyncReplicas, math.MaxInt32))
-		in.unclean = in.unclean || config.UncleanLeaderElection && p.state.Divergence == nil
+		in.unclean = in.unclean || config.UncleanLeaderElection && p.state.Divergence == nil && p.state.RecoveredEpoch == nil
 	}
 	for _, replica := range p.replicas {
 		if replica.phase == deletionSuccessful {

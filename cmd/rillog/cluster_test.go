@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -110,7 +111,9 @@ func TestABrokerGrowsToThreeByAFlagAndComesBackFromOneSurvivor(t *testing.T) {
 	assert.Contains(t, plan, "doomed 0 1 all its records: no replica survives")
 	assert.NotContains(t, survivor.run("quorum --recover --surviving-brokers 1"), "doomed")
 	assert.Equal(t, plan, survivor.table("quorum --recover --execute"), "showing the plan has changed nothing")
-	s.start(3, 1, 2)
+	s.start(3)
+	assert.Equal(t, "t 0 elected", s.shell(3).table("elect --election-type unclean --topic t --partition 0")[1], "an operator need not wait for the others")
+	s.start(1, 2)
 	s.awaitThreeInSync("t")
 	s.shell(1).feed("recovered\n", "produce --topic t")
 	assert.Equal(t, "alone\nthree\nrecovered\n", s.shell(2).all("t"))
@@ -120,7 +123,7 @@ func TestAClusterComesBackFromASurvivorThatMissedElections(t *testing.T) {
 	t.Parallel()
 	s := newServers(t)
 	s.start(1, 2, 3)
-	topics := []string{"copied", "missed"}
+	topics := []string{"copied", "missed", "barely", "unclean"}
 	produce := func(value string, topics ...string) {
 		for _, topic := range topics {
 			s.shell(2).feed(value+"\n", "produce --topic "+topic)
@@ -129,6 +132,7 @@ func TestAClusterComesBackFromASurvivorThatMissedElections(t *testing.T) {
 	for _, topic := range topics {
 		s.shell(2).run("topics --create --replica-assignment 1:2:3 --topic " + topic)
 	}
+	s.shell(2).run("configs --alter --topic unclean --add-config unclean.leader.election.enable=true")
 	produce("first", topics...)
 	s.awaitThreeInSync(topics...)
 
@@ -145,7 +149,8 @@ func TestAClusterComesBackFromASurvivorThatMissedElections(t *testing.T) {
 	s.awaitThreeInSync(topics...)
 	produce("second", "copied")
 	s.kill(3)
-	// A follower stores the high watermark with a later write, and only then knows that it has committed records.
+	// A follower stores the high watermark with a later write, so it cannot know that its last record is committed.
+	produce("second", "barely", "unclean")
 	for _, value := range []string{"second", "third", "fourth"} {
 		produce(value, "missed")
 	}
@@ -155,12 +160,16 @@ func TestAClusterComesBackFromASurvivorThatMissedElections(t *testing.T) {
 		require.NoError(t, os.RemoveAll(dir))
 	}
 	require.NoError(t, os.Rename(old, node))
-	s.onDirectory(3).run("quorum --recover --surviving-brokers 2 --execute")
-	s.start(3, 2, 1)
+	s.onDirectory(3).run("quorum --recover --execute")
+	s.start(3)
+	s.start(1)
+	s.start(2)
 	s.awaitThreeInSync(topics...)
 	produce("recovered", topics...)
 	assert.Equal(t, "first\nsecond\nrecovered\n", s.shell(1).all("copied"))
 	assert.Equal(t, "first\nsecond\nthird\nfourth\nrecovered\n", s.shell(1).all("missed"), "the other survivor had them")
+	assert.Equal(t, "first\nsecond\nrecovered\n", s.shell(1).all("barely"))
+	assert.Equal(t, "first\nsecond\nrecovered\n", s.shell(1).all("unclean"))
 }
 
 func TestARecoveryNamesWhatMayBeLostAndOutrunsTheElectionsThatItMissed(t *testing.T) {
@@ -182,14 +191,24 @@ func TestARecoveryNamesWhatMayBeLostAndOutrunsTheElectionsThatItMissed(t *testin
 		{at(3), []int32{1, 2}, "all its records: no replica survives"},
 	}}, assessLoss(states, []int32{3}))
 
-	changes := raiseLeaderEpochs(states, metadata.Level1)
+	changes := recoverPartitions(states, metadata.Level1)
 	require.Len(t, changes, 4)
 	for _, change := range changes {
 		state, err := metadata.Decode[metadata.PartitionState](change.Value)
 		require.NoError(t, err)
 		assert.GreaterOrEqual(t, state.LeaderEpoch, int32(leaderEpochStep-1))
-		assert.Nil(t, state.LossyEpoch, "the first release does not know it")
+		assert.Nil(t, cmp.Or(state.LossyEpoch, state.RecoveredEpoch), "the first release does not know them")
 	}
+
+	moved := states[at(0)]
+	moved.Retired = []int32{2}
+	once := recoveredState(moved, metadata.Level2)
+	twice := recoveredState(once, metadata.Level2)
+	assert.Empty(t, once.Retired, "no surviving log is deleted")
+	assert.Equal(t, []int32{1, 3}, twice.Former)
+	assert.Equal(t, new(int32(7)), twice.RecoveredEpoch)
+	states[at(0)] = once
+	assert.EqualValues(t, 2, assessLoss(states, []int32{3}).inSync, "a repeated command reports the same")
 
 	sh := onDirectory(t)
 	sh.fails("quorum --recover", "holds no raft node")

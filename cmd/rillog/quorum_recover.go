@@ -78,10 +78,11 @@ func (f *recoverFlags) run(cmd *cobra.Command, cfg raft.Config) (err error) {
 		notef(cmd, "nothing was changed; to go ahead, add --execute")
 		return nil
 	}
-	if err := stored.MakeLoneVoter(raiseLeaderEpochs(states, cluster.Level)); err != nil {
+	if err := stored.MakeLoneVoter(recoverPartitions(states, cluster.Level)); err != nil {
 		return fmt.Errorf("%w; it is safe to run the command again", err)
 	}
-	notef(cmd, "node %d is now the only voter. Start it, and then the other brokers with their old ids and no raft directory", cfg.ID)
+	notef(cmd, "node %d is now the only voter. Start it, and then the other brokers with their old ids and no raft directory. "+
+		"A partition is offline until all its replicas have started, if only on an empty directory", cfg.ID)
 	return nil
 }
 
@@ -114,18 +115,35 @@ func partitionStates(keys map[string][]byte) (map[rillog.TopicPartition]metadata
 	return states, nil
 }
 
-func raiseLeaderEpochs(states map[rillog.TopicPartition]metadata.PartitionState, level metadata.Level) (changes []coordinator.Change) {
+func recoverPartitions(states map[rillog.TopicPartition]metadata.PartitionState, level metadata.Level) (changes []coordinator.Change) {
 	for tp, state := range states {
-		if state.LeaderEpoch < math.MaxInt32-2*leaderEpochStep {
-			if state.LossyEpoch == nil && level >= metadata.Level2 {
-				// The controller would take the raised epoch, and then no replica could refuse to cut committed records.
-				state.LossyEpoch = new(max(state.LeaderEpoch, 0))
-			}
-			state.LeaderEpoch, state.PartitionEpoch = state.LeaderEpoch+leaderEpochStep, state.PartitionEpoch+1
-			changes = append(changes, coordinator.Change{Key: metadata.StateKey(tp), Value: metadata.Encode(state), Version: coordinator.AnyVersion})
-		}
+		changes = append(changes, coordinator.Change{Key: metadata.StateKey(tp), Value: metadata.Encode(recoveredState(state, level)), Version: coordinator.AnyVersion})
 	}
 	return changes
+}
+
+// recoveredState drops what may be out of date. No replica is known to be in sync any more, so the
+// controller waits for all of them and elects the best log.
+func recoveredState(s metadata.PartitionState, level metadata.Level) metadata.PartitionState {
+	known := max(s.LeaderEpoch, 0)
+	if s.LeaderEpoch < math.MaxInt32-2*leaderEpochStep {
+		s.LeaderEpoch += leaderEpochStep
+	}
+	// A retired replica may have been given back since, or be the last copy.
+	s.PartitionEpoch, s.Retired = s.PartitionEpoch+1, nil
+	if s.LossyEpoch == nil && level >= metadata.Level2 {
+		// The controller would take the raised epoch, and then no replica could refuse to cut committed records.
+		s.LossyEpoch = &known
+	}
+	if len(s.Replicas) == 1 {
+		return s
+	}
+	s.Former = slices.Concat(s.Former, s.ISR, s.ELR)
+	s.Leader, s.LeaderBrokerEpoch, s.ISR, s.ELR = metadata.NoBroker, 0, []int32{}, nil
+	if level >= metadata.Level2 {
+		s.RecoveredEpoch = cmp.Or(s.RecoveredEpoch, &known)
+	}
+	return s
 }
 
 // lossReport sorts the partitions by what the surviving brokers hold of them.
@@ -145,7 +163,8 @@ func assessLoss(states map[rillog.TopicPartition]metadata.PartitionState, surviv
 	survives := func(id int32) bool { return slices.Contains(survivors, id) }
 	for _, tp := range slices.SortedFunc(maps.Keys(states), kafka.ComparePartitions) {
 		switch s := states[tp]; {
-		case slices.ContainsFunc(slices.Concat(s.ISR, s.ELR), survives):
+		case slices.ContainsFunc(slices.Concat(s.ISR, s.ELR), survives),
+			s.RecoveredEpoch != nil && slices.ContainsFunc(s.Former, survives): // the command is being repeated
 			report.inSync++
 		case slices.ContainsFunc(s.Replicas, survives):
 			report.atRisk = append(report.atRisk, partitionAtRisk{tp, s.Replicas, "its latest records: no surviving replica was in sync"})
@@ -168,7 +187,8 @@ Nodes to be removed: %s
 
 What may be lost:
 - Changes to topics, settings, users, ACLs and offsets in the coordinator that this node had not been sent.
-- If the cluster went on while this node was down or cut off, the records of that time, in any partition.
+- If the cluster went on while this node was down or cut off, the records of that time that no surviving broker has,
+  or that are in topics and replicas which this node had not heard of. Those stay on their disks, and are not served.
 - Otherwise no acknowledged record of the %s with a surviving replica in sync.
 `, id, stored.Index, stored.Term, cmp.Or(numbers(others), "none"), count(report.inSync, "partition")))
 	if err != nil || len(report.atRisk) == 0 {

@@ -122,6 +122,9 @@ type PartitionState struct {
 	LossyEpoch *int32 `json:"lossy_epoch,omitempty"`
 	// Divergence keeps the partition offline until an operator asks for an election.
 	Divergence *partition.Divergence `json:"divergence,omitempty"`
+	// RecoveredEpoch is set from the recovery of a lost quorum until the next election, from Level2 on. It is the
+	// last leader epoch that the survivor knew of. Meanwhile an unclean election needs an operator.
+	RecoveredEpoch *int32 `json:"recovered_epoch,omitempty"`
 }
 
 // InitialState is the state of a partition that has none stored. Its log is empty, so

@@ -74,7 +74,8 @@ func main() {
 	ctx := context.Background()
 	c, cfg := connect(ctx)
 	q, err := queue.Open[job](ctx, c, "emails", cfg)
-	for errors.Is(err, rillog.ErrInvalidReplicationFactor) { // a new cluster's brokers have yet to join
+	// Ready waits for this broker alone, and cfg asks for a replica on every peer. In a new cluster the last may have yet to join.
+	for errors.Is(err, rillog.ErrInvalidReplicationFactor) {
 		time.Sleep(50 * time.Millisecond)
 		q, err = queue.Open[job](ctx, c, "emails", cfg)
 	}
