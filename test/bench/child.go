@@ -177,6 +177,9 @@ func (c *child) ask() (report, error) {
 
 // discard kills a child that has done its work, and keeps its profiles.
 func (c *child) discard() error {
+	if c.input == nil { // a JVM
+		return c.kill()
+	}
 	_, err := io.WriteString(c.input, lineEndProfiles+"\n")
 	if err == nil {
 		_, err = c.next()

@@ -32,27 +32,32 @@ func openCluster(ctx context.Context, s spec) (store, error) {
 	return c, nil
 }
 
-func (c *clusterStore) start(ctx context.Context, s spec) error {
+func (c *clusterStore) startNodes(ctx context.Context, s spec) (addrs []string, err error) {
 	place, err := freePorts()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	var addrs []string
 	for place.ID = 1; place.ID <= clusterSize; place.ID++ {
 		own := s
 		own.Dir = filepath.Join(s.Dir, fmt.Sprint(place.ID))
 		started, err := startChild(ctx, job{Task: taskNode, Spec: own, Node: place})
 		if err != nil {
-			return err
+			return nil, err
 		}
 		c.nodes[place.ID], addrs = started, append(addrs, loopback(place.Clients[place.ID-1]))
 	}
 	for _, n := range c.nodes {
 		if _, err := n.next(); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	switch {
+	return addrs, nil
+}
+
+func (c *clusterStore) start(ctx context.Context, s spec) error {
+	switch addrs, err := c.startNodes(ctx, s); {
+	case err != nil:
+		return err
 	case s.Jobs != "":
 		return c.joinQueue(ctx, addrs, s)
 	case s.Kind == kindJetStream:

@@ -43,7 +43,7 @@ func (b *bench) interleave(ctx context.Context, title string, sides ...*side) er
 }
 
 func (b *bench) skips(s spec) bool {
-	return b.alone && s.Kind != kindRillog && s.Kind != kindSharedClient
+	return b.alone && s.Kind != kindRillog && s.Kind != kindSharedClient && s.Kind != kindBareLog
 }
 
 // tagged marks the CPU samples of f, and of the goroutines it starts.
@@ -59,7 +59,7 @@ func (b *bench) fresh(s spec, l load) *side {
 	return &side{spec: s, run: func(ctx context.Context) (figure float64, err error) {
 		err = b.inNewDir(s, func(s spec) error {
 			return s.with(ctx, func(st store) error {
-				sent := newTally(s.Size)
+				sent := s.tally()
 				if figure, err = l(ctx, st, sent); err == nil {
 					tagged(ctx, "check", func(ctx context.Context) { err = sent.check(ctx, st) })
 				}

@@ -65,24 +65,8 @@ func (b *bench) timeToHandler(ctx context.Context, q jobQueue, size int) (float6
 		}
 	})
 	defer c.stop()
-	p := sent.generator()
-	var latencies []float64
-	for run := startCountdown(b.duration); len(latencies) < 2 || !run.over.Load(); time.Sleep(idlePause) {
-		value, start := p.next(), time.Now()
-		if err := q.send(ctx, value); err != nil {
-			return 0, err
-		}
-		select {
-		case at := <-started:
-			latencies = append(latencies, at.Sub(start).Seconds()*1e6)
-		case <-c.ended:
-			return 0, errors.Join(errors.New("the workers stopped early"), c.err)
-		case <-time.After(waitTimeout):
-			return 0, errors.New("a job did not run")
-		}
-	}
-	p.commit()
-	return median(latencies[1:]), c.finish() // the first waited for the workers to start
+	latency, err := b.timeToArrival(ctx, q, sent, started, c.ended)
+	return latency, errors.Join(err, c.finish())
 }
 
 // measureIdleQueues reports the CPU time of this process while workers wait on each of several queues.

@@ -92,14 +92,5 @@ type topicCopy struct {
 }
 
 func (t topicCopy) read(ctx context.Context, visit func([]byte) bool) error {
-	c, err := consumer.New(t.conn, consumer.Config{Topics: []string{t.name}})
-	if err != nil {
-		return err
-	}
-	for rec, readErr := range c.CatchUp(ctx) {
-		if err = readErr; err != nil || !visit(rec.Value) {
-			break
-		}
-	}
-	return errors.Join(err, c.Close(ctx))
+	return catchUp(ctx, t.conn, []string{t.name}, visit)
 }

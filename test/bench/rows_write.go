@@ -70,7 +70,7 @@ func (b *bench) senders(ctx context.Context) ([]row, error) {
 	return b.runComparison(ctx, comparison{
 		title: "64 durable senders", unit: unitRate, load: waitingSenders(64), partitions: b.partitionsOr(1, 16, 128),
 		competitors: []competitor{
-			{"Pebble with sync", single(kindPebble), atLeast(1, 1), atLeast(2, 1.5)},
+			{pebbleWithSync, single(kindPebble), atLeast(1, 1), atLeast(2, 1.5)},
 			{"JetStream with sync, " + plural(b.streams, "stream"), spec{Kind: kindJetStream, Partitions: b.streams}, atLeast(15, 15), atLeast(50, 25)},
 		},
 	})
@@ -79,14 +79,14 @@ func (b *bench) senders(ctx context.Context) ([]row, error) {
 func (b *bench) manySenders(ctx context.Context) ([]row, error) {
 	return b.runComparison(ctx, comparison{
 		title: "512 durable senders", unit: unitRate, load: waitingSenders(512), partitions: b.partitionsOr(1, 16, 128),
-		competitors: []competitor{{"Pebble with sync", single(kindPebble), bar{}, atLeast(2, 1.3)}},
+		competitors: []competitor{{pebbleWithSync, single(kindPebble), bar{}, atLeast(2, 1.3)}},
 	})
 }
 
 func (b *bench) tail(ctx context.Context) ([]row, error) {
 	return b.runComparison(ctx, comparison{
 		title: "p99 at 20,000 durable sends a second", unit: unitLatency, load: pacedTail(20_000), partitions: b.partitionsOr(16),
-		competitors: []competitor{{"Pebble with sync", single(kindPebble), bar{}, atMost(1)}},
+		competitors: []competitor{{pebbleWithSync, single(kindPebble), bar{}, atMost(1)}},
 	})
 }
 

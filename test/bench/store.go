@@ -35,6 +35,8 @@ type logStore interface {
 
 const (
 	kindRillog    = "rillog"
+	kindBareLog   = "log"
+	kindFranz     = "franz-go"
 	kindJetStream = "jetstream"
 	kindPebble    = "pebble"
 	kindKafka     = "kafka"
@@ -61,6 +63,8 @@ type spec struct {
 	OnController bool
 	// Jobs makes the store a queue, of jobs of that shape.
 	Jobs jobShape
+	// Events makes the values events.
+	Events *eventShape
 	// Profiles is what child processes record.
 	Profiles profiles
 }
@@ -92,7 +96,12 @@ func (s spec) open(ctx context.Context) (store, error) {
 	}
 	switch s.Kind {
 	case kindRillog:
+		if s.Events != nil {
+			return openEvents(ctx, s)
+		}
 		return openRillog(ctx, s)
+	case kindBareLog:
+		return openBareLog(ctx, s)
 	case kindSharedHolder:
 		return openShared(ctx, s)
 	case kindSharedClient:

@@ -14,6 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/rillog/rillog/producer"
 )
 
 // franzStore is a new topic on any Kafka address, through franz-go. Nothing in
@@ -22,6 +24,7 @@ type franzStore struct {
 	addr, topic string
 	partitions  uint64
 	client      *kgo.Client
+	events      bool
 	// records holds *kgo.Record with their values, so that the client leaves the cores to the broker.
 	records sync.Pool
 }
@@ -36,8 +39,13 @@ func franzClient(addr string, more ...kgo.Opt) (*kgo.Client, error) {
 
 // openFranz creates the topic. Only senders that do not wait gain by lingering.
 func openFranz(ctx context.Context, addr, topic string, s spec, linger time.Duration) (*franzStore, error) {
+	partitioner, codec := kgo.ManualPartitioner(), kgo.NoCompression()
+	if s.Events != nil {
+		partitioner = kgo.StickyKeyPartitioner(nil)
+		codec = map[producer.Compression]kgo.CompressionCodec{producer.Gzip: kgo.GzipCompression(), producer.Zstd: kgo.ZstdCompression()}[s.Events.Codec]
+	}
 	client, err := franzClient(addr,
-		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchCompression(kgo.NoCompression()),
+		kgo.RecordPartitioner(partitioner), kgo.ProducerBatchCompression(codec),
 		kgo.ProducerLinger(linger), kgo.RecordDeliveryTimeout(waitTimeout),
 	)
 	if err != nil {
@@ -59,14 +67,21 @@ func openFranz(ctx context.Context, addr, topic string, s spec, linger time.Dura
 		client.Close()
 		return nil, fmt.Errorf("create topic: %w", err)
 	}
-	f := &franzStore{addr: addr, topic: topic, partitions: uint64(s.Partitions), client: client}
+	return newFranzStore(addr, topic, s, client), nil
+}
+
+func newFranzStore(addr, topic string, s spec, client *kgo.Client) *franzStore {
+	f := &franzStore{addr: addr, topic: topic, partitions: uint64(s.Partitions), client: client, events: s.Events != nil}
 	f.records.New = func() any { return new(kgo.Record) }
-	return f, nil
+	return f
 }
 
 func (f *franzStore) record(value []byte) *kgo.Record {
 	r := f.records.Get().(*kgo.Record)
-	*r = kgo.Record{Topic: f.topic, Partition: int32(stampOf(value) % f.partitions), Value: append(r.Value[:0], value...)}
+	*r = kgo.Record{Topic: f.topic, Partition: int32(stampOf(value) % f.partitions), Value: append(r.Value[:0], value...), Headers: r.Headers[:0]}
+	if f.events {
+		r.Key, r.Headers = eventKey(r.Value), append(r.Headers, kgo.RecordHeader{Key: eventHeader, Value: eventID(r.Value)})
+	}
 	return r
 }
 

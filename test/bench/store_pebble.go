@@ -13,6 +13,8 @@ import (
 type pebbleStore struct {
 	db   *pebble.DB
 	last atomic.Uint64
+	// twice writes each value twice, in one batch.
+	twice bool
 }
 
 // quietLogger drops Pebble's notes and keeps its errors.
@@ -24,13 +26,19 @@ func openPebble(s spec) (store, error) {
 	options := &pebble.Options{Logger: quietLogger{pebble.DefaultLogger}, MemTableSize: 64 << 20}
 	options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
 	db, err := pebble.Open(s.Dir, options)
-	return &pebbleStore{db: db}, err
+	return &pebbleStore{db: db, twice: s.Events != nil && s.Events.Twice}, err
 }
 
 func (p *pebbleStore) send(_ context.Context, value []byte) error {
 	var key [8]byte
 	binary.BigEndian.PutUint64(key[:], p.last.Add(1))
-	return p.db.Set(key[:], value, pebble.Sync)
+	if !p.twice {
+		return p.db.Set(key[:], value, pebble.Sync)
+	}
+	batch := p.db.NewBatch()
+	err := batch.Set(key[:], value, nil)
+	binary.BigEndian.PutUint64(key[:], p.last.Add(1))
+	return errors.Join(err, batch.Set(key[:], value, nil), batch.Commit(pebble.Sync), batch.Close())
 }
 
 func (p *pebbleStore) read(ctx context.Context, visit func([]byte) bool) error {

@@ -78,6 +78,10 @@ func (r *rillogStore) append(ctx context.Context, value []byte) (uint64, error) 
 }
 
 func (r *rillogStore) sendAll(ctx context.Context, next source) error {
+	return sendAsync(ctx, r.producer, next, r.record)
+}
+
+func sendAsync(ctx context.Context, p *producer.Producer, next source, record func([]byte) rillog.Record) error {
 	var failed atomic.Pointer[error]
 	done := func(_ rillog.Position, err error) {
 		if err != nil {
@@ -85,18 +89,22 @@ func (r *rillogStore) sendAll(ctx context.Context, next source) error {
 		}
 	}
 	for value := next(); value != nil && failed.Load() == nil; value = next() {
-		if err := r.producer.SendAsync(ctx, r.record(value), done); err != nil {
+		if err := p.SendAsync(ctx, record(value), done); err != nil {
 			return err
 		}
 	}
-	if err := r.producer.Flush(ctx); err != nil || failed.Load() == nil {
+	if err := p.Flush(ctx); err != nil || failed.Load() == nil {
 		return err
 	}
 	return *failed.Load()
 }
 
 func (r *rillogStore) read(ctx context.Context, visit func([]byte) bool) error {
-	c, err := consumer.New(r.conn, consumer.Config{Topics: []string{topic}})
+	return catchUp(ctx, r.conn, []string{topic}, visit)
+}
+
+func catchUp(ctx context.Context, conn rillog.Conn, topics []string, visit func([]byte) bool) error {
+	c, err := consumer.New(conn, consumer.Config{Topics: topics})
 	if err != nil {
 		return err
 	}

@@ -16,7 +16,9 @@ func stampOf(value []byte) uint64 { return binary.BigEndian.Uint64(value) }
 
 // tally sums up what a store has acknowledged.
 type tally struct {
-	pattern    []byte
+	pattern []byte
+	// events makes the values JSON, in place of the pattern.
+	events     *eventShape
 	generators atomic.Uint64
 	count      atomic.Uint64
 	sum        atomic.Uint64
@@ -25,6 +27,12 @@ type tally struct {
 func newTally(size int) *tally {
 	l := &tally{pattern: make([]byte, size)}
 	_, _ = rand.NewChaCha8([32]byte{}).Read(l.pattern) // never fails
+	return l
+}
+
+func (s spec) tally() *tally {
+	l := newTally(s.Size)
+	l.events = s.Events
 	return l
 }
 
@@ -38,13 +46,22 @@ type generator struct {
 // generator numbers its stamps from a start of its own. The first one's is 0.
 func (l *tally) generator() *generator {
 	// The odd step also starts each generator on another partition.
-	return &generator{tally: l, value: bytes.Clone(l.pattern), first: (l.generators.Add(1) - 1) * (1<<40 + 1)}
+	return &generator{tally: l, value: bytes.Clone(l.pattern), first: (l.generators.Add(1) - 1) * (1<<generatorShift + 1)}
 }
+
+const generatorShift = 40
+
+// generatorOf numbers the generator that made a stamp.
+func generatorOf(stamp uint64) uint64 { return stamp >> generatorShift }
 
 // next returns a value that lasts until the next call.
 func (p *generator) next() []byte {
 	stamp := p.first + p.count
-	binary.BigEndian.PutUint64(p.value, stamp)
+	if p.tally.events != nil {
+		p.value = appendEvent(p.value[:0], stamp)
+	} else {
+		binary.BigEndian.PutUint64(p.value, stamp)
+	}
 	p.count++
 	p.sum += scramble(stamp)
 	return p.value
@@ -75,11 +92,18 @@ func scramble(stamp uint64) uint64 {
 // check reads the whole store, and wants each value once, byte for byte.
 func (l *tally) check(ctx context.Context, st store) error {
 	var count, sum, damaged uint64
+	var event []byte
 	err := st.read(ctx, func(value []byte) bool {
 		count++
-		if len(value) == len(l.pattern) && bytes.Equal(value[stampBytes:], l.pattern[stampBytes:]) {
+		if l.events != nil {
+			event = appendEvent(event[:0], eventStamp(value))
+		}
+		switch {
+		case l.events != nil && bytes.Equal(value, event):
+			sum += scramble(eventStamp(value))
+		case l.events == nil && len(value) == len(l.pattern) && bytes.Equal(value[stampBytes:], l.pattern[stampBytes:]):
 			sum += scramble(stampOf(value))
-		} else {
+		default:
 			damaged++
 		}
 		return true
@@ -87,8 +111,12 @@ func (l *tally) check(ctx context.Context, st store) error {
 	if err != nil {
 		return fmt.Errorf("read back: %w", err)
 	}
-	if count != l.count.Load() || sum != l.sum.Load() || damaged > 0 {
-		return fmt.Errorf("the %d records read back, %d of them damaged, are not the %d sent", count, damaged, l.count.Load())
+	copies := uint64(1)
+	if l.events != nil && l.events.Twice {
+		copies = 2
+	}
+	if count != copies*l.count.Load() || sum != copies*l.sum.Load() || damaged > 0 {
+		return fmt.Errorf("the %d records read back, %d of them damaged, are not the %d sent", count, damaged, copies*l.count.Load())
 	}
 	return nil
 }

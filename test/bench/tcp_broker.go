@@ -99,7 +99,7 @@ func (t *tcpBroker) withTopic(ctx context.Context, s spec, linger time.Duration,
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(f(st, newTally(s.Size)), st.close(ctx)); err != nil {
+	if err := errors.Join(f(st, s.tally()), st.close(ctx)); err != nil {
 		return err
 	}
 	err = retry(ctx, func(context.Context) error {

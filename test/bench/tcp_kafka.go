@@ -90,12 +90,18 @@ func (b *bench) findKafka(ctx context.Context) (*kafka, error) {
 	}
 	k.version = fmt.Sprintf("Apache Kafka %s on %s with %s", jar[1], regexp.MustCompile(`\S+ \S+`).FindString(javaVersion),
 		strings.Join(append(strings.Fields(k.jvmFlags), k.settings...), " "))
-	settings, err := k.writeSettings(k.formatted, nodeConfig{Clients: [clusterSize]int{1}, Peers: [clusterSize]int{2}})
+	_, err = k.format(ctx, k.formatted, nodeConfig{Clients: [clusterSize]int{1}, Peers: [clusterSize]int{2}})
+	return k, err
+}
+
+// format makes an empty data directory, and returns the path of its settings.
+func (k *kafka) format(ctx context.Context, dir string, place nodeConfig) (string, error) {
+	settings, err := k.writeSettings(dir, place)
 	if err != nil {
-		return nil, err
+		return "", err
 	}
 	_, err = outputOf(k.command(ctx, "kafka.tools.StorageTool", "format", "--config", settings, "--cluster-id", "cmlsbG9nLWJlbmNobWFyaw"))
-	return k, err
+	return settings, err
 }
 
 func fetchKafka(ctx context.Context, dir string) (string, error) {
