@@ -6,31 +6,8 @@ import (
 	"github.com/rillog/rillog/consumer/queue/protocol"
 )
 
-// Apply implements statelog.Machine.
-func (m *machine) Apply(stored statelog.Record) error {
-	// A batch may begin before the log's start.
-	if m.err != nil || stored.Appended != nil || stored.Offset < m.log.start {
-		return m.err
-	}
-	m.log.next = stored.Offset + 1
-	if typeOf(stored.Value) == plainRecord && stored.Value[0] == logFormat {
-		w := weightOf(len(stored.Value))
-		m.space.add(stored.Offset, w, m.now.Mono)
-		m.addToBacklog(stored.Offset, w)
-		return nil
-	}
-	r, err := decodeRecord(stored.Value, &m.loading)
-	if err != nil {
-		return err
-	}
-	if r.job != nil && r.job.Seq > stored.Offset {
-		return errBadRecord
-	}
-	m.apply(stored.Offset, len(stored.Value), r)
-	// The setting of the history may lie further on, so only the highest that it could be applies.
-	m.expireHistory(0, protocol.MaxHistoryJobs)
-	return m.err
-}
+// Apply implements statelog.Machine. It sees only what stands for the machine's own appends, which are applied already.
+func (m *machine) Apply(statelog.Record) error { return m.err }
 
 // apply changes memory to match a record, during the load and afterwards alike. It keeps none of the record's bytes.
 // A record that speaks of an unknown job is from before that job was written forward, or ended.

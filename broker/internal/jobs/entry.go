@@ -59,7 +59,15 @@ func (h entryHeap) Swap(i, j int) {
 func (h *entryHeap) Push(x any) {
 	e, _ := x.(*entry)
 	e.index = int32(len(*h))
-	*h = append(*h, e)
+	*h = appendEntry(*h, e)
+}
+
+// appendEntry doubles, where append would copy a million entries five times over.
+func appendEntry(entries []*entry, e *entry) []*entry {
+	if len(entries) == cap(entries) {
+		entries = append(make([]*entry, 0, max(1, 2*len(entries))), entries...)
+	}
+	return append(entries, e)
 }
 
 func (h *entryHeap) Pop() any {

@@ -19,7 +19,7 @@ func (q *entryQueue) push(e *entry) {
 		q.others.push(e)
 		return
 	}
-	q.sorted = append(q.sorted, e)
+	q.sorted = appendEntry(q.sorted, e)
 	e.index, q.live = ^int32(len(q.sorted)), q.live+1
 }
 

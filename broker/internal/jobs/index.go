@@ -124,8 +124,10 @@ func (x *hashIndex) add(text string, e *entry) {
 	if e.is(x.flag) {
 		return
 	}
-	if last := len(x.unfiled) - 1; last < 0 || len(x.unfiled[last]) == unfiledBlock {
+	if last := len(x.unfiled) - 1; last < 0 {
 		x.unfiled = append(x.unfiled, nil)
+	} else if len(x.unfiled[last]) == unfiledBlock {
+		x.unfiled = append(x.unfiled, make([]hashed, 0, unfiledBlock))
 	}
 	last := &x.unfiled[len(x.unfiled)-1]
 	*last = append(*last, hashed{maphash.String(x.seed, text), e})

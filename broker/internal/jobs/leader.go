@@ -59,7 +59,7 @@ func newLeader(s *Service, queue string) *leader {
 			}
 			return m
 		},
-		Loaded: func(_ context.Context, m *machine) error { return m.err },
+		Replay: func(ctx context.Context, m *machine, log statelog.Log) error { return m.load(ctx, log) },
 		Open:   func(_, epoch int32) (statelog.Log, error) { return replicas.Log(l.log, epoch) },
 	})
 	return l

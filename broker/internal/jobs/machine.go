@@ -80,9 +80,9 @@ type machine struct {
 	schedules schedules
 	outbox    outbox
 	activity  activity
-	// scratch holds the job of the last record that was read, and loading that of the last that was replayed.
-	scratch, loading protocol.Job
-	lastKey          lastKey
+	// scratch holds the job of the last record that was read.
+	scratch protocol.Job
+	lastKey lastKey
 }
 
 func newMachine(env *environment, log store) *machine {

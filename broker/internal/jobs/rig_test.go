@@ -92,7 +92,7 @@ func (r *rig) load(log *memoryLog) (*machine, error) {
 		queue: "q", logger: slog.New(slog.DiscardHandler), disk: replicatedDisk{log, func() error { return nil }}, forward: func(string) {}, maxEntries: defaultMaxEntries,
 		brokerEpoch: func(int32) (int64, bool) { return 0, true },
 	}, store{ctx: context.Background(), replica: log, start: log.start})
-	if err := statelog.OnPartition(log, log.start, 0, nil).Replay(context.Background(), m.Apply); err != nil {
+	if err := m.load(context.Background(), statelog.OnPartition(log, log.start, 0, nil)); err != nil {
 		return nil, err
 	}
 	m.Start(r.now)

@@ -124,7 +124,9 @@ func (s *runner[M]) awaitLoad() (m M, log Log, ok bool) {
 func (s *runner[M]) load() (M, Log, error) {
 	m := s.runtime.cfg.New(s.partition, s.epoch)
 	log, err := s.runtime.cfg.Open(s.partition, s.epoch)
-	if err == nil {
+	if replay := s.runtime.cfg.Replay; err == nil && replay != nil {
+		err = replay(s.ctx, m, log)
+	} else if err == nil {
 		err = log.Replay(s.ctx, m.Apply)
 	}
 	if loaded := s.runtime.cfg.Loaded; err == nil && loaded != nil {

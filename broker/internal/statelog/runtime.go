@@ -23,6 +23,8 @@ type Config[M Machine] struct {
 	Clock func() time.Time
 	// New makes an empty machine.
 	New func(partition, leaderEpoch int32) M
+	// Replay, unless nil, loads the machine in place of giving each record to its Apply.
+	Replay func(context.Context, M, Log) error
 	// Loaded, unless nil, follows the replay and may wait. An error fails the load.
 	Loaded func(context.Context, M) error
 	// Open gives a partition's log, fenced by the leader epoch.
