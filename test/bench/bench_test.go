@@ -19,7 +19,7 @@ func TestMain(m *testing.M) {
 
 func TestEveryRowRunsAndLeavesNothingBehind(t *testing.T) {
 	for name, lines := range map[string]int{
-		"one": 1, "senders": 2, "crowd": 1, "tail": 1, "bulk": 1, "nosync": 1, "read": 2, "open": 2, "idle": 1, "heap": 1,
+		"one": 1, "senders": 2, "crowd": 1, "tail": 1, "bulk": 1, "nosync": 1, "read": 2, "open": 2, "idle": 1, "idle-consumer": 2, "heap": 1,
 		"stream": 1, "stream-state": 1, "shared": 1, "replicas": 1, "failover": 2, "failover-many": 1, "frozen": 2, "elections": 3, "tcp-senders": 1, "tcp-bulk": 5, "tcp-launch": 1,
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -77,6 +77,7 @@ func groups() []group {
 		{names: []string{"nosync"}, run: (*bench).bulkWithoutSync},
 		{names: []string{"read", "open"}, run: (*bench).stored},
 		{names: []string{"idle"}, run: (*bench).idleMemory},
+		{names: []string{"idle-consumer"}, run: (*bench).idleConsumers, optional: true},
 		{names: []string{"heap"}, run: (*bench).unreadHeap},
 		{names: []string{"replicas"}, run: (*bench).replicated},
 		{names: []string{"failover"}, run: (*bench).failover},
@@ -122,7 +123,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 	flags.IntVar(&b.streams, "streams", 1, "JetStream streams for senders")
 	flags.Int64Var(&b.storedMB, "stored", 1000, "MB of values for read and open")
 	flags.Int64Var(&b.unreadMB, "unread", 10000, "MB of values for heap")
-	flags.IntVar(&b.idle, "idle", 1000, "partitions for idle")
+	flags.IntVar(&b.idle, "idle", 1000, "partitions for idle, and a tenth of those for idle-consumer")
 	flags.Uint64Var(&b.jobs, "jobs", 1_000_000, "jobs for the backlog rows")
 	flags.Func("shape", "shapes of job for the backlog rows, with commas (default plain,delayed,unique,keyed)", b.setShapes)
 	flags.DurationVar(&b.soak, "soak", 10*time.Minute, "length of elections")

@@ -61,6 +61,8 @@ type spec struct {
 	Cluster bool
 	// OnController has Rillog's controller lead the first partition.
 	OnController bool
+	// NoFetchSessions has a broker over TCP decline them.
+	NoFetchSessions bool
 	// Jobs makes the store a queue, of jobs of that shape.
 	Jobs jobShape
 	// Events makes the values events.
