@@ -27,7 +27,7 @@ type Config struct {
 	// that it was created with, and refuses any other. Zero means the
 	// directory's id, or 1 for a new one; only Set and properties.Parse can ask for 0.
 	ID int32
-	// Rack is reported to clients (broker.rack).
+	// Rack spreads replicas, and lets a consumer with the same rack read from this broker (broker.rack).
 	Rack string
 	// Coordinator holds the cluster's metadata. Nil means an embedded one, stored
 	// in Dir. The broker closes it, also when Open fails.
@@ -79,6 +79,8 @@ type Config struct {
 
 	// Groups governs consumer groups and their offsets.
 	Groups Groups
+	// Fetching governs how consumers' fetches are served.
+	Fetching Fetching
 	// Replication governs how replicas copy each other.
 	Replication Replication
 	// Storage bounds the use of the disk, and governs its checking.

@@ -59,6 +59,7 @@ func describeDefaults() map[string]string {
 		LeaderRebalanceInterval: controller.DefaultLeaderRebalance,
 		RetentionCheckInterval:  replica.DefaultRetentionCheckInterval,
 		CompactionCheckInterval: replica.DefaultCompactionCheckInterval,
+		Fetching:                Fetching{Sessions: replica.DefaultFetchSessions},
 		Replication:             Replication{}.withDefaults(),
 		Transactions:            Transactions{}.withDefaults(),
 		Storage:                 Storage{}.withDefaults(),

@@ -25,6 +25,7 @@ func (s *services) handler() wire.Handler {
 	naming := p.protocol().Naming()
 	s.route(auth.Admin{View: s.view, Controller: s.member, ACLs: p.ACLs, FixedUsers: p.FixedUsers, Naming: naming}.Routes()...)
 	server := api.NewServer(s.view, s.routes...)
+	server.BrokerID = s.self.ID
 	if !p.Authorize {
 		return server
 	}

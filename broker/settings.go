@@ -57,6 +57,9 @@ func (c *Config) settings() conf.Table {
 		"max.connections":          conf.Count(&c.Limits.Connections),
 		"connections.max.idle.ms":  conf.Millis(&c.Limits.IdleTimeout).Or("-1", func() { c.Limits.IdleTimeout = conf.Century }),
 
+		"max.incremental.fetch.session.cache.slots": c.Fetching.sessionSlots(),
+		"replica.selector.class":                    c.Fetching.selector(),
+
 		"replica.lag.time.max.ms":   conf.Millis(&c.Replication.MaxLag),
 		"replica.lag.max.messages":  conf.Int(&c.Replication.MaxLagRecords, 0, math.MaxInt64),
 		"replica.fetch.wait.max.ms": conf.Millis(&c.Replication.FetchWait),

@@ -32,8 +32,7 @@ func (s *services) startGroupsAndTransactions(ctx context.Context) error {
 	}
 	s.onClose(transactions.Close)
 
-	data := api.Data{Replicas: s.replicas, Exists: s.view.Exists, Transactions: transactions}
-	s.route(data.Routes()...)
+	data := s.startData(transactions)
 	s.route(api.Groups{Coordinator: groups, Transactions: transactions}.Routes()...)
 	s.route(api.Transactions{Coordinator: transactions, Groups: groups, Data: data}.Routes()...)
 	return nil

@@ -51,6 +51,9 @@ func (p *Replica) Append(ctx context.Context, req AppendRequest) (Appended, erro
 func (p *Replica) writeProduced(ctx context.Context, b batch.Batch, req AppendRequest, now int64) (Appended, error) {
 	return p.write(ctx, b, req.LeaderEpoch, req.LeaderOnly, now, func(leaderEpoch int32) (*storedBatch, error) {
 		earlier, err := p.producers.check(b)
+		if errors.Is(err, rillog.ErrUnknownProducerID) {
+			err = p.admitUnknown(b, err)
+		}
 		if earlier != nil || err != nil {
 			return earlier, err
 		}

@@ -18,7 +18,7 @@ func (p *Replica) detachFollowers() {
 			p.tracker.detach(f.Follower.ID, false)
 		}
 	}
-	p.followers = nil
+	p.followers, p.followerReads = nil, followerReads{}
 }
 
 // noteAppend notes an append to a log that had ended at end. It needs mu.
@@ -42,6 +42,9 @@ func (p *Replica) wakeFollowers(all bool) {
 			f.MarkReady()
 		}
 		f.Queue.Flush()
+	}
+	if all {
+		p.notify() // the start has moved, and perhaps the last stable offset with it
 	}
 }
 

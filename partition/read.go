@@ -10,7 +10,7 @@ import (
 
 // Fetch returns whole batches, and does not wait for any.
 func (p *Replica) Fetch(ctx context.Context, req FetchRequest) (Fetched, error) {
-	if _, _, _, err := p.asLeader(req.LeaderEpoch); err != nil {
+	if _, err := p.asSource(req); err != nil {
 		return Fetched{LogStart: -1, HighWatermark: -1, LastStable: -1}, err
 	}
 	offsets := p.stableView()
@@ -33,7 +33,7 @@ func (p *Replica) Fetch(ctx context.Context, req FetchRequest) (Fetched, error) 
 	}
 	if err != nil {
 		// Retention or a change of role may have overtaken the read.
-		offsets, _, _, roleErr := p.asLeader(req.LeaderEpoch)
+		offsets, roleErr := p.asSource(req)
 		if got.LogStart, got.HighWatermark = offsets.Start, offsets.HighWatermark; roleErr != nil {
 			return got, roleErr
 		}
@@ -61,6 +61,9 @@ type FetchRequest struct {
 	Stable bool
 	// Allocator, if set, holds the batches.
 	Allocator log.Allocator
+
+	// follower is set by FetchAsFollower.
+	follower bool
 }
 
 // Fetched holds whole batches, and the offsets that held when they were read.

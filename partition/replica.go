@@ -28,14 +28,16 @@ type Replica struct {
 	logConfigStale bool
 
 	// mu is taken before the log's own, and never held across I/O.
-	mu        sync.Mutex
-	role      Role
-	closeErr  error
-	watermark int64
-	producers producers
+	mu          sync.Mutex
+	role        Role
+	closeErr    error
+	watermark   int64
+	producers   producers
+	firstOffers firstOffers
 	// outcomes is replaced with producers, so that a reader from before a cut cannot add to it.
-	outcomes *outcomeCache
-	watchers []chan struct{}
+	outcomes  *outcomeCache
+	watchers  []chan struct{}
+	listeners []Listener
 	// producersErr is set if damage hid part of the producers' state. Changing it also needs appending.
 	producersErr error
 
@@ -47,8 +49,9 @@ type Replica struct {
 	// trustedFrom is the high watermark from which this leader's cannot be behind an earlier one's.
 	trustedFrom int64
 	// tracker is nil unless there are followers and ledEpoch is current. Without it followers is empty.
-	tracker   *isrTracker
-	followers []*SessionPartition
+	tracker       *isrTracker
+	followers     []*SessionPartition
+	followerReads followerReads
 	// reviewScheduled says that ReviewISR will be called, and fenced that leadership is about to end.
 	reviewScheduled, fenced bool
 	// stepDowns counts the times that fenced was set, since a leader can come back within its epoch.

@@ -55,9 +55,7 @@ func (p *Replica) advanceHighWatermark() Offsets {
 			p.log.SetWatermark(committed)
 		}
 		p.producers.dropCommitted(committed)
-		for _, f := range p.followers {
-			f.markWatermarkMoved()
-		}
+		p.announceWatermark()
 	}
 	return p.boundsOf(o)
 }
@@ -101,5 +99,8 @@ func (p *Replica) Unwatch(wake chan struct{}) {
 func (p *Replica) notify() {
 	for _, wake := range p.watchers {
 		chans.Nudge(wake)
+	}
+	for _, l := range p.listeners {
+		l.ReplicaChanged()
 	}
 }

@@ -156,16 +156,21 @@ func (p *Producer) applyMetadata(t *topic, found lookupResult) {
 	if t.count == 0 {
 		t.roundRobin = rand.Int32N(int32(len(found.Partitions))) // or short-lived producers would all favour partition 0
 	}
+	sameTopic := found.ID == t.id
 	t.id, t.count = found.ID, int32(len(found.Partitions))
 	t.expires, t.missingSince = now.Add(p.cfg.MetadataMaxAge), time.Time{}
 	for len(t.partitions) < len(found.Partitions) {
 		t.partitions = append(t.partitions, &partition{topic: t, index: int32(len(t.partitions))})
 	}
 	for i, part := range t.partitions {
-		part.leader = nil
+		if i < len(found.Partitions) && sameTopic && part.leaderFromHint && part.leader != nil && found.Partitions[i].LeaderEpoch < part.leaderEpoch {
+			continue
+		}
+		part.leader, part.leaderFromHint = nil, false
 		if i >= len(found.Partitions) {
 			p.failAll(part, errPartitionGone)
 		} else if where := found.Partitions[i]; where.Leader.ID >= 0 {
+			part.replicated = len(where.Replicas) > 1
 			p.setLeader(part, where, now)
 		}
 	}
@@ -173,7 +178,7 @@ func (p *Producer) applyMetadata(t *topic, found lookupResult) {
 
 // setLeader sends a partition's batches to its leader, at once if that is a new one.
 func (p *Producer) setLeader(part *partition, where client.Partition, now time.Time) {
-	part.leader, part.replicated = p.sender(where.Leader), len(where.Replicas) > 1
+	part.leader = p.sender(where.Leader)
 	if where.LeaderEpoch != part.leaderEpoch {
 		part.leaderEpoch, part.failures, part.retryAt = where.LeaderEpoch, 0, time.Time{}
 	}

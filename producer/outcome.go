@@ -15,6 +15,8 @@ type attempt struct {
 	offset     int64
 	err        error
 	writeState writeState
+	// leader is the one that a refusal names (KIP-951), or nil.
+	leader *client.Partition
 }
 
 // attemptFromResponse reads a broker's answer for one batch.
@@ -51,7 +53,12 @@ func (p *Producer) completeAttempt(b *pendingBatch, a attempt, s *sender) {
 			p.finish(part, a.offset, nil, s)
 		default:
 			part.pipelining, part.cause = false, a.err
+			part.leaderFromHint = false
 			p.handleFailure(part, b, a.err)
+			if a.leader != nil && a.leader.LeaderEpoch > part.leaderEpoch && !p.stopped {
+				part.leaderFromHint = true
+				p.setLeader(part, *a.leader, time.Now())
+			}
 		}
 	}
 	if part.inFlight--; part.inFlight == 0 {

@@ -16,6 +16,8 @@ type partition struct {
 	index       int32
 	leader      *sender // nil while there is none
 	replicated  bool
+	// leaderFromHint says that a refusal named the leader, so metadata may yet name an earlier one. A failure ends it.
+	leaderFromHint bool
 
 	queue    []*pendingBatch
 	open     *pendingBatch // the last of queue, while it takes records

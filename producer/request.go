@@ -12,6 +12,8 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
+	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 // request is one Produce request. A worker reuses it, with all its memory.
@@ -92,11 +94,29 @@ func (r *request) readResponse(resp kmsg.Response) {
 				next, found = slices.BinarySearchFunc(r.batches, sentBatch{topic: name, partition: answer.Partition}, compareSentBatches)
 			}
 			if found {
-				r.batches[next].attempt = attemptFromResponse(answer.BaseOffset, answer.ErrorCode, answer.ErrorMessage)
+				r.batches[next].attempt = readAnswer(answer, answers.Brokers)
 				next++
 			}
 		}
 	}
+}
+
+func readAnswer(answer *kmsg.ProduceResponseTopicPartition, brokers []kmsg.ProduceResponseBroker) attempt {
+	a := attemptFromResponse(answer.BaseOffset, answer.ErrorCode, answer.ErrorMessage)
+	if a.err == nil {
+		return a
+	}
+	answer.UnknownTags.Each(func(tag uint32, _ []byte) {
+		if tag == kafka.UnknownProducerTag {
+			a.err = rillog.ErrUnknownProducerID
+		}
+	})
+	for _, b := range brokers {
+		if b.NodeID == answer.CurrentLeader.LeaderID {
+			a.leader = &client.Partition{Leader: client.NodeAt(b.NodeID, b.Host, b.Port), LeaderEpoch: answer.CurrentLeader.LeaderEpoch}
+		}
+	}
+	return a
 }
 
 func compareSentBatches(a, b sentBatch) int {

@@ -35,7 +35,7 @@ var ignoredKeys = strings.Fields(`
 	log.initial.task.delay.ms log.local.retention.bytes log.local.retention.ms log.message.downconversion.enable
 	log.message.format.version log.message.timestamp.difference.max.ms log.preallocate log.remote.copy.lag.bytes
 	log.remote.copy.lag.ms log.segment.delete.delay.ms max.connection.creation.rate max.connections.per.ip
-	max.connections.per.ip.overrides max.incremental.fetch.session.cache.slots max.request.partition.size.limit
+	max.connections.per.ip.overrides max.request.partition.size.limit
 	metadata.log.dir metadata.log.max.record.bytes.between.snapshots metadata.log.max.snapshot.interval.ms
 	metadata.log.segment.bytes metadata.log.segment.ms metadata.max.idle.interval.ms metadata.max.retention.bytes
 	metadata.max.retention.ms metric.reporters metrics.num.samples metrics.recording.level
@@ -48,7 +48,7 @@ var ignoredKeys = strings.Fields(`
 	remote.log.metadata.manager.listener.name remote.log.storage.manager.class.name
 	remote.log.storage.manager.class.path remote.log.storage.system.enable replica.fetch.backoff.ms
 	replica.fetch.max.bytes replica.fetch.min.bytes replica.fetch.response.max.bytes
-	replica.high.watermark.checkpoint.interval.ms replica.selector.class replica.socket.receive.buffer.bytes
+	replica.high.watermark.checkpoint.interval.ms replica.socket.receive.buffer.bytes
 	replica.socket.timeout.ms replication.quota.window.num replication.quota.window.size.seconds
 	request.timeout.ms reserved.broker.max.id share.coordinator.state.topic.min.isr
 	share.coordinator.state.topic.num.partitions share.coordinator.state.topic.replication.factor

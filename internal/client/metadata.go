@@ -149,7 +149,7 @@ func readMetadata(resp *kmsg.MetadataResponse) *Metadata {
 	}
 	nodes := make(map[int32]rillog.Node, len(resp.Brokers))
 	for _, b := range resp.Brokers {
-		nodes[b.NodeID] = nodeAt(b.NodeID, b.Host, b.Port)
+		nodes[b.NodeID] = NodeAt(b.NodeID, b.Host, b.Port)
 		m.Brokers = append(m.Brokers, nodes[b.NodeID])
 	}
 	// Kafka shuffles the brokers, and Any should stay with one that works.
@@ -192,7 +192,8 @@ func readPartitions(t kmsg.MetadataResponseTopic, nodes map[int32]rillog.Node) (
 	return partitions, nil
 }
 
-func nodeAt(id int32, host string, port int32) rillog.Node {
+// NodeAt is the broker that a response describes. One without a listener has no address.
+func NodeAt(id int32, host string, port int32) rillog.Node {
 	if host == "" || port <= 0 {
 		return rillog.Node{ID: id}
 	}

@@ -115,10 +115,10 @@ func (c *Client) findCoordinator(ctx context.Context, to Target) (rillog.Node, e
 	if err != nil {
 		return rillog.Node{}, err
 	}
-	node, err := nodeAt(resp.NodeID, resp.Host, resp.Port), errcode.Decode(resp.ErrorCode, resp.ErrorMessage)
+	node, err := NodeAt(resp.NodeID, resp.Host, resp.Port), errcode.Decode(resp.ErrorCode, resp.ErrorMessage)
 	if len(resp.Coordinators) > 0 {
 		found := resp.Coordinators[0]
-		node, err = nodeAt(found.NodeID, found.Host, found.Port), errcode.Decode(found.ErrorCode, found.ErrorMessage)
+		node, err = NodeAt(found.NodeID, found.Host, found.Port), errcode.Decode(found.ErrorCode, found.ErrorMessage)
 	}
 	if err == nil {
 		err = c.checkCurrent(ctx, from, to)

@@ -18,8 +18,8 @@ func IsInternal(topic string) bool {
 	return topic == OffsetsTopic || topic == TransactionTopic || IsQueueLog(topic)
 }
 
-// maxTopicName leaves room for a partition number in a 255-byte file name.
-const maxTopicName = 249
+// MaxTopicName leaves room for a partition number in a 255-byte file name.
+const MaxTopicName = 249
 
 // CheckTopicName applies Kafka's rules. Its error is an ErrInvalidTopic.
 func CheckTopicName(name string) error {
@@ -28,8 +28,8 @@ func CheckTopicName(name string) error {
 		return fmt.Errorf("%w: the name is empty", rillog.ErrInvalidTopic)
 	case name == "." || name == "..":
 		return fmt.Errorf("%w: the name cannot be %q", rillog.ErrInvalidTopic, name)
-	case len(name) > maxTopicName:
-		return fmt.Errorf("%w: the name is %d bytes long, and the limit is %d", rillog.ErrInvalidTopic, len(name), maxTopicName)
+	case len(name) > MaxTopicName:
+		return fmt.Errorf("%w: the name is %d bytes long, and the limit is %d", rillog.ErrInvalidTopic, len(name), MaxTopicName)
 	}
 	for _, r := range name {
 		legal := r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' || r >= '0' && r <= '9' || r == '.' || r == '_' || r == '-'

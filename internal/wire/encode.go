@@ -69,7 +69,7 @@ func (e *encoder) reset() {
 // spliceable reports whether fetch can encode all of resp: it knows no tagged
 // fields. Either way, nil batches become empty, as librdkafka rejects null.
 func spliceable(resp *kmsg.FetchResponse) bool {
-	plain := resp.Version >= 4 && resp.Version <= 13 && len(resp.Brokers) == 0 && resp.UnknownTags.Len() == 0
+	plain := resp.Version >= 4 && resp.Version <= 18 && len(resp.Brokers) == 0 && resp.UnknownTags.Len() == 0
 	for _, t := range resp.Topics {
 		plain = plain && t.UnknownTags.Len() == 0
 		for i := range t.Partitions {

@@ -25,7 +25,7 @@ type Caller struct {
 	Peer bool
 	// AuthorizeCreate, unless nil, is asked before a Metadata request creates a topic.
 	AuthorizeCreate func(topic string) error
-	// Authorize, unless nil, must be asked for the rights that a private request's body needs, before Handle returns.
+	// Authorize, unless nil, must be asked for the rights that a fetch or a private request's body needs. It answers as of the call of Handle.
 	Authorize func(op kmsg.ACLOperation, kind kmsg.ACLResourceType, name string) error
 	// Loans is memory for a Reply to use, which is taken back once its response
 	// is written. It is nil in this process, where the caller keeps the response.

@@ -62,7 +62,7 @@ func listen(ctx context.Context, j job) error {
 	if err != nil {
 		return err
 	}
-	b, err := broker.Open(ctx, broker.Config{Dir: j.Spec.Dir, Listener: listener})
+	b, err := broker.Open(ctx, broker.Config{Dir: j.Spec.Dir, Listener: listener, Fetching: broker.Fetching{DisableSessions: j.Spec.NoFetchSessions}})
 	if err != nil {
 		return err
 	}

@@ -39,6 +39,7 @@ func (a Admin) Routes() []Route {
 		Direct(a.alterReassignments),
 		Direct(a.listReassignments),
 		Direct(a.describeConfigs),
+		async(a.listConfigResources),
 		Direct(a.alterConfigs),
 		Direct(a.incrementalAlterConfigs),
 	}

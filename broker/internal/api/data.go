@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/wire"
 	"github.com/rillog/rillog/partition"
 	"github.com/rillog/rillog/replica"
@@ -16,8 +17,10 @@ import (
 // Data serves the requests that read and write partitions.
 type Data struct {
 	Replicas *replica.Manager
-	// Exists reports whether the cluster has a partition, here or elsewhere.
-	Exists func(rillog.TopicPartition) bool
+	Sessions *replica.FetchSessions
+	View     *metadata.View
+	// LeaderOnly keeps consumers from reading followers.
+	LeaderOnly bool
 	// Transactions is asked before a transaction's first append to a partition. Nil refuses them all.
 	Transactions TxnCoordinators
 }
@@ -58,7 +61,7 @@ func (d Data) explain(tp rillog.TopicPartition, err error) error {
 	case errors.Is(err, rillog.ErrClosed) && !errors.Is(err, rillog.ErrNotLeader):
 		// The broker is closing or the log was removed: either way the client should look again.
 		return fmt.Errorf("%w: %w", rillog.ErrNotLeader, err)
-	case errors.Is(err, rillog.ErrNotLeader) && !errors.Is(err, rillog.ErrOutcomeUnknown) && !d.Exists(tp):
+	case errors.Is(err, rillog.ErrNotLeader) && !errors.Is(err, rillog.ErrOutcomeUnknown) && !d.View.Exists(tp):
 		return fmt.Errorf("%v: %w", tp, rillog.ErrUnknownTopicOrPartition)
 	}
 	return err

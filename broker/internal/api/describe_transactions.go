@@ -2,6 +2,8 @@ package api
 
 import (
 	"context"
+	"regexp"
+	"regexp/syntax"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -34,6 +36,11 @@ func (t Transactions) listTransactions(ctx context.Context, _ wire.Caller, req *
 	if req.Version >= 1 {
 		filter.OlderThanMs = req.DurationFilterMillis
 	}
+	pattern, err := wholeMatch(req.TransactionalIDPattern)
+	if err != nil {
+		resp.ErrorCode = errcode.Of(err)
+		return answer(resp)
+	}
 	for _, id := range req.ProducerIDFilters {
 		filter.Producers[id] = true
 	}
@@ -50,11 +57,37 @@ func (t Transactions) listTransactions(ctx context.Context, _ wire.Caller, req *
 	return respondAfter(t.Coordinator.List(ctx, filter), func(found []txn.Description, err error) kmsg.Response {
 		resp.ErrorCode = errcode.Of(err)
 		for _, d := range found {
+			if pattern != nil && !pattern.MatchString(d.TransactionalID) {
+				continue
+			}
 			resp.TransactionStates = append(resp.TransactionStates,
 				kmsg.ListTransactionsResponseTransactionState{TransactionalID: d.TransactionalID, ProducerID: d.ID, TransactionState: d.State.String()})
 		}
 		return resp
 	})
+}
+
+// maxPatternBytes bounds what a client's regular expression costs to compile and to match.
+const maxPatternBytes = 4096
+
+// wholeMatch compiles a pattern that must match all of a name. It returns nil for none.
+func wholeMatch(pattern *string) (*regexp.Regexp, error) {
+	if pattern == nil || *pattern == "" {
+		return nil, nil
+	}
+	if len(*pattern) > maxPatternBytes {
+		return nil, rillog.ErrInvalidRegularExpression
+	}
+	// By itself first, since it could close the group that anchors it.
+	parsed, err := syntax.Parse(*pattern, syntax.Perl)
+	if err != nil {
+		return nil, rillog.ErrInvalidRegularExpression
+	}
+	whole, err := regexp.Compile(`^(?:` + parsed.String() + `)$`)
+	if err != nil {
+		return nil, rillog.ErrInvalidRegularExpression
+	}
+	return whole, nil
 }
 
 func (t Transactions) describeProducers(_ context.Context, _ wire.Caller, req *kmsg.DescribeProducersRequest) kmsg.Response {

@@ -20,6 +20,15 @@ const (
 	firstNotAvailableLookup = 5
 )
 
+// The lookups of tiered storage. Every record is local, so only the first finds an offset.
+const (
+	lookupLocalStart    = -4
+	lookupLatestTiered  = -5
+	lookupPendingUpload = -6
+)
+
+var firstLookupVersions = map[int64]int16{lookupLocalStart: 8, lookupLatestTiered: 9, lookupPendingUpload: 11}
+
 func (d Data) listOffsets(ctx context.Context, _ wire.Caller, req *kmsg.ListOffsetsRequest) kmsg.Response {
 	resp := kmsg.NewPtrListOffsetsResponse()
 	resp.Version = req.Version
@@ -28,15 +37,22 @@ func (d Data) listOffsets(ctx context.Context, _ wire.Caller, req *kmsg.ListOffs
 		for _, part := range topic.Partitions {
 			found := partition.Found{Offset: -1, Timestamp: -1, LeaderEpoch: -1}
 			p, err := d.partition(topic.Topic, part.Partition)
-			switch {
+			switch first, special := firstLookupVersions[part.Timestamp]; {
 			case err != nil:
-			case part.Timestamp < kafka.LookupLatestTimestamp:
+			case part.Timestamp < kafka.LookupLatestTimestamp && (!special || req.Version < first):
 				err = rillog.ErrUnsupportedVersion // later versions give these a meaning
 			default:
+				at := part.Timestamp
+				if special {
+					at = kafka.LookupStart
+				}
 				found, err = p.Lookup(ctx, partition.LookupRequest{
-					Timestamp: part.Timestamp, LeaderEpoch: part.CurrentLeaderEpoch,
+					Timestamp: at, LeaderEpoch: part.CurrentLeaderEpoch,
 					Stable: req.IsolationLevel == readCommitted, AnyReplica: req.ReplicaID == debuggingReplica,
 				})
+				if special && part.Timestamp != lookupLocalStart { // only the check of the leader counts
+					found = partition.Found{Offset: -1, Timestamp: -1, LeaderEpoch: -1}
+				}
 			}
 			if req.Version < firstNotAvailableLookup && errors.Is(err, rillog.ErrOffsetNotAvailable) {
 				err = rillog.ErrLeaderNotAvailable

@@ -19,6 +19,9 @@ func (d Data) describeLogDirs(_ context.Context, _ wire.Caller, req *kmsg.Descri
 	}
 	dir := kmsg.NewDescribeLogDirsResponseDir()
 	dir.Dir = d.Replicas.Store().Dir()
+	if free, total, ok := d.Replicas.Store().FS().Space(dir.Dir); ok {
+		dir.UsableBytes, dir.TotalBytes = free, total
+	}
 	for _, tp := range d.Replicas.Held() {
 		p, err := d.Replicas.Partition(tp)
 		if err != nil || req.Topics != nil && !asked[tp] {

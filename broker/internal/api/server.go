@@ -68,6 +68,9 @@ func refuse(err error) rillog.Reply {
 
 // Server is a wire.Handler over a fixed set of routes.
 type Server struct {
+	// BrokerID is held against the id that a client expects. Set it before the first request.
+	BrokerID int32
+
 	handlers [wire.KindCount]handler
 	view     *metadata.View
 }
@@ -117,6 +120,9 @@ func (s *Server) Handle(ctx context.Context, from wire.Caller, req kmsg.Request)
 func (s *Server) apiVersions(_ context.Context, _ wire.Caller, req *kmsg.ApiVersionsRequest) kmsg.Response {
 	resp := kmsg.NewPtrApiVersionsResponse()
 	resp.Version = req.Version
+	if resp.ErrorCode = s.checkIdentity(req); resp.ErrorCode != 0 {
+		return resp
+	}
 	for kind := range wire.Kinds() {
 		if lowest, highest, ok := s.Versions(kind.Key()); ok {
 			resp.ApiKeys = append(resp.ApiKeys, kmsg.ApiVersionsResponseApiKey{ApiKey: kind.Key(), MinVersion: lowest, MaxVersion: highest})

@@ -12,15 +12,18 @@ import (
 
 func clusterRules() []rule {
 	return []rule{
-		open[*kmsg.ApiVersionsRequest](3), open[*kmsg.SASLHandshakeRequest](1), open[*kmsg.SASLAuthenticateRequest](2),
-		on(1, func(c *call, req *kmsg.DescribeClusterRequest) rillog.Reply {
+		open[*kmsg.ApiVersionsRequest](5), open[*kmsg.SASLHandshakeRequest](1), open[*kmsg.SASLAuthenticateRequest](2),
+		on(2, func(c *call, req *kmsg.DescribeClusterRequest) rillog.Reply {
 			return editResponse(c.forward(), func(resp *kmsg.DescribeClusterResponse) {
 				if req.IncludeClusterAuthorizedOperations {
 					resp.ClusterAuthorizedOperations = c.filterClusterOperations(resp.ClusterAuthorizedOperations)
 				}
 			})
 		}),
-		onCluster(4, describe, func(_ *kmsg.DescribeLogDirsRequest, code int16) kmsg.Response {
+		onCluster(1, describeConfigs, func(_ *kmsg.ListConfigResourcesRequest, code int16) kmsg.Response {
+			return &kmsg.ListConfigResourcesResponse{ErrorCode: code}
+		}),
+		onCluster(5, describe, func(_ *kmsg.DescribeLogDirsRequest, code int16) kmsg.Response {
 			return &kmsg.DescribeLogDirsResponse{ErrorCode: code}
 		}),
 		onCluster(2, alter, refuseElections),

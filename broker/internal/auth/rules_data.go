@@ -10,7 +10,7 @@ import (
 )
 
 func dataRules() []rule {
-	return []rule{on(12, produce), on(13, fetch), on(7, listOffsets), on(2, deleteRecords), on(4, offsetForLeaderEpoch), on(0, describeProducers)}
+	return []rule{on(13, produce), on(18, fetch), on(11, listOffsets), on(2, deleteRecords), on(4, offsetForLeaderEpoch), on(0, describeProducers)}
 }
 
 func produce(c *call, req *kmsg.ProduceRequest) rillog.Reply {
@@ -18,12 +18,25 @@ func produce(c *call, req *kmsg.ProduceRequest) rillog.Reply {
 	if req.TransactionID != nil {
 		requestErr = c.need(write, txnID, *req.TransactionID)
 	}
+	const firstByID = 13
+	byID := req.Version >= firstByID && !c.unlimited
+	for i := 0; byID && i < len(req.Topics); i++ {
+		req.Topics[i].Topic = ""
+		if known := c.image.TopicByID(req.Topics[i].TopicID); known != nil {
+			req.Topics[i].Topic = known.Name
+		}
+	}
 	reply := filterItems(c, &req.Topics, func(t kmsg.ProduceRequestTopic) error {
-		err := cmp.Or(requestErr, c.need(write, topic, t.Topic))
+		// The replica may know an id before the image does, so an unknown one must not pass.
+		err := rillog.ErrUnknownTopicID
+		if !byID || t.Topic != "" {
+			err = c.need(write, topic, t.Topic)
+		}
+		err = cmp.Or(requestErr, err)
 		refusal = cmp.Or(refusal, err)
 		return err
 	}, func(resp *kmsg.ProduceResponse, t kmsg.ProduceRequestTopic, code int16) {
-		resp.Topics = append(resp.Topics, kmsg.ProduceResponseTopic{Topic: t.Topic,
+		resp.Topics = append(resp.Topics, kmsg.ProduceResponseTopic{Topic: t.Topic, TopicID: t.TopicID,
 			Partitions: mapSlice(t.Partitions, func(p kmsg.ProduceRequestTopicPartition) kmsg.ProduceResponseTopicPartition {
 				out := kmsg.NewProduceResponseTopicPartition()
 				out.Partition, out.ErrorCode, out.BaseOffset = p.Partition, code, -1
@@ -39,27 +52,12 @@ func produce(c *call, req *kmsg.ProduceRequest) rillog.Reply {
 	}
 }
 
-func fetch(c *call, req *kmsg.FetchRequest) rillog.Reply {
-	const firstByID = 13
-	return filterItems(c, &req.Topics, func(t kmsg.FetchRequestTopic) error {
-		if req.Version < firstByID || c.unlimited {
-			return c.need(read, topic, t.Topic)
-		}
-		// The replica may know an id before the image does, so an unknown one must not pass.
-		known := c.image.TopicByID(t.TopicID)
-		if known == nil {
-			req.MaxWaitMillis = 0
-			return rillog.ErrUnknownTopicID
-		}
-		return c.need(read, topic, known.Name)
-	}, func(resp *kmsg.FetchResponse, t kmsg.FetchRequestTopic, code int16) {
-		resp.Topics = append(resp.Topics, kmsg.FetchResponseTopic{Topic: t.Topic, TopicID: t.TopicID,
-			Partitions: mapSlice(t.Partitions, func(p kmsg.FetchRequestTopicPartition) kmsg.FetchResponseTopicPartition {
-				out := kmsg.NewFetchResponseTopicPartition()
-				out.Partition, out.ErrorCode, out.HighWatermark = p.Partition, code, -1
-				return out
-			})})
-	})
+// fetch leaves the check to the handler, which alone knows the partitions that a session remembers.
+func fetch(c *call, _ *kmsg.FetchRequest) rillog.Reply {
+	if !c.unlimited {
+		c.from.Authorize = c.need
+	}
+	return c.forward()
 }
 
 func listOffsets(c *call, req *kmsg.ListOffsetsRequest) rillog.Reply {

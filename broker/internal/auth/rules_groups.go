@@ -26,7 +26,7 @@ func groupRules() []rule {
 		on(5, func(c *call, req *kmsg.LeaveGroupRequest) rillog.Reply {
 			return c.forwardUnless(c.need(read, group, req.Group), func(code int16) kmsg.Response { return &kmsg.LeaveGroupResponse{ErrorCode: code} })
 		}),
-		on(4, findCoordinator), on(8, offsetCommit), on(7, offsetFetch), on(0, offsetDelete),
+		on(6, findCoordinator), on(8, offsetCommit), on(7, offsetFetch), on(0, offsetDelete),
 		on(5, listGroups), on(5, describeGroups), on(2, deleteGroups),
 	}
 }

@@ -12,7 +12,7 @@ import (
 // A client that may not describe a topic gets the same answers whether it exists or not.
 func topicRules() []rule {
 	return []rule{
-		on(12, describeMetadata), on(0, describeTopicPartitions), on(7, createTopics), on(6, deleteTopics), on(3, createPartitions),
+		on(13, describeMetadata), on(0, describeTopicPartitions), on(7, createTopics), on(6, deleteTopics), on(3, createPartitions),
 		on(4, describeSettings), on(2, alterSettings), on(1, alterSettingsIncrementally),
 	}
 }

@@ -23,7 +23,7 @@ func transactionRules() []rule {
 			})
 		}),
 		on(5, initProducerID), on(5, addPartitionsToTxn), on(5, txnOffsetCommit), on(2, writeTxnMarkers),
-		on(0, describeTransactions), on(1, listTransactions),
+		on(0, describeTransactions), on(2, listTransactions),
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/kafka"
 	"github.com/rillog/rillog/internal/wire"
@@ -104,7 +105,7 @@ func (c *call) measureProduce(req *kmsg.ProduceRequest) {
 	image := c.m.view.Image()
 	for i := range req.Topics {
 		t := &req.Topics[i]
-		counters := c.m.counters(image.Topic(t.Topic))
+		counters := c.m.counters(namedTopic(image, t.Topic, t.TopicID))
 		for j := range t.Partitions {
 			c.produced = append(c.produced, producedBatches{partitionKey{counters, t.Partitions[j].Partition}, measure(t.Partitions[j].Records)})
 		}
@@ -161,14 +162,18 @@ func (m *Meter) countFetched(resp *kmsg.FetchResponse) {
 			continue
 		}
 		m.Total.out.add(sum)
-		topic := m.view.Image().Topic(t.Topic)
-		if topic == nil {
-			topic = m.view.Image().TopicByID(t.TopicID)
-		}
-		if counters := m.counters(topic); counters != nil {
+		if counters := m.counters(namedTopic(m.view.Image(), t.Topic, t.TopicID)); counters != nil {
 			counters.out.add(sum)
 		}
 	}
+}
+
+// namedTopic finds a topic that a message names either way.
+func namedTopic(image *metadata.Image, name string, id rillog.TopicID) *metadata.Topic {
+	if topic := image.Topic(name); topic != nil {
+		return topic
+	}
+	return image.TopicByID(id)
 }
 
 // measure reads only headers, and trusts nothing: a produce is measured before it is checked.
