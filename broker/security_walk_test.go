@@ -45,7 +45,9 @@ func sample(key, version int16, topicID [16]byte) kmsg.Request {
 	req.SetVersion(version)
 	switch req := req.(type) {
 	case *kmsg.ProduceRequest:
-		req.Acks, req.TransactionID = -1, nil
+		req.Acks, req.TransactionID, req.Topics[0].TopicID = -1, nil, topicID
+	case *kmsg.ApiVersionsRequest:
+		req.ClusterID, req.NodeID = nil, -1
 	case *kmsg.FetchRequest:
 		req.Topics[0].TopicID = topicID
 	case *wire.Private:

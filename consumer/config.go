@@ -100,6 +100,9 @@ type Config struct {
 	// MetadataMaxAge is how soon new partitions and newly matching topics are
 	// noticed (metadata.max.age.ms). The default is 5 s.
 	MetadataMaxAge time.Duration
+	// Rack is where the consumer runs (client.rack). It then reads each partition from
+	// a replica whose broker has the same rack, if one is in sync, and else from the leader.
+	Rack string
 	// ClientID names the consumer to brokers (client.id). The default is "rillog".
 	ClientID string
 	// Logger logs failures that are being retried. The default discards them.
@@ -207,6 +210,8 @@ func (c Config) checkSubscription() error {
 		return invalid("nothing to read: set Topics, Match or Partitions")
 	case whole && len(c.Partitions) > 0:
 		return invalid("Partitions cannot be combined with Topics or Match")
+	case len(c.Rack) > math.MaxInt16:
+		return invalid("Rack may have at most %d bytes", math.MaxInt16)
 	case c.OutOfRange < ResetNever || c.OutOfRange > ResetLatest:
 		return invalid("unknown OutOfRange policy %d", c.OutOfRange)
 	}

@@ -87,7 +87,7 @@ func (c Config) fetching() fetch.Config {
 		Topics: c.Topics, Chosen: c.Partitions, Start: c.Start.place(), ReadUncommitted: c.ReadUncommitted,
 		Assigned: c.Group != "" || len(c.Partitions) > 0, Grouped: c.joins(),
 		MaxBytes: int32(c.FetchMaxBytes), PartitionMaxBytes: int32(c.PartitionMaxBytes), MinBytes: int32(c.FetchMinBytes),
-		MaxWait: c.FetchMaxWait, MetadataMaxAge: c.MetadataMaxAge, Logger: c.Logger,
+		MaxWait: c.FetchMaxWait, MetadataMaxAge: c.MetadataMaxAge, Rack: c.Rack, Logger: c.Logger,
 	}
 	for _, tp := range c.Partitions {
 		cfg.Topics = append(cfg.Topics, tp.Topic)

@@ -16,6 +16,7 @@ func (c *Config) settings() conf.Table {
 	millis := func(field *time.Duration) conf.Value { return conf.Duration(field, time.Millisecond, 1, math.MaxInt32) }
 	return conf.Table{
 		"client.id":                     conf.String(&c.ClientID),
+		"client.rack":                   conf.String(&c.Rack),
 		"group.id":                      conf.String(&c.Group),
 		"group.instance.id":             conf.String(&c.InstanceID),
 		"partition.assignment.strategy": conf.Func(c.parseAssignors),

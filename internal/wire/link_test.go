@@ -67,7 +67,7 @@ func TestLinksAgreeOnTheHighestCommonVersion(t *testing.T) {
 		s := parking()
 		s.versions[kmsg.Metadata.Int16()] = kmsg.ApiVersionsResponseApiKey{ApiKey: kmsg.Metadata.Int16(), MaxVersion: 13}
 		s.versions[kmsg.Heartbeat.Int16()] = kmsg.ApiVersionsResponseApiKey{ApiKey: kmsg.Heartbeat.Int16(), MaxVersion: 2}
-		s.versions[kmsg.Fetch.Int16()] = kmsg.ApiVersionsResponseApiKey{ApiKey: kmsg.Fetch.Int16(), MinVersion: 14, MaxVersion: 17}
+		s.versions[kmsg.Fetch.Int16()] = kmsg.ApiVersionsResponseApiKey{ApiKey: kmsg.Fetch.Int16(), MinVersion: 19, MaxVersion: 20}
 		return s
 	}
 	eachLink(t, newerBroker, func(t *testing.T, _ owner, link rillog.Link) {

@@ -30,9 +30,7 @@ type cursor struct {
 	dropped     bool
 	startOffset int64
 	fetchAt     int64
-	// inFlightAt is the offset in the fetch that is in flight, or unset.
-	inFlightAt int64
-	committed  int64
+	committed   int64
 	// notDone heads the circular list of records that are not done, or is nil. A seek passes it to
 	// the new cursor, so those before startOffset go on holding back the commit.
 	notDone *DoneHandle
@@ -47,6 +45,10 @@ type cursor struct {
 	topicID     rillog.TopicID
 	source      *source // nil while the leader is unknown
 	leaderEpoch int32
+	// newLeader, unless nil, was named in an error (KIP-951). It holds while the view has an earlier epoch.
+	newLeader *referral
+	// follower, unless nil, is the source, and in the consumer's rack (KIP-392). It serves only fetches.
+	follower *referral
 	// history has the epochs of what was fetched. The leader of validatedIn has the same records.
 	history     history
 	validatedIn int32
@@ -70,7 +72,7 @@ func (c *cursor) finish(offset int64) {
 
 // open puts a new cursor in the place of any that the partition has.
 func (f *Fetcher) open(key rillog.TopicPartition, start Start) {
-	c := &cursor{key: key, start: start, inFlightAt: unset, committed: unset, validatedIn: unset}
+	c := &cursor{key: key, start: start, committed: unset, validatedIn: unset}
 	if old := f.cursors[key]; old != nil {
 		c.notDone, old.notDone = old.notDone, nil
 		f.drop(old)
@@ -84,6 +86,7 @@ func (f *Fetcher) open(key rillog.TopicPartition, start Start) {
 
 func (f *Fetcher) drop(c *cursor) {
 	c.dropped = true
+	c.source.markChanged(c.key)
 	delete(f.cursors, c.key)
 	c.releaseFrom(0)
 	f.purge(c)

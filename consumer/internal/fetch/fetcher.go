@@ -43,6 +43,8 @@ type Config struct {
 	Reset *Start
 	// ReadUncommitted reads open and aborted transactions too.
 	ReadUncommitted bool
+	// Rack lets leaders refer the consumer to followers there.
+	Rack string
 	// MaxUnfinished bounds the records that are not done. It is 0 if Track is not used.
 	MaxUnfinished int
 

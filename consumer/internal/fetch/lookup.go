@@ -84,7 +84,7 @@ func (f *Fetcher) listOffsets(ctx context.Context, c *client.Client, broker clie
 		return err
 	}
 	byKey := make(map[rillog.TopicPartition]*partitionQuery, len(queries))
-	indexQueries(byKey, queries)
+	indexQueries(byKey, queries, rillog.ErrUnknownTopicOrPartition)
 	for _, t := range resp.Topics {
 		for _, p := range t.Partitions {
 			if a := byKey[rillog.TopicPartition{Topic: t.Topic, Partition: p.Partition}]; a != nil {

@@ -27,6 +27,8 @@ type source struct {
 	// These belong to the source's goroutine.
 	exchange
 	queries []partitionQuery
+	// rerouted says that a result has sent a cursor elsewhere.
+	rerouted bool
 
 	// Guarded by Fetcher.mu.
 	cancel   context.CancelFunc // ends the request in flight
@@ -53,6 +55,8 @@ type partitionQuery struct {
 	aborted []abortedTxn
 	next    int64 // the offset after data, or the one looked up
 	err     error
+	// referral is the leader that an error names, or without one the follower to read.
+	referral *referral
 }
 
 // requestKind is the kind of a source's request.
@@ -105,10 +109,16 @@ func (f *Fetcher) minBytes() int32 {
 func (f *Fetcher) replanFetches() {
 	for _, c := range f.cursors {
 		s := c.source
-		if s == nil || s.abandon == nil {
+		if s == nil {
 			continue
 		}
-		if c.needs() != fetching && c.err == nil || f.fetchable(c) && (c.inFlightAt != c.fetchAt || f.minBytes() < s.minBytes) {
+		was, asked := s.asked[c.key]
+		fetchable := f.fetchable(c)
+		lacking := c.needs() != fetching && c.err == nil || fetchable && was != c.fetchPosition()
+		if lacking || asked && !fetchable {
+			s.markChanged(c.key)
+		}
+		if s.abandon != nil && (lacking || fetchable && f.minBytes() < s.minBytes) {
 			s.abandon()
 		}
 	}
@@ -134,8 +144,9 @@ func (s *source) run() {
 }
 
 func (s *source) plan(kind requestKind) bool {
-	for _, c := range s.f.cursors {
-		if c.source != s || c.needs() != kind || c.err != nil {
+	for key := range s.changed {
+		c := s.f.cursors[key]
+		if c == nil || c.source != s || c.needs() != kind || c.err != nil {
 			continue
 		}
 		q := c.query(c.start.Value)
@@ -161,22 +172,23 @@ func (s *source) planFetch() bool {
 	if s.f.buffered >= int(s.f.cfg.MaxBytes) {
 		return false
 	}
-	for _, c := range s.f.cursors {
-		if c.source == s && s.f.fetchable(c) {
-			s.queries = append(s.queries, c.query(c.fetchAt))
-		}
+	if !s.findChanges() || len(s.queries) == 0 && len(s.forgotten) == len(s.asked) {
+		s.restart()
+		s.findChanges()
 	}
-	slices.SortFunc(s.queries, compareQueries)
 	if i := slices.IndexFunc(s.queries, func(q partitionQuery) bool { return kafka.ComparePartitions(q.key, s.lastServed) > 0 }); i > 0 {
 		slices.Reverse(s.queries[:i]) // three reversals rotate in place
 		slices.Reverse(s.queries[i:])
 		slices.Reverse(s.queries)
 	}
-	if s.leftOut = max(len(s.queries)-maxFetchPartitions, 0); s.leftOut > 0 {
-		s.queries = slices.Delete(s.queries, maxFetchPartitions, len(s.queries))
+	all := s.queries
+	if s.leftOut = max(len(all)-maxFetchPartitions, 0); s.leftOut > 0 {
+		s.queries = all[:maxFetchPartitions]
 		s.lastServed = s.queries[maxFetchPartitions-1].key // unless one gets records
 	}
-	return len(s.queries) > 0
+	s.noteAsked(all[len(s.queries):])
+	clear(all[len(s.queries):])
+	return len(s.asked) > 0
 }
 
 func (s *source) fetchPlanned() {
@@ -184,7 +196,6 @@ func (s *source) fetchPlanned() {
 	cfg := f.cfg
 	cfg.MinBytes = f.minBytes()
 	for _, q := range s.queries {
-		q.cursor.inFlightAt = q.at
 		if !q.cursor.accepted { // a catch-up waits for this answer, records or not
 			cfg.MaxWait = 0
 		}
@@ -197,24 +208,54 @@ func (s *source) fetchPlanned() {
 	} else if cfg.MaxWait > 0 {
 		s.abandon, s.minBytes = s.prepare(), cfg.MinBytes
 	}
-	s.perform(fetching, func() error { return s.fetch(&cfg, s.queries) })
+	s.perform(fetching, func() (err error) {
+		s.queries, err = s.fetch(&cfg, s.queries)
+		return err
+	})
 }
 
 func (s *source) applyResults(err error, kind requestKind) {
+	abandoned := errors.Is(err, context.Canceled) && !errcode.Retriable(err)
+	if kind == fetching && err != nil {
+		abandoned = s.failSession(err) || abandoned
+	}
 	for i := range s.queries {
 		q := &s.queries[i]
-		if q.cursor.source != s {
-			continue
+		s.markChanged(q.key)
+		if q.err = cmp.Or(err, q.err); q.err != nil || q.referral != nil {
+			s.askAgain(q.key)
 		}
-		q.cursor.inFlightAt = unset
-		if abandoned := errors.Is(err, context.Canceled) && !errcode.Retriable(err); !abandoned {
-			q.err = cmp.Or(err, q.err)
+		if !abandoned && q.cursor.source == s && !errors.Is(q.err, errThrottled) {
 			s.applyResult(q, kind)
 		}
 	}
 	clear(s.queries)
 	s.queries = s.queries[:0]
+	if kind == fetching && (err != nil || !s.incremental()) {
+		s.restart()
+	}
+	if s.rerouted {
+		s.rerouted = false
+		s.f.replanFetches()
+	}
 	s.f.cond.Broadcast()
+}
+
+// failSession makes a query of each partition that a failed fetch was for.
+// It reports whether the broker has only lost the session, which is no fault of theirs.
+func (s *source) failSession(err error) (onlySession bool) {
+	if s.incremental() && errcode.IsAny(err, rillog.ErrFetchSessionNotFound, rillog.ErrInvalidFetchSessionEpoch) {
+		if len(s.asked) > maxFetchPartitions { // or it would grow, and be dropped, over and over
+			s.pausedUntil = time.Now().Add(sessionPause)
+		}
+		return true
+	}
+	clear(s.queries)
+	s.queries = s.queries[:0]
+	for _, p := range s.asked {
+		s.queries = append(s.queries, p.query())
+	}
+	return false
 }
 
 // applyLookup takes the offset that a cursor's start stands for.
@@ -240,7 +281,11 @@ func (s *source) applyResult(q *partitionQuery, kind requestKind) {
 	f, c := s.f, q.cursor
 	switch {
 	case c.dropped || c.err != nil || c.leaderEpoch != q.leaderEpoch || c.needs() != kind || kind != lookingUp && c.fetchAt != q.at:
-	case errcode.Retriable(q.err) || q.err != nil && c.aheadOfLeader():
+	case q.err != nil && q.referral != nil && q.referral.leaderEpoch > c.leaderEpoch:
+		c.newLeader = q.referral
+		s.reroute(c)
+	// Only the leader's word ends a read: a follower may just be behind.
+	case errcode.Retriable(q.err) || q.err != nil && (c.aheadOfLeader() || c.follower != nil):
 		f.cfg.Logger.Info("consumer will retry a partition", "partition", c.key, "error", q.err)
 		f.retryLater(c)
 	case q.err != nil:
@@ -255,12 +300,21 @@ func (s *source) applyResult(q *partitionQuery, kind requestKind) {
 		if q.err = c.validate(q.epoch, q.next); q.err != nil {
 			s.applyResult(q, kind)
 		}
+	case q.referral != nil && len(q.data) == 0:
+		c.follower = q.referral
+		if s.reroute(c); c.source == s { // the view does not have it in the ISR yet
+			f.retryLater(c)
+		}
 	default:
 		c.retries, c.accepted = 0, true
 		if len(q.data) > 0 {
 			c.fetchAt, s.lastServed, s.emptyCount = q.next, c.key, 0
 			c.history.read(q.data)
 			f.enqueue(chunk{cursor: c, data: q.data, next: q.next, aborted: q.aborted})
+		}
+		if c.follower != nil && c.needsValidation() {
+			c.follower = nil
+			s.reroute(c)
 		}
 	}
 }

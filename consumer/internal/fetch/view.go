@@ -174,39 +174,6 @@ func (f *Fetcher) startOf(key rillog.TopicPartition) Start {
 	return Start{Value: Earliest}
 }
 
-// route gives the cursor to the source for its leader in the view.
-func (f *Fetcher) route(c *cursor) {
-	old, oldEpoch := c.source, c.leaderEpoch
-	defer func() {
-		if old == c.source && oldEpoch == c.leaderEpoch {
-			return
-		}
-		if c.inFlightAt = unset; old != nil && old.cancel != nil {
-			old.cancel() // the broker may never answer, even if it leads again
-		}
-	}()
-	c.source = nil
-	if c.present = f.view.Has(c.key); !c.present {
-		f.retryLater(c)
-		return
-	}
-	topic := f.view.Topics[c.key.Topic]
-	partition := topic.Partitions[c.key.Partition]
-	c.topicID, c.leaderEpoch = topic.ID, partition.LeaderEpoch
-	if partition.Leader.ID < 0 {
-		f.retryLater(c)
-		return
-	}
-	c.source = f.sourceFor(partition.Leader.ID)
-}
-
-// retryLater leaves a cursor for refreshLoop to route again, after a pause that grows.
-func (f *Fetcher) retryLater(c *cursor) {
-	c.source, c.inFlightAt = nil, unset
-	c.retries++
-	chans.Nudge(f.needLeader)
-}
-
 // refreshLoop refreshes the view whenever it is due.
 func (f *Fetcher) refreshLoop(ctx context.Context) {
 	for failures := 0; ctx.Err() == nil; {
