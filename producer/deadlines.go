@@ -58,11 +58,11 @@ func (p *Producer) checkDeadlines(now time.Time) {
 
 	for _, s := range p.senders {
 		for _, r := range s.inFlight {
-			switch {
+			switch began := s.waitingSince(r); {
 			case r.ctx != s.ctx:
-			case passed(r.began.Add(p.cfg.RequestTimeout)):
+			case passed(began.Add(p.cfg.RequestTimeout)):
 				s.abandon(fmt.Errorf("%w: no answer within request.timeout.ms (%v)", rillog.ErrTimeout, p.cfg.RequestTimeout))
-			case passed(r.began.Add(client.SlowResponse)):
+			case passed(began.Add(client.SlowResponse)):
 				passed(now.Add(client.SlowResponse)) // other partitions may come to wait behind it
 			}
 		}

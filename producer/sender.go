@@ -110,7 +110,15 @@ func (s *sender) abandon(why error) {
 }
 
 func (s *sender) overdue(now time.Time) bool {
-	return len(s.inFlight) > 0 && s.inFlight[0].ctx == s.ctx && now.Sub(s.inFlight[0].began) >= client.SlowResponse
+	return len(s.inFlight) > 0 && s.inFlight[0].ctx == s.ctx && now.Sub(s.waitingSince(s.inFlight[0])) >= client.SlowResponse
+}
+
+// waitingSince leaves out the time for which the broker has throttled the producer.
+func (s *sender) waitingSince(r *request) time.Time {
+	if until := s.p.links.ThrottledUntil(s.node); until.After(r.began) {
+		return until
+	}
+	return r.began
 }
 
 func (s *sender) work() {

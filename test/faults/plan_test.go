@@ -131,7 +131,11 @@ func (p plan) includes(name string) bool {
 	return p.has(feature(name)) || slices.ContainsFunc(p.faults, func(f fault) bool { return f.name == name })
 }
 
-func (p plan) configure(_ int32, cfg *broker.Config) {
+func rackOf(broker int32) string { return fmt.Sprint("rack-", broker) }
+
+func (p plan) configure(id int32, cfg *broker.Config) {
+	// On some seeds the consumers outnumber the sessions, and displace each other or go without.
+	cfg.Rack, cfg.Fetching.Sessions = rackOf(id), []int{0, 0, 2}[p.seed%3]
 	cfg.DisableAutoCreate, cfg.ReplicationFactor = true, 3
 	cfg.TopicDefaults = map[string]string{"segment.bytes": p.segmentBytes, "index.interval.bytes": "256"}
 	cfg.RetentionCheckInterval, cfg.CompactionCheckInterval, cfg.LeaderRebalanceInterval = 2*time.Second, 2*time.Second, 15*time.Second

@@ -57,6 +57,9 @@ func (a *actor) tail(committed, trimmed bool) (finished bool) {
 		ClientID: a.name, ReadUncommitted: !committed, OutOfRange: consumer.ResetEarliest,
 		PartitionMaxBytes: pick(a.Rand, 0, 500), Logger: a.log.logger(a.name),
 	}
+	if a.IntN(2) == 0 { // it reads from followers
+		cfg.Rack = rackOf(1 + a.Int32N(int32(a.plan.brokers)))
+	}
 	for _, p := range a.plan.written() {
 		if p.partition == 0 && trimmed == (p.topic == trimmedTopic) {
 			cfg.Topics = append(cfg.Topics, p.topic)
