@@ -166,7 +166,9 @@ func (p *Producer) applyMetadata(t *topic, found lookupResult) {
 		if i < len(found.Partitions) && sameTopic && part.leaderFromHint && part.leader != nil && found.Partitions[i].LeaderEpoch < part.leaderEpoch {
 			continue
 		}
-		part.leader, part.leaderFromHint = nil, false
+		if part.leader, part.leaderFromHint = nil, false; !sameTopic {
+			part.hintedEpoch = 0
+		}
 		if i >= len(found.Partitions) {
 			p.failAll(part, errPartitionGone)
 		} else if where := found.Partitions[i]; where.Leader.ID >= 0 {

@@ -55,8 +55,8 @@ func (p *Producer) completeAttempt(b *pendingBatch, a attempt, s *sender) {
 			part.pipelining, part.cause = false, a.err
 			part.leaderFromHint = false
 			p.handleFailure(part, b, a.err)
-			if a.leader != nil && a.leader.LeaderEpoch > part.leaderEpoch && !p.stopped {
-				part.leaderFromHint = true
+			if a.leader != nil && a.leader.LeaderEpoch > max(part.leaderEpoch, part.hintedEpoch) && !p.stopped {
+				part.leaderFromHint, part.hintedEpoch = true, a.leader.LeaderEpoch
 				p.setLeader(part, *a.leader, time.Now())
 			}
 		}

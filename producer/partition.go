@@ -18,6 +18,8 @@ type partition struct {
 	replicated  bool
 	// leaderFromHint says that a refusal named the leader, so metadata may yet name an earlier one. A failure ends it.
 	leaderFromHint bool
+	// hintedEpoch is that of the last such leader. Each is tried once, as a change of leader skips the backoff.
+	hintedEpoch int32
 
 	queue    []*pendingBatch
 	open     *pendingBatch // the last of queue, while it takes records

@@ -103,7 +103,7 @@ func (f *processCluster) addEnsemble(addrs []string) string {
 	return strings.Join(connect, ",")
 }
 
-// settings are those of plan.configure, by their names in a properties file.
+// settings are those of plan.configure that all brokers share, by their names in a properties file.
 func (f *processCluster) settings() []string {
 	p := f.plan
 	settings := []string{
