@@ -17,6 +17,10 @@ type Config struct {
 	MaxSessionTimeout time.Duration
 	// InitialRebalanceDelay is group.initial.rebalance.delay.ms: none.
 	InitialRebalanceDelay time.Duration
+	// ConsumerSessionTimeout is group.consumer.session.timeout.ms: 45 seconds.
+	ConsumerSessionTimeout time.Duration
+	// ConsumerHeartbeatInterval is group.consumer.heartbeat.interval.ms: 5 seconds, or a third of the session if less.
+	ConsumerHeartbeatInterval time.Duration
 	// MaxSize is group.max.size: 1,000 members.
 	MaxSize int
 	// MaxCount is group.max.count: 100,000 groups on one broker.
@@ -57,6 +61,9 @@ func (c Config) Validate() error {
 		{c.MinSessionTimeout > 0, "group.min.session.timeout.ms is negative"},
 		{c.MaxSessionTimeout >= c.MinSessionTimeout, "group.max.session.timeout.ms is below group.min.session.timeout.ms"},
 		{c.InitialRebalanceDelay >= 0, "group.initial.rebalance.delay.ms is negative"},
+		{c.ConsumerSessionTimeout > 0, "group.consumer.session.timeout.ms is negative"},
+		{c.ConsumerHeartbeatInterval >= time.Millisecond && c.ConsumerHeartbeatInterval < c.ConsumerSessionTimeout,
+			"group.consumer.heartbeat.interval.ms must be from 1 to below group.consumer.session.timeout.ms"},
 		{c.MaxSize > 0, "group.max.size is negative"},
 		{c.MaxCount > 0, "group.max.count is negative"},
 		{c.OffsetMetadataMaxBytes > 0 && c.OffsetMetadataMaxBytes <= math.MaxInt16, "offset.metadata.max.bytes must be from 1 to 32767"},
@@ -74,6 +81,8 @@ func (c Config) Validate() error {
 func (c Config) WithDefaults() Config {
 	c.MinSessionTimeout = cmp.Or(c.MinSessionTimeout, 6*time.Second)
 	c.MaxSessionTimeout = cmp.Or(c.MaxSessionTimeout, 30*time.Minute)
+	c.ConsumerSessionTimeout = cmp.Or(c.ConsumerSessionTimeout, 45*time.Second)
+	c.ConsumerHeartbeatInterval = cmp.Or(c.ConsumerHeartbeatInterval, min(5*time.Second, c.ConsumerSessionTimeout/3))
 	c.MaxSize = cmp.Or(c.MaxSize, 1000)
 	c.MaxCount = cmp.Or(c.MaxCount, 100_000)
 	c.OffsetMetadataMaxBytes = cmp.Or(c.OffsetMetadataMaxBytes, 4096)

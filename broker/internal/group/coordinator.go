@@ -1,5 +1,5 @@
-// Package group coordinates consumer groups by Kafka's classic protocol, and
-// keeps their offsets.
+// Package group coordinates consumer groups by Kafka's classic protocol and by its
+// consumer protocol (KIP-848), and keeps their offsets.
 //
 // The deciding is done by a machine for each partition of the offsets topic,
 // which takes time and messages and has no goroutine, clock or disk of its own.
@@ -53,7 +53,7 @@ func New(ctx context.Context, cfg Config, host Host) (*Coordinator, error) {
 	c := &Coordinator{host: host, topic: statelog.Topic{Name: kafka.OffsetsTopic, View: host.View, Controller: host.Controller}}
 	env := &environment{
 		Config: cfg.WithDefaults(), logger: host.Logger, process: newProcess(host.BrokerID),
-		topicID: c.topicID, hasLog: host.HasLog, unique: rand.Text,
+		image: host.View.Image, topicID: c.topicID, hasLog: host.HasLog, unique: rand.Text,
 		hasMetadata: func() bool { return host.View.Image().Topic(kafka.OffsetsTopic) != nil },
 	}
 	env.groupCounter = &groupCounter{limit: env.MaxCount, logger: host.Logger, led: func() []int32 { return c.runtime.Partitions() }}
@@ -76,7 +76,7 @@ func New(ctx context.Context, cfg Config, host Host) (*Coordinator, error) {
 // refreshImage runs after a load. The last coordinator may have had newer metadata, and a
 // topic that this broker does not know yet must not be treated as deleted.
 func (c *Coordinator) refreshImage(ctx context.Context, m *machine) error {
-	if !m.hasOffsetsOfUnknownTopics() {
+	if !m.hasOffsetsOfUnknownTopics() && !m.hasOutdatedAssignments() {
 		return nil
 	}
 	if err := statelog.RefreshView(ctx, c.host.Controller, c.host.BrokerID); err != nil {
@@ -110,6 +110,20 @@ func (c *Coordinator) EnsurePartition(ctx context.Context, id string) (rillog.To
 		return rillog.TopicPartition{}, err
 	}
 	return c.topic.EnsurePartition(ctx, id)
+}
+
+// TopicName is empty for an id that no topic has.
+func (c *Coordinator) TopicName(id rillog.TopicID) string {
+	if topic := c.host.View.Image().TopicByID(id); topic != nil {
+		return topic.Name
+	}
+	return ""
+}
+
+// TopicID is zero for a name that no topic has.
+func (c *Coordinator) TopicID(name string) rillog.TopicID {
+	id, _ := c.topicID(rillog.TopicPartition{Topic: name})
+	return id
 }
 
 func (c *Coordinator) topicID(tp rillog.TopicPartition) (rillog.TopicID, bool) {

@@ -16,12 +16,16 @@ const consumerProtocol = "consumer"
 type group struct {
 	id string
 
-	// What the log holds. Only Apply changes these three.
-	stored  *kmsg.GroupMetadataValue
-	offsets map[rillog.TopicPartition]committed
-	pending map[rillog.TopicPartition][]pending // in the log's order
+	// What the log holds. Only Apply changes these four. At most one of stored and consumers is set.
+	stored    *kmsg.GroupMetadataValue
+	consumers *consumerGroup
+	offsets   map[rillog.TopicPartition]committed
+	pending   map[rillog.TopicPartition][]pending // in the log's order
 
-	// Membership, which runs ahead of stored during a rebalance.
+	// sessions has an entry for each member of consumers.
+	sessions map[string]*consumerSession
+
+	// Classic membership, which runs ahead of stored during a rebalance. It is Empty beside consumers.
 	state                  State
 	generation             int32
 	protocolType, protocol string
@@ -37,7 +41,7 @@ type group struct {
 	// initialDelayEnd is set during the first rebalance of a group that was empty. That
 	// one ends when new members stop arriving, at this time at the latest.
 	initialDelayEnd time.Time
-	// retryAt is set while the group is empty but the log does not say so.
+	// retryAt is set while the log lacks that the group is empty, or that a consumer has timed out.
 	retryAt time.Time
 
 	// frozen is set while the group's own record, or its removal, is being written.
@@ -187,6 +191,9 @@ func (g *group) joiners() int {
 
 // subscriptions returns the topics that members read, if that can be told.
 func (g *group) subscriptions() (topics map[string]bool, known bool) {
+	if g.consumers != nil {
+		return g.consumers.subscriptions(), true
+	}
 	topics = map[string]bool{}
 	for _, mb := range g.members {
 		names, ok := mb.topics()
@@ -200,9 +207,33 @@ func (g *group) subscriptions() (topics map[string]bool, known bool) {
 	return topics, true
 }
 
+// currentState is the state under either protocol.
+func (g *group) currentState() State {
+	if g.consumers != nil {
+		return g.consumers.state()
+	}
+	return g.state
+}
+
+func (g *group) isEmpty() bool {
+	return g.state == Empty && (g.consumers == nil || len(g.consumers.members) == 0)
+}
+
+// emptied gives the time at which the log says that the last member left, if it does.
+func (g *group) emptied() (unixMilli int64, ok bool) {
+	switch {
+	case !g.isEmpty():
+	case g.consumers != nil:
+		return g.consumers.Emptied, true
+	case g.stored != nil && len(g.stored.Members) == 0:
+		return g.stored.CurrentStateTimestamp, true
+	}
+	return 0, false
+}
+
 // unused reports whether nothing would be lost by forgetting the group.
 func (g *group) unused() bool {
-	return g.stored == nil && g.writes == 0 && len(g.offsets)+len(g.pending)+len(g.members)+len(g.pendingMembers)+len(g.deferred) == 0
+	return g.stored == nil && g.consumers == nil && g.writes == 0 && len(g.offsets)+len(g.pending)+len(g.members)+len(g.pendingMembers)+len(g.deferred) == 0
 }
 
 func (g *group) describe(withMetadata bool) []Member {

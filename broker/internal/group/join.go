@@ -32,7 +32,9 @@ func (m *machine) join(req Join, reply func(Joined, error)) {
 			return
 		}
 		g, err := m.create(req.Group)
-		if err == nil {
+		if err == nil && g.consumers != nil {
+			err = m.joinConsumers(g, req, reply)
+		} else if err == nil {
 			err = m.admit(g, req, reply)
 		}
 		if err != nil {
@@ -75,11 +77,7 @@ func (m *machine) admit(g *group, req Join, reply func(Joined, error)) error {
 		return err
 	}
 	if req.MemberID == "" {
-		prefix := candidate.clientID
-		if req.InstanceID != nil {
-			prefix = *req.InstanceID
-		}
-		candidate.MemberID = prefix + "-" + m.unique()
+		m.name(candidate)
 	}
 
 	switch {
@@ -88,15 +86,26 @@ func (m *machine) admit(g *group, req Join, reply func(Joined, error)) error {
 	case current != nil:
 		m.rejoin(g, current, candidate, reply)
 	case req.MemberID == "" && req.InstanceID == nil && req.RequireMemberID:
-		if len(g.pendingMembers) >= m.MaxSize {
-			return fmt.Errorf("%w: %d member ids wait to be used", rillog.ErrCoordinatorNotAvailable, len(g.pendingMembers))
-		}
-		g.pendingMembers[candidate.MemberID] = m.after(req.SessionTimeout)
-		reply(Joined{MemberID: candidate.MemberID}, rillog.ErrMemberIDRequired)
+		return m.requireMemberID(g, candidate, reply)
 	default:
 		delete(g.pendingMembers, req.MemberID)
 		m.storeInstance(g, candidate, reply, func() { m.addMember(g, candidate, req, reply) })
 	}
+	return nil
+}
+
+// name gives a new member its id.
+func (m *machine) name(candidate *member) {
+	candidate.MemberID = *cmp.Or(candidate.InstanceID, &candidate.clientID) + "-" + m.unique()
+}
+
+// requireMemberID has a new member join again with its id, unless it returns an error.
+func (m *machine) requireMemberID(g *group, candidate *member, reply func(Joined, error)) error {
+	if len(g.pendingMembers) >= m.MaxSize {
+		return fmt.Errorf("%w: %d member ids wait to be used", rillog.ErrCoordinatorNotAvailable, len(g.pendingMembers))
+	}
+	g.pendingMembers[candidate.MemberID] = m.after(candidate.sessionTimeout)
+	reply(Joined{MemberID: candidate.MemberID}, rillog.ErrMemberIDRequired)
 	return nil
 }
 
@@ -114,17 +123,22 @@ func (m *machine) addMember(g *group, candidate *member, req Join, reply func(Jo
 func (m *machine) candidate(req Join) *member {
 	mb := &member{
 		Identity:       req.Identity,
-		clientID:       strings.Clone(strings.ToValidUTF8(req.ClientID[:min(len(req.ClientID), maxClientID)], "")),
-		clientHost:     m.process.host(),
 		sessionTimeout: req.SessionTimeout,
 		// The first version of the request has no rebalance timeout.
 		rebalanceTimeout: cmp.Or(max(req.RebalanceTimeout, 0), req.SessionTimeout),
 		protocols:        req.Protocols,
 	}
-	if req.ClientHost != "" {
-		mb.clientHost = "/" + req.ClientHost
-	}
+	mb.clientID, mb.clientHost = m.client(req.ClientID, req.ClientHost)
 	return mb
+}
+
+// client gives a member's client id and host as they are stored.
+func (m *machine) client(id, host string) (storedID, storedHost string) {
+	storedID = strings.Clone(strings.ToValidUTF8(id[:min(len(id), maxClientID)], ""))
+	if host == "" {
+		return storedID, m.process.host()
+	}
+	return storedID, "/" + host
 }
 
 // checkFit tells whether the candidate can be in the group, in place of current if that is not nil.

@@ -10,12 +10,14 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
+	"github.com/rillog/rillog/controller/metadata"
 )
 
 // environment is everything that a machine learns other than by message.
 type environment struct {
 	Config
 	logger *slog.Logger
+	image  func() *metadata.Image
 	// topicID gives the id of the topic that has a partition, if there is one.
 	topicID func(rillog.TopicPartition) (rillog.TopicID, bool)
 	// hasLog is Host.HasLog.
@@ -83,11 +85,16 @@ func (m *machine) Start(now statelog.Time) {
 	m.nextSweep = now.Mono.Add(m.OffsetsRetentionCheckInterval)
 	for _, id := range slices.Sorted(maps.Keys(m.groups)) {
 		g := m.groups[id]
-		g.restore(now.Mono)
+		if g.consumers != nil {
+			m.startSessions(g)
+		} else {
+			g.restore(now.Mono)
+		}
 		// A member that lived in this broker's last process died with it, and its
 		// replacement need not wait for the session to end.
 		died := g.removeIf(func(mb *member) bool { return mb.InstanceID == nil && m.process.isEarlierRun(mb.clientHost) })
-		if died || len(g.members) > m.MaxSize {
+		downgraded := len(g.members) > 0 && g.stored.Leader == nil
+		if died || downgraded || len(g.members) > m.MaxSize {
 			m.rebalance(g, "members changed while the group was unloaded")
 		}
 		m.reschedule(g)
@@ -148,6 +155,11 @@ func (m *machine) reschedule(g *group) {
 	next := statelog.Earlier(g.deadline, g.retryAt)
 	for _, mb := range g.members {
 		next = statelog.Earlier(next, mb.sessionEnd())
+	}
+	if g.retryAt.IsZero() {
+		for _, s := range g.sessions {
+			next = statelog.Earlier(next, s.end())
+		}
 	}
 	for _, expires := range g.pendingMembers {
 		next = statelog.Earlier(next, expires)
@@ -251,10 +263,10 @@ func clientError(err error) error {
 
 func (m *machine) describe(id string) Description {
 	g := m.groups[id]
-	if g == nil {
+	if g == nil || g.consumers != nil {
 		return Description{Group: id, State: Dead}
 	}
-	d := Description{Group: id, State: g.state, ProtocolType: g.protocolType, Members: g.describe(g.state == Stable)}
+	d := Description{Group: id, Type: Classic, State: g.state, ProtocolType: g.protocolType, Members: g.describe(g.state == Stable)}
 	if g.state == Stable {
 		d.Protocol = g.protocol
 	}
@@ -265,7 +277,12 @@ func (m *machine) describe(id string) Description {
 func (m *machine) list() []Description {
 	all := make([]Description, 0, len(m.groups))
 	for _, id := range slices.Sorted(maps.Keys(m.groups)) {
-		all = append(all, Description{Group: id, State: m.groups[id].state, ProtocolType: m.groups[id].protocolType})
+		g := m.groups[id]
+		d := Description{Group: id, Type: Classic, State: g.currentState(), ProtocolType: g.protocolType}
+		if g.consumers != nil {
+			d.Type, d.ProtocolType = Consumer, consumerProtocol
+		}
+		all = append(all, d)
 	}
 	return all
 }

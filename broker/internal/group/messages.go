@@ -17,6 +17,18 @@ const (
 	CompletingRebalance State = "CompletingRebalance"
 	Stable              State = "Stable"
 	Dead                State = "Dead"
+	// Assigning and Reconciling take the place of the two rebalancing states in a consumer group.
+	Assigning   State = "Assigning"
+	Reconciling State = "Reconciling"
+)
+
+// Type is the protocol that a group runs on, by Kafka's name for it.
+type Type string
+
+// The types.
+const (
+	Classic  Type = "classic"
+	Consumer Type = "consumer"
 )
 
 // Identity names a member. InstanceID is nil unless the member is static.
@@ -34,8 +46,8 @@ type Membership struct {
 
 // Protocol is one way of assigning that a member offers, with its subscription.
 type Protocol struct {
-	Name     string
-	Metadata []byte
+	Name     string `json:"name"`
+	Metadata []byte `json:"metadata"`
 }
 
 // Join asks to be in a group's next generation.
@@ -91,6 +103,8 @@ type Synced struct {
 // -1 where there is none.
 type Offset struct {
 	rillog.TopicPartition
+	// TopicID, unless zero, is the topic that a commit is meant for.
+	TopicID     rillog.TopicID
 	Offset      int64
 	LeaderEpoch int32
 	Metadata    string
@@ -113,7 +127,61 @@ type Commit struct {
 // assignments are set only while it is Stable.
 type Description struct {
 	Group                  string
+	Type                   Type
 	State                  State
 	ProtocolType, Protocol string
 	Members                []Member
+}
+
+// TopicPartitions is some partitions of one topic. A member's own list leaves out the name.
+type TopicPartitions struct {
+	Topic      string
+	TopicID    rillog.TopicID
+	Partitions []int32
+}
+
+// ConsumerHeartbeat is the one request of a member on the consumer protocol. Its Generation is the
+// member's epoch: 0 to join, -1 to leave, and -2 to leave and keep a static member's partitions.
+// A field that is nil, or a negative timeout, has not changed.
+type ConsumerHeartbeat struct {
+	Membership
+	// MayOmitMemberID has the broker choose an id for a member that joins without one.
+	MayOmitMemberID bool
+	// ClientHost is empty for a caller in this process.
+	ClientID, ClientHost    string
+	Rack, Pattern, Assignor *string
+	RebalanceTimeout        time.Duration
+	Topics                  []string
+	Owned                   []TopicPartitions
+	// MayDescribe, unless nil, says which topics the pattern may match. It is called on any goroutine.
+	MayDescribe func(topic string) bool
+}
+
+// ConsumerAssignment answers a ConsumerHeartbeat.
+type ConsumerAssignment struct {
+	MemberID string
+	Epoch    int32
+	Interval time.Duration
+	// Assigned is nil if it has not changed.
+	Assigned *[]TopicPartitions
+}
+
+// ConsumerGroupDescription is the state of a group on the consumer protocol.
+type ConsumerGroupDescription struct {
+	Group                  string
+	State                  State
+	Epoch, AssignmentEpoch int32
+	Assignor               string
+	Members                []ConsumerDescription
+}
+
+// ConsumerDescription describes a member of such a group.
+type ConsumerDescription struct {
+	Identity
+	ClientID, ClientHost, Rack string
+	Classic                    bool
+	Epoch                      int32
+	Topics                     []string
+	Pattern                    string
+	Assigned, Target           []TopicPartitions
 }

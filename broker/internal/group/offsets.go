@@ -30,7 +30,7 @@ const maxRetentionMs = 1 << 62
 // commit answers with an error for each offset, or one for all.
 func (m *machine) commit(req Commit, reply func([]error, error)) {
 	change(m, req.Group, reply, func(g *group) {
-		if err := m.checkCommitter(g, req.Membership, req.Within != nil); err != nil {
+		if err := m.checkCommitter(g, req); err != nil {
 			fail(reply, err)
 			return
 		}
@@ -50,6 +50,10 @@ func (m *machine) commit(req Commit, reply func([]error, error)) {
 			var exists bool
 			if c.topicID, exists = m.topicID(o.TopicPartition); !exists {
 				errs[i] = rillog.ErrUnknownTopicOrPartition
+				continue
+			}
+			if o.TopicID != c.topicID && o.TopicID != (rillog.TopicID{}) {
+				errs[i] = rillog.ErrUnknownTopicID
 				continue
 			}
 			if len(o.Metadata) > m.OffsetMetadataMaxBytes {
@@ -86,14 +90,23 @@ func failRest(errs []error, err error) []error {
 	return errs
 }
 
-func (m *machine) checkCommitter(g *group, c Membership, transactional bool) error {
+// A client that is too old for the first code of these gets the second.
+var (
+	errStaleEpoch = fmt.Errorf("%w: %w", rillog.ErrStaleMemberEpoch, rillog.ErrRebalanced)
+	errGroupGone  = fmt.Errorf("%w: %w", rillog.ErrGroupNotFound, rillog.ErrRebalanced)
+)
+
+func (m *machine) checkCommitter(g *group, req Commit) error {
+	c, transactional := req.Membership, req.Within != nil
 	switch {
-	case c.Generation < 0 && (g == nil || g.state == Empty):
+	case c.Generation < 0 && (g == nil || g.isEmpty()):
 		return nil
 	case g == nil:
-		return rillog.ErrRebalanced
+		return errGroupGone
 	case transactional && c.Generation < 0 && c.Identity == Identity{}:
 		return nil // an older producer, which cannot say whose offsets these are
+	case g.consumers != nil:
+		return m.checkConsumerCommit(g.consumers, req)
 	}
 	mb, err := g.verify(c)
 	if err != nil {

@@ -89,6 +89,10 @@ func (m *machine) storeEmpty(g *group) {
 
 func (m *machine) sync(req Sync, reply func(Synced, error)) {
 	change(m, req.Group, reply, func(g *group) {
+		if g != nil && g.consumers != nil {
+			reply(m.syncConsumer(g, req))
+			return
+		}
 		mb, err := g.verify(req.Membership)
 		switch {
 		case err != nil:
@@ -153,6 +157,9 @@ func (m *machine) answerSyncs(g *group, err error) {
 // heartbeat does not wait for a frozen group, so a slow disk ends no session.
 func (m *machine) heartbeat(c Membership) error {
 	g := m.groups[c.Group]
+	if g != nil && g.consumers != nil {
+		return m.heartbeatClassicMember(g, c)
+	}
 	mb, err := g.verify(c)
 	if err != nil {
 		return err
@@ -168,6 +175,10 @@ func (m *machine) heartbeat(c Membership) error {
 // right after its last consumer would otherwise reopen waiting for that member.
 func (m *machine) leave(id string, leavers []Identity, reply func([]error, error)) {
 	change(m, id, reply, func(g *group) {
+		if g != nil && g.consumers != nil {
+			m.leaveConsumers(g, leavers, reply)
+			return
+		}
 		errs, left := make([]error, len(leavers)), false
 		for i, who := range leavers {
 			if g != nil {
@@ -198,6 +209,8 @@ func (m *machine) leave(id string, leavers []Identity, reply func([]error, error
 func (m *machine) fireTimers(g *group) {
 	maps.DeleteFunc(g.pendingMembers, func(_ string, expires time.Time) bool { return m.due(expires) })
 	switch {
+	case g.consumers != nil:
+		m.expireConsumers(g)
 	case g.removeIf(func(mb *member) bool { return m.due(mb.sessionEnd()) }):
 		m.rebalance(g, "a session timed out")
 	case g.state == PreparingRebalance:

@@ -12,7 +12,7 @@ import (
 	"github.com/rillog/rillog/broker/internal/statelog"
 )
 
-// The records are Kafka's. A key's version says what kind of record it is.
+// The records of offsets and of classic groups are Kafka's. A key's version says what kind of record it is.
 const (
 	offsetKeyVersion = 1 // and 0, which is the same
 	groupKeyVersion  = 2
@@ -148,10 +148,12 @@ func (m *machine) Apply(r statelog.Record) error {
 		} else if g := m.groups[key.Group]; g != nil {
 			g.stored = nil
 		}
+	case version(r.Key) == consumerGroupKeyVersion, version(r.Key) == consumerKeyVersion:
+		return m.applyConsumerRecord(r)
 	case version(r.Key) < 0:
 		return fmt.Errorf("%w: a group record has no kind", rillog.ErrCorrupt)
 	}
-	// Other kinds belong to Kafka's newer group protocols.
+	// Other kinds are Kafka's, for groups that are not classic.
 	return nil
 }
 

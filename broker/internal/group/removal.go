@@ -16,7 +16,7 @@ func (m *machine) deleteGroup(id string, reply func(struct{}, error)) {
 		switch {
 		case g == nil:
 			fail(reply, rillog.ErrGroupNotFound)
-		case g.state != Empty:
+		case !g.isEmpty():
 			fail(reply, rillog.ErrGroupNotEmpty)
 		default:
 			done := m.freezeToRemove(g, func(err error) { fail(reply, err) })
@@ -88,6 +88,9 @@ func (m *machine) erase(g *group, partitions []rillog.TopicPartition, wholeGroup
 	if n == 0 && wholeGroup && g.stored != nil {
 		records = append(records, statelog.Record{Key: groupKey(g.id)})
 	}
+	if n == 0 && wholeGroup {
+		records = append(records, g.consumerRecords(nil)...)
+	}
 	if len(records) == 0 {
 		if wholeGroup {
 			clear(g.pendingMembers)
@@ -115,7 +118,7 @@ func (m *machine) sweep() {
 		}
 		expired := m.expiry(g)
 		toDelete := g.partitions(func(tp rillog.TopicPartition, c committed) bool { return m.deleted(tp, c) || expired(tp, c) })
-		wholeGroup := g.state == Empty && len(g.pendingMembers) == 0 && len(toDelete) == len(g.offsets)
+		wholeGroup := g.isEmpty() && len(g.pendingMembers) == 0 && len(toDelete) == len(g.offsets)
 		if holder, ok := m.originHolder(g); ok && !expired(holder, g.offsets[holder]) {
 			toDelete, wholeGroup = slices.DeleteFunc(toDelete, func(tp rillog.TopicPartition) bool { return tp == holder }), false
 		}
@@ -141,8 +144,8 @@ func (m *machine) deleted(tp rillog.TopicPartition, c committed) bool {
 func (m *machine) dropAbandoned() {
 	for _, id := range slices.Sorted(maps.Keys(m.groups)) {
 		g := m.groups[id]
-		bare := g.state == Empty && g.stored != nil && len(g.stored.Members)+len(g.offsets)+len(g.pending)+g.writes == 0
-		if bare && m.now.Wall-g.stored.CurrentStateTimestamp >= m.OffsetsRetentionCheckInterval.Milliseconds() {
+		emptied, ok := g.emptied()
+		if ok && len(g.offsets)+len(g.pending)+g.writes == 0 && m.now.Wall-emptied >= m.OffsetsRetentionCheckInterval.Milliseconds() {
 			m.erase(g, nil, true, m.freeze(g, func(error) {})) // after a failure, the sweep tries again
 		}
 	}
@@ -155,11 +158,8 @@ func (m *machine) expiry(g *group) func(rillog.TopicPartition, committed) bool {
 		return func(rillog.TopicPartition, committed) bool { return false }
 	}
 	subscribed, known := g.subscriptions()
-	settled := g.state == Stable || g.state == Empty && g.retryAt.IsZero() && len(g.pendingMembers) == 0
-	var emptied int64
-	if g.state == Empty && g.stored != nil {
-		emptied = g.stored.CurrentStateTimestamp
-	}
+	settled := g.currentState() == Stable || g.isEmpty() && g.retryAt.IsZero() && len(g.pendingMembers) == 0
+	emptied, _ := g.emptied()
 	now := min(m.now.Wall, m.now.Steady(m.started))
 	return func(tp rillog.TopicPartition, c committed) bool {
 		switch {

@@ -34,6 +34,19 @@ func (c *Coordinator) Heartbeat(ctx context.Context, claim Membership) statelog.
 	return callAsMember(ctx, c, claim.Group, func(m *machine, reply func(struct{}, error)) { fail(reply, m.heartbeat(claim)) })
 }
 
+// ConsumerHeartbeat joins, stays in or leaves a group by the consumer protocol.
+func (c *Coordinator) ConsumerHeartbeat(ctx context.Context, req ConsumerHeartbeat) statelog.Wait[ConsumerAssignment] {
+	// This comes first, since a broker without metadata does not know the feature level.
+	if _, err := c.Partition(req.Group); err != nil {
+		return statelog.Refuse[ConsumerAssignment](err)
+	}
+	prepared, err := req.prepare(c.host.View.Image())
+	if err != nil {
+		return statelog.Refuse[ConsumerAssignment](err)
+	}
+	return callAsMember(ctx, c, req.Group, func(m *machine, reply func(ConsumerAssignment, error)) { m.consumerHeartbeat(prepared, reply) })
+}
+
 // Leave removes members, with an error for each.
 func (c *Coordinator) Leave(ctx context.Context, id string, leavers []Identity) statelog.Wait[[]error] {
 	return callAsMember(ctx, c, id, func(m *machine, reply func([]error, error)) { m.leave(id, leavers, reply) })
@@ -46,8 +59,15 @@ func (c *Coordinator) Commit(ctx context.Context, req Commit) statelog.Wait[[]er
 
 // Offsets gives the committed offsets of partitions, in their order. With nil it
 // gives all that the group has, sorted. With stable, it marks those that a transaction may change.
-func (c *Coordinator) Offsets(ctx context.Context, id string, partitions []rillog.TopicPartition, stable bool) statelog.Wait[[]Offset] {
-	return call(ctx, c, id, func(m *machine, reply func([]Offset, error)) { m.fetch(id, partitions, stable, reply) })
+// A reader that is no member has no id, and a negative generation.
+func (c *Coordinator) Offsets(ctx context.Context, reader Membership, partitions []rillog.TopicPartition, stable bool) statelog.Wait[[]Offset] {
+	return call(ctx, c, reader.Group, func(m *machine, reply func([]Offset, error)) {
+		if err := m.checkReader(reader); err != nil {
+			fail(reply, err)
+			return
+		}
+		m.fetch(reader.Group, partitions, stable, reply)
+	})
 }
 
 // DeleteOffsets removes offsets that no member uses, with an error for each partition.
@@ -60,9 +80,14 @@ func (c *Coordinator) Delete(ctx context.Context, id string) statelog.Wait[struc
 	return call(ctx, c, id, func(m *machine, reply func(struct{}, error)) { m.deleteGroup(id, reply) })
 }
 
-// Describe gives state Dead for a group that does not exist.
+// Describe gives state Dead for a group that does not exist, or is not classic.
 func (c *Coordinator) Describe(ctx context.Context, id string) statelog.Wait[Description] {
 	return call(ctx, c, id, func(m *machine, reply func(Description, error)) { reply(m.describe(id), nil) })
+}
+
+// DescribeConsumers fails with ErrGroupNotFound unless the group is on the consumer protocol.
+func (c *Coordinator) DescribeConsumers(ctx context.Context, id string) statelog.Wait[ConsumerGroupDescription] {
+	return callAsMember(ctx, c, id, func(m *machine, reply func(ConsumerGroupDescription, error)) { reply(m.describeConsumers(id)) })
 }
 
 // List gives the groups that this broker coordinates, without their members.
