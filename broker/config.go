@@ -129,6 +129,12 @@ type Groups struct {
 	// InitialRebalanceDelay makes an empty group's first member wait for others
 	// (group.initial.rebalance.delay.ms). With zero it starts at once.
 	InitialRebalanceDelay time.Duration
+	// ConsumerSessionTimeout is how long a group waits for a heartbeat from a member
+	// on the consumer protocol (group.consumer.session.timeout.ms). Zero means 45 seconds.
+	ConsumerSessionTimeout time.Duration
+	// ConsumerHeartbeatInterval is how often such a member is told to send one
+	// (group.consumer.heartbeat.interval.ms). Zero means 5 seconds, or a third of the session if less.
+	ConsumerHeartbeatInterval time.Duration
 	// MaxSize is the most members of one group (group.max.size). Zero means 1000.
 	MaxSize int
 	// MaxCount is the most groups that one broker coordinates (group.max.count).
@@ -156,6 +162,8 @@ func (g Groups) config() group.Config {
 		MinSessionTimeout:             g.MinSessionTimeout,
 		MaxSessionTimeout:             g.MaxSessionTimeout,
 		InitialRebalanceDelay:         g.InitialRebalanceDelay,
+		ConsumerSessionTimeout:        g.ConsumerSessionTimeout,
+		ConsumerHeartbeatInterval:     g.ConsumerHeartbeatInterval,
 		MaxSize:                       g.MaxSize,
 		MaxCount:                      g.MaxCount,
 		OffsetMetadataMaxBytes:        g.OffsetMetadataBytes,

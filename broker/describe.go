@@ -69,6 +69,7 @@ func describeDefaults() map[string]string {
 		},
 		Groups: Groups{
 			MinSessionTimeout: g.MinSessionTimeout, MaxSessionTimeout: g.MaxSessionTimeout, MaxSize: g.MaxSize, MaxCount: g.MaxCount,
+			ConsumerSessionTimeout: g.ConsumerSessionTimeout, ConsumerHeartbeatInterval: g.ConsumerHeartbeatInterval,
 			OffsetMetadataBytes: g.OffsetMetadataMaxBytes, OffsetsPartitions: controller.DefaultOffsetsPartitions,
 			OffsetsRetentionCheckInterval: g.OffsetsRetentionCheckInterval,
 		},

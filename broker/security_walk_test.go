@@ -130,7 +130,7 @@ func refusalOf(req kmsg.Request) error {
 		kmsg.OffsetForLeaderEpoch, kmsg.DescribeConfigs, kmsg.DescribeProducers, kmsg.DescribeTopicPartitions, kmsg.Key(wire.KeyQueue), kmsg.Key(wire.KeyQueueQuery):
 		return rillog.ErrTopicAuthorizationFailed
 	case kmsg.FindCoordinator, kmsg.JoinGroup, kmsg.SyncGroup, kmsg.Heartbeat, kmsg.LeaveGroup, kmsg.OffsetCommit, kmsg.OffsetFetch,
-		kmsg.OffsetDelete, kmsg.DescribeGroups, kmsg.DeleteGroups:
+		kmsg.OffsetDelete, kmsg.DescribeGroups, kmsg.DeleteGroups, kmsg.ConsumerGroupHeartbeat, kmsg.ConsumerGroupDescribe:
 		return rillog.ErrGroupAuthorizationFailed
 	case kmsg.InitProducerID, kmsg.AddOffsetsToTxn, kmsg.EndTxn, kmsg.TxnOffsetCommit, kmsg.DescribeTransactions:
 		return rillog.ErrTransactionalIDAuthorizationFailed
@@ -199,6 +199,7 @@ func TestEachRequestNeedsJustTheRightsThatKafkaAsks(t *testing.T) {
 		kmsg.FindCoordinator: {group(describe)}, kmsg.JoinGroup: {group(read)}, kmsg.SyncGroup: {group(read)}, kmsg.Heartbeat: {group(read)},
 		kmsg.LeaveGroup: {group(read)}, kmsg.OffsetCommit: {group(read), topic(read)}, kmsg.OffsetFetch: {group(describe), topic(describe)},
 		kmsg.OffsetDelete: {group(remove), topic(read)}, kmsg.DescribeGroups: {group(describe)}, kmsg.DeleteGroups: {group(remove)},
+		kmsg.ConsumerGroupHeartbeat: {group(read), topic(describe)}, kmsg.ConsumerGroupDescribe: {group(describe)},
 		kmsg.InitProducerID: {txn(write)}, kmsg.AddPartitionsToTxn: {txn(write), topic(write)}, kmsg.AddOffsetsToTxn: {txn(write), group(read)},
 		kmsg.EndTxn: {txn(write)}, kmsg.TxnOffsetCommit: {txn(write), group(read), topic(read)}, kmsg.DescribeTransactions: {txn(describe)},
 		kmsg.AlterConfigs: {cluster(admin.OpAlterConfigs)}, kmsg.IncrementalAlterConfigs: {cluster(admin.OpAlterConfigs)},

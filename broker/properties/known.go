@@ -18,10 +18,10 @@ var ignoredKeys = strings.Fields(`
 	controller.quorum.voters controller.quota.window.num controller.quota.window.size.seconds
 	controller.socket.timeout.ms delete.records.purgatory.purge.interval.requests early.start.listeners
 	eligible.leader.replicas.enable fetch.max.bytes fetch.purgatory.purge.interval.requests
-	group.consumer.assignors group.consumer.heartbeat.interval.ms group.consumer.max.heartbeat.interval.ms
+	group.consumer.assignors group.consumer.max.heartbeat.interval.ms
 	group.consumer.max.session.timeout.ms group.consumer.max.size group.consumer.migration.policy
 	group.consumer.min.heartbeat.interval.ms group.consumer.min.session.timeout.ms
-	group.consumer.session.timeout.ms group.coordinator.append.linger.ms group.coordinator.new.enable
+	group.coordinator.append.linger.ms group.coordinator.new.enable
 	group.coordinator.rebalance.protocols group.coordinator.threads group.share.delivery.count.limit
 	group.share.enable group.share.heartbeat.interval.ms group.share.max.size
 	group.share.partition.max.record.locks group.share.record.lock.duration.ms group.share.session.timeout.ms

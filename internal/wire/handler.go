@@ -25,6 +25,8 @@ type Caller struct {
 	Peer bool
 	// AuthorizeCreate, unless nil, is asked before a Metadata request creates a topic.
 	AuthorizeCreate func(topic string) error
+	// MayDescribe, unless nil, says which topics a subscription's pattern may match. It is safe for concurrent use.
+	MayDescribe func(topic string) bool
 	// Authorize, unless nil, must be asked for the rights that a fetch or a private request's body needs. It answers as of the call of Handle.
 	Authorize func(op kmsg.ACLOperation, kind kmsg.ACLResourceType, name string) error
 	// Loans is memory for a Reply to use, which is taken back once its response

@@ -13,6 +13,7 @@ import (
 func (g Groups) deleteGroups(ctx context.Context, _ wire.Caller, req *kmsg.DeleteGroupsRequest) rillog.Reply {
 	resp := &kmsg.DeleteGroupsResponse{Version: req.Version}
 	return forEachID(ctx, dedupe(req.Groups), g.Coordinator.Delete, func(id string, _ struct{}, err error) {
-		resp.Groups = append(resp.Groups, kmsg.DeleteGroupsResponseGroup{Group: id, ErrorCode: errcode.Of(err)})
+		code, message := errcode.Encode(err)
+		resp.Groups = append(resp.Groups, kmsg.DeleteGroupsResponseGroup{Group: id, ErrorCode: code, ErrorMessage: message})
 	}, resp)
 }

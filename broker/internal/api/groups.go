@@ -9,9 +9,10 @@ import (
 	"github.com/rillog/rillog/broker/internal/group"
 	"github.com/rillog/rillog/broker/internal/statelog"
 	"github.com/rillog/rillog/broker/internal/txn"
+	"github.com/rillog/rillog/internal/wire"
 )
 
-// Groups serves the classic group protocol and committed offsets.
+// Groups serves both group protocols, and committed offsets.
 //
 // The coordinator keeps what it is given, and a caller in this process owns the
 // memory of both request and response. So these handlers copy bytes both ways.
@@ -29,6 +30,8 @@ func (g Groups) Routes() []Route {
 		async(g.syncGroup),
 		async(g.heartbeat),
 		async(g.leaveGroup),
+		async(g.consumerGroupHeartbeat),
+		async(g.consumerGroupDescribe),
 		async(g.offsetCommit),
 		async(g.offsetFetch),
 		async(g.listGroups),
@@ -70,6 +73,14 @@ func forEachID[R any](ctx context.Context, ids []string, ask func(context.Contex
 
 func membershipOf(groupID, memberID string, instanceID *string, generation int32) group.Membership {
 	return group.Membership{Group: groupID, Identity: identityOf(memberID, instanceID), Generation: generation}
+}
+
+// memberHost is empty only in this process, since a member without a host is removed when the broker restarts.
+func memberHost(from wire.Caller) string {
+	if from.Trusted {
+		return "unix"
+	}
+	return from.Host
 }
 
 func identityOf(memberID string, instanceID *string) group.Identity {

@@ -15,12 +15,9 @@ import (
 )
 
 func (g Groups) joinGroup(ctx context.Context, from wire.Caller, req *kmsg.JoinGroupRequest) rillog.Reply {
-	if from.Trusted {
-		from.Host = "unix" // a member without a host is removed when the broker restarts
-	}
 	join := group.Join{
 		Group: req.Group, Identity: identityOf(req.MemberID, req.InstanceID),
-		ClientID: from.ClientID, ClientHost: from.Host,
+		ClientID: from.ClientID, ClientHost: memberHost(from),
 		SessionTimeout:    time.Duration(req.SessionTimeoutMillis) * time.Millisecond,
 		RebalanceTimeout:  time.Duration(req.RebalanceTimeoutMillis) * time.Millisecond,
 		ProtocolType:      req.ProtocolType,

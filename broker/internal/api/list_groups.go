@@ -14,20 +14,20 @@ import (
 	"github.com/rillog/rillog/internal/wire"
 )
 
-// classicGroup is the type of every group here.
-const classicGroup = "classic"
-
 func (g Groups) listGroups(ctx context.Context, _ wire.Caller, req *kmsg.ListGroupsRequest) rillog.Reply {
-	wanted := map[group.State]bool{}
-	for _, state := range []group.State{group.Empty, group.PreparingRebalance, group.CompletingRebalance, group.Stable} {
-		wanted[state] = passesFilter(req.StatesFilter, string(state)) && passesFilter(req.TypesFilter, classicGroup)
+	states, types := map[group.State]bool{}, map[group.Type]bool{}
+	for _, state := range []group.State{group.Empty, group.PreparingRebalance, group.CompletingRebalance, group.Assigning, group.Reconciling, group.Stable} {
+		states[state] = passesFilter(req.StatesFilter, string(state))
+	}
+	for _, kind := range []group.Type{group.Classic, group.Consumer} {
+		types[kind] = passesFilter(req.TypesFilter, string(kind))
 	}
 	return respondAfter(g.Coordinator.List(ctx), func(all []group.Description, err error) kmsg.Response {
 		resp := &kmsg.ListGroupsResponse{Version: req.Version, ErrorCode: errcode.Of(err)}
 		for _, d := range all {
-			if wanted[d.State] && !kafka.IsQueueForwarder(d.Group) {
+			if states[d.State] && types[d.Type] && !kafka.IsQueueForwarder(d.Group) {
 				resp.Groups = append(resp.Groups, kmsg.ListGroupsResponseGroup{
-					Group: d.Group, ProtocolType: d.ProtocolType, GroupState: string(d.State), GroupType: classicGroup})
+					Group: d.Group, ProtocolType: d.ProtocolType, GroupState: string(d.State), GroupType: string(d.Type)})
 			}
 		}
 		return resp

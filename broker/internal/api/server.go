@@ -133,6 +133,13 @@ func (s *Server) apiVersions(_ context.Context, _ wire.Caller, req *kmsg.ApiVers
 	resp.FinalizedFeaturesEpoch = int64(level)
 	resp.SupportedFeatures = []kmsg.ApiVersionsResponseSupportedFeature{{Name: metadata.LevelName, MinVersion: int16(metadata.Level1), MaxVersion: int16(metadata.LatestLevel)}}
 	resp.FinalizedFeatures = []kmsg.ApiVersionsResponseFinalizedFeature{{Name: metadata.LevelName, MinVersionLevel: level, MaxVersionLevel: level}}
+	if _, _, ok := s.Versions(kmsg.ConsumerGroupHeartbeat.Int16()); ok {
+		const name = "group.version"
+		resp.SupportedFeatures = append(resp.SupportedFeatures, kmsg.ApiVersionsResponseSupportedFeature{Name: name, MaxVersion: 1})
+		if metadata.Level(level) >= metadata.Level2 {
+			resp.FinalizedFeatures = append(resp.FinalizedFeatures, kmsg.ApiVersionsResponseFinalizedFeature{Name: name, MinVersionLevel: 1, MaxVersionLevel: 1})
+		}
+	}
 	if _, highest, _ := s.Versions(kmsg.EndTxn.Int16()); highest >= firstBumpingEndTxn {
 		const name = "transaction.version"
 		resp.SupportedFeatures = append(resp.SupportedFeatures, kmsg.ApiVersionsResponseSupportedFeature{Name: name, MaxVersion: 2})

@@ -12,6 +12,7 @@ import (
 	"github.com/rillog/rillog/broker/internal/statelog"
 	"github.com/rillog/rillog/broker/internal/txn"
 	"github.com/rillog/rillog/internal/errcode"
+	"github.com/rillog/rillog/internal/kafka"
 	"github.com/rillog/rillog/internal/wire"
 	"github.com/rillog/rillog/partition"
 )
@@ -27,9 +28,11 @@ func (t Transactions) txnOffsetCommit(ctx context.Context, _ wire.Caller, req *k
 	if req.Version >= firstMemberTxnCommit {
 		commit.Membership = membershipOf(req.Group, req.MemberID, req.InstanceID, req.Generation)
 	}
+	byID := req.Version >= kafka.FirstTxnOffsetCommitByID // which also knows the errors of the consumer protocol
 	for _, topic := range req.Topics {
+		resolved := committedTopic(t.Groups, byID, topic.Topic, topic.TopicID)
 		for _, p := range topic.Partitions {
-			commit.Offsets = append(commit.Offsets, offsetOf(topic.Topic, p.Partition, p.Offset, p.LeaderEpoch, p.Metadata))
+			commit.Offsets = append(commit.Offsets, offsetOf(resolved, p.Partition, p.Offset, p.LeaderEpoch, p.Metadata))
 		}
 	}
 	guard, err := t.checkOffsetsPartition(ctx, req)
@@ -43,10 +46,10 @@ func (t Transactions) txnOffsetCommit(ctx context.Context, _ wire.Caller, req *k
 		for _, topic := range req.Topics {
 			partitions := make([]kmsg.TxnOffsetCommitResponseTopicPartition, len(topic.Partitions))
 			for i, p := range topic.Partitions {
-				partitions[i].Partition, partitions[i].ErrorCode = p.Partition, errcode.Of(outcomeAt(n, errs, err))
+				partitions[i].Partition, partitions[i].ErrorCode = p.Partition, commitCode(outcomeAt(n, errs, err), byID && commit.Offsets[n].Topic == "", byID)
 				n++
 			}
-			resp.Topics = append(resp.Topics, kmsg.TxnOffsetCommitResponseTopic{Topic: topic.Topic, Partitions: partitions})
+			resp.Topics = append(resp.Topics, kmsg.TxnOffsetCommitResponseTopic{Topic: topic.Topic, TopicID: topic.TopicID, Partitions: partitions})
 		}
 		return resp
 	})

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/errcode"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 func groupRules() []rule {
@@ -26,8 +27,8 @@ func groupRules() []rule {
 		on(5, func(c *call, req *kmsg.LeaveGroupRequest) rillog.Reply {
 			return c.forwardUnless(c.need(read, group, req.Group), func(code int16) kmsg.Response { return &kmsg.LeaveGroupResponse{ErrorCode: code} })
 		}),
-		on(6, findCoordinator), on(8, offsetCommit), on(7, offsetFetch), on(0, offsetDelete),
-		on(5, listGroups), on(5, describeGroups), on(2, deleteGroups),
+		on(6, findCoordinator), on(10, offsetCommit), on(10, offsetFetch), on(0, offsetDelete),
+		on(5, listGroups), on(6, describeGroups), on(3, deleteGroups), on(1, consumerGroupHeartbeat), on(1, consumerGroupDescribe),
 	}
 }
 
@@ -58,9 +59,11 @@ func offsetCommit(c *call, req *kmsg.OffsetCommitRequest) rillog.Reply {
 	if len(req.Topics) == 0 && requestErr != nil {
 		return c.answer(req.ResponseKind())
 	}
-	return filterItems(c, &req.Topics, func(t kmsg.OffsetCommitRequestTopic) error { return cmp.Or(requestErr, c.need(read, topic, t.Topic)) },
+	return filterItems(c, &req.Topics, func(t kmsg.OffsetCommitRequestTopic) error {
+		return cmp.Or(requestErr, c.needOnTopic(read, req.Version >= kafka.FirstOffsetCommitByID, t.Topic, t.TopicID))
+	},
 		func(resp *kmsg.OffsetCommitResponse, t kmsg.OffsetCommitRequestTopic, code int16) {
-			resp.Topics = append(resp.Topics, kmsg.OffsetCommitResponseTopic{Topic: t.Topic,
+			resp.Topics = append(resp.Topics, kmsg.OffsetCommitResponseTopic{Topic: t.Topic, TopicID: t.TopicID,
 				Partitions: mapSlice(t.Partitions, func(p kmsg.OffsetCommitRequestTopicPartition) kmsg.OffsetCommitResponseTopicPartition {
 					return kmsg.OffsetCommitResponseTopicPartition{Partition: p.Partition, ErrorCode: code}
 				})})
@@ -68,6 +71,9 @@ func offsetCommit(c *call, req *kmsg.OffsetCommitRequest) rillog.Reply {
 }
 
 func offsetFetch(c *call, req *kmsg.OffsetFetchRequest) rillog.Reply {
+	if req.Version >= kafka.FirstBatchedOffsetFetch {
+		return batchedOffsetFetch(c, req)
+	}
 	const firstWithOwnError = 2
 	requestErr := c.need(describe, group, req.Group)
 	if requestErr != nil && (req.Version >= firstWithOwnError || len(req.Topics) == 0) {
@@ -87,6 +93,52 @@ func offsetFetch(c *call, req *kmsg.OffsetFetchRequest) rillog.Reply {
 					return kmsg.OffsetFetchResponseTopicPartition{Partition: p, ErrorCode: code, Offset: -1, LeaderEpoch: -1, Metadata: new("")}
 				})})
 		})
+}
+
+func batchedOffsetFetch(c *call, req *kmsg.OffsetFetchRequest) rillog.Reply {
+	refused := map[string][]kmsg.OffsetFetchResponseGroupTopic{}
+	for i, g := range req.Groups {
+		if !c.may(describe, group, g.Group) {
+			continue
+		}
+		// A list that is left empty asks for nothing, and only null for all.
+		req.Groups[i].Topics = slices.DeleteFunc(g.Topics, func(t kmsg.OffsetFetchRequestGroupTopic) bool {
+			err := c.needOnTopic(describe, req.Version >= kafka.FirstOffsetFetchByID, t.Topic, t.TopicID)
+			if err != nil {
+				refused[g.Group] = append(refused[g.Group], kmsg.OffsetFetchResponseGroupTopic{Topic: t.Topic, TopicID: t.TopicID,
+					Partitions: mapSlice(t.Partitions, func(p int32) kmsg.OffsetFetchResponseGroupTopicPartition {
+						return kmsg.OffsetFetchResponseGroupTopicPartition{Partition: p, ErrorCode: errcode.Of(err), Offset: -1, LeaderEpoch: -1, Metadata: new("")}
+					})})
+			}
+			return err != nil
+		})
+	}
+	reply := filterItems(c, &req.Groups, func(g kmsg.OffsetFetchRequestGroup) error { return c.need(describe, group, g.Group) },
+		func(resp *kmsg.OffsetFetchResponse, g kmsg.OffsetFetchRequestGroup, code int16) {
+			resp.Groups = append(resp.Groups, kmsg.OffsetFetchResponseGroup{Group: g.Group, ErrorCode: code})
+		})
+	return editResponse(reply, func(resp *kmsg.OffsetFetchResponse) {
+		for i, g := range resp.Groups {
+			if g.ErrorCode == 0 { // the handler fills in names in every version
+				visible := slices.DeleteFunc(g.Topics, func(t kmsg.OffsetFetchResponseGroupTopic) bool {
+					return t.Topic != "" && !c.may(describe, topic, t.Topic)
+				})
+				resp.Groups[i].Topics = append(visible, refused[g.Group]...)
+			}
+		}
+	})
+}
+
+// needOnTopic is need for a request that may name a topic by id. The handler may know
+// an id before this image does, so an unknown one must not pass.
+func (c *call) needOnTopic(op operation, byID bool, name string, id rillog.TopicID) error {
+	if !byID {
+		return c.need(op, topic, name)
+	}
+	if known := c.image.TopicByID(id); known != nil {
+		return c.need(op, topic, known.Name)
+	}
+	return rillog.ErrUnknownTopicID
 }
 
 func offsetDelete(c *call, req *kmsg.OffsetDeleteRequest) rillog.Reply {
@@ -130,4 +182,40 @@ func deleteGroups(c *call, req *kmsg.DeleteGroupsRequest) rillog.Reply {
 		func(resp *kmsg.DeleteGroupsResponse, id string, code int16) {
 			resp.Groups = append(resp.Groups, kmsg.DeleteGroupsResponseGroup{Group: id, ErrorCode: code})
 		})
+}
+
+func consumerGroupHeartbeat(c *call, req *kmsg.ConsumerGroupHeartbeatRequest) rillog.Reply {
+	err := c.need(read, group, req.Group)
+	for _, name := range req.SubscribedTopicNames {
+		err = cmp.Or(err, c.need(describe, topic, name))
+	}
+	if !c.unlimited {
+		c.from.MayDescribe = func(name string) bool { return c.may(describe, topic, name) }
+	}
+	return c.forwardUnless(err, func(code int16) kmsg.Response { return &kmsg.ConsumerGroupHeartbeatResponse{ErrorCode: code} })
+}
+
+// consumerGroupDescribe refuses a whole group if its members have partitions of a topic that the caller may not see.
+func consumerGroupDescribe(c *call, req *kmsg.ConsumerGroupDescribeRequest) rillog.Reply {
+	refusal := func(id string, code int16) kmsg.ConsumerGroupDescribeResponseGroup {
+		out := kmsg.NewConsumerGroupDescribeResponseGroup()
+		out.Group, out.ErrorCode = id, code
+		return out
+	}
+	hasHiddenTopic := func(m kmsg.ConsumerGroupDescribeResponseGroupMember) bool {
+		return slices.ContainsFunc(slices.Concat(m.Assignment.TopicPartitions, m.TargetAssignment.TopicPartitions),
+			func(t kmsg.AssignmentTopicPartition) bool { return c.need(describe, topic, t.Topic) != nil })
+	}
+	reply := filterItems(c, &req.Groups, func(id string) error { return c.need(describe, group, id) },
+		func(resp *kmsg.ConsumerGroupDescribeResponse, id string, code int16) {
+			resp.Groups = append(resp.Groups, refusal(id, code))
+		})
+	return editResponse(reply, func(resp *kmsg.ConsumerGroupDescribeResponse) {
+		for i, g := range resp.Groups {
+			resp.Groups[i].AuthorizedOperations = c.filterOperations(g.AuthorizedOperations, group, g.Group)
+			if slices.ContainsFunc(g.Members, hasHiddenTopic) {
+				resp.Groups[i] = refusal(g.Group, errcode.Of(rillog.ErrTopicAuthorizationFailed))
+			}
+		}
+	})
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/errcode"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 func transactionRules() []rule {
@@ -22,7 +23,7 @@ func transactionRules() []rule {
 				return &kmsg.EndTxnResponse{ErrorCode: code, ProducerID: -1, ProducerEpoch: -1}
 			})
 		}),
-		on(5, initProducerID), on(5, addPartitionsToTxn), on(5, txnOffsetCommit), on(2, writeTxnMarkers),
+		on(5, initProducerID), on(5, addPartitionsToTxn), on(6, txnOffsetCommit), on(2, writeTxnMarkers),
 		on(0, describeTransactions), on(2, listTransactions),
 	}
 }
@@ -63,10 +64,10 @@ func txnOffsetCommit(c *call, req *kmsg.TxnOffsetCommitRequest) rillog.Reply {
 		return c.answer(req.ResponseKind())
 	}
 	return filterItems(c, &req.Topics, func(t kmsg.TxnOffsetCommitRequestTopic) error {
-		return cmp.Or(requestErr, c.need(read, topic, t.Topic))
+		return cmp.Or(requestErr, c.needOnTopic(read, req.Version >= kafka.FirstTxnOffsetCommitByID, t.Topic, t.TopicID))
 	},
 		func(resp *kmsg.TxnOffsetCommitResponse, t kmsg.TxnOffsetCommitRequestTopic, code int16) {
-			resp.Topics = append(resp.Topics, kmsg.TxnOffsetCommitResponseTopic{Topic: t.Topic,
+			resp.Topics = append(resp.Topics, kmsg.TxnOffsetCommitResponseTopic{Topic: t.Topic, TopicID: t.TopicID,
 				Partitions: mapSlice(t.Partitions, func(p kmsg.TxnOffsetCommitRequestTopicPartition) kmsg.TxnOffsetCommitResponseTopicPartition {
 					return kmsg.TxnOffsetCommitResponseTopicPartition{Partition: p.Partition, ErrorCode: code}
 				})})

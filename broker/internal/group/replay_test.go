@@ -40,7 +40,7 @@ func TestReplayTakesWhatCompactionAndKafkaLeave(t *testing.T) {
 		{Key: groupKey("g"), Value: (&kmsg.GroupMetadataValue{ProtocolType: "consumer", Generation: 4}).AppendTo(nil)},
 	}
 	s.reload()
-	require.Equal(t, []Description{{Group: "g", State: Empty, ProtocolType: "consumer"}}, s.m.list())
+	require.Equal(t, []Description{{Group: "g", Type: Classic, State: Empty, ProtocolType: "consumer"}}, s.m.list())
 	require.Equal(t, []Offset{{TopicPartition: orders, Offset: 5, LeaderEpoch: -1, Metadata: "old"}}, s.fetch().ok())
 	require.EqualValues(t, 5, s.join("").ok().Generation)
 

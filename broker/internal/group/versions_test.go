@@ -25,6 +25,29 @@ type socket struct {
 	// version is used where it is served, and otherwise the nearest that is.
 	version int16
 	served  map[int16]kmsg.ApiVersionsResponseApiKey
+	orders  rillog.TopicID
+}
+
+// fetch puts a request of the older form into that of the socket's version, and its response back.
+func (s *socket) fetch(req *kmsg.OffsetFetchRequest) *kmsg.OffsetFetchResponse {
+	asked := kmsg.OffsetFetchRequestGroup{Group: req.Group, MemberEpoch: -1}
+	if req.Topics != nil {
+		asked.Topics = []kmsg.OffsetFetchRequestGroupTopic{}
+	}
+	for _, t := range req.Topics {
+		asked.Topics = append(asked.Topics, kmsg.OffsetFetchRequestGroupTopic{Topic: t.Topic, TopicID: s.orders, Partitions: t.Partitions})
+	}
+	req.Groups = []kmsg.OffsetFetchRequestGroup{asked}
+	resp := exchange[*kmsg.OffsetFetchResponse](s, req)
+	for _, g := range resp.Groups {
+		resp.ErrorCode = g.ErrorCode
+		for _, t := range g.Topics {
+			require.True(s.t, t.Topic == "orders" || t.TopicID == s.orders)
+			resp.Topics = append(resp.Topics, kmsg.OffsetFetchResponseTopic{Topic: "orders",
+				Partitions: []kmsg.OffsetFetchResponseTopicPartition{kmsg.OffsetFetchResponseTopicPartition(t.Partitions[0])}})
+		}
+	}
+	return resp
 }
 
 func exchange[R kmsg.Response](s *socket, req kmsg.Request) R {
@@ -58,9 +81,11 @@ func TestEveryAdvertisedVersionServesAGroupsWholeLife(t *testing.T) {
 		served[key.ApiKey] = key
 	}
 
-	for version := range served[int16(kmsg.JoinGroup)].MaxVersion + 1 {
+	orders := exchange[*kmsg.MetadataResponse](&socket{t: t, conn: conn, version: 12, served: served}, new(kmsg.MetadataRequest)).Topics[0].TopicID
+
+	for version := range served[int16(kmsg.OffsetCommit)].MaxVersion + 1 {
 		t.Run(fmt.Sprint("v", version), func(t *testing.T) {
-			s := &socket{t, conn, version, served}
+			s := &socket{t, conn, version, served, orders}
 			s.find(listener.Addr().String())
 			j := s.enter()
 			s.inspect(j)
@@ -117,6 +142,8 @@ func (s *socket) inspect(j *kmsg.JoinGroupResponse) {
 	require.Equal(s.t, []kmsg.DescribeGroupsResponseGroupMember{{MemberID: j.MemberID, ClientID: "old", ClientHost: "/127.0.0.1",
 		ProtocolMetadata: j.Members[0].ProtocolMetadata, MemberAssignment: []byte("all")}}, described[0].Members)
 
+	require.Equal(s.t, s.version >= 6, described[1].ErrorCode == errcode.Of(rillog.ErrGroupNotFound))
+
 	list := func(states ...string) []kmsg.ListGroupsResponseGroup {
 		return exchange[*kmsg.ListGroupsResponse](s, &kmsg.ListGroupsRequest{StatesFilter: states}).Groups
 	}
@@ -137,20 +164,30 @@ func (s *socket) inspect(j *kmsg.JoinGroupResponse) {
 func (s *socket) commit(j *kmsg.JoinGroupResponse) {
 	req := commitRequest("g", 42)
 	req.MemberID, req.Generation = j.MemberID, j.Generation
+	req.Topics[0].TopicID = s.orders
 	req.Topics = append(req.Topics, kmsg.OffsetCommitRequestTopic{Topic: "missing", Partitions: req.Topics[0].Partitions})
 	resp := exchange[*kmsg.OffsetCommitResponse](s, req)
 	require.Zero(s.t, resp.Topics[0].Partitions[0].ErrorCode)
-	s.wantCode(rillog.ErrUnknownTopicOrPartition, resp.Topics[1].Partitions[0].ErrorCode)
+	unknown, gone := rillog.ErrUnknownTopicOrPartition, rillog.ErrRebalanced
+	if s.version >= 9 {
+		gone = rillog.ErrGroupNotFound
+	}
+	if s.version >= 10 {
+		unknown = rillog.ErrUnknownTopicID
+	}
+	s.wantCode(unknown, resp.Topics[1].Partitions[0].ErrorCode)
+	req.Group = "missing"
+	s.wantCode(gone, exchange[*kmsg.OffsetCommitResponse](s, req).Topics[0].Partitions[0].ErrorCode)
 
 	want := kmsg.OffsetFetchResponseTopicPartition{Offset: 42, LeaderEpoch: -1, Metadata: new("note")}
 	if s.version >= 6 {
 		want.LeaderEpoch = 3
 	}
-	fetched := exchange[*kmsg.OffsetFetchResponse](s, fetchRequest("g")).Topics
+	fetched := s.fetch(fetchRequest("g")).Topics
 	require.Equal(s.t, want, fetched[0].Partitions[0])
-	require.Empty(s.t, exchange[*kmsg.OffsetFetchResponse](s, &kmsg.OffsetFetchRequest{Group: "g", Topics: []kmsg.OffsetFetchRequestTopic{}}).Topics)
+	require.Empty(s.t, s.fetch(&kmsg.OffsetFetchRequest{Group: "g", Topics: []kmsg.OffsetFetchRequestTopic{}}).Topics)
 	if s.version >= 2 {
-		require.Equal(s.t, fetched, exchange[*kmsg.OffsetFetchResponse](s, &kmsg.OffsetFetchRequest{Group: "g"}).Topics)
+		require.Equal(s.t, fetched, s.fetch(&kmsg.OffsetFetchRequest{Group: "g"}).Topics)
 	}
 }
 
@@ -174,7 +211,7 @@ func (s *socket) dissolve(j *kmsg.JoinGroupResponse) {
 	require.Zero(s.t, leave())
 	s.wantCode(rillog.ErrUnknownMemberID, leave())
 	require.Zero(s.t, deleteOffset())
-	require.EqualValues(s.t, -1, exchange[*kmsg.OffsetFetchResponse](s, fetchRequest("g")).Topics[0].Partitions[0].Offset)
+	require.EqualValues(s.t, -1, s.fetch(fetchRequest("g")).Topics[0].Partitions[0].Offset)
 	require.Zero(s.t, deleteGroup())
 	s.wantCode(rillog.ErrGroupNotFound, deleteGroup())
 }
@@ -182,8 +219,10 @@ func (s *socket) dissolve(j *kmsg.JoinGroupResponse) {
 func (s *socket) refusals() {
 	s.wantCode(rillog.ErrInvalidGroupID, exchange[*kmsg.JoinGroupResponse](s, joinRequest("")).ErrorCode)
 	long := strings.Repeat("g", 2000)
-	s.wantCode(rillog.ErrInvalidGroupID, exchange[*kmsg.OffsetCommitResponse](s, commitRequest(long, 1)).Topics[0].Partitions[0].ErrorCode)
-	if resp := exchange[*kmsg.OffsetFetchResponse](s, fetchRequest(long)); s.version >= 2 {
+	commit := commitRequest(long, 1)
+	commit.Topics[0].TopicID = s.orders
+	s.wantCode(rillog.ErrInvalidGroupID, exchange[*kmsg.OffsetCommitResponse](s, commit).Topics[0].Partitions[0].ErrorCode)
+	if resp := s.fetch(fetchRequest(long)); s.version >= 2 {
 		s.wantCode(rillog.ErrInvalidGroupID, resp.ErrorCode)
 	} else {
 		s.wantCode(rillog.ErrInvalidGroupID, resp.Topics[0].Partitions[0].ErrorCode)
@@ -192,7 +231,7 @@ func (s *socket) refusals() {
 
 // transact commits a member's offset in a transaction, and then fences the producer.
 func (s *socket) transact(j *kmsg.JoinGroupResponse) {
-	require.Zero(s.t, (&socket{s.t, s.conn, max(s.version, 1), s.served}).locate(1).ErrorCode)
+	require.Zero(s.t, (&socket{s.t, s.conn, max(s.version, 1), s.served, s.orders}).locate(1).ErrorCode)
 	start := &kmsg.InitProducerIDRequest{TransactionalID: new("g"), TransactionTimeoutMillis: 60_000, ProducerID: -1, ProducerEpoch: -1}
 	p := exchange[*kmsg.InitProducerIDResponse](s, start)
 	require.Zero(s.t, p.ErrorCode)
@@ -208,13 +247,13 @@ func (s *socket) transact(j *kmsg.JoinGroupResponse) {
 	require.Zero(s.t, exchange[*kmsg.AddOffsetsToTxnResponse](s, addOffsets).ErrorCode)
 	require.Zero(s.t, exchange[*kmsg.TxnOffsetCommitResponse](s, &kmsg.TxnOffsetCommitRequest{
 		TransactionalID: "g", Group: "g", ProducerID: p.ProducerID, ProducerEpoch: p.ProducerEpoch, MemberID: j.MemberID, Generation: j.Generation,
-		Topics: []kmsg.TxnOffsetCommitRequestTopic{{Topic: "orders", Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{{Offset: 77}}}},
+		Topics: []kmsg.TxnOffsetCommitRequestTopic{{Topic: "orders", TopicID: s.orders, Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{{Offset: 77}}}},
 	}).Topics[0].Partitions[0].ErrorCode)
 	end := &kmsg.EndTxnRequest{TransactionalID: "g", ProducerID: p.ProducerID, ProducerEpoch: p.ProducerEpoch, Commit: true}
 	require.Zero(s.t, exchange[*kmsg.EndTxnResponse](s, end).ErrorCode)
 
 	require.Zero(s.t, exchange[*kmsg.InitProducerIDResponse](s, start).ErrorCode)
-	require.EqualValues(s.t, 77, exchange[*kmsg.OffsetFetchResponse](s, fetchRequest("g")).Topics[0].Partitions[0].Offset)
+	require.EqualValues(s.t, 77, s.fetch(fetchRequest("g")).Topics[0].Partitions[0].Offset)
 	fenced := rillog.ErrProducerFenced
 	if s.version < 2 {
 		fenced = rillog.ErrInvalidProducerEpoch

@@ -127,7 +127,7 @@ func (m *Member) handleError(before membership, err error) {
 	case errors.Is(err, rillog.ErrRebalanceInProgress):
 		m.rebalancing = true
 		chans.Nudge(m.wake)
-	case errors.Is(err, rillog.ErrUnknownMemberID), errors.Is(err, rillog.ErrRebalanced):
+	case errcode.IsAny(err, rillog.ErrUnknownMemberID, rillog.ErrRebalanced, rillog.ErrGroupNotFound):
 		m.loseMembership(err)
 	}
 }

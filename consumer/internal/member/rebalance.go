@@ -58,7 +58,7 @@ func transient(err error) bool {
 
 // outdated reports an answer which says that the group has moved on.
 func outdated(err error) bool {
-	return errcode.IsAny(err, rillog.ErrRebalanceInProgress, rillog.ErrRebalanced, rillog.ErrUnknownMemberID)
+	return errcode.IsAny(err, rillog.ErrRebalanceInProgress, rillog.ErrRebalanced, rillog.ErrUnknownMemberID, rillog.ErrStaleMemberEpoch, rillog.ErrGroupNotFound)
 }
 
 // runGeneration takes the member through one generation.
