@@ -13,7 +13,7 @@ import (
 // A leader refers a consumer to a follower in its rack (KIP-392). The follower serves what it knows to
 // be committed, and answers anything else with ErrNotLeader, which sends the consumer back.
 
-// maxReferrals is how many offsets a leader remembers having referred consumers from.
+// maxReferrals is how many referrals a leader remembers.
 const maxReferrals = 16
 
 // followerReads is guarded by Replica.mu.
@@ -21,22 +21,28 @@ type followerReads struct {
 	// preferred lists the followers that consumers were referred to in this epoch.
 	// They hear of each new high watermark at once.
 	preferred []int32
-	// referred has the latest offsets at which a consumer with records to read was sent away.
-	referred []int64
+	// referred has the latest consumers that were sent away with records to read.
+	referred []ReaderAt
 
 	// stuckSince is when this follower was first seen to hold records above the high watermark stuckAt.
 	stuckSince time.Time
 	stuckAt    int64
 }
 
+// ReaderAt is a consumer's position. Consumers may share a Client, at the cost of an occasional read from the leader.
+type ReaderAt struct {
+	Client uint64
+	Offset int64
+}
+
 // PreferredReplica names a follower that is near a consumer and can serve its offset. It reports false if this replica should.
 //
 // A consumer that comes back at the same offset had no luck with the follower. It is served
 // here once, so that it gets on whatever the follower's trouble is.
-func (p *Replica) PreferredReplica(offset int64, leaderEpoch int32, near func(broker int32) bool) (int32, bool) {
+func (p *Replica) PreferredReplica(reader ReaderAt, leaderEpoch int32, near func(broker int32) bool) (int32, bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	o, reads := p.offsets(), &p.followerReads
+	o, reads, offset := p.offsets(), &p.followerReads, reader.Offset
 	if p.tracker == nil || p.checkLeader(leaderEpoch) != nil || !p.tracker.hasMinISR() || offset < o.Start || offset > o.HighWatermark {
 		return 0, false
 	}
@@ -50,12 +56,12 @@ func (p *Replica) PreferredReplica(offset int64, leaderEpoch int32, near func(br
 	if best == nil {
 		return 0, false
 	}
-	if i := slices.Index(reads.referred, offset); i >= 0 {
+	if i := slices.Index(reads.referred, reader); i >= 0 {
 		reads.referred = slices.Delete(reads.referred, i, i+1)
 		return 0, false
 	}
 	if offset < o.HighWatermark {
-		reads.referred = append(reads.referred[max(len(reads.referred)+1-maxReferrals, 0):], offset)
+		reads.referred = append(reads.referred[max(len(reads.referred)+1-maxReferrals, 0):], reader)
 	}
 	if !slices.Contains(reads.preferred, best.id) {
 		reads.preferred = append(reads.preferred, best.id)

@@ -166,3 +166,47 @@ func TestAnIdleTopicIsForgottenWithoutLosingItsNextRecord(t *testing.T) {
 		assert.Equal(t, []string{"first", "second"}, r.values())
 	})
 }
+
+func TestATopicThatIsCreatedAgainCostsNoRetryAndRepeatsNoRecord(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		replace := func() {
+			require.NoError(t, r.broker.Controller().DeleteTopic(t.Context(), topic))
+			r.create(topic, 1, nil)
+		}
+		p := r.warm(producer.Config{Retries: producer.NoRetries})
+		replace()
+		send(t, p, record(topic, "second"))
+		assert.Equal(t, []string{"second"}, r.values())
+
+		p, lost, got := r.warm(producer.Config{}), make(chan struct{}), new(outcomes)
+		r.inject(kmsg.Produce, inTurn(held(lost, loseReply)))
+		got.send(t, p, record(topic, "in the old topic"))
+		synctest.Wait()
+		replace()
+		close(lost)
+		require.ErrorIs(t, got.flush(t, p)[0].err, rillog.ErrOutcomeUnknown)
+		assert.Empty(t, r.values())
+	})
+}
+
+func TestALeaderThatARefusalNamesSkipsTheBackoffOnlyOnce(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		p := r.warm(producer.Config{RetryBackoff: time.Second})
+		self := r.Seeds()[0]
+		refuse := func(req kmsg.Request, pass func() (rillog.Reply, error)) (rillog.Reply, error) {
+			reply, _ := answer(rillog.ErrNotLeader)(req, pass)
+			return edited(func(resp *kmsg.ProduceResponse) {
+				resp.Brokers = []kmsg.ProduceResponseBroker{{NodeID: self.ID}}
+				resp.Topics[0].Partitions[0].CurrentLeader = kmsg.ProduceResponseTopicPartitionCurrentLeader{LeaderID: self.ID, LeaderEpoch: 9}
+			})(req, func() (rillog.Reply, error) { return reply, nil })
+		}
+		r.inject(kmsg.Produce, inTurn(refuse))
+		began := time.Now()
+		send(t, p, record(topic, "at once"))
+		assert.Zero(t, time.Since(began))
+
+		r.inject(kmsg.Produce, inTurn(refuse, refuse, refuse, refuse))
+		send(t, p, record(topic, "later"))
+		assert.Greater(t, time.Since(began), time.Second)
+	})
+}

@@ -143,7 +143,7 @@ func (m *Manager) sourceOf(req *FetchSet, part *FetchPart) *partition.Replica {
 		part.entry.listenTo(p)
 	}
 	// Only once, or a part that is to be served here would be referred while it waits for MinBytes.
-	if first && req.Rack != "" && m.refer(p, part, req.Rack) {
+	if first && req.Rack != "" && m.refer(p, part, req.Rack, req.Client) {
 		return nil
 	}
 	return p
@@ -161,7 +161,7 @@ func (m *Manager) NameOfTopic(id rillog.TopicID) string {
 }
 
 // refer answers a part with a follower in the consumer's rack, if this broker is in another.
-func (m *Manager) refer(p *partition.Replica, part *FetchPart, rack string) bool {
+func (m *Manager) refer(p *partition.Replica, part *FetchPart, rack string, client uint64) bool {
 	image := m.broker.View.Image()
 	near := func(id int32) bool {
 		b, alive := image.Broker(id)
@@ -171,7 +171,7 @@ func (m *Manager) refer(p *partition.Replica, part *FetchPart, rack string) bool
 	if self, _ := image.Broker(m.broker.ID); self.Rack == rack || image.Level < metadata.Level2 {
 		return false
 	}
-	if part.PreferredReplica, part.Referred = p.PreferredReplica(part.Offset, part.LeaderEpoch, near); part.Referred {
+	if part.PreferredReplica, part.Referred = p.PreferredReplica(partition.ReaderAt{Client: client, Offset: part.Offset}, part.LeaderEpoch, near); part.Referred {
 		o := p.Offsets()
 		part.LogStart, part.HighWatermark, part.LastStable = o.Start, o.HighWatermark, min(p.LastStableOffset(), o.HighWatermark)
 	}
@@ -199,6 +199,8 @@ type FetchSet struct {
 	Allocator Allocator
 	// Rack, unless empty, lets a follower serve the consumer, and a leader refer it to one in that rack.
 	Rack string
+	// Client goes with Rack, and tells one consumer from most others.
+	Client uint64
 	// Authorize, unless nil, may refuse a topic. It is also asked about those that a session remembers.
 	Authorize func(topic string) error
 

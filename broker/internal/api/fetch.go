@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"errors"
+	"hash/crc32"
 	"slices"
 	"time"
 
@@ -56,8 +57,8 @@ func (d Data) fetchSet(from wire.Caller, req *kmsg.FetchRequest) replica.FetchSe
 		MinBytes: int(req.MinBytes), MaxBytes: int(req.MaxBytes), MaxWait: time.Duration(req.MaxWaitMillis) * time.Millisecond,
 		Stable: req.IsolationLevel == readCommitted, Allocator: from.Loans,
 	}
-	if req.Version >= firstRackFetch && !d.LeaderOnly {
-		set.Rack = req.Rack
+	if req.Version >= firstRackFetch && req.Rack != "" && !d.LeaderOnly {
+		set.Rack, set.Client = req.Rack, uint64(crc32.ChecksumIEEE([]byte(from.Host)))<<32|uint64(crc32.ChecksumIEEE([]byte(from.ClientID)))
 	}
 	if authorize := from.Authorize; authorize != nil {
 		var last string

@@ -1,0 +1,121 @@
+package interop
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/rillog/rillog/broker/remote"
+	"github.com/rillog/rillog/consumer"
+)
+
+// startInRacks returns brokers 1 and 2 of a cluster, in the racks far and near.
+func startInRacks(t *testing.T) (far, near *server) {
+	racks := []string{"far", "near", "other"}
+	if *brokerKind != "kafka" {
+		c := newCluster(t, onRaft)
+		for i, id := range brokerIDs {
+			c.launch(id, "--override", "broker.rack="+racks[i])
+		}
+		for _, id := range brokerIDs {
+			c.brokers[id].awaitLog(t, "listening on")
+		}
+		c.settle()
+		return c.brokers[1], c.brokers[2]
+	}
+	addrs := freeAddresses(t, 3)
+	var brokers []*server
+	for i, addr := range addrs[:2] {
+		s := &server{addr: addr, dir: t.TempDir()}
+		// Of two values for a property, the later holds.
+		settings := fmt.Sprintf(kafkaSettings, brokerID, addr, addrs[2], s.dir) +
+			"replica.selector.class=org.apache.kafka.common.replica.RackAwareReplicaSelector\nbroker.rack=" + racks[i] + "\n"
+		if i > 0 {
+			settings += "process.roles=broker\nnode.id=2\nlisteners=PLAINTEXT://" + addr + "\n"
+		}
+		path := filepath.Join(t.TempDir(), "server.properties")
+		require.NoError(t, os.WriteFile(path, []byte(settings), 0o600))
+		startJava(t, "", "kafka.tools.StorageTool", "format", "--config", path, "--cluster-id", "cmlsbG9nLWludGVyb3AtMQ").finish(t)
+		s.process = start(t, "Apache Kafka", java(t, "kafka.Kafka", path))
+		brokers = append(brokers, s)
+	}
+	for _, s := range brokers {
+		s.awaitLog(t, "Kafka Server started")
+	}
+	return brokers[0], brokers[1]
+}
+
+var bytesWritten = regexp.MustCompile(`wchar: (\d+)`)
+
+// written is all that the broker has written to sockets and files, as Linux counts it.
+func (s *server) written(t *testing.T) int64 {
+	counts, err := os.ReadFile(fmt.Sprintf("/proc/%d/io", s.cmd.Process.Pid))
+	require.NoError(t, err)
+	return number(t, string(bytesWritten.FindSubmatch(counts)[1]))
+}
+
+func TestEveryClientReadsFromTheFollowerInItsRack(t *testing.T) {
+	t.Parallel()
+	const count, size = 200, 20_000
+	leader, follower := startInRacks(t)
+	create := &kmsg.CreateTopicsRequest{TimeoutMillis: 30_000, Topics: []kmsg.CreateTopicsRequestTopic{{Topic: "orders", NumPartitions: -1, ReplicationFactor: -1,
+		ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Replicas: []int32{1, 2}}}}}}
+	created, err := create.RequestWith(t.Context(), leader.franz(t))
+	require.NoError(t, err)
+	require.Zero(t, created.Topics[0].ErrorCode)
+	writer := leader.franz(t, kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.DefaultProduceTopic("orders"), kgo.UnknownTopicRetries(-1))
+	var records []*kgo.Record
+	for range count {
+		records = append(records, kgo.KeyStringRecord("k", strings.Repeat("x", size)))
+	}
+	require.NoError(t, writer.ProduceSync(t.Context(), records...).FirstErr())
+
+	for name, read := range map[string]func(*testing.T) int{
+		"Java": func(t *testing.T) int {
+			p := startJavaConsumer(t, leader, "java", []string{"orders"}, "client.rack=near")
+			p.await(t, "all the records", func() bool { return strings.Count(p.stdout.String(), "record\t") >= count })
+			return strings.Count(p.finish(t), "record\t")
+		},
+		"kcat": func(t *testing.T) int {
+			return len(runKcat(t, leader, "", "-C", "-t", "orders", "-c", strconv.Itoa(count), "-f", "%k", "-X", "client.rack=near"))
+		},
+		"franz-go": func(t *testing.T) (got int) {
+			for client := leader.franz(t, kgo.ConsumeTopics("orders"), kgo.Rack("near")); got < count; {
+				fetches := client.PollFetches(t.Context())
+				require.NoError(t, fetches.Err())
+				got += fetches.NumRecords()
+			}
+			return got
+		},
+		"Rillog": func(t *testing.T) (got int) {
+			conn, err := remote.Dial(t.Context(), remote.Config{Brokers: []string{leader.addr}})
+			require.NoError(t, err)
+			defer func() { assert.NoError(t, conn.Close(context.Background())) }()
+			c, err := consumer.New(conn, consumer.Config{Topics: []string{"orders"}, Rack: "near"})
+			require.NoError(t, err)
+			defer func() { assert.NoError(t, c.Close(context.Background())) }()
+			for _, err := range c.CatchUp(t.Context()) {
+				require.NoError(t, err)
+				got++
+			}
+			return got
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			byLeader, byFollower := leader.written(t), follower.written(t)
+			require.Equal(t, count, read(t))
+			assert.Less(t, leader.written(t)-byLeader, int64(count*size/2))
+			assert.GreaterOrEqual(t, follower.written(t)-byFollower, int64(count*size/2))
+		})
+	}
+}
