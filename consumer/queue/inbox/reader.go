@@ -34,7 +34,8 @@ type Reader struct {
 	sources  map[rillog.TopicPartition]*source
 	// moving says that the records may be the first release's, whose state and ids must carry over.
 	moving bool
-	// markerDue asks for one more Trim, as the marker that follows a transaction's records may be read after them.
+	// markerDue asks for a Trim though no job was taken. The consumer passes markers and aborted records
+	// without a word, and they may follow the last job or come without any.
 	markerDue bool
 
 	chunks []protocol.Chunk
@@ -154,12 +155,15 @@ func (r *Reader) CatchUp(ctx context.Context, take Take) (jobs int, err error) {
 	return jobs, r.handOver(ctx, take)
 }
 
-// Poll waits for records until wait ends, and hands them over under ctx.
+// Poll waits for records until wait ends, or for idleWait, and hands them over under ctx.
 func (r *Reader) Poll(ctx, wait context.Context, take Take) error {
+	wait, cancel := context.WithTimeout(wait, idleWait)
+	defer cancel()
 	records, err := r.consumer.Poll(wait)
 	if err != nil && (wait.Err() == nil || ctx.Err() != nil) {
 		return err
 	}
+	r.markerDue = r.markerDue || len(records) == 0
 	for i := range records {
 		r.add(&records[i])
 		if err := r.handOverIfFull(ctx, take); err != nil {
@@ -239,10 +243,12 @@ func (r *Reader) skipMarkers(ctx context.Context) error {
 
 // Trim deletes the records that have been taken.
 func (r *Reader) Trim(ctx context.Context) error {
-	var errs []error
 	if len(r.chunks) == 0 {
-		errs = append(errs, r.skipMarkers(ctx))
+		if err := r.skipMarkers(ctx); err != nil {
+			return err // a position may be going back, after the log was cut
+		}
 	}
+	var errs []error
 	for tp, s := range r.sources {
 		if s.taken <= s.trimmed {
 			continue
