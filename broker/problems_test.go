@@ -89,6 +89,22 @@ func TestEachProblemIsLoggedOnceAndAgainWhenItEnds(t *testing.T) {
 	}
 }
 
+func TestAProblemDoesNotEndBecauseTheBrokerCanNoLongerSeeIt(t *testing.T) {
+	log := new(logLines)
+	brokertest.Run(t, brokertest.Config{Backend: brokertest.Raft, Log: log}, func(t *testing.T, c *brokertest.Cluster) {
+		c.CreateTopic(admin.Topic{Name: "orders", Assignment: [][]int32{{1, 2}}})
+		for _, id := range []int32{2, 3} {
+			c.Kill(id)
+			time.Sleep(30 * time.Second)
+		}
+		require.Subset(t, problemKinds(c.Broker(1)), []string{"no_coordinator", "under_min_isr"})
+		require.Len(t, log.with("[1] ", "problem=under_min_isr"), 1)
+		c.Restart(2, 3)
+		c.Await("the problems to end", func() bool { return len(c.Broker(1).Problems()) == 0 })
+		require.Len(t, log.with("[1] ", "problem=under_min_isr", "has ended"), 1)
+	})
+}
+
 func TestABrokerThatItsClusterRefusesSaysSoOnce(t *testing.T) {
 	withSharedTree(t, func(t *testing.T, s shared) {
 		s.mustOpen(simdisk.New(1), 1, s.handle(), "one")

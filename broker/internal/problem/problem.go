@@ -52,8 +52,9 @@ type tracker struct {
 	current map[findingKey]tracked
 }
 
-// update takes all that a poll has found. Only the tracker's goroutine calls it.
-func (t *tracker) update(now time.Time, found []finding) {
+// update takes all that a poll has found. Problems of the kinds that it could not look for
+// have not ended, and stay as they were logged. Only the tracker's goroutine calls it.
+func (t *tracker) update(now time.Time, found []finding, unknown []*kind) {
 	next := make(map[findingKey]tracked, len(found))
 	for _, f := range found {
 		key := findingKey{f.kind.name, f.subject}
@@ -68,7 +69,11 @@ func (t *tracker) update(now time.Time, found []finding) {
 		next[key] = p
 	}
 	for key, p := range t.current {
-		if _, lasts := next[key]; p.logged && !lasts {
+		switch _, lasts := next[key]; {
+		case lasts || !p.logged:
+		case slices.Contains(unknown, p.kind):
+			next[key] = p
+		default:
 			// A warning, so that a log which shows the problem shows its end.
 			t.logger.Warn("a problem has ended", "problem", p.kind.name, "cause", p.cause, "lasted", now.Sub(p.since).Round(time.Second))
 		}
@@ -104,14 +109,15 @@ func Start(ctx context.Context, cfg Config) *Monitor {
 	state, files := stateChecks{Config: cfg}, fileChecks{Config: cfg}
 	m.work.Go(func() {
 		for chans.Tick(ctx, pollInterval) {
-			m.state.update(time.Now(), state.run())
+			found, unknown := state.run()
+			m.state.update(time.Now(), found, unknown)
 			logsum.Flush(ctx, cfg.Logger, false)
 		}
 	})
 	m.work.Go(func() {
 		for chans.Tick(ctx, pollInterval) {
 			found := files.run(ctx)
-			m.files.update(time.Now(), found)
+			m.files.update(time.Now(), found, nil)
 		}
 	})
 	return m

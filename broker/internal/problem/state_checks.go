@@ -33,19 +33,26 @@ type stateChecks struct {
 	inImage []finding
 }
 
-func (c *stateChecks) run() (found []finding) {
+// clusterKinds are in the order of their checks. Each of the first three hides those after it.
+var clusterKinds = []*kind{refused, noCoordinator, noController, unreachableBroker, offlinePartitions, underMinISR}
+
+// run also returns the kinds that it could not look for.
+func (c *stateChecks) run() (found []finding, unknown []*kind) {
+	hiding := func(k *kind, cause string) ([]finding, []*kind) {
+		return append(found, finding{kind: k, cause: cause}), clusterKinds[slices.Index(clusterKinds, k)+1:]
+	}
 	if err := c.DiskErr(); err != nil {
 		found = append(found, finding{kind: diskFailed, cause: err.Error()})
 	}
 	switch m, _ := c.View.WatchMembership(); {
 	case errors.Is(m.Err, rillog.ErrClosed):
-		return found
+		return found, clusterKinds
 	case m.Err != nil:
-		return append(found, finding{kind: refused, cause: m.Err.Error()})
+		return hiding(refused, m.Err.Error())
 	case !m.Live || m.Suspended:
-		return append(found, finding{kind: noCoordinator, cause: "the coordinator has no quorum, or cannot be reached"})
+		return hiding(noCoordinator, "the coordinator has no quorum, or cannot be reached")
 	case !m.Synced:
-		return append(found, finding{kind: noController, cause: "it has a session, but no controller has reached it"})
+		return hiding(noController, "it has a session, but no controller has reached it")
 	}
 	for _, b := range c.Member.Unreachable() {
 		found = append(found, finding{unreachableBroker, fmt.Sprint(b.ID), fmt.Sprintf("broker %d at %s:%d: %v", b.ID, b.Host, b.Port, b.Err)})
@@ -53,7 +60,7 @@ func (c *stateChecks) run() (found []finding) {
 	if image := c.View.Image(); image != c.image {
 		c.image, c.inImage = image, c.checkPartitions(image)
 	}
-	return append(found, c.inImage...)
+	return append(found, c.inImage...), nil
 }
 
 // partitionCount names one of the partitions that it counts.
