@@ -223,3 +223,32 @@ func TestAClustersBackupThatCannotBeWholeFailsAndLetsWritesGoOn(t *testing.T) {
 		require.NoError(t, c.Broker(1).Backup(t.Context(), io.Discard))
 	})
 }
+
+func TestAClustersBackupIsNeverThatOfADeposedLeaderOrController(t *testing.T) {
+	brokertest.Each(t, brokertest.Config{Configure: fewInternalPartitions}, func(t *testing.T, c *brokertest.Cluster) {
+		ctx, deposed := t.Context(), c.Controller()
+		others := c.Others(deposed)
+		c.CreateTopic(admin.Topic{Name: "orders", Assignment: [][]int32{{deposed, others[0], others[1]}}})
+
+		// An aborted transaction whose first record is deleted must stay aborted.
+		txns, err := producer.New(c.Conn(), producer.Config{TransactionalID: "t"})
+		require.NoError(t, err)
+		closeAtEnd(t, txns)
+		require.NoError(t, txns.Begin(ctx))
+		for range 2 {
+			_, err = txns.Send(ctx, rillog.Record{Topic: "orders", Value: []byte("aborted")})
+			require.NoError(t, err)
+		}
+		require.NoError(t, txns.Abort(ctx))
+		_, err = admin.New(c.Conn()).DeleteRecords(ctx, "orders", 0, 1)
+		require.NoError(t, err)
+
+		c.Isolate(deposed)
+		require.NotEqual(t, deposed, c.Leader("orders", 0))
+		sent := send(t, newProducer(t, c.Broker(others[0])), "orders", 3, 10)
+		require.Error(t, c.Broker(deposed).Backup(ctx, io.Discard))
+		var backup bytes.Buffer
+		require.NoError(t, c.Broker(others[1]).Backup(ctx, &backup))
+		require.Equal(t, sent, read(t, open(t, restored(t, backup.Bytes()), broker.Config{}), "orders", ""))
+	})
+}

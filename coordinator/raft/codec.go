@@ -1,11 +1,11 @@
 package raft
 
 import (
-	"bytes"
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
 	"io"
+	"sync"
 
 	"github.com/hashicorp/go-msgpack/v2/codec"
 
@@ -23,6 +23,8 @@ const (
 	format     = 1
 	headerSize = 5
 
+	// smallFrame fits the messages of an idle cluster.
+	smallFrame = 4 << 10
 	// maxFrame fits maxAppend of the largest commands.
 	maxFrame   = 16 << 20
 	maxAppend  = 16
@@ -37,13 +39,36 @@ var (
 	msgpack    = &codec.MsgpackHandle{WriteExt: true}
 )
 
-func encodeChecksummed[T any](v *T) []byte {
-	buf := bytes.NewBuffer(make([]byte, headerSize, 256))
-	codec.NewEncoder(buf, msgpack).MustEncode(v) // plain data always encodes
-	data := buf.Bytes()
+// Making an encoder or a decoder costs as much as the heartbeat that it is for.
+var (
+	encoders = sync.Pool{New: func() any {
+		e := new(encoder)
+		e.Encoder = codec.NewEncoderBytes(&e.out, msgpack)
+		return e
+	}}
+	decoders = sync.Pool{New: func() any { return codec.NewDecoderBytes([]byte{}, msgpack) }}
+)
+
+type encoder struct {
+	*codec.Encoder
+	out []byte
+}
+
+func encodeChecksummed[T any](v *T) []byte { return encodeAfter(0, v) }
+
+// encodeAfter leaves room for a prefix.
+func encodeAfter[T any](prefix int, v *T) []byte {
+	e, _ := encoders.Get().(*encoder)
+	e.ResetBytes(&e.out)
+	e.MustEncode(v) // plain data always encodes
+	all := append(make([]byte, prefix+headerSize, prefix+headerSize+len(e.out)), e.out...)
+	if len(e.out) <= smallFrame {
+		encoders.Put(e)
+	}
+	data := all[prefix:]
 	data[4] = format
 	binary.BigEndian.PutUint32(data, crc32.Checksum(data[4:], castagnoli))
-	return data
+	return all
 }
 
 func decodeChecksummed[T any](data []byte) (*T, error) { return decodeChecksummedInto(new(T), data) }
@@ -55,15 +80,21 @@ func decodeChecksummedInto[T any](v *T, data []byte) (*T, error) {
 	if data[4] != format {
 		return nil, fmt.Errorf("%w: format %d", rillog.ErrNewerFormat, data[4])
 	}
-	if err := codec.NewDecoderBytes(data[headerSize:], msgpack).Decode(v); err != nil {
+	d, _ := decoders.Get().(*codec.Decoder)
+	d.ResetBytes(data[headerSize:])
+	if err := d.Decode(v); err != nil {
 		return nil, fmt.Errorf("%w: %w", rillog.ErrCorrupt, err)
+	}
+	if len(data) <= smallFrame { // it keeps hold of data
+		decoders.Put(d)
 	}
 	return v, nil
 }
 
 func writeFrame[T any](w io.Writer, v *T) error {
-	data := encodeChecksummed(v)
-	_, err := w.Write(append(binary.BigEndian.AppendUint32(make([]byte, 0, 4+len(data)), uint32(len(data))), data...))
+	frame := encodeAfter(4, v)
+	binary.BigEndian.PutUint32(frame, uint32(len(frame)-4))
+	_, err := w.Write(frame)
 	return err
 }
 
@@ -76,10 +107,18 @@ func readFrame[T any](r io.Reader) (*T, error) {
 	if size > maxFrame {
 		return nil, fmt.Errorf("%w: a frame of %d bytes, and the limit is %d", rillog.ErrInvalidRequest, size, maxFrame)
 	}
-	// Memory grows with what arrives, not with what was announced.
-	data, err := io.ReadAll(io.LimitReader(r, size))
+	data, err := readBody(r, size)
 	if err != nil {
 		return nil, err
 	}
 	return decodeChecksummed[T](data)
+}
+
+func readBody(r io.Reader, size int64) ([]byte, error) {
+	if size > smallFrame { // memory grows with what arrives, not with what was announced
+		return io.ReadAll(io.LimitReader(r, size))
+	}
+	data := make([]byte, size)
+	_, err := io.ReadFull(r, data)
+	return data, err
 }
