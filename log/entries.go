@@ -100,7 +100,7 @@ func encodeBatches(entries []Entry, perBatch int, now int64) ([]byte, error) {
 func (l *Log) Entries(ctx context.Context, from int64) iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
 		stopped := false
-		err := l.walk(ctx, Range{From: from, To: l.Offsets().End, MaxBytes: scanBytes}, func(r *batch.Record) bool {
+		err := l.walk(ctx, Range{From: from, To: l.Offsets().End, MaxBytes: batch.NextRead(0)}, func(r *batch.Record) bool {
 			stopped = !yield(entryOf(r), nil)
 			return !stopped
 		})
@@ -227,7 +227,7 @@ func (l *Log) eachBatch(ctx context.Context, r Range, visit func(b batch.Batch, 
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		batches, err := l.Read(ctx, r)
+		batches, err := l.ReadExcerpt(ctx, r)
 		if err != nil || len(batches) == 0 {
 			return err
 		}
@@ -240,6 +240,7 @@ func (l *Log) eachBatch(ctx context.Context, r Range, visit func(b batch.Batch, 
 				return err
 			}
 		}
+		r.MaxBytes = batch.NextRead(r.MaxBytes)
 	}
 	return nil
 }

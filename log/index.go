@@ -3,6 +3,7 @@ package log
 import (
 	"encoding/binary"
 	"hash/crc32"
+	"slices"
 	"sort"
 
 	"github.com/rillog/rillog/internal/batch"
@@ -17,9 +18,10 @@ import (
 // fails too, lookups start at the segment's beginning. So no error in writing
 // one is reported. All of this file needs the write lock.
 const (
-	offsetEntrySize = 8
-	timeEntrySize   = 12
-	indexFlushBytes = 1 << 10
+	offsetEntrySize   = 8
+	timeEntrySize     = 12
+	indexFlushBytes   = 1 << 10
+	indexBlockEntries = 256
 )
 
 // indexState describes a segment's indexes. Their files have no room for a checksum, so the manifest keeps it.
@@ -187,13 +189,19 @@ func (l *Log) forgetIndex(s *segment) {
 // lastBefore returns the last entry for which before holds, or nil.
 func (l *Log) lastBefore(part indexPart, entrySize int, before func(entry []byte) bool) []byte {
 	inFile := int(part.size) - len(part.entries)
-	buf, failed := make([]byte, entrySize), false
+	// A block costs little more to read than an entry, and serves the last steps of the search.
+	var block []byte
+	blockAt, blockSize, failed := -1, indexBlockEntries*entrySize, false
 	entry := func(n int) []byte {
-		if at := n*entrySize - inFile; at >= 0 {
-			return part.entries[at : at+entrySize]
+		at := n * entrySize
+		if at >= inFile {
+			return part.entries[at-inFile:][:entrySize]
 		}
-		failed = failed || l.store.files.ReadAt(part.path, buf, int64(n*entrySize)) != nil
-		return buf
+		if start := at - at%blockSize; start != blockAt {
+			block, blockAt = slices.Grow(block[:0], blockSize)[:min(blockSize, inFile-start)], start
+			failed = failed || l.store.files.ReadAt(part.path, block, int64(start)) != nil
+		}
+		return block[at-blockAt:][:entrySize]
 	}
 	n := sort.Search(int(part.size)/entrySize, func(n int) bool { return !before(entry(n)) })
 	if n == 0 {

@@ -36,26 +36,28 @@ type Allocator interface {
 // belongs to the caller. It returns none at the log's end, and may return
 // records that are not yet durable.
 func (l *Log) Read(ctx context.Context, r Range) ([]byte, error) {
-	return l.read(ctx, r, nil)
+	batches, _, err := l.read(ctx, r, nil)
+	return batches, err
 }
 
-func (l *Log) read(ctx context.Context, r Range, alloc Allocator) ([]byte, error) {
+// read also returns the position of the batches in their segment.
+func (l *Log) read(ctx context.Context, r Range, alloc Allocator) ([]byte, int64, error) {
 	v, place, pinned := l.pin(r.From)
 	if pinned {
 		defer l.unpin()
 		if l.store.closing.Load() {
-			return nil, rillog.ErrClosed
+			return nil, 0, rillog.ErrClosed
 		}
 		return l.readFrom(&v, place, r, alloc)
 	}
 	// The index belongs to the holder of the write lock.
 	if err := l.lock(ctx); err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	v, place, err := l.seek(r)
 	if err != nil || v.file == "" {
 		l.unlock()
-		return nil, vfs.Classify(err)
+		return nil, 0, vfs.Classify(err)
 	}
 	l.mu.Lock()
 	l.readers++
@@ -73,7 +75,7 @@ func (l *Log) read(ctx context.Context, r Range, alloc Allocator) ([]byte, error
 func (l *Log) pin(offset int64) (v view, at place, ok bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.draining != nil || l.m.pendingOp != opNone || offset < l.m.start || offset > l.m.end() {
+	if !l.mayPin(offset) {
 		return v, at, false
 	}
 	if offset < l.m.end() {
@@ -87,6 +89,11 @@ func (l *Log) pin(offset int64) (v view, at place, ok bool) {
 	}
 	l.readers++
 	return v, at, true
+}
+
+// mayPin needs mu.
+func (l *Log) mayPin(offset int64) bool {
+	return l.draining == nil && l.m.pendingOp == opNone && l.m.start <= offset && offset <= l.m.end()
 }
 
 func (l *Log) unpin() {
@@ -164,14 +171,14 @@ func (l *Log) walkTo(v *view, at place, offset int64) (place, error) {
 	}
 }
 
-func (l *Log) readFrom(v *view, at place, r Range, alloc Allocator) ([]byte, error) {
+func (l *Log) readFrom(v *view, at place, r Range, alloc Allocator) ([]byte, int64, error) {
 	if v.file == "" || r.From >= r.To {
-		return nil, nil
+		return nil, 0, nil
 	}
 	s := span{at.position, at.offset, r.To, int64(r.MaxBytes), r.Strict}
 	size, err := l.extent(v, s)
 	if size == 0 {
-		return nil, vfs.Classify(err)
+		return nil, 0, vfs.Classify(err)
 	}
 	if alloc == nil {
 		alloc = (*pool.Loans)(nil) // which allocates
@@ -179,15 +186,20 @@ func (l *Log) readFrom(v *view, at place, r Range, alloc Allocator) ([]byte, err
 	buf := alloc.Get(size)
 	batches, next, err := l.fill(v, s, buf)
 	if batches = alloc.Trim(buf[:len(batches)]); err != nil {
-		return nil, vfs.Classify(err)
+		return nil, 0, vfs.Classify(err)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.ensureHints().add(place{next, at.position + int64(len(batches))})
+	return batches, at.position, nil
+}
+
+// ensureHints needs mu.
+func (l *Log) ensureHints() *hints {
 	if l.hints == nil {
 		l.hints = new(hints)
 	}
-	l.hints.add(place{next, at.position + int64(len(batches))})
-	return batches, nil
+	return l.hints
 }
 
 // place is where the batch with a base offset begins, within its segment.
@@ -195,10 +207,12 @@ type place struct {
 	offset, position int64
 }
 
-// hints remembers where recent reads ended, so that reading on needs no index.
+// hints remembers where recent reads ended, so that reading on needs no index. A change to the files voids them.
 type hints struct {
 	places [8]place
 	next   int
+	// outlines are in the order of their offsets, and guarded by the mutex of the store's.
+	outlines []*outline
 }
 
 func (h *hints) add(p place) {
@@ -222,5 +236,6 @@ func (h *hints) find(offset int64) (place, bool) {
 // ReadWith is [Log.Read], into memory from alloc.
 // It is wiring, and may change.
 func (l *Log) ReadWith(ctx context.Context, from, to int64, maxBytes int, strict bool, alloc Allocator) ([]byte, error) {
-	return l.read(ctx, Range{From: from, To: to, MaxBytes: maxBytes, Strict: strict}, alloc)
+	batches, _, err := l.read(ctx, Range{From: from, To: to, MaxBytes: maxBytes, Strict: strict}, alloc)
+	return batches, err
 }

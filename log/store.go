@@ -52,6 +52,7 @@ type Store struct {
 	checkpointBytes atomic.Int64
 
 	cutTails cutTails
+	outlines outlines
 
 	spare spare
 	// inherited and identifiedAt belong to the committer.

@@ -21,10 +21,10 @@ const markerScanBytes = 64 << 10
 var errLogChanged = fmt.Errorf("%w: the log changed during the search for a marker", rillog.ErrOffsetOutOfRange)
 
 // readStable reads batches of a view that may be old, with their aborted transactions.
-func (p *Replica) readStable(ctx context.Context, view stableView, from int64) ([]byte, abortIndex, error) {
+func (p *Replica) readStable(ctx context.Context, view stableView, from int64, maxBytes int) ([]byte, abortIndex, error) {
 	for {
 		view.purges = p.log.Compacted().Purges
-		batches, err := p.log.Read(ctx, log.Range{From: from, To: view.readable, MaxBytes: 1 << 20})
+		batches, err := p.log.ReadExcerpt(ctx, log.Range{From: from, To: view.readable, MaxBytes: maxBytes})
 		if err == nil {
 			batches, err = view.dropUndecided(batches)
 		}

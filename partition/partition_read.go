@@ -67,11 +67,13 @@ func (p *Partition) Follow(ctx context.Context, from int64) iter.Seq2[log.Entry,
 // cursor is a reader's place.
 type cursor struct {
 	next int64
-	// epoch is the leader epoch of the batch that ends at next, or -1 before the first.
+	// epoch is the leader epoch of the batch before next, or -1 before the first.
 	epoch int32
 	yield func(log.Entry, error) bool
 	// stopped says that yield has returned false.
 	stopped bool
+	// readBytes is what the last read asked for.
+	readBytes int
 }
 
 // tail is the state of one Follow.
@@ -133,7 +135,8 @@ func (p *Replica) readEntries(ctx context.Context, view stableView, c *cursor) e
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		batches, aborted, err := p.readStable(ctx, view, c.next)
+		c.readBytes = batch.NextRead(c.readBytes)
+		batches, aborted, err := p.readStable(ctx, view, c.next, c.readBytes)
 		if p.truncatedSince(view) {
 			return fmt.Errorf("%v: %w", p.name, errTruncated) // what was read may not be committed
 		}

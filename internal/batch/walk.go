@@ -61,3 +61,7 @@ func (c Cursor) ownPart() Cursor {
 	c.rest = slices.Clone(c.rest)
 	return c
 }
+
+// NextRead is how many bytes a reader of records asks for, after it has asked for last, or 0 at first.
+// It may stop at any record, so it begins small.
+func NextRead(last int) int { return min(max(8*last, 2<<10), 1<<20) }

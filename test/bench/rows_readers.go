@@ -25,14 +25,16 @@ type readerStore interface {
 }
 
 // storedEvents is how many events the readers find.
-func (b *bench) storedEvents() uint64 { return min(100_000, recordsIn(b.storedMB, eventMeanBytes)) }
+func (b *bench) storedEvents(most uint64) uint64 {
+	return min(most, recordsIn(b.storedMB, eventMeanBytes))
+}
 
 // afterFilling is a load that first writes events in bulk.
-func (b *bench) afterFilling(l func(context.Context, readerStore) (float64, error)) load {
+func afterFilling(events uint64, l func(context.Context, readerStore) (float64, error)) load {
 	return func(ctx context.Context, st store, sent *tally) (float64, error) {
 		p := sent.generator()
 		defer p.commit()
-		if err := st.(bulkStore).sendAll(ctx, p.upTo(b.storedEvents())); err != nil {
+		if err := st.(bulkStore).sendAll(ctx, p.upTo(events)); err != nil {
 			return 0, err
 		}
 		return l(ctx, st.(readerStore))
@@ -40,7 +42,8 @@ func (b *bench) afterFilling(l func(context.Context, readerStore) (float64, erro
 }
 
 func (b *bench) lookups(ctx context.Context) ([]row, error) {
-	l := b.afterFilling(func(ctx context.Context, st readerStore) (float64, error) {
+	events := b.storedEvents(100_000)
+	l := afterFilling(events, func(ctx context.Context, st readerStore) (float64, error) {
 		get, err := st.getter(ctx)
 		if err != nil {
 			return 0, err
@@ -51,7 +54,7 @@ func (b *bench) lookups(ctx context.Context) ([]row, error) {
 		)
 		run := startCountdown(b.duration)
 		for ; reads == 0 || !run.over.Load(); reads++ {
-			offset := rand.Uint64N(b.storedEvents())
+			offset := rand.Uint64N(events)
 			value, err := get(offset)
 			if want = appendEvent(want[:0], offset); err != nil || !bytes.Equal(value, want) {
 				return 0, errors.Join(fmt.Errorf("the record at %d did not come back", offset), err)
@@ -66,7 +69,8 @@ func (b *bench) lookups(ctx context.Context) ([]row, error) {
 }
 
 func (b *bench) commits(ctx context.Context) ([]row, error) {
-	l := b.afterFilling(func(ctx context.Context, st readerStore) (rate float64, err error) {
+	events := b.storedEvents(uint64(20_000*b.duration.Seconds()) + 2)
+	l := afterFilling(events, func(ctx context.Context, st readerStore) (rate float64, err error) {
 		var (
 			run       *countdown
 			committed uint64
@@ -78,12 +82,22 @@ func (b *bench) commits(ctx context.Context) ([]row, error) {
 			}
 			committed++
 			rate = run.rate(committed)
-			return !run.over.Load() && committed+1 < b.storedEvents()
+			return !run.over.Load() && committed+1 < events
 		})
 		return rate, err
 	})
-	r := row{title: "A commit after each record", peer: "JetStream with sync, confirmed acks", unit: unitRate, goal: atLeast(1.5, 1.5)}
-	return b.compareEvents(ctx, r, b.fresh(eventSpec(kindRillog, plainEvents()), l), b.fresh(eventSpec(kindJetStream, plainEvents()), l))
+	r := row{title: "A commit after each record", peer: "JetStream work queue with sync, confirmed acks", unit: unitRate, goal: atLeast(1.5, 1.5)}
+	// Only a work queue syncs an acknowledgement before it confirms it. It also drops the record, so nothing is read back.
+	s := eventSpec(kindJetStream, plainEvents())
+	s.Jobs = plainJobs
+	theirs := &side{spec: s, run: func(ctx context.Context) (rate float64, err error) {
+		err = b.withQueue(ctx, s, func(q jobQueue) error {
+			rate, err = l(ctx, q.(*jetStreamQueue).jetStreamStore, s.tally())
+			return err
+		})
+		return rate, err
+	}}
+	return b.compareEvents(ctx, r, b.fresh(eventSpec(kindRillog, plainEvents()), l), theirs)
 }
 
 func (b *bench) delivery(ctx context.Context) ([]row, error) {
