@@ -38,6 +38,8 @@ type Login struct {
 	Mechanism Mechanism
 	User      string
 	Password  Secret
+	// Token says that User and Password are the id and HMAC of a delegation token (tokenauth). It needs SCRAM.
+	Token bool
 }
 
 // Secret is text that fmt, log/slog and encoding/json do not show.
@@ -67,4 +69,18 @@ var (
 	ErrSecurityDisabled error = kafkaError(54, false, "authorization is turned off")
 	// ErrUserNotFound reports that there is no such user, or no such password of theirs.
 	ErrUserNotFound error = kafkaError(91, false, "unknown resource")
+	// ErrTokensDisabled refuses a call about delegation tokens on a broker without delegation.token.secret.key.
+	ErrTokensDisabled error = kafkaError(61, false, "delegation tokens are turned off: the broker has no delegation.token.secret.key")
+	// ErrTokenNotFound reports that no delegation token has that HMAC. One that has expired is soon removed.
+	ErrTokenNotFound error = kafkaError(62, false, "unknown delegation token")
+	// ErrTokenOwnerMismatch refuses to renew or expire a delegation token for anyone but its owner, requester and renewers.
+	ErrTokenOwnerMismatch error = kafkaError(63, false, "not the delegation token's owner, requester or renewer")
+	// ErrTokenRequestNotAllowed refuses a call about delegation tokens from a client that has not authenticated, or did so with one.
+	ErrTokenRequestNotAllowed error = kafkaError(64, false, "calls about delegation tokens need a login by password or certificate")
+	// ErrTokenAuthorizationFailed reports that no ACL allows creating a delegation token for that owner.
+	ErrTokenAuthorizationFailed error = kafkaError(65, false, "not authorized for the delegation token")
+	// ErrTokenExpired refuses to change the expiry of a delegation token that has expired.
+	ErrTokenExpired error = kafkaError(66, false, "delegation token has expired")
+	// ErrInvalidPrincipalType refuses a delegation token's owner or renewer that is not User:NAME.
+	ErrInvalidPrincipalType error = kafkaError(67, false, "principal is not User:NAME")
 )

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"time"
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/controller/metadata"
@@ -35,6 +36,9 @@ type SecurityPolicy struct {
 	SuperUsers         []string
 	// FixedUsers have their passwords in the configuration, where no request can change them.
 	FixedUsers []string
+	// TokenSecret, TokenMaxLifetime and TokenRenewPeriod are those of security.Tokens.
+	TokenSecret                        rillog.Secret
+	TokenMaxLifetime, TokenRenewPeriod time.Duration
 	// Settings is for DescribeConfigs, and has no user or password.
 	Settings map[string]string
 }

@@ -3,6 +3,8 @@ package broker
 import (
 	"github.com/rillog/rillog/broker/internal/api"
 	"github.com/rillog/rillog/broker/internal/auth"
+	"github.com/rillog/rillog/broker/internal/quota"
+	"github.com/rillog/rillog/internal/secure"
 	"github.com/rillog/rillog/internal/wire"
 )
 
@@ -19,13 +21,16 @@ func (s *services) route(routes ...api.Route) { s.routes = append(s.routes, rout
 // onClose notes how to stop a service. They stop from last to first, after the listeners.
 func (s *services) onClose(stop closer) { s.running = append(s.running, stop) }
 
-// handler serves the services' routes and those of users and ACLs, and authorizes each request.
+// handler serves the services' routes and those of users, ACLs, tokens and quotas. It authorizes each request, and applies the quotas.
 func (s *services) handler() wire.Handler {
 	p := s.protection
 	naming := p.protocol().Naming()
-	s.route(auth.Admin{View: s.view, Controller: s.member, ACLs: p.ACLs, FixedUsers: p.FixedUsers, Naming: naming}.Routes()...)
-	server := api.NewServer(s.view, s.routes...)
-	server.BrokerID = s.self.ID
+	s.route(auth.Admin{View: s.view, Controller: s.member, ACLs: p.ACLs, FixedUsers: p.FixedUsers, Naming: naming,
+		Tokens: secure.Tokens{Secret: p.TokenSecret, MaxLifetime: p.TokenMaxLifetime, RenewPeriod: p.TokenRenewPeriod}, Logger: s.cfg.Logger}.Routes()...)
+	s.route(quota.Admin{View: s.view, Controller: s.member}.Routes()...)
+	routed := api.NewServer(s.view, s.routes...)
+	routed.BrokerID = s.self.ID
+	server := quota.Enforce(routed, s.view, naming)
 	if !p.Authorize {
 		return server
 	}

@@ -51,6 +51,9 @@ type activeController struct {
 	// warned keeps a kind of step that goes on failing from being logged at every try.
 	warned map[string]bool
 
+	// expiringTokens says that the timer for delegation tokens runs.
+	expiringTokens bool
+
 	// outdated lists the brokers that were last logged as holding the feature level back.
 	outdated []int32
 	// levelStalled says that finalizing a level failed, and waits for the retry timer.
@@ -124,6 +127,7 @@ func (ac *activeController) begin() error {
 	ac.serveRequests()
 	ac.reviewBacklogSlice()
 	ac.scheduleRebalance()
+	ac.scheduleTokenExpiry()
 	return ac.mustResign
 }
 

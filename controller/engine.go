@@ -65,6 +65,7 @@ type Engine struct {
 	lastEnd          error             // why the last term ended
 	timings          timings
 	retry, rebalance *time.Timer
+	tokenExpiry      *time.Timer
 }
 
 // queued is an event that waits.
@@ -80,6 +81,7 @@ type queued struct {
 func (e *Engine) runEventLoop() {
 	defer e.retry.Stop()
 	defer e.rebalance.Stop()
+	defer e.tokenExpiry.Stop()
 	always := make(chan none)
 	close(always)
 	for e.lifetime.Err() == nil {
@@ -94,6 +96,8 @@ func (e *Engine) runEventLoop() {
 			e.handle(e.newQueued(retryDue{}))
 		case <-e.rebalance.C:
 			e.handle(e.newQueued(rebalanceDue{}))
+		case <-e.tokenExpiry.C:
+			e.handle(e.newQueued(tokenExpiryDue{}))
 		case <-backlog:
 			for waiting := len(e.queue); waiting > 0 && e.lifetime.Err() == nil; waiting-- {
 				e.handle(<-e.queue)
@@ -178,6 +182,7 @@ func (e *Engine) stepDown(cause error) {
 	e.active, e.lastEnd = nil, cause
 	e.retry.Stop()
 	e.rebalance.Stop()
+	e.tokenExpiry.Stop()
 	if e.lifetime.Err() == nil {
 		e.cluster = e.cluster.asObserved()
 		e.cluster.resetPhases()

@@ -54,7 +54,7 @@ func (e *Engine) Attach(host Host) error {
 		return fmt.Errorf("%w: the controller already belongs to broker %d", rillog.ErrInvalidConfig, e.host.Self.ID)
 	}
 	e.host = host
-	e.retry, e.rebalance = stoppedTimer(), stoppedTimer()
+	e.retry, e.rebalance, e.tokenExpiry = stoppedTimer(), stoppedTimer(), stoppedTimer()
 	close(e.attached)
 	e.running.Go(e.keepJoined)
 	go func() {

@@ -71,6 +71,7 @@ func (ac *activeController) writeShared(writes []SharedWrite) (none, condition, 
 	if err := ac.commit(changes...); err != nil {
 		return none{}, nil, err
 	}
+	ac.scheduleTokenExpiry()
 	if !ac.defaultsChangedFrom(defaults) {
 		return none{}, ac.appliedLocally(), nil
 	}

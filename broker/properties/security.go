@@ -33,12 +33,12 @@ func (p *Parsed) parseSecurity(given map[string]string, listener endpoint) error
 	if protocol.SASL {
 		err = cmp.Or(err, takeSASL(s, settings))
 	}
-	if err = cmp.Or(err, takeAuthorization(s, settings)); err != nil {
+	if err = cmp.Or(err, takeTokens(&s.Tokens, settings), takeAuthorization(s, settings)); err != nil {
 		return err
 	}
 	for _, key := range slices.Sorted(maps.Keys(settings)) {
 		switch {
-		case asksForNothing(key, settings[key]):
+		case asksForNothing(key, settings[key]), key == "delegation.token.expiry.check.interval.ms":
 			p.warn("%s is ignored", key)
 		case strings.HasPrefix(key, listenerPrefix):
 			return fmt.Errorf("%s is a security setting of a listener or mechanism that is not in use", key)
@@ -129,6 +129,12 @@ func takeSASL(s *security.Config, settings secure.Settings) error {
 		return fmt.Errorf("sasl.mechanism.inter.broker.protocol is %s, which is not among sasl.enabled.mechanisms", between)
 	}
 	return nil
+}
+
+func takeTokens(t *security.Tokens, settings secure.Settings) error {
+	t.Secret = rillog.Secret(settings.Take("delegation.token.secret.key"))
+	return cmp.Or(settings.TakeValue("delegation.token.max.lifetime.ms", conf.Millis(&t.MaxLifetime)),
+		settings.TakeValue("delegation.token.expiry.time.ms", conf.Millis(&t.RenewPeriod)))
 }
 
 func takeAuthorization(s *security.Config, settings secure.Settings) error {

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/secure"
@@ -34,6 +35,9 @@ type Config struct {
 	// sasl.jaas.config). It counts among Users. A lone broker needs none.
 	Login rillog.Login
 
+	// Tokens lets clients create delegation tokens, and log in with them by SCRAM.
+	Tokens Tokens
+
 	// Brokers lists the principals of the cluster's brokers (broker.principals),
 	// which alone may replicate and control, and may do all else. This broker's
 	// own is included: that of its Login, or without SASL of its certificate.
@@ -49,6 +53,22 @@ type Config struct {
 	// AllowUnauthenticated accepts a Listener beyond loopback even though clients
 	// need not say who they are (allow.unauthenticated=kafka).
 	AllowUnauthenticated bool
+}
+
+// Tokens configures delegation tokens. Give every broker the same.
+type Tokens struct {
+	// Secret turns them on (delegation.token.secret.key). Each token's password is
+	// made from it, so changing it voids them all.
+	Secret rillog.Secret
+	// MaxLifetime is the longest that renewals can keep a token (delegation.token.max.lifetime.ms). Zero takes 7 days.
+	MaxLifetime time.Duration
+	// RenewPeriod is the longest that a token lasts without a renewal (delegation.token.expiry.time.ms). Zero takes a day.
+	RenewPeriod time.Duration
+}
+
+func (t Tokens) withDefaults() secure.Tokens {
+	const day = 24 * time.Hour
+	return secure.Tokens{Secret: t.Secret, MaxLifetime: cmp.Or(t.MaxLifetime, 7*day), RenewPeriod: cmp.Or(t.RenewPeriod, day)}
 }
 
 // ClientCerts says whether TLS is mutual.
@@ -90,6 +110,14 @@ func (s Config) check() error {
 		return errors.New("ACLs and broker.principals need SASL or ssl.client.auth, to tell clients apart")
 	case !s.ACLs && (len(s.SuperUsers) > 0 || s.AllowIfNoACL):
 		return errors.New("super.users and allow.everyone.if.no.acl.found need ACLs (authorizer.class.name)")
+	case s.Tokens.MaxLifetime < 0 || s.Tokens.RenewPeriod < 0:
+		return errors.New("the lifetimes of delegation tokens cannot be negative")
+	case s.Tokens != Tokens{} && s.Tokens.Secret == "":
+		return errors.New("the lifetimes of delegation tokens need delegation.token.secret.key")
+	case s.Tokens.Secret != "" && !slices.Contains(s.Mechanisms, rillog.ScramSHA256) && !slices.Contains(s.Mechanisms, rillog.ScramSHA512):
+		return errors.New("delegation.token.secret.key needs SCRAM among sasl.enabled.mechanisms, by which tokens log in")
+	case s.Login.Token:
+		return errors.New("a broker cannot log in with a delegation token")
 	case slices.Contains(s.Brokers, secure.Anonymous):
 		return errors.New("broker.principals cannot have " + secure.Anonymous)
 	}

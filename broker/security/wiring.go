@@ -22,7 +22,9 @@ func (s Config) Policy() (broker.SecurityPolicy, error) {
 	if err := s.check(); err != nil {
 		return broker.SecurityPolicy{}, err
 	}
+	tokens := s.Tokens.withDefaults()
 	return broker.SecurityPolicy{
+		TokenSecret: tokens.Secret, TokenMaxLifetime: tokens.MaxLifetime, TokenRenewPeriod: tokens.RenewPeriod,
 		TLS: s.protocol().TLS, SASL: s.protocol().SASL, Authorize: s.hasPrincipals(),
 		MayBeExposed: s.protocol().SASL || s.ClientCerts == RequireClientCerts || s.AllowUnauthenticated,
 		ACLs:         s.ACLs, AllowIfNoACL: s.AllowIfNoACL, SuperUsers: slices.Clone(s.SuperUsers),
@@ -38,7 +40,7 @@ func (s Config) Handshakes(view *metadata.View, logger *slog.Logger) (_ rillog.A
 	cfg := authn.Config{
 		ClientCerts: []tls.ClientAuthType{tls.NoClientCert, tls.VerifyClientCertIfGiven, tls.RequireAndVerifyClientCert}[s.ClientCerts],
 		SASL:        s.mechanisms(), Users: s.fixedUsers(), Naming: s.protocol().Naming(),
-		Peers: slices.Clone(s.Brokers), AllPeers: !s.hasPrincipals(),
+		Peers: slices.Clone(s.Brokers), AllPeers: !s.hasPrincipals(), Tokens: s.Tokens.withDefaults(),
 	}
 	if s.TLS != nil {
 		if cfg.TLS, err = tlsfiles.Load(*s.TLS, logger); err != nil {
@@ -101,6 +103,10 @@ func (s Config) describe() map[string]string {
 	add("super.users", strings.Join(s.SuperUsers, ";"), "")
 	add("broker.principals", strings.Join(s.Brokers, ";"), "")
 	add("allow.everyone.if.no.acl.found", strconv.FormatBool(s.AllowIfNoACL), "false")
+	if tokens := s.Tokens.withDefaults(); tokens.Secret != "" {
+		settings["delegation.token.max.lifetime.ms"] = strconv.FormatInt(tokens.MaxLifetime.Milliseconds(), 10)
+		settings["delegation.token.expiry.time.ms"] = strconv.FormatInt(tokens.RenewPeriod.Milliseconds(), 10)
+	}
 	if s.AllowUnauthenticated {
 		settings[secure.OptInKey] = secure.KafkaListener
 	}

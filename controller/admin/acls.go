@@ -22,6 +22,10 @@ const (
 	OnGroup
 	OnCluster
 	OnTransactionalID
+	// OnToken is a delegation token, by its id.
+	OnToken
+	// OnUser is the owner of delegation tokens, by a name such as User:alice.
+	OnUser
 )
 
 func (r ResourceType) String() string { return kmsg.ACLResourceType(r).String() }
@@ -57,6 +61,8 @@ const (
 	OpDescribeConfigs
 	OpAlterConfigs
 	OpIdempotentWrite
+	OpCreateTokens
+	OpDescribeTokens
 )
 
 func (o Operation) String() string { return kmsg.ACLOperation(o).String() }

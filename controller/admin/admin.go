@@ -1,5 +1,5 @@
 // Package admin manages topics, replicas, settings, consumer groups, transactions,
-// users and ACLs, on a broker in this process, on a Rillog cluster or on Apache Kafka.
+// users, ACLs, delegation tokens and quotas, on a broker in this process, on a Rillog cluster or on Apache Kafka.
 //
 //	err := admin.New(conn).CreateTopic(ctx, admin.Topic{Name: "orders", Partitions: 3})
 //

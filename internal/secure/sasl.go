@@ -1,6 +1,7 @@
 package secure
 
 import (
+	"crypto/hmac"
 	"crypto/sha256"
 	"crypto/sha512"
 	"errors"
@@ -27,6 +28,13 @@ type Scram struct {
 	// Number stands for it in the requests about users.
 	Number int8
 	Hash   func() hash.Hash
+}
+
+// Sign is the mechanism's HMAC.
+func (s Scram) Sign(key []byte, text string) []byte {
+	mac := hmac.New(s.Hash, key)
+	mac.Write([]byte(text))
+	return mac.Sum(nil)
 }
 
 // Scrams lists them all.
@@ -67,6 +75,8 @@ func CheckLogin(l rillog.Login) error {
 		return errors.New("a SASL login needs a user and a password")
 	case strings.ContainsRune(l.User+string(l.Password), 0):
 		return errors.New("a SASL login has a NUL byte")
+	case l.Token && l.Mechanism == rillog.Plain:
+		return errors.New("a login with a delegation token needs SCRAM")
 	}
 	return CheckMechanism(string(l.Mechanism))
 }

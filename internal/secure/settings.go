@@ -94,6 +94,7 @@ func (s Settings) TakeLogin() (rillog.Login, error) {
 		Mechanism: rillog.Mechanism(strings.ToUpper(s.Take("sasl.mechanism", "sasl.mechanisms"))),
 		User:      cmp.Or(s.Take("sasl.username"), options["username"]),
 		Password:  rillog.Secret(cmp.Or(s.Take("sasl.password"), options["password"])),
+		Token:     strings.EqualFold(options["tokenauth"], "true"),
 	}, err
 }
 

@@ -25,10 +25,12 @@ type (
 )
 
 const (
-	topic   = kmsg.ACLResourceTypeTopic
-	group   = kmsg.ACLResourceTypeGroup
-	cluster = kmsg.ACLResourceTypeCluster
-	txnID   = kmsg.ACLResourceTypeTransactionalId
+	topic      = kmsg.ACLResourceTypeTopic
+	group      = kmsg.ACLResourceTypeGroup
+	cluster    = kmsg.ACLResourceTypeCluster
+	txnID      = kmsg.ACLResourceTypeTransactionalId
+	token      = kmsg.ACLResourceTypeDelegationToken
+	tokenOwner = kmsg.ACLResourceTypeUser
 
 	literal  = kmsg.ACLResourcePatternTypeLiteral
 	prefixed = kmsg.ACLResourcePatternTypePrefixed
@@ -47,6 +49,8 @@ const (
 	describeConfigs = kmsg.ACLOperationDescribeConfigs
 	alterConfigs    = kmsg.ACLOperationAlterConfigs
 	idempotentWrite = kmsg.ACLOperationIdempotentWrite
+	createTokens    = kmsg.ACLOperationCreateTokens
+	describeTokens  = kmsg.ACLOperationDescribeTokens
 
 	clusterName = "kafka-cluster"
 	wildcard    = "*"
@@ -86,11 +90,11 @@ func (p pattern) covers(name string) bool {
 func (a acl) check() error {
 	var fault string
 	switch sort, name, _ := strings.Cut(a.principal, ":"); {
-	case a.kind < topic || a.kind > txnID:
-		fault = fmt.Sprintf("the resource type is %s, but must be topic, group, cluster or transactional id", a.kind)
+	case a.kind < topic || a.kind > tokenOwner:
+		fault = fmt.Sprintf("the resource type is %s, but must be topic, group, cluster, transactional id, delegation token or user", a.kind)
 	case a.match != literal && a.match != prefixed:
 		fault = fmt.Sprintf("the pattern type is %s, but must be literal or prefixed", a.match)
-	case a.operation < all || a.operation > idempotentWrite:
+	case a.operation < all || a.operation > describeTokens:
 		fault = fmt.Sprintf("the operation cannot be %s", a.operation)
 	case a.permission != allow && a.permission != deny:
 		fault = fmt.Sprintf("the permission is %s, but must be allow or deny", a.permission)
@@ -107,6 +111,14 @@ func (a acl) check() error {
 		return nil
 	}
 	return fmt.Errorf("%w: %s", rillog.ErrInvalidRequest, fault)
+}
+
+// checkLevel keeps from the first release what it would take for a damaged value.
+func (a acl) checkLevel(level metadata.Level) error {
+	if a.kind < token && a.operation < createTokens {
+		return nil
+	}
+	return level.Require(metadata.Level2, "an ACL about delegation tokens")
 }
 
 func isName(s string) bool { return s != "" && len(s) <= maxNameBytes && utf8.ValidString(s) }
@@ -175,11 +187,8 @@ func (f filter) matchesEntry(e entry, s principalCache) bool {
 //	/kafka-acl/TOPIC:LITERAL:orders
 //	{"version":1,"acls":[{"principal":"User:alice","host":"*","operation":"READ","permissionType":"ALLOW"}]}
 func (p pattern) key() string {
-	return fmt.Sprintf("%s%s:%s:%s", metadata.ACLPrefix, p.kind, p.match, escape(p.name))
+	return fmt.Sprintf("%s%s:%s:%s", metadata.ACLPrefix, p.kind, p.match, metadata.Escape(p.name))
 }
-
-// escape makes any name one legal element of a ZooKeeper path.
-func escape(name string) string { return strings.ReplaceAll(url.QueryEscape(name), ".", "%2E") }
 
 func patternOf(key string) (p pattern, ok bool) {
 	rest, ok := strings.CutPrefix(key, metadata.ACLPrefix)

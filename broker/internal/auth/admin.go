@@ -2,9 +2,7 @@ package auth
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"time"
+	"log/slog"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -17,7 +15,7 @@ import (
 	"github.com/rillog/rillog/internal/wire"
 )
 
-// Admin serves the requests about users and ACLs.
+// Admin serves the requests about users, ACLs and delegation tokens.
 type Admin struct {
 	View       *metadata.View
 	Controller controller.Caller
@@ -27,6 +25,9 @@ type Admin struct {
 	FixedUsers []string
 	// Naming lets a filter find a subject's ACLs in any spelling.
 	Naming secure.Naming
+	Tokens secure.Tokens
+	// Logger gets the causes that a response has no room for.
+	Logger *slog.Logger
 }
 
 // Routes lists the requests that it serves.
@@ -44,38 +45,9 @@ func (a Admin) Routes() []api.Route {
 		api.Direct(a.deleteACLs),
 		api.Direct(a.describeUsers),
 		api.Direct(a.alterUsers),
-	}
-}
-
-const (
-	// controllerWait is below the 30 s that clients wait by default, so that they get the cause.
-	controllerWait = 25 * time.Second
-	// maxValueBytes keeps a key well within one commit of any coordinator.
-	maxValueBytes = 512 << 10
-)
-
-// update changes one key. Edit is run again whenever the value has changed meanwhile.
-func (a Admin) update(ctx context.Context, key string, edit func(old []byte) ([]byte, error)) error {
-	for {
-		image, newer := a.View.Watch()
-		change := controller.SharedWrite{Key: key, Old: valuesOf(image.Shared)[key]}
-		var refusal error
-		if change.New, refusal = edit(change.Old); len(change.New) > max(maxValueBytes, len(change.Old)) {
-			refusal = fmt.Errorf("%w: %s would hold over %d bytes", rillog.ErrInvalidRequest, key, maxValueBytes)
-		}
-		// Even a write that changes nothing is sent, as only the controller knows that Old is current.
-		if refusal != nil {
-			change.New = change.Old
-		}
-		if _, err := controller.OpWriteShared.Call(ctx, a.Controller, []controller.SharedWrite{change}); err == nil {
-			return refusal
-		} else if !errors.Is(err, rillog.ErrInvalidUpdateVersion) {
-			return err
-		}
-		select {
-		case <-newer:
-		case <-ctx.Done():
-			return fmt.Errorf("wait for the latest value of %s: %w", key, ctx.Err())
-		}
+		api.Direct(a.createToken),
+		api.Direct(a.renewToken),
+		api.Direct(a.expireToken),
+		api.Direct(a.describeTokens),
 	}
 }

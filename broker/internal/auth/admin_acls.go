@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/broker/internal/api"
 	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/wire"
@@ -51,18 +52,18 @@ func (a Admin) describeACLs(_ context.Context, from wire.Caller, req *kmsg.Descr
 
 // createACLs writes those of one pattern together, so that a permission is never in force without its denial.
 func (a Admin) createACLs(ctx context.Context, from wire.Caller, req *kmsg.CreateACLsRequest) kmsg.Response {
-	ctx, cancel := context.WithTimeout(ctx, controllerWait)
+	ctx, cancel := context.WithTimeout(ctx, api.ControllerWait)
 	defer cancel()
 	asked, refusals := make([]acl, len(req.Creations)), make([]error, len(req.Creations))
 	added, outcomes := map[pattern][]entry{}, map[pattern]error{}
 	for i, c := range req.Creations {
 		asked[i] = acl{pattern{c.ResourceType, c.ResourcePatternType, c.ResourceName}, entry{c.Principal, c.Host, c.Operation, c.PermissionType}}
-		if refusals[i] = cmp.Or(a.checkEnabled(from), asked[i].check()); refusals[i] == nil {
+		if refusals[i] = cmp.Or(a.checkEnabled(from), asked[i].check(), asked[i].checkLevel(a.View.Image().Level)); refusals[i] == nil {
 			added[asked[i].pattern] = append(added[asked[i].pattern], asked[i].entry)
 		}
 	}
 	for _, p := range sortedPatterns(added) {
-		outcomes[p] = a.update(ctx, p.key(), func(old []byte) ([]byte, error) {
+		outcomes[p] = api.UpdateShared(ctx, a.View, a.Controller, p.key(), func(old []byte) ([]byte, error) {
 			seen := map[entry]bool{}
 			return encodeEntries(slices.DeleteFunc(append(decodeEntries(p, old), added[p]...), func(e entry) bool {
 				defer func() { seen[e] = true }()
@@ -78,7 +79,7 @@ func (a Admin) createACLs(ctx context.Context, from wire.Caller, req *kmsg.Creat
 }
 
 func (a Admin) deleteACLs(ctx context.Context, from wire.Caller, req *kmsg.DeleteACLsRequest) kmsg.Response {
-	ctx, cancel := context.WithTimeout(ctx, controllerWait)
+	ctx, cancel := context.WithTimeout(ctx, api.ControllerWait)
 	defer cancel()
 	resp := &kmsg.DeleteACLsResponse{Version: req.Version, Results: make([]kmsg.DeleteACLsResponseResult, len(req.Filters))}
 	filters, valid := make([]filter, len(req.Filters)), []int(nil)
@@ -102,7 +103,7 @@ func (a Admin) deleteACLs(ctx context.Context, from wire.Caller, req *kmsg.Delet
 		kept := func(e entry) bool { return firstMatch(e) < 0 }
 		var deleted []entry
 		if err == nil && len(slices.DeleteFunc(acls[p], kept)) > 0 {
-			err = a.update(ctx, p.key(), func(old []byte) ([]byte, error) {
+			err = api.UpdateShared(ctx, a.View, a.Controller, p.key(), func(old []byte) ([]byte, error) {
 				deleted = slices.DeleteFunc(decodeEntries(p, old), kept)
 				return encodeEntries(slices.DeleteFunc(decodeEntries(p, old), func(e entry) bool { return !kept(e) })), nil
 			})

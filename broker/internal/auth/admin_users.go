@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/broker/internal/api"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/secure"
@@ -22,7 +23,7 @@ const maxSaltBytes = 1024
 
 // describeUsers lists all the stored users if the request names none.
 func (a Admin) describeUsers(_ context.Context, _ wire.Caller, req *kmsg.DescribeUserSCRAMCredentialsRequest) kmsg.Response {
-	values, timesNamed := valuesOf(a.View.Image().Shared), map[string]int{}
+	values, timesNamed := a.View.Image().Shared.All(), map[string]int{}
 	for _, u := range req.Users {
 		timesNamed[u.Name]++
 	}
@@ -75,13 +76,13 @@ func editsByUser(req *kmsg.AlterUserSCRAMCredentialsRequest) map[string][]userEd
 
 // alterUsers makes all of one user's changes, or none.
 func (a Admin) alterUsers(ctx context.Context, _ wire.Caller, req *kmsg.AlterUserSCRAMCredentialsRequest) kmsg.Response {
-	ctx, cancel := context.WithTimeout(ctx, controllerWait)
+	ctx, cancel := context.WithTimeout(ctx, api.ControllerWait)
 	defer cancel()
 	resp, edits := &kmsg.AlterUserSCRAMCredentialsResponse{Version: req.Version}, editsByUser(req)
 	for _, name := range slices.Sorted(maps.Keys(edits)) {
 		err := a.checkEdits(name, edits[name])
 		if err == nil {
-			err = a.update(ctx, userKey(name), func(old []byte) ([]byte, error) { return editUser(name, old, edits[name]) })
+			err = api.UpdateShared(ctx, a.View, a.Controller, userKey(name), func(old []byte) ([]byte, error) { return editUser(name, old, edits[name]) })
 		}
 		out := kmsg.AlterUserSCRAMCredentialsResponseResult{User: name}
 		out.ErrorCode, out.ErrorMessage = errcode.Encode(err)

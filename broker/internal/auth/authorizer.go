@@ -43,7 +43,7 @@ type Authorizer struct {
 // NewAuthorizer wraps inner, and reads ACLs from the view.
 func NewAuthorizer(inner wire.Handler, policy Policy, view *metadata.View, logger *slog.Logger) *Authorizer {
 	a := &Authorizer{Handler: inner, policy: policy, view: view, logger: logger, rules: map[int16]rule{}, superUsers: policy.Naming.Set(policy.SuperUsers)}
-	for _, r := range slices.Concat(dataRules(), topicRules(), groupRules(), transactionRules(), clusterRules(), brokerRules()) {
+	for _, r := range slices.Concat(dataRules(), topicRules(), groupRules(), transactionRules(), clusterRules(), tokenRules(), brokerRules()) {
 		a.rules[r.key] = r
 	}
 	a.acls.Store(newIndex(nil, policy.Naming))
@@ -119,6 +119,8 @@ func (c *call) need(op operation, k kind, name string) error {
 		return rillog.ErrGroupAuthorizationFailed
 	case txnID:
 		return rillog.ErrTransactionalIDAuthorizationFailed
+	case token, tokenOwner:
+		return rillog.ErrTokenAuthorizationFailed
 	default:
 		return rillog.ErrClusterAuthorizationFailed
 	}

@@ -2,7 +2,6 @@ package auth
 
 import (
 	"bytes"
-	"crypto/hmac"
 	"crypto/pbkdf2"
 	"encoding/json"
 	"fmt"
@@ -27,7 +26,7 @@ type user struct {
 	Credentials map[string]Credential `json:"scram"`
 }
 
-func userKey(name string) string { return metadata.UserPrefix + escape(name) }
+func userKey(name string) string { return metadata.UserPrefix + metadata.Escape(name) }
 
 // decodeUser gives no credentials for a value that is absent or damaged, so that it can be replaced.
 func decodeUser(value []byte) (map[string]Credential, error) {
@@ -47,13 +46,13 @@ func decodeUser(value []byte) (map[string]Credential, error) {
 
 // StoredCredentials returns a user's credentials by mechanism, and none for an unknown user.
 func StoredCredentials(image *metadata.Image, name string) (map[string]Credential, error) {
-	return decodeUser(valuesOf(image.Shared)[userKey(name)])
+	return decodeUser(image.Shared.All()[userKey(name)])
 }
 
 // SameUser reports whether a user has the same passwords in both.
 func SameUser(a, b *metadata.Shared, name string) bool {
 	key := userKey(name)
-	return bytes.Equal(valuesOf(a)[key], valuesOf(b)[key])
+	return bytes.Equal(a.All()[key], b.All()[key])
 }
 
 func encodeUser(credentials map[string]Credential) []byte {
@@ -67,19 +66,12 @@ func encodeUser(credentials map[string]Credential) []byte {
 // NewCredential follows section 3 of RFC 5802.
 func NewCredential(s secure.Scram, salted, salt []byte, iterations int) Credential {
 	stored := s.Hash()
-	stored.Write(Sign(s, salted, "Client Key"))
-	return Credential{Salt: salt, StoredKey: stored.Sum(nil), ServerKey: Sign(s, salted, "Server Key"), Iterations: iterations}
+	stored.Write(s.Sign(salted, "Client Key"))
+	return Credential{Salt: salt, StoredKey: stored.Sum(nil), ServerKey: s.Sign(salted, "Server Key"), Iterations: iterations}
 }
 
 // HashPassword makes the credential of a password.
 func HashPassword(s secure.Scram, password string, salt []byte, iterations int) (Credential, error) {
 	salted, err := pbkdf2.Key(s.Hash, password, salt, iterations, s.Hash().Size())
 	return NewCredential(s, salted, salt, iterations), err
-}
-
-// Sign is the mechanism's HMAC.
-func Sign(s secure.Scram, key []byte, text string) []byte {
-	mac := hmac.New(s.Hash, key)
-	mac.Write([]byte(text))
-	return mac.Sum(nil)
 }

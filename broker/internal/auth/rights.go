@@ -35,19 +35,12 @@ func newIndex(shared *metadata.Shared, naming secure.Naming) *index {
 
 func aclsIn(shared *metadata.Shared) map[pattern][]entry {
 	acls := map[pattern][]entry{}
-	for key, value := range valuesOf(shared) {
+	for key, value := range shared.All() {
 		if p, ok := patternOf(key); ok && len(value) > 0 {
 			acls[p] = decodeEntries(p, value)
 		}
 	}
 	return acls
-}
-
-func valuesOf(shared *metadata.Shared) map[string][]byte {
-	if shared == nil {
-		return nil
-	}
-	return shared.Values
 }
 
 // rights is what one caller may do.

@@ -89,7 +89,7 @@ func TestARequestWithoutARuleOrABackupBeforeAnyMetadataIsRefused(t *testing.T) {
 	ask := func(req kmsg.Request) (kmsg.Response, error) {
 		return authorizer.Handle(t.Context(), wire.Caller{Host: "::1", Principal: alice, Canonical: alice}, req)(t.Context())
 	}
-	for _, req := range []kmsg.Request{new(kmsg.CreateDelegationTokenRequest), &kmsg.ProduceRequest{Version: 14}} {
+	for _, req := range []kmsg.Request{new(kmsg.AlterReplicaLogDirsRequest), &kmsg.ProduceRequest{Version: 14}} {
 		_, err := ask(req)
 		require.ErrorIs(t, err, rillog.ErrClusterAuthorizationFailed)
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/broker/internal/quota"
 	"github.com/rillog/rillog/internal/wire"
 )
 
@@ -48,6 +49,14 @@ func clusterRules() []rule {
 		onCluster(0, alter, func(req *kmsg.AlterUserSCRAMCredentialsRequest, code int16) kmsg.Response {
 			return &kmsg.AlterUserSCRAMCredentialsResponse{Results: mapSlice(slices.Sorted(maps.Keys(editsByUser(req))), func(name string) kmsg.AlterUserSCRAMCredentialsResponseResult {
 				return kmsg.AlterUserSCRAMCredentialsResponseResult{User: name, ErrorCode: code}
+			})}
+		}),
+		onCluster(1, describeConfigs, func(_ *kmsg.DescribeClientQuotasRequest, code int16) kmsg.Response {
+			return &kmsg.DescribeClientQuotasResponse{ErrorCode: code}
+		}),
+		onCluster(1, alterConfigs, func(req *kmsg.AlterClientQuotasRequest, code int16) kmsg.Response {
+			return &kmsg.AlterClientQuotasResponse{Entries: mapSlice(req.Entries, func(e kmsg.AlterClientQuotasRequestEntry) kmsg.AlterClientQuotasResponseEntry {
+				return quota.AnswerTo(e, rillog.ErrorForCode(code))
 			})}
 		}),
 		byHandler(wire.KeyQueue), byHandler(wire.KeyQueueQuery),

@@ -32,6 +32,7 @@ type Config struct {
 	AllPeers bool
 	// Naming says what the principals are.
 	Naming secure.Naming
+	Tokens secure.Tokens
 }
 
 // Authenticator is a rillog.Authenticator.
@@ -67,7 +68,7 @@ func New(cfg Config, view *metadata.View) (*Authenticator, error) {
 }
 
 func (a *Authenticator) saltOf(s secure.Scram, name string) []byte {
-	return auth.Sign(s, a.saltKey, name)[:32]
+	return s.Sign(a.saltKey, name)[:32]
 }
 
 // Handshake implements rillog.Authenticator.
@@ -100,6 +101,8 @@ type account struct {
 	known bool
 	// check is nil for a fixed user, whose password cannot change.
 	check rillog.LoginCheck
+	// tokenOwner is empty unless the login is with a delegation token.
+	tokenOwner string
 }
 
 // finishLogin is called once the password has matched. It fails if that has changed since it was looked up.
@@ -108,6 +111,10 @@ func (a *Authenticator) finishLogin(name string, acct account) (*rillog.Identity
 		if _, err := acct.check(); err != nil {
 			return nil, err
 		}
+	}
+	if acct.tokenOwner != "" {
+		// Never a peer: whoever may create a token for a broker's principal must not become a broker.
+		return &rillog.Identity{Principal: acct.tokenOwner, Canonical: a.cfg.Naming.Canonical(acct.tokenOwner), ByToken: true, Check: acct.check}, nil
 	}
 	return a.identify(secure.User(name), acct.check), nil
 }

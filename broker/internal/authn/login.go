@@ -23,7 +23,7 @@ var (
 
 func wrongPassword(name string, known bool) error {
 	if !known {
-		return fmt.Errorf("%w: no such user has a password for the mechanism", rillog.ErrAuthenticationFailed)
+		return fmt.Errorf("%w: no such user has a password for the mechanism, or no such token is in force", rillog.ErrAuthenticationFailed)
 	}
 	return fmt.Errorf("%w: wrong password for %q", rillog.ErrAuthenticationFailed, name)
 }
@@ -50,18 +50,25 @@ func (a *Authenticator) plain(ctx context.Context, received []byte) ([]byte, *ri
 	if err != nil {
 		return nil, nil, err
 	}
-	select {
-	case a.hashing <- struct{}{}:
-		defer func() { <-a.hashing }()
-	case <-ctx.Done():
+	got, err := a.hashPassword(ctx, want.scram, password, want.Salt, want.Iterations)
+	if ctx.Err() != nil {
 		return nil, nil, ctx.Err()
 	}
-	got, err := auth.HashPassword(want.scram, password, want.Salt, want.Iterations)
 	if err != nil || !hmac.Equal(got.StoredKey, want.StoredKey) || !want.known {
 		return nil, nil, wrongPassword(name, want.known)
 	}
 	who, err := a.finishLogin(name, want)
 	return nil, who, err
+}
+
+func (a *Authenticator) hashPassword(ctx context.Context, s secure.Scram, password string, salt []byte, iterations int) (auth.Credential, error) {
+	select {
+	case a.hashing <- struct{}{}:
+		defer func() { <-a.hashing }()
+		return auth.HashPassword(s, password, salt, iterations)
+	case <-ctx.Done():
+		return auth.Credential{}, ctx.Err()
+	}
 }
 
 type scramLogin struct {
@@ -74,9 +81,9 @@ type scramLogin struct {
 	want                     account
 }
 
-func (l *scramLogin) step(_ context.Context, received []byte) ([]byte, *rillog.Identity, error) {
+func (l *scramLogin) step(ctx context.Context, received []byte) ([]byte, *rillog.Identity, error) {
 	if l.conversation == nil {
-		err := l.first(string(received))
+		err := l.first(ctx, string(received))
 		return []byte(l.serverFirst), nil, err
 	}
 	toSend, err := l.conversation.Step(string(received))
@@ -91,10 +98,14 @@ func (l *scramLogin) step(_ context.Context, received []byte) ([]byte, *rillog.I
 	return []byte(toSend), who, err
 }
 
-func (l *scramLogin) first(received string) error {
+func (l *scramLogin) first(ctx context.Context, received string) error {
 	var lookUpErr error
 	server, err := scram.HashGeneratorFcn(l.scram.Hash).NewServer(func(name string) (scram.StoredCredentials, error) {
-		l.want, lookUpErr = l.authenticator.lookUp(name, l.scram)
+		if asksForToken(received) {
+			l.want, lookUpErr = l.authenticator.lookUpToken(ctx, name, l.scram)
+		} else {
+			l.want, lookUpErr = l.authenticator.lookUp(name, l.scram)
+		}
 		return forLibrary(l.want.Credential), lookUpErr
 	})
 	if err != nil {
@@ -128,13 +139,13 @@ func (l *scramLogin) finishWithRepeatedNonce(received string) (toSend string, pr
 		return "", false
 	}
 	signed := strings.Join([]string{first[2], first[3], l.serverFirst, final}, ",")
-	subtle.XORBytes(clientKey, clientKey, auth.Sign(l.scram, l.want.StoredKey, signed))
+	subtle.XORBytes(clientKey, clientKey, l.scram.Sign(l.want.StoredKey, signed))
 	stored := l.scram.Hash()
 	stored.Write(clientKey)
 	if !hmac.Equal(stored.Sum(nil), l.want.StoredKey) {
 		return "", false
 	}
-	return "v=" + base64.StdEncoding.EncodeToString(auth.Sign(l.scram, l.want.ServerKey, signed)), true
+	return "v=" + base64.StdEncoding.EncodeToString(l.scram.Sign(l.want.ServerKey, signed)), true
 }
 
 func forLibrary(c auth.Credential) scram.StoredCredentials {

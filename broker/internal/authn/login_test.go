@@ -30,9 +30,9 @@ func repeatNonce(t *testing.T, a *Authenticator, s secure.Scram, user, password 
 
 	final := "c=biws,r=abc" + fields[0][2:]
 	signed, keys := bare+","+string(challenge)+","+final, auth.NewCredential(s, salted, salt, secure.MinIterations)
-	proof := auth.Sign(s, salted, "Client Key")
-	subtle.XORBytes(proof, proof, auth.Sign(s, keys.StoredKey, signed))
-	return login, []byte(final + ",p=" + base64.StdEncoding.EncodeToString(proof)), "v=" + base64.StdEncoding.EncodeToString(auth.Sign(s, keys.ServerKey, signed))
+	proof := s.Sign(salted, "Client Key")
+	subtle.XORBytes(proof, proof, s.Sign(keys.StoredKey, signed))
+	return login, []byte(final + ",p=" + base64.StdEncoding.EncodeToString(proof)), "v=" + base64.StdEncoding.EncodeToString(s.Sign(keys.ServerKey, signed))
 }
 
 func TestARepeatedNonceNeedsThePasswordAndCannotBeReplayed(t *testing.T) {
