@@ -87,7 +87,7 @@ func TestQuotasAreListedAsSetAndBadOnesRefused(t *testing.T) {
 		root := c.as("root")
 		want := []admin.Quota{
 			{ClientID: admin.DefaultEntity, FetchRate: 1},
-			{ClientID: "../a:b/%", ProduceRate: 1<<63 - 1},
+			{ClientID: "a:b/../%", ProduceRate: 1<<63 - 1},
 			{User: admin.DefaultEntity, ClientID: "app", ProduceRate: 3, FetchRate: 4},
 			{User: "CN=alice,O=é", ProduceRate: 5},
 		}

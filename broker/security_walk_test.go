@@ -124,6 +124,13 @@ func refusalOf(req kmsg.Request) error {
 	switch kmsg.Key(req.Key()) {
 	case kmsg.ApiVersions, kmsg.DescribeCluster, kmsg.ListGroups, kmsg.ListTransactions:
 		return nil
+	case kmsg.RenewDelegationToken, kmsg.ExpireDelegationToken, kmsg.DescribeDelegationToken:
+		return rillog.ErrTokensDisabled
+	case kmsg.CreateDelegationToken:
+		if req.GetVersion() < 3 { // which names no other owner
+			return rillog.ErrTokensDisabled
+		}
+		return rillog.ErrTokenAuthorizationFailed
 	case kmsg.SASLHandshake, kmsg.SASLAuthenticate:
 		return rillog.ErrIllegalSASLState
 	case kmsg.Produce, kmsg.Fetch, kmsg.ListOffsets, kmsg.Metadata, kmsg.CreateTopics, kmsg.DeleteTopics, kmsg.DeleteRecords, kmsg.CreatePartitions,
@@ -206,6 +213,7 @@ func TestEachRequestNeedsJustTheRightsThatKafkaAsks(t *testing.T) {
 		kmsg.DescribeLogDirs: {cluster(describe)}, kmsg.ElectLeaders: {cluster(alter)}, kmsg.AlterPartitionAssignments: {cluster(alter)},
 		kmsg.ListPartitionReassignments: {cluster(describe)}, kmsg.DescribeACLs: {cluster(describe)}, kmsg.CreateACLs: {cluster(alter)},
 		kmsg.DeleteACLs: {cluster(alter)}, kmsg.DescribeUserSCRAMCredentials: {cluster(describe)}, kmsg.AlterUserSCRAMCredentials: {cluster(alter)},
+		kmsg.DescribeClientQuotas: {cluster(admin.OpDescribeConfigs)}, kmsg.AlterClientQuotas: {cluster(admin.OpAlterConfigs)},
 		kmsg.Key(wire.KeyBackup): {cluster(admin.OpClusterAction)},
 	}
 	b := openSecured(t, withACLs())
