@@ -33,6 +33,7 @@ var rows = [][]string{
 	{"broker/internal/datadir"},
 	{"broker/internal/authn"},
 	{"broker/internal/auth"},
+	{"broker/internal/quota"},
 	{"broker/internal/api"},
 	{"broker/internal/group", "broker/internal/txn", "broker/internal/cluster", "broker/internal/jobs"},
 	{"broker/internal/statelog"},

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rillog/rillog/broker/internal/api"
 	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
 )
@@ -49,7 +50,7 @@ func (c *lastWrite) Call(_ context.Context, req controller.Request) error {
 func TestTheACLsOfOneResourceAreBounded(t *testing.T) {
 	c := new(lastWrite)
 	store := func(size int) error {
-		return Admin{View: metadata.NewView(), Controller: c}.update(t.Context(), "/key", func([]byte) ([]byte, error) { return make([]byte, size), nil })
+		return api.UpdateShared(t.Context(), metadata.NewView(), c, "/key", func([]byte) ([]byte, error) { return make([]byte, size), nil })
 	}
 	require.ErrorContains(t, store(512<<10+1), "524288")
 	require.Empty(t, c.value)

@@ -1,0 +1,40 @@
+package interop
+
+import (
+	"context"
+	"testing"
+
+	"github.com/IBM/sarama"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// Kafka serves these, so this is always against Rillog.
+func TestClientsOfShareAndStreamsGroupsFailAndSayWhy(t *testing.T) {
+	t.Parallel()
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	s := startRillog(t)
+	s.createTopic(t, "t", 1, nil)
+	require.ErrorContains(t, s.franz(t, kgo.ShareGroup("g"), kgo.ConsumeTopics("t")).PollFetches(ctx).Err(), "will not know how to handle the request")
+	assert.Contains(t, s.refusal(t, "consumer.ConsoleShareConsumer", "--topic t"), "does not support the share group protocol")
+	assert.Contains(t, s.refusal(t, "consumer.group.ShareGroupCommand", "--describe --group g"), "does not support SHARE_GROUP_DESCRIBE")
+	assert.Contains(t, s.refusal(t, "streams.StreamsGroupCommand", "--describe --group g"), "does not support STREAMS_GROUP_DESCRIBE")
+
+	stream := startJava(t, "", "UpperCase", "t", "out", "", "bootstrap.servers="+s.addr, "application.id=app", "group.protocol=streams", "state.dir="+t.TempDir())
+	stream.awaitLog(t, `UnsupportedVersionException: .*(?i:streams)`)
+}
+
+// Sarama sends a request without looking whether it is advertised.
+func TestSaramaHearsWhyARequestIsNotServed(t *testing.T) {
+	t.Parallel()
+	cfg := sarama.NewConfig()
+	cfg.Version = sarama.MaxVersion
+	b := sarama.NewBroker(startRillog(t).addr)
+	require.NoError(t, b.Open(cfg))
+	defer func() { assert.NoError(t, b.Close()) }()
+	resp, err := b.UpdateFeatures(&sarama.UpdateFeaturesRequest{})
+	require.NoError(t, err)
+	assert.Equal(t, sarama.ErrUnsupportedVersion, resp.ErrorCode)
+}
