@@ -73,8 +73,8 @@ var (
 	ErrTokensDisabled error = kafkaError(61, false, "delegation tokens are turned off: the broker has no delegation.token.secret.key")
 	// ErrTokenNotFound reports that no delegation token has that HMAC. One that has expired is soon removed.
 	ErrTokenNotFound error = kafkaError(62, false, "unknown delegation token")
-	// ErrTokenOwnerMismatch refuses to renew or expire a delegation token for anyone but its owner, requester and renewers.
-	ErrTokenOwnerMismatch error = kafkaError(63, false, "not the delegation token's owner, requester or renewer")
+	// ErrTokenOwnerMismatch refuses to renew or expire a delegation token for anyone but its owner and renewers.
+	ErrTokenOwnerMismatch error = kafkaError(63, false, "not the delegation token's owner or renewer")
 	// ErrTokenRequestNotAllowed refuses a call about delegation tokens from a client that has not authenticated, or did so with one.
 	ErrTokenRequestNotAllowed error = kafkaError(64, false, "calls about delegation tokens need a login by password or certificate")
 	// ErrTokenAuthorizationFailed reports that no ACL allows creating a delegation token for that owner.

@@ -168,6 +168,7 @@ func TestWhoMayCreateSeeRenewAndExpireAToken(t *testing.T) {
 		forBob := createToken(t, alice, admin.NewToken{Owner: "User:bob"})
 		assert.Equal(t, []string{"User:bob", "User:alice"}, []string{forBob.Owner, forBob.Requester})
 		requireSees(bob, nil, forBob)
+		require.ErrorIs(t, alice.ExpireToken(ctx, forBob.HMAC, 0), rillog.ErrTokenOwnerMismatch)
 
 		_, err = admin.New(b).CreateToken(ctx, admin.NewToken{})
 		require.ErrorIs(t, err, rillog.ErrInvalidPrincipalType)

@@ -22,7 +22,7 @@ type NewToken struct {
 	// Owner is the principal that the token logs in as, such as User:alice. It defaults to
 	// the caller's. A caller in the broker's process has none, and must give one.
 	Owner string
-	// Renewers lists the principals that may renew and expire it, beside its owner and the caller.
+	// Renewers lists the principals that may renew and expire it, beside its owner.
 	Renewers []string
 	// MaxLifetime is the longest that renewals can keep it, within the broker's limit.
 	MaxLifetime time.Duration

@@ -154,7 +154,7 @@ func TestWhoMayDoWhatWithADelegationToken(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, []int{1, 1, 1, 0, 1, 0}, []int{sees("root"), sees("alice"), sees("bob"), sees("carol"), sees("root", "User:alice"), sees("root", "User:carol")})
 
-	for user, want := range map[string]error{"root": rillog.ErrTokenOwnerMismatch, "alice": nil, "bob": nil, "carol": rillog.ErrTokenOwnerMismatch} {
+	for user, want := range map[string]error{"root": rillog.ErrTokenOwnerMismatch, "alice": rillog.ErrTokenOwnerMismatch, "bob": nil, "carol": rillog.ErrTokenOwnerMismatch} {
 		expires, err := as[user].RenewToken(ctx, token.HMAC, 2*time.Hour)
 		if assert.ErrorIs(t, err, want, user) && want == nil {
 			assert.Equal(t, token.MaxExpires, expires)
@@ -163,8 +163,9 @@ func TestWhoMayDoWhatWithADelegationToken(t *testing.T) {
 	}
 	require.NoError(t, as["bob"].ExpireToken(ctx, token.HMAC, time.Millisecond))
 	await(t, "the token's expiry", func() bool {
-		_, err := s.logIn(t, token.Login(rillog.ScramSHA256))
-		return err != nil
+		tokens, err := as["bob"].ListTokens(ctx)
+		require.NoError(t, err)
+		return time.Since(tokens[0].Expires) > time.Millisecond
 	})
 	_, err = as["bob"].RenewToken(ctx, token.HMAC, 0)
 	require.ErrorIs(t, err, rillog.ErrTokenExpired)

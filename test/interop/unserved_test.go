@@ -26,15 +26,18 @@ func TestClientsOfShareAndStreamsGroupsFailAndSayWhy(t *testing.T) {
 	stream.awaitLog(t, `UnsupportedVersionException: .*(?i:streams)`)
 }
 
-// Sarama sends a request without looking whether it is advertised.
 func TestSaramaHearsWhyARequestIsNotServed(t *testing.T) {
 	t.Parallel()
-	cfg := sarama.NewConfig()
+	s, cfg := startRillog(t), sarama.NewConfig()
 	cfg.Version = sarama.MaxVersion
-	b := sarama.NewBroker(startRillog(t).addr)
-	require.NoError(t, b.Open(cfg))
-	defer func() { assert.NoError(t, b.Close()) }()
-	resp, err := b.UpdateFeatures(&sarama.UpdateFeaturesRequest{})
-	require.NoError(t, err)
-	assert.Equal(t, sarama.ErrUnsupportedVersion, resp.ErrorCode)
+	for _, cfg.ApiVersionsRequest = range []bool{true, false} { // without it, sarama sends the request all the same
+		b := sarama.NewBroker(s.addr)
+		require.NoError(t, b.Open(cfg))
+		resp, err := b.UpdateFeatures(&sarama.UpdateFeaturesRequest{})
+		if err == nil {
+			err = resp.ErrorCode
+		}
+		require.ErrorIs(t, err, sarama.ErrUnsupportedVersion)
+		require.NoError(t, b.Close())
+	}
 }

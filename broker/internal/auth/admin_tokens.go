@@ -176,7 +176,7 @@ func (a Admin) expireIn(ctx context.Context, from wire.Caller, mac []byte, milli
 		switch expires = now.UnixMilli(); {
 		case err != nil:
 			return nil, err
-		case from.Host != "" && !names(a.detailOf(id, t), from.Principal):
+		case from.Host != "" && from.Principal != t.Owner && !slices.Contains(t.Renewers, from.Principal):
 			return nil, rillog.ErrTokenOwnerMismatch
 		case millis < 0:
 			return nil, nil
@@ -244,5 +244,3 @@ func principalsOf(d tokenDetail) []string {
 	}
 	return principals
 }
-
-func names(d tokenDetail, principal string) bool { return slices.Contains(principalsOf(d), principal) }

@@ -22,7 +22,7 @@ func tokenRules() []rule {
 		on(3, func(c *call, _ *kmsg.DescribeDelegationTokenRequest) rillog.Reply {
 			return editResponse(c.forward(), func(resp *kmsg.DescribeDelegationTokenResponse) {
 				resp.TokenDetails = slices.DeleteFunc(resp.TokenDetails, func(t tokenDetail) bool {
-					return !names(t, c.from.Principal) && !c.may(describe, token, t.TokenID) &&
+					return !slices.Contains(principalsOf(t), c.from.Principal) && !c.may(describe, token, t.TokenID) &&
 						!c.may(describeTokens, tokenOwner, joinPrincipal(t.PrincipalType, t.PrincipalName))
 				})
 			})
