@@ -51,8 +51,8 @@ var rows = [][]string{
 	{"consumer/queue", "consumer/stream"},
 	{"producer", "consumer", "controller/admin", "broker/remote"},
 	// What is in internal/ imports only from there and the root. Each of its packages needs an entry.
-	{"internal/assign", "internal/origin", "internal/archive", "internal/secure/clientauth", "internal/secure/securetest"},
-	{"internal/client", "internal/wire", "internal/secure/tlsfiles", "internal/vfs/simdisk", "internal/simnet"},
+	{"internal/client", "internal/assign", "internal/origin", "internal/archive", "internal/secure/clientauth", "internal/secure/securetest"},
+	{"internal/wire", "internal/secure/tlsfiles", "internal/vfs/simdisk", "internal/simnet"},
 	{"internal/batch", "internal/secure", "internal/vfs"},
 	{"internal/connpool", "internal/logsum", "internal/backoff"},
 	{"internal/secure/dn", "internal/chans", "internal/clock", "internal/conf", "internal/errcode", "internal/errno",
