@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/log/internal/keyindex"
 )
 
 // StoreConfig configures a Store.
@@ -86,6 +87,10 @@ type tuning struct {
 	tail         int   // journalled bytes that a log holds back from its file
 	journalBytes int64 // the most in the journal before a checkpoint
 	appendBytes  int64 // appended by any path, before a checkpoint; bounds what recovery scans
+	// The index by key writes a file after so many records, or bytes of the log. That bounds its memory, and what loading it scans.
+	keyEntries int
+	keyBytes   int64
+	hash       func(key []byte) uint32
 }
 
 // journalFor is how much of the journal is used before a checkpoint. A short one
@@ -96,5 +101,6 @@ func (s *Store) journalFor(logs int) int64 {
 }
 
 func defaultTuning() tuning {
-	return tuning{direct: 128 << 10, tail: 64 << 10, journalBytes: 64 << 20, appendBytes: 128 << 20}
+	return tuning{direct: 128 << 10, tail: 64 << 10, journalBytes: 64 << 20, appendBytes: 128 << 20,
+		keyEntries: 16 << 10, keyBytes: 16 << 20, hash: keyindex.Hash}
 }

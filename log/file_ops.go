@@ -16,6 +16,7 @@ func (l *Log) finishCommittedOp() error {
 	if err := l.finishFileOp(); err != nil {
 		return outcomeUnknown(vfs.Classify(err))
 	}
+	l.StartIndexing()
 	return nil
 }
 
@@ -95,7 +96,7 @@ func (l *Log) cutFile(active *segment) error {
 	return nil
 }
 
-// removeUnlisted removes the segment files that the manifest does not list.
+// removeUnlisted removes the segment files that the manifest does not list, and the indexes by key that it outdates.
 // Compacted files are left to the compaction that may be writing them.
 func (l *Log) removeUnlisted() error {
 	if l.m.pendingOp != opTruncate && l.m.pendingOp != opRemove { // only those order the removal of later segments
@@ -113,7 +114,7 @@ func (l *Log) removeUnlisted() error {
 		}
 		base, suffix, ours := parseFileName(e.Name)
 		_, listed := l.m.find(base)
-		return !ours || listed || suffix == compactedSuffix && l.m.pendingOp == opNone
+		return !ours || listed && !l.m.outdates(e.Name) || suffix == compactedSuffix && l.m.pendingOp == opNone
 	}))
 }
 

@@ -1,5 +1,7 @@
 package log
 
+import "context"
+
 // Hooks connect a log to state that is derived from it. They must be quick,
 // and may call only the methods of the Log that take no context.
 // It is wiring, and may change.
@@ -12,4 +14,7 @@ type Hooks struct {
 	// SummarizeBelow returns what is still known of the records below the log's start, or nil.
 	// A cut stores it in place of a summary that is lost with the records cut.
 	SummarizeBelow func(start int64) []byte
+	// Aborted tells the index by key whether to leave out b, a batch of a transaction. It fails while
+	// that is open. Unlike the others it may take time, and read the log. Without it all are indexed.
+	Aborted func(ctx context.Context, b []byte) (bool, error)
 }

@@ -33,8 +33,10 @@ type inspectedSegment struct {
 	// open, syncedSize and syncedEnd are as in segmentScan.
 	open                  bool
 	syncedSize, syncedEnd int64
-	// rewrite and reindex say what a repair must do.
-	rewrite, reindex bool
+	// keyFiles are the paths of its index by key.
+	keyFiles []string
+	// rewrite, reindex and dropKeys say what a repair must do.
+	rewrite, reindex, dropKeys bool
 }
 
 func segmentFile(base int64, suffix string) string { return fmt.Sprintf("%020d%s", base, suffix) }
@@ -75,6 +77,9 @@ func (s *Inspection) inspectLog(ctx context.Context, l *inspectedLog, counter *p
 				return err
 			}
 		}
+		if err := s.inspectKeyFiles(ctx, p); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -113,12 +118,15 @@ func (s *Inspection) findSegments(l *inspectedLog) error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	m, sizes := &l.m, map[string]int64{}
+	m, sizes, keyFiles := &l.m, map[string]int64{}, map[int64][]string{}
 	listed := len(m.segments)
 	rolled := slices.ContainsFunc(l.writes, func(e dataEntry) bool { return e.generation > m.generation })
 	for _, e := range entries {
 		sizes[e.Name] = e.Size
 		base, suffix, _ := parseFileName(e.Name)
+		if isKeyFile(e.Name) {
+			keyFiles[base] = append(keyFiles[base], filepath.Join(l.dir, e.Name))
+		}
 		if _, known := m.find(base); known || suffix != logSuffix || base < m.start || m.pendingOp != opNone {
 			continue
 		}
@@ -139,7 +147,7 @@ func (s *Inspection) findSegments(l *inspectedLog) error {
 			name = segmentFile(seg.base, compactedSuffix)
 		}
 		size, found := sizes[name]
-		p := &inspectedSegment{path: filepath.Join(l.dir, name), missing: !found, open: i == len(m.segments)-1, syncedSize: seg.size}
+		p := &inspectedSegment{path: filepath.Join(l.dir, name), missing: !found, open: i == len(m.segments)-1, syncedSize: seg.size, keyFiles: keyFiles[seg.base]}
 		if p.open && m.pendingOp == opTruncate {
 			p.open, size = false, min(size, seg.size)
 		}

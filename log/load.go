@@ -32,7 +32,11 @@ func (l *Log) load() error {
 			return err
 		}
 	}
-	fileSize, later, err := l.checkFiles()
+	files, err := l.listFiles()
+	if err != nil {
+		return err
+	}
+	fileSize, later, err := l.checkFiles(slices.Clone(files))
 	if err != nil {
 		return err
 	}
@@ -49,6 +53,9 @@ func (l *Log) load() error {
 			return err
 		}
 	}
+	if err := l.removeOutdatedKeys(files); err != nil {
+		return err
+	}
 	l.advanceDurable(l.m.end())
 	l.loaded = true
 	return nil
@@ -56,11 +63,7 @@ func (l *Log) load() error {
 
 // checkFiles returns the size of the last segment's file, and the unlisted
 // segments that follow it. It removes leftovers only if nothing is damaged.
-func (l *Log) checkFiles() (activeSize int64, later []rillog.DirEntry, err error) {
-	entries, err := l.listFiles()
-	if err != nil {
-		return 0, nil, err
-	}
+func (l *Log) checkFiles(entries []rillog.DirEntry) (activeSize int64, later []rillog.DirEntry, err error) {
 	// Metadata must not silently revert, so for an essential log they are damage.
 	if !l.cfg.Essential {
 		later = l.m.laterSegments(entries)
@@ -107,7 +110,7 @@ func (l *Log) sortFiles(entries []rillog.DirEntry) (sizes map[int64]int64, lefto
 		case suffix == logSuffix && e.Size > 0 && base >= l.m.start:
 			// A segment is listed before it is written, so the list is what is wrong.
 			return nil, nil, fmt.Errorf("%w: %s holds data but is not among the log's segments", rillog.ErrCorrupt, l.path(base, suffix))
-		case !listed || suffix == compactedSuffix || suffix == copyingSuffix || suffix == fullScanSuffix:
+		case !listed || suffix == compactedSuffix || suffix == copyingSuffix || suffix == keyingSuffix || suffix == fullScanSuffix:
 			leftovers = append(leftovers, e)
 		}
 	}

@@ -54,6 +54,11 @@ type Log struct {
 	hints    *hints
 	// cuts counts truncations and resets, each of which cancels a compaction under way.
 	cuts int64
+	// rewrites counts those and the swaps of compaction, after each of which a position may hold another record.
+	rewrites int64
+
+	// keys is nil until the index by key is first turned on.
+	keys atomic.Pointer[keyIndex]
 
 	compacting, tombstonesHeld atomic.Bool
 	// watermark goes into each manifest and journal entry. It never passes the end of what they make durable.

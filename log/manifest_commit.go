@@ -64,6 +64,7 @@ func (l *Log) install(m manifest) {
 	}
 	if m.pendingOp != opNone {
 		l.hints = nil
+		l.rewrites++
 	}
 	if m.pendingOp == opTruncate {
 		l.cuts++

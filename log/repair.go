@@ -83,6 +83,12 @@ func (s *Inspection) repair(ctx context.Context) (aside []string, err error) {
 	}
 	err = s.eachStaged(func(staged string) error {
 		path := strings.TrimSuffix(staged, stagedSuffix)
+		if isKeyFile(path) {
+			if err := s.fs.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return err
+			}
+			return s.fs.Remove(staged)
+		}
 		if _, suffix, _ := parseFileName(filepath.Base(path)); suffix != offsetSuffix && suffix != timeSuffix {
 			if moved, err := vfs.SetAside(s.fs, path); err == nil {
 				aside = append(aside, moved)
@@ -171,6 +177,9 @@ func (s *Inspection) stageSegment(ctx context.Context, l *inspectedLog, i int, c
 		if err := vfs.MkdirAll(s.fs, l.dir); err != nil {
 			return err
 		}
+	}
+	if err := s.stageKeyRemoval(p); err != nil {
+		return err
 	}
 	if last {
 		l.m.syncedSize, l.m.syncedEnd = p.syncedSize, max(p.syncedEnd, seg.next)

@@ -54,7 +54,10 @@ func (l *Log) scrub(ctx context.Context, pace Pace) error {
 	if l.unlock(); err != nil {
 		return err
 	}
-	return l.scrubBatches(ctx, pace)
+	if err := l.scrubBatches(ctx, pace); err != nil {
+		return err
+	}
+	return l.scrubKeys(ctx, pace)
 }
 
 // recheckFiles finds what would keep the log from opening again, and no read would meet. It needs the write lock.
@@ -107,7 +110,7 @@ func (l *Log) scrubUnopened(ctx context.Context, pace Pace) error {
 	found := inspection.inspectLog(ctx, seen, counter)
 	// A power cut can leave an index unsynced, and its first use builds it again.
 	inspection.damage = slices.DeleteFunc(inspection.damage, func(d rillog.Damage) bool {
-		return strings.HasSuffix(d.File, offsetSuffix) || strings.HasSuffix(d.File, timeSuffix)
+		return strings.HasSuffix(d.File, offsetSuffix) || strings.HasSuffix(d.File, timeSuffix) || isKeyFile(d.File)
 	})
 	if err := l.lock(ctx); err != nil {
 		return err

@@ -57,5 +57,9 @@ func parseFileName(name string) (base int64, suffix string, ok bool) {
 	case logSuffix, offsetSuffix, timeSuffix, compactedSuffix, copyingSuffix, fullScanSuffix:
 		return int64(n), suffix, true
 	}
+	// The files of the index by key have a middle part.
+	if last := filepath.Ext(suffix); last != suffix && (last == keysSuffix || last == keyingSuffix) {
+		return int64(n), last, true
+	}
 	return 0, "", false
 }

@@ -53,6 +53,7 @@ type Store struct {
 
 	cutTails cutTails
 	outlines outlines
+	indexing *keyIndexing
 
 	spare spare
 	// inherited and identifiedAt belong to the committer.
@@ -140,6 +141,7 @@ func open(ctx context.Context, dir string, opts StoreConfig, t tuning) (*Store, 
 		return nil, fmt.Errorf("open %s: %w", dir, err)
 	}
 	s.measureVolume()
+	s.indexing = newKeyIndexing(ctx)
 	s.committer.Go(s.commitLoop)
 	s.maintainer.Go(s.maintain)
 	return s, nil
@@ -213,6 +215,8 @@ func (s *Store) Close(ctx context.Context) error {
 
 func (s *Store) shutDown() error {
 	close(s.stop)
+	s.indexing.stop()
+	s.indexing.work.Wait()
 	s.maintainer.Wait()
 	for _, l := range s.allLogs() {
 		l.mu.Lock()

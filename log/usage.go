@@ -15,6 +15,7 @@ func (s *Store) Used() int64 {
 			total += seg.size + seg.index.offsets.size + seg.index.times.size
 		}
 		l.mu.Unlock()
+		total += l.keyBytes()
 	}
 	return total
 }

@@ -214,6 +214,9 @@ func (l *Log) write(batches []byte, w shape, now int64) error {
 	if l.unflushed = index; len(index.offsets) >= indexFlushBytes {
 		l.flushIndex()
 	}
+	if k := l.keys.Load(); k != nil {
+		k.noteWritten(len(batches))
+	}
 	if l.cfg.optedOut() {
 		_ = l.applyFlushPolicy() // the write stands; the next one, or the checkpoint, syncs it
 	}
