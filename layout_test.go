@@ -47,7 +47,7 @@ var rows = [][]string{
 	{"coordinator"},
 	{"log"},
 	// The clients are a wing of their own, which needs only the rows below.
-	{"broker/tracing"},
+	{"broker/tracing", "consumer/table"},
 	{"consumer/queue", "consumer/stream"},
 	{"producer", "consumer", "controller/admin", "broker/remote"},
 	// What is in internal/ imports only from there and the root. Each of its packages needs an entry.

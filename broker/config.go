@@ -194,7 +194,7 @@ func (c *Config) Validate() error {
 		return invalidConfig(fmt.Errorf("node.id is %d, which is kept for rillog migrate", c.ID))
 	}
 	_, badSecurity := c.securityPolicy()
-	_, badDefaults := topicconfig.Parse(c.TopicDefaults)
+	badDefaults := topicconfig.CheckDefaults(c.TopicDefaults)
 	if err := cmp.Or(c.settings().Check(), c.Groups.config().Validate(), badSecurity, badDefaults); err != nil {
 		return invalidConfig(err)
 	}

@@ -52,5 +52,6 @@ func (s *services) startData(transactions api.TxnCoordinators) api.Data {
 	s.onClose(sessions.Close)
 	data := api.Data{Replicas: s.replicas, Sessions: sessions, View: s.view, LeaderOnly: f.LeaderOnly, Transactions: transactions}
 	s.route(data.Routes()...)
+	s.route(api.Tables{Data: data}.Routes()...)
 	return data
 }

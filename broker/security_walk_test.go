@@ -14,6 +14,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/consumer/queue/protocol"
+	tableprotocol "github.com/rillog/rillog/consumer/table/protocol"
 	"github.com/rillog/rillog/controller/admin"
 	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/wire"
@@ -53,6 +54,9 @@ func sample(key, version int16, topicID [16]byte) kmsg.Request {
 	case *wire.Private:
 		if key == wire.KeyQueue || key == wire.KeyQueueQuery {
 			req.Kind, req.Body = key, protocol.Append(nil, &protocol.Request{Queue: "x", Op: protocol.OpStats})
+		}
+		if op, ok := map[int16]tableprotocol.Op{wire.KeyTable: tableprotocol.OpAppend, wire.KeyTableQuery: tableprotocol.OpGet}[key]; ok {
+			req.Kind, req.Body = key, tableprotocol.Encode(&tableprotocol.Request{Topic: "x", Op: op, Attempt: 1}, 0)
 		}
 	case *kmsg.DescribeConfigsRequest:
 		req.Resources[0].ResourceType = kmsg.ConfigResourceTypeTopic
@@ -134,7 +138,8 @@ func refusalOf(req kmsg.Request) error {
 	case kmsg.SASLHandshake, kmsg.SASLAuthenticate:
 		return rillog.ErrIllegalSASLState
 	case kmsg.Produce, kmsg.Fetch, kmsg.ListOffsets, kmsg.Metadata, kmsg.CreateTopics, kmsg.DeleteTopics, kmsg.DeleteRecords, kmsg.CreatePartitions,
-		kmsg.OffsetForLeaderEpoch, kmsg.DescribeConfigs, kmsg.DescribeProducers, kmsg.DescribeTopicPartitions, kmsg.Key(wire.KeyQueue), kmsg.Key(wire.KeyQueueQuery):
+		kmsg.OffsetForLeaderEpoch, kmsg.DescribeConfigs, kmsg.DescribeProducers, kmsg.DescribeTopicPartitions, kmsg.Key(wire.KeyQueue), kmsg.Key(wire.KeyQueueQuery),
+		kmsg.Key(wire.KeyTable), kmsg.Key(wire.KeyTableQuery):
 		return rillog.ErrTopicAuthorizationFailed
 	case kmsg.FindCoordinator, kmsg.JoinGroup, kmsg.SyncGroup, kmsg.Heartbeat, kmsg.LeaveGroup, kmsg.OffsetCommit, kmsg.OffsetFetch,
 		kmsg.OffsetDelete, kmsg.DescribeGroups, kmsg.DeleteGroups, kmsg.ConsumerGroupHeartbeat, kmsg.ConsumerGroupDescribe:

@@ -109,7 +109,7 @@ func (ac *activeController) addTopic(q *sendQueue, to *brokerUpdate, name string
 			if _, answered := p.ends[q.broker.ID]; pending.partitions[i] && !answered && d.Leader == metadata.NoBroker {
 				to.queried = append(to.queried, len(to.roles))
 			}
-			to.roles = append(to.roles, partition.Role{TopicPartition: p.name(), TopicID: t.id, Config: t.config,
+			to.roles = append(to.roles, partition.Role{TopicPartition: p.name(), TopicID: t.id, Config: t.configForBrokers(),
 				Leader: d.Leader, LeaderEpoch: d.LeaderEpoch, PartitionEpoch: d.PartitionEpoch, MinISR: d.MinISR,
 				Replicas: d.Replicas, ISR: d.ISR, ELR: d.ELR, Adding: d.Adding, Removing: d.Removing, LossyEpoch: p.state.LossyEpoch})
 		}

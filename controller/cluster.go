@@ -174,7 +174,7 @@ func (c *cluster) findReplica(ref partition.Ref) (*partitionInfo, error) {
 
 // describe is a topic as it appears in brokers' images.
 func (c *cluster) describe(t *topic) *metadata.Topic {
-	d := &metadata.Topic{Name: t.name, ID: t.id, Settings: t.settings, Fallbacks: t.fallbacks, Config: t.config,
+	d := &metadata.Topic{Name: t.name, ID: t.id, Settings: t.settings, Fallbacks: t.fallbacks, Config: t.configForBrokers(),
 		Partitions: make([]partition.State, len(t.partitions))}
 	for i, p := range t.partitions {
 		d.Partitions[i] = c.describePartition(p)

@@ -50,7 +50,7 @@ type Config struct {
 }
 
 func (c Config) check() error {
-	if _, err := topicconfig.Parse(c.TopicDefaults); err != nil {
+	if err := topicconfig.CheckDefaults(c.TopicDefaults); err != nil {
 		return err
 	}
 	for _, n := range []int{c.Partitions, c.OffsetsPartitions, c.TransactionPartitions} {

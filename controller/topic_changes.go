@@ -48,6 +48,8 @@ func (c *cluster) decideGrowth(t *topic, g NewPartitions) ([][]int32, error) {
 	switch {
 	case kafka.IsInternal(t.name):
 		return nil, fmt.Errorf("%w: the partition count of %s is fixed, because it decides where each group or transaction is stored", rillog.ErrInvalidTopic, t.name)
+	case t.keepsKeysInPlace():
+		return nil, fmt.Errorf("%w: %q is a table, and more partitions would move its keys", rillog.ErrInvalidPartitions, t.name)
 	case want <= have:
 		return nil, fmt.Errorf("%w: %q has %d, and %d is not an increase", rillog.ErrInvalidPartitions, t.name, have, want)
 	case want > MaxPartitions:
@@ -94,6 +96,9 @@ func (c *cluster) decideSettings(t *topic, a SettingsChange) (map[string]string,
 		})
 	}
 	settings, err := c.editSettings(c.defaultsFor(t), current, edits)
+	if err == nil {
+		err = checkTableChange(t, settings)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/log/internal/filecache"
+	"github.com/rillog/rillog/log/internal/keyindex"
 )
 
 func TestMain(m *testing.M) {
@@ -26,7 +27,7 @@ func TestMain(m *testing.M) {
 var crashSeeds = flag.Int("seeds", 1, "workloads for each crash test")
 
 // small reaches direct writes, tail flushes and checkpoints within a few kilobytes.
-var small = tuning{direct: 900, tail: 500, journalBytes: 3000, appendBytes: 8000}
+var small = tuning{direct: 900, tail: 500, journalBytes: 3000, appendBytes: 8000, keyEntries: 4, keyBytes: 400, hash: keyindex.Hash}
 
 var smallSegments = Config{SegmentBytes: 2500, IndexBytes: 200}
 

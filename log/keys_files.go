@@ -105,8 +105,8 @@ func (k *keyIndex) load(at keyBounds) (*keyState, error) {
 
 // listKeyFiles puts a file ahead of those that it covers.
 func (l *Log) listKeyFiles() (files []keyFile, _ error) {
-	entries, err := l.store.fs.List(l.dir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	entries, err := l.listFiles()
+	if err != nil {
 		return nil, err
 	}
 	for _, e := range entries {

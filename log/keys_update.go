@@ -67,7 +67,7 @@ func (k *keyIndex) step(ctx context.Context) error {
 	}
 	defer k.unlock()
 	if k.writeErr != nil { // which may rule out taking on more
-		if err := k.writeDue(ctx, nil); err != nil {
+		if err := k.writeDue(ctx, nil); err != nil && !errors.Is(err, errRewritten) {
 			return err
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/kafka"
+	"github.com/rillog/rillog/partition/topicconfig"
 )
 
 // Append checks a batch and writes it, without waiting for the disk. A batch
@@ -26,6 +27,9 @@ func (p *Replica) Append(ctx context.Context, req AppendRequest) (Appended, erro
 	if err != nil {
 		return notAppended(), fmt.Errorf("%v: %w", p.name, err)
 	}
+	if cfg.Table != topicconfig.NoTable {
+		req.verdict = p.judgeForTable(ctx, b, cfg.TablePartitions, len(req.Conditions) > 0)
+	}
 	// The brokers' own records are stored as they made them, whatever the default for users' topics.
 	to, chosen := encodingOf(cfg)
 	if !chosen || to.Codec == b.Codec() || req.Internal {
@@ -39,7 +43,7 @@ func (p *Replica) Append(ctx context.Context, req AppendRequest) (Appended, erro
 		return appended, err
 	}
 	// It may be the retry of a batch that was stored under an earlier compression.type.
-	return p.write(ctx, b, req.LeaderEpoch, req.LeaderOnly, now, func(int32) (*storedBatch, error) {
+	return p.write(ctx, b, &req, now, func(int32) (*storedBatch, error) {
 		if earlier, _ := p.producers.check(b); earlier != nil {
 			return earlier, nil
 		}
@@ -49,7 +53,7 @@ func (p *Replica) Append(ctx context.Context, req AppendRequest) (Appended, erro
 
 // writeProduced is write under the rules for producers and transactions.
 func (p *Replica) writeProduced(ctx context.Context, b batch.Batch, req AppendRequest, now int64) (Appended, error) {
-	return p.write(ctx, b, req.LeaderEpoch, req.LeaderOnly, now, func(leaderEpoch int32) (*storedBatch, error) {
+	return p.write(ctx, b, &req, now, func(leaderEpoch int32) (*storedBatch, error) {
 		earlier, err := p.producers.check(b)
 		if errors.Is(err, rillog.ErrUnknownProducerID) {
 			err = p.admitUnknown(b, err)
@@ -67,13 +71,13 @@ func notAppended() Appended {
 
 // write is the leader's one way into the log. With mu held, check refuses the
 // batch or says where it was written before.
-func (p *Replica) write(ctx context.Context, b batch.Batch, wantEpoch int32, leaderOnly bool, now int64, check func(leaderEpoch int32) (*storedBatch, error)) (Appended, error) {
+func (p *Replica) write(ctx context.Context, b batch.Batch, req *AppendRequest, now int64, check func(leaderEpoch int32) (*storedBatch, error)) (Appended, error) {
 	none := notAppended()
 	if err := p.lockAppends(ctx); err != nil {
 		return none, err
 	}
 	defer p.unlockAppends()
-	offsets, cfg, epoch, err := p.asLeader(wantEpoch)
+	offsets, cfg, epoch, err := p.asLeader(req.LeaderEpoch)
 	if err = errors.Join(err, p.producersErr); err != nil {
 		return none, err
 	}
@@ -85,10 +89,13 @@ func (p *Replica) write(ctx context.Context, b batch.Batch, wantEpoch int32, lea
 	}
 	p.mu.Lock()
 	earlier, err := check(epoch)
-	if err == nil && earlier == nil && !leaderOnly {
+	if err == nil && earlier == nil && !req.LeaderOnly {
 		err = p.checkMinISR(rillog.ErrNotEnoughReplicas)
 	}
 	p.mu.Unlock()
+	if err == nil && earlier == nil && (cfg.Table != topicconfig.NoTable || req.Attempt > 0) && !b.Control() {
+		err = p.admitToTable(ctx, b, req, cfg, epoch)
+	}
 	if err != nil {
 		return none, fmt.Errorf("%v: %w", p.name, err)
 	}
@@ -107,7 +114,7 @@ func (p *Replica) write(ctx context.Context, b batch.Batch, wantEpoch int32, lea
 		}
 		earlier = new(storedBatchOf(b))
 	}
-	return Appended{First: earlier.first, Next: earlier.next, LogStart: offsets.Start, AppendTime: earlier.appendTime, LeaderEpoch: epoch, LeaderOnly: leaderOnly}, nil
+	return Appended{First: earlier.first, Next: earlier.next, LogStart: offsets.Start, AppendTime: earlier.appendTime, LeaderEpoch: epoch, LeaderOnly: req.LeaderOnly}, nil
 }
 
 // checkMinISR returns an error of the given kind if the ISR is below min.insync.replicas. It needs mu.
@@ -147,6 +154,13 @@ type AppendRequest struct {
 	FreshEpoch bool
 	// LeaderOnly is acks=0 or acks=1: no other replica is needed, or waited for.
 	LeaderOnly bool
+
+	// Attempt is above 0 for a table's client, and rises with each of its requests. InDoubt says that one with
+	// this batch went unanswered. Unless all the Conditions hold, nothing is written, and the error is a *ConflictError.
+	Attempt    int64
+	InDoubt    bool
+	Conditions []Condition
+	verdict    tableVerdict
 }
 
 // Appended says where an Append was written.

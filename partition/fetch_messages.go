@@ -63,6 +63,8 @@ const (
 	ActionRestart
 	// ActionRefuse ends the slot.
 	ActionRefuse
+	// ActionProbe asks the follower to send Offset back if it still follows. Only tables, and so feature level 2, have it.
+	ActionProbe
 )
 
 // ReadLimits bounds one FollowerReply, except that its first batch is always whole.

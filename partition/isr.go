@@ -42,6 +42,10 @@ type follower struct {
 	// admittedAt starts a member's first period of grace, or a wait for it to join.
 	admittedAt  time.Time
 	retryJoinAt time.Time
+
+	// confirmed is the last probe that it sent back. It has owed another since probedAt, unless that is zero.
+	confirmed int64
+	probedAt  time.Time
 }
 
 // newISRTracker begins an epoch.

@@ -45,10 +45,10 @@ func (t *isrTracker) review(r ISRReview, watermark, end int64) (isr []BrokerSess
 	for i := range t.followers {
 		f := &t.followers[i]
 		switch {
-		case f.inSync && f.lagging(r, end):
+		case f.inSync && (f.lagging(r, end) || f.silent(r)):
 			changed = true
 		case f.inSync:
-			isr, again = append(isr, BrokerSession{ID: f.id, Epoch: alreadyInISR}), again || f.synced < end
+			isr, again = append(isr, BrokerSession{ID: f.id, Epoch: alreadyInISR}), again || f.synced < end || !f.probedAt.IsZero()
 		case !f.candidate(r, end):
 			f.joining = false
 			again = again || f.attached && f.synced >= watermark

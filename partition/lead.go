@@ -123,7 +123,7 @@ func (p *Replica) UpdateFollower(f *SessionPartition, now time.Time) {
 		p.scheduleReview(waiting)
 	}
 	switch {
-	case f.Position.End < o.End || f.Position.Start < o.Start:
+	case f.Position.End < o.End || f.Position.Start < o.Start || f.sentProbe < p.probes.Load():
 		f.MarkReady()
 	case f.sentWatermark < o.HighWatermark:
 		f.markWatermarkMoved()

@@ -60,7 +60,7 @@ func (p *Replica) End(ctx context.Context, req MarkerRequest) (Appended, error) 
 		return notAppended(), fmt.Errorf("%w: a marker needs a producer id and epoch", rillog.ErrInvalidRequest)
 	}
 	now := p.host.now().UnixMilli()
-	return p.write(ctx, batch.Marker(req.Marker).Batch(now), req.LeaderEpoch, false, now, func(int32) (*storedBatch, error) { return nil, p.producers.checkMarker(req) })
+	return p.write(ctx, batch.Marker(req.Marker).Batch(now), &AppendRequest{LeaderEpoch: req.LeaderEpoch}, now, func(int32) (*storedBatch, error) { return nil, p.producers.checkMarker(req) })
 }
 
 // AwaitEnd is Await for a marker. That is synced even if the topic opted out,

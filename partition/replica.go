@@ -26,6 +26,10 @@ type Replica struct {
 	appending chan struct{}
 	// unsettled, guarded by appending, says that the log's settings may not be the role's.
 	logConfigStale bool
+	// conflicts is guarded by appending too.
+	conflicts answeredConflicts
+	// probes counts the reads that have asked the followers to confirm this leader. It changes under mu.
+	probes atomic.Int64
 
 	// mu is taken before the log's own, and never held across I/O.
 	mu          sync.Mutex
@@ -76,7 +80,8 @@ func Open(ctx context.Context, h *Host, role Role) (*Replica, error) {
 	p.producers.dropCommitted(p.watermark)
 	p.applyRole(role)
 	p.mu.Unlock()
-	p.log.SetHooks(log.Hooks{Synced: p.advanceAndNotify, Summarize: p.summarize, SummarizeBelow: p.summarizeBefore})
+	p.log.SetHooks(log.Hooks{Synced: p.advanceAndNotify, Summarize: p.summarize, SummarizeBelow: p.summarizeBefore, Aborted: p.abortedForIndex})
+	p.log.IndexKeys(role.Config.Table != topicconfig.NoTable)
 	p.advanceAndNotify() // a sync that ended just now has called the hook of the log's previous replica
 	return p, nil
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/partition/topicconfig"
 )
 
 // SetRole applies a new role or new settings. Calls must not overlap.
@@ -37,6 +38,10 @@ func (p *Replica) SetRole(ctx context.Context, role Role) error {
 		if err := p.configureLog(ctx, role); err != nil {
 			return err
 		}
+	}
+	if role.Config.Table != old.Config.Table {
+		p.log.IndexKeys(role.Config.Table != topicconfig.NoTable)
+		p.log.StartIndexing()
 	}
 	p.mu.Lock()
 	p.applyRole(role)

@@ -16,8 +16,8 @@ type SessionPartition struct {
 
 	// These belong to whoever serves the session's current request.
 	Position Position
-	// sentStart and sentWatermark are what the follower was last sent.
-	sentStart, sentWatermark int64
+	// sentStart, sentWatermark and sentProbe are what the follower was last sent.
+	sentStart, sentWatermark, sentProbe int64
 	// The throttle lists are long, so their answers are kept for as long as config is current.
 	config                             *topicconfig.Config
 	leaderThrottled, followerThrottled bool

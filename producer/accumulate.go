@@ -7,6 +7,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 // outgoing is a record on its way into a batch.
@@ -64,7 +65,7 @@ func (p *Producer) prepare(ctx context.Context, out *outgoing) error {
 	if partition, chosen := out.Route.Partition(); chosen && partition < 0 {
 		return fmt.Errorf("%w: partition %d is negative", rillog.ErrUnknownTopicOrPartition, partition)
 	} else if !chosen && out.Key != nil && p.cfg.Partitioner == nil {
-		out.hash = murmur2(out.Key)
+		out.hash = kafka.Murmur2(out.Key)
 	}
 	return nil
 }
@@ -129,7 +130,7 @@ func (p *Producer) route(ctx context.Context, out *outgoing) (*partition, error)
 	case p.cfg.Partitioner != nil:
 		return nil, p.askPartitioner(out, t.count)
 	case out.Key != nil:
-		out.partition = partitionForHash(out.hash, t.count)
+		out.partition = kafka.PartitionForHash(out.hash, t.count)
 	default:
 		if t.roundRobin++; t.roundRobin >= t.count {
 			t.roundRobin = 0

@@ -1,7 +1,9 @@
 package producer
 
+import "github.com/rillog/rillog/internal/kafka"
+
 // Murmur2 is the hash behind PartitionForKey, signed as in Java.
-func Murmur2(data []byte) int32 { return int32(murmur2(data)) }
+func Murmur2(data []byte) int32 { return int32(kafka.Murmur2(data)) }
 
 // SkipToSequence moves an idle partition's next sequence number.
 func (p *Producer) SkipToSequence(topic string, partition, sequence int32) {

@@ -90,6 +90,8 @@ func (c *codec) report(r *fetchReport) {
 	case reportRefuseTruncate:
 		number(c, &r.Refusal.Offset, &r.Refusal.HighWatermark)
 		c.bad = c.bad || r.Refusal.Offset < 0 || r.Refusal.Offset >= r.Refusal.HighWatermark
+	case reportConfirm:
+		number(c, &r.Probe)
 	case reportLeave, reportWriteFailed, reportFull:
 	default:
 		c.bad = true
@@ -110,6 +112,8 @@ func (c *codec) reply(s *partition.FollowerReply) {
 	case partition.ActionRestart:
 		number(c, &s.Offset, &s.Purged, &s.PurgeToken)
 		c.bytes(&s.Data)
+	case partition.ActionProbe:
+		number(c, &s.Offset)
 	case partition.ActionRefuse:
 		var text []byte
 		code, message := errcode.Encode(s.Err)

@@ -16,7 +16,7 @@ type fetchPartitions struct {
 	byName   map[rillog.TopicPartition]*fetchPartition
 	bySlot   map[int32]*fetchPartition
 	lastSlot int32
-	// due are to be reported in the next request, and left are slots to end in it.
+	// due are to be reported in the next request, and left are the reports for it that have no position.
 	due     []*fetchPartition
 	left    []fetchReport
 	retryAt map[*fetchPartition]time.Time
@@ -156,6 +156,9 @@ func (fps *fetchPartitions) apply(reply partition.FollowerReply) {
 		return
 	case reply.Action == partition.ActionRefuse:
 		fps.backOff(fp, reply.Err, false)
+		return
+	case reply.Action == partition.ActionProbe:
+		fps.confirm(fp, reply.Offset)
 		return
 	case fp.truncation != nil: // the leader still goes by the report from before the cut
 		return

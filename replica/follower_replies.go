@@ -20,7 +20,10 @@ func (m *Manager) takeReports(s *session, reports []fetchReport) {
 	// First, so that it is known by the time that these positions acknowledge anything.
 	s.full.Store(slices.ContainsFunc(reports, func(r fetchReport) bool { return r.Kind == reportFull }))
 	for _, r := range reports {
-		if r.Kind == reportFull {
+		if f := s.partitions[r.Slot]; f != nil && r.Kind == reportConfirm {
+			f.Leader.Confirm(f, r.Probe, now)
+		}
+		if r.Kind == reportFull || r.Kind == reportConfirm {
 			continue
 		}
 		if f := s.partitions[r.Slot]; f != nil && r.Kind == reportRefuseTruncate {
@@ -105,7 +108,7 @@ func (m *Manager) collectReplies(ctx context.Context, s *session, limits partiti
 		if s.partitions[f.Slot] != f {
 			continue
 		}
-		if room <= 0 {
+		if s.probe(f); room <= 0 {
 			f.MarkReady()
 			continue
 		}

@@ -44,6 +44,8 @@ type fetchReport struct {
 	Position partition.Position
 	// Refusal is sent only with reportRefuseTruncate.
 	Refusal partition.TruncateRefusal
+	// Probe is sent only with reportConfirm.
+	Probe int64
 }
 
 // reportKind says what a fetchReport does to its slot.
@@ -60,4 +62,6 @@ const (
 	reportRefuseTruncate
 	// reportFull has no slot. It is in every fetch of a follower that refuses ordinary writes, and needs feature level 2.
 	reportFull
+	// reportConfirm answers an ActionProbe, and leaves its slot as it is.
+	reportConfirm
 )

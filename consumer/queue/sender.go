@@ -132,7 +132,7 @@ func (s *sender) next(answered int) *batch {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	goal := s.gathered() + answered
-	gather(&s.mu, func() int {
+	chans.Gather(&s.mu, func() int {
 		if len(s.pending) > 1 {
 			return 0
 		}

@@ -121,7 +121,7 @@ func (s *streak) end(w *worker) {
 func (w *worker) nextPoll() *protocol.Request {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	gather(&w.mu, func() int { return w.busy - w.stuck })
+	chans.Gather(&w.mu, func() int { return w.busy - w.stuck })
 	n := 0
 	for size := 0; n < min(len(w.outcomes), protocol.MaxBatch) && (size < requestBytes); n++ {
 		size += w.outcomes[n].Size()

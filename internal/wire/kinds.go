@@ -125,6 +125,8 @@ var kinds = [...]Kind{
 	{key: kmsg.Key(KeyBackup), name: "Backup", flags: private | BeforeJoin},
 	{key: kmsg.Key(KeyQueue), name: "Queue", flags: private | pipelined | carriesJobs},
 	{key: kmsg.Key(KeyQueueQuery), name: "QueueQuery", flags: private | ReadOnly},
+	{key: kmsg.Key(KeyTable), name: "Table", flags: private | pipelined | carriesJobs},
+	{key: kmsg.Key(KeyTableQuery), name: "TableQuery", flags: private | ReadOnly | pipelined | readsLog},
 }
 
 // KindCount is the number of kinds that a broker serves.

@@ -26,6 +26,9 @@ const (
 	// KeyQueue carries a client's request to a job queue, and KeyQueueQuery one that changes nothing.
 	KeyQueue
 	KeyQueueQuery
+	// KeyTable carries a client's append to a table, and KeyTableQuery its other requests.
+	KeyTable
+	KeyTableQuery
 )
 
 // IsPrivate reports whether the key is one of Rillog's own.

@@ -51,6 +51,9 @@ type Config struct {
 	MaxDecompressedBytes int64       `json:"MaxDecompressedBytes,omitzero"`
 	SegmentIndexBytes    int64       `json:"SegmentIndexBytes,omitzero"`
 	SegmentJitterMs      int64       `json:"SegmentJitterMs,omitzero"`
+	Table                TableMode   `json:"Table,omitzero"` // rillog.table
+	// TablePartitions is no setting. The controller fills it in, so that a table's replicas can tell where a key belongs.
+	TablePartitions int32 `json:"TablePartitions,omitzero"`
 }
 
 // Durable reports whether every write is synced before it is acknowledged.

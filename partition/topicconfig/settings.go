@@ -10,6 +10,7 @@ import (
 
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/conf"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 // Value is the setting's value in the last layer that has one, or its default.
@@ -56,7 +57,9 @@ const (
 )
 
 // Settings lists the topic settings that Kafka 4.4 describes, sorted by name. Do not change it.
-var Settings = slices.DeleteFunc(slices.Clone(accepted), func(s Setting) bool { return s.Name == forTests })
+var Settings = slices.DeleteFunc(slices.Clone(accepted), describedOnlyWhereSet)
+
+func describedOnlyWhereSet(s Setting) bool { return s.Name == forTests || s.Name == kafka.TableSetting }
 
 // accepted is for looking up. Its values are shared, so nothing may be parsed with them.
 var accepted = new(Config).settings()
@@ -109,6 +112,7 @@ func (c *Config) settings() []Setting {
 		{"segment.ms", "log.roll.ms", "604800000", TypeLong, 1, conf.Int(&c.SegmentMs, 1, Never)},
 		{"unclean.leader.election.enable", "unclean.leader.election.enable", "false", TypeBoolean, 1, conf.Bool(&c.UncleanLeaderElection)},
 
+		{kafka.TableSetting, "", kafka.TableOff, TypeString, 2, conf.OneOf(&c.Table, tableModes)},
 		{forTests, "", "", TypeInt, 2, conf.Int(&c.InternalSegmentBytes, 1, math.MaxInt32).
 			Then(func() { c.InternalSegmentBytes = max(c.InternalSegmentBytes, minSegmentBytes) }).
 			Or("", func() { c.InternalSegmentBytes = 0 })},

@@ -83,7 +83,7 @@ func (a Admin) topicSettings(t *metadata.Topic) []describedSetting {
 		}
 		settings = append(settings, describeSetting(s.Name, kmsg.ConfigType(s.Type), synonyms))
 	}
-	// What is left is Kafka's internal setting, or one that a later version stored.
+	// What is left is Kafka's internal setting, a table's, or one that a later version stored.
 	for _, name := range slices.Sorted(maps.Keys(t.Settings)) {
 		if !slices.ContainsFunc(settings, func(s describedSetting) bool { return s.Name == name }) {
 			s, _ := topicconfig.Find(name)

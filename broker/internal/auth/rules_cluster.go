@@ -59,7 +59,7 @@ func clusterRules() []rule {
 				return quota.AnswerTo(e, rillog.ErrorForCode(code))
 			})}
 		}),
-		byHandler(wire.KeyQueue), byHandler(wire.KeyQueueQuery),
+		byHandler(wire.KeyQueue), byHandler(wire.KeyQueueQuery), byHandler(wire.KeyTable), byHandler(wire.KeyTableQuery),
 		// A backup reads every record, as this right does in Kafka.
 		private(wire.KeyBackup, func(c *call) error { return c.needOnCluster(clusterAction) }),
 	}

@@ -1,4 +1,4 @@
-package queue
+package chans
 
 import (
 	"runtime"
@@ -6,9 +6,9 @@ import (
 	"time"
 )
 
-// gather lets other goroutines run while they keep bringing missing closer to 0, so that they share one request and so one
+// Gather lets other goroutines run while they keep bringing missing closer to 0, so that they share one request and so one
 // commit. Otherwise they would split into two halves that take turns at the disk. It needs mu, and lets go of it meanwhile.
-func gather(mu *sync.Mutex, missing func() int) {
+func Gather(mu *sync.Mutex, missing func() int) {
 	// A timer would sleep for a millisecond. The count ends the wait where time is simulated.
 	const patience, mostYields = 40 * time.Microsecond, 200
 	for left := missing(); left > 0; {
