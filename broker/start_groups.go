@@ -25,7 +25,7 @@ func (s *services) startGroupsAndTransactions(ctx context.Context) error {
 	s.onClose(groups.Close)
 	transactions, err := txn.New(ctx, s.cfg.Transactions.config(), txn.Host{
 		BrokerID: s.self.ID, Logger: s.cfg.Logger, View: s.view, Replicas: replicas, Controller: s.member, Dialer: s.dialer,
-		HasLog: datadir.StoredLogs{Store: s.store}.HasAny, Clock: s.store.Clock(),
+		HasLog: datadir.StoredLogs{Store: s.store}.HasAny, Clock: s.store.Clock(), Partition: s.replicas.Partition,
 	})
 	if err != nil {
 		return err

@@ -147,7 +147,7 @@ func (l *Log) drop() error {
 		m := &l.m
 		if m.revision == 0 && l.loaded {
 			// Nothing was stored, unless a first segment was left empty.
-			l.install(manifest{id: m.id, name: m.name, pendingOp: opRemove, generation: 1})
+			l.install(manifest{id: m.id, name: m.name, pendingOp: opRemove, generation: 1}, true)
 		} else if err := l.commitManifest(manifest{id: m.id, name: m.name, generation: m.generation + 1, pendingOp: opRemove}, 0); err != nil {
 			return err
 		}

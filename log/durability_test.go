@@ -65,7 +65,8 @@ func TestAFailedStoreRemovesNothing(t *testing.T) {
 	require.ErrorIs(t, err, rillog.ErrStorage)
 	removeErr := s.Remove(t.Context(), "a")
 
-	require.Empty(t, readAll(t, openLog(t, openStore(t, disk.Kill(), small), "a", Config{})), "the journal may list the first segment")
+	require.ErrorIs(t, err, rillog.ErrOutcomeUnknown)
+	require.Len(t, readAll(t, openLog(t, openStore(t, disk.Kill(), small), "a", Config{})), 1, "the journal may list the first segment, and hold its record")
 	require.ErrorIs(t, removeErr, rillog.ErrStorage)
 }
 

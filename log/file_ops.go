@@ -35,7 +35,7 @@ func (l *Log) finishFileOp() error {
 	}
 	m.pendingOp = opRemoved
 	if m.revision == 0 {
-		l.install(m)
+		l.install(m, true)
 	} else if err := l.commitManifest(m, 0); err != nil {
 		return err
 	}

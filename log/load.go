@@ -40,7 +40,7 @@ func (l *Log) load() error {
 	if err != nil {
 		return err
 	}
-	if l.inherited = l.m.active() != nil; l.inherited {
+	if l.inherited.Store(l.m.active() != nil); l.inherited.Load() {
 		if err := l.loadActive(fileSize, len(later) > 0); err != nil {
 			return err
 		}
@@ -209,7 +209,7 @@ func (l *Log) loadActive(fileSize int64, stale bool) error {
 // between cutting the file and syncing it, and then a power cut would bring back
 // what it cut. Waiting until now spares an opening a sync for each idle log.
 func (l *Log) syncInheritedEnd() error {
-	if l.inherited && l.m.active() != nil {
+	if l.inherited.Load() && l.m.active() != nil {
 		if err := l.store.files.MarkDirty(l.activePath); err != nil {
 			return err
 		}
@@ -217,7 +217,7 @@ func (l *Log) syncInheritedEnd() error {
 			return err
 		}
 	}
-	l.inherited = false
+	l.inherited.Store(false)
 	return nil
 }
 

@@ -24,7 +24,7 @@ type Log struct {
 	writeLock   chan struct{}
 	loaded      bool
 	savedActive bool         // recovery has set aside a copy of the last segment
-	inherited   bool         // the last segment has not been synced since it was loaded
+	holds       []hold       // by position
 	unflushed   indexEntries // of the last segment
 	unsynced    int64        // records that no commit will sync yet
 	flushTimer  *time.Timer  // set while flush.ms is counting
@@ -61,6 +61,8 @@ type Log struct {
 	keys atomic.Pointer[keyIndex]
 
 	compacting, tombstonesHeld atomic.Bool
+	// inherited says that the last segment has not been synced since it was loaded. Changing it takes the write lock.
+	inherited atomic.Bool
 	// watermark goes into each manifest and journal entry. It never passes the end of what they make durable.
 	watermark atomic.Int64
 	// mayHaveLost says that flagUnsynced is from an earlier process, and must outlive this one too.

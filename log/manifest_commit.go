@@ -18,6 +18,32 @@ func (l *Log) commitManifest(m manifest, reserve int) error {
 }
 
 func (l *Log) commitAs(m manifest, reserve int, encode func(*manifest) []byte) error {
+	r, err := l.submitManifest(&m, reserve, encode)
+	if err != nil {
+		return err
+	}
+	if err := l.store.await(r); err != nil {
+		return outcomeUnknown(err)
+	}
+	l.install(m, true)
+	l.callSyncedHook()
+	return nil
+}
+
+// shareCommit makes m current ahead of its commit, which the writes that follow can then share. It is for a new
+// leader epoch or a first segment: neither changes a file, and those writes are held out of theirs until m is durable.
+func (l *Log) shareCommit(m manifest) error {
+	r, err := l.submitManifest(&m, l.reserve(), encodeManifestEntry)
+	if err != nil {
+		return err
+	}
+	l.install(m, false)
+	l.holdUntil(r)
+	return nil
+}
+
+// submitManifest adds m to the next commit, which makes all that was written before it durable too.
+func (l *Log) submitManifest(m *manifest, reserve int, encode func(*manifest) []byte) (*round, error) {
 	m.revision = l.m.revision + 1
 	stored := m.clone()
 	stored.watermark, stored.syncedEnd = l.watermark.Load(), m.end()
@@ -33,22 +59,12 @@ func (l *Log) commitAs(m manifest, reserve int, encode func(*manifest) []byte) e
 			}
 		}
 	}
-	sub.head = encode(&stored)
-	r, err := l.store.submit(l, sub, func() {})
-	if err != nil {
-		return err
-	}
-	if err := l.store.await(r); err != nil {
-		return outcomeUnknown(err)
-	}
-	m.syncedSize = stored.syncedSize
-	l.install(m)
-	l.callSyncedHook()
-	return nil
+	sub.head, m.syncedSize = encode(&stored), stored.syncedSize
+	return l.store.submit(l, sub, func() {})
 }
 
-// install makes a committed manifest current.
-func (l *Log) install(m manifest) {
+// install makes a manifest current.
+func (l *Log) install(m manifest, committed bool) {
 	if m.pendingOp != opNone || len(m.segments) < len(l.m.segments) {
 		defer l.drainReaders()()
 	}
@@ -69,5 +85,7 @@ func (l *Log) install(m manifest) {
 	if m.pendingOp == opTruncate {
 		l.cuts++
 	}
-	l.m, l.durable = m, m.end()
+	if l.m = m; committed {
+		l.durable = m.end()
+	}
 }

@@ -32,7 +32,7 @@ type unrecorded struct {
 func findUnrecorded(src *segmentReader, m *manifest, end place) (found unrecorded, err error) {
 	err = src.wholeBatches(end.position, src.size, func(at int64, b batch.Batch) {
 		found.batches++
-		// An epoch is committed before its first batch is written. A batch
+		// An epoch is committed before its first batch reaches the file. A batch
 		// elsewhere with a low offset may be the value of a record in a torn one.
 		if int64(b.LeaderEpoch()) != m.lastEpoch() && (at == end.position || b.BaseOffset() >= end.offset) {
 			found.stale = true

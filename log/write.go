@@ -26,15 +26,35 @@ const maxWriteTries = 8
 // follow it with [Log.Sync] or [Store.StartSync]. An error means that nothing
 // was written, unless it is [rillog.ErrOutcomeUnknown].
 func (l *Log) Write(ctx context.Context, batches []byte, leaderEpoch int32) (first, next int64, err error) {
-	return l.guardedWrite(ctx, Write{Log: l.name, Batches: batches}, leaderEpoch)
+	return l.WriteAfter(ctx, batches, leaderEpoch, Barrier{})
+}
+
+// WriteAfter is Write for batches that must not be stored without what a barrier of the same store covers.
+// Nor are the log's later writes. It is wiring, and may change.
+func (l *Log) WriteAfter(ctx context.Context, batches []byte, leaderEpoch int32, after Barrier) (first, next int64, err error) {
+	return l.guardedWrite(ctx, Write{Log: l.name, Batches: batches}, leaderEpoch, after)
 }
 
 // WriteCopy is Write for batches that a leader has taken. It is wiring, and may change.
 func (l *Log) WriteCopy(ctx context.Context, batches []byte, leaderEpoch int32) (first, next int64, err error) {
-	return l.guardedWrite(ctx, Write{Log: l.name, Batches: batches, Copied: true}, leaderEpoch)
+	return l.guardedWrite(ctx, Write{Log: l.name, Batches: batches, Copied: true}, leaderEpoch, Barrier{})
 }
 
-func (l *Log) guardedWrite(ctx context.Context, w Write, epoch int32) (first, next int64, err error) {
+// WriteWaits reports whether a write of that many bytes is likely to wait for syncs of its own, as the
+// first to a directory, a segment or an opening does. It is wiring, and may change.
+func (l *Log) WriteWaits(size int, leaderEpoch int32) bool {
+	now := l.store.wall()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	w := shape{size: size, epoch: leaderEpoch}
+	return l.inherited.Load() || l.mustRoll(w, now) || l.goesDirect(w) && !l.recorded(w)
+}
+
+// MaxOverlap is how many writes that wait should run side by side. Each takes a thread and an open file.
+// It is wiring, and may change.
+func (s *Store) MaxOverlap() int { return min(256, s.files.Limit()/2) }
+
+func (l *Log) guardedWrite(ctx context.Context, w Write, epoch int32, after Barrier) (first, next int64, err error) {
 	span, err := checkBatches(w.Batches)
 	if err != nil {
 		return -1, -1, err
@@ -44,7 +64,7 @@ func (l *Log) guardedWrite(ctx context.Context, w Write, epoch int32) (first, ne
 		if err != nil {
 			return -1, -1, err
 		}
-		first, next, err = l.tryWrite(ctx, w.Batches, shape{len(w.Batches), span, epoch, saveSpace})
+		first, next, err = l.tryWrite(ctx, w.Batches, shape{len(w.Batches), span, epoch, saveSpace}, after)
 		if !l.store.madeRoom(ctx, w, err) || tries == maxWriteTries {
 			return first, next, err
 		}
@@ -59,7 +79,7 @@ type shape struct {
 	saveSpace bool
 }
 
-func (l *Log) tryWrite(ctx context.Context, batches []byte, w shape) (first, next int64, err error) {
+func (l *Log) tryWrite(ctx context.Context, batches []byte, w shape, after Barrier) (first, next int64, err error) {
 	// One that saves space adds next to nothing to the journal, and a checkpoint may have no room.
 	if !w.saveSpace {
 		if err := l.store.throttle(ctx); err != nil {
@@ -75,6 +95,7 @@ func (l *Log) tryWrite(ctx context.Context, batches []byte, w shape) (first, nex
 			return -1, -1, err
 		}
 	}
+	l.holdUntil(after.round)
 	now := l.store.wall()
 	for !l.canWrite(w, now) {
 		if err := l.runAndUnlock(func() error { return l.prepare(w, now) }).wait(ctx); err != nil {
@@ -118,8 +139,17 @@ func checkBatches(batches []byte) (span int64, err error) {
 
 // canWrite reports whether a write can go ahead without a call to prepare.
 func (l *Log) canWrite(w shape, now int64) bool {
-	return l.m.pendingOp == opNone && !l.inherited && int64(w.epoch) == l.m.lastEpoch() && !l.mustRoll(w, now) &&
-		(!l.cfg.optedOut() || l.m.flags&flagUnsynced != 0)
+	return l.m.pendingOp == opNone && !l.inherited.Load() && l.recorded(w) && !l.mustRoll(w, now) && (!l.goesDirect(w) || !l.held())
+}
+
+// recorded reports whether the manifest has the leader epoch and the loss flag that a write needs.
+func (l *Log) recorded(w shape) bool {
+	return int64(w.epoch) == l.m.lastEpoch() && (!l.cfg.optedOut() || l.m.flags&flagUnsynced != 0)
+}
+
+// goesDirect reports whether a write goes to the segment's file at once.
+func (l *Log) goesDirect(w shape) bool {
+	return l.cfg.optedOut() || w.saveSpace || w.size >= l.store.tuning.direct
 }
 
 func (l *Log) mustRoll(w shape, now int64) bool {
@@ -139,6 +169,11 @@ func (l *Log) prepare(w shape, now int64) error {
 	if last := epochAt(l.m.epochs, l.m.end()-1); w.epoch < last {
 		return fmt.Errorf("%w: leader epoch %d is below the log's %d", rillog.ErrNotLeader, w.epoch, last)
 	}
+	if l.goesDirect(w) {
+		if err := l.awaitHolds(); err != nil {
+			return err
+		}
+	}
 	if err := l.syncInheritedEnd(); err != nil || l.canWrite(w, now) {
 		return err
 	}
@@ -154,7 +189,10 @@ func (l *Log) prepare(w shape, now int64) error {
 			return err
 		}
 	}
-	return l.commitManifest(m, l.reserve())
+	if l.goesDirect(w) || l.unsynced > 0 || len(m.segments) > max(1, len(l.m.segments)) {
+		return l.commitManifest(m, l.reserve())
+	}
+	return l.shareCommit(m)
 }
 
 func (l *Log) reserve() int {
@@ -176,9 +214,9 @@ func (l *Log) write(batches []byte, w shape, now int64) error {
 		b.Place(grown.next, w.epoch)
 		grown.add(b, l.cfg.IndexBytes, &index)
 	}
-	direct := l.cfg.optedOut() || w.saveSpace || len(batches) >= s.tuning.direct
+	direct := l.goesDirect(w) // then nothing is held
 	if direct || len(l.tail)+len(batches) > s.tuning.tail {
-		if err := l.flushTail(); err != nil && (direct || !l.cfg.Essential || !vfs.IsFull(err)) {
+		if err := l.flushUnheld(); err != nil && (direct || !l.cfg.Essential || !vfs.IsFull(err)) {
 			return err
 		}
 	}
@@ -275,20 +313,33 @@ func (l *Log) drainTail() {
 		return
 	}
 	// A tail from recovery, or one with a cut to come, is not simply the file's next bytes.
-	if l.loaded && !l.inherited && l.m.pendingOp == opNone && len(l.tail) > l.store.tuning.tail/2 {
-		_ = l.flushTail() // the tail stays, and the write that fills it reports the error
+	if l.loaded && !l.inherited.Load() && l.m.pendingOp == opNone && len(l.tail) > l.store.tuning.tail/2 {
+		_ = l.flushUnheld() // the tail stays, and the write that fills it reports the error
 	}
 }
 
+// flushTail writes the whole tail to its file, after the commits that hold any of it back.
 func (l *Log) flushTail() error {
-	if len(l.tail) == 0 {
+	if err := l.awaitHolds(); err != nil {
+		return err
+	}
+	return l.flushUnheld()
+}
+
+// flushUnheld writes as much of the tail to its file as needs no wait.
+func (l *Log) flushUnheld() error {
+	n := int64(len(l.tail))
+	if l.held() {
+		n = min(n, l.holds[0].position-l.tailAt)
+	}
+	if n <= 0 {
 		return nil
 	}
-	if err := l.store.files.WriteAt(l.activePath, l.tail, l.tailAt); err != nil {
+	if err := l.store.files.WriteAt(l.activePath, l.tail[:n], l.tailAt); err != nil {
 		return err
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.tail = l.tail[:0]
+	l.tail, l.tailAt = l.tail[:copy(l.tail, l.tail[n:])], l.tailAt+n
 	return nil
 }

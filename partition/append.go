@@ -8,6 +8,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/kafka"
+	"github.com/rillog/rillog/log"
 	"github.com/rillog/rillog/partition/topicconfig"
 )
 
@@ -77,6 +78,9 @@ func (p *Replica) write(ctx context.Context, b batch.Batch, req *AppendRequest, 
 		return none, err
 	}
 	defer p.unlockAppends()
+	if err := p.passBarrier(ctx, req.After); err != nil {
+		return none, err
+	}
 	offsets, cfg, epoch, err := p.asLeader(req.LeaderEpoch)
 	if err = errors.Join(err, p.producersErr); err != nil {
 		return none, err
@@ -100,7 +104,7 @@ func (p *Replica) write(ctx context.Context, b batch.Batch, req *AppendRequest, 
 		return none, fmt.Errorf("%v: %w", p.name, err)
 	}
 	if earlier == nil {
-		if _, _, err := p.log.Write(ctx, b, epoch); err != nil {
+		if _, _, err := p.log.WriteAfter(ctx, b, epoch, req.After); err != nil {
 			return none, err
 		}
 		p.mu.Lock()
@@ -150,6 +154,8 @@ type AppendRequest struct {
 	Internal bool
 	// Guard lets a transaction's first batch in.
 	Guard VerificationGuard
+	// After covers the record that adds the partition to that transaction, if it may not be durable yet.
+	After log.Barrier
 	// FreshEpoch says that the producer has a new epoch for each transaction.
 	FreshEpoch bool
 	// LeaderOnly is acks=0 or acks=1: no other replica is needed, or waited for.

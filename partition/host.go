@@ -16,6 +16,8 @@ type Host struct {
 	hooks    Hooks
 	coder    *batch.Coder
 	now      func() time.Time
+	// overlapping holds a token for each write that an Overlap runs.
+	overlapping chan struct{}
 }
 
 // Hooks connect replicas to their broker. They must all be set, and must
@@ -32,5 +34,8 @@ type Hooks struct {
 
 // NewHost returns the host of a broker's replicas, whose logs are in store.
 func NewHost(store *log.Store, brokerID int32, hooks Hooks) *Host {
-	return &Host{store: store, brokerID: brokerID, hooks: hooks, coder: batch.NewBoundedCoder(runtime.GOMAXPROCS(0), store.ReserveMemory), now: store.Clock()}
+	return &Host{
+		store: store, brokerID: brokerID, hooks: hooks, coder: batch.NewBoundedCoder(runtime.GOMAXPROCS(0), store.ReserveMemory), now: store.Clock(),
+		overlapping: make(chan struct{}, store.MaxOverlap()),
+	}
 }

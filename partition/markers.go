@@ -7,6 +7,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
+	"github.com/rillog/rillog/log"
 )
 
 // Guard says whether a transactional append must first be verified with its coordinator.
@@ -60,7 +61,7 @@ func (p *Replica) End(ctx context.Context, req MarkerRequest) (Appended, error) 
 		return notAppended(), fmt.Errorf("%w: a marker needs a producer id and epoch", rillog.ErrInvalidRequest)
 	}
 	now := p.host.now().UnixMilli()
-	return p.write(ctx, batch.Marker(req.Marker).Batch(now), &AppendRequest{LeaderEpoch: req.LeaderEpoch}, now, func(int32) (*storedBatch, error) { return nil, p.producers.checkMarker(req) })
+	return p.write(ctx, batch.Marker(req.Marker).Batch(now), &AppendRequest{LeaderEpoch: req.LeaderEpoch, After: req.After}, now, func(int32) (*storedBatch, error) { return nil, p.producers.checkMarker(req) })
 }
 
 // AwaitEnd is Await for a marker. That is synced even if the topic opted out,
@@ -105,6 +106,8 @@ type MarkerRequest struct {
 	// Bumped says that the marker's epoch is above that of the transaction it ends.
 	Bumped      bool
 	LeaderEpoch int32
+	// After covers the decision, if that may not be durable yet.
+	After log.Barrier
 }
 
 // Marker ends a producer's transaction on one partition.

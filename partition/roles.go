@@ -34,6 +34,9 @@ func (p *Replica) SetRole(ctx context.Context, role Role) error {
 		return err
 	}
 	defer p.unlockAppends()
+	if err := p.leaveAlone(ctx, old, role); err != nil {
+		return err
+	}
 	if p.logConfigStale || logConfig(role) != logConfig(old) {
 		if err := p.configureLog(ctx, role); err != nil {
 			return err

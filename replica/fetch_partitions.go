@@ -149,25 +149,44 @@ func (fps *fetchPartitions) syncAndReport(into []fetchReport) (_ []fetchReport, 
 	return into, untilRetry
 }
 
-func (fps *fetchPartitions) apply(reply partition.FollowerReply) {
-	fp := fps.bySlot[reply.Slot]
-	switch {
-	case fp == nil:
-		return
-	case reply.Action == partition.ActionRefuse:
-		fps.backOff(fp, reply.Err, false)
-		return
-	case reply.Action == partition.ActionProbe:
-		fps.confirm(fp, reply.Offset)
-		return
-	case fp.truncation != nil: // the leader still goes by the report from before the cut
-		return
-	case reply.Action == partition.ActionTruncate:
-		fps.beginTruncation(fp, reply)
-		return
+// apply carries out a leader's replies. Those that wait for syncs of their own do so side by side.
+func (fps *fetchPartitions) apply(replies []partition.FollowerReply) {
+	var (
+		overlap   partition.Overlap
+		afterward []func()
+	)
+	for i := range replies {
+		reply := &replies[i]
+		fp := fps.bySlot[reply.Slot]
+		switch {
+		case fp == nil:
+		case reply.Action == partition.ActionRefuse:
+			fps.backOff(fp, reply.Err, false)
+		case reply.Action == partition.ActionProbe:
+			fps.confirm(fp, reply.Offset)
+		case fp.truncation != nil: // the leader still goes by the report from before the cut
+		case reply.Action == partition.ActionTruncate:
+			fps.beginTruncation(fp, *reply)
+		case len(replies) > 1 && overlap.Wants(fp.replica, len(reply.Data)) && len(reply.Data) > 0:
+			var err error
+			overlap.Go(fp.replica, func() { err = fps.write(fp, reply) })
+			afterward = append(afterward, func() { fps.applied(fp, reply, err) })
+		default:
+			fps.applied(fp, reply, fps.write(fp, reply))
+		}
 	}
-	// Only Close interrupts this, so that no change to a log is left half known.
-	err := fp.replica.Apply(fps.m.ctx, fp.epoch, reply)
+	overlap.Wait()
+	for _, note := range afterward {
+		note()
+	}
+}
+
+// write is interrupted only by Close, so that no change to a log is left half known.
+func (fps *fetchPartitions) write(fp *fetchPartition, reply *partition.FollowerReply) error {
+	return fp.replica.Apply(fps.m.ctx, fp.epoch, *reply)
+}
+
+func (fps *fetchPartitions) applied(fp *fetchPartition, reply *partition.FollowerReply, err error) {
 	if refusal, ok := errors.AsType[*partition.TruncateRefusal](err); ok {
 		fps.refuse(fp, refusal)
 		return

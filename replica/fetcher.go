@@ -180,8 +180,8 @@ func (f *fetcher) fetchLoop(ctx context.Context, link rillog.Link, req *fetchReq
 			if s.FollowerThrottled && req.Allowance != partition.Unlimited {
 				m.followerThrottle.spend(len(s.Data))
 			}
-			f.partitions.apply(s)
 		}
+		f.partitions.apply(replies)
 		clear(replies)
 		reply.Memory.Release()
 	}

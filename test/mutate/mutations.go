@@ -123,7 +123,7 @@ var mutations = []mutation{
 	{
 		name: "resume-markers", rule: "A new coordinator writes the markers of the transactions that were decided.",
 		needs: "transactions,streams", seeds: []int{1}, stalls: true,
-		edits: []edit{{"broker/internal/txn/machine.go", "m.startMarking(t)", ""}},
+		edits: []edit{{"broker/internal/txn/machine.go", "m.startMarking(t, e.partitions)", ""}},
 	},
 
 	// Streams

@@ -15,6 +15,7 @@ import (
 	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/kafka"
 	"github.com/rillog/rillog/internal/wire"
+	"github.com/rillog/rillog/log"
 	"github.com/rillog/rillog/partition"
 )
 
@@ -26,13 +27,16 @@ const (
 	defaultProduceMs    = 30_000
 )
 
-// written is an append whose result is not yet committed.
+// written is one partition's part of a request, from its append until that is committed.
 type written struct {
 	partition *partition.Replica
 	name      rillog.TopicPartition
 	topicID   rillog.TopicID // zero in a request by name
-	appended  partition.Appended
+	records   []byte
 	txnCheck  txnCheck
+	after     log.Barrier
+	appended  partition.Appended
+	err       error // of the append
 	result    *kmsg.ProduceResponseTopicPartition
 }
 
@@ -41,37 +45,16 @@ type written struct {
 func (d Data) produce(ctx context.Context, from wire.Caller, req *kmsg.ProduceRequest) rillog.Reply {
 	resp := kmsg.NewPtrProduceResponse()
 	resp.Version = req.Version
-	resp.Topics = make([]kmsg.ProduceResponseTopic, len(req.Topics))
-	var (
-		waiting []written
-		refusal error
-	)
-	byID := req.Version >= firstTopicIDProduce
-	for i := 0; byID && i < len(req.Topics); i++ {
-		req.Topics[i].Topic = d.Replicas.NameOfTopic(req.Topics[i].TopicID)
-	}
-	txnChecks := d.checkTransaction(ctx, req)
-	for i, topic := range req.Topics {
-		results := make([]kmsg.ProduceResponseTopicPartition, len(topic.Partitions))
-		resp.Topics[i] = kmsg.ProduceResponseTopic{Topic: topic.Topic, TopicID: topic.TopicID, Partitions: results}
-		waiting = slices.Grow(waiting, len(results))
-		for j, part := range topic.Partitions {
-			w := written{name: rillog.TopicPartition{Topic: topic.Topic, Partition: part.Partition}, result: &results[j]}
-			if w.txnCheck = txnChecks[w.name]; byID {
-				w.topicID = topic.TopicID
-			}
-			w.result.Default()
-			w.result.Partition = part.Partition
-			if err := d.append(ctx, req, &w, part.Records); err != nil {
-				refusal = err
-				d.failProduce(resp, from, &w, err)
-				continue
-			}
-			w.result.BaseOffset, w.result.LogAppendTime = w.appended.First, w.appended.AppendTime
-			waiting = append(waiting, w)
+	writes := d.listWrites(req, resp)
+	d.appendAll(ctx, req, writes)
+	d.Replicas.StartSync()
+	var refusal error
+	for i := range writes {
+		if w := &writes[i]; w.err != nil {
+			refusal = w.err
+			d.failProduce(resp, from, w, w.err)
 		}
 	}
-	d.Replicas.StartSync()
 	if req.Acks == 0 {
 		return refuse(refusal) // closing the connection is the only way to report an error
 	}
@@ -79,26 +62,68 @@ func (d Data) produce(ctx context.Context, from wire.Caller, req *kmsg.ProduceRe
 	return func(ctx context.Context) (kmsg.Response, error) {
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
-		for i := range waiting {
-			if err := waiting[i].partition.Await(ctx, waiting[i].appended); err != nil {
-				d.failProduce(resp, from, &waiting[i], err)
+		for i := range writes {
+			if w := &writes[i]; w.err == nil {
+				if err := w.partition.Await(ctx, w.appended); err != nil {
+					d.failProduce(resp, from, w, err)
+				}
 			}
 		}
 		return resp, nil
 	}
 }
 
+// listWrites gives each of the request's partitions its place in the response.
+func (d Data) listWrites(req *kmsg.ProduceRequest, resp *kmsg.ProduceResponse) (writes []written) {
+	resp.Topics = make([]kmsg.ProduceResponseTopic, len(req.Topics))
+	for i := range req.Topics {
+		topic, id := &req.Topics[i], rillog.TopicID{}
+		if req.Version >= firstTopicIDProduce {
+			topic.Topic, id = d.Replicas.NameOfTopic(topic.TopicID), topic.TopicID
+		}
+		results := make([]kmsg.ProduceResponseTopicPartition, len(topic.Partitions))
+		resp.Topics[i] = kmsg.ProduceResponseTopic{Topic: topic.Topic, TopicID: topic.TopicID, Partitions: results}
+		writes = slices.Grow(writes, len(results))
+		for j, part := range topic.Partitions {
+			results[j].Default()
+			results[j].Partition = part.Partition
+			writes = append(writes, written{name: rillog.TopicPartition{Topic: topic.Topic, Partition: part.Partition}, topicID: id, records: part.Records, result: &results[j]})
+		}
+	}
+	return writes
+}
+
+// appendAll sets each write's outcome. Those that wait for syncs of their own do so side by side.
+func (d Data) appendAll(ctx context.Context, req *kmsg.ProduceRequest, writes []written) {
+	txnChecks, joined := d.checkTransaction(ctx, req)
+	defer joined.Appended()
+	var overlap partition.Overlap
+	for i := range writes {
+		w := &writes[i]
+		w.txnCheck, w.after = txnChecks[w.name], joined.After
+		switch w.err = d.findPartition(req, w); {
+		case w.err != nil:
+		case len(writes) > 1 && overlap.Wants(w.partition, len(w.records)):
+			overlap.Go(w.partition, func() { w.append(ctx, req) })
+		default:
+			w.append(ctx, req)
+		}
+	}
+	overlap.Wait()
+}
+
 func requestTimeout(millis int32) time.Duration {
 	return time.Duration(cmp.Or(max(0, millis), defaultProduceMs)) * time.Millisecond
 }
 
-func (d Data) append(ctx context.Context, req *kmsg.ProduceRequest, w *written, records []byte) (err error) {
+// findPartition refuses a write, or sets its partition.
+func (d Data) findPartition(req *kmsg.ProduceRequest, w *written) (err error) {
 	switch {
 	case req.Version < firstBatchProduce:
 		return fmt.Errorf("%w: Produce version %d carries an old record format", rillog.ErrUnsupportedVersion, req.Version)
 	case req.Acks < -1 || req.Acks > 1:
 		return fmt.Errorf("%w: %d is none of 0, 1 and -1", rillog.ErrInvalidRequiredAcks, req.Acks)
-	case req.Version < firstZstdProduce && hasZstd(records):
+	case req.Version < firstZstdProduce && hasZstd(w.records):
 		return fmt.Errorf("%w: zstd needs Produce version %d", rillog.ErrUnsupportedCompression, firstZstdProduce)
 	case req.Version >= firstTopicIDProduce && w.name.Topic == "":
 		return rillog.ErrUnknownTopicID
@@ -111,12 +136,16 @@ func (d Data) append(ctx context.Context, req *kmsg.ProduceRequest, w *written, 
 	if req.Version >= firstTopicIDProduce && w.partition.Role().TopicID != w.topicID {
 		return rillog.ErrUnknownTopicID
 	}
-	w.appended, err = w.partition.Append(ctx, partition.AppendRequest{
-		Batch: records, LeaderEpoch: partition.AnyEpoch, Guard: w.txnCheck.guard, FreshEpoch: req.Version >= firstAddingProduce,
-		LeaderOnly: req.Acks != -1,
+	return nil
+}
+
+func (w *written) append(ctx context.Context, req *kmsg.ProduceRequest) {
+	w.appended, w.err = w.partition.Append(ctx, partition.AppendRequest{
+		Batch: w.records, LeaderEpoch: partition.AnyEpoch, Guard: w.txnCheck.guard, FreshEpoch: req.Version >= firstAddingProduce,
+		LeaderOnly: req.Acks != -1, After: w.after,
 	})
-	w.result.LogStartOffset = w.appended.LogStart
-	return err
+	w.records = nil // the request's memory is not kept while its commit is awaited
+	w.result.BaseOffset, w.result.LogAppendTime, w.result.LogStartOffset = w.appended.First, w.appended.AppendTime, w.appended.LogStart
 }
 
 func (d Data) failProduce(resp *kmsg.ProduceResponse, from wire.Caller, w *written, err error) {

@@ -35,7 +35,8 @@ type txnCheck struct {
 
 // checkTransaction checks with the coordinator the batches that would open a transaction on their partition.
 // It waits before any is appended, so the connection's later requests cannot overtake them.
-func (d Data) checkTransaction(ctx context.Context, req *kmsg.ProduceRequest) map[rillog.TopicPartition]txnCheck {
+// The caller must call Appended on what it returns.
+func (d Data) checkTransaction(ctx context.Context, req *kmsg.ProduceRequest) (map[rillog.TopicPartition]txnCheck, txn.Joined) {
 	var (
 		txnChecks map[rillog.TopicPartition]txnCheck
 		names     []rillog.TopicPartition
@@ -59,16 +60,33 @@ func (d Data) checkTransaction(ctx context.Context, req *kmsg.ProduceRequest) ma
 		}
 	}
 	if len(names) == 0 {
-		return txnChecks
+		return txnChecks, txn.Joined{}
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(cmp.Or(max(0, req.TimeoutMillis), defaultProduceMs))*time.Millisecond)
 	defer cancel()
 	ask := txn.AddPartitions{TransactionalID: *req.TransactionID, ProducerID: from.ID, ProducerEpoch: from.Epoch, Partitions: names, Add: req.Version >= firstAddingProduce}
+	var joined txn.Joined
+	if d.shareCommit(req) {
+		ask.Joined = &joined
+	}
 	d.checkWithCoordinator(ctx, ask, txnChecks)
 	for name, a := range txnChecks {
 		txnChecks[name] = txnCheck{a.guard, appendError(a.err, req.Version >= firstAbortableProduce)}
 	}
-	return txnChecks
+	return txnChecks, joined
+}
+
+// shareCommit reports whether every batch can be appended without a sync. Only then may a coordinator's commit wait for them.
+func (d Data) shareCommit(req *kmsg.ProduceRequest) bool {
+	for _, topic := range req.Topics {
+		for _, part := range topic.Partitions {
+			p, err := d.Replicas.Partition(rillog.TopicPartition{Topic: topic.Topic, Partition: part.Partition})
+			if err != nil || !p.SharesCommit(len(part.Records)) {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 func (d Data) checkTransactional(req *kmsg.ProduceRequest, name rillog.TopicPartition, first, from batch.Producer) error {
@@ -108,6 +126,9 @@ func (d Data) checkWithCoordinator(ctx context.Context, ask txn.AddPartitions, t
 		}
 		if len(ask.Partitions) == 0 {
 			return
+		}
+		if ask.Joined != nil {
+			ask.Joined.Appended() // the coordinator may be waiting for that since the first try
 		}
 		for i, err := range d.Transactions.AddPartitionsAtCoordinator(ctx, ask) {
 			if err != nil {

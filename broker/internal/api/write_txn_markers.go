@@ -15,14 +15,19 @@ import (
 	"github.com/rillog/rillog/partition"
 )
 
+// marking is one partition's marker. Its wait is set once the request's writes have ended.
+type marking struct {
+	name rillog.TopicPartition
+	wait statelog.Wait[struct{}]
+	code *int16
+}
+
 // writeTxnMarkers serves coordinators, and operators who abort a transaction that none will end.
 func (t Transactions) writeTxnMarkers(ctx context.Context, _ wire.Caller, req *kmsg.WriteTxnMarkersRequest) rillog.Reply {
-	type marking struct {
-		name rillog.TopicPartition
-		wait statelog.Wait[struct{}]
-		code *int16
-	}
-	var markings []marking
+	var (
+		markings []*marking
+		overlap  partition.Overlap
+	)
 	resp := &kmsg.WriteTxnMarkersResponse{Version: req.Version}
 	for _, m := range req.Markers {
 		end := partition.MarkerRequest{
@@ -33,14 +38,15 @@ func (t Transactions) writeTxnMarkers(ctx context.Context, _ wire.Caller, req *k
 		for _, topic := range m.Topics {
 			partitions := make([]kmsg.WriteTxnMarkersResponseMarkerTopicPartition, len(topic.Partitions))
 			for i, p := range topic.Partitions {
-				name := rillog.TopicPartition{Topic: topic.Topic, Partition: p}
 				partitions[i].Partition = p
-				markings = append(markings, marking{name, t.mark(ctx, name, end), &partitions[i].ErrorCode})
+				markings = append(markings, &marking{name: rillog.TopicPartition{Topic: topic.Topic, Partition: p}, code: &partitions[i].ErrorCode})
+				t.mark(ctx, markings[len(markings)-1], end, &overlap)
 			}
 			result.Topics = append(result.Topics, kmsg.WriteTxnMarkersResponseMarkerTopic{Topic: topic.Topic, Partitions: partitions})
 		}
 		resp.Markers = append(resp.Markers, result)
 	}
+	overlap.Wait()
 	return func(ctx context.Context) (kmsg.Response, error) {
 		ctx, cancel := context.WithTimeout(ctx, txn.MarkerTimeout)
 		defer cancel()
@@ -55,17 +61,22 @@ func (t Transactions) writeTxnMarkers(ctx context.Context, _ wire.Caller, req *k
 	}
 }
 
-func (t Transactions) mark(ctx context.Context, name rillog.TopicPartition, end partition.MarkerRequest) statelog.Wait[struct{}] {
-	switch {
-	case name.Topic == kafka.OffsetsTopic:
-		return t.Groups.End(ctx, name.Partition, end)
-	case kafka.IsInternal(name.Topic):
-		return statelog.Refuse[struct{}](rillog.ErrInvalidTopic)
+func (t Transactions) mark(ctx context.Context, m *marking, end partition.MarkerRequest, overlap *partition.Overlap) {
+	switch p, err := t.Data.Replicas.Partition(m.name); {
+	case m.name.Topic == kafka.OffsetsTopic:
+		m.wait = t.Groups.End(ctx, m.name.Partition, end)
+	case kafka.IsInternal(m.name.Topic):
+		m.wait = statelog.Refuse[struct{}](rillog.ErrInvalidTopic)
+	case err != nil:
+		m.wait = statelog.Refuse[struct{}](err)
+	case overlap.Wants(p, 0):
+		overlap.Go(p, func() { m.wait = appendMarker(ctx, p, end) })
+	default:
+		m.wait = appendMarker(ctx, p, end)
 	}
-	p, err := t.Data.Replicas.Partition(name)
-	if err != nil {
-		return statelog.Refuse[struct{}](err)
-	}
+}
+
+func appendMarker(ctx context.Context, p *partition.Replica, end partition.MarkerRequest) statelog.Wait[struct{}] {
 	appended, err := p.End(ctx, end)
 	if err != nil {
 		return statelog.Refuse[struct{}](err)

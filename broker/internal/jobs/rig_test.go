@@ -14,6 +14,7 @@ import (
 	"github.com/rillog/rillog/broker/internal/statelog"
 	"github.com/rillog/rillog/consumer/queue/protocol"
 	"github.com/rillog/rillog/internal/batch"
+	"github.com/rillog/rillog/log"
 	"github.com/rillog/rillog/partition"
 )
 
@@ -56,6 +57,8 @@ func (l *memoryLog) Offsets() partition.Offsets {
 func (*memoryLog) End(context.Context, partition.MarkerRequest) (partition.Appended, error) {
 	return partition.Appended{}, rillog.ErrInvalidTopic
 }
+
+func (*memoryLog) Barrier(partition.Appended) (none log.Barrier, ok bool) { return none, false }
 
 func (*memoryLog) Await(context.Context, partition.Appended) error { return nil }
 func (l *memoryLog) Full() bool                                    { return l.full }

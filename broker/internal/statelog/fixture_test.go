@@ -12,6 +12,7 @@ import (
 
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/clock"
+	"github.com/rillog/rillog/log"
 	"github.com/rillog/rillog/partition"
 	"github.com/rillog/rillog/replica"
 )
@@ -105,6 +106,8 @@ func (p *leader) Append(ctx context.Context, a partition.AppendRequest) (partiti
 func (p *leader) End(ctx context.Context, e partition.MarkerRequest) (partition.Appended, error) {
 	return p.Append(ctx, partition.AppendRequest{Batch: batch.Marker(e.Marker).Batch(0), LeaderEpoch: e.LeaderEpoch})
 }
+
+func (*leader) Barrier(partition.Appended) (none log.Barrier, ok bool) { return none, false }
 
 func (p *leader) Await(ctx context.Context, a partition.Appended) error {
 	if err := p.run(ctx, &p.onAwait); err != nil {

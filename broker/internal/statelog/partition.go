@@ -7,6 +7,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/clock"
+	"github.com/rillog/rillog/log"
 	"github.com/rillog/rillog/partition"
 )
 
@@ -14,6 +15,7 @@ import (
 type Partition interface {
 	Append(context.Context, partition.AppendRequest) (partition.Appended, error)
 	End(context.Context, partition.MarkerRequest) (partition.Appended, error)
+	Barrier(partition.Appended) (log.Barrier, bool)
 	Await(context.Context, partition.Appended) error
 	Fetch(context.Context, partition.FetchRequest) (partition.Fetched, error)
 }
@@ -36,6 +38,7 @@ func (l partitionLog) Commit(ctx context.Context, writes [][]Record) ([]error, e
 		refused = make([]error, len(writes))
 		now     = l.wall()
 		last    *partition.Appended
+		waits   []func()
 	)
 	for i, records := range writes {
 		if len(records) == 0 {
@@ -45,6 +48,11 @@ func (l partitionLog) Commit(ctx context.Context, writes [][]Record) ([]error, e
 		switch {
 		case err == nil:
 			last = &appended
+			if then := records[0].Then; then != nil {
+				if after, ok := l.p.Barrier(appended); ok {
+					waits = append(waits, then(ctx, after))
+				}
+			}
 		case errors.Is(err, rillog.ErrOutcomeUnknown):
 			return nil, err
 		default:
@@ -53,6 +61,9 @@ func (l partitionLog) Commit(ctx context.Context, writes [][]Record) ([]error, e
 	}
 	if last == nil {
 		return refused, nil
+	}
+	for _, wait := range waits {
+		wait()
 	}
 	return refused, l.p.Await(ctx, *last)
 }

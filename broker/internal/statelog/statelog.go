@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/log"
 	"github.com/rillog/rillog/partition"
 	"github.com/rillog/rillog/replica"
 )
@@ -29,9 +30,15 @@ type Record struct {
 	// Appended makes the record, which has a write to itself, stand for those that
 	// the machine has appended. Its commit only waits for them.
 	Appended *partition.Appended
+	// Then, if set on a write's first record, may follow the write's append.
+	Then Then
 	// Offset is set during the load.
 	Offset int64
 }
+
+// Then appends what depends on a write to other partitions, so that both share a commit. It is called only if the write
+// has a barrier, and beside the machine. So is wait, which follows all the appends of the commit, and precedes its sync and Done.
+type Then func(ctx context.Context, after log.Barrier) (wait func())
 
 // Transaction is that of a client for which a machine writes.
 type Transaction struct {

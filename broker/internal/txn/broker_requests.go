@@ -147,6 +147,17 @@ func (c *Coordinator) askCoordinator(ctx context.Context, req AddPartitions) (ou
 		return nil, err
 	}
 	state, _ := c.host.View.Image().Partition(statePartition)
+	if state.Leader == c.host.BrokerID {
+		errs, err := c.addHere(ctx, req)
+		if err != nil && ctx.Err() != nil {
+			return nil, fmt.Errorf("%w: %s", rillog.ErrCoordinatorNotAvailable, err.Error())
+		}
+		answers := make(outcomes, len(errs))
+		for i := 0; err == nil && i < len(errs); i++ {
+			answers[req.Partitions[i]] = errs[i]
+		}
+		return answers, err
+	}
 	resp, err := exchange[*kmsg.AddPartitionsToTxnResponse](ctx, c.host.View, c.additions, state.Leader, []rillog.TopicPartition{statePartition},
 		&kmsg.AddPartitionsToTxnRequest{Transactions: []kmsg.AddPartitionsToTxnRequestTransaction{encodeAddPartitions(req)}})
 	if err != nil {

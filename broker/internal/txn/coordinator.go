@@ -20,6 +20,7 @@ import (
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/client"
 	"github.com/rillog/rillog/internal/kafka"
+	"github.com/rillog/rillog/partition"
 )
 
 // maxID bounds a transactional id.
@@ -31,6 +32,7 @@ type Host struct {
 	Logger     *slog.Logger
 	View       *metadata.View
 	Replicas   statelog.Replicas
+	Partition  func(rillog.TopicPartition) (*partition.Replica, error)
 	Controller controller.Caller
 	// Dialer reaches every broker, this one too.
 	Dialer rillog.Dialer
@@ -76,6 +78,7 @@ func New(ctx context.Context, cfg Config, host Host) (*Coordinator, error) {
 		New: func(partition, leaderEpoch int32) *machine {
 			m := newMachine(cfg.WithDefaults(), host.Logger, leaderEpoch)
 			m.send = func(d delivery) { c.deliveries.Go(func() { c.sendMarkers(m, partition, d) }) }
+			m.appendMarkers = c.appendMarkers
 			return m
 		},
 		Open: func(partition, leaderEpoch int32) (statelog.Log, error) {

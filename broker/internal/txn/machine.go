@@ -1,6 +1,7 @@
 package txn
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
+	"github.com/rillog/rillog/log"
 )
 
 const (
@@ -28,6 +30,9 @@ type machine struct {
 	epoch int32
 	// send starts one attempt to write markers. Its outcome comes back through delivered.
 	send func(delivery)
+	// appendMarkers runs beside the machine, between the append of a decision and its commit.
+	// What it returns waits for those markers, and lists the partitions that still lack one.
+	appendMarkers func(context.Context, delivery, log.Barrier) (await func() []rillog.TopicPartition)
 
 	ids    map[string]*transaction
 	writes []statelog.Write
@@ -111,7 +116,7 @@ func (m *machine) Start(now statelog.Time) {
 		t := m.ids[id]
 		switch e := t.stored; {
 		case e.prepared():
-			m.startMarking(t)
+			m.startMarking(t, e.partitions)
 		case e.state == Ongoing:
 			elapsed := min(max(now.Wall-e.started, 0), e.timeout.Milliseconds())
 			t.due = now.Mono.Add(e.timeout - time.Duration(elapsed)*time.Millisecond)
@@ -193,12 +198,16 @@ func (m *machine) enqueue(t *transaction, adds *AddPartitions, refuse func(error
 }
 
 // store replaces an id's entry, or with nil removes it. The error that done gets is fit for a client.
-func (m *machine) store(t *transaction, e *entry, done func(error)) {
+func (m *machine) store(t *transaction, e *entry, done func(error)) { m.storeThen(t, e, nil, done) }
+
+func (m *machine) storeThen(t *transaction, e *entry, then statelog.Then, done func(error)) {
 	if e != nil {
 		e.updated = max(m.now.Wall, m.now.Steady(m.started))
 	}
 	t.writing = true
-	m.writes = append(m.writes, statelog.Write{Records: []statelog.Record{record(t.id, e)}, Done: func(err error) {
+	r := record(t.id, e)
+	r.Then = then
+	m.writes = append(m.writes, statelog.Write{Records: []statelog.Record{r}, Done: func(err error) {
 		t.writing = false
 		if errors.Is(err, rillog.ErrRecordTooLarge) {
 			done(fmt.Errorf("%w: the transaction has too many partitions: %w", rillog.ErrInvalidRequest, err))

@@ -1,11 +1,13 @@
 package txn
 
 import (
+	"context"
 	"slices"
 	"time"
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/backoff"
+	"github.com/rillog/rillog/log"
 	"github.com/rillog/rillog/partition"
 )
 
@@ -27,18 +29,29 @@ type delivery struct {
 	partitions []rillog.TopicPartition
 }
 
-// decide stores a commit or an abort, and only then sends its markers.
+func (m *machine) deliveryOf(id string, e *entry, partitions []rillog.TopicPartition) delivery {
+	marker := partition.Marker{ProducerID: e.ID, ProducerEpoch: e.Epoch, CoordinatorEpoch: m.epoch, Commit: e.committed()}
+	return delivery{transactionalID: id, MarkerRequest: partition.MarkerRequest{Marker: marker, Bumped: e.bumped}, partitions: partitions}
+}
+
+// decide stores a commit or an abort, and only then sends the markers that could not share its commit.
 func (m *machine) decide(t *transaction, e entry, done func(error)) {
-	m.store(t, &e, func(err error) {
+	d := m.deliveryOf(t.id, &e, e.partitions)
+	unmarked := e.partitions
+	then := func(ctx context.Context, after log.Barrier) func() {
+		await := m.appendMarkers(ctx, d, after)
+		return func() { unmarked = await() }
+	}
+	m.storeThen(t, &e, then, func(err error) {
 		if err == nil {
-			m.startMarking(t)
+			m.startMarking(t, unmarked)
 		}
 		done(err)
 	})
 }
 
-func (m *machine) startMarking(t *transaction) {
-	t.unmarked, t.failures, t.due = t.stored.partitions, 0, time.Time{}
+func (m *machine) startMarking(t *transaction, unmarked []rillog.TopicPartition) {
+	t.unmarked, t.failures, t.due = unmarked, 0, time.Time{}
 	if len(t.unmarked) == 0 {
 		t.due = m.now.Mono.Add(completionDelay)
 		return
@@ -52,9 +65,7 @@ func (m *machine) mark(t *transaction) {
 		return
 	}
 	m.sending++
-	e := t.stored
-	marker := partition.Marker{ProducerID: e.ID, ProducerEpoch: e.Epoch, CoordinatorEpoch: m.epoch, Commit: e.committed()}
-	m.send(delivery{t.id, partition.MarkerRequest{Marker: marker, Bumped: e.bumped}, t.unmarked})
+	m.send(m.deliveryOf(t.id, t.stored, t.unmarked))
 }
 
 // delivered ends an attempt. Left lists, in order, the partitions that still lack the marker, and cause says why.

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/broker/internal/statelog"
 	"github.com/rillog/rillog/internal/kafka"
 )
 
@@ -50,6 +51,9 @@ type AddPartitions struct {
 	Add bool
 	// CoordinatorEpoch is one that has sent a marker. An older coordinator may still consider that transaction open.
 	CoordinatorEpoch int32
+	// Joined, if set, allows an answer before the partitions have joined durably, and is then filled in.
+	Joined *Joined
+	then   statelog.Then
 }
 
 // End asks to commit or abort.

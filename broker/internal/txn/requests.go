@@ -117,7 +117,7 @@ func (m *machine) addPartitions(req AddPartitions, reply func([]error, error)) {
 		}
 		slices.SortFunc(e.partitions, kafka.ComparePartitions)
 		e.partitions = slices.Compact(e.partitions)
-		m.store(t, &e, func(err error) {
+		m.storeThen(t, &e, req.then, func(err error) {
 			if err == nil && begins {
 				t.due = m.now.Mono.Add(e.timeout)
 			}

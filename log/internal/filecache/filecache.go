@@ -57,6 +57,13 @@ func New(fsys rillog.FS, limit int, failed func(error)) *Cache {
 	return c
 }
 
+// Limit is how many files it keeps open at present.
+func (c *Cache) Limit() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.limit
+}
+
 // ReadAt fills p, or fails.
 func (c *Cache) ReadAt(path string, p []byte, at int64) error {
 	f, err := c.acquire(path)
