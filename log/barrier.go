@@ -26,7 +26,7 @@ func (b Barrier) Wait(ctx context.Context) error {
 	if b.round.succeeded() {
 		return nil
 	}
-	b.store.StartSync()
+	b.store.start(b.round)
 	return b.round.wait(ctx)
 }
 

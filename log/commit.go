@@ -3,6 +3,7 @@ package log
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/vfs"
@@ -14,6 +15,8 @@ import (
 // it in its log is durable, and the same commit records how far each is synced.
 type round struct {
 	task
+	// wanted is set by the first to ask for the commit. So no request is left over to start the next one early.
+	wanted   atomic.Bool
 	logs     []roundLog
 	segments []string
 	// switchFiles asks to end the journal's file with this round; switched is the new file's start.
@@ -68,6 +71,7 @@ func (s *Store) submit(l *Log, sub submission, publish func()) (*round, error) {
 	s.journal.Add(sub.head, sub.body)
 	r := s.open
 	if l.round != r {
+		s.latest.Store(r)
 		l.round, l.roundIndex = r, len(r.logs)
 		r.logs = append(r.logs, roundLog{log: l})
 	}
@@ -85,12 +89,18 @@ func (s *Store) submit(l *Log, sub submission, publish func()) (*round, error) {
 }
 
 // StartSync begins a commit of all that [Log.Write] has queued, on any log, and does not wait.
-func (s *Store) StartSync() { chans.Nudge(s.commitWanted) }
+func (s *Store) StartSync() { s.start(s.latest.Load()) }
+
+func (s *Store) start(r *round) {
+	if r != nil && !r.wanted.Load() && !r.wanted.Swap(true) {
+		chans.Nudge(s.commitWanted)
+	}
+}
 
 // await waits for a round that the caller took part in. It cannot hang on
 // Close, since the committer outlives every holder of a log's write lock.
 func (s *Store) await(r *round) error {
-	s.StartSync()
+	s.start(r)
 	return r.wait(context.Background())
 }
 

@@ -61,6 +61,8 @@ type Store struct {
 	identifiedAt time.Time
 	// journalIDs holds the journal's open files, by name. It does not change.
 	journalIDs map[string]vfs.FileID
+	// latest is the last commit to which a log has added, or nil.
+	latest atomic.Pointer[round]
 	// awaitsRoom is set while a commit cannot be written for lack of space.
 	awaitsRoom atomic.Bool
 
