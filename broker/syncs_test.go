@@ -139,6 +139,7 @@ func TestATransactionWaitsForTwoSyncs(t *testing.T) {
 		transact := func() {
 			require.NoError(t, p.Transact(t.Context(), func(ctx context.Context) error {
 				require.NoError(t, p.SendAsync(ctx, recordFor(0), nil))
+				synctest.Wait() // the first must not leave by itself
 				return p.SendAsync(ctx, recordFor(1), nil)
 			}))
 		}
@@ -178,5 +179,32 @@ func TestAJobReachesItsHandlerAfterOneSync(t *testing.T) {
 			time.Sleep(time.Second) // until the last job's outcome is stored
 			require.Equal(t, 1, syncsInARow(t, c, enqueue))
 		}
+	})
+}
+
+func TestATransactionsRecordsGoWithTheNextSendOrSoonAfter(t *testing.T) {
+	brokertest.Run(t, loneBroker, func(t *testing.T, c *brokertest.Cluster) {
+		c.CreateTopic(admin.Topic{Name: "wide", Partitions: 2})
+		p, ctx := producerOn(t, c, producer.Config{TransactionalID: "id"}), t.Context()
+		stored := make(chan error, 1)
+		sendAsync := func() {
+			require.NoError(t, p.Begin(ctx))
+			require.NoError(t, p.SendAsync(ctx, recordFor(0), func(_ rillog.Position, err error) { stored <- err }))
+		}
+		send := func() {
+			sendAsync()
+			synctest.Wait()
+			_, err := p.Send(ctx, recordFor(1))
+			require.NoError(t, err)
+			require.NoError(t, <-stored)
+			require.NoError(t, p.Commit(ctx))
+		}
+		send()
+		require.Equal(t, 2, syncsInARow(t, c, send))
+
+		began := time.Now()
+		sendAsync()
+		require.NoError(t, <-stored)
+		require.LessOrEqual(t, time.Since(began), 5*time.Millisecond)
 	})
 }

@@ -177,6 +177,9 @@ func (p *Producer) add(part *partition, out *outgoing) bool {
 	if w := out.waiter; w != nil {
 		w.part, w.index, w.pos = part, b.count, rillog.Position{Partition: part.index, Offset: -1}
 		b.waiters = append(b.waiters, w)
+		if p.txnManager != nil {
+			p.endTransactionLinger()
+		}
 	} else {
 		if !out.reported {
 			b.unreported++
@@ -236,7 +239,7 @@ func (p *Producer) startBatch(part *partition, out *outgoing) *pendingBatch {
 	if out.now.IsZero() {
 		out.now = time.Now()
 	}
-	b.part, b.created, b.due = part, out.now, p.cfg.Linger == 0
+	b.part, b.created, b.due = part, out.now, p.linger() == 0
 	if len(part.queue) == 0 {
 		p.activate(part)
 	}
@@ -244,7 +247,7 @@ func (p *Producer) startBatch(part *partition, out *outgoing) *pendingBatch {
 	if b.due {
 		p.alarm.set(b.created.Add(p.cfg.DeliveryTimeout))
 	} else {
-		p.alarm.set(b.created.Add(p.cfg.Linger))
+		p.alarm.set(b.created.Add(p.linger()))
 	}
 	if b.created.After(part.topic.expires) {
 		p.lookUp(part.topic)

@@ -63,7 +63,8 @@ type Config struct {
 	// before compression. A batch takes memory as it grows. Default 1,000,000.
 	BatchSize int
 	// Linger (linger.ms) is how long a batch that is not full waits for more
-	// records. Default 0: batches form while the previous request is under way.
+	// records. Default 0: batches form while the previous request is under way. In a
+	// transaction, 0 lets SendAsync's records wait up to 5 ms for a Commit, Flush or Send.
 	Linger time.Duration
 	// BufferMemory (buffer.memory) bounds the bytes held for records whose
 	// callbacks have not yet run. Default 32 MiB.

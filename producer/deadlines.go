@@ -79,7 +79,7 @@ func (p *Producer) checkDeadlines(now time.Time) {
 			part.retryAt = time.Time{}
 		}
 		if b := part.open; b != nil && !b.due {
-			b.due = passed(b.created.Add(p.cfg.Linger))
+			b.due = passed(b.created.Add(p.linger()))
 		}
 		if slow := part.slowSender(now); slow != nil && part.replicated {
 			p.client.Avoid(slow.node)

@@ -76,7 +76,7 @@ func (p *Producer) awaitRoom(ctx context.Context, out *outgoing) error {
 		}
 		return err
 	}
-	if p.cfg.Linger > 0 { // lingering is pointless when no record can join
+	if p.linger() > 0 { // lingering is pointless when no record can join
 		p.flushing++
 		p.markAllReady()
 		defer func() { p.flushing-- }()
