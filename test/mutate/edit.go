@@ -18,7 +18,9 @@ type mutation struct {
 	stalls bool
 	// seeds have caught it before. A seed does not fix the order of goroutines, so none is sure to.
 	seeds []int
-	edits []edit
+	// test, in the package dir, is run in place of seeds, for a rule that only a crash at one certain call can break.
+	dir, test string
+	edits     []edit
 }
 
 // edit replaces an anchor, which must occur exactly once in its file.

@@ -63,13 +63,19 @@ func run(names []string, check bool, limit int, verbose bool) (err error) {
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 	rn := &runner{root: root, dir: dir, limit: limit, verbose: verbose, passed: map[int]bool{}}
-	if rn.baseline, err = rn.build("baseline", nil); err != nil {
-		return err
-	}
 	row("MUTATION", "SEED", "TRIED", "BROKEN PROMISE")
 	for i, m := range chosen {
 		fmt.Fprintf(os.Stderr, "%d/%d %s\n", i+1, len(chosen), m.name)
-		c, failure := rn.findFailingSeed(m)
+		var (
+			c       detection
+			failure error
+		)
+		if m.test == "" {
+			c, failure = rn.findFailingSeed(m)
+		} else if failure = rn.failNamedTest(m); failure == nil {
+			row(m.name, "-", "-", m.test)
+			continue
+		}
 		if failure != nil {
 			err = errors.Join(err, fmt.Errorf("%s: %w", m.name, failure))
 			row(m.name, "-", fmt.Sprint(c.tried), "NOT CAUGHT")

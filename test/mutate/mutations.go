@@ -34,6 +34,53 @@ var mutations = []mutation{
 		edits: []edit{{"log/compact.go", "err != nil || aborted || b.Control()", "err != nil || aborted && false || b.Control()"}},
 	},
 
+	// Shared commits
+	{
+		name: "hold-for-manifest", rule: "A batch reaches its file only after the manifest with its epoch and segment is durable.",
+		dir: "log", test: "TestWritesThatShareACommitKeepTheirOrderThroughAFaultAtEveryCall",
+		edits: []edit{{"log/manifest_commit.go", "l.holdUntil(r)", "_ = r"}},
+	},
+	{
+		name: "hold-for-barrier", rule: "A batch reaches its file only after what its barrier covers is durable.",
+		dir: "log", test: "TestWritesThatShareACommitKeepTheirOrderThroughAFaultAtEveryCall",
+		edits: []edit{{"log/write.go", "l.holdUntil(after.round)", ""}},
+	},
+	{
+		name: "hold-direct-write", rule: "A batch that goes straight to its segment waits for what it follows.",
+		dir: "log", test: "TestWritesThatShareACommitKeepTheirOrderThroughAFaultAtEveryCall",
+		edits: []edit{{"log/write.go", " && (!l.goesDirect(w) || !l.held())", ""}},
+	},
+	{
+		name: "hold-checkpoint", rule: "A checkpoint stores no batch without what it follows.",
+		dir: "log", test: "TestACheckpointStoresNoWriteWithoutWhatItFollows",
+		edits: []edit{{"log/write.go", "func (l *Log) flushTail() error {", "func (l *Log) flushTail() error {\nl.holds = nil"}},
+	},
+	{
+		name: "barrier-alone", rule: "Only an append that this journal alone commits has a barrier.",
+		dir: "partition", test: "TestOnlyAPartitionThatIsAloneInTheJournalWritesAheadOfABarrier",
+		edits: []edit{{"partition/ordering.go", "!role.alone() || role.LeaderEpoch", "role.LeaderEpoch"}},
+	},
+	{
+		name: "barrier-followers", rule: "A write that others can see before its sync waits for its barrier.",
+		dir: "partition", test: "TestOnlyAPartitionThatIsAloneInTheJournalWritesAheadOfABarrier",
+		edits: []edit{{"partition/ordering.go", "return after.Wait(ctx)", "return nil"}},
+	},
+	{
+		name: "barrier-new-replica", rule: "A partition syncs what it wrote after barriers before it gets a follower.",
+		dir: "partition", test: "TestAPartitionGetsNoFollowerAheadOfItsBarriers",
+		edits: []edit{{"partition/ordering.go", "return p.log.Sync(ctx)", "return nil"}},
+	},
+	{
+		name: "records-after-joining", rule: "A transaction's records are not stored before their partition has joined it.",
+		dir: "broker/internal/txn", test: "TestNothingOfATransactionReachesASegmentBeforeItsState",
+		edits: []edit{{"broker/internal/api/produce.go", ", After: w.after", ""}},
+	},
+	{
+		name: "markers-after-decision", rule: "A transaction's markers are not stored before its decision.",
+		dir: "broker/internal/txn", test: "TestNothingOfATransactionReachesASegmentBeforeItsState",
+		edits: []edit{{"broker/internal/txn/shared_commits.go", "d.After, d.LeaderEpoch = after,", "d.LeaderEpoch ="}},
+	},
+
 	// Replication
 	{
 		name: "epoch-truncation", rule: "A follower cuts its log where its epochs part from the leader's, and not by length.",

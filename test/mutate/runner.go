@@ -43,7 +43,7 @@ func (rn *runner) findFailingSeed(m mutation) (c detection, err error) {
 	if err != nil {
 		return c, err
 	}
-	test, err := rn.build("mutated", sources)
+	test, err := rn.build("mutated", faultTest, sources)
 	if err != nil {
 		return c, err
 	}
@@ -95,6 +95,12 @@ func (rn *runner) checkBaseline(seed int) error {
 	if rn.passed[seed] {
 		return nil
 	}
+	if rn.baseline == "" {
+		var err error
+		if rn.baseline, err = rn.build("baseline", faultTest, nil); err != nil {
+			return err
+		}
+	}
 	r, err := rn.try(rn.baseline, seed, "")
 	if err == nil && r.failed {
 		err = fmt.Errorf("seed %d fails with no mutation:\n%s", seed, r.output)
@@ -103,8 +109,35 @@ func (rn *runner) checkBaseline(seed int) error {
 	return err
 }
 
-// build compiles the fault test with some sources replaced, and returns its path.
-func (rn *runner) build(name string, sources map[string]string) (string, error) {
+// failNamedTest wants a mutation's own test to fail with it, and to pass without.
+func (rn *runner) failNamedTest(m mutation) error {
+	sources, err := m.sources(rn.root)
+	if err != nil {
+		return err
+	}
+	for _, sources := range []map[string]string{sources, nil} {
+		test, err := rn.build("named", m.dir, sources)
+		if err != nil {
+			return err
+		}
+		cmd := exec.Command(test, "-test.run=^"+m.test+"$", "-test.v", "-test.timeout="+seedTimeout)
+		cmd.Dir = filepath.Join(rn.root, m.dir)
+		output, _ := cmd.CombinedOutput() // the output has the verdict
+		want := "FAIL"
+		if sources == nil {
+			want = "PASS"
+		} else if rn.verbose {
+			fmt.Fprintf(os.Stderr, "%s", output)
+		}
+		if !bytes.Contains(output, fmt.Appendf(nil, "--- %s: %s (", want, m.test)) {
+			return fmt.Errorf("%s did not %s:\n%s", m.test, strings.ToLower(want), output)
+		}
+	}
+	return nil
+}
+
+// build compiles a package's test with some sources replaced, and returns its path.
+func (rn *runner) build(name, dir string, sources map[string]string) (string, error) {
 	overlay := struct{ Replace map[string]string }{map[string]string{}}
 	for path, source := range sources {
 		overlay.Replace[path] = filepath.Join(rn.dir, fmt.Sprint(len(overlay.Replace), ".go"))
@@ -120,7 +153,7 @@ func (rn *runner) build(name string, sources map[string]string) (string, error) 
 	if err != nil {
 		return "", err
 	}
-	cmd := exec.Command("go", "test", "-c", "-vet=off", "-ldflags=-s", "-overlay", overlayFile, "-o", test, "./"+faultTest)
+	cmd := exec.Command("go", "test", "-c", "-vet=off", "-ldflags=-s", "-overlay", overlayFile, "-o", test, "./"+dir)
 	cmd.Dir = rn.root
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("the test does not compile: %w\n%s", err, out)

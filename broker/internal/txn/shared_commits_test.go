@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/brokertest"
@@ -91,4 +92,44 @@ func TestTransactionsThatShareCommitsAreAtomicThroughACrashAtEveryCall(t *testin
 			}
 		})
 	}
+}
+
+func TestNothingOfATransactionReachesASegmentBeforeItsState(t *testing.T) {
+	brokertest.Run(t, cluster(1, false), func(t *testing.T, c *brokertest.Cluster) {
+		r := newRig(t, c)
+		p := r.start(true)
+		other, err := producer.New(r.Broker(1), producer.Config{})
+		require.NoError(t, err)
+		// A large batch takes all that is before it to the segment.
+		flush := func() error {
+			_, err := other.Send(t.Context(), rillog.Record{Topic: topic, Route: rillog.ToPartition(0), Value: make([]byte, 200<<10)})
+			return err
+		}
+		require.NoError(t, flush())
+		for _, step := range []func() error{func() error { return p.send(0, "v") }, func() error { return p.end(true) }} {
+			var (
+				running errgroup.Group
+				written atomic.Bool
+			)
+			resume := make(chan struct{})
+			r.InterceptDisk(1, func(op, path string) error {
+				if strings.Contains(path, "journal") {
+					<-resume
+				} else if op == "write" && strings.Contains(path, topic+"-0") {
+					written.Store(true)
+				}
+				return nil
+			})
+			for _, work := range []func() error{step, flush} {
+				running.Go(work)
+				time.Sleep(10 * time.Millisecond) // simulated
+			}
+			early := written.Load()
+			close(resume)
+			require.NoError(t, running.Wait())
+			require.False(t, early)
+			require.True(t, written.Load())
+		}
+		require.NoError(t, other.Close(t.Context()))
+	})
 }
