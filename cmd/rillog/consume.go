@@ -21,7 +21,7 @@ type consumeFlags struct {
 	client                        clientProperties
 	cmd                           *cobra.Command
 	topic, include, group, offset string
-	isolation                     string
+	isolation, key                string
 	partition                     int32
 	maxMessages                   int64
 	timeoutMillis                 uint32
@@ -45,6 +45,7 @@ func consumeCommand() *cobra.Command {
 	flags.StringVar(&f.topic, "topic", "", "read the topic `NAME`")
 	flags.StringVar(&f.include, "include", "", "read every topic whose name matches `REGEX`")
 	flags.StringVar(&f.group, "group", "", "read as a member of the group `NAME`, and commit what was printed")
+	flags.StringVar(&f.key, "key", "", "print only the records whose key is `KEY`, which in a table needs no scan")
 	flags.Bool("from-beginning", false, "start at the oldest record, not the newest, where the group has no offset")
 	flags.Int32Var(&f.partition, "partition", 0, "read only partition `N`")
 	flags.StringVar(&f.offset, "offset", "", "with --partition, start at `OFFSET`: a number, earliest or latest")
@@ -91,11 +92,25 @@ func (f *consumeFlags) consume(ctx context.Context, conn rillog.Conn, cfg consum
 	if cfg.Group != "" {
 		cfg.Flush = func(context.Context) error { return out.flush() }
 	}
+	indexed, err := f.findIndex(ctx, conn, cfg)
+	if err != nil {
+		return err
+	}
+	if indexed != nil {
+		cfg.Topics, cfg.Partitions = nil, []consumer.TopicPartition{indexed.partition}
+	}
 	c, err := consumer.New(conn, cfg)
 	if err != nil {
 		return err
 	}
-	limited, err := f.read(reading, stop, c, out, format)
+	records := recordSource(c.Records)
+	if has(f.cmd, "until-end") {
+		records = c.CatchUp
+	}
+	if indexed != nil {
+		records = indexed.before(c, records)
+	}
+	limited, err := f.read(reading, stop, records, out, format)
 	if limited {
 		err = commitLast(ctx, c, cfg)
 	}
@@ -145,6 +160,9 @@ func (f *consumeFlags) config() (consumer.Config, error) {
 	default:
 		cfg.Topics = []string{f.topic}
 	}
+	if has(f.cmd, "key") && cfg.Group != "" {
+		return cfg, usagef("--key cannot be used with a group, which would commit past the records of other keys")
+	}
 	err = f.chooseStart(&cfg)
 	return cfg, err
 }
@@ -184,22 +202,23 @@ func (f *consumeFlags) checkTopic(ctx context.Context, client *admin.Client) err
 }
 
 // read prints records until the end, an error, or --max-messages, which it reports as limited.
-func (f *consumeFlags) read(ctx context.Context, stop func(), c *consumer.Consumer, out *printer, format recordFormat) (limited bool, err error) {
+func (f *consumeFlags) read(ctx context.Context, stop func(), records recordSource, out *printer, format recordFormat) (limited bool, err error) {
 	if has(f.cmd, "max-messages") && f.maxMessages == 0 {
 		return false, nil
 	}
 	idle := newIdleTimer(time.Duration(f.timeoutMillis)*time.Millisecond, stop)
 	defer idle.pause()
 
-	records := c.Records
-	if has(f.cmd, "until-end") {
-		records = c.CatchUp
-	}
+	byKey := has(f.cmd, "key")
 	var line []byte
 	var printed int64
 	for record, err := range records(ctx) {
 		if err != nil {
 			return false, err
+		}
+		if byKey && (record.Key == nil || string(record.Key) != f.key) {
+			idle.restart()
+			continue
 		}
 		idle.pause()
 		if line, err = format(line[:0], &record); err != nil {

@@ -193,8 +193,9 @@ func TestMistakesInArgumentsAreNamedBeforeAnythingIsCreated(t *testing.T) {
 		"produce --topic t --property key.separator=": "separator in --property is empty",
 		"produce --topic t --compression-codec rar":   `--compression-codec: .*"rar"`,
 
-		"consume":                      "give one of --topic or --include",
-		"consume --topic t --offset 3": "--offset needs --partition",
+		"consume":                                        "give one of --topic or --include",
+		"consume --topic t --offset 3":                   "--offset needs --partition",
+		"consume --topic t --key k --group g":            "--key cannot be used with a group",
 		"consume --topic t --partition 0 --offset x":     `--offset is "x"`,
 		"consume --topic t --partition 0 --group g":      "--group cannot be combined with --partition",
 		"consume --include (":                            "nor a regular expression",
