@@ -48,6 +48,8 @@ type reader struct {
 	keepLast bool
 	// matches picks records by key. Nil picks all, and markers too.
 	matches func(key []byte) bool
+	// index, if set, gives the matches in place of a scan.
+	index *keyIndex
 	// whole is for a record's own page, and keeps its key and value.
 	whole      bool
 	key, value []byte
@@ -66,6 +68,9 @@ func (r *reader) add(row recordRow) {
 }
 
 func (r *reader) read(ctx context.Context, cluster *client.Client) error {
+	if r.index != nil {
+		return r.readIndex(ctx)
+	}
 	for r.bytes = 0; !r.done() && r.bytes < readBytes; {
 		// Only a read-committed fetch says what was aborted, and only the other kind reads past an open transaction.
 		got, err := r.fetch(ctx, cluster, true)
@@ -190,12 +195,17 @@ func (r *reader) row(rec *batch.Record, txnStatus string) recordRow {
 		row.Key, row.Value = excerptOf(rec.Key, shown), excerptOf(rec.Value, shown)
 	}
 	if rec.HeaderCount <= headersDecoded {
-		for _, h := range first(batch.Headers(rec), headersShown) {
-			row.Headers = append(row.Headers, header{excerptOf([]byte(h.Key), shown/headersShown), excerptOf(h.Value, shown/8)})
-		}
+		row.Headers = headersOf(batch.Headers(rec), shown)
 	}
 	row.MoreHeaders = rec.HeaderCount - len(row.Headers)
 	return row
+}
+
+func headersOf(all []rillog.Header, shown int) (headers []header) {
+	for _, h := range first(all, headersShown) {
+		headers = append(headers, header{excerptOf([]byte(h.Key), shown/headersShown), excerptOf(h.Value, shown/8)})
+	}
+	return headers
 }
 
 func timeOf(millis int64) time.Time {

@@ -30,6 +30,8 @@ type recordList struct {
 	Rows       []recordRow
 	// Unfinished says that the search ran out of time or bytes, so that the next page may have what belongs on this one.
 	Unfinished bool
+	// Indexed says that the key was looked up in a table's index, and so exactly.
+	Indexed bool
 	// These are links. Earlier and Later are empty at the ends.
 	First, Earlier, Later, Latest string
 }
@@ -51,12 +53,13 @@ func (c *Console) records(ctx context.Context, p *page) (*recordList, error) {
 	s := &search{cluster: c.dial(), coder: c.coder, matches: keyMatcher(p.query.Get("key")), budget: searchBytes}
 	defer s.cluster.Close()
 	s.likely = int(producer.PartitionForKey([]byte(p.Param("key")), int32(len(partitions))))
+	s.index = c.findIndex(ctx, t, spellings(p.query.Get("key")))
 	if err := c.place(ctx, p, s, partitions); err != nil {
 		return nil, err
 	}
 	p.warn(s.run(ctx))
 
-	list := &recordList{Topic: t.Name, Partitions: len(partitions), Rows: s.rows, Unfinished: s.unfinished}
+	list := &recordList{Topic: t.Name, Partitions: len(partitions), Rows: s.rows, Unfinished: s.unfinished, Indexed: s.index != nil}
 	link := url.Values{"view": {"records"}, "topic": {t.Name}}
 	if len(partitions) == 1 {
 		list.Only = &s.spans[0]
@@ -88,19 +91,28 @@ func (p *page) partitions(t *metadata.Topic) ([]rillog.TopicPartition, error) {
 	return partitionsOf(t, 0, len(t.Partitions)), nil
 }
 
-// keyMatcher takes a key as it is stored or as it is shown, in any case. It is nil for no key.
-func keyMatcher(typed string) func(key []byte) bool {
+// spellings takes a key as it is stored or as it is shown.
+func spellings(typed string) [][]byte {
 	trimmed := strings.TrimSpace(typed)
 	if trimmed == "" {
 		return nil
 	}
-	spellings := [][]byte{[]byte(typed), []byte(trimmed)}
+	keys := [][]byte{[]byte(typed), []byte(trimmed)}
 	if unescaped, err := strconv.Unquote(`"` + strings.ReplaceAll(trimmed, `"`, `\"`) + `"`); err == nil {
-		spellings = append(spellings, []byte(unescaped))
+		keys = append(keys, []byte(unescaped))
+	}
+	return slices.CompactFunc(keys, bytes.Equal)
+}
+
+// keyMatcher takes any spelling, in any case. It is nil for no key.
+func keyMatcher(typed string) func(key []byte) bool {
+	keys := spellings(typed)
+	if keys == nil {
+		return nil
 	}
 	return func(key []byte) bool {
 		// EqualFold takes all invalid bytes for the same one.
-		return slices.ContainsFunc(spellings, func(s []byte) bool {
+		return slices.ContainsFunc(keys, func(s []byte) bool {
 			return bytes.EqualFold(s, key) && (bytes.Equal(s, key) || utf8.Valid(s) && utf8.Valid(key))
 		})
 	}

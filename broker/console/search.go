@@ -25,7 +25,9 @@ type search struct {
 	cluster *client.Client
 	coder   *batch.Coder
 	// matches picks records by key. Nil picks all.
-	matches  func(key []byte) bool
+	matches func(key []byte) bool
+	// index is set for a key in a table.
+	index    *keyIndex
 	backward bool
 	// likely is the index of the span that is searched before the others may use up the budget.
 	likely int
@@ -57,6 +59,10 @@ func (s *search) run(ctx context.Context) (failure error) {
 		gather = s.gatherBackward
 	}
 	visit := func(i int) {
+		if part := &s.spans[i]; s.index != nil && part.Partition != s.index.partition {
+			part.low, part.high = part.Start, part.End
+			return
+		}
 		rows, err := gather(ctx, &s.spans[i], func(read int) bool { return s.mayRead(reading, read) })
 		for _, row := range rows {
 			found[i] = append(found[i], row.Offset)
@@ -111,7 +117,7 @@ func (s *search) merge(a, b []recordRow) (merged []recordRow) {
 }
 
 func (s *search) reader(part *span, from, to int64, want int) *reader {
-	return &reader{tp: part.TopicPartition, next: from, end: to, want: want, matches: s.matches, coder: s.coder}
+	return &reader{tp: part.TopicPartition, next: from, end: to, want: want, matches: s.matches, index: s.index, coder: s.coder}
 }
 
 // gatherForward moves part.high past the rows that it returns.
