@@ -112,6 +112,10 @@ func (c *Consumer) Poll(ctx context.Context) (records []Record, err error) {
 	return records, nil
 }
 
+// InBatch reports whether the Poll that has just returned ended inside a batch, which the
+// next one goes on with. It must not run beside a read. It is wiring, and may change.
+func (c *Consumer) InBatch() bool { return c.fetcher.InBatch() }
+
 // cutShort is what becomes of the records that a read took, if the application did not get through them.
 func (c Config) cutShort() fetch.Ending {
 	if c.commitsOnInterval() {

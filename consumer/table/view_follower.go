@@ -15,8 +15,7 @@ const (
 	defaultViewBytes = 256 << 20
 	// viewEntryOverhead is about what a key costs beside its bytes: its entry and its place in the map.
 	viewEntryOverhead = 150
-	// pollRecords bounds a poll. One that has fewer ends between batches, and so between Appends.
-	pollRecords = 4096
+	pollRecords       = 4096
 )
 
 // follower reads a topic into a view. It is the only writer of the view's
@@ -87,13 +86,12 @@ func (f *follower[T, S]) follow(ctx context.Context) error {
 		for i := 0; i < len(records) && err == nil; i++ {
 			err = f.apply(&records[i])
 		}
-		if err == nil && len(records) == pollRecords {
-			err = f.catchUp(ctx)
-		}
 		if err != nil {
 			return err
 		}
-		f.publish()
+		if !f.consumer.InBatch() {
+			f.publish()
+		}
 	}
 }
 

@@ -188,3 +188,18 @@ func TestAViewNamesWhatItCannotRead(t *testing.T) {
 		require.ErrorIs(c, working.Await(c.Context(), "a", version+1), rillog.ErrUnknownTopicOrPartition)
 	})
 }
+
+func TestAViewFollowsOnePartitionWhileAnotherHasNoLeader(t *testing.T) {
+	t.Parallel()
+	brokertest.Run(t, brokertest.Config{Brokers: 2}, func(t *testing.T, cluster *brokertest.Cluster) {
+		conn := cluster.Conn()
+		numbers, err := table.Open[int](t.Context(), conn, "counters", table.Config{Partitions: 2, ReplicationFactor: 1})
+		require.NoError(t, err)
+		defer func() { assert.NoError(t, numbers.Close(t.Context())) }()
+		c := counters{t, numbers, conn}
+		view := c.project(table.ViewConfig{}, table.Projection[int, int]{Apply: addUp})
+		c.put("a", 1)
+		cluster.Kill(cluster.Leader("counters", 1-producer.PartitionForKey([]byte("a"), 2)))
+		require.NoError(t, view.Await(t.Context(), "a", c.put("a", make([]int, 4096)...)))
+	})
+}

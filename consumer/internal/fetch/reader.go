@@ -30,16 +30,16 @@ type Reader struct {
 
 // decoder is a place within a chunk.
 type decoder struct {
-	rest     []byte
-	records  batch.Cursor
-	aborts   aborts
-	batchEnd int64
-	chunkEnd int64
-	at       int64 // equals cursor.position
-	limit    int64 // no record at or after it is taken
-	record   batch.Record
-	peeked   bool // record is decoded but not yet taken
-	err      error
+	rest                 []byte
+	records              batch.Cursor
+	aborts               aborts
+	batchStart, batchEnd int64
+	chunkEnd             int64
+	at                   int64 // equals cursor.position
+	limit                int64 // no record at or after it is taken
+	record               batch.Record
+	peeked               bool // record is decoded but not yet taken
+	err                  error
 }
 
 // Begin claims the reader, which End gives back.
@@ -302,7 +302,7 @@ func (r *Reader) nextBatch() bool {
 	if b, r.rest, r.err = batch.Next(r.rest); r.err != nil {
 		return false
 	}
-	r.batchEnd, r.records = b.NextOffset(), batch.Cursor{}
+	r.batchStart, r.batchEnd, r.records = b.BaseOffset(), b.NextOffset(), batch.Cursor{}
 	if !r.aborts.isAborted(b) && !b.Control() {
 		r.records, r.err = b.Records(&r.coder, batch.MaxSize)
 	}
@@ -314,6 +314,13 @@ func (r *Reader) moveTo(offset int64) {
 		r.at = offset
 		r.cursor.position.Store(offset)
 	}
+}
+
+// InBatch reports whether Peek has left off inside a batch.
+func (f *Fetcher) InBatch() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.reader.batchStart < f.reader.at && f.reader.at < f.reader.batchEnd
 }
 
 // Take moves the position past the record that Peek returned.
