@@ -71,6 +71,7 @@ func check(h *history) violations {
 	}
 	c.checkGroup()
 	c.checkTotals()
+	c.checkTable()
 	return append(c.violations, checkQueues(&h.queueHistory)...)
 }
 

@@ -58,6 +58,7 @@ func (t *harness) runAndCheck(s clusterUnderTest, conn rillog.Conn) {
 	if t.work.h.queuePlan = t.plan.queue; t.plan.has(jobs) {
 		require.NoError(t.t, t.admin.CreateTopic(readPhase, admin.Topic{Name: emittedTopic, Partitions: 1, ReplicationFactor: 3}))
 	}
+	t.readTable()
 	// Clients must have gone before the test ends, also after a failure.
 	defer func() {
 		stopClients()

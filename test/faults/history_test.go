@@ -132,6 +132,7 @@ type history struct {
 	writes         []*write
 	readings       []*reading
 	commits        []*commit
+	tableOps       []*tableOp
 	queueHistory
 	// trims holds the highest offset below which records were asked to be deleted.
 	trims map[topicPartition]int64

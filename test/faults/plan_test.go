@@ -116,6 +116,7 @@ func newPlan(seed uint64) plan {
 	}
 	p.planQueue()
 	p.planTotals()
+	p.planTable()
 	return p
 }
 
@@ -176,13 +177,16 @@ func (p plan) transactional() []topicPartition {
 	})
 }
 
-// internal lists the topics that the brokers make for themselves, and those of the queues and the stream's store.
+// internal lists the topics that the brokers make for themselves, and those of the queues, the table and the stream's store.
 func (p plan) internal() (topics []admin.Topic) {
 	if p.has(groups) || p.has(streams) || p.has(jobs) {
 		topics = append(topics, admin.Topic{Name: offsetsTopic, Partitions: internalPartitions})
 	}
 	if p.has(transactions) || p.has(streams) || p.has(jobs) {
 		topics = append(topics, admin.Topic{Name: txnTopic, Partitions: internalPartitions})
+	}
+	if p.has(tables) {
+		topics = append(topics, admin.Topic{Name: tableTopic, Partitions: tablePartitions})
 	}
 	if p.has(totals) {
 		topics = append(topics, admin.Topic{Name: changelogTopic, Partitions: p.topic(ledgerTopic).Partitions})

@@ -60,7 +60,7 @@ func TestRealProcesses(t *testing.T) {
 func realPlan(seed uint64) plan {
 	var p plan
 	lacks := func(f feature) bool { return !p.has(f) }
-	for draw := seed << 32; slices.ContainsFunc([]feature{groups, transactions, totals, jobs, moves, trims, unclean, churn}, lacks); draw++ {
+	for draw := seed << 32; slices.ContainsFunc([]feature{groups, transactions, totals, tables, jobs, moves, trims, unclean, churn}, lacks); draw++ {
 		p = newPlan(draw)
 	}
 	p.seed = seed

@@ -220,6 +220,7 @@ func (t *harness) checkFinalState() {
 	}
 	t.readQueues()
 	t.readTotals()
+	t.readTable()
 	t.report(check(h))
 
 	before := t.state(ids)
@@ -237,6 +238,7 @@ func (t *harness) checkFinalState() {
 			t.readFinal(topic)
 		}
 		t.readTotals()
+		t.readTable()
 		t.report(check(h))
 	}
 

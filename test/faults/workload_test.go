@@ -92,6 +92,9 @@ func (w *workload) start() {
 	if w.plan.has(jobs) {
 		w.startQueueClients()
 	}
+	if w.plan.has(tables) {
+		w.startTableClients()
+	}
 	for f, run := range map[feature]func(*actor) bool{moves: (*actor).reassign, trims: (*actor).trim, churn: (*actor).churn} {
 		if w.plan.has(f) {
 			w.spawn(string(f), true, run)
