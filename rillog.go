@@ -5,7 +5,8 @@
 //
 //   - broker opens a data directory, and broker/remote dials a cluster. Both give a [Conn].
 //   - producer writes and consumer reads. On them stand consumer/queue, a job
-//     queue, and consumer/stream, which processes each record exactly once.
+//     queue, consumer/stream, which processes each record exactly once, and
+//     consumer/table, which reads by key and appends on a condition.
 //   - controller/admin manages topics, groups and users. A broker's Controller has its methods.
 //   - partition shows one replica on a broker in this process.
 //   - coordinator/watch, coordinator/raft and coordinator/zookeeper join brokers into a cluster.

@@ -31,6 +31,7 @@ import (
 	_ "github.com/rillog/rillog/consumer/queue/outbox"
 	_ "github.com/rillog/rillog/consumer/queue/queuetest"
 	_ "github.com/rillog/rillog/consumer/stream"
+	_ "github.com/rillog/rillog/consumer/table"
 	_ "github.com/rillog/rillog/coordinator/coordinatortest"
 	_ "github.com/rillog/rillog/coordinator/migrate"
 	_ "github.com/rillog/rillog/coordinator/zookeeper"

@@ -30,6 +30,7 @@ import (
 	"github.com/rillog/rillog/consumer/queue/outbox"
 	"github.com/rillog/rillog/consumer/queue/queuetest"
 	"github.com/rillog/rillog/consumer/stream"
+	"github.com/rillog/rillog/consumer/table"
 	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/admin"
 	"github.com/rillog/rillog/coordinator"
@@ -60,6 +61,7 @@ var (
 	password   rillog.Secret
 	current    []admin.Assignment
 	emails     *queue.Queue[Email]
+	accounts   *table.Table[Event]
 
 	key, value         []byte
 	rec, debit, credit rillog.Record
@@ -70,6 +72,7 @@ var (
 type (
 	Order struct{ Item string }
 	Email struct{ To string }
+	Event struct{ Amount int64 }
 )
 
 var (
