@@ -60,9 +60,13 @@ type modelled struct {
 }
 
 func newModelled(t *rapid.T) *modelled {
+	return newModelledWith(t, rapid.SampledFrom([]tuning{small, defaultTuning()}).Draw(t, "tuning"))
+}
+
+func newModelledWith(t *rapid.T, tune tuning) *modelled {
 	m := &modelled{
 		disk: simdisk.New(rapid.Uint64().Draw(t, "disk")),
-		tune: rapid.SampledFrom([]tuning{small, defaultTuning()}).Draw(t, "tuning"),
+		tune: tune,
 		cfg: Config{
 			SegmentBytes:  rapid.SampledFrom([]int64{600, 2500, 1, 1 << 20}).Draw(t, "segment.bytes"),
 			IndexBytes:    rapid.SampledFrom([]int64{1, 200, 4096}).Draw(t, "index.interval.bytes"),
