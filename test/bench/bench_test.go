@@ -20,11 +20,12 @@ func TestMain(m *testing.M) {
 func TestEveryRowRunsAndLeavesNothingBehind(t *testing.T) {
 	for name, lines := range map[string]int{
 		"one": 1, "senders": 2, "crowd": 1, "tail": 1, "bulk": 1, "nosync": 1, "read": 2, "open": 2, "idle": 1, "idle-consumer": 2, "heap": 1,
+		"table-get": 1, "table-append": 1, "table-history": 1, "table-heap": 1,
 		"stream": 1, "stream-state": 1, "shared": 1, "replicas": 1, "failover": 2, "failover-many": 1, "frozen": 2, "elections": 3, "tcp-senders": 1, "tcp-bulk": 5, "tcp-launch": 1,
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
-			args := strings.Fields("-time 30ms -soak 100ms -pairs 1 -size 100 -partitions 3 -stored 1 -unread 2 -idle 5 -dir")
+			args := strings.Fields("-time 30ms -soak 100ms -pairs 1 -size 100 -partitions 3 -stored 1 -unread 2 -idle 5 -keys 200 -dir")
 			args = append(args, dir)
 			if (strings.HasPrefix(name, "tcp-") || name == "stream-state" || name == "failover-many") && os.Getenv(classpathVariable) == "" {
 				args = append(args, "-alone")

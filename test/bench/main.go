@@ -32,6 +32,7 @@ type bench struct {
 	unreadMB   int64
 	idle       int
 	jobs       uint64
+	keys       uint64
 	shapes     []jobShape
 	soak       time.Duration
 	outputs    outputs
@@ -94,6 +95,9 @@ func groups() []group {
 		{names: []string{"queue-idle"}, run: (*bench).idleQueues, optional: true},
 		{names: []string{"backlog"}, run: (*bench).queueHeap},
 		{names: []string{"backlog-open", "backlog-failover"}, run: (*bench).firstOfBacklog, optional: true},
+		{names: []string{"table-get", "table-append"}, run: (*bench).tables, optional: true},
+		{names: []string{"table-history"}, run: (*bench).tableHistory, optional: true},
+		{names: []string{"table-heap"}, run: (*bench).tableHeap, optional: true},
 		{names: []string{"stream"}, run: (*bench).exactlyOnce},
 		{names: []string{"stream-state"}, run: (*bench).statefulStream, optional: true},
 		{names: []string{"shared"}, run: (*bench).sharedClient, optional: true},
@@ -125,6 +129,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 	flags.Int64Var(&b.unreadMB, "unread", 10000, "MB of values for heap")
 	flags.IntVar(&b.idle, "idle", 1000, "partitions for idle, and a tenth of those for idle-consumer")
 	flags.Uint64Var(&b.jobs, "jobs", 1_000_000, "jobs for the backlog rows")
+	flags.Uint64Var(&b.keys, "keys", 1_000_000, "keys for the table rows, and a tenth of those for table-heap")
 	flags.Func("shape", "shapes of job for the backlog rows, with commas (default plain,delayed,unique,keyed)", b.setShapes)
 	flags.DurationVar(&b.soak, "soak", 10*time.Minute, "length of elections")
 	flags.BoolVar(&b.alone, "alone", false, "run Rillog without its peers")
@@ -139,6 +144,9 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 	}
 	if min(b.duration, b.soak) <= 0 || min(b.pairs, b.streams, b.idle) < 1 || min(b.storedMB, b.unreadMB) < 1 || b.jobs == 0 {
 		return errors.New("-time, -soak, -pairs, -streams, -stored, -unread, -idle and -jobs must be positive")
+	}
+	if b.keys < 100 {
+		return errors.New("-keys must be at least 100")
 	}
 	if b.chosen, err = choose(flags.Args(), *all); err != nil {
 		return err
