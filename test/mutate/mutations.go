@@ -185,6 +185,33 @@ var mutations = []mutation{
 		edits: []edit{{"consumer/stream/state.go", "case barrier == part.end:", "case part.end != unloaded:"}},
 	},
 
+	// Tables
+	{
+		name: "version-check", rule: "An append is written only if its key is at the version expected.",
+		needs: "tables", seeds: []int{3},
+		edits: []edit{{"partition/table.go", "found && c.Version == last.Offset+1", "true"}},
+	},
+	{
+		name: "absent-check", rule: "An append that expects no record is refused if its key has one.",
+		needs: "tables", seeds: []int{3},
+		edits: []edit{{"partition/table.go", "!found || last.Value == nil", "true"}},
+	},
+	{
+		name: "retry-before-condition", rule: "A retry is known for one before its condition is looked at.",
+		needs: "tables",
+		edits: []edit{{"partition/append.go", "earlier == nil && (cfg.Table", "(cfg.Table"}},
+	},
+	{
+		name: "leader-confirmation", rule: "A leader answers a read by key only once its ISR has confirmed that it still leads.",
+		needs: "tables,depose",
+		edits: []edit{{"partition/table_read.go", "p.tracker.confirmed(read.probe)", "true"}},
+	},
+	{
+		name: "committed-read", rule: "A read by key is answered only once what it saw is committed.",
+		needs: "tables",
+		edits: []edit{{"partition/table_read.go", "Appended{Next: end}", "Appended{}"}},
+	},
+
 	// The queue
 	{
 		name: "lease-fence", rule: "An outcome counts only while its lease lasts, so one that is sent again does nothing.",
