@@ -44,8 +44,11 @@ type Config struct {
 	// InstanceID makes the member static (group.instance.id): it keeps its
 	// partitions over a restart shorter than SessionTimeout.
 	InstanceID string
+	// Protocol is how the member takes part in its group (group.protocol). The default is ClassicProtocol.
+	Protocol Protocol
 	// Assignors lists ways to share partitions, the preferred first
 	// (partition.assignment.strategy). The default is Range, then CooperativeSticky.
+	// With ConsumerProtocol it may name Uniform or Range (group.remote.assignor), and by default the broker chooses.
 	Assignors []Assignor
 	// Commit says when offsets are committed (enable.auto.commit).
 	Commit CommitMode
@@ -63,10 +66,12 @@ type Config struct {
 	// done, and a record may hold back commits before that is logged. The default is 30 s.
 	DoneTimeout time.Duration
 	// SessionTimeout is how long the group waits for a member that sends no heartbeat
-	// (session.timeout.ms). The default is 45 s.
+	// (session.timeout.ms). The default is 45 s. With ConsumerProtocol the broker sets the
+	// session, and this is how long the member reads on without an answer: keep it no longer.
 	SessionTimeout time.Duration
 	// HeartbeatInterval is also how soon a member learns of a rebalance
 	// (heartbeat.interval.ms). The default is 1 s, or a third of SessionTimeout if less.
+	// With ConsumerProtocol the broker may ask for a shorter one.
 	HeartbeatInterval time.Duration
 	// MaxPollInterval is how long the application may go without asking for a
 	// record before the member leaves its group (max.poll.interval.ms). It
@@ -156,6 +161,17 @@ const (
 	CommitDone
 )
 
+// Protocol is one of Kafka's two ways for a group to work. Members of both can share a group.
+type Protocol int8
+
+// The protocols.
+const (
+	// ClassicProtocol has all members join each rebalance, and one of them assign the partitions.
+	ClassicProtocol Protocol = iota
+	// ConsumerProtocol (KIP-848) has the broker assign them, and a member waits only for the partitions that move to it.
+	ConsumerProtocol
+)
+
 // Assignor is a way to share partitions among a group, by Kafka's name for it.
 type Assignor string
 
@@ -168,6 +184,8 @@ const (
 	// CooperativeSticky moves as few partitions as it can. As the only
 	// assignor, it lets members go on reading the rest during a rebalance.
 	CooperativeSticky Assignor = "cooperative-sticky"
+	// Uniform is the broker's CooperativeSticky, for ConsumerProtocol.
+	Uniform Assignor = "uniform"
 )
 
 // resolve checks the configuration and returns a private copy with defaults filled in.
@@ -180,7 +198,7 @@ func (c Config) resolve() (Config, error) {
 		return kafka.ComparePartitions(a, b)
 	}))
 	c.Interceptors = slices.Clone(c.Interceptors)
-	if c.Assignors = slices.Clone(c.Assignors); len(c.Assignors) == 0 {
+	if c.Assignors = slices.Clone(c.Assignors); len(c.Assignors) == 0 && c.Protocol == ClassicProtocol {
 		c.Assignors = []Assignor{Range, CooperativeSticky}
 	}
 	c.AutoCommitInterval = cmp.Or(c.AutoCommitInterval, 5*time.Second)
@@ -237,7 +255,7 @@ func (c Config) commitsOnInterval() bool {
 }
 
 func (c Config) checkGroup() error {
-	forMembers := c.InstanceID != "" || len(c.Assignors) > 0 || c.OnAssign != nil || c.OnRevoke != nil || c.OnLost != nil
+	forMembers := c.InstanceID != "" || c.Protocol != ClassicProtocol || len(c.Assignors) > 0 || c.OnAssign != nil || c.OnRevoke != nil || c.OnLost != nil
 	switch {
 	case c.Commit < CommitAuto || c.Commit > CommitDone:
 		return invalid("unknown Commit mode %d", c.Commit)
@@ -248,11 +266,28 @@ func (c Config) checkGroup() error {
 	case c.Flush != nil && c.Group == "":
 		return invalid("Flush needs a Group")
 	case forMembers && !c.joins():
-		return invalid("InstanceID, Assignors, OnAssign, OnRevoke and OnLost need a Group, with Topics or Match")
+		return invalid("InstanceID, Protocol, Assignors, OnAssign, OnRevoke and OnLost need a Group, with Topics or Match")
 	case max(len(c.Group), len(c.InstanceID), len(c.ClientID)) > math.MaxInt16:
 		return invalid("Group, InstanceID and ClientID may have at most %d bytes", math.MaxInt16)
 	}
+	return c.checkAssignors()
+}
+
+func (c Config) checkAssignors() error {
+	switch c.Protocol {
+	case ClassicProtocol:
+	case ConsumerProtocol:
+		if len(c.Assignors) > 1 || len(c.Assignors) == 1 && c.Assignors[0] != Uniform && c.Assignors[0] != Range {
+			return invalid("with ConsumerProtocol, Assignors may name only one of %q and %q", Uniform, Range)
+		}
+		return nil
+	default:
+		return invalid("unknown Protocol %d", c.Protocol)
+	}
 	for i, a := range c.Assignors {
+		if a == Uniform {
+			return invalid("assignor %q needs ConsumerProtocol", a)
+		}
 		if a != Range && a != RoundRobin && a != CooperativeSticky {
 			return invalid("unknown assignor %q: use %q, %q or %q", a, Range, RoundRobin, CooperativeSticky)
 		}

@@ -15,7 +15,8 @@ func (c *Consumer) membership() member.Config {
 		Group: c.cfg.Group, InstanceID: c.cfg.InstanceID, Topics: c.cfg.Topics,
 		SessionTimeout: c.cfg.SessionTimeout, HeartbeatInterval: c.cfg.HeartbeatInterval,
 		MaxPollInterval: c.cfg.MaxPollInterval, MetadataMaxAge: c.cfg.MetadataMaxAge, Logger: c.cfg.Logger,
-		Latest: c.cfg.Start == Latest(), Committed: c.committed,
+		ConsumerProtocol: c.cfg.Protocol == ConsumerProtocol,
+		Latest:           c.cfg.Start == Latest(), Committed: c.committed,
 		Assigned: func(keys []TopicPartition) error { return c.call("OnAssign", c.cfg.OnAssign, keys) },
 		Lost:     func(keys []TopicPartition) error { return c.call("OnLost", c.cfg.OnLost, keys) },
 		Revoked: func(keys []TopicPartition) error {

@@ -19,6 +19,8 @@ func (c *Config) settings() conf.Table {
 		"client.rack":                   conf.String(&c.Rack),
 		"group.id":                      conf.String(&c.Group),
 		"group.instance.id":             conf.String(&c.InstanceID),
+		"group.protocol":                conf.OneOf(&c.Protocol, map[string]Protocol{"classic": ClassicProtocol, "consumer": ConsumerProtocol}),
+		"group.remote.assignor":         conf.Func(c.parseRemoteAssignor),
 		"partition.assignment.strategy": conf.Func(c.parseAssignors),
 		"enable.auto.commit":            conf.OneOf(&c.Commit, map[string]CommitMode{"true": CommitAuto, "false": CommitManual}),
 		"isolation.level":               conf.OneOf(&c.ReadUncommitted, map[string]bool{"read_committed": false, "read_uncommitted": true}),
@@ -54,5 +56,14 @@ func (c *Config) parseAssignors(list string) error {
 		assignors = append(assignors, assignor)
 	}
 	c.Assignors = assignors
+	return nil
+}
+
+func (c *Config) parseRemoteAssignor(name string) error {
+	assignor := Assignor(strings.TrimSpace(name))
+	if assignor != Uniform && assignor != Range {
+		return errors.New("must be uniform or range")
+	}
+	c.Assignors = []Assignor{assignor}
 	return nil
 }

@@ -1,5 +1,11 @@
 package kafka
 
+// The types of group, as ListGroups names them.
+const (
+	ClassicGroup  = "classic"
+	ConsumerGroup = "consumer"
+)
+
 // The protocols that a member of a consumer group may speak, as ConsumerGroupDescribe numbers them.
 const (
 	ClassicMember  int8 = 0

@@ -22,6 +22,8 @@ type joinInfo struct {
 	topics   []string
 	// counts has the partitions of every member's topics. Only the leader has it.
 	counts map[string]int
+	// brokerAssigns says that no member leads, as the group is on the consumer protocol.
+	brokerAssigns bool
 }
 
 // join returns the member's assignment in the next generation.
@@ -72,7 +74,7 @@ func (m *Member) joinAndSync(ctx context.Context) ([]rillog.TopicPartition, erro
 	if joined.Protocol == nil || !slices.Contains(m.cfg.Strategies, *joined.Protocol) {
 		return nil, fmt.Errorf("%w: the coordinator chose an assignor that was not offered", rillog.ErrInconsistentGroupProtocol)
 	}
-	m.joinInfo.strategy = *joined.Protocol
+	m.joinInfo.strategy, m.joinInfo.brokerAssigns = *joined.Protocol, joined.LeaderID == ""
 
 	req := kmsg.NewPtrSyncGroupRequest()
 	req.Group, req.Generation, req.MemberID, req.InstanceID = m.cfg.Group, joined.Generation, joined.MemberID, m.instanceID
@@ -115,7 +117,8 @@ func (m *Member) sendJoin(ctx context.Context) (*kmsg.JoinGroupResponse, error) 
 		m.id = resp.MemberID
 	}
 	// The group keeps a static member that misses a generation, in which others may have had its partitions.
-	if err == nil && m.instanceID != nil && len(m.owned) > 0 && resp.Generation > s.generation+1 {
+	// A group without a leader skips generations, and hands on nothing that the member has not given up.
+	if err == nil && m.instanceID != nil && resp.LeaderID != "" && len(m.owned) > 0 && resp.Generation > s.generation+1 {
 		m.loseMembership(fmt.Errorf("%w: it went from %d to %d", rillog.ErrRebalanced, s.generation, resp.Generation))
 	}
 	if err == nil && ctx.Err() == nil { // an abandoned join must not undo the loss that ended it

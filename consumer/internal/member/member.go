@@ -1,4 +1,4 @@
-// Package member takes part in a consumer group, by Kafka's classic protocol.
+// Package member takes part in a consumer group, by Kafka's classic protocol or its consumer protocol (KIP-848).
 // One goroutine rebalances and another sends heartbeats, so neither a busy
 // application nor a slow callback costs the member its place.
 package member
@@ -30,6 +30,8 @@ type Config struct {
 	Group, InstanceID string
 	// Topics are subscribed to even while they do not exist.
 	Topics []string
+	// ConsumerProtocol has the broker assign the partitions, by the one of Strategies if there is one.
+	ConsumerProtocol bool
 	// Strategies is empty for a consumer that only keeps its offsets in the group.
 	Strategies []string
 	// Latest says that the group starts at the end of what is older than it.
@@ -55,8 +57,11 @@ type Member struct {
 	fetcher         *fetch.Fetcher
 	offsetMetadata  offsetMetadata
 
-	wake       chan struct{} // tells Run that the membership changed
-	committing chan struct{} // admits one commit, so that none overtakes a later one
+	wake         chan struct{} // tells Run that the membership changed
+	committing   chan struct{} // admits one commit, so that none overtakes a later one
+	heartbeatNow chan struct{} // has the next heartbeat sent at once, on the consumer protocol
+	// maxOffsets, unless 0, bounds one request of a commit. It belongs to the commit under way.
+	maxOffsets int
 
 	// These belong to Run's goroutine.
 	owned    []rillog.TopicPartition // sorted
@@ -64,12 +69,19 @@ type Member struct {
 	// rejoinsForUnassigned counts the joins in a row for a partition without a reader. If the
 	// first did not help, a catch-up no longer waits for it.
 	rejoinsForUnassigned int
+	// reconciledView has the ids of the owned topics, on the consumer protocol.
+	reconciledView fetch.View
+	// unreleasedSince is when the joins began to fail because another member has the instance id.
+	unreleasedSince time.Time
 
 	mu sync.Mutex
 	membership
 	lastResponse time.Time // when the last answered request was sent
 	// abandonJoin ends the join in progress.
 	abandonJoin context.CancelFunc
+	consumer    consumerState
+	// heartbeatDone is closed, and replaced, after each turn of the heartbeats' goroutine.
+	heartbeatDone chan struct{}
 }
 
 // membership is the member's place in the group.
@@ -77,6 +89,8 @@ type membership struct {
 	id string
 	// generation is noGeneration while the member has no right to any partition.
 	generation int32
+	// incarnation counts the joins by the consumer protocol.
+	incarnation int
 	// joining is non-nil from a JoinGroup to the end of its SyncGroup, and then closed.
 	joining       chan struct{}
 	rebalancing   bool // the coordinator has asked the member to join again
@@ -91,7 +105,8 @@ func New(c *client.Client, f *fetch.Fetcher, cfg Config) *Member {
 		joinClient:      c.Dedicated(cfg.MaxPollInterval),
 		heartbeatClient: c.Dedicated(0),
 		wake:            make(chan struct{}, 1),
-		membership:      membership{generation: noGeneration}, committing: make(chan struct{}, 1),
+		heartbeatNow:    make(chan struct{}, 1), heartbeatDone: make(chan struct{}),
+		membership: membership{generation: noGeneration}, committing: make(chan struct{}, 1),
 	}
 	if cfg.InstanceID != "" {
 		m.instanceID = &cfg.InstanceID
@@ -100,7 +115,7 @@ func New(c *client.Client, f *fetch.Fetcher, cfg Config) *Member {
 }
 
 // joins is false for a consumer that only keeps its offsets in the group.
-func (m *Member) joins() bool { return len(m.cfg.Strategies) > 0 }
+func (m *Member) joins() bool { return len(m.cfg.Strategies) > 0 || m.cfg.ConsumerProtocol }
 
 func (m *Member) state() membership {
 	m.mu.Lock()
@@ -123,6 +138,7 @@ func (m *Member) handleError(before membership, err error) {
 	case err == nil || before.id != m.id:
 	case errors.Is(err, rillog.ErrFencedInstanceID):
 		m.loseMembership(err)
+	case m.cfg.ConsumerProtocol: // only a heartbeat tells whether the member has lost its place
 	case before.joining != nil || m.joining != nil || before.generation != m.generation:
 	case errors.Is(err, rillog.ErrRebalanceInProgress):
 		m.rebalancing = true
@@ -172,7 +188,10 @@ func (m *Member) Leave(ctx context.Context) {
 
 // takeMemberID returns the id to leave under. A static member keeps its place. It needs mu.
 func (m *Member) takeMemberID() string {
-	if m.instanceID != nil {
+	switch {
+	case m.instanceID != nil && m.cfg.ConsumerProtocol:
+		return m.id
+	case m.instanceID != nil:
 		return ""
 	}
 	id := m.id
@@ -184,19 +203,27 @@ func (m *Member) sendLeave(ctx context.Context, id string) {
 	if id == "" {
 		return
 	}
-	req := kmsg.NewPtrLeaveGroupRequest()
-	req.Group, req.MemberID = m.cfg.Group, id
-	req.Members = []kmsg.LeaveGroupRequestMember{{MemberID: id}}
+	leave := m.leaveGroup
+	if m.cfg.ConsumerProtocol {
+		leave = m.leaveByHeartbeat
+	}
 	var err error
 	for range 2 { // the first attempt may only find out that its link is dead
-		_, err = client.Do(ctx, m.client, m.coordinator, req, func(resp *kmsg.LeaveGroupResponse) error {
-			return errcode.Decode(resp.ErrorCode, nil)
-		})
-		if !client.Retriable(err) {
+		if err = leave(ctx, id); !client.Retriable(err) {
 			break
 		}
 	}
 	if err != nil {
 		m.cfg.Logger.Warn("consumer could not leave its group", "group", m.cfg.Group, "error", err)
 	}
+}
+
+func (m *Member) leaveGroup(ctx context.Context, id string) error {
+	req := kmsg.NewPtrLeaveGroupRequest()
+	req.Group, req.MemberID = m.cfg.Group, id
+	req.Members = []kmsg.LeaveGroupRequestMember{{MemberID: id}}
+	_, err := client.Do(ctx, m.client, m.coordinator, req, func(resp *kmsg.LeaveGroupResponse) error {
+		return errcode.Decode(resp.ErrorCode, nil)
+	})
+	return err
 }

@@ -98,10 +98,9 @@ func (m *Member) Commit(ctx context.Context, pick func() ([]fetch.OffsetCommit, 
 
 // CommitInTransaction is Commit into a transaction. The offsets count as committed from then on.
 func (m *Member) CommitInTransaction(ctx context.Context, send func(context.Context, *kmsg.TxnOffsetCommitRequest) error, pick func() ([]fetch.OffsetCommit, error)) error {
-	return m.commit(ctx, pick, func(ctx context.Context, as membership, sorted []fetch.OffsetCommit) (bool, error) {
+	return m.commit(ctx, pick, func(ctx context.Context, as membership, sorted []fetch.OffsetCommit, offsetMetadata []string) (bool, error) {
 		req := kmsg.NewPtrTxnOffsetCommitRequest()
 		req.Group, req.Generation, req.MemberID, req.InstanceID = m.cfg.Group, as.generation, as.id, m.instanceID
-		offsetMetadata := m.offsetMetadata.encode(sorted)
 		for i, commit := range sorted {
 			if n := len(req.Topics); n == 0 || req.Topics[n-1].Topic != commit.Key.Topic {
 				req.Topics = append(req.Topics, kmsg.TxnOffsetCommitRequestTopic{Topic: commit.Key.Topic})
@@ -114,8 +113,8 @@ func (m *Member) CommitInTransaction(ctx context.Context, send func(context.Cont
 	}, func([]fetch.OffsetCommit) {})
 }
 
-// committer makes one attempt, and reports whether its outcome is known.
-type committer func(ctx context.Context, as membership, sorted []fetch.OffsetCommit) (known bool, err error)
+// committer sends one request, and reports whether its outcome is known.
+type committer func(ctx context.Context, as membership, sorted []fetch.OffsetCommit, offsetMetadata []string) (known bool, err error)
 
 func (m *Member) commit(ctx context.Context, pick func() ([]fetch.OffsetCommit, error), send committer, stored func([]fetch.OffsetCommit)) error {
 	select {
@@ -139,9 +138,7 @@ func (m *Member) commit(ctx context.Context, pick func() ([]fetch.OffsetCommit, 
 				return m.commitError(before, rillog.ErrUnknownMemberID) // an empty group would take it, as from no member
 			}
 			var answered bool
-			if answered, err = send(ctx, before, commits); err == nil {
-				m.fetcher.Committed(commits)
-				stored(commits)
+			if answered, err = m.sendInParts(ctx, before, commits, send, stored); err == nil {
 				return nil
 			}
 			if errors.Is(err, rillog.ErrOffsetMetadataTooLarge) && m.offsetMetadata.shorten() {
@@ -185,13 +182,12 @@ func (m *Member) dropDeletedTopics(ctx context.Context, commits []fetch.OffsetCo
 	}), nil
 }
 
-func (m *Member) sendCommit(ctx context.Context, as membership, sorted []fetch.OffsetCommit) (known bool, err error) {
+func (m *Member) sendCommit(ctx context.Context, as membership, sorted []fetch.OffsetCommit, offsetMetadata []string) (known bool, err error) {
 	if _, err := m.client.Resolve(ctx, m.coordinator); err != nil {
 		return true, err
 	}
 	req := kmsg.NewPtrOffsetCommitRequest()
 	req.Group, req.Generation, req.MemberID, req.InstanceID = m.cfg.Group, as.generation, as.id, m.instanceID
-	offsetMetadata := m.offsetMetadata.encode(sorted)
 	for i, commit := range sorted {
 		if n := len(req.Topics); n == 0 || req.Topics[n-1].Topic != commit.Key.Topic {
 			req.Topics = append(req.Topics, kmsg.OffsetCommitRequestTopic{Topic: commit.Key.Topic})
@@ -219,6 +215,9 @@ func (m *Member) sendCommit(ctx context.Context, as membership, sorted []fetch.O
 func (m *Member) rejoined(ctx context.Context, before membership) bool {
 	if before.generation == noGeneration {
 		return false
+	}
+	if m.cfg.ConsumerProtocol {
+		return m.epochAdvanced(ctx, before)
 	}
 	if joining := m.state().joining; joining != nil {
 		select {

@@ -19,8 +19,12 @@ import (
 
 // Run joins the group, and joins again whenever it must, until ctx ends.
 func (m *Member) Run(ctx context.Context) {
+	step := m.runGeneration
+	if m.cfg.ConsumerProtocol {
+		step = m.reconcile
+	}
 	for failures := 0; ctx.Err() == nil; {
-		err := m.runGeneration(ctx)
+		err := step(ctx)
 		switch {
 		case err == nil:
 			failures = 0
@@ -61,25 +65,32 @@ func outdated(err error) bool {
 	return errcode.IsAny(err, rillog.ErrRebalanceInProgress, rillog.ErrRebalanced, rillog.ErrUnknownMemberID, rillog.ErrStaleMemberEpoch, rillog.ErrGroupNotFound)
 }
 
-// runGeneration takes the member through one generation.
-func (m *Member) runGeneration(ctx context.Context) error {
+// prepare gives up the partitions that the member has lost, or all unless it is cooperative,
+// and waits until it may join. It reports whether the member is without a place in the group.
+func (m *Member) prepare(ctx context.Context, cooperative bool) (lost bool, err error) {
 	m.fetcher.SetAssignedLayout(-1)
-	// A mixed list may end in a strategy that ignores what members still hold.
-	cooperative := slices.Equal(m.cfg.Strategies, []string{assign.CooperativeSticky})
 	if !cooperative || m.state().generation == noGeneration {
 		if err := m.revoke(ctx, m.owned); err != nil {
-			return err
+			return false, err
 		}
 	}
-	switch s := m.state(); {
+	s := m.state()
+	switch {
 	case s.fenced != nil:
-		return s.fenced
+		err = s.fenced
 	case s.generation == noGeneration && len(m.owned) > 0:
-		return errInterrupted
+		err = errInterrupted
 	case s.leftUntilRead:
-		if err := m.fetcher.AwaitRead(ctx); err != nil {
-			return err
-		}
+		err = m.fetcher.AwaitRead(ctx)
+	}
+	return s.generation == noGeneration, err
+}
+
+// runGeneration takes the member through one generation.
+func (m *Member) runGeneration(ctx context.Context) error {
+	// A mixed list may end in a strategy that ignores what members still hold.
+	if _, err := m.prepare(ctx, slices.Equal(m.cfg.Strategies, []string{assign.CooperativeSticky})); err != nil {
+		return err
 	}
 	assignment, err := m.join(ctx)
 	if err != nil {
@@ -167,7 +178,8 @@ func (m *Member) awaitRebalance(ctx context.Context) error {
 			m.rejoinsForUnassigned = 0
 		}
 	}
-	if m.joinInfo.strategy == assign.CooperativeSticky {
+	// A broker that assigns tells the member when to join again.
+	if m.joinInfo.strategy == assign.CooperativeSticky && !m.joinInfo.brokerAssigns {
 		check()
 	}
 	for {
@@ -184,7 +196,10 @@ func (m *Member) awaitRebalance(ctx context.Context) error {
 				return nil
 			}
 		}
-		if !unassigned || m.rejoinsForUnassigned > 0 {
+		var askAgain <-chan time.Time
+		if m.joinInfo.brokerAssigns && !m.hasTarget(ctx, view) {
+			askAgain = time.After(recheckBackoff.Max)
+		} else if !unassigned || m.rejoinsForUnassigned > 0 {
 			m.fetcher.SetAssignedLayout(view.LayoutVersion)
 		}
 		select {
@@ -197,6 +212,7 @@ func (m *Member) awaitRebalance(ctx context.Context) error {
 				m.rejoinsForUnassigned++
 				return nil
 			}
+		case <-askAgain:
 		case <-m.wake:
 		case <-m.fetcher.LayoutChanged():
 		case <-ticker.C:
