@@ -11,6 +11,7 @@ import (
 	"github.com/rillog/rillog/broker/internal/readonly"
 	"github.com/rillog/rillog/controller/admin"
 	"github.com/rillog/rillog/internal/client"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 const (
@@ -71,9 +72,22 @@ func (c *Console) groups(ctx context.Context, p *page) (*groupList, error) {
 }
 
 func countMembers(ctx context.Context, cluster *client.Client, g groupSummary) int {
+	if g.Type == kafka.ConsumerGroup {
+		return countConsumers(ctx, cluster, g)
+	}
 	req := kmsg.NewPtrDescribeGroupsRequest()
 	req.Groups = []string{g.Name}
 	resp, err := client.Do[*kmsg.DescribeGroupsResponse](ctx, cluster, client.Broker(g.Coordinator), req, nil)
+	if err != nil || len(resp.Groups) != 1 || resp.Groups[0].ErrorCode != 0 {
+		return -1
+	}
+	return len(resp.Groups[0].Members)
+}
+
+func countConsumers(ctx context.Context, cluster *client.Client, g groupSummary) int {
+	req := kmsg.NewPtrConsumerGroupDescribeRequest()
+	req.Groups = []string{g.Name}
+	resp, err := client.Do[*kmsg.ConsumerGroupDescribeResponse](ctx, cluster, client.Broker(g.Coordinator), req, nil)
 	if err != nil || len(resp.Groups) != 1 || resp.Groups[0].ErrorCode != 0 {
 		return -1
 	}

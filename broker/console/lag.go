@@ -70,8 +70,8 @@ func worstFirst(a, b lag) int {
 
 // groupSummary is a group as a survey finds it.
 type groupSummary struct {
-	Name, State string
-	Coordinator int32
+	Name, State, Type string
+	Coordinator       int32
 	// Partitions counts those with a commit, or is -1 if the coordinator did not say.
 	Partitions int
 	Lag        lag
@@ -153,7 +153,7 @@ func (c *Console) allCommits(ctx context.Context, image *metadata.Image) ([]grou
 func commitsOn(ctx context.Context, cluster *client.Client, coordinator int32) (groups []groupSummary, err error) {
 	_, err = client.Do(ctx, cluster, client.Broker(coordinator), kmsg.NewPtrListGroupsRequest(), func(resp *kmsg.ListGroupsResponse) error {
 		for _, g := range resp.Groups {
-			groups = append(groups, groupSummary{Name: g.Group, State: g.GroupState, Coordinator: coordinator})
+			groups = append(groups, groupSummary{Name: g.Group, State: g.GroupState, Type: g.GroupType, Coordinator: coordinator})
 		}
 		return errcode.Decode(resp.ErrorCode, nil)
 	})

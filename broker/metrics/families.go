@@ -51,6 +51,7 @@ func families() []family {
 		{"topic_log_bytes", "Size of a topic's segments on this broker.", topic},
 
 		{"group_members", "Members of a group that this broker coordinates.", []string{"group"}},
+		{"group_info", "1 for the protocol that a group runs on: classic or consumer.", []string{"group", "type"}},
 		{"group_lag", "Offsets between a group's commits and the ends of a topic's partitions.", []string{"group", "topic"}},
 
 		{"queue_jobs", "Jobs of a queue that this broker leads.", []string{"queue", "state"}},

@@ -95,7 +95,7 @@ func TestSumsOverBrokersDescribeTheClusterThroughAFailure(t *testing.T) {
 		got := scrape(t, metrics.Config{}, running(c)...)
 		got.has(t, samples{
 			"healthy": 3, "ready": 3, "records_in_total": 10, "topic_records_in_total/orders": 10, "request_duration_seconds/Produce": 10,
-			"group_lag/billing/orders": 6, "group_members/billing": 0, "collection_failed/groups": 0, "collection_failed/controller": 0,
+			"group_lag/billing/orders": 6, "group_members/billing": 0, "group_info/billing/classic": 1, "collection_failed/groups": 0, "collection_failed/controller": 0,
 			"replicas": 13, "leaders": 5, "under_replicated_partitions": 0, "offline_partitions": 0,
 			"controller_active": 1, "controller_epoch": 1, "controller_brokers": 3, "controller_partitions": 5,
 		})

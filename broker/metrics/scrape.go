@@ -130,6 +130,7 @@ func (s scrape) groups(ctx context.Context) error {
 		if err = cmp.Or(err, g.Err); g.Err != nil {
 			continue
 		}
+		s.put("group_info", 1, label(g.Name), g.Type)
 		s.put("group_members", float64(len(g.Members)), label(g.Name))
 		lags := map[string]int64{}
 		for _, p := range g.Partitions {

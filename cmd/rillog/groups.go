@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -13,7 +14,7 @@ import (
 	"github.com/rillog/rillog/controller/admin"
 )
 
-// anyState is the value of --state when it stands alone.
+// anyState is the value of --state or --type when it stands alone.
 const anyState = "any"
 
 type groupsFlags struct {
@@ -21,7 +22,7 @@ type groupsFlags struct {
 	reset          resetFlags
 	cmd            *cobra.Command
 	groups, topics []string
-	state          string
+	state, kind    string
 	timeoutMillis  uint32
 }
 
@@ -52,13 +53,15 @@ func groupsCommand() *cobra.Command {
 	flags.Bool("verbose", false, "with --members, show their partitions")
 	flags.StringVar(&f.state, "state", "", "describe the state; with --list, show it, and list only groups in `STATE`,...")
 	flags.Uint32Var(&f.timeoutMillis, "timeout", 0, "give up after `MS` milliseconds")
+	flags.StringVar(&f.kind, "type", "", "with --list, show the protocol, and list only groups of `TYPE`: classic or consumer")
 	allowBare(f.cmd, "state", anyState)
+	allowBare(f.cmd, "type", anyState)
 	return f.cmd
 }
 
 func (f *groupsFlags) run() error {
 	action, err := actions{
-		"list":           {"state"},
+		"list":           {"state", "type"},
 		"describe":       {"group", "all-groups", "offsets", "members", "state", "verbose"},
 		"delete":         {"group", "all-groups"},
 		"delete-offsets": {"group", "all-groups", "topic"},
@@ -101,7 +104,7 @@ func (f *groupsFlags) prepare(action string) (func(context.Context, *admin.Clien
 	}
 	switch action {
 	case "list":
-		return f.list, checkStates(f.state)
+		return f.list, cmp.Or(checkListed("state", f.state, groupStates), checkListed("type", f.kind, groupTypes))
 	case "describe":
 		if has(f.cmd, "state") && f.state != anyState {
 			return nil, usagef("--state takes no value with --describe")
@@ -130,14 +133,18 @@ func (f *groupsFlags) prepare(action string) (func(context.Context, *admin.Clien
 	}, err
 }
 
-func checkStates(list string) error {
+const (
+	groupStates = "Empty,PreparingRebalance,CompletingRebalance,Stable,Dead,Assigning,Reconciling"
+	groupTypes  = "classic,consumer"
+)
+
+func checkListed(flag, list, known string) error {
 	if list == "" || list == anyState {
 		return nil
 	}
-	const states = "Empty,PreparingRebalance,CompletingRebalance,Stable,Dead,Assigning,Reconciling"
-	for state := range strings.SplitSeq(list, ",") {
-		if !listed(states, state) {
-			return usagef("unknown --state %q; the states are %s", state, strings.ReplaceAll(states, ",", ", "))
+	for name := range strings.SplitSeq(list, ",") {
+		if !listed(known, name) {
+			return usagef("unknown --%s %q; the %[1]ss are %[3]s", flag, name, strings.ReplaceAll(known, ",", ", "))
 		}
 	}
 	return nil
@@ -157,19 +164,26 @@ func (f *groupsFlags) list(ctx context.Context, client *admin.Client) error {
 	type row struct {
 		Group string `json:"group"`
 		State string `json:"state"`
+		Type  string `json:"type"`
 	}
+	passes := func(filter, name string) bool { return filter == "" || filter == anyState || listed(filter, name) }
 	var names []string
 	var rows []row
 	for _, g := range groups {
 		names = append(names, g.Name)
-		if f.state == anyState || listed(f.state, g.State) {
-			rows = append(rows, row{g.Name, g.State})
+		if passes(f.state, g.State) && passes(f.kind, g.Type) {
+			rows = append(rows, row{g.Name, g.State, g.Type})
 		}
 	}
-	if f.state == "" {
+	switch {
+	case f.state == "" && f.kind == "":
 		return printNames(f.cmd, names)
+	case f.kind == "":
+		return printRows(f.cmd, "GROUP STATE", rows, func(r row) []string { return []string{r.Group, r.State} })
+	case f.state == "":
+		return printRows(f.cmd, "GROUP TYPE", rows, func(r row) []string { return []string{r.Group, r.Type} })
 	}
-	return printRows(f.cmd, "GROUP STATE", rows, func(r row) []string { return []string{r.Group, r.State} })
+	return printRows(f.cmd, "GROUP TYPE STATE", rows, func(r row) []string { return []string{r.Group, r.Type, r.State} })
 }
 
 // scope is a topic and some of its partitions. None means all.

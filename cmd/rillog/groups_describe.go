@@ -73,13 +73,14 @@ type memberView struct {
 	ClientID   string             `json:"client_id"`
 	Partitions int                `json:"partitions"`
 	Assignment map[string][]int32 `json:"assignment"`
+	Type       string             `json:"type"`
 }
 
 func printGroupMembers(cmd *cobra.Command, groups []admin.GroupInfo) error {
 	var rows []memberView
 	for _, g := range groups {
 		for _, m := range g.Members {
-			row := memberView{g.Name, m.ID, m.InstanceID, m.Host, m.ClientID, 0, map[string][]int32{}}
+			row := memberView{g.Name, m.ID, m.InstanceID, m.Host, m.ClientID, 0, map[string][]int32{}, m.Type}
 			for _, p := range g.Partitions {
 				if p.Member == m.ID {
 					row.Partitions++
@@ -113,12 +114,13 @@ type groupStateView struct {
 	Assignor    string `json:"assignment_strategy"`
 	State       string `json:"state"`
 	Members     int    `json:"members"`
+	Type        string `json:"type"`
 }
 
 func printGroupStates(cmd *cobra.Command, groups []admin.GroupInfo) error {
 	var rows []groupStateView
 	for _, g := range groups {
-		rows = append(rows, groupStateView{g.Name, g.Coordinator.ID, g.Assignor, g.State, len(g.Members)})
+		rows = append(rows, groupStateView{g.Name, g.Coordinator.ID, g.Assignor, g.State, len(g.Members), g.Type})
 	}
 	return printRows(cmd, "GROUP COORDINATOR ASSIGNMENT-STRATEGY STATE #MEMBERS", rows, func(r groupStateView) []string {
 		return []string{r.Group, number(r.Coordinator), r.Assignor, r.State, number(r.Members)}

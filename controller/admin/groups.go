@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -19,17 +20,19 @@ import (
 // GroupSummary is a group as [Client.ListGroups] shows it.
 type GroupSummary struct {
 	Name string
-	// State is Kafka's name for it: Empty, PreparingRebalance,
-	// CompletingRebalance or Stable.
+	// State is Kafka's name for it: Empty, Stable, or during a rebalance PreparingRebalance and
+	// CompletingRebalance in a classic group, and Assigning and Reconciling in a consumer group.
 	State string
+	// Type is the protocol that the group runs on: classic or consumer.
+	Type string
 }
 
 // GroupInfo describes a consumer group.
 type GroupInfo struct {
 	Name string
-	// State is as in [GroupSummary].
-	State string
-	// Assignor is the strategy that the members agreed on, such as range.
+	// State and Type are as in [GroupSummary].
+	State, Type string
+	// Assignor is the strategy that the members agreed on or that the broker runs, such as range.
 	Assignor    string
 	Coordinator Broker
 	// Members are sorted by ID.
@@ -46,6 +49,8 @@ type Member struct {
 	InstanceID string
 	ClientID   string
 	Host       string
+	// Type is the protocol that it speaks: classic or consumer. It is empty if the broker does not say.
+	Type string
 }
 
 // GroupPartition is how far a group has come in a partition.
@@ -62,22 +67,19 @@ type GroupPartition struct {
 	Member string
 }
 
-// stateDead is how a coordinator describes a group that it does not have.
-const stateDead = "Dead"
-
 // ListGroups lists the groups of all coordinators, sorted by name.
 func (c *Client) ListGroups(ctx context.Context) ([]GroupSummary, error) {
 	return get(ctx, c, "list groups", func(ctx context.Context, s *session) ([]GroupSummary, error) {
 		answers, err := askAll(ctx, s, kmsg.NewPtrListGroupsRequest(), func(resp *kmsg.ListGroupsResponse) int16 { return resp.ErrorCode })
-		states := map[string]string{}
+		byName := map[string]GroupSummary{}
 		for _, a := range answers {
 			for _, g := range a.resp.Groups {
-				states[g.Group] = g.GroupState
+				byName[g.Group] = GroupSummary{g.Group, g.GroupState, cmp.Or(strings.ToLower(g.GroupType), kafka.ClassicGroup)}
 			}
 		}
 		var groups []GroupSummary
-		for _, name := range slices.Sorted(maps.Keys(states)) {
-			groups = append(groups, GroupSummary{name, states[name]})
+		for _, name := range slices.Sorted(maps.Keys(byName)) {
+			groups = append(groups, byName[name])
 		}
 		return groups, err
 	})
@@ -90,7 +92,7 @@ func (c *Client) DescribeGroup(ctx context.Context, group string) (GroupInfo, er
 		if s.topicAbsent(ctx, kafka.OffsetsTopic) {
 			return GroupInfo{}, rillog.ErrGroupNotFound
 		}
-		described, err := s.describeGroup(ctx, group)
+		info, owners, err := s.describeGroup(ctx, group)
 		if err != nil {
 			return GroupInfo{}, err
 		}
@@ -102,12 +104,9 @@ func (c *Client) DescribeGroup(ctx context.Context, group string) (GroupInfo, er
 		if err != nil {
 			return GroupInfo{}, err
 		}
-		info := GroupInfo{Name: group, State: described.State, Assignor: described.Protocol, Coordinator: Broker{ID: coordinator.ID, Addr: coordinator.Addr}}
-		for _, m := range described.Members {
-			info.Members = append(info.Members, Member{m.MemberID, text(m.InstanceID), m.ClientID, m.ClientHost})
-		}
+		info.Coordinator = Broker{ID: coordinator.ID, Addr: coordinator.Addr}
 		slices.SortFunc(info.Members, func(a, b Member) int { return cmp.Compare(a.ID, b.ID) })
-		info.Partitions = groupPartitions(committed, owners(described))
+		info.Partitions = groupPartitions(committed, owners)
 		return info, s.addLag(ctx, info.Partitions)
 	})
 }
@@ -117,40 +116,6 @@ func (c *Client) DescribeGroup(ctx context.Context, group string) (GroupInfo, er
 func (s *session) topicAbsent(ctx context.Context, topic string) bool {
 	m, err := s.Refresh(ctx, []string{topic}, false)
 	return err == nil && errors.Is(m.Topics[topic].Err, rillog.ErrUnknownTopicOrPartition)
-}
-
-func (s *session) describeGroup(ctx context.Context, group string) (kmsg.DescribeGroupsResponseGroup, error) {
-	req := kmsg.NewPtrDescribeGroupsRequest()
-	req.Groups = []string{group}
-	var described kmsg.DescribeGroupsResponseGroup
-	err := query(ctx, s, client.Group(group), req, func(resp *kmsg.DescribeGroupsResponse) error {
-		return only(resp.Groups, func(g kmsg.DescribeGroupsResponseGroup) error {
-			described = g
-			if g.ErrorCode == 0 && g.State == stateDead {
-				return rillog.ErrGroupNotFound
-			}
-			return errcode.Decode(g.ErrorCode, g.ErrorMessage)
-		})
-	})
-	return described, err
-}
-
-// owners maps partitions to member ids. Assignments are opaque to a broker, so
-// one that is not a consumer's, or is not made yet, owns nothing.
-func owners(group kmsg.DescribeGroupsResponseGroup) map[rillog.TopicPartition]string {
-	owned := map[rillog.TopicPartition]string{}
-	for _, m := range group.Members {
-		var assignment kmsg.ConsumerMemberAssignment
-		if group.ProtocolType != "consumer" || assignment.ReadFrom(m.MemberAssignment) != nil {
-			continue
-		}
-		for _, t := range assignment.Topics {
-			for _, p := range t.Partitions {
-				owned[rillog.TopicPartition{Topic: t.Topic, Partition: p}] = m.MemberID
-			}
-		}
-	}
-	return owned
 }
 
 func groupPartitions(committed map[rillog.TopicPartition]int64, owned map[rillog.TopicPartition]string) []GroupPartition {

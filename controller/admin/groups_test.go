@@ -24,7 +24,7 @@ func TestBehaviourAGroupsOffsetsAreResetDescribedAndDeleted(t *testing.T) {
 		require.NoError(t, client.ResetOffsets(ctx, group, offsets(topic, 1, 0)))
 		groups, err := client.ListGroups(ctx)
 		require.NoError(t, err)
-		assert.Contains(t, groups, admin.GroupSummary{Name: group, State: "Empty"})
+		assert.Contains(t, groups, admin.GroupSummary{Name: group, State: "Empty", Type: "classic"})
 		info, err := client.DescribeGroup(ctx, group)
 		require.NoError(t, err)
 		behind := admin.GroupPartition{Topic: topic, Committed: 1, End: 3, Lag: 2}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 // State is a group's place in the protocol, by Kafka's name for it.
@@ -27,8 +28,8 @@ type Type string
 
 // The types.
 const (
-	Classic  Type = "classic"
-	Consumer Type = "consumer"
+	Classic  Type = kafka.ClassicGroup
+	Consumer Type = kafka.ConsumerGroup
 )
 
 // Identity names a member. InstanceID is nil unless the member is static.
