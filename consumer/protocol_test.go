@@ -1,7 +1,6 @@
 package consumer_test
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -196,7 +195,7 @@ func TestACommitThatIsTooLargeIsSplit(t *testing.T) {
 			Interceptors: []consumer.Interceptor{{OnCommit: func(offsets) { commits++ }}}})
 		all := w.positions(c)
 		require.Len(t, all, partitions)
-		require.NoError(t, w.admin.AlterTopic(context.WithoutCancel(w.ctx), "__consumer_offsets", map[string]string{"max.message.bytes": "3000"}))
+		require.NoError(t, w.admin.ReconfigureTopic(w.ctx, "__consumer_offsets", map[string]string{"max.message.bytes": "3000"}))
 		require.NoError(t, c.CommitOffsets(w.ctx, all))
 		assert.Equal(t, 4, commits)
 		info, err := w.admin.DescribeGroup(w.ctx, strings.Repeat("g", 1000))
