@@ -63,6 +63,40 @@ func startCluster(t *testing.T, backend string) *cluster {
 	return c
 }
 
+// startBrokers is startBroker for three brokers, each with its own settings. Those of Apache Kafka cannot be started again.
+func startBrokers(t *testing.T, overrides func(id int32) []string) *cluster {
+	t.Helper()
+	c, started := newCluster(t, onRaft), "listening on"
+	for _, id := range brokerIDs {
+		if *brokerKind == "kafka" {
+			c.brokers[id], started = launchKafka(t, fmt.Sprint(id), c.addrs[id], c.raftAddrs[id], append([]string{
+				"controller.quorum.voters=" + c.raftPeers("@"), "offsets.topic.replication.factor=3",
+				"replica.selector.class=org.apache.kafka.common.replica.RackAwareReplicaSelector",
+			}, overrides(id)...)), kafkaStarted
+			continue
+		}
+		var flags []string
+		for _, override := range overrides(id) {
+			flags = append(flags, "--override", override)
+		}
+		c.launch(id, flags...)
+	}
+	for _, id := range brokerIDs {
+		c.brokers[id].awaitLog(t, started)
+	}
+	c.settle()
+	return c
+}
+
+// raftPeers lists each Raft node's id and address, with this between them.
+func (c *cluster) raftPeers(separator string) string {
+	var voters []string
+	for _, id := range brokerIDs {
+		voters = append(voters, fmt.Sprint(id, separator, c.raftAddrs[id]))
+	}
+	return strings.Join(voters, ",")
+}
+
 // newCluster starts no broker. It adds flags to the command line of each.
 func newCluster(t *testing.T, backend string, flags ...string) *cluster {
 	t.Helper()
@@ -100,11 +134,7 @@ func (c *cluster) launch(id int32, flags ...string) *server {
 	args := []string{"serve", "--data-dir", c.dirs[id], "--listen", c.addrs[id], "--id", strconv.Itoa(int(id)), "--coordinator", c.backend}
 	switch c.backend {
 	case onRaft:
-		var peers []string
-		for _, id := range brokerIDs {
-			peers = append(peers, fmt.Sprintf("%d=%s", id, c.raftAddrs[id]))
-		}
-		args = append(args, "--raft-listen", c.raftAddrs[id], "--raft-peers", strings.Join(peers, ","))
+		args = append(args, "--raft-listen", c.raftAddrs[id], "--raft-peers", c.raftPeers("="))
 	case onZooKeeper:
 		// Only a timeout tells ZooKeeper of a death, and the default is 18 seconds.
 		args = append(args, "--zookeeper", c.ensemble(), "--override", "zookeeper.session.timeout.ms=4000")

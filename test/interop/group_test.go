@@ -53,22 +53,13 @@ func TestAJavaConsumerAndOursShareAGroup(t *testing.T) {
 // shareGroup sends records while the first member is alone, while both are
 // there, and when the second is alone. Each record must be read exactly once.
 func shareGroup(t *testing.T, s *server, topic string, with strategy, joinFirst, joinSecond joiner) {
-	all := []int32{0, 1, 2, 3, 4, 5}
-	s.createTopic(t, topic, int32(len(all)), nil)
-	first, second := joinFirst(t, s, topic, with), member{events: new(output)}
-	var sent []message
-	read := func() []record { return slices.Concat(first.records(t), second.records(t)) }
-	exchange := func() {
-		messages := numbered(len(sent), len(sent)+120)
-		writeWithRillog(t, s, writing{topic, "none", messages})
-		sent = append(sent, messages...)
-		await(t, "the records", func() bool { return len(read()) >= len(sent) })
-	}
-	exchange()
+	s.createTopic(t, topic, sharedPartitions, nil)
+	g := &sharedTopic{T: t, s: s, name: topic}
+	first := g.add(joinFirst(t, s, topic, with))
+	g.exchange()
 
-	second = joinSecond(t, s, topic, with)
-	await(t, "an even split", func() bool { return len(first.owned(t)) == 3 && len(second.owned(t)) == 3 })
-	require.ElementsMatch(t, all, slices.Concat(first.owned(t), second.owned(t)))
+	second := g.add(joinSecond(t, s, topic, with))
+	g.awaitShares(first, second)
 	if with.ours == consumer.CooperativeSticky {
 		assert.ElementsMatch(t, second.owned(t), first.partitions(t, "revoked"), "only what moves is given up")
 	}
@@ -76,23 +67,83 @@ func shareGroup(t *testing.T, s *server, topic string, with strategy, joinFirst,
 	require.NoError(t, err)
 	assert.Equal(t, with.protocol, groups[topic].Protocol)
 	assert.Len(t, groups[topic].Members, 2)
-	exchange()
+	g.exchange()
 	require.NotEmpty(t, second.records(t))
 	for _, r := range second.records(t) {
 		require.Contains(t, second.owned(t), r.partition)
 	}
 
 	first.leave()
-	await(t, "the takeover", func() bool { return len(second.owned(t)) == len(all) })
-	exchange()
+	g.awaitShares(second)
+	g.exchange()
 	second.leave()
-	require.ElementsMatch(t, sent, messagesOf(read()))
-	assert.Equal(t, nextOffsets(read(), topic), s.committed(t, topic, topic))
+	g.checkReadOnce()
+}
+
+// sharedTopic has six partitions, and is read by a group of its name.
+type sharedTopic struct {
+	*testing.T
+	s    *server
+	name string
+	// members holds all that ever joined.
+	members []member
+	sent    []message
+}
+
+const sharedPartitions = 6
+
+func (g *sharedTopic) add(m member) member {
+	g.members = append(g.members, m)
+	return m
+}
+
+// awaitShares waits until these members have equal shares of all the partitions.
+func (g *sharedTopic) awaitShares(members ...member) {
+	g.Helper()
+	await(g.T, "even shares", func() bool {
+		owned := map[int32]bool{}
+		for _, m := range members {
+			share := m.owned(g.T)
+			if len(share) != sharedPartitions/len(members) {
+				return false
+			}
+			for _, partition := range share {
+				owned[partition] = true
+			}
+		}
+		return len(owned) == sharedPartitions
+	})
+}
+
+func (g *sharedTopic) read() (records []record) {
+	for _, m := range g.members {
+		records = append(records, m.records(g.T)...)
+	}
+	return records
+}
+
+// exchange sends records to every partition, and waits until they are read.
+func (g *sharedTopic) exchange() {
+	g.Helper()
+	messages := numbered(len(g.sent), len(g.sent)+120)
+	writeWithRillog(g.T, g.s, writing{g.name, "none", messages})
+	g.sent = append(g.sent, messages...)
+	await(g.T, "the records", func() bool { return len(g.read()) >= len(g.sent) })
+}
+
+// checkReadOnce is for when all members have left.
+func (g *sharedTopic) checkReadOnce() {
+	g.Helper()
+	require.ElementsMatch(g, g.sent, messagesOf(g.read()))
+	assert.Equal(g, nextOffsets(g.read(), g.name), g.s.committed(g.T, g.name, g.name))
 }
 
 func joinWithJava(t *testing.T, s *server, topic string, with strategy) member {
-	p := startJavaConsumer(t, s, topic, []string{topic}, "heartbeat.interval.ms=100",
-		"partition.assignment.strategy=org.apache.kafka.clients.consumer."+with.javaClass)
+	settings := []string{"heartbeat.interval.ms=100", "partition.assignment.strategy=org.apache.kafka.clients.consumer." + with.javaClass}
+	if with == uniform {
+		settings = []string{"group.protocol=consumer"}
+	}
+	p := startJavaConsumer(t, s, topic, []string{topic}, settings...)
 	return member{&p.stdout, func() { p.finish(t) }}
 }
 
@@ -106,10 +157,14 @@ func joinWithRillog(t *testing.T, s *server, topic string, with strategy) member
 			return nil
 		}
 	}
-	c, err := consumer.New(s.dial(t), consumer.Config{
+	cfg := consumer.Config{
 		Topics: []string{topic}, Group: topic, Assignors: []consumer.Assignor{with.ours},
-		HeartbeatInterval: 100 * time.Millisecond, OnAssign: report("assigned"), OnRevoke: report("revoked"),
-	})
+		HeartbeatInterval: 100 * time.Millisecond, OnAssign: report("assigned"), OnRevoke: report("revoked"), OnLost: report("revoked"),
+	}
+	if with == uniform {
+		cfg.Protocol = consumer.ConsumerProtocol
+	}
+	c, err := consumer.New(s.dial(t), cfg)
 	require.NoError(t, err)
 	ctx, cancel := context.WithCancel(t.Context())
 	var reader sync.WaitGroup

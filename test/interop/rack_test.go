@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -19,42 +18,6 @@ import (
 	"github.com/rillog/rillog/consumer"
 )
 
-// startInRacks returns brokers 1 and 2 of a cluster, in the racks far and near.
-func startInRacks(t *testing.T) (far, near *server) {
-	racks := []string{"far", "near", "other"}
-	if *brokerKind != "kafka" {
-		c := newCluster(t, onRaft)
-		for i, id := range brokerIDs {
-			c.launch(id, "--override", "broker.rack="+racks[i])
-		}
-		for _, id := range brokerIDs {
-			c.brokers[id].awaitLog(t, "listening on")
-		}
-		c.settle()
-		return c.brokers[1], c.brokers[2]
-	}
-	addrs := freeAddresses(t, 3)
-	var brokers []*server
-	for i, addr := range addrs[:2] {
-		s := &server{addr: addr, dir: t.TempDir()}
-		// Of two values for a property, the later holds.
-		settings := fmt.Sprintf(kafkaSettings, brokerID, addr, addrs[2], s.dir) +
-			"replica.selector.class=org.apache.kafka.common.replica.RackAwareReplicaSelector\nbroker.rack=" + racks[i] + "\n"
-		if i > 0 {
-			settings += "process.roles=broker\nnode.id=2\nlisteners=PLAINTEXT://" + addr + "\n"
-		}
-		path := filepath.Join(t.TempDir(), "server.properties")
-		require.NoError(t, os.WriteFile(path, []byte(settings), 0o600))
-		startJava(t, "", "kafka.tools.StorageTool", "format", "--config", path, "--cluster-id", "cmlsbG9nLWludGVyb3AtMQ").finish(t)
-		s.process = start(t, "Apache Kafka", java(t, "kafka.Kafka", path))
-		brokers = append(brokers, s)
-	}
-	for _, s := range brokers {
-		s.awaitLog(t, "Kafka Server started")
-	}
-	return brokers[0], brokers[1]
-}
-
 var bytesWritten = regexp.MustCompile(`wchar: (\d+)`)
 
 // written is all that the broker has written to sockets and files, as Linux counts it.
@@ -67,7 +30,9 @@ func (s *server) written(t *testing.T) int64 {
 func TestEveryClientReadsFromTheFollowerInItsRack(t *testing.T) {
 	t.Parallel()
 	const count, size = 200, 20_000
-	leader, follower := startInRacks(t)
+	racks := map[int32]string{1: "far", 2: "near", 3: "other"}
+	brokers := startBrokers(t, func(id int32) []string { return []string{"broker.rack=" + racks[id]} }).brokers
+	leader, follower := brokers[1], brokers[2]
 	create := &kmsg.CreateTopicsRequest{TimeoutMillis: 30_000, Topics: []kmsg.CreateTopicsRequestTopic{{Topic: "orders", NumPartitions: -1, ReplicationFactor: -1,
 		ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Replicas: []int32{1, 2}}}}}}
 	created, err := create.RequestWith(t.Context(), leader.franz(t))

@@ -1,8 +1,6 @@
 package interop
 
 import (
-	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -31,22 +29,22 @@ type server struct {
 }
 
 // startBroker starts the broker that clients and tools face.
-func startBroker(t *testing.T) *server {
+func startBroker(t *testing.T, overrides ...string) *server {
 	t.Helper()
 	if *brokerKind == "kafka" {
-		return startKafka(t)
+		return startKafka(t, overrides...)
 	}
 	require.Equal(t, "rillog", *brokerKind, "-broker is rillog or kafka")
-	return startRillog(t)
+	return startRillog(t, overrides...)
 }
 
 var buildRillog = buildOnce(func() *exec.Cmd {
 	return exec.Command("go", "build", "-C", repository, "-buildvcs=false", "-o", filepath.Join(built, "rillog"), "./cmd/rillog")
 })
 
-func startRillog(t *testing.T) *server {
+func startRillog(t *testing.T, overrides ...string) *server {
 	t.Helper()
-	return serve(t, t.TempDir(), zkserver.OwnLoopback()+":0")
+	return serve(t, t.TempDir(), zkserver.OwnLoopback()+":0", overrides...)
 }
 
 func serve(t *testing.T, dir, listen string, overrides ...string) *server {
@@ -71,6 +69,7 @@ controller.quorum.voters=%[1]s@%[3]s
 log.dirs=%[4]s
 group.initial.rebalance.delay.ms=0
 group.min.session.timeout.ms=1000
+group.consumer.min.heartbeat.interval.ms=100
 offsets.topic.num.partitions=1
 offsets.topic.replication.factor=1
 transaction.state.log.num.partitions=1
@@ -81,15 +80,23 @@ log.cleaner.dedupe.buffer.size=4194304
 log.initial.task.delay.ms=0
 `
 
-func startKafka(t *testing.T) *server {
+func startKafka(t *testing.T, overrides ...string) *server {
 	t.Helper()
 	addrs := freeAddresses(t, 2)
-	s := &server{addr: addrs[0], dir: t.TempDir()}
-	settings := filepath.Join(t.TempDir(), "server.properties")
-	require.NoError(t, os.WriteFile(settings, fmt.Appendf(nil, kafkaSettings, brokerID, s.addr, addrs[1], s.dir), 0o600))
+	s := launchKafka(t, brokerID, addrs[0], addrs[1], overrides)
+	s.awaitLog(t, kafkaStarted)
+	return s
+}
+
+const kafkaStarted = "Kafka Server started"
+
+// launchKafka does not wait for the broker. Of two values for a setting, the later holds.
+func launchKafka(t *testing.T, id, addr, controllerAddr string, overrides []string) *server {
+	t.Helper()
+	s := &server{addr: addr, dir: t.TempDir()}
+	settings := propertiesFile(t, kafkaSettings+"%[5]s\n", id, addr, controllerAddr, s.dir, strings.Join(overrides, "\n"))
 	startJava(t, "", "kafka.tools.StorageTool", "format", "--config", settings, "--cluster-id", "cmlsbG9nLWludGVyb3AtMQ").finish(t)
 	s.process = start(t, "Apache Kafka", java(t, "kafka.Kafka", settings))
-	s.awaitLog(t, "Kafka Server started")
 	return s
 }
 

@@ -35,13 +35,11 @@ delegation.token.secret.key=a secret
 
 func startKafkaWithSASL(t *testing.T, more string) *server {
 	addrs := freeAddresses(t, 2)
-	s := &server{addr: addrs[0], dir: t.TempDir()}
-	unsecured := fmt.Sprintf(kafkaSettings, brokerID, s.addr, addrs[1], s.dir)
-	settings := propertiesFile(t, "%s%slistener.security.protocol.map=CONTROLLER:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT\n%s",
-		strings.Replace(unsecured, "PLAINTEXT://", "SASL_PLAINTEXT://", 1), saslSettings, more)
-	startJava(t, "", "kafka.tools.StorageTool", "format", "--config", settings, "--cluster-id", "cmlsbG9nLWludGVyb3AtMQ").finish(t)
-	s.process = start(t, "Apache Kafka", java(t, "kafka.Kafka", settings))
-	s.awaitLog(t, "Kafka Server started")
+	s := launchKafka(t, brokerID, addrs[0], addrs[1], []string{
+		"listeners=SASL_PLAINTEXT://" + addrs[0] + ",CONTROLLER://" + addrs[1],
+		"listener.security.protocol.map=CONTROLLER:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT", saslSettings, more,
+	})
+	s.awaitLog(t, kafkaStarted)
 	return s
 }
 

@@ -11,12 +11,14 @@ import java.util.StringJoiner;
 import org.apache.kafka.clients.consumer.ConsumerRebalanceListener;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
+import org.apache.kafka.clients.consumer.SubscriptionPattern;
 import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.serialization.StringDeserializer;
 
 /**
  * Consume TOPIC,... SETTING=VALUE... reads in a group until standard input ends. It prints a line
- * for each record, and for each partition that it is assigned or gives up.
+ * for each record, and for each partition that it is assigned or gives up. A topic that begins
+ * with ^ is a pattern for the broker to resolve.
  */
 public final class Consume implements ConsumerRebalanceListener {
   private static final PrintStream OUT =
@@ -32,7 +34,11 @@ public final class Consume implements ConsumerRebalanceListener {
     input.setDaemon(true);
     input.start();
     try (var consumer = new KafkaConsumer<>(settings, new StringDeserializer(), new StringDeserializer())) {
-      consumer.subscribe(List.of(args[0].split(",")), new Consume());
+      if (args[0].startsWith("^")) {
+        consumer.subscribe(new SubscriptionPattern(args[0]), new Consume());
+      } else {
+        consumer.subscribe(List.of(args[0].split(",")), new Consume());
+      }
       while (input.isAlive()) {
         consumer.poll(Duration.ofMillis(100)).forEach(Consume::print);
       }
