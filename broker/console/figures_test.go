@@ -37,7 +37,7 @@ func TestEveryGroupCountsAndTheLargestLagComesFirst(t *testing.T) {
 		}
 		time.Sleep(11 * time.Second)
 		assert.Contains(s, s.text(""), "Group lag cluster 11,325")
-		assert.Regexp(s, `all groups: 11,325 .* Lag Group-149 Empty \d 0 1 150 Group-148 `, s.text("view=groups"))
+		assert.Regexp(s, `all groups: 11,325 .* Lag Group-149 Empty classic \d 0 1 150 Group-148 `, s.text("view=groups"))
 		assert.Regexp(s, `Groups 10 .* Lag Group-019 `, s.text("view=groups&q=+gROUP-01+"))
 	})
 }
@@ -53,7 +53,7 @@ func TestLagThatCannotBeMeasuredIsNotZero(t *testing.T) {
 		assert.Regexp(s, `all groups: (≥ \d|unknown)`, s.text("view=groups"), "before the broker is known to be dead")
 		s.cluster.Settle()
 		time.Sleep(20 * time.Second)
-		assert.Regexp(s, `all groups: ≥ 2 .* some Empty \d 0 2 ≥ 1 none Empty \d 0 1 unknown whole Empty \d 0 1 1$`, s.text("view=groups"))
+		assert.Regexp(s, `all groups: ≥ 2 .* some Empty classic \d 0 2 ≥ 1 none Empty classic \d 0 1 unknown whole Empty classic \d 0 1 1$`, s.text("view=groups"))
 		assert.Contains(s, s.text("view=group&name=none"), "Lag all partitions unknown")
 		assert.Contains(s, s.text(""), "Group lag cluster ≥ 2")
 		assert.Empty(s, s.lagChart("some").Latest, "the chart has a gap, not a fall")

@@ -21,6 +21,8 @@ func TestGroupsAreListedDescribedAndDeleted(t *testing.T) {
 		assert.Equal(t, "t\nu\n", sh.run("topics --list --exclude-internal"))
 		assert.Equal(t, []string{"GROUP STATE", "g Empty", "h Empty"}, sh.table("groups --list --state empty"))
 		assert.JSONEq(t, "[]", sh.run("groups --list --state Stable --json"))
+		assert.Equal(t, []string{"GROUP TYPE", "g classic", "h classic"}, sh.table("groups --list --type"))
+		assert.JSONEq(t, "[]", sh.run("groups --list --type consumer --json"))
 		assert.Equal(t, []string{offsetsHeader, "g t 0 1 3 2 - - -", "g u 0 0 1 1 - - -", "h u 0 0 1 1 - - -"}, sh.table("groups --describe --all-groups"))
 
 		sh.run("groups --delete-offsets --group g --topic u")
@@ -51,6 +53,21 @@ func TestALiveGroupShowsItsMembersAndRefusesChanges(t *testing.T) {
 	member.interrupt()
 	assert.Zero(t, member.wait())
 	assert.Empty(t, sh.run("consume --topic t --group g --from-beginning --until-end"))
+}
+
+func TestAGroupOnTheConsumerProtocolIsListedAndDescribed(t *testing.T) {
+	t.Parallel()
+	sh := onServer(t)
+	sh.run("topics --create --topic t --partitions 2")
+	member := sh.start(nil, "consume --topic t --group g --from-beginning --consumer-property group.protocol=consumer --consumer-property group.remote.assignor=range")
+	sh.feed("a\n", "produce --topic t")
+	member.stdout.await(t, "a\n")
+
+	assert.Equal(t, []string{"GROUP TYPE STATE", "g consumer Stable"}, sh.table("groups --list --type consumer --state"))
+	assert.Equal(t, "g 1 range Stable 1", sh.table("groups --describe --group g --state")[1])
+	assert.Regexp(t, ` 2 t:0,1$`, sh.table("groups --describe --group g --members --verbose")[1])
+	member.interrupt()
+	assert.Zero(t, member.wait())
 }
 
 func TestOffsetsAreResetOnlyWithExecuteAndWithinTheLog(t *testing.T) {

@@ -143,7 +143,16 @@ func TestBehaviourAnInputBecomesAnyNumberOfOutputsAndARestartRepeatsNone(t *test
 }
 
 func TestBehaviourInstancesComeAndGoWithoutRepeatingAnInput(t *testing.T) {
+	comeAndGo(t, consumer.ClassicProtocol)
+}
+
+func TestBehaviourInstancesComeAndGoOnTheConsumerProtocol(t *testing.T) {
+	comeAndGo(t, consumer.ConsumerProtocol)
+}
+
+func comeAndGo(t *testing.T, protocol consumer.Protocol) {
 	everywhere(t, 4, func(t *testing.T, w *world) {
+		w.cfg.Consumer.Protocol = protocol
 		var helped atomic.Bool
 		stopFirst := w.start(w.relay)
 		w.send(numbers(0, 50)...)
