@@ -133,6 +133,8 @@ type history struct {
 	readings       []*reading
 	commits        []*commit
 	tableOps       []*tableOp
+	// held has the commits that are yet to be delivered late.
+	held map[commitSource]heldCommit
 	queueHistory
 	// trims holds the highest offset below which records were asked to be deleted.
 	trims map[topicPartition]int64
@@ -149,7 +151,7 @@ type history struct {
 func newHistory() *history {
 	return &history{
 		retentionRules: map[string]*retentionRule{}, trims: map[topicPartition]int64{}, starts: map[topicPartition][]logStart{},
-		final: map[topicPartition]content{}, groupOffsets: map[topicPartition]int64{},
+		final: map[topicPartition]content{}, groupOffsets: map[topicPartition]int64{}, held: map[commitSource]heldCommit{},
 		queueHistory: queueHistory{tickJobs: map[string]*job{}, listed: map[string][]queue.Info{}},
 	}
 }

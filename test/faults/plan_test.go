@@ -117,6 +117,7 @@ func newPlan(seed uint64) plan {
 	p.planQueue()
 	p.planTotals()
 	p.planTable()
+	p.planGroups()
 	return p
 }
 
@@ -141,7 +142,7 @@ func (p plan) configure(id int32, cfg *broker.Config) {
 	cfg.TopicDefaults = map[string]string{"segment.bytes": p.segmentBytes, "index.interval.bytes": "256"}
 	cfg.RetentionCheckInterval, cfg.CompactionCheckInterval, cfg.LeaderRebalanceInterval = 2*time.Second, 2*time.Second, 15*time.Second
 	cfg.Groups.OffsetsPartitions, cfg.Transactions.StatePartitions = internalPartitions, internalPartitions
-	cfg.Groups.OffsetsInCoordinator = p.has(treeOffsets)
+	cfg.Groups.OffsetsInCoordinator, cfg.Groups.ConsumerSessionTimeout = p.has(treeOffsets), memberTimeout
 	if p.has(scrubs) {
 		cfg.Storage.ScrubInterval = scrubInterval
 	}

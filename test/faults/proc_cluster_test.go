@@ -110,7 +110,7 @@ func (f *processCluster) settings() []string {
 		"auto.create.topics.enable=false", "default.replication.factor=3", "log.segment.bytes=" + p.segmentBytes, "log.index.interval.bytes=256",
 		"log.retention.check.interval.ms=2000", "log.cleaner.backoff.ms=2000", "leader.imbalance.check.interval.seconds=15",
 		fmt.Sprint("offsets.topic.num.partitions=", internalPartitions), fmt.Sprint("transaction.state.log.num.partitions=", internalPartitions),
-		millis("replica.lag.time.max.ms", p.maxLag), millis("disk.timeout.ms", 2*p.maxLag),
+		millis("replica.lag.time.max.ms", p.maxLag), millis("disk.timeout.ms", 2*p.maxLag), millis("group.consumer.session.timeout.ms", memberTimeout),
 	}
 	if p.has(treeOffsets) {
 		settings = append(settings, "offsets.storage=coordinator")

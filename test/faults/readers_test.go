@@ -98,7 +98,7 @@ func (a *actor) memberConfig() consumer.Config {
 	if a.plan.has(static) {
 		cfg.InstanceID, _, _ = strings.Cut(a.name, ".")
 	}
-	cfg.Assignors = []consumer.Assignor{a.plan.assignor}
+	a.chooseProtocol(&cfg)
 	return cfg
 }
 
@@ -106,7 +106,11 @@ func (a *actor) memberConfig() consumer.Config {
 func (a *actor) consume() (finished bool) {
 	cfg := a.memberConfig()
 	cfg.Group, cfg.Topics, cfg.Commit = groupName, []string{plainTopic}, consumer.CommitManual
-	c, err := consumer.New(a.conn, cfg)
+	conn := a.conn
+	if a.plan.has(lateCommits) {
+		conn = a.holdCommits()
+	}
+	c, err := consumer.New(conn, cfg)
 	if a.failed("open", err) {
 		return false
 	}

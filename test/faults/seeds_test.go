@@ -30,7 +30,7 @@ func TestSeeds(t *testing.T) {
 		seeds = defaultSeeds
 	}
 	needs := strings.FieldsFunc(os.Getenv("RILLOG_FAULT_NEEDS"), func(r rune) bool { return r == ',' })
-	features := slices.Concat(allFeatures, queueFeatures, []feature{totals, tables, latestOnly})
+	features := slices.Concat(allFeatures, queueFeatures, groupFeatures, []feature{totals, tables, latestOnly})
 	for _, name := range needs {
 		require.True(t, plan{features: features, faults: allFaults}.includes(name), "RILLOG_FAULT_NEEDS has %q, which is none of %v and %v", name, features, allFaults)
 	}

@@ -95,7 +95,7 @@ func (w *workload) start() {
 	if w.plan.has(tables) {
 		w.startTableClients()
 	}
-	for f, run := range map[feature]func(*actor) bool{moves: (*actor).reassign, trims: (*actor).trim, churn: (*actor).churn} {
+	for f, run := range map[feature]func(*actor) bool{moves: (*actor).reassign, trims: (*actor).trim, churn: (*actor).churn, lateCommits: (*actor).deliverLateCommits} {
 		if w.plan.has(f) {
 			w.spawn(string(f), true, run)
 		}

@@ -156,6 +156,16 @@ var mutations = []mutation{
 
 	// Groups
 	{
+		name: "stale-generation", rule: "A classic group refuses a member's commit from an earlier generation.",
+		needs: "classic-protocol,late-commits",
+		edits: []edit{{"broker/internal/group/offsets.go", "g.verify(c)", "g.identify(c.Identity)"}},
+	},
+	{
+		name: "stale-epoch", rule: "A group on the consumer protocol refuses a commit from an earlier epoch for a partition that has moved since.",
+		needs: "consumer-protocol,late-commits",
+		edits: []edit{{"broker/internal/group/consumer_heartbeat.go", "case !stale:", "case !stale || true:"}},
+	},
+	{
 		name: "stable-offsets", rule: "A partition's next owner waits for the offsets in an open transaction.",
 		needs: "streams,maroon", seeds: []int{253, 225, 10},
 		edits: []edit{{"broker/internal/group/offsets.go", "stable && len(g.pending[tp]) > 0", "false"}},
