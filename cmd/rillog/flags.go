@@ -89,17 +89,41 @@ func (a actions) choose(cmd *cobra.Command) (string, error) {
 	return action, nil
 }
 
-// allowBare lets a flag stand with or without a value, as in Kafka's tools.
+// allowBare lets flags stand with or without a value, as in Kafka's tools.
 // The flag parser leaves such a flag's value among the arguments.
-func allowBare(cmd *cobra.Command, name, bareValue string) {
-	flag := cmd.Flag(name)
-	flag.NoOptDefVal = bareValue
-	cmd.Args = func(cmd *cobra.Command, args []string) error {
-		if len(args) == 1 && flag.Changed && flag.Value.String() == bareValue {
-			return flag.Value.Set(args[0])
-		}
-		return noArguments(cmd, args)
+func allowBare(cmd *cobra.Command, bareValue string, names ...string) {
+	preceding := map[int]pflag.Value{} // by an argument's index, the bare flag before it
+	for _, name := range names {
+		flag := cmd.Flag(name)
+		value := flag.Value
+		flag.NoOptDefVal, flag.Value = bareValue, watchedValue{value, func(text string) {
+			if text == bareValue {
+				preceding[cmd.Flags().NArg()] = value
+			}
+		}}
 	}
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		for i, arg := range args {
+			if preceding[i] == nil {
+				return noArguments(cmd, args[i:])
+			}
+			if err := preceding[i].Set(arg); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+// watchedValue tells when the parser sets it.
+type watchedValue struct {
+	pflag.Value
+	onSet func(text string)
+}
+
+func (v watchedValue) Set(text string) error {
+	v.onSet(text)
+	return v.Value.Set(text)
 }
 
 func noArguments(_ *cobra.Command, args []string) error {

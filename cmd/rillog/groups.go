@@ -54,8 +54,7 @@ func groupsCommand() *cobra.Command {
 	flags.StringVar(&f.state, "state", "", "describe the state; with --list, show it, and list only groups in `STATE`,...")
 	flags.Uint32Var(&f.timeoutMillis, "timeout", 0, "give up after `MS` milliseconds")
 	flags.StringVar(&f.kind, "type", "", "with --list, show the protocol, and list only groups of `TYPE`: classic or consumer")
-	allowBare(f.cmd, "state", anyState)
-	allowBare(f.cmd, "type", anyState)
+	allowBare(f.cmd, anyState, "state", "type")
 	return f.cmd
 }
 

@@ -22,7 +22,7 @@ func TestGroupsAreListedDescribedAndDeleted(t *testing.T) {
 		assert.Equal(t, []string{"GROUP STATE", "g Empty", "h Empty"}, sh.table("groups --list --state empty"))
 		assert.JSONEq(t, "[]", sh.run("groups --list --state Stable --json"))
 		assert.Equal(t, []string{"GROUP TYPE", "g classic", "h classic"}, sh.table("groups --list --type"))
-		assert.JSONEq(t, "[]", sh.run("groups --list --type consumer --json"))
+		assert.JSONEq(t, "[]", sh.run("groups --list --state Empty --type consumer --json"))
 		assert.Equal(t, []string{offsetsHeader, "g t 0 1 3 2 - - -", "g u 0 0 1 1 - - -", "h u 0 0 1 1 - - -"}, sh.table("groups --describe --all-groups"))
 
 		sh.run("groups --delete-offsets --group g --topic u")

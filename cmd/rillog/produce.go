@@ -68,7 +68,7 @@ func produceCommand() *cobra.Command {
 	for _, s := range settingFlags() {
 		flags.String(s.flag, "", s.help+" ("+s.setting+")")
 	}
-	allowBare(f.cmd, "compression-codec", "gzip")
+	allowBare(f.cmd, "gzip", "compression-codec")
 	return f.cmd
 }
 
