@@ -14,7 +14,7 @@ func TestTheDocumentedSettingsAreTheRealOnes(t *testing.T) {
 	require.NoError(t, err)
 	defaults.Topics = nil
 	assert.Empty(t, manual.CheckDefaults(manual.Read(t, "docs/settings.md"), defaults, map[string]any{
-		"`Earliest()`": Earliest(), "`ResetNever`": ResetNever, "`CommitAuto`": CommitAuto,
+		"`Earliest()`": Earliest(), "`ResetNever`": ResetNever, "`CommitAuto`": CommitAuto, "`ClassicProtocol`": ClassicProtocol,
 		"`Range`, `CooperativeSticky`": []Assignor{Range, CooperativeSticky},
 	}))
 }
