@@ -42,8 +42,9 @@ func TestJavaConfluentKafkaAndOursShareAGroupThroughTheLossOfItsCoordinator(t *t
 	const topic = "orders"
 	c := startBrokers(t, func(int32) []string { return []string{quickHeartbeats} })
 	c.createTopic(topic, sharedPartitions)
-	victim := c.coordinator(c.admin().FindGroupCoordinators, topic)
+	c.admin().FindGroupCoordinators(t.Context(), topic) // creates the offsets topic, which Kafka does not wait for
 	c.settle("__consumer_offsets")
+	victim := c.coordinator(c.admin().FindGroupCoordinators, topic)
 	survivor := c.brokers[victim%3+1]
 	g := &sharedTopic{T: t, s: survivor, name: topic}
 

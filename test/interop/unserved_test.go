@@ -18,7 +18,8 @@ func TestClientsOfShareAndStreamsGroupsFailAndSayWhy(t *testing.T) {
 	s := startRillog(t)
 	s.createTopic(t, "t", 1, nil)
 	require.ErrorContains(t, s.franz(t, kgo.ShareGroup("g"), kgo.ConsumeTopics("t")).PollFetches(ctx).Err(), "will not know how to handle the request")
-	assert.Contains(t, s.refusal(t, "consumer.ConsoleShareConsumer", "--topic t"), "does not support the share group protocol")
+	// Java's share consumer does not end a poll for the error, and this tool's poll has no timeout.
+	s.startTool(t, "", "consumer.ConsoleShareConsumer", "--topic t").awaitLog(t, "ERROR .* does not support the share group protocol")
 	assert.Contains(t, s.refusal(t, "consumer.group.ShareGroupCommand", "--describe --group g"), "does not support SHARE_GROUP_DESCRIBE")
 	assert.Contains(t, s.refusal(t, "streams.StreamsGroupCommand", "--describe --group g"), "does not support STREAMS_GROUP_DESCRIBE")
 

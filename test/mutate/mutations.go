@@ -157,12 +157,12 @@ var mutations = []mutation{
 	// Groups
 	{
 		name: "stale-generation", rule: "A classic group refuses a member's commit from an earlier generation.",
-		needs: "classic-protocol,late-commits",
+		needs: "classic-protocol,late-commits", seeds: []int{11},
 		edits: []edit{{"broker/internal/group/offsets.go", "g.verify(c)", "g.identify(c.Identity)"}},
 	},
 	{
 		name: "stale-epoch", rule: "A group on the consumer protocol refuses a commit from an earlier epoch for a partition that has moved since.",
-		needs: "consumer-protocol,late-commits",
+		needs: "consumer-protocol,late-commits", seeds: []int{22},
 		edits: []edit{{"broker/internal/group/consumer_heartbeat.go", "case !stale:", "case !stale || true:"}},
 	},
 	{
