@@ -135,6 +135,8 @@ func refusalOf(req kmsg.Request) error {
 			return rillog.ErrTokensDisabled
 		}
 		return rillog.ErrTokenAuthorizationFailed
+	case kmsg.ShareGroupHeartbeat:
+		return rillog.ErrUnsupportedVersion
 	case kmsg.SASLHandshake, kmsg.SASLAuthenticate:
 		return rillog.ErrIllegalSASLState
 	case kmsg.Produce, kmsg.Fetch, kmsg.ListOffsets, kmsg.Metadata, kmsg.CreateTopics, kmsg.DeleteTopics, kmsg.DeleteRecords, kmsg.CreatePartitions,

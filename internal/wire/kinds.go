@@ -118,6 +118,8 @@ var kinds = [...]Kind{
 	{key: kmsg.ConsumerGroupDescribe, served: versions{0, 1}, spoken: 1, flags: ReadOnly},
 	{key: kmsg.ListConfigResources, served: versions{0, 1}, spoken: 1, flags: ReadOnly},
 	{key: kmsg.DescribeTopicPartitions, served: versions{0, 0}, spoken: 0, flags: ReadOnly},
+	// This is always refused, but librdkafka reports that only if it is advertised.
+	{key: kmsg.ShareGroupHeartbeat, served: versions{1, 1}, spoken: 1, flags: ReadOnly},
 
 	{key: kmsg.Key(KeyCommand), name: "ControllerCommand", flags: private | BeforeJoin | BrokersOnly | control},
 	{key: kmsg.Key(KeyControllerRequest), name: "ControllerRequest", flags: private | BeforeJoin | BrokersOnly | control},

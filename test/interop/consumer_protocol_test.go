@@ -22,12 +22,18 @@ const (
 // uniform is the consumer protocol's default assignor.
 var uniform = strategy{protocol: "uniform", ours: consumer.Uniform}
 
-func joinWithConfluent(t *testing.T, s *server, group, subscription string) member {
+// python returns the command that runs one of the programs that use confluent-kafka.
+func python(t *testing.T, program string, args ...string) *exec.Cmd {
+	t.Helper()
 	packages := os.Getenv(pythonPathVariable)
 	require.NotEmpty(t, packages, "%s must be a directory with confluent-kafka; .ci/interop sets it", pythonPathVariable)
-	cmd := exec.Command("python3", "-u", "-X", "utf8", "python/consume.py", subscription,
-		"bootstrap.servers="+s.addr, "group.id="+group, "group.protocol=consumer", "auto.offset.reset=earliest")
+	cmd := exec.Command("python3", append([]string{"-u", "-X", "utf8", "python/" + program}, args...)...)
 	cmd.Env = append(os.Environ(), "PYTHONPATH="+packages)
+	return cmd
+}
+
+func joinWithConfluent(t *testing.T, s *server, group, subscription string) member {
+	cmd := python(t, "consume.py", subscription, "bootstrap.servers="+s.addr, "group.id="+group, "group.protocol=consumer", "auto.offset.reset=earliest")
 	input, err := cmd.StdinPipe()
 	require.NoError(t, err)
 	p := start(t, "confluent-kafka", cmd)

@@ -17,7 +17,10 @@ func TestClientsOfShareAndStreamsGroupsFailAndSayWhy(t *testing.T) {
 	defer cancel()
 	s := startRillog(t)
 	s.createTopic(t, "t", 1, nil)
-	require.ErrorContains(t, s.franz(t, kgo.ShareGroup("g"), kgo.ConsumeTopics("t")).PollFetches(ctx).Err(), "will not know how to handle the request")
+	require.ErrorContains(t, s.franz(t, kgo.ShareGroup("g"), kgo.ConsumeTopics("t")).PollFetches(ctx).Err(), "does not serve share groups")
+	confluent := start(t, "confluent-kafka", python(t, "share.py", "t", "bootstrap.servers="+s.addr, "group.id=g"))
+	require.Error(t, confluent.wait(t, patience))
+	assert.Contains(t, confluent.stderr.String(), "ShareGroupHeartbeat fatal error: Broker: API version not supported")
 	// Java's share consumer does not end a poll for the error, and this tool's poll has no timeout.
 	s.startTool(t, "", "consumer.ConsoleShareConsumer", "--topic t").awaitLog(t, "ERROR .* does not support the share group protocol")
 	assert.Contains(t, s.refusal(t, "consumer.group.ShareGroupCommand", "--describe --group g"), "does not support SHARE_GROUP_DESCRIBE")

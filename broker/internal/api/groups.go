@@ -32,6 +32,7 @@ func (g Groups) Routes() []Route {
 		async(g.leaveGroup),
 		async(g.consumerGroupHeartbeat),
 		async(g.consumerGroupDescribe),
+		Direct(refuseShareGroup),
 		async(g.offsetCommit),
 		async(g.offsetFetch),
 		async(g.listGroups),

@@ -29,6 +29,7 @@ func groupRules() []rule {
 		}),
 		on(6, findCoordinator), on(10, offsetCommit), on(10, offsetFetch), on(0, offsetDelete),
 		on(5, listGroups), on(6, describeGroups), on(3, deleteGroups), on(1, consumerGroupHeartbeat), on(1, consumerGroupDescribe),
+		open[*kmsg.ShareGroupHeartbeatRequest](1),
 	}
 }
 
