@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // franzTests are those of franz-go's tests that produce, consume and use groups and
@@ -62,6 +63,17 @@ func TestOurClientsBehaveTheSameOnApacheKafka(t *testing.T) {
 			assert.NotEmpty(t, passed)
 		})
 	}
+	t.Run("the newest versions", func(t *testing.T) {
+		theirs := map[int16]int16{}
+		for _, k := range s.advertised(t) {
+			theirs[k.ApiKey] = k.MaxVersion
+		}
+		for _, k := range startRillog(t).advertised(t) {
+			if k.ApiKey <= kmsg.MaxKey {
+				assert.Equal(t, theirs[k.ApiKey], k.MaxVersion, kmsg.NameForKey(k.ApiKey))
+			}
+		}
+	})
 	t.Run("rillog perf", func(t *testing.T) {
 		buildRillog(t)
 		perf := exec.Command(filepath.Join(built, "rillog"), "perf", "--bootstrap-server", s.addr, "--topic", "perf", "--num-records", "20", "--duration", "1m")
