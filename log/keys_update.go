@@ -96,7 +96,11 @@ func (k *keyIndex) step(ctx context.Context) error {
 	}
 	p.memory.Add(entries)
 	k.publish(st.rewrites, slices.Concat(st.parts[:before], []*keyPart{&p}, st.parts[gap.index:]))
-	return errors.Join(err, k.writeDue(ctx, &p))
+	growing := &p
+	if gap.index < len(st.parts) && st.parts[gap.index].From == p.Next { // it has closed the gap
+		growing = nil
+	}
+	return errors.Join(err, k.writeDue(ctx, growing))
 }
 
 // keyGap is an empty part at the start of a gap, with the batches that follow.

@@ -57,7 +57,7 @@ func passFranzTests(t *testing.T, seeds string, replicas int) {
 func TestOurClientsBehaveTheSameOnApacheKafka(t *testing.T) {
 	t.Parallel()
 	s := startKafka(t, quickHeartbeats)
-	for _, pkg := range []string{"producer", "consumer", "consumer/stream", "controller/admin"} {
+	for _, pkg := range []string{"producer", "consumer", "consumer/stream", "consumer/table", "controller/admin"} {
 		t.Run(pkg, func(t *testing.T) {
 			passed := goTest(t, repository, "./"+pkg, "-run=^TestBehaviour", "RILLOG_TEST_KAFKA="+s.addr)
 			assert.NotEmpty(t, passed)
@@ -74,6 +74,7 @@ func TestOurClientsBehaveTheSameOnApacheKafka(t *testing.T) {
 			}
 		}
 	})
+	t.Run("a table does not open", func(t *testing.T) { requireNoTables(t, s) })
 	t.Run("rillog perf", func(t *testing.T) {
 		buildRillog(t)
 		perf := exec.Command(filepath.Join(built, "rillog"), "perf", "--bootstrap-server", s.addr, "--topic", "perf", "--num-records", "20", "--duration", "1m")
