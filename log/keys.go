@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sort"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -30,6 +31,8 @@ type keyIndex struct {
 	// writeErr, guarded by updating, is why the last file could not be written. No other is tried before retryAt.
 	writeErr error
 	retryAt  time.Time
+	// buildingSince, guarded by updating, is set while so much is missing that lookups wait noticeably.
+	buildingSince time.Time
 
 	// written counts the bytes that the log has taken since the goroutine was last asked for.
 	written atomic.Int64
@@ -44,6 +47,11 @@ type keyState struct {
 	// parts are in order of offset, and may have gaps. There is none from the log's start up to end.
 	parts []*keyPart
 	end   int64
+}
+
+// beforeGap leaves out the parts from which a history would go on without the records between.
+func (st *keyState) beforeGap() []*keyPart {
+	return st.parts[:sort.Search(len(st.parts), func(i int) bool { return st.parts[i].From > st.end })]
 }
 
 // keyPart indexes some batches of one segment, in a file or else in memory.

@@ -79,7 +79,7 @@ func (l *Log) search(ctx context.Context, s *keySearch) error {
 			return err
 		}
 		s.from, s.found, s.size = max(from, at.start), s.found[:0], 0
-		failed, err := k.searchParts(ctx, st.parts, s)
+		failed, err := k.searchParts(ctx, st.beforeGap(), s)
 		if l.unpin(); !isKeyDamage(err) {
 			return vfs.Classify(err)
 		}

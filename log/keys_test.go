@@ -3,6 +3,7 @@ package log
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -244,5 +245,24 @@ func FuzzALookupByKeyIsRightWhateverItsFileHolds(f *testing.F) {
 			data = append(data[:from], patch...)
 		}
 		requireKeysMatch(t, openKeyed(t, good.with(name, string(data)).disk(t, 1), smallSegments), name)
+	})
+}
+
+func TestALongBuildOfAnIndexByKeyIsLogged(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var logged strings.Builder
+		s, err := open(t.Context(), "/data", StoreConfig{Logger: slog.New(slog.NewTextHandler(&logged, nil)), FS: simdisk.New(1)}, small)
+		require.NoError(t, err)
+		defer func() { require.NoError(t, s.Close(t.Context())) }()
+		l := openLog(t, s, "a", Config{})
+		require.NoError(t, appendKeyed(t.Context(), l, 20*small.keyEntries))
+		l.IndexKeys(true)
+		for range 2 {
+			require.NoError(t, appendKeyed(t.Context(), l, 1))
+			require.NoError(t, l.UpdateKeys(t.Context()))
+			synctest.Wait()
+			require.Equal(t, 1, strings.Count(logged.String(), "building the index by key"))
+			require.Equal(t, 1, strings.Count(logged.String(), "built the index by key"))
+		}
 	})
 }

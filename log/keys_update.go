@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"sort"
 	"time"
 
 	"github.com/rillog/rillog/internal/batch"
@@ -95,12 +94,29 @@ func (k *keyIndex) step(ctx context.Context) error {
 		return err
 	}
 	p.memory.Add(entries)
-	k.publish(st.rewrites, slices.Concat(st.parts[:before], []*keyPart{&p}, st.parts[gap.index:]))
+	k.logProgress(k.publish(st.rewrites, slices.Concat(st.parts[:before], []*keyPart{&p}, st.parts[gap.index:])))
 	growing := &p
 	if gap.index < len(st.parts) && st.parts[gap.index].From == p.Next { // it has closed the gap
 		growing = nil
 	}
 	return errors.Join(err, k.writeDue(ctx, growing))
+}
+
+// logProgress says when a long build begins, and when it ends. It needs updating.
+func (k *keyIndex) logProgress(st *keyState) {
+	l := k.log
+	missing := l.Offsets().End - st.end
+	for _, p := range st.parts[len(st.beforeGap()):] {
+		missing -= p.Next - p.From
+	}
+	switch long := 16 * int64(l.store.tuning.keyEntries); {
+	case k.buildingSince.IsZero() && missing > long:
+		k.buildingSince = time.Now()
+		l.store.logger.Info("building the index by key; reads by key and conditional writes wait for it", "log", l.name, "offsets", missing)
+	case !k.buildingSince.IsZero() && missing <= 0:
+		l.store.logger.Info("built the index by key", "log", l.name, "took", time.Since(k.buildingSince))
+		k.buildingSince = time.Time{}
+	}
 }
 
 // keyGap is an empty part at the start of a gap, with the batches that follow.
@@ -137,7 +153,7 @@ func (k *keyIndex) readGap(ctx context.Context) (st *keyState, gap keyGap, err e
 	v := l.viewOf(l.m.segments[i])
 	l.mu.Unlock()
 
-	gap.index = sort.Search(len(st.parts), func(i int) bool { return st.parts[i].From > st.end })
+	gap.index = len(st.beforeGap())
 	from, limit := place{offset: st.end}, at.end
 	if gap.index < len(st.parts) {
 		limit = st.parts[gap.index].From

@@ -30,8 +30,8 @@ func (k *keyIndex) startUpkeep() {
 			err := k.upkeep(x.ctx)
 			x.slots.Release(1)
 			// The next write asks again, and a lookup reports what still stands in its way.
-			if err != nil && x.ctx.Err() == nil && !errors.Is(err, rillog.ErrClosed) {
-				s.logger.Debug("the index by key is not up to date", "log", k.log.name, "error", err)
+			if err != nil && x.ctx.Err() == nil && !errors.Is(err, rillog.ErrClosed) && !errors.Is(err, rillog.ErrOffsetNotAvailable) {
+				s.logger.Warn("the index by key is not up to date", "log", k.log.name, "error", err)
 			}
 		}
 	}()

@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -22,6 +23,9 @@ type TableRead struct {
 	// probe is the number that the followers must send back.
 	probe int64
 }
+
+// HasTopicID tells this partition from one of an earlier or later topic of the same name.
+func (p *Replica) HasTopicID(id []byte) bool { return bytes.Equal(id, p.topicID[:]) }
 
 // BeginRead asks the followers whether this broker still leads, and does not wait.
 func (p *Replica) BeginRead(leaderEpoch int32) (TableRead, error) {

@@ -14,6 +14,8 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/brokertest"
 	"github.com/rillog/rillog/consumer/table"
+	"github.com/rillog/rillog/controller/admin"
+	"github.com/rillog/rillog/producer"
 )
 
 // onThreeBrokers gives a table of one partition, in which ada is at version 1.
@@ -151,5 +153,65 @@ func TestALatestOnlyTableKeepsItsVersionsThroughCompactionAndPowerCuts(t *testin
 				require.Equal(t, version, e.Version)
 			}
 		}
+	})
+}
+
+func TestAPartitionThatWaitsHoldsUpNoReadOfAnother(t *testing.T) {
+	brokertest.Run(t, brokertest.Config{Brokers: 3}, func(t *testing.T, c *brokertest.Cluster) {
+		c.CreateTopic(admin.Topic{Name: accounts, Assignment: [][]int32{{1, 2}, {1, 3}}, Settings: map[string]string{"rillog.table": "true"}})
+		tab := openTable[int](t, c.Conn(), table.Config{})
+		var keys [2]string
+		for i := range 20 {
+			keys[producer.PartitionForKey(fmt.Append(nil, i), 2)] = fmt.Sprint(i)
+		}
+		mustAppend(t, tab, keys[0], table.Absent, 1)
+		mustAppend(t, tab, keys[1], table.Absent, 1)
+		c.Cut(1, 2)
+		var stuck []<-chan error
+		for range 5 {
+			stuck = append(stuck, inBackground(func() error { return errorOf(tab.Get(t.Context(), keys[0])) }))
+		}
+		for range 5 {
+			began := time.Now()
+			require.NoError(t, errorOf(tab.Get(t.Context(), keys[1])))
+			require.Less(t, time.Since(began), 600*time.Millisecond)
+			time.Sleep(time.Second)
+		}
+		require.Empty(t, stuck[0])
+		c.Heal()
+		for _, result := range stuck {
+			require.NoError(t, <-result)
+		}
+	})
+}
+
+func TestAWriteIsNotTakenForARetryOfOneThatConflicted(t *testing.T) {
+	brokertest.Run(t, brokertest.Config{Brokers: 2}, func(t *testing.T, c *brokertest.Cluster) {
+		tab := openTable[int](t, c.Conn(), table.Config{Partitions: 1, ReplicationFactor: 2, Settings: map[string]string{"min.insync.replicas": "1"}})
+		mustAppend(t, tab, "ada", table.Absent, 1)
+		first := c.Leader(accounts, 0)
+		second, deleter := c.Others(first)[0], openTable[int](t, c.Conn(), table.Config{})
+		mustAppend(t, deleter, "bob", table.Absent, 1)
+
+		// Only the first leader gets a delete, and an append that it allows.
+		c.Cut(first, second)
+		ctx, cancel := context.WithCancel(t.Context())
+		deleted := inBackground(func() error { return errorOf(deleter.Delete(ctx, "ada", 1)) })
+		awaitEnd(c, first, 3, false)
+		cancel()
+		require.ErrorIs(t, <-deleted, rillog.ErrOutcomeUnknown)
+		appended := inBackground(func() error { return errorOf(tab.Append(t.Context(), "ada", table.Absent, 2)) })
+		awaitEnd(c, first, 4, false)
+		c.Kill(first)
+		require.ErrorIs(t, <-appended, table.ErrConflict)
+
+		c.Kill(second)
+		c.Restart(first)
+		c.Await("an unclean election", func() bool {
+			result, err := admin.New(c.Conn()).ElectReplica(t.Context(), admin.TopicPartition{Topic: accounts}, first)
+			return err == nil && result.Err == nil
+		})
+		mustAppend(t, tab, "eve", table.Absent, 3)
+		assert.Equal(t, []string{"3@5"}, events(t, tab.History(t.Context(), "eve")))
 	})
 }

@@ -60,7 +60,7 @@ func TestATopicBecomesATableWithoutItsAbortedRecords(t *testing.T) {
 		begin(record("ada", "3"))
 		short, cancel := context.WithTimeout(ctx, 5*time.Second)
 		defer cancel()
-		require.ErrorContains(t, errorOf(table.Open[int](short, c.Conn(), accounts, table.Config{})), "its transaction to end")
+		require.ErrorContains(t, errorOf(table.Open[int](short, c.Conn(), accounts, table.Config{})), "its transaction to end; the topic refuses")
 		require.NoError(t, txn.Commit(ctx))
 
 		var racing sync.WaitGroup

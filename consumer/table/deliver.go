@@ -43,6 +43,10 @@ func (s *sender) deliver(writes []*write) {
 				w.finish(0, err)
 			}
 		case len(resp.Conflicts) > 0:
+			// A replica that may yet lead can hold the batch, and would take the next with its sequence number for a retry.
+			if r.InDoubt {
+				s.producer = nil
+			}
 			writes = r.withoutConflicts(resp.Conflicts)
 		default:
 			next := resp.Offset
@@ -85,7 +89,7 @@ func (s *sender) send(r *request) (resp *protocol.Response, err error) {
 			err = s.fill(r)
 		}
 		if err == nil {
-			resp, unknown, err = s.attempt(s.life, &r.Request)
+			resp, unknown, err = s.attempt(s.life, s.client, &r.Request)
 		}
 		if err == nil && len(resp.Conflicts) > 0 && (resp.Conflicts[0] < 0 || resp.Conflicts[0] >= int64(len(r.Conditions))) {
 			unknown, err = true, protocol.ErrMalformed

@@ -17,8 +17,8 @@ import (
 //
 // A value that cannot be decoded gives [rillog.ErrInvalidRecord], beside an entry with its version.
 func (t *Table[T]) Get(ctx context.Context, key string) (e Entry[T], err error) {
-	if key == "" {
-		return e, t.explain("get", key, errNoKey)
+	if err := checkKey(len(key)); err != nil {
+		return e, t.explain("get", key, err)
 	}
 	req := &protocol.Request{Op: protocol.OpGet, Key: []byte(key)}
 	req.Partition = kafka.PartitionForKey(req.Key, t.partitions)
@@ -77,8 +77,8 @@ func Records(ctx context.Context, conn rillog.Conn, topic string, key []byte, fr
 
 // history visits a key's records, a page at a time, until visit returns false.
 func (c *caller) history(ctx context.Context, key []byte, partitions int32, from int64, visit func(consumer.Record) bool) error {
-	if len(key) == 0 {
-		return errNoKey
+	if err := checkKey(len(key)); err != nil {
+		return err
 	}
 	req := &protocol.Request{Op: protocol.OpHistory, Partition: kafka.PartitionForKey(key, partitions), Key: key, From: from}
 	for {

@@ -91,6 +91,7 @@ func Open[T any](ctx context.Context, conn rillog.Conn, name string, cfg Config)
 	t.life, t.end = context.WithCancel(context.WithoutCancel(ctx))
 	var err error
 	if t.partitions, err = t.reads.prepare(ctx, conn, cfg); err == nil {
+		t.writes.id = t.reads.id
 		err = t.writes.awaitTopic(ctx)
 	}
 	if err != nil {
@@ -154,12 +155,23 @@ func (t *Table[T]) Delete(ctx context.Context, key string, expected Version) (Ve
 	return version, t.explain("delete", key, err)
 }
 
-var errNoKey = fmt.Errorf("%w: every record in a table needs a key", rillog.ErrInvalidRecord)
+// MaxKeyBytes bounds a key, so that every broker takes a request to read it.
+const MaxKeyBytes = 32 << 10
+
+func checkKey(size int) error {
+	switch {
+	case size == 0:
+		return fmt.Errorf("%w: every record in a table needs a key", rillog.ErrInvalidRecord)
+	case size > MaxKeyBytes:
+		return fmt.Errorf("%w: the key has %d bytes, and may have %d", rillog.ErrRecordTooLarge, size, MaxKeyBytes)
+	}
+	return nil
+}
 
 func (t *Table[T]) write(ctx context.Context, key string, expected Version, values [][]byte) (Version, error) {
-	switch {
-	case key == "":
-		return 0, errNoKey
+	switch err := checkKey(len(key)); {
+	case err != nil:
+		return 0, err
 	case len(values) == 0:
 		return 0, fmt.Errorf("%w: there is no value to append", rillog.ErrInvalidRequest)
 	case expected < Any:

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -243,5 +244,51 @@ func TestATableRefusesByNameWhatWouldBreakIt(t *testing.T) {
 		cancel()
 		require.ErrorIs(t, errorOf(tab.Append(cancelled, "ada", table.Any, 1)), context.Canceled)
 		assert.Empty(t, events(t, tab.History(ctx, "ada")))
+	})
+}
+
+func TestAVersionOfADeletedTableIsNotMetInTheNextOfItsName(t *testing.T) {
+	onOneBroker(t, func(t *testing.T, c *brokertest.Cluster) {
+		ctx, old := t.Context(), openTable[int](t, c.Conn(), table.Config{Partitions: 1})
+		version := mustAppend(t, old, "ada", table.Absent, 1)
+		require.NoError(t, admin.New(c.Conn()).DeleteTopic(ctx, accounts))
+		require.ErrorIs(t, errorOf(old.Get(ctx, "ada")), rillog.ErrUnknownTopicOrPartition)
+
+		fresh := openTable[int](t, c.Conn(), table.Config{Partitions: 1})
+		require.Equal(t, version, mustAppend(t, fresh, "ada", table.Absent, 500))
+		require.ErrorIs(t, errorOf(old.Append(ctx, "ada", version, 2)), rillog.ErrInconsistentTopicID)
+		require.ErrorContains(t, errorOf(old.Get(ctx, "ada")), "open it again")
+		assert.Equal(t, []string{"500@1"}, events(t, fresh.History(ctx, "ada")))
+	})
+}
+
+func TestAKeyThatNoRequestHoldsIsRefused(t *testing.T) {
+	onOneBroker(t, func(t *testing.T, c *brokertest.Cluster) {
+		ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
+		defer cancel()
+		tab := openTable[int](t, c.Conn(), table.Config{Partitions: 1})
+		longest := strings.Repeat("k", table.MaxKeyBytes)
+		mustAppend(t, tab, longest, table.Absent, 1)
+		require.NoError(t, errorOf(tab.Get(ctx, longest)))
+		require.ErrorIs(t, errorOf(tab.Get(ctx, longest+"k")), rillog.ErrRecordTooLarge)
+		require.ErrorIs(t, errorOf(tab.Append(ctx, longest+"k", table.Any, 1)), rillog.ErrRecordTooLarge)
+	})
+}
+
+func TestQuotasSlowAppendsAndReads(t *testing.T) {
+	onOneBroker(t, func(t *testing.T, c *brokertest.Cluster) {
+		const rate = 10_000
+		ctx, tab := t.Context(), openTable[[]byte](t, c.Conn(), table.Config{Partitions: 1})
+		require.NoError(t, admin.New(c.Conn()).SetQuota(ctx, admin.Quota{ClientID: admin.DefaultEntity, ProduceRate: rate, FetchRate: rate}))
+		for _, call := range []func() error{
+			func() error { return errorOf(tab.Append(ctx, "ada", table.Any, make([]byte, rate))) },
+			func() error { return errorOf(tab.Get(ctx, "ada")) },
+		} {
+			began := time.Now()
+			for range 30 {
+				require.NoError(t, call())
+			}
+			assert.InDelta(t, 19, time.Since(began).Seconds(), 2)
+		}
 	})
 }

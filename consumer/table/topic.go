@@ -76,7 +76,10 @@ func (c *caller) prepare(ctx context.Context, conn rillog.Conn, cfg Config) (int
 // awaitTopic gets the topic into the client's cache, after which no broker that lags can make it seem missing.
 func (c *caller) awaitTopic(ctx context.Context) error {
 	return c.awaitPropagation(ctx, func() error {
-		_, err := c.client.Topic(ctx, c.topic)
+		topic, err := c.client.Topic(ctx, c.topic)
+		if err == nil && c.id == nil {
+			c.id = topic.ID[:]
+		}
 		return err
 	})
 }
@@ -128,6 +131,8 @@ func (c *caller) convert(ctx context.Context, topics *admin.Client, d *protocol.
 	isTable, err := c.checkKeys(ctx, checked, true)
 	if errors.Is(err, rillog.ErrInvalidRecord) {
 		err = errors.Join(err, topics.ReconfigureTopic(ctx, c.topic, nil, kafka.TableSetting))
+	} else if err != nil {
+		err = fmt.Errorf("%w; the topic refuses what a table would, until Open is called again or its %s is removed", err, kafka.TableSetting)
 	}
 	if err != nil || isTable {
 		return d.Partitions, err

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/rillog/rillog"
@@ -68,7 +69,7 @@ type sized[S any] struct {
 // OpenView reads a table, or any compacted topic, to its end, and returns a view of each key's latest
 // value. It also works on Apache Kafka. Values are decoded as a table's are; records without a key are left out.
 func OpenView[T any](ctx context.Context, conn rillog.Conn, topic string, cfg ViewConfig) (*View[T], error) {
-	return Project(ctx, conn, topic, cfg, latest[T]())
+	return openView(ctx, conn, topic, cfg, latest[T](), false)
 }
 
 func latest[T any]() Projection[T, T] {
@@ -76,7 +77,20 @@ func latest[T any]() Projection[T, T] {
 }
 
 // Project is OpenView for a state that is made of all a key's events. A delete removes the key.
-func Project[T, S any](ctx context.Context, conn rillog.Conn, topic string, cfg ViewConfig, projection Projection[T, S]) (_ *View[S], err error) {
+// It refuses a compacted topic, which does not keep them all.
+func Project[T, S any](ctx context.Context, conn rillog.Conn, topic string, cfg ViewConfig, projection Projection[T, S]) (*View[S], error) {
+	return openView(ctx, conn, topic, cfg, projection, true)
+}
+
+func requireUncompacted(ctx context.Context, topics *admin.Client, topic string) error {
+	settings, err := topics.TopicSettings(ctx, topic)
+	if slices.ContainsFunc(settings, func(s admin.Setting) bool { return s.Name == "cleanup.policy" && strings.Contains(s.Value, "compact") }) {
+		return fmt.Errorf("%w: a projection needs every event, and compaction removes them; OpenView keeps each key's latest", rillog.ErrInvalidConfig)
+	}
+	return err
+}
+
+func openView[T, S any](ctx context.Context, conn rillog.Conn, topic string, cfg ViewConfig, projection Projection[T, S], needsAllEvents bool) (_ *View[S], err error) {
 	defer func() {
 		if err != nil {
 			err = fmt.Errorf("open a view of %q: %w", topic, err)
@@ -85,7 +99,11 @@ func Project[T, S any](ctx context.Context, conn rillog.Conn, topic string, cfg 
 	if conn == nil || projection.Apply == nil {
 		return nil, fmt.Errorf("%w: the Conn and Apply must not be nil", rillog.ErrInvalidConfig)
 	}
-	info, err := admin.New(conn).DescribeTopic(ctx, topic)
+	topics := admin.New(conn)
+	info, err := topics.DescribeTopic(ctx, topic)
+	if err == nil && needsAllEvents {
+		err = requireUncompacted(ctx, topics, topic)
+	}
 	if err != nil {
 		return nil, err
 	}

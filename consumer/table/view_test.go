@@ -203,3 +203,12 @@ func TestAViewFollowsOnePartitionWhileAnotherHasNoLeader(t *testing.T) {
 		require.NoError(t, view.Await(t.Context(), "a", c.put("a", make([]int, 4096)...)))
 	})
 }
+
+func TestAProjectionRefusesATableThatDropsEvents(t *testing.T) {
+	onOneBroker(t, func(t *testing.T, c *brokertest.Cluster) {
+		openTable[int](t, c.Conn(), table.Config{LatestOnly: true})
+		_, err := table.Project(t.Context(), c.Conn(), accounts, table.ViewConfig{}, table.Projection[int, int]{Apply: addUp})
+		require.ErrorIs(t, err, rillog.ErrInvalidConfig)
+		require.ErrorContains(t, err, "needs every event")
+	})
+}

@@ -41,11 +41,16 @@ func (t Tables) handle(ctx context.Context, from wire.Caller, raw kmsg.Request) 
 	if protocol.Decode(private.Body, req) != nil || (req.Op == protocol.OpAppend) != (private.Kind == wire.KeyTable) {
 		return answer(&wire.PrivateReply{Kind: private.Kind, Err: protocol.ErrMalformed})
 	}
+	deadline := time.Now().Add(tableTimeout)
+	if req.Brief {
+		deadline = time.Now().Add(protocol.BriefWait)
+	}
 	wait, refusal := t.begin(ctx, from, req)
 	return func(ctx context.Context) (kmsg.Response, error) {
 		resp, err := new(protocol.Response), refusal
 		if err == nil {
-			ctx, cancel := context.WithTimeout(ctx, tableTimeout)
+			// One that has spent its time behind others is still answered, if it need not wait.
+			ctx, cancel := context.WithTimeout(ctx, max(time.Until(deadline), time.Millisecond))
 			defer cancel()
 			err = wait(ctx, resp)
 		}
@@ -86,6 +91,8 @@ func (t Tables) begin(ctx context.Context, from wire.Caller, req *protocol.Reque
 	switch {
 	case err != nil:
 		return nil, err
+	case len(req.TopicID) > 0 && !p.HasTopicID(req.TopicID):
+		return nil, rillog.ErrInconsistentTopicID
 	case req.Op == protocol.OpGet || req.Op == protocol.OpHistory:
 		return readTable(p, req)
 	case req.Op == protocol.OpAppend && req.Attempt > 0 && req.LeaderEpoch >= 0:

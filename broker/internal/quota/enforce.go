@@ -16,7 +16,7 @@ import (
 	"github.com/rillog/rillog/internal/wire"
 )
 
-// Enforce counts the record batches that pass through inner. No request is refused or
+// Enforce counts the record batches, and the appends and reads of tables, that pass through inner. No request is refused or
 // delayed: a client over its quota is told to pause, and its connection is not read meanwhile.
 func Enforce(inner wire.Handler, view *metadata.View, naming secure.Naming) wire.Handler {
 	e := &enforcer{Handler: inner, view: view, naming: naming, seed: maphash.MakeSeed()}
@@ -47,6 +47,14 @@ func (e *enforcer) Handle(ctx context.Context, from wire.Caller, req kmsg.Reques
 	case *kmsg.FetchRequest:
 		if a := e.accountOf(e.current().fetch, from); a.rate > 0 {
 			return e.fetch(ctx, from, req, a)
+		}
+	case *wire.Private:
+		if req.Kind == wire.KeyTable {
+			if a := e.accountOf(e.current().produce, from); a.rate > 0 {
+				charge(&e.produced, a, len(req.Body), from.Throttle)
+			}
+		} else if a := e.accountOf(e.current().fetch, from); a.rate > 0 && req.Kind == wire.KeyTableQuery {
+			return e.readTable(ctx, from, req, a)
 		}
 	}
 	return e.Handler.Handle(ctx, from, req)
@@ -113,6 +121,17 @@ func (e *enforcer) fetch(ctx context.Context, from wire.Caller, req *kmsg.FetchR
 			}
 			charge(&e.fetched, a, bytes, throttle)
 			fetched.ThrottleMillis = millisLeft(throttle)
+		}
+		return resp, err
+	}
+}
+
+func (e *enforcer) readTable(ctx context.Context, from wire.Caller, req *wire.Private, a account) rillog.Reply {
+	reply, throttle := e.Handler.Handle(ctx, from, req), from.Throttle
+	return func(ctx context.Context) (kmsg.Response, error) {
+		resp, err := reply(ctx)
+		if read, ok := resp.(*wire.PrivateReply); ok {
+			charge(&e.fetched, a, len(read.Body), throttle)
 		}
 		return resp, err
 	}

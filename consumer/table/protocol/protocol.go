@@ -5,6 +5,7 @@ package protocol
 import (
 	"fmt"
 	"math"
+	"time"
 
 	"github.com/rillog/rillog"
 	codec "github.com/rillog/rillog/consumer/queue/protocol"
@@ -29,6 +30,7 @@ const (
 	MaxConditions = 4096
 	// PageBytes is about how much one OpHistory returns.
 	PageBytes = 256 << 10
+	BriefWait = 500 * time.Millisecond
 )
 
 // ErrMalformed reports bytes that are no message.
@@ -53,6 +55,11 @@ type Request struct {
 
 	// Partitions goes with OpCheck.
 	Partitions int32
+
+	// TopicID, unless it is empty, keeps the request from another topic of the same name.
+	TopicID []byte
+	// Brief asks for ErrTimeout after BriefWait, since other requests wait behind this one.
+	Brief bool
 }
 
 // Fields implements the encoding.
@@ -68,6 +75,8 @@ func (r *Request) Fields(c *codec.Codec) {
 	codec.Int(c, 9, &r.Attempt)
 	c.Bool(10, &r.InDoubt)
 	codec.Int(c, 11, &r.Partitions)
+	c.Bytes(12, &r.TopicID)
+	c.Bool(13, &r.Brief)
 }
 
 // Condition is the version that a key must have, or 0 if it must be absent.
