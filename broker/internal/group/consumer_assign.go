@@ -91,7 +91,10 @@ func (cg *consumerGroup) reconcile(id string, owned partitionSet) *consumer {
 	}
 	next := *mb
 	next.Assigned, next.Revoking = mb.Assigned.split(mb.Target)
-	if !mayOwn(next.Revoking) {
+	if mayOwn(next.Revoking) {
+		// What it gave up before stays its own until its epoch moves, since only that refuses a late commit.
+		maps.Copy(next.Revoking, mb.Revoking)
+	} else {
 		free := cg.free(mb)
 		if len(free) == 0 && mb.Epoch == cg.AssignmentEpoch {
 			return mb
