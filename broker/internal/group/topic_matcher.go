@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"regexp/syntax"
 	"slices"
+	"unicode"
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/controller/metadata"
@@ -36,6 +37,7 @@ func newTopicMatcher(pattern string) (*topicMatcher, error) {
 	if expandedLength(parsed) > maxPattern {
 		return nil, tooLong
 	}
+	narrowToASCII(parsed)
 	expression, err := regexp.Compile(`^(?:` + parsed.String() + `)$`)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", rillog.ErrInvalidRegularExpression, err)
@@ -52,7 +54,29 @@ func expandedLength(re *syntax.Regexp) int {
 	for _, sub := range re.Sub {
 		n += expandedLength(sub)
 	}
+	switch re.Op {
+	case syntax.OpCapture:
+		n += len("()")
+	case syntax.OpStar, syntax.OpPlus, syntax.OpQuest, syntax.OpAlternate:
+		n++
+	}
 	return max(n, 1) * max(re.Min, re.Max, 1)
+}
+
+// narrowToASCII takes out of each class what no topic's name has. One such as \pL would take kilobytes.
+func narrowToASCII(re *syntax.Regexp) {
+	if re.Op == syntax.OpCharClass {
+		var ranges []rune
+		for bounds := range slices.Chunk(re.Rune, 2) {
+			if bounds[0] <= unicode.MaxASCII {
+				ranges = append(ranges, bounds[0], min(bounds[1], unicode.MaxASCII))
+			}
+		}
+		re.Rune = ranges
+	}
+	for _, sub := range re.Sub {
+		narrowToASCII(sub)
+	}
 }
 
 func (t *topicMatcher) update(image *metadata.Image) {

@@ -1,0 +1,46 @@
+package group
+
+import (
+	"regexp/syntax"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/rillog/rillog"
+)
+
+func TestAPatternCannotTakeMuchMoreMemoryThanItsLimit(t *testing.T) {
+	for name, pattern := range map[string]string{
+		"nested groups":  strings.Repeat("(", 900) + "a" + strings.Repeat(")", 900) + "{1000}",
+		"nested options": strings.Repeat("(?:", 400) + "a" + strings.Repeat("|)*", 400) + "{1000}",
+		"wide classes":   strings.Repeat(`\pL\pN`, 1600),
+		"long":           strings.Repeat("[a-z]{1,1000}", 10),
+	} {
+		t.Run(name, func(t *testing.T) {
+			matcher, err := newTopicMatcher(pattern)
+			if err != nil {
+				require.ErrorIs(t, err, rillog.ErrInvalidRegularExpression)
+				return
+			}
+			source := matcher.expression.String()
+			require.Less(t, len(source), 10*maxPattern)
+			parsed, err := syntax.Parse(source, syntax.Perl)
+			require.NoError(t, err)
+			program, err := syntax.Compile(parsed.Simplify())
+			require.NoError(t, err)
+			require.Less(t, len(program.Inst), 3*maxPattern)
+		})
+	}
+}
+
+func TestAPatternsClassesMatchAsWritten(t *testing.T) {
+	for pattern, want := range map[string]bool{
+		`\pL+-[^a-z]{1,249}`: true, `(?i)ORDERS-\d`: true, `[^é]*`: true, `[éo]rders.*`: true, `\p{Greek}?orders-1`: true, `(?i)[k-s]rders-1`: true,
+		`\p{Greek}+`: false, `[^\x00-\x7f]*orders`: false, `\PL+`: false,
+	} {
+		matcher, err := newTopicMatcher(pattern)
+		require.NoError(t, err, pattern)
+		require.Equal(t, want, matcher.expression.MatchString("orders-1"), pattern)
+	}
+}
