@@ -2,7 +2,10 @@ package partition
 
 import (
 	"context"
+	"fmt"
+	"runtime/debug"
 	"sync"
+	"sync/atomic"
 
 	"github.com/rillog/rillog/log"
 )
@@ -52,6 +55,8 @@ type Overlap struct {
 type overlapped struct {
 	writes sync.WaitGroup
 	busy   map[*Replica]bool
+	// panicked has a write's panic and its stack.
+	panicked atomic.Pointer[string]
 }
 
 // Wants reports whether the next write, of that many bytes, is one for Go. Either way it keeps the partition's writes in order.
@@ -73,17 +78,28 @@ func (o *Overlap) Go(p *Replica, write func()) {
 	if o.running == nil {
 		o.running = &overlapped{busy: map[*Replica]bool{}}
 	}
-	o.running.busy[p] = true
-	o.running.writes.Go(func() {
+	running := o.running
+	running.busy[p] = true
+	running.writes.Go(func() {
+		defer func() {
+			if value := recover(); value != nil {
+				running.panicked.Store(new(fmt.Sprintf("%v\n%s", value, debug.Stack())))
+			}
+			<-p.host.overlapping
+		}()
 		write()
-		<-p.host.overlapping
 	})
 }
 
-// Wait returns once every write has.
+// Wait returns once every write has. It passes on a write's panic, which a server confines to the request's connection.
 func (o *Overlap) Wait() {
-	if o.running != nil {
-		o.running.writes.Wait()
-		o.running = nil
+	running := o.running
+	if running == nil {
+		return
+	}
+	running.writes.Wait()
+	o.running = nil
+	if value := running.panicked.Load(); value != nil {
+		panic(*value)
 	}
 }

@@ -78,3 +78,15 @@ func TestOverlapKeepsEachPartitionsWritesInOrder(t *testing.T) {
 		require.EqualValues(t, 1, f.Offsets().End)
 	})
 }
+
+// A server confines a panic to its request's connection, but only on that request's goroutine.
+func TestOverlapPanicsWhereItIsWaitedFor(t *testing.T) {
+	var overlap Overlap
+	f := newFixture(t, nil)
+	overlap.Go(f.Replica, func() { panic("a bug") })
+	defer func() {
+		require.Contains(t, recover(), "a bug")
+		require.Empty(t, f.host.overlapping)
+	}()
+	overlap.Wait()
+}
