@@ -66,7 +66,7 @@ func (req ConsumerHeartbeat) check() error {
 		}
 	}
 	switch joins := req.Generation == joinEpoch; {
-	case req.MemberID == "" && !(joins && req.MayOmitMemberID), len(req.MemberID) > maxName:
+	case req.MemberID == "" && (!joins || !req.MayOmitMemberID), len(req.MemberID) > maxName:
 		return invalid(fmt.Sprintf("the member id must be 1 to %d bytes", maxName))
 	case req.Generation < staticLeaveEpoch:
 		return invalid("the member epoch is below -2")
