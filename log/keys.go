@@ -31,6 +31,8 @@ type keyIndex struct {
 	// writeErr, guarded by updating, is why the last file could not be written. No other is tried before retryAt.
 	writeErr error
 	retryAt  time.Time
+	// flushing, guarded by updating, is the part in memory that the goroutine is writing.
+	flushing *keyPart
 	// buildingSince, guarded by updating, is set while so much is missing that lookups wait noticeably.
 	buildingSince time.Time
 

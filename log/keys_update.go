@@ -3,9 +3,8 @@ package log
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/rillog/rillog/internal/batch"
@@ -13,13 +12,8 @@ import (
 	"github.com/rillog/rillog/log/internal/keyindex"
 )
 
-const (
-	// keyScanBytes is how much of the log is indexed in one step.
-	keyScanBytes = 256 << 10
-	// maxUnwrittenKeys bounds the entries in memory while no file can be written.
-	maxUnwrittenKeys = 1 << 19
-	keyRetryInterval = time.Second
-)
+// keyScanBytes is how much of the log is indexed in one step.
+const keyScanBytes = 256 << 10
 
 // UpdateKeys returns once the index by key covers all that was written before the call. What it has done stays
 // done if ctx ends first. It is wiring, and may change.
@@ -56,6 +50,14 @@ func (k *keyIndex) pinCurrent(ctx context.Context) (*keyState, keyBounds, error)
 	}
 }
 
+// stepBuffers is the memory of one step, which is done with it when it returns.
+type stepBuffers struct {
+	batches []byte
+	entries []keyindex.Entry
+}
+
+var stepBufferPool = sync.Pool{New: func() any { return &stepBuffers{batches: make([]byte, keyScanBytes)} }}
+
 // step indexes some batches at the first gap.
 func (k *keyIndex) step(ctx context.Context) error {
 	if ctx.Err() != nil {
@@ -66,22 +68,28 @@ func (k *keyIndex) step(ctx context.Context) error {
 	}
 	defer k.unlock()
 	if k.writeErr != nil { // which may rule out taking on more
-		if err := k.writeDue(ctx, nil); err != nil && !errors.Is(err, errRewritten) {
+		if err := k.writeDue(ctx); err != nil && !errors.Is(err, errRewritten) {
 			return err
 		}
 	}
-	st, gap, err := k.readGap(ctx)
+	buffers, _ := stepBufferPool.Get().(*stepBuffers)
+	defer stepBufferPool.Put(buffers)
+	st, gap, err := k.readGap(ctx, buffers.batches)
 	if err != nil || len(gap.batches) == 0 {
 		return err
 	}
-	// The part before the gap grows if it is in memory. Its readers look no further than the span that they know.
+	// The part before the gap grows if it can. Its readers look no further than the span that they know.
 	p, before := gap.keyPart, gap.index
-	if i := gap.index - 1; i >= 0 && st.parts[i].memory != nil && st.parts[i].base == p.base && st.parts[i].Next == p.From {
+	if i := gap.index - 1; i >= 0 && k.mayGrow(st.parts[i]) && st.parts[i].base == p.base && st.parts[i].Next == p.From {
 		p, before = *st.parts[i], i
 	} else {
-		p.memory, p.firstPosition = new(keyindex.Memory), p.End
+		expected := 0
+		if i >= 0 && st.parts[i].memory != nil { // it will probably fill as the last one did
+			expected = st.parts[i].memory.Len()
+		}
+		p.memory, p.firstPosition = keyindex.NewMemory(expected), p.End
 	}
-	var entries []keyindex.Entry
+	entries := buffers.entries[:0]
 	for b := range batch.All(gap.batches) {
 		var longer []keyindex.Entry
 		if longer, err = k.appendEntries(ctx, entries, b, &p); err != nil {
@@ -94,12 +102,9 @@ func (k *keyIndex) step(ctx context.Context) error {
 		return err
 	}
 	p.memory.Add(entries)
+	buffers.entries = entries
 	k.logProgress(k.publish(st.rewrites, slices.Concat(st.parts[:before], []*keyPart{&p}, st.parts[gap.index:])))
-	growing := &p
-	if gap.index < len(st.parts) && st.parts[gap.index].From == p.Next { // it has closed the gap
-		growing = nil
-	}
-	return errors.Join(err, k.writeDue(ctx, growing))
+	return errors.Join(err, k.writeDue(ctx))
 }
 
 // logProgress says when a long build begins, and when it ends. It needs updating.
@@ -128,7 +133,7 @@ type keyGap struct {
 }
 
 // readGap matches the state with the log, and reads on from its end. It needs updating.
-func (k *keyIndex) readGap(ctx context.Context) (st *keyState, gap keyGap, err error) {
+func (k *keyIndex) readGap(ctx context.Context, buf []byte) (st *keyState, gap keyGap, err error) {
 	l := k.log
 	at, err := l.pinKeys(ctx)
 	if err != nil {
@@ -173,7 +178,7 @@ func (k *keyIndex) readGap(ctx context.Context) (st *keyState, gap keyGap, err e
 	}
 	defer l.unpin()
 	gap.keyPart = keyPart{Span: keyindex.Span{From: from.offset, Next: from.offset, End: from.position}, base: v.base, segmentPath: v.file}
-	gap.batches, _, err = l.fetch(&v, span{position: from.position, offset: from.offset, limit: limit, maxBytes: min(keyScanBytes, l.store.tuning.keyBytes)}, nil)
+	gap.batches, _, err = l.fetch(&v, span{position: from.position, offset: from.offset, limit: limit, maxBytes: min(keyScanBytes, l.store.tuning.keyBytes)}, buf)
 	return st, gap, err
 }
 
@@ -221,38 +226,4 @@ func (k *keyIndex) appendEntries(ctx context.Context, entries []keyindex.Entry, 
 		return records.Err()
 	})
 	return entries, err
-}
-
-// writeDue writes the parts in memory to files, except for the growing one while it is small. A
-// failure is reported only once too much has piled up, so that lookups work on a full disk. It needs updating.
-func (k *keyIndex) writeDue(ctx context.Context, growing *keyPart) error {
-	st, t, unwritten := k.state.Load(), &k.log.store.tuning, 0
-	for _, p := range st.parts {
-		if p.memory == nil || p == growing && p.memory.Len() < t.keyEntries && p.End-p.firstPosition < t.keyBytes {
-			continue
-		}
-		if k.writeErr == nil || !time.Now().Before(k.retryAt) {
-			written, err := k.writeFile(ctx, st.rewrites, p, func(to io.Writer, file io.ReaderAt) (*keyindex.Run, error) {
-				return p.memory.Write(to, file, p.Span)
-			})
-			if err == nil {
-				err = k.install(ctx, st.rewrites, written, []*keyPart{p})
-			}
-			if errors.Is(err, errRewritten) || err != nil && ctx.Err() != nil {
-				return err
-			}
-			if err != nil && k.writeErr == nil && !k.log.store.closing.Load() {
-				k.log.store.logger.Warn("cannot write the index by key; it is kept in memory meanwhile", "log", k.log.name, "error", err)
-			}
-			if k.writeErr, k.retryAt = err, time.Now().Add(keyRetryInterval); err == nil {
-				k.startUpkeep()
-				continue
-			}
-		}
-		unwritten += p.memory.Len()
-	}
-	if unwritten > maxUnwrittenKeys {
-		return fmt.Errorf("the index by key of %s cannot be written, and is too large for memory: %w", k.log.name, k.writeErr)
-	}
-	return nil
 }

@@ -39,11 +39,14 @@ func (k *keyIndex) startUpkeep() {
 
 func (k *keyIndex) upkeep(ctx context.Context) error {
 	for k.enabled.Load() {
-		st, _, err := k.pinCurrent(ctx)
-		if err != nil {
+		if _, _, err := k.pinCurrent(ctx); err != nil {
 			return err
 		}
 		k.log.unpin()
+		if err := k.flush(ctx); err != nil && !errors.Is(err, errRewritten) {
+			return err
+		}
+		st := k.state.Load()
 		inputs := k.dueForMerge(st)
 		if inputs == nil {
 			return nil

@@ -1,15 +1,18 @@
 package partition
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/kafka"
-	"github.com/rillog/rillog/log"
 	"github.com/rillog/rillog/partition/topicconfig"
 )
 
@@ -23,11 +26,40 @@ type Condition struct {
 	Version int64
 }
 
-func (c Condition) holds(last log.KeyedRecord, found bool) bool {
-	if c.Version == 0 {
-		return !found || last.Value == nil
+// keyState describes a key's last record. It is zero if there is none.
+type keyState struct {
+	version  int64
+	hasValue bool
+}
+
+func (c Condition) holds(s keyState) bool {
+	return c.Version == s.version || c.Version == 0 && !s.hasValue
+}
+
+// Each lookup reads two files while the partition's other writes wait, so a request's are shared among a few goroutines.
+const lookupsPerGoroutine, maxLookupGoroutines = 24, 8
+
+// lookUp gives the state of each condition's key.
+func (p *Replica) lookUp(ctx context.Context, conditions []Condition) ([]keyState, error) {
+	states := make([]keyState, len(conditions))
+	var taken atomic.Int64
+	work := func() error {
+		for i := taken.Add(1) - 1; i < int64(len(conditions)); i = taken.Add(1) - 1 {
+			last, found, err := p.log.Latest(ctx, conditions[i].Key)
+			if err != nil {
+				return err
+			}
+			if found {
+				states[i] = keyState{last.Offset + 1, last.Value != nil}
+			}
+		}
+		return nil
 	}
-	return found && c.Version == last.Offset+1
+	var others errgroup.Group
+	for range min(len(conditions)/lookupsPerGoroutine, maxLookupGoroutines-1) {
+		others.Go(work)
+	}
+	return states, cmp.Or(work(), others.Wait())
 }
 
 // ConflictError says that a batch was not written. It holds only once AwaitConflict has returned. It is wiring, and may change.
@@ -104,16 +136,14 @@ func (p *Replica) admitToTable(ctx context.Context, b batch.Batch, req *AppendRe
 	case p.conflicts.supersedes(epoch, b.Producer().ID, req.Attempt):
 		return fmt.Errorf("%w: a later attempt has been answered", rillog.ErrOutOfOrderSequence)
 	}
+	states, err := p.lookUp(ctx, req.Conditions)
+	if err != nil {
+		return p.checkDamage(err)
+	}
 	var conflict ConflictError
 	for i, c := range req.Conditions {
-		last, found, err := p.log.Latest(ctx, c.Key)
-		if err != nil {
-			return p.checkDamage(err)
-		}
-		if !c.holds(last, found) {
-			if conflict.Failed = append(conflict.Failed, int64(i)); found {
-				conflict.causesEnd = max(conflict.causesEnd, last.Offset+1)
-			}
+		if !c.holds(states[i]) {
+			conflict.Failed, conflict.causesEnd = append(conflict.Failed, int64(i)), max(conflict.causesEnd, states[i].version)
 		}
 	}
 	if conflict.Failed == nil {
@@ -122,7 +152,6 @@ func (p *Replica) admitToTable(ctx context.Context, b batch.Batch, req *AppendRe
 	if req.InDoubt {
 		p.conflicts.note(epoch, b.Producer().ID, req.Attempt)
 	}
-	var err error
 	if conflict.read, err = p.BeginRead(epoch); err != nil {
 		return err
 	}

@@ -199,12 +199,12 @@ var mutations = []mutation{
 	{
 		name: "version-check", rule: "An append is written only if its key is at the version expected.",
 		needs: "tables", seeds: []int{3},
-		edits: []edit{{"partition/table.go", "found && c.Version == last.Offset+1", "true"}},
+		edits: []edit{{"partition/table.go", "c.Version == s.version ||", "c.Version != 0 ||"}},
 	},
 	{
 		name: "absent-check", rule: "An append that expects no record is refused if its key has one.",
 		needs: "tables", seeds: []int{3},
-		edits: []edit{{"partition/table.go", "!found || last.Value == nil", "true"}},
+		edits: []edit{{"partition/table.go", "c.Version == 0 && !s.hasValue", "c.Version == 0"}},
 	},
 	{
 		name: "retry-before-condition", rule: "A retry is known for one before its condition is looked at.",

@@ -23,7 +23,7 @@ func (f *file) ReadAt(p []byte, at int64) (int, error) {
 }
 
 func written(t require.TestingT, span Span, entries ...Entry) (*Run, *file) {
-	m, f := new(Memory), new(file)
+	m, f := NewMemory(0), new(file)
 	m.Add(entries)
 	run, err := m.Write(f, f, span)
 	require.NoError(t, err)
@@ -67,7 +67,7 @@ func TestMemoryRunsAndMergedRunsFindWhatAScanDoes(t *testing.T) {
 			run, _ := written(t, Span{From: int64(from), Next: int64(len(all))}, all[from:]...)
 			runs = append(runs, run)
 		}
-		f, memory := new(file), new(Memory)
+		f, memory := new(file), NewMemory(0)
 		memory.Add(all)
 		merged, err := Merge(f, f, runs)
 		require.NoError(t, err)

@@ -15,13 +15,15 @@ type Memory struct {
 	latest   map[uint32]int32
 }
 
+// NewMemory has room for so many entries, and grows past that.
+func NewMemory(entries int) *Memory {
+	return &Memory{entries: make([]Entry, 0, entries), previous: make([]int32, 0, entries), latest: make(map[uint32]int32, entries)}
+}
+
 // Add takes entries that follow those before.
 func (m *Memory) Add(entries []Entry) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.latest == nil {
-		m.latest = map[uint32]int32{}
-	}
 	for _, e := range entries {
 		m.entries, m.previous = append(m.entries, e), append(m.previous, m.latest[e.Hash])
 		m.latest[e.Hash] = int32(len(m.entries))
