@@ -108,8 +108,8 @@ func (m *meter) fill(b *broker.Broker, topics []string, partitions, records int)
 	m.shut(p)
 }
 
-func (m *meter) readBack(b *broker.Broker, topics []string, want int) {
-	c, err := consumer.New(b, consumer.Config{Topics: topics})
+func (m *meter) readBack(conn rillog.Conn, topics []string, want int) {
+	c, err := consumer.New(conn, consumer.Config{Topics: topics})
 	require.NoError(m, err)
 	got := 0
 	for _, err := range c.CatchUp(m.Context()) {
