@@ -51,7 +51,8 @@ var rows = [][]string{
 	{"consumer/queue", "consumer/stream"},
 	{"producer", "consumer", "controller/admin", "broker/remote"},
 	// What is in internal/ imports only from there and the root. Each of its packages needs an entry.
-	{"internal/client", "internal/assign", "internal/origin", "internal/archive", "internal/secure/clientauth", "internal/secure/securetest"},
+	{"internal/origin"},
+	{"internal/client", "internal/assign", "internal/archive", "internal/secure/clientauth", "internal/secure/securetest"},
 	{"internal/wire", "internal/secure/tlsfiles", "internal/vfs/simdisk", "internal/simnet"},
 	{"internal/batch", "internal/secure", "internal/vfs"},
 	{"internal/connpool", "internal/logsum", "internal/backoff"},
