@@ -162,7 +162,7 @@ func (s *Store) checkpoint(a *storeScrub) error {
 
 // capture flushes a log, and returns the manifest that holds once the returned segment, if any, is synced.
 func (l *Log) capture() (m manifest, unsynced string, err error) {
-	l.writeLock <- struct{}{}
+	_ = l.writeLock.Lock(context.Background())
 	defer l.unlock()
 	if l.m.pendingOp == opRemove {
 		_ = l.finishFileOp() // if this fails, the next checkpoint or opening tries again

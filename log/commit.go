@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/vfs"
@@ -16,7 +17,11 @@ import (
 type round struct {
 	task
 	// wanted is set by the first to ask for the commit. So no request is left over to start the next one early.
-	wanted   atomic.Bool
+	wanted atomic.Bool
+	// writers counts those who wrote and then asked for the commit. unclaimed is set between the two.
+	writers   atomic.Int32
+	unclaimed atomic.Bool
+
 	logs     []roundLog
 	segments []string
 	// switchFiles asks to end the journal's file with this round; switched is the new file's start.
@@ -70,6 +75,7 @@ func (s *Store) submit(l *Log, sub submission, publish func()) (*round, error) {
 	defer s.mu.Unlock()
 	s.journal.Add(sub.head, sub.body)
 	r := s.open
+	r.unclaimed.Store(true)
 	if l.round != r {
 		s.latest.Store(r)
 		l.round, l.roundIndex = r, len(r.logs)
@@ -92,7 +98,13 @@ func (s *Store) submit(l *Log, sub submission, publish func()) (*round, error) {
 func (s *Store) StartSync() { s.start(s.latest.Load()) }
 
 func (s *Store) start(r *round) {
-	if r != nil && !r.wanted.Load() && !r.wanted.Swap(true) {
+	if r == nil {
+		return
+	}
+	if r.unclaimed.Load() && r.unclaimed.Swap(false) {
+		r.writers.Add(1)
+	}
+	if !r.wanted.Load() && !r.wanted.Swap(true) {
 		chans.Nudge(s.commitWanted)
 	}
 }
@@ -108,6 +120,7 @@ func (s *Store) commitLoop() {
 	for {
 		select {
 		case <-s.commitWanted:
+			s.gather()
 			s.drainTails(s.commit(newRound()))
 		case <-s.stopCommits:
 			last := newRound()
@@ -116,6 +129,29 @@ func (s *Store) commitLoop() {
 			return
 		}
 	}
+}
+
+// lastCommit is what the committer remembers, to judge whether the next commit is worth holding back.
+type lastCommit struct {
+	writers int32 // those that it served, and those that were already waiting for the next
+	took    time.Duration
+}
+
+// gather holds the commit while the writers that the last one woke are coming back, but for no longer than that one took.
+func (s *Store) gather() {
+	last := s.lastCommit
+	if last.writers <= 1 {
+		return
+	}
+	began := time.Now()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	chans.Gather(&s.mu, func() int {
+		if time.Since(began) >= last.took {
+			return 0
+		}
+		return int(last.writers - s.open.writers.Load())
+	})
 }
 
 // drainTails uses the pause after a commit for the flushes that the next writes would wait for.
@@ -139,6 +175,7 @@ func (s *Store) commit(next *round) []roundLog {
 	}
 	s.mu.Unlock()
 
+	began := time.Now()
 	err := s.syncFiles(r.segments)
 	if err == nil {
 		if err = s.commitFrame(frame); err != nil {
@@ -148,6 +185,7 @@ func (s *Store) commit(next *round) []roundLog {
 	if err == nil {
 		err = s.checkJournalNamesIfDue()
 	}
+	s.lastCommit = lastCommit{r.writers.Load() + next.writers.Load(), time.Since(began)}
 	if err == nil {
 		for _, x := range r.logs {
 			x.log.advanceDurable(x.end)

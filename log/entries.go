@@ -12,6 +12,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
+	"github.com/rillog/rillog/internal/pool"
 )
 
 // Entry is one record of a log.
@@ -39,14 +40,16 @@ func (l *Log) AppendEach(ctx context.Context, entries ...Entry) (int64, error) {
 }
 
 func (l *Log) appendEntries(ctx context.Context, entries []Entry, perBatch int) (int64, error) {
-	encoded, err := encodeBatches(entries, perBatch, l.store.wall())
+	memory := pool.Get(0) // enough for a small batch
+	encoded, err := encodeBatches(memory.Bytes, entries, perBatch, l.store.wall())
 	if err != nil {
 		return -1, err
 	}
 	l.mu.Lock()
 	epoch := int32(l.m.lastEpoch())
 	l.mu.Unlock()
-	first, next, err := l.Write(ctx, encoded, epoch)
+	first, next, err := l.WriteAfter(ctx, encoded, epoch, Barrier{})
+	memory.Release()
 	l.mu.Lock()
 	optedOut := l.cfg.optedOut() // only now, since the write may have queued behind a change of Config
 	l.mu.Unlock()
@@ -62,11 +65,11 @@ func (l *Log) appendEntries(ctx context.Context, entries []Entry, perBatch int) 
 // EncodeBatch encodes entries as the one record batch that [Log.Append] would write. Those
 // without a timestamp get now, in Unix milliseconds. It is wiring, and may change.
 func EncodeBatch(entries []Entry, now int64) ([]byte, error) {
-	return encodeBatches(entries, len(entries), now)
+	return encodeBatches(nil, entries, len(entries), now)
 }
 
-// encodeBatches needs a perBatch that divides the number of entries.
-func encodeBatches(entries []Entry, perBatch int, now int64) ([]byte, error) {
+// encodeBatches needs a perBatch that divides the number of entries. The result may be in memory, which may be nil.
+func encodeBatches(memory []byte, entries []Entry, perBatch int, now int64) ([]byte, error) {
 	if len(entries) == 0 {
 		return nil, fmt.Errorf("%w: nothing to append", rillog.ErrInvalidRecord)
 	}
@@ -74,6 +77,7 @@ func encodeBatches(entries []Entry, perBatch int, now int64) ([]byte, error) {
 		encoded []byte
 		builder batch.Builder
 	)
+	builder.Reset(memory)
 	for i, e := range entries {
 		if builder.Size()+batch.MaxRecordSize(e.Key, e.Value, e.Headers) > batch.MaxSize {
 			return nil, fmt.Errorf("%w: a batch takes at most %d bytes", rillog.ErrRecordTooLarge, batch.MaxSize)

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
@@ -41,9 +42,9 @@ func TestASnapshotKeepsOnlySoManyRemovedSegments(t *testing.T) {
 
 func TestOneWriteIsBounded(t *testing.T) {
 	zeros := make([]byte, 1<<30+1) // never touched past the first header, so it takes no memory
-	_, err := checkBatches(zeros[1:])
+	_, err := checkBatches(zeros[1:], batch.Batch.Verify)
 	require.NotErrorIs(t, err, rillog.ErrRecordTooLarge)
-	_, err = checkBatches(zeros)
+	_, err = checkBatches(zeros, batch.Batch.Verify)
 	require.ErrorIs(t, err, rillog.ErrRecordTooLarge)
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/vfs"
 )
 
@@ -21,7 +22,7 @@ type Log struct {
 
 	// writeLock is taken to change the log, and held across I/O. Its holder
 	// alone uses the fields of this group, and may read those under mu freely.
-	writeLock   chan struct{}
+	writeLock   *chans.Mutex
 	loaded      bool
 	savedActive bool         // recovery has set aside a copy of the last segment
 	holds       []hold       // by position
@@ -159,14 +160,8 @@ func (l *Log) lock(ctx context.Context) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	select {
-	case l.writeLock <- struct{}{}:
-	default:
-		select {
-		case l.writeLock <- struct{}{}:
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
+	if err := l.writeLock.Lock(ctx); err != nil {
+		return err
 	}
 	switch {
 	case l.store.closing.Load():
@@ -179,7 +174,7 @@ func (l *Log) lock(ctx context.Context) error {
 	return nil
 }
 
-func (l *Log) unlock() { <-l.writeLock }
+func (l *Log) unlock() { l.writeLock.Unlock() }
 
 // exclusively runs work with the write lock. Work that has begun always finishes,
 // even if the caller has stopped waiting, so it never leaves a change half made.
@@ -218,7 +213,7 @@ func outcomeUnknown(cause error) error { return fmt.Errorf("%w: %w", rillog.ErrO
 
 // quiesce waits out the work that began before the store closed.
 func (l *Log) quiesce() {
-	l.writeLock <- struct{}{}
+	_ = l.writeLock.Lock(context.Background())
 	defer l.unlock()
 	l.stopFlushTimer()
 }

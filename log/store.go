@@ -56,7 +56,8 @@ type Store struct {
 	indexing *keyIndexing
 
 	spare spare
-	// inherited and identifiedAt belong to the committer.
+	// These three belong to the committer.
+	lastCommit   lastCommit
 	inherited    journal.Frame
 	identifiedAt time.Time
 	// journalIDs holds the journal's open files, by name. It does not change.

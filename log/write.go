@@ -26,18 +26,18 @@ const maxWriteTries = 8
 // follow it with [Log.Sync] or [Store.StartSync]. An error means that nothing
 // was written, unless it is [rillog.ErrOutcomeUnknown].
 func (l *Log) Write(ctx context.Context, batches []byte, leaderEpoch int32) (first, next int64, err error) {
-	return l.WriteAfter(ctx, batches, leaderEpoch, Barrier{})
+	return l.guardedWrite(ctx, Write{Log: l.name, Batches: batches}, leaderEpoch, Barrier{}, batch.Batch.Verify)
 }
 
 // WriteAfter is Write for batches that must not be stored without what a barrier of the same store covers.
-// Nor are the log's later writes. It is wiring, and may change.
+// Nor are the log's later writes. The caller has made them, or verified their checksums. It is wiring, and may change.
 func (l *Log) WriteAfter(ctx context.Context, batches []byte, leaderEpoch int32, after Barrier) (first, next int64, err error) {
-	return l.guardedWrite(ctx, Write{Log: l.name, Batches: batches}, leaderEpoch, after)
+	return l.guardedWrite(ctx, Write{Log: l.name, Batches: batches}, leaderEpoch, after, func(batch.Batch) error { return nil })
 }
 
 // WriteCopy is Write for batches that a leader has taken. It is wiring, and may change.
 func (l *Log) WriteCopy(ctx context.Context, batches []byte, leaderEpoch int32) (first, next int64, err error) {
-	return l.guardedWrite(ctx, Write{Log: l.name, Batches: batches, Copied: true}, leaderEpoch, Barrier{})
+	return l.guardedWrite(ctx, Write{Log: l.name, Batches: batches, Copied: true}, leaderEpoch, Barrier{}, batch.Batch.Verify)
 }
 
 // WriteWaits reports whether a write of that many bytes is likely to wait for syncs of its own, as the
@@ -54,8 +54,8 @@ func (l *Log) WriteWaits(size int, leaderEpoch int32) bool {
 // It is wiring, and may change.
 func (s *Store) MaxOverlap() int { return min(256, s.files.Limit()/2) }
 
-func (l *Log) guardedWrite(ctx context.Context, w Write, epoch int32, after Barrier) (first, next int64, err error) {
-	span, err := checkBatches(w.Batches)
+func (l *Log) guardedWrite(ctx context.Context, w Write, epoch int32, after Barrier, verify func(batch.Batch) error) (first, next int64, err error) {
+	span, err := checkBatches(w.Batches, verify)
 	if err != nil {
 		return -1, -1, err
 	}
@@ -117,14 +117,14 @@ func (l *Log) tryWrite(ctx context.Context, batches []byte, w shape, after Barri
 }
 
 // checkBatches returns how many offsets the batches span.
-func checkBatches(batches []byte) (span int64, err error) {
+func checkBatches(batches []byte, verify func(batch.Batch) error) (span int64, err error) {
 	if len(batches) > maxWrite {
 		return 0, fmt.Errorf("%w: one write takes at most %d bytes", rillog.ErrRecordTooLarge, maxWrite)
 	}
 	for rest := batches; len(rest) > 0 || span == 0; {
 		var b batch.Batch
 		if b, rest, err = batch.Next(rest); err == nil {
-			err = b.Verify()
+			err = verify(b)
 		}
 		if err != nil {
 			return 0, fmt.Errorf("%w: %s", rillog.ErrInvalidRecord, err.Error())
@@ -306,12 +306,10 @@ func (l *Log) undo(position int64, cause error) error {
 // drainTail flushes a tail that is over half full. It never waits for the
 // write lock, whose holder may be waiting for the committer.
 func (l *Log) drainTail() {
-	select {
-	case l.writeLock <- struct{}{}:
-		defer l.unlock()
-	default:
+	if !l.writeLock.TryLock() {
 		return
 	}
+	defer l.unlock()
 	// A tail from recovery, or one with a cut to come, is not simply the file's next bytes.
 	if l.loaded && !l.inherited.Load() && l.m.pendingOp == opNone && len(l.tail) > l.store.tuning.tail/2 {
 		_ = l.flushUnheld() // the tail stays, and the write that fills it reports the error

@@ -74,10 +74,10 @@ func notAppended() Appended {
 // batch or says where it was written before.
 func (p *Replica) write(ctx context.Context, b batch.Batch, req *AppendRequest, now int64, check func(leaderEpoch int32) (*storedBatch, error)) (Appended, error) {
 	none := notAppended()
-	if err := p.lockAppends(ctx); err != nil {
+	if err := p.appending.Lock(ctx); err != nil {
 		return none, err
 	}
-	defer p.unlockAppends()
+	defer p.appending.Unlock()
 	if err := p.passBarrier(ctx, req.After); err != nil {
 		return none, err
 	}
@@ -128,22 +128,6 @@ func (p *Replica) checkMinISR(kind error) error {
 	}
 	return fmt.Errorf("%w: the ISR is %v, and min.insync.replicas is %d", kind, p.role.ISR, p.role.MinISR)
 }
-
-func (p *Replica) lockAppends(ctx context.Context) error {
-	select {
-	case p.appending <- struct{}{}:
-		return nil
-	default:
-	}
-	select {
-	case p.appending <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
-
-func (p *Replica) unlockAppends() { <-p.appending }
 
 // AppendRequest asks a leader to write one batch.
 type AppendRequest struct {

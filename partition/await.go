@@ -3,6 +3,7 @@ package partition
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/rillog/rillog"
 )
@@ -11,7 +12,12 @@ import (
 // the epoch in which it was made. Every error is an ErrOutcomeUnknown, since the
 // records are in the log.
 func (p *Replica) Await(ctx context.Context, a Appended) error {
-	if err := p.await(ctx, a.LeaderEpoch, func() (bool, error) { return p.mayAcknowledge(a) }); err != nil {
+	return p.AwaitUntil(ctx, a, time.Time{})
+}
+
+// AwaitUntil is Await with a deadline, unless that is zero. It costs much less than a context with one.
+func (p *Replica) AwaitUntil(ctx context.Context, a Appended, deadline time.Time) error {
+	if err := p.await(ctx, a.LeaderEpoch, deadline, func() (bool, error) { return p.mayAcknowledge(a) }); err != nil {
 		return fmt.Errorf("%w: %w", rillog.ErrOutcomeUnknown, err)
 	}
 	return nil
@@ -49,23 +55,40 @@ func (p *Replica) checkAsLeader(epoch int32, condition func() (bool, error)) (bo
 	return condition()
 }
 
+// waiter is what one await needs. Its timer is stopped between uses.
+type waiter struct {
+	wake  chan struct{}
+	timer *time.Timer
+}
+
 // await waits until the condition holds or fails, or this broker stops leading in the epoch.
 // Before it waits it starts a sync and wakes the followers, in case its caller has not.
-func (p *Replica) await(ctx context.Context, epoch int32, condition func() (bool, error)) error {
+func (p *Replica) await(ctx context.Context, epoch int32, deadline time.Time, condition func() (bool, error)) error {
 	done, err := p.checkAsLeader(epoch, condition)
 	if done || err != nil {
 		return err
 	}
-	wake := make(chan struct{}, 1)
-	p.Watch(wake)
-	defer p.Unwatch(wake)
+	w, ok := p.host.waiters.Get().(*waiter)
+	if !ok {
+		w = &waiter{wake: make(chan struct{}, 1), timer: time.NewTimer(time.Hour)}
+		w.timer.Stop()
+	}
+	defer p.host.waiters.Put(w)
+	if !deadline.IsZero() {
+		w.timer.Reset(time.Until(deadline))
+		defer w.timer.Stop()
+	}
+	p.Watch(w.wake)
+	defer p.Unwatch(w.wake)
 	if done, err = p.checkAsLeader(epoch, condition); !done {
 		p.StartCommit()
 	}
 	for !done && err == nil {
 		select {
-		case <-wake:
+		case <-w.wake:
 			done, err = p.checkAsLeader(epoch, condition)
+		case <-w.timer.C:
+			err = context.DeadlineExceeded
 		case <-ctx.Done():
 			err = context.Cause(ctx)
 		}

@@ -32,20 +32,20 @@ func (p *Replica) SyncedPosition(ctx context.Context) (Position, error) {
 
 // Apply carries out what the leader of an epoch sent, without waiting for a sync.
 func (p *Replica) Apply(ctx context.Context, leaderEpoch int32, reply FollowerReply) error {
-	if err := p.lockAppends(ctx); err != nil {
+	if err := p.appending.Lock(ctx); err != nil {
 		return err
 	}
-	defer p.unlockAppends()
+	defer p.appending.Unlock()
 	return p.apply(ctx, leaderEpoch, reply)
 }
 
 // Truncate is Apply for an ActionTruncate that runs outside the fetch loop.
 // It is refused unless the log still ends where the follower reported.
 func (p *Replica) Truncate(ctx context.Context, reported Position, reply FollowerReply) error {
-	if err := p.lockAppends(ctx); err != nil {
+	if err := p.appending.Lock(ctx); err != nil {
 		return err
 	}
-	defer p.unlockAppends()
+	defer p.appending.Unlock()
 	if end := p.log.Offsets().End; end != reported.End || p.log.EpochAt(end-1) != reported.LastEpoch {
 		return fmt.Errorf("%w: %v changed while its cut waited", rillog.ErrFencedLeaderEpoch, p.name)
 	}

@@ -2,6 +2,7 @@ package partition
 
 import (
 	"runtime"
+	"sync"
 	"time"
 
 	"github.com/rillog/rillog"
@@ -18,6 +19,7 @@ type Host struct {
 	now      func() time.Time
 	// overlapping holds a token for each write that an Overlap runs.
 	overlapping chan struct{}
+	waiters     sync.Pool
 }
 
 // Hooks connect replicas to their broker. They must all be set, and must

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/log"
 	"github.com/rillog/rillog/partition/topicconfig"
 )
@@ -23,8 +24,8 @@ type Replica struct {
 	rewinds atomic.Int64
 
 	// appending is held from the check of a sequence number until its batch is recorded.
-	appending chan struct{}
-	// unsettled, guarded by appending, says that the log's settings may not be the role's.
+	appending *chans.Mutex
+	// logConfigStale, guarded by appending, says that the log's settings may not be the role's.
 	logConfigStale bool
 	// conflicts is guarded by appending too.
 	conflicts answeredConflicts
@@ -70,7 +71,7 @@ func Open(ctx context.Context, h *Host, role Role) (*Replica, error) {
 	}
 	p := &Replica{
 		host: h, name: role.TopicPartition, topicID: role.TopicID, log: l,
-		appending: make(chan struct{}, 1), role: role, ledEpoch: -1,
+		appending: chans.NewMutex(), role: role, ledEpoch: -1,
 	}
 	if err := p.loadProducers(ctx); err != nil && ctx.Err() != nil {
 		return nil, err
@@ -127,10 +128,10 @@ func (p *Replica) Close(reason error) {
 
 // Drain waits for an append that was under way at Close.
 func (p *Replica) Drain(ctx context.Context) error {
-	if err := p.lockAppends(ctx); err != nil {
+	if err := p.appending.Lock(ctx); err != nil {
 		return err
 	}
-	p.unlockAppends()
+	p.appending.Unlock()
 	return nil
 }
 

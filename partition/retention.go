@@ -47,7 +47,7 @@ func (p *Replica) delete(ctx context.Context, before int64, own bool) (int64, er
 		return -1, err
 	}
 	p.wakeFollowers(true)
-	err = p.await(ctx, epoch, func() (bool, error) { return p.tracker == nil || p.tracker.lowestStart() >= before, nil })
+	err = p.await(ctx, epoch, time.Time{}, func() (bool, error) { return p.tracker == nil || p.tracker.lowestStart() >= before, nil })
 	if err != nil {
 		return -1, fmt.Errorf("%w: %w", rillog.ErrOutcomeUnknown, err)
 	}

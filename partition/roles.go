@@ -30,10 +30,10 @@ func (p *Replica) SetRole(ctx context.Context, role Role) error {
 		return nil
 	}
 	// Under the append lock, each sees the log and the role agree on durability and epoch.
-	if err := p.lockAppends(ctx); err != nil {
+	if err := p.appending.Lock(ctx); err != nil {
 		return err
 	}
-	defer p.unlockAppends()
+	defer p.appending.Unlock()
 	if err := p.leaveAlone(ctx, old, role); err != nil {
 		return err
 	}

@@ -160,10 +160,10 @@ func (p *Replica) retryProducers(ctx context.Context) error {
 	if producersErr := p.ProducerStateErr(); producersErr == nil || errors.Is(producersErr, rillog.ErrCorrupt) {
 		return nil
 	}
-	if err := p.lockAppends(ctx); err != nil {
+	if err := p.appending.Lock(ctx); err != nil {
 		return err
 	}
-	defer p.unlockAppends()
+	defer p.appending.Unlock()
 	defer p.advanceAndNotify()
 	return p.checkDamage(p.loadProducers(ctx))
 }

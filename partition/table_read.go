@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
@@ -81,7 +82,7 @@ func (p *Replica) finishRead(ctx context.Context, read TableRead, records []log.
 
 // awaitRead waits until the records below end are committed, and the read's probe is confirmed.
 func (p *Replica) awaitRead(ctx context.Context, read TableRead, end int64) error {
-	return p.await(ctx, read.epoch, func() (bool, error) {
+	return p.await(ctx, read.epoch, time.Time{}, func() (bool, error) {
 		if err := p.checkMinISR(rillog.ErrNotEnoughReplicas); err != nil {
 			return false, err
 		}

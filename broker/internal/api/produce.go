@@ -60,11 +60,10 @@ func (d Data) produce(ctx context.Context, from wire.Caller, req *kmsg.ProduceRe
 	}
 	timeout := requestTimeout(req.TimeoutMillis)
 	return func(ctx context.Context) (kmsg.Response, error) {
-		ctx, cancel := context.WithTimeout(ctx, timeout)
-		defer cancel()
+		deadline := time.Now().Add(timeout)
 		for i := range writes {
 			if w := &writes[i]; w.err == nil {
-				if err := w.partition.Await(ctx, w.appended); err != nil {
+				if err := w.partition.AwaitUntil(ctx, w.appended, deadline); err != nil {
 					d.failProduce(resp, from, w, err)
 				}
 			}
@@ -74,16 +73,21 @@ func (d Data) produce(ctx context.Context, from wire.Caller, req *kmsg.ProduceRe
 }
 
 // listWrites gives each of the request's partitions its place in the response.
-func (d Data) listWrites(req *kmsg.ProduceRequest, resp *kmsg.ProduceResponse) (writes []written) {
+func (d Data) listWrites(req *kmsg.ProduceRequest, resp *kmsg.ProduceResponse) []written {
+	count := 0
+	for i := range req.Topics {
+		count += len(req.Topics[i].Partitions)
+	}
+	writes, free := make([]written, 0, count), make([]kmsg.ProduceResponseTopicPartition, count)
 	resp.Topics = make([]kmsg.ProduceResponseTopic, len(req.Topics))
 	for i := range req.Topics {
 		topic, id := &req.Topics[i], rillog.TopicID{}
 		if req.Version >= firstTopicIDProduce {
 			topic.Topic, id = d.Replicas.NameOfTopic(topic.TopicID), topic.TopicID
 		}
-		results := make([]kmsg.ProduceResponseTopicPartition, len(topic.Partitions))
+		results := slices.Clip(free[:len(topic.Partitions)])
+		free = free[len(results):]
 		resp.Topics[i] = kmsg.ProduceResponseTopic{Topic: topic.Topic, TopicID: topic.TopicID, Partitions: results}
-		writes = slices.Grow(writes, len(results))
 		for j, part := range topic.Partitions {
 			results[j].Default()
 			results[j].Partition = part.Partition

@@ -1,0 +1,45 @@
+package chans
+
+import (
+	"context"
+	"sync/atomic"
+)
+
+// Mutex is a lock whose wait a context ends. A channel would hand it to a parked goroutine at each
+// Unlock, which costs every holder a wake-up for as long as any waits. Any goroutine may unlock it.
+type Mutex struct {
+	held    atomic.Bool
+	waiters atomic.Int32
+	freed   chan struct{}
+}
+
+// NewMutex returns one that is not held.
+func NewMutex() *Mutex { return &Mutex{freed: make(chan struct{}, 1)} }
+
+// TryLock reports whether it took the lock.
+func (m *Mutex) TryLock() bool { return m.held.CompareAndSwap(false, true) }
+
+// Lock fails only if it has to wait, and ctx ends.
+func (m *Mutex) Lock(ctx context.Context) error {
+	if m.TryLock() {
+		return nil
+	}
+	m.waiters.Add(1)
+	defer m.waiters.Add(-1)
+	for !m.TryLock() {
+		select {
+		case <-m.freed:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	return nil
+}
+
+// Unlock releases the lock.
+func (m *Mutex) Unlock() {
+	m.held.Store(false)
+	if m.waiters.Load() > 0 {
+		Nudge(m.freed)
+	}
+}
