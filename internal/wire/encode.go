@@ -3,6 +3,7 @@ package wire
 import (
 	"encoding/binary"
 	"net"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -42,7 +43,7 @@ func (e *encoder) frame(id int32, resp kmsg.Response) (pieces net.Buffers, size 
 		e.buf = own.AppendHead(e.buf)
 		e.data(own.Body)
 	} else {
-		e.buf = resp.AppendTo(e.buf)
+		e.buf = resp.AppendTo(slices.Grow(e.buf, expectedSize(resp)))
 	}
 	from := 0
 	size = int64(len(e.buf))
@@ -55,6 +56,19 @@ func (e *encoder) frame(id int32, resp kmsg.Response) (pieces net.Buffers, size 
 	}
 	binary.BigEndian.PutUint32(e.buf, uint32(size-4))
 	return e.pieces, size
+}
+
+// expectedSize is a guess for the one large response that clients ask for all the time, and 0 for the rest.
+func expectedSize(resp kmsg.Response) (size int) {
+	const perTopic, perPartition, perReplica = 64, 20, 8
+	if m, ok := resp.(*kmsg.MetadataResponse); ok {
+		for _, t := range m.Topics {
+			if size += perTopic; len(t.Partitions) > 0 {
+				size += len(t.Partitions) * (perPartition + perReplica*len(t.Partitions[0].Replicas))
+			}
+		}
+	}
+	return size
 }
 
 func (e *encoder) reset() {

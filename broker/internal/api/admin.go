@@ -24,10 +24,13 @@ type Admin struct {
 	// BrokerSettings holds the broker's other settings that were given, and
 	// BrokerDefaults their defaults, by their Kafka names, to be described.
 	BrokerSettings, BrokerDefaults map[string]string
+
+	cache *partitionCache
 }
 
 // Routes lists the requests that it serves.
 func (a Admin) Routes() []Route {
+	a.cache = new(partitionCache)
 	return []Route{
 		async(a.metadata),
 		async(a.describeTopicPartitions),

@@ -30,13 +30,16 @@ type callerView struct {
 	// brokers leaves out, for a caller over TCP, those without a listener.
 	brokers    []metadata.Broker
 	controller int32
+	// cache is nil for a caller that owns its responses.
+	cache *partitionCache
 }
 
 func (a Admin) viewFor(from wire.Caller) callerView {
 	image := a.View.Image()
-	s := callerView{image, image.Brokers, image.ControllerID}
+	s := callerView{Image: image, brokers: image.Brokers, controller: image.ControllerID}
 	if from.Host != "" {
 		s.brokers = slices.DeleteFunc(slices.Clone(s.brokers), func(b metadata.Broker) bool { return b.Port == 0 })
+		s.cache = a.cache
 	}
 	// Every broker forwards to the controller, so this one is named if the caller cannot dial that.
 	if !s.canDial(s.controller) && s.canDial(a.BrokerID) {

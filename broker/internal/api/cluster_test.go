@@ -119,6 +119,9 @@ func TestMetadataShowsEachCallerTheBrokersThatItCanDial(t *testing.T) {
 		assert.Equal(t, []string{"2 brokers, controller 8", "leader 7, offline [9], code 0", "leader 8, offline [], code 0", "leader -1, offline [9], code 5"}, seenBy("", 12))
 		assert.Equal(t, []string{"1 brokers, controller 7", "leader 7, offline [8 9], code 0", "leader -1, offline [8], code 72", "leader -1, offline [9], code 5"}, seenBy("127.0.0.1", 12))
 		assert.Equal(t, "leader -1, offline [8], code 5", seenBy("127.0.0.1", 5)[2])
+
+		r.View.Apply(8, metadata.Delta{Brokers: []metadata.Broker{{ID: 7, Host: "localhost", Port: 9092}, {ID: 8, Host: "localhost", Port: 9093}}})
+		assert.Equal(t, "leader 8, offline [], code 0", seenBy("127.0.0.1", 12)[2], "the topic is as it was, but not the brokers")
 	})
 }
 
@@ -275,5 +278,20 @@ func TestDynamicSettingsLieOverEachOther(t *testing.T) {
 		require.NoError(t, r.editSettings(1, brokers, "7", incrementalEdit{Name: rate, Op: kmsg.IncrementalAlterConfigOpDelete}))
 		assert.Empty(t, values(brokers, "7", rate))
 		assert.Empty(t, c.shared[metadata.BrokerSettingsPrefix+"7"])
+	})
+}
+
+func TestOnlyCallersOverTCPShareTheirPartitions(t *testing.T) {
+	withImage(t, func(t *testing.T, r *adminRig, _ *scriptedController) {
+		first := func(host string) *kmsg.MetadataResponseTopicPartition {
+			resp, err := r.server.Handle(t.Context(), wire.Caller{Host: host}, &kmsg.MetadataRequest{Version: 12})(t.Context())
+			require.NoError(t, err)
+			return &resp.(*kmsg.MetadataResponse).Topics[0].Partitions[0]
+		}
+		assert.Same(t, first("127.0.0.1"), first("127.0.0.2"))
+		first("").Replicas[0] = 99
+		for _, host := range []string{"", "127.0.0.1"} {
+			assert.Equal(t, []int32{7, 8, 9}, first(host).Replicas)
+		}
 	})
 }

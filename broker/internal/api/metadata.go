@@ -3,7 +3,6 @@ package api
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -22,9 +21,6 @@ const maxAutoCreations = 100
 
 // autoCreateWait is short, since the connection's other requests wait too, and the client asks again.
 const autoCreateWait = 5 * time.Second
-
-// listenerNotFound is Kafka's code, from version 6, for a leader that is alive but cannot be dialled.
-const listenerNotFound = 72
 
 func (a Admin) metadata(ctx context.Context, from wire.Caller, req *kmsg.MetadataRequest) rillog.Reply {
 	all, ready := req.Topics == nil || len(req.Topics) == 0 && req.Version == 0, joined(a.View.Image())
@@ -133,22 +129,10 @@ func (s callerView) askedMetadata(ref controller.TopicRef, refusal error, versio
 	return missing
 }
 
-// topicMetadata copies what it takes from the image, since a caller in this process owns the response.
 func (s callerView) topicMetadata(t *metadata.Topic, version int16) kmsg.MetadataResponseTopic {
 	out := kmsg.NewMetadataResponseTopic()
 	out.Topic, out.TopicID, out.IsInternal = new(t.Name), t.ID, kafka.IsInternal(t.Name)
-	out.Partitions = make([]kmsg.MetadataResponseTopicPartition, len(t.Partitions))
-	for i, p := range t.Partitions {
-		described := &out.Partitions[i]
-		described.Partition, described.Leader, described.LeaderEpoch = int32(i), s.leader(p), p.LeaderEpoch
-		described.Replicas, described.ISR, described.OfflineReplicas = slices.Clone(p.Replicas), slices.Clone(p.ISR), s.offline(p)
-		if described.Leader == metadata.NoBroker {
-			described.ErrorCode = errcode.Of(rillog.ErrLeaderNotAvailable)
-			if _, alive := s.Broker(p.Leader); alive && version >= 6 {
-				described.ErrorCode = listenerNotFound
-			}
-		}
-	}
+	out.Partitions = s.cache.describe(s, t, version)
 	return out
 }
 
