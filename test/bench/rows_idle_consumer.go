@@ -7,13 +7,18 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/rillog/rillog/broker/remote"
 	"github.com/rillog/rillog/consumer"
 )
 
-// idleConsumerScale is how many partitions an idle consumer has for each of the row idle.
-const idleConsumerScale = 10
+const (
+	// idleConsumerScale is how many partitions an idle consumer has for each of the row idle.
+	idleConsumerScale = 10
+	// idleConsumerCount run at once, since one costs less than the broker's own checks of so many partitions.
+	idleConsumerCount = 20
+)
 
 // tailer reads a topic from its start until ctx ends, and calls got for each record.
 type tailer func(ctx context.Context, addr, topic string, got func()) error
@@ -39,8 +44,13 @@ func (b *bench) idleConsumers(ctx context.Context) ([]row, error) {
 				}
 				err = st.send(ctx, newTally(s.Size).generator().next())
 				st.client.Close()
+				if err != nil {
+					return err
+				}
+				alone, err := b.restingCPU(t)
 				for i := 0; i < len(clients) && err == nil; i++ {
 					figure, err = b.cpuBesideIdle(ctx, t, clients[i].tail)
+					figure = (figure - alone) / idleConsumerCount
 					*column(&rows[i]) = append(*column(&rows[i]), figure)
 				}
 				return err
@@ -60,25 +70,36 @@ func (b *bench) idleConsumers(ctx context.Context) ([]row, error) {
 	return rows, err
 }
 
-// cpuBesideIdle is all the CPU time that a broker uses while a consumer, at its defaults, has nothing to read.
+// cpuBesideIdle is restingCPU while consumers, at their defaults, have nothing to read.
 func (b *bench) cpuBesideIdle(ctx context.Context, t *tcpBroker, tail tailer) (float64, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	first, ended := make(chan struct{}), make(chan error, 1)
-	go func() { ended <- tail(ctx, t.addr, topic, func() { close(first) }) }()
-	select {
-	case <-first:
-	case err := <-ended:
-		return 0, errors.Join(errors.New("the consumer read nothing"), err)
+	consumers, reading := errgroup.WithContext(ctx)
+	got := make(chan struct{}, idleConsumerCount) // the topic has one record
+	for range idleConsumerCount {
+		consumers.Go(func() error { return tail(reading, t.addr, topic, func() { got <- struct{}{} }) })
 	}
+	for range idleConsumerCount {
+		select {
+		case <-got:
+		case <-reading.Done():
+			return 0, errors.Join(errors.New("a consumer read nothing"), consumers.Wait())
+		}
+	}
+	used, err := b.restingCPU(t)
+	cancel()
+	return used, errors.Join(err, consumers.Wait())
+}
+
+// restingCPU is all the CPU time that a broker uses once it has come to rest, in µs a second.
+func (b *bench) restingCPU(t *tcpBroker) (float64, error) {
 	time.Sleep(b.duration / 3)
 	before, err := t.cpuAtRest()
 	// By default this is two of the 5 s for which either client lets a fetch wait.
 	length := b.duration * 10 / 3
 	time.Sleep(length)
 	after, errAfter := t.cpu()
-	cancel()
-	return 1e6 * (after - before).Seconds() / length.Seconds(), errors.Join(err, errAfter, <-ended)
+	return 1e6 * (after - before).Seconds() / length.Seconds(), errors.Join(err, errAfter)
 }
 
 func tailWithRillog(ctx context.Context, addr, topic string, got func()) error {
