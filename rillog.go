@@ -1,16 +1,18 @@
 // Package rillog holds the words that all of Rillog shares: records, positions,
 // connections and errors.
 //
-// Rillog is a Kafka-style log that runs inside a Go program. Its packages are:
+// Rillog is a job queue and a Kafka-style log that run inside a Go program. Its packages are:
 //
-//   - broker opens a data directory, and broker/remote dials a cluster. Both give a [Conn].
+//   - broker opens a data directory, broker/shared does so from several processes, and
+//     broker/remote dials a cluster. Each gives a [Conn].
 //   - producer writes and consumer reads. On them stand consumer/queue, a job
 //     queue, consumer/stream, which processes each record exactly once, and
 //     consumer/table, which reads by key and appends on a condition.
 //   - controller/admin manages topics, groups and users. A broker's Controller has its methods.
 //   - partition shows one replica on a broker in this process.
 //   - coordinator/watch, coordinator/raft and coordinator/zookeeper join brokers into a cluster.
-//   - broker/brokertest breaks clusters in tests; broker/metrics and broker/console watch them.
+//   - broker/brokertest and consumer/queue/queuetest break brokers in tests.
+//   - broker/metrics, broker/console and broker/tracing show what brokers and clients do.
 //   - log is the storage alone, for use as a write-ahead log.
 //
 // # Conventions

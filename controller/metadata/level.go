@@ -17,7 +17,8 @@ const LevelName = "rillog.version"
 const (
 	// Level1 is the first release. Its brokers announce no level.
 	Level1 Level = 1
-	// Level2 adds the rest of Kafka's topic settings, the record of elections that may lose records, queues' logs, quotas and delegation tokens.
+	// Level2 adds the rest of Kafka's topic settings, the record of elections that may lose records, queues' logs,
+	// tables, the consumer group protocol, a cluster's backup, brokers' free space, quotas and delegation tokens.
 	Level2 Level = 2
 	// LatestLevel is the highest that this build supports.
 	LatestLevel = Level2
