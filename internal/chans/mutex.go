@@ -11,10 +11,16 @@ type Mutex struct {
 	held    atomic.Bool
 	waiters atomic.Int32
 	freed   chan struct{}
+	// handed passes the lock, still held, to a waiter that keeps finding it taken again.
+	handed chan struct{}
 }
 
+// mostLosses is how often a waiter wakes in vain before it is handed the lock. Without
+// that, a holder that comes straight back would keep it from the others for good.
+const mostLosses = 4
+
 // NewMutex returns one that is not held.
-func NewMutex() *Mutex { return &Mutex{freed: make(chan struct{}, 1)} }
+func NewMutex() *Mutex { return &Mutex{freed: make(chan struct{}, 1), handed: make(chan struct{})} }
 
 // TryLock reports whether it took the lock.
 func (m *Mutex) TryLock() bool { return m.held.CompareAndSwap(false, true) }
@@ -26,8 +32,14 @@ func (m *Mutex) Lock(ctx context.Context) error {
 	}
 	m.waiters.Add(1)
 	defer m.waiters.Add(-1)
-	for !m.TryLock() {
+	var handed <-chan struct{}
+	for losses := 0; !m.TryLock(); losses++ {
+		if losses == mostLosses {
+			handed = m.handed
+		}
 		select {
+		case <-handed:
+			return nil
 		case <-m.freed:
 		case <-ctx.Done():
 			return context.Cause(ctx)
@@ -38,6 +50,11 @@ func (m *Mutex) Lock(ctx context.Context) error {
 
 // Unlock releases the lock.
 func (m *Mutex) Unlock() {
+	select {
+	case m.handed <- struct{}{}:
+		return
+	default:
+	}
 	m.held.Store(false)
 	if m.waiters.Load() > 0 {
 		Nudge(m.freed)
