@@ -153,7 +153,7 @@ func TestAScrapeEndsInTimeOnABrokerThatIsCutOffOrClosed(t *testing.T) {
 }
 
 func TestEveryMetricIsWellNamedAndDocumented(t *testing.T) {
-	docs, err := os.ReadFile("../../docs/monitoring.md")
+	docs, err := os.ReadFile("../../docs/metrics.md")
 	require.NoError(t, err)
 	brokertest.Run(t, brokertest.Config{Brokers: 1}, func(t *testing.T, c *brokertest.Cluster) {
 		send(t, c, "orders", 1)
