@@ -36,7 +36,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	started := false
 	root := &cobra.Command{
 		Use:           "rillog",
-		Short:         "A Kafka-style log",
+		Short:         "A job queue and a Kafka-style log",
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		// Whatever fails before this hook is a mistake in the arguments.
