@@ -68,6 +68,8 @@ type consumerSettings struct {
 	RebalanceTimeoutMs int64  `json:"rebalanceTimeoutMs"`
 	Pattern            string `json:"pattern,omitempty"`
 	Assignor           string `json:"assignor,omitempty"`
+	// MatcherSize is that of Pattern's topicMatcher. It is stored so that it counts after a load too.
+	MatcherSize int `json:"matcherSize,omitempty"`
 }
 
 type classicSettings struct {
@@ -141,17 +143,22 @@ func (cg *consumerGroup) checkRoom(current, mb *consumer, maxMembers int) error 
 	if current == nil && len(cg.members) >= maxMembers {
 		return fmt.Errorf("%w: the limit is %d members", rillog.ErrGroupMaxSizeReached, maxMembers)
 	}
-	size := mb.size()
-	if current != nil && size <= current.size() {
+	if current != nil && mb.Pattern == current.Pattern && mb.size() <= current.size() {
 		return nil
 	}
+	// Members with the same pattern share its matcher.
+	size, counted := mb.size()+mb.MatcherSize, map[string]bool{mb.Pattern: true}
 	for _, other := range cg.members {
-		if other != current {
-			size += other.size()
+		if other == current {
+			continue
+		}
+		if size += other.size(); !counted[other.Pattern] {
+			size += other.MatcherSize
+			counted[other.Pattern] = true
 		}
 	}
 	if size > maxGroupBytes {
-		return fmt.Errorf("%w: the limit is %d bytes of member metadata", rillog.ErrGroupMaxSizeReached, maxGroupBytes)
+		return fmt.Errorf("%w: the limit is %d bytes of member metadata and compiled patterns", rillog.ErrGroupMaxSizeReached, maxGroupBytes)
 	}
 	return nil
 }

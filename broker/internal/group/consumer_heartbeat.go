@@ -113,9 +113,8 @@ func (m *machine) consumerHeartbeat(req consumerHeartbeat, reply func(ConsumerAs
 				fail(reply, err)
 				return
 			}
-			if s := m.extendConsumerSession(g, req.MemberID); s != nil && req.matcher != nil {
-				s.matcher = req.matcher
-			}
+			m.extendConsumerSession(g, req.MemberID)
+			g.keepMatcher(valueOf(req.Pattern), req.matcher)
 			reply(answer, nil)
 		})
 	})
@@ -214,15 +213,12 @@ func (m *machine) updated(g *group, current *consumer, req consumerHeartbeat, im
 	if req.Topics != nil {
 		mb.Topics = req.Topics
 	}
-	if mb.Matched = nil; mb.Pattern != "" {
-		matcher := req.matcher
-		if matcher == nil {
-			var err error
-			if matcher, err = g.sessions[mb.ID].matcherOf(mb.Pattern); err != nil {
-				return nil, err
-			}
+	if mb.Matched, mb.MatcherSize = nil, 0; mb.Pattern != "" {
+		matcher, err := g.matcherOf(mb.Pattern, req.matcher)
+		if err != nil {
+			return nil, err
 		}
-		mb.Matched = matcher.visible(image, req.MayDescribe)
+		mb.Matched, mb.MatcherSize = matcher.visible(image, req.MayDescribe), matcher.size
 	}
 	if req.Generation != joinEpoch && mb.consumerSettings == current.consumerSettings && slices.Equal(mb.Topics, current.Topics) && slices.Equal(mb.Matched, current.Matched) {
 		return current, nil

@@ -144,6 +144,25 @@ func TestAPatternFollowsTheTopicsWhoseWholeNameItMatches(t *testing.T) {
 	})
 }
 
+func TestEachDifferentPatternCountsTowardsTheGroupsSize(t *testing.T) {
+	long := func(letter string) func(*heartbeatRequest) { // 2.4 MiB
+		return func(req *heartbeatRequest) { req.SubscribedTopicRegex = new(strings.Repeat(letter+"{1000}", 10)) }
+	}
+	bothStores(t, func(t *testing.T, cfg broker.Config) {
+		n := start(t, cfg, simdisk.New(1)).find()
+		a, b, c := n.reader("a"), n.reader("b"), n.reader("c")
+		require.NoError(t, a.beat(long("a")))
+		require.NoError(t, b.beat(long("b")))
+		require.ErrorIs(t, c.beat(long("c")), rillog.ErrGroupMaxSizeReached)
+		n.reboot(n.disk.PowerOff())
+		require.ErrorIs(t, c.beat(long("c")), rillog.ErrGroupMaxSizeReached)
+		require.NoError(t, c.beat(long("a")), "a shared pattern counts once")
+		require.ErrorIs(t, c.beat(long("c")), rillog.ErrGroupMaxSizeReached)
+		require.NoError(t, b.beat(func(req *heartbeatRequest) { req.SubscribedTopicRegex = new("") }))
+		require.NoError(t, c.beat(long("c")))
+	})
+}
+
 func TestABadHeartbeatIsRefusedAndMakesNoGroup(t *testing.T) {
 	bothStores(t, func(t *testing.T, cfg broker.Config) {
 		n := start(t, cfg, simdisk.New(1)).find()

@@ -14,18 +14,10 @@ type consumerSession struct {
 	// or sync. Heartbeats never move it.
 	deadline time.Time
 	revoking partitionSet
-	matcher  *topicMatcher
 }
 
 // end is when the member is removed.
 func (s *consumerSession) end() time.Time { return statelog.Earlier(s.expires, s.deadline) }
-
-func (s *consumerSession) matcherOf(pattern string) (_ *topicMatcher, err error) {
-	if s.matcher == nil || s.matcher.pattern != pattern {
-		s.matcher, err = newTopicMatcher(pattern)
-	}
-	return s.matcher, err
-}
 
 // extendConsumerSession returns nil if the group has no such member.
 func (m *machine) extendConsumerSession(g *group, id string) *consumerSession {
@@ -42,6 +34,7 @@ func (m *machine) extendConsumerSession(g *group, id string) *consumerSession {
 
 // trackSessions follows a load, and each change of a consumer group.
 func (m *machine) trackSessions(g *group) {
+	g.trackPatterns()
 	if g.sessions == nil {
 		g.sessions = map[string]*consumerSession{}
 	}

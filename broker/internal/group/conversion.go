@@ -143,7 +143,7 @@ func (m *machine) downgrade(g *group, next *consumerGroup, protocol string, done
 	records := append(g.consumerRecords(nil), statelog.Record{Key: groupKey(g.id), Value: record.AppendTo(nil)})
 	m.write(g, records, m.freeze(g, func(err error) {
 		if err == nil {
-			g.sessions, g.retryAt = nil, time.Time{}
+			g.sessions, g.matchers, g.retryAt = nil, nil, time.Time{}
 			if g.restore(m.now.Mono); len(g.members) > 0 {
 				m.logger.Info("group has changed to the classic protocol", "group", g.id)
 				m.rebalance(g, "the group changed protocol")

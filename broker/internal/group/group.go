@@ -24,6 +24,8 @@ type group struct {
 
 	// sessions has an entry for each member of consumers.
 	sessions map[string]*consumerSession
+	// matchers has an entry for each of their patterns, which is nil until a heartbeat needs it.
+	matchers map[string]*topicMatcher
 
 	// Classic membership, which runs ahead of stored during a rebalance. It is Empty beside consumers.
 	state                  State

@@ -1,6 +1,7 @@
 package group
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
@@ -13,13 +14,18 @@ import (
 	"github.com/rillog/rillog/internal/kafka"
 )
 
-// maxPattern bounds a pattern's bytes, and also its length with each repeat written out.
-const maxPattern = 10_000
+const (
+	// maxPattern bounds a pattern's bytes, and also its length with each repeat written out.
+	maxPattern = 10_000
+	// compiledBytes is what most patterns stay under, compiled, for each byte of that length.
+	compiledBytes = 256
+)
 
 // topicMatcher follows the topics whose whole name matches a pattern, at the cost of those that change.
 type topicMatcher struct {
-	pattern    string
 	expression *regexp.Regexp
+	// size is about the memory that expression takes.
+	size int
 	// names is sorted, and is what image has.
 	image *metadata.Image
 	names []string
@@ -34,7 +40,8 @@ func newTopicMatcher(pattern string) (*topicMatcher, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", rillog.ErrInvalidRegularExpression, err)
 	}
-	if expandedLength(parsed) > maxPattern {
+	length := expandedLength(parsed)
+	if length > maxPattern {
 		return nil, tooLong
 	}
 	narrowToASCII(parsed)
@@ -42,7 +49,35 @@ func newTopicMatcher(pattern string) (*topicMatcher, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", rillog.ErrInvalidRegularExpression, err)
 	}
-	return &topicMatcher{pattern: pattern, expression: expression, image: new(metadata.Image)}, nil
+	return &topicMatcher{expression: expression, size: length * compiledBytes, image: new(metadata.Image)}, nil
+}
+
+// matcherOf prefers the group's own matcher to one that a request has brought, which may be nil.
+func (g *group) matcherOf(pattern string, brought *topicMatcher) (*topicMatcher, error) {
+	if matcher := cmp.Or(g.matchers[pattern], brought); matcher != nil {
+		return matcher, nil
+	}
+	matcher, err := newTopicMatcher(pattern) // a load compiles none
+	g.keepMatcher(pattern, matcher)
+	return matcher, err
+}
+
+// keepMatcher does nothing unless a member has the pattern, and the group has no matcher for it.
+func (g *group) keepMatcher(pattern string, matcher *topicMatcher) {
+	if kept, used := g.matchers[pattern]; used && kept == nil {
+		g.matchers[pattern] = matcher
+	}
+}
+
+// trackPatterns drops the matchers that no member needs, as those no longer count towards the group's size.
+func (g *group) trackPatterns() {
+	matchers := map[string]*topicMatcher{}
+	for _, mb := range g.consumers.members {
+		if mb.Pattern != "" {
+			matchers[mb.Pattern] = g.matchers[mb.Pattern]
+		}
+	}
+	g.matchers = matchers
 }
 
 // expandedLength cannot overflow, since the parser allows nested repeats 1,000 copies in all.

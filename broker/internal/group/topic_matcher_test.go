@@ -44,3 +44,21 @@ func TestAPatternsClassesMatchAsWritten(t *testing.T) {
 		require.Equal(t, want, matcher.expression.MatchString("orders-1"), pattern)
 	}
 }
+
+func TestAGroupKeepsOneMatcherForEachPatternInUse(t *testing.T) {
+	g := newMixedGroup(t, 0)
+	join := func(id, pattern string) map[string]*topicMatcher {
+		req, err := ConsumerHeartbeat{
+			Membership: Membership{Group: "g", Identity: Identity{MemberID: id}}, Pattern: &pattern, Owned: []TopicPartitions{},
+		}.prepare(g.view.Image())
+		require.NoError(t, err)
+		ask(g.script, func(reply func(ConsumerAssignment, error)) { g.m.consumerHeartbeat(req, reply) }).ok()
+		return g.m.groups["g"].matchers
+	}
+	first := join("a", "ord.*")["ord.*"]
+	require.NotNil(t, first)
+	require.Same(t, first, join("b", "ord.*")["ord.*"])
+	require.Len(t, join("a", "aud.*"), 2)
+	require.Len(t, join("b", ""), 1)
+	require.Empty(t, join("a", ""))
+}
