@@ -12,6 +12,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/brokertest"
+	"github.com/rillog/rillog/consumer"
 	"github.com/rillog/rillog/controller/admin"
 	"github.com/rillog/rillog/producer"
 )
@@ -39,6 +40,21 @@ func TestEveryGroupCountsAndTheLargestLagComesFirst(t *testing.T) {
 		assert.Contains(s, s.text(""), "Group lag cluster 11,325")
 		assert.Regexp(s, `all groups: 11,325 .* Lag Group-149 Empty classic \d 0 1 150 Group-148 `, s.text("view=groups"))
 		assert.Regexp(s, `Groups 10 .* Lag Group-019 `, s.text("view=groups&q=+gROUP-01+"))
+	})
+}
+
+func TestAGroupOnTheConsumerProtocolIsShownWithItsMembers(t *testing.T) {
+	onCluster(t, 1, func(s site) {
+		s.cluster.CreateTopic(admin.Topic{Name: "orders"})
+		s.send(s.producer(producer.Config{}), make([]rillog.Record, 10)...)
+		s.commit("billing", admin.Offset{Topic: "orders", Offset: 4})
+		member, err := consumer.New(s.cluster.Conn(), consumer.Config{ClientID: "reader", Topics: []string{"orders"}, Group: "billing", Protocol: consumer.ConsumerProtocol})
+		require.NoError(s, err)
+		defer func() { assert.NoError(s, member.Close(s.Context())) }()
+		_, err = member.Poll(s.Context())
+		require.NoError(s, err)
+		assert.Contains(s, s.reopen(1).text("view=groups"), "billing Stable consumer 1 1 1 6")
+		assert.Regexp(s, `uniform .* reader `, s.text("view=group&name=billing"))
 	})
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/broker/brokertest"
 	"github.com/rillog/rillog/broker/metrics"
+	"github.com/rillog/rillog/consumer"
 	"github.com/rillog/rillog/controller/admin"
 	"github.com/rillog/rillog/producer"
 )
@@ -113,6 +114,20 @@ func TestSumsOverBrokersDescribeTheClusterThroughAFailure(t *testing.T) {
 		c.Restart(victim)
 		c.Settle()
 		scrape(t, metrics.Config{}, running(c)...).has(t, samples{"under_replicated_partitions": 0, "isr_expansions_total": 4})
+	})
+}
+
+func TestAGroupOnTheConsumerProtocolIsReported(t *testing.T) {
+	brokertest.Run(t, brokertest.Config{Brokers: 1}, func(t *testing.T, c *brokertest.Cluster) {
+		c.CreateTopic(admin.Topic{Name: "orders"})
+		send(t, c, "orders", 10)
+		commit(t, c, "billing", "orders", 4)
+		member, err := consumer.New(c.Conn(), consumer.Config{Topics: []string{"orders"}, Group: "billing", Protocol: consumer.ConsumerProtocol})
+		require.NoError(t, err)
+		defer func() { assert.NoError(t, member.Close(t.Context())) }()
+		_, err = member.Poll(t.Context())
+		require.NoError(t, err)
+		scrape(t, metrics.Config{}, running(c)...).has(t, samples{"group_info/billing/consumer": 1, "group_members/billing": 1, "group_lag/billing/orders": 6})
 	})
 }
 
