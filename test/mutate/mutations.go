@@ -162,7 +162,7 @@ var mutations = []mutation{
 	},
 	{
 		name: "stale-epoch", rule: "A group on the consumer protocol refuses a commit from an earlier epoch for a partition that has moved since.",
-		needs: "consumer-protocol,late-commits", seeds: []int{22},
+		needs: "consumer-protocol,late-commits", seeds: []int{8, 22},
 		edits: []edit{{"broker/internal/group/consumer_heartbeat.go", "case !stale:", "case !stale || true:"}},
 	},
 	{
