@@ -266,3 +266,42 @@ func TestALongBuildOfAnIndexByKeyIsLogged(t *testing.T) {
 		}
 	})
 }
+
+func TestLookupsByKeyGoOnAndFollowChangesWhileAPartIsBeingSynced(t *testing.T) {
+	for name, change := range map[string]func(context.Context, *Log) error{
+		"none":    func(context.Context, *Log) error { return nil },
+		"cut":     func(ctx context.Context, l *Log) error { return l.Truncate(ctx, 2) },
+		"compact": func(ctx context.Context, l *Log) error { return l.Compact(ctx, Compaction{}, l.Offsets().End) },
+		"off, on": func(_ context.Context, l *Log) error { l.IndexKeys(false); l.IndexKeys(true); return nil },
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			disk := simdisk.New(1)
+			l := openKeyed(t, disk, Config{SegmentBytes: 1000})
+			var stalled atomic.Bool
+			disk.Intercept(func(op simdisk.Op) error {
+				if op.Kind == simdisk.Sync && strings.HasSuffix(op.Path, keyingSuffix) && !stalled.Swap(true) {
+					time.Sleep(time.Hour)
+				}
+				return nil
+			})
+			for !stalled.Load() {
+				require.NoError(t, appendKeyed(t.Context(), l, 1))
+				synctest.Wait()
+			}
+			began := time.Now()
+			require.NoError(t, appendKeyed(t.Context(), l, 20))
+			require.NoError(t, change(t.Context(), l), name)
+			_, err := l.Append(t.Context(), Entry{Key: keyAt(0), Value: []byte("after the change")})
+			require.NoError(t, err, name)
+			require.NoError(t, appendKeyed(t.Context(), l, 10))
+			requireKeysMatch(t, l, name)
+			require.Less(t, time.Since(began), time.Minute, name)
+
+			time.Sleep(time.Hour)
+			requireKeysMatch(t, l, name)
+			require.NoError(t, l.store.Close(t.Context()))
+			require.Empty(t, filesEnding(disk, keyingSuffix), name)
+			requireKeysMatch(t, openKeyed(t, disk, Config{}), name)
+		})
+	}
+}

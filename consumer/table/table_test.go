@@ -152,6 +152,34 @@ func TestConcurrentWritersLoseNoUpdateAndShareBatches(t *testing.T) {
 	})
 }
 
+func TestEachOfManyConditionsInARequestGetsItsOwnAnswer(t *testing.T) {
+	onOneBroker(t, func(t *testing.T, c *brokertest.Cluster) {
+		tab := openTable[int](t, c.Conn(), table.Config{Partitions: 1})
+		// The writes gather behind the first one's sync.
+		c.InterceptDisk(c.IDs()[0], func(op, _ string) error {
+			if op == "sync" {
+				time.Sleep(time.Millisecond)
+			}
+			return nil
+		})
+		var writers sync.WaitGroup
+		for i := range 300 {
+			writers.Go(func() {
+				key := fmt.Sprint("key", i)
+				version, err := tab.Append(t.Context(), key, table.Absent, i)
+				assert.NoError(t, err)
+				expected := []table.Version{version, version + 1, table.Absent}[i%3]
+				if _, err = tab.Append(t.Context(), key, expected, i); expected == version {
+					assert.NoError(t, err, key)
+				} else {
+					assert.ErrorIs(t, err, table.ErrConflict, key)
+				}
+			})
+		}
+		writers.Wait()
+	})
+}
+
 func TestAWriteThatIsRefusedTakesNoOtherWithIt(t *testing.T) {
 	onOneBroker(t, func(t *testing.T, c *brokertest.Cluster) {
 		tab := openTable[[]byte](t, c.Conn(), table.Config{Partitions: 1, Settings: map[string]string{"max.message.bytes": "1000"}})
