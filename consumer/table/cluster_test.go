@@ -119,6 +119,30 @@ func TestAWriteThatIsNeverCommittedCausesNoConflictAndIsNeverRead(t *testing.T) 
 	})
 }
 
+func TestAReadAndAConflictWaitForTheSyncOfWhatTheySaw(t *testing.T) {
+	onOneBroker(t, func(t *testing.T, c *brokertest.Cluster) {
+		tab, other := openTable[int](t, c.Conn(), table.Config{Partitions: 1}), openTable[int](t, c.Conn(), table.Config{})
+		version := mustAppend(t, tab, "ada", table.Absent, 1)
+		mustAppend(t, other, "bob", table.Absent, 1)
+		c.InterceptDisk(c.IDs()[0], func(op, _ string) error {
+			if op == "sync" {
+				time.Sleep(time.Second)
+			}
+			return nil
+		})
+		appended := inBackground(func() error { return errorOf(tab.Append(t.Context(), "ada", version, 2)) })
+		awaitEnd(c, c.IDs()[0], 3, false)
+
+		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+		defer cancel()
+		rival := inBackground(func() error { return errorOf(other.Append(ctx, "ada", version, 3)) })
+		assert.ErrorIs(t, errorOf(other.Get(ctx, "ada")), context.DeadlineExceeded)
+		assert.ErrorIs(t, <-rival, context.DeadlineExceeded)
+		require.NoError(t, <-appended)
+		assert.Equal(t, []string{"1@1", "2@3"}, events(t, other.History(t.Context(), "ada")))
+	})
+}
+
 func TestAFollowerThatIsCutOffLeavesTheISROfATableThatIsOnlyRead(t *testing.T) {
 	onThreeBrokers(t, func(t *testing.T, c *brokertest.Cluster, tab *table.Table[int], leader int32) {
 		began := time.Now()

@@ -191,7 +191,7 @@ var mutations = []mutation{
 	},
 	{
 		name: "store-reload", rule: "A store is loaded again if its changelog has grown without it.",
-		needs: "totals", seeds: []int{21},
+		needs: "totals", seeds: []int{99},
 		edits: []edit{{"consumer/stream/state.go", "case barrier == part.end:", "case part.end != unloaded:"}},
 	},
 
@@ -208,17 +208,17 @@ var mutations = []mutation{
 	},
 	{
 		name: "retry-before-condition", rule: "A retry is known for one before its condition is looked at.",
-		needs: "tables",
+		needs: "tables", seeds: []int{3},
 		edits: []edit{{"partition/append.go", "earlier == nil && (cfg.Table", "(cfg.Table"}},
 	},
 	{
 		name: "leader-confirmation", rule: "A leader answers a read by key only once its ISR has confirmed that it still leads.",
-		needs: "tables,depose",
+		dir: "consumer/table", test: "TestAReplacedLeaderAnswersNoReadAndNoConflict",
 		edits: []edit{{"partition/table_read.go", "p.tracker.confirmed(read.probe)", "true"}},
 	},
 	{
 		name: "committed-read", rule: "A read by key is answered only once what it saw is committed.",
-		needs: "tables",
+		dir: "consumer/table", test: "TestAReadAndAConflictWaitForTheSyncOfWhatTheySaw",
 		edits: []edit{{"partition/table_read.go", "Appended{Next: end}", "Appended{}"}},
 	},
 
