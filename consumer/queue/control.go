@@ -107,7 +107,7 @@ func (a *Admin) SetLimits(ctx context.Context, limits Limits) error {
 
 // History says how long jobs that are done or cancelled stay readable. Whichever bound comes first applies.
 type History struct {
-	// Age counts from when a job finished. The default is 24 hours.
+	// Age counts from when a job finished, or from the end of its [Unique] window if that is later. The default is 24 hours.
 	Age time.Duration
 	// Jobs is how many of the latest are kept, up to a million. The default is 10,000.
 	Jobs int

@@ -15,6 +15,7 @@ import (
 )
 
 // tarOf holds names and contents, and nothing of the machine: no owner, no time.
+// Files that only hold space are given zeros for their random bytes, so that they compress.
 func tarOf(t *testing.T, dir string) []byte {
 	var out bytes.Buffer
 	w, files := tar.NewWriter(&out), os.DirFS(dir)
@@ -27,6 +28,9 @@ func tarOf(t *testing.T, dir string) []byte {
 		}
 		data, err := fs.ReadFile(files, name)
 		require.NoError(t, err)
+		if d.Name() == "reserve" || d.Name() == "journal.spare" {
+			clear(data)
+		}
 		require.NoError(t, w.WriteHeader(&tar.Header{Name: name, Mode: 0o600, Size: int64(len(data))}))
 		_, err = w.Write(data)
 		return err

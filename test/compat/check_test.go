@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/broker/remote"
 	"github.com/rillog/rillog/consumer"
 	"github.com/rillog/rillog/consumer/queue"
 	"github.com/rillog/rillog/controller/admin"
@@ -20,29 +19,25 @@ import (
 
 // check changes nothing.
 func (s *deployment) check(want *contents) {
-	s.checkTopics()
+	s.checkTopics(want)
 	s.checkRecords(want)
 	s.checkOffsets(want)
 	s.checkTransactions(want)
 	s.checkQueue(want)
 	s.checkSecurity()
-}
-
-func topicNames() (names []string) {
-	for _, topic := range topics {
-		names = append(names, topic.Name)
+	if want.v2 != nil {
+		s.checkV2(want.v2)
 	}
-	return names
 }
 
-func (s *deployment) checkTopics() {
+func (s *deployment) checkTopics(want *contents) {
 	ctx := s.Context()
 	listed, err := s.admin.ListTopics(ctx)
 	require.NoError(s, err)
-	require.Equal(s, topicNames(), slices.DeleteFunc(listed, func(name string) bool {
+	require.Equal(s, slices.Sorted(slices.Values(append(want.topicNames(), want.otherTopics...))), slices.DeleteFunc(listed, func(name string) bool {
 		return strings.HasPrefix(name, "queue.") || strings.HasPrefix(name, "__")
 	}))
-	for _, topic := range topics {
+	for _, topic := range want.topics {
 		info, err := s.admin.DescribeTopic(ctx, topic.Name)
 		require.NoError(s, err)
 		require.Len(s, info.Partitions, topic.Partitions)
@@ -58,19 +53,24 @@ func (s *deployment) checkTopics() {
 	s.requireSettings(clusterSettings, settings, admin.SourceCluster)
 }
 
-func (s *deployment) requireSettings(want map[string]string, settings []admin.Setting, source admin.Source) {
+func settingsFrom(source admin.Source, settings []admin.Setting) map[string]string {
 	given := map[string]string{}
 	for _, setting := range settings {
 		if setting.Source == source {
 			given[setting.Name] = setting.Value
 		}
 	}
+	return given
+}
+
+func (s *deployment) requireSettings(want map[string]string, settings []admin.Setting, source admin.Source) {
+	given := settingsFrom(source, settings)
 	require.True(s, maps.Equal(want, given), "want %v, got %v", want, given)
 }
 
 func (s *deployment) checkRecords(want *contents) {
-	s.requireRecords(want.records, consumer.Config{Topics: topicNames()})
-	s.requireRecords(slices.Concat(want.records, want.hidden), consumer.Config{Topics: topicNames(), ReadUncommitted: true})
+	s.requireRecords(want.records, consumer.Config{Topics: want.topicNames()})
+	s.requireRecords(slices.Concat(want.records, want.hidden), consumer.Config{Topics: want.topicNames(), ReadUncommitted: true})
 
 	const offset = 13
 	found, err := s.admin.OffsetsAt(s.Context(), "events", event(2*offset).Timestamp)
@@ -139,18 +139,18 @@ func (s *deployment) checkSecurity() {
 	require.NoError(s, err)
 	require.Equal(s, credentials, users)
 
-	ctx, dial := s.Context(), s.net.Boot("client").Dial
 	for _, c := range credentials {
-		conn, err := remote.Dial(ctx, remote.Config{
-			Brokers: []string{s.brokers[0].Addr()}, Dial: dial, Login: rillog.Login{Mechanism: c.Mechanism, User: c.User, Password: password},
-		})
-		require.NoError(s, err)
-		_, allowed := admin.New(conn).DescribeTopic(ctx, "events")
-		_, denied := admin.New(conn).DescribeTopic(ctx, "empty")
-		require.NoError(s, conn.Close(ctx))
-		require.NoError(s, allowed)
-		require.ErrorIs(s, denied, rillog.ErrTopicAuthorizationFailed)
+		conn := s.dial(rillog.Login{Mechanism: c.Mechanism, User: c.User, Password: password})
+		s.requireAlicesRights(conn)
+		require.NoError(s, conn.Close(s.Context()))
 	}
+}
+
+func (s *deployment) requireAlicesRights(conn rillog.Conn) {
+	_, err := admin.New(conn).DescribeTopic(s.Context(), "events")
+	require.NoError(s, err)
+	_, err = admin.New(conn).DescribeTopic(s.Context(), "empty")
+	require.ErrorIs(s, err, rillog.ErrTopicAuthorizationFailed)
 }
 
 // checkUnfinished looks for the member and the transaction that were left.
@@ -199,4 +199,7 @@ func (s *deployment) writeMore(want *contents) {
 
 	s.work(run{"waiting", 1})
 	want.jobs.Waiting = 0
+	if want.v2 != nil {
+		s.writeMoreV2(want)
+	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/broker/remote"
 	"github.com/rillog/rillog/consumer"
 	"github.com/rillog/rillog/consumer/queue"
 	"github.com/rillog/rillog/internal/batch"
@@ -17,6 +18,14 @@ import (
 	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/producer"
 )
+
+// dial connects as another process would.
+func (s *deployment) dial(login rillog.Login) *remote.Conn {
+	conn, err := remote.Dial(s.Context(), remote.Config{Brokers: []string{s.brokers[0].Addr()}, Dial: s.clientHost.Dial, Login: login})
+	require.NoError(s, err)
+	s.closeLast = append(s.closeLast, conn)
+	return conn
+}
 
 func (s *deployment) send(cfg producer.Config, records ...consumer.Record) {
 	p, err := producer.New(s.conn, cfg)
@@ -55,8 +64,8 @@ func (s *deployment) read(conn rillog.Conn, cfg consumer.Config) (records []cons
 // awaitCompaction covers the lag of the topic latest, a pass that rolls its segment, and one that compacts it.
 func (s *deployment) awaitCompaction() { time.Sleep(4 * time.Second) }
 
-func (s *deployment) queue() *queue.Queue[string] {
-	q, err := queue.Open[string](s.Context(), s.conn, "emails", queue.Config{Partitions: 1})
+func (s *deployment) queue(name string) *queue.Queue[string] {
+	q, err := queue.Open[string](s.Context(), s.conn, name, queue.Config{Partitions: 1})
 	require.NoError(s, err)
 	s.closeLast = append(s.closeLast, q)
 	return q
@@ -76,7 +85,7 @@ func (s *deployment) work(want ...run) {
 		mu  sync.Mutex
 		ran []run
 	)
-	q := s.queue()
+	q := s.queue("emails")
 	require.NoError(s, q.Work(ctx, queue.WorkConfig{}, func(_ context.Context, job queue.Job[string]) error {
 		mu.Lock()
 		defer mu.Unlock()
@@ -90,14 +99,24 @@ func (s *deployment) work(want ...run) {
 	require.ElementsMatch(s, want, ran)
 }
 
-// The rest speaks Kafka's protocol, to act as a producer that has outlived its brokers.
+// The rest speaks Kafka's protocol, to act as a client that has outlived its brokers.
 
 func call[R kmsg.Response](s *deployment, to client.Target, req kmsg.Request, code func(R) int16) R {
-	c := client.New(s.conn.Dialer(), client.Options{})
+	return callAs(s, s.conn, "", to, req, code)
+}
+
+func callAs[R kmsg.Response](s *deployment, conn rillog.Conn, clientID string, to client.Target, req kmsg.Request, code func(R) int16) R {
+	c := client.New(conn.Dialer(), client.Options{ClientID: clientID})
 	defer c.Close()
 	resp, err := client.Call(s.Context(), c, to, req, func(resp R) error { return errcode.Decode(code(resp), nil) })
 	require.NoError(s, err)
 	return resp
+}
+
+func (s *deployment) topicID(topic string) [16]byte {
+	req := kmsg.NewPtrMetadataRequest()
+	req.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
+	return call(s, client.Any(), req, func(r *kmsg.MetadataResponse) int16 { return r.Topics[0].ErrorCode }).Topics[0].TopicID
 }
 
 func (s *deployment) newIdentity() producerIdentity {

@@ -10,6 +10,7 @@ package compat_test
 import (
 	"bytes"
 	"flag"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -24,7 +25,7 @@ import (
 	"github.com/rillog/rillog/coordinator/raft"
 )
 
-var release = flag.String("write", "", "write this version's files to testdata/`NAME`, and then test them too")
+var writing = flag.String("write", "", "write this version's files to testdata/`NAME`, and then test them too")
 
 // A set is written from the start of the bubble's time, and before reopenAt.
 var (
@@ -34,27 +35,36 @@ var (
 )
 
 const (
-	firstRelease = "v1"
+	// A release's set is named v and its number.
+	firstRelease = 1
 	backupFile   = "backup.rillog"
 )
 
-func fixture(release string, l layout, ending string) string {
-	return filepath.Join("testdata", release, l.name+"-"+ending+".tar.gz")
+func releaseOf(t *testing.T, set string) (release int) {
+	_, err := fmt.Sscanf(set, "v%d", &release)
+	require.NoError(t, err, "a set is named like v2, not %q", set)
+	return release
+}
+
+func fixture(release int, l layout, ending string) string {
+	return filepath.Join("testdata", fmt.Sprint("v", release), l.name+"-"+ending+".tar.gz")
 }
 
 func TestWrite(t *testing.T) {
-	if *release == "" {
+	if *writing == "" {
 		t.Skip("needs -write")
 	}
+	release := releaseOf(t, *writing)
+	require.Greater(t, release, firstRelease, "this version writes what the first could not")
 	for _, l := range layouts {
 		t.Run(l.name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) { write(t, l) })
+			synctest.Test(t, func(t *testing.T) { write(t, release, l) })
 		})
 	}
 }
 
-func write(t *testing.T, l layout) {
-	s := &deployment{T: t, layout: l, root: t.TempDir()}
+func write(t *testing.T, release int, l layout) {
+	s := &deployment{T: t, layout: l, root: t.TempDir(), topicDefaults: writersDefaults}
 	// Two runs leave two leader epochs, and a journal on top of a checkpoint.
 	s.open()
 	s.fillBeforeRestart()
@@ -62,9 +72,9 @@ func write(t *testing.T, l layout) {
 	s.open()
 	s.fillAfterRestart()
 	s.saveIDs(s.root)
-	s.check(stored())
+	s.check(stored(release))
 
-	for _, ending := range l.endings {
+	for _, ending := range l.endingsIn(release) {
 		switch ending {
 		case backedUp:
 			var backup bytes.Buffer
@@ -72,45 +82,50 @@ func write(t *testing.T, l layout) {
 			dir := t.TempDir()
 			require.NoError(t, os.WriteFile(filepath.Join(dir, backupFile), backup.Bytes(), 0o600))
 			s.saveIDs(dir)
-			pack(t, dir, fixture(*release, l, ending))
+			pack(t, dir, fixture(release, l, ending))
 		case killed:
 			// With every goroutine waiting, the files are what SIGKILL would leave.
 			synctest.Wait()
-			pack(t, s.root, fixture(*release, l, ending))
+			pack(t, s.root, fixture(release, l, ending))
 		case closed:
 			s.close()
-			pack(t, s.root, fixture(*release, l, ending))
+			pack(t, s.root, fixture(release, l, ending))
 		}
 	}
 	require.True(t, time.Now().Before(reopenAt))
 }
 
 func TestWhatEachReleaseWroteOpensWholeAndGoesOn(t *testing.T) {
-	releases, err := os.ReadDir("testdata")
+	sets, err := os.ReadDir("testdata")
 	require.NoError(t, err)
-	require.DirExists(t, filepath.Join("testdata", firstRelease))
-	for _, release := range releases {
+	require.NotEmpty(t, sets)
+	for _, set := range sets {
+		release := releaseOf(t, set.Name())
+		require.LessOrEqual(t, release, len(sets), "a set is missing")
 		for _, l := range layouts {
-			for _, ending := range l.endings {
-				t.Run(release.Name()+"/"+l.name+"-"+ending, func(t *testing.T) {
+			for _, ending := range l.endingsIn(release) {
+				t.Run(set.Name()+"/"+l.name+"-"+ending, func(t *testing.T) {
 					t.Parallel()
-					synctest.Test(t, func(t *testing.T) { reopen(t, l, ending, fixture(release.Name(), l, ending)) })
+					synctest.Test(t, func(t *testing.T) { reopen(t, release, l, ending) })
 				})
 			}
 		}
 	}
 }
 
-func reopen(t *testing.T, l layout, ending, archive string) {
-	s := &deployment{T: t, layout: l, root: unpack(t, archive)}
+func reopen(t *testing.T, release int, l layout, ending string) {
+	s := &deployment{T: t, layout: l, root: unpack(t, fixture(release, l, ending))}
 	s.loadIDs()
 	time.Sleep(time.Until(reopenAt))
+	want := stored(release)
 	if ending == backedUp {
+		s.backend, s.size = embedded, 1 // whatever was saved
 		backup, err := os.ReadFile(filepath.Join(s.root, backupFile))
 		require.NoError(t, err)
 		require.NoError(t, broker.Restore(t.Context(), bytes.NewReader(backup), s.dir("broker", 1)))
+	} else if want.v2 != nil {
+		s.requireKeyFiles()
 	}
-	want := stored()
 
 	s.verify()
 	s.open()
@@ -124,6 +139,9 @@ func reopen(t *testing.T, l layout, ending, archive string) {
 	s.open()
 	s.work(run{"later", 1}, run{"retried", 2}, run{"retried in place", 2})
 	want.jobs.Delayed = 0
+	if want.v2 != nil {
+		s.finishV2(want)
+	}
 	s.check(want)
 	s.close()
 }

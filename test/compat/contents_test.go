@@ -3,6 +3,7 @@ package compat_test
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/rillog/rillog"
@@ -11,7 +12,7 @@ import (
 	"github.com/rillog/rillog/controller/admin"
 )
 
-// This file says what the released sets hold. A later set may hold more, but these stay true.
+// This file says what every set holds. A later one holds more, but these stay true.
 
 var topics = []admin.Topic{
 	{Name: "empty", Partitions: 1},
@@ -89,6 +90,9 @@ func large() consumer.Record {
 
 // contents is what clients must find.
 type contents struct {
+	// topics are checked with their settings and records, and otherTopics by what uses them.
+	topics      []admin.Topic
+	otherTopics []string
 	// records are those that a reader of committed records sees, and hidden the rest.
 	records, hidden []consumer.Record
 	// offsets are by group, and then by partition of events.
@@ -96,6 +100,19 @@ type contents struct {
 	// transactions gives each id's state.
 	transactions map[string]string
 	jobs         queue.Stats
+	// v2 is nil in the first release's set.
+	v2 *v2Contents
+}
+
+func (c *contents) topicNames() (names []string) {
+	for _, topic := range c.topics {
+		names = append(names, topic.Name)
+	}
+	return names
+}
+
+func (c *contents) recordsOf(topic string, from int64) []consumer.Record {
+	return slices.DeleteFunc(slices.Clone(c.records), func(rec consumer.Record) bool { return rec.Topic != topic || rec.Offset < from })
 }
 
 // The ledger has, in each partition, a committed record at 0 and 4 and an aborted one at 2 and 6,
@@ -106,8 +123,9 @@ const (
 	pendingOffset = 5
 )
 
-func stored() *contents {
+func stored(release int) *contents {
 	c := &contents{
+		topics:       topics,
 		records:      []consumer.Record{large(), note("unsynced", 0, 0), note("unsynced", 0, 1)},
 		hidden:       []consumer.Record{note("ledger", 0, openAt), note("ledger", 0, behindAt)},
 		offsets:      map[string]map[int32]int64{"billing": {0: 12, 1: 18}, "relay": {1: 2}},
@@ -128,6 +146,9 @@ func stored() *contents {
 	for partition := range int32(2) {
 		c.records = append(c.records, note("ledger", partition, 0), note("ledger", partition, 4))
 		c.hidden = append(c.hidden, note("ledger", partition, 2), note("ledger", partition, 6))
+	}
+	if release >= 2 {
+		c.addV2()
 	}
 	return c
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -43,27 +44,41 @@ type layout struct {
 	name    string
 	backend backend
 	size    int32
-	// endings come about in this order.
+	// endings come about in this order, after a backup.
 	endings []string
+	// backupsFrom is the first release that could back it up.
+	backupsFrom int
 	// snapshotted has commits enough for a Raft snapshot, and keeps its offsets in the coordinator.
 	snapshotted bool
 }
 
 var (
-	single       = layout{name: "lone", backend: embedded, size: 1, endings: []string{backedUp, killed, closed}}
-	singleOnRaft = layout{name: "aged-raft", backend: onRaft, size: 1, endings: []string{closed}, snapshotted: true}
+	single       = layout{name: "lone", backend: embedded, size: 1, endings: []string{killed, closed}, backupsFrom: 1}
+	singleOnRaft = layout{name: "aged-raft", backend: onRaft, size: 1, endings: []string{closed}, backupsFrom: 2, snapshotted: true}
 	layouts      = []layout{
 		single, singleOnRaft,
-		{name: "watch", backend: sharedWatch, size: 3, endings: []string{killed, closed}},
-		{name: "raft", backend: onRaft, size: 3, endings: []string{killed, closed}},
+		{name: "watch", backend: sharedWatch, size: 3, endings: []string{killed, closed}, backupsFrom: 2},
+		{name: "raft", backend: onRaft, size: 3, endings: []string{killed, closed}, backupsFrom: 2},
 	}
 )
+
+func (l layout) endingsIn(release int) []string {
+	if release < l.backupsFrom {
+		return l.endings
+	}
+	return append([]string{backedUp}, l.endings...)
+}
+
+var brokerLogin = rillog.Login{Mechanism: rillog.Plain, User: "broker", Password: password}
 
 // generatedIDs are what the writer did not choose, kept beside the directories.
 type generatedIDs struct {
 	EventsID string
 	// Idempotent wrote to the topic payments, and Pending has a transaction open.
 	Idempotent, Pending producerIdentity
+	// The rest is there from v2 on.
+	MemberEpoch int32
+	Token       tokenFacts
 }
 
 type producerIdentity struct {
@@ -77,17 +92,21 @@ const idsFile = "facts.json"
 type deployment struct {
 	*testing.T
 	layout
-	root         string
-	generatedIDs generatedIDs
+	root          string
+	generatedIDs  generatedIDs
+	topicDefaults map[string]string
 
 	// The rest is set while the site is open.
-	net     *simnet.Network
-	brokers []*broker.Broker
-	tree    *watch.Coordinator
-	conn    rillog.Conn
-	admin   *admin.Client
+	net        *simnet.Network
+	clientHost *simnet.Host
+	brokers    []*broker.Broker
+	tree       *watch.Coordinator
+	conn       rillog.Conn
+	admin      *admin.Client
 	// closeLast clients are closed after the brokers, so that they finish nothing.
 	closeLast []closer
+	// workers end with those clients.
+	workers sync.WaitGroup
 }
 
 type closer interface{ Close(context.Context) error }
@@ -111,6 +130,7 @@ func (s *deployment) loadIDs() {
 func (s *deployment) open() {
 	s.Cleanup(s.close)
 	s.net = simnet.New()
+	s.clientHost = s.net.Boot("client")
 	if s.backend == sharedWatch {
 		var err error
 		s.tree, err = watch.Open(s.Context(), watch.Config{Dir: s.dir("watch", 1)})
@@ -132,12 +152,12 @@ func (s *deployment) openBroker(id int32) *broker.Broker {
 	host := s.net.Boot(name("broker", id))
 	ctx := s.Context()
 	cfg := broker.Config{
-		Dir: s.dir("broker", id), ID: id, Dial: host.Dial, CompactionCheckInterval: time.Second,
+		Dir: s.dir("broker", id), ID: id, Dial: host.Dial, CompactionCheckInterval: time.Second, TopicDefaults: s.topicDefaults,
 		Groups:       broker.Groups{OffsetsPartitions: 2, OffsetsInCoordinator: s.snapshotted},
 		Transactions: broker.Transactions{StatePartitions: 2},
 		Security: security.Config{
 			Mechanisms: []rillog.Mechanism{rillog.Plain, rillog.ScramSHA256, rillog.ScramSHA512}, ACLs: true,
-			Login: rillog.Login{Mechanism: rillog.Plain, User: "broker", Password: "example"},
+			Login: brokerLogin, Tokens: security.Tokens{Secret: password},
 		},
 	}
 	var err error
@@ -188,6 +208,7 @@ func (s *deployment) close() {
 	for _, client := range s.closeLast {
 		_ = client.Close(shutdown.Expired(ctx)) // its broker is gone
 	}
+	s.workers.Wait()
 	s.brokers, s.tree, s.closeLast = nil, nil, nil
 }
 

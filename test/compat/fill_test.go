@@ -17,9 +17,7 @@ import (
 
 func (s *deployment) fillBeforeRestart() {
 	ctx := s.Context()
-	for _, topic := range append([]admin.Topic{{Name: "deleted", Partitions: 1}}, topics...) {
-		require.NoError(s, s.admin.CreateTopic(ctx, topic))
-	}
+	s.createTopics(append([]admin.Topic{{Name: "deleted", Partitions: 1}}, topics...))
 	info, err := s.admin.DescribeTopic(ctx, "events")
 	require.NoError(s, err)
 	s.generatedIDs.EventsID = info.ID
@@ -42,6 +40,7 @@ func (s *deployment) fillBeforeRestart() {
 	s.fillQueue()
 	s.commit("relay", map[int32]int64{1: 2})
 	s.commit("billing", map[int32]int64{0: 8, 1: 8})
+	s.fillV2BeforeRestart()
 	if s.snapshotted {
 		s.forceSnapshot()
 	}
@@ -59,13 +58,20 @@ func (s *deployment) fillAfterRestart() {
 		s.sendIdempotent(sequence)
 	}
 	s.commitAndAbort(4)
-	s.commit("billing", stored().offsets["billing"])
+	s.commit("billing", stored(firstRelease).offsets["billing"])
 
-	q := s.queue()
+	q := s.queue("emails")
 	s.enqueue(q, "waiting")
 	require.NoError(s, q.Close(ctx))
+	s.fillV2AfterRestart()
 	s.leaveUnfinished()
 	s.awaitReplicas()
+}
+
+func (s *deployment) createTopics(topics []admin.Topic) {
+	for _, topic := range topics {
+		require.NoError(s, s.admin.CreateTopic(s.Context(), topic))
+	}
 }
 
 // sendEvents takes each compression in turn.
@@ -103,11 +109,13 @@ func (s *deployment) leaveUnfinished() {
 	ctx := s.Context()
 	member, err := consumer.New(s.conn, consumer.Config{Topics: []string{"large"}, Group: "live", InstanceID: "instance", Commit: consumer.CommitManual})
 	require.NoError(s, err)
-	relay, err := consumer.New(s.conn, consumer.Config{
+	// A broker that closes would abort a transaction of its own process.
+	conn := s.dial(brokerLogin)
+	relay, err := consumer.New(conn, consumer.Config{
 		Partitions: []consumer.TopicPartition{{Topic: "events", Partition: 1}}, Group: "relay", Commit: consumer.CommitManual,
 	})
 	require.NoError(s, err)
-	p, err := producer.New(s.conn, producer.Config{TransactionalID: "pending", TransactionTimeout: 15 * time.Minute})
+	p, err := producer.New(conn, producer.Config{TransactionalID: "pending", TransactionTimeout: 15 * time.Minute})
 	require.NoError(s, err)
 	s.closeLast = append(s.closeLast, member, relay, p)
 
@@ -130,7 +138,7 @@ func (s *deployment) leaveUnfinished() {
 
 // fillQueue leaves a job in each state but waiting.
 func (s *deployment) fillQueue() {
-	q := s.queue()
+	q := s.queue("emails")
 	s.enqueue(q, "retried in place", queue.Key("key"))
 	for _, job := range []string{"done", "dead", "discarded", "retried"} {
 		s.enqueue(q, job)

@@ -78,7 +78,8 @@ type interruptedMove struct {
 var newJob = oldJob{id: "new", key: "key 5", args: "new", attempt: 1}
 
 // moveUntil cuts the power at the nth call that changes the disk, and reports whether there were that many.
-// A cut at any other call leaves what one at the next change does.
+// A cut at any other call leaves what one at the next change does. The reserve's bytes mean
+// nothing, so the writes that follow one another to it count as one.
 func (m *interruptedMove) moveUntil(disk *simdisk.Disk, n int) (cut bool) {
 	ctx, cancel := context.WithCancel(m.Context())
 	defer cancel()
@@ -89,9 +90,14 @@ func (m *interruptedMove) moveUntil(disk *simdisk.Disk, n int) (cut bool) {
 		cancel()
 	})
 	var calls atomic.Int64
+	var fillingReserve atomic.Bool
 	changes := []simdisk.Kind{simdisk.Create, simdisk.Remove, simdisk.Rename, simdisk.Mkdir, simdisk.SyncDir, simdisk.Write, simdisk.Truncate, simdisk.Sync}
 	disk.Intercept(func(op simdisk.Op) error {
-		if slices.Contains(changes, op.Kind) && calls.Add(1) == int64(n) {
+		if !slices.Contains(changes, op.Kind) {
+			return nil
+		}
+		fillsReserve := op == simdisk.Op{Kind: simdisk.Write, Path: "/data/reserve"}
+		if again := fillingReserve.Swap(fillsReserve) && fillsReserve; !again && calls.Add(1) == int64(n) {
 			powerOff()
 		}
 		return nil

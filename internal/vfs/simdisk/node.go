@@ -54,6 +54,9 @@ func resized(b []byte, size int) []byte {
 	if size <= len(b) {
 		return b[:size]
 	}
+	if size > cap(b) { // append adds only a quarter to a large slice, and so would copy a growing file five times over
+		return append(make([]byte, 0, max(size, 2*cap(b))), b...)[:size]
+	}
 	return append(b, make([]byte, size-len(b))...)
 }
 
