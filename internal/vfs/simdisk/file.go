@@ -24,7 +24,7 @@ func (f *file) call(kind Kind, run func() error, failed func()) error {
 
 func (f *file) ReadAt(p []byte, at int64) (n int, err error) {
 	err = f.call(Read, func() error {
-		n = copy(p, f.node.data[min(at, int64(len(f.node.data))):])
+		n = f.node.data.read(p, int(at))
 		return nil
 	}, nil)
 	if err == nil && n < len(p) {
@@ -45,7 +45,7 @@ func (f *file) WriteAt(p []byte, at int64) (n int, err error) {
 
 // write stores as much of p as there is room for.
 func (f *file) write(p []byte, at int64) int {
-	size := int64(len(f.node.data))
+	size := int64(f.node.data.size)
 	if f.disk.copyOnWrite && !f.node.unlinked {
 		p = p[:f.copyBlocks(at, min(at+int64(len(p)), size), len(p))]
 	}
@@ -57,9 +57,8 @@ func (f *file) write(p []byte, at int64) int {
 		}
 	}
 	if len(p) > 0 {
-		f.node.own()
-		copy(f.node.data[at:], p)
-		f.node.touch(int(at), int(at)+len(p))
+		f.node.data.write(p, int(at))
+		f.node.dirty.addRange(int(at), int(at)+len(p))
 	}
 	return len(p)
 }
@@ -67,7 +66,7 @@ func (f *file) write(p []byte, at int64) int {
 // copyBlocks takes space for the synced blocks from at up to end. It returns how many of n bytes can be written.
 func (f *file) copyBlocks(at, end int64, n int) int {
 	for block := at / blockSize; at < end && block*blockSize < end; block++ {
-		if f.node.dirty[int(block)] {
+		if f.node.dirty.has(int(block)) {
 			continue
 		}
 		if f.disk.capacity-f.disk.used < blockSize {
@@ -80,14 +79,13 @@ func (f *file) copyBlocks(at, end int64, n int) int {
 }
 
 func (f *file) resize(size int64) {
-	f.node.own()
-	old := len(f.node.data)
+	old := f.node.data.size
 	if !f.node.unlinked {
 		f.disk.used += size - int64(old)
 	}
-	f.node.data = resized(f.node.data, int(size))
+	f.node.data.resize(int(size))
 	if int(size) > old {
-		f.node.touch(old, int(size))
+		f.node.dirty.addRange(old, int(size))
 	}
 }
 
@@ -100,7 +98,7 @@ func (f *file) Truncate(size int64) error {
 
 func (f *file) Size() (size int64, err error) {
 	err = f.call(Stat, func() error {
-		size = int64(len(f.node.data))
+		size = int64(f.node.data.size)
 		return nil
 	}, nil)
 	return size, err

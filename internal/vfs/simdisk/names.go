@@ -94,7 +94,7 @@ func (d *Disk) Create(name string) (rillog.File, error) { return d.openFile(Crea
 func (d *Disk) unlink(n *node) {
 	if n != nil {
 		n.unlinked = true
-		d.used -= int64(len(n.data))
+		d.used -= int64(n.data.size)
 		d.freeReplaced(n)
 	}
 }
@@ -164,7 +164,7 @@ func (d *Disk) List(name string) (entries []rillog.DirEntry, err error) {
 		}
 		for _, leaf := range slices.Sorted(maps.Keys(dir.names)) {
 			n := dir.names[leaf]
-			entries = append(entries, rillog.DirEntry{Name: leaf, Dir: n.isDir(), Size: int64(len(n.data))})
+			entries = append(entries, rillog.DirEntry{Name: leaf, Dir: n.isDir(), Size: int64(n.data.size)})
 		}
 		return nil
 	}, nil)

@@ -71,7 +71,7 @@ func New(seed uint64) *Disk {
 
 func newDisk(seed uint64, root *node, l limits) *Disk {
 	d := &Disk{rng: rand.New(rand.NewPCG(seed, 0)), root: root, limits: l, locks: map[*node]bool{}}
-	root.walk("/", func(_ string, n *node) { d.used += int64(len(n.data)) })
+	root.walk("/", func(_ string, n *node) { d.used += int64(n.data.size) })
 	return d
 }
 
@@ -189,7 +189,9 @@ func (d *Disk) Peek(name string) ([]byte, error) {
 	if err != nil {
 		return nil, &fs.PathError{Op: "peek", Path: name, Err: err}
 	}
-	return slices.Clone(n.data), nil
+	data := make([]byte, n.data.size)
+	n.data.read(data, 0)
+	return data, nil
 }
 
 // FlipBit inverts one bit of a file, on disk and in the cache.
@@ -197,17 +199,14 @@ func (d *Disk) FlipBit(name string, bit int64) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	n, err := d.find(name)
-	if err == nil && (bit < 0 || bit/8 >= int64(len(n.data))) {
+	if err == nil && (bit < 0 || bit/8 >= int64(n.data.size)) {
 		err = fs.ErrInvalid
 	}
 	if err != nil {
 		return &fs.PathError{Op: "flip", Path: name, Err: err}
 	}
-	n.own()
-	n.data[bit/8] ^= 1 << (bit % 8)
-	if bit/8 < int64(len(n.stored)) {
-		n.stored[bit/8] ^= 1 << (bit % 8)
-	}
+	n.data.flipBit(bit)
+	n.stored.flipBit(bit)
 	return nil
 }
 

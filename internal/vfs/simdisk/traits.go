@@ -22,13 +22,10 @@ func (d *Disk) Identify(name string) (vfs.FileID, error) {
 // Uncache implements vfs.Traits.
 func (d *Disk) Uncache(name string) error {
 	return d.withFile(Open, name, func(n *node) error {
-		n.own()
 		cached := n.data
-		n.data = make([]byte, len(cached))
-		copy(n.data, n.stored)
-		for block := range n.dirty {
-			copyBlock(n.data, cached, block)
-		}
+		n.data = n.stored.clone()
+		n.data.resize(cached.size)
+		n.data.copyBlocks(&cached, n.dirty)
 		return nil
 	})
 }
