@@ -14,6 +14,7 @@ import (
 	"github.com/rillog/rillog/consumer"
 	"github.com/rillog/rillog/consumer/queue"
 	"github.com/rillog/rillog/controller/admin"
+	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/producer"
 )
 
@@ -146,11 +147,15 @@ func (s *deployment) checkSecurity() {
 	}
 }
 
+// requireAlicesRights asks in one request, since each call of the admin client would log in again, which is slow.
 func (s *deployment) requireAlicesRights(conn rillog.Conn) {
-	_, err := admin.New(conn).DescribeTopic(s.Context(), "events")
-	require.NoError(s, err)
-	_, err = admin.New(conn).DescribeTopic(s.Context(), "empty")
-	require.ErrorIs(s, err, rillog.ErrTopicAuthorizationFailed)
+	answers := map[string]error{}
+	for _, topic := range s.describe(conn, "events", "empty") {
+		answers[*topic.Topic] = errcode.Decode(topic.ErrorCode, nil)
+	}
+	require.Len(s, answers, 2)
+	require.NoError(s, answers["events"])
+	require.ErrorIs(s, answers["empty"], rillog.ErrTopicAuthorizationFailed)
 }
 
 // checkUnfinished looks for the member and the transaction that were left.

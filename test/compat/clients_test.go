@@ -113,11 +113,15 @@ func callAs[R kmsg.Response](s *deployment, conn rillog.Conn, clientID string, t
 	return resp
 }
 
-func (s *deployment) topicID(topic string) [16]byte {
+func (s *deployment) describe(conn rillog.Conn, topics ...string) []kmsg.MetadataResponseTopic {
 	req := kmsg.NewPtrMetadataRequest()
-	req.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
-	return call(s, client.Any(), req, func(r *kmsg.MetadataResponse) int16 { return r.Topics[0].ErrorCode }).Topics[0].TopicID
+	for _, topic := range topics {
+		req.Topics = append(req.Topics, kmsg.MetadataRequestTopic{Topic: &topic})
+	}
+	return callAs(s, conn, "", client.Any(), req, func(r *kmsg.MetadataResponse) int16 { return r.ErrorCode }).Topics
 }
+
+func (s *deployment) topicID(topic string) [16]byte { return s.describe(s.conn, topic)[0].TopicID }
 
 func (s *deployment) newIdentity() producerIdentity {
 	resp := call(s, client.Any(), kmsg.NewPtrInitProducerIDRequest(), func(r *kmsg.InitProducerIDResponse) int16 { return r.ErrorCode })

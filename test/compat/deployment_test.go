@@ -46,7 +46,7 @@ type layout struct {
 	size    int32
 	// endings come about in this order, after a backup.
 	endings []string
-	// backupsFrom is the first release that could back it up.
+	// backupsFrom is the first release whose set has a backup, if any has.
 	backupsFrom int
 	// snapshotted has commits enough for a Raft snapshot, and keeps its offsets in the coordinator.
 	snapshotted bool
@@ -57,13 +57,13 @@ var (
 	singleOnRaft = layout{name: "aged-raft", backend: onRaft, size: 1, endings: []string{closed}, backupsFrom: 2, snapshotted: true}
 	layouts      = []layout{
 		single, singleOnRaft,
-		{name: "watch", backend: sharedWatch, size: 3, endings: []string{killed, closed}, backupsFrom: 2},
+		{name: "watch", backend: sharedWatch, size: 3, endings: []string{killed, closed}},
 		{name: "raft", backend: onRaft, size: 3, endings: []string{killed, closed}, backupsFrom: 2},
 	}
 )
 
 func (l layout) endingsIn(release int) []string {
-	if release < l.backupsFrom {
+	if l.backupsFrom == 0 || release < l.backupsFrom {
 		return l.endings
 	}
 	return append([]string{backedUp}, l.endings...)

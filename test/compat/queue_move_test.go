@@ -48,95 +48,108 @@ func TestAnOldQueueIsMovedWholeWhereverThePowerFails(t *testing.T) {
 	for ending, step := range map[string]int{killed: exhaustive.Step(13), closed: 17} {
 		t.Run(ending, func(t *testing.T) {
 			t.Parallel()
-			original, old := diskWithOldQueue(t, ending)
-			n := 1
-			for cut := true; cut && !t.Failed(); n += step {
-				t.Run(fmt.Sprint("call=", n), func(t *testing.T) {
-					synctest.Test(t, func(t *testing.T) {
-						time.Sleep(time.Until(reopenAt))
-						m := &interruptedMove{T: t, oldQueue: old}
-						cut = m.moveUntil(original.Copy(), n)
-						m.check()
-					})
+			disk, old := diskWithOldQueue(t, ending)
+			var cuts []powerCut
+			synctest.Test(t, func(t *testing.T) { cuts = move(t, disk) })
+			require.Greater(t, len(cuts), 20, "the move made too few calls to have happened")
+			for n, cut := range cuts {
+				cuts[n] = powerCut{} // a disk grows as it is checked, and must then be freed
+				if n%step != 0 && n != len(cuts)-1 || t.Failed() {
+					continue
+				}
+				t.Run(fmt.Sprint("call=", n+1), func(t *testing.T) {
+					synctest.Test(t, func(t *testing.T) { (&interruptedMove{t, old, cut}).check() })
 				})
 			}
-			require.Greater(t, n, 20, "the move made too few calls to have happened")
 		})
 	}
 }
 
-// interruptedMove is one life of a broker that begins the move, and another that must find every job.
+// powerCut is a moment of the move at which the power fails.
+type powerCut struct {
+	at       time.Time
+	// disk still has its unsynced writes.
+	disk *simdisk.Disk
+	// enqueued says that newJob was acknowledged. Otherwise it may run or not.
+	enqueued bool
+}
+
+// interruptedMove is the next life of the broker, which must find every job.
 type interruptedMove struct {
 	*testing.T
 	oldQueue
-	rebooted *simdisk.Disk
-	// enqueued says that newJob was acknowledged. Otherwise it may run or not.
-	enqueued bool
+	powerCut
 }
 
 // newJob is enqueued as soon as the queue is open, behind old jobs of its key.
 var newJob = oldJob{id: "new", key: "key 5", args: "new", attempt: 1}
 
-// moveUntil cuts the power at the nth call that changes the disk, and reports whether there were that many.
-// A cut at any other call leaves what one at the next change does. The reserve's bytes mean
-// nothing, so the writes that follow one another to it count as one.
-func (m *interruptedMove) moveUntil(disk *simdisk.Disk, n int) (cut bool) {
-	ctx, cancel := context.WithCancel(m.Context())
-	defer cancel()
+// move returns a cut for each call that changes the disk, and for after the enqueue and the end. A cut at any other call leaves
+// what one at the next change does. The reserve's bytes mean nothing, so writes to it in a row count as one.
+func move(t *testing.T, disk *simdisk.Disk) (cuts []powerCut) {
+	ctx := t.Context()
+	time.Sleep(time.Until(reopenAt))
 	b, err := openOn(ctx, disk)
-	require.NoError(m, err)
-	powerOff := sync.OnceFunc(func() {
-		m.rebooted = disk.PowerOff()
-		cancel()
-	})
-	var calls atomic.Int64
-	var fillingReserve atomic.Bool
+	require.NoError(t, err)
+	defer func() { assert.NoError(t, b.Close(ctx)) }()
+
+	var (
+		mu                       sync.Mutex
+		enqueued, fillingReserve atomic.Bool
+	)
+	cut := func() {
+		mu.Lock()
+		defer mu.Unlock()
+		c := powerCut{at: time.Now(), enqueued: enqueued.Load()} // before the copy, which must then hold the job
+		c.disk = disk.Copy()
+		cuts = append(cuts, c)
+	}
 	changes := []simdisk.Kind{simdisk.Create, simdisk.Remove, simdisk.Rename, simdisk.Mkdir, simdisk.SyncDir, simdisk.Write, simdisk.Truncate, simdisk.Sync}
 	disk.Intercept(func(op simdisk.Op) error {
-		if !slices.Contains(changes, op.Kind) {
-			return nil
-		}
-		fillsReserve := op == simdisk.Op{Kind: simdisk.Write, Path: "/data/reserve"}
-		if again := fillingReserve.Swap(fillsReserve) && fillsReserve; !again && calls.Add(1) == int64(n) {
-			powerOff()
+		if slices.Contains(changes, op.Kind) {
+			fills := op == simdisk.Op{Kind: simdisk.Write, Path: "/data/reserve"}
+			if filled := fillingReserve.Swap(fills); !filled || !fills {
+				cut()
+			}
 		}
 		return nil
 	})
+	defer disk.Intercept(nil)
+
 	q, err := queue.Open[[]byte](ctx, b, oldQueueName, queue.Config{})
-	if err == nil {
-		_, err = q.Enqueue(ctx, []byte(newJob.args), queue.ID(newJob.id), queue.Key(newJob.key))
-		m.enqueued = err == nil
-		time.Sleep(6 * time.Second)        // for the old topics to be trimmed
-		_ = q.Close(shutdown.Expired(ctx)) // it may have lost its broker
-	}
-	if cut = calls.Load() >= int64(n); !cut {
-		require.NoError(m, err)
-		m.requireTrimmed(b)
-	}
-	powerOff()
-	_ = b.Close(shutdown.Expired(ctx)) // its disk is gone
-	return cut
+	require.NoError(t, err)
+	_, err = q.Enqueue(ctx, []byte(newJob.args), queue.ID(newJob.id), queue.Key(newJob.key))
+	require.NoError(t, err)
+	enqueued.Store(true)
+	cut()
+	time.Sleep(6 * time.Second) // for the old topics to be trimmed
+	require.NoError(t, q.Close(ctx))
+	requireTrimmed(t, b)
+	synctest.Wait()
+	cut()
+	return cuts
 }
 
-func (m *interruptedMove) requireTrimmed(b *broker.Broker) {
+func requireTrimmed(t *testing.T, b *broker.Broker) {
 	for _, topic := range []string{"jobs", "delayed", "dead"} {
 		topic = "queue." + oldQueueName + "." + topic
-		starts, err := admin.New(b).StartOffsets(m.Context(), topic)
-		require.NoError(m, err)
-		ends, err := admin.New(b).EndOffsets(m.Context(), topic)
-		require.NoError(m, err)
+		starts, err := admin.New(b).StartOffsets(t.Context(), topic)
+		require.NoError(t, err)
+		ends, err := admin.New(b).EndOffsets(t.Context(), topic)
+		require.NoError(t, err)
 		for i := range ends {
-			require.Equal(m, ends[i].Offset, starts[i].Offset, "%s still holds jobs", topic)
+			require.Equal(t, ends[i].Offset, starts[i].Offset, "%s still holds jobs", topic)
 		}
 	}
 }
 
 func (m *interruptedMove) check() {
 	ctx := m.Context()
+	time.Sleep(time.Until(m.at))
 	// The clock jumps over the delays, which would be slow to wait for.
 	var skipped atomic.Int64
 	now := func() time.Time { return time.Now().Add(time.Duration(skipped.Load())) }
-	b, err := openOn(ctx, m.rebooted)
+	b, err := openOn(ctx, m.disk.PowerOff())
 	require.NoError(m, err)
 	defer func() { assert.NoError(m, b.Close(ctx)) }()
 	q, err := queue.Open[[]byte](ctx, b, oldQueueName, queue.Config{Clock: now})
