@@ -1,10 +1,11 @@
 // Package compat_test opens what each release wrote. A directory of testdata holds
-// one release's data directories and backup, and never changes once that is out.
+// one release's data directories and backups, and never changes once that is out.
 //
 //	go test ./test/compat -write v2
 //
 // adds a set. All of it happens on the clock of testing/synctest, which starts at the
 // same instant in every run, so nothing in a set expires as the years pass.
+// What a release can store for the first time is added as v2_test.go does.
 package compat_test
 
 import (
@@ -122,7 +123,7 @@ func reopen(t *testing.T, release int, l layout, ending string) {
 		s.backend, s.size = embedded, 1 // whatever was saved
 		backup, err := os.ReadFile(filepath.Join(s.root, backupFile))
 		require.NoError(t, err)
-		require.NoError(t, broker.Restore(t.Context(), bytes.NewReader(backup), s.dir("broker", 1)))
+		require.NoError(t, broker.Dir{Path: s.dir("broker", 1), FS: unsynced{}}.Restore(t.Context(), bytes.NewReader(backup)))
 	} else if want.v2 != nil {
 		s.requireKeyFiles()
 	}

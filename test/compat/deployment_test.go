@@ -96,7 +96,7 @@ type deployment struct {
 	generatedIDs  generatedIDs
 	topicDefaults map[string]string
 
-	// The rest is set while the site is open.
+	// The rest is set while the deployment is open.
 	net        *simnet.Network
 	clientHost *simnet.Host
 	brokers    []*broker.Broker
@@ -133,7 +133,7 @@ func (s *deployment) open() {
 	s.clientHost = s.net.Boot("client")
 	if s.backend == sharedWatch {
 		var err error
-		s.tree, err = watch.Open(s.Context(), watch.Config{Dir: s.dir("watch", 1)})
+		s.tree, err = watch.Open(s.Context(), watch.Config{Dir: s.dir("watch", 1), FS: unsynced{}})
 		require.NoError(s, err)
 	}
 	for id := int32(1); id <= s.size; id++ {
@@ -152,7 +152,7 @@ func (s *deployment) openBroker(id int32) *broker.Broker {
 	host := s.net.Boot(name("broker", id))
 	ctx := s.Context()
 	cfg := broker.Config{
-		Dir: s.dir("broker", id), ID: id, Dial: host.Dial, CompactionCheckInterval: time.Second, TopicDefaults: s.topicDefaults,
+		Dir: s.dir("broker", id), FS: unsynced{}, ID: id, Dial: host.Dial, CompactionCheckInterval: time.Second, TopicDefaults: s.topicDefaults,
 		Groups:       broker.Groups{OffsetsPartitions: 2, OffsetsInCoordinator: s.snapshotted},
 		Transactions: broker.Transactions{StatePartitions: 2},
 		Security: security.Config{

@@ -67,7 +67,7 @@ func TestAnOldQueueIsMovedWholeWhereverThePowerFails(t *testing.T) {
 
 // powerCut is a moment of the move at which the power fails.
 type powerCut struct {
-	at       time.Time
+	at time.Time
 	// disk still has its unsynced writes.
 	disk *simdisk.Disk
 	// enqueued says that newJob was acknowledged. Otherwise it may run or not.
