@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -42,12 +43,14 @@ type sender struct {
 	waiting         int          // roughly, the bytes that readyPartitions have to send
 
 	inFlight []*request // oldest first
-	// sending is set from filling a request until the link has it, which keeps requests in order.
-	sending bool
+	// unsent counts the last of inFlight, which the link does not have yet. They go to it in order.
+	// Up to maxUnsent are compressed side by side.
+	unsent, maxUnsent int
 	// workerWoken is set while a worker is sure to look for a request to send.
 	workerWoken   bool
 	workers, idle int
 	wake          sync.Cond // for idle workers
+	requestSent   sync.Cond // for workers whose request is not yet the next to send
 	requestDone   sync.Cond // for workers whose request is not yet the oldest
 
 	// ctx covers all requests in flight, so that none needs a timer of its own.
@@ -58,8 +61,11 @@ type sender struct {
 func (p *Producer) sender(node rillog.Node) *sender {
 	s := p.senders[node]
 	if s == nil {
-		s = &sender{p: p, node: node}
-		s.wake.L, s.requestDone.L = &p.mu, &p.mu
+		s = &sender{p: p, node: node, maxUnsent: 1}
+		if p.cfg.Compression != NoCompression {
+			s.maxUnsent = runtime.GOMAXPROCS(0)
+		}
+		s.wake.L, s.requestSent.L, s.requestDone.L = &p.mu, &p.mu, &p.mu
 		s.ctx, s.cancel = context.WithCancelCause(p.lifetime)
 		p.senders[node] = s
 	}
@@ -67,7 +73,7 @@ func (p *Producer) sender(node rillog.Node) *sender {
 }
 
 func (s *sender) ready() bool {
-	if s.sending || len(s.readyPartitions) == 0 || s.returningSends.Load() > 0 {
+	if s.unsent >= s.maxUnsent || len(s.readyPartitions) == 0 || s.returningSends.Load() > 0 {
 		return false
 	}
 	return len(s.inFlight) == 0 || len(s.inFlight) < maxInFlight && s.waiting >= pipelineBytes
@@ -153,7 +159,7 @@ func (s *sender) work() {
 // fillRequest adds a batch from each ready partition to r, as far as they fit.
 func (s *sender) fillRequest(r *request) bool {
 	p, readyPartitions := s.p, s.readyPartitions
-	s.readyPartitions, s.waiting, s.sending = s.spare[:0], 0, true
+	s.readyPartitions, s.waiting, s.workerWoken = s.spare[:0], 0, true
 	size := 0
 	for _, part := range readyPartitions {
 		part.readyOn = nil
@@ -170,9 +176,8 @@ func (s *sender) fillRequest(r *request) bool {
 		p.markReady(r.batches[i].part)
 	}
 	clear(readyPartitions)
-	s.spare = readyPartitions
+	s.spare, s.workerWoken = readyPartitions, false
 	if len(r.batches) == 0 {
-		s.sending = false
 		return false
 	}
 	if p.txnManager != nil {
@@ -181,6 +186,8 @@ func (s *sender) fillRequest(r *request) bool {
 	r.ctx, r.began = s.ctx, time.Now()
 	p.alarm.set(r.began.Add(min(client.SlowResponse, p.cfg.RequestTimeout)))
 	s.inFlight = append(s.inFlight, r)
+	s.unsent++
+	s.wakeWorker()
 	return true
 }
 
@@ -188,6 +195,7 @@ func (s *sender) fillRequest(r *request) bool {
 func (s *sender) exchange(r *request) {
 	p := s.p
 	req := r.build(p.cfg.Compression, &p.coder)
+	s.awaitTurn(r)
 	var reply rillog.Reply
 	link, err := p.links.Link(r.ctx, s.node)
 	if err == nil {
@@ -196,7 +204,8 @@ func (s *sender) exchange(r *request) {
 	sent := err == nil
 
 	p.mu.Lock()
-	s.sending = false
+	s.unsent--
+	s.requestSent.Broadcast()
 	s.wakeWorker()
 	p.mu.Unlock()
 
@@ -216,6 +225,18 @@ func (s *sender) exchange(r *request) {
 	}
 	p.client.Avoid(s.node)
 	r.failAll(err, sent)
+}
+
+// awaitTurn waits until the link has every request that was filled before r.
+func (s *sender) awaitTurn(r *request) {
+	if s.maxUnsent == 1 {
+		return
+	}
+	s.p.mu.Lock()
+	defer s.p.mu.Unlock()
+	for s.inFlight[len(s.inFlight)-s.unsent] != r {
+		s.requestSent.Wait()
+	}
 }
 
 // completeRequest applies the results of r, after those of the requests that were sent before it.

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/pool"
 )
 
 // Builder encodes one batch. The zero value is ready to use.
@@ -93,7 +94,9 @@ func (b Batch) pack(codec Codec, coder *Coder) (Batch, error) {
 	attributes := b.attributes() &^ codecMask
 	if codec != None {
 		records := b[HeaderSize:]
-		packed, err := coder.compress(codec, make([]byte, 0, len(records)/2), records)
+		scratch := pool.Get(int64(len(records)))
+		defer scratch.Release()
+		packed, err := coder.compress(codec, scratch.Bytes[:0], records)
 		if err != nil {
 			return nil, err
 		}
