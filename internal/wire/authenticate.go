@@ -183,7 +183,7 @@ func (c *serverConn) readPreLogin() (req kmsg.Request, id int32, err error) {
 
 // write sends a small response, while the connection has no writer of its own.
 func (c *serverConn) write(id int32, resp kmsg.Response) error {
-	defer c.encoder.reset()
+	defer c.encoder.reset(maxKeptResponse)
 	c.pieces, _ = c.encoder.frame(id, resp)
 	if _, err := c.pieces.WriteTo(c.conn); err != nil {
 		return fmt.Errorf("%w: %w", errHungUp, err)

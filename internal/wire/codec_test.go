@@ -40,7 +40,40 @@ func TestFetchResponsesMatchKmsgWithoutCopyingBatches(t *testing.T) {
 			if version >= 4 && version <= 13 && !diverging {
 				assert.Same(t, &large[0], &pieces[1][0])
 			}
-			e.reset()
+			e.reset(maxKeptResponse)
+		}
+	}
+}
+
+func TestProduceRequestsMatchKmsgWithoutCopyingBatches(t *testing.T) {
+	large := bytes.Repeat([]byte("batch"), minSpliced)
+	format := kmsg.NewRequestFormatter(kmsg.FormatterClientID("client"))
+	var e encoder
+	for version := range newestSpoken(new(kmsg.ProduceRequest)) + 1 {
+		for name, c := range map[string]struct {
+			edit    func(*kmsg.ProduceRequest)
+			spliced bool
+		}{
+			"plain":           {func(*kmsg.ProduceRequest) {}, true},
+			"transactional":   {func(r *kmsg.ProduceRequest) { r.TransactionID = new("id") }, true},
+			"null batches":    {func(r *kmsg.ProduceRequest) { r.Topics[1].Partitions[0].Records = nil }, false},
+			"request's tag":   {func(r *kmsg.ProduceRequest) { r.UnknownTags.Set(7, nil) }, false},
+			"topic's tag":     {func(r *kmsg.ProduceRequest) { r.Topics[1].UnknownTags.Set(7, nil) }, false},
+			"partition's tag": {func(r *kmsg.ProduceRequest) { r.Topics[1].Partitions[0].UnknownTags.Set(7, nil) }, false},
+		} {
+			req := &kmsg.ProduceRequest{Version: version, Acks: -1, TimeoutMillis: 2, Topics: []kmsg.ProduceRequestTopic{
+				{Topic: "a", TopicID: [16]byte{3}, Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: 4, Records: large}, {Partition: 5, Records: []byte("small")}}},
+				{Topic: "b", TopicID: [16]byte{6}, Partitions: []kmsg.ProduceRequestTopicPartition{{Records: large}}},
+			}}
+			c.edit(req)
+			pieces, size := e.request(format, 42, req)
+			want := format.AppendRequest(nil, req, 42)
+			require.Equal(t, want, slices.Concat(pieces...), "version %d, %s", version, name)
+			assert.Len(t, want, int(size))
+			if version >= 3 && c.spliced {
+				assert.Same(t, &large[0], &pieces[1][0])
+			}
+			e.reset(maxKeptRequest)
 		}
 	}
 }

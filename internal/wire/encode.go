@@ -16,7 +16,7 @@ const (
 	maxKeptResponse = 16 << 10
 )
 
-// encoder frames the responses of one connection.
+// encoder frames what one end of a connection writes.
 type encoder struct {
 	buf      []byte
 	flexible bool
@@ -45,6 +45,11 @@ func (e *encoder) frame(id int32, resp kmsg.Response) (pieces net.Buffers, size 
 	} else {
 		e.buf = resp.AppendTo(slices.Grow(e.buf, expectedSize(resp)))
 	}
+	return e.finish()
+}
+
+// finish fills in the frame's size, and puts the splices in their places.
+func (e *encoder) finish() (pieces net.Buffers, size int64) {
 	from := 0
 	size = int64(len(e.buf))
 	for _, s := range e.splices {
@@ -71,11 +76,12 @@ func expectedSize(resp kmsg.Response) (size int) {
 	return size
 }
 
-func (e *encoder) reset() {
+// reset holds on to a buffer of at most keep bytes.
+func (e *encoder) reset(keep int) {
 	clear(e.splices)
 	clear(e.pieces)
 	e.buf, e.splices, e.pieces = e.buf[:0], e.splices[:0], e.pieces[:0]
-	if cap(e.buf) > maxKeptResponse {
+	if cap(e.buf) > keep {
 		*e = encoder{}
 	}
 }
@@ -110,16 +116,7 @@ func (e *encoder) fetch(resp *kmsg.FetchResponse) {
 	}
 	e.length(len(resp.Topics))
 	for _, t := range resp.Topics {
-		switch {
-		case resp.Version >= 13:
-			e.buf = append(e.buf, t.TopicID[:]...)
-		case e.flexible:
-			e.length(len(t.Topic))
-			e.buf = append(e.buf, t.Topic...)
-		default:
-			e.int16(int16(len(t.Topic)))
-			e.buf = append(e.buf, t.Topic...)
-		}
+		e.topic(t.Topic, t.TopicID, resp.Version)
 		e.length(len(t.Partitions))
 		for i := range t.Partitions {
 			e.fetchPartition(&t.Partitions[i], resp.Version)
@@ -155,6 +152,16 @@ func (e *encoder) fetchPartition(p *kmsg.FetchResponseTopicPartition, version in
 	e.noTags()
 }
 
+// topic goes by its id from version 13, of both Fetch and Produce.
+func (e *encoder) topic(name string, id [16]byte, version int16) {
+	if version >= 13 {
+		e.buf = append(e.buf, id[:]...)
+		return
+	}
+	e.stringLength(len(name))
+	e.buf = append(e.buf, name...)
+}
+
 func (e *encoder) data(data []byte) {
 	if len(data) < minSpliced {
 		e.buf = append(e.buf, data...)
@@ -173,6 +180,15 @@ func (e *encoder) length(n int) {
 		e.buf = binary.AppendUvarint(e.buf, uint64(n+1))
 	} else {
 		e.int32(int32(n))
+	}
+}
+
+// stringLength writes the length of a string: -1 for null.
+func (e *encoder) stringLength(n int) {
+	if e.flexible {
+		e.length(n)
+	} else {
+		e.int16(int16(n))
 	}
 }
 

@@ -43,7 +43,8 @@ type remoteLink struct {
 	// writeLock is a semaphore, held while a request is written, and guards the fields below.
 	writeLock chan struct{}
 	lastID    int32
-	buf       []byte
+	encoder   encoder
+	pieces    net.Buffers
 	// logInAt is when the SASL session must be renewed, or zero if it never ends.
 	logInAt, loggedInAt time.Time
 }
@@ -121,11 +122,7 @@ func (l *remoteLink) sendLocked(ctx context.Context, req kmsg.Request) (rillog.R
 		}
 		reply = func(ctx context.Context) (kmsg.Response, error) { return l.await(ctx, c, resp) }
 	}
-	frame := l.format.AppendRequest(l.buf[:0], req, l.lastID)
-	if cap(frame) <= maxKeptRequest {
-		l.buf = frame
-	}
-	if err := l.write(ctx, frame); err != nil {
+	if err := l.write(ctx, req); err != nil {
 		// The broker drops part of a frame, and nothing can follow one.
 		l.fail(l.broken(err))
 		return nil, l.interrupted(ctx)
@@ -136,7 +133,10 @@ func (l *remoteLink) sendLocked(ctx context.Context, req kmsg.Request) (rillog.R
 func noResponse(context.Context) (kmsg.Response, error) { return nil, nil }
 
 // write fails only if part of the frame was not sent.
-func (l *remoteLink) write(ctx context.Context, frame []byte) error {
+func (l *remoteLink) write(ctx context.Context, req kmsg.Request) error {
+	var size int64
+	l.pieces, size = l.encoder.request(l.format, l.lastID, req)
+	defer l.encoder.reset(maxKeptRequest)
 	if ctx.Done() != nil {
 		expired := make(chan struct{})
 		stop := context.AfterFunc(ctx, func() {
@@ -150,7 +150,7 @@ func (l *remoteLink) write(ctx context.Context, frame []byte) error {
 			}
 		}()
 	}
-	if n, err := l.conn.Write(frame); n < len(frame) {
+	if n, err := l.pieces.WriteTo(l.conn); n < size {
 		return err
 	}
 	return nil

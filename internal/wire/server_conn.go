@@ -201,7 +201,7 @@ func (c *serverConn) respond(h pendingRequest) (err error) {
 	if err != nil || resp == nil || c.lifetime.Err() != nil {
 		return err
 	}
-	defer c.encoder.reset()
+	defer c.encoder.reset(maxKeptResponse)
 	if own, ok := resp.(*PrivateReply); ok {
 		defer own.Memory.Release()
 	}
