@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -367,4 +368,22 @@ func TestRandomFaultsNeverDuplicateReorderOrMisreport(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestRequestsThatAreCompressedSideBySideAreSentInOrder(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(4))
+	simulate(t, func(t *testing.T, r *rig) {
+		p := r.warm(producer.Config{Compression: producer.Snappy})
+		r.produced()
+		gate := make(chan struct{})
+		r.inject(kmsg.Produce, func(_ kmsg.Request, pass func() (rillog.Reply, error)) (rillog.Reply, error) {
+			<-gate
+			return pass()
+		})
+		got := pipeline(t, p, 4)
+		assert.Len(t, r.produced(), 1, "a request overtook the one that the link has yet to take")
+		close(gate)
+		assert.Len(t, r.produced(), 3, "the later records were not each put in a request meanwhile, or were sent again")
+		requireWrittenInOrder(t, r.broker, topic, 1, got.flush(t, p))
+	})
 }
