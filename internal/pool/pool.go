@@ -10,7 +10,13 @@ import (
 // Buffers from 4 KiB to 16 MiB are reused, in sizes that double.
 const minShift, maxShift = 12, 24
 
-var pools [maxShift - minShift + 1]sync.Pool
+// From 2 MiB, they are too large to keep one for each processor.
+const largeShift = 21
+
+var (
+	small [largeShift - minShift]sync.Pool
+	large [maxShift - largeShift + 1]sharedList
+)
 
 // Buffer is borrowed memory. It holds whatever its last user left in it.
 type Buffer struct{ Bytes []byte }
@@ -27,19 +33,28 @@ func shift(size int64) int { return max(minShift, bits.Len64(uint64(max(size, 1)
 
 // Get returns a Buffer of the given length.
 func Get(size int64) *Buffer {
-	if size <= 1<<maxShift {
-		if b, ok := pools[shift(size)-minShift].Get().(*Buffer); ok {
-			b.Bytes = b.Bytes[:size]
-			return b
-		}
+	var b *Buffer
+	if s := shift(size); s < largeShift {
+		b, _ = small[s-minShift].Get().(*Buffer)
+	} else if s <= maxShift {
+		b = large[s-largeShift].get()
 	}
-	return &Buffer{make([]byte, size, Capacity(size))}
+	if b == nil {
+		return &Buffer{make([]byte, size, Capacity(size))}
+	}
+	b.Bytes = b.Bytes[:size]
+	return b
 }
 
 // Release gives the memory back, so nothing may point into it any more. It is
 // optional, may be called once, and does nothing on nil.
 func (b *Buffer) Release() {
-	if b != nil && cap(b.Bytes) <= 1<<maxShift {
-		pools[shift(int64(cap(b.Bytes)))-minShift].Put(b)
+	if b == nil {
+		return
+	}
+	if s := shift(int64(cap(b.Bytes))); s < largeShift {
+		small[s-minShift].Put(b)
+	} else if s <= maxShift {
+		large[s-largeShift].put(b)
 	}
 }
