@@ -99,9 +99,8 @@ func (c *Cursor) decode(r *Record) bool {
 	return true
 }
 
-// decodeFast is Next for the common record: a valid one without headers, whose
-// varints take at most three bytes. For any other record
-// it returns false and has done nothing.
+// decodeFast is Next for the common record: a valid one whose varints take at most three bytes.
+// For any other record it returns false and has done nothing.
 func (c *Cursor) decodeFast(r *Record) bool {
 	if c.left <= 0 || c.batch.LogAppendTime() {
 		return false
@@ -113,21 +112,41 @@ func (c *Cursor) decodeFast(r *Record) bool {
 	delta, payloadAt := shortVarint(buf, at)
 	key, keyAt := shortVarint(buf, payloadAt)
 	value, valueAt := shortVarint(buf, keyAt+max(key, 0))
-	at = valueAt + max(value, 0)
-	if at+1 != end || end > len(buf) || buf[at] != 0 || key < -1 || value < -1 || delta < 0 || delta > int(c.batch.lastDelta()) {
+	valueEnd := valueAt + max(value, 0)
+	count, headersAt := shortVarint(buf, valueEnd)
+	if at = headersAt; count != 0 {
+		at = skipShortHeaders(buf, at, count)
+	}
+	if at != end || end > len(buf) || key < -1 || value < -1 || delta < 0 || delta > int(c.batch.lastDelta()) {
 		return false
 	}
 	r.Offset, r.Timestamp, r.LogAppendTime = c.batch.BaseOffset()+int64(delta), c.batch.baseTimestamp()+int64(elapsed), false
-	r.Key, r.Value, r.HeaderCount, r.headers, r.payload = nil, nil, 0, nil, buf[payloadAt:end:end]
+	r.Key, r.Value, r.HeaderCount, r.headers, r.payload = nil, nil, count, buf[headersAt:end], buf[payloadAt:end:end]
 	if key >= 0 {
 		r.Key = buf[keyAt : keyAt+key : keyAt+key]
 	}
 	if value >= 0 {
-		r.Value = buf[valueAt:at:at]
+		r.Value = buf[valueAt:valueEnd:valueEnd]
 	}
 	c.rest = buf[end:]
 	c.left--
 	return true
+}
+
+// skipShortHeaders returns where count headers at buf[at:] end. If it cannot, that is past the end of buf.
+func skipShortHeaders(buf []byte, at, count int) int {
+	for ; count > 0 && at < len(buf); count-- {
+		key, keyAt := shortVarint(buf, at)
+		value, valueAt := shortVarint(buf, keyAt+max(key, 0))
+		if key < 0 || value < -1 {
+			break
+		}
+		at = valueAt + max(value, 0)
+	}
+	if count != 0 {
+		return len(buf) + 1
+	}
+	return at
 }
 
 // shortVarint reads up to three bytes at buf[at:]. If it cannot, next is past the end of buf.

@@ -10,10 +10,13 @@ import (
 
 func FuzzDecodeFastAgreesWithDecode(f *testing.F) {
 	for _, r := range []struct{ key, value []byte }{{nil, nil}, {[]byte{}, []byte{}}, {[]byte("k"), make([]byte, 300)}} {
-		var b Builder
-		b.Reset(nil)
-		Add(&b, 7, r.key, r.value, []rillog.Header(nil))
-		f.Add(b.buf[HeaderSize:])
+		for _, headers := range [][]rillog.Header{nil, {{}}, {{Key: "h", Value: r.key}, {Key: "trace", Value: r.value}}} {
+			var b Builder
+			Add(&b, 7, r.key, r.value, headers)
+			record := b.buf[HeaderSize:]
+			require.True(f, (&Cursor{batch: Empty(5, 100, 0), rest: record, left: 1}).decodeFast(new(Record)))
+			f.Add(record)
+		}
 	}
 	f.Fuzz(func(t *testing.T, records []byte) {
 		quick := Cursor{batch: Empty(5, 100, 0), rest: records, left: 1}
@@ -24,7 +27,6 @@ func FuzzDecodeFastAgreesWithDecode(f *testing.F) {
 			return
 		}
 		require.True(t, slow.decode(&want))
-		want.headers = nil // empty
 		require.Equal(t, want, got)
 		require.Equal(t, slow, quick)
 		require.Equal(t, []int{cap(want.Key), cap(want.Value)}, []int{cap(got.Key), cap(got.Value)})
