@@ -18,3 +18,13 @@ func (p *Producer) Held() (bytes, topics int) {
 	defer p.mu.Unlock()
 	return p.memory.used, len(p.topics)
 }
+
+// InFlight counts the requests that are filled and not yet answered.
+func (p *Producer) InFlight() (requests int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, s := range p.senders {
+		requests += len(s.inFlight)
+	}
+	return requests
+}

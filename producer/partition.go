@@ -95,7 +95,7 @@ func (p *Producer) markReady(part *partition) {
 	part.readyOn = s
 	s.readyPartitions = append(s.readyPartitions, part)
 	for _, b := range part.queue[part.next:] {
-		if s.waiting += b.size; s.waiting >= pipelineBytes {
+		if s.waiting += b.size; s.waiting >= backlogBytes {
 			break
 		}
 	}

@@ -381,9 +381,13 @@ func TestRequestsThatAreCompressedSideBySideAreSentInOrder(t *testing.T) {
 			return pass()
 		})
 		got := pipeline(t, p, 4)
+		assert.Equal(t, 1, p.InFlight(), "one processor keeps up with a small backlog")
+		for i := 4; i < 40; i++ {
+			got.send(t, p, record(topic, padded(i, large)))
+		}
 		assert.Len(t, r.produced(), 1, "a request overtook the one that the link has yet to take")
+		assert.Equal(t, 4, p.InFlight(), "one for each processor")
 		close(gate)
-		assert.Len(t, r.produced(), 3, "the later records were not each put in a request meanwhile, or were sent again")
 		requireWrittenInOrder(t, r.broker, topic, 1, got.flush(t, p))
 	})
 }

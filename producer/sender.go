@@ -23,6 +23,9 @@ const (
 	// pipelineBytes must be waiting before a request joins another in flight.
 	// Less is better kept for the next request, to share one sync.
 	pipelineBytes = 256 << 10
+	// backlogBytes must be waiting before a request is compressed beside another. With less, one
+	// processor keeps up, and the batches compress better for growing meanwhile.
+	backlogBytes = 2 << 20
 	// fillBytes is where a request takes no further batch. A broker holds each request whole, in
 	// a buffer whose size is a power of two, and a larger request would be no faster.
 	fillBytes = 4<<20 - 64<<10
@@ -74,6 +77,9 @@ func (p *Producer) sender(node rillog.Node) *sender {
 
 func (s *sender) ready() bool {
 	if s.unsent >= s.maxUnsent || len(s.readyPartitions) == 0 || s.returningSends.Load() > 0 {
+		return false
+	}
+	if s.unsent > 0 && s.waiting < backlogBytes {
 		return false
 	}
 	return len(s.inFlight) == 0 || len(s.inFlight) < maxInFlight && s.waiting >= pipelineBytes
