@@ -13,9 +13,8 @@ import (
 	"github.com/rillog/rillog/partition"
 )
 
-// maxFetchBytes bounds one reply to a consumer, except that its first batch is always whole. A larger
-// one would leave the processor's cache before it is written, and cost more for each byte.
-const maxFetchBytes = 4 << 20
+// maxFetchBytes bounds one reply, except that its first batch is always whole.
+const maxFetchBytes = 16 << 20
 
 // gapWait is the longest that a reply waits if it would take a reader over a gap at the log's end.
 // Some clients cross one an offset at a time, and would spin without it.

@@ -10,8 +10,8 @@ import (
 	"github.com/rillog/rillog/partition"
 )
 
-// maxReplyBytes bounds a reply to a follower, and maxPartitionReplyBytes one partition's share of it.
-const maxReplyBytes, maxPartitionReplyBytes = 16 << 20, 4 << 20
+// maxPartitionReplyBytes bounds one partition's share of a reply to a follower.
+const maxPartitionReplyBytes = 4 << 20
 
 // takeReports attaches and detaches partitions as the follower asks, and gives each its
 // follower's position, which may advance its high watermark.
@@ -103,7 +103,7 @@ func (m *Manager) collectReplies(ctx context.Context, s *session, limits partiti
 		partitions = append(partitions, f)
 	}
 	clear(s.throttled)
-	room := maxReplyBytes
+	room := maxFetchBytes
 	for _, f := range partitions {
 		if s.partitions[f.Slot] != f {
 			continue

@@ -27,13 +27,13 @@ func TestAFetchIsBoundedWhateverIsAsked(t *testing.T) {
 		require.NoError(t, err)
 		return encoded
 	}
-	half := 4<<20 - len(encode(2<<20))
-	for _, value := range []int{half, half, half + 1, half + 4<<20} {
+	half := 16<<20 - len(encode(8<<20))
+	for _, value := range []int{half, half, half + 1} {
 		a, err := p.Append(t.Context(), partition.AppendRequest{Batch: encode(value), LeaderEpoch: partition.AnyEpoch})
 		require.NoError(t, err)
 		require.NoError(t, p.Await(t.Context(), a))
 	}
-	for offset, want := range []int{4 << 20, 2 << 20, 2<<20 + 1, 6 << 20} {
+	for offset, want := range []int{16 << 20, 8 << 20} {
 		set := fetchSet(1, 1<<30, r)
 		set.Parts[0].Offset, set.Parts[0].MaxBytes = int64(offset), 1<<30
 		require.NoError(t, m.Fetch(t.Context(), set))

@@ -42,7 +42,7 @@ func (t *throttle) allowance(view *metadata.View, now time.Time) (int, time.Dura
 	if t.credit < 0 {
 		return 0, time.Duration(min(-t.credit/t.rate, 1)*float64(time.Second)) + time.Millisecond
 	}
-	return int(min(max(t.credit, t.rate/10, 1), maxReplyBytes)), 0
+	return int(min(max(t.credit, t.rate/10, 1), maxFetchBytes)), 0
 }
 
 func (t *throttle) spend(bytes int) {
