@@ -9,6 +9,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/errcode"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 // newestSpoken is the highest version at which req, as our clients fill it in, may be sent.
@@ -23,7 +24,15 @@ func newestSpoken(req kmsg.Request) int16 {
 	if add, ok := req.(*kmsg.AddPartitionsToTxnRequest); ok && len(add.Transactions) > 0 {
 		return 5 // the form that brokers send each other
 	}
-	return kind.spoken
+	return max(kind.spoken, oldestSpoken(req))
+}
+
+// oldestSpoken is the lowest version that can carry req.
+func oldestSpoken(req kmsg.Request) int16 {
+	if commit, ok := req.(*kmsg.OffsetCommitRequest); ok && len(commit.Topics) > 0 && commit.Topics[0].Topic == "" {
+		return kafka.FirstOffsetCommitByID
+	}
+	return 0
 }
 
 // UseTransactionsV2 chooses the protocol of a Produce, EndTxn or TxnOffsetCommit. The default is the older.
@@ -50,6 +59,10 @@ func negotiate(req kmsg.Request, broker versioned) error {
 	if version < lowest {
 		return fmt.Errorf("%w: the broker needs %s version %d, and this client stops at %d",
 			rillog.ErrUnsupportedVersion, kmsg.NameForKey(req.Key()), lowest, version)
+	}
+	if oldest := oldestSpoken(req); version < oldest {
+		return fmt.Errorf("%w: this %s needs version %d, and the broker stops at %d",
+			rillog.ErrUnsupportedVersion, kmsg.NameForKey(req.Key()), oldest, version)
 	}
 	req.SetVersion(version)
 	return nil

@@ -93,12 +93,12 @@ func (m *Member) fetchOffsets(ctx context.Context, keys []rillog.TopicPartition)
 // that has gone to another member is either left out or sent with a generation
 // that the coordinator refuses.
 func (m *Member) Commit(ctx context.Context, pick func() ([]fetch.OffsetCommit, error), stored func([]fetch.OffsetCommit)) error {
-	return m.commit(ctx, pick, m.sendCommit, stored)
+	return m.commit(ctx, pick, m.sendCommit(true), m.sendCommit(false), stored)
 }
 
 // CommitInTransaction is Commit into a transaction. The offsets count as committed from then on.
 func (m *Member) CommitInTransaction(ctx context.Context, send func(context.Context, *kmsg.TxnOffsetCommitRequest) error, pick func() ([]fetch.OffsetCommit, error)) error {
-	return m.commit(ctx, pick, func(ctx context.Context, as membership, sorted []fetch.OffsetCommit, offsetMetadata []string) (bool, error) {
+	return m.commit(ctx, pick, nil, func(ctx context.Context, as membership, sorted []fetch.OffsetCommit, offsetMetadata []string) (bool, error) {
 		req := kmsg.NewPtrTxnOffsetCommitRequest()
 		req.Group, req.Generation, req.MemberID, req.InstanceID = m.cfg.Group, as.generation, as.id, m.instanceID
 		for i, commit := range sorted {
@@ -116,7 +116,8 @@ func (m *Member) CommitInTransaction(ctx context.Context, send func(context.Cont
 // committer sends one request, and reports whether its outcome is known.
 type committer func(ctx context.Context, as membership, sorted []fetch.OffsetCommit, offsetMetadata []string) (known bool, err error)
 
-func (m *Member) commit(ctx context.Context, pick func() ([]fetch.OffsetCommit, error), send committer, stored func([]fetch.OffsetCommit)) error {
+// commit tries byID first, unless that is nil. It saves the round trip of dropDeletedTopics.
+func (m *Member) commit(ctx context.Context, pick func() ([]fetch.OffsetCommit, error), byID, byName committer, stored func([]fetch.OffsetCommit)) error {
 	select {
 	case m.committing <- struct{}{}:
 		defer func() { <-m.committing }()
@@ -128,7 +129,10 @@ func (m *Member) commit(ctx context.Context, pick func() ([]fetch.OffsetCommit, 
 		for {
 			before := m.state()
 			commits, err := pick()
-			if err == nil {
+			slices.SortFunc(commits, func(a, b fetch.OffsetCommit) int { return kafka.ComparePartitions(a.Key, b.Key) })
+			send := byID
+			if err == nil && byID == nil {
+				send = byName
 				commits, err = m.dropDeletedTopics(ctx, commits)
 			}
 			if err != nil || len(commits) == 0 {
@@ -140,6 +144,10 @@ func (m *Member) commit(ctx context.Context, pick func() ([]fetch.OffsetCommit, 
 			var answered bool
 			if answered, err = m.sendInParts(ctx, before, commits, send, stored); err == nil {
 				return nil
+			}
+			if byID != nil && errcode.IsAny(err, rillog.ErrUnsupportedVersion, rillog.ErrUnknownTopicID) {
+				byID = nil
+				continue
 			}
 			if errors.Is(err, rillog.ErrOffsetMetadataTooLarge) && m.offsetMetadata.shorten() {
 				m.cfg.Logger.Warn("consumer stores less of when its group began, and may misjudge which topics are newer; raise offset.metadata.max.bytes to 4096",
@@ -161,13 +169,12 @@ func (m *Member) commit(ctx context.Context, pick func() ([]fetch.OffsetCommit, 
 	return fmt.Errorf("commit to group %q: %w", m.cfg.Group, err)
 }
 
-// dropDeletedTopics leaves out offsets in deleted topics. A commit goes by name, and
+// dropDeletedTopics leaves out offsets in deleted topics. A commit by name
 // would make the group skip the start of a new topic of that name.
 func (m *Member) dropDeletedTopics(ctx context.Context, commits []fetch.OffsetCommit) ([]fetch.OffsetCommit, error) {
 	if len(commits) == 0 {
 		return nil, nil
 	}
-	slices.SortFunc(commits, func(a, b fetch.OffsetCommit) int { return kafka.ComparePartitions(a.Key, b.Key) })
 	topics := make([]string, len(commits))
 	for i, commit := range commits {
 		topics[i] = commit.Key.Topic
@@ -182,20 +189,30 @@ func (m *Member) dropDeletedTopics(ctx context.Context, commits []fetch.OffsetCo
 	}), nil
 }
 
-func (m *Member) sendCommit(ctx context.Context, as membership, sorted []fetch.OffsetCommit, offsetMetadata []string) (known bool, err error) {
+func (m *Member) sendCommit(byID bool) committer {
+	return func(ctx context.Context, as membership, sorted []fetch.OffsetCommit, offsetMetadata []string) (bool, error) {
+		req := kmsg.NewPtrOffsetCommitRequest()
+		req.Group, req.Generation, req.MemberID, req.InstanceID = m.cfg.Group, as.generation, as.id, m.instanceID
+		for i, commit := range sorted {
+			if i == 0 || sorted[i-1].Key.Topic != commit.Key.Topic || sorted[i-1].TopicID != commit.TopicID {
+				topic := kmsg.OffsetCommitRequestTopic{TopicID: commit.TopicID}
+				if !byID {
+					topic.Topic = commit.Key.Topic
+				}
+				req.Topics = append(req.Topics, topic)
+			}
+			p := kmsg.NewOffsetCommitRequestTopicPartition()
+			p.Partition, p.Offset, p.LeaderEpoch, p.Metadata = commit.Key.Partition, commit.Offset, commit.Epoch, &offsetMetadata[i]
+			topic := &req.Topics[len(req.Topics)-1]
+			topic.Partitions = append(topic.Partitions, p)
+		}
+		return m.exchangeCommit(ctx, req)
+	}
+}
+
+func (m *Member) exchangeCommit(ctx context.Context, req *kmsg.OffsetCommitRequest) (known bool, err error) {
 	if _, err := m.client.Resolve(ctx, m.coordinator); err != nil {
 		return true, err
-	}
-	req := kmsg.NewPtrOffsetCommitRequest()
-	req.Group, req.Generation, req.MemberID, req.InstanceID = m.cfg.Group, as.generation, as.id, m.instanceID
-	for i, commit := range sorted {
-		if n := len(req.Topics); n == 0 || req.Topics[n-1].Topic != commit.Key.Topic {
-			req.Topics = append(req.Topics, kmsg.OffsetCommitRequestTopic{Topic: commit.Key.Topic})
-		}
-		p := kmsg.NewOffsetCommitRequestTopicPartition()
-		p.Partition, p.Offset, p.LeaderEpoch, p.Metadata = commit.Key.Partition, commit.Offset, commit.Epoch, &offsetMetadata[i]
-		topic := &req.Topics[len(req.Topics)-1]
-		topic.Partitions = append(topic.Partitions, p)
 	}
 	resp, err := client.Do(ctx, m.client, m.coordinator, req, func(resp *kmsg.OffsetCommitResponse) error {
 		for _, t := range resp.Topics {
