@@ -62,9 +62,8 @@ func (d Data) checkTransaction(ctx context.Context, req *kmsg.ProduceRequest) (m
 	if len(names) == 0 {
 		return txnChecks, txn.Joined{}
 	}
-	ctx, cancel := context.WithTimeout(ctx, time.Duration(cmp.Or(max(0, req.TimeoutMillis), defaultProduceMs))*time.Millisecond)
-	defer cancel()
 	ask := txn.AddPartitions{TransactionalID: *req.TransactionID, ProducerID: from.ID, ProducerEpoch: from.Epoch, Partitions: names, Add: req.Version >= firstAddingProduce}
+	ask.Deadline = time.Now().Add(time.Duration(cmp.Or(max(0, req.TimeoutMillis), defaultProduceMs)) * time.Millisecond)
 	var joined txn.Joined
 	if d.shareCommit(req) {
 		ask.Joined = &joined

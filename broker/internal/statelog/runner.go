@@ -44,7 +44,7 @@ type runner[M Machine] struct {
 
 	// unanswered holds the calls that have run and are not answered yet.
 	unanswered map[*call[M]]struct{}
-	// writing is closed when the latest commit has returned. At first that is
+	// writing is closed when the latest writer has stopped. At first that is
 	// when the runner before this one has stopped.
 	writing chan struct{}
 }
@@ -138,11 +138,9 @@ func (s *runner[M]) load() (M, Log, error) {
 // serve runs a loaded machine until the epoch ends, or the machine can no longer
 // be trusted to match the log.
 func (s *runner[M]) serve(m M, log Log) error {
-	w := writer{log: log, logger: s.logger, idle: s.writing}
-	defer func() {
-		s.writing = w.idle
-		w.release()
-	}()
+	s.writing = make(chan struct{})
+	w := startWriter(s.ctx, log, s.logger, s.writing)
+	defer w.close()
 	timer := time.NewTimer(time.Hour) // until there is a deadline; not 0, for the reason in chans.Sleep
 	defer timer.Stop()
 	var armed time.Time
@@ -151,7 +149,7 @@ func (s *runner[M]) serve(m M, log Log) error {
 	m.Advance(s.now())
 	for {
 		w.take(m)
-		w.flush(s.ctx)
+		w.flush()
 		if deadline := m.Deadline(); !deadline.IsZero() && !deadline.Equal(armed) {
 			armed = deadline
 			timer.Reset(time.Until(deadline))
@@ -173,9 +171,9 @@ func (s *runner[M]) serve(m M, log Log) error {
 				}
 				c = <-s.calls
 			}
-		case <-w.overdue():
+		case <-w.overdue.C:
 			return fmt.Errorf("%w: not committed within %v", rillog.ErrTimeout, commitTimeout)
-		case <-w.committed():
+		case <-w.committed:
 			m.Advance(s.now())
 			if err := w.finish(m); err != nil {
 				return err

@@ -22,10 +22,14 @@ const (
 // writer runs one commit at a time, beside the machine. The writes decided
 // meanwhile form the next, and so share a sync.
 type writer struct {
-	log    Log
 	logger *slog.Logger
-	// idle is closed when the latest commit has returned.
-	idle chan struct{}
+	// commits feeds the goroutine, which answers each on committed. It is kept
+	// between commits, since a new one would have to grow its stack each time.
+	commits   chan *commit
+	committed chan struct{}
+	// overdue runs while a commit does.
+	overdue *time.Timer
+	cancel  context.CancelFunc
 
 	queue       []queued
 	queuedBytes int
@@ -41,12 +45,29 @@ type queued struct {
 }
 
 type commit struct {
-	writes  []queued
-	timeout *time.Timer
-	cancel  context.CancelFunc
-	// refused and err may be read once the writer is idle.
+	writes []queued
+	// refused and err may be read once it is committed.
 	refused []error
 	err     error
+}
+
+// startWriter closes stopped once the writer is closed and its last commit has returned.
+func startWriter(ctx context.Context, log Log, logger *slog.Logger, stopped chan<- struct{}) *writer {
+	w := &writer{logger: logger, commits: make(chan *commit, 1), committed: make(chan struct{}, 1), overdue: time.NewTimer(commitTimeout)}
+	w.overdue.Stop()
+	ctx, w.cancel = context.WithCancel(ctx)
+	go func() {
+		defer close(stopped)
+		for c := range w.commits {
+			records := make([][]Record, len(c.writes))
+			for i, write := range c.writes {
+				records[i] = write.Records
+			}
+			c.refused, c.err = log.Commit(ctx, records)
+			w.committed <- struct{}{}
+		}
+	}()
+	return w
 }
 
 func (w *writer) take(m Machine) {
@@ -64,36 +85,13 @@ func (w *writer) take(m Machine) {
 }
 
 // flush begins a commit of the queue, unless one is under way.
-func (w *writer) flush(ctx context.Context) {
+func (w *writer) flush() {
 	if w.current != nil || len(w.queue) == 0 {
 		return
 	}
-	c := &commit{writes: w.queue, timeout: time.NewTimer(commitTimeout)}
-	ctx, c.cancel = context.WithCancel(ctx)
-	records := make([][]Record, len(c.writes))
-	for i, write := range c.writes {
-		records[i] = write.Records
-	}
-	log, idle := w.log, make(chan struct{})
-	w.current, w.idle, w.queue, w.queuedBytes = c, idle, nil, 0
-	go func() {
-		defer close(idle)
-		c.refused, c.err = log.Commit(ctx, records)
-	}()
-}
-
-func (w *writer) committed() <-chan struct{} {
-	if w.current == nil {
-		return nil
-	}
-	return w.idle
-}
-
-func (w *writer) overdue() <-chan time.Time {
-	if w.current == nil {
-		return nil
-	}
-	return w.current.timeout.C
+	w.current, w.queue, w.queuedBytes = &commit{writes: w.queue}, nil, 0
+	w.overdue.Reset(commitTimeout)
+	w.commits <- w.current
 }
 
 // finish applies the commit that has returned. After an error the machine may
@@ -117,7 +115,8 @@ func (w *writer) finish(m Machine) error {
 		}
 		write.Done(write.refusal)
 	}
-	w.release()
+	w.overdue.Stop()
+	w.current = nil
 	return nil
 }
 
@@ -128,11 +127,9 @@ func (w *writer) report(refusal error) {
 	w.failing = refusal != nil
 }
 
-// release lets go of the current commit, without waiting for it.
-func (w *writer) release() {
-	if c := w.current; c != nil {
-		c.timeout.Stop()
-		c.cancel()
-		w.current = nil
-	}
+// close gives up on the current commit, without waiting for it.
+func (w *writer) close() {
+	w.overdue.Stop()
+	w.cancel()
+	close(w.commits)
 }

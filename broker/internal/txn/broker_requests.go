@@ -114,7 +114,11 @@ func (c *Coordinator) writeMarkers(ctx context.Context, leader int32, end partit
 // AddPartitionsAtCoordinator is AddPartitions, at the transaction's coordinator wherever that is. It is for
 // partitions that this broker leads, and returns an error, or nil, for each.
 func (c *Coordinator) AddPartitionsAtCoordinator(ctx context.Context, req AddPartitions) []error {
-	ctx, cancel := context.WithTimeout(ctx, addPartitionsTimeout)
+	deadline := time.Now().Add(addPartitionsTimeout)
+	if !req.Deadline.IsZero() && req.Deadline.Before(deadline) {
+		deadline = req.Deadline
+	}
+	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	errs := make([]error, len(req.Partitions))
 	for failures := 1; ; failures++ {

@@ -51,6 +51,8 @@ type AddPartitions struct {
 	Add bool
 	// CoordinatorEpoch is one that has sent a marker. An older coordinator may still consider that transaction open.
 	CoordinatorEpoch int32
+	// Deadline, if set, ends AddPartitionsAtCoordinator early.
+	Deadline time.Time
 	// Joined, if set, allows an answer before the partitions have joined durably, and is then filled in.
 	Joined *Joined
 	then   statelog.Then
