@@ -23,7 +23,7 @@ const (
 	// pipelineBytes must be waiting before a request joins another in flight.
 	// Less is better kept for the next request, to share one sync.
 	pipelineBytes = 256 << 10
-	// backlogBytes must be waiting before a request is compressed beside another. With less, one
+	// backlogBytes must be waiting before a request is built beside another. With less, one
 	// processor keeps up, and the batches compress better for growing meanwhile.
 	backlogBytes = 2 << 20
 	// fillBytes is where a request takes no further batch. A broker holds each request whole, in
@@ -47,7 +47,7 @@ type sender struct {
 
 	inFlight []*request // oldest first
 	// unsent counts the last of inFlight, which the link does not have yet. They go to it in order.
-	// Up to maxUnsent are compressed side by side.
+	// Up to maxUnsent are built side by side: compressed, and given their checksums.
 	unsent, maxUnsent int
 	// workerWoken is set while a worker is sure to look for a request to send.
 	workerWoken   bool
@@ -64,10 +64,7 @@ type sender struct {
 func (p *Producer) sender(node rillog.Node) *sender {
 	s := p.senders[node]
 	if s == nil {
-		s = &sender{p: p, node: node, maxUnsent: 1}
-		if p.cfg.Compression != NoCompression {
-			s.maxUnsent = runtime.GOMAXPROCS(0)
-		}
+		s = &sender{p: p, node: node, maxUnsent: runtime.GOMAXPROCS(0)}
 		s.wake.L, s.requestSent.L, s.requestDone.L = &p.mu, &p.mu, &p.mu
 		s.ctx, s.cancel = context.WithCancelCause(p.lifetime)
 		p.senders[node] = s
@@ -152,8 +149,9 @@ func (s *sender) work() {
 		if !s.fillRequest(r) {
 			continue
 		}
+		next := s.unsent == 1
 		p.mu.Unlock()
-		s.exchange(r)
+		s.exchange(r, next)
 		p.mu.Lock()
 		s.completeRequest(r)
 		p.unlockAndWake()
@@ -198,10 +196,13 @@ func (s *sender) fillRequest(r *request) bool {
 }
 
 // exchange sends r and records an attempt for each of its batches. It runs without the lock.
-func (s *sender) exchange(r *request) {
+// With next, no earlier request is left to send.
+func (s *sender) exchange(r *request, next bool) {
 	p := s.p
 	req := r.build(p.cfg.Compression, &p.coder)
-	s.awaitTurn(r)
+	if !next {
+		s.awaitTurn(r)
+	}
 	var reply rillog.Reply
 	link, err := p.links.Link(r.ctx, s.node)
 	if err == nil {
@@ -235,9 +236,6 @@ func (s *sender) exchange(r *request) {
 
 // awaitTurn waits until the link has every request that was filled before r.
 func (s *sender) awaitTurn(r *request) {
-	if s.maxUnsent == 1 {
-		return
-	}
 	s.p.mu.Lock()
 	defer s.p.mu.Unlock()
 	for s.inFlight[len(s.inFlight)-s.unsent] != r {
