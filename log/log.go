@@ -22,7 +22,7 @@ type Log struct {
 
 	// writeLock is taken to change the log, and held across I/O. Its holder
 	// alone uses the fields of this group, and may read those under mu freely.
-	writeLock   *chans.Mutex
+	writeLock   chans.Mutex
 	loaded      bool
 	savedActive bool         // recovery has set aside a copy of the last segment
 	holds       []hold       // by position

@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rillog/rillog/internal/chans"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/log/internal/journal"
 )
@@ -88,7 +87,7 @@ func (s *Store) reopenJournalFromDisk(ctx context.Context, p *checkpoint) (manif
 }
 
 func (s *Store) register(m manifest) *Log {
-	l := &Log{store: s, id: m.id, name: m.name, dir: filepath.Join(s.dir, m.name), writeLock: chans.NewMutex(), m: m}
+	l := &Log{store: s, id: m.id, name: m.name, dir: filepath.Join(s.dir, m.name), m: m}
 	if active := m.active(); active != nil {
 		l.stable, l.activePath = *active, l.path(active.base, logSuffix)
 	}

@@ -24,7 +24,7 @@ type Replica struct {
 	rewinds atomic.Int64
 
 	// appending is held from the check of a sequence number until its batch is recorded.
-	appending *chans.Mutex
+	appending chans.Mutex
 	// logConfigStale, guarded by appending, says that the log's settings may not be the role's.
 	logConfigStale bool
 	// conflicts is guarded by appending too.
@@ -71,7 +71,7 @@ func Open(ctx context.Context, h *Host, role Role) (*Replica, error) {
 	}
 	p := &Replica{
 		host: h, name: role.TopicPartition, topicID: role.TopicID, log: l,
-		appending: chans.NewMutex(), role: role, ledEpoch: -1,
+		role: role, ledEpoch: -1,
 	}
 	if err := p.loadProducers(ctx); err != nil && ctx.Err() != nil {
 		return nil, err

@@ -10,7 +10,12 @@ import (
 type Mutex struct {
 	held    atomic.Bool
 	waiters atomic.Int32
-	freed   chan struct{}
+	// signals is made by the first waiter, before it counts itself. Most locks never have one.
+	signals atomic.Pointer[mutexSignals]
+}
+
+type mutexSignals struct {
+	freed chan struct{}
 	// handed passes the lock, still held, to a waiter that keeps finding it taken again.
 	handed chan struct{}
 }
@@ -18,9 +23,6 @@ type Mutex struct {
 // mostLosses is how often a waiter wakes in vain before it is handed the lock. Without
 // that, a holder that comes straight back would keep it from the others for good.
 const mostLosses = 4
-
-// NewMutex returns one that is not held.
-func NewMutex() *Mutex { return &Mutex{freed: make(chan struct{}, 1), handed: make(chan struct{})} }
 
 // TryLock reports whether it took the lock.
 func (m *Mutex) TryLock() bool { return m.held.CompareAndSwap(false, true) }
@@ -30,17 +32,21 @@ func (m *Mutex) Lock(ctx context.Context) error {
 	if m.TryLock() {
 		return nil
 	}
+	if m.signals.Load() == nil {
+		m.signals.CompareAndSwap(nil, &mutexSignals{freed: make(chan struct{}, 1), handed: make(chan struct{})})
+	}
+	signals := m.signals.Load()
 	m.waiters.Add(1)
 	defer m.waiters.Add(-1)
 	var handed <-chan struct{}
 	for losses := 0; !m.TryLock(); losses++ {
 		if losses == mostLosses {
-			handed = m.handed
+			handed = signals.handed
 		}
 		select {
 		case <-handed:
 			return nil
-		case <-m.freed:
+		case <-signals.freed:
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
@@ -50,13 +56,15 @@ func (m *Mutex) Lock(ctx context.Context) error {
 
 // Unlock releases the lock.
 func (m *Mutex) Unlock() {
-	select {
-	case m.handed <- struct{}{}:
-		return
-	default:
+	if m.waiters.Load() > 0 {
+		select {
+		case m.signals.Load().handed <- struct{}{}:
+			return
+		default:
+		}
 	}
 	m.held.Store(false)
 	if m.waiters.Load() > 0 {
-		Nudge(m.freed)
+		Nudge(m.signals.Load().freed)
 	}
 }

@@ -13,7 +13,7 @@ import (
 )
 
 func TestMutexAdmitsOneAtATime(t *testing.T) {
-	m, count := chans.NewMutex(), 0
+	m, count := new(chans.Mutex), 0
 	var holders sync.WaitGroup
 	for range 16 {
 		holders.Go(func() {
@@ -30,7 +30,7 @@ func TestMutexAdmitsOneAtATime(t *testing.T) {
 
 func TestMutexWaiterThatGivesUpStrandsNoOther(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		m := chans.NewMutex()
+		m := new(chans.Mutex)
 		require.True(t, m.TryLock())
 		ctx, cancel := context.WithCancel(t.Context())
 		impatient, patient := make(chan error), make(chan error)
