@@ -11,6 +11,8 @@
 //		...
 //	}
 //
+// Package broker has runnable examples, under Broker.Partition.
+//
 // [Partition], [Offsets], [Leadership] and [ErrRemoved] are for applications. All
 // else serves packages replica, controller and broker. It is wiring, and may change.
 package partition

@@ -72,12 +72,12 @@ var mutations = []mutation{
 	},
 	{
 		name: "records-after-joining", rule: "A transaction's records are not stored before their partition has joined it.",
-		dir: "broker/internal/txn", test: "TestNothingOfATransactionReachesASegmentBeforeItsState",
+		dir: "broker/internal/txn/integration", test: "TestNothingOfATransactionReachesASegmentBeforeItsState",
 		edits: []edit{{"broker/internal/api/produce.go", ", After: w.after", ""}},
 	},
 	{
 		name: "markers-after-decision", rule: "A transaction's markers are not stored before its decision.",
-		dir: "broker/internal/txn", test: "TestNothingOfATransactionReachesASegmentBeforeItsState",
+		dir: "broker/internal/txn/integration", test: "TestNothingOfATransactionReachesASegmentBeforeItsState",
 		edits: []edit{{"broker/internal/txn/shared_commits.go", "d.After, d.LeaderEpoch = after,", "d.LeaderEpoch ="}},
 	},
 

@@ -1,4 +1,4 @@
-package partition_test
+package integration_test
 
 import (
 	"iter"

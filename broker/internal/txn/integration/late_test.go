@@ -1,4 +1,4 @@
-package txn_test
+package integration_test
 
 import (
 	"testing"

@@ -1,4 +1,4 @@
-package group_test
+package integration_test
 
 import (
 	"context"

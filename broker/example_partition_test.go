@@ -1,9 +1,8 @@
-package partition_test
+package broker_test
 
 import (
 	"context"
 	"fmt"
-	"os"
 
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/controller"
@@ -11,7 +10,7 @@ import (
 	"github.com/rillog/rillog/partition"
 )
 
-func ExamplePartition_Append() {
+func ExampleBroker_Partition_append() {
 	ctx := context.Background()
 	part, closeBroker := openPartition(ctx, "orders")
 	defer closeBroker()
@@ -27,7 +26,7 @@ func ExamplePartition_Append() {
 	// 1 milk
 }
 
-func ExamplePartition_Follow() {
+func ExampleBroker_Partition_follow() {
 	ctx := context.Background()
 	part, closeBroker := openPartition(ctx, "orders")
 	defer closeBroker()
@@ -47,7 +46,7 @@ func ExamplePartition_Follow() {
 }
 
 // Every process with a replica runs this loop, and the task runs in the one that leads.
-func ExamplePartition_Leadership() {
+func ExampleBroker_Partition_leadership() {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	part, closeBroker := openPartition(ctx, "scheduler")
@@ -76,8 +75,7 @@ func ExamplePartition_Leadership() {
 }
 
 func openPartition(ctx context.Context, topic string) (_ *partition.Partition, closeBroker func()) {
-	dir, err := os.MkdirTemp("", "rillog")
-	must(err)
+	dir, remove := scratch()
 	b, err := broker.Open(ctx, broker.Config{Dir: dir})
 	must(err)
 	must(b.Controller().EnsureTopic(ctx, controller.Topic{Name: topic}))
@@ -85,12 +83,6 @@ func openPartition(ctx context.Context, topic string) (_ *partition.Partition, c
 	must(err)
 	return part, func() {
 		must(b.Close(ctx))
-		must(os.RemoveAll(dir))
-	}
-}
-
-func must(err error) {
-	if err != nil {
-		panic(err)
+		remove()
 	}
 }

@@ -1,4 +1,4 @@
-package replica_test
+package integration_test
 
 import (
 	"context"
