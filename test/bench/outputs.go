@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"regexp"
-	"slices"
 )
 
 // outputs names the files that rows go to. Each may be empty.
@@ -16,7 +15,7 @@ type outputs struct{ results, chart, page string }
 func (o *outputs) addFlags(flags *flag.FlagSet) {
 	flags.StringVar(&o.results, "results", "", "merge the rows into this `file`, and draw -chart and -page from all that it holds")
 	flags.StringVar(&o.chart, "chart", "", "write an SVG chart of the ratios to this `file`")
-	flags.StringVar(&o.page, "page", "", "replace the table of figures in this Markdown `file`")
+	flags.StringVar(&o.page, "page", "", "replace the tables of figures in this Markdown `file`")
 }
 
 // check finds a mistake before the runs do.
@@ -27,7 +26,7 @@ func (o outputs) check() error {
 		}
 	}
 	if o.page != "" {
-		if _, _, err := o.aroundTable(); err != nil {
+		if _, err := o.readPage(); err != nil {
 			return err
 		}
 	}
@@ -70,9 +69,10 @@ func (o outputs) draw(rows []row) (err error) {
 		err = replaceFile(o.chart, chart(rows))
 	}
 	if o.page != "" && err == nil {
-		var before, after []byte
-		if before, after, err = o.aroundTable(); err == nil {
-			err = replaceFile(o.page, slices.Concat(before, []byte(render(rows)), after))
+		var page []byte
+		if page, err = o.readPage(); err == nil {
+			page = tableUnder(summaryHeader).ReplaceAllLiteral(page, []byte(renderSummary(rows)))
+			err = replaceFile(o.page, tableUnder(tableHeader).ReplaceAllLiteral(page, []byte(render(rows))))
 		}
 	}
 	return err
@@ -94,16 +94,14 @@ func (o outputs) redraw(out io.Writer) error {
 	return errors.Join(err, o.draw(rows))
 }
 
-var tableInPage = regexp.MustCompile(`(?m)^` + regexp.QuoteMeta(tableHeader) + `\r?\n?(\|.*\n?)*`)
+func tableUnder(header string) *regexp.Regexp {
+	return regexp.MustCompile(`(?m)^` + regexp.QuoteMeta(header) + `\r?\n?(\|.*\n?)*`)
+}
 
-func (o outputs) aroundTable() (before, after []byte, err error) {
+func (o outputs) readPage() ([]byte, error) {
 	page, err := os.ReadFile(o.page)
-	if err != nil {
-		return nil, nil, err
+	if err == nil && !tableUnder(tableHeader).Match(page) {
+		err = fmt.Errorf("%s has no table that starts with %q", o.page, tableHeader)
 	}
-	at := tableInPage.FindIndex(page)
-	if at == nil {
-		return nil, nil, fmt.Errorf("%s has no table that starts with %q", o.page, tableHeader)
-	}
-	return page[:at[0]], page[at[1]:], nil
+	return page, err
 }

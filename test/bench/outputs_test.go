@@ -78,3 +78,14 @@ func TestTheChartIsLogarithmicWithBetterToTheRight(t *testing.T) {
 	assert.InDelta(t, dots[1].X-dots[0].X, dots[2].X-dots[1].X, 0.2)
 	assert.Equal(t, []string{"missed", "met", "met"}, []string{dots[0].Class, dots[1].Class, dots[2].Class})
 }
+
+func TestTheManualShowsTheKeptResults(t *testing.T) {
+	kept, err := readResults("results.jsonl")
+	require.NoError(t, err)
+	page, summary := contentOf(t, "../../docs/performance.md"), renderSummary(kept)
+	assert.Contains(t, page, render(kept))
+	assert.Contains(t, page, summary)
+	for _, h := range headlines {
+		assert.Contains(t, summary, "| "+h.work+" | ", "no row begins with %q", h.title)
+	}
+}

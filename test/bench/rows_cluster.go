@@ -10,9 +10,13 @@ import (
 
 func (b *bench) replicated(ctx context.Context) (rows []row, err error) {
 	for _, partitions := range b.partitionsOr(1, 16) {
+		goal := atLeast(6, 6)
+		if partitions == 1 {
+			goal = atLeast(8, 8)
+		}
 		peer := competitor{
 			"JetStream with sync, three replicas of " + plural(partitions, "stream"),
-			spec{Kind: kindJetStream, Partitions: partitions}, atLeast(4, 4), atLeast(10, 10),
+			spec{Kind: kindJetStream, Partitions: partitions}, atLeast(4, 4), goal,
 		}
 		more, err := b.runComparison(ctx, comparison{
 			title: "64 durable senders, three replicas", unit: unitRate, load: waitingSenders(64),

@@ -129,10 +129,12 @@ func render(rows []row) string {
 		} else if len(ratios) > 1 {
 			spread = show(slices.Min(ratios), "") + "–" + show(slices.Max(ratios), "")
 		}
-		lines = append(lines, "| "+strings.Join([]string{
+		lines = append(lines, tableLine(
 			r.title, fmt.Sprint(r.size, " B"), show(median(r.ours), r.unit), r.peer, show(median(r.theirs), r.unit),
 			show(median(ratios), ""), spread, r.floor.judge(judged, r.size), r.goal.judge(judged, r.size),
-		}, " | ")+" |")
+		))
 	}
 	return strings.Join(lines, "\n") + "\n"
 }
+
+func tableLine(cells ...string) string { return "| " + strings.Join(cells, " | ") + " |" }
