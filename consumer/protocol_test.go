@@ -33,10 +33,11 @@ func (w *world) stable(group, kind string) (info admin.GroupInfo) {
 	return info
 }
 
-// exchange writes a record to each partition, and wants the members to have read so many in all, none of them twice.
-func (w *world) exchange(topic string, partitions int32, round int, members ...*follower) {
+// exchange writes a record to each of four partitions, and wants the members to have read so many in all, none of them twice.
+func (w *world) exchange(topic string, round int, members ...*follower) {
 	w.t.Helper()
-	for p := range partitions {
+	const partitions = 4
+	for p := range int32(partitions) {
 		w.send(topic, p, fmt.Sprint(round, "/", p))
 	}
 	var seen []string
@@ -45,21 +46,21 @@ func (w *world) exchange(topic string, partitions int32, round int, members ...*
 		for _, m := range members {
 			seen = append(seen, m.seen()...)
 		}
-		return len(seen) >= round*int(partitions)
+		return len(seen) >= round*partitions
 	})
 	slices.Sort(seen)
-	require.Len(w.t, slices.Compact(slices.Clone(seen)), round*int(partitions), seen)
-	require.Len(w.t, seen, round*int(partitions))
+	require.Len(w.t, slices.Compact(slices.Clone(seen)), round*partitions, seen)
+	require.Len(w.t, seen, round*partitions)
 }
 
 func TestBehaviourOnTheConsumerProtocolOnlyWhatMovesIsGivenUp(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
 		group, topic, owners := conntest.Name(), w.topic(4), newOwnership(t)
 		a := w.follow(w.consumer(owners.watch("a", onConsumerProtocol(group, topic))))
-		w.exchange(topic, 4, 1, a)
+		w.exchange(topic, 1, a)
 		b := w.follow(w.consumer(owners.watch("b", onConsumerProtocol(group, topic))))
 		w.shares([]int{2, 2}, a, b)
-		w.exchange(topic, 4, 2, a, b)
+		w.exchange(topic, 2, a, b)
 		assert.Equal(t, []string{"a gains 4", "a gives 2", "b gains 2"}, owners.history())
 		info := w.stable(group, "consumer")
 		assert.Equal(t, "uniform", info.Assignor)
@@ -86,19 +87,19 @@ func TestBehaviourAGroupChangesProtocolBothWaysWhileItRuns(t *testing.T) {
 				cfg := onConsumerProtocol(group, topic)
 				cfg.Protocol, cfg.Assignors, cfg.InstanceID = consumer.ClassicProtocol, []consumer.Assignor{assignor}, "old"
 				old := w.follow(w.consumer(owners.watch("old", cfg)))
-				w.exchange(topic, 4, 1, old)
+				w.exchange(topic, 1, old)
 				before := w.stable(group, "classic")
 
 				next := w.follow(w.consumer(owners.watch("new", onConsumerProtocol(group, topic))))
 				w.shares([]int{2, 2}, old, next)
 				assert.Contains(t, w.stable(group, "consumer").Members, before.Members[0])
-				w.exchange(topic, 4, 2, old, next)
+				w.exchange(topic, 2, old, next)
 
 				require.NoError(t, next.Commit(w.ctx))
 				require.NoError(t, next.Close(w.ctx))
 				w.shares([]int{4}, old)
 				assert.Equal(t, before.Members, w.stable(group, "classic").Members)
-				w.exchange(topic, 4, 3, old, next)
+				w.exchange(topic, 3, old, next)
 				assert.NotContains(t, strings.Join(owners.history(), ","), "loses")
 			})
 		})

@@ -31,7 +31,7 @@ func checkKeyFile(fsys rillog.FS, path string, progress func(bytes int) error) e
 func (l *Log) scrubKeys(ctx context.Context, pace Pace) error {
 	k, err := l.keyIndex()
 	if err != nil {
-		return nil //nolint:nilerr // it has no such index
+		return nil // it has no such index
 	}
 	defer k.startUpkeep()
 	if err := k.step(ctx); err != nil && ctx.Err() != nil { // this loads it; the batches have been checked already

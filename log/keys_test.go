@@ -215,7 +215,7 @@ func TestALookupBesideWritesAndCompactionMissesNothingWrittenBeforeIt(t *testing
 			for back := int64(0); !done.Load(); back = (back + 1) % sampleKeys {
 				written := l.Offsets().End - 1 - back
 				last, found, err := l.Latest(t.Context(), keyAt(written))
-				if !assert.NoError(t, err) || !assert.True(t, found && last.Offset >= written, "%d after %d was written", last.Offset, written) {
+				if !assert.NoError(t, err) || !assert.True(t, found && last.Offset >= written, "%d after %d was written", last.Offset, written) { //nolint:testifylint // not on the test's goroutine
 					return
 				}
 			}

@@ -23,7 +23,7 @@ func TestAHandlersContextEndsWheneverItIsFirstLookedAt(t *testing.T) {
 			switch j.Args {
 			case "late":
 				time.Sleep(timeout + time.Second)
-				assert.ErrorIs(t, context.Cause(ctx), context.DeadlineExceeded)
+				assert.ErrorIs(t, context.Cause(ctx), context.DeadlineExceeded) //nolint:testifylint // not on the test's goroutine
 			case "derived":
 				derived, cancel := context.WithCancel(ctx)
 				defer cancel()

@@ -167,7 +167,7 @@ func TestEachOfManyConditionsInARequestGetsItsOwnAnswer(t *testing.T) {
 			writers.Go(func() {
 				key := fmt.Sprint("key", i)
 				version, err := tab.Append(t.Context(), key, table.Absent, i)
-				assert.NoError(t, err)
+				assert.NoError(t, err) //nolint:testifylint // not on the test's goroutine
 				expected := []table.Version{version, version + 1, table.Absent}[i%3]
 				if _, err = tab.Append(t.Context(), key, expected, i); expected == version {
 					assert.NoError(t, err, key)
@@ -193,8 +193,8 @@ func TestAWriteThatIsRefusedTakesNoOtherWithIt(t *testing.T) {
 					size, want = 1000, rillog.ErrRecordTooLarge
 				}
 				version, err := tab.Append(t.Context(), key, expected, make([]byte, size), nil)
-				assert.ErrorIs(t, err, want)
-				assert.NotErrorIs(t, err, rillog.ErrOutcomeUnknown)
+				assert.ErrorIs(t, err, want) //nolint:testifylint // not on the test's goroutine
+				assert.NotErrorIs(t, err, rillog.ErrOutcomeUnknown) //nolint:testifylint // not on the test's goroutine
 				e, err := tab.Get(t.Context(), key)
 				assert.Equal(t, want != nil, errors.Is(err, table.ErrNotFound), "a nil value is no delete")
 				assert.Equal(t, version, e.Version)

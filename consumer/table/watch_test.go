@@ -91,7 +91,7 @@ func TestAWatchThatBeginsAmidWritesMissesAndRepeatsNone(t *testing.T) {
 					if u.CaughtUp {
 						continue
 					}
-					if !assert.NoError(c, err) || !assert.True(c, u.Value == last+1 || last < 0 && u.Value >= i, "%d after %d", u.Value, last) || u.Value == writes-1 {
+					if !assert.NoError(c, err) || !assert.True(c, u.Value == last+1 || last < 0 && u.Value >= i, "%d after %d", u.Value, last) || u.Value == writes-1 { //nolint:testifylint // not on the test's goroutine
 						return
 					}
 					last = u.Value

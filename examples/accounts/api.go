@@ -31,8 +31,8 @@ type balance struct {
 
 func (a api) routes() http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("POST /accounts/{name}/deposits", handler(a.change(deposited)))
-	mux.Handle("POST /accounts/{name}/withdrawals", handler(a.change(withdrawn)))
+	mux.Handle("POST /accounts/{name}/deposits", a.change(deposited))
+	mux.Handle("POST /accounts/{name}/withdrawals", a.change(withdrawn))
 	mux.Handle("GET /accounts/{name}", handler(a.show))
 	mux.Handle("GET /accounts/{name}/events", handler(a.history))
 	mux.Handle("GET /accounts", handler(a.list))

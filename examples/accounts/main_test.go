@@ -28,7 +28,7 @@ func start(t *testing.T, dir string) service {
 	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup
 	running.Go(func() {
-		assert.NoError(t, run(ctx, dir, listener))
+		assert.NoError(t, run(ctx, dir, listener)) //nolint:testifylint // not on the test's goroutine
 		_ = listener.Close() // so that no request waits for a service that did not start
 	})
 	s := service{t, "http://" + listener.Addr().String(), func() {

@@ -18,7 +18,7 @@ func TestMutexAdmitsOneAtATime(t *testing.T) {
 	for range 16 {
 		holders.Go(func() {
 			for range 2000 {
-				assert.NoError(t, m.Lock(t.Context()))
+				assert.NoError(t, m.Lock(t.Context())) //nolint:testifylint // not on the test's goroutine
 				count++
 				m.Unlock()
 			}

@@ -163,7 +163,7 @@ func (c *clusterStore) joinQueue(ctx context.Context, addrs []string, s spec) er
 		if err := c.joinJetStream(ctx, addrs, s); err != nil {
 			return err
 		}
-		q, err := c.store.(*jetStreamStore).queue(ctx, 0)
+		q, err := c.store.(*jetStreamStore).queue(ctx)
 		c.store = q
 		return err
 	}

@@ -23,18 +23,18 @@ func openJetStreamQueue(ctx context.Context, s spec) (store, error) {
 	if err != nil {
 		return nil, err
 	}
-	j, err := st.(*jetStreamStore).queue(ctx, 0)
+	j, err := st.(*jetStreamStore).queue(ctx)
 	if err != nil {
 		return nil, errors.Join(err, st.close(ctx))
 	}
 	return j, nil
 }
 
-// queue gives one of the streams its consumer, unless it has it.
-func (j *jetStreamStore) queue(ctx context.Context, stream int) (*jetStreamQueue, error) {
-	consumer, err := j.js.Consumer(ctx, j.streams[stream], jetStreamConsumer)
+// queue gives the first stream its consumer, unless it has it.
+func (j *jetStreamStore) queue(ctx context.Context) (*jetStreamQueue, error) {
+	consumer, err := j.js.Consumer(ctx, j.streams[0], jetStreamConsumer)
 	if errors.Is(err, jetstream.ErrConsumerNotFound) {
-		consumer, err = j.js.CreateConsumer(ctx, j.streams[stream], jetstream.ConsumerConfig{
+		consumer, err = j.js.CreateConsumer(ctx, j.streams[0], jetstream.ConsumerConfig{
 			Durable: jetStreamConsumer, AckPolicy: jetstream.AckExplicitPolicy, AckWait: waitTimeout, MaxAckPending: pullMessages,
 		})
 	}

@@ -111,7 +111,7 @@ func nthQueue(ctx context.Context, st store, n int, s spec) (jobQueue, error) {
 	if j, ok := st.(*jetStreamQueue); ok {
 		own := *j.jetStreamStore
 		own.streams = own.streams[n : n+1]
-		return own.queue(ctx, 0)
+		return own.queue(ctx)
 	}
 	if n == 0 {
 		return st.(jobQueue), nil

@@ -174,7 +174,7 @@ func (j *jetStreamStore) getter(ctx context.Context) (func(uint64) ([]byte, erro
 }
 
 func (j *jetStreamStore) commitEach(ctx context.Context, more func() bool) error {
-	q, err := j.queue(ctx, 0)
+	q, err := j.queue(ctx)
 	if err != nil {
 		return err
 	}

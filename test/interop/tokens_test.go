@@ -157,7 +157,7 @@ func TestWhoMayDoWhatWithADelegationToken(t *testing.T) {
 		if assert.ErrorIs(t, err, want, user) && want == nil {
 			assert.Equal(t, token.MaxExpires, expires)
 		}
-		assert.ErrorIs(t, as[user].ExpireToken(ctx, token.HMAC, time.Minute), want, user)
+		require.ErrorIs(t, as[user].ExpireToken(ctx, token.HMAC, time.Minute), want, user)
 	}
 	require.NoError(t, as["bob"].ExpireToken(ctx, token.HMAC, time.Millisecond))
 	await(t, "the token's expiry", func() bool {

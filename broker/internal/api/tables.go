@@ -71,9 +71,10 @@ func (t Tables) handle(ctx context.Context, from wire.Caller, raw kmsg.Request) 
 func (t Tables) begin(ctx context.Context, from wire.Caller, req *protocol.Request) (tableWait, error) {
 	if from.Authorize != nil {
 		right := kmsg.ACLOperationRead
-		if req.Op == protocol.OpDescribe {
+		switch req.Op {
+		case protocol.OpDescribe:
 			right = kmsg.ACLOperationDescribe
-		} else if req.Op == protocol.OpAppend {
+		case protocol.OpAppend:
 			right = kmsg.ACLOperationWrite
 		}
 		if err := from.Authorize(right, kmsg.ACLResourceTypeTopic, req.Topic); err != nil {

@@ -83,7 +83,7 @@ func TestMemoryRunsAndMergedRunsFindWhatAScanDoes(t *testing.T) {
 			require.True(t, len(want) == 0 || opened.MayHold(q.Hash))
 			for name, find := range map[string]func(Query, []Entry) ([]Entry, bool, error){
 				"merged": merged.Find, "opened": opened.Find,
-				"memory": func(q Query, into []Entry) ([]Entry, bool, error) {
+				"memory": func(q Query, into []Entry) ([]Entry, bool, error) { //nolint:unparam // the type of the others
 					found, more := memory.Find(q, into)
 					return found, more, nil
 				},
