@@ -193,7 +193,7 @@ func TestAWriteThatIsRefusedTakesNoOtherWithIt(t *testing.T) {
 					size, want = 1000, rillog.ErrRecordTooLarge
 				}
 				version, err := tab.Append(t.Context(), key, expected, make([]byte, size), nil)
-				assert.ErrorIs(t, err, want) //nolint:testifylint // not on the test's goroutine
+				assert.ErrorIs(t, err, want)                        //nolint:testifylint // not on the test's goroutine
 				assert.NotErrorIs(t, err, rillog.ErrOutcomeUnknown) //nolint:testifylint // not on the test's goroutine
 				e, err := tab.Get(t.Context(), key)
 				assert.Equal(t, want != nil, errors.Is(err, table.ErrNotFound), "a nil value is no delete")

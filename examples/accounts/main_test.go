@@ -29,7 +29,7 @@ func start(t *testing.T, dir string) service {
 	var running sync.WaitGroup
 	running.Go(func() {
 		assert.NoError(t, run(ctx, dir, listener)) //nolint:testifylint // not on the test's goroutine
-		_ = listener.Close() // so that no request waits for a service that did not start
+		_ = listener.Close()                       // so that no request waits for a service that did not start
 	})
 	s := service{t, "http://" + listener.Addr().String(), func() {
 		http.DefaultClient.CloseIdleConnections() // Shutdown waits 5 s for one that was never used
