@@ -52,6 +52,13 @@ func (r *brokerPicker) setBrokers(brokers []rillog.Node, from rillog.Node) {
 	}
 }
 
+// mayHaveMoved reports whether a list has an address that is new, and lacks one that has just failed.
+func (r *brokerPicker) mayHaveMoved(brokers []rillog.Node, now time.Time) bool {
+	isNew := func(b rillog.Node) bool { return !slices.Contains(r.brokers, b) }
+	isGone := func(b rillog.Node) bool { return !slices.Contains(brokers, b) && now.Sub(r.avoided[b]) <= avoidTime }
+	return slices.ContainsFunc(brokers, isNew) && slices.ContainsFunc(r.brokers, isGone)
+}
+
 // advance moves on to the next broker that is not avoided, or else to the one that has been avoided
 // longest. A seed that no response lists is probably down, so it comes after the brokers.
 func (r *brokerPicker) advance(now time.Time) {

@@ -114,7 +114,8 @@ func (c *cache) update(m *Metadata, asked rillog.Node, complete bool, maxAge tim
 			delete(m.Topics, name)
 		}
 	}
-	if !stale {
+	// An answer that seems old is settled by asking the other brokers, which cannot be done at addresses that they have left.
+	if !stale || c.picker.mayHaveMoved(m.Brokers, now) {
 		c.setBrokers(m, from)
 	}
 	if stale || incomplete {

@@ -137,3 +137,31 @@ func TestALaggingBrokerDoesNotLeadBackToAFormerCoordinator(t *testing.T) {
 		assert.NotContains(t, k.delivered, int32(3))
 	})
 }
+
+func TestBrokersAreFoundAtNewAddressesThoughATopicSeemsOld(t *testing.T) {
+	run(t, func(t *testing.T, k *cluster, c *client.Client) {
+		_, err := c.Topic(t.Context(), "t")
+		require.NoError(t, err)
+		k.stale[3] = func(resp kmsg.Response) {
+			unknownTopic(resp)
+			for i, brokers := 0, resp.(*kmsg.MetadataResponse).Brokers; i < len(brokers); i++ {
+				if brokers[i].NodeID != 3 {
+					brokers[i].Host = "moved"
+				}
+			}
+		}
+		addressOf2 := func() string {
+			found, err := c.Resolve(t.Context(), client.Broker(2))
+			require.NoError(t, err)
+			return found.Addr
+		}
+		for range 3 {
+			describeNext(t, c)
+			require.Equal(t, "broker:2", addressOf2(), "an address that works is kept")
+		}
+		c.Avoid(node(1))
+		c.Avoid(node(2))
+		require.NoError(t, describeNext(t, c).Err)
+		assert.Equal(t, "moved:2", addressOf2())
+	})
+}
