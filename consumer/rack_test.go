@@ -157,6 +157,29 @@ func TestAFollowerThatFailsEveryReadHoldsNoConsumerUp(t *testing.T) {
 	})
 }
 
+func TestFailuresBetweenEmptyAnswersMakeNoBusyLoop(t *testing.T) {
+	inRacks(t, broker.Fetching{DisableSessions: true}, func(t *testing.T, r *racks) {
+		const most = 1000 // which ends a busy loop, and so lets time pass
+		var fetches atomic.Int32
+		conn := newTap(r.Broker(r.leader))
+		conn.before = func(req kmsg.Request) error {
+			if fetch, ok := req.(*kmsg.FetchRequest); ok && fetches.Add(1) < most {
+				fetch.MaxWaitMillis = 0
+			}
+			return nil
+		}
+		conn.after = func(_ kmsg.Request, resp kmsg.Response) {
+			if fetched, ok := resp.(*kmsg.FetchResponse); ok && fetches.Load()%2 == 0 && fetches.Load() < most {
+				fetched.Topics[0].Partitions[0].ErrorCode = errcode.Of(rillog.ErrNotLeader)
+			}
+		}
+		r.follow(r.consumerOn(conn, consumer.Config{Topics: []string{"t"}}))
+		time.Sleep(time.Second)
+		assert.Greater(t, fetches.Load(), int32(10))
+		assert.Less(t, fetches.Load(), int32(most/4))
+	})
+}
+
 func TestBrokersCanKeepReadsOnTheLeader(t *testing.T) {
 	inRacks(t, broker.Fetching{LeaderOnly: true, DisableSessions: true}, func(t *testing.T, r *racks) {
 		f := r.tail()

@@ -228,7 +228,8 @@ func (f *Fetcher) refreshAfter() time.Duration {
 	}
 	for _, c := range f.cursors {
 		if c.source == nil {
-			after = min(after, client.Poll(c.retries))
+			// Never no pause at all, or failures with an empty answer between them would make a busy loop.
+			after = min(after, client.Poll(max(c.retries, 2)))
 		}
 	}
 	return after
