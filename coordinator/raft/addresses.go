@@ -204,9 +204,8 @@ func (c *Coordinator) noteAnnouncement(req *request) {
 		len(from.Name)+len(from.Address) > longest || checkNode(from.Name.id(), from.Address) != nil {
 		return
 	}
-	if req.Cluster != "" {
-		c.addresses.update(from.Name, func(known *knownAddresses) { known.announced = from.Address })
-	}
+	// A node that names no cluster may be in this one: the log has it before it is sent its first entry.
+	c.addresses.update(from.Name, func(known *knownAddresses) { known.announced = from.Address })
 	c.noteSuccessor(*from, c.machine.nodes())
 }
 

@@ -84,11 +84,69 @@ func TestANodeIsFoundByNodesWhosePeersAreOutOfDate(t *testing.T) {
 			if c.crash(3); votes {
 				c.crash(2) // so the quorum needs the node that moves
 			}
-			peers := maps.Clone(c.peers)
-			peers[3] = "elsewhere:1"
-			c.startAt(peers, 3)
+			moved := c.moveAlone(3)
 			c.fill(c.join(3).elected(), "/k", 1)
-			c.untilListed(voter(1), voter(2), Node{3, peers[3], votes})
+			c.untilListed(voter(1), voter(2), Node{3, moved.Addr, votes})
+		})
+	}
+}
+
+// moveAlone starts a node at an address that is in no other node's Peers.
+func (c *cluster) moveAlone(id int32) Node {
+	c.Helper()
+	peers := maps.Clone(c.peers)
+	peers[id] = "elsewhere:1"
+	c.startAt(peers, id)
+	return Node{id, peers[id], true}
+}
+
+// The log names a node before that node is sent an entry, and so before it knows its cluster.
+func TestANodeThatMovesBeforeItsFirstEntryIsFound(t *testing.T) {
+	for name, neededForQuorum := range map[string]bool{"by the leader": false, "by a candidate": true} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, 3, func(c *cluster) {
+				c.setTap(func(_, to string, req *request) loss {
+					if to == address(3) && req.Probe == nil {
+						return loseRequest
+					}
+					return loseNothing
+				})
+				c.start(1, 2, 3)
+				c.fill(c.join(1).elected(), "/k", 1)
+				require.Empty(c, c.nodes[3].disk.stable.cluster())
+				if c.crash(3); neededForQuorum {
+					c.crash(1)
+					c.crash(2)
+					c.start(1)
+				}
+				moved := c.moveAlone(3)
+				c.join(3).knows("/k/0")
+				c.untilListed(voter(1), voter(2), moved)
+			})
+		})
+	}
+}
+
+func TestANodeIsFoundOnACopyFromBeforeItWasAdmitted(t *testing.T) {
+	for id := int32(1); id <= 3; id++ {
+		simulate(t, 3, func(c *cluster) {
+			c.start(1, 2, 3)
+			c.converge()
+			c.wipe(id)
+			c.isolate(address(id), true)
+			c.start(id)
+			c.crash(id)
+			unadmitted := c.disk(id).Copy()
+			c.isolate(address(id), false)
+			c.start(id)
+			c.until("the old node is gone", func() bool { return len(c.converge().Nodes) == 3 })
+
+			c.crash(id)
+			c.disks[id] = unadmitted
+			want := []Node{voter(1), voter(2), voter(3)}
+			want[id-1] = c.moveAlone(id)
+			c.join(id)
+			c.untilListed(want...)
 		})
 	}
 }
@@ -133,9 +191,7 @@ func TestANodeWithAnEmptiedDiskIsAdmittedAtAnAddressThatOnlyItKnows(t *testing.T
 				c.start(1, 2, 3)
 				c.converge()
 				c.wipe(id)
-				peers := maps.Clone(c.peers)
-				peers[id] = "elsewhere:1"
-				c.startAt(peers, id)
+				moved := c.moveAlone(id)
 				if interrupted {
 					// The leader that has begun the replacement is the only one that was told the address.
 					leader := c.leader(id)
@@ -152,7 +208,7 @@ func TestANodeWithAnEmptiedDiskIsAdmittedAtAnAddressThatOnlyItKnows(t *testing.T
 					}
 				}
 				want := []Node{voter(1), voter(2), voter(3)}
-				want[id-1].Addr = peers[id]
+				want[id-1] = moved
 				c.untilListed(want...)
 				c.until("the old node is gone", func() bool { return len(c.converge().Nodes) == 3 })
 			})

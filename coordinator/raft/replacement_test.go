@@ -37,6 +37,31 @@ func TestAReplacementThatIsCutShortAtAnyStepEndsWithThreeVoters(t *testing.T) {
 	}
 }
 
+func TestAReplacementThatIsCutShortAtAnyStepEndsAtTheNodesNewAddress(t *testing.T) {
+	for steps := range 5 {
+		for _, emptiedAgain := range []bool{false, true} {
+			simulate(t, 3, func(c *cluster) {
+				c.start(1, 2, 3)
+				c.converge()
+				id := c.others(c.leader())[0]
+				c.wipe(id)
+				c.setTap(stopAfterChanges(steps))
+				c.start(id)
+				time.Sleep(2 * time.Second)
+
+				if c.crash(id); emptiedAgain {
+					delete(c.disks, id)
+				}
+				c.setTap(nil)
+				want := []Node{voter(1), voter(2), voter(3)}
+				want[id-1] = c.moveAlone(id)
+				c.until("the old nodes are gone", func() bool { return len(c.converge().Nodes) == 3 })
+				c.untilListed(want...)
+			})
+		}
+	}
+}
+
 // stopAfterChanges lets the entries of so many changes of configuration through, and no later change.
 func stopAfterChanges(n int) func(from, to string, req *request) loss {
 	var (
