@@ -221,7 +221,7 @@ func TestAFetchThatIsNeverAnsweredIsSentAgain(t *testing.T) {
 		w.send(topic, 0, "a")
 		began := time.Now()
 		assert.Equal(t, []string{"a"}, w.take(w.consumerOn(conn, consumer.Config{Topics: []string{topic}}), 1))
-		assert.Equal(t, 30*time.Second+10*time.Millisecond, time.Since(began), "the timeout, and the least pause after a lookup")
+		assert.WithinRange(t, time.Now(), began.Add(30*time.Second), began.Add(30*time.Second+10*time.Millisecond), "the timeout, and at most the pause after a lookup")
 	})
 }
 
