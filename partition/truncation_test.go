@@ -103,6 +103,26 @@ func TestAProducerWhoseRecordsWereDeletedGoesOnAfterAllItsBatchesInFlightAreCut(
 	})
 }
 
+func TestAProducerWhoseRecordsWereDeletedGoesOnAfterItsNewEpochIsCut(t *testing.T) {
+	withTrio(t, nil, func(t *testing.T, r *trio) {
+		r.elect(r.a, r.b, r.c)
+		r.a.writeAs(0, 0, "deleted")
+		r.a.write("kept")
+		r.level()
+		r.a.writeAs(1, 0, "lost")
+		require.NoError(t, r.a.log.DeleteBefore(t.Context(), 1))
+		require.NoError(t, r.b.log.DeleteBefore(t.Context(), 1))
+
+		r.cutLeader()
+		require.Contains(t, r.b.producers.byID, int64(7))
+		require.NotContains(t, r.a.producers.byID, int64(7), "the new epoch had replaced the old")
+		r.elect(r.a)
+		for range 2 {
+			require.EqualValues(t, 2, r.a.writeAs(1, 0, "sent again"))
+		}
+	})
+}
+
 func TestRetentionMayOvertakeTheReplayOfProducers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t, nil)

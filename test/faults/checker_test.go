@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/rillog/rillog/internal/kafka"
 	"github.com/rillog/rillog/partition"
 )
 
@@ -272,10 +273,31 @@ func TestAnEmptyReplicaWithAnOldRoleIsExcusedOnlyOnceItCannotBeElected(t *testin
 func TestReplicasThatDifferAreFound(t *testing.T) {
 	differ := func(start int64, compacted bool, other map[int64]stored) bool {
 		replicas := map[int32]map[int64]stored{1: {0: {value: "a"}, 1: {value: "b"}}, 2: other}
-		return slices.Contains(rules(compareReplicas(plain0, start, compacted, replicas)), diverged)
+		return slices.Contains(rules(compareReplicas(plain0, start, 2, compacted, replicas)), diverged)
 	}
 	assert.True(t, differ(0, true, map[int64]stored{1: {value: "c"}}))
 	assert.True(t, differ(0, false, map[int64]stored{1: {value: "b"}}))
 	assert.False(t, differ(0, true, map[int64]stored{1: {value: "b"}}))
 	assert.False(t, differ(1, false, map[int64]stored{1: {value: "b"}}))
+}
+
+func TestOnlyAQueueChangesItsLogsWhileTheBrokersStop(t *testing.T) {
+	queueLog, inbox := topicPartition{kafka.QueueLog(mainQueue), 0}, topicPartition{kafka.QueueInbox(mainQueue), 0}
+	a, b, c := stored{value: "a"}, stored{value: "b"}, stored{value: "c"}
+	for name, tc := range map[string]struct {
+		other   map[int64]stored
+		allowed []topicPartition
+	}{
+		"head deleted":     {map[int64]stored{1: b, 2: c}, []topicPartition{queueLog, inbox}},
+		"all deleted":      {map[int64]stored{}, []topicPartition{inbox}},
+		"written forward":  {map[int64]stored{0: a, 1: b, 2: c, 3: a}, []topicPartition{queueLog}},
+		"hole":             {map[int64]stored{0: a, 2: c}, nil},
+		"last one missing": {map[int64]stored{0: a, 1: b}, nil},
+		"other record":     {map[int64]stored{1: a, 2: c}, nil},
+	} {
+		for _, at := range []topicPartition{plain0, queueLog, inbox} {
+			v := compareReplicas(at, 0, 3, false, map[int32]map[int64]stored{1: {0: a, 1: b, 2: c}, 2: tc.other})
+			assert.Equal(t, slices.Contains(tc.allowed, at), len(v) == 0, "%s in %v: %v", name, at, v)
+		}
+	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/rillog/rillog/broker"
 	"github.com/rillog/rillog/internal/batch"
+	"github.com/rillog/rillog/internal/kafka"
 	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 )
@@ -52,7 +53,7 @@ func (t *simRun) inspectDisks() {
 				replicas[id] = records
 			}
 		}
-		t.report(compareReplicas(at, g.Start, g.role.Config.Compact || g.role.Config.RetentionBytes >= 0, replicas))
+		t.report(compareReplicas(at, g.Start, g.HighWatermark, g.role.Config.Compact || g.role.Config.RetentionBytes >= 0, replicas))
 	}
 }
 
@@ -133,13 +134,19 @@ func readSegment(rest []byte, into map[int64]stored) error {
 }
 
 // compareReplicas wants the same record at each offset from start on. On a compacted topic either may lack one.
-func compareReplicas(at topicPartition, start int64, compacted bool, replicas map[int32]map[int64]stored) (v violations) {
+// Start and end are from before the brokers stopped. A queue's leader goes on deleting the head of its log and inbox,
+// and writing live records forward, which a replica that has stopped does not hear of.
+func compareReplicas(at topicPartition, start, end int64, compacted bool, replicas map[int32]map[int64]stored) (v violations) {
 	ids := slices.Sorted(maps.Keys(replicas))
-	for _, a := range ids {
-		for _, b := range ids {
+	for _, b := range ids {
+		deletedBelow := deletedByQueue(at, end, replicas[b])
+		for _, a := range ids {
 			for _, offset := range slices.Sorted(maps.Keys(replicas[a])) {
+				if offset < start || offset >= end && kafka.IsQueueLog(at.topic) {
+					continue
+				}
 				other, held := replicas[b][offset]
-				if offset >= start && other != replicas[a][offset] && (held || !compacted) {
+				if mayLack := compacted || offset < deletedBelow; other != replicas[a][offset] && (held || !mayLack) {
 					v.add(diverged, "%v@%d is %+v on broker %d, and %+v on broker %d", at, offset, replicas[a][offset], a, other, b)
 					return v
 				}
@@ -147,4 +154,17 @@ func compareReplicas(at topicPartition, start int64, compacted bool, replicas ma
 		}
 	}
 	return v
+}
+
+// deletedByQueue is the offset below which a queue may have deleted a replica's records.
+// Verify finds a first segment that is missing but was not deleted.
+func deletedByQueue(at topicPartition, end int64, records map[int64]stored) int64 {
+	_, inbox := kafka.QueueOfInbox(at.topic)
+	switch {
+	case len(records) > 0 && (inbox || kafka.IsQueueLog(at.topic)):
+		return slices.Min(slices.Collect(maps.Keys(records)))
+	case inbox: // a queue's log is never empty, since it holds the settings
+		return end
+	}
+	return 0
 }

@@ -138,6 +138,8 @@ type history struct {
 	queueHistory
 	// trims holds the highest offset below which records were asked to be deleted.
 	trims map[topicPartition]int64
+	// epochsSent holds the highest epoch of each producer that writes outside transactions.
+	epochsSent map[producerAt]sentEpoch
 	// starts is in the order of seeing.
 	starts map[topicPartition][]logStart
 
@@ -152,6 +154,7 @@ func newHistory() *history {
 	return &history{
 		retentionRules: map[string]*retentionRule{}, trims: map[topicPartition]int64{}, starts: map[topicPartition][]logStart{},
 		final: map[topicPartition]content{}, groupOffsets: map[topicPartition]int64{}, held: map[commitSource]heldCommit{},
+		epochsSent:   map[producerAt]sentEpoch{},
 		queueHistory: queueHistory{tickJobs: map[string]*job{}, listed: map[string][]queue.Info{}},
 	}
 }

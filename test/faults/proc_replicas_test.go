@@ -86,8 +86,8 @@ func (f *processCluster) watch(ctx context.Context) {
 
 // expectation is what a partition's files are held against.
 type expectation struct {
-	replicas []int32
-	start    int64
+	replicas   []int32
+	start, end int64
 	// thinned says that compaction or retention may have gone further on one replica.
 	thinned bool
 }
@@ -99,13 +99,15 @@ func (f *processCluster) expectations() map[topicPartition]expectation {
 		require.NoError(f.t, err)
 		starts, err := f.admin.StartOffsets(ctx, topic.Name)
 		require.NoError(f.t, err)
+		ends, err := f.admin.EndOffsets(ctx, topic.Name)
+		require.NoError(f.t, err)
 		settings, err := f.admin.TopicSettings(ctx, topic.Name)
 		require.NoError(f.t, err)
 		thinned := slices.ContainsFunc(settings, func(s admin.Setting) bool {
 			return s.Name == "cleanup.policy" && s.Value != "delete" || s.Name == "retention.bytes" && s.Value != "-1"
 		})
-		for _, s := range starts {
-			all[topicPartition{s.Topic, s.Partition}] = expectation{info.Partitions[s.Partition].Replicas, s.Offset, thinned}
+		for i, s := range starts {
+			all[topicPartition{s.Topic, s.Partition}] = expectation{info.Partitions[s.Partition].Replicas, s.Offset, ends[i].Offset, thinned}
 		}
 	}
 	return all
@@ -127,7 +129,7 @@ func (f *processCluster) inspectDisks() {
 		for _, id := range want.replicas {
 			replicas[id] = f.readReplica(id, at)
 		}
-		f.report(compareReplicas(at, want.start, want.thinned, replicas))
+		f.report(compareReplicas(at, want.start, want.end, want.thinned, replicas))
 		// Replicas that all read as empty would agree too.
 		if all := f.work.h.final[at].all; len(all) > 0 && !want.thinned {
 			require.Contains(f.t, replicas[want.replicas[0]], all[len(all)-1].offset, "the files of %v", at)

@@ -223,12 +223,13 @@ func (t *harness) checkFinalState() {
 	t.readTable()
 	t.report(check(h))
 
-	before := t.state(ids)
+	old := oldEpochs{}
+	before := t.state(ids, old)
 	for _, change := range []func(){t.rotateLeaders, func() { t.rotateLeaders(); t.clusterUnderTest.crashAll() }} {
 		change()
 		t.await("new leaders", t.checkInSync)
 		t.readQueues()
-		if after := t.state(ids); !slices.Equal(before, after) {
+		if after := t.state(ids, old); !slices.Equal(before, after) {
 			only := func(a, b []string) []string {
 				return slices.DeleteFunc(slices.Clone(a), func(s string) bool { return slices.Contains(b, s) })
 			}
@@ -262,13 +263,15 @@ func (t *harness) rotateLeaders() {
 }
 
 // state lists what the brokers derive from their logs: producers, groups' offsets, transactions and queues.
-func (t *harness) state(ids []string) (lines []string) {
+func (t *harness) state(ids []string, old oldEpochs) (lines []string) {
 	ctx := t.t.Context()
 	for _, at := range partitionsOf(t.plan.topics...) {
 		producers, err := t.admin.DescribeProducers(ctx, admin.TopicPartition{Topic: at.topic, Partition: at.partition})
 		require.NoError(t.t, err)
 		for _, p := range producers {
-			lines = append(lines, fmt.Sprintf("%v: producer %d, epoch %d, sequence %d, open from %d", at, p.ID, p.Epoch, p.LastSequence, p.TransactionStart))
+			if !old.excuses(t.work.h, p) {
+				lines = append(lines, describeProducer(p))
+			}
 		}
 	}
 	for f, group := range map[feature]string{groups: groupName, streams: "copiers"} {

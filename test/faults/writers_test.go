@@ -76,7 +76,7 @@ func (a *actor) outcomes(writes []*write) (all map[outcome]int) {
 
 // produce writes bursts without waiting for them. It ends with a record in every partition.
 func (a *actor) produce() (finished bool) {
-	p, err := producer.New(a.conn, a.producerConfig())
+	p, err := producer.New(a.h.watchEpochs(a.conn, a.name), a.producerConfig())
 	if a.failed("open", err) {
 		return false
 	}
