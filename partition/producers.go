@@ -193,12 +193,12 @@ func (p *Replica) Producers() ([]ProducerState, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	states := make([]ProducerState, 0, len(p.producers.byID))
-	for id, known := range p.producers.byID {
+	for _, id := range slices.Sorted(maps.Keys(p.producers.byID)) {
+		known := p.producers.byID[id]
 		states = append(states, ProducerState{
 			ID: id, Epoch: known.epoch, LastSequence: known.lastSequence(), LastTimestamp: known.lastSeen,
 			CoordinatorEpoch: known.coordinatorEpoch, OpenedAt: known.openedAt,
 		})
 	}
-	slices.SortFunc(states, func(a, b ProducerState) int { return cmp.Compare(a.ID, b.ID) })
 	return states, nil
 }

@@ -111,6 +111,18 @@ func (c *Client) DescribeGroup(ctx context.Context, group string) (GroupInfo, er
 	})
 }
 
+// ClassicMembers lists the members of a group on the classic protocol. Unlike DescribeGroup,
+// it asks only the group's coordinator. It is wiring, and may change.
+func (c *Client) ClassicMembers(ctx context.Context, group string) ([]Member, error) {
+	return get(ctx, c, fmt.Sprintf("list the members of group %q", group), func(ctx context.Context, s *session) ([]Member, error) {
+		if s.topicAbsent(ctx, kafka.OffsetsTopic) {
+			return nil, rillog.ErrGroupNotFound
+		}
+		info, _, err := s.describeClassicGroup(ctx, group)
+		return info.Members, err
+	})
+}
+
 // topicAbsent reports that an internal topic is known not to exist. A read must not
 // then look for a coordinator, which would create it.
 func (s *session) topicAbsent(ctx context.Context, topic string) bool {

@@ -2,6 +2,7 @@ package fetch
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/rillog/rillog"
@@ -123,14 +124,13 @@ func (f *Fetcher) AwaitDone(ctx context.Context, keys []rillog.TopicPartition) (
 func (f *Fetcher) Stuck() (stuck []Unfinished, full bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for key, c := range f.cursors {
-		if t := c.oldestNotDone(); t != nil {
+	for _, key := range slices.SortedFunc(maps.Keys(f.cursors), kafka.ComparePartitions) {
+		if t := f.cursors[key].oldestNotDone(); t != nil {
 			if t.seen {
 				stuck = append(stuck, Unfinished{key, t.offset})
 			}
 			t.seen = true
 		}
 	}
-	slices.SortFunc(stuck, func(a, b Unfinished) int { return kafka.ComparePartitions(a.Key, b.Key) })
 	return stuck, f.full()
 }

@@ -58,11 +58,11 @@ func (t Topics) sources() []Topic {
 
 // OldWorkers counts the first release's workers in a queue's group.
 func OldWorkers(ctx context.Context, conn rillog.Conn, queue string) (n int, err error) {
-	group, err := admin.New(conn).DescribeGroup(ctx, kafka.QueueGroup(queue))
+	members, err := admin.New(conn).ClassicMembers(ctx, kafka.QueueGroup(queue))
 	if errors.Is(err, rillog.ErrGroupNotFound) {
 		return 0, nil
 	}
-	for _, m := range group.Members {
+	for _, m := range members {
 		if m.ClientID == kafka.OldQueueClientID {
 			n++
 		}
