@@ -64,7 +64,13 @@ func (c *caller) close() {
 }
 
 // call repeats a request until it is answered. One that changes the queue fails with ErrOutcomeUnknown if it may have.
-func (c *caller) call(ctx context.Context, req *protocol.Request) (resp *protocol.Response, err error) {
+func (c *caller) call(ctx context.Context, req *protocol.Request) (*protocol.Response, error) {
+	return c.callAndCheck(ctx, req, nil)
+}
+
+// callAndCheck is call, where check, unless nil, may find the answer to be a refusal.
+// That too may be the effect of an attempt whose reply was lost.
+func (c *caller) callAndCheck(ctx context.Context, req *protocol.Request, check func(*protocol.Response) error) (resp *protocol.Response, err error) {
 	unknown := false
 	err = c.client.Retry(ctx, func() (err error) {
 		var lost bool
@@ -72,6 +78,9 @@ func (c *caller) call(ctx context.Context, req *protocol.Request) (resp *protoco
 		unknown = unknown || lost
 		return err
 	})
+	if err == nil && check != nil {
+		err = check(resp)
+	}
 	if err != nil && unknown && !req.Op.ReadOnly() {
 		err = client.Unknown(err)
 	}

@@ -15,10 +15,12 @@ func (a *Admin) onFound(ctx context.Context, what string, req *protocol.Request)
 		if len(req.Name) > protocol.MaxNameSize {
 			return ErrNotFound
 		}
-		resp, err := c.call(ctx, req)
-		if err == nil && resp.Count == 0 {
-			return ErrNotFound
-		}
+		_, err := c.callAndCheck(ctx, req, func(resp *protocol.Response) error {
+			if resp.Count == 0 {
+				return ErrNotFound
+			}
+			return nil
+		})
 		return err
 	})
 }

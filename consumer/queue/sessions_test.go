@@ -45,6 +45,21 @@ func TestARepeatedEnqueueAndALostLeaseMakeNoSecondJob(t *testing.T) {
 	})
 }
 
+func TestARepeatThatFindsNothingDoesNotDenyWhatItsFirstAttemptDid(t *testing.T) {
+	onCluster(t, 3, func(t *testing.T, f clustered) {
+		require.NoError(t, f.Schedule(t.Context(), "rare", "@every 8760h", "job"))
+		leader := f.leader()
+		f.LoseReplies(brokertest.Clients, leader)
+		time.AfterFunc(time.Second, func() {
+			f.PowerOff(leader)
+			f.Heal()
+		})
+		err := f.Unschedule(t.Context(), "rare")
+		require.ErrorIs(t, err, queue.ErrNotFound)
+		require.ErrorIs(t, err, rillog.ErrOutcomeUnknown)
+	})
+}
+
 func TestTheOutcomeOfAWorkerWhoseSessionHasEndedIsIgnored(t *testing.T) {
 	simulated(t, 1, func(t *testing.T, f *fixture) {
 		id := f.add("job")
