@@ -129,10 +129,12 @@ type history struct {
 	mu             sync.Mutex
 	now            tick
 	retentionRules map[string]*retentionRule
-	writes         []*write
-	readings       []*reading
-	commits        []*commit
-	tableOps       []*tableOp
+	// churnDeleted lasts from when its operator deletes the churned topic until that is made again.
+	churnDeleted bool
+	writes       []*write
+	readings     []*reading
+	commits      []*commit
+	tableOps     []*tableOp
 	// held has the commits that are yet to be delivered late.
 	held map[commitSource]heldCommit
 	queueHistory

@@ -77,10 +77,11 @@ func (a *actor) churn() (finished bool) {
 	// A request whose answer was lost may arrive at any time, so it is the last.
 	for sure := true; sure && sleep(a.faultPhase, between(a.Rand, 2*time.Second, 10*time.Second)); {
 		var began tick
-		a.h.record(func(now tick) { began = now })
+		a.h.record(func(now tick) { began, a.h.churnDeleted = now, true })
 		a.log.printf("-- Delete %s", churnTopic)
 		err := client.DeleteTopic(a.readPhase, churnTopic)
 		if a.failed("delete", err) && outcomeOf(err) == notDone {
+			a.h.record(func(tick) { a.h.churnDeleted = false })
 			continue
 		}
 		sure = err == nil
@@ -102,6 +103,7 @@ func (a *actor) churn() (finished bool) {
 			})
 			sure = sure && outcomeOf(err) != unknown
 		}
+		a.h.record(func(tick) { a.h.churnDeleted = false })
 		a.log.printf("-- Made %s again", churnTopic)
 	}
 	return true
@@ -112,7 +114,7 @@ func (a *actor) restore(client *admin.Client, deletion tick) {
 	for ; !a.faultsOver(); sleep(a.faultPhase, time.Second) {
 		switch err := client.CreateTopic(a.faultPhase, a.plan.topic(churnTopic)); {
 		case err == nil:
-			a.h.record(func(tick) { a.h.retentionRules[churnTopic].deleted = deletion })
+			a.h.record(func(tick) { a.h.retentionRules[churnTopic].deleted, a.h.churnDeleted = deletion, false })
 			return
 		case errors.Is(err, rillog.ErrTopicExists):
 			return

@@ -37,7 +37,9 @@ type stall struct{ since, lastTried time.Time }
 // observe is called about once a second. explained says that some broker has logged a cause which lasts.
 func (s *stallWatch) observe(h *history, now time.Time, explained bool) (v violations) {
 	tried, took := map[topicPartition]bool{}, map[topicPartition]bool{}
+	var churnDeleted bool
 	h.record(func(tick) {
+		churnDeleted = h.churnDeleted
 		s.open, s.seen = append(s.open, h.writes[s.seen:]...), len(h.writes)
 		s.open = slices.DeleteFunc(s.open, func(w *write) bool {
 			if w.txn == nil {
@@ -53,7 +55,7 @@ func (s *stallWatch) observe(h *history, now time.Time, explained bool) (v viola
 		s.stalls[at].lastTried = now
 	}
 	for at, st := range s.stalls {
-		if explained || took[at] || now.Sub(st.lastTried) > attemptGap {
+		if explained || took[at] || churnDeleted && at.topic == churnTopic || now.Sub(st.lastTried) > attemptGap {
 			delete(s.stalls, at)
 		} else if now.Sub(st.since) >= stallLimit {
 			v.add(unexplained, "%v has taken no write for %v", at, now.Sub(st.since))
