@@ -273,6 +273,45 @@ func TestACommitThatMeetsARebalanceSucceedsInTheNextGeneration(t *testing.T) {
 	})
 }
 
+// The next coordinator may use such a generation again, and would take the commit for one of its own.
+func TestAMemberDoesNotCommitInAGenerationThatItOnlyJoined(t *testing.T) {
+	simulated(t, func(t *testing.T, w *world) {
+		cfg, tp := w.grouped(consumer.CommitManual)
+		cfg.Assignors = []consumer.Assignor{consumer.CooperativeSticky}
+		conn, owners := newTap(w.conn), newOwnership(t)
+		var failSyncs atomic.Bool
+		var unsynced atomic.Int32
+		conn.before = func(req kmsg.Request) error {
+			switch req := req.(type) {
+			case *kmsg.SyncGroupRequest:
+				if failSyncs.Load() {
+					unsynced.Store(req.Generation)
+					return rillog.ErrNetwork
+				}
+				unsynced.Store(0)
+			case *kmsg.OffsetCommitRequest:
+				assert.NotEqual(t, unsynced.Load(), req.Generation)
+			}
+			return nil
+		}
+		c := w.consumerOn(conn, owners.watch("a", cfg))
+		for range c.Records(w.ctx) {
+			failSyncs.Store(true)
+			w.follow(w.consumer(cfg))
+			time.Sleep(5 * time.Second)
+			require.NotZero(t, unsynced.Load())
+			require.ErrorIs(t, c.Commit(w.ctx), rillog.ErrRebalanced)
+
+			failSyncs.Store(false)
+			time.Sleep(5 * time.Second)
+			require.NoError(t, c.Commit(w.ctx))
+			break
+		}
+		assert.Equal(t, int64(1), w.committed(cfg.Group, tp.Topic))
+		assert.Equal(t, []string{"a gains 1"}, owners.history())
+	})
+}
+
 func TestAMemberThatDiesIsReplacedFromItsLastCommit(t *testing.T) {
 	simulated(t, func(t *testing.T, w *world) {
 		cfg, _ := w.grouped(consumer.CommitAuto)

@@ -38,6 +38,9 @@ func (m *Member) join(ctx context.Context) ([]rillog.TopicPartition, error) {
 		m.mu.Unlock()
 		return nil, errInterrupted
 	}
+	if m.generation == noGeneration {
+		m.synced = noGeneration
+	}
 	m.fetcher.SetFenced(false) // whatever was lost has been given up
 	m.joining, m.abandonJoin, m.rebalancing, m.leftUntilRead = make(chan struct{}), cancel, false, false
 	m.mu.Unlock()
@@ -58,6 +61,7 @@ func (m *Member) join(ctx context.Context) ([]rillog.TopicPartition, error) {
 	case errors.Is(err, rillog.ErrUnknownMemberID), errors.Is(err, rillog.ErrRebalanced):
 		m.loseMembership(err)
 	case err == nil:
+		m.synced = m.generation
 		m.recordResponse(time.Now())
 	}
 	return assignment, err

@@ -89,6 +89,8 @@ type membership struct {
 	id string
 	// generation is noGeneration while the member has no right to any partition.
 	generation int32
+	// synced is the last generation in which the member, since it took its place, was given an assignment.
+	synced int32
 	// incarnation counts the joins by the consumer protocol.
 	incarnation int
 	// joining is non-nil from a JoinGroup to the end of its SyncGroup, and then closed.
@@ -121,6 +123,16 @@ func (m *Member) state() membership {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.membership
+}
+
+// commitState is the membership under which to commit. A coordinator stores a generation only with
+// its assignments, so after a failover one that was only joined may come again with other owners.
+func (m *Member) commitState() membership {
+	s := m.state()
+	if !m.cfg.ConsumerProtocol && s.generation != noGeneration {
+		s.generation = s.synced
+	}
+	return s
 }
 
 // Owned is for use once Run has returned. It lists the partitions that the

@@ -127,7 +127,7 @@ func (m *Member) commit(ctx context.Context, pick func() ([]fetch.OffsetCommit, 
 	outcomeUnknown := false
 	err := m.client.Retry(ctx, func() error {
 		for {
-			before := m.state()
+			before := m.commitState()
 			commits, err := pick()
 			slices.SortFunc(commits, func(a, b fetch.OffsetCommit) int { return kafka.ComparePartitions(a.Key, b.Key) })
 			send := byID
@@ -243,7 +243,7 @@ func (m *Member) rejoined(ctx context.Context, before membership) bool {
 			return false
 		}
 	}
-	now := m.state()
+	now := m.commitState()
 	return now.generation != noGeneration && (now.generation != before.generation || before.joining != nil)
 }
 
