@@ -7,7 +7,7 @@ import (
 )
 
 // OpConfirm shows that the controller was still active when the call began. So after
-// an OpAwaitApplied that follows, the broker's view lacks nothing decided before.
+// an OpAwaitApplied that follows, the broker's view lacks nothing that an earlier call decided.
 var OpConfirm = declare("Confirm", Traits{Idempotent: true, Harmless: true}, func(ac *activeController, _ none) (none, condition, error) {
 	return none{}, nil, ac.confirm()
 }).timedAs("confirmTerm")

@@ -143,6 +143,26 @@ func (ac *activeController) awaitApplied(broker int32) (none, condition, error) 
 	}, nil
 }
 
+// BrokerAndTopic is the argument of OpAwaitTopic.
+type BrokerAndTopic struct {
+	Broker int32  `json:"broker"`
+	Topic  string `json:"topic"`
+}
+
+// OpAwaitTopic is OpConfirm and OpAwaitApplied, and also waits until the broker has a topic's latest
+// leaders, which no call decided. It needs feature level 2.
+var OpAwaitTopic = declare("AwaitTopic", Traits{Idempotent: true, Harmless: true, AwaitsJoin: true}, (*activeController).awaitTopic)
+
+func (ac *activeController) awaitTopic(of BrokerAndTopic) (none, condition, error) {
+	if err := ac.confirm(); err != nil {
+		return none{}, nil, err
+	}
+	if t := ac.cluster.topics[of.Topic]; t != nil {
+		ac.prioritize(t)
+	}
+	return ac.awaitApplied(of.Broker)
+}
+
 // dispatchUpdates gives an update to each sender that has none, if its broker lacks anything.
 func (ac *activeController) dispatchUpdates() {
 	for _, q := range ac.sendQueues {

@@ -11,7 +11,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/broker/internal/statelog"
 	"github.com/rillog/rillog/consumer/queue/inbox"
 	"github.com/rillog/rillog/consumer/queue/protocol"
 	"github.com/rillog/rillog/internal/chans"
@@ -169,7 +168,7 @@ func (f *forwarder) isMissing(ctx context.Context) (bool, error) {
 	if f.host.View.Image().Topic(f.topic) != nil {
 		return false, nil
 	}
-	err := statelog.RefreshView(ctx, f.host.Controller, f.host.Dialer.Host().Broker)
+	err := f.refreshLeaders(ctx, f.topic)
 	return err == nil && f.host.View.Image().Topic(f.topic) == nil, err
 }
 
@@ -236,6 +235,9 @@ func (r roundNumber) SendOffsetsToTransaction(ctx context.Context, send func(con
 
 // lastDelivered returns the number of the last round that was committed, or -1.
 func (f *forwarder) lastDelivered(ctx context.Context) (number int64, err error) {
+	if err := f.refreshLeaders(ctx, kafka.OffsetsTopic); err != nil { // a former coordinator of the group would not know of the round
+		return 0, err
+	}
 	req := kmsg.NewPtrOffsetFetchRequest()
 	req.Group, req.RequireStable, req.Topics = f.id, true, []kmsg.OffsetFetchRequestTopic{{Topic: f.log.Topic, Partitions: []int32{0}}}
 	_, err = client.Call(ctx, f.client, client.Group(f.id), req, func(resp *kmsg.OffsetFetchResponse) error {

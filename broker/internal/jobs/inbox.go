@@ -13,6 +13,7 @@ import (
 	"github.com/rillog/rillog/broker/internal/statelog"
 	"github.com/rillog/rillog/consumer/queue/inbox"
 	"github.com/rillog/rillog/consumer/queue/protocol"
+	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/chans"
 )
@@ -75,6 +76,9 @@ func (l *leader) readTopics(ctx context.Context, topics inbox.Topics) error {
 	})
 	if err == nil && !moved {
 		err = l.prepareMove(ctx, topics)
+	} else if err == nil {
+		// A former leader of the inbox would call the positions out of range, and the reader would take old jobs again.
+		err = l.refreshLeaders(ctx, topics.Inbox.Name)
 	}
 	if err != nil {
 		return err
@@ -91,6 +95,12 @@ func (l *leader) readTopics(ctx context.Context, topics inbox.Topics) error {
 		return errReadAgain
 	}
 	return l.follow(ctx, r)
+}
+
+// refreshLeaders waits until this broker's image, which its clients ask first, has a topic's current leaders.
+func (l *leader) refreshLeaders(ctx context.Context, topic string) error {
+	_, err := controller.OpAwaitTopic.Call(ctx, l.host.Controller, controller.BrokerAndTopic{Broker: l.host.Dialer.Host().Broker, Topic: topic})
+	return err
 }
 
 func (l *leader) take(ctx context.Context, chunks []protocol.Chunk) error {
