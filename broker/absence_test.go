@@ -101,7 +101,9 @@ func TestAConsumerOfOneGroupTooManyIsToldTheRemedy(t *testing.T) {
 		require.NoError(t, b.Close(t.Context()))
 
 		b = open(t, disk, broker.Config{Groups: broker.Groups{MaxCount: 2}})
-		require.Empty(t, read(t, b, "t", "c"))
+		for _, group := range []string{"a", "b", "c"} { // a group counts once its partition is loaded
+			require.Empty(t, read(t, b, "t", group))
+		}
 		_, err := newConsumer(t, b, consumer.Config{Topics: []string{"t"}, Group: "d"}).Poll(t.Context())
 		require.ErrorContains(t, err, "delete unused groups or raise group.max.count")
 

@@ -193,8 +193,12 @@ func TestBrokersCanKeepReadsOnTheLeader(t *testing.T) {
 func TestClientsTurnToTheLeaderThatAnErrorNamesWithoutMetadata(t *testing.T) {
 	inRacks(t, broker.Fetching{}, func(t *testing.T, r *racks) {
 		var blind atomic.Bool
+		settled := make(chan struct{})
 		conn := newTap(r.conn)
 		conn.before = func(req kmsg.Request) error {
+			if blind.Load() && req.Key() == kmsg.Fetch.Int16() {
+				<-settled // a new leader that has yet to hear of its role names nobody, which takes metadata to mend
+			}
 			if blind.Load() && req.Key() == kmsg.Metadata.Int16() {
 				return rillog.ErrNetwork
 			}
@@ -211,6 +215,7 @@ func TestClientsTurnToTheLeaderThatAnErrorNamesWithoutMetadata(t *testing.T) {
 		_, err := r.admin.ElectLeaders(r.ctx, admin.Preferred, partition{Topic: "t"})
 		require.NoError(t, err)
 		r.Settle()
+		close(settled)
 		require.Equal(t, r.near, r.Leader("t", 0))
 		w.send("t", 0, "after")
 		require.Equal(t, []string{"after"}, w.take(c, 1))

@@ -236,12 +236,15 @@ func (m *Member) rejoined(ctx context.Context, before membership) bool {
 	if m.cfg.ConsumerProtocol {
 		return m.epochAdvanced(ctx, before)
 	}
-	if joining := m.state().joining; joining != nil {
+	if s := m.state(); s.joining != nil {
 		select {
-		case <-joining:
+		case <-s.joining:
 		case <-ctx.Done():
 			return false
 		}
+	} else if s.generation != noGeneration && s.generation != s.synced {
+		// No commit can succeed until the next join, and a stream that rewinds would try again at once.
+		_ = m.client.Pause(ctx, 2) // the commit fails either way
 	}
 	now := m.commitState()
 	return now.generation != noGeneration && (now.generation != before.generation || before.joining != nil)
