@@ -196,7 +196,7 @@ func TestClientsTurnToTheLeaderThatAnErrorNamesWithoutMetadata(t *testing.T) {
 		settled := make(chan struct{})
 		conn := newTap(r.conn)
 		conn.before = func(req kmsg.Request) error {
-			if blind.Load() && req.Key() == kmsg.Fetch.Int16() {
+			if blind.Load() && req.Key() != kmsg.Metadata.Int16() {
 				<-settled // a new leader that has yet to hear of its role names nobody, which takes metadata to mend
 			}
 			if blind.Load() && req.Key() == kmsg.Metadata.Int16() {
