@@ -184,7 +184,8 @@ func TestWhoMayDoWhatWithADelegationToken(t *testing.T) {
 // Rillog's sessions do not end, so this is always against Kafka.
 func TestOurProducerLosesNoUnacknowledgedRecordAsKafkasSessionsEnd(t *testing.T) {
 	t.Parallel()
-	const count, session = 500, 2 * time.Second
+	// Kafka hangs up on a request that it reads half a session late, and a new JVM on busy cores can lag by seconds.
+	const count, session = 500, 10 * time.Second
 	ctx, s := t.Context(), startKafkaWithSASL(t, fmt.Sprint("listener.name.sasl_plaintext.plain.connections.max.reauth.ms=", session.Milliseconds()))
 	conn := s.dialAs(t, "root")
 	require.NoError(t, admin.New(conn).CreateTopic(ctx, admin.Topic{Name: "t"}))
@@ -199,7 +200,7 @@ func TestOurProducerLosesNoUnacknowledgedRecordAsKafkasSessionsEnd(t *testing.T)
 	_, err = acknowledged.Send(ctx, rillog.Record{Topic: "t"}) // the partition has its leader
 	require.NoError(t, err)
 
-	pace := time.NewTicker(3 * session / count)
+	pace := time.NewTicker(5 * session / 2 / count)
 	defer pace.Stop()
 	for range count {
 		<-pace.C
