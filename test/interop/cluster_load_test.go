@@ -32,8 +32,13 @@ type load struct {
 // startLoad keeps up to window records unanswered in each partition, and pauses after each that it sends.
 func (c *cluster) startLoad(topic string, partitions int32, window int, pause time.Duration) *load {
 	c.createTopic(topic, partitions)
-	client := c.franz(kgo.RequiredAcks(kgo.AllISRAcks()), kgo.RecordPartitioner(kgo.ManualPartitioner()),
-		kgo.ProducerLinger(0), kgo.StopProducerOnDataLossDetected())
+	options := []kgo.Opt{
+		kgo.RequiredAcks(kgo.AllISRAcks()), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0), kgo.StopProducerOnDataLossDetected(),
+	}
+	if c.program == firstRelease { // it hangs up on new connections as it stops, as docs/upgrading.md says
+		options = append(options, kgo.AlwaysRetryEOF())
+	}
+	client := c.franz(options...)
 	ctx, stop := context.WithCancel(c.Context())
 	l := &load{c: c, topic: topic, stop: stop, acked: make([]int64, partitions)}
 	for partition := range partitions {
