@@ -99,6 +99,8 @@ func (l *leader) readTopics(ctx context.Context, topics inbox.Topics) error {
 
 // refreshLeaders waits until this broker's image, which its clients ask first, has a topic's current leaders.
 func (l *leader) refreshLeaders(ctx context.Context, topic string) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout) // so that a missing controller is logged
+	defer cancel()
 	_, err := controller.OpAwaitTopic.Call(ctx, l.host.Controller, controller.BrokerAndTopic{Broker: l.host.Dialer.Host().Broker, Topic: topic})
 	return err
 }
