@@ -120,8 +120,10 @@ func (l *leader) prepareMove(ctx context.Context, topics inbox.Topics) error {
 	if topics.IsOld() {
 		brokers = l.host.View.Image().Brokers
 	}
+	refreshing, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
 	for _, b := range brokers {
-		if err := statelog.RefreshView(ctx, l.host.Controller, b.ID); err != nil {
+		if err := statelog.RefreshView(refreshing, l.host.Controller, b.ID); err != nil {
 			return err
 		}
 	}
