@@ -161,10 +161,11 @@ func (c *serverConn) readPreLogin() (req kmsg.Request, id int32, err error) {
 		return nil, 0, fmt.Errorf("%w: its size is %d", errMalformed, len(frame))
 	}
 	key, version := kmsg.Key(binary.BigEndian.Uint16(frame)), int16(binary.BigEndian.Uint16(frame[2:]))
-	if !KindOf(key.Int16()).Is(BeforeLogin) {
+	kind := KindOf(key.Int16())
+	if !kind.Is(BeforeLogin) {
 		return nil, 0, fmt.Errorf("%w: %s (key %d) came before a login", rillog.ErrIllegalSASLState, key.Name(), key)
 	}
-	req, id = newRequest(key.Int16()), int32(binary.BigEndian.Uint32(frame[4:]))
+	req, id = kind.newRequest(), int32(binary.BigEndian.Uint32(frame[4:]))
 	req.SetVersion(version)
 	lowest, highest, served := c.server.versions.Versions(key.Int16())
 	if key == kmsg.ApiVersions && version > highest {

@@ -11,6 +11,9 @@ import (
 // A new kind needs a row in kinds, a route in package api and, unless it is
 // BrokersOnly, a rule in package auth. Without the rule it is refused.
 type Kind struct {
+	// newRequest is nil for a key without a row. kmsg.RequestForKey would link a decoder for each request that is never read.
+	newRequest func() kmsg.Request
+	// key is set by indexKinds.
 	key kmsg.Key
 	// served is what a broker advertises.
 	served versions
@@ -63,72 +66,80 @@ const (
 // kinds has a row for each request that a broker serves, in order of key. Only indexKinds writes to it.
 var kinds = [...]Kind{
 	// Produce 0 to 2 are refused, but librdkafka compresses only if they are advertised.
-	{key: kmsg.Produce, served: versions{0, 13}, spoken: 11, transactionsV2: 12, flags: pipelined | carriesBatches},
-	{key: kmsg.Fetch, served: versions{4, 18}, spoken: 18, flags: ReadOnly | pipelined | readsLog},
-	{key: kmsg.ListOffsets, served: versions{1, 11}, spoken: 11, flags: ReadOnly},
-	{key: kmsg.Metadata, served: versions{0, 13}, spoken: 12},
-	{key: kmsg.OffsetCommit, served: versions{2, 10}, spoken: 9, flags: pipelined},
-	{key: kmsg.OffsetFetch, served: versions{1, 10}, spoken: 7, flags: ReadOnly},
-	{key: kmsg.FindCoordinator, served: versions{0, 6}, spoken: 6},
-	{key: kmsg.JoinGroup, served: versions{0, 9}, spoken: 9},
-	{key: kmsg.Heartbeat, served: versions{0, 4}, spoken: 4},
-	{key: kmsg.LeaveGroup, served: versions{0, 5}, spoken: 5},
-	{key: kmsg.SyncGroup, served: versions{0, 5}, spoken: 5},
-	{key: kmsg.DescribeGroups, served: versions{0, 6}, spoken: 5, flags: ReadOnly},
-	{key: kmsg.ListGroups, served: versions{0, 5}, spoken: 5, flags: ReadOnly},
-	{key: kmsg.SASLHandshake, served: versions{0, 1}, spoken: 1, flags: BeforeLogin | BeforeJoin},
-	{key: kmsg.ApiVersions, served: versions{0, 5}, spoken: 3, flags: BeforeLogin | BeforeJoin | ReadOnly},
-	{key: kmsg.CreateTopics, served: versions{0, 7}, spoken: 7},
-	{key: kmsg.DeleteTopics, served: versions{0, 6}, spoken: 5},
-	{key: kmsg.DeleteRecords, served: versions{0, 2}, spoken: 2},
-	{key: kmsg.InitProducerID, served: versions{0, 5}, spoken: 5},
-	{key: kmsg.OffsetForLeaderEpoch, served: versions{2, 4}, spoken: 4, flags: ReadOnly},
-	{key: kmsg.AddPartitionsToTxn, served: versions{0, 5}, spoken: 3},
-	{key: kmsg.AddOffsetsToTxn, served: versions{0, 4}, spoken: 4},
-	{key: kmsg.EndTxn, served: versions{0, 5}, spoken: 4, transactionsV2: 5},
-	{key: kmsg.WriteTxnMarkers, served: versions{0, 2}, spoken: 2},
-	{key: kmsg.TxnOffsetCommit, served: versions{0, 6}, spoken: 4, transactionsV2: 5},
-	{key: kmsg.DescribeACLs, served: versions{1, 3}, spoken: 3, flags: ReadOnly},
-	{key: kmsg.CreateACLs, served: versions{1, 3}, spoken: 3},
-	{key: kmsg.DeleteACLs, served: versions{1, 3}, spoken: 3},
-	{key: kmsg.DescribeConfigs, served: versions{0, 4}, spoken: 4, flags: ReadOnly},
-	{key: kmsg.AlterConfigs, served: versions{0, 2}, spoken: 2},
-	{key: kmsg.DescribeLogDirs, served: versions{0, 5}, spoken: 5, flags: ReadOnly},
-	{key: kmsg.SASLAuthenticate, served: versions{0, 2}, spoken: 2, flags: BeforeLogin},
-	{key: kmsg.CreatePartitions, served: versions{0, 3}, spoken: 3},
-	{key: kmsg.CreateDelegationToken, served: versions{1, 3}, spoken: 3},
-	{key: kmsg.RenewDelegationToken, served: versions{1, 2}, spoken: 2},
-	{key: kmsg.ExpireDelegationToken, served: versions{1, 2}, spoken: 2},
-	{key: kmsg.DescribeDelegationToken, served: versions{1, 3}, spoken: 3, flags: ReadOnly},
-	{key: kmsg.DeleteGroups, served: versions{0, 3}, spoken: 2},
-	{key: kmsg.ElectLeaders, served: versions{0, 2}, spoken: 2},
-	{key: kmsg.IncrementalAlterConfigs, served: versions{0, 1}, spoken: 1},
-	{key: kmsg.AlterPartitionAssignments, served: versions{0, 1}, spoken: 0},
-	{key: kmsg.ListPartitionReassignments, served: versions{0, 0}, spoken: 0, flags: ReadOnly},
-	{key: kmsg.OffsetDelete, served: versions{0, 0}, spoken: 0},
-	{key: kmsg.DescribeClientQuotas, served: versions{0, 1}, spoken: 1, flags: ReadOnly},
-	{key: kmsg.AlterClientQuotas, served: versions{0, 1}, spoken: 1},
-	{key: kmsg.DescribeUserSCRAMCredentials, served: versions{0, 0}, spoken: 0, flags: ReadOnly},
-	{key: kmsg.AlterUserSCRAMCredentials, served: versions{0, 0}, spoken: 0, flags: altersUsers},
-	{key: kmsg.DescribeCluster, served: versions{0, 2}, spoken: 2, flags: ReadOnly},
-	{key: kmsg.DescribeProducers, served: versions{0, 0}, spoken: 0, flags: ReadOnly},
-	{key: kmsg.DescribeTransactions, served: versions{0, 0}, spoken: 0, flags: ReadOnly},
-	{key: kmsg.ListTransactions, served: versions{0, 2}, spoken: 2, flags: ReadOnly},
-	{key: kmsg.ConsumerGroupHeartbeat, served: versions{0, 1}, spoken: 1},
-	{key: kmsg.ConsumerGroupDescribe, served: versions{0, 1}, spoken: 1, flags: ReadOnly},
-	{key: kmsg.ListConfigResources, served: versions{0, 1}, spoken: 1, flags: ReadOnly},
-	{key: kmsg.DescribeTopicPartitions, served: versions{0, 0}, spoken: 0, flags: ReadOnly},
+	{newRequest: of(kmsg.NewPtrProduceRequest), served: versions{0, 13}, spoken: 11, transactionsV2: 12, flags: pipelined | carriesBatches},
+	{newRequest: of(kmsg.NewPtrFetchRequest), served: versions{4, 18}, spoken: 18, flags: ReadOnly | pipelined | readsLog},
+	{newRequest: of(kmsg.NewPtrListOffsetsRequest), served: versions{1, 11}, spoken: 11, flags: ReadOnly},
+	{newRequest: of(kmsg.NewPtrMetadataRequest), served: versions{0, 13}, spoken: 12},
+	{newRequest: of(kmsg.NewPtrOffsetCommitRequest), served: versions{2, 10}, spoken: 9, flags: pipelined},
+	{newRequest: of(kmsg.NewPtrOffsetFetchRequest), served: versions{1, 10}, spoken: 7, flags: ReadOnly},
+	{newRequest: of(kmsg.NewPtrFindCoordinatorRequest), served: versions{0, 6}, spoken: 6},
+	{newRequest: of(kmsg.NewPtrJoinGroupRequest), served: versions{0, 9}, spoken: 9},
+	{newRequest: of(kmsg.NewPtrHeartbeatRequest), served: versions{0, 4}, spoken: 4},
+	{newRequest: of(kmsg.NewPtrLeaveGroupRequest), served: versions{0, 5}, spoken: 5},
+	{newRequest: of(kmsg.NewPtrSyncGroupRequest), served: versions{0, 5}, spoken: 5},
+	{newRequest: of(kmsg.NewPtrDescribeGroupsRequest), served: versions{0, 6}, spoken: 5, flags: ReadOnly},
+	{newRequest: of(kmsg.NewPtrListGroupsRequest), served: versions{0, 5}, spoken: 5, flags: ReadOnly},
+	{newRequest: of(kmsg.NewPtrSASLHandshakeRequest), served: versions{0, 1}, spoken: 1, flags: BeforeLogin | BeforeJoin},
+	{newRequest: of(kmsg.NewPtrApiVersionsRequest), served: versions{0, 5}, spoken: 3, flags: BeforeLogin | BeforeJoin | ReadOnly},
+	{newRequest: of(kmsg.NewPtrCreateTopicsRequest), served: versions{0, 7}, spoken: 7},
+	{newRequest: of(kmsg.NewPtrDeleteTopicsRequest), served: versions{0, 6}, spoken: 5},
+	{newRequest: of(kmsg.NewPtrDeleteRecordsRequest), served: versions{0, 2}, spoken: 2},
+	{newRequest: of(kmsg.NewPtrInitProducerIDRequest), served: versions{0, 5}, spoken: 5},
+	{newRequest: of(kmsg.NewPtrOffsetForLeaderEpochRequest), served: versions{2, 4}, spoken: 4, flags: ReadOnly},
+	{newRequest: of(kmsg.NewPtrAddPartitionsToTxnRequest), served: versions{0, 5}, spoken: 3},
+	{newRequest: of(kmsg.NewPtrAddOffsetsToTxnRequest), served: versions{0, 4}, spoken: 4},
+	{newRequest: of(kmsg.NewPtrEndTxnRequest), served: versions{0, 5}, spoken: 4, transactionsV2: 5},
+	{newRequest: of(kmsg.NewPtrWriteTxnMarkersRequest), served: versions{0, 2}, spoken: 2},
+	{newRequest: of(kmsg.NewPtrTxnOffsetCommitRequest), served: versions{0, 6}, spoken: 4, transactionsV2: 5},
+	{newRequest: of(kmsg.NewPtrDescribeACLsRequest), served: versions{1, 3}, spoken: 3, flags: ReadOnly},
+	{newRequest: of(kmsg.NewPtrCreateACLsRequest), served: versions{1, 3}, spoken: 3},
+	{newRequest: of(kmsg.NewPtrDeleteACLsRequest), served: versions{1, 3}, spoken: 3},
+	{newRequest: of(kmsg.NewPtrDescribeConfigsRequest), served: versions{0, 4}, spoken: 4, flags: ReadOnly},
+	{newRequest: of(kmsg.NewPtrAlterConfigsRequest), served: versions{0, 2}, spoken: 2},
+	{newRequest: of(kmsg.NewPtrDescribeLogDirsRequest), served: versions{0, 5}, spoken: 5, flags: ReadOnly},
+	{newRequest: of(kmsg.NewPtrSASLAuthenticateRequest), served: versions{0, 2}, spoken: 2, flags: BeforeLogin},
+	{newRequest: of(kmsg.NewPtrCreatePartitionsRequest), served: versions{0, 3}, spoken: 3},
+	{newRequest: of(kmsg.NewPtrCreateDelegationTokenRequest), served: versions{1, 3}, spoken: 3},
+	{newRequest: of(kmsg.NewPtrRenewDelegationTokenRequest), served: versions{1, 2}, spoken: 2},
+	{newRequest: of(kmsg.NewPtrExpireDelegationTokenRequest), served: versions{1, 2}, spoken: 2},
+	{newRequest: of(kmsg.NewPtrDescribeDelegationTokenRequest), served: versions{1, 3}, spoken: 3, flags: ReadOnly},
+	{newRequest: of(kmsg.NewPtrDeleteGroupsRequest), served: versions{0, 3}, spoken: 2},
+	{newRequest: of(kmsg.NewPtrElectLeadersRequest), served: versions{0, 2}, spoken: 2},
+	{newRequest: of(kmsg.NewPtrIncrementalAlterConfigsRequest), served: versions{0, 1}, spoken: 1},
+	{newRequest: of(kmsg.NewPtrAlterPartitionAssignmentsRequest), served: versions{0, 1}, spoken: 0},
+	{newRequest: of(kmsg.NewPtrListPartitionReassignmentsRequest), served: versions{0, 0}, spoken: 0, flags: ReadOnly},
+	{newRequest: of(kmsg.NewPtrOffsetDeleteRequest), served: versions{0, 0}, spoken: 0},
+	{newRequest: of(kmsg.NewPtrDescribeClientQuotasRequest), served: versions{0, 1}, spoken: 1, flags: ReadOnly},
+	{newRequest: of(kmsg.NewPtrAlterClientQuotasRequest), served: versions{0, 1}, spoken: 1},
+	{newRequest: of(kmsg.NewPtrDescribeUserSCRAMCredentialsRequest), served: versions{0, 0}, spoken: 0, flags: ReadOnly},
+	{newRequest: of(kmsg.NewPtrAlterUserSCRAMCredentialsRequest), served: versions{0, 0}, spoken: 0, flags: altersUsers},
+	{newRequest: of(kmsg.NewPtrDescribeClusterRequest), served: versions{0, 2}, spoken: 2, flags: ReadOnly},
+	{newRequest: of(kmsg.NewPtrDescribeProducersRequest), served: versions{0, 0}, spoken: 0, flags: ReadOnly},
+	{newRequest: of(kmsg.NewPtrDescribeTransactionsRequest), served: versions{0, 0}, spoken: 0, flags: ReadOnly},
+	{newRequest: of(kmsg.NewPtrListTransactionsRequest), served: versions{0, 2}, spoken: 2, flags: ReadOnly},
+	{newRequest: of(kmsg.NewPtrConsumerGroupHeartbeatRequest), served: versions{0, 1}, spoken: 1},
+	{newRequest: of(kmsg.NewPtrConsumerGroupDescribeRequest), served: versions{0, 1}, spoken: 1, flags: ReadOnly},
+	{newRequest: of(kmsg.NewPtrListConfigResourcesRequest), served: versions{0, 1}, spoken: 1, flags: ReadOnly},
+	{newRequest: of(kmsg.NewPtrDescribeTopicPartitionsRequest), served: versions{0, 0}, spoken: 0, flags: ReadOnly},
 	// This is always refused, but librdkafka reports that only if it is advertised.
-	{key: kmsg.ShareGroupHeartbeat, served: versions{1, 1}, spoken: 1, flags: ReadOnly},
+	{newRequest: of(kmsg.NewPtrShareGroupHeartbeatRequest), served: versions{1, 1}, spoken: 1, flags: ReadOnly},
 
-	{key: kmsg.Key(KeyCommand), name: "ControllerCommand", flags: private | BeforeJoin | BrokersOnly | control},
-	{key: kmsg.Key(KeyControllerRequest), name: "ControllerRequest", flags: private | BeforeJoin | BrokersOnly | control},
-	{key: kmsg.Key(KeyReplicate), name: "Replicate", flags: private | BeforeJoin | BrokersOnly | pooledResponse},
-	{key: kmsg.Key(KeyBackup), name: "Backup", flags: private | BeforeJoin},
-	{key: kmsg.Key(KeyQueue), name: "Queue", flags: private | pipelined | carriesJobs},
-	{key: kmsg.Key(KeyQueueQuery), name: "QueueQuery", flags: private | ReadOnly},
-	{key: kmsg.Key(KeyTable), name: "Table", flags: private | pipelined | carriesJobs},
-	{key: kmsg.Key(KeyTableQuery), name: "TableQuery", flags: private | ReadOnly | pipelined | readsLog},
+	{newRequest: privateOf(KeyCommand), name: "ControllerCommand", flags: private | BeforeJoin | BrokersOnly | control},
+	{newRequest: privateOf(KeyControllerRequest), name: "ControllerRequest", flags: private | BeforeJoin | BrokersOnly | control},
+	{newRequest: privateOf(KeyReplicate), name: "Replicate", flags: private | BeforeJoin | BrokersOnly | pooledResponse},
+	{newRequest: privateOf(KeyBackup), name: "Backup", flags: private | BeforeJoin},
+	{newRequest: privateOf(KeyQueue), name: "Queue", flags: private | pipelined | carriesJobs},
+	{newRequest: privateOf(KeyQueueQuery), name: "QueueQuery", flags: private | ReadOnly},
+	{newRequest: privateOf(KeyTable), name: "Table", flags: private | pipelined | carriesJobs},
+	{newRequest: privateOf(KeyTableQuery), name: "TableQuery", flags: private | ReadOnly | pipelined | readsLog},
+}
+
+func of[R kmsg.Request](newRequest func() R) func() kmsg.Request {
+	return func() kmsg.Request { return newRequest() }
+}
+
+func privateOf(key int16) func() kmsg.Request {
+	return func() kmsg.Request { return &Private{Kind: key} }
 }
 
 // KindCount is the number of kinds that a broker serves.
@@ -142,7 +153,7 @@ var unknownKind = Kind{key: -1, index: -1}
 func indexKinds() (kafka, own []*Kind) {
 	for i := range kinds {
 		k := &kinds[i]
-		k.index = i
+		k.index, k.key = i, kmsg.Key(k.newRequest().Key())
 		byKey, at := &kafka, k.Key()
 		if at >= firstPrivateKey {
 			byKey, at = &own, at-firstPrivateKey
@@ -200,11 +211,3 @@ func (k *Kind) Served() (lowest, highest int16) { return k.served.lowest, k.serv
 
 // Is reports whether the kind has the flag.
 func (k *Kind) Is(flag Flags) bool { return k.flags&flag != 0 }
-
-// newRequest returns nil for a key that is neither Kafka's nor ours.
-func newRequest(key int16) kmsg.Request {
-	if IsPrivate(key) {
-		return &Private{Kind: key}
-	}
-	return kmsg.RequestForKey(key)
-}

@@ -21,7 +21,7 @@ func TestEveryKindCanBeDecodedAndSpokenInTheVersionsThatItClaims(t *testing.T) {
 		lowest, highest := k.Served()
 		assert.LessOrEqual(t, lowest, k.spoken, k.Name())
 		assert.LessOrEqual(t, max(k.spoken, k.transactionsV2), highest, k.Name())
-		assert.LessOrEqual(t, highest, newRequest(k.Key()).MaxVersion(), k.Name())
+		assert.LessOrEqual(t, highest, k.newRequest().MaxVersion(), k.Name())
 	}
 }
 

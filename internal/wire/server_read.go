@@ -46,9 +46,8 @@ func (c *serverConn) readRequest(h *pendingRequest) (err error) {
 		c.spareTimer.Stop()
 	}
 
-	req := newRequest(key)
 	lowest, highest, served := s.versions.Versions(key)
-	if req == nil || !served || version < lowest || version > highest {
+	if !h.kind.Known() || !served || version < lowest || version > highest {
 		if h.reply, err = c.refuseUnserved(key, version); err != nil {
 			return err
 		}
@@ -57,6 +56,7 @@ func (c *serverConn) readRequest(h *pendingRequest) (err error) {
 		}
 		return nil
 	}
+	req := h.kind.newRequest()
 	req.SetVersion(version)
 	if err := c.awaitThrottle(); err != nil {
 		return err
