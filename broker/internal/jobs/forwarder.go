@@ -132,7 +132,7 @@ func (f *forwarder) deliver(open int64) error {
 	if err != nil || len(r.jobs) == 0 {
 		return cmp.Or(err, f.producer.Abort(ctx))
 	}
-	missing, err := f.isMissing(ctx)
+	missing, err := f.isMissing(ctx, r)
 	switch {
 	case err != nil:
 		return err
@@ -164,8 +164,13 @@ func (f *forwarder) endRound(ctx context.Context, number int64, delivered bool, 
 }
 
 // isMissing keeps the producer from creating the topic, which the worker may have had no right to.
-func (f *forwarder) isMissing(ctx context.Context) (bool, error) {
-	if f.host.View.Image().Topic(f.topic) != nil {
+// It first refreshes an image that lacks the topic or a partition of the round, since either may be new.
+func (f *forwarder) isMissing(ctx context.Context, r round) (bool, error) {
+	var needed int64
+	for _, j := range r.jobs {
+		needed = max(needed, j.Partition)
+	}
+	if t := f.host.View.Image().Topic(f.topic); t != nil && needed <= int64(len(t.Partitions)) {
 		return false, nil
 	}
 	err := f.refreshLeaders(ctx, f.topic)

@@ -16,6 +16,7 @@ import (
 	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/chans"
+	"github.com/rillog/rillog/internal/kafka"
 )
 
 const (
@@ -76,9 +77,10 @@ func (l *leader) readTopics(ctx context.Context, topics inbox.Topics) error {
 	})
 	if err == nil && !moved {
 		err = l.prepareMove(ctx, topics)
-	} else if err == nil {
-		// A former leader of the inbox would call the positions out of range, and the reader would take old jobs again.
-		err = l.refreshLeaders(ctx, topics.Inbox.Name)
+	}
+	if err == nil {
+		// A former leader would call the positions out of range, or hide which jobs have ended, and the reader would take old jobs again.
+		err = l.refreshLeaders(ctx, topics.Inbox.Name, topics.Delayed.Name, topics.Dead.Name, topics.State.Name)
 	}
 	if err != nil {
 		return err
@@ -97,12 +99,19 @@ func (l *leader) readTopics(ctx context.Context, topics inbox.Topics) error {
 	return l.follow(ctx, r)
 }
 
-// refreshLeaders waits until this broker's image, which its clients ask first, has a topic's current leaders.
-func (l *leader) refreshLeaders(ctx context.Context, topic string) error {
+// refreshLeaders waits until this broker's image, which its clients ask first, has the topics' current leaders. It skips empty names.
+func (l *leader) refreshLeaders(ctx context.Context, topics ...string) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout) // so that a missing controller is logged
 	defer cancel()
-	_, err := controller.OpAwaitTopic.Call(ctx, l.host.Controller, controller.BrokerAndTopic{Broker: l.host.Dialer.Host().Broker, Topic: topic})
-	return err
+	for _, topic := range topics {
+		if topic == "" {
+			continue
+		}
+		if _, err := controller.OpAwaitTopic.Call(ctx, l.host.Controller, controller.BrokerAndTopic{Broker: l.host.Dialer.Host().Broker, Topic: topic}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (l *leader) take(ctx context.Context, chunks []protocol.Chunk) error {
@@ -130,7 +139,13 @@ func (l *leader) prepareMove(ctx context.Context, topics inbox.Topics) error {
 	if topicsIn(l.host.View.Image(), l.queue) != topics {
 		return errReadAgain
 	}
-	for logged := false; topics.IsOld(); logged = true {
+	if !topics.IsOld() {
+		return nil
+	}
+	if err := l.refreshLeaders(ctx, kafka.OffsetsTopic); err != nil { // a former coordinator would not know of every worker
+		return err
+	}
+	for logged := false; ; logged = true {
 		waiting, err := l.awaitOldWorkers(ctx, l.queue)
 		if waiting == nil {
 			return err
@@ -142,7 +157,6 @@ func (l *leader) prepareMove(ctx context.Context, topics inbox.Topics) error {
 			return ctx.Err()
 		}
 	}
-	return nil
 }
 
 // move takes all that the topics hold before any job starts, so that the jobs of a key keep their order.

@@ -14,6 +14,7 @@ import (
 )
 
 // RefreshView waits until the broker's View is current, so that a topic which it lacks is known to be deleted.
+// Its leaders may still be former ones: see [controller.OpAwaitTopic].
 func RefreshView(ctx context.Context, via controller.Caller, broker int32) error {
 	if _, err := controller.OpConfirm.Call(ctx, via, struct{}{}); err != nil {
 		return err
