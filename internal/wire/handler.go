@@ -28,7 +28,7 @@ type Caller struct {
 	// MayDescribe, unless nil, says which topics a subscription's pattern may match. It is safe for concurrent use.
 	MayDescribe func(topic string) bool
 	// Authorize, unless nil, must be asked for the rights that a fetch or a private request's body needs. It answers as of the call of Handle.
-	Authorize func(op kmsg.ACLOperation, kind kmsg.ACLResourceType, name string) error
+	Authorize Authorize
 	// Loans is memory for a Reply to use, which is taken back once its response
 	// is written. It is nil in this process, where the caller keeps the response.
 	Loans *pool.Loans
@@ -37,6 +37,9 @@ type Caller struct {
 	// ByToken says that the principal logged in with a delegation token.
 	ByToken bool
 }
+
+// Authorize refuses a caller a right.
+type Authorize = func(op kmsg.ACLOperation, kind kmsg.ACLResourceType, name string) error
 
 // Handler is the broker's end of a Link.
 type Handler interface {

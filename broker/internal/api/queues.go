@@ -7,13 +7,19 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
-	"github.com/rillog/rillog/broker/internal/jobs"
+	"github.com/rillog/rillog/broker/internal/statelog"
 	"github.com/rillog/rillog/consumer/queue/protocol"
 	"github.com/rillog/rillog/internal/wire"
 )
 
 // Queues serves the job queues.
-type Queues struct{ Service *jobs.Service }
+type Queues struct{ Service QueueService }
+
+// QueueService is that of package jobs. That imports the producer and the consumer, whose
+// tests would have Go compile this package once more each if it were imported here.
+type QueueService interface {
+	Call(ctx context.Context, req *protocol.Request, may wire.Authorize) statelog.Wait[*protocol.Response]
+}
 
 // Routes lists the requests served.
 func (q Queues) Routes() []Route {

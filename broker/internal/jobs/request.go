@@ -11,6 +11,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer/queue/protocol"
 	"github.com/rillog/rillog/internal/kafka"
+	"github.com/rillog/rillog/internal/wire"
 )
 
 const (
@@ -21,7 +22,7 @@ const (
 )
 
 // Authorize refuses a caller a right. Nil grants all.
-type Authorize func(op kmsg.ACLOperation, kind kmsg.ACLResourceType, name string) error
+type Authorize wire.Authorize
 
 // request is a protocol.Request that is decoded, checked and authorized. That is done on
 // the caller's goroutine, and the machine trusts it.

@@ -87,7 +87,7 @@ func (s *Service) Close(context.Context) error {
 }
 
 // Call queues a request behind earlier ones. A response may come beside an error.
-func (s *Service) Call(ctx context.Context, raw *protocol.Request, may Authorize) statelog.Wait[*protocol.Response] {
+func (s *Service) Call(ctx context.Context, raw *protocol.Request, may wire.Authorize) statelog.Wait[*protocol.Response] {
 	req, err := prepare(raw, may)
 	if err != nil {
 		return statelog.Refuse[*protocol.Response](err)
