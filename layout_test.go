@@ -67,7 +67,7 @@ var confined = map[string][]string{
 	"github.com/twmb/franz-go/pkg/kgo": {},
 	"github.com/stretchr/":             {"test"},
 	"os/signal":                        {"cmd", "examples"},
-	module + "/internal/vfs/simdisk":   {"broker/brokertest"},
+	module + "/internal/vfs/simdisk":   {"broker/brokertest", "test"},
 	module + "/internal/simnet":        {"broker/brokertest"},
 	"github.com/hashicorp/":            {"coordinator/raft"},
 	"go.etcd.io/bbolt":                 {"coordinator/raft"},

@@ -14,6 +14,7 @@ import (
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/controller/metadata"
+	"github.com/rillog/rillog/test/coordinators"
 )
 
 func TestLeadershipPassesToAReplicaInSyncAndThenToAnEligibleOne(t *testing.T) {
@@ -86,7 +87,7 @@ func TestABrokerWithAnEmptiedDiskLeavesEveryISRAndELR(t *testing.T) {
 }
 
 func TestAnEmptiedDiskIsNoticedByAControllerThatNeverSawTheBrokerGo(t *testing.T) {
-	atEveryStep(t, func(t *testing.T, b backend, step int) bool {
+	coordinators.AtEveryStep(t, func(t *testing.T, b coordinators.Backend, step int) bool {
 		r := startRig(t, b, 2)
 		r.assign(1, 2)
 		r.stop()
@@ -215,7 +216,7 @@ func TestDeletionWaitsForAnAbsentBrokerButItsCallerDoesNot(t *testing.T) {
 }
 
 func TestAStoppingBrokerHandsOverAndStaysOutUnderAnyController(t *testing.T) {
-	atEveryStep(t, func(t *testing.T, b backend, step int) bool {
+	coordinators.AtEveryStep(t, func(t *testing.T, b coordinators.Backend, step int) bool {
 		r := startRig(t, b, 3)
 		r.assign(2, 3)
 		died := r.coord.dieAt(step)

@@ -1,7 +1,8 @@
 // Package controller decides what topics exist and which broker leads each partition.
 //
 // Programs get a [Controller] from their broker. One that wires a broker itself
-// first calls [Start] for the [Engine] behind it.
+// first calls [Start] for the [Engine] behind it. Package broker has runnable
+// examples, under Broker.Controller.
 //
 // Every broker has an engine, and the coordinator makes one of them the active
 // controller. Coordinator updates, requests and timers become events on one

@@ -9,41 +9,8 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/controller"
-	"github.com/rillog/rillog/internal/vfs/simdisk"
-	"github.com/rillog/rillog/test/exhaustive"
+	"github.com/rillog/rillog/test/coordinators"
 )
-
-// powerCut cuts the power just before a disk's nth call from now. Its result
-// gives the rebooted disk, and whether that call was reached.
-func powerCut(disk *simdisk.Disk, n int) (reboot func() (*simdisk.Disk, bool)) {
-	var calls atomic.Int64
-	rebooted := make(chan *simdisk.Disk, 1)
-	disk.Intercept(func(simdisk.Op) error {
-		if calls.Add(1) == int64(n) {
-			rebooted <- disk.PowerOff()
-		}
-		return nil
-	})
-	return func() (*simdisk.Disk, bool) {
-		if calls.Add(int64(n)) >= int64(2*n) {
-			return <-rebooted, true
-		}
-		return disk.PowerOff(), false
-	}
-}
-
-// atEveryStep runs a scenario with a cut at step 1, 2 and so on, until it reports that the cut came too late.
-func atEveryStep(t *testing.T, scenario func(t *testing.T, b backend, step int) (cut bool)) {
-	t.Helper()
-	forEachBackend(t, func(t *testing.T, b backend) {
-		step := 0
-		for cut := true; cut && !t.Failed(); {
-			step += min(step+1, exhaustive.Step(4))
-			b.run(t, func(t *testing.T) { cut = scenario(t, b, step) })
-		}
-		assert.Greater(t, step, 2)
-	})
-}
 
 // dieAt makes a controller's commits stop working, just before the first at step
 // 1, just after it at step 2, and so on. Its result says whether they did.
@@ -66,7 +33,7 @@ func (c *interceptedCoordinator) dieAt(step int) (died func() bool) {
 func (r *rig) crashAtCommit(step int, act func() error) (acknowledged, cut bool) {
 	died := r.coord.dieAt(step)
 	acknowledged = act() == nil
-	r.disk, cut = r.disk.PowerOff(), died()
+	r.Disk, cut = r.Disk.PowerOff(), died()
 	r.stop()
 	r.coord.onCommit.Store(nil)
 	require.NoError(r.t, r.start())
@@ -75,12 +42,12 @@ func (r *rig) crashAtCommit(step int, act func() error) (acknowledged, cut bool)
 
 // crashDuring is crashAtCommit with finer steps, the calls to the disk, where the backend uses it.
 func (r *rig) crashDuring(step int, act func() error) (acknowledged, cut bool) {
-	if r.backend.external {
+	if r.Backend.External {
 		return r.crashAtCommit(step, act)
 	}
-	reboot := powerCut(r.disk, step)
+	reboot := coordinators.PowerCut(r.Disk, step)
 	acknowledged = act() == nil
-	r.disk, cut = reboot()
+	r.Disk, cut = reboot()
 	require.True(r.t, acknowledged || cut)
 	r.restart()
 	return acknowledged, cut
@@ -113,7 +80,7 @@ func keptForEver(partitions int32) controller.NewTopic {
 }
 
 func TestPowerLossDuringCreationLeavesTheTopicWholeOrAbsent(t *testing.T) {
-	atEveryStep(t, func(t *testing.T, b backend, step int) bool {
+	coordinators.AtEveryStep(t, func(t *testing.T, b coordinators.Backend, step int) bool {
 		r := newRig(t, b, uint64(step))
 		require.NoError(t, r.start())
 		acknowledged, cut := r.crashDuring(step, func() error {
@@ -126,7 +93,7 @@ func TestPowerLossDuringCreationLeavesTheTopicWholeOrAbsent(t *testing.T) {
 }
 
 func TestPowerLossDuringGrowthAddsAllPartitionsOrNone(t *testing.T) {
-	atEveryStep(t, func(t *testing.T, b backend, step int) bool {
+	coordinators.AtEveryStep(t, func(t *testing.T, b coordinators.Backend, step int) bool {
 		r := newRig(t, b, uint64(step))
 		require.NoError(t, r.start())
 		_, err := controller.OpCreateTopic.Call(t.Context(), r, keptForEver(1))
@@ -141,7 +108,7 @@ func TestPowerLossDuringGrowthAddsAllPartitionsOrNone(t *testing.T) {
 }
 
 func TestPowerLossDuringDeletionLeavesTheTopicWholeOrAbsent(t *testing.T) {
-	atEveryStep(t, func(t *testing.T, b backend, step int) bool {
+	coordinators.AtEveryStep(t, func(t *testing.T, b coordinators.Backend, step int) bool {
 		r := newRig(t, b, uint64(step))
 		require.NoError(t, r.start())
 		_, err := controller.OpCreateTopic.Call(t.Context(), r, keptForEver(3))
@@ -159,7 +126,7 @@ func TestPowerLossDuringDeletionLeavesTheTopicWholeOrAbsent(t *testing.T) {
 }
 
 func TestDeletionOfAWideTopicIsFinishedAfterPowerLossBetweenAnyTwoCommits(t *testing.T) {
-	atEveryStep(t, func(t *testing.T, b backend, step int) bool {
+	coordinators.AtEveryStep(t, func(t *testing.T, b coordinators.Backend, step int) bool {
 		r := newRig(t, b, uint64(step))
 		require.NoError(t, r.start())
 		r.create("orders", wide)
@@ -170,7 +137,7 @@ func TestDeletionOfAWideTopicIsFinishedAfterPowerLossBetweenAnyTwoCommits(t *tes
 }
 
 func TestPowerLossNeverRepeatsAProducerID(t *testing.T) {
-	atEveryStep(t, func(t *testing.T, b backend, step int) bool {
+	coordinators.AtEveryStep(t, func(t *testing.T, b coordinators.Backend, step int) bool {
 		r := newRig(t, b, uint64(step))
 		require.NoError(t, r.start())
 		highest := int64(-1)

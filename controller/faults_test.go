@@ -23,7 +23,7 @@ func TestARestartedLeaderGetsANewEpoch(t *testing.T) {
 			role := r.peer.roles()[0]
 			assert.Equal(t, [2]int32{1, session}, [2]int32{role.Leader, role.LeaderEpoch})
 			assert.Equal(t, controller.Stamp{ClusterID: r.host.View.Image().ClusterID, ControllerID: 1, ControllerEpoch: session + 1, BrokerEpoch: r.host.View.BrokerEpoch(), Level: metadata.LatestLevel}, r.peer.lastStamp())
-			r.disk = r.disk.PowerOff()
+			r.Disk = r.Disk.PowerOff()
 			r.restart()
 		}
 	})
@@ -303,7 +303,7 @@ func TestADirectoryOfAnotherClusterIsRefusedBeforeAnyOrder(t *testing.T) {
 		assert.Equal(t, 1, r.peer.assigned)
 
 		r.stop()
-		r.store = r.backend.newStore(2)
+		r.Store = r.Backend.NewStore(2)
 		require.ErrorContains(t, r.start(), "no cluster")
 		assert.Empty(t, r.storedKeys())
 	})

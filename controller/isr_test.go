@@ -14,6 +14,7 @@ import (
 	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/log"
 	"github.com/rillog/rillog/partition"
+	"github.com/rillog/rillog/test/coordinators"
 )
 
 func (r *rig) revokeEligibility(ids ...int32) {
@@ -220,7 +221,7 @@ func TestThePreferredLeaderReturnsOnRequest(t *testing.T) {
 
 func TestThePreferredLeaderReturnsOnATimerUnlessThatIsOff(t *testing.T) {
 	for _, off := range []bool{false, true} {
-		onEachBackend(t, func(t *testing.T, b backend) {
+		coordinators.OnEachBackend(t, func(t *testing.T, b coordinators.Backend) {
 			r := newRig(t, b, 1)
 			r.cfg.LeaderRebalanceInterval, r.cfg.DisableLeaderRebalance = 50*time.Millisecond, off
 			r.up(1, 2)

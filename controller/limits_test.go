@@ -9,11 +9,12 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/controller"
+	"github.com/rillog/rillog/test/coordinators"
 )
 
 func TestEventsMayFillTheQueueAndTheNextSenderWaits(t *testing.T) {
-	b := backends()[0]
-	b.run(t, func(t *testing.T) {
+	b := coordinators.Backends()[0]
+	b.Run(t, func(t *testing.T) {
 		r := startRig(t, b, 1)
 		held, resume := r.holdCommits()
 		results := make(chan error)
@@ -32,8 +33,8 @@ func TestEventsMayFillTheQueueAndTheNextSenderWaits(t *testing.T) {
 }
 
 func TestTopicsAndPartitionsMayFillTheirLimitsButNotPassThem(t *testing.T) {
-	b := backends()[0]
-	b.run(t, func(t *testing.T) {
+	b := coordinators.Backends()[0]
+	b.Run(t, func(t *testing.T) {
 		r := newRig(t, b, 1)
 		r.cfg.MaxTopicCount, r.cfg.MaxPartitionCount = 2, 5
 		require.NoError(t, r.start())

@@ -13,6 +13,7 @@ import (
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/internal/kafka"
+	"github.com/rillog/rillog/test/coordinators"
 )
 
 // move cancels if it is given no replicas.
@@ -67,7 +68,7 @@ func TestAMoveCanBeReplacedOrCancelledUnlessThatLosesRecords(t *testing.T) {
 }
 
 func TestAMoveEndsWhicheverStepItsControllerDiesAt(t *testing.T) {
-	atEveryStep(t, func(t *testing.T, b backend, step int) bool {
+	coordinators.AtEveryStep(t, func(t *testing.T, b coordinators.Backend, step int) bool {
 		r := startRig(t, b, 4)
 		r.assign(2, 3)
 		died := r.coord.dieAt(step)
@@ -194,7 +195,7 @@ func TestTheDefaultReplicationFactorCountsAbsentBrokers(t *testing.T) {
 }
 
 func TestReplicasAndLeadersAreSpreadOverBrokersAndRacks(t *testing.T) {
-	onEachBackend(t, func(t *testing.T, b backend) {
+	coordinators.OnEachBackend(t, func(t *testing.T, b coordinators.Backend) {
 		r := newRig(t, b, 1)
 		for i, rack := range []string{"a", "a", "b", "b", "c", "c"} {
 			r.broker(int32(i + 1)).host.Self.Rack = rack

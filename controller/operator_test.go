@@ -13,6 +13,7 @@ import (
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/coordinator"
 	"github.com/rillog/rillog/internal/kafka"
+	"github.com/rillog/rillog/test/coordinators"
 )
 
 // operate writes a key behind the controller's back, as zkCli would.
@@ -94,7 +95,7 @@ func (c *refusals) Write(line []byte) (int, error) {
 }
 
 func TestMalformedWritesAreLoggedAndUndone(t *testing.T) {
-	onEachBackend(t, func(t *testing.T, b backend) {
+	coordinators.OnEachBackend(t, func(t *testing.T, b coordinators.Backend) {
 		r, logged := newRig(t, b, 1), new(refusals)
 		r.cfg.Logger = slog.New(slog.NewTextHandler(logged, nil))
 		r.up(1, 2)

@@ -20,6 +20,7 @@ import (
 	"github.com/rillog/rillog/internal/errcode"
 	"github.com/rillog/rillog/partition"
 	"github.com/rillog/rillog/partition/topicconfig"
+	"github.com/rillog/rillog/test/coordinators"
 )
 
 // node is one broker's controller, with a recorder for the rest of the broker.
@@ -34,7 +35,7 @@ type node struct {
 // rig is nodes on one real coordinator. The embedded one is broker 1, or after settle the controller.
 type rig struct {
 	*node
-	store
+	coordinators.Store
 	t      *testing.T
 	handle coordinator.Coordinator
 	nodes  map[int32]*node
@@ -50,10 +51,10 @@ func withRig(t *testing.T, test func(t *testing.T, r *rig)) {
 // withBrokers has brokers 1 to n, of which 1 is the controller.
 func withBrokers(t *testing.T, n int32, test func(t *testing.T, r *rig)) {
 	t.Helper()
-	onEachBackend(t, func(t *testing.T, b backend) { test(t, startRig(t, b, n)) })
+	coordinators.OnEachBackend(t, func(t *testing.T, b coordinators.Backend) { test(t, startRig(t, b, n)) })
 }
 
-func startRig(t *testing.T, b backend, n int32) *rig {
+func startRig(t *testing.T, b coordinators.Backend, n int32) *rig {
 	r := newRig(t, b, 1)
 	require.NoError(t, r.start())
 	for id := range n - 1 {
@@ -62,8 +63,8 @@ func startRig(t *testing.T, b backend, n int32) *rig {
 	return r
 }
 
-func newRig(t *testing.T, b backend, seed uint64) *rig {
-	r := &rig{t: t, store: b.newStore(seed), nodes: map[int32]*node{}}
+func newRig(t *testing.T, b coordinators.Backend, seed uint64) *rig {
+	r := &rig{t: t, Store: b.NewStore(seed), nodes: map[int32]*node{}}
 	r.node = r.broker(1)
 	t.Cleanup(r.stop)
 	return r
@@ -85,7 +86,7 @@ func (r *rig) broker(id int32) *node {
 
 func (r *rig) launch(n *node) {
 	if r.handle == nil {
-		r.handle = r.open(r.t)
+		r.handle = r.Open(r.t)
 	}
 	n.coord.Coordinator, n.host.View = r.handle, n.peer.boot()
 	var err error
@@ -188,7 +189,7 @@ func (r *rig) session(id int32) partition.BrokerSession {
 // It first lets earlier work end, so that the held commit and the queued events are the test's own.
 func (r *rig) holdCommits() (held *atomic.Bool, resume chan struct{}) {
 	r.echoed()
-	if !r.backend.external {
+	if !r.Backend.External {
 		synctest.Wait()
 	}
 	held, resume = new(atomic.Bool), make(chan struct{})
@@ -313,7 +314,7 @@ func (r *rig) stats() controller.Stats {
 // offline stops the cluster, hands the stored keys and a term to visit, and leaves it stopped.
 func (r *rig) offline(visit func(keys map[string]string, term coordinator.Term)) {
 	r.stop()
-	ctx, backend := r.t.Context(), r.open(r.t)
+	ctx, backend := r.t.Context(), r.Open(r.t)
 	defer func() { require.NoError(r.t, backend.Close(ctx)) }()
 	session, err := backend.Join(ctx, coordinator.Member{ID: metadata.ToolMemberID, Directory: "operator"})
 	require.NoError(r.t, err)

@@ -16,6 +16,7 @@ import (
 	"github.com/rillog/rillog/controller/metadata"
 	"github.com/rillog/rillog/internal/kafka"
 	"github.com/rillog/rillog/partition/topicconfig"
+	"github.com/rillog/rillog/test/coordinators"
 )
 
 func TestStoredKeysAndValuesAreKafkas(t *testing.T) {
@@ -232,7 +233,7 @@ func TestTheOffsetsTopicStaysCompactedAndSyncedAndKeepsItsPartitions(t *testing.
 }
 
 func TestTheBrokersDefaultsApplyAndAreChecked(t *testing.T) {
-	onEachBackend(t, func(t *testing.T, b backend) {
+	coordinators.OnEachBackend(t, func(t *testing.T, b coordinators.Backend) {
 		for _, bad := range []controller.Config{{Partitions: -2}, {OffsetsPartitions: 10_001}, {ReplicationFactor: -1}, {TopicDefaults: map[string]string{"retention.ms": "x"}}} {
 			_, err := controller.Start(t.Context(), new(interceptedCoordinator), bad)
 			require.ErrorIs(t, err, rillog.ErrInvalidConfig)

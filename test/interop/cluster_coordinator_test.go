@@ -138,6 +138,8 @@ func TestClusterGrowsFromOneBrokerAndMovesBetweenBackends(t *testing.T) {
 func TestClusterControllerPassesItsTestsOnZooKeeper(t *testing.T) {
 	t.Parallel()
 	// The root module's own tests have covered the other backends.
-	passed := goTest(t, repository, "./controller", "-skip=/^(watch|raft)$", "RILLOG_TEST_ZOOKEEPER="+startZooKeeper(t).Address())
-	assert.NotEmpty(t, passed)
+	server := "RILLOG_TEST_ZOOKEEPER=" + startZooKeeper(t).Address()
+	for _, pkg := range []string{"./controller", "./controller/integration"} {
+		assert.NotEmpty(t, goTest(t, repository, pkg, "-skip=/^(watch|raft)$", server), pkg)
+	}
 }

@@ -1,4 +1,4 @@
-package controller_test
+package integration_test
 
 import (
 	"context"
@@ -16,11 +16,12 @@ import (
 	"github.com/rillog/rillog/controller"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/producer"
+	"github.com/rillog/rillog/test/coordinators"
 )
 
 // machine is where a whole broker runs, one session after another.
 type machine struct {
-	store
+	coordinators.Store
 	// apart puts the coordinator on a disk of its own.
 	apart bool
 	last  *broker.Broker
@@ -32,9 +33,9 @@ func (m *machine) open(t *testing.T, disk *simdisk.Disk) *broker.Broker {
 		_ = m.last.Close(context.Background()) // its disk may be dead
 	}
 	if !m.apart {
-		m.disk = disk
+		m.Disk = disk
 	}
-	b, err := broker.Open(t.Context(), broker.Config{Dir: "data", DisableAutoCreate: true, Coordinator: m.store.open(t), FS: disk})
+	b, err := broker.Open(t.Context(), broker.Config{Dir: "data", DisableAutoCreate: true, Coordinator: m.Open(t), FS: disk})
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = b.Close(context.Background()) })
 	m.last = b
@@ -81,12 +82,12 @@ func filesOf(disk *simdisk.Disk, topic string) []string {
 }
 
 func TestABrokerThatLosesPowerWhileCreatingHasTheWholeTopicOrNone(t *testing.T) {
-	atEveryStep(t, func(t *testing.T, on backend, step int) bool {
-		m := machine{store: on.newStore(uint64(step))}
-		disk := m.disk
+	coordinators.AtEveryStep(t, func(t *testing.T, on coordinators.Backend, step int) bool {
+		m := machine{Store: on.NewStore(uint64(step))}
+		disk := m.Disk
 		b := m.open(t, disk)
 		orders := controller.Topic{Name: "orders", Partitions: 2}
-		reboot := powerCut(disk, step)
+		reboot := coordinators.PowerCut(disk, step)
 		acknowledged := b.Controller().CreateTopic(t.Context(), orders) == nil
 		disk, cut := reboot()
 
@@ -103,13 +104,13 @@ func TestABrokerThatLosesPowerWhileCreatingHasTheWholeTopicOrNone(t *testing.T) 
 }
 
 func TestABrokerThatLosesPowerWhileDeletingHasAllTheRecordsOrNone(t *testing.T) {
-	atEveryStep(t, func(t *testing.T, on backend, step int) bool {
-		m := machine{store: on.newStore(uint64(step))}
-		disk := m.disk
+	coordinators.AtEveryStep(t, func(t *testing.T, on coordinators.Backend, step int) bool {
+		m := machine{Store: on.NewStore(uint64(step))}
+		disk := m.Disk
 		b := m.open(t, disk)
 		orders := controller.Topic{Name: "orders", Partitions: 2}
 		createWith(t, b, orders, "a", "b")
-		reboot := powerCut(disk, step)
+		reboot := coordinators.PowerCut(disk, step)
 		acknowledged := b.Controller().DeleteTopic(t.Context(), "orders") == nil
 		disk, cut := reboot()
 
@@ -129,12 +130,12 @@ func TestABrokerThatLosesPowerWhileDeletingHasAllTheRecordsOrNone(t *testing.T) 
 }
 
 func TestAFullDiskStillOpensServesAndDeletes(t *testing.T) {
-	onEachBackend(t, func(t *testing.T, on backend) {
-		m := machine{store: on.newStore(1)}
-		disk := m.disk
+	coordinators.OnEachBackend(t, func(t *testing.T, on coordinators.Backend) {
+		m := machine{Store: on.NewStore(1)}
+		disk := m.Disk
 		// Raft has no reserve: it waits for room to store its vote.
-		if m.apart = on.name == "raft"; m.apart {
-			m.disk = simdisk.New(2)
+		if m.apart = on.Name == "raft"; m.apart {
+			m.Disk = simdisk.New(2)
 		}
 		b := m.open(t, disk)
 		createWith(t, b, controller.Topic{Name: "wide", Partitions: 1000})
@@ -151,9 +152,9 @@ func TestAFullDiskStillOpensServesAndDeletes(t *testing.T) {
 }
 
 func TestADamagedTopicStopsNoOtherAndCanBeDeleted(t *testing.T) {
-	onEachBackend(t, func(t *testing.T, on backend) {
-		m := machine{store: on.newStore(1)}
-		disk := m.disk
+	coordinators.OnEachBackend(t, func(t *testing.T, on coordinators.Backend) {
+		m := machine{Store: on.NewStore(1)}
+		disk := m.Disk
 		b := m.open(t, disk)
 		createWith(t, b, controller.Topic{Name: "bad"}, "a")
 		createWith(t, b, controller.Topic{Name: "good"}, "b")

@@ -1,4 +1,4 @@
-package controller_test
+package broker_test
 
 import (
 	"context"
@@ -10,7 +10,7 @@ import (
 	"github.com/rillog/rillog/controller"
 )
 
-func Example() {
+func ExampleBroker_Controller() {
 	ctx := context.Background()
 	b, stop := embedded(ctx)
 	defer stop()
@@ -22,7 +22,7 @@ func Example() {
 	// Output: controller 1 offline 0
 }
 
-func ExampleController_Events() {
+func ExampleBroker_Controller_events() {
 	ctx := context.Background()
 	b, stop := embedded(ctx)
 	defer stop()
@@ -55,10 +55,4 @@ func embedded(ctx context.Context) (b *broker.Broker, stop func()) {
 	b, err = broker.Open(ctx, broker.Config{Dir: dir})
 	must(err)
 	return b, func() { must(errors.Join(b.Close(ctx), os.RemoveAll(dir))) }
-}
-
-func must(err error) {
-	if err != nil {
-		panic(err)
-	}
 }

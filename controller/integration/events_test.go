@@ -1,4 +1,4 @@
-package controller_test
+package integration_test
 
 import (
 	"context"
@@ -65,7 +65,7 @@ func only[E controller.Event](events []controller.Event) (kept []E) {
 
 func TestEventsBeginWithThePresentAndFollowAFailover(t *testing.T) {
 	brokertest.Each(t, brokertest.Config{Brokers: 3}, func(t *testing.T, c *brokertest.Cluster) {
-		first := c.Controller()
+		first, orders := c.Controller(), rillog.TopicPartition{Topic: "orders"}
 		c.CreateTopic(controller.Topic{Name: "orders", Assignment: [][]int32{append([]int32{first}, c.Others(first)...)}})
 		c.Settle()
 		requireActive := func(active int32, brokers []int32) {
