@@ -8,16 +8,26 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
+// The batch that the deleted topic refuses is a retry when it reaches the new one, with its old sequence, and
+// librdkafka then dies of UNKNOWN_PRODUCER_ID. It must not see metadata in between: on any broker, it
+// then fails its records with "Local: Unknown topic".
 func TestAnIdempotentLibrdkafkaProducerOutlivesItsTopic(t *testing.T) {
 	t.Parallel()
-	s := startBroker(t)
+	s, proxy := startBrokerBehindProxy(t)
 	s.createTopic(t, "orders", 1, nil)
 	input, feed, err := os.Pipe()
 	require.NoError(t, err)
 	defer func() { _ = input.Close() }()
-	cmd := exec.Command("kcat", "-b", s.addr, "-P", "-t", "orders", "-X", "enable.idempotence=true", "-X", "allow.auto.create.topics=false")
+	// With small batches, those that are in flight behind the refused one reach the new topic before it.
+	cmd := exec.Command("kcat", "-b", proxy.addr, "-P", "-t", "orders",
+		"-X", "enable.idempotence=true", "-X", "allow.auto.create.topics=false", "-X", "batch.num.messages=10")
+	if *brokerKind == "kafka" { // which would take such a batch, and then refuse the earlier one for good
+		cmd.Args = append(cmd.Args, "-X", "max.in.flight=1")
+	}
 	cmd.Env, cmd.Stdin = []string{"HOME=" + t.TempDir()}, input
 	kcat, admin := start(t, "kcat", cmd), s.admin(t)
 
@@ -34,21 +44,31 @@ func TestAnIdempotentLibrdkafkaProducerOutlivesItsTopic(t *testing.T) {
 		require.NoError(t, err)
 		return ends["orders"][0].Offset
 	}
+	var refused kmsg.RecordBatch
 	for range 3 {
 		kcat.await(t, "records in the topic", func() bool { send(); return end() > 0 })
-		_, err = admin.DeleteTopic(t.Context(), "orders")
-		require.NoError(t, err)
-		// The batch that is refused now is a retry when it reaches the new topic, and librdkafka then dares not start afresh.
-		send()
+		proxy.holdProduce.Store(true)
+		kcat.await(t, "another batch", func() bool { send(); return len(proxy.held) > 0 })
+		held := <-proxy.held
+		s.deleteTopic(t, "orders")
+		require.NoError(t, held.forward())
+		var code int16
+		refused, code = held.produced(t)
+		require.True(t, kerr.IsRetriable(kerr.ErrorForCode(code)), "the deleted topic answered with code %d", code)
+		require.Positive(t, refused.FirstSequence)
 		s.createTopic(t, "orders", 1, nil)
+		held.release()
 	}
-	kcat.await(t, "records in the last topic", func() bool { send(); return end() > 0 })
 	require.NoError(t, feed.Close())
 	kcat.succeed(t)
 
+	// A record's number is one more than its sequence.
 	stored := strings.Fields(runKcat(t, s, "", "-C", "-t", "orders", "-e"))
-	require.NotEmpty(t, stored)
+	require.Len(t, stored, sent-int(refused.FirstSequence))
 	for i, value := range stored {
-		require.EqualValues(t, sent-len(stored)+1+i, number(t, value), "the last records are there once and in order")
+		require.EqualValues(t, int(refused.FirstSequence)+1+i, number(t, value), "the records from the refused batch on are there once and in order")
 	}
+	s.stop(t)
+	first := s.storedBatches(t, "orders")[0]
+	require.Equal(t, refused.FirstSequence, first.FirstSequence, "the producer started afresh")
 }

@@ -1,6 +1,8 @@
 package interop
 
 import (
+	"context"
+	"net"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -107,6 +109,15 @@ func freeAddresses(t *testing.T, n int) []string {
 	return addrs
 }
 
+// dialUntilEnd returns a connection that is closed as the test ends, before any cleanup waits for it.
+func dialUntilEnd(ctx context.Context, t *testing.T, addr string) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+	if err == nil {
+		context.AfterFunc(t.Context(), func() { _ = conn.Close() })
+	}
+	return conn, err
+}
+
 // stop asks for a clean shutdown, and may be called again.
 func (s *server) stop(t *testing.T) {
 	t.Helper()
@@ -152,6 +163,23 @@ func (s *server) createTopic(t *testing.T, topic string, partitions int32, setti
 	await(t, "the leaders of "+topic, func() bool {
 		ends, err := s.admin(t).ListEndOffsets(t.Context(), topic)
 		return err == nil && ends.Error() == nil && len(ends[topic]) == int(partitions)
+	})
+}
+
+func (s *server) deleteTopic(t *testing.T, topic string) {
+	t.Helper()
+	_, err := s.admin(t).DeleteTopic(t.Context(), topic)
+	require.NoError(t, err)
+	s.awaitDeletion(t, topic)
+}
+
+// awaitDeletion is needed since Kafka answers before its broker has heard of the change.
+func (s *server) awaitDeletion(t *testing.T, topic string) {
+	t.Helper()
+	await(t, "the deletion of "+topic, func() bool {
+		topics, err := s.admin(t).ListTopics(t.Context())
+		require.NoError(t, err)
+		return !topics.Has(topic)
 	})
 }
 
