@@ -12,9 +12,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// The batch that the deleted topic refuses is a retry when it reaches the new one, with its old sequence, and
-// librdkafka then dies of UNKNOWN_PRODUCER_ID. It must not see metadata in between: on any broker, it
-// then fails its records with "Local: Unknown topic".
+// The batch that the deleted topic refuses goes to the new one with its old sequence. librdkafka would die of
+// UNKNOWN_PRODUCER_ID for that retry, or for a batch behind it. It must see no metadata while the topic is
+// absent: whatever the broker, it would then fail its records with "Local: Unknown topic".
 func TestAnIdempotentLibrdkafkaProducerOutlivesItsTopic(t *testing.T) {
 	t.Parallel()
 	s, proxy := startBrokerBehindProxy(t)
