@@ -194,6 +194,7 @@ func TestClusterThatWorksAQueueIsUpgradedUnderLoad(t *testing.T) {
 	// Its leaving starts the move, with jobs under way.
 	s.enqueueEachSort(newcomer, "moving")
 	straggler.stop(t)
+	s.enqueueEachSort(newcomer, "moved") // on a slow machine it may have run all the others
 	s.catchUp()
 	require.NotZero(t, s.runsBy(thisRelease))
 

@@ -187,12 +187,13 @@ func (c *cluster) seeds() string {
 }
 
 // franz returns a franz-go client that is closed with the test. It is quicker
-// than by default to look for a new leader.
+// than by default to look for a new leader, and goes on for as long.
 func (c *cluster) franz(options ...kgo.Opt) *kgo.Client {
 	c.Helper()
+	const retryTimeout = 30 * time.Second // franz-go's default; its default of 20 retries would last one second here
 	client, err := kgo.NewClient(append([]kgo.Opt{
 		kgo.SeedBrokers(strings.Split(c.seeds(), ",")...), kgo.MetadataMinAge(pollEvery),
-		kgo.RetryBackoffFn(func(int) time.Duration { return pollEvery }),
+		kgo.RetryBackoffFn(func(int) time.Duration { return pollEvery }), kgo.RequestRetries(int(retryTimeout / pollEvery)),
 	}, options...)...)
 	require.NoError(c, err)
 	c.Cleanup(client.Close)
@@ -218,7 +219,8 @@ func (c *cluster) rillog(input string, args ...string) string {
 
 // settle waits until each running broker says the same: just they are alive, one
 // of them is the controller, and just they are in sync on every partition of
-// the topics, whose leaders they know. It returns what they say.
+// the topics, whose leaders and replicas they agree on.
+// It returns what they say.
 func (c *cluster) settle(topics ...string) (agreed kadm.Metadata) {
 	c.Helper()
 	running := slices.Sorted(maps.Keys(c.brokers))
@@ -234,7 +236,7 @@ func (c *cluster) settle(topics ...string) (agreed kadm.Metadata) {
 		for _, id := range running {
 			view, err := c.viewOf(id, topics)
 			views = append(views, view)
-			if err != nil || !isSettled(view, running) || view.Controller != views[0].Controller {
+			if err != nil || !isSettled(view, running) || !agree(view, views[0]) {
 				return false
 			}
 		}
@@ -262,6 +264,15 @@ func isSettled(view kadm.Metadata, running []int32) bool {
 		ok = ok && slices.Contains(running, p.Leader) && slices.Equal(slices.Sorted(slices.Values(p.ISR)), alive)
 	})
 	return ok
+}
+
+// agree tells a view from one that was settled too, but before the last change.
+func agree(a, b kadm.Metadata) bool {
+	return a.Controller == b.Controller && maps.EqualFunc(a.Topics, b.Topics, func(a, b kadm.TopicDetail) bool {
+		return maps.EqualFunc(a.Partitions, b.Partitions, func(a, b kadm.PartitionDetail) bool {
+			return a.Leader == b.Leader && a.LeaderEpoch == b.LeaderEpoch && slices.Equal(a.Replicas, b.Replicas)
+		})
+	})
 }
 
 // createTopic puts a replica on each running broker, and waits until they have settled.

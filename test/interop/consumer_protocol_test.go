@@ -1,6 +1,7 @@
 package interop
 
 import (
+	"fmt"
 	"maps"
 	"os"
 	"os/exec"
@@ -128,7 +129,9 @@ func TestAGroupWithJavaChangesProtocolBothWaysWhileItRuns(t *testing.T) {
 func TestAStaticJavaMemberOnTheConsumerProtocolReturnsToItsPartitions(t *testing.T) {
 	t.Parallel()
 	const topic = "orders"
-	s := startBroker(t, quickHeartbeats)
+	// The member's session must last until its next JVM has started.
+	s := startBroker(t, quickHeartbeats, fmt.Sprint("group.consumer.session.timeout.ms=", patience.Milliseconds()),
+		fmt.Sprint("group.consumer.max.session.timeout.ms=", patience.Milliseconds()))
 	s.createTopic(t, topic, sharedPartitions, nil)
 	g := &sharedTopic{T: t, s: s, name: topic}
 	startStatic := func() *program {

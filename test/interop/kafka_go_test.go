@@ -3,6 +3,7 @@ package interop
 import (
 	"context"
 	"fmt"
+	"net"
 	"strings"
 	"testing"
 	"time"
@@ -12,8 +13,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
+// kafkaGoReader's fetches wait until the test ends: kafka-go counts an error if the answer to one that timed out is a moment late.
 func kafkaGoReader(t *testing.T, s *server, topic string, maxBytes int) *kafka.Reader {
-	r := kafka.NewReader(kafka.ReaderConfig{Brokers: []string{s.addr}, Topic: topic, MaxBytes: maxBytes, MaxWait: time.Second})
+	dialer := &kafka.Dialer{DialFunc: func(ctx context.Context, _, addr string) (net.Conn, error) { return dialUntilEnd(ctx, t, addr) }}
+	r := kafka.NewReader(kafka.ReaderConfig{Brokers: []string{s.addr}, Topic: topic, MaxBytes: maxBytes, MaxWait: patience, Dialer: dialer})
 	t.Cleanup(func() { _ = r.Close() }) // it commits nothing
 	return r
 }
@@ -88,6 +91,10 @@ func TestKafkaGoGetsToAnEndThatLiesBehindAGap(t *testing.T) {
 		at, _ := conn.Offset()
 		require.EqualValues(t, end, at, "from %d", from)
 	}
+	atEnd := conn.ReadBatchWith(kafka.ReadBatchConfig{MinBytes: 1, MaxBytes: 1 << 20, MaxWait: pollEvery})
+	_, err = atEnd.ReadMessage()
+	require.ErrorIs(t, err, kafka.RequestTimedOut)
+	require.ErrorIs(t, atEnd.Close(), kafka.RequestTimedOut)
 
 	r := kafkaGoReader(t, s, topic, 1<<20)
 	require.Equal(t, []int64{0, 1, 2}, nextWithKafkaGo(t, r, 3))

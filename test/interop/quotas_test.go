@@ -56,10 +56,13 @@ func (h throttles) OnBrokerThrottle(kgo.BrokerMetadata, time.Duration, bool) {
 	}
 }
 
+// overBurst is how much longer than either broker's burst of about ten seconds the topic takes at the quota's rate.
+const overBurst = 4 * time.Second
+
 func TestClientsOverTheirQuotasAreThrottledAndLoseNothing(t *testing.T) {
 	t.Parallel()
-	// Either broker lets about ten seconds' worth through at once.
-	const rate, count = 100_000, 140
+	const rate, perSecond = 100_000, 10
+	const count = perSecond * int(10+overBurst/time.Second)
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	s := startBroker(t)
@@ -76,29 +79,41 @@ func TestClientsOverTheirQuotasAreThrottledAndLoseNothing(t *testing.T) {
 	sent := 0
 	for ; sent < count || !strings.Contains(pauses.String(), "client_id=writer"); sent++ {
 		require.Less(t, sent, 3*count, "the producer was never throttled")
-		_, err := p.Send(ctx, rillog.Record{Topic: "t", Value: make([]byte, rate/10)})
+		_, err := p.Send(ctx, rillog.Record{Topic: "t", Value: make([]byte, rate/perSecond)})
 		require.NoError(t, err)
 	}
 
-	c, err := consumer.New(conn, consumer.Config{ClientID: "reader", Topics: []string{"t"}, PartitionMaxBytes: rate / 2, Logger: slog.New(slog.NewTextHandler(&consumerLog, nil))})
-	require.NoError(t, err)
-	defer func() { assert.NoError(t, c.Close(ctx)) }()
-	read := 0
-	for r, err := range c.CatchUp(ctx) {
+	readUntilThrottled(t, func() bool {
+		c, err := consumer.New(conn, consumer.Config{ClientID: "reader", Topics: []string{"t"}, PartitionMaxBytes: rate / 2, Logger: slog.New(slog.NewTextHandler(&consumerLog, nil))})
 		require.NoError(t, err)
-		require.EqualValues(t, read, r.Offset)
-		read++
-	}
-	assert.Equal(t, sent, read)
-	assert.Contains(t, pauses.String(), "client_id=reader")
+		defer func() { assert.NoError(t, c.Close(ctx)) }()
+		read := 0
+		for r, err := range c.CatchUp(ctx) {
+			require.NoError(t, err)
+			require.EqualValues(t, read, r.Offset)
+			read++
+		}
+		assert.Equal(t, sent, read)
+		return strings.Contains(pauses.String(), "client_id=reader")
+	})
 	assert.NotContains(t, consumerLog.String(), "error")
 
 	hook := throttles{make(chan struct{}, 1)}
-	franz := s.franz(t, kgo.ConsumeTopics("t"), kgo.FetchMaxPartitionBytes(rate/2), kgo.WithHooks(hook))
-	for read = 0; read < sent; {
-		fetches := franz.PollFetches(ctx)
-		require.NoError(t, fetches.Err())
-		read += fetches.NumRecords()
+	readUntilThrottled(t, func() bool {
+		franz := s.franz(t, kgo.ConsumeTopics("t"), kgo.FetchMaxPartitionBytes(rate/2), kgo.WithHooks(hook))
+		for read := 0; read < sent; {
+			fetches := franz.PollFetches(ctx)
+			require.NoError(t, fetches.Err())
+			read += fetches.NumRecords()
+		}
+		return len(hook.seen) > 0
+	})
+}
+
+// readUntilThrottled has a client read the topic again only if it was slow enough to stay within its quota.
+func readUntilThrottled(t *testing.T, readAll func() (throttled bool)) {
+	t.Helper()
+	for began := time.Now(); !readAll(); began = time.Now() {
+		require.Greater(t, time.Since(began), overBurst/2, "it went over its quota and was not throttled")
 	}
-	assert.Len(t, hook.seen, 1)
 }

@@ -31,14 +31,15 @@ func TestEveryClientReadsFromTheFollowerInItsRack(t *testing.T) {
 	t.Parallel()
 	const count, size = 200, 20_000
 	racks := map[int32]string{1: "far", 2: "near", 3: "other"}
-	brokers := startBrokers(t, func(id int32) []string { return []string{"broker.rack=" + racks[id]} }).brokers
-	leader, follower := brokers[1], brokers[2]
+	c := startBrokers(t, func(id int32) []string { return []string{"broker.rack=" + racks[id]} })
+	leader, follower := c.brokers[1], c.brokers[2]
 	create := &kmsg.CreateTopicsRequest{TimeoutMillis: 30_000, Topics: []kmsg.CreateTopicsRequestTopic{{Topic: "orders", NumPartitions: -1, ReplicationFactor: -1,
 		ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Replicas: []int32{1, 2}}}}}}
 	created, err := create.RequestWith(t.Context(), leader.franz(t))
 	require.NoError(t, err)
 	require.Zero(t, created.Topics[0].ErrorCode)
-	writer := leader.franz(t, kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.DefaultProduceTopic("orders"), kgo.UnknownTopicRetries(-1))
+	c.settle("orders")
+	writer := leader.franz(t, kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.DefaultProduceTopic("orders"))
 	var records []*kgo.Record
 	for range count {
 		records = append(records, kgo.KeyStringRecord("k", strings.Repeat("x", size)))

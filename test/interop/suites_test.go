@@ -81,9 +81,7 @@ func TestOurClientsBehaveTheSameOnApacheKafka(t *testing.T) {
 		p := start(t, "rillog perf", perf)
 		assert.Regexp(t, `(?m)^consume +84 `, p.succeed(t))
 		p.awaitLog(t, "acknowledged before syncing")
-		topics, err := s.admin(t).ListTopics(t.Context())
-		require.NoError(t, err)
-		assert.False(t, topics.Has("perf"))
+		s.awaitDeletion(t, "perf")
 	})
 }
 

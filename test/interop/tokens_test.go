@@ -213,5 +213,5 @@ func TestOurProducerLosesNoUnacknowledgedRecordAsKafkasSessionsEnd(t *testing.T)
 		ends, err := lister.ListEndOffsets(ctx, "t")
 		require.NoError(t, err)
 		assert.EqualValues(t, count+1, ends["t"][0].Offset)
-	}, 20*time.Second, pollEvery)
+	}, patience, pollEvery)
 }
