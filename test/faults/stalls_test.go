@@ -35,11 +35,12 @@ type stallWatch struct {
 type stall struct{ since, lastTried time.Time }
 
 // observe is called about once a second. explained says that some broker has logged a cause which lasts.
-func (s *stallWatch) observe(h *history, now time.Time, explained bool) (v violations) {
+// churnGone says that some broker lacks the churned topic, since a deletion of unknown outcome may have left it.
+func (s *stallWatch) observe(h *history, now time.Time, explained, churnGone bool) (v violations) {
 	tried, took := map[topicPartition]bool{}, map[topicPartition]bool{}
 	var churnDeleted bool
 	h.record(func(tick) {
-		churnDeleted = h.churnDeleted
+		churnDeleted = h.churnDeleted && churnGone
 		s.open, s.seen = append(s.open, h.writes[s.seen:]...), len(h.writes)
 		s.open = slices.DeleteFunc(s.open, func(w *write) bool {
 			if w.txn == nil {
@@ -79,6 +80,13 @@ func (t *simRun) hasLoggedCause() bool {
 	return false
 }
 
+func (t *simRun) someBrokerLacks(topic string) bool {
+	return slices.ContainsFunc(t.cluster.IDs(), func(id int32) bool {
+		b := t.cluster.Broker(id)
+		return b != nil && b.ClusterImage().Topic(topic) == nil
+	})
+}
+
 func (l *timeline) hasLineWith(parts ...string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -92,7 +100,7 @@ func (l *timeline) hasLineWith(parts ...string) bool {
 
 func (t *simRun) watchStalls(ctx context.Context, h *history) {
 	for s := (stallWatch{stalls: map[topicPartition]*stall{}}); sleep(ctx, time.Second); {
-		for _, v := range s.observe(h, time.Now(), t.hasLoggedCause()) {
+		for _, v := range s.observe(h, time.Now(), t.hasLoggedCause(), t.someBrokerLacks(churnTopic)) {
 			t.log.printf("!! %v", v)
 			t.mu.Lock()
 			t.violations = append(t.violations, v)
@@ -119,4 +127,13 @@ func TestTheCheckerFindsAStallThatNoBrokerExplains(t *testing.T) {
 		time.Sleep(stallLimit + 10*time.Second)
 		require.Equal(t, []rule{unexplained}, rules(run.takeViolations()))
 	})
+}
+
+func TestOnlyADeletionThatTookEffectExcusesAStall(t *testing.T) {
+	for _, tc := range []struct{ deleted, gone, excused bool }{{true, true, true}, {true, false, false}, {false, true, false}} {
+		h, s, began := newHistory(), stallWatch{stalls: map[topicPartition]*stall{}}, time.Now()
+		h.writes, h.churnDeleted = []*write{{topicPartition: topicPartition{churnTopic, 0}}}, tc.deleted
+		s.observe(h, began, false, tc.gone)
+		require.Equal(t, tc.excused, len(s.observe(h, began.Add(stallLimit), false, tc.gone)) == 0, "%+v", tc)
+	}
 }
