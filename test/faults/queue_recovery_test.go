@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"slices"
+	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -140,7 +141,7 @@ func (t *harness) readQueues() {
 }
 
 // queueState lists what the queues' leaders derive from their logs. Its jobs are those of the last readQueues.
-func (t *harness) queueState() (lines []string) {
+func (t *harness) queueState(finished finishedJobs) (lines []string) {
 	ctx := t.t.Context()
 	for name, all := range t.work.h.listed {
 		stats, err := t.queueAdmin(name).Stats(ctx)
@@ -152,8 +153,34 @@ func (t *harness) queueState() (lines []string) {
 		for _, info := range all {
 			sum := crc32.ChecksumIEEE(info.Args)
 			info.Args = nil
-			lines = append(lines, fmt.Sprintf("queue %s: %+v, arguments %x", name, info, sum))
+			if line := fmt.Sprintf("queue %s: %+v, arguments %x", name, info, sum); !t.plan.queue.mayForget || !finished.excuses(name, info, line) {
+				lines = append(lines, line)
+			}
 		}
 	}
 	return lines
+}
+
+// finishedJobs has the first description of each job that was done or cancelled. On a full disk a leader forgets
+// such jobs by deleting its log's head, and may be replaced before the other replicas have deleted theirs.
+type finishedJobs map[string]string
+
+// excuses reports whether another replica may lack the job. Those that do have it must still agree.
+func (f finishedJobs) excuses(name string, info queue.Info, description string) bool {
+	if info.State != queue.Done && info.State != queue.Cancelled {
+		return false
+	}
+	key := fmt.Sprintln(name, info.ID, info.EnqueuedAt)
+	if f[key] == "" {
+		f[key] = description
+	}
+	return f[key] == description
+}
+
+func TestOnlyAFinishedJobMayBeForgottenByOneReplica(t *testing.T) {
+	f, done := finishedJobs{}, queue.Info{ID: "a", State: queue.Done}
+	require.True(t, f.excuses(mainQueue, done, "first"))
+	require.True(t, f.excuses(mainQueue, done, "first"))
+	require.False(t, f.excuses(mainQueue, done, "another result"))
+	require.False(t, f.excuses(mainQueue, queue.Info{ID: "b", State: queue.Dead}, "dead"))
 }

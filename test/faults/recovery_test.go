@@ -223,13 +223,13 @@ func (t *harness) checkFinalState() {
 	t.readTable()
 	t.report(check(h))
 
-	old := oldEpochs{}
-	before := t.state(ids, old)
+	old, finished := oldEpochs{}, finishedJobs{}
+	before := t.state(ids, old, finished)
 	for _, change := range []func(){t.rotateLeaders, func() { t.rotateLeaders(); t.clusterUnderTest.crashAll() }} {
 		change()
 		t.await("new leaders", t.checkInSync)
 		t.readQueues()
-		if after := t.state(ids, old); !slices.Equal(before, after) {
+		if after := t.state(ids, old, finished); !slices.Equal(before, after) {
 			only := func(a, b []string) []string {
 				return slices.DeleteFunc(slices.Clone(a), func(s string) bool { return slices.Contains(b, s) })
 			}
@@ -263,7 +263,7 @@ func (t *harness) rotateLeaders() {
 }
 
 // state lists what the brokers derive from their logs: producers, groups' offsets, transactions and queues.
-func (t *harness) state(ids []string, old oldEpochs) (lines []string) {
+func (t *harness) state(ids []string, old oldEpochs, finished finishedJobs) (lines []string) {
 	ctx := t.t.Context()
 	for _, at := range partitionsOf(t.plan.topics...) {
 		producers, err := t.admin.DescribeProducers(ctx, admin.TopicPartition{Topic: at.topic, Partition: at.partition})
@@ -288,7 +288,7 @@ func (t *harness) state(ids []string, old oldEpochs) (lines []string) {
 		require.NoError(t.t, err)
 		lines = append(lines, fmt.Sprintf("transaction %s: producer %d, epoch %d, %s", id, txn.ProducerID, txn.ProducerEpoch, txn.State))
 	}
-	lines = append(lines, t.queueState()...)
+	lines = append(lines, t.queueState(finished)...)
 	slices.Sort(lines)
 	return lines
 }
