@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -136,9 +137,10 @@ func TestFilesThatAreBeingWrittenAreNotCalledDamaged(t *testing.T) {
 			return nil
 		})
 		var writers sync.WaitGroup
+		var passes atomic.Int32
 		for _, name := range []string{"a", "bb"} {
 			writers.Go(func() {
-				for range 6 {
+				for round := 0; round < 6 || passes.Load() <= 10; round++ {
 					l, err := s.Log(ctx, name, smallSegments)
 					for i := 0; i < 16 && err == nil; i++ {
 						_, err = l.Append(ctx, Entry{Key: []byte{byte(i % 3)}, Value: make([]byte, 200+i%2*900)})
@@ -152,12 +154,10 @@ func TestFilesThatAreBeingWrittenAreNotCalledDamaged(t *testing.T) {
 		}
 		writing, done := context.WithCancel(ctx)
 		go func() { writers.Wait(); done() }()
-		passes := 0
-		for ; writing.Err() == nil; passes++ {
+		for ; writing.Err() == nil; passes.Add(1) {
 			require.NoError(t, errors.Join(s.Scrub(ctx, "a", unpaced), s.Scrub(ctx, "bb", unpaced)))
 			assert.Empty(t, s.ScrubStore(ctx))
 		}
-		require.Greater(t, passes, 10)
 	})
 }
 
