@@ -225,6 +225,9 @@ func TestEachRequestNeedsJustTheRightsThatKafkaAsks(t *testing.T) {
 	}
 	b := openSecured(t, withACLs())
 	c, operator := connectAs(t, b, "alice"), admin.New(b)
+	// This creates the topic of transactions, for which TxnOffsetCommit would wait in vain.
+	find := &kmsg.FindCoordinatorRequest{Version: 3, CoordinatorType: 1, CoordinatorKey: "x"}
+	require.Zero(t, answerTo[*kmsg.FindCoordinatorResponse](t, connectAs(t, b, "root"), find).ErrorCode)
 	refusedWith := func(key, version int16, acls ...admin.ACL) bool {
 		_, err := operator.DeleteACLs(t.Context(), admin.ACL{Pattern: admin.Matching})
 		require.NoError(t, err)

@@ -40,11 +40,14 @@ func TestASnapshotKeepsOnlySoManyRemovedSegments(t *testing.T) {
 	}
 }
 
+// overOneWrite is never touched past the first header, so it takes no memory. On the heap
+// it would be cleared, and would put off the garbage collector for the tests that follow.
+var overOneWrite [1<<30 + 1]byte
+
 func TestOneWriteIsBounded(t *testing.T) {
-	zeros := make([]byte, 1<<30+1) // never touched past the first header, so it takes no memory
-	_, err := checkBatches(zeros[1:], batch.Batch.Verify)
+	_, err := checkBatches(overOneWrite[1:], batch.Batch.Verify)
 	require.NotErrorIs(t, err, rillog.ErrRecordTooLarge)
-	_, err = checkBatches(zeros, batch.Batch.Verify)
+	_, err = checkBatches(overOneWrite[:], batch.Batch.Verify)
 	require.ErrorIs(t, err, rillog.ErrRecordTooLarge)
 }
 
