@@ -76,6 +76,9 @@ func TestAnOperatorFindsTheirWayAroundInChromium(t *testing.T) {
 		assert.Equal(t, []string{"sku-25", "sku-49"}, []string{keys[0], keys[24]})
 	})
 	b.atBothWidths("busy figures", func(t *testing.T, b *browser) {
+		const chartMoves = `document.querySelector(".chart .line").getBBox().height > 0`
+		b.visit(site + "?live=1")
+		b.await(chartMoves) // the console may not have taken a sample since the trade began
 		b.visit(site + "?view=group&name=billing")
 		assert.Len(t, b.texts("#offsets tbody tr"), 12)
 		b.inspect("group")
@@ -83,7 +86,7 @@ func TestAnOperatorFindsTheirWayAroundInChromium(t *testing.T) {
 		assert.Equal(t, []string{"3 of 3", "0"}, b.texts("#live, #offline"))
 		assert.Equal(t, []string{"controller"}, b.texts("#brokers .accent"))
 		assert.Contains(t, b.texts("#brokers tbody tr")[2], s.Addr(3))
-		assert.Positive(t, evaluate[float64](b, `document.querySelector(".chart .line").getBBox().height`), "the chart of records in is flat")
+		assert.True(t, evaluate[bool](b, chartMoves), "the chart of records in is flat")
 		b.inspect("overview")
 	})
 
