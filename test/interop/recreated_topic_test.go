@@ -12,22 +12,28 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// The batch that the deleted topic refuses goes to the new one with its old sequence. librdkafka would die of
-// UNKNOWN_PRODUCER_ID for that retry, or for a batch behind it. It must see no metadata while the topic is
-// absent: whatever the broker, it would then fail its records with "Local: Unknown topic".
 func TestAnIdempotentLibrdkafkaProducerOutlivesItsTopic(t *testing.T) {
 	t.Parallel()
+	// Here librdkafka would die of UNKNOWN_PRODUCER_ID.
+	t.Run("one batch in flight", func(t *testing.T) { outliveTopic(t, "max.in.flight=1") })
+	// librdkafka counts records against its limit of five in flight.
+	t.Run("later batches reach the new topic first", func(t *testing.T) {
+		if *brokerKind == "kafka" {
+			t.Skip("Kafka takes them ahead of the refused one")
+		}
+		outliveTopic(t, "batch.num.messages=1")
+	})
+}
+
+// outliveTopic has a deleted topic refuse a batch, which then goes to the new topic with its old sequence. librdkafka
+// must see no metadata in between: whatever the broker, it would then fail its records with "Local: Unknown topic".
+func outliveTopic(t *testing.T, setting string) {
 	s, proxy := startBrokerBehindProxy(t)
 	s.createTopic(t, "orders", 1, nil)
 	input, feed, err := os.Pipe()
 	require.NoError(t, err)
 	defer func() { _ = input.Close() }()
-	// With small batches, those that are in flight behind the refused one reach the new topic before it.
-	cmd := exec.Command("kcat", "-b", proxy.addr, "-P", "-t", "orders",
-		"-X", "enable.idempotence=true", "-X", "allow.auto.create.topics=false", "-X", "batch.num.messages=10")
-	if *brokerKind == "kafka" { // which would take such a batch, and then refuse the earlier one for good
-		cmd.Args = append(cmd.Args, "-X", "max.in.flight=1")
-	}
+	cmd := exec.Command("kcat", "-b", proxy.addr, "-P", "-t", "orders", "-X", "enable.idempotence=true", "-X", "allow.auto.create.topics=false", "-X", setting)
 	cmd.Env, cmd.Stdin = []string{"HOME=" + t.TempDir()}, input
 	kcat, admin := start(t, "kcat", cmd), s.admin(t)
 
