@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -84,4 +85,27 @@ func TestABacklogThatFailsStaysWithinTheLimitOnEntries(t *testing.T) {
 		n = len(r.finish(batch))
 	}
 	assert.Equal(t, jobs, done)
+}
+
+func TestASessionThatHasLostOneJobHasEndedWhereverTheLogIsCut(t *testing.T) {
+	const session, jobs = 1, 3
+	r := newRig(t)
+	var seen int64
+	for range jobs {
+		r.enqueue(protocol.Job{Args: make([]byte, protocol.ChunkSize)})
+		seen = r.call(pollOf(session, seen, 1)).Leases[0].Token
+	}
+	whole, before := r.log, len(r.log.batches)
+	require.NoError(t, r.m.endSession(r.m.sessions[session], r.m.crashed))
+	require.Greater(t, len(whole.batches), before+1)
+
+	for kept := before + 1; kept <= len(whole.batches); kept++ {
+		r.log = &memoryLog{batches: slices.Clone(whole.batches[:kept]), start: whole.start, end: whole.batches[kept-1].NextOffset()}
+		r.reload()
+		heartbeat := pollOf(session, seen, 0)
+		heartbeat.Poll.Worker = protocol.Worker{}
+		assert.True(t, r.call(heartbeat).SessionGone, "its worker must stop the handlers, with %d batches kept", kept)
+		assert.EqualValues(t, jobs, r.m.stats().Waiting)
+		assert.Empty(t, r.m.sessions)
+	}
 }

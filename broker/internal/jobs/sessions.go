@@ -80,7 +80,7 @@ func (m *machine) applySession(name string, present bool) {
 		m.get(sessionSetting, name, &s.Worker)
 		return
 	}
-	// Leases outlast their session only where a repair removed records.
+	// Leases outlast their session while endSession writes, and where a repair removed records.
 	if s.expired = true; len(s.leases) == 0 {
 		delete(m.sessions, id)
 	}
@@ -169,6 +169,10 @@ func (m *machine) expireSessions() {
 func (m *machine) endSession(s *session, settle func(*session, *protocol.Job)) error {
 	m.dropPoll(s, &protocol.Response{SessionGone: true})
 	d := m.draft(essential)
+	if len(s.leases) > 0 {
+		// A change of leader may keep only the first of these writes, and a worker hears of a lost job only by the end of its session.
+		d.add(unset(sessionSetting, s.name()))
+	}
 	for _, l := range s.leasesAbove(0) {
 		j := m.takeBack(l, new(protocol.Job))
 		if j.State == protocol.Waiting {
