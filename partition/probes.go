@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"context"
 	"slices"
 	"time"
 )
@@ -22,6 +23,21 @@ func (p *Replica) probeFollowers() int64 {
 	}
 	p.scheduleReview(false)
 	return probe
+}
+
+// ConfirmLeader returns nil once it is known that this replica still led in the epoch when it was called.
+func (p *Replica) ConfirmLeader(ctx context.Context, leaderEpoch int32) error {
+	read := TableRead{epoch: leaderEpoch}
+	p.mu.Lock()
+	err := p.checkLeader(leaderEpoch)
+	if err == nil {
+		read.probe = p.probeFollowers()
+	}
+	p.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	return p.awaitRead(ctx, read, 0)
 }
 
 // ProbeFor returns the number that f's follower should send back, or 0 if there is no new one.

@@ -234,6 +234,11 @@ var mutations = []mutation{
 		},
 	},
 	{
+		name: "queue-confirmation", rule: "A queue answers from memory only once its ISR has confirmed that it still leads.",
+		dir: "consumer/queue", test: "TestAReplacedLeaderAnswersNothingFromMemory",
+		edits: []edit{{jobsDir + "confirm.go", "if !d.unconfirmed {", "if true {"}},
+	},
+	{
 		name: "session-fence", rule: "A worker whose session has ended cannot end the jobs that it had.",
 		needs: "jobs", seeds: []int{52},
 		edits: []edit{

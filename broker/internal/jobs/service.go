@@ -101,9 +101,12 @@ func (s *Service) Call(ctx context.Context, raw *protocol.Request, may wire.Auth
 	if l == nil {
 		return statelog.Refuse[*protocol.Response](fmt.Errorf("%s: %w", kafka.QueueLog(req.Queue), rillog.ErrNotLeader))
 	}
-	wait := statelog.Call(ctx, l.runtime, 0, func(m *machine, reply reply) { m.handle(req, reply) })
+	wait := statelog.Call(ctx, l.runtime, 0, func(m *machine, reply func(decision, error)) { m.serve(req, reply) })
 	return func(ctx context.Context) (*protocol.Response, error) {
-		resp, err := wait(ctx)
+		d, err := wait(ctx)
+		if doubt := l.confirm(ctx, d); doubt != nil {
+			return nil, doubt
+		}
 		switch {
 		case ctx.Err() != nil && (req.Op == protocol.OpPoll || req.Op == protocol.OpWatch):
 			// Its connection is gone, and jobs that were leased to it would wait for the session to time out.
@@ -111,6 +114,6 @@ func (s *Service) Call(ctx context.Context, raw *protocol.Request, may wire.Auth
 		case errors.Is(err, rillog.ErrNotCoordinator):
 			err = fmt.Errorf("%w: the queue was unloaded before it answered", rillog.ErrTimeout) // which leaves the outcome open
 		}
-		return resp, err
+		return d.resp, err
 	}
 }
