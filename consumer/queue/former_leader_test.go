@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer/queue"
 )
 
@@ -47,5 +48,20 @@ func TestAReplacedLeaderAnswersNothingFromMemory(t *testing.T) {
 		info, err := old.Get(t.Context(), id)
 		require.NoError(t, err)
 		assert.Equal(t, queue.Waiting, info.State)
+	})
+}
+
+func TestAQueueWithTooFewReplicasStillCountsItsJobs(t *testing.T) {
+	onCluster(t, 3, func(t *testing.T, f clustered) {
+		id := f.add("job")
+		leader := f.leader()
+		for _, other := range f.Others(leader) {
+			f.Stop(other)
+		}
+		stats, err := f.Stats(t.Context())
+		require.NoError(t, err)
+		assert.EqualValues(t, 1, stats.Waiting)
+		_, err = f.Get(t.Context(), id)
+		assert.ErrorIs(t, err, rillog.ErrNotEnoughReplicas)
 	})
 }

@@ -44,7 +44,7 @@ func mayBeStale(op protocol.Op, resp *protocol.Response) bool {
 }
 
 // confirm waits until the decision may be given out. A request that fails here has changed nothing.
-func (l *leader) confirm(ctx context.Context, d decision) error {
+func (l *leader) confirm(ctx context.Context, op protocol.Op, d decision) error {
 	if !d.unconfirmed {
 		return nil
 	}
@@ -52,8 +52,11 @@ func (l *leader) confirm(ctx context.Context, d decision) error {
 	if err == nil {
 		err = p.ConfirmLeader(ctx, d.epoch)
 	}
-	if errors.Is(err, rillog.ErrClosed) {
+	switch {
+	case errors.Is(err, rillog.ErrClosed):
 		return fmt.Errorf("%v: %w", l.log, rillog.ErrNotLeader) // so that the caller looks for the next
+	case errors.Is(err, rillog.ErrNotEnoughReplicas) && (op == protocol.OpStats || op == protocol.OpList || op == protocol.OpSchedules):
+		return nil // an operator needs these most in an outage
 	}
 	return err
 }

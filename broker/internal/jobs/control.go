@@ -61,15 +61,20 @@ func (m *machine) cancel(id string) (found int, err error) {
 }
 
 // cancelAll takes every job in one step, so that none starts because the one ahead of it was cancelled.
+// The heads of keys go last, since a change of leader may keep only the first of its writes until the caller repeats it.
 func (m *machine) cancelAll(f *protocol.Filter) (int, error) {
-	var seqs []int64
+	var seqs, heads []int64
 	matches := m.matcher(f)
 	for e := range m.bySeq.from(0) {
-		if !e.state.Finished() && matches(e) {
+		switch {
+		case e.state.Finished() || !matches(e):
+		case e.key != nil && e.key.head == e:
+			heads = append(heads, e.seq)
+		default:
 			seqs = append(seqs, e.seq)
 		}
 	}
-	return m.rewrite(seqs, essential, m.cancelJob)
+	return m.rewrite(append(seqs, heads...), essential, m.cancelJob)
 }
 
 func (m *machine) reschedule(id string, at int64) (found int, err error) {

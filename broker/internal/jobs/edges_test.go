@@ -2,6 +2,7 @@ package jobs
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -96,16 +97,45 @@ func TestASessionThatHasLostOneJobHasEndedWhereverTheLogIsCut(t *testing.T) {
 		seen = r.call(pollOf(session, seen, 1)).Leases[0].Token
 	}
 	whole, before := r.log, len(r.log.batches)
-	require.NoError(t, r.m.endSession(r.m.sessions[session], r.m.crashed))
+	r.m.sessions[session].expired = true
+	r.m.expireSessions()
 	require.Greater(t, len(whole.batches), before+1)
 
 	for kept := before + 1; kept <= len(whole.batches); kept++ {
-		r.log = &memoryLog{batches: slices.Clone(whole.batches[:kept]), start: whole.start, end: whole.batches[kept-1].NextOffset()}
+		r.log = whole.cut(kept)
 		r.reload()
 		heartbeat := pollOf(session, seen, 0)
 		heartbeat.Poll.Worker = protocol.Worker{}
 		assert.True(t, r.call(heartbeat).SessionGone, "its worker must stop the handlers, with %d batches kept", kept)
 		assert.EqualValues(t, jobs, r.m.stats().Waiting)
 		assert.Empty(t, r.m.sessions)
+	}
+}
+
+func TestAWorkerThatLeavesHasNotCrashed(t *testing.T) {
+	r := newRig(t)
+	r.enqueue(protocol.Job{})
+	leave := pollOf(1, r.call(pollOf(1, 0, 1)).Leases[0].Token, 0)
+	leave.Poll.Leave = true
+	r.call(leave)
+	assert.EqualValues(t, 1, r.m.stats().Waiting)
+	assert.Zero(t, r.m.activity.Runs.Crashed)
+}
+
+func TestNoJobOfAKeyStartsOutOfTurnWhereverItsCancellationIsCut(t *testing.T) {
+	r, key := newRig(t), strings.Repeat("k", 200)
+	r.enqueue(protocol.Job{Name: "first", Key: key})
+	r.enqueue(slices.Repeat([]protocol.Job{{Key: key}}, 2*protocol.ChunkSize/len(key))...)
+	whole, before := r.log, len(r.log.batches)
+	_, err := r.m.cancelAll(&protocol.Filter{Key: key})
+	require.NoError(t, err)
+	require.Greater(t, len(whole.batches), before+1)
+
+	for kept := before + 1; kept < len(whole.batches); kept++ {
+		r.log = whole.cut(kept)
+		r.reload()
+		leases := r.call(pollOf(1, 0, 9)).Leases
+		require.Len(t, leases, 1)
+		assert.Equal(t, "first", r.decode(leases[0].Job).Name)
 	}
 }

@@ -69,6 +69,11 @@ func (l *memoryLog) from(start int64) *memoryLog {
 	return &memoryLog{batches: slices.Clone(l.batches), start: start, end: l.end}
 }
 
+// cut is the log as a new leader has it that got only so many batches.
+func (l *memoryLog) cut(kept int) *memoryLog {
+	return &memoryLog{batches: slices.Clone(l.batches[:kept]), start: l.start, end: l.batches[kept-1].NextOffset()}
+}
+
 // lose replaces a batch as a repair does.
 func (l *memoryLog) lose(i int) {
 	l.batches[i] = batch.Empty(l.batches[i].BaseOffset(), l.batches[i].NextOffset(), 0)

@@ -104,7 +104,7 @@ func (s *Service) Call(ctx context.Context, raw *protocol.Request, may wire.Auth
 	wait := statelog.Call(ctx, l.runtime, 0, func(m *machine, reply func(decision, error)) { m.serve(req, reply) })
 	return func(ctx context.Context) (*protocol.Response, error) {
 		d, err := wait(ctx)
-		if doubt := l.confirm(ctx, d); doubt != nil {
+		if doubt := l.confirm(ctx, req.Op, d); doubt != nil {
 			return nil, doubt
 		}
 		switch {

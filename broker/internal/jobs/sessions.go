@@ -169,7 +169,7 @@ func (m *machine) expireSessions() {
 func (m *machine) endSession(s *session, settle func(*session, *protocol.Job)) error {
 	m.dropPoll(s, &protocol.Response{SessionGone: true})
 	d := m.draft(essential)
-	if len(s.leases) > 0 {
+	if s.expired && len(s.leases) > 0 {
 		// A change of leader may keep only the first of these writes, and a worker hears of a lost job only by the end of its session.
 		d.add(unset(sessionSetting, s.name()))
 	}
