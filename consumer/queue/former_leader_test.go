@@ -26,7 +26,7 @@ func TestAReplacedLeaderAnswersNothingFromMemory(t *testing.T) {
 			return q
 		}
 		old, fresh := open(leader), open(f.Others(leader)[0])
-		f.Cluster.Pause(leader) // its session expires without its knowing, and its own clients go on
+		f.Pause(leader) // its session expires without its knowing, and its own clients go on
 		id, err := fresh.Enqueue(t.Context(), "after")
 		require.NoError(t, err)
 
@@ -44,7 +44,7 @@ func TestAReplacedLeaderAnswersNothingFromMemory(t *testing.T) {
 		}
 		calls.Wait()
 
-		f.Cluster.Resume(leader)
+		f.Resume(leader)
 		info, err := old.Get(t.Context(), id)
 		require.NoError(t, err)
 		assert.Equal(t, queue.Waiting, info.State)
