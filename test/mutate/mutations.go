@@ -246,8 +246,8 @@ var mutations = []mutation{
 			{jobsDir + "sessions.go", "leases map[int64]*lease\n", "leases, taken map[int64]*lease\n"},
 			{jobsDir + "sessions.go", "&session{id: id,", "&session{id: id, taken: map[int64]*lease{},"},
 			{jobsDir + "sessions.go", "j := m.takeBack(", "s.taken[l.token] = l\nj := m.takeBack("},
-			{jobsDir + "sessions.go", "d.add(unset(sessionSetting, s.name()))\n\treturn", "s.expired, s.Run, s.deadline = false, 0, m.now.Mono.Add(time.Hour)\nreturn"},
-			{jobsDir + "sessions.go", "s.expired && len(s.leases) > 0", "false"},
+			{jobsDir + "sessions.go", "d.add(unset(sessionSetting, s.name()))\n\treturn", "if keep {\ns.expired, s.Run, s.deadline = false, 0, m.now.Mono.Add(30*time.Second)\n} else {\nd.add(unset(sessionSetting, s.name()))\n}\nreturn"},
+			{jobsDir + "sessions.go", "if s.expired && len(s.leases) > 0", "keep := s.expired && len(s.leases) > 0\nif false"},
 		},
 	},
 	{
