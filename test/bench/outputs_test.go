@@ -85,4 +85,7 @@ func TestTheManualShowsTheKeptResults(t *testing.T) {
 	page, summary := contentOf(t, "../../docs/performance.md"), renderSummary(kept)
 	assert.Contains(t, page, render(kept))
 	assert.Contains(t, page, summary)
+	for _, h := range headlines {
+		assert.Contains(t, summary, "| "+h.work+" | ", "no row begins with %q", h.title)
+	}
 }
