@@ -240,7 +240,7 @@ var mutations = []mutation{
 	},
 	{
 		name: "session-fence", rule: "A worker whose session has ended cannot end the jobs that it had.",
-		needs: "jobs", seeds: []int{52},
+		needs: "jobs", seeds: []int{125},
 		edits: []edit{
 			{jobsDir + "outcomes.go", "l := s.leases[o.Lease]", "l := s.leases[o.Lease]\nif l == nil {\nl = s.taken[o.Lease]\ndelete(s.taken, o.Lease)\n}"},
 			{jobsDir + "sessions.go", "leases map[int64]*lease\n", "leases, taken map[int64]*lease\n"},
