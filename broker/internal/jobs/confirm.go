@@ -10,7 +10,7 @@ import (
 )
 
 // A leader that was replaced without knowing it can commit nothing, but would still answer from memory: that a job
-// does not exist, or that the queue is paused already. So an answer that no commit backs waits for the ISR's word.
+// does not exist, or that the queue is paused already. So an answer that needed no write waits until the ISR confirms the leader.
 
 // decision is the machine's response to a request.
 type decision struct {
