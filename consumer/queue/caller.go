@@ -125,6 +125,7 @@ func (c *caller) send(ctx context.Context, to client.Target, req *protocol.Reque
 		if err := protocol.Decode(reply.Body, resp); err != nil {
 			return client.Unknown(err)
 		}
+		resp.Memory = reply.Memory
 		return reply.Err
 	})
 	if err == nil {

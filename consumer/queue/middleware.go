@@ -103,12 +103,10 @@ func (m *middleware) wrapHandlers(queue string, kinds map[string]*KindHandler) {
 	}
 }
 
-// withArgs returns a job that has been decoded before, with these arguments.
+// withArgs copies a job that has been decoded before, with these arguments. Its handler may change the copy.
 func withArgs(encoded, args []byte) []byte {
 	var j protocol.Job
-	if j.Decode(encoded) != nil || slices.Equal(j.Args, args) {
-		return encoded
-	}
+	_ = j.Decode(encoded)
 	j.Args = args
 	return j.Encode()
 }

@@ -149,10 +149,10 @@ func encode[T any](args T) ([]byte, error) {
 	return json.Marshal(args)
 }
 
-// decode shares no memory with data, which may hold other jobs too.
+// decode gives data away, if the arguments are raw.
 func decode[T any](data []byte, args *T) error {
 	if raw, ok := any(args).(*[]byte); ok {
-		*raw = append(data[:0:0], data...)
+		*raw = data
 		return nil
 	}
 	return json.Unmarshal(data, args)

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -15,7 +16,7 @@ import (
 type run struct {
 	runContext
 	session, lease int64
-	// encoded is the job, which the handler's goroutine decodes.
+	// encoded is the run's own copy of the job, which the handler's goroutine decodes. Raw arguments point into it.
 	encoded []byte
 	handler *KindHandler
 	effects effects
@@ -42,7 +43,7 @@ func (r *run) job() (j protocol.Job) {
 
 // start needs mu.
 func (w *worker) start(l protocol.Lease, now time.Time) {
-	r := &run{session: w.id, lease: l.Token, encoded: l.Job, handler: w.onlyKind}
+	r := &run{session: w.id, lease: l.Token, encoded: bytes.Clone(l.Job), handler: w.onlyKind}
 	if r.handler == nil {
 		r.handler = w.kinds[r.job().Kind]
 	}

@@ -3,12 +3,14 @@ package api
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/broker/internal/statelog"
 	"github.com/rillog/rillog/consumer/queue/protocol"
+	"github.com/rillog/rillog/internal/pool"
 	"github.com/rillog/rillog/internal/wire"
 )
 
@@ -38,7 +40,12 @@ func (q Queues) handle(ctx context.Context, from wire.Caller, raw kmsg.Request) 
 	return respondAfter(q.Service.Call(ctx, req, from.Authorize), func(resp *protocol.Response, err error) kmsg.Response {
 		reply := &wire.PrivateReply{Kind: private.Kind, Err: err}
 		if resp != nil {
-			reply.Body = protocol.Append(make([]byte, 0, resp.Size()), resp)
+			if len(resp.Leases) > 0 { // only a worker gives it back
+				reply.Memory = pool.Get(int64(resp.Size()))
+				reply.Body = reply.Memory.Bytes[:0]
+			}
+			reply.Body = protocol.Append(slices.Grow(reply.Body, resp.Size()), resp)
+			resp.Memory.Release()
 		}
 		return reply
 	})

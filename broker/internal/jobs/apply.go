@@ -2,7 +2,6 @@ package jobs
 
 import (
 	"github.com/rillog/rillog/broker/internal/statelog"
-	"github.com/rillog/rillog/consumer/queue/inbox"
 	"github.com/rillog/rillog/consumer/queue/protocol"
 )
 
@@ -18,8 +17,9 @@ func (m *machine) apply(offset int64, size int, r record) {
 	case r.job != nil && r.job.Plain:
 		m.addToBacklog(offset, w)
 	case r.job != nil:
-		m.space.keep(offset, w)
-		m.applyJob(offset, w, r.job)
+		var s summary
+		s.summarize(r.job, &m.lastKey)
+		m.applyJob(offset, w, &s)
 	case r.leases != nil:
 		s := m.session(r.leases.session)
 		for i, seq := range r.leases.seqs {
@@ -41,53 +41,46 @@ func (m *machine) apply(offset int64, size int, r record) {
 	}
 }
 
-func (m *machine) applyJob(offset int64, w weight, j *protocol.Job) {
-	// The key, the lane and the unique key of a follow-up count only where it arrives.
-	destination, id := j.Destination(), laneID{}
-	if destination == "" {
-		if id = (laneID{j.Tenant, j.Kind, j.Priority}); j.Crashes >= inbox.FreeCrashes {
-			id.priority = suspectPriority
+func (m *machine) applyJob(offset int64, w weight, j *summary) {
+	m.space.keep(offset, w)
+	var e *entry
+	if j.seq < offset { // else this is its first record
+		if e = m.bySeq.get(j.seq); e == nil && m.covers(j.seq) { // a repair has removed its adoption
+			m.applyAdoption(&adoption{to: j.seq + 1, only: true})
+			e = m.bySeq.get(j.seq)
 		}
 	}
-	if j.Seq < offset && m.covers(j.Seq) && m.bySeq.get(j.Seq) == nil { // a repair has removed its adoption
-		m.applyAdoption(&adoption{to: j.Seq + 1, only: true})
-	}
-	e := m.bySeq.get(j.Seq)
 	if e == nil {
-		e = &entry{seq: j.Seq, index: notQueued, lane: m.lanes.acquire(id)}
-		if m.bySeq.add(e); j.Key != "" && destination == "" {
-			e.key = m.acquireKey(m.lastKey.idOf(j.Key))
+		e = &entry{seq: j.seq, index: notQueued, lane: m.lanes.acquire(j.lane)}
+		if m.bySeq.add(e); j.keyed {
+			e.key = m.acquireKey(j.key)
 		}
-		if j.Name != "" {
-			m.names.add(j.Name, e)
+		if j.name != "" {
+			m.names.add(j.name, e)
 		}
-	} else if m.detach(e); e.lane.id != id {
+	} else if m.detach(e); e.lane.id != j.lane {
 		old := e.lane
-		e.lane = m.lanes.acquire(id)
+		e.lane = m.lanes.acquire(j.lane)
 		m.lanes.release(old)
 	}
 
-	e.at, e.weight, e.state, e.when = offset, w, j.State, j.Due
-	if e.flags &^= started; j.Started {
+	e.at, e.weight, e.state, e.when = offset, w, j.state, j.when
+	if e.flags &^= started; j.started {
 		e.flags |= started
 	}
-	if j.Unique != "" && destination == "" && (!j.State.Finished() || j.UniqueUntil > j.Finished) {
-		m.uniques.add(j.Unique, e)
+	if j.unique != "" {
+		m.uniques.add(j.unique, e)
 	} else {
 		m.uniques.remove(e)
 	}
-	switch j.State {
-	case protocol.Done, protocol.Cancelled:
-		if e.when = j.Finished; e.is(holdsUnique) {
-			e.when = j.UniqueUntil
-		}
+	switch j.state {
 	case protocol.Running, protocol.Stopping:
-		m.addLease(e, m.session(j.Session), j.Lease)
+		m.addLease(e, m.session(j.session), j.lease)
 	case protocol.Outgoing:
-		m.outbox.add(e, destination)
-	case protocol.Waiting, protocol.Delayed, protocol.Dead:
+		m.outbox.add(e, j.destination)
+	default:
 	}
-	if m.place(e); j.State.Finished() {
+	if m.place(e); j.state.Finished() {
 		m.watches.note(e.seq)
 	}
 }

@@ -102,6 +102,9 @@ func (m *machine) moveHead(full bool) error {
 	}
 	d := m.draft(essential)
 	for offset := from; offset < to && m.err == nil; offset++ {
+		if !m.space.needs(offset) {
+			continue
+		}
 		switch r := m.recordAt(offset); {
 		case r.setting != nil:
 			if s := m.settings[r.setting.settingKey]; s != nil && s.at == offset {
@@ -114,7 +117,7 @@ func (m *machine) moveHead(full bool) error {
 			} else if full && (e.state == protocol.Done || e.state == protocol.Cancelled) && !e.is(holdsUnique) {
 				m.remove(e)
 			} else {
-				d.put(m.read(e))
+				d.put(m.peek(e, new(protocol.Job)))
 			}
 		}
 		if err := d.writeIfFull(); err != nil {

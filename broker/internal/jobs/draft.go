@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 
@@ -130,13 +131,18 @@ func (m *machine) storedJob(e *entry) []byte {
 	return value[recordHead:]
 }
 
-// read returns an entry's job as it is now. Its byte slices must not be changed.
+// read returns an entry's job as it is now, in memory of its own.
 func (m *machine) read(e *entry) *protocol.Job {
-	return m.readInto(e, new(protocol.Job))
+	return m.decodeInto(new(protocol.Job), e, bytes.Clone(m.storedJob(e)))
 }
 
-func (m *machine) readInto(e *entry, j *protocol.Job) *protocol.Job {
-	if j.Decode(m.storedJob(e)) != nil || j.Seq != e.seq {
+// peek is read into j, whose byte slices must be neither changed nor kept beyond the turn.
+func (m *machine) peek(e *entry, j *protocol.Job) *protocol.Job {
+	return m.decodeInto(j, e, m.storedJob(e))
+}
+
+func (m *machine) decodeInto(j *protocol.Job, e *entry, stored []byte) *protocol.Job {
+	if j.Decode(stored) != nil || j.Seq != e.seq {
 		m.fail(fmt.Errorf("offset %d: %w", e.at, errBadRecord))
 	}
 	j.State, j.Started = e.state, e.is(started)

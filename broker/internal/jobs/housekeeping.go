@@ -16,7 +16,7 @@ func (m *machine) tidy() {
 	}
 	m.tidyAt, m.cleaner.overdue = time.Time{}, true
 	if m.now.Mono.Sub(m.lastWrite) >= busyInterval {
-		m.log.ageCache()
+		m.log.cache.age()
 	}
 	if m.now.Mono.Sub(m.sweptAt) < idleInterval/2 {
 		return
@@ -34,7 +34,7 @@ func (m *machine) planHousekeeping() {
 	switch {
 	case m.now.Mono.Sub(m.lastWrite) <= settleTime+2*busyInterval:
 		next = m.now.Mono.Add(busyInterval)
-	case m.finished.len()+m.holding.len()+m.settingCounts[receiptSetting]+m.log.youngBytes+len(m.log.old) > 0 || m.space.total-m.space.live >= leastGain:
+	case m.finished.len()+m.holding.len()+m.settingCounts[receiptSetting] > 0 || !m.log.cache.empty() || m.space.total-m.space.live >= leastGain:
 		next = m.now.Mono.Add(idleInterval)
 	}
 	if m.tidyAt.IsZero() || !next.IsZero() && next.Before(m.tidyAt) {

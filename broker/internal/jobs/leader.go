@@ -52,7 +52,7 @@ func newLeader(s *Service, queue string) *leader {
 	l.runtime = statelog.New(l.ctx, statelog.Config[*machine]{
 		Topic: l.log.Topic, Logger: l.logger, Clock: s.host.Clock,
 		New: func(_, epoch int32) *machine {
-			m := newMachine(env, store{ctx: l.ctx, epoch: epoch})
+			m := newMachine(env, store{ctx: l.ctx, epoch: epoch, cache: newCache()})
 			p, err := s.host.Replicas.Partition(l.log)
 			if m.fail(err); err == nil {
 				m.log.replica, m.log.start = p, p.Offsets().Start

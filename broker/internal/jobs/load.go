@@ -10,89 +10,97 @@ import (
 	"github.com/rillog/rillog/consumer/queue/protocol"
 )
 
-// loadBlock is how many records are handed from the goroutine that decodes to the one that applies.
-const loadBlock = 256
+// A load hands loadBlock records at a time from the goroutine that decodes to the one that applies.
+// Its loadBlocks are enough for either to go on while the other waits for a processor.
+const loadBlock, loadBlocks = 1024, 8
 
-// loaded is a record that is decoded, but for one of the backlog, which is only counted.
+// loaded is a record that is decoded. With neither job nor other it is one of the backlog, which is only counted.
 type loaded struct {
-	record
-	offset  int64
-	size    int
-	backlog bool
+	offset int64
+	size   int
+	job    summary
+	other  *record
 }
 
-// loadedBlock's jobs point into memory that is gone, so only their strings and numbers may be read.
-type loadedBlock struct {
-	records []loaded
-	jobs    [loadBlock]protocol.Job
+// loadDecoder belongs to the goroutine that decodes.
+type loadDecoder struct {
+	scratch protocol.Job
+	lastKey lastKey
 }
 
 // load replays the log. Decoding takes as long as applying, so the two overlap.
 func (m *machine) load(ctx context.Context, log statelog.Log) error {
-	const blocks = 4
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	decoded, applied := make(chan *loadedBlock, blocks), make(chan *loadedBlock, blocks)
+	decoded, applied := make(chan []loaded, loadBlocks), make(chan []loaded, loadBlocks)
 	var err error
 	var decoding sync.WaitGroup
 	start := m.log.start
 	decoding.Go(func() {
 		defer close(decoded)
-		b, made := new(loadedBlock), 1
+		var b []loaded
+		d, made := new(loadDecoder), 1
 		err = log.Replay(ctx, func(stored statelog.Record) error {
 			if stored.Offset < start { // a batch may begin before the log does
 				return nil
 			}
-			if len(b.records) == loadBlock {
-				if decoded <- b; made < blocks {
-					b, made = new(loadedBlock), made+1
+			if len(b) == loadBlock {
+				if decoded <- b; made < loadBlocks {
+					b, made = make([]loaded, 0, loadBlock), made+1
 				} else {
 					b = <-applied
 				}
 			}
-			return b.add(&stored)
+			b = append(b, loaded{offset: stored.Offset, size: len(stored.Value)})
+			return d.decode(stored.Value, &b[len(b)-1])
 		})
-		decoded <- b
+		if err == nil {
+			decoded <- b
+		}
 	})
 	for b := range decoded {
-		for i := 0; i < len(b.records) && m.err == nil; i++ {
-			m.applyLoaded(&b.records[i])
+		for i := 0; i < len(b) && m.err == nil; i++ {
+			m.applyLoaded(&b[i])
 		}
 		if m.err != nil {
 			cancel()
 		}
-		b.records = b.records[:0]
-		applied <- b
+		applied <- b[:0]
 	}
 	decoding.Wait()
 	return cmp.Or(m.err, err)
 }
 
-func (b *loadedBlock) add(stored *statelog.Record) (err error) {
-	r := loaded{offset: stored.Offset, size: len(stored.Value), backlog: typeOf(stored.Value) == plainRecord && stored.Value[0] == logFormat}
-	if !r.backlog {
-		if r.record, err = decodeRecord(stored.Value, &b.jobs[len(b.records)]); err != nil {
-			return err
+// decode keeps none of value. After an error, into must not be applied.
+func (d *loadDecoder) decode(value []byte, into *loaded) error {
+	if typeOf(value) == plainRecord && value[0] == logFormat {
+		return nil
+	}
+	r, err := decodeRecord(value, &d.scratch)
+	switch {
+	case err != nil:
+		return err
+	case r.job == nil:
+		if into.other = new(r); r.setting != nil {
+			r.setting.value = bytes.Clone(r.setting.value)
 		}
-	}
-	if r.job != nil && r.job.Seq > r.offset {
+	case r.job.Seq > into.offset:
 		return errBadRecord
+	default:
+		into.job.summarize(r.job, &d.lastKey)
 	}
-	if r.setting != nil {
-		r.setting.value = bytes.Clone(r.setting.value)
-	}
-	b.records = append(b.records, r)
 	return nil
 }
 
 func (m *machine) applyLoaded(r *loaded) {
-	if m.log.next = r.offset + 1; r.backlog {
-		w := weightOf(r.size)
-		m.space.add(r.offset, w, m.now.Mono)
+	m.log.next = r.offset + 1
+	if w := weightOf(r.size); r.other != nil {
+		m.apply(r.offset, r.size, *r.other)
+	} else if m.space.add(r.offset, w, m.now.Mono); r.job.state == 0 {
 		m.addToBacklog(r.offset, w)
-		return
+	} else {
+		m.applyJob(r.offset, w, &r.job)
+		// The setting of the history may lie further on, so only the highest that it could be applies.
+		m.expireHistory(0, protocol.MaxHistoryJobs)
 	}
-	m.apply(r.offset, r.size, r.record)
-	// The setting of the history may lie further on, so only the highest that it could be applies.
-	m.expireHistory(0, protocol.MaxHistoryJobs)
 }

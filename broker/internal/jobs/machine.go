@@ -190,9 +190,11 @@ func (m *machine) flush() {
 	}
 }
 
-// Writes implements statelog.Machine.
+// Writes implements statelog.Machine. It ends a turn.
 func (m *machine) Writes() []statelog.Write {
-	m.flush()
+	if m.flush(); m.err == nil { // a write that failed may still be reading its batch
+		m.log.cache.recycle()
+	}
 	// Last, so that it overlaps the commit.
 	defer m.expireHistory(0, m.config.historyJobs())
 	end := m.log.next

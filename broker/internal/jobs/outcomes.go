@@ -62,7 +62,7 @@ func (d *draft) affordable(o outcome, e *entry) *protocol.Outcome {
 
 // takeBack reads a leased job into j, as it is without its lease: waiting, or cancelled.
 func (m *machine) takeBack(l *lease, j *protocol.Job) *protocol.Job {
-	m.readInto(l.entry, j)
+	m.peek(l.entry, j)
 	if j.Session, j.Lease = 0, 0; j.State == protocol.Stopping {
 		j.State = protocol.Cancelled
 	} else {

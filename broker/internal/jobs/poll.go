@@ -7,6 +7,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer/queue/protocol"
+	"github.com/rillog/rillog/internal/pool"
 )
 
 // replyBytes bounds the jobs of one answer, but for the first.
@@ -123,10 +124,8 @@ func (m *machine) answerPolls() {
 			m.wakeAt(p.until)
 			return false
 		}
-		resp := &protocol.Response{Leases: make([]protocol.Lease, len(p.leases)), Revoked: s.revokedTokens(), SameProcess: s.Run == m.env.host.Run}
-		for i, l := range p.leases {
-			resp.Leases[i] = protocol.Lease{Token: l.token, Job: m.storedJob(l.entry)}
-		}
+		resp := &protocol.Response{Revoked: s.revokedTokens(), SameProcess: s.Run == m.env.host.Run}
+		m.copyLeases(resp, p)
 		s.poll, s.untold = nil, false
 		s.unanswered++
 		answer(m, func(resp *protocol.Response, err error) {
@@ -141,4 +140,18 @@ func (m *machine) answerPolls() {
 		}, resp, nil)
 		return true
 	})
+}
+
+// copyLeases copies the jobs, since the answer outlives the turn.
+func (m *machine) copyLeases(resp *protocol.Response, p *poll) {
+	if len(p.leases) == 0 {
+		return
+	}
+	resp.Leases, resp.Memory = make([]protocol.Lease, len(p.leases)), pool.Get(p.bytes)
+	jobs := resp.Memory.Bytes[:0]
+	for i, l := range p.leases {
+		start := len(jobs)
+		jobs = append(jobs, m.storedJob(l.entry)...)
+		resp.Leases[i] = protocol.Lease{Token: l.token, Job: jobs[start:]}
+	}
 }

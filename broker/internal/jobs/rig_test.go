@@ -16,6 +16,7 @@ import (
 	"github.com/rillog/rillog/internal/batch"
 	"github.com/rillog/rillog/log"
 	"github.com/rillog/rillog/partition"
+	"github.com/rillog/rillog/replica"
 )
 
 // memoryLog is a replica that commits at once, and the disk under it.
@@ -33,7 +34,7 @@ func (l *memoryLog) Append(_ context.Context, req partition.AppendRequest) (part
 	}
 	b := batch.Batch(req.Batch)
 	b.Place(l.end, 0)
-	l.batches, l.end = append(l.batches, b), b.NextOffset()
+	l.batches, l.end = append(l.batches, slices.Clone(b)), b.NextOffset()
 	return partition.Appended{First: b.BaseOffset(), Next: l.end}, nil
 }
 
@@ -43,7 +44,7 @@ func (l *memoryLog) Fetch(_ context.Context, req partition.FetchRequest) (partit
 	}
 	got := partition.Fetched{HighWatermark: l.end}
 	if i := sort.Search(len(l.batches), func(i int) bool { return l.batches[i].NextOffset() > req.Offset }); i < len(l.batches) {
-		got.Batches = l.batches[i]
+		got.Batches = append(req.Allocator.Get(int64(len(l.batches[i])))[:0], l.batches[i]...)
 	}
 	return got, nil
 }
@@ -79,6 +80,22 @@ func (l *memoryLog) lose(i int) {
 	l.batches[i] = batch.Empty(l.batches[i].BaseOffset(), l.batches[i].NextOffset(), 0)
 }
 
+// erasedMemory is wiped when it is released, so that whatever still points into it is wrong.
+type erasedMemory struct{ lent [][]byte }
+
+func (m *erasedMemory) Get(size int64) []byte {
+	m.lent = append(m.lent, make([]byte, size))
+	return m.lent[len(m.lent)-1]
+}
+
+func (*erasedMemory) Trim(used []byte) []byte { return used }
+
+func (m *erasedMemory) Release() {
+	for _, b := range m.lent {
+		clear(b)
+	}
+}
+
 // rig runs a machine as its runtime does, on one goroutine and by a clock of its own.
 type rig struct {
 	t      testing.TB
@@ -86,6 +103,7 @@ type rig struct {
 	m      *machine
 	now    statelog.Time
 	serial int64
+	turns  int
 }
 
 func newRig(t testing.TB) *rig {
@@ -99,7 +117,7 @@ func (r *rig) load(log *memoryLog) (*machine, error) {
 	m := newMachine(&environment{
 		queue: "q", logger: slog.New(slog.DiscardHandler), disk: replicatedDisk{log, func() error { return nil }}, forward: func(string) {}, maxEntries: defaultMaxEntries,
 		brokerEpoch: func(int32) (int64, bool) { return 0, true },
-	}, store{ctx: context.Background(), replica: log, start: log.start})
+	}, store{ctx: context.Background(), replica: log, start: log.start, cache: cache{newMemory: func() replica.Allocator { return new(erasedMemory) }}})
 	if err := m.load(context.Background(), statelog.OnPartition(log, log.start, 0, nil)); err != nil {
 		return nil, err
 	}
@@ -122,6 +140,14 @@ func (r *rig) commit() {
 		r.now.Mono = r.now.Mono.Add(longestGather)
 		r.m.Advance(r.now)
 		writes = r.m.Writes()
+	}
+	// An answer may be read after any number of further turns.
+	if r.turns++; r.turns%3 != 0 {
+		for range 2 {
+			r.m.log.cache.recycle()
+			r.m.log.cache.age()
+		}
+		r.m.log.cache.recycle()
 	}
 	for _, w := range writes {
 		w.Done(r.m.err)

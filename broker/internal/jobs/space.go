@@ -3,6 +3,7 @@ package jobs
 import (
 	"cmp"
 	"math"
+	"math/big"
 	"slices"
 	"time"
 )
@@ -34,6 +35,8 @@ type region struct {
 	first       int64
 	total, live int64
 	began       time.Time
+	// needed has a bit for each record from first on, so that the cleaner need not read the others.
+	needed big.Int
 }
 
 // add counts a record that was appended, as garbage until keep.
@@ -54,8 +57,19 @@ func (s *space) change(offset, bytes int64) {
 		i, _ = slices.BinarySearchFunc(s.regions, offset+1, func(r region, after int64) int { return cmp.Compare(r.first, after) })
 		i--
 	}
-	s.regions[i].live += bytes
+	r, bit := &s.regions[i], uint(0)
+	if bytes > 0 {
+		bit = 1
+	}
+	r.needed.SetBit(&r.needed, int(offset-r.first), bit)
+	r.live += bytes
 	s.live += bytes
+}
+
+// needs reports whether a record of the first region is live.
+func (s *space) needs(offset int64) bool {
+	r := &s.regions[0]
+	return r.needed.Bit(int(offset-r.first)) == 1
 }
 
 // floor is the offset below which nothing is needed, in a log that ends at next.

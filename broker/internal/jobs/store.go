@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer/queue/protocol"
@@ -12,9 +11,6 @@ import (
 	"github.com/rillog/rillog/internal/kafka"
 	"github.com/rillog/rillog/partition"
 )
-
-// cacheBytes bounds each of the cache's two generations.
-const cacheBytes = 1 << 20
 
 // Replica is what a queue needs of the partition that holds it.
 type Replica interface {
@@ -33,18 +29,8 @@ type store struct {
 	// start is where the log began at the load, and next is the offset of the next record.
 	start, next int64
 
-	// young and old cache batches by offset. When young is full it becomes old.
-	young, old []*cachedBatch
-	youngBytes int
-	// last is the batch that was read last.
-	last    *cachedBatch
+	cache   cache
 	scratch []byte
-}
-
-type cachedBatch struct {
-	first, next int64
-	// values is indexed from first, and shorter if the batch stands for a gap.
-	values [][]byte
 }
 
 // append writes one batch, and returns it. Size is about that of the records.
@@ -53,7 +39,8 @@ func (s *store) append(records []record, size int, addsWork bool, now int64) (*c
 		return nil, rillog.ErrNotLeader
 	}
 	var builder batch.Builder
-	builder.Reset(make([]byte, batch.HeaderSize+size))
+	size += batch.HeaderSize
+	builder.Reset(s.cache.reserve(size).Get(int64(size)))
 	for i, r := range records {
 		var key []byte
 		if i == 0 && addsWork {
@@ -73,7 +60,7 @@ func (s *store) append(records []record, size int, addsWork bool, now int64) (*c
 	if err != nil {
 		return nil, err
 	}
-	cached, err := s.cache(b)
+	cached, err := s.cache.add(b)
 	if err != nil || appended.First != s.next {
 		return nil, fmt.Errorf("%w: a batch for offset %d went to %d (%v)", rillog.ErrOutcomeUnknown, s.next, appended.First, err) //nolint:errorlint // err may be nil
 	}
@@ -81,71 +68,39 @@ func (s *store) append(records []record, size int, addsWork bool, now int64) (*c
 	return cached, nil
 }
 
-// value returns the record at an offset, which the caller must not change. It is nil where a repair left a gap.
-func (s *store) value(offset int64) ([]byte, error) {
-	b := s.last
-	if b == nil || offset < b.first || offset >= b.next {
-		if b = lookUp(s.young, offset); b == nil {
-			b = lookUp(s.old, offset)
-		}
-	}
+// value returns the record at an offset, which the caller must neither change nor keep beyond the machine's turn.
+// It is nil where a repair left a gap.
+func (s *store) value(offset int64) (value []byte, err error) {
+	b := s.cache.find(offset)
 	if b == nil {
-		got, err := s.replica.Fetch(s.ctx, partition.FetchRequest{Offset: offset, MaxBytes: protocol.ChunkSize / 2, LeaderEpoch: s.epoch, Uncommitted: true})
-		for each := range batch.All(got.Batches) {
-			var cached *cachedBatch
-			if err == nil {
-				cached, err = s.cache(each)
-			}
-			b = cmp.Or(b, cached)
-		}
-		if err == nil && b == nil {
-			err = rillog.ErrOffsetOutOfRange
-		}
-		if err != nil {
+		if b, err = s.fetch(offset); err != nil {
 			return nil, fmt.Errorf("read the record at offset %d: %w", offset, err)
 		}
 	}
-	s.last = b
 	if i := offset - b.first; i < int64(len(b.values)) {
 		return b.values[i], nil
 	}
 	return nil, nil
 }
 
-func position(batches []*cachedBatch, offset int64) int {
-	i, _ := slices.BinarySearchFunc(batches, offset+1, func(b *cachedBatch, next int64) int { return cmp.Compare(b.next, next) })
-	return i
-}
-
-func lookUp(batches []*cachedBatch, offset int64) *cachedBatch {
-	if i := position(batches, offset); i < len(batches) && batches[i].first <= offset {
-		return batches[i]
-	}
-	return nil
-}
-
-func (s *store) cache(b batch.Batch) (*cachedBatch, error) {
-	if cached := lookUp(s.young, b.BaseOffset()); cached != nil {
-		return cached, nil
-	}
-	cursor, err := b.Records(nil, batch.MaxSize)
+// fetch caches the batch that has an offset, and some after it.
+func (s *store) fetch(offset int64) (first *cachedBatch, err error) {
+	got, err := s.replica.Fetch(s.ctx, partition.FetchRequest{
+		Offset: offset, MaxBytes: protocol.ChunkSize / 2, LeaderEpoch: s.epoch, Uncommitted: true, Allocator: s.cache.reserve(0),
+	})
 	if err != nil {
 		return nil, err
 	}
-	cached := &cachedBatch{first: b.BaseOffset(), next: b.NextOffset(), values: make([][]byte, 0, b.Count())}
-	for r := new(batch.Record); cursor.Next(r); {
-		cached.values = append(cached.values, r.Value)
+	s.cache.young.bytes += len(got.Batches)
+	for b := range batch.All(got.Batches) {
+		cached, err := s.cache.add(b)
+		if err != nil {
+			return nil, err
+		}
+		first = cmp.Or(first, cached)
 	}
-	if err := cursor.Err(); err != nil {
-		return nil, err
+	if first == nil {
+		return nil, rillog.ErrOffsetOutOfRange
 	}
-	if s.youngBytes >= cacheBytes {
-		s.ageCache()
-	}
-	const batchCost, valueCost = 64, 24
-	s.young = slices.Insert(s.young, position(s.young, cached.first), cached)
-	s.youngBytes += len(b) + batchCost + valueCost*len(cached.values)
-	return cached, nil
+	return first, nil
 }
-
-func (s *store) ageCache() { s.young, s.old, s.last, s.youngBytes = nil, s.young, nil, 0 }

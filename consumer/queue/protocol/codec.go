@@ -5,6 +5,7 @@ package protocol
 import (
 	"encoding/binary"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/rillog/rillog"
@@ -22,7 +23,7 @@ type Codec struct {
 	decoding bool
 	// read is how much of buf has been decoded. Slicing buf instead would cost a write barrier for each field.
 	read int
-	// tag is that of the field to be read next, or 0 at the end.
+	// tag is that of the field to be read next, or else noTag.
 	tag uint64
 	bad bool
 }
@@ -30,6 +31,8 @@ type Codec struct {
 const (
 	varintType = 0
 	bytesType  = 2
+	// noTag lies above every tag. So one comparison, which is inlined, passes over the many fields that a message lacks.
+	noTag = math.MaxUint64
 )
 
 // ErrMalformed reports bytes that are no message.
@@ -37,26 +40,28 @@ var ErrMalformed = fmt.Errorf("%w: a queue's message is malformed, or lists too 
 
 // Append encodes m at the end of buf.
 func Append(buf []byte, m Message) []byte {
-	c := Codec{buf: buf}
+	c := writing(buf)
 	m.Fields(&c)
 	return c.buf
 }
 
 // Decode fills in m, which must be zero. Its byte slices point into data.
 func Decode(data []byte, m Message) error {
-	c := reading(data)
+	var c Codec
+	c.startReading(data)
 	m.Fields(&c)
 	return c.finish()
 }
 
-func reading(data []byte) Codec {
-	c := Codec{buf: data, decoding: true}
+func writing(buf []byte) Codec { return Codec{buf: buf, tag: noTag} }
+
+func (c *Codec) startReading(data []byte) {
+	c.buf, c.read, c.decoding = data, 0, true
 	c.readTag()
-	return c
 }
 
 func (c *Codec) finish() error {
-	for c.tag != 0 {
+	for c.tag != noTag {
 		c.skip()
 	}
 	if c.bad {
@@ -65,7 +70,7 @@ func (c *Codec) finish() error {
 	return nil
 }
 
-func (c *Codec) fail() { c.read, c.tag, c.bad = len(c.buf), 0, true }
+func (c *Codec) fail() { c.read, c.tag, c.bad = len(c.buf), noTag, true }
 
 func (c *Codec) uvarint() uint64 {
 	n, size := binary.Uvarint(c.buf[c.read:])
@@ -79,10 +84,10 @@ func (c *Codec) uvarint() uint64 {
 
 func (c *Codec) readTag() {
 	if c.read == len(c.buf) {
-		c.tag = 0
+		c.tag = noTag
 	} else if c.tag = uint64(c.buf[c.read]); c.tag-1 < 0x7f {
 		c.read++
-	} else if c.tag = c.uvarint(); c.tag == 0 {
+	} else if c.tag = c.uvarint(); c.tag == 0 || c.tag == noTag {
 		c.fail()
 	}
 }
@@ -117,12 +122,9 @@ func (c *Codec) skip() {
 	}
 }
 
-// ended reports whether a message that is being decoded has no more fields.
-func (c *Codec) ended() bool { return c.decoding && c.tag == 0 }
-
 // at moves to a field, and reports whether the message has it.
 func (c *Codec) at(tag uint64) bool {
-	for c.tag != 0 && c.tag < tag {
+	for c.tag < tag {
 		c.skip()
 	}
 	return c.tag == tag
@@ -145,11 +147,19 @@ func (c *Codec) writeLength(number uint64, n int) {
 }
 
 // Int is an integer field.
-func Int[T ~int | ~int64 | ~int32 | ~uint8](c *Codec, number uint64, v *T) {
+func Int[T integer](c *Codec, number uint64, v *T) {
+	if *v != 0 || c.tag>>3 <= number {
+		intField(c, number, v)
+	}
+}
+
+type integer interface {
+	~int | ~int64 | ~int32 | ~uint8
+}
+
+func intField[T integer](c *Codec, number uint64, v *T) {
 	if !c.decoding {
-		if *v != 0 {
-			c.buf = binary.AppendVarint(binary.AppendUvarint(c.buf, number<<3), int64(*v))
-		}
+		c.buf = binary.AppendVarint(binary.AppendUvarint(c.buf, number<<3), int64(*v))
 	} else if c.at(number << 3) {
 		n := c.readVarint()
 		if *v = T(n); int64(*v) != n {
@@ -160,6 +170,12 @@ func Int[T ~int | ~int64 | ~int32 | ~uint8](c *Codec, number uint64, v *T) {
 
 // Bool is a field that is true or absent.
 func (c *Codec) Bool(number uint64, v *bool) {
+	if *v || c.tag>>3 <= number {
+		c.boolField(number, v)
+	}
+}
+
+func (c *Codec) boolField(number uint64, v *bool) {
 	var n uint8
 	if *v {
 		n = 1
@@ -171,11 +187,15 @@ func (c *Codec) Bool(number uint64, v *bool) {
 
 // String is a field of any bytes.
 func (c *Codec) String(number uint64, v *string) {
+	if *v != "" || c.tag>>3 <= number {
+		c.stringField(number, v)
+	}
+}
+
+func (c *Codec) stringField(number uint64, v *string) {
 	if !c.decoding {
-		if *v != "" {
-			c.writeLength(number, len(*v))
-			c.buf = append(c.buf, *v...)
-		}
+		c.writeLength(number, len(*v))
+		c.buf = append(c.buf, *v...)
 	} else if c.at(number<<3 | bytesType) {
 		*v = string(c.readBytes())
 	}
@@ -183,11 +203,15 @@ func (c *Codec) String(number uint64, v *string) {
 
 // Bytes is a field that keeps nil and empty apart.
 func (c *Codec) Bytes(number uint64, v *[]byte) {
+	if *v != nil || c.tag>>3 <= number {
+		c.bytesField(number, v)
+	}
+}
+
+func (c *Codec) bytesField(number uint64, v *[]byte) {
 	if !c.decoding {
-		if *v != nil {
-			c.writeLength(number, len(*v))
-			c.buf = append(c.buf, *v...)
-		}
+		c.writeLength(number, len(*v))
+		c.buf = append(c.buf, *v...)
 	} else if c.at(number<<3 | bytesType) {
 		*v = c.readBytes()
 	}
@@ -259,8 +283,7 @@ func (c *Codec) writeNested(number uint64, m Message, evenEmpty bool) {
 func (c *Codec) readNested(m Message) {
 	data := c.readBytes()
 	outer := *c
-	c.buf, c.read = data, 0
-	c.readTag()
+	c.startReading(data)
 	if m.Fields(c); c.finish() == nil {
 		*c = outer
 	}

@@ -81,9 +81,6 @@ func (j *Job) Fields(c *Codec) {
 	Int(c, 6, &j.Finished)
 	Int(c, 7, &j.Attempts)
 	c.Bytes(8, &j.Args)
-	if c.ended() {
-		return // as most jobs do
-	}
 	c.String(10, &j.Name)
 	c.String(11, &j.Key)
 	c.String(12, &j.Tenant)
@@ -92,9 +89,6 @@ func (j *Job) Fields(c *Codec) {
 	c.Bytes(15, &j.Headers)
 	c.String(16, &j.Unique)
 	Int(c, 17, &j.UniqueUntil)
-	if c.ended() {
-		return
-	}
 	Int(c, 18, &j.Delay)
 	Int(c, 19, &j.UniqueFor)
 	Int(c, 20, &j.Crashes)
@@ -111,7 +105,7 @@ func (j *Job) Fields(c *Codec) {
 
 // Append is the function of that name, without allocating.
 func (j *Job) Append(buf []byte) []byte {
-	c := Codec{buf: buf}
+	c := writing(buf)
 	j.Fields(&c)
 	return c.buf
 }
@@ -121,7 +115,8 @@ func (j *Job) Encode() []byte { return j.Append(make([]byte, 0, j.Size())) }
 
 // Decode is the function of that name, without allocating.
 func (j *Job) Decode(data []byte) error {
-	c := reading(data)
+	var c Codec
+	c.startReading(data)
 	j.Fields(&c)
 	return c.finish()
 }
@@ -196,14 +191,15 @@ func (h *header) Fields(c *Codec) {
 
 // AppendHeader adds a header to those of a Job.
 func AppendHeader(headers []byte, h rillog.Header) []byte {
-	c := Codec{buf: headers}
+	c := writing(headers)
 	c.writeNested(1, (*header)(&h), true)
 	return c.buf
 }
 
 // DecodeHeaders undoes AppendHeader. The values point into data.
 func DecodeHeaders(data []byte) (headers []rillog.Header, err error) {
-	c := reading(data)
+	var c Codec
+	c.startReading(data)
 	for c.at(1<<3 | bytesType) {
 		var h header
 		c.readNested(&h)

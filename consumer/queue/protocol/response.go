@@ -1,5 +1,7 @@
 package protocol
 
+import "github.com/rillog/rillog/internal/pool"
+
 // Response is the body of a queue's answer. It may come beside an error.
 type Response struct {
 	// Waiting, unless empty, says why the queue takes no request yet. Nothing was done.
@@ -25,6 +27,9 @@ type Response struct {
 	Stats     Stats
 	Schedules []Schedule
 	Positions []Position
+
+	// Memory, if set, holds the byte slices. It is not encoded. Whoever is last to need those may release it.
+	Memory *pool.Buffer
 }
 
 // Fields implements Message.
