@@ -18,7 +18,7 @@ func (m *machine) apply(offset int64, size int, r record) {
 		m.addToBacklog(offset, w)
 	case r.job != nil:
 		var s summary
-		s.summarize(r.job, &m.lastKey)
+		s.summarize(r.job)
 		m.applyJob(offset, w, &s)
 	case r.leases != nil:
 		s := m.session(r.leases.session)
@@ -52,12 +52,16 @@ func (m *machine) applyJob(offset int64, w weight, j *summary) {
 	}
 	if e == nil {
 		e = &entry{seq: j.seq, index: notQueued, lane: m.lanes.acquire(j.lane)}
-		if m.bySeq.add(e); j.keyed {
-			e.key = m.acquireKey(j.key)
+		if m.bySeq.add(e); j.key != "" {
+			e.key = m.acquireKey(m.lastKey.idOf(j.key))
 		}
 		if j.name != "" {
 			m.names.add(j.name, e)
 		}
+	} else if j.onlyMoves(e) {
+		m.space.free(e.at, e.weight)
+		e.at, e.weight = offset, w
+		return
 	} else if m.detach(e); e.lane.id != j.lane {
 		old := e.lane
 		e.lane = m.lanes.acquire(j.lane)

@@ -10,6 +10,9 @@ import (
 const (
 	// leastGain is the space that is worth writing live records forward for.
 	leastGain = 1 << 20
+	// moveCost is the further space that each of them must free. Without it, the small
+	// records that hold unique keys would be moved many times for each large job.
+	moveCost = 256
 	// The records of the last settleTime, up to settleBytes, are left where they are, since most will soon be garbage.
 	settleTime  = 2 * time.Second
 	settleBytes = 32 << 20
@@ -68,11 +71,11 @@ func (m *machine) clean() {
 func (m *machine) plan(tight bool) {
 	c, s := &m.cleaner, &m.space
 	s.floor(m.log.next)
-	spare := int64(settleBytes)
+	spare, recordCost := int64(settleBytes), int64(moveCost)
 	if tight {
-		spare = leastGain
+		spare, recordCost = leastGain, 0
 	}
-	to, gain := s.bestCut(m.log.next, m.now.Mono.Add(-settleTime), spare)
+	to, gain := s.bestCut(m.log.next, m.now.Mono.Add(-settleTime), spare, recordCost)
 	garbage := s.total - s.live
 	switch {
 	case tight && garbage >= leastGain && gain < leastGain && (garbage >= s.live/8 || m.env.disk.ReserveLow()):
@@ -89,7 +92,7 @@ func (m *machine) plan(tight bool) {
 
 // moveHead writes the live records of the first region forward. On a full disk it forgets finished jobs instead.
 func (m *machine) moveHead(full bool) error {
-	from, to := m.space.regions[0].first, m.space.end(0, m.log.next)
+	to := m.space.end(0, m.log.next)
 	m.space.sealed = m.space.sealed || to == m.log.next
 	if m.backlog.count > 0 && m.backlog.next < to {
 		if m.entries() >= m.env.maxEntries {
@@ -100,25 +103,23 @@ func (m *machine) moveHead(full bool) error {
 			return err
 		}
 	}
-	d := m.draft(essential)
-	for offset := from; offset < to && m.err == nil; offset++ {
-		if !m.space.needs(offset) {
-			continue
-		}
-		switch r := m.recordAt(offset); {
-		case r.setting != nil:
-			if s := m.settings[r.setting.settingKey]; s != nil && s.at == offset {
-				d.add(r)
+	d, live := m.draft(essential), m.space.liveInHead()
+	jobs := borrowJobs(len(live))
+	defer returnJobs(jobs)
+	for i, offset := range live {
+		switch e := m.entryAt(offset, m.valueAt(offset)); {
+		case m.err != nil:
+			return m.err
+		case e == nil:
+			if r := m.recordAt(offset); r.setting != nil {
+				if s := m.settings[r.setting.settingKey]; s != nil && s.at == offset {
+					d.add(r)
+				}
 			}
-		case r.job == nil:
+		case full && (e.state == protocol.Done || e.state == protocol.Cancelled) && !e.is(holdsUnique):
+			m.remove(e)
 		default:
-			if e := m.bySeq.get(r.job.Seq); e == nil || e.at != offset {
-				continue
-			} else if full && (e.state == protocol.Done || e.state == protocol.Cancelled) && !e.is(holdsUnique) {
-				m.remove(e)
-			} else {
-				d.put(m.peek(e, new(protocol.Job)))
-			}
+			d.put(m.peek(e, &(*jobs)[i]))
 		}
 		if err := d.writeIfFull(); err != nil {
 			return err

@@ -123,8 +123,8 @@ func (m *machine) recordAt(offset int64) record {
 
 // storedJob is an entry's record, encoded. It has the job's attempts and arguments, but may lag in its state.
 func (m *machine) storedJob(e *entry) []byte {
-	value := m.valueAt(e.at)
-	if t := typeOf(value); t != jobRecord && t != plainRecord {
+	value := m.valueOf(e)
+	if !holdsJob(value) {
 		m.fail(fmt.Errorf("offset %d: %w", e.at, errBadRecord))
 		return nil
 	}

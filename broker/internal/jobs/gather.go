@@ -56,8 +56,8 @@ func (g *gatherer) arrived(caller int64, now time.Time) {
 	if r.streak >= regularAfter && r.answered.Equal(g.ended) && g.expected > 0 {
 		g.expected--
 	}
-	if r.streak++; now.Sub(r.answered) > g.patience {
-		r.streak = 0
+	if r.streak = min(r.streak+1, 2*regularAfter); now.Sub(r.answered) > g.patience {
+		r.streak = max(r.streak-regularAfter/2, 0)
 	}
 	r.answered = time.Time{}
 }

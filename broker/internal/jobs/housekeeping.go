@@ -17,6 +17,7 @@ func (m *machine) tidy() {
 	m.tidyAt, m.cleaner.overdue = time.Time{}, true
 	if m.now.Mono.Sub(m.lastWrite) >= busyInterval {
 		m.log.cache.age()
+		m.ahead = readAhead{}
 	}
 	if m.now.Mono.Sub(m.sweptAt) < idleInterval/2 {
 		return

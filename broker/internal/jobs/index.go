@@ -7,7 +7,7 @@ import (
 	"slices"
 )
 
-// These indexes take 9 and 25 bytes an entry, where a Go map takes up to 40.
+// These indexes take 10 and 25 bytes an entry, where a Go map takes up to 40.
 
 // seqIndex holds the entries in pages of neighbouring sequence numbers.
 type seqIndex struct {
@@ -19,7 +19,9 @@ type seqIndex struct {
 
 // page is sorted, and never empty.
 type page struct {
-	number  int64
+	number int64
+	// slots has the low byte of each entry's number, so that a search need not follow pointers.
+	slots   []uint8
 	entries []*entry
 }
 
@@ -33,12 +35,10 @@ func (x *seqIndex) search(seq int64) (p *page, i int, found bool) {
 		}
 		x.last = p
 	}
-	if n := len(p.entries); p.entries[n-1].seq < seq {
+	if n := len(p.slots); p.slots[n-1] < uint8(seq) {
 		return p, n, false
-	} else if p.entries[0].seq == seq {
-		return p, 0, true
 	}
-	i, found = slices.BinarySearchFunc(p.entries, seq, func(e *entry, seq int64) int { return cmp.Compare(e.seq, seq) })
+	i, found = slices.BinarySearch(p.slots, uint8(seq))
 	return p, i, found
 }
 
@@ -56,24 +56,24 @@ func (x *seqIndex) add(e *entry) {
 		x.pages[p.number] = p
 	}
 	if x.size++; i == len(p.entries) {
-		p.entries = append(p.entries, e)
+		p.slots, p.entries = append(p.slots, uint8(e.seq)), append(p.entries, e)
 	} else {
-		p.entries = slices.Insert(p.entries, i, e)
+		p.slots, p.entries = slices.Insert(p.slots, i, uint8(e.seq)), slices.Insert(p.entries, i, e)
 	}
 }
 
 func (x *seqIndex) remove(e *entry) {
 	p, i, _ := x.search(e.seq)
 	if x.size--; i == 0 { // as mostly, and then nothing has to move
-		p.entries[0], p.entries = nil, p.entries[1:]
+		p.entries[0], p.slots, p.entries = nil, p.slots[1:], p.entries[1:]
 	} else {
-		p.entries = slices.Delete(p.entries, i, i+1)
+		p.slots, p.entries = slices.Delete(p.slots, i, i+1), slices.Delete(p.entries, i, i+1)
 	}
 	if len(p.entries) == 0 {
 		delete(x.pages, p.number)
 		x.last = nil
 	} else if len(p.entries) < cap(p.entries)/8 {
-		p.entries = slices.Clone(p.entries)
+		p.slots, p.entries = slices.Clone(p.slots), slices.Clone(p.entries)
 	}
 }
 

@@ -22,12 +22,6 @@ type loaded struct {
 	other  *record
 }
 
-// loadDecoder belongs to the goroutine that decodes.
-type loadDecoder struct {
-	scratch protocol.Job
-	lastKey lastKey
-}
-
 // load replays the log. Decoding takes as long as applying, so the two overlap.
 func (m *machine) load(ctx context.Context, log statelog.Log) error {
 	ctx, cancel := context.WithCancel(ctx)
@@ -39,7 +33,7 @@ func (m *machine) load(ctx context.Context, log statelog.Log) error {
 	decoding.Go(func() {
 		defer close(decoded)
 		var b []loaded
-		d, made := new(loadDecoder), 1
+		scratch, made := new(protocol.Job), 1
 		err = log.Replay(ctx, func(stored statelog.Record) error {
 			if stored.Offset < start { // a batch may begin before the log does
 				return nil
@@ -52,7 +46,7 @@ func (m *machine) load(ctx context.Context, log statelog.Log) error {
 				}
 			}
 			b = append(b, loaded{offset: stored.Offset, size: len(stored.Value)})
-			return d.decode(stored.Value, &b[len(b)-1])
+			return b[len(b)-1].decode(stored.Value, scratch)
 		})
 		if err == nil {
 			decoded <- b
@@ -71,23 +65,23 @@ func (m *machine) load(ctx context.Context, log statelog.Log) error {
 	return cmp.Or(m.err, err)
 }
 
-// decode keeps none of value. After an error, into must not be applied.
-func (d *loadDecoder) decode(value []byte, into *loaded) error {
+// decode keeps none of value. After an error, l must not be applied.
+func (l *loaded) decode(value []byte, scratch *protocol.Job) error {
 	if typeOf(value) == plainRecord && value[0] == logFormat {
 		return nil
 	}
-	r, err := decodeRecord(value, &d.scratch)
+	r, err := decodeRecord(value, scratch)
 	switch {
 	case err != nil:
 		return err
 	case r.job == nil:
-		if into.other = new(r); r.setting != nil {
+		if l.other = new(r); r.setting != nil {
 			r.setting.value = bytes.Clone(r.setting.value)
 		}
-	case r.job.Seq > into.offset:
+	case r.job.Seq > l.offset:
 		return errBadRecord
 	default:
-		into.job.summarize(r.job, &d.lastKey)
+		l.job.summarize(r.job)
 	}
 	return nil
 }

@@ -47,8 +47,9 @@ type environment struct {
 
 // machine is one queue during one leader epoch.
 type machine struct {
-	env *environment
-	log store
+	env   *environment
+	log   store
+	ahead readAhead
 	// committed is the offset below which the log is known to be committed, and awaited that of the last write handed over.
 	committed, awaited int64
 	// answers wait for the commit of all that is appended so far.

@@ -103,6 +103,8 @@ func typeOf(value []byte) recordType {
 	return recordType(value[1])
 }
 
+func holdsJob(value []byte) bool { return typeOf(value) == jobRecord || typeOf(value) == plainRecord }
+
 var errBadRecord = fmt.Errorf("%w: it is not a record of a queue", rillog.ErrCorrupt)
 
 // decodeRecord puts a job in scratch. The result points into value.

@@ -1,10 +1,9 @@
 package jobs
 
 import (
-	"cmp"
 	"math"
 	"math/big"
-	"slices"
+	"sort"
 	"time"
 )
 
@@ -35,41 +34,49 @@ type region struct {
 	first       int64
 	total, live int64
 	began       time.Time
-	// needed has a bit for each record from first on, so that the cleaner need not read the others.
-	needed big.Int
+	// needed has a bit set for each live record, counted from first, so that the cleaner need not read the others.
+	needed  big.Int
+	records int64
+}
+
+// endsBefore also bounds needed, where a repair has left a gap.
+func (r *region) endsBefore(offset int64) bool {
+	return r.total >= regionBytes || offset-r.first >= regionBytes/weightUnit
 }
 
 // add counts a record that was appended, as garbage until keep.
 func (s *space) add(offset int64, w weight, now time.Time) {
-	if last := len(s.regions) - 1; last < 0 || s.sealed || s.regions[last].total >= regionBytes {
+	if last := len(s.regions) - 1; last < 0 || s.sealed || s.regions[last].endsBefore(offset) {
 		s.regions, s.sealed = append(s.regions, region{first: offset, began: now}), false
 	}
 	s.regions[len(s.regions)-1].total += w.bytes()
 	s.total += w.bytes()
 }
 
-func (s *space) keep(offset int64, w weight) { s.change(offset, w.bytes()) }
-func (s *space) free(offset int64, w weight) { s.change(offset, -w.bytes()) }
+func (s *space) keep(offset int64, w weight) { s.change(offset, w, +1) }
+func (s *space) free(offset int64, w weight) { s.change(offset, w, -1) }
 
-func (s *space) change(offset, bytes int64) {
+func (s *space) change(offset int64, w weight, sign int64) {
 	i := len(s.regions) - 1
 	if s.regions[i].first > offset {
-		i, _ = slices.BinarySearchFunc(s.regions, offset+1, func(r region, after int64) int { return cmp.Compare(r.first, after) })
-		i--
+		i = sort.Search(i, func(i int) bool { return s.regions[i].first > offset }) - 1
 	}
-	r, bit := &s.regions[i], uint(0)
-	if bytes > 0 {
-		bit = 1
-	}
-	r.needed.SetBit(&r.needed, int(offset-r.first), bit)
-	r.live += bytes
-	s.live += bytes
+	r := &s.regions[i]
+	r.needed.SetBit(&r.needed, int(offset-r.first), uint(max(sign, 0)))
+	r.records += sign
+	r.live += sign * w.bytes()
+	s.live += sign * w.bytes()
 }
 
-// needs reports whether a record of the first region is live.
-func (s *space) needs(offset int64) bool {
+// liveInHead lists the offsets of the first region's live records.
+func (s *space) liveInHead() (offsets []int64) {
 	r := &s.regions[0]
-	return r.needed.Bit(int(offset-r.first)) == 1
+	for i := range r.needed.BitLen() {
+		if r.needed.Bit(i) == 1 {
+			offsets = append(offsets, r.first+int64(i))
+		}
+	}
+	return offsets
 }
 
 // floor is the offset below which nothing is needed, in a log that ends at next.
@@ -89,16 +96,18 @@ func (s *space) end(i int, next int64) int64 {
 	return next
 }
 
-// bestCut finds the head of the log whose dropping frees the most bytes beyond those that it must write forward.
+// bestCut finds the head of the log whose dropping frees the most bytes beyond those that it must write forward, and
+// recordCost for each such record.
 // It leaves alone the last spareBytes of the regions that began after recent.
-func (s *space) bestCut(next int64, recent time.Time, spareBytes int64) (to, gain int64) {
+func (s *space) bestCut(next int64, recent time.Time, spareBytes, recordCost int64) (to, gain int64) {
 	var sum int64
 	rest := s.total
-	for i, r := range s.regions {
+	for i := range s.regions {
+		r := &s.regions[i]
 		if rest <= spareBytes && r.began.After(recent) {
 			break
 		}
-		if sum, rest = sum+r.total-2*r.live, rest-r.total; sum > gain {
+		if sum, rest = sum+r.total-2*r.live-r.records*recordCost, rest-r.total; sum > gain {
 			to, gain = s.end(i, next), sum
 		}
 	}

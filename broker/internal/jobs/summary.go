@@ -13,14 +13,13 @@ type summary struct {
 	session, lease int64
 	lane           laneID
 	// unique is empty once the job has given it up.
-	name, unique, destination string
-	key                       keyID
-	state                     protocol.State
-	keyed, started            bool
+	name, key, unique, destination string
+	state                          protocol.State
+	started                        bool
 }
 
 // summarize fills in s, which must be zero.
-func (s *summary) summarize(j *protocol.Job, keys *lastKey) {
+func (s *summary) summarize(j *protocol.Job) {
 	s.seq, s.when, s.session, s.lease = j.Seq, j.Due, j.Session, j.Lease
 	s.name, s.destination, s.state, s.started = j.Name, j.Destination(), j.State, j.Started
 	// The key, the lane and the unique key of a follow-up count only where it arrives.
@@ -28,10 +27,7 @@ func (s *summary) summarize(j *protocol.Job, keys *lastKey) {
 		if s.lane = (laneID{j.Tenant, j.Kind, j.Priority}); j.Crashes >= inbox.FreeCrashes {
 			s.lane.priority = suspectPriority
 		}
-		if s.keyed = j.Key != ""; s.keyed {
-			s.key = keys.idOf(j.Key)
-		}
-		if !j.State.Finished() || j.UniqueUntil > j.Finished {
+		if s.key = j.Key; !j.State.Finished() || j.UniqueUntil > j.Finished {
 			s.unique = j.Unique
 		}
 	}
@@ -40,4 +36,11 @@ func (s *summary) summarize(j *protocol.Job, keys *lastKey) {
 			s.when = j.UniqueUntil
 		}
 	}
+}
+
+// onlyMoves reports whether the record leaves a job that waits for a time as it is. Such jobs
+// are most of what is written forward, and filing them again would take them out of their order.
+func (s *summary) onlyMoves(e *entry) bool {
+	return (s.state == protocol.Delayed || s.state == protocol.Done || s.state == protocol.Cancelled) &&
+		e.state == s.state && e.when == s.when && e.lane.id == s.lane && e.is(started) == s.started && e.is(holdsUnique) == (s.unique != "")
 }

@@ -121,6 +121,14 @@ func (j *Job) Decode(data []byte) error {
 	return c.finish()
 }
 
+// SeqOf reads only the Seq of an encoded job, and checks nothing.
+func SeqOf(encoded []byte) (seq int64) {
+	var c Codec
+	c.startReading(encoded)
+	Int(&c, 1, &seq)
+	return seq
+}
+
 // Size is about that of the encoded job.
 func (j *Job) Size() int {
 	const numbers = 56
