@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"sync"
+	"time"
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer/queue/protocol"
@@ -16,6 +17,9 @@ import (
 
 // requestBytes bounds the jobs or outcomes of one request, but for the first.
 const requestBytes = 1 << 20
+
+// senderLinger is how long a sender's goroutine waits for more jobs. A new one must grow its stack, which takes a tenth of an enqueue.
+const senderLinger = time.Second
 
 // submission is one job on its way, and then its result.
 type submission struct {
@@ -40,7 +44,7 @@ type batch struct {
 }
 
 // sender gathers the jobs of concurrent calls into requests, and has one under way at a time. The
-// queue knows a repeat by the sender's id and the request's serial. Its goroutine runs only while there are jobs.
+// queue knows a repeat by the sender's id and the request's serial. Its goroutine ends once there are no jobs.
 type sender struct {
 	*caller
 	id     int64
@@ -55,6 +59,8 @@ type sender struct {
 	lastLength int
 	// idle is nil, or closed when the goroutine ends.
 	idle chan struct{}
+	// changed gets a signal for a new batch, and for the close.
+	changed chan struct{}
 
 	// The rest belongs to that goroutine.
 	serial int64
@@ -62,7 +68,7 @@ type sender struct {
 }
 
 func newSender(c *caller) *sender {
-	s := &sender{caller: c, id: rand.Int64()}
+	s := &sender{caller: c, id: rand.Int64(), changed: make(chan struct{}, 1)}
 	s.life, s.cancel = context.WithCancel(context.Background())
 	return s
 }
@@ -83,6 +89,7 @@ func (s *sender) submit(ctx context.Context, subs ...submission) ([]submission, 
 	}
 	if last := len(s.pending) - 1; last < 0 || s.pending[last].size+size > requestBytes || len(s.pending[last].subs)+len(subs) > protocol.MaxBatch {
 		s.pending = append(s.pending, &batch{subs: make([]submission, 0, max(len(subs), s.lastLength)), done: make(chan struct{})})
+		chans.Nudge(s.changed)
 	}
 	b := s.pending[len(s.pending)-1]
 	first := len(b.subs)
@@ -115,8 +122,10 @@ func (s *sender) giveUp(b *batch, first, n int, err error) error {
 }
 
 func (s *sender) run() {
+	linger := time.NewTimer(senderLinger)
+	defer linger.Stop()
 	for answered := 0; ; {
-		b := s.next(answered)
+		b := s.next(answered, linger)
 		if b == nil {
 			return
 		}
@@ -128,7 +137,7 @@ func (s *sender) run() {
 }
 
 // next takes the oldest batch, or ends the goroutine. It first gives the callers that were just answered a moment to come back.
-func (s *sender) next(answered int) *batch {
+func (s *sender) next(answered int, linger *time.Timer) *batch {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	goal := s.gathered() + answered
@@ -138,6 +147,17 @@ func (s *sender) next(answered int) *batch {
 		}
 		return goal - s.gathered()
 	})
+	for waiting := true; waiting && len(s.pending) == 0 && !s.closed; s.mu.Lock() {
+		s.mu.Unlock()
+		linger.Reset(senderLinger)
+		select {
+		case <-s.changed:
+		case <-linger.C:
+			waiting = false
+		case <-s.conn.Dialer().Done():
+			waiting = false
+		}
+	}
 	if len(s.pending) == 0 {
 		close(s.idle)
 		s.idle = nil
@@ -173,7 +193,7 @@ func (s *sender) deliver(b *batch) {
 			}
 			resp, unknown, err := s.attempt(s.life, req)
 			answered, doubt = max(answered, settle(live, resp.Receipts)), doubt || unknown
-			if err == nil {
+			if resp.Memory.Release(); err == nil {
 				s.inbox.confirm()
 			}
 			if notReady, _ = errors.AsType[*notReadyError](err); notReady == nil || !notReady.useInbox || doubt || answered > 0 {
@@ -254,6 +274,7 @@ func (s *sender) close(ctx context.Context) (err error) {
 	s.mu.Lock()
 	first, idle := !s.closed, s.idle
 	s.closed = true
+	chans.Nudge(s.changed)
 	s.mu.Unlock()
 	if idle != nil {
 		if err = chans.Await(ctx, idle); err != nil {

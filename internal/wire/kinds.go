@@ -128,7 +128,7 @@ var kinds = [...]Kind{
 	{newRequest: privateOf(KeyControllerRequest), name: "ControllerRequest", flags: private | BeforeJoin | BrokersOnly | control},
 	{newRequest: privateOf(KeyReplicate), name: "Replicate", flags: private | BeforeJoin | BrokersOnly | pooledResponse},
 	{newRequest: privateOf(KeyBackup), name: "Backup", flags: private | BeforeJoin},
-	{newRequest: privateOf(KeyQueue), name: "Queue", flags: private | pipelined | carriesJobs},
+	{newRequest: privateOf(KeyQueue), name: "Queue", flags: private | pipelined | carriesJobs | pooledResponse},
 	{newRequest: privateOf(KeyQueueQuery), name: "QueueQuery", flags: private | ReadOnly},
 	{newRequest: privateOf(KeyTable), name: "Table", flags: private | pipelined | carriesJobs},
 	{newRequest: privateOf(KeyTableQuery), name: "TableQuery", flags: private | ReadOnly | pipelined | readsLog},

@@ -1,10 +1,10 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync/atomic"
 	"time"
 )
@@ -75,7 +75,7 @@ func startWorkers(ctx context.Context, q jobQueue, sent *tally, onJob func()) *w
 			if onJob != nil {
 				onJob()
 			}
-			if len(value) == len(sent.pattern) && slices.Equal(value[stampBytes:], sent.pattern[stampBytes:]) {
+			if len(value) == len(sent.pattern) && bytes.Equal(value[stampBytes:], sent.pattern[stampBytes:]) {
 				c.sum.Add(scramble(stampOf(value)))
 			}
 			c.count.Add(1)
