@@ -13,7 +13,7 @@ import (
 const generationBytes = 1 << 20
 
 // cache holds the batches that were written or read last, in pooled memory. Left to the collector, that would
-// cost a quarter of the rate of large jobs. So a value lasts only until recycle, and what outlives that must be a copy.
+// slow large jobs down. So a value lasts only until recycle, and what outlives that must be a copy.
 type cache struct {
 	// When young is full it becomes old.
 	young, old generation

@@ -3,7 +3,8 @@ package jobs
 import "time"
 
 const (
-	// A caller is regular once it has come straight back regularAfter times in a row: within a commit's time and returnSlack.
+	// A caller is regular once it has come straight back regularAfter times: within a commit's time and returnSlack.
+	// Being late undoes only half as many, since a pause of the machine's own makes every caller late.
 	regularAfter = 8
 	returnSlack  = 300 * time.Microsecond
 	// longestGather bounds the wait for one, and maxRegulars how many callers are followed.
@@ -11,7 +12,7 @@ const (
 	maxRegulars   = 1024
 )
 
-// gatherer holds a commit back for the callers that the last one answered, if they always come straight back.
+// gatherer holds a commit back for the callers that the last one answered, if they mostly come straight back.
 // Otherwise enqueuers and workers take turns at the disk, and each waits for two syncs where one would do.
 type gatherer struct {
 	callers map[int64]*returning

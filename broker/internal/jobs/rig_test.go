@@ -24,8 +24,9 @@ type memoryLog struct {
 	batches    []batch.Batch
 	start, end int64
 	// refuse, unless nil, says whether to refuse the next append.
-	refuse func() bool
-	full   bool
+	refuse  func() bool
+	full    bool
+	fetches int
 }
 
 func (l *memoryLog) Append(_ context.Context, req partition.AppendRequest) (partition.Appended, error) {
@@ -39,7 +40,7 @@ func (l *memoryLog) Append(_ context.Context, req partition.AppendRequest) (part
 }
 
 func (l *memoryLog) Fetch(_ context.Context, req partition.FetchRequest) (partition.Fetched, error) {
-	if req.Offset < l.start || req.Offset > l.end {
+	if l.fetches++; req.Offset < l.start || req.Offset > l.end {
 		return partition.Fetched{}, rillog.ErrOffsetOutOfRange
 	}
 	got := partition.Fetched{HighWatermark: l.end}
@@ -143,14 +144,17 @@ func (r *rig) commit() {
 	}
 	// An answer may be read after any number of further turns.
 	if r.turns++; r.turns%3 != 0 {
-		for range 2 {
-			r.m.log.cache.recycle()
-			r.m.log.cache.age()
-		}
-		r.m.log.cache.recycle()
+		r.eraseCache()
 	}
 	for _, w := range writes {
 		w.Done(r.m.err)
+	}
+}
+
+func (r *rig) eraseCache() {
+	for range 2 {
+		r.m.log.cache.age()
+		r.m.log.cache.recycle()
 	}
 }
 
