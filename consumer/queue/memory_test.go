@@ -7,6 +7,7 @@ import (
 	"sync"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -80,5 +81,14 @@ func TestAQueueThatOnlyEnqueuedLeavesNothingRunningAfterItsBroker(t *testing.T) 
 		_, err = q.Enqueue(t.Context(), "job")
 		require.NoError(t, err)
 		require.NoError(t, b.Close(t.Context()))
+	})
+}
+
+func TestCloseWithNothingUnderWayNeedsNoTime(t *testing.T) {
+	simulated(t, 1, func(t *testing.T, f *fixture) {
+		f.add("job")
+		ctx, cancel := context.WithDeadline(t.Context(), time.Now())
+		defer cancel()
+		assert.NoError(t, f.Close(ctx))
 	})
 }

@@ -44,7 +44,7 @@ type batch struct {
 }
 
 // sender gathers the jobs of concurrent calls into requests, and has one under way at a time. The
-// queue knows a repeat by the sender's id and the request's serial. Its goroutine ends once there are no jobs.
+// queue knows a repeat by the sender's id and the request's serial. Its goroutine ends after senderLinger without jobs.
 type sender struct {
 	*caller
 	id     int64
@@ -55,6 +55,8 @@ type sender struct {
 	mu      sync.Mutex
 	pending []*batch
 	closed  bool
+	// unfinished counts the batches that are pending or under way.
+	unfinished int
 	// lastLength is the best guess at the next batch's.
 	lastLength int
 	// idle is nil, or closed when the goroutine ends.
@@ -89,6 +91,7 @@ func (s *sender) submit(ctx context.Context, subs ...submission) ([]submission, 
 	}
 	if last := len(s.pending) - 1; last < 0 || s.pending[last].size+size > requestBytes || len(s.pending[last].subs)+len(subs) > protocol.MaxBatch {
 		s.pending = append(s.pending, &batch{subs: make([]submission, 0, max(len(subs), s.lastLength)), done: make(chan struct{})})
+		s.unfinished++
 		chans.Nudge(s.changed)
 	}
 	b := s.pending[len(s.pending)-1]
@@ -132,6 +135,9 @@ func (s *sender) run() {
 		s.serial++
 		s.deliver(b)
 		answered = len(b.subs)
+		s.mu.Lock()
+		s.unfinished--
+		s.mu.Unlock()
 		close(b.done)
 	}
 }
@@ -147,17 +153,7 @@ func (s *sender) next(answered int, linger *time.Timer) *batch {
 		}
 		return goal - s.gathered()
 	})
-	for waiting := true; waiting && len(s.pending) == 0 && !s.closed; s.mu.Lock() {
-		s.mu.Unlock()
-		linger.Reset(senderLinger)
-		select {
-		case <-s.changed:
-		case <-linger.C:
-			waiting = false
-		case <-s.conn.Dialer().Done():
-			waiting = false
-		}
-	}
+	s.awaitJobs(linger)
 	if len(s.pending) == 0 {
 		close(s.idle)
 		s.idle = nil
@@ -166,6 +162,22 @@ func (s *sender) next(answered int, linger *time.Timer) *batch {
 	b := s.pending[0]
 	s.pending, s.lastLength = s.pending[1:], len(b.subs)
 	return b
+}
+
+// awaitJobs needs mu, and lets go of it meanwhile.
+func (s *sender) awaitJobs(linger *time.Timer) {
+	for expired := false; !expired && len(s.pending) == 0 && !s.closed; {
+		s.mu.Unlock()
+		linger.Reset(senderLinger)
+		select {
+		case <-s.changed:
+		case <-linger.C:
+			expired = true
+		case <-s.conn.Dialer().Done():
+			expired = true
+		}
+		s.mu.Lock()
+	}
 }
 
 func (s *sender) gathered() int {
@@ -193,7 +205,8 @@ func (s *sender) deliver(b *batch) {
 			}
 			resp, unknown, err := s.attempt(s.life, req)
 			answered, doubt = max(answered, settle(live, resp.Receipts)), doubt || unknown
-			if resp.Memory.Release(); err == nil {
+			resp.Memory.Release()
+			if err == nil {
 				s.inbox.confirm()
 			}
 			if notReady, _ = errors.AsType[*notReadyError](err); notReady == nil || !notReady.useInbox || doubt || answered > 0 {
@@ -272,15 +285,17 @@ func (s *sender) close(ctx context.Context) (err error) {
 	ctx, cancel := shutdown.Context(ctx)
 	defer cancel()
 	s.mu.Lock()
-	first, idle := !s.closed, s.idle
+	first, idle, busy := !s.closed, s.idle, s.unfinished > 0
 	s.closed = true
 	chans.Nudge(s.changed)
 	s.mu.Unlock()
-	if idle != nil {
+	if busy {
 		if err = chans.Await(ctx, idle); err != nil {
 			s.cancel()
-			<-idle
 		}
+	}
+	if idle != nil {
+		<-idle
 	}
 	if first {
 		s.cancel()

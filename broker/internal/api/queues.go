@@ -40,7 +40,7 @@ func (q Queues) handle(ctx context.Context, from wire.Caller, raw kmsg.Request) 
 	return respondAfter(q.Service.Call(ctx, req, from.Authorize), func(resp *protocol.Response, err error) kmsg.Response {
 		reply := &wire.PrivateReply{Kind: private.Kind, Err: err}
 		if resp != nil {
-			if len(resp.Leases) > 0 { // only a worker gives it back
+			if len(resp.Leases) > 0 { // a caller in this process releases only these
 				reply.Memory = pool.Get(int64(resp.Size()))
 				reply.Body = reply.Memory.Bytes[:0]
 			}

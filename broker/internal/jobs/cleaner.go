@@ -10,8 +10,8 @@ import (
 const (
 	// leastGain is the space that is worth writing live records forward for.
 	leastGain = 1 << 20
-	// moveCost is the further space that each of them must free. Without it, the small
-	// records that hold unique keys would be moved many times for each large job.
+	// moveCost is the further space that each of them must free while jobs keep coming. Without it,
+	// the small records that hold unique keys would be moved many times for each large job.
 	moveCost = 256
 	// The records of the last settleTime, up to settleBytes, are left where they are, since most will soon be garbage.
 	settleTime  = 2 * time.Second
@@ -71,9 +71,11 @@ func (m *machine) clean() {
 func (m *machine) plan(tight bool) {
 	c, s := &m.cleaner, &m.space
 	s.floor(m.log.next)
-	spare, recordCost := int64(settleBytes), int64(moveCost)
+	spare, recordCost := int64(settleBytes), int64(0)
 	if tight {
-		spare, recordCost = leastGain, 0
+		spare = leastGain
+	} else if m.now.Mono.Sub(m.lastAdded) < idleInterval {
+		recordCost = moveCost
 	}
 	to, gain := s.bestCut(m.log.next, m.now.Mono.Add(-settleTime), spare, recordCost)
 	garbage := s.total - s.live

@@ -33,6 +33,14 @@ func TestHeldUniqueKeysAreSeldomMovedAndStillBoundTheLog(t *testing.T) {
 	assert.Less(t, moved, int64(4*jobs))
 	assert.Less(t, r.m.space.total, 2*r.m.space.live+jobs*moveCost+2*leastGain)
 
+	for range 3 {
+		r.pass(idleInterval)
+		for r.m.cleaning() {
+			r.pass(time.Millisecond)
+		}
+	}
+	assert.Less(t, r.m.space.total, 2*r.m.space.live+leastGain, "once idle")
+
 	r.reload()
 	r.enqueue(protocol.Job{Unique: "0"}, protocol.Job{Unique: strconv.Itoa(jobs - 1)})
 	assert.Empty(t, r.finish(2), "both are duplicates")

@@ -99,7 +99,9 @@ func (d *draft) write() error {
 		}
 		m.apply(b.first+int64(i), len(b.values[i]), r)
 	}
-	m.lastWrite = m.now.Mono
+	if m.lastWrite = m.now.Mono; d.class == addsWork {
+		m.lastAdded = m.now.Mono
+	}
 	return m.err
 }
 

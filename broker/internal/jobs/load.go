@@ -14,12 +14,13 @@ import (
 // Its loadBlocks are enough for either to go on while the other waits for a processor.
 const loadBlock, loadBlocks = 1024, 8
 
-// loaded is a record that is decoded. With neither job nor other it is one of the backlog, which is only counted.
+// loaded is a record that is decoded. It is a job of the backlog, which is only counted, another job, or other.
 type loaded struct {
-	offset int64
-	size   int
-	job    summary
-	other  *record
+	offset  int64
+	size    int
+	backlog bool
+	job     summary
+	other   *record
 }
 
 // load replays the log. Decoding takes as long as applying, so the two overlap.
@@ -67,7 +68,7 @@ func (m *machine) load(ctx context.Context, log statelog.Log) error {
 
 // decode keeps none of value. After an error, l must not be applied.
 func (l *loaded) decode(value []byte, scratch *protocol.Job) error {
-	if typeOf(value) == plainRecord && value[0] == logFormat {
+	if l.backlog = typeOf(value) == plainRecord && value[0] == logFormat; l.backlog {
 		return nil
 	}
 	r, err := decodeRecord(value, scratch)
@@ -87,14 +88,17 @@ func (l *loaded) decode(value []byte, scratch *protocol.Job) error {
 }
 
 func (m *machine) applyLoaded(r *loaded) {
-	m.log.next = r.offset + 1
-	if w := weightOf(r.size); r.other != nil {
+	if m.log.next = r.offset + 1; r.other != nil {
 		m.apply(r.offset, r.size, *r.other)
-	} else if m.space.add(r.offset, w, m.now.Mono); r.job.state == 0 {
-		m.addToBacklog(r.offset, w)
-	} else {
-		m.applyJob(r.offset, w, &r.job)
-		// The setting of the history may lie further on, so only the highest that it could be applies.
-		m.expireHistory(0, protocol.MaxHistoryJobs)
+		return
 	}
+	w := weightOf(r.size)
+	m.space.add(r.offset, w, m.now.Mono)
+	if r.backlog {
+		m.addToBacklog(r.offset, w)
+		return
+	}
+	m.applyJob(r.offset, w, &r.job)
+	// The setting of the history may lie further on, so only the highest that it could be applies.
+	m.expireHistory(0, protocol.MaxHistoryJobs)
 }

@@ -64,7 +64,8 @@ type machine struct {
 	callerClockAt time.Time
 	// wake is when flush has more to do, retryAt ends the pause after a refusal, and tidyAt is the next housekeeping.
 	wake, retryAt, tidyAt time.Time
-	lastWrite, sweptAt    time.Time
+	// lastAdded is the time of the last write that added work.
+	lastWrite, lastAdded, sweptAt time.Time
 
 	table
 	backlog       backlog
@@ -193,9 +194,8 @@ func (m *machine) flush() {
 
 // Writes implements statelog.Machine. It ends a turn.
 func (m *machine) Writes() []statelog.Write {
-	if m.flush(); m.err == nil { // a write that failed may still be reading its batch
-		m.log.cache.recycle()
-	}
+	m.flush()
+	m.log.cache.recycle()
 	// Last, so that it overlaps the commit.
 	defer m.expireHistory(0, m.config.historyJobs())
 	end := m.log.next
