@@ -45,6 +45,7 @@ func Import(ctx context.Context, from, to rillog.Conn, name string, cfg Config) 
 	r, err := inbox.Open(ctx, from, topics, positions, true)
 	if err == nil {
 		defer r.Close()
+		r.ForwardOnly = true
 		_, err = r.CatchUp(ctx, func(ctx context.Context, chunks []protocol.Chunk) error {
 			if err := q.Take(ctx, chunks); err != nil {
 				return err

@@ -3,6 +3,7 @@ package inbox
 import (
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"maps"
 	"slices"
@@ -28,6 +29,10 @@ type Take func(context.Context, []protocol.Chunk) error
 
 // Reader reads the committed jobs in a queue's topics. It is not safe for concurrent use.
 type Reader struct {
+	// ForwardOnly makes CatchUp fail at a record before its position, where otherwise that is taken for a new job in a log
+	// that was cut. It is for a caller that cannot rule out a former leader, to which the position is out of range.
+	ForwardOnly bool
+
 	conn     rillog.Conn
 	topics   Topics
 	consumer *consumer.Consumer
@@ -107,9 +112,13 @@ func closeConsumer(c *consumer.Consumer) { _ = c.Close(context.Background()) }
 // Close drops what was read and not taken.
 func (r *Reader) Close() { closeConsumer(r.consumer) }
 
+func (r *Reader) sourceOf(rec *consumer.Record) *source {
+	return r.sources[rillog.TopicPartition{Topic: rec.Topic, Partition: rec.Partition}]
+}
+
 // convert reports false for a job that has ended.
 func (r *Reader) convert(rec *consumer.Record) (*source, protocol.Job, bool) {
-	s, j := r.sources[rillog.TopicPartition{Topic: rec.Topic, Partition: rec.Partition}], jobOf(rec)
+	s, j := r.sourceOf(rec), jobOf(rec)
 	if rec.Topic == r.topics.Dead.Name {
 		j.State, j.Finished = protocol.Dead, writtenAt(rec)
 	}
@@ -144,6 +153,10 @@ func (r *Reader) CatchUp(ctx context.Context, take Take) (jobs int, err error) {
 	for rec, err := range r.consumer.CatchUp(ctx) {
 		if err != nil {
 			return jobs, err
+		}
+		if s := r.sourceOf(&rec); r.ForwardOnly && rec.Offset < s.read {
+			return jobs, fmt.Errorf("%w: %s-%d went back from offset %d to %d; its leader has been replaced, or has lost records",
+				rillog.ErrOffsetOutOfRange, rec.Topic, rec.Partition, s.read, rec.Offset)
 		}
 		if r.add(&rec) {
 			jobs++
