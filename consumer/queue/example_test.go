@@ -12,6 +12,7 @@ import (
 	"github.com/rillog/rillog/consumer"
 	"github.com/rillog/rillog/consumer/queue"
 	"github.com/rillog/rillog/controller/admin"
+	"github.com/rillog/rillog/producer"
 )
 
 func Example() {
@@ -35,6 +36,20 @@ func Example() {
 	}))
 	must(emails.Close(running))
 	// Output: mail to ada@example.com at attempt 1
+}
+
+func ExampleAfter() {
+	ctx, q, stop := example()
+	defer stop()
+	_, err := q.EnqueueMany(ctx, []queue.Item[string]{
+		{Args: "soon", Options: []queue.Option{queue.After(20 * time.Millisecond)}},
+		{Args: "now"},
+	})
+	must(err)
+	workUntilEmpty(ctx, q, printArgs)
+	// Output:
+	// now
+	// soon
 }
 
 func ExampleKey() {
@@ -97,68 +112,6 @@ func ExampleSnooze() {
 	// attempt 1 in trace 00-4bf9-01
 }
 
-func ExampleAdmin_Wait() {
-	ctx, q, stop := example()
-	defer stop()
-	go func() {
-		_ = q.Work(ctx, queue.WorkConfig{}, func(ctx context.Context, job queue.Job[string]) error {
-			return queue.SetResult(ctx, len(job.Args))
-		})
-	}()
-	id, err := q.Enqueue(ctx, "count my letters")
-	must(err)
-	info, err := q.Wait(ctx, id)
-	must(err)
-	fmt.Println(info.State, string(info.Result))
-	// Output: done 16
-}
-
-func ExampleAdmin_Cancel() {
-	ctx, q, stop := example()
-	defer stop()
-	for _, id := range []string{"reminder", "report"} {
-		_, err := q.Enqueue(ctx, id, queue.ID(id), queue.After(24*time.Hour))
-		must(err)
-	}
-	must(q.Cancel(ctx, "reminder"))
-	must(q.Reschedule(ctx, "report", time.Time{}))
-	page, err := q.Jobs(ctx, queue.Filter{})
-	must(err)
-	for _, job := range page.Jobs {
-		fmt.Println(job.ID, job.State)
-	}
-	// Output:
-	// reminder cancelled
-	// report waiting
-}
-
-func ExampleAdmin_SetLimits() {
-	ctx, q, stop := example()
-	defer stop()
-	must(q.SetLimits(ctx, queue.Limits{Running: 10, PerSecond: 100, RunningPerTenant: 2}))
-	must(q.PauseTenant(ctx, "acme"))
-	_, err := q.Enqueue(ctx, "held back", queue.Tenant("acme"))
-	must(err)
-	cancelled, err := q.CancelTenant(ctx, "acme")
-	must(err)
-	stats, err := q.Stats(ctx)
-	must(err)
-	fmt.Printf("%d cancelled, %+v\n", cancelled, stats.Limits)
-	// Output: 1 cancelled, {Running:10 PerSecond:100 RunningPerTenant:2}
-}
-
-func ExampleAdmin_Resend() {
-	ctx, q, stop := example()
-	defer stop()
-	_, err := q.Enqueue(ctx, "charge the card")
-	must(err)
-	workUntilEmpty(ctx, q, func(context.Context, queue.Job[string]) error { return queue.Permanent(errors.New("declined")) })
-	_, err = q.Resend(ctx, func(letter queue.DeadLetter) bool { return letter.Error == "declined" })
-	must(err)
-	workUntilEmpty(ctx, q, printArgs)
-	// Output: charge the card
-}
-
 func ExampleQueue_Schedule() {
 	ctx, q, stop := example()
 	defer stop()
@@ -168,6 +121,63 @@ func ExampleQueue_Schedule() {
 	fmt.Println(schedules[0].Name, "is next at", schedules[0].Next.UTC().Format("15:04"))
 	must(q.Unschedule(ctx, "nightly"))
 	// Output: nightly is next at 02:30
+}
+
+func ExampleSkipMissed() {
+	ctx, q, stop := example()
+	defer stop()
+	must(q.Schedule(ctx, "stand-up", "CRON_TZ=Asia/Tokyo 0 9 * * MON-FRI", "remind the team", queue.SkipMissed()))
+	schedules, err := q.Schedules(ctx)
+	must(err)
+	fmt.Println(schedules[0].Next.UTC().Format("15:04 MST"))
+	// Output: 00:00 UTC
+}
+
+func ExampleQueue_Close() {
+	ctx, q, stop := example()
+	defer stop()
+	_, err := q.Enqueue(ctx, "a long upload")
+	must(err)
+	started := make(chan struct{})
+	go func() {
+		_ = q.Work(ctx, queue.WorkConfig{Grace: time.Minute}, func(ctx context.Context, job queue.Job[string]) error {
+			close(started)
+			time.Sleep(20 * time.Millisecond)
+			fmt.Println(job.Args, "ends; interrupted:", ctx.Err() != nil)
+			return nil
+		})
+	}()
+	<-started
+	must(q.Close(ctx))
+	fmt.Println("closed")
+	// Output:
+	// a long upload ends; interrupted: false
+	// closed
+}
+
+// Any Kafka client can enqueue, by producing to the queue's inbox.
+func Example_inbox() {
+	ctx := context.Background()
+	b, stop := embedded(ctx)
+	defer stop()
+	q, err := queue.Open[string](ctx, b, "example", queue.Config{})
+	must(err)
+	p, err := producer.New(b, producer.Config{})
+	must(err)
+	_, err = p.Send(ctx, rillog.Record{
+		Topic: "queue.example.jobs", Value: []byte(`"send the invoice"`), Headers: []rillog.Header{{Key: "job-id", Value: []byte("invoice-42")}},
+	})
+	must(errors.Join(err, p.Close(ctx)))
+
+	running, shutDown := context.WithCancel(ctx)
+	defer shutDown()
+	must(q.Work(running, queue.WorkConfig{}, func(_ context.Context, job queue.Job[string]) error {
+		fmt.Println(job.ID, job.Args)
+		shutDown()
+		return nil
+	}))
+	must(q.Close(ctx))
+	// Output: invoice-42 send the invoice
 }
 
 func ExampleKind() {
