@@ -84,6 +84,9 @@ func actOnJob(ctx context.Context, p *page, admin *queue.Admin, a *action, job q
 		if n > 0 {
 			return nil // whatever became of the search through the other dead letters
 		}
+		if errors.Is(err, queue.ErrDuplicate) {
+			return fmt.Errorf("%w: %w", errTooLate, err)
+		}
 		return cmp.Or(err, tooLate)
 	case a.name == "cancel" && row.Unfinished():
 		return admin.Cancel(ctx, job.ID)

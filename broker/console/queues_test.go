@@ -139,6 +139,17 @@ func TestJobsAreRetriedRescheduledAndCancelled(t *testing.T) {
 	})
 }
 
+func TestADeadLetterWhoseUniqueKeyIsTakenIsNotRetried(t *testing.T) {
+	withQueue(t, func(m mail) {
+		m.actions = true
+		m.add("fail", queue.ID("a"), queue.Unique("u", 0))
+		m.work()
+		m.add("succeed", queue.Unique("u", 0))
+		m.post("view=job&name=mail&id=a", "action=retry", http.StatusConflict)
+		assert.Equal(m, queue.Dead, m.info("a").State)
+	})
+}
+
 func TestADeadLetterIsToldFromANewerJobWithItsID(t *testing.T) {
 	withQueue(t, func(m mail) {
 		m.actions = true

@@ -4,9 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"iter"
 	"time"
 
+	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/consumer/queue/protocol"
 )
 
@@ -85,6 +88,8 @@ func All(DeadLetter) bool { return true }
 
 // Resend enqueues the dead letters that pick chooses, with their ids and keys and a full set of
 // attempts, and returns how many. Each is enqueued and removed in one step.
+//
+// A letter whose [Unique] key another job has taken stays dead, and the error then matches [ErrDuplicate]. The others are resent.
 func (a *Admin) Resend(ctx context.Context, pick func(DeadLetter) bool) (int, error) {
 	return a.removeLetters(ctx, "resend the dead letters", protocol.OpResend, pick)
 }
@@ -92,6 +97,16 @@ func (a *Admin) Resend(ctx context.Context, pick func(DeadLetter) bool) (int, er
 // Discard removes the dead letters that pick chooses, and returns how many.
 func (a *Admin) Discard(ctx context.Context, pick func(DeadLetter) bool) (int, error) {
 	return a.removeLetters(ctx, "discard the dead letters", protocol.OpDiscard, pick)
+}
+
+var errNoRoom = fmt.Errorf("%w: the queue has follow-ups under way for its limit of topics and queues", rillog.ErrPolicyViolation)
+
+// stayDead is nil for no letters.
+func stayDead(letters int, cause error) error {
+	if letters == 0 {
+		return nil
+	}
+	return fmt.Errorf("%d not resent: %w", letters, cause)
 }
 
 func (a *Admin) removeLetters(ctx context.Context, what string, op protocol.Op, pick func(DeadLetter) bool) (n int, err error) {
@@ -103,7 +118,8 @@ func (a *Admin) removeLetters(ctx context.Context, what string, op protocol.Op, 
 		if err != nil {
 			return err
 		}
-		return c.eachDeadPage(ctx, first, func(jobs []protocol.Job) (bool, error) {
+		var duplicates, noRoom int
+		err = c.eachDeadPage(ctx, first, func(jobs []protocol.Job) (bool, error) {
 			req := &protocol.Request{Op: op}
 			for i := range jobs {
 				if j := &jobs[i]; pick(letterOf(j)) {
@@ -114,9 +130,13 @@ func (a *Admin) removeLetters(ctx context.Context, what string, op protocol.Op, 
 				return true, nil
 			}
 			resp, err := c.call(ctx, req)
-			n += resp.Count
+			n, duplicates, noRoom = n+resp.Count, duplicates+resp.Duplicates, noRoom+resp.NoRoom
 			return true, err
 		})
+		if err != nil {
+			return err
+		}
+		return errors.Join(stayDead(duplicates, ErrDuplicate), stayDead(noRoom, errNoRoom))
 	})
 	return n, err
 }

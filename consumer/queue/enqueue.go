@@ -12,7 +12,7 @@ import (
 	"github.com/rillog/rillog/internal/client"
 )
 
-// ErrDuplicate comes with the id of the job that has the [Unique] key. No job was added.
+// ErrDuplicate comes with the id of the job that has the [Unique] key. No job was added. [Admin.Resend] gives it too.
 var ErrDuplicate = errors.New("another job has this unique key")
 
 // Item is one job for [Queue.EnqueueMany].

@@ -17,7 +17,11 @@ import (
 // watchWait is how long one request waits in the broker.
 const watchWait = 10 * time.Second
 
+var errForgotten = fmt.Errorf("%w: the job finished, and was forgotten before it could be read; SetHistory keeps jobs for longer", ErrNotFound)
+
 // Wait returns the newest job with an id once it is done, dead or cancelled. It rides through changes of leader until ctx ends.
+//
+// It fails with [ErrNotFound] for an unknown job, and for one that finishes and leaves the [History] before Wait has read it.
 func (a *Admin) Wait(ctx context.Context, id string) (info Info, err error) {
 	err = a.visit(fmt.Sprintf("wait for job %.255q", id), func(c *caller) error {
 		j, err := c.get(ctx, id)
@@ -149,7 +153,7 @@ func (w *watcher) hand(ctx context.Context, resp *protocol.Response, err error) 
 		w.finish(jobs[i].Seq, &jobs[i], nil)
 	}
 	for _, seq := range resp.Missing {
-		w.finish(seq, nil, ErrNotFound)
+		w.finish(seq, nil, errForgotten)
 	}
 	for seq := range w.waiters {
 		if err == nil {

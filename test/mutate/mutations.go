@@ -253,7 +253,7 @@ var mutations = []mutation{
 	{
 		name: "unique-key", rule: "A job is refused while another has its unique key.",
 		needs: "jobs", seeds: []int{1},
-		edits: []edit{{jobsDir + "enqueue.go", `d.holderOf(j.Unique); id != ""`, "d.holderOf(j.Unique); false"}},
+		edits: []edit{{jobsDir + "enqueue.go", `noJob); id != ""`, "noJob); false"}},
 	},
 	{
 		name: "enqueue-receipt", rule: "An enqueue that is sent again is answered from its receipt.",

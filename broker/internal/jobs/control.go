@@ -11,8 +11,9 @@ import (
 // maxPaused bounds the paused keys, and the paused tenants.
 const maxPaused = 100_000
 
-// rewrite stores the jobs that change reports to have changed, and counts them. The sequence numbers are distinct.
-func (m *machine) rewrite(seqs []int64, c class, change func(*protocol.Job) bool) (int, error) {
+// rewrite stores the jobs that change reports to have changed, and counts them. The draft is empty, and the sequence numbers are distinct.
+func (d *draft) rewrite(seqs []int64, change func(*protocol.Job) bool) (int, error) {
+	m, n := d.m, 0
 	for _, seq := range seqs {
 		if m.bySeq.get(seq) == nil && m.plainAt(seq) != nil {
 			if err := m.write(record{adopt: &adoption{to: seq + 1, only: true}}); err != nil {
@@ -20,7 +21,6 @@ func (m *machine) rewrite(seqs []int64, c class, change func(*protocol.Job) bool
 			}
 		}
 	}
-	d, n := m.draft(c), 0
 	for _, seq := range seqs {
 		if j := m.job(seq); j != nil && change(j) {
 			d.put(j)
@@ -56,7 +56,7 @@ func (m *machine) cancelJob(j *protocol.Job) bool {
 
 func (m *machine) cancel(id string) (found int, err error) {
 	seqs := m.seqsWithID(id)
-	_, err = m.rewrite(seqs, essential, m.cancelJob)
+	_, err = m.draft(essential).rewrite(seqs, m.cancelJob)
 	return len(seqs), err
 }
 
@@ -74,12 +74,12 @@ func (m *machine) cancelAll(f *protocol.Filter) (int, error) {
 			seqs = append(seqs, e.seq)
 		}
 	}
-	return m.rewrite(append(seqs, heads...), essential, m.cancelJob)
+	return m.draft(essential).rewrite(append(seqs, heads...), m.cancelJob)
 }
 
 func (m *machine) reschedule(id string, at int64) (found int, err error) {
 	seqs, movable := m.seqsWithID(id), 0
-	_, err = m.rewrite(seqs, addsWork, func(j *protocol.Job) bool {
+	_, err = m.draft(addsWork).rewrite(seqs, func(j *protocol.Job) bool {
 		if j.State != protocol.Waiting && j.State != protocol.Delayed {
 			return false
 		}
@@ -119,16 +119,27 @@ func (m *machine) stillDead(req *request) (seqs []int64) {
 	return slices.Compact(seqs)
 }
 
-func (m *machine) resend(req *request) (int, error) {
-	return m.rewrite(m.stillDead(req), addsWork, func(j *protocol.Job) bool {
-		j.Attempts, j.Crashes, j.Started, j.Error, j.Finished = 0, 0, false, "", 0
-		if j.Destination() == "" {
+// resend leaves dead, and counts, the letters that the queue would not take as new jobs or follow-ups.
+func (m *machine) resend(req *request) (resp *protocol.Response, err error) {
+	d, resp := m.draft(addsWork), new(protocol.Response)
+	resp.Count, err = d.rewrite(m.stillDead(req), func(j *protocol.Job) bool {
+		switch to := j.Destination(); {
+		case to != "" && !d.claimDestination(to):
+			resp.NoRoom++
+			return false
+		case to != "":
+			j.State = protocol.Outgoing
+		case j.Unique != "" && d.holderOf(j.Unique, j.Seq) != "":
+			resp.Duplicates++
+			return false
+		default:
 			m.makeDue(j)
-			return true
+			d.claimUnique(j)
 		}
-		j.State = protocol.Outgoing
-		return m.outbox.hasRoomFor(j.Destination())
+		j.Attempts, j.Crashes, j.Started, j.Error, j.Finished = 0, 0, false, "", 0
+		return true
 	})
+	return resp, err
 }
 
 func (m *machine) discard(req *request) (int, error) {

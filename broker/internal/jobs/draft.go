@@ -25,12 +25,12 @@ type draft struct {
 	records []record
 	size    int
 
-	// The rest is what admit must know of the new jobs that are not applied yet.
-	nonce       int64
-	added       int
-	uniques     map[string]string
-	latestKeyed int64
-	kinds       map[string]bool
+	// The rest is what the limits and the order must know of the jobs that are not applied yet.
+	nonce               int64
+	added               int
+	uniques             map[string]string
+	latestKeyed         int64
+	kinds, destinations map[string]bool
 }
 
 func (m *machine) draft(c class) *draft { return &draft{m: m, class: c} }

@@ -82,7 +82,7 @@ func (d *draft) admitAll(jobs []protocol.Job) protocol.Receipt {
 func (d *draft) admit(j *protocol.Job, bounded bool) (duplicateOf string, err error) {
 	m := d.m
 	if j.Unique != "" {
-		if id := d.holderOf(j.Unique); id != "" {
+		if id := d.holderOf(j.Unique, noJob); id != "" {
 			return id, nil
 		}
 	}
@@ -100,13 +100,20 @@ func (d *draft) admit(j *protocol.Job, bounded bool) (duplicateOf string, err er
 		j.Due = max(j.Due, d.latestKeyed)
 		d.latestKeyed = j.Due
 	}
-	if d.putNew(j); j.Unique != "" {
-		if d.uniques == nil {
-			d.uniques = map[string]string{}
-		}
-		d.uniques[j.Unique] = j.ID()
-	}
+	d.putNew(j)
+	d.claimUnique(j)
 	return "", nil
+}
+
+// claimUnique keeps a job's unique key, if it has one, from the later jobs of the draft.
+func (d *draft) claimUnique(j *protocol.Job) {
+	if j.Unique == "" {
+		return
+	}
+	if d.uniques == nil {
+		d.uniques = map[string]string{}
+	}
+	d.uniques[j.Unique] = j.ID()
 }
 
 // admitOrBury is admit for a job whose sender cannot be told of a refusal.
@@ -138,15 +145,18 @@ func (d *draft) putNew(j *protocol.Job) {
 	d.put(j)
 }
 
-// holderOf returns the id of the job that has a unique key, if any does.
-func (d *draft) holderOf(unique string) string {
+// noJob is the sequence number of none.
+const noJob = -1
+
+// holderOf returns the id of the job that has a unique key, if any does but the one with the sequence number except.
+func (d *draft) holderOf(unique string, except int64) string {
 	if id := d.uniques[unique]; id != "" {
 		return id
 	}
 	m := d.m
 	for _, e := range m.uniques.candidates(unique) {
 		switch j := d.latest(e); {
-		case j.Unique != unique:
+		case j.Unique != unique || e.seq == except:
 		case !j.State.Finished() || j.UniqueUntil > m.wall():
 			return j.ID()
 		case e.state == protocol.Dead:

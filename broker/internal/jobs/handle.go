@@ -51,6 +51,8 @@ func (m *machine) decide(req *request) (*protocol.Response, error) {
 		return &protocol.Response{Schedules: m.listSchedules(req.Name)}, nil
 	case protocol.OpPositions:
 		return &protocol.Response{Positions: m.positions()}, nil
+	case protocol.OpResend:
+		return m.resend(req)
 	default:
 		n, err := m.change(req)
 		return &protocol.Response{Count: n}, err
@@ -65,8 +67,6 @@ func (m *machine) change(req *request) (count int, err error) {
 		return m.cancelAll(&req.Filter)
 	case protocol.OpReschedule:
 		return m.reschedule(req.Name, req.At)
-	case protocol.OpResend:
-		return m.resend(req)
 	case protocol.OpDiscard:
 		return m.discard(req)
 	case protocol.OpUnschedule:

@@ -36,8 +36,20 @@ func (o *outbox) start(notify func(topic string)) {
 	}
 }
 
-func (o *outbox) hasRoomFor(topic string) bool {
-	return len(o.byTopic) < maxDestinations || o.byTopic[topic] != nil
+// claimDestination reports whether the draft may add a follow-up for a topic, and if so counts that topic under the limit.
+func (d *draft) claimDestination(topic string) bool {
+	underWay := d.m.outbox.byTopic
+	if underWay[topic] != nil || d.destinations[topic] {
+		return true
+	}
+	if len(underWay)+len(d.destinations) >= maxDestinations {
+		return false
+	}
+	if d.destinations == nil {
+		d.destinations = map[string]bool{}
+	}
+	d.destinations[topic] = true
+	return true
 }
 
 func (o *outbox) add(e *entry, topic string) {

@@ -113,7 +113,7 @@ func (d *draft) addFollowUps(followUps []protocol.Job) {
 			d.admitOrBury(j)
 			continue
 		}
-		if j.State = protocol.Outgoing; !m.outbox.hasRoomFor(j.Destination()) {
+		if j.State = protocol.Outgoing; !d.claimDestination(j.Destination()) {
 			m.buryFollowUp(j, errTooManyDestinations)
 		}
 		d.putNew(j)

@@ -27,7 +27,7 @@ const (
 	OpCancelAll
 	// OpReschedule moves the jobs with an id: Name, At; Count of those found.
 	OpReschedule
-	// OpResend and OpDiscard act on dead letters that are as they were listed: Seqs, FinishedAt; Count.
+	// OpResend and OpDiscard act on dead letters that are as they were listed: Seqs, FinishedAt; Count, Duplicates, NoRoom.
 	OpResend
 	OpDiscard
 	// OpPause and OpResume act on a key, a tenant or with neither the queue: Filter.

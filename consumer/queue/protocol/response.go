@@ -27,6 +27,8 @@ type Response struct {
 	Stats     Stats
 	Schedules []Schedule
 	Positions []Position
+	// Duplicates and NoRoom count the dead letters that were not resent: for their unique keys, and for the limit on destinations.
+	Duplicates, NoRoom int
 
 	// Memory, if set, holds the byte slices. It is not encoded. Whoever is last to need those may release it.
 	Memory *pool.Buffer
@@ -48,6 +50,8 @@ func (r *Response) Fields(c *Codec) {
 	List(c, 12, &r.Schedules, MaxSchedules)
 	List(c, 13, &r.Positions, MaxWatched)
 	c.Bool(14, &r.SameProcess)
+	Int(c, 15, &r.Duplicates)
+	Int(c, 16, &r.NoRoom)
 }
 
 // Size is about that of the encoded response.
