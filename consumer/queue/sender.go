@@ -205,7 +205,7 @@ func (s *sender) deliver(b *batch) {
 			}
 			resp, unknown, err := s.attempt(s.life, req)
 			answered, doubt = max(answered, settle(live, resp.Receipts)), doubt || unknown
-			resp.Memory.Release()
+			resp.Release()
 			if err == nil {
 				s.inbox.confirm()
 			}

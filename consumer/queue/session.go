@@ -66,7 +66,7 @@ func (w *worker) pollUntilLeft() error {
 			leaderless.Reset(leaderlessSessions * w.cfg.SessionTimeout)
 		}
 		left := w.finishPoll(req, resp, unknown, err)
-		resp.Memory.Release()
+		resp.Release()
 		if req.Poll.Leave && len(req.Poll.Outcomes) == 0 {
 			leaves++
 		}

@@ -45,7 +45,7 @@ func (q Queues) handle(ctx context.Context, from wire.Caller, raw kmsg.Request) 
 				reply.Body = reply.Memory.Bytes[:0]
 			}
 			reply.Body = protocol.Append(slices.Grow(reply.Body, resp.Size()), resp)
-			resp.Memory.Release()
+			resp.Release()
 		}
 		return reply
 	})

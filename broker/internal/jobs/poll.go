@@ -147,8 +147,9 @@ func (m *machine) copyLeases(resp *protocol.Response, p *poll) {
 	if len(p.leases) == 0 {
 		return
 	}
-	resp.Leases, resp.Memory = make([]protocol.Lease, len(p.leases)), pool.Get(p.bytes)
-	jobs := resp.Memory.Bytes[:0]
+	memory := pool.Get(p.bytes)
+	resp.Leases, resp.Memory = make([]protocol.Lease, len(p.leases)), memory
+	jobs := memory.Bytes[:0]
 	for i, l := range p.leases {
 		start := len(jobs)
 		jobs = append(jobs, m.storedJob(l.entry)...)

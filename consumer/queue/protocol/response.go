@@ -1,7 +1,5 @@
 package protocol
 
-import "github.com/rillog/rillog/internal/pool"
-
 // Response is the body of a queue's answer. It may come beside an error.
 type Response struct {
 	// Waiting, unless empty, says why the queue takes no request yet. Nothing was done.
@@ -30,8 +28,15 @@ type Response struct {
 	// Duplicates and NoRoom count the dead letters that were not resent: for their unique keys, and for the limit on destinations.
 	Duplicates, NoRoom int
 
-	// Memory, if set, holds the byte slices. It is not encoded. Whoever is last to need those may release it.
-	Memory *pool.Buffer
+	// Memory, if set, holds the byte slices. It is not encoded.
+	Memory interface{ Release() }
+}
+
+// Release is for whoever is last to need the byte slices. It is optional, and may be called once.
+func (r *Response) Release() {
+	if r.Memory != nil {
+		r.Memory.Release()
+	}
 }
 
 // Fields implements Message.
