@@ -73,7 +73,7 @@ func TestTenantsAtDifferentPlacesInTheLogCostFewReads(t *testing.T) {
 		}
 		r.enqueue(jobs...)
 	}
-	r.log.fetches = 0
+	r.log.fetches.Store(0)
 	for i := range each {
 		ran := r.finish(tenants)
 		require.Len(t, ran, tenants)
@@ -81,5 +81,5 @@ func TestTenantsAtDifferentPlacesInTheLogCostFewReads(t *testing.T) {
 			require.Equal(t, argsOf(j.Tenant, i), string(j.Args))
 		}
 	}
-	assert.Less(t, r.log.fetches, tenants*each/20)
+	assert.Less(t, r.log.fetches.Load(), int64(tenants*each/20))
 }

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"slices"
 	"sort"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -26,7 +27,7 @@ type memoryLog struct {
 	// refuse, unless nil, says whether to refuse the next append.
 	refuse  func() bool
 	full    bool
-	fetches int
+	fetches atomic.Int64
 }
 
 func (l *memoryLog) Append(_ context.Context, req partition.AppendRequest) (partition.Appended, error) {
@@ -40,7 +41,7 @@ func (l *memoryLog) Append(_ context.Context, req partition.AppendRequest) (part
 }
 
 func (l *memoryLog) Fetch(_ context.Context, req partition.FetchRequest) (partition.Fetched, error) {
-	if l.fetches++; req.Offset < l.start || req.Offset > l.end {
+	if l.fetches.Add(1); req.Offset < l.start || req.Offset > l.end {
 		return partition.Fetched{}, rillog.ErrOffsetOutOfRange
 	}
 	got := partition.Fetched{HighWatermark: l.end}
