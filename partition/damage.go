@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/rillog/rillog"
+	"github.com/rillog/rillog/internal/vfs"
 	"github.com/rillog/rillog/log"
 )
 
@@ -37,6 +38,25 @@ func (p *Replica) ProducerStateErr() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.producersErr
+}
+
+// Unreadable reports whether the files are why the producers' state could not be read. It is wiring, and may change.
+func (p *Replica) Unreadable() bool {
+	err := p.ProducerStateErr()
+	return err != nil && !interrupted(err)
+}
+
+// ResumeReplay reads the producers' state again if the last try was interrupted. It is wiring, and may change.
+func (p *Replica) ResumeReplay(ctx context.Context) error {
+	if !interrupted(p.ProducerStateErr()) {
+		return nil
+	}
+	return p.retryProducers(ctx)
+}
+
+// interrupted reports whether a read failed for a cause that says nothing of the files.
+func interrupted(err error) bool {
+	return !errors.Is(err, rillog.ErrCorrupt) && (vfs.IsOutOfFiles(err) || errors.Is(err, errReplayCancelled))
 }
 
 // Scrub reads the whole log, in any role, and returns the first damage. A replica

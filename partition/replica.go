@@ -148,7 +148,7 @@ func (p *Replica) Lag() int64 {
 // LogEnd says where the log ends, for an election among replicas that may be incomplete.
 func (p *Replica) LogEnd() log.End {
 	end := p.log.End()
-	end.Damaged = p.ProducerStateErr() != nil || p.log.MarkedDamaged()
+	end.Damaged = p.Unreadable() || p.log.MarkedDamaged()
 	return end
 }
 

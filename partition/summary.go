@@ -112,6 +112,8 @@ func decodeProducers(summary []byte, end int64) (producers, bool) {
 	return ps, true
 }
 
+var errReplayCancelled = errors.New("the replay was cancelled")
+
 // loadProducers starts from the summary, or without one from the log's start,
 // and replays the rest. It needs the append lock.
 func (p *Replica) loadProducers(ctx context.Context) error {
@@ -120,6 +122,9 @@ func (p *Replica) loadProducers(ctx context.Context) error {
 		ps, err := p.replay(ctx, offsets)
 		if errors.Is(err, rillog.ErrOffsetOutOfRange) && p.log.Offsets().Start > offsets.Start {
 			continue // retention has overtaken the replay
+		}
+		if err != nil && ctx.Err() != nil {
+			err = fmt.Errorf("%w: %w", errReplayCancelled, err)
 		}
 		if err != nil {
 			err = fmt.Errorf("%v cannot tell retries from new records: %w", p.name, err)

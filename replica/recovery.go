@@ -40,7 +40,7 @@ func (m *Manager) recoverOrApply(ctx context.Context, rec *recovery) error {
 		if h, err = m.open(ctx, rec); err != nil {
 			return err
 		}
-	} else if len(role.Replicas) > 1 && h.ProducerStateErr() != nil {
+	} else if len(role.Replicas) > 1 && h.Unreadable() {
 		rec.damaged = true
 	}
 	switch rec.nextAction(m.broker.ID) {
@@ -61,7 +61,11 @@ func (m *Manager) recoverOrApply(ctx context.Context, rec *recovery) error {
 	if h.Replica == nil {
 		return h.err
 	}
-	return m.applyRole(ctx, h.Replica, role)
+	if err := m.applyRole(ctx, h.Replica, role); err != nil {
+		return err
+	}
+	// Until this succeeds the replica takes no write, and its role counts as unapplied, so that it is tried again.
+	return h.ResumeReplay(ctx)
 }
 
 // whyReplaced tells a read that failed from one that gave wrong bytes, since only that speaks of the files.
@@ -100,7 +104,7 @@ func (m *Manager) open(ctx context.Context, rec *recovery) (held, error) {
 		m.cfg.Logger.Error("partition is offline", "partition", role.String(), "error", err)
 	}
 	if rec.offline, rec.damaged = err != nil, errors.Is(err, rillog.ErrCorrupt); p != nil {
-		rec.mayHaveLostRecords, rec.damaged = p.Log().MayHaveLostRecords(), p.Log().MarkedDamaged() || p.ProducerStateErr() != nil
+		rec.mayHaveLostRecords, rec.damaged = p.Log().MayHaveLostRecords(), p.Log().MarkedDamaged() || p.Unreadable()
 	} else if len(role.Replicas) > 1 {
 		h.err = fmt.Errorf("%w: %s", rillog.ErrNotLeader, err.Error()) // not wrapped, since another replica will answer
 	}
