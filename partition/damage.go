@@ -48,15 +48,23 @@ func (p *Replica) Unreadable() bool {
 
 // ResumeReplay reads the producers' state again if the last try was interrupted. It is wiring, and may change.
 func (p *Replica) ResumeReplay(ctx context.Context) error {
-	if !interrupted(p.ProducerStateErr()) {
+	if p.checkReplayed() == nil {
 		return nil
 	}
 	return p.retryProducers(ctx)
 }
 
+// checkReplayed has a call that would go by part of the producers' state wait for the rest.
+func (p *Replica) checkReplayed() error {
+	if err := p.ProducerStateErr(); interrupted(err) {
+		return err
+	}
+	return nil
+}
+
 // interrupted reports whether a read failed for a cause that says nothing of the files.
 func interrupted(err error) bool {
-	return !errors.Is(err, rillog.ErrCorrupt) && (vfs.IsOutOfFiles(err) || errors.Is(err, errReplayCancelled))
+	return vfs.IsOutOfFiles(err) || errors.Is(err, errReplayCancelled)
 }
 
 // Scrub reads the whole log, in any role, and returns the first damage. A replica

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rillog/rillog"
 	"github.com/rillog/rillog/internal/batch"
+	"github.com/rillog/rillog/internal/kafka"
 	"github.com/rillog/rillog/internal/vfs/simdisk"
 	"github.com/rillog/rillog/log"
 )
@@ -55,6 +56,38 @@ func TestProducersAreReplayedAgainOnceAReadErrorHasPassed(t *testing.T) {
 	f.tend()
 	f.wantAt(0, 7, 0, 0)
 	f.wantAt(2, 7, 0, 2)
+}
+
+func TestNothingGoesByProducersThatAShortageOfDescriptorsLeftUnread(t *testing.T) {
+	f := newFixture(t, nil)
+	f.wantAt(0, 7, 0, 0)
+	f.writer(9).put("open")
+	f.log.SetHooks(log.Hooks{})
+	f.restart(true)
+	f.disk.Intercept(func(op simdisk.Op) error {
+		if op.Kind == simdisk.Read {
+			return syscall.EMFILE
+		}
+		return nil
+	})
+	require.Error(t, f.loadProducers(t.Context()))
+	require.ErrorIs(t, f.ResumeReplay(t.Context()), rillog.ErrStorage)
+	f.disk.Intercept(nil)
+	require.False(t, f.Unreadable() || f.LogEnd().Damaged)
+
+	stableEnd := LookupRequest{Timestamp: kafka.LookupEnd, LeaderEpoch: AnyEpoch, Stable: true}
+	_, err := f.Lookup(t.Context(), stableEnd)
+	require.ErrorIs(t, err, rillog.ErrStorage)
+	_, err = f.Guard(9, 0)
+	require.ErrorIs(t, err, rillog.ErrStorage)
+	_, err = f.Delete(t.Context(), -1)
+	require.ErrorIs(t, err, rillog.ErrStorage)
+
+	require.NoError(t, f.ResumeReplay(t.Context()))
+	found, err := f.Lookup(t.Context(), stableEnd)
+	require.NoError(t, err)
+	require.EqualValues(t, 2, found.Offset)
+	f.wantAt(0, 7, 0, 0)
 }
 
 func TestAProducerStaysFencedThoughRetentionTookEveryRecord(t *testing.T) {

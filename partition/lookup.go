@@ -41,6 +41,9 @@ func (p *Replica) Lookup(ctx context.Context, req LookupRequest) (Found, error) 
 		return Found{Offset: start, Timestamp: -1, LeaderEpoch: p.log.EpochAt(start)}, nil
 	}
 	offsets, _, epoch, err := p.asLeader(req.LeaderEpoch)
+	if err == nil && req.Stable && req.Timestamp != kafka.LookupStart {
+		err = p.checkReplayed()
+	}
 	if err != nil {
 		return none, err
 	}

@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -14,7 +15,7 @@ import (
 func (p *Replica) Guard(producerID int64, producerEpoch int16) (VerificationGuard, error) {
 	from := batch.Producer{ID: producerID, Epoch: producerEpoch}
 	_, _, epoch, err := p.asLeader(AnyEpoch)
-	if err != nil {
+	if err = cmp.Or(err, p.checkReplayed()); err != nil {
 		return VerificationGuard{}, err
 	}
 	p.mu.Lock()

@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,7 +27,7 @@ func (p *Replica) DeleteOwn(ctx context.Context, before int64) error {
 
 func (p *Replica) delete(ctx context.Context, before int64, own bool) (int64, error) {
 	offsets, cfg, epoch, err := p.asLeader(AnyEpoch)
-	if err == nil && (before == -1 || before > offsets.HighWatermark) {
+	if err = cmp.Or(err, p.checkReplayed()); err == nil && (before == -1 || before > offsets.HighWatermark) {
 		err = p.checkWatermark(offsets)
 	}
 	if before == -1 {

@@ -112,7 +112,7 @@ func decodeProducers(summary []byte, end int64) (producers, bool) {
 	return ps, true
 }
 
-var errReplayCancelled = errors.New("the replay was cancelled")
+var errReplayCancelled = fmt.Errorf("%w: the replay was cancelled", rillog.ErrStorage)
 
 // loadProducers starts from the summary, or without one from the log's start,
 // and replays the rest. It needs the append lock.
@@ -123,7 +123,7 @@ func (p *Replica) loadProducers(ctx context.Context) error {
 		if errors.Is(err, rillog.ErrOffsetOutOfRange) && p.log.Offsets().Start > offsets.Start {
 			continue // retention has overtaken the replay
 		}
-		if err != nil && ctx.Err() != nil {
+		if err != nil && ctx.Err() != nil && !errors.Is(err, rillog.ErrCorrupt) {
 			err = fmt.Errorf("%w: %w", errReplayCancelled, err)
 		}
 		if err != nil {
@@ -169,6 +169,9 @@ func (p *Replica) retryProducers(ctx context.Context) error {
 		return err
 	}
 	defer p.appending.Unlock()
+	if p.ProducerStateErr() == nil { // another has done it meanwhile
+		return nil
+	}
 	defer p.advanceAndNotify()
 	return p.checkDamage(p.loadProducers(ctx))
 }
