@@ -54,7 +54,7 @@ func (p *Replica) ResumeReplay(ctx context.Context) error {
 	return p.retryProducers(ctx)
 }
 
-// checkReplayed has a call that would go by part of the producers' state wait for the rest.
+// checkReplayed fails, retriably, while an interrupted replay has left the producers' state incomplete.
 func (p *Replica) checkReplayed() error {
 	if err := p.ProducerStateErr(); interrupted(err) {
 		return err
